@@ -1,0 +1,69 @@
+cmake_minimum_required(VERSION 3.18)
+project(heaptrack VERSION 2.0.0 DESCRIPTION "A fast, exact heap profiler for Linux" LANGUAGES C ASM)
+
+include(GNUInstallDirs)
+include(CTest)
+
+option(HEAPTRACK_WERROR "Treat warnings as errors" OFF)
+option(HEAPTRACK_SANITIZE "Build everything that runs outside the profiled program with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree has the installed layout, so commands find their helpers the same way in both.
+set(HEAPTRACK_PRIVATE_DIR libexec/heaptrack-c)
+set(HEAPTRACK_PRIVATE_OUTPUT ${PROJECT_BINARY_DIR}/${HEAPTRACK_PRIVATE_DIR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE HEAPTRACK_VERSION="${PROJECT_VERSION}"
+	HEAPTRACK_PRIVATE_DIR="${HEAPTRACK_PRIVATE_DIR}")
+add_compile_options(-Wall -Wextra $<$<BOOL:${HEAPTRACK_WERROR}>:-Werror>)
+include_directories(${PROJECT_SOURCE_DIR})
+find_package(Threads REQUIRED)
+
+# Finds a library and its header as the target dep::NAME, or names the package to install.
+function(require_library name header package)
+	find_path(${name}_INCLUDE ${header} PATH_SUFFIXES ${ARGN})
+	find_library(${name}_LIBRARY ${name})
+	if(NOT ${name}_INCLUDE OR NOT ${name}_LIBRARY)
+		message(FATAL_ERROR "lib${name} is missing: install ${package}, or run scripts/install-packages")
+	endif()
+	add_library(dep::${name} UNKNOWN IMPORTED GLOBAL)
+	set_target_properties(dep::${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
+		INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE})
+endfunction()
+
+require_library(zstd zstd.h libzstd-dev)
+require_library(z zlib.h zlib1g-dev)
+require_library(elf libelf.h libelf-dev)
+
+# Unit tests link every library that is declared with add_module().
+add_library(all_modules INTERFACE)
+
+# A static library of the C files in the current folder, main.c aside. Further arguments are its dependencies.
+function(add_module name)
+	file(GLOB sources CONFIGURE_DEPENDS *.c)
+	list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+	add_library(${name} STATIC ${sources})
+	target_link_libraries(${name} PUBLIC ${ARGN})
+	target_link_libraries(all_modules INTERFACE ${name})
+endfunction()
+
+if(HEAPTRACK_SANITIZE)
+	add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+	add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_subdirectory(common)
+add_subdirectory(preload)
+add_subdirectory(collector)
+add_subdirectory(injector)
+add_subdirectory(analyze)
+if(BUILD_TESTING)
+	add_subdirectory(tests)
+endif()

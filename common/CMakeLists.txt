@@ -1,0 +1,1 @@
+add_module(common dep::elf Threads::Threads m)

@@ -1,0 +1,24 @@
+/* Constants of the recording format, which docs/file-format.md describes. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+	FILE_FORMAT_VERSION = 1,
+	KDE_FORMAT_VERSION = 3,
+	KDE_TOOL_VERSION = 0x10400,
+	/* A sampled allocation stands for WEIGHT / FILE_WEIGHT_UNIT calls. */
+	FILE_WEIGHT_UNIT = 1024,
+	/* Writers cut longer strings. */
+	FILE_STRING_LIMIT_BYTES = 1 << 20,
+};
+
+/* Magic numbers of zstd skippable frames. */
+#define FILE_INDEX_MAGIC UINT32_C(0x184d2a5a)
+#define FILE_REPLAY_MAGIC UINT32_C(0x184d2a5b)
+
+/* Module names of frames that are not machine code. */
+#define FILE_MODULE_RUBY "[ruby]"
+#define FILE_MODULE_PYTHON "[python]"
+#define FILE_MODULE_PROFILER "[heaptrack]"
+#define FILE_FUNCTION_CUT "[stack cut]"

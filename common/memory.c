@@ -1,0 +1,59 @@
+#include "common/memory.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/macros.h"
+
+void out_of_memory(void)
+{
+	fprintf(stderr, "%s: out of memory; free some, or raise the memory limit\n", program_invocation_short_name);
+	_exit(1);
+}
+
+static void *checked(void *block)
+{
+	if (!block)
+		out_of_memory();
+	return block;
+}
+
+void *must_calloc(size_t count, size_t item_bytes)
+{
+	return checked(calloc(MAX(count, 1), MAX(item_bytes, 1)));
+}
+
+void *must_realloc(void *block, size_t count, size_t item_bytes)
+{
+	return checked(reallocarray(block, MAX(count, 1), MAX(item_bytes, 1)));
+}
+
+char *must_strdup(const char *text)
+{
+	return checked(strdup(text));
+}
+
+char *must_strndup(const char *text, size_t length)
+{
+	return checked(strndup(text, length));
+}
+
+char *must_format(const char *format, ...)
+{
+	char *text;
+	va_list args;
+	va_start(args, format);
+	int length = vasprintf(&text, format, args);
+	va_end(args);
+	return checked(length < 0 ? NULL : text);
+}
+
+void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
+{
+	*capacity = MAX(wanted, *capacity + *capacity / 2 + 8);
+	return must_realloc(items, *capacity, item_bytes);
+}

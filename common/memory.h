@@ -1,0 +1,34 @@
+/* Allocation outside the profiled program. Running out of memory ends the command with a message and status 1;
+ * parsers keep far from that by refusing input past their limits. */
+#pragma once
+
+#include <stddef.h>
+
+#define MUST_ALLOCATE __attribute__((returns_nonnull, warn_unused_result))
+
+__attribute__((noreturn)) void out_of_memory(void);
+
+void *must_calloc(size_t count, size_t item_bytes) MUST_ALLOCATE;
+void *must_realloc(void *block, size_t count, size_t item_bytes) MUST_ALLOCATE;
+char *must_strdup(const char *text) MUST_ALLOCATE;
+char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;
+char *must_format(const char *format, ...) MUST_ALLOCATE __attribute__((format(printf, 1, 2)));
+
+/* A growing array, empty when zeroed. Release it with free(array.items). */
+#define ARRAY(type) \
+	struct { \
+		__typeof__(type) *items; \
+		size_t count, capacity; \
+	}
+
+/* Returns the items, moved to where `wanted` of them fit. New room is not cleared. */
+void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes) MUST_ALLOCATE;
+
+#define ARRAY_RESERVE(array, wanted) \
+	((wanted) > (array)->capacity || !(array)->items \
+		 ? (void)((array)->items = \
+				  array_grow((array)->items, &(array)->capacity, (wanted), sizeof *(array)->items)) \
+		 : (void)0)
+
+/* Appends one item and gives its address, valid until the array next grows. */
+#define ARRAY_APPEND(array) (ARRAY_RESERVE(array, (array)->count + 1), &(array)->items[(array)->count++])

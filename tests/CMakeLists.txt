@@ -1,0 +1,30 @@
+# A plain build needs no test packages; scripts/test installs them and sets HEAPTRACK_REQUIRE_TESTS.
+option(HEAPTRACK_REQUIRE_TESTS "Fail if the packages that tests need are missing" OFF)
+find_library(cmocka_LIBRARY cmocka)
+find_program(PYTEST NAMES pytest-3 pytest)
+if(NOT cmocka_LIBRARY OR NOT PYTEST)
+	if(HEAPTRACK_REQUIRE_TESTS)
+		message(FATAL_ERROR "Tests need cmocka and pytest: run scripts/install-packages test")
+	endif()
+	message(STATUS "Tests are left out: cmocka or pytest is missing")
+	return()
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${unit_tests})
+	get_filename_component(name ${source} NAME_WE)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} all_modules ${cmocka_LIBRARY})
+	add_test(NAME unit.${name} COMMAND ${name})
+	set_tests_properties(unit.${name} PROPERTIES TIMEOUT 120)
+endforeach()
+
+file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(source ${e2e_tests})
+	get_filename_component(name ${source} NAME_WE)
+	add_test(NAME e2e.${name} COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${source})
+	set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600
+		ENVIRONMENT "HEAPTRACK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+endforeach()
