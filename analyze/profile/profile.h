@@ -1,0 +1,163 @@
+/* What every report is drawn from: frames, stacks and sites with their costs, and a timeline.
+ * Empty when zeroed; not thread-safe. Strings are interned, so equal ones are one pointer, and live as long as the
+ * profile. They come from the recording as they are: escape them on output. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "analyze/profile/costs.h"
+#include "analyze/profile/history.h"
+#include "analyze/profile/timeline.h"
+#include "common/memory.h"
+#include "common/string_table.h"
+
+/* An inlined frame is a frame like any other. */
+struct frame {
+	const char *function;      /* "module+0xoffset" where there is no symbol. */
+	const char *file, *module; /* Whole paths, or "". */
+	uint32_t line;             /* 0 if unknown. */
+	uint32_t site;             /* The site that is named after this frame, plus 1. */
+	bool unnamed, script;      /* Without a symbol; of Ruby or Python. */
+	enum __attribute__((packed)) { WRAPPER_UNTESTED, WRAPPER_YES, WRAPPER_NO } wrapper;
+};
+
+/* A node of the call tree. Node 0 is the root and has no frame. A parent's index is lower than its children's. */
+struct stack {
+	uint32_t frame, parent;
+	uint32_t row; /* Its row plus 1, or 0 if it only calls others. */
+};
+
+/* A stack that allocated or mapped, and its own costs. Never the root: an empty stack has the frame "[no stack]". */
+struct row {
+	uint32_t stack, site;
+	bool hidden;     /* By the filter, which leaves its costs at 0. */
+	bool suppressed; /* Its leaked and lost costs are 0. */
+	struct costs costs;
+};
+
+enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };
+
+/* Of the blocks that were freed. The mean is a total divided by `frees`. */
+struct lifetimes {
+	uint64_t frees, total_ms, longest_ms, total_generations, longest_generations;
+};
+
+struct site {
+	uint32_t frame; /* Without the fields that the grouping ignores; profile_site_name() describes it. */
+	struct costs costs;
+	struct lifetimes lifetimes;
+	int64_t own_peak_bytes;          /* Only when loaded with `details`. */
+	int64_t growth_bytes_per_second; /* 0 unless its live bytes keep rising. */
+	int64_t grown_bytes;             /* Over the stretch that the rate was taken from. */
+};
+
+struct thread {
+	const char *name;
+	struct costs costs;
+};
+
+struct size_count {
+	uint64_t size;
+	int64_t allocations;
+	uint32_t site;
+};
+
+struct lost_sample {
+	uint32_t row;
+	const char *hex; /* The first bytes of a lost block. */
+};
+
+struct note {
+	bool warning;     /* The figures lack something. Otherwise they are exact and this is advice. */
+	const char *text; /* A sentence. */
+};
+
+struct suppression_use {
+	const char *pattern;
+	int64_t bytes, blocks;
+};
+
+/* One recording that went into the profile. */
+struct input {
+	const char *path, *command;
+	const char *end_how; /* A word of the `#end` record, or "". */
+	uint64_t end_code, pid, started_unix_ms;
+	uint64_t sample_bytes;                /* 0 unless sampled. */
+	uint64_t duration_ms, from_ms, to_ms; /* The window is the whole run unless `windowed`. */
+	uint64_t peak_ms;
+	int64_t peak_bytes, leaked_bytes, allocations;
+	struct timeline_point at_peak_resident;
+	bool complete, attached, raw, windowed;
+	bool scanned; /* Lost blocks are known. */
+	bool has_lifetimes;
+	bool baseline; /* Subtracted, in a diff. */
+};
+
+struct profile {
+	ARRAY(struct frame) frames;
+	ARRAY(struct stack) stacks;
+	ARRAY(struct row) rows;
+	ARRAY(struct site) sites;
+	ARRAY(struct thread) threads;
+	ARRAY(struct size_count) sizes; /* Only when loaded with `sizes`. Unsorted, and a size may repeat. */
+	ARRAY(struct lost_sample) lost_samples;
+	ARRAY(struct note) notes;
+	ARRAY(struct suppression_use) suppressions;
+	ARRAY(struct input) inputs;
+
+	/* Of one recording: both are empty in a diff and with several inputs. */
+	struct timeline timeline;
+	struct history history;
+
+	struct costs totals; /* The sum of the rows. With several inputs, the peak is the sum of their peaks. */
+	struct costs filtered_out;
+	int64_t suppressed_bytes, peak_resident_bytes, duration_ms;
+	enum grouping grouping;
+	bool is_diff; /* Costs are differences and may be negative. So may leaked and mapped in a window. */
+	bool has_own_peaks, has_scripts;
+
+	struct string_table strings;
+	struct pair_map scope_ids, frame_ids, stack_ids;
+};
+
+void profile_deinit(struct profile *profile);
+
+static inline const struct frame *profile_stack_frame(const struct profile *profile, uint32_t stack)
+{
+	return &profile->frames.items[profile->stacks.items[stack].frame];
+}
+
+/* "parse (json.c:12)", "cache.rb:6 (remember)", or a file or module when grouped so. The caller frees it. */
+char *profile_site_name(const struct profile *profile, uint32_t site);
+
+/* Whether all inputs are complete; all were scanned for lost blocks; any was sampled. */
+bool profile_is_complete(const struct profile *profile);
+bool profile_is_scanned(const struct profile *profile);
+bool profile_is_sampled(const struct profile *profile);
+
+/* Indices, largest magnitude first, without those whose cost is 0. Release with free(ranking.items). */
+struct ranking {
+	uint32_t *items;
+	size_t count;
+};
+
+struct ranking profile_rank_sites(const struct profile *profile, enum cost cost);
+struct ranking profile_rank_rows(const struct profile *profile, enum cost cost);
+struct ranking profile_rank_threads(const struct profile *profile, enum cost cost);
+struct ranking profile_rank_growth(const struct profile *profile);
+
+/* For those who build a profile. Each returns what is there already, or adds it. */
+const char *profile_intern(struct profile *profile, const char *text, size_t length);
+uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
+uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
+uint32_t profile_add_row(struct profile *profile, uint32_t stack);
+struct thread *profile_add_thread(struct profile *profile, const char *name);
+void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Sums the rows into the sites and the totals. */
+void profile_sum_up(struct profile *profile);
+
+/* Keeps frames, stacks, rows and sites with their indices, and drops everything that was measured. */
+void profile_clear_figures(struct profile *profile);
