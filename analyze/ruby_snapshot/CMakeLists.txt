@@ -1,0 +1,1 @@
+add_module(ruby_snapshot remote common)

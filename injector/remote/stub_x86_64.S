@@ -1,0 +1,82 @@
+/* The stub of machine.h, as data to be copied into the target. From stub_system_call on it uses no stack and changes
+ * no flag. */
+#include <sys/syscall.h>
+
+#define LABEL(name) .globl name; .hidden name; name:
+
+	.section .rodata
+	.balign 8
+LABEL(stub_template)
+	.ascii "heaptrk1"
+	.quad 0
+LABEL(stub_values)
+signal_mask: .quad 0
+resume:	.quad 0
+saved:	.fill 9, 8, 0
+
+	/* The kernel steps back to here to restart a system call that we made in the thread. */
+	syscall
+LABEL(stub_returned)
+	mov %rax, %rdi
+	mov $SYS_getpid, %eax
+	syscall
+LABEL(stub_parked)
+	/* The rest of struct stub_frame, in order. */
+	pop %rdi
+	mov $SYS_close, %eax
+	syscall
+	pop %rdi
+	pop %rax
+	mov %eax, (%rdi)
+	pop %rdi
+	popq (%rdi)
+	pop %rcx
+	pop %rdi
+	pop %rsi
+	pop %rax
+	pop %rdx
+	xrstor64 (%rcx)
+	popfq
+	pop %rbx
+	pop %rbp
+	pop %r12
+	pop %r13
+	pop %r14
+	pop %r15
+	pop %rsp
+	mov $SYS_munmap, %eax
+LABEL(stub_system_call)
+	syscall
+LABEL(stub_system_call_made)
+	mov $SYS_rt_sigprocmask, %eax
+	mov $2, %edi /* SIG_SETMASK */
+	lea signal_mask(%rip), %rsi
+	mov $0, %edx
+	mov $8, %r10d
+	syscall
+LABEL(stub_leaving)
+	lea saved(%rip), %r11
+	mov 0(%r11), %rax
+	mov 8(%r11), %rdi
+	mov 16(%r11), %rsi
+	mov 24(%r11), %rdx
+	mov 32(%r11), %r10
+	mov 40(%r11), %r8
+	mov 48(%r11), %r9
+	mov 56(%r11), %rcx
+	mov 64(%r11), %r11
+	jmp *resume(%rip)
+
+	/* A function has just returned, so rdi, rcx and r11 are free. */
+LABEL(stub_trap)
+	mov %rax, %rdi
+	mov $SYS_getpid, %eax
+	syscall
+LABEL(stub_trapped)
+	mov %rdi, %rax
+	jmp *resume(%rip)
+
+	/* STUB_BYTES. The assembler refuses to move backwards if the code outgrows it. */
+	.org stub_template + 288, 0xcc
+
+	.section .note.GNU-stack, "", @progbits

@@ -1,0 +1,44 @@
+/* What /proc tells about the threads of a process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/memory.h"
+
+struct system_call {
+	long number; /* Negative if there is none. */
+	uint64_t arguments[6];
+};
+
+struct thread_status {
+	pid_t tid, process, tracer;
+	pid_t inner_tid; /* In the thread's own pid namespace. */
+	char name[32];
+	char state; /* As ps shows it. */
+	uid_t uids[3];
+	uint64_t capabilities, pending_signals, blocked_signals;
+	int seccomp_mode, seccomp_filters;
+	bool has_memory; /* Kernel threads and zombies have none. */
+	bool has_shadow_stack;
+};
+
+struct thread_list {
+	ARRAY(pid_t) tids; /* The main thread is first. */
+};
+
+void thread_list_read(struct thread_list *list, pid_t pid);
+void thread_list_deinit(struct thread_list *list);
+
+/* False if the thread is gone. */
+bool thread_status_read(pid_t tid, struct thread_status *status);
+
+/* False if the thread is not asleep in a system call. */
+bool thread_sleeping_call(pid_t tid, struct system_call *call);
+
+/* Threads that the kernel adds to a process, as for io_uring, never run its code. */
+bool thread_is_kernel_worker(pid_t tid);
+
+/* Whether the thread's descriptor is a pipe. */
+bool thread_fd_is_pipe(pid_t tid, int fd);
