@@ -1,0 +1,9 @@
+/* From the names that linkers use to the names that people wrote. */
+#pragma once
+
+#include <stdbool.h>
+
+bool function_name_is_mangled(const char *name);
+
+/* Demangled, and without symbol version, clone suffix or Rust's hash. The caller frees it. */
+char *function_name_for_display(const char *name);
