@@ -234,6 +234,10 @@ enum number_kind entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Ha
 	case DW_FORM_sec_offset:
 		result = dwarf_global_formref(number.handle, &read, &unit->error);
 		break;
+	case DW_FORM_implicit_const:
+	case DW_FORM_sdata:
+		result = dwarf_formsdata(number.handle, (Dwarf_Signed *)&read, &unit->error);
+		break;
 	default:
 		kind = number.form == DW_FORM_rnglistx ? NUMBER_LIST_INDEX : NUMBER_PLAIN;
 		result = dwarf_formudata(number.handle, &read, &unit->error);

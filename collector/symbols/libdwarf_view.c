@@ -69,7 +69,7 @@ static int load_section(void *object, section_number number, Dwarf_Small **bytes
 	if (!number)
 		return DW_DLV_NO_ENTRY;
 	struct section *section = numbered_section(object, number);
-	if (number - 1 != DEBUG_LINE && !section_load(section, section->size)) {
+	if (!section_load(section, section->size)) {
 		*error = DW_DLE_ZLIB_DATA_ERROR;
 		return DW_DLV_ERROR;
 	}

@@ -12,11 +12,11 @@ enum debug_section {
 	DEBUG_ABBREV,
 	DEBUG_STR,
 	DEBUG_STR_OFFSETS,
-	DEBUG_LINE,
 	DEBUG_LINE_STR,
 	DEBUG_ADDR,
 	DEBUG_SECTIONS_IN_VIEW,
 	DEBUG_ARANGES = DEBUG_SECTIONS_IN_VIEW,
+	DEBUG_LINE,
 	DEBUG_RANGES,
 	DEBUG_RNGLISTS,
 	DEBUG_SECTION_COUNT
@@ -26,8 +26,7 @@ const char *debug_section_name(enum debug_section section, bool split);
 
 struct libdwarf_view;
 
-/* Borrows the sections, and the unit's bytes, which stand in for .debug_info. The caller loads what is to be read of
- * .debug_line. Returns NULL if libdwarf refuses. */
+/* Borrows the sections, and the unit's bytes, which stand in for .debug_info. Returns NULL if libdwarf refuses. */
 struct libdwarf_view *libdwarf_view_open(struct section sections[DEBUG_SECTION_COUNT], struct cursor unit, bool split,
 					 Dwarf_Debug *debug);
 void libdwarf_view_close(struct libdwarf_view *view);

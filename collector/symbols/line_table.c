@@ -1,56 +1,111 @@
 #include "collector/symbols/line_table.h"
 
-static void read_rows(struct line_table *table, struct debug_unit *unit, Dwarf_Line *lines, size_t count)
+static const struct line_row sequence_start = { .file = 1, .line = 1 };
+
+struct line_machine {
+	struct line_table *table;
+	struct cursor program;
+	struct line_row row;
+	size_t first_row; /* Of the current sequence. */
+};
+
+static void add_row(struct line_machine *machine)
 {
-	size_t first = 0;
-	for (size_t i = 0; i < count; i++) {
-		Dwarf_Addr address;
-		Dwarf_Unsigned file, line;
-		Dwarf_Bool last;
-		if (!debug_unit_check(unit, dwarf_lineaddr(lines[i], &address, &unit->error)) ||
-		    !debug_unit_check(unit, dwarf_line_srcfileno(lines[i], &file, &unit->error)) ||
-		    !debug_unit_check(unit, dwarf_lineno(lines[i], &line, &unit->error)) ||
-		    !debug_unit_check(unit, dwarf_lineendsequence(lines[i], &last, &unit->error)))
-			return;
-		*ARRAY_APPEND(&table->rows) = (struct line_row){ address, file, line };
-		if (last) {
-			range_index_add(&table->sequences, table->rows.items[first].address, address,
-					(i - first) << 32 | first);
-			first = i + 1;
+	__auto_type rows = &machine->table->rows;
+	/* Of the rows at one address, only the last describes an instruction. */
+	if (rows->count > machine->first_row && rows->items[rows->count - 1].address == machine->row.address)
+		rows->count--;
+	*ARRAY_APPEND(rows) = machine->row;
+}
+
+static void end_sequence(struct line_machine *machine)
+{
+	struct line_table *table = machine->table;
+	size_t first = machine->first_row, count = table->rows.count - first;
+	if (count)
+		range_index_add(&table->sequences, table->rows.items[first].address, machine->row.address,
+				count << 32 | first);
+	machine->first_row = table->rows.count;
+	machine->row = sequence_start;
+}
+
+static bool run_extended(struct line_machine *machine)
+{
+	uint64_t length;
+	const uint8_t *bytes;
+	if (!cursor_varint(&machine->program, &length) || !length || !cursor_take(&machine->program, length, &bytes))
+		return false;
+	struct cursor operand = cursor_over(bytes + 1, length - 1);
+	if (bytes[0] == DW_LNE_end_sequence)
+		end_sequence(machine);
+	return bytes[0] != DW_LNE_set_address || cursor_number(&operand, 8, &machine->row.address);
+}
+
+static bool advance_line(struct line_machine *machine)
+{
+	const uint8_t *start = machine->program.pos;
+	uint64_t step;
+	if (!cursor_varint(&machine->program, &step))
+		return false;
+	size_t bits = 7 * (machine->program.pos - start);
+	if (bits < 64 && step >> (bits - 1))
+		step |= UINT64_MAX << bits;
+	machine->row.line += step;
+	return true;
+}
+
+static bool run_standard(struct line_machine *machine, uint8_t opcode)
+{
+	const struct line_header *header = &machine->table->header;
+	uint64_t operand = 0;
+	if (opcode == DW_LNS_advance_line)
+		return advance_line(machine);
+	if (opcode == DW_LNS_fixed_advance_pc) {
+		bool whole = cursor_number(&machine->program, 2, &operand);
+		machine->row.address += operand;
+		return whole;
+	}
+	for (unsigned i = 0; i < header->operand_counts[opcode - 1]; i++)
+		if (!cursor_varint(&machine->program, &operand))
+			return false;
+	if (opcode == DW_LNS_copy)
+		add_row(machine);
+	else if (opcode == DW_LNS_set_file)
+		machine->row.file = operand;
+	else if (opcode == DW_LNS_advance_pc)
+		machine->row.address += operand * header->address_step;
+	else if (opcode == DW_LNS_const_add_pc)
+		machine->row.address += (UINT8_MAX - header->first_special) / header->line_range * header->address_step;
+	return true;
+}
+
+static bool run_program(struct line_table *table)
+{
+	const struct line_header *header = &table->header;
+	struct line_machine machine = { .table = table, .program = header->program, .row = sequence_start };
+	for (uint8_t opcode; cursor_copy(&machine.program, 1, &opcode);) {
+		if (opcode >= header->first_special) {
+			int special = opcode - header->first_special;
+			machine.row.address += special / header->line_range * header->address_step;
+			machine.row.line += header->line_base + special % header->line_range;
+			add_row(&machine);
+		} else if (opcode ? !run_standard(&machine, opcode) : !run_extended(&machine)) {
+			return false;
 		}
 	}
+	return machine.first_row == table->rows.count;
 }
 
 void line_table_init(struct line_table *table, struct debug_unit *unit)
 {
 	*table = (struct line_table){ 0 };
 	uint64_t offset;
-	struct cursor body;
-	unsigned offset_bytes;
 	if (!entry_number(unit, unit->root, DW_AT_stmt_list, &offset))
 		return;
-	if (!section_unit(&unit->file->sections[DEBUG_LINE], offset, &body, &offset_bytes)) {
+	if (!line_header_read(&table->header, unit, offset) || !run_program(table)) {
+		range_index_deinit(&table->sequences);
 		debug_unit_fail(unit);
-		return;
 	}
-	Dwarf_Unsigned version;
-	Dwarf_Small tables;
-	Dwarf_Line_Context context;
-	if (!debug_unit_check(unit, dwarf_srclines_b(unit->root, &version, &tables, &context, &unit->error)))
-		return;
-	Dwarf_Line *lines;
-	Dwarf_Signed count;
-	if (debug_unit_check(unit, dwarf_srclines_from_linecontext(context, &lines, &count, &unit->error)))
-		read_rows(table, unit, lines, count);
-	dwarf_srclines_dealloc_b(context);
-	if (debug_unit_check(unit, dwarf_srcfiles(unit->root, &table->files, &count, &unit->error)))
-		table->file_count = count;
-	table->first_file = version < 5;
-}
-
-const char *line_table_file(struct line_table *table, uint64_t number)
-{
-	return number - table->first_file < table->file_count ? table->files[number - table->first_file] : NULL;
 }
 
 struct source_frame line_table_find(struct line_table *table, uint64_t address)
@@ -67,5 +122,6 @@ struct source_frame line_table_find(struct line_table *table, uint64_t address)
 		else
 			high = middle;
 	}
-	return (struct source_frame){ .file = line_table_file(table, rows[low].file), .line = rows[low].line };
+	return (struct source_frame){ .file = line_header_path(&table->header, rows[low].file),
+				      .line = rows[low].line };
 }

@@ -34,6 +34,7 @@ static bool inflate_whole(struct section *section)
 	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
 	if (!inflater)
 		return false;
+	madvise(section->bytes, section->size, MADV_HUGEPAGE); /* Page faults would be a fifth of the time. */
 	enum libdeflate_result result = libdeflate_zlib_decompress(
 		inflater, section->packed.pos, cursor_left(&section->packed), section->bytes, section->size, NULL);
 	libdeflate_free_decompressor(inflater);
