@@ -1,7 +1,6 @@
 #include "injector/remote/blocked_call.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -11,17 +10,13 @@ enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_R
 
 enum { LOCK_HAS_WAITERS = 2 };
 
-static enum stop_effect effect_of_transfer(pid_t tid, const struct system_call *call)
+static enum stop_effect effect_of_transfer(const struct system_call *call)
 {
 	switch (call->number) {
 	case SYS_write:
-		/* A pipe takes a small write whole or not at all. */
-		if (call->arguments[2] <= 1 ||
-		    (call->arguments[2] <= PIPE_BUF && thread_fd_is_pipe(tid, (int)call->arguments[0])))
-			return EFFECT_NONE;
-		return EFFECT_CUT_SHORT;
-	case SYS_writev:
 	case SYS_sendto:
+		return call->arguments[2] > 1 ? EFFECT_CUT_SHORT : EFFECT_NONE;
+	case SYS_writev:
 	case SYS_sendmsg:
 	case SYS_sendmmsg:
 	case SYS_sendfile:
@@ -35,7 +30,7 @@ static enum stop_effect effect_of_transfer(pid_t tid, const struct system_call *
 	}
 }
 
-enum stop_effect blocked_call_effect(pid_t tid, const struct system_call *call)
+enum stop_effect blocked_call_effect(const struct system_call *call)
 {
 	switch (call->number) {
 #ifdef SYS_epoll_wait
@@ -54,7 +49,7 @@ enum stop_effect blocked_call_effect(pid_t tid, const struct system_call *call)
 	case SYS_io_uring_enter:
 		return EFFECT_TIMEOUT_RESTART;
 	default:
-		return effect_of_transfer(tid, call);
+		return effect_of_transfer(call);
 	}
 }
 
@@ -63,6 +58,11 @@ bool blocked_call_is_pending(const struct registers *registers)
 	long code = -registers_result(registers);
 	return registers_call(registers).number >= 0 && (code == ERESTARTSYS || code == ERESTARTNOINTR ||
 							 code == ERESTARTNOHAND || code == ERESTART_RESTARTBLOCK);
+}
+
+void blocked_call_make_pending(struct registers *registers)
+{
+	registers_set_result(registers, -ERESTARTNOHAND);
 }
 
 bool blocked_call_hide_stop(struct registers *registers)
@@ -74,7 +74,7 @@ bool blocked_call_hide_stop(struct registers *registers)
 	/* Here a handler has run and made the kernel forget the sleep. */
 	if (number == SYS_restart_syscall)
 		return false;
-	registers_set_result(registers, -ERESTARTNOHAND);
+	blocked_call_make_pending(registers);
 	return true;
 }
 
@@ -82,7 +82,7 @@ void blocked_call_rewind(struct registers *registers)
 {
 	if (!blocked_call_is_pending(registers))
 		return;
-	bool resumes = registers_result(registers) == -ERESTART_RESTARTBLOCK;
+	bool resumes = blocked_call_has_progress(registers);
 	registers_rewind(registers, resumes ? SYS_restart_syscall : registers_call(registers).number);
 }
 
@@ -91,10 +91,9 @@ bool blocked_call_overwrites_restart(long number)
 	return number == SYS_nanosleep || number == SYS_clock_nanosleep;
 }
 
-void blocked_call_forget_progress(struct registers *registers)
+bool blocked_call_has_progress(const struct registers *registers)
 {
-	if (blocked_call_is_pending(registers) && registers_result(registers) == -ERESTART_RESTARTBLOCK)
-		registers_set_result(registers, -ERESTARTNOHAND);
+	return blocked_call_is_pending(registers) && registers_result(registers) == -ERESTART_RESTARTBLOCK;
 }
 
 bool blocked_call_is_lock_wait(const struct system_call *call)

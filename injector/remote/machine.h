@@ -24,6 +24,7 @@ bool registers_get(const struct registers *registers, int number, uint64_t *valu
 
 /* The system call that the thread stopped in or just after. */
 struct system_call registers_call(const struct registers *registers);
+void registers_set_call(struct registers *registers, const struct system_call *call);
 long registers_result(const struct registers *registers);
 void registers_set_result(struct registers *registers, long result);
 
@@ -57,7 +58,7 @@ bool vector_state_reset(pid_t tid);
 
 /* The stub: code that we place in the target. Whenever the borrowed thread runs on without us, it comes through the
  * stub, which puts back all that we changed. On its way it makes system calls, and at those we take over. */
-enum { STUB_BYTES = 288, STUB_MAGIC_BYTES = 8 };
+enum { STUB_BYTES = 320, STUB_MAGIC_BYTES = 8 };
 
 struct stub_image {
 	char magic[STUB_MAGIC_BYTES];
@@ -66,13 +67,16 @@ struct stub_image {
 };
 
 enum stub_place {
-	STUB_RETURNED,         /* Functions return here. */
+	STUB_RETURNED,         /* Functions return here, */
+	STUB_ANNOUNCE,         /* or here, to send the thread a signal first. */
+	STUB_ANNOUNCED,        /* The pc when that signal arrives. */
 	STUB_PARKED,           /* The pc during the system call that follows a return. */
 	STUB_SYSTEM_CALL,      /* Makes a system call and leaves; needs no stack. */
 	STUB_SYSTEM_CALL_MADE, /* The pc during that call. */
 	STUB_LEAVING,          /* The pc during the last system call, which restores the signal mask. */
 	STUB_TRAP,             /* Stands in for a return address. */
 	STUB_TRAPPED,          /* The pc during the system call that the trap makes. */
+	STUB_TRANSFERRING,     /* The pc during the system call that completes a write. */
 };
 
 uint64_t stub_address(uint64_t stub, enum stub_place place);
@@ -85,6 +89,15 @@ void stub_image_build_trap(struct stub_image *image, uint64_t return_address);
 
 /* Turns the registers at STUB_TRAPPED into those that the thread would have had after a plain return. */
 void registers_leave_trap(struct registers *registers, uint64_t return_address);
+
+/* What the stub needs on the thread's own stack to complete a write. */
+struct transfer_frame {
+	uint64_t buffer, return_address;
+};
+
+/* Moves a thread from its write to STUB_TRANSFERRING, and back. The frame belongs at the new stack pointer. */
+void registers_enter_transfer(struct registers *registers, uint64_t stub, struct transfer_frame *frame);
+void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame);
 
 /* What the stub undoes after a function returns. It lies at the top of our stack. */
 struct stub_frame {
@@ -108,6 +121,7 @@ void registers_prepare_first_call(struct registers *registers, uint64_t stub, co
  * arguments, if there is one, and comes to STUB_PARKED with the result. */
 void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t frame, const struct system_call *call,
 			    uint64_t function);
+void registers_prepare_announcement(struct registers *registers, pid_t inner_tid, int signal);
 uint64_t registers_parked_result(const struct registers *registers);
 
 /* For a thread outside any system call: it drops the function that it is in and comes to STUB_PARKED. */

@@ -12,6 +12,7 @@
 
 enum {
 	SYSCALL_INSTRUCTION_BYTES = 2,
+	RED_ZONE_BYTES = 128,
 	DIRECTION_FLAG = 1 << 10,
 	ALIGNMENT_CHECK_FLAG = 1 << 18,
 	/* Where ptrace puts the features that the system has enabled, and xsave those that are in use. */
@@ -22,8 +23,8 @@ enum {
 	DEFAULT_MXCSR = 0x1f80,
 };
 
-extern const char stub_template[], stub_values[], stub_returned[], stub_parked[], stub_system_call[],
-	stub_system_call_made[], stub_leaving[], stub_trap[], stub_trapped[];
+extern const char stub_template[], stub_values[], stub_returned[], stub_announce[], stub_announced[], stub_parked[],
+	stub_system_call[], stub_system_call_made[], stub_leaving[], stub_trap[], stub_trapped[], stub_transferring[];
 
 const uint32_t machine_audit_arch = AUDIT_ARCH_X86_64;
 
@@ -68,6 +69,18 @@ struct system_call registers_call(const struct registers *registers)
 {
 	const struct user_regs_struct *r = &registers->values;
 	return (struct system_call){ (long)r->orig_rax, { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
+}
+
+void registers_set_call(struct registers *registers, const struct system_call *call)
+{
+	struct user_regs_struct *r = &registers->values;
+	r->orig_rax = call->number;
+	r->rdi = call->arguments[0];
+	r->rsi = call->arguments[1];
+	r->rdx = call->arguments[2];
+	r->r10 = call->arguments[3];
+	r->r8 = call->arguments[4];
+	r->r9 = call->arguments[5];
 }
 
 long registers_result(const struct registers *registers)
@@ -128,10 +141,11 @@ bool vector_state_reset(pid_t tid)
 uint64_t stub_address(uint64_t stub, enum stub_place place)
 {
 	static const char *const labels[] = {
-		[STUB_RETURNED] = stub_returned,       [STUB_PARKED] = stub_parked,
+		[STUB_RETURNED] = stub_returned,       [STUB_ANNOUNCE] = stub_announce,
+		[STUB_ANNOUNCED] = stub_announced,     [STUB_PARKED] = stub_parked,
 		[STUB_SYSTEM_CALL] = stub_system_call, [STUB_SYSTEM_CALL_MADE] = stub_system_call_made,
 		[STUB_LEAVING] = stub_leaving,         [STUB_TRAP] = stub_trap,
-		[STUB_TRAPPED] = stub_trapped,
+		[STUB_TRAPPED] = stub_trapped,         [STUB_TRANSFERRING] = stub_transferring,
 	};
 	return stub + ((uintptr_t)labels[place] - (uintptr_t)stub_template);
 }
@@ -157,6 +171,20 @@ void registers_leave_trap(struct registers *registers, uint64_t return_address)
 	registers->values.orig_rax = -1;
 }
 
+void registers_enter_transfer(struct registers *registers, uint64_t stub, struct transfer_frame *frame)
+{
+	struct user_regs_struct *r = &registers->values;
+	*frame = (struct transfer_frame){ r->rsi, r->rip };
+	r->rsp -= RED_ZONE_BYTES + sizeof *frame;
+	r->rip = stub_address(stub, STUB_TRANSFERRING);
+}
+
+void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame)
+{
+	registers->values.rsp += RED_ZONE_BYTES + sizeof *frame;
+	registers->values.rip = frame->return_address;
+}
+
 void stub_frame_save(struct stub_frame *frame, const struct registers *resume, const struct vector_state *vectors)
 {
 	uint64_t enabled, in_use;
@@ -177,20 +205,10 @@ uint64_t stub_frame_address(uint64_t top)
 	return ALIGN_DOWN(top - sizeof(struct stub_frame), 16) - sizeof(uint64_t);
 }
 
-static void set_arguments(struct user_regs_struct *r, const uint64_t arguments[6])
-{
-	r->rdi = arguments[0];
-	r->rsi = arguments[1];
-	r->rdx = arguments[2];
-	r->r10 = r->rcx = arguments[3];
-	r->r8 = arguments[4];
-	r->r9 = arguments[5];
-}
-
 void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct system_call *call)
 {
 	struct user_regs_struct *r = &registers->values;
-	set_arguments(r, call->arguments);
+	registers_set_call(registers, call);
 	r->rax = call->number;
 	r->orig_rax = -1;
 	r->rip = stub_address(stub, STUB_SYSTEM_CALL);
@@ -209,14 +227,20 @@ void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t
 {
 	struct user_regs_struct *r = &registers->values;
 	registers_prepare_abandon(registers, stub, frame);
-	set_arguments(r, call->arguments);
-	r->orig_rax = call->number;
+	registers_set_call(registers, call);
+	r->rcx = r->r10; /* Where a function takes its fourth argument. */
 	r->eflags &= ~(uint64_t)(DIRECTION_FLAG | ALIGNMENT_CHECK_FLAG);
 	r->rbp = 0; /* Ends the stack for unwinders, which find no table for the stub. */
 	if (function) {
 		r->rip = function;
 		r->rsp = frame;
 	}
+}
+
+void registers_prepare_announcement(struct registers *registers, pid_t inner_tid, int signal)
+{
+	registers->values.r12 = inner_tid;
+	registers->values.r13 = signal;
 }
 
 uint64_t registers_parked_result(const struct registers *registers)

@@ -16,20 +16,25 @@
 static const char *const allocator_functions[] = {
 	"malloc",        "free",           "calloc",      "realloc",      "reallocarray", "memalign",
 	"aligned_alloc", "posix_memalign", "valloc",      "pvalloc",      "malloc_trim",  "mallopt",
-	"mallinfo",      "mallinfo2",      "malloc_info", "malloc_stats", NULL,
+	"mallinfo",      "mallinfo2",      "malloc_info", "malloc_stats", "cfree",        NULL,
 };
 static const char *const loading_functions[] = { "dlopen", "dlmopen", "dlclose", NULL };
 static const char *const other_loader_functions[] = {
 	"dl_iterate_phdr", "dlsym", "dlvsym", "dladdr", "dladdr1", "dlinfo", "dlerror", "pthread_create", NULL,
 };
 static const char *const fork_and_exit_functions[] = {
-	"fork",       "_Fork", "vfork", "clone",        "__register_atfork", "exit",
-	"quick_exit", "_exit", "abort", "__cxa_atexit", "__cxa_finalize",    NULL,
+	"fork",       "Fork", "vfork", "clone",      "register_atfork", "exit",
+	"quick_exit", "Exit", "abort", "cxa_atexit", "cxa_finalize",    NULL,
 };
 static const char *const program_lock_functions[] = { "pthread_mutex_lock", "syscall", NULL };
 
+/* Aliases count too: once our library is loaded, libc's symbol "malloc" names the hook, and only __libc_malloc the
+ * function. */
 static bool is_among(const char *name, const char *const *names)
 {
+	if (strncmp(name, "__libc_", strlen("__libc_")) == 0)
+		name += strlen("__libc_");
+	name += strspn(name, "_");
 	while (*names && strcmp(*names, name) != 0)
 		names++;
 	return *names;

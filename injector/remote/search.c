@@ -14,6 +14,7 @@
 #include "injector/remote/return_trap.h"
 #include "injector/remote/safe_point.h"
 #include "injector/remote/seccomp.h"
+#include "injector/remote/transfer.h"
 
 enum {
 	SEARCH_MS = 4000,
@@ -56,7 +57,7 @@ static bool rank_thread(struct search *search, pid_t tid, enum rank *rank)
 		*rank = RANK_RUNNING;
 		return true;
 	}
-	enum stop_effect effect = blocked_call_effect(tid, &call);
+	enum stop_effect effect = transfer_can_continue(tid, &call) ? EFFECT_NONE : blocked_call_effect(&call);
 	search->hazards[HAZARD_TRANSFER] += effect == EFFECT_CUT_SHORT;
 	*rank = effect == EFFECT_NONE ? RANK_ASLEEP : RANK_TIMEOUT_RESTARTS;
 	return effect != EFFECT_CUT_SHORT;
@@ -123,7 +124,8 @@ static struct verdict judge(struct search *search, pid_t inner_tid)
 	struct found_thread *found = search->found;
 	struct remote_stack stack;
 	found->stopped_ns = monotonic_ns();
-	unwinder_walk(search->unwinder, &found->tracee.registers, &stack);
+	struct registers outer = transfer_outer_registers(search->target, &found->tracee.registers);
+	unwinder_walk(search->unwinder, &outer, &stack);
 	found->caller = NULL;
 	for (size_t i = stack.count; i-- > 0;)
 		if (stack.frames[i].module != search->target->modules.libc)
@@ -141,6 +143,7 @@ static enum outcome examine(struct search *search, const struct candidate *candi
 	}
 	if (tracee->stop != STOP_PAUSED || !thread_status_read(tracee->tid, &search->found->status))
 		return OUTCOME_GO_ON;
+	transfer_continue(search->target, tracee);
 	if (search->probes++ == 0 && !check_seccomp(search))
 		return OUTCOME_FAILED;
 	struct verdict verdict = judge(search, candidate->inner_tid);

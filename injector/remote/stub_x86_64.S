@@ -1,5 +1,5 @@
-/* The stub of machine.h, as data to be copied into the target. From stub_system_call on it uses no stack and changes
- * no flag. */
+/* The stub of machine.h, as data to be copied into the target. From stub_system_call to the jump home it uses no
+ * stack and changes no flag. */
 #include <sys/syscall.h>
 
 #define LABEL(name) .globl name; .hidden name; name:
@@ -14,10 +14,21 @@ signal_mask: .quad 0
 resume:	.quad 0
 saved:	.fill 9, 8, 0
 
+	/* r12 and r13 have kept the thread's id and a signal through the function. */
+LABEL(stub_announce)
+	mov %rax, %rbx
+	mov %r12d, %edi
+	mov %r13d, %esi
+	mov $SYS_tkill, %eax
+	syscall
+LABEL(stub_announced)
+	mov %rbx, %rax
+	jmp 1f
+
 	/* The kernel steps back to here to restart a system call that we made in the thread. */
 	syscall
 LABEL(stub_returned)
-	mov %rax, %rdi
+1:	mov %rax, %rdi
 	mov $SYS_getpid, %eax
 	syscall
 LABEL(stub_parked)
@@ -76,7 +87,20 @@ LABEL(stub_trapped)
 	mov %rdi, %rax
 	jmp *resume(%rip)
 
+	/* Writes the rest of a buffer. Above the stack pointer lie struct transfer_frame and the red zone. */
+	syscall
+LABEL(stub_transferring)
+	pop %rcx
+	sub %rcx, %rsi
+	add %rsi, %rdx
+	test %rax, %rax
+	jns 1f
+	xor %eax, %eax
+1:	add %rsi, %rax
+	mov %rcx, %rsi
+	ret $128
+
 	/* STUB_BYTES. The assembler refuses to move backwards if the code outgrows it. */
-	.org stub_template + 288, 0xcc
+	.org stub_template + 320, 0xcc
 
 	.section .note.GNU-stack, "", @progbits

@@ -10,7 +10,7 @@ enum { KERNEL_FLAG_IO_WORKER = 0x10 };
 
 static FILE *open_entry(pid_t tid, const char *name)
 {
-	char path[64];
+	char path[128];
 	snprintf(path, sizeof path, "/proc/%d/task/%d/%s", tid, tid, name);
 	return fopen(path, "re");
 }
@@ -51,6 +51,8 @@ static void take_status_field(struct thread_status *status, const char *key, con
 		status->pending_signals |= strtoull(value, NULL, 16);
 	else if (strcmp(key, "SigBlk") == 0)
 		status->blocked_signals = strtoull(value, NULL, 16);
+	else if (strcmp(key, "SigCgt") == 0)
+		status->caught_signals = strtoull(value, NULL, 16);
 	else if (strcmp(key, "CapEff") == 0)
 		status->capabilities = strtoull(value, NULL, 16);
 	else if (strcmp(key, "Seccomp") == 0)
@@ -99,10 +101,15 @@ bool thread_is_kernel_worker(pid_t tid)
 	       (flags & KERNEL_FLAG_IO_WORKER);
 }
 
-bool thread_fd_is_pipe(pid_t tid, int fd)
+bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags)
 {
 	char path[64];
 	snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
 	struct stat file;
-	return stat(path, &file) == 0 && S_ISFIFO(file.st_mode);
+	if (stat(path, &file) != 0)
+		return false;
+	*type = file.st_mode;
+	snprintf(path, sizeof path, "fdinfo/%d", fd);
+	AUTO_FCLOSE FILE *info = open_entry(tid, path);
+	return info && fscanf(info, "pos: %*d flags: %o", (unsigned *)flags) == 1;
 }

@@ -18,7 +18,7 @@ struct thread_status {
 	char name[32];
 	char state; /* As ps shows it. */
 	uid_t uids[3];
-	uint64_t capabilities, pending_signals, blocked_signals;
+	uint64_t capabilities, pending_signals, blocked_signals, caught_signals;
 	int seccomp_mode, seccomp_filters;
 	bool has_memory; /* Kernel threads and zombies have none. */
 	bool has_shadow_stack;
@@ -40,5 +40,5 @@ bool thread_sleeping_call(pid_t tid, struct system_call *call);
 /* Threads that the kernel adds to a process, as for io_uring, never run its code. */
 bool thread_is_kernel_worker(pid_t tid);
 
-/* Whether the thread's descriptor is a pipe. */
-bool thread_fd_is_pipe(pid_t tid, int fd);
+/* The type of file, as in st_mode, and the flags that it is open with. */
+bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags);

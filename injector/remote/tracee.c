@@ -62,6 +62,7 @@ static void resume(struct tracee *tracee, enum __ptrace_request how)
 		return;
 	ptrace(how, tracee->tid, NULL, (long)tracee->signal);
 	tracee->signal = 0;
+	tracee->in_call &= how == PTRACE_SYSCALL;
 	tracee->stop = STOP_NONE;
 }
 
@@ -88,14 +89,24 @@ bool tracee_pause(struct tracee *tracee)
 	return true;
 }
 
-enum stop tracee_run(struct tracee *tracee, uint64_t deadline_ms)
+static enum stop run(struct tracee *tracee, enum __ptrace_request how, uint64_t deadline_ms)
 {
-	resume(tracee, PTRACE_SYSCALL);
+	resume(tracee, how);
 	if (tracee->stop != STOP_GONE) {
 		wait_for_stop(tracee, deadline_ms);
 		hide_stop(tracee);
 	}
 	return tracee->stop;
+}
+
+enum stop tracee_run(struct tracee *tracee, uint64_t deadline_ms)
+{
+	return run(tracee, PTRACE_SYSCALL, deadline_ms);
+}
+
+enum stop tracee_run_freely(struct tracee *tracee, uint64_t deadline_ms)
+{
+	return run(tracee, PTRACE_CONT, deadline_ms);
 }
 
 bool tracee_has_faulted(const struct tracee *tracee)

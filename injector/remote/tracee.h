@@ -31,6 +31,9 @@ bool tracee_pause(struct tracee *tracee);
 /* Lets it run to its next stop, system calls included, or until the deadline. */
 enum stop tracee_run(struct tracee *tracee, uint64_t deadline_ms);
 
+/* The same, but system calls do not stop it. */
+enum stop tracee_run_freely(struct tracee *tracee, uint64_t deadline_ms);
+
 /* Whether the signal of a STOP_SIGNAL comes from an instruction of the thread. */
 bool tracee_has_faulted(const struct tracee *tracee);
 

@@ -1,0 +1,75 @@
+/* Usage: attach_confined MODE. Confines itself, then idles until the stop file appears. */
+#include "attach_common.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+enum { NOBODY = 65534 };
+
+static void filter_call(unsigned number, unsigned action)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, action),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = { sizeof code / sizeof *code, code };
+	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+static void killing_filter(void)
+{
+	filter_call(SYS_mkdirat, SECCOMP_RET_KILL_PROCESS);
+}
+
+/* Nobody, in the current folder: no /proc, no /tmp, no library and nothing to write to. */
+static void jail(void)
+{
+	REQUIRE(chroot(".") == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+}
+
+static void jail_without_memfd(void)
+{
+	jail();
+	filter_call(SYS_memfd_create, SECCOMP_RET_ERRNO | EPERM);
+}
+
+static void jail_with_small_files(void)
+{
+	jail();
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 4096, 4096 });
+}
+
+static void no_descriptors(void)
+{
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, 3 });
+}
+
+static void undumpable(void)
+{
+	prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "killing_filter", killing_filter },
+		{ "jail", jail },
+		{ "jail_without_memfd", jail_without_memfd },
+		{ "jail_with_small_files", jail_with_small_files },
+		{ "no_descriptors", no_descriptors },
+		{ "undumpable", undumpable },
+		{ 0 },
+	};
+	REQUIRE(argc == 2);
+	run_mode(modes, argv);
+	say("READY\n");
+	wait_for_stop();
+	return at_stop();
+}

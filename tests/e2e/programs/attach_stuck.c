@@ -1,0 +1,121 @@
+/* Usage: attach_stuck MODE. Until the stop file appears, there is no point at which a thread may be borrowed. */
+#include "attach_common.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/uio.h>
+
+enum { TRANSFER_BYTES = 1 << 20 };
+
+static void stay(void)
+{
+	say("READY\n");
+	wait_for_stop();
+}
+
+static int stay_in_callback(struct dl_phdr_info *info, size_t size, void *unused)
+{
+	stay();
+	return info && size && !unused;
+}
+
+static void in_dl_iterate_phdr(void)
+{
+	dl_iterate_phdr(stay_in_callback, NULL);
+}
+
+static void *load(void *unused)
+{
+	setenv("STUCK", "1", 1);
+	REQUIRE(dlopen("./attach_plugin.so", RTLD_NOW));
+	return unused;
+}
+
+static void in_constructor(void)
+{
+	load(NULL);
+}
+
+/* The main thread is at a safe point, but could never get the loader's lock. */
+static void beside_constructor(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, load, NULL);
+	pthread_join(thread, NULL);
+	REQUIRE(dlopen("./attach_plugin.so", RTLD_NOW));
+}
+
+static void in_fork(void)
+{
+	pthread_atfork(stay, NULL, NULL);
+	if (fork() == 0)
+		_exit(0);
+}
+
+/* Returns a pipe that a child begins to drain when the stop file appears. */
+static int stalled_pipe(void)
+{
+	static char bytes[TRANSFER_BYTES];
+	int ends[2];
+	REQUIRE(pipe(ends) == 0);
+	if (fork() != 0)
+		return ends[1];
+	close(ends[1]);
+	wait_for_stop();
+	while (read(ends[0], bytes, sizeof bytes) > 0)
+		;
+	_exit(0);
+}
+
+/* malloc_stats prints while it holds the arena's lock. */
+static void in_allocator(void)
+{
+	static char filling[TRANSFER_BYTES];
+	int fd = stalled_pipe();
+	REQUIRE(write(fd, filling, fcntl(fd, F_GETPIPE_SZ)) > 0 && dup2(fd, STDERR_FILENO) >= 0);
+	say("READY\n");
+	malloc_stats();
+}
+
+static void stay_in_handler(int signal)
+{
+	sigaction(signal, &(struct sigaction){ .sa_handler = SIG_IGN }, NULL);
+	stay();
+}
+
+static void in_handler_above_allocator(void)
+{
+	int ends[2];
+	signal(SIGPIPE, stay_in_handler);
+	REQUIRE(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+	malloc_stats();
+}
+
+static void in_large_writev(void)
+{
+	static char bytes[TRANSFER_BYTES];
+	int fd = stalled_pipe();
+	say("READY\n");
+	REQUIRE(writev(fd, &(struct iovec){ bytes, sizeof bytes }, 1) == sizeof bytes);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "dl_iterate_phdr", in_dl_iterate_phdr },
+		{ "constructor", in_constructor },
+		{ "beside_constructor", beside_constructor },
+		{ "fork", in_fork },
+		{ "allocator", in_allocator },
+		{ "handler", in_handler_above_allocator },
+		{ "large_writev", in_large_writev },
+		{ 0 },
+	};
+	REQUIRE(argc == 2);
+	run_mode(modes, argv);
+	return at_stop();
+}
