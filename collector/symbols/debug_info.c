@@ -3,7 +3,6 @@
 #include "collector/symbols/debug_ranges.h"
 #include "collector/symbols/function_tree.h"
 #include "collector/symbols/line_table.h"
-#include "collector/symbols/split_unit.h"
 
 struct unit_code {
 	struct line_table lines;
@@ -12,7 +11,7 @@ struct unit_code {
 
 void debug_info_init(struct debug_info *info, struct file_search *search, const struct elf_file *elf)
 {
-	*info = (struct debug_info){ .search = search, .elf = elf };
+	*info = (struct debug_info){ .split_units = { .search = search, .elf = elf } };
 	info->file = debug_file_create(elf, false, &info->damaged);
 	debug_file_add_listed_units(info->file, &info->units, &info->listed_units);
 	if (!elf_file_has_section(elf, ".gnu_debugaltlink"))
@@ -58,8 +57,7 @@ static struct unit_code *code_of(struct debug_info *info, struct debug_unit *uni
 		return unit->code;
 	unit->code = must_calloc(1, sizeof *unit->code);
 	line_table_init(&unit->code->lines, unit);
-	struct debug_unit *split =
-		unit->split_id ? split_unit_open(unit, info->search, info->elf, &info->missing) : NULL;
+	struct debug_unit *split = unit->split_id ? split_units_open(&info->split_units, unit, &info->missing) : NULL;
 	unit->code->functions.unit = split ? split : unit;
 	return unit->code;
 }

@@ -4,15 +4,15 @@
 #include "collector/symbols/debug_unit.h"
 #include "collector/symbols/file_search.h"
 #include "collector/symbols/range_index.h"
+#include "collector/symbols/split_unit.h"
 
 struct frame_list {
 	ARRAY(struct source_frame) frames;
 };
 
 struct debug_info {
-	struct file_search *search;
-	const struct elf_file *elf;
 	struct debug_file *file;
+	struct split_units split_units;
 	bool damaged;
 	struct error missing; /* A further file that is needed and was not found. */
 

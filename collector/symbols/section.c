@@ -9,6 +9,8 @@
 
 enum {
 	STEP_BYTES = 16 << 10,
+	/* Faulting pages in at once is cheaper, but the size is only a claim so far. */
+	PREFAULT_LIMIT_BYTES = 32 << 20,
 	/* zlib can stop part of the way; libdeflate cannot, but is about three times as fast. */
 	ZLIB_SHARE_DIVISOR = 8,
 };
@@ -34,7 +36,9 @@ static bool inflate_whole(struct section *section)
 	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
 	if (!inflater)
 		return false;
-	madvise(section->bytes, section->size, MADV_HUGEPAGE); /* Page faults would be a fifth of the time. */
+#ifdef MADV_POPULATE_WRITE
+	madvise(section->bytes, MIN(section->size, PREFAULT_LIMIT_BYTES), MADV_POPULATE_WRITE);
+#endif
 	enum libdeflate_result result = libdeflate_zlib_decompress(
 		inflater, section->packed.pos, cursor_left(&section->packed), section->bytes, section->size, NULL);
 	libdeflate_free_decompressor(inflater);

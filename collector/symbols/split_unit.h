@@ -1,9 +1,18 @@
-/* With -gsplit-dwarf the program keeps only a skeleton of each unit, and the functions are in a .dwo file. */
+/* With -gsplit-dwarf the program keeps only a skeleton of each unit. The functions are in a .dwo file, or in a .dwp
+ * package of those. */
 #pragma once
 
 #include "collector/symbols/debug_unit.h"
 #include "collector/symbols/file_search.h"
 
-/* The unit that belongs to a skeleton in `elf`, or NULL with the reason in `missing`. */
-struct debug_unit *split_unit_open(struct debug_unit *skeleton, struct file_search *search, const struct elf_file *elf,
-				   struct error *missing);
+/* Starts zeroed but for the first two. */
+struct split_units {
+	struct file_search *search;
+	const struct elf_file *elf; /* Has the skeletons. */
+	bool package_sought;
+	struct debug_file *package;
+	struct section package_index;
+};
+
+/* The unit that belongs to a skeleton, or NULL with the reason in `missing`. */
+struct debug_unit *split_units_open(struct split_units *units, struct debug_unit *skeleton, struct error *missing);

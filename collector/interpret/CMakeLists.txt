@@ -1,0 +1,1 @@
+add_module(interpret common symbols dep::zstd)

@@ -1,0 +1,306 @@
+#include "collector/interpret/definitions.h"
+
+#include <inttypes.h>
+
+#include "common/cleanup.h"
+#include "common/escape.h"
+#include "common/file_format.h"
+#include "common/string_table.h"
+
+struct loaded_module {
+	uint64_t start, end, bias;
+	uint32_t path, earlier; /* A string id, and the position plus 1 of the previous module with that path. */
+	struct symbol_module *symbols;
+	bool has_build_id;
+};
+
+struct native_address {
+	uint32_t module; /* A position plus 1, or 0 for an address in no file. */
+	uint64_t offset;
+};
+
+struct definitions {
+	struct symbolizer *symbolizer;
+	struct interpret_summary *summary;
+
+	struct string_table old_texts;
+	ARRAY(uint32_t) old_strings; /* By the input's id less 1, to `old_texts`. */
+	ARRAY(struct loaded_module) modules;
+	struct pair_map latest_modules; /* By path. */
+	ARRAY(struct native_address) addresses;
+
+	struct string_table new_strings;
+	size_t addresses_written;
+	ARRAY(struct source_frame) old_frames;
+	struct buffer record;
+};
+
+struct definitions *definitions_create(struct symbolizer *symbolizer, struct interpret_summary *summary)
+{
+	struct definitions *definitions = must_calloc(1, sizeof *definitions);
+	definitions->symbolizer = symbolizer;
+	definitions->summary = summary;
+	return definitions;
+}
+
+void definitions_destroy(struct definitions *definitions)
+{
+	string_table_deinit(&definitions->old_texts);
+	string_table_deinit(&definitions->new_strings);
+	pair_map_deinit(&definitions->latest_modules);
+	buffer_deinit(&definitions->record);
+	free(definitions->old_strings.items);
+	free(definitions->modules.items);
+	free(definitions->addresses.items);
+	free(definitions->old_frames.items);
+	free(definitions);
+}
+
+/* Gives an id in `old_texts`, or 0 for none. */
+static bool read_string_id(const struct definitions *definitions, struct cursor *line, uint32_t *text)
+{
+	uint64_t id;
+	if (!cursor_field(line, &id) || id > definitions->old_strings.count)
+		return false;
+	*text = id ? definitions->old_strings.items[id - 1] : 0;
+	return true;
+}
+
+static bool read_string(const struct definitions *definitions, struct cursor *line, const char **text)
+{
+	uint32_t id;
+	if (!read_string_id(definitions, line, &id))
+		return false;
+	*text = id ? string_table_text(&definitions->old_texts, id) : NULL;
+	return true;
+}
+
+static bool is_record(struct cursor *line, const char *kind)
+{
+	struct cursor rest = *line;
+	if (!cursor_skip(&rest, kind) || (cursor_left(&rest) && *rest.pos != ' '))
+		return false;
+	*line = rest;
+	return true;
+}
+
+static bool survey_string(struct definitions *definitions, struct cursor line)
+{
+	uint64_t length;
+	if (!cursor_field(&line, &length) || !cursor_skip(&line, " ") || length != cursor_left(&line))
+		return false;
+	*ARRAY_APPEND(&definitions->old_strings) =
+		string_table_intern(&definitions->old_texts, (const char *)line.pos, length);
+	return true;
+}
+
+static size_t read_build_id(struct cursor line, uint8_t build_id[BUILD_ID_MAX_BYTES])
+{
+	size_t count = 0;
+	for (const uint8_t *digits; count < BUILD_ID_MAX_BYTES && cursor_take(&line, 2, &digits); count++) {
+		struct cursor pair = cursor_over(digits, 2);
+		uint64_t byte;
+		if (!cursor_hex(&pair, &byte) || cursor_left(&pair))
+			break;
+		build_id[count] = byte;
+	}
+	return count;
+}
+
+static bool survey_module(struct definitions *definitions, struct cursor line)
+{
+	struct loaded_module module;
+	if (!read_string_id(definitions, &line, &module.path) || !cursor_field(&line, &module.start) ||
+	    !cursor_field(&line, &module.end) || !cursor_field(&line, &module.bias) || !cursor_skip(&line, " "))
+		return false;
+	uint8_t build_id[BUILD_ID_MAX_BYTES];
+	struct module_source source = { string_table_text(&definitions->old_texts, module.path), build_id,
+					read_build_id(line, build_id), -1, -1 };
+	module.symbols = symbolizer_add_module(definitions->symbolizer, &source);
+	module.has_build_id = source.build_id_bytes;
+	module.earlier = pair_map_get(&definitions->latest_modules, module.path, 0);
+	*ARRAY_APPEND(&definitions->modules) = module;
+	pair_map_set(&definitions->latest_modules, module.path, 0, definitions->modules.count);
+	return true;
+}
+
+static bool survey_address(struct definitions *definitions, struct cursor line)
+{
+	uint64_t address;
+	uint32_t path;
+	if (!cursor_field(&line, &address) || !read_string_id(definitions, &line, &path))
+		return false;
+	struct native_address *found = ARRAY_APPEND(&definitions->addresses);
+	*found = (struct native_address){ .module = pair_map_get(&definitions->latest_modules, path, 0) };
+	while (found->module) {
+		const struct loaded_module *module = &definitions->modules.items[found->module - 1];
+		if (address >= module->start && address < module->end) {
+			found->offset = address - module->bias;
+			symbolizer_prefetch(definitions->symbolizer, module->symbols, found->offset);
+			break;
+		}
+		found->module = module->earlier;
+	}
+	return true;
+}
+
+bool definitions_survey(struct definitions *definitions, struct cursor line, struct error *err)
+{
+	if (is_record(&line, "s"))
+		return survey_string(definitions, line) || fail(err, "a string record is damaged");
+	if (is_record(&line, "#module"))
+		return survey_module(definitions, line) || fail(err, "a module record is damaged");
+	if (is_record(&line, "i"))
+		return survey_address(definitions, line) || fail(err, "an address record is damaged");
+	return true;
+}
+
+/* Adds the string's id to the current record, defining it in `out` first if it is new. */
+static void put_string(struct definitions *definitions, const char *text, struct buffer *out)
+{
+	size_t length = text ? strnlen(text, FILE_STRING_LIMIT_BYTES) : 0,
+	       known = definitions->new_strings.strings.count;
+	uint32_t id = text ? string_table_intern(&definitions->new_strings, text, length) : 0;
+	if (id > known) {
+		buffer_printf(out, "s %zx ", length);
+		char *copy = buffer_reserve(out, length);
+		for (size_t i = 0; i < length; i++)
+			copy[i] = text[i] == '\n' ? '?' : text[i];
+		out->length += length;
+		buffer_append(out, "\n", 1);
+	}
+	buffer_printf(&definitions->record, " %x", id);
+}
+
+static bool copy_string_field(struct definitions *definitions, struct cursor *line, struct buffer *out)
+{
+	const char *text;
+	if (!read_string(definitions, line, &text))
+		return false;
+	put_string(definitions, text, out);
+	return true;
+}
+
+static bool copy_number_field(struct definitions *definitions, struct cursor *line)
+{
+	const uint8_t *start = line->pos;
+	uint64_t number;
+	if (!cursor_field(line, &number))
+		return false;
+	buffer_append(&definitions->record, start, line->pos - start);
+	return true;
+}
+
+static bool read_old_frames(struct definitions *definitions, struct cursor *line, struct source_frames *frames)
+{
+	definitions->old_frames.count = 0;
+	while (cursor_left(line)) {
+		struct source_frame frame = { 0 };
+		uint64_t number = 0;
+		if (!read_string(definitions, line, &frame.function) ||
+		    (cursor_left(line) &&
+		     !(read_string(definitions, line, &frame.file) && cursor_field(line, &number))))
+			return false;
+		frame.line = number;
+		*ARRAY_APPEND(&definitions->old_frames) = frame;
+	}
+	*frames = (struct source_frames){ definitions->old_frames.items, definitions->old_frames.count };
+	return true;
+}
+
+static size_t count_facts(struct source_frames frames)
+{
+	size_t facts = 0;
+	for (size_t i = 0; i < frames.count; i++)
+		facts += (frames.items[i].function != NULL) + (frames.items[i].file != NULL);
+	return facts;
+}
+
+static bool is_better(struct source_frames found, struct source_frames old, bool has_build_id)
+{
+	if (count_facts(found) <= count_facts(old))
+		return false;
+	const char *old_name = old.count ? old.items[old.count - 1].function : NULL;
+	const char *name = found.items[found.count - 1].function;
+	/* Without a build id the file may have been rebuilt since, and then the name from that time is the right one.
+	 */
+	return has_build_id || !old_name || (name && strcmp(name, old_name) == 0);
+}
+
+static bool rewrite_address(struct definitions *definitions, struct cursor *line, struct buffer *out)
+{
+	struct source_frames frames;
+	if (definitions->addresses_written == definitions->addresses.count || !copy_number_field(definitions, line) ||
+	    !copy_string_field(definitions, line, out) || !read_old_frames(definitions, line, &frames))
+		return false;
+	struct native_address address = definitions->addresses.items[definitions->addresses_written++];
+	if (address.module) {
+		const struct loaded_module *module = &definitions->modules.items[address.module - 1];
+		struct source_frames found =
+			symbolizer_resolve(definitions->symbolizer, module->symbols, address.offset);
+		if (is_better(found, frames, module->has_build_id))
+			frames = found;
+	}
+	definitions->summary->addresses++;
+	definitions->summary->named += frames.count && frames.items[frames.count - 1].function;
+	for (size_t i = 0; i < frames.count; i++) {
+		put_string(definitions, frames.items[i].function, out);
+		if (frames.count > 1 || frames.items[i].file) {
+			put_string(definitions, frames.items[i].file, out);
+			buffer_printf(&definitions->record, " %" PRIx32, frames.items[i].line);
+		}
+	}
+	return true;
+}
+
+static bool rewrite_kind(struct definitions *definitions, struct cursor *line, struct buffer *out)
+{
+	enum { FIELDS_BEFORE_THREAD = 2 };
+	for (int i = 0; i < FIELDS_BEFORE_THREAD; i++)
+		if (!copy_number_field(definitions, line))
+			return false;
+	return !cursor_left(line) || copy_string_field(definitions, line, out);
+}
+
+bool definitions_rewrite(struct definitions *definitions, struct cursor line, struct buffer *out, struct error *err)
+{
+	static const struct {
+		const char *kind;
+		bool (*rewrite)(struct definitions *definitions, struct cursor *line, struct buffer *out);
+	} with_strings[] = { { "i", rewrite_address }, { "a", rewrite_kind }, { "#module", copy_string_field } };
+
+	/* Strings are numbered afresh, each where it is first used. */
+	if (is_record(&line, "s") || is_record(&line, "#raw"))
+		return true;
+	for (size_t i = 0; i < ARRAY_LENGTH(with_strings); i++) {
+		if (!is_record(&line, with_strings[i].kind))
+			continue;
+		definitions->record.length = 0;
+		buffer_printf(&definitions->record, "%s", with_strings[i].kind);
+		if (!with_strings[i].rewrite(definitions, &line, out))
+			return fail(err, "one of its '%s' records is damaged", with_strings[i].kind);
+		buffer_append(out, definitions->record.bytes, definitions->record.length);
+		break;
+	}
+	buffer_append(out, line.pos, cursor_left(&line));
+	buffer_append(out, "\n", 1);
+	return true;
+}
+
+void definitions_summarize(struct definitions *definitions)
+{
+	AUTO(string_table_deinit) struct string_table listed = { 0 };
+	for (size_t i = 0; i < definitions->modules.count; i++) {
+		const struct loaded_module *module = &definitions->modules.items[i];
+		const char *problem = symbolizer_module_problem(definitions->symbolizer, module->symbols);
+		if (!problem)
+			continue;
+		AUTO_FREE char *line =
+			must_format("%s: %s", string_table_text(&definitions->old_texts, module->path), problem);
+		size_t known = listed.strings.count;
+		if (string_table_intern(&listed, line, strlen(line)) > known) {
+			AUTO_FREE char *safe = escape_for_terminal(line);
+			buffer_printf(&definitions->summary->problems, "%s\n", safe);
+		}
+	}
+}

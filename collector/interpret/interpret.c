@@ -1,0 +1,166 @@
+#include "collector/interpret/interpret.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#include "collector/interpret/chunk_walk.h"
+#include "collector/interpret/definitions.h"
+#include "common/cleanup.h"
+#include "common/files.h"
+#include "common/memory.h"
+
+enum { TEXT_BATCH_BYTES = 128 << 10 };
+
+struct rewriter {
+	struct symbolizer *symbolizer;
+	struct definitions *definitions;
+	int out_fd;
+	ZSTD_CCtx *zstd;
+	struct buffer text;
+	bool in_frame;
+};
+
+static void rewriter_deinit(struct rewriter *rewriter)
+{
+	definitions_destroy(rewriter->definitions);
+	symbolizer_destroy(rewriter->symbolizer);
+	ZSTD_freeCCtx(rewriter->zstd);
+	buffer_deinit(&rewriter->text);
+}
+
+static bool write_output(const struct rewriter *rewriter, const void *bytes, size_t length, struct error *err)
+{
+	return write_all(rewriter->out_fd, bytes, length) || fail_errno(err, "cannot write the result");
+}
+
+static bool compress_text(struct rewriter *rewriter, ZSTD_EndDirective directive, struct error *err)
+{
+	if (!rewriter->in_frame)
+		return true;
+	ZSTD_inBuffer in = { rewriter->text.bytes, rewriter->text.length, 0 };
+	for (size_t more = 1; in.pos < in.size || (more && directive == ZSTD_e_end);) {
+		char packed[32 << 10];
+		ZSTD_outBuffer out = { packed, sizeof packed, 0 };
+		more = ZSTD_compressStream2(rewriter->zstd, &out, &in, directive);
+		if (ZSTD_isError(more))
+			return fail(err, "cannot compress: %s", ZSTD_getErrorName(more));
+		if (!write_output(rewriter, packed, out.pos, err))
+			return false;
+	}
+	rewriter->text.length = 0;
+	rewriter->in_frame = directive != ZSTD_e_end;
+	return true;
+}
+
+static bool survey_line(void *context, struct cursor line, struct error *err)
+{
+	return definitions_survey(context, line, err);
+}
+
+static bool rewrite_line(void *context, struct cursor line, struct error *err)
+{
+	struct rewriter *rewriter = context;
+	rewriter->in_frame = true;
+	return definitions_rewrite(rewriter->definitions, line, &rewriter->text, err) &&
+	       (rewriter->text.length < TEXT_BATCH_BYTES || compress_text(rewriter, ZSTD_e_continue, err));
+}
+
+static bool copy_frame(void *context, struct cursor frame, struct error *err)
+{
+	return compress_text(context, ZSTD_e_end, err) && write_output(context, frame.pos, cursor_left(&frame), err);
+}
+
+static bool rewrite(struct cursor recording, int out_fd, const struct symbolizer_options *options,
+		    struct interpret_summary *summary, struct error *err)
+{
+	AUTO(rewriter_deinit) struct rewriter rewriter = { .symbolizer = symbolizer_create(options), .out_fd = out_fd };
+	rewriter.definitions = definitions_create(rewriter.symbolizer, summary);
+	if (!(rewriter.zstd = ZSTD_createCCtx()))
+		out_of_memory();
+	ZSTD_CCtx_setParameter(rewriter.zstd, ZSTD_c_checksumFlag, 1);
+	if (!chunk_walk(recording, &(struct chunk_visitor){ survey_line, NULL, rewriter.definitions }, err) ||
+	    !chunk_walk(recording, &(struct chunk_visitor){ rewrite_line, copy_frame, &rewriter }, err))
+		return false;
+	definitions_summarize(rewriter.definitions);
+	return compress_text(&rewriter, ZSTD_e_end, err);
+}
+
+struct input {
+	struct stat status;
+	struct cursor bytes;
+	bool being_written;
+};
+
+static void input_deinit(struct input *input)
+{
+	if (input->bytes.pos)
+		munmap((void *)input->bytes.pos, cursor_left(&input->bytes));
+}
+
+static bool input_open(struct input *input, const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0 || fstat(fd, &input->status) != 0)
+		return fail_errno(err, "cannot open it");
+	if (!S_ISREG(input->status.st_mode))
+		return fail(err, "it is not a regular file");
+	if (!input->status.st_size)
+		return fail(err, "it is empty");
+	/* The kernel refuses a read lease on a file that is open for writing. */
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0)
+		fcntl(fd, F_SETLEASE, F_UNLCK);
+	else
+		input->being_written = errno == EAGAIN;
+	void *bytes = mmap(NULL, input->status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (bytes == MAP_FAILED)
+		return fail_errno(err, "cannot read it");
+	input->bytes = cursor_over(bytes, input->status.st_size);
+	return true;
+}
+
+static bool check_output(const struct input *input, const char *path, struct error *err)
+{
+	struct stat status;
+	if (stat(path, &status) != 0)
+		return make_parent_folders(path) || fail_errno(err, "cannot make the folder of %s", path);
+	if (!S_ISREG(status.st_mode))
+		return fail(err, "%s is not a regular file", path);
+	if (input->being_written && status.st_dev == input->status.st_dev && status.st_ino == input->status.st_ino)
+		return fail(err, "it is still being recorded: name another file with -o");
+	return true;
+}
+
+static bool publish(int fd, const char *temporary, const char *path, const struct stat *original, struct error *err)
+{
+	/* Where the group cannot be kept, what it was allowed must not pass to another. */
+	bool same_group = fchown(fd, geteuid() == 0 ? original->st_uid : geteuid(), original->st_gid) == 0;
+	fchmod(fd, original->st_mode & (same_group ? 0666 : 0606));
+	return (fsync(fd) == 0 && rename(temporary, path) == 0) || fail_errno(err, "cannot write %s", path);
+}
+
+static bool interpret(const char *in_path, const char *out_path, const struct symbolizer_options *options,
+		      struct interpret_summary *summary, struct error *err)
+{
+	AUTO(input_deinit) struct input input = { 0 };
+	if (!input_open(&input, in_path, err) || !check_output(&input, out_path, err))
+		return false;
+	AUTO_FREE char *link_target = realpath(out_path, NULL);
+	const char *path = link_target ? link_target : out_path;
+	AUTO_FREE char *temporary = must_format("%s.XXXXXX", path);
+	AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(err, "cannot write beside %s", out_path);
+	if (rewrite(input.bytes, fd, options, summary, err) && publish(fd, temporary, path, &input.status, err))
+		return true;
+	unlink(temporary);
+	return false;
+}
+
+bool interpret_recording(const char *in_path, const char *out_path, const struct symbolizer_options *options,
+			 struct interpret_summary *summary, struct error *err)
+{
+	*summary = (struct interpret_summary){ 0 };
+	return interpret(in_path, out_path, options, summary, err) || fail_within(err, "cannot interpret %s", in_path);
+}
