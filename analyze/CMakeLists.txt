@@ -1,1 +1,5 @@
+add_subdirectory(recording)
+add_subdirectory(profile)
+add_subdirectory(report)
+add_subdirectory(print)
 add_subdirectory(ruby_snapshot)

@@ -31,8 +31,9 @@ struct stack {
 /* A stack that allocated or mapped, and its own costs. Never the root: an empty stack has the frame "[no stack]". */
 struct row {
 	uint32_t stack, site;
-	bool hidden;     /* By the filter, which leaves its costs at 0. */
-	bool suppressed; /* Its leaked and lost costs are 0. */
+	uint32_t site_node; /* The node of the stack that the site is named after. */
+	bool hidden;        /* By the filter, which leaves its costs at 0. */
+	bool suppressed;    /* Its leaked and lost costs are 0. */
 	struct costs costs;
 };
 
@@ -42,6 +43,8 @@ enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE
 struct lifetimes {
 	uint64_t frees, total_ms, longest_ms, total_generations, longest_generations;
 };
+
+void lifetimes_add(struct lifetimes *sum, const struct lifetimes *lifetimes);
 
 struct site {
 	uint32_t frame; /* Without the fields that the grouping ignores; profile_site_name() describes it. */
@@ -118,7 +121,7 @@ struct profile {
 	bool has_own_peaks, has_scripts;
 
 	struct string_table strings;
-	struct pair_map scope_ids, frame_ids, stack_ids;
+	struct pair_map scope_ids, frame_ids, stack_ids, thread_ids;
 };
 
 void profile_deinit(struct profile *profile);
@@ -128,6 +131,9 @@ static inline const struct frame *profile_stack_frame(const struct profile *prof
 	return &profile->frames.items[profile->stacks.items[stack].frame];
 }
 
+/* The frame with its place, under the given spelling of its function. The caller frees it. */
+char *frame_describe(const struct frame *frame, const char *function);
+
 /* "parse (json.c:12)", "cache.rb:6 (remember)", or a file or module when grouped so. The caller frees it. */
 char *profile_site_name(const struct profile *profile, uint32_t site);
 
@@ -135,6 +141,9 @@ char *profile_site_name(const struct profile *profile, uint32_t site);
 bool profile_is_complete(const struct profile *profile);
 bool profile_is_scanned(const struct profile *profile);
 bool profile_is_sampled(const struct profile *profile);
+
+/* For each site, the first bytes of one of its lost blocks in hex, or NULL. The caller frees the array. */
+const char **profile_lost_samples_by_site(const struct profile *profile);
 
 /* Indices, largest magnitude first, without those whose cost is 0. Release with free(ranking.items). */
 struct ranking {
@@ -153,6 +162,7 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
 uint32_t profile_add_row(struct profile *profile, uint32_t stack);
 struct thread *profile_add_thread(struct profile *profile, const char *name);
+struct suppression_use *profile_add_suppression(struct profile *profile, const char *pattern);
 void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 

@@ -1,0 +1,82 @@
+#include <sys/stat.h>
+
+#include "analyze/print/inputs.h"
+#include "analyze/print/outputs.h"
+#include "common/cleanup.h"
+#include "common/escape.h"
+
+enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE, STATUS_OVER_BUDGET };
+
+static enum status complain(enum status status, const struct error *err)
+{
+	AUTO_FREE char *text = escape_for_terminal(err->text);
+	fprintf(stderr, "heaptrack-print: %s%s\n", text, status == STATUS_USAGE ? " (see --help)" : "");
+	return status;
+}
+
+static bool default_to_standard_input(struct options *options, struct error *err)
+{
+	struct stat status;
+	if (options->paths.count)
+		return true;
+	if (fstat(STDIN_FILENO, &status) != 0 || S_ISCHR(status.st_mode))
+		return fail(err, "name a recording to read");
+	*ARRAY_APPEND(&options->paths) = "-";
+	return true;
+}
+
+/* Without a scan "lost" would be 0, and a budget on it would always pass. */
+static bool check_lost_is_known(const struct options *options, const struct profile *profile, struct error *err)
+{
+	bool wanted = options->folded_path && options->folded_cost == COST_LOST;
+	for (size_t i = 0; i < options->budgets.count; i++)
+		wanted |= options->budgets.items[i].cost == COST_LOST;
+	for (size_t i = 0; wanted && i < profile->inputs.count; i++) {
+		const struct input *input = &profile->inputs.items[i];
+		if (!input->scanned)
+			return fail(err, "%s: lost blocks are not known%s", input->path,
+				    input->windowed ? " for a window; leave out --from and --to"
+						    : "; record with heaptrack --find-leaks");
+	}
+	return true;
+}
+
+static enum status check_budgets(const struct options *options, const struct profile *profile)
+{
+	enum status status = STATUS_OK;
+	for (size_t i = 0; i < options->budgets.count; i++) {
+		if (budget_is_exceeded(&options->budgets.items[i], profile)) {
+			budget_explain(stderr, &options->budgets.items[i], profile);
+			status = STATUS_OVER_BUDGET;
+		}
+	}
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct error err;
+	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
+	AUTO(options_deinit) struct options options = { 0 };
+	if (!options_parse(&options, argc, argv, &err))
+		return complain(STATUS_USAGE, &err);
+	if (options.help || options.version) {
+		fputs(options.help ? options_help : "heaptrack-print " HEAPTRACK_VERSION "\n", stdout);
+		return STATUS_OK;
+	}
+	if (!default_to_standard_input(&options, &err) || !outputs_check(&options, &err))
+		return complain(STATUS_USAGE, &err);
+	if (!inputs_read_suppressions(&options, &suppressions, &err))
+		return complain(STATUS_FAILED, &err);
+	options.load.suppressions = &suppressions;
+	options.load.progress = isatty(STDERR_FILENO);
+
+	AUTO(profile_deinit) struct profile profile = { 0 };
+	if (!inputs_load(&options, &profile, &err))
+		return complain(STATUS_FAILED, &err);
+	if (!check_lost_is_known(&options, &profile, &err))
+		return complain(STATUS_USAGE, &err);
+	if (!outputs_write(&options, &profile, &err))
+		return complain(STATUS_FAILED, &err);
+	return check_budgets(&options, &profile);
+}

@@ -1,0 +1,29 @@
+/* The command line of heaptrack-print. */
+#pragma once
+
+#include "analyze/profile/loader.h"
+#include "analyze/report/budget.h"
+#include "analyze/report/text.h"
+
+typedef ARRAY(const char *) path_list;
+typedef ARRAY(struct budget) budget_list;
+
+/* Strings are borrowed from the arguments. */
+struct options {
+	path_list paths, baseline_paths, suppression_paths;
+	budget_list budgets;
+	bool no_builtin_suppressions;
+	enum grouping grouping;
+	struct load_options load;
+	struct text_options text;
+
+	bool json, help, version;
+	const char *folded_path, *histogram_path;
+	enum cost folded_cost;
+};
+
+/* The options are to be released whether or not this succeeds. */
+bool options_parse(struct options *options, int argc, char **argv, struct error *err);
+void options_deinit(struct options *options);
+
+extern const char options_help[];

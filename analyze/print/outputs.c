@@ -1,0 +1,125 @@
+#include "analyze/print/outputs.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "analyze/report/folded.h"
+#include "analyze/report/histogram.h"
+#include "analyze/report/json.h"
+#include "common/cleanup.h"
+#include "common/escape.h"
+
+static void write_folded(FILE *out, const struct profile *profile, const struct options *options)
+{
+	folded_write(out, profile, options->folded_cost);
+}
+
+static void write_histogram(FILE *out, const struct profile *profile, UNUSED const struct options *options)
+{
+	histogram_write(out, profile);
+}
+
+static const struct file_output {
+	size_t path_field;
+	void (*write)(FILE *out, const struct profile *profile, const struct options *options);
+} file_outputs[] = {
+	{ offsetof(struct options, folded_path), write_folded },
+	{ offsetof(struct options, histogram_path), write_histogram },
+};
+
+static const char *path_of(const struct file_output *output, const struct options *options)
+{
+	return *(const char *const *)((const char *)options + output->path_field);
+}
+
+static bool is_standard_output(const char *path)
+{
+	return path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
+}
+
+static size_t count_on_standard_output(const struct options *options)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++)
+		count += is_standard_output(path_of(&file_outputs[i], options));
+	return count;
+}
+
+static bool is_among(const char *path, const path_list *inputs)
+{
+	struct stat output, input;
+	if (stat(path, &output) != 0 || !S_ISREG(output.st_mode))
+		return false;
+	for (size_t i = 0; i < inputs->count; i++)
+		if (stat(inputs->items[i], &input) == 0 && input.st_dev == output.st_dev &&
+		    input.st_ino == output.st_ino)
+			return true;
+	return false;
+}
+
+bool outputs_check(const struct options *options, struct error *err)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++) {
+		const char *path = path_of(&file_outputs[i], options);
+		if (path && (is_among(path, &options->paths) || is_among(path, &options->baseline_paths)))
+			return fail(err, "%s is a recording to read; name another file for the output", path);
+	}
+	return count_on_standard_output(options) + options->json <= 1 ||
+	       fail(err, "only one output can go to standard output");
+}
+
+static bool write_file(const struct file_output *output, const struct options *options, const struct profile *profile,
+		       struct error *err)
+{
+	const char *path = path_of(output, options);
+	if (is_standard_output(path)) {
+		output->write(stdout, profile, options);
+		return true;
+	}
+	FILE *out = fopen(path, "we");
+	if (!out)
+		return fail_errno(err, "cannot write %s", path);
+	output->write(out, profile, options);
+	bool written = !ferror(out);
+	return (fclose(out) == 0 && written) || fail_errno(err, "cannot write %s", path);
+}
+
+static void write_text(const struct options *options, const struct profile *profile)
+{
+	struct text_options text = options->text;
+	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+	text.colour =
+		isatty(STDOUT_FILENO) && !(no_colour && *no_colour) && !(terminal && strcmp(terminal, "dumb") == 0);
+	struct winsize size;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+		text.width = size.ws_col;
+	text_write(stdout, profile, &text);
+}
+
+static void print_warnings(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->notes.count; i++) {
+		AUTO_FREE char *text = escape_for_terminal(profile->notes.items[i].text);
+		if (profile->notes.items[i].warning)
+			fprintf(stderr, "heaptrack-print: warning: %s\n", text);
+	}
+}
+
+bool outputs_write(const struct options *options, const struct profile *profile, struct error *err)
+{
+	/* The report holds the warnings too, so on a terminal they would show twice. */
+	bool text = !options->json && !count_on_standard_output(options);
+	if (!text || !isatty(STDOUT_FILENO))
+		print_warnings(profile);
+	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++)
+		if (path_of(&file_outputs[i], options) && !write_file(&file_outputs[i], options, profile, err))
+			return false;
+	if (options->json)
+		json_write(stdout, profile,
+			   &(struct json_options){ options->text.site_limit, options->budgets.items,
+						   options->budgets.count });
+	else if (text)
+		write_text(options, profile);
+	return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the report");
+}

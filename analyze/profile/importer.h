@@ -1,0 +1,18 @@
+/* Maps one recording's stack nodes to a profile's, expanding inlined frames. */
+#pragma once
+
+#include "analyze/profile/profile.h"
+#include "analyze/recording/definitions.h"
+
+/* Ready when zeroed and given its two pointers. */
+struct importer {
+	struct profile *profile;
+	const struct definitions *definitions;
+	ARRAY(uint32_t) stack_of_trace;    /* 0 until it is needed. */
+	ARRAY(uint32_t) frames_of_address; /* Where its frames start in `frames`, plus 1. */
+	ARRAY(uint32_t) frames, path;
+};
+
+void importer_deinit(struct importer *importer);
+
+uint32_t importer_row(struct importer *importer, uint32_t trace);

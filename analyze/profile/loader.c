@@ -1,0 +1,155 @@
+#include "analyze/profile/loader.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "analyze/profile/chunks.h"
+#include "analyze/profile/progress.h"
+#include "common/cleanup.h"
+#include "common/units.h"
+
+enum { MARKS_LISTED = 10 };
+
+struct loader {
+	const char *name;
+	struct load_options options;
+	struct frame_reader *frames;
+	struct lines lines;
+	struct tally tally;
+	struct chunk_reader chunks;
+};
+
+static struct loader *create_over(struct profile *profile, int fd, const char *name, const struct load_options *options)
+{
+	struct loader *loader = must_calloc(1, sizeof *loader);
+	loader->name = profile_intern(profile, name, strlen(name));
+	loader->options = *options;
+	loader->frames = frame_reader_create(fd, 0);
+	tally_init(&loader->tally, profile, &loader->options);
+	loader->chunks = (struct chunk_reader){ .tally = &loader->tally, .frames = loader->frames };
+	return loader;
+}
+
+struct loader *loader_create(struct profile *profile, const char *path, const struct load_options *options,
+			     struct error *err)
+{
+	bool standard_input = strcmp(path, "-") == 0;
+	int fd = standard_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	const char *name = standard_input ? "standard input" : path;
+	if (fd < 0) {
+		error_set_errno(err, "cannot open %s", name);
+		return NULL;
+	}
+	return create_over(profile, fd, name, options);
+}
+
+void loader_destroy(struct loader *loader)
+{
+	if (!loader)
+		return;
+	chunk_reader_deinit(&loader->chunks);
+	tally_deinit(&loader->tally);
+	lines_deinit(&loader->lines);
+	frame_reader_destroy(loader->frames);
+	free(loader);
+}
+
+static bool count_text(struct loader *loader, const struct piece *text, struct error *err)
+{
+	if (!loader->tally.definitions.kde_version && !lines_has_partial(&loader->lines) && text->bytes[0] != 'v')
+		return fail(err, "not a heaptrack recording");
+	lines_feed(&loader->lines, text->bytes, text->length);
+	for (struct cursor run; lines_next(&loader->lines, &run, err);) {
+		if (!cursor_left(&run))
+			return true;
+		if (!tally_lines(&loader->tally, run, err))
+			return false;
+	}
+	return false;
+}
+
+static bool read_what_is_new(struct loader *loader, struct error *err)
+{
+	if (frame_reader_is_seekable(loader->frames) &&
+	    frame_reader_size(loader->frames) < frame_reader_offset(loader->frames))
+		return fail(err, "it has been overwritten by a new recording");
+	AUTO(progress_end) struct progress progress = progress_start(loader->options.progress);
+	for (struct piece piece; frame_reader_next(loader->frames, &piece, err);) {
+		if (piece.kind == PIECE_NONE)
+			return true;
+		if (!(piece.kind == PIECE_CHUNK ? chunk_reader_count(&loader->chunks, &piece, err)
+						: count_text(loader, &piece, err)))
+			return false;
+		if (progress_is_due(&progress))
+			progress_show(&progress, frame_reader_offset(loader->frames),
+				      frame_reader_size(loader->frames));
+	}
+	return false;
+}
+
+static bool publish(struct loader *loader, struct error *err)
+{
+	AUTO_FREE int64_t *live_at_peak = must_calloc(loader->tally.heap.accounts.count, sizeof *live_at_peak);
+	if (!chunk_reader_find_peak(&loader->chunks, live_at_peak, err))
+		return false;
+	bool cut = frame_reader_is_cut(loader->frames) || lines_has_partial(&loader->lines);
+	tally_publish(&loader->tally, live_at_peak, loader->name, cut);
+	return true;
+}
+
+bool loader_refresh(struct loader *loader, struct error *err)
+{
+	profile_clear_figures(loader->tally.profile);
+	return (read_what_is_new(loader, err) && publish(loader, err)) || fail_within(err, "%s", loader->name);
+}
+
+static bool fail_unknown_mark(const struct tally *tally, const char *name, struct error *err)
+{
+	AUTO(buffer_deinit) struct buffer known = { 0 };
+	for (size_t i = 0; i < MIN(tally->mark_names.count, MARKS_LISTED); i++)
+		buffer_printf(&known, "%s\"%s\"", i ? ", " : "", tally->mark_names.items[i]);
+	if (!known.length)
+		return fail(err, "\"%s\" is not a time such as 1.5s, and the recording has no marks", name);
+	return fail(err, "no mark \"%s\"%s; its marks are %s%s", name,
+		    tally->phase == INSIDE_WINDOW && tally->options->from.kind ? " after the window's start" : "",
+		    known.bytes, tally->mark_names.count > MARKS_LISTED ? " and more" : "");
+}
+
+static bool check_window(const struct tally *tally, struct error *err)
+{
+	const struct moment *edge = tally_next_edge(tally), *to = &tally->options->to;
+	if (edge && edge->kind == MOMENT_MARK)
+		return fail_unknown_mark(tally, edge->mark, err);
+	if (tally->phase == BEFORE_WINDOW)
+		return fail(err, "the window starts after the recording's end at %s",
+			    format_duration(tally->now_ms).text);
+	if (tally->options->from.kind == MOMENT_MARK && to->kind == MOMENT_TIME && to->ms < tally->from_ms)
+		return fail(err, "the window ends before its start at %s", format_duration(tally->from_ms).text);
+	return true;
+}
+
+static bool load_and_destroy(struct loader *loader, struct error *err)
+{
+	bool loaded = read_what_is_new(loader, err);
+	if (loaded && !loader->tally.definitions.kde_version)
+		loaded = fail(err, frame_reader_size(loader->frames) || frame_reader_offset(loader->frames)
+					   ? "not a heaptrack recording, or cut before its first record"
+					   : "it is empty: nothing was recorded, or not yet");
+	loaded = loaded && check_window(&loader->tally, err) && publish(loader, err);
+	if (!loaded)
+		error_prefix(err, "%s", loader->name);
+	loader_destroy(loader);
+	return loaded;
+}
+
+bool profile_load(struct profile *profile, const char *path, const struct load_options *options, struct error *err)
+{
+	struct loader *loader = loader_create(profile, path, options, err);
+	return loader && load_and_destroy(loader, err);
+}
+
+bool profile_load_fd(struct profile *profile, int fd, const char *name, const struct load_options *options,
+		     struct error *err)
+{
+	return load_and_destroy(create_over(profile, fd, name, options), err);
+}

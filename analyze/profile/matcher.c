@@ -1,0 +1,38 @@
+#include "analyze/profile/matcher.h"
+
+#include <stdlib.h>
+
+struct matcher matcher_make(const struct profile *profile, frame_test *test, const void *context)
+{
+	return (struct matcher){ profile, test, context, must_calloc(profile->frames.count, sizeof(uint32_t)),
+				 must_calloc(profile->stacks.count, sizeof(uint32_t)) };
+}
+
+void matcher_deinit(struct matcher *matcher)
+{
+	free(matcher->by_frame);
+	free(matcher->by_stack);
+}
+
+static uint32_t test_frame(struct matcher *matcher, uint32_t frame)
+{
+	if (!matcher->by_frame[frame])
+		matcher->by_frame[frame] = matcher->test(&matcher->profile->frames.items[frame], matcher->context) + 1;
+	return matcher->by_frame[frame] - 1;
+}
+
+uint32_t matcher_find(struct matcher *matcher, uint32_t stack)
+{
+	const struct stack *stacks = matcher->profile->stacks.items;
+	uint32_t result = 0, end = stack;
+	for (; end && !result; end = stacks[end].parent) {
+		if (matcher->by_stack[end]) {
+			result = matcher->by_stack[end] - 1;
+			break;
+		}
+		result = test_frame(matcher, stacks[end].frame);
+	}
+	for (uint32_t node = stack; node != end; node = stacks[node].parent)
+		matcher->by_stack[node] = result + 1;
+	return result;
+}

@@ -1,0 +1,21 @@
+/* Finds the stacks that hold a frame of some sort, testing each frame and visiting each node only once. */
+#pragma once
+
+#include "analyze/profile/profile.h"
+
+/* Returns 0, or a number that says what the frame matches. */
+typedef uint32_t frame_test(const struct frame *frame, const void *context);
+
+struct matcher {
+	const struct profile *profile;
+	frame_test *test;
+	const void *context;
+	uint32_t *by_frame, *by_stack; /* The result plus 1, once known. */
+};
+
+/* The profile must gain no frames or stacks while the matcher lives. */
+struct matcher matcher_make(const struct profile *profile, frame_test *test, const void *context);
+void matcher_deinit(struct matcher *matcher);
+
+/* The result for the innermost frame that matches, or 0. */
+uint32_t matcher_find(struct matcher *matcher, uint32_t stack);

@@ -1,0 +1,203 @@
+#include "analyze/profile/profile.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "analyze/profile/sites.h"
+#include "common/cleanup.h"
+
+void profile_deinit(struct profile *profile)
+{
+	free(profile->frames.items);
+	free(profile->stacks.items);
+	free(profile->rows.items);
+	free(profile->sites.items);
+	free(profile->threads.items);
+	free(profile->sizes.items);
+	free(profile->lost_samples.items);
+	free(profile->notes.items);
+	free(profile->suppressions.items);
+	free(profile->inputs.items);
+	timeline_deinit(&profile->timeline);
+	history_deinit(&profile->history);
+	string_table_deinit(&profile->strings);
+	pair_map_deinit(&profile->scope_ids);
+	pair_map_deinit(&profile->frame_ids);
+	pair_map_deinit(&profile->stack_ids);
+	pair_map_deinit(&profile->thread_ids);
+	*profile = (struct profile){ 0 };
+}
+
+void lifetimes_add(struct lifetimes *sum, const struct lifetimes *lifetimes)
+{
+	sum->frees += lifetimes->frees;
+	sum->total_ms += lifetimes->total_ms;
+	sum->total_generations += lifetimes->total_generations;
+	sum->longest_ms = MAX(sum->longest_ms, lifetimes->longest_ms);
+	sum->longest_generations = MAX(sum->longest_generations, lifetimes->longest_generations);
+}
+
+bool profile_is_complete(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (!profile->inputs.items[i].complete)
+			return false;
+	return true;
+}
+
+bool profile_is_scanned(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (!profile->inputs.items[i].scanned)
+			return false;
+	return profile->inputs.count > 0;
+}
+
+bool profile_is_sampled(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (profile->inputs.items[i].sample_bytes)
+			return true;
+	return false;
+}
+
+const char **profile_lost_samples_by_site(const struct profile *profile)
+{
+	const char **samples = must_calloc(profile->sites.count, sizeof *samples);
+	for (size_t i = profile->lost_samples.count; i-- > 0;) {
+		const struct row *row = &profile->rows.items[profile->lost_samples.items[i].row];
+		if (row->costs.of[COST_LOST_BLOCKS])
+			samples[row->site] = profile->lost_samples.items[i].hex;
+	}
+	return samples;
+}
+
+const char *profile_intern(struct profile *profile, const char *text, size_t length)
+{
+	return string_table_text(&profile->strings, string_table_intern(&profile->strings, text, length));
+}
+
+static uint32_t string_id(struct profile *profile, const char *text)
+{
+	return string_table_intern(&profile->strings, text, strlen(text));
+}
+
+uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
+{
+	uint32_t function = string_id(profile, frame->function), file = string_id(profile, frame->file);
+	uint32_t module = string_id(profile, frame->module);
+	uint64_t names = (uint64_t)function << 32 | file;
+	uint32_t scope = pair_map_get(&profile->scope_ids, names, module);
+	if (!scope)
+		pair_map_set(&profile->scope_ids, names, module, scope = profile->scope_ids.count + 1);
+	uint32_t id = pair_map_get(&profile->frame_ids, (uint64_t)scope << 32, frame->line);
+	if (id)
+		return id - 1;
+	struct frame added = { .function = string_table_text(&profile->strings, function),
+			       .file = string_table_text(&profile->strings, file),
+			       .module = string_table_text(&profile->strings, module),
+			       .line = frame->line,
+			       .unnamed = frame->unnamed,
+			       .script = frame->script };
+	*ARRAY_APPEND(&profile->frames) = added;
+	profile->has_scripts |= added.script;
+	pair_map_set(&profile->frame_ids, (uint64_t)scope << 32, added.line, profile->frames.count);
+	return profile->frames.count - 1;
+}
+
+uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	if (!profile->stacks.count)
+		*ARRAY_APPEND(&profile->stacks) = (struct stack){ 0 };
+	uint32_t id = pair_map_get(&profile->stack_ids, (uint64_t)parent << 32, frame);
+	if (id)
+		return id;
+	id = profile->stacks.count;
+	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
+	pair_map_set(&profile->stack_ids, (uint64_t)parent << 32, frame, id);
+	return id;
+}
+
+uint32_t profile_add_row(struct profile *profile, uint32_t stack)
+{
+	if (!stack) {
+		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
+		stack = profile_add_stack(profile, 0, profile_add_frame(profile, &none));
+	}
+	if (!profile->stacks.items[stack].row) {
+		uint32_t node = site_node_of(profile, stack), site = site_of(profile, node);
+		*ARRAY_APPEND(&profile->rows) = (struct row){ .stack = stack, .site = site, .site_node = node };
+		profile->stacks.items[stack].row = profile->rows.count;
+	}
+	return profile->stacks.items[stack].row - 1;
+}
+
+struct thread *profile_add_thread(struct profile *profile, const char *name)
+{
+	uint32_t name_id = string_id(profile, name), id = pair_map_get(&profile->thread_ids, 0, name_id);
+	if (!id) {
+		*ARRAY_APPEND(&profile->threads) =
+			(struct thread){ .name = string_table_text(&profile->strings, name_id) };
+		pair_map_set(&profile->thread_ids, 0, name_id, id = profile->threads.count);
+	}
+	return &profile->threads.items[id - 1];
+}
+
+struct suppression_use *profile_add_suppression(struct profile *profile, const char *pattern)
+{
+	pattern = profile_intern(profile, pattern, strlen(pattern));
+	size_t i = 0;
+	while (i < profile->suppressions.count && profile->suppressions.items[i].pattern != pattern)
+		i++;
+	if (i == profile->suppressions.count)
+		*ARRAY_APPEND(&profile->suppressions) = (struct suppression_use){ .pattern = pattern };
+	return &profile->suppressions.items[i];
+}
+
+void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
+{
+	AUTO_FREE char *text = NULL;
+	va_list args;
+	va_start(args, format);
+	int length = vasprintf(&text, format, args);
+	va_end(args);
+	if (length < 0)
+		out_of_memory();
+	struct note note = { warning, profile_intern(profile, text, length) };
+	for (size_t i = 0; i < profile->notes.count; i++)
+		if (profile->notes.items[i].text == note.text)
+			return;
+	*ARRAY_APPEND(&profile->notes) = note;
+}
+
+void profile_sum_up(struct profile *profile)
+{
+	if (!profile->stacks.count)
+		*ARRAY_APPEND(&profile->stacks) = (struct stack){ 0 };
+	profile->totals = (struct costs){ 0 };
+	for (size_t i = 0; i < profile->sites.count; i++)
+		profile->sites.items[i].costs = (struct costs){ 0 };
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		costs_add(&profile->sites.items[row->site].costs, &row->costs, 1);
+		costs_add(&profile->totals, &row->costs, 1);
+	}
+}
+
+void profile_clear_figures(struct profile *profile)
+{
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		struct row *row = &profile->rows.items[i];
+		*row = (struct row){ .stack = row->stack, .site = row->site, .site_node = row->site_node };
+	}
+	for (size_t i = 0; i < profile->sites.count; i++)
+		profile->sites.items[i] = (struct site){ .frame = profile->sites.items[i].frame };
+	for (size_t i = 0; i < profile->threads.count; i++)
+		profile->threads.items[i].costs = (struct costs){ 0 };
+	profile->sizes.count = profile->lost_samples.count = profile->notes.count = 0;
+	profile->suppressions.count = profile->inputs.count = 0;
+	timeline_deinit(&profile->timeline);
+	history_deinit(&profile->history);
+	profile->totals = profile->filtered_out = (struct costs){ 0 };
+	profile->suppressed_bytes = profile->peak_resident_bytes = profile->duration_ms = 0;
+}

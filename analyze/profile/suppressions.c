@@ -1,0 +1,130 @@
+#include "analyze/profile/suppressions.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "common/cleanup.h"
+#include "common/cursor.h"
+#include "common/files.h"
+#include "common/macros.h"
+
+enum { FILE_LIMIT_BYTES = 1 << 20, QUOTE_BYTES = 60 };
+
+void suppressions_deinit(struct suppressions *suppressions)
+{
+	for (size_t i = 0; i < suppressions->patterns.count; i++)
+		free(suppressions->patterns.items[i]);
+	free(suppressions->patterns.items);
+	*suppressions = (struct suppressions){ 0 };
+}
+
+void suppressions_add(struct suppressions *suppressions, const char *pattern, size_t length)
+{
+	*ARRAY_APPEND(&suppressions->patterns) = must_strndup(pattern, length);
+}
+
+void suppressions_add_builtin(struct suppressions *suppressions)
+{
+	/* Set up once by glibc and GLib, and kept on purpose. */
+	static const char *const patterns[] = { "^__nss_module_allocate$", "^__gconv_read_conf$",
+						"^g_main_context_default$", "^g_thread_self$" };
+	for (size_t i = 0; i < ARRAY_LENGTH(patterns); i++)
+		suppressions_add(suppressions, patterns[i], strlen(patterns[i]));
+}
+
+/* Editors and web pages bring in no-break spaces and byte-order marks. */
+static size_t blank_length(const uint8_t *text, size_t available, bool at_end)
+{
+	static const char *const blanks[] = { " ", "\t", "\f", "\v", "\x1a", "\xc2\xa0", "\xef\xbb\xbf" };
+	for (size_t i = 0; i < ARRAY_LENGTH(blanks); i++) {
+		size_t length = strlen(blanks[i]);
+		if (length <= available && memcmp(at_end ? text + available - length : text, blanks[i], length) == 0)
+			return length;
+	}
+	return 0;
+}
+
+static void trim(struct cursor *text)
+{
+	for (size_t length; (length = blank_length(text->pos, cursor_left(text), false));)
+		text->pos += length;
+	for (size_t length; (length = blank_length(text->pos, cursor_left(text), true));)
+		text->end -= length;
+}
+
+/* A `#` after a blank starts a comment; elsewhere it belongs to a name such as `{lambda()#1}`. */
+static void drop_comment(struct cursor *line)
+{
+	for (const uint8_t *pos = line->pos; pos < line->end; pos++)
+		if (*pos == '#' && (pos == line->pos || isblank(pos[-1])))
+			line->end = pos;
+}
+
+static bool parse_line(struct suppressions *suppressions, struct cursor line)
+{
+	trim(&line);
+	drop_comment(&line);
+	if (!cursor_left(&line))
+		return true;
+	if (!cursor_skip(&line, "leak"))
+		return false;
+	trim(&line);
+	if (!cursor_skip(&line, ":"))
+		return false;
+	trim(&line);
+	if (cursor_left(&line))
+		suppressions_add(suppressions, (const char *)line.pos, cursor_left(&line));
+	return cursor_left(&line);
+}
+
+bool suppressions_parse(struct suppressions *suppressions, const char *text, size_t length, struct error *err)
+{
+	if (length && memchr(text, '\0', length))
+		return fail(err, "it is not UTF-8 text; if it is UTF-16, save it as UTF-8");
+	struct cursor rest = cursor_over(text, length);
+	for (size_t number = 1; cursor_left(&rest); number++) {
+		struct cursor line = rest;
+		while (cursor_left(&rest) && *rest.pos != '\n' && *rest.pos != '\r')
+			rest.pos++;
+		line.end = rest.pos;
+		cursor_skip(&rest, "\r");
+		cursor_skip(&rest, "\n");
+		if (!parse_line(suppressions, line))
+			return fail(err, "line %zu is not of the form leak:PATTERN: \"%.*s\"", number,
+				    (int)MIN(cursor_left(&line), QUOTE_BYTES), line.pos);
+	}
+	return true;
+}
+
+bool suppressions_read(struct suppressions *suppressions, const char *path, struct error *err)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	if (!read_file(path, FILE_LIMIT_BYTES, &text))
+		return fail_errno(err, "cannot read the suppressions in %s (at most 1 MiB)", path);
+	return suppressions_parse(suppressions, text.bytes, text.length, err) || fail_within(err, "%s", path);
+}
+
+bool suppression_matches(const char *pattern, const char *text)
+{
+	bool tied_to_start = *pattern == '^';
+	pattern += tied_to_start;
+	for (size_t left = strlen(text); left > 0;) {
+		size_t length = strcspn(pattern, "*");
+		bool last = !pattern[length];
+		if (last && length && pattern[length - 1] == '$') {
+			length--;
+			return (tied_to_start ? left == length : left >= length) &&
+			       memcmp(text + left - length, pattern, length) == 0;
+		}
+		const char *found = memmem(text, tied_to_start ? MIN(left, length) : left, pattern, length);
+		if (!found || last)
+			return found != NULL;
+		left -= found + length - text;
+		text = found + length;
+		pattern += length + 1;
+		tied_to_start = false;
+		if (!left)
+			return !pattern[strspn(pattern, "*$")];
+	}
+	return false;
+}

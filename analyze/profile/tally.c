@@ -1,0 +1,168 @@
+#include "analyze/profile/tally.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_SAMPLE_STEP_MS = 10, MARK_LIMIT = 1 << 16 };
+
+static void add_point(struct tally *tally, int64_t live_bytes, int64_t high_bytes)
+{
+	struct timeline_point point = tally_point(tally, live_bytes, high_bytes);
+	timeline_add(&tally->timeline, &point);
+	if (point.resident > tally->at_peak_resident.resident)
+		tally->at_peak_resident = point;
+}
+
+static void open_window(struct tally *tally)
+{
+	ledger_restart(&tally->heap);
+	ledger_restart(&tally->mappings);
+	for (size_t i = 0; i < tally->site_balances.count; i++)
+		tally->site_balances.items[i].peak_bytes = tally->site_balances.items[i].live_bytes;
+	tally->phase = INSIDE_WINDOW;
+	tally->from_ms = tally->to_ms = tally->peak_ms = tally->now_ms;
+	tally->timed_peak_bytes = tally->heap.peak_bytes;
+	tally->peak_resident_bytes = tally->resident.resident;
+	add_point(tally, tally->heap.live_bytes, tally->heap.live_bytes);
+	tally_sample(tally);
+}
+
+void tally_init(struct tally *tally, struct profile *profile, const struct load_options *options)
+{
+	*tally = (struct tally){ .profile = profile,
+				 .options = options,
+				 .importer = { .profile = profile, .definitions = &tally->definitions },
+				 .last_allocated_kind = UINT64_MAX,
+				 .history.step_ms = FIRST_SAMPLE_STEP_MS,
+				 .sample_at_every_time = true,
+				 .end_how = "" };
+	definitions_init(&tally->definitions);
+	ledger_init(&tally->heap);
+	ledger_init(&tally->mappings);
+	if (options->from.kind == MOMENT_NONE || (options->from.kind == MOMENT_TIME && options->from.ms == 0))
+		open_window(tally);
+}
+
+void tally_deinit(struct tally *tally)
+{
+	definitions_deinit(&tally->definitions);
+	importer_deinit(&tally->importer);
+	ledger_deinit(&tally->heap);
+	ledger_deinit(&tally->mappings);
+	pair_map_deinit(&tally->mapping_of_row);
+	timeline_deinit(&tally->timeline);
+	history_deinit(&tally->history);
+	free(tally->row_of_kind.items);
+	free(tally->mapping_sources.items);
+	free(tally->site_balances.items);
+	free(tally->lifetimes_by_row.items);
+	free(tally->lost.items);
+	free(tally->lost_samples.items);
+	free(tally->mark_names.items);
+}
+
+void tally_add_kind(struct tally *tally)
+{
+	const struct allocation_kind *kind = &tally->definitions.kinds.items[tally->row_of_kind.count];
+	uint32_t row = importer_row(&tally->importer, kind->trace);
+	*ARRAY_APPEND(&tally->row_of_kind) = row;
+	ledger_open_account(&tally->heap, kind->bytes);
+	while (tally->options->details && tally->site_balances.count <= tally->profile->rows.items[row].site)
+		*ARRAY_APPEND(&tally->site_balances) = (struct site_balance){ 0 };
+}
+
+void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)
+{
+	uint32_t row = importer_row(&tally->importer, trace), id = pair_map_get(&tally->mapping_of_row, 0, row);
+	if (!id) {
+		ledger_open_account(&tally->mappings, 1);
+		*ARRAY_APPEND(&tally->mapping_sources) = (struct mapping_source){ .row = row };
+		pair_map_set(&tally->mapping_of_row, 0, row, id = tally->mapping_sources.count);
+	}
+	if (bytes > 0)
+		tally->mapping_sources.items[id - 1].piece_bytes = bytes;
+	ledger_post(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
+	ledger_watch_peak(&tally->mappings);
+}
+
+const struct moment *tally_next_edge(const struct tally *tally)
+{
+	const struct moment *edge = tally->phase == BEFORE_WINDOW ? &tally->options->from : &tally->options->to;
+	return tally->phase == AFTER_WINDOW || edge->kind == MOMENT_NONE ? NULL : edge;
+}
+
+static void cross_edge(struct tally *tally)
+{
+	if (tally->phase == BEFORE_WINDOW)
+		open_window(tally);
+	else
+		tally->phase = AFTER_WINDOW;
+}
+
+void tally_mark(struct tally *tally, const char *name)
+{
+	const struct moment *edge = tally_next_edge(tally);
+	bool was_inside = tally->phase == INSIDE_WINDOW;
+	if (edge && edge->kind == MOMENT_MARK && strcmp(edge->mark, name) == 0)
+		cross_edge(tally);
+	if (tally->mark_names.count == MARK_LIMIT)
+		return;
+	name = profile_intern(tally->profile, name, strlen(name));
+	*ARRAY_APPEND(&tally->mark_names) = name;
+	if (was_inside || tally->phase == INSIDE_WINDOW)
+		*ARRAY_APPEND(&tally->timeline.marks) = (struct mark){ tally->now_ms, name };
+}
+
+struct timeline_point tally_point(const struct tally *tally, int64_t live_bytes, int64_t high_bytes)
+{
+	struct timeline_point point = tally->resident;
+	point.ms = tally->to_ms;
+	point.live = live_bytes;
+	point.highest = high_bytes;
+	point.mapped = tally->mappings.live_bytes;
+	return point;
+}
+
+void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t high_bytes)
+{
+	tally->now_ms = MAX(tally->now_ms, ms);
+	if (tally->phase == INSIDE_WINDOW) {
+		tally->to_ms = tally->now_ms;
+		if (high_bytes > tally->timed_peak_bytes) {
+			tally->timed_peak_bytes = high_bytes;
+			tally->peak_ms = tally->now_ms;
+		}
+		add_point(tally, live_bytes, high_bytes);
+		if (tally->sample_at_every_time)
+			tally_sample(tally);
+	}
+	if (tally->phase != AFTER_WINDOW)
+		tally->heap.high_bytes = live_bytes;
+	for (const struct moment *edge; (edge = tally_next_edge(tally)) && edge->kind == MOMENT_TIME && edge->ms <= ms;)
+		cross_edge(tally);
+}
+
+void tally_append_changes(const struct tally *tally, struct history *history)
+{
+	for (size_t i = 0; i < tally->heap.changed.count; i++) {
+		uint32_t kind = tally->heap.changed.items[i];
+		const struct account *account = &tally->heap.accounts.items[kind];
+		int64_t bytes = (account->live - account->live_at_sample) * account->bytes;
+		if (bytes)
+			*ARRAY_APPEND(&history->changes) =
+				(struct history_change){ bytes, tally->row_of_kind.items[kind] };
+	}
+	history_close_point(history, tally->to_ms);
+}
+
+void tally_sample(struct tally *tally)
+{
+	struct history *history = &tally->history;
+	size_t count = history->points.count;
+	if (tally->phase != INSIDE_WINDOW ||
+	    (count && history->points.items[count - 1].ms / history->step_ms == tally->now_ms / history->step_ms))
+		return;
+	tally_append_changes(tally, history);
+	ledger_end_sample(&tally->heap);
+	history_thin_out(history, tally->profile->rows.count);
+}

@@ -1,0 +1,80 @@
+/* What has been counted so far in one recording. The files that fill it and publish it share this header. */
+#pragma once
+
+#include "analyze/profile/importer.h"
+#include "analyze/profile/ledger.h"
+#include "analyze/profile/loader.h"
+#include "analyze/recording/definitions.h"
+
+enum window_phase { BEFORE_WINDOW, INSIDE_WINDOW, AFTER_WINDOW };
+
+struct site_balance {
+	int64_t live_bytes, peak_bytes;
+};
+
+struct mapping_source {
+	uint32_t row;
+	int64_t piece_bytes; /* Of its latest mapping. */
+};
+
+struct lost_blocks {
+	uint32_t kind;
+	int64_t direct, indirect;
+};
+
+struct tally {
+	struct profile *profile;
+	const struct load_options *options;
+	struct definitions definitions;
+	struct importer importer;
+
+	struct ledger heap; /* An account for each `a` id. */
+	ARRAY(uint32_t) row_of_kind;
+	uint64_t last_allocated_kind; /* For KDE's meaning of temporary. */
+	struct ledger mappings;       /* An account for each row that maps, with blocks of one byte. */
+	ARRAY(struct mapping_source) mapping_sources;
+	struct pair_map mapping_of_row;
+	ARRAY(struct site_balance) site_balances; /* Only with `details`. */
+	ARRAY(struct lifetimes) lifetimes_by_row;
+	ARRAY(struct lost_blocks) lost;
+	ARRAY(struct lost_sample) lost_samples;
+
+	enum window_phase phase;
+	uint64_t now_ms, from_ms, to_ms, peak_ms;
+	int64_t timed_peak_bytes;       /* The peak that `peak_ms` is the time of. */
+	struct timeline_point resident; /* The latest readings. */
+	struct timeline_point at_peak_resident;
+	int64_t peak_resident_bytes;
+	struct timeline timeline;
+	struct history history;
+	bool sample_at_every_time;      /* Otherwise the history gets points only where chunks end. */
+	ARRAY(const char *) mark_names; /* Of the whole recording, for error messages. */
+
+	const char *end_how;
+	uint64_t end_code;
+	bool ended, scanned, paused;
+};
+
+/* tally.c: time, the window and the history. */
+void tally_init(struct tally *tally, struct profile *profile, const struct load_options *options);
+void tally_deinit(struct tally *tally);
+void tally_add_kind(struct tally *tally);
+void tally_map(struct tally *tally, uint32_t trace, int64_t bytes);
+void tally_mark(struct tally *tally, const char *name);
+/* A `c` record, with the heap's total at it and the highest since the previous one. */
+void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t high_bytes);
+void tally_sample(struct tally *tally);
+struct timeline_point tally_point(const struct tally *tally, int64_t live_bytes, int64_t high_bytes);
+/* Appends what has changed since the last sample as a point. */
+void tally_append_changes(const struct tally *tally, struct history *history);
+/* The end of the window that has not been reached yet, if any. */
+const struct moment *tally_next_edge(const struct tally *tally);
+
+/* events.c: parses a run of whole lines. */
+bool tally_lines(struct tally *tally, struct cursor run, struct error *err);
+
+/* records.c: parses one line other than `+` and `-`. */
+bool tally_record(struct tally *tally, struct cursor line, struct error *err);
+
+/* publish.c: adds the figures to the profile, and leaves the tally able to go on. */
+void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut);

@@ -1,0 +1,1 @@
+add_module(recording common dep::zstd dep::z)

@@ -1,0 +1,20 @@
+/* Limits such as "peak>200MB", for failing a pipeline. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analyze/profile/profile.h"
+#include "common/error.h"
+
+struct budget {
+	const char *rule; /* Borrowed. */
+	enum cost cost;
+	int64_t limit;
+	bool or_equal;
+};
+
+bool budget_parse(struct budget *budget, const char *rule, struct error *err);
+bool budget_is_exceeded(const struct budget *budget, const struct profile *profile);
+
+/* Says by how much it is exceeded, and which sites are to blame. */
+void budget_explain(FILE *out, const struct budget *budget, const struct profile *profile);
