@@ -1,2 +1,3 @@
 add_subdirectory(symbols)
 add_subdirectory(interpret)
+add_subdirectory(heap)

@@ -1,0 +1,1 @@
+add_module(heap common dep::zstd dep::elf dep::iberty)

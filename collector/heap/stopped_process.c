@@ -1,0 +1,119 @@
+#include "collector/heap/stopped_process.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "common/cleanup.h"
+#include "common/files.h"
+#include "common/macros.h"
+#include "common/units.h"
+
+enum { STOP_TIMEOUT_MS = 10000, LONGEST_NAP_US = 5000, STATUS_LIMIT_BYTES = 1 << 20 };
+
+static bool refuse(pid_t pid, const char *status, struct error *err)
+{
+	const char *field = strstr(status, "\nTracerPid:");
+	long tracer = field ? strtol(field + strlen("\nTracerPid:"), NULL, 10) : 0;
+	if (tracer)
+		return fail(err, "process %d is being traced by process %ld: detach that first", pid, tracer);
+	return fail(err,
+		    "ptrace of process %d is not permitted: run as its user with kernel.yama.ptrace_scope at 0, "
+		    "or with CAP_SYS_PTRACE",
+		    pid);
+}
+
+/* A thread that has ended is no failure. */
+static bool seize(struct stopped_process *process, pid_t pid, pid_t tid, struct error *err)
+{
+	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
+		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+		*ARRAY_APPEND(&process->threads) = (struct stopped_thread){ .tid = tid };
+		return true;
+	}
+	AUTO_FREE char *path = must_format("/proc/%d/task/%d/status", pid, tid);
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	if (!read_file(path, STATUS_LIMIT_BYTES, &status) || strstr(status.bytes, "\nState:\tZ") ||
+	    strstr(status.bytes, "\nState:\tX"))
+		return true;
+	return refuse(pid, status.bytes, err);
+}
+
+static bool seize_new_threads(struct stopped_process *process, pid_t pid, struct error *err)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/task", pid);
+	AUTO_CLOSEDIR DIR *tasks = opendir(path);
+	if (!tasks)
+		return errno == ENOENT ? fail(err, "there is no process %d", pid)
+				       : fail_errno(err, "cannot list %s", path);
+	size_t known_count = process->threads.count;
+	for (const struct dirent *entry; (entry = readdir(tasks));) {
+		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+		bool known = tid <= 0;
+		for (size_t i = 0; i < known_count && !known; i++)
+			known = process->threads.items[i].tid == tid;
+		if (!known && !seize(process, pid, tid, err))
+			return false;
+	}
+	return true;
+}
+
+static void keep_call_blocked(pid_t tid)
+{
+	struct user_regs_struct registers;
+	if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) == 0 && restart_interrupted_call(&registers))
+		ptrace(PTRACE_SETREGS, tid, NULL, &registers);
+}
+
+/* Returns false if the thread has neither stopped nor ended by the deadline. */
+static bool await_stop(struct stopped_thread *thread, uint64_t deadline_ms)
+{
+	int status = 0;
+	pid_t reported;
+	for (unsigned nap_us = 10; !(reported = waitpid(thread->tid, &status, __WALL | WNOHANG));) {
+		if (monotonic_ms() > deadline_ms)
+			return false;
+		usleep(nap_us);
+		nap_us = MIN(nap_us * 2, (unsigned)LONGEST_NAP_US);
+	}
+	thread->stopped = reported > 0 && WIFSTOPPED(status);
+	if (!thread->stopped)
+		return true;
+	if (status >> 16 != PTRACE_EVENT_STOP)
+		thread->signal = WSTOPSIG(status);
+	else if (WSTOPSIG(status) == SIGTRAP)
+		keep_call_blocked(thread->tid);
+	return true;
+}
+
+bool process_stop(struct stopped_process *process, pid_t pid, struct error *err)
+{
+	uint64_t deadline_ms = monotonic_ms() + STOP_TIMEOUT_MS;
+	bool complete = true, any_stopped = false;
+	/* A thread that is still running can start another, so look again until there is no new one. */
+	for (size_t waited = 0; complete;) {
+		complete = seize_new_threads(process, pid, err);
+		if (waited == process->threads.count)
+			break;
+		for (; waited < process->threads.count; waited++) {
+			struct stopped_thread *thread = &process->threads.items[waited];
+			if (!await_stop(thread, deadline_ms))
+				complete = fail(err, "thread %d did not stop within %d s", thread->tid,
+						STOP_TIMEOUT_MS / 1000);
+			any_stopped |= thread->stopped;
+		}
+	}
+	return complete && (any_stopped || fail(err, "process %d has ended", pid));
+}
+
+void process_release(struct stopped_process *process)
+{
+	for (size_t i = process->threads.count; i--;) {
+		const struct stopped_thread *thread = &process->threads.items[i];
+		/* One that was killed meanwhile is hidden from its parent until we have seen it end. */
+		if (thread->stopped && ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)(intptr_t)thread->signal) != 0)
+			waitpid(thread->tid, NULL, __WALL | WNOHANG);
+	}
+	free(process->threads.items);
+	*process = (struct stopped_process){ 0 };
+}
