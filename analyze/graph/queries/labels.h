@@ -1,0 +1,13 @@
+/* How nodes are named in reports. The caller frees each string, which is not yet escaped. */
+#pragma once
+
+#include "collector/heap/graph.h"
+
+/* "Array", "Mailbox (class)", "block-48 from parse (json.c:12)", "global cache in server". */
+char *node_label(const struct graph *graph, uint32_t node);
+
+/* Nodes with equal keys have equal labels. */
+uint64_t node_label_key(const struct graph *graph, uint32_t node);
+
+/* The start of its contents: text as it is, other bytes in hex. Empty if unknown. */
+char *node_contents_text(const struct graph *graph, uint32_t node);

@@ -1,0 +1,34 @@
+/* Choosing objects. A selection is an array with a bool for each node. */
+#pragma once
+
+#include "collector/heap/graph.h"
+#include "common/error.h"
+
+/* An object must meet all that are set. A pattern is a whole name, or a glob. */
+struct criteria {
+	const char *subject; /* A pattern for the class, or an address. */
+	const char *type, *site;
+	bool lost;
+	bool names_class_too; /* If nothing meets them, the subject may be the name of a class or module. */
+};
+
+static inline bool criteria_are_set(const struct criteria *criteria)
+{
+	return criteria->subject || criteria->type || criteria->site || criteria->lost;
+}
+
+/* The caller frees it. */
+bool *select_objects(const struct graph *graph, const struct criteria *criteria);
+
+bool name_matches(const char *pattern, const char *name);
+
+enum neighbours {
+	WITH_PATHS = 1,     /* The shortest paths from the roots. */
+	WITH_HOLDERS = 2,   /* All that refers to them, up to a depth. */
+	WITH_REACHABLE = 4, /* All that they refer to, up to a depth. */
+	WITH_RETAINED = 8,  /* All that only they keep alive. */
+	WITH_NOTHING = 16,
+};
+
+/* Adds these `enum neighbours` of the selected nodes. Paths are found last, to all the others. */
+void widen_selection(const struct graph *graph, bool *selected, unsigned neighbours, uint64_t depth);

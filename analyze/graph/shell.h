@@ -1,0 +1,7 @@
+/* The verbs at a prompt. */
+#pragma once
+
+#include "analyze/graph/workspace.h"
+
+/* Reads commands until `quit` or the end of the input. Returns false if they come from a script and one failed. */
+bool shell_run(struct workspace *workspace);

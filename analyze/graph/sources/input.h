@@ -1,0 +1,30 @@
+/* The bytes of a plain, gzip or zstd file, with as much look-ahead as a parser asks for. */
+#pragma once
+
+#include "analyze/recording/frames.h"
+#include "common/buffer.h"
+#include "common/cursor.h"
+
+#define INPUT_LIMIT_BYTES (UINT64_C(1) << 38)
+
+struct input_stream {
+	struct cursor rest; /* What is at hand. The parser advances it; input_want() may move it. */
+	bool ended, failed;
+	struct error problem;
+
+	struct frame_reader *frames;
+	struct buffer held;
+	uint64_t total_bytes;
+};
+
+/* Takes over the descriptor. */
+void input_init(struct input_stream *input, int fd);
+void input_deinit(struct input_stream *input);
+
+bool input_refill(struct input_stream *input, size_t length);
+
+/* Returns whether `rest` has this many bytes now. */
+static inline bool input_want(struct input_stream *input, size_t length)
+{
+	return cursor_left(&input->rest) >= length || input_refill(input, length);
+}

@@ -1,0 +1,147 @@
+/* The graph of glibc's heap in a process or a core file. */
+#include "analyze/graph/sources/core_image.h"
+#include "analyze/graph/sources/load.h"
+#include "collector/heap/glibc_heap.h"
+#include "collector/heap/scan.h"
+#include "collector/heap/stopped_process.h"
+#include "common/cleanup.h"
+#include "common/units.h"
+
+/* A thread that was stopped inside malloc is let go and stopped again. The walk is costly, so it gets fewer tries. */
+enum { STOP_ATTEMPTS = 100, WALK_ATTEMPTS = 5, PATIENCE_MS = 200, RETRY_PAUSE_US = 500 };
+
+struct inspection {
+	struct image image;
+	struct thread_layouts threads;
+	struct glibc_heap heap;
+};
+
+static void inspection_deinit(struct inspection *inspection)
+{
+	glibc_heap_deinit(&inspection->heap);
+	thread_layouts_deinit(&inspection->threads);
+	image_deinit(&inspection->image);
+}
+
+static void walk(struct inspection *inspection)
+{
+	thread_layouts_find(&inspection->threads, &inspection->image);
+	glibc_heap_walk(&inspection->heap, &inspection->image, &inspection->threads);
+}
+
+static const char *other_allocator(const struct image *image)
+{
+	for (size_t i = 0; i < image->modules.count; i++)
+		if (module_allocator_name(&image->modules.items[i]))
+			return module_allocator_name(&image->modules.items[i]);
+	return NULL;
+}
+
+static bool check_heap(struct graph *graph, const struct inspection *inspection, struct error *err)
+{
+	const struct glibc_heap *heap = &inspection->heap;
+	const char *other = other_allocator(&inspection->image);
+	if (heap->state == HEAP_ABSENT && other)
+		return fail(
+			err,
+			"the process uses %s, and only glibc's heap can be walked: record it with heaptrack --graph",
+			other);
+	if (heap->state == HEAP_ABSENT)
+		return fail(err, "found no glibc heap: the process has allocated nothing or uses another allocator");
+	if (heap->state == HEAP_DAMAGED)
+		return fail(err, "%s", heap->problem.text);
+	if (heap->blocks.count > GRAPH_NODE_LIMIT)
+		return fail(err, "the heap has more than %s blocks", format_count(GRAPH_NODE_LIMIT).text);
+	if (other)
+		graph_note(graph, true, "The process also has %s, whose blocks are not in the graph.", other);
+	if (heap->locked)
+		graph_note(graph, true, "A thread was inside the allocator: a few free chunks may appear as blocks.");
+	if (heap->unfound_mmapped_bytes)
+		graph_note(graph, true, "The mmapped blocks that were found are %s %s than glibc counts.",
+			   format_bytes(llabs(heap->unfound_mmapped_bytes)).text,
+			   heap->unfound_mmapped_bytes > 0 ? "less" : "more");
+	return true;
+}
+
+static bool build_graph(struct graph *graph, struct inspection *inspection, struct error *err)
+{
+	struct glibc_heap *heap = &inspection->heap;
+	if (!check_heap(graph, inspection, err))
+		return false;
+	memcpy(graph->figures, heap->figures, sizeof graph->figures);
+	uint32_t kind = graph_kind(graph, (struct kind){ 0 });
+	for (size_t i = 0; i < heap->blocks.count; i++) {
+		struct range block = heap->blocks.items[i];
+		*ARRAY_APPEND(&graph->nodes) =
+			(struct node){ .address = block.start, .bytes = block.end - block.start, .kind = kind };
+	}
+	graph->object_count = graph->nodes.count;
+	struct scan_plan plan = { .image = &inspection->image,
+				  .threads = &inspection->threads,
+				  .not_roots = &heap->memory,
+				  .describe = true };
+	return scan_graph(graph, &plan, err);
+}
+
+static void note_missing_files(struct graph *graph, const struct image *image)
+{
+	const char *first = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < image->modules.count; i++) {
+		const struct image_module *module = &image->modules.items[i];
+		AUTO_CLOSE int fd =
+			image->source->open_file(image->context, process_maps_find(&image->maps, module->range.start));
+		if (fd < 0 && !count++)
+			first = module->path;
+	}
+	if (count)
+		graph_note(graph, true, "%s%s is missing or has changed, so some classes and globals have no names.",
+			   first, count > 1 ? ", among others," : "");
+}
+
+bool graph_from_core(struct graph *graph, int fd, struct error *err)
+{
+	AUTO(inspection_deinit) struct inspection inspection = { 0 };
+	graph->source = SOURCE_CORE;
+	if (!core_image(&inspection.image, fd, err))
+		return false;
+	note_missing_files(graph, &inspection.image);
+	walk(&inspection);
+	return build_graph(graph, &inspection, err);
+}
+
+/* With one thread, and in its tcache, malloc takes no lock: only the program counter tells. */
+static bool any_thread_runs_in_libc(const struct image *image)
+{
+	for (size_t i = 0; i < image->threads.count; i++) {
+		const struct thread_state *thread = &image->threads.items[i];
+		const struct image_module *module = image_module_at(image, thread->program_counter);
+		if (module && module_is_libc(module) && !thread->in_system_call)
+			return true;
+	}
+	return false;
+}
+
+bool graph_from_process(struct graph *graph, pid_t pid, uint64_t *stopped_ms, struct error *err)
+{
+	graph->source = SOURCE_PROCESS;
+	*stopped_ms = 0;
+	for (unsigned attempt = 1, walks = 0;; attempt++, usleep(RETRY_PAUSE_US)) {
+		uint64_t start_ms = monotonic_ms();
+		AUTO(inspection_deinit) struct inspection inspection = { 0 };
+		AUTO(process_release) struct stopped_process process = { 0 };
+		if (!process_stop(&process, pid, err) || !process_image(&process, &inspection.image, err))
+			return false;
+		bool patient = attempt < STOP_ATTEMPTS && *stopped_ms < PATIENCE_MS;
+		if (!patient || !any_thread_runs_in_libc(&inspection.image)) {
+			walk(&inspection);
+			if ((inspection.heap.state != HEAP_DAMAGED && !inspection.heap.locked) ||
+			    ++walks == WALK_ATTEMPTS) {
+				bool built = build_graph(graph, &inspection, err);
+				*stopped_ms += monotonic_ms() - start_ms;
+				return built;
+			}
+		}
+		*stopped_ms += monotonic_ms() - start_ms;
+	}
+}

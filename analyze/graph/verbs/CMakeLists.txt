@@ -1,0 +1,1 @@
+add_module(graph_verbs graph_queries)

@@ -1,0 +1,9 @@
+/* A graph in the formats of drawing programs. `is_new` is by node, and may be NULL. */
+#pragma once
+
+#include <stdio.h>
+
+#include "collector/heap/graph.h"
+
+void write_gml(FILE *out, const struct graph *graph, const bool *is_new);
+void write_dot(FILE *out, const struct graph *graph, const bool *is_new);

@@ -1,0 +1,178 @@
+#include "analyze/graph/verbs/output.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "common/buffer.h"
+#include "common/cleanup.h"
+#include "common/escape.h"
+#include "common/macros.h"
+#include "common/units.h"
+
+enum { WIDEST_PADDING = 60 };
+
+void output_line(struct output *out, const char *format, ...)
+{
+	if (out->json)
+		return;
+	AUTO_FREE char *line = NULL;
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vasprintf(&line, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		out_of_memory();
+	AUTO_FREE char *safe = escape_for_terminal(line);
+	fprintf(out->file, "%s\n", safe);
+	out->has_text = true;
+}
+
+void output_gap(struct output *out)
+{
+	if (out->has_text)
+		putc('\n', out->file);
+	out->has_text = false;
+}
+
+static bool begin_member(struct output *out, const char *key)
+{
+	if (!out->json)
+		return false;
+	if (out->needs_comma)
+		fputs(", ", out->file);
+	if (key)
+		fprintf(out->file, "\"%s\": ", key);
+	out->needs_comma = true;
+	return true;
+}
+
+void json_open(struct output *out, const char *key, char bracket)
+{
+	if (begin_member(out, key))
+		putc(bracket, out->file);
+	out->needs_comma = false;
+}
+
+void json_close(struct output *out, char bracket)
+{
+	if (out->json)
+		putc(bracket, out->file);
+	out->needs_comma = true;
+}
+
+void json_number(struct output *out, const char *key, uint64_t value)
+{
+	if (begin_member(out, key))
+		fprintf(out->file, "%lu", value);
+}
+
+void json_bool(struct output *out, const char *key, bool value)
+{
+	if (begin_member(out, key))
+		fputs(value ? "true" : "false", out->file);
+}
+
+void json_text(struct output *out, const char *key, const char *text)
+{
+	if (begin_member(out, key))
+		write_json_string(out->file, text);
+}
+
+void json_address(struct output *out, const char *key, uint64_t address)
+{
+	if (!begin_member(out, key))
+		return;
+	if (address)
+		fprintf(out->file, "\"0x%lx\"", address);
+	else
+		fputs("null", out->file);
+}
+
+struct table table_begin(struct output *out, const char *key, const struct column *columns, size_t column_count)
+{
+	struct table table = { .out = out, .key = key, .columns = columns, .column_count = column_count };
+	json_open(out, key, '[');
+	for (size_t i = 0; i < column_count && !out->json; i++)
+		*ARRAY_APPEND(&table.cells) = must_strdup(columns[i].heading ? columns[i].heading : "");
+	return table;
+}
+
+static char *format_cell(const struct column *column, union cell cell)
+{
+	switch (column->kind) {
+	case COLUMN_COUNT:
+		return must_strdup(format_count((int64_t)cell.number).text);
+	case COLUMN_BYTES:
+		return must_strdup(format_bytes((int64_t)cell.number).text);
+	case COLUMN_ADDRESS:
+		return cell.number ? must_format("0x%lx", cell.number) : must_strdup("");
+	default:
+		return escape_for_terminal(cell.text);
+	}
+}
+
+void table_row(struct table *table, const union cell *cells)
+{
+	json_open(table->out, NULL, '{');
+	for (size_t i = 0; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+		if (!table->out->json)
+			*ARRAY_APPEND(&table->cells) = format_cell(column, cells[i]);
+		else if (column->kind == COLUMN_TEXT)
+			json_text(table->out, column->key, cells[i].text);
+		else if (column->kind == COLUMN_ADDRESS)
+			json_address(table->out, column->key, cells[i].number);
+		else
+			json_number(table->out, column->key, cells[i].number);
+	}
+	json_close(table->out, '}');
+}
+
+static void print_table(const struct table *table)
+{
+	AUTO_FREE int *widths = must_calloc(table->column_count, sizeof *widths);
+	for (size_t i = 0; i < table->cells.count; i++) {
+		int *width = &widths[i % table->column_count];
+		*width = MAX(*width, (int)strnlen(table->cells.items[i], WIDEST_PADDING));
+	}
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	for (size_t first = 0; first < table->cells.count; first += table->column_count) {
+		line.length = 0;
+		for (size_t i = 0; i < table->column_count; i++)
+			if (table->columns[i].heading)
+				buffer_printf(&line, "  %*s",
+					      table->columns[i].kind >= COLUMN_ADDRESS ? -widths[i] : widths[i],
+					      table->cells.items[first + i]);
+		while (line.length && line.bytes[line.length - 1] == ' ')
+			line.length--;
+		fprintf(table->out->file, "%.*s\n", (int)line.length, line.bytes);
+	}
+	table->out->has_text = true;
+}
+
+void table_end(struct table *table, size_t rows_left_out)
+{
+	json_close(table->out, ']');
+	if (table->cells.count > table->column_count)
+		print_table(table);
+	output_left_out(table->out, table->key, rows_left_out);
+	for (size_t i = 0; i < table->cells.count; i++)
+		free(table->cells.items[i]);
+	free(table->cells.items);
+}
+
+void output_left_out(struct output *out, const char *key, size_t count)
+{
+	AUTO_FREE char *count_key = must_format("%s_left_out", key);
+	json_number(out, count_key, count);
+	if (count)
+		output_line(out, "  ... and %s more (--limit 0 shows all)", format_count((int64_t)count).text);
+}
+
+struct amount format_amount(uint64_t count, const char *noun)
+{
+	struct amount amount;
+	snprintf(amount.text, sizeof amount.text, "%s %s%s", format_count((int64_t)count).text, noun,
+		 count == 1 ? "" : "s");
+	return amount;
+}

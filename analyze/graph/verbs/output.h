@@ -1,0 +1,60 @@
+/* One answer, as text for people or as one JSON object. Each call writes to the form that it is for, or to both.
+ * All text is escaped here. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "common/memory.h"
+
+struct output {
+	FILE *file;
+	bool json;
+	bool needs_comma, has_text;
+};
+
+/* Text only: a line, and an empty one unless nothing came before. */
+void output_line(struct output *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void output_gap(struct output *out);
+
+/* JSON only. Inside an array the key is NULL. The bracket is '{' or '[', and then its partner. */
+void json_open(struct output *out, const char *key, char bracket);
+void json_close(struct output *out, char bracket);
+void json_number(struct output *out, const char *key, uint64_t value);
+void json_bool(struct output *out, const char *key, bool value);
+void json_text(struct output *out, const char *key, const char *text);
+void json_address(struct output *out, const char *key, uint64_t address); /* 0 is null. */
+
+struct column {
+	const char *key, *heading; /* Without a heading it is only in JSON. */
+	enum { COLUMN_COUNT, COLUMN_BYTES, COLUMN_ADDRESS, COLUMN_TEXT } kind;
+};
+
+union cell {
+	uint64_t number;
+	const char *text;
+};
+
+/* A table in text, and an array of objects in JSON. */
+struct table {
+	struct output *out;
+	const char *key;
+	const struct column *columns;
+	size_t column_count;
+	ARRAY(char *) cells;
+};
+
+struct table table_begin(struct output *out, const char *key, const struct column *columns, size_t column_count);
+void table_row(struct table *table, const union cell *cells);
+void table_end(struct table *table, size_t rows_left_out);
+
+/* Says that a list is not whole. */
+void output_left_out(struct output *out, const char *key, size_t count);
+
+/* "1 object", "2,000 objects"; returned by value like the other figures. */
+struct amount {
+	char text[64];
+};
+
+struct amount format_amount(uint64_t count, const char *noun);

@@ -1,0 +1,161 @@
+/* retained: what would be freed along with an object. */
+#include "analyze/graph/queries/dominators.h"
+#include "analyze/graph/queries/labels.h"
+#include "analyze/graph/queries/leaders.h"
+#include "analyze/graph/verbs/verbs.h"
+#include "common/cleanup.h"
+#include "common/units.h"
+
+/* How far up to look for a like object, so that a list whose nodes alternate still counts as one. */
+enum { CHAIN_LOOKBACK = 4 };
+
+struct retention {
+	struct dominator_tree tree;
+	uint64_t *bytes; /* By node, with the node itself. */
+	uint32_t *count; /* A root counts itself too, which keeps the tree's arithmetic simple. */
+};
+
+static void retention_init(struct retention *retention, const struct graph *graph)
+{
+	dominator_tree_init(&retention->tree, graph);
+	retention->bytes = must_calloc(graph->nodes.count + 1, sizeof *retention->bytes);
+	retention->count = must_calloc(graph->nodes.count + 1, sizeof *retention->count);
+	for (size_t i = retention->tree.reached; i--;) {
+		uint32_t node = retention->tree.order[i], dominator = retention->tree.dominator[node];
+		retention->bytes[node] += graph->nodes.items[node].bytes;
+		retention->count[node]++;
+		if (dominator != NO_NODE) {
+			retention->bytes[dominator] += retention->bytes[node];
+			retention->count[dominator] += retention->count[node];
+		}
+	}
+}
+
+static void retention_deinit(struct retention *retention)
+{
+	dominator_tree_deinit(&retention->tree);
+	free(retention->bytes);
+	free(retention->count);
+}
+
+/* The second node of a list retains nearly all that the first does, and would only push other holders off the page. */
+static bool continues_chain(const struct question *question, const struct retention *retention, uint32_t node)
+{
+	uint32_t above = retention->tree.dominator[node];
+	for (int step = 0; step < CHAIN_LOOKBACK && above != NO_NODE; step++, above = retention->tree.dominator[above])
+		if (question->selected[above] && retention->bytes[node] >= retention->bytes[above] / 2 &&
+		    node_label_key(question->graph, above) == node_label_key(question->graph, node))
+			return true;
+	return false;
+}
+
+static void print_holders(const struct question *question, const struct retention *retention)
+{
+	static const struct column columns[] = {
+		{ "retained_bytes", "retains", COLUMN_BYTES },
+		{ "retained_count", "count", COLUMN_COUNT },
+		{ "bytes", "itself", COLUMN_BYTES },
+		{ "address", "address", COLUMN_ADDRESS },
+		{ "name", "holder", COLUMN_TEXT },
+		{ "dominator", "within", COLUMN_TEXT },
+	};
+	const struct graph *graph = question->graph;
+	bool with_roots = !criteria_are_set(&question->settings->criteria) && !question->settings->only_new;
+	AUTO(leaders_deinit) struct leaders largest = { .limit = question->settings->item_limit };
+	for (uint32_t node = 0; node < graph->nodes.count; node++)
+		if (graph_is_root(graph, node) ? with_roots && retention->count[node] > 1
+					       : question->selected[node] && retention->count[node] &&
+							 !continues_chain(question, retention, node))
+			leaders_offer(&largest, node, retention->bytes[node]);
+	leaders_settle(&largest);
+	struct table table = table_begin(question->out, "holders", columns, ARRAY_LENGTH(columns));
+	for (size_t i = 0; i < largest.list.count; i++) {
+		uint32_t node = largest.list.items[i].item, dominator = retention->tree.dominator[node];
+		bool is_root = graph_is_root(graph, node);
+		AUTO_FREE char *label = node_label(graph, node);
+		AUTO_FREE char *within = dominator != NO_NODE ? node_label(graph, dominator)
+							      : must_strdup(is_root ? "" : "several roots");
+		table_row(&table, (union cell[]){ { retention->bytes[node] },
+						  { retention->count[node] - is_root },
+						  { graph->nodes.items[node].bytes },
+						  { graph->nodes.items[node].address },
+						  { .text = label },
+						  { .text = within } });
+	}
+	table_end(&table, largest.offered - largest.list.count);
+}
+
+/* The nodes in an order where all that one dominates follows it directly. The caller frees it. */
+static uint32_t *nested_order(const struct retention *retention, const struct graph *graph)
+{
+	uint32_t *nested = must_calloc(retention->tree.reached + 1, sizeof *nested);
+	AUTO_FREE uint32_t *next_free = must_calloc(graph->nodes.count + 1, sizeof *next_free);
+	uint32_t next_at_top = 0;
+	for (size_t i = 0; i < retention->tree.reached; i++) {
+		uint32_t node = retention->tree.order[i], dominator = retention->tree.dominator[node];
+		uint32_t *place = dominator == NO_NODE ? &next_at_top : &next_free[dominator];
+		nested[*place] = node;
+		next_free[node] = *place + 1;
+		*place += retention->count[node];
+	}
+	return nested;
+}
+
+struct group {
+	uint64_t count, retained_bytes;
+	size_t covered_until; /* An object inside another of its group is already counted. */
+};
+
+static void print_groups(const struct question *question, const struct retention *retention)
+{
+	const struct graph *graph = question->graph;
+	enum tally_key key = question_key(question);
+	const struct column columns[] = { { "retained_bytes", "retains", COLUMN_BYTES },
+					  { "count", "count", COLUMN_COUNT },
+					  { "name", tally_key_name(key), COLUMN_TEXT } };
+	AUTO_FREE uint32_t *nested = nested_order(retention, graph);
+	AUTO_FREE struct group *groups = must_calloc(graph->strings.strings.count + 1, sizeof *groups);
+	for (size_t place = 0; place < retention->tree.reached; place++) {
+		uint32_t node = nested[place];
+		if (!question->selected[node])
+			continue;
+		struct group *group = &groups[tally_key_string(graph_kind_of(graph, node), key)];
+		group->count++;
+		if (place >= group->covered_until) {
+			group->retained_bytes += retention->bytes[node];
+			group->covered_until = place + retention->count[node];
+		}
+	}
+	AUTO(leaders_deinit) struct leaders largest = { .limit = question->settings->group_limit };
+	for (uint32_t string = 0; string <= graph->strings.strings.count; string++)
+		if (groups[string].count)
+			leaders_offer(&largest, string, groups[string].retained_bytes);
+	leaders_settle(&largest);
+	struct table table = table_begin(question->out, "types", columns, ARRAY_LENGTH(columns));
+	for (size_t i = 0; i < largest.list.count; i++) {
+		uint32_t string = largest.list.items[i].item;
+		table_row(&table, (union cell[]){ { groups[string].retained_bytes },
+						  { groups[string].count },
+						  { .text = tally_name(graph, string) } });
+	}
+	table_end(&table, largest.offered - largest.list.count);
+}
+
+bool verb_retained(const struct question *question, struct error *err UNUSED)
+{
+	const struct graph *graph = question->graph;
+	AUTO(retention_deinit) struct retention retention;
+	retention_init(&retention, graph);
+	uint64_t bytes = 0, count = retention.tree.reached - (graph->nodes.count - graph->object_count);
+	for (size_t i = 0; i < retention.tree.reached; i++)
+		bytes += graph->nodes.items[retention.tree.order[i]].bytes;
+	json_number(question->out, "reachable_count", count);
+	json_number(question->out, "reachable_bytes", bytes);
+	output_line(question->out, "The roots reach %s in %s. A holder retains what would be unreachable without it.",
+		    format_bytes(bytes).text, format_amount(count, object_noun(graph)).text);
+	output_gap(question->out);
+	print_holders(question, &retention);
+	output_gap(question->out);
+	print_groups(question, &retention);
+	return true;
+}
