@@ -1,6 +1,8 @@
 add_subdirectory(recording)
 add_subdirectory(profile)
 add_subdirectory(report)
+add_subdirectory(export)
+add_subdirectory(watch)
 add_subdirectory(print)
 add_subdirectory(ruby_snapshot)
 add_subdirectory(graph)

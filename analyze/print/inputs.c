@@ -62,6 +62,15 @@ static bool load_all(struct profile *profile, const path_list *paths, const stru
 	return true;
 }
 
+/* Moves the profile to the heap. */
+static struct profile *keep(struct profile *profile)
+{
+	struct profile *kept = must_calloc(1, sizeof *kept);
+	*kept = *profile;
+	*profile = (struct profile){ 0 };
+	return kept;
+}
+
 bool inputs_load(const struct options *options, struct profile *profile, struct error *err)
 {
 	if (!options->baseline_paths.count)
@@ -72,5 +81,9 @@ bool inputs_load(const struct options *options, struct profile *profile, struct 
 	    !load_all(&before, &options->baseline_paths, options, err))
 		return false;
 	profile_diff(profile, &after, &before);
+	if (options->html_path) {
+		profile->after = keep(&after);
+		profile->before = keep(&before);
+	}
 	return true;
 }

@@ -2,6 +2,7 @@
 
 #include "analyze/print/inputs.h"
 #include "analyze/print/outputs.h"
+#include "analyze/watch/watch.h"
 #include "common/cleanup.h"
 #include "common/escape.h"
 
@@ -69,6 +70,10 @@ int main(int argc, char **argv)
 	if (!inputs_read_suppressions(&options, &suppressions, &err))
 		return complain(STATUS_FAILED, &err);
 	options.load.suppressions = &suppressions;
+	if (options.watch) {
+		bool watched = watch_recording(options.paths.items[0], options.grouping, &options.load, &err);
+		return watched ? STATUS_OK : complain(STATUS_FAILED, &err);
+	}
 	options.load.progress = isatty(STDERR_FILENO);
 
 	AUTO(profile_deinit) struct profile profile = { 0 };

@@ -50,6 +50,14 @@ static bool store_limit(void *field, const char *value, struct error *err)
 	return true;
 }
 
+static bool store_percent(void *field, const char *value, struct error *err)
+{
+	char *end;
+	double percent = *(double *)field = strtod(value, &end);
+	return (end > value && !*end && percent >= 0 && percent <= 100) ||
+	       fail(err, "\"%s\" is not a percentage from 0 to 100", value);
+}
+
 static bool store_text(void *field, const char *value, UNUSED struct error *err)
 {
 	*(const char **)field = value;
@@ -105,7 +113,8 @@ static const struct option_type as_flag = { NO_VALUE, store_flag }, as_choice = 
 				as_limit = { MAY_TAKE_NUMBER, store_limit }, as_text = { NEEDS_VALUE, store_text },
 				as_paths = { NEEDS_VALUE, store_path }, as_budget = { NEEDS_VALUE, store_budget },
 				as_cost = { NEEDS_VALUE, store_cost }, as_moment = { NEEDS_VALUE, store_moment },
-				as_grouping = { NEEDS_VALUE, store_grouping };
+				as_grouping = { NEEDS_VALUE, store_grouping }, as_count = { NEEDS_VALUE, store_limit },
+				as_percent = { NEEDS_VALUE, store_percent };
 
 #define FIELD(name) offsetof(struct options, name)
 
@@ -141,6 +150,12 @@ static const struct option_spec {
 	{ "print-flamegraph", 'F', &as_text, FIELD(folded_path) },
 	{ "flamegraph-cost-type", 0, &as_cost, FIELD(folded_cost) },
 	{ "print-histogram", 'H', &as_text, FIELD(histogram_path) },
+	{ "html", 0, &as_text, FIELD(html_path) },
+	{ "pprof", 0, &as_text, FIELD(pprof_path) },
+	{ "print-massif", 'M', &as_text, FIELD(massif_path) },
+	{ "massif-threshold", 0, &as_percent, FIELD(massif.threshold_percent) },
+	{ "massif-detailed-freq", 0, &as_count, FIELD(massif.detailed_every) },
+	{ "watch", 0, &as_flag, FIELD(watch) },
 	{ "help", 'h', &as_flag, FIELD(help) },
 	{ "version", 'v', &as_flag, FIELD(version) },
 };
@@ -203,12 +218,19 @@ static bool check_together(const struct options *options, struct error *err)
 		return fail(err, "--to must be later than --from");
 	if (load->details && options->baseline_paths.count)
 		return fail(err, "--details describes one run, and cannot be used with --diff");
+	if (options->massif_path && (options->paths.count > 1 || options->baseline_paths.count))
+		return fail(err, "-M writes one recording, without --diff");
+	if (options->watch && (options->paths.count != 1 || options->baseline_paths.count))
+		return fail(err, "--watch follows one recording, without --diff");
+	if (options->watch && (load->from.kind || load->to.kind || options->budgets.count))
+		return fail(err, "--watch cannot be used with --from, --to or --fail-if");
 	return true;
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
 	*options = (struct options){ .text = { .site_limit = LIMIT_AUTO, .stack_limit = LIMIT_AUTO } };
+	options->massif = (struct massif_options){ .threshold_percent = 1, .detailed_every = 2 };
 	bool only_paths = false;
 	for (char **word = argv + 1, **end = argv + argc; word < end; word++) {
 		if (only_paths || (*word)[0] != '-' || !(*word)[1])

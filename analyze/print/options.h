@@ -1,6 +1,7 @@
 /* The command line of heaptrack-print. */
 #pragma once
 
+#include "analyze/export/massif.h"
 #include "analyze/profile/loader.h"
 #include "analyze/report/budget.h"
 #include "analyze/report/text.h"
@@ -20,6 +21,9 @@ struct options {
 	bool json, help, version;
 	const char *folded_path, *histogram_path;
 	enum cost folded_cost;
+	const char *html_path, *pprof_path, *massif_path;
+	struct massif_options massif;
+	bool watch;
 };
 
 /* The options are to be released whether or not this succeeds. */

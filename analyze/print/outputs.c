@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "analyze/export/html.h"
+#include "analyze/export/pprof.h"
 #include "analyze/report/folded.h"
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"
@@ -20,12 +22,30 @@ static void write_histogram(FILE *out, const struct profile *profile, UNUSED con
 	histogram_write(out, profile);
 }
 
+static void write_html(FILE *out, const struct profile *profile, UNUSED const struct options *options)
+{
+	html_write(out, profile);
+}
+
+static void write_pprof(FILE *out, const struct profile *profile, UNUSED const struct options *options)
+{
+	pprof_write(out, profile);
+}
+
+static void write_massif(FILE *out, const struct profile *profile, const struct options *options)
+{
+	massif_write(out, profile, &options->massif);
+}
+
 static const struct file_output {
 	size_t path_field;
 	void (*write)(FILE *out, const struct profile *profile, const struct options *options);
 } file_outputs[] = {
 	{ offsetof(struct options, folded_path), write_folded },
 	{ offsetof(struct options, histogram_path), write_histogram },
+	{ offsetof(struct options, html_path), write_html },
+	{ offsetof(struct options, pprof_path), write_pprof },
+	{ offsetof(struct options, massif_path), write_massif },
 };
 
 static const char *path_of(const struct file_output *output, const struct options *options)
@@ -62,6 +82,8 @@ bool outputs_check(const struct options *options, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++) {
 		const char *path = path_of(&file_outputs[i], options);
+		if (options->watch && (path || options->json))
+			return fail(err, "--watch cannot be used with another output");
 		if (path && (is_among(path, &options->paths) || is_among(path, &options->baseline_paths)))
 			return fail(err, "%s is a recording to read; name another file for the output", path);
 	}
@@ -108,6 +130,8 @@ static void print_warnings(const struct profile *profile)
 
 bool outputs_write(const struct options *options, const struct profile *profile, struct error *err)
 {
+	if (options->massif_path && profile->inputs.count > 1)
+		return fail(err, "-M writes one recording; name one of the folder's files");
 	/* The report holds the warnings too, so on a terminal they would show twice. */
 	bool text = !options->json && !count_on_standard_output(options);
 	if (!text || !isatty(STDOUT_FILENO))

@@ -6,8 +6,17 @@
 #include "analyze/profile/sites.h"
 #include "common/cleanup.h"
 
+static void destroy_side(struct profile *side)
+{
+	if (side)
+		profile_deinit(side);
+	free(side);
+}
+
 void profile_deinit(struct profile *profile)
 {
+	destroy_side(profile->after);
+	destroy_side(profile->before);
 	free(profile->frames.items);
 	free(profile->stacks.items);
 	free(profile->rows.items);

@@ -119,6 +119,7 @@ struct profile {
 	enum grouping grouping;
 	bool is_diff; /* Costs are differences and may be negative. So may leaked and mapped in a window. */
 	bool has_own_peaks, has_scripts;
+	struct profile *after, *before; /* The two sides of a diff where they were kept, or NULL. Owned. */
 
 	struct string_table strings;
 	struct pair_map scope_ids, frame_ids, stack_ids, thread_ids;

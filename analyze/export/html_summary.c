@@ -1,0 +1,158 @@
+/* The head of the page: what was recorded, what to keep in mind about it, and the totals. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "analyze/export/html_data.h"
+#include "common/cleanup.h"
+#include "common/escape.h"
+#include "common/files.h"
+#include "common/units.h"
+
+/* Frees the text. */
+static void write_list_text(struct html_data *data, size_t *count, char *text)
+{
+	fputs((*count)++ ? "," : "", data->out);
+	html_data_write_text(data, text);
+	free(text);
+}
+
+static char *describe_inputs(const struct profile *profile, bool baseline)
+{
+	const struct input *first = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < profile->inputs.count; i++) {
+		if (profile->inputs.items[i].baseline == baseline && !count++)
+			first = &profile->inputs.items[i];
+	}
+	const char *name = first ? first->path : "";
+	return count > 1 ? must_format("%s and %zu more", name, count - 1) : must_strdup(name);
+}
+
+static void write_run_facts(struct html_data *data, size_t *count, const struct input *input)
+{
+	time_t started = input->started_unix_ms / 1000;
+	struct tm utc;
+	char date[64];
+	if (started && gmtime_r(&started, &utc) && strftime(date, sizeof date, "%F %R UTC", &utc))
+		write_list_text(data, count, must_strdup(date));
+	if (input->pid)
+		write_list_text(data, count, must_format("process %" PRIu64, input->pid));
+	write_list_text(data, count, must_format("%s recorded", format_duration(input->duration_ms).text));
+	if (input->windowed)
+		write_list_text(data, count,
+				must_format("showing %s to %s", format_duration(input->from_ms).text,
+					    format_duration(input->to_ms).text));
+	if (data->profile->peak_resident_bytes)
+		write_list_text(
+			data, count,
+			must_format("%s resident at most", format_bytes(data->profile->peak_resident_bytes).text));
+}
+
+static void write_facts(struct html_data *data)
+{
+	const struct profile *profile = data->profile;
+	AUTO_FREE char *inputs = describe_inputs(profile, false);
+	AUTO_FREE char *baseline = describe_inputs(profile, true);
+	size_t count = 0;
+	fputs("\"facts\":[", data->out);
+	write_list_text(data, &count,
+			profile->is_diff ? must_format("%s, less the baseline %s", inputs, baseline)
+					 : must_strdup(inputs));
+	if (profile->inputs.count == 1)
+		write_run_facts(data, &count, &profile->inputs.items[0]);
+	fputs("],\n", data->out);
+}
+
+static void write_notices(struct html_data *data)
+{
+	const struct profile *profile = data->profile;
+	size_t count = 0, listed = 0;
+	fputs("\"notices\":[", data->out);
+	if (!costs_are_zero(&profile->filtered_out))
+		write_list_text(
+			data, &count,
+			must_format("A filter leaves out %s allocations. The timeline's total still counts them.",
+				    format_count(profile->filtered_out.of[COST_ALLOCATIONS]).text));
+	for (int warnings = 1; warnings >= 0; warnings--) {
+		for (size_t i = 0; i < profile->notes.count; i++) {
+			if (profile->notes.items[i].warning == warnings && listed++ < data->limits->notices)
+				write_list_text(data, &count, must_strdup(profile->notes.items[i].text));
+		}
+	}
+	if (listed > data->limits->notices)
+		write_list_text(
+			data, &count,
+			must_format("%zu more notices are in the terminal report.", listed - data->limits->notices));
+	fputs("],\n", data->out);
+}
+
+static char *describe_change(const struct profile *diff, enum cost cost)
+{
+	struct figure (*format)(int64_t) = cost_is_bytes(cost) ? format_bytes : format_count;
+	return must_format("%s → %s", format(diff->before->totals.of[cost]).text,
+			   format(diff->after->totals.of[cost]).text);
+}
+
+static char *describe_total(const struct profile *profile, enum cost cost)
+{
+	const int64_t *totals = profile->totals.of;
+	switch (cost) {
+	case COST_PEAK:
+		if (profile->inputs.count > 1)
+			return must_strdup("the sum of each recording's peak");
+		return must_format("at %s", format_duration(profile->inputs.items[0].peak_ms).text);
+	case COST_LEAKED:
+		if (profile->suppressed_bytes)
+			return must_format("in %s blocks; %s suppressed", format_count(totals[COST_LEAKED_BLOCKS]).text,
+					   format_bytes(profile->suppressed_bytes).text);
+		return must_format("in %s blocks", format_count(totals[COST_LEAKED_BLOCKS]).text);
+	case COST_LOST:
+		return must_format("in %s blocks; %s indirectly", format_count(totals[COST_LOST_BLOCKS]).text,
+				   format_bytes(totals[COST_LOST_INDIRECTLY]).text);
+	case COST_ALLOCATIONS:
+		return must_format("for %s in all", format_bytes(totals[COST_ALLOCATED_BYTES]).text);
+	case COST_TEMPORARY:
+		return must_format("%.1f%% of allocations",
+				   100 * (double)totals[COST_TEMPORARY] / (double)MAX(totals[COST_ALLOCATIONS], 1));
+	default:
+		return must_format("at the end; %s at most", format_bytes(totals[COST_MAPPED_PEAK]).text);
+	}
+}
+
+/* The cost that answers the question which the options asked. */
+static enum cost first_cost(const struct profile *profile)
+{
+	const int64_t *totals = profile->totals.of;
+	if (totals[COST_LOST] && profile_is_scanned(profile))
+		return COST_LOST;
+	if (totals[COST_LEAKED] && (profile->is_diff || profile->inputs.items[0].windowed))
+		return COST_LEAKED;
+	return totals[COST_PEAK] || !totals[COST_ALLOCATIONS] ? COST_PEAK : COST_ALLOCATIONS;
+}
+
+static void write_costs(struct html_data *data)
+{
+	const struct profile *profile = data->profile;
+	fprintf(data->out, "\"firstCost\":\"%s\",\"costs\":[", cost_name(first_cost(profile)));
+	for (int i = 0; i < data->cost_count; i++) {
+		enum cost cost = data->costs[i];
+		fprintf(data->out, "%s{\"name\":\"%s\",\"total\":%" PRId64 ",\"detail\":", i ? "," : "",
+			cost_name(cost), profile->totals.of[cost]);
+		AUTO_FREE char *detail =
+			profile->is_diff ? describe_change(profile, cost) : describe_total(profile, cost);
+		write_json_string(data->out, detail);
+		putc('}', data->out);
+	}
+	fputs("],\n", data->out);
+}
+
+void html_write_summary(struct html_data *data)
+{
+	const struct input *input = &data->profile->inputs.items[0];
+	fprintf(data->out, "\"isDiff\":%s,\"command\":", data->profile->is_diff ? "true" : "false");
+	html_data_write_text(data, *input->command ? input->command : path_base_name(input->path));
+	putc(',', data->out);
+	write_facts(data);
+	write_notices(data);
+	write_costs(data);
+}

@@ -1,0 +1,91 @@
+#include "analyze/watch/follower.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "common/units.h"
+
+void follower_deinit(struct follower *follower)
+{
+	loader_destroy(follower->loader);
+	profile_deinit(&follower->profile);
+	free(follower->paces.items);
+}
+
+static bool start_over(struct follower *follower, struct error *err)
+{
+	follower_deinit(follower);
+	*follower = (struct follower){ .path = follower->path,
+				       .grouping = follower->grouping,
+				       .options = follower->options };
+	follower->profile.grouping = follower->grouping;
+	follower->loader = loader_create(&follower->profile, follower->path, follower->options, err);
+	return follower->loader != NULL;
+}
+
+static int64_t per_second(int64_t now, int64_t before, uint64_t elapsed_ms)
+{
+	double rate = ((double)now - (double)before) * 1000 / (double)elapsed_ms;
+	return (int64_t)MAX(MIN(rate, 1e18), -1e18);
+}
+
+static void measure_pace(struct site_pace *pace, const struct costs *costs, uint64_t elapsed_ms)
+{
+	pace->allocations_per_second = per_second(costs->of[COST_ALLOCATIONS], pace->allocations, elapsed_ms);
+	pace->bytes_per_second = per_second(costs->of[COST_LEAKED], pace->live_bytes, elapsed_ms);
+	pace->allocations = costs->of[COST_ALLOCATIONS];
+	pace->live_bytes = costs->of[COST_LEAKED];
+}
+
+static void measure_paces(struct follower *follower)
+{
+	const struct profile *profile = &follower->profile;
+	while (follower->paces.count < profile->sites.count)
+		*ARRAY_APPEND(&follower->paces) = (struct site_pace){ 0 };
+	uint64_t recorded_ms = profile->inputs.items[0].duration_ms;
+	if (recorded_ms <= follower->recorded_ms)
+		return;
+	uint64_t elapsed_ms = recorded_ms - follower->recorded_ms;
+	for (size_t site = 0; site < profile->sites.count; site++)
+		measure_pace(&follower->paces.items[site], &profile->sites.items[site].costs, elapsed_ms);
+	measure_pace(&follower->total_pace, &profile->totals, elapsed_ms);
+	follower->recorded_ms = recorded_ms;
+}
+
+bool follower_poll(struct follower *follower, bool *changed, struct error *err)
+{
+	struct stat status;
+	*changed = false;
+	/* The name is absent for a moment when the process execs and its recording moves. */
+	if (stat(follower->path, &status) != 0)
+		return follower->loader || fail_errno(err, "cannot open %s", follower->path);
+	if (!S_ISREG(status.st_mode))
+		return fail(err, "%s is not a regular file; --watch follows the file that heaptrack writes",
+			    follower->path);
+
+	if (!follower->loader || status.st_ino != follower->inode || status.st_size < follower->file_bytes) {
+		if (!start_over(follower, err))
+			return false;
+	} else if (status.st_size == follower->file_bytes) {
+		return true;
+	}
+	if (!loader_refresh(follower->loader, err))
+		return false;
+	measure_paces(follower);
+	follower->inode = status.st_ino;
+	follower->file_bytes = status.st_size;
+	follower->news_at_ms = monotonic_ms();
+	*changed = true;
+	return true;
+}
+
+uint64_t follower_silence_ms(const struct follower *follower)
+{
+	return monotonic_ms() - follower->news_at_ms;
+}
+
+bool follower_has_ended(const struct follower *follower)
+{
+	const struct input *input = &follower->profile.inputs.items[0];
+	return input->complete || *input->end_how;
+}

@@ -1,0 +1,38 @@
+/* Keeps a profile up to date with a growing recording, and measures what changed at the last reading. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "analyze/profile/loader.h"
+
+struct site_pace {
+	int64_t allocations, live_bytes; /* At the last reading. */
+	int64_t allocations_per_second, bytes_per_second;
+};
+
+/* Set the first three fields and zero the rest. It must not move while in use. */
+struct follower {
+	const char *path;
+	enum grouping grouping;
+	const struct load_options *options;
+
+	struct profile profile;
+	struct loader *loader;
+	ARRAY(struct site_pace) paces; /* By site. */
+	struct site_pace total_pace;
+	uint64_t recorded_ms;
+
+	ino_t inode;
+	off_t file_bytes;
+	uint64_t news_at_ms; /* On the monotonic clock. */
+};
+
+void follower_deinit(struct follower *follower);
+
+/* Reads what was appended. A file that was replaced or truncated is read from its start. */
+bool follower_poll(struct follower *follower, bool *changed, struct error *err);
+
+/* How long the file has not grown. */
+uint64_t follower_silence_ms(const struct follower *follower);
+
+bool follower_has_ended(const struct follower *follower);
