@@ -135,11 +135,23 @@ static void apply_to_sites(const struct profile *profile, const struct history *
 	}
 }
 
+static void credit_rows(struct profile *profile, const struct span *span)
+{
+	const struct history_point *first = &span->history->points.items[span->point_at[STEPS / 2]];
+	const struct history_point *last = &span->history->points.items[span->count - 1];
+	for (size_t i = first->first_change + first->change_count; i < last->first_change + last->change_count; i++) {
+		struct row *row = &profile->rows.items[span->history->changes.items[i].row];
+		if (!row->hidden && !row->suppressed)
+			row->grown_bytes += span->history->changes.items[i].bytes;
+	}
+}
+
 void growth_find(struct profile *profile, const struct history *history, bool ends_with_exit)
 {
 	struct span span = { .history = history };
 	if (!choose_span(&span, ends_with_exit))
 		return;
+	credit_rows(profile, &span);
 
 	/* Only the sites that gained in the second half get a series. */
 	AUTO_FREE int64_t *gained = must_calloc(profile->sites.count, sizeof *gained);

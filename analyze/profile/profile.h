@@ -35,6 +35,7 @@ struct row {
 	bool hidden;        /* By the filter, which leaves its costs at 0. */
 	bool suppressed;    /* Its leaked and lost costs are 0. */
 	struct costs costs;
+	int64_t grown_bytes; /* In the second half of the run. */
 };
 
 enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };
@@ -52,7 +53,7 @@ struct site {
 	struct lifetimes lifetimes;
 	int64_t own_peak_bytes;          /* Only when loaded with `details`. */
 	int64_t growth_bytes_per_second; /* 0 unless its live bytes keep rising. */
-	int64_t grown_bytes;             /* Over the stretch that the rate was taken from. */
+	int64_t grown_bytes;             /* In the second half of the run, if it is growing. */
 };
 
 struct thread {
@@ -156,6 +157,7 @@ struct ranking profile_rank_sites(const struct profile *profile, enum cost cost)
 struct ranking profile_rank_rows(const struct profile *profile, enum cost cost);
 struct ranking profile_rank_threads(const struct profile *profile, enum cost cost);
 struct ranking profile_rank_growth(const struct profile *profile);
+struct ranking profile_rank_growing_rows(const struct profile *profile);
 
 /* For those who build a profile. Each returns what is there already, or adds it. */
 const char *profile_intern(struct profile *profile, const char *text, size_t length);

@@ -55,3 +55,8 @@ struct ranking profile_rank_growth(const struct profile *profile)
 {
 	return RANK(profile->sites, growth_bytes_per_second);
 }
+
+struct ranking profile_rank_growing_rows(const struct profile *profile)
+{
+	return RANK(profile->rows, grown_bytes);
+}

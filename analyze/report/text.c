@@ -1,8 +1,19 @@
 #include "analyze/report/text.h"
 
-#include "analyze/report/closing.h"
+#include "analyze/report/sections.h"
+#include "analyze/report/tables.h"
 
-void text_write(FILE *out, const struct profile *profile, UNUSED const struct text_options *options)
+void text_write(FILE *out, const struct profile *profile, const struct text_options *options)
 {
-	closing_write(out, profile);
+	struct screen screen = { out, profile, options };
+	summary_write(&screen);
+	recordings_write(&screen);
+	for (enum table table = 0; table < TABLE_COUNT; table++)
+		if (table_is_shown(&screen, table))
+			table_write(&screen, table);
+	threads_write(&screen);
+	resident_write(&screen);
+	tables_write_top_stacks(&screen);
+	details_write(&screen);
+	suppressions_write(&screen);
 }

@@ -1,0 +1,125 @@
+#include <stdlib.h>
+
+#include "analyze/report/sections.h"
+#include "analyze/report/tables.h"
+
+static int compare_inputs(const void *left_item, const void *right_item)
+{
+	const struct input *left = *(const struct input *const *)left_item;
+	const struct input *right = *(const struct input *const *)right_item;
+	if (left->peak_bytes != right->peak_bytes)
+		return left->peak_bytes > right->peak_bytes ? -1 : 1;
+	return left < right ? -1 : 1;
+}
+
+void recordings_write(const struct screen *screen)
+{
+	const struct profile *profile = screen->profile;
+	size_t count = profile->inputs.count, shown = MIN(count, table_row_limit(screen));
+	if (count < 2 || profile->is_diff || !shown)
+		return;
+	const struct input **order = must_calloc(count, sizeof *order);
+	for (size_t i = 0; i < count; i++)
+		order[i] = &profile->inputs.items[i];
+	qsort(order, count, sizeof *order, compare_inputs);
+	screen_print(screen, STYLE_HEADING, "\nRecordings\n");
+	screen_print(screen, STYLE_FAINT, "%12s%12s%12s  file\n", "peak", "leaked", "calls");
+	for (size_t i = 0; i < shown; i++) {
+		fprintf(screen->out, "%12s%12s %11s  ", format_bytes(order[i]->peak_bytes).text,
+			format_bytes(order[i]->leaked_bytes).text, format_count(order[i]->allocations).text);
+		screen_quote(screen, STYLE_PLAIN, order[i]->path);
+		putc('\n', screen->out);
+	}
+	if (shown < count)
+		screen_print(screen, STYLE_FAINT, "%38s%s more\n", "", format_count(count - shown).text);
+	free(order);
+}
+
+void threads_write(const struct screen *screen)
+{
+	static const enum cost columns[] = { COST_ALLOCATIONS, COST_TEMPORARY, COST_PEAK, COST_LEAKED };
+	enum choice wanted = screen->options->threads;
+	struct ranking threads = profile_rank_threads(screen->profile, COST_ALLOCATIONS);
+	size_t shown = threads.count;
+	if (wanted != CHOICE_YES)
+		shown = wanted == CHOICE_AUTO && threads.count > 1 ? MIN(shown, table_row_limit(screen)) : 0;
+	if (shown) {
+		screen_print(screen, STYLE_HEADING, "\nThreads, by name\n");
+		screen_print(screen, STYLE_FAINT, "%12s%12s%12s%12s  thread\n", "calls", "temporary", "peak", "leaked");
+	} else if (wanted == CHOICE_YES) {
+		fputs("\nThe recording has no thread names.\n", screen->out);
+	}
+	for (size_t i = 0; i < shown; i++) {
+		const struct thread *thread = &screen->profile->threads.items[threads.items[i]];
+		for (size_t column = 0; column < ARRAY_LENGTH(columns); column++)
+			fprintf(screen->out, " %11s",
+				screen_cost(screen, columns[column], thread->costs.of[columns[column]]).text);
+		fputs("  ", screen->out);
+		screen_quote(screen, STYLE_PLAIN, thread->name);
+		putc('\n', screen->out);
+	}
+	if (shown && shown < threads.count)
+		screen_print(screen, STYLE_FAINT, "%50s%zu more with --threads\n", "", threads.count - shown);
+	free(threads.items);
+}
+
+/* Returns whether the heap and the mappings are more than is resident. */
+static bool write_resident_row(const struct screen *screen, const struct timeline_point *point, bool highest)
+{
+	int64_t rest = point->resident - point->live - point->mapped - point->resident_profiler - point->resident_files;
+	bool split = point->resident_files || point->resident_profiler;
+	fprintf(screen->out, "%12s%10s%10s%10s%10s%12s%10s%s\n", format_duration(point->ms).text,
+		format_bytes(point->resident).text, format_bytes(point->live).text,
+		split ? format_bytes(point->mapped).text : "?", split ? format_bytes(point->resident_files).text : "?",
+		split ? format_bytes(point->resident_profiler).text : "?", format_bytes(rest).text,
+		highest ? "  highest" : "");
+	return rest < 0;
+}
+
+void resident_write(const struct screen *screen)
+{
+	enum { ROWS = 3, SHORT_RUN_MS = 100 };
+	const struct profile *profile = screen->profile;
+	const struct input *input = &profile->inputs.items[0];
+	const struct timeline_point *highest = &input->at_peak_resident, *points = profile->timeline.points.items;
+	if (!profile->timeline.points.count || !highest->resident || screen->options->peaks == CHOICE_NO)
+		return;
+	screen_print(screen, STYLE_HEADING, "\nResident size\n");
+	screen_print(screen, STYLE_FAINT, "%12s%10s%10s%10s%10s%12s%10s\n", "time", "resident", "= heap", "+ mapped",
+		     "+ files", "+ profiler", "+ rest");
+	uint64_t span_ms = input->to_ms - input->from_ms;
+	bool highest_written = false, untouched = false;
+	for (size_t row = 1, at = 0, previous = 0; row <= ROWS && span_ms >= SHORT_RUN_MS; row++) {
+		while (at + 1 < profile->timeline.points.count &&
+		       points[at + 1].ms <= input->from_ms + span_ms * row / ROWS)
+			at++;
+		if (!highest_written && highest->ms <= points[at].ms) {
+			untouched |= write_resident_row(screen, highest, true);
+			highest_written = true;
+		}
+		if (at != previous && points[at].resident && points[at].ms != highest->ms)
+			untouched |= write_resident_row(screen, &points[at], false);
+		previous = at;
+	}
+	if (!highest_written)
+		untouched |= write_resident_row(screen, highest, true);
+	screen_print(screen, STYLE_FAINT, "    The rest is allocator slack, fragmentation%s and stacks%s.\n",
+		     input->attached ? ", older blocks" : "", untouched ? ", less what was never touched" : "");
+}
+
+void suppressions_write(const struct screen *screen)
+{
+	const struct profile *profile = screen->profile;
+	if (screen->options->suppressions != CHOICE_YES)
+		return;
+	screen_print(screen, STYLE_HEADING, "\nSuppressions used:%s\n", profile->suppressions.count ? "" : " none");
+	if (profile->suppressions.count)
+		screen_print(screen, STYLE_FAINT, "%12s%12s  pattern\n", "bytes", "blocks");
+	for (size_t i = 0; i < profile->suppressions.count; i++) {
+		const struct suppression_use *use = &profile->suppressions.items[i];
+		fprintf(screen->out, "%12s %11s  ", screen_cost(screen, COST_LEAKED, use->bytes).text,
+			screen_cost(screen, COST_LEAKED_BLOCKS, use->blocks).text);
+		screen_quote(screen, STYLE_PLAIN, use->pattern);
+		putc('\n', screen->out);
+	}
+}

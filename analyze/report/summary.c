@@ -1,0 +1,127 @@
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "analyze/report/closing.h"
+#include "analyze/report/sections.h"
+#include "common/cleanup.h"
+
+enum { COMMAND_BYTES = 100, NOTES_SHOWN = 8, MARKS_SHOWN = 8 };
+
+static void write_ending(const struct screen *screen, const struct input *input)
+{
+	const char *signal = input->end_code < NSIG ? sigabbrev_np(input->end_code) : NULL;
+	if (strcmp(input->end_how, "exit") == 0)
+		fprintf(screen->out, ", exited with %" PRIu64, input->end_code);
+	else if (strcmp(input->end_how, "signal") == 0 && signal)
+		screen_print(screen, STYLE_WARNING, ", killed by SIG%s", signal);
+	else if (strcmp(input->end_how, "signal") == 0)
+		screen_print(screen, STYLE_WARNING, ", killed by signal %" PRIu64, input->end_code);
+	else if (strcmp(input->end_how, "exec") == 0)
+		fputs(", until it ran another program", screen->out);
+	else if (strcmp(input->end_how, "detach") == 0)
+		fputs(", until heaptrack detached", screen->out);
+}
+
+static void write_input(const struct screen *screen, const struct input *input)
+{
+	AUTO_FREE char *command = must_strndup(*input->command ? input->command : input->path, COMMAND_BYTES);
+	screen_quote(screen, STYLE_HEADING, command);
+	fputs(strlen(command) == COMMAND_BYTES ? "... (" : " (", screen->out);
+	if (screen->profile->is_diff) {
+		screen_quote(screen, STYLE_PLAIN, input->path);
+		fputs(", ", screen->out);
+	} else if (input->pid) {
+		fprintf(screen->out, "pid %" PRIu64 ", ", input->pid);
+	}
+	fputs(format_duration(input->duration_ms).text, screen->out);
+	write_ending(screen, input);
+	putc(')', screen->out);
+	if (input->windowed)
+		screen_print(screen, STYLE_HEADING, " from %s to %s", format_duration(input->from_ms).text,
+			     format_duration(input->to_ms).text);
+	putc('\n', screen->out);
+}
+
+static void write_side(const struct screen *screen, const char *label, bool baseline)
+{
+	const struct input *last = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < screen->profile->inputs.count; i++) {
+		if (screen->profile->inputs.items[i].baseline == baseline) {
+			last = &screen->profile->inputs.items[i];
+			count++;
+		}
+	}
+	fputs(label, screen->out);
+	if (count == 1)
+		write_input(screen, last);
+	else
+		screen_print(screen, STYLE_HEADING, "%zu recordings; peaks are the sum of each one's own\n", count);
+}
+
+static void write_notes(const struct screen *screen, bool warnings)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < screen->profile->notes.count; i++) {
+		const struct note *note = &screen->profile->notes.items[i];
+		if (note->warning == warnings && count++ < NOTES_SHOWN)
+			screen_paragraph(screen, STYLE_WARNING, warnings ? "Warning:" : "Note:", note->text);
+	}
+	if (count > NOTES_SHOWN)
+		fprintf(screen->out, "%zu more %s are in --json.\n", count - NOTES_SHOWN,
+			warnings ? "warnings" : "notes");
+}
+
+static void write_lost(const struct screen *screen)
+{
+	const int64_t *totals = screen->profile->totals.of;
+	fprintf(screen->out, "lost: %s in %s blocks (%s directly, %s indirectly); still held: %s\n",
+		screen_cost(screen, COST_LOST, totals[COST_LOST]).text,
+		screen_cost(screen, COST_LOST_BLOCKS, totals[COST_LOST_BLOCKS]).text,
+		screen_cost(screen, COST_LOST, totals[COST_LOST] - totals[COST_LOST_INDIRECTLY]).text,
+		screen_cost(screen, COST_LOST, totals[COST_LOST_INDIRECTLY]).text,
+		screen_cost(screen, COST_LOST, totals[COST_LEAKED] - totals[COST_LOST]).text);
+}
+
+static void write_marks(const struct screen *screen)
+{
+	const struct timeline *timeline = &screen->profile->timeline;
+	for (size_t i = 0; i < MIN(timeline->marks.count, MARKS_SHOWN); i++) {
+		fputs(i ? ", " : "marks: ", screen->out);
+		screen_quote(screen, STYLE_PLAIN, timeline->marks.items[i].name);
+		fprintf(screen->out, " at %s", format_duration(timeline->marks.items[i].ms).text);
+	}
+	if (timeline->marks.count > MARKS_SHOWN)
+		fprintf(screen->out, " and %zu more", timeline->marks.count - MARKS_SHOWN);
+	if (timeline->marks.count)
+		putc('\n', screen->out);
+}
+
+static void write_filter(const struct screen *screen)
+{
+	const int64_t *totals = screen->profile->totals.of;
+	fputs("\nOnly stacks through \"", screen->out);
+	screen_quote(screen, STYLE_PLAIN, screen->options->filter_function);
+	fprintf(screen->out, "\" follow: %s calls, %s of the peak, %s leaked.\n",
+		screen_cost(screen, COST_ALLOCATIONS, totals[COST_ALLOCATIONS]).text,
+		screen_cost(screen, COST_PEAK, totals[COST_PEAK]).text,
+		screen_cost(screen, COST_LEAKED, totals[COST_LEAKED]).text);
+}
+
+void summary_write(const struct screen *screen)
+{
+	const struct profile *profile = screen->profile;
+	write_side(screen, profile->is_diff ? "Changes in " : "", false);
+	if (profile->is_diff)
+		write_side(screen, "   against ", true);
+	write_notes(screen, true);
+	write_notes(screen, false);
+	putc('\n', screen->out);
+	closing_write(screen->out, profile);
+	if (profile_is_scanned(profile))
+		write_lost(screen);
+	write_marks(screen);
+	if (screen->options->filter_function)
+		write_filter(screen);
+}

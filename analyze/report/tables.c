@@ -1,0 +1,317 @@
+#include "analyze/report/tables.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyze/report/stacks.h"
+#include "common/cleanup.h"
+#include "common/cursor.h"
+
+enum { DEFAULT_ROWS = 5, COLUMN_LIMIT = 4, COLUMN_WIDTH = 12, SHARE_WIDTH = 7, SAMPLE_BYTES = 16, STACK_INDENT = 16 };
+
+/* A column is a cost, or one of these. */
+enum { VALUE_SHARE = COST_COUNT, VALUE_RATE, VALUE_GROWN, VALUE_HELD, VALUE_LOST_DIRECTLY };
+
+struct column {
+	const char *heading;
+	int value;
+};
+
+/* The first column is the one that it is sorted by. */
+static const struct layout {
+	const char *title, *top_stack;
+	struct column columns[COLUMN_LIMIT];
+} layouts[TABLE_COUNT] = {
+	[TABLE_GROWTH] = { "Growth: live bytes that keep rising",
+			   "growth",
+			   { { "per second", VALUE_RATE }, { "second half", VALUE_GROWN } } },
+	[TABLE_LOST] = { "Lost: nothing points to these blocks any more",
+			 "lost",
+			 { { "lost", COST_LOST },
+			   { "directly", VALUE_LOST_DIRECTLY },
+			   { "indirectly", COST_LOST_INDIRECTLY },
+			   { "blocks", COST_LOST_BLOCKS } } },
+	[TABLE_PEAK] = { "Peak: what was live when the heap was largest",
+			 "peak",
+			 { { "bytes", COST_PEAK }, { "share", VALUE_SHARE }, { "blocks", COST_PEAK_BLOCKS } } },
+	[TABLE_LEAKED] = { "Leaked: not freed by the end",
+			   "leaked",
+			   { { "bytes", COST_LEAKED },
+			     { "share", VALUE_SHARE },
+			     { "blocks", COST_LEAKED_BLOCKS },
+			     { "held", VALUE_HELD } } },
+	[TABLE_CALLS] = { "Calls to allocate",
+			  "calls",
+			  { { "calls", COST_ALLOCATIONS },
+			    { "share", VALUE_SHARE },
+			    { "temporary", COST_TEMPORARY } } },
+	[TABLE_TEMPORARY] = { "Temporary: freed before their thread allocated again",
+			      "temporary",
+			      { { "temporary", COST_TEMPORARY },
+				{ "share", VALUE_SHARE },
+				{ "calls", COST_ALLOCATIONS } } },
+	[TABLE_MAPPED] = { "Mapped by the program itself, outside the heap",
+			   "mapped",
+			   { { "at most", COST_MAPPED_PEAK },
+			     { "share", VALUE_SHARE },
+			     { "at the end", COST_MAPPED } } },
+};
+
+static enum cost cost_of(enum table table)
+{
+	return layouts[table].columns[0].value;
+}
+
+static bool lists_stacks(const struct screen *screen, enum table table)
+{
+	return screen->options->merge == CHOICE_NO && table != TABLE_GROWTH;
+}
+
+static bool is_wanted(const struct screen *screen, enum table table)
+{
+	const struct text_options *options = screen->options;
+	switch (table) {
+	case TABLE_PEAK:
+		return options->peaks != CHOICE_NO;
+	case TABLE_CALLS:
+		return options->calls != CHOICE_NO;
+	case TABLE_TEMPORARY:
+		return options->temporary == CHOICE_YES ||
+		       (options->temporary == CHOICE_AUTO && options->calls == CHOICE_NO);
+	case TABLE_MAPPED:
+		return options->peaks != CHOICE_NO || options->leaks == CHOICE_YES;
+	default:
+		return options->leaks != CHOICE_NO;
+	}
+}
+
+static int64_t site_value(const struct site *site, enum table table)
+{
+	return table == TABLE_GROWTH ? site->growth_bytes_per_second : site->costs.of[cost_of(table)];
+}
+
+bool table_is_shown(const struct screen *screen, enum table table)
+{
+	for (size_t i = 0; is_wanted(screen, table) && i < screen->profile->sites.count; i++)
+		if (site_value(&screen->profile->sites.items[i], table))
+			return table_row_limit(screen) > 0;
+	return false;
+}
+
+size_t table_row_limit(const struct screen *screen)
+{
+	return screen->options->site_limit == LIMIT_AUTO ? DEFAULT_ROWS : screen->options->site_limit;
+}
+
+static struct ranking rank_sites(const struct profile *profile, enum table table)
+{
+	return table == TABLE_GROWTH ? profile_rank_growth(profile) : profile_rank_sites(profile, cost_of(table));
+}
+
+struct ranking table_sites(const struct screen *screen, enum table table)
+{
+	struct ranking sites = rank_sites(screen->profile, table);
+	sites.count = MIN(sites.count, table_row_limit(screen));
+	return sites;
+}
+
+static bool has_column(const struct screen *screen, const struct column *column)
+{
+	if (column->value == VALUE_HELD)
+		return profile_is_scanned(screen->profile);
+	return column->heading && (column->value != VALUE_SHARE || !screen->profile->is_diff);
+}
+
+static int width_of(const struct column *column)
+{
+	return column->value == VALUE_SHARE ? SHARE_WIDTH : COLUMN_WIDTH;
+}
+
+static struct figure format_cell(const struct screen *screen, enum table table, int value, const struct site *site)
+{
+	const int64_t *costs = site->costs.of;
+	switch (value) {
+	case VALUE_SHARE:
+		return format_share(costs[cost_of(table)], screen->profile->totals.of[cost_of(table)]);
+	case VALUE_RATE:
+		return format_bytes(site->growth_bytes_per_second);
+	case VALUE_GROWN:
+		return format_bytes(site->grown_bytes);
+	case VALUE_HELD:
+		return screen_cost(screen, COST_LEAKED, costs[COST_LEAKED] - costs[COST_LOST]);
+	case VALUE_LOST_DIRECTLY:
+		return screen_cost(screen, COST_LOST, costs[COST_LOST] - costs[COST_LOST_INDIRECTLY]);
+	default:
+		return screen_cost(screen, value, costs[value]);
+	}
+}
+
+/* Writes the headings if there is no site. Returns the column that the name starts in. */
+static size_t write_cells(const struct screen *screen, enum table table, const struct site *site, enum style style)
+{
+	size_t used = 0;
+	for (const struct column *column = layouts[table].columns; column < layouts[table].columns + COLUMN_LIMIT;
+	     column++) {
+		if (!has_column(screen, column))
+			continue;
+		struct figure cell = site ? format_cell(screen, table, column->value, site) : (struct figure){ "" };
+		screen_print(screen, style, " %*s", width_of(column) - 1, site ? cell.text : column->heading);
+		used += width_of(column);
+	}
+	fputs("  ", screen->out);
+	return used + 2;
+}
+
+static void write_lost_sample(const struct screen *screen, const char *hex, size_t column)
+{
+	char text[SAMPLE_BYTES + 1] = "";
+	screen_print(screen, STYLE_FAINT, "%*sone starts with", (int)column + 2, "");
+	for (size_t i = 0; i < MIN(strlen(hex) / 2, SAMPLE_BYTES); i++) {
+		uint64_t byte = 0;
+		struct cursor digits = cursor_over(hex + 2 * i, 2);
+		cursor_hex(&digits, &byte);
+		screen_print(screen, STYLE_FAINT, "%s%02" PRIx64, i % 4 ? "" : " ", byte);
+		text[i] = byte >= ' ' && byte <= '~' ? byte : '.';
+	}
+	screen_print(screen, STYLE_FAINT, " |%s|\n", text);
+}
+
+static int64_t row_value(const struct row *row, enum table table)
+{
+	return table == TABLE_GROWTH ? row->grown_bytes : row->costs.of[cost_of(table)];
+}
+
+static struct figure format_row(const struct screen *screen, enum table table, const struct row *row)
+{
+	return screen_cost(screen, table == TABLE_GROWTH ? COST_LEAKED : cost_of(table), row_value(row, table));
+}
+
+static struct ranking rank_rows(const struct profile *profile, enum table table)
+{
+	return table == TABLE_GROWTH ? profile_rank_growing_rows(profile) : profile_rank_rows(profile, cost_of(table));
+}
+
+static void write_stacks_of_site(const struct screen *screen, enum table table, uint32_t site, struct ranking rows)
+{
+	for (size_t i = 0, shown = 0; i < rows.count && shown < screen->options->stack_limit; i++) {
+		const struct row *row = &screen->profile->rows.items[rows.items[i]];
+		if (row->site != site)
+			continue;
+		screen_print(screen, STYLE_FAINT, "%*s%s from:\n", STACK_INDENT - 2, "",
+			     format_row(screen, table, row).text);
+		stack_write(screen, row, false, STACK_INDENT);
+		shown++;
+	}
+}
+
+static void write_rest(const struct screen *screen, enum table table, struct ranking ranking, size_t first)
+{
+	const struct profile *profile = screen->profile;
+	struct site rest = { 0 };
+	bool stacks = lists_stacks(screen, table);
+	for (size_t i = first; i < ranking.count; i++) {
+		if (stacks) {
+			costs_add(&rest.costs, &profile->rows.items[ranking.items[i]].costs, 1);
+			continue;
+		}
+		const struct site *site = &profile->sites.items[ranking.items[i]];
+		costs_add(&rest.costs, &site->costs, 1);
+		rest.growth_bytes_per_second += site->growth_bytes_per_second;
+		rest.grown_bytes += site->grown_bytes;
+	}
+	write_cells(screen, table, &rest, STYLE_FAINT);
+	size_t count = ranking.count - first;
+	screen_print(screen, STYLE_FAINT, "%s more %s%s\n", format_count(count).text, stacks ? "stack" : "site",
+		     count == 1 ? "" : "s");
+}
+
+static void write_stack_rows(const struct screen *screen, enum table table)
+{
+	struct ranking rows = rank_rows(screen->profile, table);
+	size_t count = MIN(rows.count, table_row_limit(screen));
+	for (size_t i = 0; i < count; i++) {
+		const struct row *row = &screen->profile->rows.items[rows.items[i]];
+		screen_site(screen, row->site,
+			    write_cells(screen, table, &(struct site){ .costs = row->costs }, STYLE_PLAIN));
+		putc('\n', screen->out);
+		stack_write(screen, row, false, STACK_INDENT);
+	}
+	if (count < rows.count)
+		write_rest(screen, table, rows, count);
+	free(rows.items);
+}
+
+static void write_site_rows(const struct screen *screen, enum table table)
+{
+	const struct profile *profile = screen->profile;
+	struct ranking sites = rank_sites(profile, table), rows = { 0 };
+	if (screen->options->stack_limit != LIMIT_AUTO)
+		rows = rank_rows(profile, table);
+	AUTO_FREE const char **samples = profile_lost_samples_by_site(profile);
+	size_t count = MIN(sites.count, table_row_limit(screen));
+	for (size_t i = 0; i < count; i++) {
+		uint32_t site = sites.items[i];
+		screen_site(screen, site, write_cells(screen, table, &profile->sites.items[site], STYLE_PLAIN));
+		putc('\n', screen->out);
+		if (table == TABLE_LOST && samples[site])
+			write_lost_sample(screen, samples[site], COLUMN_WIDTH);
+		write_stacks_of_site(screen, table, site, rows);
+	}
+	if (count < sites.count)
+		write_rest(screen, table, sites, count);
+	free(sites.items);
+	free(rows.items);
+}
+
+void table_write(const struct screen *screen, enum table table)
+{
+	const struct profile *profile = screen->profile;
+	bool net = table == TABLE_LEAKED && profile->inputs.items[0].from_ms;
+	screen_print(screen, STYLE_HEADING, "\n%s",
+		     net ? "Leaked: the net change in live bytes" : layouts[table].title);
+	if (table == TABLE_PEAK && profile->inputs.count == 1)
+		screen_print(screen, STYLE_HEADING, ", at %s", format_duration(profile->inputs.items[0].peak_ms).text);
+	putc('\n', screen->out);
+	write_cells(screen, table, NULL, STYLE_FAINT);
+	screen_print(screen, STYLE_FAINT, "site\n");
+	(lists_stacks(screen, table) ? write_stack_rows : write_site_rows)(screen, table);
+}
+
+/* The largest stack of the table's largest site. */
+static const struct row *find_top_stack(const struct screen *screen, enum table table)
+{
+	if (!table_is_shown(screen, table) || lists_stacks(screen, table))
+		return NULL;
+	struct ranking sites = table_sites(screen, table);
+	const struct row *top = NULL;
+	for (size_t i = 0; i < screen->profile->rows.count; i++) {
+		const struct row *row = &screen->profile->rows.items[i];
+		if (row->site == sites.items[0] &&
+		    (!top || imaxabs(row_value(row, table)) > imaxabs(row_value(top, table))))
+			top = row;
+	}
+	free(sites.items);
+	return top;
+}
+
+void tables_write_top_stacks(const struct screen *screen)
+{
+	const struct row *tops[TABLE_COUNT] = { 0 };
+	for (enum table table = 0; table < TABLE_COUNT && screen->options->stack_limit == LIMIT_AUTO; table++)
+		tops[table] = find_top_stack(screen, table);
+	for (enum table table = 0; table < TABLE_COUNT; table++) {
+		const struct row *row = tops[table];
+		if (!row)
+			continue;
+		screen_print(screen, STYLE_HEADING, "\nTop stack for");
+		for (enum table other = table; other < TABLE_COUNT; other++) {
+			if (tops[other] != row)
+				continue;
+			screen_print(screen, STYLE_HEADING, "%s %s (%s)", other == table ? "" : ",",
+				     layouts[other].top_stack, format_row(screen, other, row).text);
+			tops[other] = NULL;
+		}
+		putc('\n', screen->out);
+		stack_write(screen, row, true, 4);
+	}
+}
