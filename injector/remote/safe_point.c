@@ -144,6 +144,11 @@ static bool is_idle(const struct tracee *tracee)
 		(call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET));
 }
 
+static bool waits_for_child(const struct tracee *tracee)
+{
+	return blocked_call_is_pending(&tracee->registers) && registers_call(&tracee->registers).number == SYS_wait4;
+}
+
 /* In libc, only an exported function that was called from outside is known not to be part of the allocator. */
 static bool is_in_unknown_libc_code(const struct target *target, const struct remote_stack *stack, size_t index)
 {
@@ -196,6 +201,9 @@ static struct verdict judge_stack(const struct target *target, const struct trac
 {
 	for (size_t i = stack->count; i-- > 0;) {
 		enum hazard hazard = hazard_of_frame(target, stack, i);
+		/* Our hook on system stays on the stack for as long as the command runs. */
+		if (role_of(&stack->frames[i]) == MODULE_HEAPTRACK && waits_for_child(tracee))
+			continue;
 		if (!hazard && stack->frames[i].interrupted && is_in_unknown_libc_code(target, stack, i) &&
 		    !(i == 0 && is_safely_blocked(target, tracee, stack)))
 			hazard = HAZARD_LIBC;
