@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef fail /* common/error.h has its own. */
 
 #include <elf.h>
 #include <stdio.h>

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#undef fail /* common/error.h has its own. */
 
 #include <dlfcn.h>
 #include <fcntl.h>
