@@ -1,0 +1,51 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "collector/symbols/range_index.h"
+#include "common/macros.h"
+
+static void answers_are_the_same_before_and_after_sorting(UNUSED void **state)
+{
+	struct range_index index = { 0 };
+	range_index_add(&index, 500, 600, 4);
+	range_index_add(&index, 120, 130, 2);
+	range_index_add(&index, 100, 400, 1);
+	range_index_add(&index, 140, 150, 3);
+	for (int round = 0; round < 50; round++) {
+		uint64_t value = 0;
+		assert_true(range_index_highest(&index, 120, &value) && value == 2);
+		assert_true(range_index_lowest(&index, 120, &value) && value == 1);
+		assert_true(range_index_highest(&index, 150, &value) && value == 1);
+		assert_true(range_index_highest(&index, 599, &value) && value == 4);
+		assert_false(range_index_highest(&index, 99, &value));
+		assert_false(range_index_highest(&index, 400, &value));
+	}
+	uint64_t value = 0;
+	range_index_add(&index, 50, 60, 5);
+	assert_true(range_index_highest(&index, 55, &value) && value == 5);
+	range_index_deinit(&index);
+}
+
+static void code_that_the_linker_dropped_covers_nothing(UNUSED void **state)
+{
+	struct range_index index = { 0 };
+	range_index_add(&index, 0, 0x5000, 1);
+	range_index_add(&index, 0x1000, 0x1000, 2);
+	range_index_add(&index, UINT64_MAX, 0x5000, 3);
+	uint64_t value;
+	assert_false(range_index_lowest(&index, 0x1000, &value));
+	range_index_deinit(&index);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(answers_are_the_same_before_and_after_sorting),
+		cmocka_unit_test(code_that_the_linker_dropped_covers_nothing),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
