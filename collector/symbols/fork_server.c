@@ -103,7 +103,7 @@ static void run_server(const struct symbolizer_options *options)
 {
 	pid_t self = getpid();
 	struct spawn_request request;
-	int fds[REQUEST_FDS];
+	int fds[REQUEST_FDS] = { 0 };
 	for (int count; (count = receive_request(&request, fds)) >= 0;) {
 		if (count == 1 + request.has_file + request.has_root && fork() == 0) {
 			run_worker(options, &request, fds, self);

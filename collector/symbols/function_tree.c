@@ -9,48 +9,52 @@ struct function_body {
 	struct range_index inlined;            /* To positions in `scopes`. */
 };
 
-static bool may_hold_functions(const struct function_tree *tree, Dwarf_Half tag)
-{
-	switch (tag) {
-	case DW_TAG_namespace:
-	case DW_TAG_module:
-		return tree->progress >= READ_NAMESPACES;
-	case DW_TAG_subprogram:
-	case DW_TAG_lexical_block:
-	case DW_TAG_inlined_subroutine:
-	case DW_TAG_class_type:
-	case DW_TAG_structure_type:
-	case DW_TAG_union_type:
-	case DW_TAG_enumeration_type:
-		return tree->progress == READ_EVERYTHING;
-	default:
-		return false;
-	}
-}
-
-static void add_functions(struct function_tree *tree, Dwarf_Die parent, unsigned depth)
+static void add_functions(struct function_tree *tree, Dwarf_Die parent)
 {
 	struct debug_unit *unit = tree->unit;
 	for (Dwarf_Die entry = entry_first_child(unit, parent); entry; entry = entry_next_sibling(unit, entry)) {
-		Dwarf_Half tag = entry_tag(unit, entry);
+		Dwarf_Half tag = entry_tag(unit, entry), has_children = false;
 		if (tag == DW_TAG_subprogram)
 			entry_add_ranges(unit, entry, &tree->functions, entry_offset(unit, entry));
-		if (may_hold_functions(tree, tag) && depth < NESTING_LIMIT)
-			add_functions(tree, entry, depth + 1);
+		dwarf_die_abbrev_children_flag(entry, &has_children);
+		if (has_children && (tag == DW_TAG_namespace || tag == DW_TAG_module))
+			*ARRAY_APPEND(&tree->unread_namespaces) = entry_offset(unit, entry);
+		else if (has_children)
+			*ARRAY_APPEND(&tree->unread_others) = entry_offset(unit, entry);
 	}
 }
 
+static void add_functions_at(struct function_tree *tree, uint64_t offset)
+{
+	AUTO_ENTRY Dwarf_Die entry = entry_at(tree->unit, offset);
+	if (entry)
+		add_functions(tree, entry);
+}
+
 /* Most of a C++ unit is declarations inside namespaces and classes, while GCC puts nearly all code at the top level
- * and clang in namespaces. So each pass goes deeper only if the one before did not have the address. */
+ * and clang in namespaces. So those come first. Returns false once all is read. */
+static bool read_further(struct function_tree *tree)
+{
+	/* Entries are read in steps, because each step is followed by a search of all that was found. */
+	enum { STEP_ENTRIES = 256 };
+	if (!tree->top_level_read) {
+		tree->top_level_read = true;
+		add_functions(tree, tree->unit->root);
+		return true;
+	}
+	__auto_type unread = tree->unread_namespaces.count ? &tree->unread_namespaces : &tree->unread_others;
+	if (!unread->count)
+		return false;
+	for (int i = 0; i < STEP_ENTRIES && unread->count; i++)
+		add_functions_at(tree, unread->items[--unread->count]);
+	return true;
+}
+
 static bool find_function(struct function_tree *tree, uint64_t address, uint64_t *offset)
 {
-	while (!range_index_highest(&tree->functions, address, offset)) {
-		if (tree->progress == READ_EVERYTHING)
+	while (!range_index_highest(&tree->functions, address, offset))
+		if (!read_further(tree))
 			return false;
-		tree->progress++;
-		range_index_deinit(&tree->functions);
-		add_functions(tree, tree->unit->root, 0);
-	}
 	return true;
 }
 

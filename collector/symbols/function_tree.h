@@ -12,8 +12,9 @@ struct function_scope {
 
 struct function_tree {
 	struct debug_unit *unit;
-	enum { READ_NOTHING, READ_TOP_LEVEL, READ_NAMESPACES, READ_EVERYTHING } progress;
-	struct range_index functions; /* To entry offsets. */
+	bool top_level_read;
+	ARRAY(uint64_t) unread_namespaces, unread_others; /* Offsets of entries that may hold functions. */
+	struct range_index functions;                     /* To entry offsets. */
 	ARRAY(struct function_body *) bodies;
 	struct pair_map body_ids; /* By entry offset. */
 };

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <link.h>
@@ -154,7 +155,7 @@ static pid_t only_child_of(pid_t parent)
 	for (struct dirent *entry; processes && (entry = readdir(processes));) {
 		AUTO_FREE char *path = must_format("/proc/%s/stat", entry->d_name);
 		AUTO(buffer_deinit) struct buffer line = { 0 };
-		if (read_file(path, 4096, &line) &&
+		if (isdigit(entry->d_name[0]) && read_file(path, 4096, &line) &&
 		    strtol(strrchr(line.bytes, ')') + strlen(") S "), NULL, 10) == parent)
 			return strtol(line.bytes, NULL, 10);
 	}
