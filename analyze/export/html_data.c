@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/report/screen.h"
 #include "common/cleanup.h"
 #include "common/escape.h"
 #include "common/units.h"
@@ -64,6 +65,16 @@ void html_data_note_merged(struct html_data *data, char *sentence)
 	*ARRAY_APPEND(&data->merged) = sentence;
 }
 
+/* Labels have little room. Only what looks like C++ or Rust has arguments to drop. */
+static uint32_t add_short_name(struct html_data *data, uint32_t function)
+{
+	const char *name = string_table_text(&data->strings, function);
+	if (!*name || (!strstr(name, "::") && name[strlen(name) - 1] != ')'))
+		return function;
+	AUTO_FREE char *shortened = shorten_function(name);
+	return add_string(data, shortened);
+}
+
 void html_data_write_tables(struct html_data *data)
 {
 	FILE *out = data->out;
@@ -71,8 +82,8 @@ void html_data_write_tables(struct html_data *data)
 	for (uint32_t id = 1; id <= data->frames.strings.count; id++) {
 		struct page_frame frame;
 		memcpy(&frame, data->frames.strings.items[id - 1].text, sizeof frame);
-		fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]", id > 1 ? "," : "", frame.function,
-			frame.file, frame.module, frame.line);
+		fprintf(out, "%s[%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu32 "]", id > 1 ? "," : "",
+			frame.function, frame.file, frame.module, frame.line, add_short_name(data, frame.function));
 	}
 	fputs("],\n\"strings\":[\"\"", out);
 	for (uint32_t id = 1; id <= data->strings.strings.count; id++) {

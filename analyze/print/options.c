@@ -243,6 +243,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 	options->text.details = options->load.details;
 	options->text.filter_function = options->load.filter_function;
 	options->load.sizes = options->json || options->histogram_path || options->load.details;
+	options->load.fine_history = options->html_path || options->massif_path;
 	return check_together(options, err);
 }
 

@@ -8,6 +8,7 @@ enum {
 	SLOW_CHUNK_MS = 100,
 	SLOW_CHUNK_EVENTS = 600 * 1000,
 	SHORT_RUN_EVENTS = 3000 * 1000,
+	FINE_HISTORY_EVENTS = 50 * 1000 * 1000,
 	INDEX_LIMIT_BYTES = 1 << 30,
 };
 
@@ -64,8 +65,13 @@ static struct outline outline_chunk(const struct chunk_reader *reader)
 static bool is_worth_seeing_inside(struct chunk_reader *reader, const struct outline *outline)
 {
 	uint64_t start_ms = reader->tally->now_ms;
-	if (start_ms >= SHORT_RUN_MS || outline->end_ms < start_ms + SLOW_CHUNK_MS ||
-	    outline->events > SLOW_CHUNK_EVENTS || reader->events_replayed_for_growth > SHORT_RUN_EVENTS)
+	bool for_growth = start_ms < SHORT_RUN_MS && outline->end_ms >= start_ms + SLOW_CHUNK_MS &&
+			  outline->events <= SLOW_CHUNK_EVENTS &&
+			  reader->events_replayed_for_growth <= SHORT_RUN_EVENTS;
+	bool for_drawing = reader->tally->options->fine_history && reader->tally->phase == INSIDE_WINDOW &&
+			   outline->end_ms > start_ms + 2 * reader->tally->history.step_ms &&
+			   reader->events_replayed_for_growth <= FINE_HISTORY_EVENTS;
+	if (!for_growth && !for_drawing)
 		return false;
 	reader->events_replayed_for_growth += outline->events;
 	return true;

@@ -19,9 +19,10 @@ struct load_options {
 	const struct suppressions *suppressions;
 	bool no_embedded_suppressions;
 	bool no_index;
-	bool details;  /* Each site's own peak, which takes reading every event. */
-	bool sizes;    /* Fill `sizes`. */
-	bool progress; /* A bar on standard error during a long read. */
+	bool details;      /* Each site's own peak, which takes reading every event. */
+	bool fine_history; /* Look inside slow chunks for longer, for a drawing of the history. */
+	bool sizes;        /* Fill `sizes`. */
+	bool progress;     /* A bar on standard error during a long read. */
 };
 
 /* Adds one recording to the profile; "-" is standard input. Set the profile's grouping first. */

@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "analyze/report/screen.h"
 #include "common/buffer.h"
 #include "common/cleanup.h"
 #include "common/escape.h"
-#include "common/files.h"
 #include "common/units.h"
 
 enum { NOTES_SHOWN = 3, SILENCE_WORTH_SAYING_MS = 3000, LEAST_NAME_WIDTH = 28 };
@@ -231,6 +231,12 @@ static void choose_columns(const struct view *view, bool shown[VIEW_COLUMNS])
 	}
 }
 
+static char *describe_frame(const struct frame *frame)
+{
+	AUTO_FREE char *function = frame->script ? must_strdup(frame->function) : shorten_function(frame->function);
+	return frame_describe(frame, function);
+}
+
 static void add_heading(struct view *view, const bool shown[VIEW_COLUMNS])
 {
 	AUTO(buffer_deinit) struct buffer line = { 0 };
@@ -252,7 +258,10 @@ static void add_site(struct view *view, const struct follower *follower, uint32_
 			buffer_printf(&line, " %*s", columns[column].width - 1,
 				      format_cell(column, site_value(follower, site, column)).text);
 	}
-	AUTO_FREE char *name = profile_site_name(&follower->profile, site);
+	const struct profile *profile = &follower->profile;
+	AUTO_FREE char *name = profile->grouping == GROUP_BY_LINE
+				       ? describe_frame(&profile->frames.items[profile->sites.items[site].frame])
+				       : profile_site_name(profile, site);
 	bool selected = view->selectable && site == view->selected_site;
 	add_line(view, selected ? LINE_SELECTED : LINE_PLAIN, "%s  %s", line.bytes, name);
 }
@@ -283,14 +292,10 @@ static void add_stack(struct view *view, const struct profile *profile)
 	view->first_frame_shown = MIN(view->first_frame_shown, depth - MIN(depth, lines_left(view)));
 	size_t skipped = 0;
 	for (uint32_t stack = largest->stack; stack && lines_left(view); stack = profile->stacks.items[stack].parent) {
-		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (skipped++ < view->first_frame_shown)
 			continue;
-		if (*frame->file)
-			add_line(view, LINE_PLAIN, "  %s (%s:%" PRIu32 ")", frame->function,
-				 path_base_name(frame->file), frame->line);
-		else
-			add_line(view, LINE_PLAIN, "  %s (%s)", frame->function, path_base_name(frame->module));
+		AUTO_FREE char *text = describe_frame(profile_stack_frame(profile, stack));
+		add_line(view, LINE_PLAIN, "  %s", text);
 	}
 }
 

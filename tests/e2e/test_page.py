@@ -122,10 +122,10 @@ def test_timeline_zooms_by_dragging_and_by_keys(server_page):
 
 
 def test_flame_graph_zooms_turns_over_and_follows_the_cost(server_page):
-    assert server_page.flame()[:3] == [["all"], ["main"], ["serve", "load_config"]]
+    assert server_page.flame()[:3] == [["all stacks"], ["main"], ["serve", "load_config"]]
     server_page.find("#cost-allocations").click()
     server_page.named("#flame .box", "log_line").click()
-    assert server_page.flame() == [["all"], ["main"], ["serve"], ["log_line"], ["copy_text"]]
+    assert server_page.flame() == [["all stacks"], ["main"], ["serve"], ["log_line"], ["copy_text"]]
     assert server_page.text("#flame-status").startswith("3,000 · 75.0% of all")
     server_page.find("#bottom-up").click()
     assert server_page.flame()[1:4] == [["copy_text"], ["log_line", "handle"], ["serve", "serve"]]
@@ -157,10 +157,24 @@ def test_sites_sort_and_open_into_stacks(server_page):
     assert server_page.sites()[-1] == "copy_text"
 
 
+def test_growth_is_named_first_and_leads_to_its_stack(server_page):
+    assert [text.split(" a.c")[0] for text in server_page.texts("#growth button")] == ["+100 kB/s copy_text"]
+    server_page.find("#growth button").click()
+    assert server_page.texts("details[open] summary b") == ["1.00 MB leaked"]
+
+
+def test_labels_are_short_and_the_whole_name_is_at_hand(page):
+    name = "app::Table<int, long>::grow(unsigned long)"
+    page.open(WrittenRecording().allocate(f"<main>;{name}", 10).time(10).save("rec.txt"))
+    assert page.flame()[1:] == [["<main>"], ["app::Table<>::grow()"]]
+    page.named(".box", "app::").click()
+    assert page.text("#flame-status").endswith(name)
+
+
 def test_keyboard_alone(server_page):
     server_page.tab_to("#flame")
     server_page.press(Keys.DOWN, Keys.DOWN, Keys.RIGHT, Keys.ENTER)
-    assert server_page.flame() == [["all"], ["main"], ["load_config"]]
+    assert server_page.flame() == [["all stacks"], ["main"], ["load_config"]]
     server_page.press(Keys.ESCAPE, "b")
     assert server_page.flame()[1] == ["resize_image", "load_config", "copy_text"]
     server_page.tab_to("tr.site button")
@@ -206,7 +220,7 @@ def test_lost_and_mapped_are_costs_when_known(page):
     assert (page.totals()["Lost"], page.totals()["Mapped"]) == ("12.0 kB", "5.24 MB")
     assert page.flame()[-1] == ["copy_text"]
     page.find("#cost-mapped").click()
-    assert page.flame() == [["all"], ["main"], ["map_arena"]]
+    assert page.flame() == [["all stacks"], ["main"], ["map_arena"]]
 
 
 @pytest.mark.parametrize("head, finished, word", [((), False, "incomplete"), (("A",), True, "attach"),

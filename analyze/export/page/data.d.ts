@@ -16,8 +16,8 @@ interface Cost {
 	detail: string;
 }
 
-/** Function, file and module as indexes into `strings`, then the line or 0. */
-type Frame = [number, number, number, number];
+/** Function, file and module as indexes into `strings`; the line or 0; the function's short name in `strings`. */
+type Frame = [number, number, number, number, number];
 
 /** Node 0 is the root, and a parent comes before its children. */
 interface TreeData {

@@ -71,6 +71,14 @@ class Frames {
 		return this.strings[this.frames[frame][0]];
 	}
 
+	/**
+	 * Without template and function arguments.
+	 * @param {number} frame
+	 */
+	shortName(frame) {
+		return this.strings[this.frames[frame][4]];
+	}
+
 	/** @param {number} frame */
 	module(frame) {
 		return this.strings[this.frames[frame][2]];
@@ -103,6 +111,7 @@ class Frames {
 		if (!words.length)
 			return null;
 		const found = this.strings.map(text => words.some(word => text.toLowerCase().includes(word)));
-		return this.frames.map(([name, file, module]) => found[name] || found[file] || found[module]);
+		return this.frames.map(([name, file, module, , short]) =>
+			found[name] || found[short] || found[file] || found[module]);
 	}
 }

@@ -5,7 +5,7 @@ const NARROWEST_BOX_PX = 1.5;
 const NARROWEST_LABEL_PX = 28;
 const HUE_OF_MORE = 14;
 const HUE_OF_LESS = 212;
-const MODULE_HUES = [28, 165, 48, 200, 95, 350, 230];
+const MODULE_HUES = [26, 200, 150, 250, 90, 345, 175];
 
 /** @param {string} text */
 function hashText(text) {
@@ -148,8 +148,8 @@ class FlameGraph {
 	label(node) {
 		const frame = this.tree.frames[node];
 		if (node === 0)
-			return "all";
-		return frame < 0 ? `${formatCount(-frame)} merged` : this.frames.name(frame);
+			return this.bottomUp ? "all sites" : "all stacks";
+		return frame < 0 ? `${formatCount(-frame)} merged` : this.frames.shortName(frame);
 	}
 
 	/** @param {number} node */
@@ -165,8 +165,9 @@ class FlameGraph {
 			parts.push(this.frames.place(tree.frames[node]));
 		else
 			parts.push(node ? "small functions, merged to keep the page light" : "click a box to zoom");
+		const name = tree.isFunction(node) ? this.frames.name(tree.frames[node]) : this.label(node);
 		byId("flame-status").replaceChildren(element("b", {}, this.format(tree.net(node))),
-			` · ${parts.filter(Boolean).join(" · ")}`, element("br"), element("b", {}, this.label(node)));
+			` · ${parts.filter(Boolean).join(" · ")}`, element("br"), element("b", {}, name));
 	}
 
 	/**

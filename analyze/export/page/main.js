@@ -1,6 +1,8 @@
 // Puts the page together: the summary, and the cost, search and theme that its parts share.
 "use strict";
 
+const GROWING_SITES_NAMED = 3;
+
 /** @param {PageData} data */
 function showSummary(data) {
 	document.title = `${data.command} – heap ${data.isDiff ? "diff" : "profile"}`;
@@ -24,6 +26,24 @@ function showCosts(data, choose) {
 		return byId("costs").appendChild(button({ id: `cost-${name}`, title: help }, () => choose(cost),
 			quiet(label), figure, element("small", { class: "quiet" }, detail)));
 	});
+}
+
+/**
+ * Names the sites that grow fastest, ahead of everything else.
+ * @param {PageData} data
+ * @param {Frames} frames
+ * @param {(site: Site, column: number) => void} reveal
+ */
+function showGrowth(data, frames, reveal) {
+	const column = data.columns.findIndex(({ unit }) => unit === "rate");
+	const growing = data.sites.filter(({ values }) => values[column] > 0);
+	growing.sort((a, b) => b.values[column] - a.values[column]);
+	byId("growth").hidden = !growing.length || data.isDiff;
+	byId("growth").append(...growing.slice(0, GROWING_SITES_NAMED).map(site => button({}, () => reveal(site, column),
+		element("b", { class: "more" }, formatValue(site.values[column], "rate", true)),
+		` ${frames.shortName(site.frame)} `, quiet(frames.shortPlace(site.frame)))));
+	if (growing.length > GROWING_SITES_NAMED)
+		byId("growth").append(quiet(`and ${growing.length - GROWING_SITES_NAMED} more`));
 }
 
 /** Follows the system's theme until the button is pressed. */
@@ -87,6 +107,11 @@ function startPage() {
 	};
 	const cards = showCosts(data, choose);
 	choose(data.costs.findIndex(({ name }) => name === data.firstCost));
+
+	showGrowth(data, frames, (site, column) => {
+		searchFor("");
+		sites.reveal(site, column);
+	});
 
 	if (data.timeline)
 		new Timeline(data.timeline, frames, searchFor);

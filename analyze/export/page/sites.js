@@ -52,6 +52,20 @@ class SiteTable {
 		this.draw();
 	}
 
+	/**
+	 * Opens a site that is among the first of a column, with the stacks that leaked most first.
+	 * @param {Site} site
+	 * @param {number} column
+	 */
+	reveal(site, column) {
+		this.opened = new Set([site]);
+		this.cost = this.data.costs.findIndex(({ name }) => name === "leaked");
+		this.sort(column);
+		const opener = /** @type {HTMLElement} */ (byId("sites-body").querySelector("[aria-expanded=true]"));
+		opener.focus();
+		opener.scrollIntoView({ block: "center" });
+	}
+
 	/** @param {boolean[] | null} matchingFrames */
 	search(matchingFrames) {
 		this.matchingFrames = matchingFrames;
@@ -122,8 +136,8 @@ class SiteTable {
 	 * @param {number} largest
 	 */
 	makeRows(site, largest) {
-		const name = this.frames.name(site.frame);
-		const title = `${name}\n${this.frames.place(site.frame)}`;
+		const name = this.frames.shortName(site.frame);
+		const title = `${this.frames.name(site.frame)}\n${this.frames.place(site.frame)}`;
 		const opener = element("button", { type: "button", class: "plain", title }, name, " ",
 			quiet(this.frames.shortPlace(site.frame)));
 		const cells = site.values.map((value, column) => this.makeCell(value, column, largest));
@@ -178,12 +192,13 @@ class SiteTable {
 			path.push(frames[node]);
 		const callers = path.slice(path.indexOf(site.frame) + 1).slice(0, 4);
 		const summary = element("summary", {}, ...this.describeCosts(stack.costs),
-			quiet(callers.map(frame => ` ← ${this.frames.name(frame)}`).join("")));
+			quiet(callers.map(frame => ` ← ${this.frames.shortName(frame)}`).join("")));
 		const list = element("ol");
 		const details = element("details", open ? { open } : {}, summary, list);
-		const fill = () => list.replaceChildren(...path.map(frame => element("li", {},
-			element(frame === site.frame ? "b" : "span", {}, this.frames.name(frame)), " ",
-			quiet(this.frames.place(frame)))));
+		const fill = () => list.replaceChildren(...path.map(frame =>
+			element("li", { title: this.frames.name(frame) },
+				element(frame === site.frame ? "b" : "span", {}, this.frames.shortName(frame)), " ",
+				quiet(this.frames.place(frame)))));
 		if (open)
 			fill();
 		else

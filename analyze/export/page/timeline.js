@@ -33,7 +33,7 @@ class Timeline {
 		this.selection = svgElement("rect", { class: "selection" });
 		/** @type {Layer[]} */
 		this.layers = data.series.map(({ frame, atPeak }, index) => ({
-			label: `${frames.name(frame)} ${frames.shortPlace(frame)}`,
+			label: `${frames.shortName(frame)} ${frames.shortPlace(frame)}`,
 			colour: `hsl(${SERIES_HUES[index]} var(--series-saturation) var(--series-lightness))`,
 			query: frames.name(frame),
 			atPeak,
@@ -175,9 +175,9 @@ class Timeline {
 		this.curves.forEach((curve, i) =>
 			this.readouts.curves[i].replaceChildren(formatBytes(curve.values[nearestTime(curve.times, times[point])])));
 		const passed = marks.filter(({ ms }) => ms <= times[point]).pop();
+		const [liveText, highText] = [formatBytes(live[point]), formatBytes(high[point])];
 		byId("timeline-status").replaceChildren(`At ${formatDuration(times[point])}: `,
-			element("b", {}, formatBytes(live[point])), " live",
-			formatBytes(high[point]) !== formatBytes(live[point]) ? `, after a high of ${formatBytes(high[point])}` : "",
+			element("b", {}, liveText), " live", highText === liveText ? "" : `, after a high of ${highText}`,
 			passed ? ` · last mark: ${passed.text}` : "");
 	}
 }

@@ -26,6 +26,11 @@ function roundStep(least) {
 	return power * ([1, 2, 5].find(factor => factor * power >= least) || 10);
 }
 
+/** @param {string} figure */
+function withoutZeroDecimals(figure) {
+	return figure.replace(/\.0+ /, " ");
+}
+
 class TimelinePlot {
 	/**
 	 * @param {TimelineData} data
@@ -94,6 +99,15 @@ class TimelinePlot {
 	}
 
 	/**
+	 * The layers' indexes from the bottom up. Those that hold most for longest lie lowest, so bursts sit on top.
+	 * @param {Layer[]} layers
+	 */
+	stackingOrder(layers) {
+		const held = layers.map((_, layer) => this.data.samples.reduce((sum, { values }) => sum + values[layer], 0));
+		return layers.map((_, layer) => layer).sort((a, b) => held[b] - held[a]);
+	}
+
+	/**
 	 * Sites are known at fewer moments than the total, so their areas are clipped to its outline.
 	 * @param {Layer[]} layers
 	 * @param {number} top
@@ -102,11 +116,11 @@ class TimelinePlot {
 		const { samples } = this.data;
 		const times = samples.map(({ ms }) => ms);
 		let floor = times.map(() => 0);
-		const areas = layers.map(({ colour }, layer) => {
+		const areas = this.stackingOrder(layers).map(layer => {
 			const ceiling = floor.map((below, i) => below + samples[i].values[layer]);
 			const points = [...this.points(times, ceiling, top), ...this.points(times, floor, top).reverse()];
 			floor = ceiling;
-			return svgElement("polygon", { class: "layer", points: points.join(" "), style: `fill:${colour}` });
+			return svgElement("polygon", { points: points.join(" "), style: `fill:${layers[layer].colour}` });
 		});
 		const points = this.outline(top);
 		return [svgElement("polygon", { class: "high", points }),
@@ -124,7 +138,7 @@ class TimelinePlot {
 		const parts = atRight ? [svgElement("text", { ...place, y: 10 }, "dashed")] : [];
 		for (let bytes = 0; bytes <= top; bytes += roundStep(top / 6)) {
 			const y = this.y(bytes, top);
-			parts.push(svgElement("text", { ...place, y: y + 4 }, formatBytes(bytes).replace(/\.0+ /, " ")));
+			parts.push(svgElement("text", { ...place, y: y + 4 }, withoutZeroDecimals(formatBytes(bytes))));
 			if (!atRight)
 				parts.push(svgElement("line", { class: "grid", x1: left, x2: right, y1: y, y2: y }));
 		}
@@ -137,7 +151,8 @@ class TimelinePlot {
 		const first = Math.ceil(this.startMs / step);
 		const count = Math.floor((this.startMs + this.spanMs) / step) - first + 1;
 		return Array.from({ length: count }, (_, i) => (first + i) * step).map(ms =>
-			svgElement("text", { x: this.x(ms), y: this.bottom + 15, "text-anchor": "middle" }, formatDuration(ms)));
+			svgElement("text", { x: this.x(ms), y: this.bottom + 15, "text-anchor": "middle" },
+				withoutZeroDecimals(formatDuration(ms))));
 	}
 
 	/** Every mark gets a line; a label that would overlap the previous one is left to the status line. */
@@ -169,7 +184,8 @@ class TimelinePlot {
 			return [];
 		const [x, y] = [this.x(this.highMs(point)), this.y(peakBytes, top)];
 		let stacked = 0;
-		const bar = layers.map(({ colour, atPeak }) => {
+		const bar = this.stackingOrder(layers).map(layer => {
+			const { colour, atPeak } = layers[layer];
 			stacked += atPeak;
 			return svgElement("rect", { class: "peak-share", x: x - PEAK_BAR_PX / 2, width: PEAK_BAR_PX,
 				y: this.y(stacked, top), height: atPeak / top * this.height, style: `fill:${colour}` });
