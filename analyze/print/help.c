@@ -29,7 +29,7 @@ const char options_help[] =
 	"  -T, --print-temporary [0|1]   sites by temporary allocations (a column of the calls)\n"
 	"      --threads [0|1]           costs by thread name (on if there are several)\n"
 	"      --print-suppressions [0|1]  what each suppression matched\n"
-	"      --details                 each site's frees, own peak, sizes and lifetimes\n"
+	"      --details [0|1]           each site's frees, own peak, sizes and lifetimes; reads every event (on in JSON)\n"
 	"  -n, --peak-limit N            rows in each table (5)\n"
 	"  -s, --sub-peak-limit N        whole stacks for each site (default: each table's top stack, shortened)\n"
 	"  -m, --merge-backtraces [0|1]  with 0, a row for each stack rather than each site\n"

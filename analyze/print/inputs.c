@@ -51,15 +51,20 @@ static bool load_folder(struct profile *profile, const char *folder, const struc
 
 static bool load_all(struct profile *profile, const path_list *paths, const struct options *options, struct error *err)
 {
+	struct load_options load = options->load;
 	profile->grouping = options->grouping;
 	for (size_t i = 0; i < paths->count; i++) {
 		const char *path = paths->items[i];
 		struct stat status;
 		bool folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-		if (!(folder ? load_folder : profile_load)(profile, path, &options->load, err))
+		load.window_may_miss = folder || paths->count > 1;
+		if (!(folder ? load_folder : profile_load)(profile, path, &load, err))
 			return false;
 	}
-	return true;
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (!profile->inputs.items[i].outside_window)
+			return true;
+	return fail(err, "none of the recordings reaches the time or mark of --from");
 }
 
 /* Moves the profile to the heap. */

@@ -131,7 +131,7 @@ static const struct option_spec {
 	{ "filter-bt-function", 0, &as_text, FIELD(load.filter_function) },
 	{ "group-by", 0, &as_grouping, FIELD(grouping) },
 	{ "no-index", 0, &as_flag, FIELD(load.no_index) },
-	{ "details", 0, &as_flag, FIELD(load.details) },
+	{ "details", 0, &as_choice, FIELD(details) },
 	{ "threads", 0, &as_choice, FIELD(text.threads) },
 	{ "print-peaks", 'p', &as_choice, FIELD(text.peaks) },
 	{ "print-leaks", 'l', &as_choice, FIELD(text.leaks) },
@@ -240,6 +240,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 		else if (!parse_option(options, &word, end, err))
 			return false;
 	}
+	bool details_by_default = options->json && !options->baseline_paths.count;
+	options->load.details = options->details == CHOICE_AUTO ? details_by_default : options->details == CHOICE_YES;
 	options->text.details = options->load.details;
 	options->text.filter_function = options->load.filter_function;
 	options->load.sizes = options->json || options->histogram_path || options->load.details;

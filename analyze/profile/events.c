@@ -6,8 +6,7 @@ const uint8_t event_digits[256] = { ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a']
 
 static void post_to_site(struct tally *tally, uint64_t kind, int64_t bytes)
 {
-	uint32_t site = tally->profile->rows.items[tally->row_of_kind.items[kind]].site;
-	struct site_balance *balance = &tally->site_balances.items[site];
+	struct site_balance *balance = &tally->site_balances.items[tally->balance_of_kind.items[kind]];
 	balance->live_bytes += bytes;
 	balance->peak_bytes = MAX(balance->peak_bytes, balance->live_bytes);
 }

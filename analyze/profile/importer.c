@@ -16,6 +16,7 @@ void importer_deinit(struct importer *importer)
 	free(importer->frames_of_address.items);
 	free(importer->frames.items);
 	free(importer->path.items);
+	*importer = (struct importer){ 0 };
 }
 
 /* KDE's files lack load addresses, so an offset is not known there. */

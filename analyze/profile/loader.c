@@ -87,20 +87,23 @@ static bool read_what_is_new(struct loader *loader, struct error *err)
 	return false;
 }
 
-static bool publish(struct loader *loader, struct error *err)
+static bool publish(struct loader *loader, bool last, struct error *err)
 {
+	/* Memory is at its highest from here on. */
+	if (last)
+		importer_deinit(&loader->tally.importer);
 	AUTO_FREE int64_t *live_at_peak = must_calloc(loader->tally.heap.accounts.count, sizeof *live_at_peak);
 	if (!chunk_reader_find_peak(&loader->chunks, live_at_peak, err))
 		return false;
 	bool cut = frame_reader_is_cut(loader->frames) || lines_has_partial(&loader->lines);
-	tally_publish(&loader->tally, live_at_peak, loader->name, cut);
+	tally_publish(&loader->tally, live_at_peak, loader->name, cut, last);
 	return true;
 }
 
 bool loader_refresh(struct loader *loader, struct error *err)
 {
 	profile_clear_figures(loader->tally.profile);
-	return (read_what_is_new(loader, err) && publish(loader, err)) || fail_within(err, "%s", loader->name);
+	return (read_what_is_new(loader, err) && publish(loader, false, err)) || fail_within(err, "%s", loader->name);
 }
 
 static bool fail_unknown_mark(const struct tally *tally, const char *name, struct error *err)
@@ -118,6 +121,8 @@ static bool fail_unknown_mark(const struct tally *tally, const char *name, struc
 static bool check_window(const struct tally *tally, struct error *err)
 {
 	const struct moment *edge = tally_next_edge(tally), *to = &tally->options->to;
+	if (tally->options->window_may_miss)
+		return true;
 	if (edge && edge->kind == MOMENT_MARK)
 		return fail_unknown_mark(tally, edge->mark, err);
 	if (tally->phase == BEFORE_WINDOW)
@@ -135,7 +140,7 @@ static bool load_and_destroy(struct loader *loader, struct error *err)
 		loaded = fail(err, frame_reader_size(loader->frames) || frame_reader_offset(loader->frames)
 					   ? "not a heaptrack recording, or cut before its first record"
 					   : "it is empty: nothing was recorded, or not yet");
-	loaded = loaded && check_window(&loader->tally, err) && publish(loader, err);
+	loaded = loaded && check_window(&loader->tally, err) && publish(loader, true, err);
 	if (!loaded)
 		error_prefix(err, "%s", loader->name);
 	loader_destroy(loader);

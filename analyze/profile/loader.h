@@ -15,6 +15,7 @@ struct moment {
 /* All zero is the whole recording. What it points to must outlive the loader. */
 struct load_options {
 	struct moment from, to;
+	bool window_may_miss;        /* A recording that lacks an end of the window gets a note, not an error. */
 	const char *filter_function; /* Keep only stacks with a function whose name contains this. */
 	const struct suppressions *suppressions;
 	bool no_embedded_suppressions;

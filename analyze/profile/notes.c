@@ -81,6 +81,12 @@ void notes_add(const struct tally *tally, const struct input *input)
 				 strcmp(input->end_how, "failed") == 0 ? "the recording failed"
 								       : "cut short, or still being written",
 				 format_duration(input->duration_ms).text);
+	const struct moment *edge = tally_next_edge(tally);
+	if (input->outside_window)
+		profile_add_note(profile, false, "Recordings that do not reach the window's start add nothing.");
+	else if (edge && edge->kind == MOMENT_MARK)
+		profile_add_note(profile, true, "%s has no mark \"%s\", and counts up to its end.", input->path,
+				 edge->mark);
 	for (size_t i = 0; i < tally->definitions.remarks.count; i++) {
 		const struct remark *remark = &tally->definitions.remarks.items[i];
 		profile_add_note(profile, remark->missing, "%s", remark->text);

@@ -32,7 +32,7 @@ void profile_deinit(struct profile *profile)
 	string_table_deinit(&profile->strings);
 	pair_map_deinit(&profile->scope_ids);
 	pair_map_deinit(&profile->frame_ids);
-	pair_map_deinit(&profile->stack_ids);
+	free(profile->stack_slots);
 	pair_map_deinit(&profile->thread_ids);
 	*profile = (struct profile){ 0 };
 }
@@ -114,17 +114,39 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
 	return profile->frames.count - 1;
 }
 
+/* The slot of the node, or the empty one where it would go. */
+static uint32_t *find_stack_slot(const struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	const struct stack *stacks = profile->stacks.items;
+	uint64_t hash = ((uint64_t)parent << 32 | frame) * 0x9e3779b97f4a7c15;
+	for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
+		uint32_t *slot = &profile->stack_slots[at & (profile->stack_slot_count - 1)];
+		if (!*slot || (stacks[*slot].parent == parent && stacks[*slot].frame == frame))
+			return slot;
+	}
+}
+
+static void grow_stack_slots(struct profile *profile)
+{
+	free(profile->stack_slots);
+	profile->stack_slot_count = MAX(profile->stack_slot_count * 2, 64);
+	profile->stack_slots = must_calloc(profile->stack_slot_count, sizeof *profile->stack_slots);
+	for (size_t id = 1; id < profile->stacks.count; id++)
+		*find_stack_slot(profile, profile->stacks.items[id].parent, profile->stacks.items[id].frame) = id;
+}
+
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame)
 {
 	if (!profile->stacks.count)
 		*ARRAY_APPEND(&profile->stacks) = (struct stack){ 0 };
-	uint32_t id = pair_map_get(&profile->stack_ids, (uint64_t)parent << 32, frame);
-	if (id)
-		return id;
-	id = profile->stacks.count;
-	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
-	pair_map_set(&profile->stack_ids, (uint64_t)parent << 32, frame, id);
-	return id;
+	if (profile->stacks.count * 2 > profile->stack_slot_count)
+		grow_stack_slots(profile);
+	uint32_t *slot = find_stack_slot(profile, parent, frame);
+	if (!*slot) {
+		*slot = profile->stacks.count;
+		*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
+	}
+	return *slot;
 }
 
 uint32_t profile_add_row(struct profile *profile, uint32_t stack)

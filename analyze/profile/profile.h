@@ -95,7 +95,8 @@ struct input {
 	bool complete, attached, raw, windowed;
 	bool scanned; /* Lost blocks are known. */
 	bool has_lifetimes;
-	bool baseline; /* Subtracted, in a diff. */
+	bool outside_window; /* It ended before the window began, and adds nothing. */
+	bool baseline;       /* Subtracted, in a diff. */
 };
 
 struct profile {
@@ -123,7 +124,10 @@ struct profile {
 	struct profile *after, *before; /* The two sides of a diff where they were kept, or NULL. Owned. */
 
 	struct string_table strings;
-	struct pair_map scope_ids, frame_ids, stack_ids, thread_ids;
+	struct pair_map scope_ids, frame_ids, thread_ids;
+	/* A hash table of node indices: a quarter the size of a pair_map, since there may be many millions. */
+	uint32_t *stack_slots;
+	size_t stack_slot_count;
 };
 
 void profile_deinit(struct profile *profile);

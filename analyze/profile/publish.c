@@ -14,6 +14,7 @@ struct publication {
 	struct suppressions suppressions;
 	struct matcher filter, suppressor;
 	int64_t remainders[COST_COUNT];
+	struct pair_map size_ids;
 };
 
 static uint32_t test_filter(const struct frame *frame, const void *wanted)
@@ -93,6 +94,16 @@ static void weigh(struct publication *out, struct costs *costs, int64_t weight)
 	}
 }
 
+static void count_size(struct publication *out, uint64_t size, uint32_t site, int64_t allocations)
+{
+	uint32_t id = pair_map_get(&out->size_ids, size, site);
+	if (!id) {
+		*ARRAY_APPEND(&out->profile->sizes) = (struct size_count){ .size = size, .site = site };
+		pair_map_set(&out->size_ids, size, site, id = out->profile->sizes.count);
+	}
+	out->profile->sizes.items[id - 1].allocations += allocations;
+}
+
 static void add_for_kind(struct publication *out, size_t index, struct costs *costs)
 {
 	const struct definitions *definitions = &out->tally->definitions;
@@ -109,8 +120,7 @@ static void add_for_kind(struct publication *out, size_t index, struct costs *co
 	if (out->input.has_lifetimes)
 		out->profile->sites.items[site].lifetimes.frees += costs->of[COST_FREES];
 	if (out->tally->options->sizes && costs->of[COST_ALLOCATIONS])
-		*ARRAY_APPEND(&out->profile->sizes) =
-			(struct size_count){ kind->size, costs->of[COST_ALLOCATIONS], site };
+		count_size(out, kind->size, site, costs->of[COST_ALLOCATIONS]);
 }
 
 static void publish_heap(struct publication *out, const int64_t *live_at_peak)
@@ -165,18 +175,23 @@ static void publish_site_details(struct publication *out)
 		if (!profile->rows.items[i].hidden)
 			lifetimes_add(&profile->sites.items[profile->rows.items[i].site].lifetimes,
 				      &tally->lifetimes_by_row.items[i]);
-	for (size_t i = 0; i < tally->site_balances.count; i++)
-		profile->sites.items[i].own_peak_bytes += tally->site_balances.items[i].peak_bytes;
+	for (size_t i = 1; i < tally->site_balances.count; i++)
+		profile->sites.items[i - 1].own_peak_bytes += tally->site_balances.items[i].peak_bytes;
 	profile->has_own_peaks = tally->options->details;
 }
 
-static void publish_time(struct publication *out)
+static void publish_time(struct publication *out, bool last_time)
 {
-	const struct tally *tally = out->tally;
+	struct tally *tally = out->tally;
 	struct profile *profile = out->profile;
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
-	history_copy(&profile->history, &tally->history);
+	if (last_time) {
+		profile->history = tally->history;
+		tally->history = (struct history){ 0 };
+	} else {
+		history_copy(&profile->history, &tally->history);
+	}
 	tally_append_changes(tally, &profile->history);
 	growth_find(profile, &profile->history, tally->ended && tally->phase == INSIDE_WINDOW);
 	if (profile->inputs.count) {
@@ -212,13 +227,14 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 		.attached = definitions->attached,
 		.raw = definitions->raw,
 		.windowed = windowed,
+		.outside_window = tally->phase == BEFORE_WINDOW,
 		/* A scan does not say when a lost block was allocated, nor `#ages` on which side of an edge it died. */
 		.scanned = tally->scanned && !late_start,
 		.has_lifetimes = definitions->format_version && !windowed,
 	};
 }
 
-void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut)
+void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut, bool last)
 {
 	struct profile *profile = tally->profile;
 	struct publication out = { .tally = tally, .profile = profile, .input = describe_input(tally, path, cut) };
@@ -227,18 +243,19 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	gather_suppressions(&out);
 	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
 	out.suppressor = matcher_make(profile, test_suppressions, &out.suppressions);
-	if (tally->phase != BEFORE_WINDOW) {
+	if (!out.input.outside_window) {
 		publish_heap(&out, live_at_peak);
 		publish_mappings(&out);
 		if (out.input.scanned)
 			publish_lost(&out);
 		publish_site_details(&out);
-		publish_time(&out);
+		publish_time(&out, last);
 		profile->peak_resident_bytes += tally->peak_resident_bytes;
 	}
 	profile->duration_ms = MAX(profile->duration_ms, (int64_t)(tally->to_ms - tally->from_ms));
 	*ARRAY_APPEND(&profile->inputs) = out.input;
 	notes_add(tally, &out.input);
+	pair_map_deinit(&out.size_ids);
 	matcher_deinit(&out.filter);
 	matcher_deinit(&out.suppressor);
 	suppressions_deinit(&out.suppressions);

@@ -55,10 +55,27 @@ void tally_deinit(struct tally *tally)
 	free(tally->row_of_kind.items);
 	free(tally->mapping_sources.items);
 	free(tally->site_balances.items);
+	free(tally->balance_of_kind.items);
 	free(tally->lifetimes_by_row.items);
 	free(tally->lost.items);
 	free(tally->lost_samples.items);
 	free(tally->mark_names.items);
+}
+
+static bool passes_filter(const struct tally *tally, uint32_t stack)
+{
+	const char *wanted = tally->options->filter_function;
+	while (wanted && stack && !strstr(profile_stack_frame(tally->profile, stack)->function, wanted))
+		stack = tally->profile->stacks.items[stack].parent;
+	return stack != 0;
+}
+
+static void assign_balance(struct tally *tally, const struct row *row)
+{
+	uint32_t balance = passes_filter(tally, row->stack) ? row->site + 1 : 0;
+	*ARRAY_APPEND(&tally->balance_of_kind) = balance;
+	while (tally->site_balances.count <= balance)
+		*ARRAY_APPEND(&tally->site_balances) = (struct site_balance){ 0 };
 }
 
 void tally_add_kind(struct tally *tally)
@@ -67,8 +84,8 @@ void tally_add_kind(struct tally *tally)
 	uint32_t row = importer_row(&tally->importer, kind->trace);
 	*ARRAY_APPEND(&tally->row_of_kind) = row;
 	ledger_open_account(&tally->heap, kind->bytes);
-	while (tally->options->details && tally->site_balances.count <= tally->profile->rows.items[row].site)
-		*ARRAY_APPEND(&tally->site_balances) = (struct site_balance){ 0 };
+	if (tally->options->details)
+		assign_balance(tally, &tally->profile->rows.items[row]);
 }
 
 void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)

@@ -34,7 +34,9 @@ struct tally {
 	struct ledger mappings;       /* An account for each row that maps, with blocks of one byte. */
 	ARRAY(struct mapping_source) mapping_sources;
 	struct pair_map mapping_of_row;
-	ARRAY(struct site_balance) site_balances; /* Only with `details`. */
+	/* Only with `details`. A site's balance is at its index plus 1; the first takes what the filter drops. */
+	ARRAY(struct site_balance) site_balances;
+	ARRAY(uint32_t) balance_of_kind;
 	ARRAY(struct lifetimes) lifetimes_by_row;
 	ARRAY(struct lost_blocks) lost;
 	ARRAY(struct lost_sample) lost_samples;
@@ -76,5 +78,5 @@ bool tally_lines(struct tally *tally, struct cursor run, struct error *err);
 /* records.c: parses one line other than `+` and `-`. */
 bool tally_record(struct tally *tally, struct cursor line, struct error *err);
 
-/* publish.c: adds the figures to the profile, and leaves the tally able to go on. */
-void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut);
+/* publish.c: adds the figures to the profile. Unless this is the `last` time, the tally can go on. */
+void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut, bool last);

@@ -73,8 +73,8 @@ static bool opens_arguments(const char *name, const char *pos)
 {
 	if (pos == name || (*pos != '<' && *pos != '('))
 		return false;
-	if (*pos == '<' && ends_with_operator(name, pos - name))
-		return false;
+	if (ends_with_operator(name, pos - name))
+		return *pos == '(';
 	return isalnum((unsigned char)pos[-1]) || strchr("_>])=", pos[-1]);
 }
 

@@ -64,12 +64,12 @@ def test_answers_are_right_with_and_without_the_index(seed):
     edges = sorted(random.Random(seed).sample(range(step_ms, last_ms, step_ms), 2))
     for start_ms, end_ms in ((0, last_ms + 10), edges):
         window = ["--from", f"{start_ms}ms", "--to", f"{end_ms}ms"]
-        report = h.report(*window)
-        assert report == h.report(*window, "--no-index")
+        report = h.report(*window, "--details=0")
+        assert report == h.report(*window, "--details=0", "--no-index")
         sites, own_peaks = right_answers(log, start_ms, end_ms)
         assert {site["function"]: [site[name] for name in FIGURES] for site in report["sites"]} == sites
         assert max(point["highest_bytes"] for point in report["timeline"]) == report["totals"]["peak_bytes"]
-    assert {site["function"]: site["own_peak_bytes"] for site in h.report(*window, "--details")["sites"]
+    assert {site["function"]: site["own_peak_bytes"] for site in h.report(*window)["sites"]
             if site["own_peak_bytes"]} == own_peaks
 
 
@@ -81,7 +81,7 @@ def test_only_the_chunk_with_the_peak_is_replayed():
         recording.end_chunk()
     recording.chunks[0] = recording.chunks[0][:-6] + b"\xff" * 6
     recording.save()
-    assert h.report()["totals"]["peak_bytes"] == 300
+    assert h.report("--details=0")["totals"]["peak_bytes"] == 300
     assert h.Process(h.PRINT, "rec.zst", "--no-index").wait() == 1
 
 
@@ -109,7 +109,7 @@ def test_a_file_cut_anywhere_gives_its_whole_chunks():
     ends = [sum(map(len, recording.chunks[:count])) for count in (1, 2, 3)]
     for length in [*range(ends[0], len(whole), 7), *ends]:
         Path("cut.zst").write_bytes(whole[:length])
-        process = h.Process(h.PRINT, "--json", "cut.zst").succeeds()
+        process = h.Process(h.PRINT, "--json", "--details=0", "cut.zst").succeeds()
         report, chunks = json.loads(process.out), sum(end <= length for end in ends)
         assert (report["complete"], report["totals"]["allocations"]) == (False, chunks)
         assert "cut.zst is incomplete" in process.err and f"up to {chunks}.00 s" in process.err
@@ -187,3 +187,13 @@ def test_a_folder_and_several_files_make_one_report():
     assert [each["peak_bytes"] for each in report["recordings"]] == [101, 20, 3]
     assert report["warnings"] == ["rec.children/just-started.3.zst is empty, and was left out."]
     assert "rec.children/b.2.zst" in h.run(h.PRINT, "rec.children/")
+
+
+def test_a_window_passes_over_recordings_that_end_before_it():
+    recording = Recording()
+    recording.tick(1000)
+    recording.allocate(recording.kind(7, "late"))
+    recording.save()
+    leaking("short.zst", early=100)
+    assert h.report("short.zst", "--from", "1s")["totals"]["leaked_bytes"] == 7
+    assert h.Process(h.PRINT, "rec.zst", "short.zst", "--from", "absent").wait() == 1

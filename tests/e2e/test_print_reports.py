@@ -99,6 +99,7 @@ def test_grouping_threads_filter_and_histogram():
     assert by_site("peak_bytes", "--group-by", "file") == {"a.c": 7, "b.c": 8, "c.c": 8}
     assert by_site("peak_bytes", "--group-by", "module") == {"/bin/app": 15, "/lib/libc.so": 8}
     assert by_site("peak_bytes", "--filter-bt-function", "on_io") == {"f (a.c:2)": 2, "g (a.c:3)": 4}
+    assert by_site("own_peak_bytes", "--filter-bt-function", "on_io", "--group-by", "file") == {"a.c": 6}
     assert {thread["name"]: thread["leaked_bytes"] for thread in h.report()["threads"]} == {"ui": 17, "io": 6}
     assert re.search(r"2 +0 +6 B +6 B  io\n", text())
     assert text("-H", "-") == "1\t1\n2\t1\n4\t1\n8\t2\n"

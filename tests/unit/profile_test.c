@@ -1,0 +1,119 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "analyze/profile/profile.h"
+#include "analyze/profile/suppressions.h"
+#include "analyze/profile/wrappers.h"
+#include "analyze/recording/lines.h"
+#include "analyze/report/screen.h"
+#include "common/cleanup.h"
+
+static void patterns_match_as_in_leak_sanitizer(UNUSED void **state)
+{
+	static const struct {
+		const char *pattern, *text;
+		bool matches;
+	} cases[] = { { "bar", "foobarbaz", true }, { "^bar", "foobar", false },     { "^foo", "foobar", true },
+		      { "foo$", "foobar", false },  { "foo$", "foofoo", true },      { "^a*c$", "abcbc", true },
+		      { "a*b*c", "acb", false },    { "^ab$", "abab", false },       { "ab*", "ab", true },
+		      { "ab*b", "ab", false },      { "lib*.so", "/libz.so", true }, { "*", "", false } };
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+		if (suppression_matches(cases[i].pattern, cases[i].text) != cases[i].matches)
+			fail_msg("%s against %s", cases[i].pattern, cases[i].text);
+}
+
+static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
+{
+	static const char *const names[] = { "malloc_heavy_job",
+					     "strdup_all",
+					     "mystd::grow()",
+					     "std_dev",
+					     "std::vector<int> load<int>(char const*)",
+					     "operator+(Big, Big)",
+					     "<app::Tree as core::clone::Clone>::clone",
+					     "" };
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (is_allocator_wrapper(names[i], "app.cpp"))
+			fail_msg("%s", names[i]);
+}
+
+static void shortening_drops_only_arguments(UNUSED void **state)
+{
+	static const char *const cases[][2] = {
+		{ "ns::Map<int, Pair<a, b> >::find(int (*)(char)) const", "ns::Map<>::find() const" },
+		{ "(anonymous namespace)::run(int)", "(anonymous namespace)::run()" },
+		{ "operator<<(Out&, List<int>)", "operator<<()" },
+		{ "<Vec<T> as Clone>::clone", "<Vec<> as Clone>::clone" },
+		{ "call<fn() -> u8>", "call<>" },
+		{ "cut<short", "cut<short" },
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		AUTO_FREE char *shortened = shorten_function(cases[i][0]);
+		assert_string_equal(shortened, cases[i][1]);
+	}
+}
+
+static void a_long_timeline_keeps_its_ends_and_its_spike(UNUSED void **state)
+{
+	AUTO(timeline_deinit) struct timeline timeline = { 0 };
+	for (uint64_t ms = 0; ms <= 1000000; ms += 10)
+		timeline_add(&timeline,
+			     &(struct timeline_point){ .ms = ms, .live = 1, .highest = ms == 7770 ? 99 : 1 });
+	int64_t highest = 0;
+	for (size_t i = 0; i < timeline.points.count; i++)
+		highest = MAX(highest, timeline.points.items[i].highest);
+	assert_in_range(timeline.points.count, TIMELINE_POINT_LIMIT / 2, TIMELINE_POINT_LIMIT);
+	assert_int_equal(timeline.points.items[0].ms, 0);
+	assert_int_equal(timeline.points.items[timeline.points.count - 1].ms, 1000000);
+	assert_int_equal(highest, 99);
+}
+
+static void a_thinned_history_stays_exact_at_its_points(UNUSED void **state)
+{
+	AUTO(history_deinit) struct history history = { 0 };
+	for (uint64_t ms = 1; ms <= 5000; ms++) {
+		*ARRAY_APPEND(&history.changes) = (struct history_change){ .bytes = 3, .row = ms % 2 };
+		history_close_point(&history, ms);
+		history_thin_out(&history, 2);
+	}
+	assert_in_range(history.points.count, 2, HISTORY_POINT_LIMIT);
+	int64_t live[2] = { 0 };
+	for (size_t point = 0; point < history.points.count; point++) {
+		history_apply(&history, point, live);
+		assert_int_equal(live[0], history.points.items[point].ms / 2 * 3);
+	}
+	assert_int_equal(live[1], 7500);
+}
+
+static void lines_are_whole_however_the_text_is_split(UNUSED void **state)
+{
+	static const char text[] = "one\n\nthree is longer\nfour\nrest";
+	for (size_t step = 1; step < sizeof text; step++) {
+		AUTO(lines_deinit) struct lines lines = { 0 };
+		AUTO(buffer_deinit) struct buffer seen = { 0 };
+		struct error err;
+		for (size_t at = 0; at < strlen(text); at += step) {
+			lines_feed(&lines, text + at, MIN(step, strlen(text) - at));
+			for (struct cursor run; lines_next(&lines, &run, &err) && cursor_left(&run);)
+				buffer_printf(&seen, "%.*s", (int)cursor_left(&run), run.pos);
+		}
+		assert_string_equal(seen.bytes, "one\n\nthree is longer\nfour\n");
+		assert_true(lines_has_partial(&lines));
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(patterns_match_as_in_leak_sanitizer),
+		cmocka_unit_test(names_that_resemble_wrappers_are_sites),
+		cmocka_unit_test(shortening_drops_only_arguments),
+		cmocka_unit_test(a_long_timeline_keeps_its_ends_and_its_spike),
+		cmocka_unit_test(a_thinned_history_stays_exact_at_its_points),
+		cmocka_unit_test(lines_are_whole_however_the_text_is_split),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
