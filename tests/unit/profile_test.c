@@ -1,8 +1,10 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include <cmocka.h>
+#undef fail /* common/error.h has its own. */
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
@@ -21,8 +23,7 @@ static void patterns_match_as_in_leak_sanitizer(UNUSED void **state)
 		      { "a*b*c", "acb", false },    { "^ab$", "abab", false },       { "ab*", "ab", true },
 		      { "ab*b", "ab", false },      { "lib*.so", "/libz.so", true }, { "*", "", false } };
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
-		if (suppression_matches(cases[i].pattern, cases[i].text) != cases[i].matches)
-			fail_msg("%s against %s", cases[i].pattern, cases[i].text);
+		assert_int_equal(suppression_matches(cases[i].pattern, cases[i].text), cases[i].matches);
 }
 
 static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
@@ -36,8 +37,7 @@ static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
 					     "<app::Tree as core::clone::Clone>::clone",
 					     "" };
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (is_allocator_wrapper(names[i], "app.cpp"))
-			fail_msg("%s", names[i]);
+		assert_false(is_allocator_wrapper(names[i], "app.cpp"));
 }
 
 static void shortening_drops_only_arguments(UNUSED void **state)
