@@ -5,7 +5,7 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 
-enum { STACKS_PER_SITE = 50 };
+enum { STACKS_PER_SITE = 300 };
 
 /* The columns that are not in `enum cost` continue its numbering. */
 enum { COLUMN_GROWTH = COST_COUNT, COLUMN_OWN_PEAK, COLUMN_MEAN_LIFE, COLUMN_LONGEST_LIFE, COLUMN_KINDS };

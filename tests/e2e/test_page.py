@@ -285,7 +285,7 @@ def test_million_stacks_make_a_small_page_that_says_what_it_merged(page):
     page.named("#flame .box", "level1_").click()
     assert page.text("#flame-status").startswith("65,536 ")
     page.named("tr.site", "level9_").click()
-    assert re.search(r"262,094 allocations.* in 262,094 merged stacks", page.text("tr.stacks p"))
+    assert re.search(r"261,844 allocations.* in 261,844 merged stacks", page.text("tr.stacks p"))
     page.press("2", "/", "needle")
     assert page.text("#matches").startswith("Matches: 5.00 kB")
 

@@ -85,13 +85,14 @@ class Frames {
 	}
 
 	/**
-	 * The file and line, or failing that the module, without folders.
+	 * The file and line, or failing that the module, without folders. An address is already named after its module.
 	 * @param {number} frame
 	 */
 	shortPlace(frame) {
 		const [, file, module, line] = this.frames[frame];
 		const path = this.strings[file] || this.strings[module];
-		return path.slice(path.lastIndexOf("/") + 1) + (line ? `:${line}` : "");
+		const place = path.slice(path.lastIndexOf("/") + 1) + (line ? `:${line}` : "");
+		return !file && this.name(frame).startsWith(place) && /0x[\da-f]+$/.test(this.name(frame)) ? "" : place;
 	}
 
 	/** @param {number} frame */

@@ -42,7 +42,7 @@ class FlameGraph {
 
 	listen() {
 		this.view.addEventListener("click", event => this.zoom(this.nodeAt(event)));
-		this.view.addEventListener("mouseover", event => this.describe(this.nodeAt(event)));
+		this.view.addEventListener("mouseover", event => this.hover(this.nodeAt(event)));
 		this.view.addEventListener("mouseleave", () => this.describe(this.current));
 		bindKeys(this.view, {
 			ArrowUp: () => this.moveTo(this.tree.parents[this.current]),
@@ -168,6 +168,14 @@ class FlameGraph {
 		const name = tree.isFunction(node) ? this.frames.name(tree.frames[node]) : this.label(node);
 		byId("flame-status").replaceChildren(element("b", {}, this.format(tree.net(node))),
 			` · ${parts.filter(Boolean).join(" · ")}`, element("br"), element("b", {}, name));
+	}
+
+	/** @param {number} node */
+	hover(node) {
+		this.describe(node);
+		const box = this.boxes.get(node);
+		if (box)
+			box.title = `${this.format(this.tree.net(node))} ${this.label(node)}`;
 	}
 
 	/**

@@ -103,7 +103,9 @@ class SiteTable {
 		const shown = sites.slice(0, this.rowLimit);
 		byId("sites-body").replaceChildren(...shown.flatMap(site => this.makeRows(site, largest)));
 		byId("sites-more").hidden = shown.length === sites.length;
-		const kind = this.matchingFrames ? " with a match in their stacks" : "";
+		const someMerged = this.data.sites.some(site => site.stacks.length < site.stackCount);
+		const searched = someMerged ? "stacks, merged ones aside" : "stacks";
+		const kind = this.matchingFrames ? ` with a match in their ${searched}` : "";
 		byId("sites-count").textContent = `${formatCount(shown.length)} of ${formatCount(sites.length)}${kind}`;
 	}
 

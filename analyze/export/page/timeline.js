@@ -172,8 +172,11 @@ class Timeline {
 		this.readouts.heading.textContent = atPeak ? "At the peak" : `Sites at ${formatDuration(sample.ms)}`;
 		this.layers.forEach((layer, i) =>
 			this.readouts.layers[i].replaceChildren(formatBytes(atPeak ? layer.atPeak : sample.values[i])));
-		this.curves.forEach((curve, i) =>
-			this.readouts.curves[i].replaceChildren(formatBytes(curve.values[nearestTime(curve.times, times[point])])));
+		this.curves.forEach((curve, i) => {
+			const ended = times[point] > curve.times[curve.times.length - 1];
+			const value = curve.values[nearestTime(curve.times, times[point])];
+			this.readouts.curves[i].replaceChildren(ended ? "ended" : formatBytes(value));
+		});
 		const passed = marks.filter(({ ms }) => ms <= times[point]).pop();
 		const [liveText, highText] = [formatBytes(live[point]), formatBytes(high[point])];
 		byId("timeline-status").replaceChildren(`At ${formatDuration(times[point])}: `,

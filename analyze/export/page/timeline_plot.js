@@ -43,7 +43,10 @@ class TimelinePlot {
 		this.first = first;
 		this.last = last;
 		this.startMs = data.times[first];
-		this.spanMs = Math.max(data.times[last] - this.startMs, 1);
+		// A baseline may have run for longer.
+		const isWhole = first === 0 && last === data.times.length - 1;
+		const curveEnds = isWhole ? data.curves.map(({ times }) => times[times.length - 1]) : [];
+		this.spanMs = Math.max(Math.max(data.times[last], ...curveEnds) - this.startMs, 1);
 		this.width = Math.max(view.clientWidth - PLOT_MARGIN.left - PLOT_MARGIN.right, 1);
 		this.height = view.clientHeight - PLOT_MARGIN.top - PLOT_MARGIN.bottom;
 		this.bottom = PLOT_MARGIN.top + this.height;
