@@ -1,6 +1,9 @@
 #include "analyze/ruby_snapshot/ruby_job.h"
 
+#include <sys/syscall.h>
+
 #include "common/cleanup.h"
+#include "common/macros.h"
 
 enum { NUDGE_SEARCH_MS = 50 };
 
@@ -51,8 +54,53 @@ bool ruby_borrow(struct ruby *ruby, struct borrowed *borrowed, struct error *err
 	return borrow_ruby_thread(ruby, &(struct search_options){ .only_tid = ruby->target.pid }, borrowed, err);
 }
 
-/* Ruby's own waits take EINTR as a cue to check for interrupts, and then wait for the time that is left. Code in an
- * extension might not, so it is left to sleep. */
+static uint64_t find_signal_handler(const struct ruby *ruby, struct borrowed *borrowed)
+{
+	static const int handled_by_ruby[] = { SIGTERM, SIGHUP, SIGINT, SIGUSR2 };
+	for (size_t i = 0; i < ARRAY_LENGTH(handled_by_ruby); i++) {
+		const struct system_call query = { SYS_rt_sigaction,
+						   { handled_by_ruby[i], 0, borrowed->scratch, sizeof(uint64_t) } };
+		long result;
+		uint64_t handler;
+		struct error ignored;
+		if (borrow_system_call(borrowed, &query, &result, &ignored) && result == 0 &&
+		    target_read(&ruby->target, borrowed->scratch, &handler, sizeof handler) &&
+		    modules_at(&ruby->target.modules, handler) == ruby->module)
+			return handler;
+	}
+	return 0;
+}
+
+/* Ruby's handler is told of a signal that has neither a trap nor a default action. The main thread then checks for
+ * interrupts, finds nothing to do for the signal, and sleeps on. */
+static void feign_signal(const struct ruby *ruby, struct borrowed *borrowed)
+{
+	static const int without_action[] = { SIGURG, SIGWINCH, SIGTTIN };
+	for (size_t i = 0; i < ARRAY_LENGTH(without_action); i++) {
+		if (borrowed->thread.status.caught_signals & SIGNAL_BIT(without_action[i]))
+			continue;
+		const struct remote_call call = { .function = find_signal_handler(ruby, borrowed),
+						  .arguments = { without_action[i] } };
+		uint64_t nothing;
+		struct error ignored;
+		borrow_call(borrowed, &call, &nothing, &ignored);
+		return;
+	}
+}
+
+/* Ruby's own waits for input take EINTR as a cue to check for interrupts, and then wait for the time that is left. Its
+ * waits on condition variables do not return for that. An extension may not expect either, so it is left to sleep. */
+static void wake(const struct ruby *ruby, struct borrowed *borrowed)
+{
+	long call = registers_call(&borrowed->original).number;
+	if (borrowed->thread.caller != ruby->module || call < 0)
+		return;
+	if (machine_call_waits_for_events(call))
+		borrow_interrupt_blocked_call(borrowed);
+	else
+		feign_signal(ruby, borrowed);
+}
+
 static bool post_job(const struct ruby *ruby, struct borrowed *borrowed, uint64_t function, uint64_t argument,
 		     struct error *err)
 {
@@ -62,9 +110,7 @@ static bool post_job(const struct ruby *ruby, struct borrowed *borrowed, uint64_
 		return false;
 	if (!(int)registered)
 		return fail(err, "the queue of jobs in %s is full; try again", ruby->target.name);
-	if (borrowed->thread.caller == ruby->module &&
-	    machine_call_waits_for_events(registers_call(&borrowed->original).number))
-		borrow_interrupt_blocked_call(borrowed);
+	wake(ruby, borrowed);
 	return true;
 }
 

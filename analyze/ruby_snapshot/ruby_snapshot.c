@@ -18,7 +18,8 @@
 enum { STATE_BYTES = 4096, COPY_BYTES = 1 << 16, START_WAIT_MS = 10000, NUDGE_EVERY_MS = 200, POLL_US = 2000 };
 
 /* A job runs as a signal's trap does, where `require` is forbidden, hence the thread. Ruby lets other threads run
- * whenever it writes, so a heap of moderate size is dumped into a string first: that gives one consistent moment. */
+ * whenever it writes, so a heap of moderate size is dumped into a string first: that gives one consistent moment.
+ * Before Ruby 3 that takes far too long. */
 #define DUMP_CODE \
 	"::Thread.new(%d, %d, %s, %d) { |pid, fd, trace, state_bytes; io, text, failure|\n" \
 	"  next unless ::Process.pid == pid\n" \
@@ -29,7 +30,7 @@ enum { STATE_BYTES = 4096, COPY_BYTES = 1 << 16, START_WAIT_MS = 10000, NUDGE_EV
 	"    io.flush\n" \
 	"    require 'objspace'\n" \
 	"    ::ObjectSpace.trace_object_allocations_start if trace\n" \
-	"    if ::GC.stat(:heap_live_slots) < 2_000_000\n" \
+	"    if ::RUBY_VERSION >= '3' && ::GC.stat(:heap_live_slots) < 2_000_000\n" \
 	"      io.write(text = ::ObjectSpace.dump_all(output: :string))\n" \
 	"    else\n" \
 	"      ::ObjectSpace.dump_all(output: io)\n" \

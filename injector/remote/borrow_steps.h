@@ -5,8 +5,6 @@
 
 enum { CALL_WAIT_MS = 5000 };
 
-#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
-
 bool borrow_is_at(const struct borrowed *borrowed, enum stop stop, enum stub_place place);
 
 /* Runs the stub's own code up to one of its system calls. */

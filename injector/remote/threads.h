@@ -7,6 +7,9 @@
 
 #include "common/memory.h"
 
+/* In a set of signals as the kernel keeps it. */
+#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
+
 struct system_call {
 	long number; /* Negative if there is none. */
 	uint64_t arguments[6];
