@@ -1,0 +1,19 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+
+# The library as NAME, with further sources if any.
+function(add_preload_library name)
+	add_library(${name} SHARED ${preload_sources} ${ARGN})
+	# Hooks rely on tail calls, so they are optimised in every build type. Sanitizers cannot be a guest's.
+	set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LINK_OPTIONS "")
+	target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all -fomit-frame-pointer -fno-plt -fno-builtin-malloc
+		-fasynchronous-unwind-tables -ftls-model=initial-exec -fno-stack-protector -U_FORTIFY_SOURCE)
+	# Binding at load keeps the loader's resolver, and its kilobytes of stack, out of the hooks.
+	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,-z,start-stop-visibility=hidden,-Bsymbolic)
+endfunction()
+
+set(preload_sources ${sources} CACHE INTERNAL "")
+add_preload_library(heaptrack_preload)
+set_target_properties(heaptrack_preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HEAPTRACK_PRIVATE_OUTPUT})
+
+install(TARGETS heaptrack_preload LIBRARY DESTINATION ${HEAPTRACK_PRIVATE_DIR})
+install(FILES heaptrack_api.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

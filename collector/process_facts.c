@@ -1,0 +1,96 @@
+#include "collector/process_facts.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "common/cleanup.h"
+#include "common/file_format.h"
+#include "common/files.h"
+#include "common/memory.h"
+
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_EXIT_CODE = 52 };
+
+static bool read_proc_file(pid_t pid, const char *name, struct buffer *contents)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
+	return read_file(path, FILE_STRING_LIMIT_BYTES, contents);
+}
+
+void process_program_name(pid_t pid, char *name, size_t size)
+{
+	AUTO_FREE char *link = must_format("/proc/%d/exe", pid);
+	AUTO(buffer_deinit) struct buffer fallback = { 0 };
+	char path[PATH_MAX] = "";
+	const char *found = "process";
+	if (readlink(link, path, sizeof path - 1) > 0)
+		found = path_base_name(path);
+	else if (read_proc_file(pid, "comm", &fallback) && fallback.length > 1)
+		found = fallback.bytes;
+	const char *deleted = strstr(found, " (deleted)");
+	snprintf(name, size, "%.*s", (int)(deleted ? (size_t)(deleted - found) : strcspn(found, "\n")), found);
+	for (char *letter = name; *letter; letter++)
+		if (*letter == '/' || (unsigned char)*letter < ' ' || (letter == name && *letter == '.'))
+			*letter = '_';
+}
+
+void process_command_line(pid_t pid, struct buffer *line)
+{
+	read_proc_file(pid, "cmdline", line);
+	while (line->length && !line->bytes[line->length - 1])
+		line->length--;
+	for (size_t i = 0; i < line->length; i++)
+		if (!line->bytes[i])
+			line->bytes[i] = ' ';
+}
+
+/* Fields count from 1, as in proc(5). The second is a name that may hold anything. */
+static const char *stat_field(const struct buffer *stat, int number)
+{
+	const char *space = strrchr(stat->bytes, ')');
+	for (int i = 2; space && i < number; i++)
+		space = strchr(space + 1, ' ');
+	return space ? space + 1 : "";
+}
+
+pid_t process_parent(pid_t pid)
+{
+	AUTO(buffer_deinit) struct buffer stat = { 0 };
+	return read_proc_file(pid, "stat", &stat) ? (pid_t)strtol(stat_field(&stat, STAT_PARENT), NULL, 10) : 0;
+}
+
+/* Linux 6.15 keeps the status of a reaped process for its pidfds. */
+static bool status_from_pidfd(int pid_fd, int *status)
+{
+	enum { INFO_EXIT = 1 << 3 };
+	struct {
+		uint64_t mask, cgroup;
+		uint32_t ids[11];
+		int32_t exit_code;
+	} info = { .mask = INFO_EXIT };
+	if (ioctl(pid_fd, _IOWR(0xff, 11, info), &info) != 0 || !(info.mask & INFO_EXIT))
+		return false;
+	*status = info.exit_code;
+	return true;
+}
+
+bool process_wait_status(pid_t pid, int pid_fd, int *status)
+{
+	AUTO(buffer_deinit) struct buffer stat = { 0 };
+	if (read_proc_file(pid, "stat", &stat) && *stat_field(&stat, STAT_STATE) == 'Z') {
+		*status = (int)strtol(stat_field(&stat, STAT_EXIT_CODE), NULL, 10);
+		/* It also reads as 0 without permission. */
+		if (*status)
+			return true;
+	}
+	return status_from_pidfd(pid_fd, status);
+}
+
+bool process_resident_pages(int statm_fd, uint64_t *resident, uint64_t *shared)
+{
+	char text[128] = "", *end;
+	if (pread(statm_fd, text, sizeof text - 1, 0) <= 0)
+		return false;
+	*resident = strtoull(text + strcspn(text, " "), &end, 10);
+	*shared = strtoull(end, NULL, 10);
+	return *resident != 0;
+}

@@ -1,0 +1,239 @@
+/* What a profiled process and the collector share: a greeting on a socket, then one mapping with a queue (a lane) for
+ * each thread. docs/architecture.md has the reasoning. The collector trusts none of it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Changes with every change to this file: a library from another build may still be loaded in a process. */
+#define WIRE_VERSION 1
+
+#define PRELOAD_FILE_NAME "libheaptrack_preload.so"
+
+/* A session is three tokens and a path, in one string: the abstract socket's name, the process's password, the
+ * collector's password, and a socket file for processes in other network namespaces. */
+#define SESSION_VARIABLE "HEAPTRACK_SESSION"
+
+enum {
+	SESSION_TOKEN_LENGTH = 24,
+	SESSION_PROCESS_PASSWORD_AT = SESSION_TOKEN_LENGTH,
+	SESSION_COLLECTOR_PASSWORD_AT = 2 * SESSION_TOKEN_LENGTH,
+	SESSION_PATH_AT = 3 * SESSION_TOKEN_LENGTH,
+	SESSION_MAX_BYTES = SESSION_PATH_AT + 108,
+	/* A collector that makes no progress for this long is given up. */
+	WIRE_STALL_SECONDS = 5,
+};
+
+/* What `int heaptrack_attach(const char *session)` returns. */
+enum attach_result {
+	ATTACH_OK,
+	ATTACH_ALREADY_RECORDED,
+	ATTACH_THREAD_BUSY, /* The calling thread was stopped inside the library: try again elsewhere. */
+	ATTACH_NO_SOCKET,
+	ATTACH_NO_COLLECTOR,
+	ATTACH_OTHER_VERSION,
+	ATTACH_REFUSED,
+	ATTACH_NO_MEMORY,
+	ATTACH_BUILT_IN_ALLOCATOR,
+};
+
+struct wire_hello {
+	uint32_t version;
+	char password[SESSION_TOKEN_LENGTH];
+};
+
+/* With ATTACH_OK, the descriptor of the shared file comes along. */
+struct wire_welcome {
+	uint32_t result;
+	char password[SESSION_TOKEN_LENGTH];
+};
+
+enum wire_stop_cause { WIRE_RUNNING, WIRE_STOP_STALLED, WIRE_STOP_NO_MEMORY, WIRE_STOP_LIMIT };
+
+enum { WIRE_FOLLOW_CHILDREN = 1, WIRE_NATIVE_ONLY = 2, WIRE_FIND_LEAKS = 4 };
+
+enum { WIRE_PAGE_BYTES = 4096, WIRE_CACHE_LINE = 64, WIRE_FILTER_BYTES = 1 << 15, WIRE_PATH_BYTES = 2048 };
+
+struct wire_header {
+	/* The latest ticket. A thread takes a new one only when another has taken one since its own. */
+	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t clock;
+
+	/* A robust futex: the draining thread's id while the recording is open. The kernel marks its death. */
+	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t owner;
+	_Atomic uint32_t asleep; /* A futex: 1 while the collector waits for news. */
+	_Atomic uint32_t progress;
+
+	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t lane_count;
+	_Atomic uint32_t stop_cause;
+	_Atomic int32_t children_started;
+	_Atomic uint64_t missed_calls;
+	_Atomic uint64_t private_bytes;
+
+	/* Set by the collector before the welcome. */
+	uint64_t sample_bytes;
+	uint32_t flags, extent_count;
+	char library_path[WIRE_PATH_BYTES];
+};
+
+/* Positions count bytes since the start, and never wrap. */
+struct wire_lane {
+	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t head;
+	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t tail;
+	_Atomic uint64_t wake_at_tail;
+	_Atomic uint32_t waiting; /* A futex: 1 while the thread waits for the tail to get there. */
+};
+
+/* The file holds the header, the sample filter, and then extents of lanes, which the process maps as it gains
+ * threads. An extent starts with its lanes' positions. Early lanes are large, so that memory stays small. */
+enum {
+	WIRE_EXTENT_LANES = 64,
+	WIRE_MAX_LANES = 1 << 16,
+	WIRE_FIRST_LANE_BYTES = 4 << 20,
+	WIRE_LARGE_LANES = 8,
+	WIRE_LARGE_LANE_BYTES = 512 << 10,
+	WIRE_MEDIUM_LANE_BYTES = 64 << 10,
+	WIRE_SMALL_LANE_BYTES = 16 << 10,
+	WIRE_FILTER_OFFSET = WIRE_PAGE_BYTES,
+	WIRE_EXTENTS_OFFSET = WIRE_FILTER_OFFSET + WIRE_FILTER_BYTES,
+	WIRE_POSITIONS_BYTES = WIRE_EXTENT_LANES * sizeof(struct wire_lane),
+};
+
+_Static_assert(sizeof(struct wire_header) <= WIRE_FILTER_OFFSET, "the header has one page");
+
+static inline size_t wire_lane_bytes(uint32_t lane)
+{
+	if (lane < WIRE_LARGE_LANES)
+		return lane ? WIRE_LARGE_LANE_BYTES : WIRE_FIRST_LANE_BYTES;
+	return lane < WIRE_EXTENT_LANES ? WIRE_MEDIUM_LANE_BYTES : WIRE_SMALL_LANE_BYTES;
+}
+
+/* The collector is woken once a lane holds this much. Below that it looks every few milliseconds. */
+static inline size_t wire_wake_backlog_bytes(size_t lane_bytes)
+{
+	return lane_bytes / 4 < 256 << 10 ? lane_bytes / 4 : 256 << 10;
+}
+
+/* The bytes of an extent that come before its lane number `count`. */
+static inline size_t wire_extent_prefix_bytes(uint32_t extent, uint32_t count)
+{
+	size_t bytes = WIRE_POSITIONS_BYTES;
+	for (uint32_t i = 0; i < count; i++)
+		bytes += wire_lane_bytes(extent * WIRE_EXTENT_LANES + i);
+	return bytes;
+}
+
+static inline size_t wire_extent_bytes(uint32_t extent)
+{
+	return wire_extent_prefix_bytes(extent, WIRE_EXTENT_LANES);
+}
+
+static inline size_t wire_extent_offset(uint32_t extent)
+{
+	return WIRE_EXTENTS_OFFSET + (extent ? wire_extent_bytes(0) + (extent - 1) * wire_extent_bytes(1) : 0);
+}
+
+/* When sampling, the filter counts live samples by address: the process counts up, the collector down. A free whose
+ * count is 0 needs no record. A count that reaches 255 stays there. */
+static inline size_t wire_filter_slot(uint64_t block)
+{
+	return (uint32_t)(block >> 4) * 0x9e3779b1U >> 17;
+}
+
+/* A record is a head word (value, count of further words, operation) and those words. Text is padded with NULs. */
+enum wire_op {
+	/* Value: the block. Then a wire_allocation word, and the stack's new frames, innermost first. */
+	WIRE_MALLOC,
+	WIRE_CALLOC,
+	WIRE_ALIGNED,
+	WIRE_NEW,
+	WIRE_REALLOC, /* Also completes the thread's WIRE_RELEASE_BEGIN. */
+	WIRE_MAP,
+	WIRE_REMAP, /* Also completes the thread's WIRE_REMAP_BEGIN. */
+
+	/* Value: the block. */
+	WIRE_FREE,
+	WIRE_STILL_LATEST, /* When sampling: the thread has not allocated since this block. */
+	WIRE_RELEASE_BEGIN, /* A realloc is about to be called. */
+	WIRE_RELEASE_END, /* It gave no recorded block. Value: whether it released the old one. */
+
+	/* Value: the address. Then the length. */
+	WIRE_UNMAP,
+	WIRE_REMAP_BEGIN,
+	WIRE_REMAP_FAILED,
+
+	WIRE_TICKET, /* Value: the ticket under which the lane's next records are ordered. */
+	WIRE_WRAP, /* The next record is at the start of the lane. */
+	WIRE_THREAD, /* Value: whether the lane has a new thread. Then its name. */
+	WIRE_MODULE, /* Then a wire_module. */
+	WIRE_UNLOAD, /* Value: the module's start. */
+	WIRE_PAUSE, /* Value: 1 to pause, 0 to resume. */
+	WIRE_EXIT, /* Value: the status. The thread waits until this has been taken. */
+	WIRE_TEXT, /* Value: a wire_text. Then the text. */
+};
+
+enum wire_text {
+	WIRE_TEXT_MARK,
+	WIRE_TEXT_NOTE,
+	WIRE_TEXT_MISSING,
+	WIRE_TEXT_SUPPRESSION,
+	WIRE_TEXT_EXEC, /* The program about to be run; empty if that then failed. */
+	WIRE_TEXT_UNRECORDED, /* Why a program about to be run will not be recorded. */
+};
+
+enum {
+	WIRE_MAX_FRAMES = 1280,
+	WIRE_MAX_TEXT_BYTES = 4096,
+	/* In place of a return address: the frames further out were left out. */
+	WIRE_FRAME_CUT = 1,
+};
+
+/* Pool allocators name blocks inside heap blocks, so theirs are kept apart by a bit that addresses lack. */
+#define WIRE_POOL_BIT (UINT64_C(1) << 47)
+
+struct wire_module {
+	uint64_t start, end, bias;
+	uint8_t is_profiler, build_id_bytes, build_id[62];
+	char path[];
+};
+
+static inline uint64_t wire_head(enum wire_op op, size_t more_words, uint64_t value)
+{
+	return value << 16 | more_words << 5 | op;
+}
+
+static inline enum wire_op wire_head_op(uint64_t head)
+{
+	return (enum wire_op)(head & 31);
+}
+
+static inline size_t wire_head_more_words(uint64_t head)
+{
+	return (uint16_t)head >> 5;
+}
+
+static inline uint64_t wire_head_value(uint64_t head)
+{
+	return head >> 16;
+}
+
+/* `kept_frames` counts the outer frames that the stack shares with the lane's previous one. */
+static inline uint64_t wire_allocation(uint64_t size, unsigned alignment_log2, size_t kept_frames)
+{
+	return size << 17 | alignment_log2 << 11 | kept_frames;
+}
+
+static inline uint64_t wire_allocation_size(uint64_t word)
+{
+	return word >> 17;
+}
+
+static inline unsigned wire_allocation_alignment_log2(uint64_t word)
+{
+	return word >> 11 & 63;
+}
+
+static inline size_t wire_allocation_kept_frames(uint64_t word)
+{
+	return word & 2047;
+}

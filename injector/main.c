@@ -1,0 +1,58 @@
+/* heaptrack: starts a collector, gets the library into a process, and reports the outcome. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "common/cleanup.h"
+#include "common/files.h"
+#include "common/memory.h"
+#include "injector/launch.h"
+#include "injector/messages.h"
+
+/* Our own descriptors must not land on 0, 1 or 2. The program still finds those closed. */
+static void reserve_standard_descriptors(void)
+{
+	int fd;
+	do
+		fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	cleanup_close(&fd);
+}
+
+static int analyze(char **arguments)
+{
+	char **command = arguments - 1;
+	if (getenv("DISPLAY") || getenv("WAYLAND_DISPLAY")) {
+		*command = "heaptrack_gui";
+		execvp(*command, command);
+	}
+	AUTO_FREE char *path = private_file_path("heaptrack-print");
+	*command = path;
+	execv(path, command);
+	say("cannot run heaptrack-print: %s; build or install heaptrack again", strerror(errno));
+	return EXIT_NOT_FOUND;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options;
+	struct error err;
+	if (!options_parse(&options, argc, argv, &err)) {
+		say("%s (see heaptrack --help)", err.text);
+		return EXIT_USAGE;
+	}
+	reserve_standard_descriptors();
+	switch (options.action) {
+	case ACTION_HELP:
+		options_print_help(stdout);
+		return 0;
+	case ACTION_VERSION:
+		puts("heaptrack " HEAPTRACK_VERSION);
+		return 0;
+	case ACTION_ANALYZE:
+		return analyze(options.command);
+	case ACTION_LAUNCH:
+		return launch_run(&options);
+	default:
+		return EXIT_USAGE;
+	}
+}

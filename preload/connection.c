@@ -1,0 +1,134 @@
+#include "preload/connection.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+
+#include "preload/system.h"
+
+_Alignas(WIRE_PAGE_BYTES) _Atomic uint8_t connection_filter[WIRE_FILTER_BYTES];
+
+static bool connect_to(long fd, const char *name, size_t length, bool abstract)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	if (length == 0 || length >= sizeof address.sun_path)
+		return false;
+	memcpy(address.sun_path + abstract, name, length);
+	long result;
+	do
+		result = SYSCALL(SYS_connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + length + 1);
+	while (result == -EINTR);
+	return result == 0;
+}
+
+static enum attach_result receive_welcome(long fd, const char *session, int *shared_fd)
+{
+	struct wire_welcome welcome = { 0 };
+	struct iovec part = { &welcome, sizeof welcome };
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *shared_fd)];
+	struct msghdr message = {
+		.msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control
+	};
+	long length;
+	do
+		length = SYSCALL(SYS_recvmsg, fd, &message, MSG_CMSG_CLOEXEC);
+	while (length == -EINTR);
+	const struct cmsghdr *rights = length > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+	if (rights && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof *shared_fd))
+		memcpy(shared_fd, CMSG_DATA(rights), sizeof *shared_fd);
+	if (length != sizeof welcome ||
+	    memcmp(welcome.password, session + SESSION_COLLECTOR_PASSWORD_AT, sizeof welcome.password) != 0)
+		return ATTACH_NO_COLLECTOR;
+	return welcome.result == ATTACH_OK && *shared_fd < 0 ? ATTACH_NO_SOCKET : (enum attach_result)welcome.result;
+}
+
+static enum attach_result greet(long fd, const char *session, int *shared_fd)
+{
+	struct timeval patience = { .tv_sec = WIRE_STALL_SECONDS };
+	SYSCALL(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+	SYSCALL(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+	const char *path = session + SESSION_PATH_AT;
+	if (!connect_to(fd, session, SESSION_TOKEN_LENGTH, true) && !connect_to(fd, path, strlen(path), false))
+		return ATTACH_NO_COLLECTOR;
+	struct wire_hello hello = { .version = WIRE_VERSION };
+	memcpy(hello.password, session + SESSION_PROCESS_PASSWORD_AT, sizeof hello.password);
+	if (SYSCALL(SYS_sendto, fd, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello)
+		return ATTACH_NO_COLLECTOR;
+	return receive_welcome(fd, session, shared_fd);
+}
+
+static bool map_shared_file(struct connection *connection, int fd)
+{
+	size_t bytes = wire_extent_offset(1);
+	long start = SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (start < 0)
+		return false;
+	connection->header = (struct wire_header *)start;
+	connection->extents[0] = (char *)start + WIRE_EXTENTS_OFFSET;
+	SYSCALL(SYS_madvise, start, bytes, MADV_DONTFORK);
+	SYSCALL(SYS_madvise, start, bytes, MADV_DONTDUMP);
+	return !connection->header->sample_bytes ||
+	       SYSCALL(SYS_mmap, connection_filter, sizeof connection_filter, PROT_READ | PROT_WRITE,
+		       MAP_SHARED | MAP_FIXED, fd, WIRE_FILTER_OFFSET) >= 0;
+}
+
+enum attach_result connection_open(struct connection *connection, const char *session)
+{
+	size_t length = strlen(session);
+	if (length < SESSION_PATH_AT || length >= SESSION_MAX_BYTES)
+		return ATTACH_OTHER_VERSION;
+	long fd = SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
+	if (fd < 0)
+		return ATTACH_NO_SOCKET;
+	int shared_fd = -1;
+	enum attach_result result = greet(fd, session, &shared_fd);
+	if (result == ATTACH_OK && !map_shared_file(connection, shared_fd))
+		result = ATTACH_NO_MEMORY;
+	if (shared_fd >= 0)
+		SYSCALL(SYS_close, shared_fd);
+	SYSCALL(SYS_close, fd);
+	return result;
+}
+
+void connection_release_filter(void)
+{
+	/* Replacing a page that is present makes the kernel interrupt the processors that run our other threads. */
+	atomic_fetch_or(&connection_filter[0], 0);
+	SYSCALL(SYS_mmap, connection_filter, sizeof connection_filter, PROT_READ | PROT_WRITE,
+		MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+void connection_close(struct connection *connection)
+{
+	if (connection->header)
+		system_release(connection->header, wire_extent_offset(1));
+	for (uint32_t i = 1; i < WIRE_MAX_LANES / WIRE_EXTENT_LANES && connection->extents[i]; i++)
+		system_release(connection->extents[i], wire_extent_bytes(i));
+}
+
+bool connection_map_extent(struct connection *connection, uint32_t extent)
+{
+	if (extent >= connection->header->extent_count)
+		return false;
+	for (uint32_t i = 1; i <= extent; i++) {
+		if (connection->extents[i])
+			continue;
+		/* With an old size of 0, mremap maps the file again from a given page: no descriptor is needed. */
+		char *page_before = connection->extents[i - 1] + wire_extent_bytes(i - 1) - WIRE_PAGE_BYTES;
+		long start = SYSCALL(SYS_mremap, page_before, 0, WIRE_PAGE_BYTES + wire_extent_bytes(i), MREMAP_MAYMOVE);
+		if (start < 0)
+			return false;
+		system_release((void *)start, WIRE_PAGE_BYTES);
+		connection->extents[i] = (char *)start + WIRE_PAGE_BYTES;
+	}
+	return true;
+}
+
+bool connection_is_open(const struct wire_header *header)
+{
+	return (header->owner & FUTEX_TID_MASK) && header->stop_cause == WIRE_RUNNING;
+}

@@ -1,0 +1,91 @@
+#include "preload/executable.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "preload/environment.h"
+#include "preload/system.h"
+
+enum { SCRIPT_DEPTH = 4, FIRST_LINE_BYTES = 256 };
+
+static enum executable_kind inspect_path(int folder_fd, const char *path, int depth);
+
+static enum executable_kind inspect_elf(long fd, const ElfW(Ehdr) *header)
+{
+	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != MACHINE_ELF)
+		return EXECUTABLE_FOREIGN;
+	for (size_t i = 0; i < header->e_phnum; i++) {
+		ElfW(Phdr) segment = { 0 };
+		char loader[FIRST_LINE_BYTES] = "";
+		SYSCALL(SYS_pread64, fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment);
+		if (segment.p_type != PT_INTERP)
+			continue;
+		SYSCALL(SYS_pread64, fd, loader, sizeof loader - 1, segment.p_offset);
+		return strstr(loader, "ld-musl") ? EXECUTABLE_FOREIGN : EXECUTABLE_LOADS_US;
+	}
+	return EXECUTABLE_STATIC;
+}
+
+static enum executable_kind inspect_file(long fd, int depth)
+{
+	union {
+		ElfW(Ehdr) header;
+		char line[FIRST_LINE_BYTES];
+	} start = { .line = "" };
+	SYSCALL(SYS_pread64, fd, &start, sizeof start - 1, 0);
+	if (memcmp(start.line, ELFMAG, SELFMAG) == 0)
+		return inspect_elf(fd, &start.header);
+	if (memcmp(start.line, "#!", 2) != 0 || depth == SCRIPT_DEPTH)
+		return EXECUTABLE_LOADS_US;
+	char *interpreter = start.line + 2 + strspn(start.line + 2, " \t");
+	interpreter[strcspn(interpreter, " \t\n")] = '\0';
+	return inspect_path(AT_FDCWD, interpreter, depth + 1);
+}
+
+static enum executable_kind inspect_path(int folder_fd, const char *path, int depth)
+{
+	struct stat status = { 0 };
+	if (SYSCALL(SYS_newfstatat, folder_fd, path, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
+	    !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+		return EXECUTABLE_ABSENT;
+	long fd = SYSCALL(SYS_openat, folder_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		return EXECUTABLE_LOADS_US;
+	enum executable_kind kind = inspect_file(fd, depth);
+	SYSCALL(SYS_close, fd);
+	return kind;
+}
+
+static enum executable_kind inspect_in_folder(const char *folder, size_t folder_length, const char *name)
+{
+	size_t name_length = strlen(name);
+	if (folder_length + name_length >= PATH_MAX)
+		return EXECUTABLE_ABSENT;
+	char path[folder_length + name_length + 2];
+	char *end = mempcpy(path, folder, folder_length);
+	if (folder_length)
+		*end++ = '/';
+	memcpy(end, name, name_length + 1);
+	return inspect_path(AT_FDCWD, path, 0);
+}
+
+enum executable_kind executable_inspect(int folder_fd, const char *path, bool search)
+{
+	if (!path)
+		return EXECUTABLE_ABSENT;
+	if (!*path)
+		return inspect_file(folder_fd, 0);
+	if (!search || strchr(path, '/'))
+		return inspect_path(folder_fd, path, 0);
+	for (const char *folders = environment_get(environ, "PATH") ?: "/bin:/usr/bin";; folders++) {
+		size_t length = strcspn(folders, ":");
+		enum executable_kind kind = inspect_in_folder(folders, length, path);
+		folders += length;
+		if (kind != EXECUTABLE_ABSENT || !*folders)
+			return kind;
+	}
+}

@@ -1,0 +1,14 @@
+/* Looks at a program before it is run. A loader that cannot use our library would complain, or give up. */
+#pragma once
+
+#include <stdbool.h>
+
+enum executable_kind {
+	EXECUTABLE_ABSENT,
+	EXECUTABLE_LOADS_US, /* Or it cannot be told. */
+	EXECUTABLE_STATIC,
+	EXECUTABLE_FOREIGN, /* For another machine or another C library. */
+};
+
+/* An empty path stands for `folder_fd` itself. With `search`, a bare name is looked up in PATH. */
+enum executable_kind executable_inspect(int folder_fd, const char *path, bool search);

@@ -1,0 +1,100 @@
+#include "preload/hook.h"
+
+#include <string.h>
+
+#include "common/macros.h"
+#include "preload/image.h"
+
+struct hook_setting hook_setting;
+
+static struct {
+	uintptr_t start, bytes;
+} allocators[4];
+static size_t allocator_count;
+
+static bool is_libc(const struct image *image)
+{
+	return image_find_symbol(image, "gnu_get_libc_version") != NULL;
+}
+
+static bool in_scope(const struct hook *hook, const struct image *image, bool is_allocator)
+{
+	switch (hook->scope) {
+	case HOOK_ANY:
+		return true;
+	case HOOK_ALLOCATOR:
+		return is_allocator;
+	case HOOK_CXX_RUNTIME:
+		return !hook_setting.allocator_built_in &&
+		       (image_is_named(image, "libstdc++.so") || image_is_named(image, "libc++"));
+	default:
+		return false;
+	}
+}
+
+static void resolve_in(const struct image *image)
+{
+	bool is_allocator = image_find_symbol(image, "malloc") && !is_libc(image);
+	if (is_allocator && allocator_count < ARRAY_LENGTH(allocators)) {
+		allocators[allocator_count].start = image->start;
+		allocators[allocator_count++].bytes = image->end - image->start;
+	}
+	FOR_EACH_HOOK (hook) {
+		if (hook->real || !in_scope(hook, image, is_allocator))
+			continue;
+		ElfW(Sym) *symbol = image_find_symbol(image, hook->symbol);
+		if (!symbol)
+			continue;
+		hook->real = image_symbol_address(image, symbol);
+		hook->provider = image->map;
+		hook->definition = symbol;
+	}
+}
+
+/* A preloaded library comes before libc in the loader's list, and one loaded by dlopen after it. */
+static bool is_preloaded(const struct link_map *own)
+{
+	struct image image;
+	for (const struct link_map *map = own ? own->l_next : NULL; map; map = map->l_next)
+		if (image_read(map, &image) && is_libc(&image))
+			return true;
+	return false;
+}
+
+void hooks_resolve(void)
+{
+	if (hook_setting.resolved)
+		return;
+	const struct link_map *program = image_loader()->r_map, *own = image_own_map();
+	hook_setting.preloaded = is_preloaded(own);
+	/* What comes before us calls us, if anything, so it is never the real function. */
+	const struct link_map *first = hook_setting.preloaded ? own->l_next : program->l_next;
+	bool reached = false;
+	for (const struct link_map *map = program; map; map = map->l_next) {
+		struct image image;
+		reached |= map == first;
+		if (map == own || !image_read(map, &image))
+			continue;
+		if (reached)
+			resolve_in(&image);
+		else if (image_find_symbol(&image, "malloc"))
+			hook_setting.allocator_built_in = true;
+	}
+	hook_setting.resolved = true;
+}
+
+bool hooks_is_allocator_code(uintptr_t address)
+{
+	for (size_t i = 0; i < allocator_count; i++)
+		if (address - allocators[i].start < allocators[i].bytes)
+			return true;
+	return false;
+}
+
+void *hooks_real(const char *symbol)
+{
+	FOR_EACH_HOOK (hook)
+		if (strcmp(hook->symbol, symbol) == 0)
+			return hook->real;
+	return NULL;
+}

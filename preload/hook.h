@@ -1,0 +1,64 @@
+/* The one list of hooks. Each is declared where it is defined, and the linker gathers them. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whose definition of the symbol a hook stands in for. */
+enum hook_scope {
+	HOOK_ANY, /* Whichever the program would call. */
+	HOOK_ALLOCATOR, /* That of a library that replaces malloc. */
+	HOOK_CXX_RUNTIME, /* That of libstdc++ or libc++. */
+	HOOK_API, /* Nobody's: programs refer to it weakly. */
+};
+
+struct hook {
+	const char *symbol;
+	void *replacement;
+	enum hook_scope scope;
+	/* Set by hooks_resolve(). */
+	void *real;
+	const struct link_map *provider;
+	ElfW(Sym) *definition; /* NULL unless calls of `real` are to be redirected. */
+};
+
+#define HOOK_AS(scope_, symbol_, type, name, ...) \
+	static type hook_##name(__VA_ARGS__); \
+	static struct hook entry_##name __attribute__((section("heaptrack_hooks"), used, aligned(8))) = { \
+		.symbol = (symbol_), .replacement = (void *)hook_##name, .scope = (scope_) \
+	}; \
+	static type hook_##name(__VA_ARGS__)
+
+/* A hook that is reached by redirection alone. Exporting `mallocx`, say, would make programs think they had jemalloc. */
+#define HOOK(scope, type, name, ...) HOOK_AS(scope, #name, type, name, __VA_ARGS__)
+
+/* A hook that the loader also binds by name, so that it is called before the library's constructor has run. */
+#define EXPORTED_HOOK(scope, type, name, ...) \
+	type exported_##name(__VA_ARGS__) __asm__(#name) __attribute__((alias("hook_" #name), visibility("default"))); \
+	HOOK(scope, type, name, __VA_ARGS__)
+
+#define REAL(name) ((__typeof__(&hook_##name))entry_##name.real)
+
+extern struct hook __start_heaptrack_hooks[] __attribute__((visibility("hidden")));
+extern struct hook __stop_heaptrack_hooks[] __attribute__((visibility("hidden")));
+
+#define FOR_EACH_HOOK(hook) for (struct hook * (hook) = __start_heaptrack_hooks; (hook) < __stop_heaptrack_hooks; (hook)++)
+
+/* What hooks_resolve() found out. */
+struct hook_setting {
+	bool resolved, preloaded;
+	bool allocator_built_in; /* The program's own malloc comes before ours. */
+	bool redirection_failed;
+};
+
+extern struct hook_setting hook_setting;
+
+/* Finds the real functions. Call while no module can come or go: before main, or from the constructor. */
+void hooks_resolve(void);
+
+/* Whether the code at this address belongs to a library that replaces malloc. */
+bool hooks_is_allocator_code(uintptr_t address);
+
+/* The real function of a hook in another file. */
+void *hooks_real(const char *symbol);

@@ -1,0 +1,137 @@
+/* The bodies of allocation hooks. They are macros because the stack is captured from the hook's own frame. */
+#pragma once
+
+#include "preload/hook.h"
+#include "preload/recorder.h"
+
+/* `real_call` gives a block or NULL. */
+#define ALLOCATE(op, alignment, size, real_call) \
+	do { \
+		struct thread *thread_ = recorder_thread(); \
+		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
+			return real_call; \
+		void *block_ = real_call; \
+		recorder_note_allocation(thread_, block_, size, recorder_call(op, alignment), CALL_FRAME); \
+		KEEP_FRAME(); \
+		return block_; \
+	} while (0)
+
+/* `real_call` gives 0 and stores a block in `*out`, or an error. */
+#define ALLOCATE_INTO(out, alignment, size, real_call) \
+	do { \
+		struct thread *thread_ = recorder_thread(); \
+		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
+			return real_call; \
+		int error_ = real_call; \
+		recorder_note_allocation(thread_, error_ ? NULL : *(out), size, recorder_call(WIRE_ALIGNED, alignment), \
+					 CALL_FRAME); \
+		KEEP_FRAME(); \
+		return error_; \
+	} while (0)
+
+/* `released_on_null` says whether the old block is gone when the call gives NULL. */
+#define REALLOCATE(old, size, released_on_null, real_call) \
+	do { \
+		struct resize resize_ = resize_begin(old, size, CALL_FRAME); \
+		if (!resize_.releasing && !resize_.wanted) \
+			return real_call; \
+		void *block_ = real_call; \
+		resize_finish(resize_, block_, size, block_ || (released_on_null), CALL_FRAME); \
+		return block_; \
+	} while (0)
+
+#define RELEASE(block, real_call) \
+	do { \
+		struct thread *thread_ = recorder_thread(); \
+		if (thread_ && recorder_wants_free(thread_, block) && (block)) \
+			recorder_note_release(thread_, block, WIRE_FREE, CALL_FRAME); \
+		real_call; \
+	} while (0)
+
+/* Stops the call before it from becoming a jump, which would give up the frame that it was passed. */
+#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+
+/* A product that overflows is a size that no allocator grants. */
+ALWAYS_INLINE size_t array_bytes(size_t count, size_t item_bytes)
+{
+	size_t bytes;
+	return __builtin_mul_overflow(count, item_bytes, &bytes) ? SIZE_MAX : bytes;
+}
+
+struct resize {
+	struct thread *thread;
+	bool releasing, wanted;
+};
+
+ALWAYS_INLINE struct resize resize_begin(const void *old, size_t size, const struct call_frame *frame)
+{
+	struct resize resize = { .thread = recorder_thread() };
+	if (!resize.thread)
+		return resize;
+	resize.releasing = old && recorder_wants_free(resize.thread, old);
+	if (resize.releasing)
+		recorder_note_release(resize.thread, old, WIRE_RELEASE_BEGIN, frame);
+	resize.wanted = recorder_wants_allocation(resize.thread, size);
+	return resize;
+}
+
+ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t size, bool released,
+				 const struct call_frame *frame)
+{
+	if (resize.releasing && (!resize.wanted || !block || block == resize.thread->last_block))
+		recorder_note(WIRE_RELEASE_END, released, NULL, 0);
+	if (resize.wanted)
+		recorder_note_allocation(resize.thread, block, size, WIRE_REALLOC, frame);
+	KEEP_FRAME();
+}
+
+/* The signatures that many entries share. */
+#define MALLOC_LIKE(declare, scope, op, name) \
+	declare(scope, void *, name, size_t size) \
+	{ \
+		ALLOCATE(op, 0, size, REAL(name)(size)); \
+	}
+
+#define PAGE_MALLOC_LIKE(declare, scope, name) \
+	declare(scope, void *, name, size_t size) \
+	{ \
+		ALLOCATE(WIRE_ALIGNED, WIRE_PAGE_BYTES, size, REAL(name)(size)); \
+	}
+
+#define CALLOC_LIKE(declare, scope, op, name) \
+	declare(scope, void *, name, size_t count, size_t item_bytes) \
+	{ \
+		ALLOCATE(op, 0, array_bytes(count, item_bytes), REAL(name)(count, item_bytes)); \
+	}
+
+#define MEMALIGN_LIKE(declare, scope, name) \
+	declare(scope, void *, name, size_t alignment, size_t size) \
+	{ \
+		ALLOCATE(WIRE_ALIGNED, alignment, size, REAL(name)(alignment, size)); \
+	}
+
+#define POSIX_MEMALIGN_LIKE(declare, scope, name) \
+	declare(scope, int, name, void **out, size_t alignment, size_t size) \
+	{ \
+		ALLOCATE_INTO(out, alignment, size, REAL(name)(out, alignment, size)); \
+	}
+
+#define REALLOC_LIKE(declare, scope, name) \
+	declare(scope, void *, name, void *old, size_t size) \
+	{ \
+		REALLOCATE(old, size, size == 0, REAL(name)(old, size)); \
+	}
+
+#define REALLOCARRAY_LIKE(declare, scope, name) \
+	declare(scope, void *, name, void *old, size_t count, size_t item_bytes) \
+	{ \
+		size_t size = array_bytes(count, item_bytes); \
+		REALLOCATE(old, size, size == 0, REAL(name)(old, count, item_bytes)); \
+	}
+
+/* Sizes, alignments, flags and tags travel in registers, so one signature passes on whichever an entry takes. */
+#define FREE_LIKE(declare, scope, name) \
+	declare(scope, void, name, void *block, size_t second, size_t third) \
+	{ \
+		RELEASE(block, REAL(name)(block, second, third)); \
+	}

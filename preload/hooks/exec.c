@@ -1,0 +1,215 @@
+/* Passes the recording on to the programs that this one runs, whatever it has done to their environment. */
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/environment.h"
+#include "preload/executable.h"
+#include "preload/hook.h"
+#include "preload/recorder.h"
+#include "preload/system.h"
+
+struct launch {
+	int (*run)(const struct launch *launch, char *const *environment);
+	int folder_fd, flags;
+	const char *path;
+	bool search;
+	char *const *arguments;
+	/* Only for posix_spawn, which returns 0 when it works. */
+	bool spawns;
+	pid_t *pid;
+	const posix_spawn_file_actions_t *actions;
+	const posix_spawnattr_t *attributes;
+};
+
+static bool library_is_readable(void)
+{
+	return SYSCALL(SYS_access, recording_inheritance.library_path, R_OK) == 0;
+}
+
+static void note_unrecorded(const char *path, const char *reason)
+{
+	enum { SHOWN_BYTES = 200 };
+	char text[2 * SHOWN_BYTES];
+	stpcpy(stpcpy(mempcpy(text, path, strnlen(path, SHOWN_BYTES)), " is not recorded: "), reason);
+	recorder_note_text(WIRE_TEXT_UNRECORDED, text);
+}
+
+static int run_with_copy(const struct launch *launch, char *const *environment, bool recorded)
+{
+	char *room[environment_room(environment)];
+	environment_copy(environment, recorded, room);
+	return launch->run(launch, room);
+}
+
+/* A static program keeps the variables, for the sake of what it runs in turn. */
+static int run_as(const struct launch *launch, char *const *environment, enum environment_state state, bool recorded)
+{
+	if (state == ENVIRONMENT_FOREIGN || (state == ENVIRONMENT_READY && recorded))
+		return launch->run(launch, environment);
+	return run_with_copy(launch, environment, recorded);
+}
+
+static int run_recorded(const struct launch *launch, char *const *environment)
+{
+	bool in_own_process, open = recording_is_open(&in_own_process);
+	bool replaces_us = in_own_process && !launch->spawns;
+	enum environment_state state = environment_inspect(environment);
+	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
+		return hook_setting.preloaded ? run_as(launch, environment, state, false) : launch->run(launch, environment);
+	enum executable_kind kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
+	if (kind == EXECUTABLE_ABSENT)
+		return launch->run(launch, environment);
+
+	bool loadable = kind != EXECUTABLE_FOREIGN && library_is_readable();
+	const char *name = *launch->path ? launch->path : "a program";
+	if (kind == EXECUTABLE_STATIC)
+		note_unrecorded(name, "it is static; link it dynamically");
+	else if (kind == EXECUTABLE_FOREIGN)
+		note_unrecorded(name, "it is 32-bit or uses musl; build it for x86-64 and glibc");
+	else if (!loadable)
+		note_unrecorded(name, "it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
+	bool expected = !replaces_us && loadable && kind == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
+	if (replaces_us)
+		recorder_note_text(WIRE_TEXT_EXEC, name);
+	if (expected)
+		recording_expect_child(1);
+	int result = run_as(launch, environment, state, loadable);
+	if (expected && result != 0)
+		recording_expect_child(-1);
+	if (replaces_us)
+		recorder_note_text(WIRE_TEXT_EXEC, "");
+	return result;
+}
+
+static int run_execve(const struct launch *launch, char *const *environment);
+static int run_execveat(const struct launch *launch, char *const *environment);
+static int run_fexecve(const struct launch *launch, char *const *environment);
+static int run_spawn(const struct launch *launch, char *const *environment);
+
+static int exec(const char *path, bool search, char *const *arguments, char *const *environment)
+{
+	struct launch launch = { run_execve, AT_FDCWD, .path = path, .search = search, .arguments = arguments };
+	return run_recorded(&launch, environment);
+}
+
+HOOK(HOOK_ANY, int, execve, const char *path, char *const *arguments, char *const *environment)
+{
+	return exec(path, false, arguments, environment);
+}
+
+HOOK(HOOK_ANY, int, execvpe, const char *path, char *const *arguments, char *const *environment)
+{
+	return exec(path, true, arguments, environment);
+}
+
+HOOK(HOOK_ANY, int, execv, const char *path, char *const *arguments)
+{
+	return exec(path, false, arguments, environ);
+}
+
+HOOK(HOOK_ANY, int, execvp, const char *path, char *const *arguments)
+{
+	return exec(path, true, arguments, environ);
+}
+
+static int exec_list(const char *path, bool search, bool ends_in_environment, const char *first, va_list rest)
+{
+	size_t count = 0;
+	va_list counting;
+	va_copy(counting, rest);
+	for (const char *argument = first; argument; argument = va_arg(counting, const char *))
+		count++;
+	va_end(counting);
+	char *arguments[count + 1];
+	arguments[0] = (char *)first;
+	for (size_t i = 1; i <= count; i++)
+		arguments[i] = va_arg(rest, char *);
+	return exec(path, search, arguments, ends_in_environment ? va_arg(rest, char *const *) : environ);
+}
+
+#define EXECL_LIKE(name, search, ends_in_environment) \
+	HOOK(HOOK_ANY, int, name, const char *path, const char *first, ...) \
+	{ \
+		va_list rest; \
+		va_start(rest, first); \
+		int result = exec_list(path, search, ends_in_environment, first, rest); \
+		va_end(rest); \
+		return result; \
+	}
+
+#define SPAWN_LIKE(name, searches) \
+	HOOK(HOOK_ANY, int, name, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
+	     const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
+	{ \
+		struct launch launch = { run_spawn, AT_FDCWD, 0, path, searches, arguments, true, pid, actions, attributes }; \
+		return run_recorded(&launch, environment); \
+	}
+
+// clang-format off
+EXECL_LIKE(execl, false, false)
+EXECL_LIKE(execlp, true, false)
+EXECL_LIKE(execle, false, true)
+SPAWN_LIKE(posix_spawn, false)
+SPAWN_LIKE(posix_spawnp, true)
+
+HOOK(HOOK_ANY, int, fexecve, int fd, char *const *arguments, char *const *environment)
+// clang-format on
+{
+	return run_recorded(&(struct launch){ run_fexecve, fd, .path = "", .arguments = arguments }, environment);
+}
+
+HOOK(HOOK_ANY, int, execveat, int fd, const char *path, char *const *arguments, char *const *environment, int flags)
+{
+	return run_recorded(&(struct launch){ run_execveat, fd, flags, path, .arguments = arguments }, environment);
+}
+
+static int run_execve(const struct launch *launch, char *const *environment)
+{
+	return (launch->search ? REAL(execvpe) : REAL(execve))(launch->path, launch->arguments, environment);
+}
+
+static int run_execveat(const struct launch *launch, char *const *environment)
+{
+	return REAL(execveat)(launch->folder_fd, launch->path, launch->arguments, environment, launch->flags);
+}
+
+static int run_fexecve(const struct launch *launch, char *const *environment)
+{
+	return REAL(fexecve)(launch->folder_fd, launch->arguments, environment);
+}
+
+static int run_spawn(const struct launch *launch, char *const *environment)
+{
+	return (launch->search ? REAL(posix_spawnp) : REAL(posix_spawn))(
+		launch->pid, launch->path, launch->actions, launch->attributes, launch->arguments, environment);
+}
+
+/* libc starts these shells with `environ`, out of our reach. If that lacks the variables, the shell sets them. */
+static size_t shell_command_room(const char *command)
+{
+	enum { LONGEST_BYTES = 16384 };
+	bool in_own_process;
+	if (!command || !recording_is_open(&in_own_process) || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
+		return 1;
+	enum environment_state state = environment_inspect(environ);
+	if (state == ENVIRONMENT_READY)
+		recording_expect_child(1);
+	size_t room = environment_command_room(command);
+	return state == ENVIRONMENT_PLAIN && room < LONGEST_BYTES && library_is_readable() ? room : 1;
+}
+
+HOOK(HOOK_ANY, int, system, const char *command)
+{
+	char room[shell_command_room(command)];
+	return REAL(system)(sizeof room > 1 && environment_prefix_command(command, room) ? room : command);
+}
+
+HOOK(HOOK_ANY, FILE *, popen, const char *command, const char *mode)
+{
+	char room[shell_command_room(command)];
+	return REAL(popen)(sizeof room > 1 && environment_prefix_command(command, room) ? room : command, mode);
+}

@@ -1,0 +1,104 @@
+#include "preload/lane.h"
+
+#include "preload/connection.h"
+#include "preload/system.h"
+
+enum {
+	/* How often a thread looks up from its writing, to see whether the collector is there and needs waking. */
+	CHECKPOINT_BYTES = 16 << 10,
+	WAIT_STEP_MS = 20,
+};
+
+static uint64_t lane_position(const struct lane *lane)
+{
+	return (uintptr_t)lane->cursor + lane->position_bias;
+}
+
+static void move_to(struct lane *lane, uint64_t position)
+{
+	lane->cursor = lane->limit = lane->words + (position & (lane->bytes - 1)) / sizeof *lane->words;
+	lane->position_bias = position - (uintptr_t)lane->cursor;
+}
+
+void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint32_t index)
+{
+	uint32_t rank = index % WIRE_EXTENT_LANES;
+	*lane = (struct lane){
+		.ticket = UINT64_MAX,
+		.header = header,
+		.positions = (struct wire_lane *)extent + rank,
+		.words = (uint64_t *)(extent + wire_extent_prefix_bytes(index / WIRE_EXTENT_LANES, rank)),
+		.bytes = wire_lane_bytes(index),
+	};
+	move_to(lane, lane->positions->head);
+}
+
+static void wake_collector(struct wire_header *header)
+{
+	atomic_thread_fence(memory_order_seq_cst);
+	if (header->asleep && atomic_exchange(&header->asleep, 0))
+		system_wake(&header->asleep);
+}
+
+static bool wait_for_tail(struct lane *lane, uint64_t wanted)
+{
+	struct wire_header *header = lane->header;
+	uint32_t progress = header->progress;
+	uint64_t stalled_ms = 0, then_ms = system_time_ms();
+	lane->positions->wake_at_tail = wanted;
+	while (connection_is_open(header)) {
+		lane->positions->waiting = 1;
+		if (lane->positions->tail >= wanted) {
+			lane->positions->waiting = 0;
+			return true;
+		}
+		wake_collector(header);
+		system_wait(&lane->positions->waiting, 1, WAIT_STEP_MS);
+		/* A long gap is time for which we were stopped ourselves, perhaps along with the collector. */
+		uint64_t now_ms = system_time_ms();
+		stalled_ms = progress == header->progress ? stalled_ms + MIN(now_ms - then_ms, 10 * WAIT_STEP_MS) : 0;
+		progress = header->progress;
+		then_ms = now_ms;
+		if (stalled_ms > WIRE_STALL_SECONDS * 1000)
+			header->stop_cause = WIRE_STOP_STALLED;
+	}
+	return false;
+}
+
+/* Once it has to sleep, it sleeps until half the lane is free, so as not to wake for every record. */
+static bool wait_for_free_bytes(struct lane *lane, size_t bytes)
+{
+	uint64_t head = lane_position(lane);
+	if (head - lane->positions->tail + bytes <= lane->bytes)
+		return true;
+	return wait_for_tail(lane, head + MAX(bytes, lane->bytes / 2) - lane->bytes);
+}
+
+bool lane_make_room(struct lane *lane, size_t words)
+{
+	/* The ticket before the record, and the wrap that may follow it. */
+	size_t bytes = (words + 2) * sizeof *lane->words;
+	size_t to_end = lane->bytes - (lane->cursor - lane->words) * sizeof *lane->words;
+	if (!connection_is_open(lane->header))
+		return false;
+	if (to_end < bytes) {
+		if (!wait_for_free_bytes(lane, to_end))
+			return false;
+		*lane->cursor = wire_head(WIRE_WRAP, 0, 0);
+		move_to(lane, lane_position(lane) + to_end);
+		lane_commit(lane, lane->cursor);
+		to_end = lane->bytes;
+	}
+	size_t granted = MIN(to_end, MAX(bytes, MIN(CHECKPOINT_BYTES, lane->bytes / 8)));
+	if (!wait_for_free_bytes(lane, granted))
+		return false;
+	if (lane_position(lane) - lane->positions->tail >= wire_wake_backlog_bytes(lane->bytes))
+		wake_collector(lane->header);
+	lane->limit = lane->cursor + granted / sizeof *lane->words - 1;
+	return true;
+}
+
+bool lane_wait_until_drained(struct lane *lane)
+{
+	return wait_for_tail(lane, lane_position(lane));
+}

@@ -1,0 +1,48 @@
+/* A thread's queue of records. A record is visible to the collector as soon as it is committed, so none is lost
+ * however the process ends. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/macros.h"
+#include "common/wire.h"
+
+struct lane {
+	uint64_t *cursor, *limit;
+	uint64_t ticket;
+	uint64_t position_bias; /* Added to the cursor's address, it gives the position. */
+	struct wire_header *header;
+	struct wire_lane *positions;
+	uint64_t *words;
+	size_t bytes;
+};
+
+/* Goes on from where the lane's previous thread stopped. The extent must be mapped. */
+void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint32_t index);
+
+/* These sleep while the collector is behind, and fail when the recording is over. */
+bool lane_make_room(struct lane *lane, size_t words);
+bool lane_wait_until_drained(struct lane *lane);
+
+ALWAYS_INLINE bool lane_has_room(const struct lane *lane, size_t words)
+{
+	/* A ticket may come first. */
+	return lane->cursor + words < lane->limit;
+}
+
+/* Gives where to write a record for which there is room. The record is ordered among all threads' here. */
+ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
+{
+	uint64_t *record = lane->cursor;
+	if (UNLIKELY(atomic_load_explicit(&lane->header->clock, memory_order_acquire) != lane->ticket)) {
+		lane->ticket = atomic_fetch_add(&lane->header->clock, 1) + 1;
+		*record++ = wire_head(WIRE_TICKET, 0, lane->ticket);
+	}
+	return record;
+}
+
+ALWAYS_INLINE void lane_commit(struct lane *lane, uint64_t *end)
+{
+	lane->cursor = end;
+	atomic_store_explicit(&lane->positions->head, (uintptr_t)end + lane->position_bias, memory_order_release);
+}

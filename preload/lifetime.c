@@ -1,0 +1,101 @@
+/* The moments in a process's life at which the library acts: loading, attach, fork and exit. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/hook.h"
+#include "preload/image.h"
+#include "preload/recorder.h"
+
+/* Looked up under the loader's lock, for use at each attach. */
+static const char *(*default_suppressions)(void);
+
+static void find_default_suppressions(void)
+{
+	struct image program;
+	ElfW(Sym) *symbol = image_read(recorder_loader->r_map, &program) ?
+				    image_find_symbol(&program, "__lsan_default_suppressions") :
+				    NULL;
+	if (symbol)
+		default_suppressions = image_symbol_address(&program, symbol);
+}
+
+static void send_suppressions(void)
+{
+	for (const char *text = default_suppressions ? default_suppressions() : NULL; text && *text;) {
+		size_t length = strcspn(text, "\n");
+		if (length && length <= WIRE_MAX_TEXT_BYTES)
+			recorder_note(WIRE_TEXT, WIRE_TEXT_SUPPRESSION, text, length);
+		text += length + (text[length] != '\0');
+	}
+}
+
+static void describe_process(void)
+{
+	if (!recorder_thread())
+		return;
+	if (hook_setting.allocator_built_in)
+		recorder_note_text(WIRE_TEXT_MISSING, "the program defines malloc itself, so only the calls that it passes "
+						      "on are recorded; link it with a shared allocator instead");
+	if (hook_setting.redirection_failed)
+		recorder_note_text(WIRE_TEXT_MISSING, "some calls could not be redirected to heaptrack, and are not recorded");
+	send_suppressions();
+}
+
+static void before_fork(void)
+{
+	if (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)
+		recording_expect_child(1);
+}
+
+/* A child would join at its first allocation anyway, but by then the collector might have left. */
+static void after_fork_in_child(void)
+{
+	describe_process();
+}
+
+static void before_exit(int status, UNUSED void *argument)
+{
+	bool in_own_process;
+	struct thread *thread = recording_is_open(&in_own_process) && in_own_process ? recorder_enter(CALL_FRAME) : NULL;
+	if (!thread)
+		return;
+	/* The collector takes a last look at the process. */
+	recorder_send(thread, WIRE_EXIT, status & 0xff, NULL, 0);
+	lane_wait_until_drained(&thread->lane);
+	recorder_leave(thread);
+}
+
+HOOK(HOOK_ANY, void, _exit, int status)
+{
+	before_exit(status, NULL);
+	REAL(_exit)(status);
+}
+
+HOOK(HOOK_ANY, void, _Exit, int status)
+{
+	before_exit(status, NULL);
+	REAL(_Exit)(status);
+}
+
+__attribute__((constructor)) static void when_loaded(void)
+{
+	struct thread *thread = recorder_enter(CALL_FRAME);
+	if (thread) {
+		modules_announce_all(thread);
+		recorder_leave(thread);
+	}
+	find_default_suppressions();
+	describe_process();
+	pthread_atfork(before_fork, NULL, after_fork_in_child);
+	/* At launch this precedes the loader's own handler, so it runs after every destructor. */
+	on_exit(before_exit, NULL);
+}
+
+__attribute__((visibility("default"))) int heaptrack_attach(const char *session)
+{
+	enum attach_result result = recording_attach(session);
+	if (result == ATTACH_OK)
+		describe_process();
+	return result;
+}

@@ -1,0 +1,71 @@
+/* What hooks call. Nothing here touches errno or holds anything while the real function runs, so that function may
+ * throw, jump, fork or call other hooks. */
+#pragma once
+
+#include "preload/recording.h"
+
+extern const struct r_debug *recorder_loader __attribute__((visibility("hidden")));
+
+/* The calling thread, or NULL when nothing is being recorded. The real functions are known afterwards. */
+ALWAYS_INLINE struct thread *recorder_thread(void)
+{
+	struct thread *thread = thread_current;
+	if (LIKELY(thread && thread->epoch == atomic_load_explicit(&recording_epoch, memory_order_relaxed)))
+		return thread;
+	return recording_synchronise();
+}
+
+/* Whether an allocation of this size is to be recorded. A size counts one byte more, so that 0 has a chance. */
+ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
+{
+	if (size < thread->skip_bytes) {
+		thread->skip_bytes -= size + 1;
+		return false;
+	}
+	thread->last_block = NULL;
+	return true;
+}
+
+ALWAYS_INLINE bool recorder_wants_free(const struct thread *thread, const void *block)
+{
+	return !thread->sampling ||
+	       atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
+}
+
+/* A kind of call, with the alignment that it asked for. */
+ALWAYS_INLINE unsigned recorder_call(enum wire_op op, size_t alignment)
+{
+	return op | (alignment > 1 ? 64 - __builtin_clzll(alignment - 1) : 0) % 64 << 8;
+}
+
+/* After the real call, so that a free of the same address on another thread is ordered first. `block` may be NULL. */
+void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+			      const struct call_frame *frame);
+
+/* Before the real call, since another thread may reuse the address at once. `op` is WIRE_FREE or WIRE_RELEASE_BEGIN. */
+void recorder_note_release(struct thread *thread, const void *block, enum wire_op op, const struct call_frame *frame);
+
+/* Any record with a stack, never sampled. */
+void recorder_note_with_stack(enum wire_op op, const void *address, size_t size, const struct call_frame *frame);
+
+/* Any record without a stack. */
+void recorder_note(enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes);
+void recorder_note_text(enum wire_text kind, const char *text);
+
+/* Sends the thread's name, if the collector does not have it. */
+void recorder_announce_thread(struct thread *thread);
+
+/* For several steps in one stay. Gives the thread to use, or NULL if there is nothing to do or to leave. */
+struct thread *recorder_enter(const struct call_frame *frame);
+
+ALWAYS_INLINE void recorder_leave(struct thread *thread)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	thread->busy = NULL;
+}
+
+/* Inside the recorder: where to write a record before lane_commit(), or NULL if the recording has ended. */
+uint64_t *recorder_begin(struct thread *thread, size_t words);
+
+/* Inside the recorder. The payload is padded with NULs. */
+void recorder_send(struct thread *thread, enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes);

@@ -1,0 +1,167 @@
+/* A hook does what its real function does, so any pointer to the one may be replaced by the other. Pointers that the
+ * loader has handed out are replaced where they lie. For those to come, the provider's own symbol table is changed:
+ * that covers lazy binding, dlsym, later modules before their constructors run, and RTLD_DEEPBIND, with no hook on
+ * dlopen to change how it searches. */
+#include "preload/redirect.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "common/macros.h"
+#include "common/wire.h"
+#include "preload/hook.h"
+#include "preload/image.h"
+#include "preload/system.h"
+
+/* Tables of function pointers are small and come early; reading all of a huge .bss would hold the program up. */
+enum { SCANNED_BSS_BYTES = 1 << 20 };
+
+/* Bits that are clear rule a value out as a real function. */
+static uint64_t real_filter[64];
+
+static bool may_be_real(uintptr_t value)
+{
+	return real_filter[value >> 10 & 63] >> (value >> 4 & 63) & 1;
+}
+
+static const struct hook *hook_for_real(uintptr_t value)
+{
+	if (may_be_real(value))
+		FOR_EACH_HOOK (hook)
+			if (hook->definition && (uintptr_t)hook->real == value)
+				return hook;
+	return NULL;
+}
+
+static int read_only_protection(const struct image *image, uintptr_t address)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const ElfW(Phdr) *segment = &image->segments[i];
+		if (segment->p_type == PT_LOAD && address - (image->map->l_addr + segment->p_vaddr) < segment->p_memsz)
+			return PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+	}
+	return PROT_READ;
+}
+
+/* Leaves the word alone if another thread has changed it meanwhile. */
+static void replace_word(const struct image *image, uintptr_t *word, uintptr_t from, uintptr_t to)
+{
+	uintptr_t page = ALIGN_DOWN((uintptr_t)word, WIRE_PAGE_BYTES);
+	int protection = read_only_protection(image, (uintptr_t)word);
+	bool locked = !system_is_writable(word);
+	if (locked && SYSCALL(SYS_mprotect, page, WIRE_PAGE_BYTES, protection | PROT_WRITE) < 0) {
+		hook_setting.redirection_failed = true;
+		return;
+	}
+	__atomic_compare_exchange_n(word, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	if (locked)
+		SYSCALL(SYS_mprotect, page, WIRE_PAGE_BYTES, protection);
+}
+
+static void redirect_word(const struct image *image, uintptr_t *word)
+{
+	uintptr_t value = *word;
+	const struct hook *hook = hook_for_real(value);
+	if (hook)
+		replace_word(image, word, value, (uintptr_t)hook->replacement);
+}
+
+static void redirect_slot(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol)
+{
+	const char *name = image->strings + symbol->st_name;
+	if (hook_setting.preloaded || ELF64_ST_BIND(symbol->st_info) != STB_WEAK || symbol->st_shndx != SHN_UNDEF ||
+	    name[0] != 'h') {
+		redirect_word(image, slot);
+		return;
+	}
+	FOR_EACH_HOOK (hook)
+		if (hook->scope == HOOK_API && strcmp(hook->symbol, name) == 0)
+			replace_word(image, slot, *slot, (uintptr_t)hook->replacement);
+}
+
+/* An allocator's entries call one another. Keeping those calls inside it makes each call of the program's count once. */
+static void bind_slot_to_real(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol)
+{
+	FOR_EACH_HOOK (hook)
+		if (hook->provider == image->map && hook->definition == symbol && *slot != (uintptr_t)hook->real)
+			replace_word(image, slot, *slot, (uintptr_t)hook->real);
+}
+
+typedef void slot_visitor(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol);
+
+static void visit_slots(const struct image *image, const struct image_relocations *relocations, slot_visitor *visit)
+{
+	for (size_t i = 0; relocations->items && i < relocations->count; i++) {
+		const ElfW(Rela) *relocation = &relocations->items[i];
+		uint32_t type = ELF64_R_TYPE(relocation->r_info);
+		uintptr_t slot = image->map->l_addr + relocation->r_offset;
+		bool holds_pointer = type == MACHINE_JUMP_SLOT || type == MACHINE_GLOBAL_DATA ||
+				     (type == MACHINE_ABSOLUTE && relocation->r_addend == 0);
+		if (holds_pointer && slot % sizeof slot == 0)
+			visit(image, (uintptr_t *)slot, &image->symbols[ELF64_R_SYM(relocation->r_info)]);
+	}
+}
+
+/* A running program has copied pointers into its variables, and so has the loader. */
+static void redirect_variables(const struct image *image)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const ElfW(Phdr) *segment = &image->segments[i];
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+			continue;
+		uintptr_t start = image->map->l_addr + segment->p_vaddr;
+		uintptr_t end = start + MIN(segment->p_memsz, segment->p_filesz + SCANNED_BSS_BYTES);
+		for (uintptr_t at = ALIGN_UP(start, sizeof at); at < end;) {
+			uintptr_t page_end = ALIGN_DOWN(at, WIRE_PAGE_BYTES) + WIRE_PAGE_BYTES;
+			if (system_is_readable(at))
+				for (; at + sizeof at <= MIN(page_end, end); at += sizeof at)
+					redirect_word(image, (uintptr_t *)at);
+			at = page_end;
+		}
+	}
+}
+
+static void redirect_definitions(const struct image *image)
+{
+	FOR_EACH_HOOK (hook) {
+		if (hook->provider != image->map || !hook->definition)
+			continue;
+		if (ELF64_ST_TYPE(hook->definition->st_info) == STT_GNU_IFUNC)
+			hook_setting.redirection_failed |= !hook_setting.preloaded;
+		else
+			replace_word(image, &hook->definition->st_value, hook->definition->st_value,
+				     (uintptr_t)hook->replacement - image->map->l_addr);
+	}
+}
+
+static void redirect_module(const struct image *image)
+{
+	bool only_allocates = image_is_named(image, "libjemalloc") || image_is_named(image, "libtcmalloc") ||
+			      image_is_named(image, "libmimalloc");
+	slot_visitor *visit = only_allocates ? bind_slot_to_real : redirect_slot;
+	/* Calls first: a program tests a weak function's address, and then calls it through the PLT. */
+	visit_slots(image, &image->plt_relocations, visit);
+	visit_slots(image, &image->data_relocations, visit);
+	if (!hook_setting.preloaded && !only_allocates)
+		redirect_variables(image);
+}
+
+static void visit_other_modules(void (*visit)(const struct image *image))
+{
+	const struct link_map *own = image_own_map();
+	struct image image;
+	for (const struct link_map *map = image_loader()->r_map; map; map = map->l_next)
+		if (map != own && image_read(map, &image) && image.symbols && image.strings)
+			visit(&image);
+}
+
+void redirect_to_hooks(void)
+{
+	FOR_EACH_HOOK (hook) {
+		uintptr_t real = (uintptr_t)hook->real;
+		if (hook->definition)
+			real_filter[real >> 10 & 63] |= UINT64_C(1) << (real >> 4 & 63);
+	}
+	visit_other_modules(redirect_definitions);
+	visit_other_modules(redirect_module);
+}

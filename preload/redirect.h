@@ -1,0 +1,5 @@
+#pragma once
+
+/* Sends calls of the real functions to their hooks, in the modules of today and of the future, for good. Call after
+ * hooks_resolve(), under the same condition. */
+void redirect_to_hooks(void);

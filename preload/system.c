@@ -1,0 +1,86 @@
+#include "preload/system.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "common/macros.h"
+
+void *system_allocate(size_t bytes)
+{
+	long memory = SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	if (memory < 0)
+		return NULL;
+	if (SYSCALL(SYS_madvise, memory, bytes, MADV_WIPEONFORK) < 0) {
+		system_release((void *)memory, bytes);
+		return NULL;
+	}
+	SYSCALL(SYS_madvise, memory, bytes, MADV_NOHUGEPAGE);
+	return (void *)memory;
+}
+
+void system_release(void *memory, size_t bytes)
+{
+	SYSCALL(SYS_munmap, memory, bytes);
+}
+
+void system_discard(void *memory, size_t bytes)
+{
+	SYSCALL(SYS_madvise, memory, bytes, MADV_DONTNEED);
+}
+
+bool system_is_readable(uintptr_t address)
+{
+	/* The kernel reads the set before it rejects the operation. Few seccomp filters forbid this call. */
+	uintptr_t word = ALIGN_DOWN(address, sizeof(uint64_t));
+	return word && SYSCALL(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == -EINVAL;
+}
+
+bool system_is_writable(void *address)
+{
+	uint32_t nobody_waits = 0;
+	return SYSCALL(SYS_futex, &nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+uint64_t system_time_ms(void)
+{
+	struct timespec now = { 0 };
+	SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void system_wait(_Atomic uint32_t *word, uint32_t expected, unsigned timeout_ms)
+{
+	struct timespec timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
+	SYSCALL(SYS_futex, word, FUTEX_WAIT, expected, &timeout);
+}
+
+void system_wake(_Atomic uint32_t *word)
+{
+	SYSCALL(SYS_futex, word, FUTEX_WAKE, INT_MAX);
+}
+
+enum { UNLOCKED, LOCKED, CONTENDED };
+
+void system_lock(struct system_lock *lock)
+{
+	uint64_t all = UINT64_MAX, previous = 0;
+	SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all);
+	uint32_t state = UNLOCKED;
+	if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
+		while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
+			system_wait(&lock->state, CONTENDED, 1000);
+	lock->signal_mask = previous;
+}
+
+void system_unlock(struct system_lock *lock)
+{
+	uint64_t previous = lock->signal_mask;
+	if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
+		system_wake(&lock->state);
+	SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
+}

@@ -1,0 +1,316 @@
+#include "preload/unwind/cfi.h"
+
+#include "common/macros.h"
+
+/* Pointer encodings, from the Linux Standard Base. */
+enum {
+	ENCODING_FORM = 0x07,
+	ENCODING_VARINT = 0x01,
+	ENCODING_SIGNED = 0x08,
+	ENCODING_BASE = 0x70,
+	ENCODING_PC_RELATIVE = 0x10,
+	ENCODING_SORTED_TABLE = 0x3b,
+};
+
+/* Call frame instructions, from DWARF 5 section 6.4.2. */
+enum {
+	OP_NOP,
+	OP_SET_LOC,
+	OP_ADVANCE_LOC1,
+	OP_ADVANCE_LOC2,
+	OP_ADVANCE_LOC4,
+	OP_OFFSET_EXTENDED,
+	OP_RESTORE_EXTENDED,
+	OP_UNDEFINED,
+	OP_SAME_VALUE,
+	OP_REGISTER,
+	OP_REMEMBER_STATE,
+	OP_RESTORE_STATE,
+	OP_DEF_CFA,
+	OP_DEF_CFA_REGISTER,
+	OP_DEF_CFA_OFFSET,
+	OP_DEF_CFA_EXPRESSION,
+	OP_EXPRESSION,
+	OP_OFFSET_EXTENDED_SF,
+	OP_DEF_CFA_SF,
+	OP_DEF_CFA_OFFSET_SF,
+	OP_VAL_OFFSET,
+	OP_VAL_OFFSET_SF,
+	OP_VAL_EXPRESSION,
+	OP_GNU_ARGS_SIZE = 0x2e,
+	OP_ADVANCE_LOC = 0x40,
+	OP_OFFSET = 0x80,
+	OP_RESTORE = 0xc0,
+	OP_OPERAND = 0x3f,
+};
+
+struct program {
+	struct cfi_frame *frame;
+	uint64_t code_unit, location;
+	int64_t data_unit;
+	uint8_t pointer_encoding;
+	bool has_augmentation;
+	size_t remembered_count;
+};
+
+bool cfi_signed_varint(struct cursor *cur, int64_t *out)
+{
+	const uint8_t *start = cur->pos;
+	uint64_t value;
+	if (!cursor_varint(cur, &value))
+		return false;
+	size_t bits = 7 * (cur->pos - start);
+	*out = (int64_t)(bits < 64 && cur->pos[-1] & 0x40 ? value | UINT64_MAX << bits : value);
+	return true;
+}
+
+bool cfi_number(struct cursor *cur, size_t bytes, bool is_signed, uint64_t *out)
+{
+	const uint8_t *source;
+	if (!cursor_take(cur, bytes, &source))
+		return false;
+	*out = is_signed && source[bytes - 1] & 0x80 ? UINT64_MAX : 0;
+	while (bytes--)
+		*out = *out << 8 | source[bytes];
+	return true;
+}
+
+static bool read_pointer(struct cursor *cur, uint8_t encoding, uint64_t *out)
+{
+	static const uint8_t widths[] = { 8, 0, 2, 4, 8, 0, 0, 0 };
+	uintptr_t base = (encoding & ENCODING_BASE) == ENCODING_PC_RELATIVE ? (uintptr_t)cur->pos : 0;
+	size_t width = widths[encoding & ENCODING_FORM];
+	bool is_signed = encoding & ENCODING_SIGNED, read;
+	if ((encoding & ENCODING_FORM) == ENCODING_VARINT)
+		read = is_signed ? cfi_signed_varint(cur, (int64_t *)out) : cursor_varint(cur, out);
+	else
+		read = width && cfi_number(cur, width, is_signed, out);
+	if (read)
+		*out += base;
+	return read;
+}
+
+static bool take_block(struct cursor *cur, struct cursor *block)
+{
+	uint64_t length;
+	if (!cursor_varint(cur, &length) || !cursor_take(cur, length, &block->pos))
+		return false;
+	block->end = block->pos + length;
+	return true;
+}
+
+struct cursor cfi_expression(const struct cfi_frame *frame, struct cfi_rule rule)
+{
+	/* Its length was checked when the rule was read. */
+	struct cursor cur = cursor_over(frame->expressions + rule.offset, INT32_MAX), block = { 0 };
+	take_block(&cur, &block);
+	return block;
+}
+
+static bool read_expression(const struct program *program, struct cursor *cur, uint8_t kind, struct cfi_rule *rule)
+{
+	struct cursor block;
+	*rule = (struct cfi_rule){ .kind = kind, .offset = cur->pos - program->frame->expressions };
+	return take_block(cur, &block);
+}
+
+static bool read_offset(struct cursor *cur, bool is_signed, int64_t unit, int32_t *offset)
+{
+	uint64_t value;
+	if (!(is_signed ? cfi_signed_varint(cur, (int64_t *)&value) : cursor_varint(cur, &value)))
+		return false;
+	return !__builtin_mul_overflow((int64_t)value, unit, offset);
+}
+
+static bool read_source_register(struct cursor *cur, struct cfi_rule *rule)
+{
+	uint64_t number;
+	if (!cursor_varint(cur, &number))
+		return false;
+	rule->kind = number < REGISTER_COUNT ? CFI_IN_REGISTER : CFI_UNDEFINED;
+	rule->source_register = number;
+	return true;
+}
+
+static bool run_register_instruction(struct program *program, struct cursor *cur, uint8_t op, uint64_t number)
+{
+	struct cfi_rule rule = { CFI_SAME };
+	bool read = true;
+	switch (op) {
+	case OP_OFFSET_EXTENDED:
+	case OP_OFFSET_EXTENDED_SF:
+		rule.kind = CFI_AT_OFFSET;
+		read = read_offset(cur, op == OP_OFFSET_EXTENDED_SF, program->data_unit, &rule.offset);
+		break;
+	case OP_VAL_OFFSET:
+	case OP_VAL_OFFSET_SF:
+		rule.kind = CFI_IS_OFFSET;
+		read = read_offset(cur, op == OP_VAL_OFFSET_SF, program->data_unit, &rule.offset);
+		break;
+	case OP_RESTORE_EXTENDED:
+		if (number < REGISTER_COUNT)
+			rule = program->frame->initial.registers[number];
+		break;
+	case OP_UNDEFINED:
+		rule.kind = CFI_UNDEFINED;
+		break;
+	case OP_SAME_VALUE:
+		break;
+	case OP_REGISTER:
+		read = read_source_register(cur, &rule);
+		break;
+	case OP_EXPRESSION:
+	case OP_VAL_EXPRESSION:
+		read = read_expression(program, cur, op == OP_EXPRESSION ? CFI_AT_EXPRESSION : CFI_IS_EXPRESSION, &rule);
+		break;
+	default:
+		return false;
+	}
+	if (number < REGISTER_COUNT)
+		program->frame->row.registers[number] = rule;
+	return read;
+}
+
+static bool run_extended_instruction(struct program *program, struct cursor *cur, uint8_t op)
+{
+	struct cfi_frame *frame = program->frame;
+	struct cfi_rule *cfa = &frame->row.cfa;
+	uint64_t operand;
+	switch (op) {
+	case OP_NOP:
+		return true;
+	case OP_GNU_ARGS_SIZE:
+		return cursor_varint(cur, &operand);
+	case OP_SET_LOC:
+		return read_pointer(cur, program->pointer_encoding, &program->location);
+	case OP_ADVANCE_LOC1:
+	case OP_ADVANCE_LOC2:
+	case OP_ADVANCE_LOC4:
+		if (!cfi_number(cur, 1U << (op - OP_ADVANCE_LOC1), false, &operand))
+			return false;
+		program->location += operand * program->code_unit;
+		return true;
+	case OP_REMEMBER_STATE:
+		if (program->remembered_count == ARRAY_LENGTH(frame->remembered))
+			return false;
+		frame->remembered[program->remembered_count++] = frame->row;
+		return true;
+	case OP_RESTORE_STATE:
+		if (program->remembered_count == 0)
+			return false;
+		frame->row = frame->remembered[--program->remembered_count];
+		return true;
+	case OP_DEF_CFA:
+		return read_source_register(cur, cfa) && read_offset(cur, false, 1, &cfa->offset);
+	case OP_DEF_CFA_SF:
+		return read_source_register(cur, cfa) && read_offset(cur, true, program->data_unit, &cfa->offset);
+	case OP_DEF_CFA_REGISTER:
+		return read_source_register(cur, cfa);
+	case OP_DEF_CFA_OFFSET:
+		return read_offset(cur, false, 1, &cfa->offset);
+	case OP_DEF_CFA_OFFSET_SF:
+		return read_offset(cur, true, program->data_unit, &cfa->offset);
+	case OP_DEF_CFA_EXPRESSION:
+		return read_expression(program, cur, CFI_IS_EXPRESSION, cfa);
+	default:
+		return cursor_varint(cur, &operand) && run_register_instruction(program, cur, op, operand);
+	}
+}
+
+static bool run_instructions(struct program *program, struct cursor cur, uintptr_t pc)
+{
+	bool understood = true;
+	while (understood && program->location <= pc && cursor_left(&cur)) {
+		uint8_t op = *cur.pos++, operand = op & OP_OPERAND;
+		if (op >= OP_RESTORE)
+			understood = run_register_instruction(program, &cur, OP_RESTORE_EXTENDED, operand);
+		else if (op >= OP_OFFSET)
+			understood = run_register_instruction(program, &cur, OP_OFFSET_EXTENDED, operand);
+		else if (op >= OP_ADVANCE_LOC)
+			program->location += operand * program->code_unit;
+		else
+			understood = run_extended_instruction(program, &cur, op);
+	}
+	return understood;
+}
+
+/* Gives the body of a common or a function entry, after its length. */
+static bool open_entry(const uint8_t *entry, struct cursor *body, uint32_t *common_distance)
+{
+	uint32_t length;
+	memcpy(&length, entry, sizeof length);
+	*body = cursor_over(entry + sizeof length, length);
+	return length != UINT32_MAX && cursor_copy(body, sizeof *common_distance, common_distance);
+}
+
+static bool read_augmentation(struct program *program, const char *letters, struct cursor data)
+{
+	for (; *letters; letters++) {
+		uint8_t encoding = 0;
+		uint64_t personality;
+		if (*letters == 'S')
+			program->frame->is_signal_frame = true;
+		else if (!cursor_copy(&data, 1, &encoding) ||
+			 (*letters == 'P' && !read_pointer(&data, encoding, &personality)))
+			return false;
+		if (*letters == 'R')
+			program->pointer_encoding = encoding;
+	}
+	return true;
+}
+
+/* Leaves `cur` at the entry's initial instructions. */
+static bool read_common_entry(struct program *program, const uint8_t *entry, struct cursor *cur)
+{
+	uint32_t id;
+	uint8_t version;
+	const uint8_t *letters;
+	uint64_t return_register;
+	struct cursor data;
+	if (!open_entry(entry, cur, &id) || id != 0 || !cursor_copy(cur, 1, &version) || version > 3 ||
+	    !cursor_take(cur, strnlen((const char *)cur->pos, cursor_left(cur)) + 1, &letters) ||
+	    !cursor_varint(cur, &program->code_unit) || !cfi_signed_varint(cur, &program->data_unit) ||
+	    !cursor_varint(cur, &return_register) || return_register != REGISTER_RETURN)
+		return false;
+	program->has_augmentation = letters[0] == 'z';
+	if (!program->has_augmentation)
+		return !letters[0];
+	return take_block(cur, &data) && read_augmentation(program, (const char *)letters + 1, data);
+}
+
+static const uint8_t *find_function_entry(const uint8_t *table, uintptr_t pc)
+{
+	struct cursor cur = cursor_over(table + 4, 2 * sizeof(uint64_t));
+	uint64_t section, count;
+	if (table[0] != 1 || table[3] != ENCODING_SORTED_TABLE || !read_pointer(&cur, table[1], &section) ||
+	    !read_pointer(&cur, table[2], &count) || count == 0)
+		return NULL;
+	const struct {
+		int32_t start, entry;
+	} *row = (const void *)cur.pos;
+	for (intptr_t wanted = pc - (uintptr_t)table; count > 1; count -= count / 2)
+		if (row[count / 2].start <= wanted)
+			row += count / 2;
+	return table + row->entry;
+}
+
+bool cfi_find(const void *table, uintptr_t pc, struct cfi_frame *frame)
+{
+	const uint8_t *entry = table ? find_function_entry(table, pc) : NULL;
+	struct program program = { .frame = frame };
+	struct cursor body, initial, skipped;
+	uint32_t common_distance;
+	uint64_t start, length;
+	frame->row = (struct cfi_row){ .cfa.kind = CFI_UNDEFINED };
+	frame->expressions = entry;
+	frame->is_signal_frame = false;
+	if (!entry || !open_entry(entry, &body, &common_distance) ||
+	    !read_common_entry(&program, entry + sizeof common_distance - common_distance, &initial) ||
+	    !read_pointer(&body, program.pointer_encoding, &start) ||
+	    !read_pointer(&body, program.pointer_encoding & ~ENCODING_BASE, &length) || pc - start >= length ||
+	    (program.has_augmentation && !take_block(&body, &skipped)) || !run_instructions(&program, initial, pc))
+		return false;
+	frame->initial = frame->row;
+	program.location = start;
+	return run_instructions(&program, body, pc);
+}

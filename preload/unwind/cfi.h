@@ -1,0 +1,49 @@
+/* Reads a module's .eh_frame: how to get from a place in a function to its caller. It takes no lock, makes no system
+ * call and needs little stack. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/cursor.h"
+#include "preload/x86_64/registers.h"
+
+enum cfi_rule_kind {
+	CFI_SAME,
+	CFI_UNDEFINED,
+	CFI_AT_OFFSET, /* Saved at CFA + offset. */
+	CFI_IS_OFFSET,
+	CFI_IN_REGISTER, /* The register's value + offset. */
+	CFI_AT_EXPRESSION,
+	CFI_IS_EXPRESSION,
+};
+
+struct cfi_rule {
+	uint8_t kind, source_register;
+	/* An expression is at `offset` from the row's `expressions`, and starts with its length. */
+	int32_t offset;
+};
+
+/* The CFA is the stack pointer before the call. */
+struct cfi_row {
+	struct cfi_rule cfa, registers[REGISTER_COUNT];
+};
+
+struct cfi_frame {
+	struct cfi_row row;
+	const uint8_t *expressions;
+	bool is_signal_frame;
+	/* Room to work in. */
+	struct cfi_row initial, remembered[4];
+};
+
+/* `table` is the module's .eh_frame_hdr. Fails where nothing describes `pc`. */
+bool cfi_find(const void *table, uintptr_t pc, struct cfi_frame *frame);
+
+struct cursor cfi_expression(const struct cfi_frame *frame, struct cfi_rule rule);
+
+/* Signed LEB128. */
+bool cfi_signed_varint(struct cursor *cur, int64_t *out);
+
+/* A little-endian number of up to eight bytes. */
+bool cfi_number(struct cursor *cur, size_t bytes, bool is_signed, uint64_t *out);

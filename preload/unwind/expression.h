@@ -1,0 +1,12 @@
+/* Evaluates the DWARF expressions of unwind tables. */
+#pragma once
+
+#include "common/cursor.h"
+#include "preload/unwind/readable.h"
+#include "preload/x86_64/registers.h"
+
+enum { EXPRESSION_DEREF = 0x06, EXPRESSION_BREG0 = 0x70 };
+
+/* The expression starts with `cfa` on its stack. Fails on an unreadable address or an operation that is not known. */
+bool expression_evaluate(struct cursor code, const uintptr_t registers[REGISTER_COUNT], uintptr_t cfa,
+			 struct readable_pages *pages, uintptr_t *result);

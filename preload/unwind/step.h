@@ -1,0 +1,75 @@
+/* How to step from a return address to its caller's frame: learned once from the unwind tables, then remembered for
+ * all threads in a table that needs no lock. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "common/macros.h"
+#include "preload/unwind/cfi.h"
+
+enum step_kind {
+	STEP_UNKNOWN,
+	STEP_FROM_SP, /* CFA = sp + cfa_offset */
+	STEP_FROM_FP, /* CFA = fp + cfa_offset */
+	STEP_REALIGNED, /* CFA = *(fp + cfa_offset), and the caller's fp is at fp + fp_offset */
+	STEP_GUESS, /* There is no table: follow the frame pointer if it looks like one. */
+	STEP_SIGNAL,
+	STEP_OUTERMOST,
+	STEP_DEAD_END, /* With these registers, the table leads off the stack. */
+	STEP_COMPLEX, /* It takes other registers. */
+};
+
+union step {
+	struct {
+		uint16_t kind;
+		int16_t fp_offset; /* From the CFA; 0 where the function leaves the register alone. */
+		int32_t cfa_offset;
+	};
+	uint64_t bits;
+};
+
+enum { STEP_GUESS_REACH_BYTES = 0x4000 };
+
+#define STEP_BY_FRAME_POINTER ((union step){ { STEP_GUESS, -16, 16 } })
+
+struct step_table {
+	struct step_table *outgrown;
+	size_t mask;
+	_Atomic size_t count;
+	struct step_entry {
+		_Alignas(16) _Atomic uintptr_t address;
+		_Atomic uint64_t step;
+	} entries[];
+};
+
+typedef struct step_table *_Atomic step_cache;
+
+bool step_cache_init(step_cache *cache);
+
+/* No thread may be using it. */
+void step_cache_deinit(step_cache *cache);
+
+size_t step_cache_bytes(step_cache *cache);
+void step_cache_add(step_cache *cache, uintptr_t address, union step step);
+void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end);
+
+ALWAYS_INLINE size_t step_slot(uintptr_t address)
+{
+	return address * 0x9e3779b97f4a7c15 >> 36;
+}
+
+ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t address)
+{
+	for (size_t slot = step_slot(address);; slot++) {
+		struct step_entry *entry = &table->entries[slot & table->mask];
+		uintptr_t found = atomic_load_explicit(&entry->address, memory_order_acquire);
+		if (LIKELY(found == address))
+			return (union step){ .bits = atomic_load_explicit(&entry->step, memory_order_acquire) };
+		if (!found)
+			return (union step){ .bits = 0 };
+	}
+}
+
+/* Reads the step from a module's .eh_frame_hdr, which may be NULL. */
+union step step_learn(const void *table, uintptr_t return_address, struct cfi_frame *scratch);
