@@ -64,8 +64,8 @@ static void resize(struct block_table *table, unsigned bits)
 				table->extras[slot - table->slots] = old.extras[i];
 		}
 		if ((i + 1) % MOVED_SLOTS_PER_RELEASE == 0)
-			madvise(&old.slots[i + 1 - MOVED_SLOTS_PER_RELEASE], MOVED_SLOTS_PER_RELEASE * sizeof *old.slots,
-				MADV_DONTNEED);
+			madvise(&old.slots[i + 1 - MOVED_SLOTS_PER_RELEASE],
+				MOVED_SLOTS_PER_RELEASE * sizeof *old.slots, MADV_DONTNEED);
 	}
 	block_table_deinit(&old);
 }

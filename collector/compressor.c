@@ -18,7 +18,8 @@ void compressor_feed(ZSTD_CCtx *compressor, const void *bytes, size_t length, bo
 	for (;;) {
 		size_t room = ZSTD_CStreamOutSize();
 		ZSTD_outBuffer output = { buffer_reserve(out, room), room, 0 };
-		size_t unwritten = ZSTD_compressStream2(compressor, &output, &input, ends_frame ? ZSTD_e_end : ZSTD_e_continue);
+		size_t unwritten =
+			ZSTD_compressStream2(compressor, &output, &input, ends_frame ? ZSTD_e_end : ZSTD_e_continue);
 		/* With valid settings and room to write, only an allocation can fail. */
 		if (ZSTD_isError(unwritten))
 			out_of_memory();

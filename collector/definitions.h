@@ -1,6 +1,8 @@
 /* What a chunk defines. The draining thread lists it without waiting for symbols; the writing thread names it. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "collector/symbols/symbolizer.h"
 #include "common/buffer.h"
 #include "common/string_table.h"

@@ -61,14 +61,16 @@ static int take_output(struct family *family, struct member *previous)
 		if (outputs_begin(settings, family->output_fd, &err))
 			return take_fd(&family->output_fd);
 	} else if (previous && previous->subject->is_first) {
-		int fd = outputs_pass_on(settings, previous->subject->program, family->first_pid, &previous->moved_path, &err);
+		int fd = outputs_pass_on(settings, previous->subject->program, family->first_pid, &previous->moved_path,
+					 &err);
 		previous->subject->is_first = !previous->moved_path;
 		if (fd >= 0)
 			return fd;
 	} else {
 		return -1;
 	}
-	control_send_text(CONTROL_FD, CONTROL_WARNING, "%s, so the program's recording is among the children", err.text);
+	control_send_text(CONTROL_FD, CONTROL_WARNING, "%s, so the program's recording is among the children",
+			  err.text);
 	return -1;
 }
 
@@ -103,7 +105,8 @@ void family_admit(struct family *family, pid_t pid, int greeting_fd)
 		previous = NULL;
 	}
 	family->children_joined += !previous && !is_first_process;
-	struct subject_origin origin = { pid, greeting_fd, .is_attached = settings->attached && !family->first_has_joined };
+	struct subject_origin origin = { pid, greeting_fd,
+					 .is_attached = settings->attached && !family->first_has_joined };
 	origin.output_fd = is_first_process ? take_output(family, previous) : -1;
 	origin.is_first = origin.output_fd >= 0;
 	if (previous)
@@ -235,9 +238,10 @@ uint64_t family_awaits_child_ms(const struct family *family)
 void family_report(struct family *family)
 {
 	if (!family->members.count && absent_children(family) > 0)
-		control_send_text(CONTROL_FD, CONTROL_WARNING,
-				  "%lld child processes are not recorded: they may be setuid, or have ended before they began",
-				  (long long)absent_children(family));
+		control_send_text(
+			CONTROL_FD, CONTROL_WARNING,
+			"%lld child processes are not recorded: they may be setuid, or have ended before they began",
+			(long long)absent_children(family));
 	for (size_t i = 0; i < family->results.count; i++)
 		control_send_packet(CONTROL_FD, &family->results.items[i], sizeof family->results.items[i], -1);
 	for (size_t i = 0; i < family->members.count; i++) {

@@ -11,7 +11,7 @@ struct member {
 
 struct family {
 	struct subject_context *context;
-	int poll_fd; /* Each pidfd is added to it, under its own number. */
+	int poll_fd;                  /* Each pidfd is added to it, under its own number. */
 	ARRAY(struct member) members; /* Those whose files are not finished. */
 	ARRAY(struct control_message) results;
 	size_t result_count;

@@ -26,8 +26,8 @@ uint64_t kind_table_thread_key(struct kind_table *table, const char *name, size_
 {
 	/* Past the limit, new names count as no name. */
 	bool has_room = table->thread_names.strings.count + 1 < 1 << KIND_THREAD_NAME_BITS;
-	uint64_t id = has_room ? string_table_intern(&table->thread_names, name, length) :
-				 string_table_find(&table->thread_names, name, length);
+	uint64_t id = has_room ? string_table_intern(&table->thread_names, name, length)
+			       : string_table_find(&table->thread_names, name, length);
 	return id << THREAD_KEY_SHIFT;
 }
 
@@ -45,9 +45,9 @@ static void grow(struct kind_table *table)
 
 uint32_t kind_table_add(struct kind_table *table, uint64_t size, uint64_t thread_key, uint32_t trace)
 {
-	struct kind_definition definition = {
-		size, size, trace, .thread_name = string_table_text(&table->thread_names, thread_key >> THREAD_KEY_SHIFT)
-	};
+	struct kind_definition definition = { size, size, trace,
+					      .thread_name = string_table_text(&table->thread_names,
+									       thread_key >> THREAD_KEY_SHIFT) };
 	if (table->sample_bytes) {
 		/* One over the chance of being sampled. The library counts each size as one byte more. */
 		double calls = -1 / expm1(-((double)size + 1) / (double)table->sample_bytes);
@@ -60,7 +60,9 @@ uint32_t kind_table_add(struct kind_table *table, uint64_t size, uint64_t thread
 		grow(table);
 	uint32_t id = table->count++;
 	struct kind *kind = &table->kinds[id];
-	*kind = (struct kind){ .bytes = definition.bytes, .weight = definition.weight ?: FILE_WEIGHT_UNIT, .trace = trace };
+	*kind = (struct kind){ .bytes = definition.bytes,
+			       .weight = definition.weight ?: FILE_WEIGHT_UNIT,
+			       .trace = trace };
 	kind->text_length = write_hex_field(kind->text, id) - kind->text;
 	kind->text[kind->text_length] = '\n';
 	pair_map_set(&table->ids, size | thread_key, trace, id + 1);
@@ -96,7 +98,8 @@ void kind_table_write_ages(struct kind_table *table)
 			sum.total_ms += all.items[i].total_ms;
 			sum.longest_ms = MAX(sum.longest_ms, all.items[i].longest_ms);
 		}
-		chunk_builder_add_numbers(table->chunks, "#ages", (uint64_t[]){ sum.trace, sum.total_ms, sum.longest_ms }, 3);
+		chunk_builder_add_numbers(table->chunks, "#ages",
+					  (uint64_t[]){ sum.trace, sum.total_ms, sum.longest_ms }, 3);
 	}
 	free(all.items);
 }

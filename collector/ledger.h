@@ -12,7 +12,7 @@
 struct ledger_thread {
 	uint32_t lane, depth;
 	uint64_t name_key;
-	uint64_t latest_block; /* Freeing it now would make it temporary. */
+	uint64_t latest_block;    /* Freeing it now would make it temporary. */
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */
 	uint32_t remapping_trace;
 	uint32_t traces[WIRE_MAX_FRAMES + 1]; /* Its previous stack: the trace at each depth. */

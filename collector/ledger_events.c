@@ -33,7 +33,8 @@ ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
 	ledger->chunks.end = end + 1 + 2 * temporary;
 	if (UNLIKELY(ledger->filter)) {
 		_Atomic uint8_t *count = &ledger->filter[wire_filter_slot(address)];
-		for (uint8_t seen = *count; seen && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
+		for (uint8_t seen = *count;
+		     seen && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
 			;
 	}
 	block_table_remove(&ledger->blocks, block);
@@ -53,7 +54,8 @@ static NOINLINE void finish_release(struct ledger *ledger, struct ledger_thread 
 	thread->releasing_block = 0;
 }
 
-/* A live block's address is handed out again: a realloc that has not yet returned let go of it, or a free went unseen. */
+/* A live block's address is handed out again: a realloc that has not yet returned let go of it, or a free went unseen.
+ */
 static NOINLINE struct block *make_way(struct ledger *ledger, struct block *block)
 {
 	uint64_t address = block_address(block);

@@ -37,7 +37,8 @@ int main(void)
 	prepare_process();
 	if (!settings->raw)
 		context.symbolizer = symbolizer_create(&(struct symbolizer_options){
-			unless_empty(settings->sysroot), unless_empty(settings->debug_paths), unless_empty(settings->extra_paths) });
+			unless_empty(settings->sysroot), unless_empty(settings->debug_paths),
+			unless_empty(settings->extra_paths) });
 	struct error err;
 	bool served = server_run(&context, output_fd, &err);
 	if (!served)

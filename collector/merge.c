@@ -18,12 +18,14 @@ static void add_new_lanes(struct merge *merge)
 	uint32_t count = merge->file->header->lane_count;
 	count = MIN(count, merge->file->extent_count * WIRE_EXTENT_LANES);
 	while (merge->lanes.count < count) {
-		uint32_t index = merge->lanes.count, extent = index / WIRE_EXTENT_LANES, rank = index % WIRE_EXTENT_LANES;
+		uint32_t index = merge->lanes.count, extent = index / WIRE_EXTENT_LANES,
+			 rank = index % WIRE_EXTENT_LANES;
 		char *start = merge->file->bytes + wire_extent_offset(extent);
-		*ARRAY_APPEND(&merge->lanes) = (struct lane_reader){ .positions = (struct wire_lane *)start + rank,
-								     .bytes = start + wire_extent_prefix_bytes(extent, rank),
-								     .length = wire_lane_bytes(index),
-								     .thread = ledger_thread(merge->ledger, index) };
+		*ARRAY_APPEND(&merge->lanes) =
+			(struct lane_reader){ .positions = (struct wire_lane *)start + rank,
+					      .bytes = start + wire_extent_prefix_bytes(extent, rank),
+					      .length = wire_lane_bytes(index),
+					      .thread = ledger_thread(merge->ledger, index) };
 	}
 }
 

@@ -20,8 +20,8 @@ struct merge {
 	struct ledger *ledger;
 	ARRAY(struct lane_reader) lanes;
 	ARRAY(struct lane_reader *) queue; /* A heap, with the lowest ticket first. */
-	bool has_backlog; /* The last round stopped short of what it saw. */
-	bool malformed; /* Nothing more is taken afterwards. */
+	bool has_backlog;                  /* The last round stopped short of what it saw. */
+	bool malformed;                    /* Nothing more is taken afterwards. */
 };
 
 void merge_deinit(struct merge *merge);

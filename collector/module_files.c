@@ -26,7 +26,8 @@ static int open_if_mapped(const char *path, const struct mapping *mapping, bool 
 
 static int open_mapped_file(pid_t pid, const struct mapping *mapping, bool deleted)
 {
-	AUTO_FREE char *link = must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
+	AUTO_FREE char *link =
+		must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
 	AUTO_FREE char *in_root = must_format("/proc/%d/root%s", pid, mapping->path);
 	AUTO_FREE char *program = must_format("/proc/%d/exe", pid);
 	int fd = open_if_mapped(link, mapping, false);
@@ -70,6 +71,7 @@ void module_files_identify(struct module_files *files, const char *loader_name, 
 	if (file_fd < 0 && deleted && !identity->build_id_bytes)
 		return;
 	AUTO_CLOSE int root_fd = open_foreign_root(files->pid);
-	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd, root_fd };
+	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
+					root_fd };
 	identity->symbols = symbolizer_add_module(files->symbolizer, &source);
 }

@@ -8,7 +8,7 @@
 struct module_files {
 	pid_t pid;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
-	struct process_maps maps; /* Kept for a run of announcements. */
+	struct process_maps maps;      /* Kept for a run of announcements. */
 };
 
 /* Call once the process may have gone on. */

@@ -11,7 +11,8 @@
 
 static char *children_folder(const struct control_settings *settings)
 {
-	return must_format("%.*s.children", (int)(strlen(settings->output_path) - strlen(".zst")), settings->output_path);
+	return must_format("%.*s.children", (int)(strlen(settings->output_path) - strlen(".zst")),
+			   settings->output_path);
 }
 
 /* A search for leaks puts the contents of blocks in the file. */
@@ -27,7 +28,8 @@ bool outputs_begin(const struct control_settings *settings, int fd, struct error
 		if (status.st_size > 0 && ftruncate(fd, 0) != 0)
 			return fail_errno(err, "cannot empty %s", settings->output_path);
 		if (file_mode(settings) == 0600 && fchmod(fd, 0600) != 0)
-			return fail_errno(err, "cannot make %s private; choose another name with -o", settings->output_path);
+			return fail_errno(err, "cannot make %s private; choose another name with -o",
+					  settings->output_path);
 	}
 	AUTO_FREE char *folder = children_folder(settings);
 	AUTO_CLOSEDIR DIR *children = opendir(folder);
@@ -46,8 +48,8 @@ int outputs_open_child(const struct control_settings *settings, const char *prog
 	mkdir(folder, 0777);
 	/* One process can run the same program twice, and pids are reused. */
 	for (unsigned rank = 1;; rank++) {
-		*path = rank == 1 ? must_format("%s/%s.%d.zst", folder, program, pid) :
-				    must_format("%s/%s-%u.%d.zst", folder, program, rank, pid);
+		*path = rank == 1 ? must_format("%s/%s.%d.zst", folder, program, pid)
+				  : must_format("%s/%s-%u.%d.zst", folder, program, rank, pid);
 		int fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file_mode(settings));
 		if (fd >= 0)
 			return fd;

@@ -25,7 +25,8 @@ struct server {
 
 static bool watch(const struct server *server, int fd)
 {
-	return epoll_ctl(server->family.poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN, .data.fd = fd }) == 0;
+	return epoll_ctl(server->family.poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN, .data.fd = fd }) ==
+	       0;
 }
 
 static int take_caller(struct server *server, size_t index)

@@ -115,7 +115,8 @@ static uint32_t code_frame(struct stack_table *table, uint64_t address, uint32_t
 		definition.defines_module = !module->is_defined;
 		module->is_defined = true;
 		if (module->identity.symbols)
-			symbolizer_prefetch(table->symbolizer, module->identity.symbols, address - module->identity.bias);
+			symbolizer_prefetch(table->symbolizer, module->identity.symbols,
+					    address - module->identity.bias);
 	}
 	frame = add_frame(table, definition);
 	pair_map_set(&table->frames, address, module_number, frame);

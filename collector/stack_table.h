@@ -11,8 +11,9 @@ struct module {
 
 struct stack_table {
 	struct pair_map traces_by_address; /* By return address and parent. */
-	struct pair_map traces_by_frame; /* By frame and parent: those of unloaded modules, and those of named frames. */
-	struct pair_map frames; /* By return address and module. */
+	struct pair_map
+		traces_by_frame; /* By frame and parent: those of unloaded modules, and those of named frames. */
+	struct pair_map frames;  /* By return address and module. */
 	ARRAY(struct trace_definition) traces;
 	ARRAY(uint64_t) frame_addresses;
 	ARRAY(struct module *) modules;
@@ -46,6 +47,6 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 ALWAYS_INLINE uint32_t stack_table_extend(struct stack_table *table, uint32_t parent, uint64_t return_address)
 {
 	uint32_t trace = pair_map_probe(&table->traces_by_address, return_address, parent)->id;
-	return LIKELY(trace && trace != STACK_TABLE_STALE) ? trace :
-							     stack_table_extend_slowly(table, parent, return_address);
+	return LIKELY(trace && trace != STACK_TABLE_STALE) ? trace
+							   : stack_table_extend_slowly(table, parent, return_address);
 }

@@ -57,9 +57,10 @@ static void add_head(struct subject *subject)
 	append_text_record(lines, "X ", command.length ? command.bytes : subject->program,
 			   command.length ?: strlen(subject->program));
 	append_hex_record(lines, "I", (uint64_t[]){ sysconf(_SC_PAGESIZE), sysconf(_SC_PHYS_PAGES) }, 2);
-	append_hex_record(lines, "#process",
-			  (uint64_t[]){ subject->pid, process_parent(subject->pid), now.tv_sec * 1000 + now.tv_nsec / 1000000 },
-			  3);
+	append_hex_record(
+		lines, "#process",
+		(uint64_t[]){ subject->pid, process_parent(subject->pid), now.tv_sec * 1000 + now.tv_nsec / 1000000 },
+		3);
 	if (subject->is_attached)
 		buffer_printf(lines, "A\n");
 	if (settings->sample_bytes)
@@ -79,8 +80,9 @@ static void add_resident_size(struct subject *subject)
 	subject->resident_pages = resident;
 	uint64_t lanes = MIN(shared, shared_file_resident_bytes(&subject->file) / WIRE_PAGE_BYTES);
 	uint64_t private = subject->file.header->private_bytes / WIRE_PAGE_BYTES;
-	chunk_builder_add_numbers(&subject->ledger.chunks, "#resident",
-				  (uint64_t[]){ shared - lanes, lanes + MIN(private, resident - MIN(shared, resident)) }, 2);
+	chunk_builder_add_numbers(
+		&subject->ledger.chunks, "#resident",
+		(uint64_t[]){ shared - lanes, lanes + MIN(private, resident - MIN(shared, resident)) }, 2);
 }
 
 static uint64_t elapsed_ms(const struct subject *subject)
@@ -125,8 +127,8 @@ static bool open_writer(struct subject *subject)
 	if (subject->has_writer)
 		return true;
 	if (subject->output_fd < 0)
-		subject->output_fd =
-			outputs_open_child(&subject->context->settings, subject->program, subject->pid, &subject->path, &err);
+		subject->output_fd = outputs_open_child(&subject->context->settings, subject->program, subject->pid,
+							&subject->path, &err);
 	if (subject->output_fd < 0) {
 		if (!subject->failed)
 			report(subject, CONTROL_FAILURE, "%s", err.text);
@@ -142,8 +144,8 @@ static struct chunk *finish_chunk(struct subject *subject, uint64_t now_ms)
 	struct chunk *chunk = ledger_finish_chunk(ledger, now_ms);
 	subject->flush_ms = subject->tick_ms = now_ms;
 	subject->totals = (struct control_totals){ now_ms, ledger->kinds.weighted_allocations / FILE_WEIGHT_UNIT,
-						   ledger->kinds.weighted_temporary / FILE_WEIGHT_UNIT, ledger->live_bytes,
-						   ledger->peak_bytes };
+						   ledger->kinds.weighted_temporary / FILE_WEIGHT_UNIT,
+						   ledger->live_bytes, ledger->peak_bytes };
 	return chunk;
 }
 
@@ -210,7 +212,8 @@ static bool can_go_on(const struct subject *subject)
 
 static void drain(struct subject *subject)
 {
-	while (subject->end == SUBJECT_RUNNING && subject->file.header->stop_cause == WIRE_RUNNING && can_go_on(subject)) {
+	while (subject->end == SUBJECT_RUNNING && subject->file.header->stop_cause == WIRE_RUNNING &&
+	       can_go_on(subject)) {
 		wait_for_news(subject);
 		take_news(subject);
 	}
@@ -228,18 +231,22 @@ static void report_gaps(struct subject *subject)
 	if (subject->merge.malformed)
 		report(subject, CONTROL_FAILURE, "recording stopped early: the program wrote over heaptrack's buffers");
 	else if (cause == WIRE_STOP_STALLED)
-		report(subject, CONTROL_FAILURE, "recording stopped early: the collector made no progress for %d seconds",
-		       WIRE_STALL_SECONDS);
+		report(subject, CONTROL_FAILURE,
+		       "recording stopped early: the collector made no progress for %d seconds", WIRE_STALL_SECONDS);
 	else if (cause == WIRE_STOP_LIMIT)
-		report(subject, CONTROL_FAILURE, "recording stopped early: the program has too many threads or libraries");
+		report(subject, CONTROL_FAILURE,
+		       "recording stopped early: the program has too many threads or libraries");
 	else if (cause != WIRE_RUNNING)
-		report(subject, CONTROL_FAILURE, "recording stopped early: the library could not map memory (see ulimit -v)");
+		report(subject, CONTROL_FAILURE,
+		       "recording stopped early: the library could not map memory (see ulimit -v)");
 	if (missed_calls)
 		report(subject, CONTROL_WARNING,
-		       "up to %" PRIu64 " calls are not recorded: a signal handler or a child of vfork came between", missed_calls);
+		       "up to %" PRIu64 " calls are not recorded: a signal handler or a child of vfork came between",
+		       missed_calls);
 	if (subject->ledger.unseen_frees)
 		report(subject, CONTROL_WARNING,
-		       "%" PRIu64 " blocks were freed by a way that heaptrack does not see, and more may wrongly count as leaked",
+		       "%" PRIu64
+		       " blocks were freed by a way that heaptrack does not see, and more may wrongly count as leaked",
 		       subject->ledger.unseen_frees);
 }
 
@@ -305,10 +312,10 @@ static void *record(void *argument)
 	struct subject *subject = argument;
 	AUTO_FREE char *statm_path = must_format("/proc/%d/statm", subject->pid);
 	AUTO_CLOSE int statm_fd = subject->statm_fd = open(statm_path, O_RDONLY | O_CLOEXEC);
-	ledger_init(&subject->ledger, &(struct ledger_settings){ subject->pid, subject->context->symbolizer,
-								 subject->context->settings.sample_bytes,
-								 (void *)(subject->file.bytes + WIRE_FILTER_OFFSET),
-								 listen_to_ledger });
+	ledger_init(&subject->ledger,
+		    &(struct ledger_settings){ subject->pid, subject->context->symbolizer,
+					       subject->context->settings.sample_bytes,
+					       (void *)(subject->file.bytes + WIRE_FILTER_OFFSET), listen_to_ledger });
 	subject->merge = (struct merge){ .file = &subject->file, .ledger = &subject->ledger };
 	add_head(subject);
 	welcome(subject);

@@ -15,7 +15,7 @@ enum { SUBJECT_STATUS_UNKNOWN = -1 };
 struct subject_context {
 	struct control_settings settings;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
-	int finished_fd; /* An eventfd that each thread adds to when it has finished. */
+	int finished_fd;               /* An eventfd that each thread adds to when it has finished. */
 };
 
 struct subject {

@@ -20,7 +20,7 @@ struct control_settings {
 	char library_path[WIRE_PATH_BYTES];
 	char sysroot[PATH_MAX], debug_paths[PATH_MAX], extra_paths[PATH_MAX];
 	char graph_path[PATH_MAX]; /* Absolute, or empty. */
-	pid_t first_pid; /* 0 for whichever process joins first. */
+	pid_t first_pid;           /* 0 for whichever process joins first. */
 	bool attached, raw, replayable;
 	uint32_t wire_flags;
 	uint64_t sample_bytes, duration_ms;
@@ -49,7 +49,7 @@ struct control_message {
 	int wait_status;
 	pid_t pid;
 	uint64_t recording_count; /* With CONTROL_DONE: only the largest results were sent. */
-	bool is_first; /* The recording that has the output's own name. */
+	bool is_first;            /* The recording that has the output's own name. */
 	struct control_totals totals;
 	char program[64];
 	char text[PATH_MAX];

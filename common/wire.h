@@ -153,9 +153,9 @@ enum wire_op {
 
 	/* Value: the block. */
 	WIRE_FREE,
-	WIRE_STILL_LATEST, /* When sampling: the thread has not allocated since this block. */
+	WIRE_STILL_LATEST,  /* When sampling: the thread has not allocated since this block. */
 	WIRE_RELEASE_BEGIN, /* A realloc is about to be called. */
-	WIRE_RELEASE_END, /* It gave no recorded block. Value: whether it released the old one. */
+	WIRE_RELEASE_END,   /* It gave no recorded block. Value: whether it released the old one. */
 
 	/* Value: the address. Then the length. */
 	WIRE_UNMAP,
@@ -163,13 +163,13 @@ enum wire_op {
 	WIRE_REMAP_FAILED,
 
 	WIRE_TICKET, /* Value: the ticket under which the lane's next records are ordered. */
-	WIRE_WRAP, /* The next record is at the start of the lane. */
+	WIRE_WRAP,   /* The next record is at the start of the lane. */
 	WIRE_THREAD, /* Value: whether the lane has a new thread. Then its name. */
 	WIRE_MODULE, /* Then a wire_module. */
 	WIRE_UNLOAD, /* Value: the module's start. */
-	WIRE_PAUSE, /* Value: 1 to pause, 0 to resume. */
-	WIRE_EXIT, /* Value: the status. The thread waits until this has been taken. */
-	WIRE_TEXT, /* Value: a wire_text. Then the text. */
+	WIRE_PAUSE,  /* Value: 1 to pause, 0 to resume. */
+	WIRE_EXIT,   /* Value: the status. The thread waits until this has been taken. */
+	WIRE_TEXT,   /* Value: a wire_text. Then the text. */
 };
 
 enum wire_text {
@@ -177,7 +177,7 @@ enum wire_text {
 	WIRE_TEXT_NOTE,
 	WIRE_TEXT_MISSING,
 	WIRE_TEXT_SUPPRESSION,
-	WIRE_TEXT_EXEC, /* The program about to be run; empty if that then failed. */
+	WIRE_TEXT_EXEC,       /* The program about to be run; empty if that then failed. */
 	WIRE_TEXT_UNRECORDED, /* Why a program about to be run will not be recorded. */
 };
 

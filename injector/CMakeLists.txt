@@ -1,1 +1,7 @@
 add_subdirectory(remote)
+
+add_module(injector common)
+add_executable(heaptrack main.c)
+target_link_libraries(heaptrack injector)
+add_dependencies(heaptrack heaptrack_preload heaptrack-collector)
+install(TARGETS heaptrack)

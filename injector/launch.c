@@ -53,7 +53,8 @@ static int explain_cannot_run(const char *name, int error)
 	if (error == ENOENT && !strchr(name, '/') && runnable_error(name) == 0)
 		say("%s is not in PATH; write ./%s for the one in this folder", name, name);
 	else
-		say("cannot run %s: %s", name, error == ENOENT && !strchr(name, '/') ? "command not found" : strerror(error));
+		say("cannot run %s: %s", name,
+		    error == ENOENT && !strchr(name, '/') ? "command not found" : strerror(error));
 	return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
@@ -180,7 +181,8 @@ static int record(const struct options *options, const char *path)
 		return refusal;
 	bool recorded = session_finish(&session);
 	if (WIFSIGNALED(wait_status) && !options->quiet)
-		say("%s was killed by signal %d (%s)", options->command[0], WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
+		say("%s was killed by signal %d (%s)", options->command[0], WTERMSIG(wait_status),
+		    strsignal(WTERMSIG(wait_status)));
 	if (WIFSIGNALED(wait_status))
 		return 128 + WTERMSIG(wait_status);
 	return WEXITSTATUS(wait_status) ?: recorded ? 0 : EXIT_RECORDING_FAILED;

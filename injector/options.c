@@ -198,14 +198,18 @@ static bool check_combination(struct options *options, struct error *err)
 	options->find_leaks |= options->graph_path != NULL;
 	if (options->interpret_path) {
 		options->action = ACTION_INTERPRET;
-		return (!attaches && !*options->command) || fail(err, "--interpret takes one file, and no program or -p");
+		return (!attaches && !*options->command) ||
+		       fail(err, "--interpret takes one file, and no program or -p");
 	}
 	if (attaches == (*options->command != NULL))
 		return fail(err, attaches ? "give a program or -p, not both" : "give a program to run, or -p PID");
 	if (options->sample_bytes && (options->find_leaks || options->replayable))
-		return fail(err, "%s needs every block; leave out --sample", options->find_leaks ? "--find-leaks" : "--replayable");
+		return fail(err, "%s needs every block; leave out --sample",
+			    options->find_leaks ? "--find-leaks" : "--replayable");
 	if (attaches && options->python_objects)
-		return fail(err, "--python-objects works only at launch; start the process with PYTHONMALLOC=malloc instead");
+		return fail(
+			err,
+			"--python-objects works only at launch; start the process with PYTHONMALLOC=malloc instead");
 	return true;
 }
 
@@ -213,7 +217,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 {
 	*options = (struct options){ .action = ACTION_LAUNCH };
 	optind = 0;
-	for (int option, at = 1; (option = getopt_long(argc, argv, "+:o:p:i:raqdvh", long_options, NULL)) != -1; at = optind) {
+	for (int option, at = 1; (option = getopt_long(argc, argv, "+:o:p:i:raqdvh", long_options, NULL)) != -1;
+	     at = optind) {
 		options->command = argv + optind;
 		if (option == 'h' || option == 'v' || option == 'a') {
 			options->action = option == 'h' ? ACTION_HELP : option == 'v' ? ACTION_VERSION : ACTION_ANALYZE;

@@ -37,14 +37,16 @@ int output_file_open(const char *name, bool is_private, bool *created, struct er
 {
 	struct stat status;
 	*created = lstat(name, &status) != 0;
-	AUTO_CLOSE int fd =
-		make_parent_folders(name) ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, is_private ? 0600 : 0666) : -1;
+	AUTO_CLOSE int fd = make_parent_folders(name)
+				    ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, is_private ? 0600 : 0666)
+				    : -1;
 	if (fd < 0) {
 		error_set(err, "cannot create %s: %s; choose another place with -o", name, strerror(errno));
 		*created = false;
 		return -1;
 	}
-	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && flock(fd, LOCK_EX | LOCK_NB) != 0 &&
+	    errno == EWOULDBLOCK) {
 		error_set(err, "another heaptrack is already writing %s; choose another name with -o", name);
 		return -1;
 	}

@@ -67,7 +67,8 @@ static void pass_on(const struct relay *relay, const struct signalfd_siginfo *in
 {
 	int number = (int)info->ssi_signo;
 	bool has_it = went_to_group(relay, number) && getpgid(relay->program) == getpgrp();
-	bool from_within = info->ssi_code <= 0 && ((pid_t)info->ssi_pid == relay->program || (pid_t)info->ssi_pid == getpid());
+	bool from_within =
+		info->ssi_code <= 0 && ((pid_t)info->ssi_pid == relay->program || (pid_t)info->ssi_pid == getpid());
 	if (has_it || from_within)
 		return;
 	if (info->ssi_code == SI_QUEUE)

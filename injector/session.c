@@ -103,7 +103,8 @@ static bool spawn_collector(struct session *session, const int *passed_fds, stru
 	posix_spawn_file_actions_addclosefrom_np(&actions, CONTROL_FD_END);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-	int error = posix_spawn(&session->collector, path, &actions, &attributes, (char *[]){ path, NULL }, environment);
+	int error =
+		posix_spawn(&session->collector, path, &actions, &attributes, (char *[]){ path, NULL }, environment);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	for (int i = 0; i < COUNT; i++)
@@ -116,7 +117,8 @@ bool session_init(struct session *session, const struct options *options, int ne
 	*session = (struct session){ options, .control_fd = -1, .library_path = private_file_path(PRELOAD_FILE_NAME) };
 	AUTO_CLOSE int library_fd = open(session->library_path, O_RDONLY | O_CLOEXEC);
 	if (library_fd < 0)
-		return fail(err, "cannot open %s: %s; build or install heaptrack again", session->library_path, strerror(errno));
+		return fail(err, "cannot open %s: %s; build or install heaptrack again", session->library_path,
+			    strerror(errno));
 	int pair[2];
 	if (!make_id(session->id, err))
 		return false;
@@ -169,7 +171,8 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		.attached = options->action == ACTION_ATTACH,
 		.raw = options->raw,
 		.replayable = options->replayable,
-		.wire_flags = (options->no_children ? 0 : WIRE_FOLLOW_CHILDREN) | (options->native_only ? WIRE_NATIVE_ONLY : 0) |
+		.wire_flags = (options->no_children ? 0 : WIRE_FOLLOW_CHILDREN) |
+			      (options->native_only ? WIRE_NATIVE_ONLY : 0) |
 			      (options->find_leaks ? WIRE_FIND_LEAKS : 0),
 		.sample_bytes = options->sample_bytes,
 		.duration_ms = options->duration_ms,
@@ -183,7 +186,8 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	    !copy_path(settings.debug_paths, PATH_MAX, options->debug_paths, false, err) ||
 	    !copy_path(settings.extra_paths, PATH_MAX, options->extra_paths, false, err))
 		return false;
-	AUTO_CLOSE int output_fd = output_file_open(session->output_name, options->find_leaks, &session->created_output, err);
+	AUTO_CLOSE int output_fd =
+		output_file_open(session->output_name, options->find_leaks, &session->created_output, err);
 	if (output_fd < 0)
 		return false;
 	return control_send_packet(session->control_fd, &settings, sizeof settings, output_fd) ||

@@ -8,9 +8,9 @@
 struct session {
 	const struct options *options;
 	pid_t collector;
-	int control_fd; /* Readable when session_receive() has something to do. */
+	int control_fd;             /* Readable when session_receive() has something to do. */
 	char id[SESSION_MAX_BYTES]; /* What a process needs in order to join. */
-	char *library_path; /* Fit for LD_PRELOAD. */
+	char *library_path;         /* Fit for LD_PRELOAD. */
 	char *output_name;
 	bool created_output;
 

@@ -119,7 +119,8 @@ bool connection_map_extent(struct connection *connection, uint32_t extent)
 			continue;
 		/* With an old size of 0, mremap maps the file again from a given page: no descriptor is needed. */
 		char *page_before = connection->extents[i - 1] + wire_extent_bytes(i - 1) - WIRE_PAGE_BYTES;
-		long start = SYSCALL(SYS_mremap, page_before, 0, WIRE_PAGE_BYTES + wire_extent_bytes(i), MREMAP_MAYMOVE);
+		long start =
+			SYSCALL(SYS_mremap, page_before, 0, WIRE_PAGE_BYTES + wire_extent_bytes(i), MREMAP_MAYMOVE);
 		if (start < 0)
 			return false;
 		system_release((void *)start, WIRE_PAGE_BYTES);

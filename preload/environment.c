@@ -44,7 +44,8 @@ enum environment_state environment_inspect(char *const *environment)
 	if (!session)
 		return ENVIRONMENT_PLAIN;
 	if (strcmp(session, recording_inheritance.session) != 0)
-		return strcmp(session, recording_inheritance.session_at_birth) ? ENVIRONMENT_FOREIGN : ENVIRONMENT_PLAIN;
+		return strcmp(session, recording_inheritance.session_at_birth) ? ENVIRONMENT_FOREIGN
+									       : ENVIRONMENT_PLAIN;
 	/* Ours must be the first: an allocator in front of it would hide every call. */
 	const char *list = environment_get(environment, PRELOAD_VARIABLE) ?: "";
 	size_t length = next_library(&list);
@@ -111,8 +112,12 @@ size_t environment_command_room(const char *command)
 bool environment_prefix_command(const char *command, char *room)
 {
 	const char *library = recording_inheritance.library_path, *session = recording_inheritance.session;
-	const char *parts[] = { "export " PRELOAD_VARIABLE "='", library,
-				"'\"${LD_PRELOAD:+:$LD_PRELOAD}\" " SESSION_VARIABLE "='", session, "'; ", command };
+	const char *parts[] = { "export " PRELOAD_VARIABLE "='",
+				library,
+				"'\"${LD_PRELOAD:+:$LD_PRELOAD}\" " SESSION_VARIABLE "='",
+				session,
+				"'; ",
+				command };
 	if (strchr(library, '\'') || strchr(session, '\''))
 		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)

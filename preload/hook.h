@@ -7,10 +7,10 @@
 
 /* Whose definition of the symbol a hook stands in for. */
 enum hook_scope {
-	HOOK_ANY, /* Whichever the program would call. */
-	HOOK_ALLOCATOR, /* That of a library that replaces malloc. */
+	HOOK_ANY,         /* Whichever the program would call. */
+	HOOK_ALLOCATOR,   /* That of a library that replaces malloc. */
 	HOOK_CXX_RUNTIME, /* That of libstdc++ or libc++. */
-	HOOK_API, /* Nobody's: programs refer to it weakly. */
+	HOOK_API,         /* Nobody's: programs refer to it weakly. */
 };
 
 struct hook {
@@ -30,7 +30,8 @@ struct hook {
 	}; \
 	static type hook_##name(__VA_ARGS__)
 
-/* A hook that is reached by redirection alone. Exporting `mallocx`, say, would make programs think they had jemalloc. */
+/* A hook that is reached by redirection alone. Exporting `mallocx`, say, would make programs think they had jemalloc.
+ */
 #define HOOK(scope, type, name, ...) HOOK_AS(scope, #name, type, name, __VA_ARGS__)
 
 /* A hook that the loader also binds by name, so that it is called before the library's constructor has run. */
@@ -43,7 +44,8 @@ struct hook {
 extern struct hook __start_heaptrack_hooks[] __attribute__((visibility("hidden")));
 extern struct hook __stop_heaptrack_hooks[] __attribute__((visibility("hidden")));
 
-#define FOR_EACH_HOOK(hook) for (struct hook * (hook) = __start_heaptrack_hooks; (hook) < __stop_heaptrack_hooks; (hook)++)
+#define FOR_EACH_HOOK(hook) \
+	for (struct hook * (hook) = __start_heaptrack_hooks; (hook) < __stop_heaptrack_hooks; (hook)++)
 
 /* What hooks_resolve() found out. */
 struct hook_setting {

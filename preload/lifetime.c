@@ -13,9 +13,9 @@ static const char *(*default_suppressions)(void);
 static void find_default_suppressions(void)
 {
 	struct image program;
-	ElfW(Sym) *symbol = image_read(recorder_loader->r_map, &program) ?
-				    image_find_symbol(&program, "__lsan_default_suppressions") :
-				    NULL;
+	ElfW(Sym) *symbol = image_read(recorder_loader->r_map, &program)
+				    ? image_find_symbol(&program, "__lsan_default_suppressions")
+				    : NULL;
 	if (symbol)
 		default_suppressions = image_symbol_address(&program, symbol);
 }
@@ -35,10 +35,12 @@ static void describe_process(void)
 	if (!recorder_thread())
 		return;
 	if (hook_setting.allocator_built_in)
-		recorder_note_text(WIRE_TEXT_MISSING, "the program defines malloc itself, so only the calls that it passes "
-						      "on are recorded; link it with a shared allocator instead");
+		recorder_note_text(WIRE_TEXT_MISSING,
+				   "the program defines malloc itself, so only the calls that it passes "
+				   "on are recorded; link it with a shared allocator instead");
 	if (hook_setting.redirection_failed)
-		recorder_note_text(WIRE_TEXT_MISSING, "some calls could not be redirected to heaptrack, and are not recorded");
+		recorder_note_text(WIRE_TEXT_MISSING,
+				   "some calls could not be redirected to heaptrack, and are not recorded");
 	send_suppressions();
 }
 
@@ -57,7 +59,8 @@ static void after_fork_in_child(void)
 static void before_exit(int status, UNUSED void *argument)
 {
 	bool in_own_process;
-	struct thread *thread = recording_is_open(&in_own_process) && in_own_process ? recorder_enter(CALL_FRAME) : NULL;
+	struct thread *thread =
+		recording_is_open(&in_own_process) && in_own_process ? recorder_enter(CALL_FRAME) : NULL;
 	if (!thread)
 		return;
 	/* The collector takes a last look at the process. */

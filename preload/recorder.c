@@ -32,7 +32,8 @@ ALWAYS_INLINE bool try_to_enter(struct thread *thread, const struct call_frame *
 static bool was_abandoned(const struct thread *thread, const struct call_frame *frame)
 {
 	const struct call_frame *busy = thread->busy;
-	if (!system_is_readable((uintptr_t)&busy->return_address) || busy->return_address != thread->busy_return_address)
+	if (!system_is_readable((uintptr_t)&busy->return_address) ||
+	    busy->return_address != thread->busy_return_address)
 		return true;
 	stack_t signal_stack = { 0 };
 	SYSCALL(SYS_sigaltstack, NULL, &signal_stack);
@@ -90,8 +91,8 @@ ALWAYS_INLINE void send_with_stack(struct thread *thread, const void *block, siz
 	walk_stack(walk, atomic_load_explicit(&thread->recording->steps, memory_order_acquire), frame);
 	verify_stack(walk, frame);
 	size_t count = walk->fresh_count;
-	uint64_t *record = LIKELY(lane_has_room(&thread->lane, 2 + count)) ? lane_begin(&thread->lane) :
-									     recorder_begin(thread, 2 + count);
+	uint64_t *record = LIKELY(lane_has_room(&thread->lane, 2 + count)) ? lane_begin(&thread->lane)
+									   : recorder_begin(thread, 2 + count);
 	if (UNLIKELY(!record))
 		return;
 	record[0] = wire_head(call & 0xff, 1 + count, (uintptr_t)block);
@@ -107,7 +108,8 @@ static NOINLINE void take_sample(struct thread *thread, const void *block)
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
 	_Atomic uint8_t *count = &connection_filter[wire_filter_slot((uintptr_t)block)];
-	for (uint8_t seen = *count; block && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen + 1);)
+	for (uint8_t seen = *count;
+	     block && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen + 1);)
 		;
 }
 
@@ -148,7 +150,8 @@ void recorder_note_release(struct thread *thread, const void *block, enum wire_o
 {
 	if (UNLIKELY(!try_to_enter(thread, frame))) {
 		enter_and_note_release(thread, block, op, frame);
-	} else if (UNLIKELY(recorder_loader->r_state == RT_DELETE || thread->sampling || !lane_has_room(&thread->lane, 1))) {
+	} else if (UNLIKELY(recorder_loader->r_state == RT_DELETE || thread->sampling ||
+			    !lane_has_room(&thread->lane, 1))) {
 		note_release_slowly(thread, block, op);
 	} else {
 		uint64_t *record = lane_begin(&thread->lane);

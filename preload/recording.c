@@ -86,8 +86,9 @@ static enum attach_result begin(const char *session)
 	struct recording *recording = system_allocate(sizeof *recording);
 	if (!recording)
 		return ATTACH_NO_MEMORY;
-	enum attach_result result =
-		step_cache_init(&recording->steps) ? connection_open(&recording->connection, session) : ATTACH_NO_MEMORY;
+	enum attach_result result = step_cache_init(&recording->steps)
+					    ? connection_open(&recording->connection, session)
+					    : ATTACH_NO_MEMORY;
 	if (result != ATTACH_OK) {
 		destroy(recording);
 		return result;
@@ -110,7 +111,8 @@ static void start_library(void)
 	recorder_loader = image_loader();
 	/* Before libc's own constructor, the environment is only on the stack. */
 	char **arguments = (char **)__libc_stack_end + 1;
-	const char *session = environment_get(environ ? environ : arguments + (uintptr_t)arguments[-1] + 1, SESSION_VARIABLE);
+	const char *session =
+		environment_get(environ ? environ : arguments + (uintptr_t)arguments[-1] + 1, SESSION_VARIABLE);
 	size_t bytes = session ? strlen(session) + 1 : 0;
 	if (!session || bytes > SESSION_MAX_BYTES)
 		return;

@@ -79,7 +79,8 @@ static void redirect_slot(const struct image *image, uintptr_t *slot, const ElfW
 			replace_word(image, slot, *slot, (uintptr_t)hook->replacement);
 }
 
-/* An allocator's entries call one another. Keeping those calls inside it makes each call of the program's count once. */
+/* An allocator's entries call one another. Keeping those calls inside it makes each call of the program's count once.
+ */
 static void bind_slot_to_real(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol)
 {
 	FOR_EACH_HOOK (hook)

@@ -11,7 +11,8 @@
 
 void *system_allocate(size_t bytes)
 {
-	long memory = SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+	long memory =
+		SYSCALL(SYS_mmap, 0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 	if (memory < 0)
 		return NULL;
 	if (SYSCALL(SYS_madvise, memory, bytes, MADV_WIPEONFORK) < 0) {

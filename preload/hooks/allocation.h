@@ -23,8 +23,8 @@
 		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
 			return real_call; \
 		int error_ = real_call; \
-		recorder_note_allocation(thread_, error_ ? NULL : *(out), size, recorder_call(WIRE_ALIGNED, alignment), \
-					 CALL_FRAME); \
+		recorder_note_allocation(thread_, error_ ? NULL : *(out), size, \
+					 recorder_call(WIRE_ALIGNED, alignment), CALL_FRAME); \
 		KEEP_FRAME(); \
 		return error_; \
 	} while (0)

@@ -1,5 +1,5 @@
-/* The entries that jemalloc, tcmalloc and mimalloc have beyond the standard ones. An entry that is another's alias needs
- * a hook all the same, for its own symbol to be redirected. */
+/* The entries that jemalloc, tcmalloc and mimalloc have beyond the standard ones. An entry that is another's alias
+ * needs a hook all the same, for its own symbol to be redirected. */
 #include <string.h>
 
 #include "preload/hooks/allocation.h"

@@ -59,7 +59,8 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 	bool replaces_us = in_own_process && !launch->spawns;
 	enum environment_state state = environment_inspect(environment);
 	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
-		return hook_setting.preloaded ? run_as(launch, environment, state, false) : launch->run(launch, environment);
+		return hook_setting.preloaded ? run_as(launch, environment, state, false)
+					      : launch->run(launch, environment);
 	enum executable_kind kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
 	if (kind == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
@@ -71,7 +72,8 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 	else if (kind == EXECUTABLE_FOREIGN)
 		note_unrecorded(name, "it is 32-bit or uses musl; build it for x86-64 and glibc");
 	else if (!loadable)
-		note_unrecorded(name, "it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
+		note_unrecorded(name,
+				"it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
 	bool expected = !replaces_us && loadable && kind == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
 	if (replaces_us)
 		recorder_note_text(WIRE_TEXT_EXEC, name);
@@ -145,7 +147,8 @@ static int exec_list(const char *path, bool search, bool ends_in_environment, co
 	HOOK(HOOK_ANY, int, name, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
 	     const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
 	{ \
-		struct launch launch = { run_spawn, AT_FDCWD, 0, path, searches, arguments, true, pid, actions, attributes }; \
+		struct launch launch = { run_spawn, AT_FDCWD, 0,   path,    searches, \
+					 arguments, true,     pid, actions, attributes }; \
 		return run_recorded(&launch, environment); \
 	}
 

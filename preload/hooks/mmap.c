@@ -15,7 +15,8 @@ static void note_range(enum wire_op op, const void *address, uint64_t bytes)
 }
 
 #define MMAP_LIKE(name) \
-	EXPORTED_HOOK(HOOK_ANY, void *, name, void *hint, size_t bytes, int protection, int flags, int fd, off_t offset) \
+	EXPORTED_HOOK(HOOK_ANY, void *, name, void *hint, size_t bytes, int protection, int flags, int fd, \
+		      off_t offset) \
 	{ \
 		bool recorded = is_the_programs(CALL_FRAME); \
 		void *address = REAL(name)(hint, bytes, protection, flags, fd, offset); \

@@ -161,7 +161,8 @@ static bool run_register_instruction(struct program *program, struct cursor *cur
 		break;
 	case OP_EXPRESSION:
 	case OP_VAL_EXPRESSION:
-		read = read_expression(program, cur, op == OP_EXPRESSION ? CFI_AT_EXPRESSION : CFI_IS_EXPRESSION, &rule);
+		read = read_expression(program, cur, op == OP_EXPRESSION ? CFI_AT_EXPRESSION : CFI_IS_EXPRESSION,
+				       &rule);
 		break;
 	default:
 		return false;

@@ -19,7 +19,8 @@ static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, u
 		return true;
 	case CFI_AT_EXPRESSION:
 	case CFI_IS_EXPRESSION:
-		return expression_evaluate(cfi_expression(&walk->cfi, rule), walk->registers, cfa, &walk->pages, value) &&
+		return expression_evaluate(cfi_expression(&walk->cfi, rule), walk->registers, cfa, &walk->pages,
+					   value) &&
 		       (rule.kind == CFI_IS_EXPRESSION || readable_load(&walk->pages, *value, value));
 	default:
 		*value = 0;

@@ -10,14 +10,14 @@
 
 enum step_kind {
 	STEP_UNKNOWN,
-	STEP_FROM_SP, /* CFA = sp + cfa_offset */
-	STEP_FROM_FP, /* CFA = fp + cfa_offset */
+	STEP_FROM_SP,   /* CFA = sp + cfa_offset */
+	STEP_FROM_FP,   /* CFA = fp + cfa_offset */
 	STEP_REALIGNED, /* CFA = *(fp + cfa_offset), and the caller's fp is at fp + fp_offset */
-	STEP_GUESS, /* There is no table: follow the frame pointer if it looks like one. */
+	STEP_GUESS,     /* There is no table: follow the frame pointer if it looks like one. */
 	STEP_SIGNAL,
 	STEP_OUTERMOST,
 	STEP_DEAD_END, /* With these registers, the table leads off the stack. */
-	STEP_COMPLEX, /* It takes other registers. */
+	STEP_COMPLEX,  /* It takes other registers. */
 };
 
 union step {

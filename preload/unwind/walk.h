@@ -6,12 +6,13 @@
 #include "preload/unwind/readable.h"
 #include "preload/unwind/step.h"
 
-/* The `address` of an interrupted frame is its next instruction plus 1, so that every address less 1 is in its frame. */
+/* The `address` of an interrupted frame is its next instruction plus 1, so that every address less 1 is in its frame.
+ */
 struct walk_frame {
 	uintptr_t sp, address, fp;
 	union {
-		union step step; /* Of a fresh frame. */
-		struct { /* Of a known one. */
+		union step step;              /* Of a fresh frame. */
+		struct {                      /* Of a known one. */
 			uint32_t check_count; /* The checks that vouch for all of its callers. */
 			uint32_t depends_on_fp;
 		};
