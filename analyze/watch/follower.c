@@ -1,8 +1,9 @@
 #include "analyze/watch/follower.h"
 
-#include <stdlib.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "common/cleanup.h"
 #include "common/units.h"
 
 void follower_deinit(struct follower *follower)
@@ -25,6 +26,8 @@ static bool start_over(struct follower *follower, struct error *err)
 
 static int64_t per_second(int64_t now, int64_t before, uint64_t elapsed_ms)
 {
+	if (!elapsed_ms)
+		return 0;
 	double rate = ((double)now - (double)before) * 1000 / (double)elapsed_ms;
 	return (int64_t)MAX(MIN(rate, 1e18), -1e18);
 }
@@ -45,30 +48,47 @@ static void measure_paces(struct follower *follower)
 	uint64_t recorded_ms = profile->inputs.items[0].duration_ms;
 	if (recorded_ms <= follower->recorded_ms)
 		return;
-	uint64_t elapsed_ms = recorded_ms - follower->recorded_ms;
+	/* The first reading has no pace: a mean over the whole run would pass for the present. */
+	uint64_t elapsed_ms = follower->recorded_ms ? recorded_ms - follower->recorded_ms : 0;
 	for (size_t site = 0; site < profile->sites.count; site++)
 		measure_pace(&follower->paces.items[site], &profile->sites.items[site].costs, elapsed_ms);
 	measure_pace(&follower->total_pace, &profile->totals, elapsed_ms);
 	follower->recorded_ms = recorded_ms;
 }
 
+/* The bytes just before `end`. At the end of a chunk they hold its checksum. */
+static uint64_t read_tail(int fd, off_t end)
+{
+	uint64_t tail = 0;
+	off_t length = MIN(end, (off_t)sizeof tail);
+	return pread(fd, &tail, length, end - length) == length ? tail : 0;
+}
+
+static bool is_same_recording(const struct follower *follower, int fd, const struct stat *status)
+{
+	return follower->loader && status->st_ino == follower->inode && status->st_size >= follower->file_bytes &&
+	       read_tail(fd, follower->file_bytes) == follower->tail;
+}
+
 bool follower_poll(struct follower *follower, bool *changed, struct error *err)
 {
 	struct stat status;
 	*changed = false;
+	AUTO_CLOSE int fd = open(follower->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	/* The name is absent for a moment when the process execs and its recording moves. */
-	if (stat(follower->path, &status) != 0)
+	if (fd < 0 || fstat(fd, &status) != 0)
 		return follower->loader || fail_errno(err, "cannot open %s", follower->path);
 	if (!S_ISREG(status.st_mode))
 		return fail(err, "%s is not a regular file; --watch follows the file that heaptrack writes",
 			    follower->path);
 
-	if (!follower->loader || status.st_ino != follower->inode || status.st_size < follower->file_bytes) {
+	if (!is_same_recording(follower, fd, &status)) {
 		if (!start_over(follower, err))
 			return false;
 	} else if (status.st_size == follower->file_bytes) {
 		return true;
 	}
+	follower->tail = read_tail(fd, status.st_size);
 	if (!loader_refresh(follower->loader, err))
 		return false;
 	measure_paces(follower);

@@ -22,8 +22,11 @@ struct follower {
 	struct site_pace total_pace;
 	uint64_t recorded_ms;
 
+	/* What tells the same file, grown, from a new recording under its name. */
 	ino_t inode;
 	off_t file_bytes;
+	uint64_t tail;
+
 	uint64_t news_at_ms; /* On the monotonic clock. */
 };
 

@@ -16,8 +16,7 @@
 enum { POLL_MS = 250, ESCAPE_KEY = 27, ESCAPE_DELAY_MS = 50, FAR_STEP = 1 << 30 };
 enum { PLAIN_WIDTH = 120, PLAIN_HEIGHT = 20, ABANDONED_AFTER_MS = 3000 };
 
-static const char key_help[] =
-	"q quit  Enter stack  Space pause  sort: l live c change g growth r rate a allocs p peak t temporary";
+static const char key_help[] = "q quit   arrows select   Enter stack   Space pause   sort: l c g p r a t";
 
 static volatile sig_atomic_t interrupted;
 

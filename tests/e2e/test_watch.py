@@ -86,6 +86,16 @@ def test_keys_sort_select_and_open_a_stack():
     terminal.ends_cleanly()
 
 
+def test_rates_are_those_of_the_latest_reading():
+    recording = WrittenRecording().allocate("main;load", 5000).time(1000)
+    terminal = Terminal(recording.save("rec.txt", finished=False))
+    terminal.shows(r"5\.00 kB +- +- +5\.00 kB +- +1 +-  load")
+    known = len(recording.lines)
+    with open("rec.txt", "a") as file:
+        file.write("\n".join([*recording.allocate("main;serve", 100, times=30).time(3000).lines[known:], ""]))
+    terminal.shows(r"5\.00 kB +- .* load.*\n +3\.00 kB \+1\.50 kB/s .* 15 +30 +-  serve")
+
+
 def test_narrow_terminals_keep_the_names_and_names_stay_text():
     recording = WrittenRecording("./a\x1b[2J").allocate("main;größe\x1b]0.title\x07" + "x" * 200, 100).time(10)
     terminal = Terminal(recording.save("rec.txt"))
@@ -103,6 +113,14 @@ def test_starts_over_when_the_file_is_replaced_and_ends_with_its_terminal():
     terminal.shows("load_config")
     os.replace(WrittenRecording().allocate("main;second_run", 70).time(10).save("next.txt"), "rec.txt")
     terminal.shows(r"live 70 B(.|\n)*second_run")
+    # A longer recording in the same file, as when the program is run again.
+    longer = Path(server().save("next.txt")).read_bytes()
+    with open("rec.txt", "r+b", buffering=0) as file:
+        terminal.press(" ")
+        terminal.shows("paused")
+        file.write(longer)
+    terminal.press(" ")
+    terminal.shows(r"live 3\.00 MB")
     os.close(terminal.master)
     assert terminal.process.wait(20) == 0
 
