@@ -5,6 +5,7 @@
 #include "common/cleanup.h"
 #include "common/files.h"
 #include "common/memory.h"
+#include "injector/attach/attach.h"
 #include "injector/launch.h"
 #include "injector/messages.h"
 
@@ -50,6 +51,8 @@ int main(int argc, char **argv)
 		return 0;
 	case ACTION_ANALYZE:
 		return analyze(options.command);
+	case ACTION_ATTACH:
+		return attach_run(&options);
 	case ACTION_LAUNCH:
 		return launch_run(&options);
 	default:

@@ -1,1 +1,1 @@
-add_module(attach remote common)
+add_module(attach injector remote common)

@@ -1,0 +1,110 @@
+#include "injector/attach/attach.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "common/cleanup.h"
+#include "common/macros.h"
+#include "common/units.h"
+#include "injector/attach/injection.h"
+#include "injector/attach/status_line.h"
+#include "injector/messages.h"
+#include "injector/session.h"
+
+/* Returns -1 if the process shares our own. */
+static int open_network_namespace(const struct target *target)
+{
+	char path[48];
+	snprintf(path, sizeof path, "/proc/%d/ns/net", target->live_tid);
+	struct stat ours, theirs;
+	if (stat("/proc/self/ns/net", &ours) != 0 || stat(path, &theirs) != 0 || ours.st_ino == theirs.st_ino)
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* From now on these signals wait in the descriptor. Under nohup, a hang-up stays ignored. */
+static int catch_stop_signals(void)
+{
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	struct sigaction hang_up;
+	if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
+	int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	if (fd >= 0)
+		sigprocmask(SIG_BLOCK, &signals, NULL);
+	return fd;
+}
+
+static bool configure(struct session *session, const struct target *target, struct error *err)
+{
+	struct thread_status status;
+	thread_status_read(target->pid, &status);
+	char link[32], program[PATH_MAX] = "";
+	snprintf(link, sizeof link, "/proc/%d/exe", target->live_tid);
+	bool has_path = readlink(link, program, sizeof program - 1) > 0 && !strstr(program, " (deleted)");
+	return session_configure(session, target->pid, has_path ? program : status.name, err);
+}
+
+static void announce(const struct options *options, const struct injection *injection, uint64_t start_ns)
+{
+	char ending[64] = "Ctrl-C detaches";
+	if (options->duration_ms)
+		snprintf(ending, sizeof ending, "recording for %s", format_duration(options->duration_ms).text);
+	say("attached to %s in %.0f ms, holding one thread for %.1f ms; %s", injection->target.name,
+	    (double)(monotonic_ns() - start_ns) / 1e6, (double)injection->held_ns / 1e6, ending);
+}
+
+/* The session needs its deinit whether or not this works. */
+static bool begin_recording(struct session *session, const struct options *options, int *signal_fd, struct error *err)
+{
+	uint64_t start_ns = monotonic_ns();
+	AUTO(injection_deinit) struct injection injection;
+	if (!injection_prepare(&injection, options->pid, options->ignore_seccomp, err))
+		return false;
+	AUTO_CLOSE int namespace_fd = open_network_namespace(&injection.target);
+	if (!session_init(session, options, namespace_fd, err))
+		return false;
+	*signal_fd = catch_stop_signals();
+	if (!configure(session, &injection.target, err) || !injection_run(&injection, session->id, err))
+		return false;
+	announce(options, &injection, start_ns);
+	return true;
+}
+
+static void wait_for_end(struct session *session, int signal_fd)
+{
+	struct status_line line;
+	status_line_init(&line, !session->options->quiet);
+	while (!session->done) {
+		struct pollfd sources[] = { { signal_fd, POLLIN, 0 }, { session->control_fd, POLLIN, 0 } };
+		poll(sources, ARRAY_LENGTH(sources), -1);
+		status_line_clear(&line);
+		if (sources[0].revents) {
+			session_detach(session);
+			return;
+		}
+		if (sources[1].revents)
+			session_receive(session);
+		if (!session->done)
+			status_line_show(&line, &session->progress);
+	}
+}
+
+int attach_run(const struct options *options)
+{
+	struct error err;
+	AUTO_CLOSE int signal_fd = -1;
+	AUTO(session_deinit) struct session session = { .control_fd = -1 };
+	if (!begin_recording(&session, options, &signal_fd, &err)) {
+		say("%s", err.text);
+		return EXIT_RECORDING_FAILED;
+	}
+	wait_for_end(&session, signal_fd);
+	return session_finish(&session) ? 0 : EXIT_RECORDING_FAILED;
+}

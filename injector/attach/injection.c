@@ -1,0 +1,93 @@
+#include "injector/attach/injection.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/files.h"
+#include "common/program_kind.h"
+#include "common/wire.h"
+#include "injector/attach/sheltered.h"
+
+enum { MAX_ATTEMPTS = 20 };
+
+static bool check_allocator(const struct target *target, struct error *err)
+{
+	char path[32];
+	snprintf(path, sizeof path, "/proc/%d/exe", target->live_tid);
+	struct program program;
+	program_inspect(path, &program);
+	return program_uses_shared_allocator(&program, target->name, err);
+}
+
+bool injection_prepare(struct injection *injection, pid_t pid, bool ignore_seccomp, struct error *err)
+{
+	*injection = (struct injection){ .library_path = private_file_path(PRELOAD_FILE_NAME),
+					 .ignore_seccomp = ignore_seccomp };
+	return target_open(&injection->target, pid, err) && check_allocator(&injection->target, err) &&
+	       library_prepare(&injection->library, &injection->target, injection->library_path, "heaptrack_attach",
+			       err);
+}
+
+void injection_deinit(struct injection *injection)
+{
+	library_deinit(&injection->library);
+	target_close(&injection->target);
+	free(injection->library_path);
+}
+
+static const char *describe(enum attach_result result)
+{
+	switch (result) {
+	case ATTACH_ALREADY_RECORDED:
+		return "is already being recorded; end the other heaptrack first";
+	case ATTACH_THREAD_BUSY:
+		return "is always inside heaptrack's library; try again later";
+	case ATTACH_NO_SOCKET:
+		return "cannot open a socket to the collector; raise its limit on open files or relax its sandbox";
+	case ATTACH_NO_COLLECTOR:
+		return "cannot reach the collector; check that its sandbox allows unix sockets";
+	case ATTACH_OTHER_VERSION:
+		return "holds the library of another version of heaptrack; use that version, or restart the process";
+	case ATTACH_NO_MEMORY:
+		return "cannot map memory for recording; raise its limits";
+	case ATTACH_BUILT_IN_ALLOCATOR:
+		return "has an allocator built in; build it with the system's allocator or a shared one";
+	default:
+		return "was turned away by the collector; try again";
+	}
+}
+
+static bool borrow_and_join(struct injection *injection, enum attach_result *result, struct error *err)
+{
+	struct borrowed borrowed;
+	const struct search_options options = { .ignore_seccomp = injection->ignore_seccomp };
+	if (!borrow_begin(&borrowed, &injection->target, &options, err))
+		return false;
+	uint64_t value = 0;
+	bool called = library_load(&injection->library, &borrowed, err) &&
+		      borrow_put_text(&borrowed, injection->session_id, err) &&
+		      borrow_call(&borrowed,
+				  &(struct remote_call){ .function = injection->library.entry_address,
+							 .arguments = { borrowed.scratch } },
+				  &value, err);
+	borrow_end(&borrowed);
+	injection->held_ns += borrowed.held_ns;
+	*result = (enum attach_result)value;
+	return called;
+}
+
+static bool inject(void *context, struct error *err)
+{
+	struct injection *injection = context;
+	enum attach_result result = ATTACH_THREAD_BUSY;
+	for (int attempt = 0; result == ATTACH_THREAD_BUSY && attempt < MAX_ATTEMPTS; attempt++)
+		if (!borrow_and_join(injection, &result, err))
+			return false;
+	return result == ATTACH_OK || fail(err, "%s %s", injection->target.name, describe(result));
+}
+
+bool injection_run(struct injection *injection, const char *session_id, struct error *err)
+{
+	injection->session_id = session_id;
+	return run_sheltered(inject, injection, sizeof *injection, err);
+}
