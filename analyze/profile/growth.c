@@ -4,7 +4,7 @@
 
 #include "common/cleanup.h"
 
-enum { SHORTEST_SPAN_MS = 300, FEWEST_POINTS = 5, SMALLEST_GROWTH_BYTES = 256 };
+enum { SHORTEST_SPAN_MS = 400, FEWEST_POINTS = 5, SMALLEST_GROWTH_BYTES = 256 };
 
 /* A site's live bytes are judged at evenly spaced times, which form parts of the span. */
 enum { PARTS = 6, STEPS_PER_PART = 8, STEPS = PARTS * STEPS_PER_PART };

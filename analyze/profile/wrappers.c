@@ -15,7 +15,8 @@ static const char *const wrapper_names[] = {
 	"xmalloc*", "xcalloc", "xrealloc*", "xzalloc", "xstrdup", "xstrndup", "xmemdup*", "xnmalloc", "xnrealloc",
 	"x2realloc", "x2nrealloc", "xpalloc", "ximalloc", "xirealloc", "xasprintf", "xvasprintf", "do_xmalloc*",
 	"emalloc", "ecalloc", "erealloc", "estrdup", "safe_malloc", "safe_calloc", "safe_realloc", "sh_xmalloc",
-	"sh_xrealloc", "ckmalloc", "ckrealloc", "rpl_malloc", "rpl_calloc", "rpl_realloc",
+	"sh_xrealloc", "ckmalloc", "ckrealloc", "rpl_malloc", "rpl_calloc", "rpl_realloc", "objalloc_alloc",
+	"bfd_alloc", "bfd_zalloc", "bfd_malloc", "ggc_internal_*", "ggc_realloc",
 	/* C++ */
 	"operator new*", "std::*", "gnu_cxx::*", "cxa_allocate_exception", "boost::container::*",
 	"absl::container_internal::*", "llvm::allocate_buffer", "llvm::safe_malloc", "llvm::safe_calloc",

@@ -242,7 +242,7 @@ static const char *parse_record(struct definitions *definitions, struct cursor l
 static bool follows_command(struct cursor line)
 {
 	uint64_t number;
-	if (cursor_left(&line) < 3 || !memchr("Isita", *line.pos++, 5))
+	if (cursor_left(&line) < 3 || !strchr("Isita", *line.pos++))
 		return false;
 	return cursor_field(&line, &number) && cursor_skip(&line, " ");
 }

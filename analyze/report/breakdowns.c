@@ -41,8 +41,11 @@ void threads_write(const struct screen *screen)
 	enum choice wanted = screen->options->threads;
 	struct ranking threads = profile_rank_threads(screen->profile, COST_ALLOCATIONS);
 	size_t shown = threads.count;
+	bool several_processes = screen->profile->inputs.count > (screen->profile->is_diff ? 2 : 1);
 	if (wanted != CHOICE_YES)
-		shown = wanted == CHOICE_AUTO && threads.count > 1 ? MIN(shown, table_row_limit(screen)) : 0;
+		shown = wanted == CHOICE_AUTO && threads.count > 1 && !several_processes
+				? MIN(shown, table_row_limit(screen))
+				: 0;
 	if (shown) {
 		screen_print(screen, STYLE_HEADING, "\nThreads, by name\n");
 		screen_print(screen, STYLE_FAINT, "%12s%12s%12s%12s  thread\n", "calls", "temporary", "peak", "leaked");
@@ -97,7 +100,8 @@ void resident_write(const struct screen *screen)
 			untouched |= write_resident_row(screen, highest, true);
 			highest_written = true;
 		}
-		if (at != previous && points[at].resident && points[at].ms != highest->ms)
+		if (at != previous && points[at].resident &&
+		    llabs((int64_t)(points[at].ms - highest->ms)) > (int64_t)span_ms / 50)
 			untouched |= write_resident_row(screen, &points[at], false);
 		previous = at;
 	}

@@ -41,12 +41,12 @@ static void write_site(const struct screen *screen, uint32_t index, const struct
 	const int64_t *costs = site->costs.of;
 	screen_print(screen, STYLE_HEADING, "\nSite ");
 	screen_site(screen, index, sizeof "Site");
-	fprintf(screen->out, "\n    %s calls for %s, %s frees (%s temporary), %s live blocks (%s)\n",
+	fprintf(screen->out, "\n    calls: %s (%s); frees: %s (%s temporary); live blocks: %s (%s)\n",
 		format_count(costs[COST_ALLOCATIONS]).text, format_bytes(costs[COST_ALLOCATED_BYTES]).text,
 		format_count(costs[COST_FREES]).text, format_count(costs[COST_TEMPORARY]).text,
 		format_count(costs[COST_LEAKED_BLOCKS]).text, format_bytes(costs[COST_LEAKED]).text);
-	fprintf(screen->out, "    own peak %s, share of the heap's peak %s\n", format_bytes(site->own_peak_bytes).text,
-		format_bytes(costs[COST_PEAK]).text);
+	fprintf(screen->out, "    own peak: %s; share of the heap's peak: %s\n",
+		format_bytes(site->own_peak_bytes).text, format_bytes(costs[COST_PEAK]).text);
 	write_lifetimes(screen->out, &site->lifetimes);
 	write_sizes(screen->out, sizes);
 }

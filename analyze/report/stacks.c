@@ -1,12 +1,29 @@
 #include "analyze/report/stacks.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/files.h"
 
 enum { BRIEF_LINES = 7, BRIEF_NATIVE_FRAMES = 2, LONGEST_CYCLE = 24 };
 
 typedef ARRAY(const struct frame *) frame_list;
+
+static bool starts_process_or_thread(const struct frame *frame)
+{
+	return strncmp(frame->function, "__libc_start_", strlen("__libc_start_")) == 0 ||
+	       strcmp(frame->function, "start_thread") == 0;
+}
+
+const struct frame *stack_named_caller(const struct profile *profile, const struct row *row)
+{
+	for (uint32_t stack = row->site_node; stack; stack = profile->stacks.items[stack].parent) {
+		const struct frame *frame = profile_stack_frame(profile, stack);
+		if (!frame->unnamed)
+			return starts_process_or_thread(frame) ? NULL : frame;
+	}
+	return NULL;
+}
 
 /* Under a script's line, a few native frames say what allocated; above it, only the script matters. */
 static void collect_brief(const struct profile *profile, const struct row *row, frame_list *frames)
@@ -18,9 +35,13 @@ static void collect_brief(const struct profile *profile, const struct row *row, 
 		if (frame->script || (script && !frame->unnamed && frames->count < BRIEF_NATIVE_FRAMES))
 			*ARRAY_APPEND(frames) = frame;
 	}
-	for (; stack; stack = profile->stacks.items[stack].parent)
-		if (!script || profile_stack_frame(profile, stack)->script)
-			*ARRAY_APPEND(frames) = profile_stack_frame(profile, stack);
+	for (; stack; stack = profile->stacks.items[stack].parent) {
+		const struct frame *frame = profile_stack_frame(profile, stack);
+		if (frames->count && starts_process_or_thread(frame))
+			return;
+		if (!script || frame->script)
+			*ARRAY_APPEND(frames) = frame;
+	}
 }
 
 struct cycle {

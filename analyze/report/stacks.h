@@ -3,5 +3,8 @@
 
 #include "analyze/report/screen.h"
 
+/* The innermost frame above the row's site that has a name, or NULL. The C library's start-up code does not count. */
+const struct frame *stack_named_caller(const struct profile *profile, const struct row *row);
+
 /* A brief one starts at the site, and stops after a few lines. */
 void stack_write(const struct screen *screen, const struct row *row, bool brief, int indent);

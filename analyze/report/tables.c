@@ -204,6 +204,42 @@ static void write_stacks_of_site(const struct screen *screen, enum table table, 
 	}
 }
 
+static const struct row *find_largest_row(const struct profile *profile, enum table table, uint32_t site)
+{
+	const struct row *largest = NULL;
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		if (row->site == site &&
+		    (!largest || imaxabs(row_value(row, table)) > imaxabs(row_value(largest, table))))
+			largest = row;
+	}
+	return largest;
+}
+
+/* An offset in a stripped library says little, so it is followed by the named function that leads to most of it. */
+static void write_named_caller(const struct screen *screen, enum table table, uint32_t site)
+{
+	const struct profile *profile = screen->profile;
+	if (!profile->frames.items[profile->sites.items[site].frame].unnamed)
+		return;
+	const struct row *largest = find_largest_row(profile, table, site);
+	const struct frame *caller = largest ? stack_named_caller(profile, largest) : NULL;
+	int64_t under = 0, total = 0;
+	for (size_t i = 0; caller && i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		if (row->site != site)
+			continue;
+		const struct frame *other = stack_named_caller(profile, row);
+		total += imaxabs(row_value(row, table));
+		under += other && other->function == caller->function ? imaxabs(row_value(row, table)) : 0;
+	}
+	if (!caller || under <= total / 2)
+		return;
+	AUTO_FREE char *name = shorten_function(caller->function);
+	screen_print(screen, STYLE_FAINT, under == total ? ", under " : ", mostly under ");
+	screen_quote(screen, STYLE_PLAIN, name);
+}
+
 static void write_rest(const struct screen *screen, enum table table, struct ranking ranking, size_t first)
 {
 	const struct profile *profile = screen->profile;
@@ -252,6 +288,7 @@ static void write_site_rows(const struct screen *screen, enum table table)
 	for (size_t i = 0; i < count; i++) {
 		uint32_t site = sites.items[i];
 		screen_site(screen, site, write_cells(screen, table, &profile->sites.items[site], STYLE_PLAIN));
+		write_named_caller(screen, table, site);
 		putc('\n', screen->out);
 		if (table == TABLE_LOST && samples[site])
 			write_lost_sample(screen, samples[site], COLUMN_WIDTH);
@@ -283,13 +320,7 @@ static const struct row *find_top_stack(const struct screen *screen, enum table 
 	if (!table_is_shown(screen, table) || lists_stacks(screen, table))
 		return NULL;
 	struct ranking sites = table_sites(screen, table);
-	const struct row *top = NULL;
-	for (size_t i = 0; i < screen->profile->rows.count; i++) {
-		const struct row *row = &screen->profile->rows.items[i];
-		if (row->site == sites.items[0] &&
-		    (!top || imaxabs(row_value(row, table)) > imaxabs(row_value(top, table))))
-			top = row;
-	}
+	const struct row *top = find_largest_row(screen->profile, table, sites.items[0]);
 	free(sites.items);
 	return top;
 }

@@ -3,12 +3,14 @@ import os
 import pty
 import random
 import re
+import select
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import harness as h
-from made_up import Recording, leaking
+from made_up import Recording, compress, leaking
 
 MB = 1000 * 1000
 
@@ -87,6 +89,14 @@ def test_folded_stacks_keep_empty_unnamed_and_inlined_frames():
     recording.save()
     assert text("-F", "-", "--flamegraph-cost-type=leaked").splitlines() == [
         "[no stack]; 1", "main (app.c);libstripped.so+0x123;a,b (app.c); 2", "outer (x.c);inner (x.c); 3"]
+
+
+def test_a_site_without_a_symbol_is_shown_with_its_named_caller():
+    recording = Recording()
+    recording.allocate(recording.kind(90, "parse", 0x20, 0x10))
+    recording.allocate(recording.kind(1, "render", 0x10), 5)
+    recording.save()
+    assert re.findall(r"libstripped.so@0x10, mostly under (\w+)", text()) == ["parse", "parse", "render"]
 
 
 def test_grouping_threads_filter_and_histogram():
@@ -310,3 +320,20 @@ def test_every_option_of_kde_is_known():
     theirs = set(re.findall(r"^  (?:-\w \[ )?(--[\w-]+)", h.run(h.KDE_PRINT, "--help"), re.M))
     ours = set(re.findall(r"--[\w-]+", h.run(h.BUILD / "bin" / "heaptrack_print", "--help")))
     assert len(theirs) > 20 and theirs <= ours
+
+
+def test_a_slow_read_shows_progress_on_a_terminal():
+    whole = Path(leaking(site=1)).read_bytes()
+    ours, theirs = pty.openpty()
+    process = h.Process(h.PRINT, "-", stdin=subprocess.PIPE, stderr=theirs)
+    process.popen.stdin.write(whole)
+
+    def feed_and_look():
+        process.popen.stdin.write(compress(["c 64"]))
+        process.popen.stdin.flush()
+        return select.select([ours], [], [], 0)[0]
+    h.wait_for(feed_and_look, "progress")
+    process.popen.stdin.close()
+    assert process.wait() == 0 and b"Reading" in os.read(ours, 4096)
+    os.close(ours)
+    os.close(theirs)
