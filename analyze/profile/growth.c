@@ -76,8 +76,8 @@ static bool rises_steadily(const struct span *span, const int64_t *live)
 		floors[part] = floor_of_part(span, live, part);
 	int64_t grown = floors[5] - floors[2], pace = grown / 3, fall = deepest_fall(span, live);
 	int64_t in_last_part = live[span->count - 1] + fall - floors[5];
-	return floors[3] >= floors[2] && floors[4] > floors[3] && floors[5] - floors[4] > pace / 2 &&
-	       in_last_part > pace / 2 && grown > fall;
+	return floors[3] >= floors[2] && floors[4] > floors[3] && floors[5] - floors[4] > pace / 3 &&
+	       in_last_part > pace / 3 && grown > fall;
 }
 
 /* An array that doubles rises ever more seldom, but by half again or more each time that the run doubles. */

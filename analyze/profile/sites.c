@@ -13,7 +13,8 @@ static struct frame *frame_at(struct profile *profile, uint32_t stack)
 static bool is_wrapper(struct frame *frame)
 {
 	if (frame->wrapper == WRAPPER_UNTESTED)
-		frame->wrapper = is_allocator_wrapper(frame->function, frame->file) ? WRAPPER_YES : WRAPPER_NO;
+		frame->wrapper = !frame->unnamed && is_allocator_wrapper(frame->function, frame->file) ? WRAPPER_YES
+												       : WRAPPER_NO;
 	return frame->wrapper == WRAPPER_YES;
 }
 

@@ -10,7 +10,8 @@ static const char *const wrapper_names[] = {
 	"malloc", "calloc", "realloc", "reallocarray", "reallocf", "posix_memalign", "aligned_alloc", "memalign",
 	"valloc", "pvalloc", "mmap", "mmap64", "mremap", "strdup", "strndup", "wcsdup", "memdup", "asprintf",
 	"vasprintf", "asprintf_chk", "vasprintf_chk", "vasprintf_internal", "getdelim", "getline", "obstack_*",
-	"call_chunkfun", "dynarray_*", "scratch_buffer_*", "rtld_malloc", "rtld_calloc", "rtld_realloc",
+	"call_chunkfun", "dynarray_emplace_enlarge", "dynarray_resize*", "scratch_buffer_grow*",
+	"scratch_buffer_set_array_size", "rtld_malloc", "rtld_calloc", "rtld_realloc",
 	/* Checked allocation, as gnulib, libiberty, git and many others spell it */
 	"xmalloc*", "xcalloc", "xrealloc*", "xzalloc", "xstrdup", "xstrndup", "xmemdup*", "xnmalloc", "xnrealloc",
 	"x2realloc", "x2nrealloc", "xpalloc", "ximalloc", "xirealloc", "xasprintf", "xvasprintf", "do_xmalloc*",
@@ -23,7 +24,10 @@ static const char *const wrapper_names[] = {
 	"llvm::safe_realloc", "llvm::SmallVector*", "llvm::MallocAllocator::*", "llvm::BumpPtrAllocatorImpl*",
 	"QArrayData::*", "QListData::*", "QHashData::*",
 	/* Rust */
-	"alloc::*", "core::*", "hashbrown::*", "rust_alloc*", "rust_realloc", "rdl_alloc*", "rdl_realloc", "rg_alloc*",
+	"alloc::alloc::*", "alloc::raw_vec::*", "alloc::vec::*", "alloc::string::*", "alloc::boxed::*",
+	"alloc::sync::*", "alloc::rc::*", "alloc::collections::*", "alloc::slice::*", "alloc::str::*", "alloc::fmt::*",
+	"alloc::borrow::*", "alloc::ffi::*", "core::iter::*", "core::fmt::*", "core::ops::*", "core::option::*",
+	"core::result::*", "hashbrown::*", "rust_alloc*", "rust_realloc", "rdl_alloc*", "rdl_realloc", "rg_alloc*",
 	"rg_realloc", "rustc::*",
 	/* GLib */
 	"g_malloc*", "g_realloc*", "g_try_malloc*", "g_try_realloc*", "g_slice_alloc*", "g_strdup*", "g_strndup",
@@ -99,5 +103,5 @@ bool is_allocator_wrapper(const char *function, const char *file)
 	for (size_t i = 0; i < ARRAY_LENGTH(wrapper_folders); i++)
 		if (strstr(file, wrapper_folders[i]))
 			return true;
-	return false;
+	return strstr(function, " as alloc::") != NULL;
 }

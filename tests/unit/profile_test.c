@@ -32,6 +32,7 @@ static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
 					     "strdup_all",
 					     "mystd::grow()",
 					     "std_dev",
+					     "core::Engine::load()",
 					     "std::vector<int> load<int>(char const*)",
 					     "operator+(Big, Big)",
 					     "<app::Tree as core::clone::Clone>::clone",
