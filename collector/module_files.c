@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/cleanup.h"
+#include "common/live_thread.h"
 
 #define DELETED " (deleted)"
 
@@ -53,8 +54,9 @@ static int open_foreign_root(pid_t pid)
 void module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)
 {
 	struct error ignored;
+	pid_t tid = process_live_thread(files->pid);
 	if (!files->maps.mappings.count)
-		process_maps_read(&files->maps, files->pid, &ignored);
+		process_maps_read(&files->maps, tid, &ignored);
 	const struct mapping *mapping = process_maps_find(&files->maps, identity->start);
 	if (mapping && mapping->path[0] != '/')
 		mapping = NULL;
@@ -66,11 +68,11 @@ void module_files_identify(struct module_files *files, const char *loader_name, 
 		identity->path = must_strdup(*loader_name ? loader_name : "[program]");
 	if (!files->symbolizer)
 		return;
-	AUTO_CLOSE int file_fd = mapping ? open_mapped_file(files->pid, mapping, deleted) : -1;
+	AUTO_CLOSE int file_fd = mapping ? open_mapped_file(tid, mapping, deleted) : -1;
 	/* What has taken a deleted file's place would give wrong names, and only a build id could tell. */
 	if (file_fd < 0 && deleted && !identity->build_id_bytes)
 		return;
-	AUTO_CLOSE int root_fd = open_foreign_root(files->pid);
+	AUTO_CLOSE int root_fd = open_foreign_root(tid);
 	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
 					root_fd };
 	identity->symbols = symbolizer_add_module(files->symbolizer, &source);

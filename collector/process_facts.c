@@ -6,6 +6,7 @@
 #include "common/cleanup.h"
 #include "common/file_format.h"
 #include "common/files.h"
+#include "common/live_thread.h"
 #include "common/memory.h"
 
 enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_EXIT_CODE = 52 };
@@ -18,7 +19,7 @@ static bool read_proc_file(pid_t pid, const char *name, struct buffer *contents)
 
 void process_program_name(pid_t pid, char *name, size_t size)
 {
-	AUTO_FREE char *link = must_format("/proc/%d/exe", pid);
+	AUTO_FREE char *link = must_format("/proc/%d/exe", process_live_thread(pid));
 	AUTO(buffer_deinit) struct buffer fallback = { 0 };
 	char path[PATH_MAX] = "";
 	const char *found = "process";
@@ -35,7 +36,7 @@ void process_program_name(pid_t pid, char *name, size_t size)
 
 void process_command_line(pid_t pid, struct buffer *line)
 {
-	read_proc_file(pid, "cmdline", line);
+	read_proc_file(process_live_thread(pid), "cmdline", line);
 	while (line->length && !line->bytes[line->length - 1])
 		line->length--;
 	for (size_t i = 0; i < line->length; i++)

@@ -13,6 +13,7 @@
 #include "collector/process_facts.h"
 #include "common/cleanup.h"
 #include "common/file_format.h"
+#include "common/live_thread.h"
 #include "common/units.h"
 
 enum {
@@ -310,7 +311,7 @@ static void welcome(struct subject *subject)
 static void *record(void *argument)
 {
 	struct subject *subject = argument;
-	AUTO_FREE char *statm_path = must_format("/proc/%d/statm", subject->pid);
+	AUTO_FREE char *statm_path = must_format("/proc/%d/statm", process_live_thread(subject->pid));
 	AUTO_CLOSE int statm_fd = subject->statm_fd = open(statm_path, O_RDONLY | O_CLOEXEC);
 	ledger_init(&subject->ledger,
 		    &(struct ledger_settings){ subject->pid, subject->context->symbolizer,

@@ -12,5 +12,7 @@ __attribute__((constructor)) static void start(void)
 
 void plugin_run(void)
 {
-	sink = malloc(41);
+	static void *volatile block;
+	block = malloc(41);
+	REQUIRE(block);
 }

@@ -1,0 +1,126 @@
+#!/usr/bin/env python3
+"""Measures attaching beside KDE heaptrack, or with --soak attaches to busy programs again and again. Run it as root."""
+import argparse
+import contextlib
+import os
+import re
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+HEAPTRACK = str(Path(os.environ.get("HEAPTRACK_BUILD", ROOT / "build")).resolve() / "bin" / "heaptrack")
+KDE_HEAPTRACK = "/usr/bin/heaptrack"
+# A fresh program every few cycles, so that loading the library is soaked as well as attaching again.
+CYCLES_PER_PROGRAM = 5
+SOAKED = ["busy threads", "busy-jemalloc threads", "busy-tcmalloc threads", "busy-mimalloc threads", "busy calloc",
+          "busy dlopen", "busy dlopen_threads", "busy fork", "busy signals", "registers"]
+
+
+def build(source: str, output: str, *flags: str) -> None:
+    subprocess.run(["cc", "-O2", "-g", "-pthread", "-march=native", ROOT / f"tests/e2e/programs/attach_{source}.c",
+                    "-o", output, *flags], check=True)
+
+
+@contextlib.contextmanager
+def running(*command: str) -> Iterator[subprocess.Popen[str]]:
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                               text=True, start_new_session=True)
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def read_until(process: subprocess.Popen[str], pattern: str) -> str:
+    assert process.stdout
+    said = ""
+    for line in process.stdout:
+        said += line
+        if re.search(pattern, line):
+            return line
+    sys.exit(f"{process.args!r} ended with {process.wait()}: {said}")
+
+
+def finish(target: subprocess.Popen[str]) -> str:
+    Path("stop").touch()
+    said = target.communicate(timeout=30)[0]
+    Path("stop").unlink()
+    if target.returncode != 0 or not said.endswith("OK\n"):
+        sys.exit(f"{target.args!r} ended with {target.returncode}: {said}")
+    return said
+
+
+def measure_once(tool: str | None) -> tuple[float, float]:
+    """Milliseconds until the tool says that it has attached, and the program's longest pause."""
+    with running("./pauses") as target:
+        read_until(target, "READY")
+        if not tool:
+            time.sleep(0.05)
+            return 0, float(finish(target).split()[0])
+        start = time.monotonic()
+        with running(tool, "-o", "recording", "-p", str(target.pid)) as client:
+            read_until(client, "attached to|injection finished")
+            attach_ms = (time.monotonic() - start) * 1000
+            time.sleep(0.02)
+            return attach_ms, float(finish(target).split()[0])
+
+
+def measure(rounds: int) -> None:
+    build("pauses", "pauses")
+    tools: dict[str, str | None] = {"no profiler": None, "heaptrack": HEAPTRACK}
+    if os.path.exists(KDE_HEAPTRACK) and shutil.which("gdb"):
+        tools["KDE heaptrack"] = KDE_HEAPTRACK
+    print(f"{'median (worst) of ' + str(rounds):24}{'time to attach':>22}{'longest pause':>22}")
+    for name, tool in tools.items():
+        columns = zip(*(measure_once(tool) for _ in range(rounds)))
+        cells = (f"{statistics.median(times):.1f} ({max(times):.1f}) ms" if any(times) else "" for times in columns)
+        print(f"{name:24}" + "".join(f"{cell:>22}" for cell in cells))
+
+
+def cycle(target: subprocess.Popen[str]) -> None:
+    with running(HEAPTRACK, "--duration", "10ms", "-o", "recording", "-p", str(target.pid)) as client:
+        said = client.communicate(timeout=60)[0]
+        if client.returncode != 0:
+            sys.exit(f"heaptrack on {target.args!r} ended with {client.returncode}: {said}")
+    shutil.rmtree("recording.children", ignore_errors=True)
+
+
+def soak(cycles: int) -> None:
+    build("busy", "busy")
+    build("registers", "registers")
+    build("plugin", "attach_plugin.so", "-shared", "-fPIC")
+    for allocator in ("jemalloc", "tcmalloc", "mimalloc"):
+        build("busy", f"busy-{allocator}", f"-l{allocator}")
+    for number, first in enumerate(range(0, cycles, CYCLES_PER_PROGRAM)):
+        with running(*f"./{SOAKED[number % len(SOAKED)]}".split()) as target:
+            read_until(target, "READY")
+            for _ in range(min(CYCLES_PER_PROGRAM, cycles - first)):
+                cycle(target)
+            finish(target)
+    print(f"{cycles} cycles with no hang, crash or refusal")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=11, help="measurements for each tool")
+    parser.add_argument("--soak", type=int, metavar="CYCLES", help="attach and detach so many times")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        if options.soak:
+            soak(options.soak)
+        else:
+            measure(options.rounds)
+
+
+if __name__ == "__main__":
+    main()
