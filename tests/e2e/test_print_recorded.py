@@ -48,7 +48,7 @@ def test_the_index_of_a_real_program_agrees_with_its_events():
 @h.needs(h.KDE_HEAPTRACK, h.KDE_PRINT)
 @pytest.mark.parametrize("recorder", [h.HEAPTRACK, h.KDE_HEAPTRACK], ids=["ours", "kde"])
 def test_both_readers_print_the_same_totals(recorder):
-    h.run(recorder, "--record-only", "-o", "rec", h.build("three_growths.c", "-DTICK_US=0"))
+    h.run(recorder, "-o", "rec", h.build("three_growths.c", "-DTICK_US=0"))
     totals = r"^(?:calls to allocation functions|peak heap memory consumption|total memory leaked): \S+"
     ours, theirs = (re.findall(totals, h.run(reader, "rec.zst"), re.M) for reader in (h.PRINT, h.KDE_PRINT))
     assert len(ours) == 3 and ours == theirs
