@@ -1,5 +1,6 @@
 add_subdirectory(recording)
 add_subdirectory(profile)
+add_subdirectory(load)
 add_subdirectory(report)
 add_subdirectory(export)
 add_subdirectory(watch)

@@ -1,4 +1,4 @@
-add_module(print report export watch)
+add_module(print load report export watch)
 
 add_executable(heaptrack-print main.c)
 target_link_libraries(heaptrack-print print)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/export/massif.h"
-#include "analyze/profile/loader.h"
+#include "analyze/load/loader.h"
 #include "analyze/report/budget.h"
 #include "analyze/report/text.h"
 

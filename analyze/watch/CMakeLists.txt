@@ -1,3 +1,3 @@
 require_library(ncursesw curses.h libncurses-dev)
 require_library(tinfo term.h libncurses-dev)
-add_module(watch report dep::ncursesw dep::tinfo)
+add_module(watch load report dep::ncursesw dep::tinfo)

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "analyze/profile/loader.h"
+#include "analyze/load/loader.h"
 
 struct site_pace {
 	int64_t allocations, live_bytes; /* At the last reading. */

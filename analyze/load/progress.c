@@ -1,4 +1,4 @@
-#include "analyze/profile/progress.h"
+#include "analyze/load/progress.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
-#include "analyze/profile/event_line.h"
-#include "analyze/profile/tally.h"
+#include "analyze/load/event_line.h"
+#include "analyze/load/tally.h"
 #include "analyze/recording/lines.h"
 
 const uint8_t event_digits[256] = { ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16 };

@@ -1,6 +1,6 @@
-#include "analyze/profile/chunks.h"
+#include "analyze/load/chunks.h"
 
-#include "analyze/profile/event_line.h"
+#include "analyze/load/event_line.h"
 
 /* A short run has too few chunks to show growth, so its slow chunks are replayed to see inside them. */
 enum {

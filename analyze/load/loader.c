@@ -1,10 +1,10 @@
-#include "analyze/profile/loader.h"
+#include "analyze/load/loader.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "analyze/profile/chunks.h"
-#include "analyze/profile/progress.h"
+#include "analyze/load/chunks.h"
+#include "analyze/load/progress.h"
 #include "common/cleanup.h"
 #include "common/units.h"
 

@@ -1,9 +1,9 @@
 /* What has been counted so far in one recording. The files that fill it and publish it share this header. */
 #pragma once
 
-#include "analyze/profile/importer.h"
-#include "analyze/profile/ledger.h"
-#include "analyze/profile/loader.h"
+#include "analyze/load/importer.h"
+#include "analyze/load/ledger.h"
+#include "analyze/load/loader.h"
 #include "analyze/recording/definitions.h"
 
 enum window_phase { BEFORE_WINDOW, INSIDE_WINDOW, AFTER_WINDOW };

@@ -1,6 +1,6 @@
 /* What a reader of the figures should know about the recording that they come from. */
 #pragma once
 
-#include "analyze/profile/tally.h"
+#include "analyze/load/tally.h"
 
 void notes_add(const struct tally *tally, const struct input *input);

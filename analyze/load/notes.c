@@ -1,4 +1,4 @@
-#include "analyze/profile/notes.h"
+#include "analyze/load/notes.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Counts chunks from their index where that gives the same answers as their events, and from their events elsewhere. */
 #pragma once
 
-#include "analyze/profile/tally.h"
+#include "analyze/load/tally.h"
 #include "analyze/recording/frames.h"
 #include "analyze/recording/lines.h"
 

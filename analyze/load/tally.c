@@ -1,4 +1,4 @@
-#include "analyze/profile/tally.h"
+#include "analyze/load/tally.h"
 
 #include <stdlib.h>
 #include <string.h>

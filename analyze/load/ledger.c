@@ -1,4 +1,4 @@
-#include "analyze/profile/ledger.h"
+#include "analyze/load/ledger.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "analyze/profile/tally.h"
+#include "analyze/load/tally.h"
 #include "common/cleanup.h"
 
 enum { LOST_SAMPLE_DIGITS = 512 };

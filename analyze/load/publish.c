@@ -1,9 +1,9 @@
 #include <string.h>
 
+#include "analyze/load/notes.h"
+#include "analyze/load/tally.h"
 #include "analyze/profile/growth.h"
 #include "analyze/profile/matcher.h"
-#include "analyze/profile/notes.h"
-#include "analyze/profile/tally.h"
 #include "common/cleanup.h"
 #include "common/file_format.h"
 

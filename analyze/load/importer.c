@@ -1,4 +1,4 @@
-#include "analyze/profile/importer.h"
+#include "analyze/load/importer.h"
 
 #include <inttypes.h>
 #include <string.h>
