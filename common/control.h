@@ -10,6 +10,18 @@
 
 #define COLLECTOR_FILE_NAME "heaptrack-collector"
 
+/* With this argument the collector resolves a recording instead. These words follow, empty where not given. */
+#define COLLECTOR_INTERPRET_FLAG "--interpret"
+enum {
+	INTERPRET_INPUT,
+	INTERPRET_OUTPUT,
+	INTERPRET_SYSROOT,
+	INTERPRET_DEBUG_PATHS,
+	INTERPRET_EXTRA_PATHS,
+	INTERPRET_QUIET,
+	INTERPRET_WORD_COUNT
+};
+
 /* The descriptors that the collector starts with. */
 enum { CONTROL_FD = 3, CONTROL_ABSTRACT_LISTENER_FD, CONTROL_FILE_LISTENER_FD, CONTROL_LIBRARY_FD, CONTROL_FD_END };
 

@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "common/cleanup.h"
+#include "common/control.h"
 #include "common/files.h"
 #include "common/memory.h"
 #include "injector/attach/attach.h"
 #include "injector/launch.h"
 #include "injector/messages.h"
+#include "injector/output_file.h"
 
 /* Our own descriptors must not land on 0, 1 or 2. The program still finds those closed. */
 static void reserve_standard_descriptors(void)
@@ -33,6 +35,22 @@ static int analyze(char **arguments)
 	return EXIT_NOT_FOUND;
 }
 
+static int interpret(const struct options *options)
+{
+	AUTO_FREE char *path = private_file_path(COLLECTOR_FILE_NAME);
+	AUTO_FREE char *output = options->output ? output_file_name(options->output, "", getpid()) : NULL;
+	const char *command[2 + INTERPRET_WORD_COUNT + 1] = { path, COLLECTOR_INTERPRET_FLAG }, **words = command + 2;
+	words[INTERPRET_INPUT] = options->interpret_path;
+	words[INTERPRET_OUTPUT] = output ? output : options->interpret_path;
+	words[INTERPRET_SYSROOT] = options->sysroot ? options->sysroot : "";
+	words[INTERPRET_DEBUG_PATHS] = options->debug_paths ? options->debug_paths : "";
+	words[INTERPRET_EXTRA_PATHS] = options->extra_paths ? options->extra_paths : "";
+	words[INTERPRET_QUIET] = options->quiet ? "quiet" : "";
+	execv(path, (char **)command);
+	say("cannot run %s: %s; build or install heaptrack again", path, strerror(errno));
+	return EXIT_NOT_FOUND;
+}
+
 int main(int argc, char **argv)
 {
 	struct options options;
@@ -53,6 +71,8 @@ int main(int argc, char **argv)
 		return analyze(options.command);
 	case ACTION_ATTACH:
 		return attach_run(&options);
+	case ACTION_INTERPRET:
+		return interpret(&options);
 	case ACTION_LAUNCH:
 		return launch_run(&options);
 	default:

@@ -1,1 +1,1 @@
-add_module(interpret common symbols dep::zstd)
+add_module(interpret collector symbols common dep::zstd)

@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "collector/interpret/chunk_walk.h"
-#include "collector/interpret/definitions.h"
+#include "collector/interpret/renamer.h"
 #include "common/cleanup.h"
 #include "common/files.h"
 #include "common/memory.h"
@@ -15,7 +15,7 @@ enum { TEXT_BATCH_BYTES = 128 << 10 };
 
 struct rewriter {
 	struct symbolizer *symbolizer;
-	struct definitions *definitions;
+	struct renamer *renamer;
 	int out_fd;
 	ZSTD_CCtx *zstd;
 	struct buffer text;
@@ -24,7 +24,7 @@ struct rewriter {
 
 static void rewriter_deinit(struct rewriter *rewriter)
 {
-	definitions_destroy(rewriter->definitions);
+	renamer_destroy(rewriter->renamer);
 	symbolizer_destroy(rewriter->symbolizer);
 	ZSTD_freeCCtx(rewriter->zstd);
 	buffer_deinit(&rewriter->text);
@@ -56,14 +56,14 @@ static bool compress_text(struct rewriter *rewriter, ZSTD_EndDirective directive
 
 static bool survey_line(void *context, struct cursor line, struct error *err)
 {
-	return definitions_survey(context, line, err);
+	return renamer_survey(context, line, err);
 }
 
 static bool rewrite_line(void *context, struct cursor line, struct error *err)
 {
 	struct rewriter *rewriter = context;
 	rewriter->in_frame = true;
-	return definitions_rewrite(rewriter->definitions, line, &rewriter->text, err) &&
+	return renamer_rewrite(rewriter->renamer, line, &rewriter->text, err) &&
 	       (rewriter->text.length < TEXT_BATCH_BYTES || compress_text(rewriter, ZSTD_e_continue, err));
 }
 
@@ -76,14 +76,14 @@ static bool rewrite(struct cursor recording, int out_fd, const struct symbolizer
 		    struct interpret_summary *summary, struct error *err)
 {
 	AUTO(rewriter_deinit) struct rewriter rewriter = { .symbolizer = symbolizer_create(options), .out_fd = out_fd };
-	rewriter.definitions = definitions_create(rewriter.symbolizer, summary);
+	rewriter.renamer = renamer_create(rewriter.symbolizer, summary);
 	if (!(rewriter.zstd = ZSTD_createCCtx()))
 		out_of_memory();
 	ZSTD_CCtx_setParameter(rewriter.zstd, ZSTD_c_checksumFlag, 1);
-	if (!chunk_walk(recording, &(struct chunk_visitor){ survey_line, NULL, rewriter.definitions }, err) ||
+	if (!chunk_walk(recording, &(struct chunk_visitor){ survey_line, NULL, rewriter.renamer }, err) ||
 	    !chunk_walk(recording, &(struct chunk_visitor){ rewrite_line, copy_frame, &rewriter }, err))
 		return false;
-	definitions_summarize(rewriter.definitions);
+	renamer_summarize(rewriter.renamer);
 	return compress_text(&rewriter, ZSTD_e_end, err);
 }
 

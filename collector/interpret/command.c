@@ -1,0 +1,41 @@
+#include "collector/interpret/command.h"
+
+#include <signal.h>
+
+#include "collector/interpret/interpret.h"
+#include "common/cleanup.h"
+#include "common/escape.h"
+#include "common/units.h"
+
+static void print_summary(const struct interpret_summary *summary, const char *path, bool quiet)
+{
+	if (summary->problems.length)
+		fprintf(stderr,
+			"heaptrack: not every file could be read; --sysroot, --debug-paths and --extra-paths say where to look\n%s",
+			summary->problems.bytes);
+	if (quiet)
+		return;
+	AUTO_FREE char *word = escape_for_shell(path);
+	AUTO_FREE char *safe = escape_for_terminal(word);
+	fprintf(stderr, "heaptrack: %s of %s addresses have names. Next: heaptrack-print %s\n",
+		format_count(summary->named).text, format_count(summary->addresses).text, safe);
+}
+
+int interpret_command(char **words)
+{
+	/* A failed write then removes the unfinished output. */
+	signal(SIGXFSZ, SIG_IGN);
+	struct symbolizer_options options = { words[INTERPRET_SYSROOT], words[INTERPRET_DEBUG_PATHS],
+					      words[INTERPRET_EXTRA_PATHS] };
+	struct interpret_summary summary;
+	struct error err;
+	bool done = interpret_recording(words[INTERPRET_INPUT], words[INTERPRET_OUTPUT], &options, &summary, &err);
+	if (done) {
+		print_summary(&summary, words[INTERPRET_OUTPUT], *words[INTERPRET_QUIET]);
+	} else {
+		AUTO_FREE char *safe = escape_for_terminal(err.text);
+		fprintf(stderr, "heaptrack: %s\n", safe);
+	}
+	buffer_deinit(&summary.problems);
+	return !done;
+}
