@@ -5,9 +5,12 @@ static bool add_address_pairs(struct debug_unit *unit, uint64_t offset, struct r
 {
 	struct cursor cur = section_from(&unit->linked_file->sections[DEBUG_RANGES], unit->ranges_base + offset);
 	uint64_t base = unit->base_address, start, end;
+	/* GCC may begin a list with an empty range at the unit's first byte, which looks like the end of the list. */
+	bool may_end = !base;
 	while (cursor_number(&cur, 8, &start) && cursor_number(&cur, 8, &end)) {
-		if (!start && !end)
+		if (!start && !end && may_end)
 			return true;
+		may_end |= start || end;
 		if (start == UINT64_MAX)
 			base = end;
 		else
