@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from frames import FULL, NAME_ONLY, Frames, build_id_path, library, move_debug_data, recorded_site, site
-from harness import PROGRAMS, build, needs, record, report, run, text_of
+from harness import PROGRAMS, build, needs, needs_root, record, report, run, text_of
 
 
 def built_with(compiler, flags):
@@ -103,9 +103,11 @@ def test_debug_file_with_the_wrong_checksum_is_not_used():
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize("command", ["rm libnamed.so", "mv other.so libnamed.so"])
-def test_library_deleted_or_replaced_after_loading(command, build_id):
+@pytest.mark.parametrize("flags", [["-DALLOCATE_WHEN_LOADED"], pytest.param([], marks=needs_root)],
+                         ids=["seen before", "seen only afterwards"])
+def test_library_deleted_or_replaced_after_loading(flags, command, build_id):
     library("-DOUTER=wrong", f"-Wl,--build-id={build_id}", output="other.so")
-    assert recorded_site(library(f"-Wl,--build-id={build_id}"), command) == FULL
+    assert recorded_site(library(f"-Wl,--build-id={build_id}", *flags), command) == FULL
 
 
 def section_span(path, name):

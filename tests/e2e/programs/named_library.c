@@ -29,3 +29,10 @@ int entry(size_t bytes)
 	OUTER(bytes);
 	return kept != NULL;
 }
+
+#ifdef ALLOCATE_WHEN_LOADED
+__attribute__((constructor)) static void loaded(void)
+{
+	kept = malloc(1);
+}
+#endif
