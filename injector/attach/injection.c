@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "common/files.h"
 #include "common/program_kind.h"
@@ -79,6 +80,8 @@ static bool borrow_and_join(struct injection *injection, enum attach_result *res
 static bool inject(void *context, struct error *err)
 {
 	struct injection *injection = context;
+	/* On a busy machine, the thread is held mostly while we wait for a processor. Only root may do this. */
+	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 	enum attach_result result = ATTACH_THREAD_BUSY;
 	for (int attempt = 0; result == ATTACH_THREAD_BUSY && attempt < MAX_ATTEMPTS; attempt++)
 		if (!borrow_and_join(injection, &result, err))

@@ -87,7 +87,7 @@ static bool list_candidates(struct search *search)
 			continue;
 		if (status.state == 'D')
 			search->hazards[HAZARD_UNINTERRUPTIBLE]++;
-		else if (!thread_is_kernel_worker(status.tid) && rank_thread(search, status.tid, &candidate.rank))
+		else if (rank_thread(search, status.tid, &candidate.rank))
 			*ARRAY_APPEND(&search->candidates) = candidate;
 	}
 	return alive || fail(search->err, "%s has ended", search->target->name);
@@ -167,7 +167,8 @@ static bool must_wait_for_loader(struct search *search, const struct candidate *
 static enum outcome probe(struct search *search, const struct candidate *candidate)
 {
 	enum rank rank_now;
-	if (must_wait_for_loader(search, candidate) || !rank_thread(search, candidate->tid, &rank_now))
+	if (thread_is_kernel_worker(candidate->tid) || must_wait_for_loader(search, candidate) ||
+	    !rank_thread(search, candidate->tid, &rank_now))
 		return OUTCOME_GO_ON;
 	if (!tracee_seize(&search->found->tracee, candidate->tid))
 		return explain_failed_seize(search, candidate->tid);
