@@ -71,7 +71,9 @@ def measure_once(tool: str | None) -> tuple[float, float]:
             read_until(client, "attached to|injection finished")
             attach_ms = (time.monotonic() - start) * 1000
             time.sleep(0.02)
-            return attach_ms, float(finish(target).split()[0])
+            pause_ms = float(finish(target).split()[0])
+            client.communicate(timeout=60)
+            return attach_ms, pause_ms
 
 
 def measure(rounds: int) -> None:
