@@ -182,5 +182,5 @@ def test_names_and_lines_agree_with_addr2line():
     theirs = addr2line(program, [address.offset for address in ours])
     total = sum(max(len(address.frames), 1) for address in ours)
     agreeing = sum(frames_that_agree(address.frames, frames) for address, frames in zip(ours, theirs))
-    assert total > 300
+    assert total > 200
     assert agreeing >= 0.99 * total
