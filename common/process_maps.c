@@ -46,6 +46,11 @@ static bool parse_mapping(struct cursor line, struct mapping *mapping)
 	return true;
 }
 
+static bool has_flag(struct cursor flags, const char *flag)
+{
+	return memmem(flags.pos, cursor_left(&flags), flag, strlen(flag));
+}
+
 static void parse_usage(struct cursor line, struct mapping *mapping)
 {
 	if (cursor_skip(&line, "Rss:"))
@@ -58,9 +63,10 @@ static void parse_usage(struct cursor line, struct mapping *mapping)
 		mapping->anonymous_bytes += bytes;
 	} else if (cursor_skip(&line, "Swap:"))
 		mapping->swapped_bytes = take_decimal(&line) * 1024;
-	else if (cursor_skip(&line, "VmFlags:"))
-		mapping->device = memmem(line.pos, cursor_left(&line), " io", 3) ||
-				  memmem(line.pos, cursor_left(&line), " pf", 3);
+	else if (cursor_skip(&line, "VmFlags:")) {
+		mapping->device = has_flag(line, " io") || has_flag(line, " pf");
+		mapping->wiped_on_fork = has_flag(line, " wf");
+	}
 }
 
 /* A running process can change its map between two reads, so that a later line covers earlier ones. */

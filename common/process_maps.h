@@ -12,6 +12,7 @@ struct mapping {
 	uint64_t resident_bytes, anonymous_bytes, swapped_bytes; /* Only from smaps. */
 	bool readable, writable, executable, shared;
 	bool device; /* Reading it may have side effects. Only from smaps. */
+	bool wiped_on_fork; /* Only from smaps. */
 	char *path;  /* Empty for anonymous memory. */
 };
 

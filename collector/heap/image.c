@@ -164,6 +164,14 @@ const char *module_allocator_name(const struct image_module *module)
 	return NULL;
 }
 
+const char *image_other_allocator(const struct image *image)
+{
+	for (size_t i = 0; i < image->modules.count; i++)
+		if (module_allocator_name(&image->modules.items[i]))
+			return module_allocator_name(&image->modules.items[i]);
+	return NULL;
+}
+
 const char *image_data_symbol(struct image *image, uint64_t address)
 {
 	struct image_module *module = image_module_at(image, address);

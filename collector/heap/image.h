@@ -78,6 +78,9 @@ bool module_is_loader(const struct image_module *module);
 /* "jemalloc" and the like for the library of an allocator, else NULL. */
 const char *module_allocator_name(const struct image_module *module);
 
+/* The name of such a library among the modules, or NULL. */
+const char *image_other_allocator(const struct image *image);
+
 /* The mangled name of the variable or vtable that holds the address, or NULL. */
 const char *image_data_symbol(struct image *image, uint64_t address);
 

@@ -17,6 +17,7 @@ enum {
 	MACHINE_VECTOR_NOTE = 0x202, /* NT_X86_XSTATE */
 	RED_ZONE_BYTES = 128,        /* A function may keep data this far below the stack pointer. */
 	GENERAL_REGISTER_COUNT = 17,
+	PRESERVED_REGISTER_COUNT = 6,
 	VECTOR_STATE_WORDS = 2688 / 8, /* The XSAVE area up to the end of the AVX-512 registers. */
 	/* Offsets in glibc's `struct pthread`, which is where the thread pointer points. */
 	DESCRIPTOR_DTV = 8,
@@ -31,6 +32,7 @@ struct thread_state {
 	char name[16];
 	uint64_t stack_pointer, program_counter, thread_pointer;
 	bool in_system_call;
+	bool at_call; /* It is about to call a function, so that only its stack and preserved registers are in use. */
 	uint64_t general[GENERAL_REGISTER_COUNT];
 	uint64_t vector[VECTOR_STATE_WORDS];
 };
@@ -38,6 +40,12 @@ struct thread_state {
 const char *general_register_name(size_t index);
 
 void thread_state_set_registers(struct thread_state *thread, const struct user_regs_struct *registers);
+
+/* For a thread of which only its system call is known. Its thread pointer stays 0. */
+void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer, uint64_t program_counter);
+
+/* Replaces the state with that of a caller further out. The registers are those that calls preserve. */
+void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer, const uint64_t preserved[PRESERVED_REGISTER_COUNT]);
 
 /* Takes the state as ptrace and core files give it. */
 void thread_state_set_vectors(struct thread_state *thread, const void *state, size_t length);

@@ -75,31 +75,41 @@ static void close_source(void *context)
 	free(live);
 }
 
-static bool read_thread(pid_t tid, struct thread_state *thread)
+static bool read_registers(struct thread_state *thread)
 {
 	struct user_regs_struct registers;
-	if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0)
+	if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers) != 0)
 		return false;
-	*thread = (struct thread_state){ .tid = tid };
 	thread_state_set_registers(thread, &registers);
 	uint64_t state[VECTOR_STATE_WORDS];
 	struct iovec vectors = { state, sizeof state };
-	if (ptrace(PTRACE_GETREGSET, tid, (void *)MACHINE_VECTOR_NOTE, &vectors) == 0)
+	if (ptrace(PTRACE_GETREGSET, thread->tid, (void *)MACHINE_VECTOR_NOTE, &vectors) == 0)
 		thread_state_set_vectors(thread, state, vectors.iov_len);
-	AUTO_FREE char *path = must_format("/proc/%d/comm", tid);
+	return true;
+}
+
+static bool read_thread(const struct stopped_thread *stopped, struct thread_state *thread)
+{
+	*thread = (struct thread_state){ .tid = stopped->tid };
+	AUTO_FREE char *path = must_format("/proc/%d/comm", stopped->tid);
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	if (read_file(path, MACHINE_PAGE_BYTES, &name))
 		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
+	if (!stopped->watched)
+		return read_registers(thread);
+	const struct sleep *sleep = &stopped->sleep;
+	thread_state_set_call(thread, sleep->arguments, sleep->stack_pointer, sleep->program_counter);
 	return true;
 }
 
 bool process_image(const struct stopped_process *process, struct image *image, struct error *err)
 {
 	static const struct image_source source = { read_page, page_state, open_file, close_source };
-	for (size_t i = 0; i < process->threads.count; i++)
-		if (process->threads.items[i].stopped &&
-		    !read_thread(process->threads.items[i].tid, ARRAY_APPEND(&image->threads)))
-			return fail_errno(err, "cannot read the registers of thread %d", process->threads.items[i].tid);
+	for (size_t i = 0; i < process->threads.count; i++) {
+		const struct stopped_thread *thread = &process->threads.items[i];
+		if ((thread->stopped || thread->watched) && !read_thread(thread, ARRAY_APPEND(&image->threads)))
+			return fail_errno(err, "cannot read the registers of thread %d", thread->tid);
+	}
 	if (!image->threads.count)
 		return fail(err, "the process has ended");
 	/* Not the process's own id: its first thread may have ended, and then shows no memory. */

@@ -106,7 +106,7 @@ static char *thread_part_name(const char *part, const struct thread_state *state
 static bool waits_in_libc(const struct image *image, const struct thread_state *state)
 {
 	const struct image_module *module = image_module_at(image, state->program_counter);
-	return state->in_system_call && module && module_is_libc(module);
+	return state->at_call || (state->in_system_call && module && module_is_libc(module));
 }
 
 static void scan_stack(struct root_scan *roots, const struct thread_layout *thread)
@@ -193,7 +193,7 @@ static void scan_other_memory(struct root_scan *roots)
 		return;
 	name_root(roots, "older", 0, must_strdup("blocks that were not recorded"));
 	for (size_t i = 0; i < plan->older_blocks->list.count; i++)
-		scan_range(roots->scanner, plan->older_blocks->list.items[i], add_reference, roots);
+		scan_between_blocks(roots, plan->older_blocks->list.items[i], add_reference);
 }
 
 void scan_roots(struct scanner *scanner)

@@ -1,7 +1,10 @@
 #include "collector/heap/stopped_process.h"
 
-#include <signal.h>
+#include <ctype.h>
+#include <limits.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/cleanup.h"
@@ -23,9 +26,54 @@ static bool refuse(pid_t pid, const char *status, struct error *err)
 		    pid);
 }
 
+static bool read_sleep(pid_t tid, struct sleep *sleep)
+{
+	static const char switches_field[] = "\nvoluntary_ctxt_switches:";
+	AUTO_FREE char *call_path = must_format("/proc/%d/syscall", tid);
+	AUTO_FREE char *status_path = must_format("/proc/%d/status", tid);
+	AUTO(buffer_deinit) struct buffer call = { 0 };
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	if (!read_file(call_path, STATUS_LIMIT_BYTES, &call) || !isdigit((unsigned char)*call.bytes) ||
+	    !read_file(status_path, STATUS_LIMIT_BYTES, &status) || !strstr(status.bytes, "\nState:\tS"))
+		return false;
+	char *rest;
+	sleep->call = strtoull(call.bytes, &rest, 10);
+	for (size_t i = 0; i < ARRAY_LENGTH(sleep->arguments); i++)
+		sleep->arguments[i] = strtoull(rest, &rest, 16);
+	sleep->stack_pointer = strtoull(rest, &rest, 16);
+	sleep->program_counter = strtoull(rest, &rest, 16);
+	const char *switches = strstr(status.bytes, switches_field);
+	sleep->switches = switches ? strtoull(switches + strlen(switches_field), NULL, 10) : 0;
+	return true;
+}
+
+/* These return early, with what they have transferred so far, when their thread is stopped. */
+static bool would_be_cut_short(const struct sleep *sleep)
+{
+	switch (sleep->call) {
+	case SYS_write:
+	case SYS_sendto:
+		return sleep->arguments[2] > PIPE_BUF;
+	case SYS_writev:
+	case SYS_sendmsg:
+		return true;
+	case SYS_recvfrom:
+		return sleep->arguments[3] & MSG_WAITALL;
+	case SYS_recvmsg:
+		return sleep->arguments[2] & MSG_WAITALL;
+	default:
+		return false;
+	}
+}
+
 /* A thread that has ended is no failure. */
 static bool seize(struct stopped_process *process, pid_t pid, pid_t tid, struct error *err)
 {
+	struct sleep sleep;
+	if (read_sleep(tid, &sleep) && would_be_cut_short(&sleep)) {
+		*ARRAY_APPEND(&process->threads) = (struct stopped_thread){ .tid = tid, .watched = true, .sleep = sleep };
+		return true;
+	}
 	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
 		ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
 		*ARRAY_APPEND(&process->threads) = (struct stopped_thread){ .tid = tid };
@@ -97,13 +145,29 @@ bool process_stop(struct stopped_process *process, pid_t pid, struct error *err)
 			break;
 		for (; waited < process->threads.count; waited++) {
 			struct stopped_thread *thread = &process->threads.items[waited];
-			if (!await_stop(thread, deadline_ms))
+			if (!thread->watched && !await_stop(thread, deadline_ms))
 				complete = fail(err, "thread %d did not stop within %d s", thread->tid,
 						STOP_TIMEOUT_MS / 1000);
-			any_stopped |= thread->stopped;
+			any_stopped |= thread->stopped || thread->watched;
 		}
 	}
 	return complete && (any_stopped || fail(err, "process %d has ended", pid));
+}
+
+void process_note_watched(const struct stopped_process *process, struct graph *graph)
+{
+	size_t watched = 0, woken = 0;
+	for (size_t i = 0; i < process->threads.count; i++) {
+		const struct stopped_thread *thread = &process->threads.items[i];
+		struct sleep now;
+		watched += thread->watched;
+		woken += thread->watched && (!read_sleep(thread->tid, &now) || memcmp(&now, &thread->sleep, sizeof now) != 0);
+	}
+	if (watched)
+		graph_note(graph, true,
+			   "Threads in the middle of a transfer were not stopped, as that would cut it short (%zu, of which %zu "
+			   "ran on). Blocks that only their registers hold, or that they moved, appear lost.",
+			   watched, woken);
 }
 
 void process_release(struct stopped_process *process)

@@ -2,12 +2,22 @@
  * from the thread that stopped it; if that thread ends, the process runs on. */
 #pragma once
 
+#include "collector/heap/graph.h"
 #include "collector/heap/image.h"
+
+/* What /proc shows of a thread that is asleep in a system call. */
+struct sleep {
+	uint64_t call, arguments[6], stack_pointer, program_counter;
+	uint64_t switches; /* Rises when it has been awake. */
+};
 
 struct stopped_thread {
 	pid_t tid;
 	int signal; /* One that arrived meanwhile, to be passed on. */
 	bool stopped;
+	/* A stop would cut its transfer short, so it is only watched: it is asleep, and may well stay so. */
+	bool watched;
+	struct sleep sleep;
 };
 
 struct stopped_process {
@@ -16,6 +26,9 @@ struct stopped_process {
 
 /* Release it whether this succeeds or not. */
 bool process_stop(struct stopped_process *process, pid_t pid, struct error *err);
+
+/* After the memory has been read: warns in the graph about the threads that were only watched. */
+void process_note_watched(const struct stopped_process *process, struct graph *graph);
 
 /* Lets the threads run on. It may be called again. */
 void process_release(struct stopped_process *process);

@@ -70,6 +70,21 @@ static struct thread_layout describe(struct image *image, uint64_t descriptor, c
 	return layout;
 }
 
+/* A thread whose registers could not be read is recognised by its stack. */
+static void add_listed_thread(struct thread_layouts *layouts, struct image *image, uint64_t descriptor)
+{
+	struct thread_layout listed = describe(image, descriptor, NULL);
+	for (size_t i = 0; i < image->threads.count; i++) {
+		struct thread_layout *running = &layouts->list.items[i];
+		bool is_its_stack = listed.stack.end ? range_contains(listed.stack, running->state->stack_pointer) : running->stack.end;
+		if (!running->descriptor && !running->state->thread_pointer && is_its_stack) {
+			*running = describe(image, descriptor, running->state);
+			return;
+		}
+	}
+	*ARRAY_APPEND(&layouts->list) = listed;
+}
+
 static void follow_list(struct thread_layouts *layouts, struct image *image, struct pair_map *seen, uint64_t link)
 {
 	for (; link > DESCRIPTOR_LIST && is_descriptor(image, link - DESCRIPTOR_LIST); link = image_word(image, link)) {
@@ -79,7 +94,7 @@ static void follow_list(struct thread_layouts *layouts, struct image *image, str
 			return;
 		pair_map_set(seen, descriptor, 0, LISTED);
 		if (known != RUNNING)
-			*ARRAY_APPEND(&layouts->list) = describe(image, descriptor, NULL);
+			add_listed_thread(layouts, image, descriptor);
 	}
 }
 

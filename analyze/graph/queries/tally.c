@@ -26,7 +26,7 @@ const char *tally_key_name(enum tally_key key)
 	return key == BY_CLASS ? "class" : key == BY_TYPE ? "type" : "site";
 }
 
-static struct tally_row *row_named(struct tally *tally, const char *name)
+struct tally_row *tally_row(struct tally *tally, const char *name)
 {
 	uint32_t id = string_table_intern(&tally->names, name, strlen(name));
 	if (id > tally->rows.count)
@@ -47,7 +47,7 @@ void tally_add(struct tally *tally, int set, const struct graph *graph, const bo
 		if (!counts[i])
 			continue;
 		struct tally_row *row =
-			row_named(tally, tally_name(graph, tally_key_string(&graph->kinds.items[i], key)));
+			tally_row(tally, tally_name(graph, tally_key_string(&graph->kinds.items[i], key)));
 		row->count[set] += counts[i];
 		row->bytes[set] += bytes[i];
 		tally->total.count[set] += counts[i];

@@ -22,6 +22,9 @@ void tally_deinit(struct tally *tally);
 /* Adds the selected objects to the first or second set. */
 void tally_add(struct tally *tally, int set, const struct graph *graph, const bool *selected, enum tally_key key);
 
+/* Finds or adds a row, which is valid until the next is added. */
+struct tally_row *tally_row(struct tally *tally, const char *name);
+
 /* Most bytes first. Nothing can be added afterwards. */
 void tally_sort(struct tally *tally);
 

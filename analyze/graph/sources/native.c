@@ -29,18 +29,10 @@ static void walk(struct inspection *inspection)
 	glibc_heap_walk(&inspection->heap, &inspection->image, &inspection->threads);
 }
 
-static const char *other_allocator(const struct image *image)
-{
-	for (size_t i = 0; i < image->modules.count; i++)
-		if (module_allocator_name(&image->modules.items[i]))
-			return module_allocator_name(&image->modules.items[i]);
-	return NULL;
-}
-
 static bool check_heap(struct graph *graph, const struct inspection *inspection, struct error *err)
 {
 	const struct glibc_heap *heap = &inspection->heap;
-	const char *other = other_allocator(&inspection->image);
+	const char *other = image_other_allocator(&inspection->image);
 	if (heap->state == HEAP_ABSENT && other)
 		return fail(
 			err,
@@ -138,6 +130,7 @@ bool graph_from_process(struct graph *graph, pid_t pid, uint64_t *stopped_ms, st
 			if ((inspection.heap.state != HEAP_DAMAGED && !inspection.heap.locked) ||
 			    ++walks == WALK_ATTEMPTS) {
 				bool built = build_graph(graph, &inspection, err);
+				process_note_watched(&process, graph);
 				*stopped_ms += monotonic_ms() - start_ms;
 				return built;
 			}

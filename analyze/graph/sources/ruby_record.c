@@ -50,7 +50,9 @@ static bool take_raw_string(struct cursor *cur, const char *next_field, struct c
 	struct cursor rest = *cur;
 	if (!skip_mark(&rest, '"'))
 		return false;
-	const uint8_t *end = memmem(rest.pos, cursor_left(&rest), next_field, strlen(next_field));
+	const uint8_t *end = NULL;
+	for (const uint8_t *at = rest.pos; (at = memmem(at, rest.end - at, next_field, strlen(next_field))); at++)
+		end = at;
 	if (!end)
 		return take_string(cur, text);
 	*text = (struct cursor){ rest.pos, end };

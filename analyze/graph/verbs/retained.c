@@ -62,15 +62,17 @@ static void print_holders(const struct question *question, const struct retentio
 	const struct graph *graph = question->graph;
 	bool with_roots = !criteria_are_set(&question->settings->criteria) && !question->settings->only_new;
 	AUTO(leaders_deinit) struct leaders largest = { .limit = question->settings->item_limit };
-	for (uint32_t node = 0; node < graph->nodes.count; node++)
-		if (graph_is_root(graph, node) ? with_roots && retention->count[node] > 1
-					       : question->selected[node] && retention->count[node] &&
-							 !continues_chain(question, retention, node))
-			leaders_offer(&largest, node, retention->bytes[node]);
+	/* In the tree's order, so that a holder comes before an equal one within it. */
+	for (uint32_t place = 0; place < retention->tree.reached; place++) {
+		uint32_t node = retention->tree.order[place];
+		if (graph_is_root(graph, node) ? with_roots && retention->count[node] > 1 : question->selected[node] && !continues_chain(question, retention, node))
+			leaders_offer(&largest, place, retention->bytes[node]);
+	}
 	leaders_settle(&largest);
 	struct table table = table_begin(question->out, "holders", columns, ARRAY_LENGTH(columns));
 	for (size_t i = 0; i < largest.list.count; i++) {
-		uint32_t node = largest.list.items[i].item, dominator = retention->tree.dominator[node];
+		uint32_t node = retention->tree.order[largest.list.items[i].item];
+		uint32_t dominator = retention->tree.dominator[node];
 		bool is_root = graph_is_root(graph, node);
 		AUTO_FREE char *label = node_label(graph, node);
 		AUTO_FREE char *within = dominator != NO_NODE ? node_label(graph, dominator)
@@ -126,19 +128,22 @@ static void print_groups(const struct question *question, const struct retention
 			group->covered_until = place + retention->count[node];
 		}
 	}
-	AUTO(leaders_deinit) struct leaders largest = { .limit = question->settings->group_limit };
-	for (uint32_t string = 0; string <= graph->strings.strings.count; string++)
-		if (groups[string].count)
-			leaders_offer(&largest, string, groups[string].retained_bytes);
-	leaders_settle(&largest);
-	struct table table = table_begin(question->out, "types", columns, ARRAY_LENGTH(columns));
-	for (size_t i = 0; i < largest.list.count; i++) {
-		uint32_t string = largest.list.items[i].item;
-		table_row(&table, (union cell[]){ { groups[string].retained_bytes },
-						  { groups[string].count },
-						  { .text = tally_name(graph, string) } });
+	AUTO(tally_deinit) struct tally tally = { 0 };
+	for (uint32_t string = 0; string <= graph->strings.strings.count; string++) {
+		if (groups[string].count) {
+			struct tally_row *row = tally_row(&tally, tally_name(graph, string));
+			row->count[0] += groups[string].count;
+			row->bytes[0] += groups[string].retained_bytes;
+		}
 	}
-	table_end(&table, largest.offered - largest.list.count);
+	tally_sort(&tally);
+	struct table table = table_begin(question->out, "types", columns, ARRAY_LENGTH(columns));
+	size_t shown = MIN(tally.rows.count, question->settings->group_limit);
+	for (size_t i = 0; i < shown; i++) {
+		const struct tally_row *row = &tally.rows.items[i];
+		table_row(&table, (union cell[]){ { row->bytes[0] }, { row->count[0] }, { .text = row->name } });
+	}
+	table_end(&table, tally.rows.count - shown);
 }
 
 bool verb_retained(const struct question *question, struct error *err UNUSED)

@@ -1,0 +1,220 @@
+"""The verbs of heaptrack-graph, on real Ruby dumps and on small made-up ones with known answers."""
+import gzip
+import json
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+
+def ask(*words):
+    return h.run_json(h.GRAPH, *words, "--json")
+
+
+def counts(report):
+    return {row["name"]: row["count"] for row in report["types"]}
+
+
+def path_names(report, index=0):
+    return [step["name"] for step in report["paths"][index]["steps"]]
+
+
+def write_dump(path, roots, objects):
+    """Objects are {number: (class, bytes, references)}. Returns the path."""
+    def address(number):
+        return hex(0x10000 + 40 * number)
+
+    classes = {name: hex(0x1000 + 40 * i) for i, name in enumerate(sorted({kind for kind, _, _ in objects.values()}))}
+    records = [{"type": "ROOT", "root": "vm", "references": [*classes.values(), *map(address, roots)]}]
+    records += [{"address": address(number), "type": "OBJECT", "class": classes[kind], "memsize": size,
+                 "references": list(map(address, references))} for number, (kind, size, references) in objects.items()]
+    records += [{"address": at, "type": "CLASS", "name": name, "memsize": 0} for name, at in classes.items()]
+    Path(path).write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+    return path
+
+
+@pytest.fixture(scope="module")
+def dumps(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dumps")
+    files = folder / "before.json", folder / "after.json"
+    subprocess.run(["ruby", h.PROGRAMS / "ruby_dumps.rb", *files], check=True, timeout=120)
+    return files
+
+
+@pytest.fixture
+def diamond():
+    """Top holds two Sides, which share a Bottom. A cycle of two is lost, and holds a third."""
+    return write_dump("diamond.json", [0], {
+        0: ("Top", 1, [1, 2]), 1: ("Side", 10, [3]), 2: ("Side", 20, [3]), 3: ("Bottom", 100, []),
+        4: ("Tail", 4000, []), 5: ("Ring", 1000, [6]), 6: ("Ring", 1000, [5, 4])})
+
+
+@h.needs("ruby")
+class TestRubyDumps:
+    def test_every_line_is_read_and_counted_under_its_class(self, dumps):
+        stats, text = ask("stats", dumps[1]), dumps[1].read_bytes()
+        found = counts(stats)
+        assert stats["count"] == len(re.findall(rb'(?m)^{"address":"0x\w+", "type":"(?!SHAPE)', text))
+        assert stats["bytes"] == sum(map(int, re.findall(rb'"memsize":(\d+)', text)))
+        assert (stats["skipped_lines"], stats["warnings"]) == (0, [])
+        assert (found["Message"], found["Special"], found["Bräu"]) == (2100, 5, 1)
+        assert found["IMEMO iseq"] == text.count(b'"imemo_type":"iseq"')
+        assert [count for name, count in found.items() if name.endswith(" < Special")] == [1]
+
+    def test_unescaped_file_names_are_sites(self, dumps):
+        sites = counts(ask("stats", dumps[1], "Special", "--by", "site"))
+        assert {'odd "name".rb:1 (new)', "two\nlines.rb:1 (new)", "back\\:1 (new)"} <= set(sites)
+
+    def test_generations_see_through_reused_addresses(self, dumps):
+        found = ask("diff", *dumps)
+        message, = (row for row in found["types"] if row["name"] == "Message")
+        assert (message["count"], message["gone_count"], found["warnings"]) == (2100, 100, [])
+        assert "wrong order" in ask("diff", *reversed(dumps))["warnings"][0]
+
+    def test_diff_warns_without_generations(self):
+        h.run("ruby", h.PROGRAMS / "ruby_dumps.rb", "before.json", "after.json", "untraced")
+        assert "no generations" in h.Process(h.GRAPH, "diff", "before.json", "after.json").succeeds().err
+
+    def test_why_and_border_name_the_holder(self, dumps):
+        why = ask("why", dumps[1], "Message")
+        assert path_names(why)[-3:] == ["Mailbox (class)", "Array", "Message"] and why["paths"][0]["count"] >= 2099
+        assert path_names(ask("why", dumps[1], "Mailbox"))[-1] == "Mailbox (class)"
+        holder = ask("border", *dumps)["holders"][0]
+        assert (holder["name"], holder["under"], holder["references"]) == ("Array", "Mailbox (class)", 2100)
+        assert holder["count"] == 4200
+
+    def test_compressed_piped_and_saved_dumps_agree(self, dumps):
+        expected = ask("retained", dumps[1])
+        Path("dump.gz").write_bytes(gzip.compress(dumps[1].read_bytes(), 1))
+        h.run("zstd", dumps[1], "-o", "dump.zst")
+        h.run(h.GRAPH, "export", dumps[1], "-o", "dump.graph")
+        assert [ask("retained", file) for file in ("dump.gz", "dump.zst", "dump.graph")] == [expected] * 3
+        with open("dump.gz") as piped:
+            assert json.loads(h.run(h.GRAPH, "retained", "-", "--json", stdin=piped)) == expected
+
+    def test_cut_dumps_say_so(self, dumps):
+        text = dumps[1].read_bytes()
+        Path("cut.json").write_bytes(text[:text.index(b'"memsize"', len(text) // 2)])
+        assert ask("stats", "cut.json")["skipped_lines"] == 1
+        Path("cut.gz").write_bytes(gzip.compress(text, 1)[:100_000])
+        assert any("cut short" in warning for warning in ask("stats", "cut.gz")["warnings"])
+
+    def test_contents_stay_text(self, dumps):
+        text = h.run(h.GRAPH, "list", dumps[1], "String", "-n", 0)
+        assert r'\x1b[31m"needle"\x0a' in text and "\x1b" not in text
+
+    def test_collapsed_export_with_new_objects_marked(self, dumps):
+        h.run(h.GRAPH, "export", dumps[1], "Message", "--collapse", "--mark-new", dumps[0], "-o", "out.gml")
+        gml = Path("out.gml").read_text()
+        assert (gml.count('label "Message"'), gml.count("new 1"), gml.count('label "Array"')) == (2100, 2100, 0)
+        mailbox = re.search(r'id (\d+)\n *label "Mailbox \(class\)"', gml)[1]
+        messages = set(re.findall(r'id (\d+)\n *label "Message"', gml))
+        assert messages <= set(re.findall(rf"source {mailbox}\n *target (\d+)", gml))
+
+
+def test_leaks_tells_direct_from_indirect(diamond):
+    found = ask("leaks", diamond)
+    assert [found[key] for key in ("lost_blocks", "lost_bytes", "direct_bytes", "indirect_bytes")] == [
+        3, 6000, 1000, 5000]
+    assert counts(ask("stats", diamond, "--lost")) == {"Ring": 2, "Tail": 1}
+    assert ask("why", diamond, "Tail")["unreachable"] == 1
+
+
+def test_retained_gives_what_is_shared_to_the_dominator(diamond):
+    found = ask("retained", diamond)
+    assert [(row["name"], row["retained_bytes"], row["dominator"]) for row in found["holders"][:5]] == [
+        ("root vm", 131, ""), ("Top", 131, "root vm"), ("Bottom", 100, "Top"), ("Side", 20, "Top"), ("Side", 10, "Top")]
+
+
+def test_list_and_why_by_pattern_and_address(diamond):
+    first, second = ask("list", diamond, "S*")["objects"]
+    assert (first["bytes"], second["bytes"], first["references"][0]["name"]) == (20, 10, "Bottom")
+    why = ask("why", diamond, first["references"][0]["address"])
+    assert path_names(why) == ["root vm", "Top", "Side", "Bottom"]
+    assert [(row["name"], row["count"]) for row in why["referrers"]] == [("Side", 2)]
+
+
+@pytest.mark.parametrize("kinds", [["Link"], ["Link", "Box"]])
+def test_long_list_is_one_path_and_one_holder(kinds):
+    length = 100_000
+    file = write_dump("list.json", [length - 1], {i: (kinds[i % len(kinds)], 1, [i - 1] if i else [])
+                                                  for i in reversed(range(length))})
+    paths = ask("why", file, "Link")["paths"]
+    assert [(path["count"], path["longest"]) for path in paths] == [(length // len(kinds), length)]
+    retained = ask("retained", file, "Link")
+    assert retained["types"][0]["retained_bytes"] == retained["holders"][0]["retained_bytes"] == length + 1 - len(kinds)
+    assert all(holder["retained_bytes"] < 10 for holder in retained["holders"][1:])
+
+
+@pytest.mark.parametrize("words, expected", [
+    (["Side", "--with", "nothing"], {"Side": 2}),
+    (["Bottom"], {"Top": 1, "Side": 1, "Bottom": 1}),
+    (["Bottom", "--with", "holders", "--depth", 1], {"Side": 2, "Bottom": 1}),
+    (["Top", "--with", "retained"], {"Top": 1, "Side": 2, "Bottom": 1}),
+    (["Ring", "--with", "reachable"], {"Ring": 2, "Tail": 1, "Class": 2}),
+])
+def test_subgraphs_load_again_and_keep_their_fate(diamond, words, expected):
+    h.run(h.GRAPH, "export", diamond, *words, "-o", "part.graph")
+    assert counts(ask("stats", "part.graph")) == expected
+    assert ask("leaks", "part.graph")["lost_blocks"] == (3 if "Ring" in expected else 0)
+
+
+def test_names_stay_text_in_drawings():
+    file = write_dump("odd.json", [0], {0: ('a"]; b [é&', 1, [])})
+    assert r'label="a\\\"]; b [é&amp;\n' in h.run(h.GRAPH, "export", file, "--format", "dot")
+    assert 'label "a&#92;&#34;&#93;; b &#91;&#233;&#38;"' in h.run(h.GRAPH, "export", file, "--format", "gml")
+
+
+def test_shell_loads_once_and_narrows(diamond):
+    shell = h.Process(h.GRAPH, "shell", diamond, stdin=subprocess.PIPE)
+    shell.popen.stdin.write(b"stats --json\n")
+    shell.popen.stdin.flush()
+    h.wait_for(lambda: shell.out, "an answer")
+    os.remove(diamond)
+    shell.popen.communicate(b"narrow 'Bot*'\nstats --json\nnonsense\nback\nstats --json\n")
+    assert [json.loads(line)["count"] for line in shell.out.splitlines() if line[0] == "{"] == [12, 3, 12]
+    assert shell.wait() == 1 and "unknown verb 'nonsense'" in shell.err
+
+
+def test_shell_remembers_its_history(diamond):
+    for keys in (b"leaks\n", b"\x1b[A\x1b[A\n"):
+        master, terminal = pty.openpty()
+        shell = h.Process(h.GRAPH, "shell", diamond, stdin=terminal, stdout=terminal,
+                          env={"XDG_STATE_HOME": os.getcwd(), "TERM": "xterm"})
+        os.close(terminal)
+        for awaited, typed in ((b"graph> ", keys), (b"graph> ", b"quit\n")):
+            seen = b""
+            while awaited not in seen or (typed != keys and awaited not in seen.partition(b"Lost: 6.00 kB")[2]):
+                seen += os.read(master, 4096)
+            os.write(master, typed)
+        shell.succeeds()
+        os.close(master)
+
+
+def test_graph_file_of_format_1_stays_readable():
+    sample = h.ROOT / "tests" / "data" / "format-1.graph"
+    assert counts(ask("leaks", sample, "--by", "class")) == {"block-1000": 100, "block-2000": 10, "block-3000": 2}
+    assert path_names(ask("why", sample, "block-70000"))[0] == "global chain in lost"
+    assert ask("stats", sample)["types"][0]["name"].startswith("lose_plain (lost.c:")
+
+
+@pytest.mark.parametrize("contents, message", [
+    (b"", "empty"), (b"hello\n", "not a heap graph"), (b"v 10400 3\n", "--graph"), (b"{no json]\n", "no line is an object"),
+    (b"heaptrack-graph\n\x02", "use a newer one"), (b"heaptrack-graph\n\x01\x00\x00\x05", "damaged or cut"),
+    (b"\x7fELF", "cut short")])
+def test_unreadable_input(contents, message):
+    Path("input").write_bytes(contents)
+    command = h.Process(h.GRAPH, "stats", "input")
+    assert command.wait() == 1 and message in command.err and not command.out
+
+
+@pytest.mark.parametrize("words", ["", "stats", "count a", "stats a --nope", "stats a --by size", "why a", "diff a",
+                                   "stats a --collapse", "stats a -n", "stats a -n x", "export a -o a.png", "snapshot a"])
+def test_wrong_usage_gets_one_line(words):
+    command = h.Process(h.GRAPH, *words.split())
+    assert command.wait() == 2 and command.err.count("\n") == 1
