@@ -14,6 +14,8 @@ struct ledger_thread {
 	uint64_t name_key;
 	uint64_t latest_block;    /* Freeing it now would make it temporary. */
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */
+	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
+	uint64_t moving_address, moving_bytes;
 	uint32_t remapping_trace;
 	uint32_t traces[WIRE_MAX_FRAMES + 1]; /* Its previous stack: the trace at each depth. */
 };
@@ -36,6 +38,7 @@ struct ledger {
 	struct module_files module_files;
 	struct string_table said; /* Notes are written once each. */
 	uint64_t peak_bytes, unseen_frees;
+	bool has_paused;
 	ledger_listener *listener;
 };
 

@@ -51,7 +51,7 @@ static NOINLINE void finish_release(struct ledger *ledger, struct ledger_thread 
 {
 	if (released && thread->releasing_block)
 		release_address(ledger, thread->releasing_block);
-	thread->releasing_block = 0;
+	thread->releasing_block = thread->moving_bytes = 0;
 }
 
 /* A live block's address is handed out again: a realloc that has not yet returned let go of it, or a free went unseen.
@@ -62,10 +62,14 @@ static NOINLINE struct block *make_way(struct ledger *ledger, struct block *bloc
 	size_t i = 0;
 	while (i < ledger->threads.count && ledger->threads.items[i]->releasing_block != address)
 		i++;
-	if (i < ledger->threads.count)
-		ledger->threads.items[i]->releasing_block = 0;
-	else
+	if (i < ledger->threads.count) {
+		struct ledger_thread *resizer = ledger->threads.items[i];
+		resizer->releasing_block = 0;
+		resizer->moving_address = address;
+		resizer->moving_bytes = ledger->kinds.kinds[block->kind].bytes;
+	} else {
 		ledger->unseen_frees++;
+	}
 	release(ledger, block);
 	return block_table_probe(&ledger->blocks, address);
 }
@@ -91,6 +95,8 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
 			 uint64_t bytes, uint32_t trace)
 {
+	if (op == WIRE_REMAP)
+		thread->moving_bytes = 0;
 	if (op == WIRE_MAP || thread->remapping_trace)
 		mapping_table_add(&ledger->mappings, address, bytes, trace);
 	else

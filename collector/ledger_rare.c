@@ -39,7 +39,7 @@ static void take_thread(struct ledger *ledger, struct ledger_thread *thread, boo
 	AUTO_FREE char *name = copy_text(payload);
 	thread->name_key = kind_table_thread_key(&ledger->kinds, name, strlen(name));
 	if (is_new)
-		thread->latest_block = thread->releasing_block = 0;
+		thread->latest_block = thread->releasing_block = thread->moving_bytes = 0;
 }
 
 static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payload)
@@ -71,6 +71,10 @@ static bool take_range(struct ledger *ledger, struct ledger_thread *thread, enum
 		return false;
 	if (op == WIRE_REMAP_BEGIN)
 		thread->remapping_trace = mapping_table_trace_at(&ledger->mappings, address);
+	if (op != WIRE_UNMAP) {
+		thread->moving_address = address;
+		thread->moving_bytes = op == WIRE_REMAP_BEGIN && thread->remapping_trace ? bytes : 0;
+	}
 	if (op != WIRE_REMAP_FAILED)
 		mapping_table_remove(&ledger->mappings, address, bytes);
 	else if (thread->remapping_trace)
@@ -100,6 +104,7 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 		stack_table_unload(&ledger->stacks, value);
 		return true;
 	case WIRE_PAUSE:
+		ledger->has_paused = true;
 		chunk_builder_add_numbers(&ledger->chunks, value ? "#pause" : "#resume", NULL, 0);
 		return true;
 	case WIRE_EXIT:

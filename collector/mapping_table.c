@@ -67,3 +67,21 @@ uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t addr
 	struct range **found = tfind(&(struct range){ address, address + 1, 0 }, &table->tree, compare_ranges);
 	return found ? (*found)->trace : 0;
 }
+
+struct visit {
+	mapping_visitor *function;
+	void *context;
+};
+
+static void visit_node(const void *node, VISIT moment, void *argument)
+{
+	const struct range *range = *(struct range *const *)node;
+	const struct visit *visit = argument;
+	if (moment == postorder || moment == leaf)
+		visit->function(visit->context, range->start, range->end);
+}
+
+void mapping_table_visit(const struct mapping_table *table, mapping_visitor *visit, void *context)
+{
+	twalk_r(table->tree, visit_node, &(struct visit){ visit, context });
+}

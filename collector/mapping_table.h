@@ -17,3 +17,7 @@ void mapping_table_remove(struct mapping_table *table, uint64_t start, uint64_t 
 
 /* The stack that mapped the address, or 0. */
 uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t address);
+
+typedef void mapping_visitor(void *context, uint64_t start, uint64_t end);
+
+void mapping_table_visit(const struct mapping_table *table, mapping_visitor *visit, void *context);

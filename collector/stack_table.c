@@ -26,6 +26,7 @@ void stack_table_deinit(struct stack_table *table)
 	free(table->modules.items);
 	free(table->traces.items);
 	free(table->frame_addresses.items);
+	free(table->kept_frames.items);
 	pair_map_deinit(&table->traces_by_address);
 	pair_map_deinit(&table->traces_by_frame);
 	pair_map_deinit(&table->frames);
@@ -95,6 +96,8 @@ static uint32_t add_frame(struct stack_table *table, struct frame_definition def
 {
 	*ARRAY_APPEND(&table->definitions->frames) = definition;
 	*ARRAY_APPEND(&table->frame_addresses) = definition.address;
+	if (table->keeps_frames)
+		*ARRAY_APPEND(&table->kept_frames) = definition;
 	return table->frame_addresses.count;
 }
 

@@ -17,6 +17,8 @@ struct stack_table {
 	ARRAY(struct trace_definition) traces;
 	ARRAY(uint64_t) frame_addresses;
 	ARRAY(struct module *) modules;
+	bool keeps_frames; /* For a heap graph. Set it before the first frame. */
+	ARRAY(struct frame_definition) kept_frames;
 	uint32_t cut_frame;
 	struct definitions *definitions;
 	struct symbolizer *symbolizer;

@@ -144,9 +144,14 @@ static struct chunk *finish_chunk(struct subject *subject, uint64_t now_ms)
 	struct ledger *ledger = &subject->ledger;
 	struct chunk *chunk = ledger_finish_chunk(ledger, now_ms);
 	subject->flush_ms = subject->tick_ms = now_ms;
-	subject->totals = (struct control_totals){ now_ms, ledger->kinds.weighted_allocations / FILE_WEIGHT_UNIT,
+	subject->totals = (struct control_totals){ now_ms,
+						   ledger->kinds.weighted_allocations / FILE_WEIGHT_UNIT,
 						   ledger->kinds.weighted_temporary / FILE_WEIGHT_UNIT,
-						   ledger->live_bytes, ledger->peak_bytes };
+						   ledger->live_bytes,
+						   ledger->peak_bytes,
+						   subject->leaks.done,
+						   subject->leaks.lost_bytes,
+						   subject->leaks.lost_blocks };
 	return chunk;
 }
 
@@ -211,14 +216,61 @@ static bool can_go_on(const struct subject *subject)
 	return !subject->failed && !subject->merge.malformed && !(subject->has_writer && subject->writer.error);
 }
 
+static bool wants_leak_search(const struct subject *subject)
+{
+	return (subject->context->settings.wire_flags & WIRE_FIND_LEAKS) && !subject->leaks.tried;
+}
+
+static bool wants_graph(const struct subject *subject)
+{
+	return subject->is_first && *subject->context->settings.graph_path;
+}
+
+static void warn_about_search(struct ledger *ledger, const char *text)
+{
+	report(subject_of(ledger), CONTROL_WARNING, "%s", text);
+}
+
+static void search_for_leaks(struct subject *subject)
+{
+	struct error err;
+	struct leak_search_request request = { subject->pid, &subject->merge, subject->is_attached,
+					       wants_graph(subject), warn_about_search };
+	if (deserves_file(subject) && !leak_search_run(&subject->leaks, &request, &err))
+		report(subject, CONTROL_WARNING, "lost blocks are unknown: %s", err.text);
+	leak_search_release(&subject->leaks, subject->file.header);
+}
+
+static void finish_leak_search(struct subject *subject)
+{
+	struct error err;
+	if (subject->end == SUBJECT_REPLACED || subject->exec_path)
+		return;
+	if (wants_leak_search(subject) && deserves_file(subject) && subject->end == SUBJECT_DIED)
+		report(subject, CONTROL_WARNING,
+		       "lost blocks are unknown: the process ended without calling exit, as when a signal kills it");
+	if (wants_graph(subject) &&
+	    !leak_search_save_graph(&subject->leaks, &subject->ledger, subject->context->settings.graph_path, &err))
+		control_send_text(CONTROL_FD, CONTROL_FAILURE, "%s", err.text);
+	leak_search_deinit(&subject->leaks);
+}
+
 static void drain(struct subject *subject)
 {
 	while (subject->end == SUBJECT_RUNNING && subject->file.header->stop_cause == WIRE_RUNNING &&
 	       can_go_on(subject)) {
 		wait_for_news(subject);
 		take_news(subject);
+		if (leak_search_is_awaited(subject->file.header) && wants_leak_search(subject)) {
+			take_news(subject);
+			search_for_leaks(subject);
+		}
 	}
-	merge_set_goal(&subject->merge);
+	/* The recording then ends where the search found the process. */
+	if (subject->end == SUBJECT_DETACHED && wants_leak_search(subject) && can_go_on(subject))
+		search_for_leaks(subject);
+	if (subject->end != SUBJECT_DETACHED || !subject->leaks.done)
+		merge_set_goal(&subject->merge);
 	while (!merge_reached_goal(&subject->merge) && can_go_on(subject))
 		take_news(subject);
 	count_children(subject);
@@ -303,6 +355,8 @@ static void welcome(struct subject *subject)
 	header->sample_bytes = settings->sample_bytes;
 	header->flags = settings->wire_flags;
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
+	if (wants_leak_search(subject))
+		leak_search_prepare(header, subject->pid);
 	shared_file_own(&subject->file);
 	subject_send_welcome(settings, subject->greeting_fd, ATTACH_OK, subject->file.fd);
 	close(subject->greeting_fd);
@@ -318,10 +372,12 @@ static void *record(void *argument)
 					       subject->context->settings.sample_bytes,
 					       (void *)(subject->file.bytes + WIRE_FILTER_OFFSET), listen_to_ledger });
 	subject->merge = (struct merge){ .file = &subject->file, .ledger = &subject->ledger };
+	subject->ledger.stacks.keeps_frames = *subject->context->settings.graph_path;
 	add_head(subject);
 	welcome(subject);
 	drain(subject);
 	shared_file_close(&subject->file);
+	finish_leak_search(subject);
 	finish_file(subject);
 	subject->finished = true;
 	eventfd_write(subject->context->finished_fd, 1);
@@ -367,6 +423,7 @@ void subject_join(struct subject *subject)
 
 void subject_destroy(struct subject *subject)
 {
+	leak_search_deinit(&subject->leaks);
 	merge_deinit(&subject->merge);
 	ledger_deinit(&subject->ledger);
 	shared_file_deinit(&subject->file);

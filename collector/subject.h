@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "collector/leak_search.h"
 #include "collector/merge.h"
 #include "collector/writer.h"
 #include "common/control.h"
@@ -44,6 +45,7 @@ struct subject {
 	struct ledger ledger;
 	struct merge merge;
 	struct writer writer;
+	struct leak_search leaks;
 };
 
 struct subject_origin {

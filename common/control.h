@@ -54,6 +54,8 @@ enum control_kind {
 
 struct control_totals {
 	uint64_t elapsed_ms, allocations, temporary, live_bytes, peak_bytes;
+	bool knows_lost;
+	uint64_t lost_bytes, lost_blocks;
 };
 
 struct control_message {

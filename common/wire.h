@@ -55,6 +55,16 @@ enum { WIRE_FOLLOW_CHILDREN = 1, WIRE_NATIVE_ONLY = 2, WIRE_FIND_LEAKS = 4 };
 
 enum { WIRE_PAGE_BYTES = 4096, WIRE_CACHE_LINE = 64, WIRE_FILTER_BYTES = 1 << 15, WIRE_PATH_BYTES = 2048 };
 
+/* A futex. With --find-leaks, a process that is about to end waits until the collector has searched it. */
+enum wire_search_state { WIRE_SEARCH_DONE, WIRE_SEARCH_NOT_YET, WIRE_SEARCH_CLAIMED, WIRE_SEARCH_WANTED };
+
+struct wire_leak_search {
+	_Atomic uint32_t state;
+	int32_t tracer; /* Unless 0, the collector's process id, which the process must allow to trace it. */
+	/* The waiting thread, as it was in the code that called exit. The thread pointer is 0 if that is unknown. */
+	uint64_t thread_pointer, stack_pointer, preserved[6];
+};
+
 struct wire_header {
 	/* The latest ticket. A thread takes a new one only when another has taken one since its own. */
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t clock;
@@ -69,6 +79,7 @@ struct wire_header {
 	_Atomic int32_t children_started;
 	_Atomic uint64_t missed_calls;
 	_Atomic uint64_t private_bytes;
+	struct wire_leak_search leak_search;
 
 	/* Set by the collector before the welcome. */
 	uint64_t sample_bytes;

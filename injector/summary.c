@@ -18,6 +18,11 @@ static void print_totals(const struct session *session, const struct control_mes
 	    format_duration(totals->elapsed_ms).text, session->options->sample_bytes ? "an estimated " : "",
 	    format_count((int64_t)totals->allocations).text, format_count((int64_t)totals->temporary).text,
 	    format_bytes((int64_t)totals->peak_bytes).text, format_bytes((int64_t)totals->live_bytes).text);
+	if (totals->knows_lost && totals->lost_blocks)
+		say("lost: %s in %s block%s", format_bytes((int64_t)totals->lost_bytes).text,
+		    format_count((int64_t)totals->lost_blocks).text, totals->lost_blocks == 1 ? "" : "s");
+	else if (totals->knows_lost)
+		say("no block is lost");
 }
 
 static void print_children(const struct session *session, size_t first)

@@ -5,6 +5,7 @@
 
 #include "preload/hook.h"
 #include "preload/image.h"
+#include "preload/leak_search.h"
 #include "preload/recorder.h"
 
 /* Looked up under the loader's lock, for use at each attach. */
@@ -72,12 +73,14 @@ static void before_exit(int status, UNUSED void *argument)
 HOOK(HOOK_ANY, void, _exit, int status)
 {
 	before_exit(status, NULL);
+	leak_search_hold(CALL_FRAME);
 	REAL(_exit)(status);
 }
 
 HOOK(HOOK_ANY, void, _Exit, int status)
 {
 	before_exit(status, NULL);
+	leak_search_hold(CALL_FRAME);
 	REAL(_Exit)(status);
 }
 

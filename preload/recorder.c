@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "preload/leak_search.h"
 #include "preload/sampler.h"
 
 #ifdef HEAPTRACK_VERIFY_STACKS
@@ -95,7 +96,7 @@ ALWAYS_INLINE void send_with_stack(struct thread *thread, const void *block, siz
 									   : recorder_begin(thread, 2 + count);
 	if (UNLIKELY(!record))
 		return;
-	record[0] = wire_head(call & 0xff, 1 + count, (uintptr_t)block);
+	record[0] = wire_head(call & (CALL_UNWRITTEN - 1), 1 + count, (uintptr_t)block);
 	record[1] = wire_allocation(size, call >> 8, walk->kept_count);
 	for (size_t i = 0; i < count; i++)
 		record[2 + i] = walk->fresh[i].address;
@@ -122,6 +123,8 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 		return;
 	if (UNLIKELY(thread->sampling) && !thread->recording->paused)
 		take_sample(thread, block);
+	if (UNLIKELY(thread->finding_leaks) && block && (call & CALL_UNWRITTEN))
+		leak_search_wipe((void *)block, size);
 	if (LIKELY(block))
 		send_with_stack(thread, block, size, call, frame);
 	thread->last_block = block;

@@ -32,8 +32,11 @@ ALWAYS_INLINE bool recorder_wants_free(const struct thread *thread, const void *
 	       atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
 }
 
+/* Added to an operation whose block has no defined contents. */
+enum { CALL_UNWRITTEN = 0x80 };
+
 /* A kind of call, with the alignment that it asked for. */
-ALWAYS_INLINE unsigned recorder_call(enum wire_op op, size_t alignment)
+ALWAYS_INLINE unsigned recorder_call(unsigned op, size_t alignment)
 {
 	return op | (alignment > 1 ? 64 - __builtin_clzll(alignment - 1) : 0) % 64 << 8;
 }

@@ -151,6 +151,7 @@ static bool join(struct thread *thread, struct recording *recording)
 	thread->recording = recording;
 	thread->announced = false;
 	thread->sampling = connection->header->sample_bytes != 0;
+	thread->finding_leaks = connection->header->flags & WIRE_FIND_LEAKS;
 	sampler_seed(&thread->random_state, thread->id);
 	return true;
 }

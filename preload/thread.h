@@ -12,7 +12,7 @@ struct recording;
 struct thread {
 	/* The rest is up to date while this equals recording_epoch. */
 	uint32_t epoch;
-	bool sampling;
+	bool sampling, finding_leaks;
 	/* Bytes to let pass before the next allocation is recorded. */
 	uint64_t skip_bytes;
 	/* Set by a recorded allocation. If a call returns this block, a hook within the call has recorded it. */

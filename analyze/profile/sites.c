@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "analyze/profile/wrappers.h"
 #include "common/files.h"
+#include "common/wrappers.h"
 
 static struct frame *frame_at(struct profile *profile, uint32_t stack)
 {

@@ -22,7 +22,7 @@ uint32_t graph_string(struct graph *graph, const char *text)
 	return *text ? string_table_intern(&graph->strings, text, strlen(text)) : 0;
 }
 
-uint32_t graph_kind(struct graph *graph, struct kind kind)
+uint32_t graph_kind(struct graph *graph, struct node_kind kind)
 {
 	const uint64_t mixer = 0x9e3779b97f4a7c15;
 	uint64_t hash = ((uint64_t)kind.class_name << 32 | kind.site) * mixer;

@@ -39,7 +39,7 @@ enum heap_figure {
 };
 
 /* What like nodes share. All but the flags are string ids. A root has its name as class and its sort as type. */
-struct kind {
+struct node_kind {
 	uint32_t class_name, type, site;
 	uint32_t stack; /* Frames, innermost first, one a line. */
 	uint32_t flags;
@@ -63,7 +63,7 @@ struct graph {
 	ARRAY(struct node) nodes;
 	uint32_t object_count;
 	ARRAY(uint32_t) edges;
-	ARRAY(struct kind) kinds;
+	ARRAY(struct node_kind) kinds;
 	ARRAY(struct graph_note) notes;
 	struct buffer contents;
 	struct string_table strings;
@@ -83,7 +83,7 @@ void graph_deinit(struct graph *graph);
 uint32_t graph_string(struct graph *graph, const char *text);
 
 /* Returns the index of an equal kind, or adds it. */
-uint32_t graph_kind(struct graph *graph, struct kind kind);
+uint32_t graph_kind(struct graph *graph, struct node_kind kind);
 
 void graph_note(struct graph *graph, bool warning, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
@@ -99,7 +99,7 @@ static inline const char *graph_text(const struct graph *graph, uint32_t string)
 	return string_table_text(&graph->strings, string);
 }
 
-static inline const struct kind *graph_kind_of(const struct graph *graph, uint32_t node)
+static inline const struct node_kind *graph_kind_of(const struct graph *graph, uint32_t node)
 {
 	return &graph->kinds.items[graph->nodes.items[node].kind];
 }

@@ -73,7 +73,7 @@ static void put_tables(struct writer *writer, const struct graph *graph)
 	}
 	put_number(writer, graph->kinds.count);
 	for (size_t i = 0; i < graph->kinds.count; i++) {
-		const struct kind *kind = &graph->kinds.items[i];
+		const struct node_kind *kind = &graph->kinds.items[i];
 		put_number(writer, kind->class_name);
 		put_number(writer, kind->type);
 		put_number(writer, kind->site);

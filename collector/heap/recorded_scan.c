@@ -138,10 +138,11 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 	ranges_settle(&attempt->not_roots);
 
 	if (!walked && !state->has_every_block)
-		graph_note(graph, true,
-			   "Older blocks cannot be told from free memory %s, so both count as holders: more may be lost than "
-			   "is shown.",
-			   glibc ? "in a damaged heap" : "with this allocator");
+		graph_note(
+			graph, true,
+			"Older blocks cannot be told from free memory %s, so both count as holders: more may be lost than "
+			"is shown.",
+			glibc ? "in a damaged heap" : "with this allocator");
 	else if (!walked && state->resizing.list.count)
 		graph_note(graph, true, "A thread was inside realloc, so more may be lost than is shown.");
 	return !glibc && state->has_every_block ? &state->own_mappings : NULL;
@@ -151,7 +152,7 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 static void hold_bookkeeping(const struct attempt *attempt, struct graph *graph)
 {
 	const struct recording_view *view = &attempt->scan->view;
-	struct kind kind = { .class_name = graph_string(graph, "the loader's and the allocator's records") };
+	struct node_kind kind = { .class_name = graph_string(graph, "the loader's and the allocator's records") };
 	kind.type = graph_string(graph, "runtime");
 	uint32_t root_kind = graph_kind(graph, kind);
 	for (uint32_t node = 0; node < graph->object_count; node++) {
@@ -166,7 +167,7 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 {
 	const struct recording_view *view = &attempt->scan->view;
 	graph->source = SOURCE_RECORDING;
-	graph_kind(graph, (struct kind){ 0 });
+	graph_kind(graph, (struct node_kind){ 0 });
 	view->add_blocks(view->context, graph);
 	if (graph->nodes.count > GRAPH_NODE_LIMIT)
 		return fail(err, "more than %s blocks are live", format_count(GRAPH_NODE_LIMIT).text);

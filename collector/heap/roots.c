@@ -16,9 +16,9 @@ struct root_scan {
 static void name_root(struct root_scan *roots, const char *sort, uint32_t flags, char *name)
 {
 	struct graph *graph = roots->scanner->graph;
-	struct kind kind = { .class_name = graph_string(graph, name),
-			     .type = graph_string(graph, sort),
-			     .flags = flags };
+	struct node_kind kind = { .class_name = graph_string(graph, name),
+				  .type = graph_string(graph, sort),
+				  .flags = flags };
 	roots->kind = graph_kind(graph, kind);
 	free(name);
 }

@@ -93,7 +93,7 @@ static void describe_block(struct scanner *scanner, struct class_cache *cache, s
 	if (!image_read(scanner->image, node->address, head.bytes, length))
 		length = 0;
 	node->contents = graph_store_contents(scanner->graph, head.bytes, length);
-	struct kind kind = scanner->graph->kinds.items[node->kind];
+	struct node_kind kind = scanner->graph->kinds.items[node->kind];
 	kind.class_name = class_by_vtable(scanner, cache, head.first_word);
 	kind.type = cache->object_type;
 	if (!kind.class_name) {

@@ -71,7 +71,8 @@ static bool seize(struct stopped_process *process, pid_t pid, pid_t tid, struct 
 {
 	struct sleep sleep;
 	if (read_sleep(tid, &sleep) && would_be_cut_short(&sleep)) {
-		*ARRAY_APPEND(&process->threads) = (struct stopped_thread){ .tid = tid, .watched = true, .sleep = sleep };
+		*ARRAY_APPEND(&process->threads) =
+			(struct stopped_thread){ .tid = tid, .watched = true, .sleep = sleep };
 		return true;
 	}
 	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
@@ -161,13 +162,15 @@ void process_note_watched(const struct stopped_process *process, struct graph *g
 		const struct stopped_thread *thread = &process->threads.items[i];
 		struct sleep now;
 		watched += thread->watched;
-		woken += thread->watched && (!read_sleep(thread->tid, &now) || memcmp(&now, &thread->sleep, sizeof now) != 0);
+		woken += thread->watched &&
+			 (!read_sleep(thread->tid, &now) || memcmp(&now, &thread->sleep, sizeof now) != 0);
 	}
 	if (watched)
-		graph_note(graph, true,
-			   "Threads in the middle of a transfer were not stopped, as that would cut it short (%zu, of which %zu "
-			   "ran on). Blocks that only their registers hold, or that they moved, appear lost.",
-			   watched, woken);
+		graph_note(
+			graph, true,
+			"Threads in the middle of a transfer were not stopped, as that would cut it short (%zu, of which %zu "
+			"ran on). Blocks that only their registers hold, or that they moved, appear lost.",
+			watched, woken);
 }
 
 void process_release(struct stopped_process *process)
@@ -176,7 +179,7 @@ void process_release(struct stopped_process *process)
 		const struct stopped_thread *thread = &process->threads.items[i];
 		/* One that was killed meanwhile is hidden from its parent until we have seen it end. */
 		if (thread->stopped && ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)(intptr_t)thread->signal) != 0)
-			waitpid(thread->tid, NULL, __WALL | WNOHANG);
+			waitpid(thread->tid, NULL, __WALL);
 	}
 	free(process->threads.items);
 	*process = (struct stopped_process){ 0 };

@@ -24,7 +24,7 @@
 			return real_call; \
 		int error_ = real_call; \
 		recorder_note_allocation(thread_, error_ ? NULL : *(out), size, \
-					 recorder_call(WIRE_ALIGNED, alignment), CALL_FRAME); \
+					 recorder_call(WIRE_ALIGNED | CALL_UNWRITTEN, alignment), CALL_FRAME); \
 		KEEP_FRAME(); \
 		return error_; \
 	} while (0)
@@ -89,7 +89,7 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 #define MALLOC_LIKE(declare, scope, op, name) \
 	declare(scope, void *, name, size_t size) \
 	{ \
-		ALLOCATE(op, 0, size, REAL(name)(size)); \
+		ALLOCATE((op) | CALL_UNWRITTEN, 0, size, REAL(name)(size)); \
 	}
 
 #define PAGE_MALLOC_LIKE(declare, scope, name) \
@@ -107,7 +107,7 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 #define MEMALIGN_LIKE(declare, scope, name) \
 	declare(scope, void *, name, size_t alignment, size_t size) \
 	{ \
-		ALLOCATE(WIRE_ALIGNED, alignment, size, REAL(name)(alignment, size)); \
+		ALLOCATE(WIRE_ALIGNED | CALL_UNWRITTEN, alignment, size, REAL(name)(alignment, size)); \
 	}
 
 #define POSIX_MEMALIGN_LIKE(declare, scope, name) \

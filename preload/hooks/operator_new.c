@@ -4,13 +4,13 @@
 #define NEW_LIKE(name) \
 	HOOK(HOOK_ALLOCATOR, void *, name, size_t size, const void *nothrow) \
 	{ \
-		ALLOCATE(WIRE_NEW, 0, size, REAL(name)(size, nothrow)); \
+		ALLOCATE(WIRE_NEW | CALL_UNWRITTEN, 0, size, REAL(name)(size, nothrow)); \
 	}
 
 #define ALIGNED_NEW_LIKE(name) \
 	HOOK(HOOK_ALLOCATOR, void *, name, size_t size, size_t alignment, const void *nothrow) \
 	{ \
-		ALLOCATE(WIRE_NEW, alignment, size, REAL(name)(size, alignment, nothrow)); \
+		ALLOCATE(WIRE_NEW | CALL_UNWRITTEN, alignment, size, REAL(name)(size, alignment, nothrow)); \
 	}
 
 #define DELETE_LIKE(name) FREE_LIKE(HOOK, HOOK_ALLOCATOR, name)
@@ -59,7 +59,8 @@ static void *try_aligned_alloc(size_t size, size_t alignment)
 		bool wanted = thread && recorder_wants_allocation(thread, size); \
 		void *block = first_try; \
 		if (wanted) \
-			recorder_note_allocation(thread, block, size, recorder_call(WIRE_NEW, alignment), CALL_FRAME); \
+			recorder_note_allocation(thread, block, size, \
+						 recorder_call(WIRE_NEW | CALL_UNWRITTEN, alignment), CALL_FRAME); \
 		KEEP_FRAME(); \
 		return LIKELY(block) ? block : (real_call); \
 	} while (0)

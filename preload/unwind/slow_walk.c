@@ -57,13 +57,20 @@ static bool step(struct walk *walk)
 	return moved;
 }
 
+NOINLINE bool walk_to_caller(struct walk *walk, const struct call_frame *frame, unsigned further_frames)
+{
+	registers_capture(walk->registers);
+	while (walk->registers[REGISTER_SP] <= (uintptr_t)frame || further_frames--)
+		if (!step(walk))
+			return false;
+	return true;
+}
+
 NOINLINE void walk_stack_slowly(struct walk *walk, const struct call_frame *frame)
 {
 	walk->kept_count = walk->fresh_count = walk->depth = 0;
-	registers_capture(walk->registers);
-	while (walk->registers[REGISTER_SP] <= (uintptr_t)frame)
-		if (!step(walk))
-			return;
+	if (!walk_to_caller(walk, frame, 0))
+		return;
 	do {
 		if (walk->fresh_count == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);

@@ -47,6 +47,9 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 /* The same, with all registers and nothing remembered. */
 void walk_stack_slowly(struct walk *walk, const struct call_frame *frame);
 
+/* Leaves in `registers` those of the caller of the function that owns `frame`, or of one further out. */
+bool walk_to_caller(struct walk *walk, const struct call_frame *frame, unsigned further_frames);
+
 /* Makes the next walk start afresh. */
 static inline void walk_forget(struct walk *walk)
 {

@@ -24,7 +24,7 @@ enum { MOST_NODES = 40, ROUNDS = 300, FILE_ROOM_BYTES = 4096 };
 static void make_graph(struct graph *graph, unsigned seed)
 {
 	uint32_t objects = 1 + rand_r(&seed) % (MOST_NODES - 3), most_edges = 2 + rand_r(&seed) % 3;
-	uint32_t kind = graph_kind(graph, (struct kind){ .class_name = graph_string(graph, "Thing") });
+	uint32_t kind = graph_kind(graph, (struct node_kind){ .class_name = graph_string(graph, "Thing") });
 	uint64_t address = 4096;
 	for (uint32_t i = 0; i < objects + 2; i++) {
 		for (uint32_t left = rand_r(&seed) % most_edges; left; left--)
@@ -78,7 +78,8 @@ static void dominators_are_the_nodes_without_which_one_is_unreachable(void **sta
 			for (uint32_t step = tree.dominator[node]; step != NO_NODE; step = tree.dominator[step])
 				above[step] = true;
 			for (uint32_t other = 0; other < graph.nodes.count; other++)
-				assert_int_equal(above[other], reachable && other != node && !roots_reach(&graph, node, other));
+				assert_int_equal(above[other],
+						 reachable && other != node && !roots_reach(&graph, node, other));
 		}
 	}
 }
@@ -93,7 +94,8 @@ static void directly_lost_nodes_reach_all_lost_ones_but_not_each_other(void **st
 			assert_int_equal(fates[node] == FATE_HELD, roots_reach(&graph, node, NO_NODE));
 			bool below_direct = false;
 			for (uint32_t other = 0; other < graph.object_count; other++)
-				below_direct |= other != node && fates[other] == FATE_LOST_DIRECTLY && reaches(&graph, other, node);
+				below_direct |= other != node && fates[other] == FATE_LOST_DIRECTLY &&
+						reaches(&graph, other, node);
 			if (fates[node] != FATE_HELD)
 				assert_int_equal(below_direct, fates[node] == FATE_LOST_INDIRECTLY);
 		}
@@ -116,7 +118,8 @@ static void addresses_are_found_after_sorting(void **state UNUSED)
 			assert_int_equal(address_index_exact(&index, nodes[node].address), node);
 			assert_int_equal(address_index_holding(&index, last_byte), node);
 			assert_int_not_equal(address_index_holding(&index, last_byte + 1), node);
-			assert_int_equal(address_index_floor(&index, nodes[node].address - 1), node ? node - 1 : NO_NODE);
+			assert_int_equal(address_index_floor(&index, nodes[node].address - 1),
+					 node ? node - 1 : NO_NODE);
 		}
 	}
 }

@@ -24,7 +24,7 @@ static uint32_t *translate_strings(const struct graph *from, const struct graph 
 static bool is_same_object(const struct pair *pair, uint32_t old, uint32_t later)
 {
 	const struct node *a = &pair->before->nodes.items[old], *b = &pair->after->nodes.items[later];
-	const struct kind *a_kind = graph_kind_of(pair->before, old), *b_kind = graph_kind_of(pair->after, later);
+	const struct node_kind *a_kind = graph_kind_of(pair->before, old), *b_kind = graph_kind_of(pair->after, later);
 	if (b->generation)
 		return a->generation == b->generation;
 	if (pair->string_in_after[a_kind->class_name] != b_kind->class_name)

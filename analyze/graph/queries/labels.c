@@ -8,14 +8,14 @@ static bool has_own_name(const struct graph *graph, uint32_t node)
 }
 
 /* Blocks mostly lack a class, so their site is what tells them apart. */
-static uint32_t labelling_site(const struct graph *graph, const struct kind *kind)
+static uint32_t labelling_site(const struct graph *graph, const struct node_kind *kind)
 {
 	return graph->source == SOURCE_RUBY ? 0 : kind->site;
 }
 
 char *node_label(const struct graph *graph, uint32_t node)
 {
-	const struct kind *kind = graph_kind_of(graph, node);
+	const struct node_kind *kind = graph_kind_of(graph, node);
 	const char *name = graph_text(graph, kind->class_name), *type = graph_text(graph, kind->type);
 	if (graph_is_root(graph, node)) {
 		bool says_what_it_is =
@@ -34,7 +34,7 @@ char *node_label(const struct graph *graph, uint32_t node)
 
 uint64_t node_label_key(const struct graph *graph, uint32_t node)
 {
-	const struct kind *kind = graph_kind_of(graph, node);
+	const struct node_kind *kind = graph_kind_of(graph, node);
 	if (graph_is_root(graph, node) || has_own_name(graph, node))
 		return UINT64_C(1) << 63 | node;
 	return (uint64_t)kind->class_name << 32 | labelling_site(graph, kind);

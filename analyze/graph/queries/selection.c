@@ -54,7 +54,7 @@ bool *select_objects(const struct graph *graph, const struct criteria *criteria)
 	bool by_address = parse_address(criteria->subject, &address);
 	AUTO_FREE bool *kind_matches = must_calloc(graph->kinds.count + 1, sizeof *kind_matches);
 	for (size_t i = 0; i < graph->kinds.count; i++) {
-		const struct kind *kind = &graph->kinds.items[i];
+		const struct node_kind *kind = &graph->kinds.items[i];
 		kind_matches[i] =
 			(by_address || name_matches(criteria->subject, graph_text(graph, kind->class_name))) &&
 			name_matches(criteria->type, graph_text(graph, kind->type)) &&

@@ -26,7 +26,7 @@ static uint32_t copy_kind(struct copy *copy, uint32_t node)
 {
 	uint32_t *known = &copy->kind_in_part[copy->whole->nodes.items[node].kind];
 	if (!*known) {
-		struct kind kind = *graph_kind_of(copy->whole, node);
+		struct node_kind kind = *graph_kind_of(copy->whole, node);
 		kind.class_name = copy_string(copy, kind.class_name);
 		kind.type = copy_string(copy, kind.type);
 		kind.site = copy_string(copy, kind.site);
@@ -71,8 +71,8 @@ static void copy_node(struct copy *copy, uint32_t from)
 static void add_outside_root(struct copy *copy)
 {
 	const struct graph *whole = copy->whole;
-	struct kind kind = { .class_name = graph_string(copy->part, "objects outside this subgraph"),
-			     .flags = KIND_INCIDENTAL };
+	struct node_kind kind = { .class_name = graph_string(copy->part, "objects outside this subgraph"),
+				  .flags = KIND_INCIDENTAL };
 	kind.type = graph_string(copy->part, "outside");
 	uint32_t root_kind = graph_kind(copy->part, kind);
 	AUTO_FREE uint8_t *fates = find_lost(whole);

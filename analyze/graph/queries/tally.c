@@ -11,7 +11,7 @@ void tally_deinit(struct tally *tally)
 	*tally = (struct tally){ 0 };
 }
 
-uint32_t tally_key_string(const struct kind *kind, enum tally_key key)
+uint32_t tally_key_string(const struct node_kind *kind, enum tally_key key)
 {
 	return key == BY_CLASS ? kind->class_name : key == BY_TYPE ? kind->type : kind->site;
 }

@@ -29,7 +29,7 @@ struct tally_row *tally_row(struct tally *tally, const char *name);
 void tally_sort(struct tally *tally);
 
 /* The string that objects of this kind are grouped under, and how to show it. */
-uint32_t tally_key_string(const struct kind *kind, enum tally_key key);
+uint32_t tally_key_string(const struct node_kind *kind, enum tally_key key);
 const char *tally_name(const struct graph *graph, uint32_t string);
 
 const char *tally_key_name(enum tally_key key);

@@ -57,7 +57,7 @@ static void read_tables(struct reader *reader)
 		*ARRAY_APPEND(&graph->notes) = note;
 	}
 	for (uint64_t count = take_number(reader, TABLE_LIMIT), index = 0; index < count && !reader->bad; index++) {
-		struct kind kind = { .class_name = take_string_id(reader) };
+		struct node_kind kind = { .class_name = take_string_id(reader) };
 		kind.type = take_string_id(reader);
 		kind.site = take_string_id(reader);
 		kind.stack = take_string_id(reader);

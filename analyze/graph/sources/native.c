@@ -61,7 +61,7 @@ static bool build_graph(struct graph *graph, struct inspection *inspection, stru
 	if (!check_heap(graph, inspection, err))
 		return false;
 	memcpy(graph->figures, heap->figures, sizeof graph->figures);
-	uint32_t kind = graph_kind(graph, (struct kind){ 0 });
+	uint32_t kind = graph_kind(graph, (struct node_kind){ 0 });
 	for (size_t i = 0; i < heap->blocks.count; i++) {
 		struct range block = heap->blocks.items[i];
 		*ARRAY_APPEND(&graph->nodes) =

@@ -96,9 +96,9 @@ static uint32_t site_of(struct ruby_builder *builder, const struct ruby_record *
 	return take_text(builder);
 }
 
-static struct kind kind_of(struct ruby_builder *builder, const struct ruby_record *record)
+static struct node_kind kind_of(struct ruby_builder *builder, const struct ruby_record *record)
 {
-	struct kind kind = { .site = site_of(builder, record) };
+	struct node_kind kind = { .site = site_of(builder, record) };
 	append(builder, "", record->type);
 	append(builder, " ", record->imemo_type);
 	kind.type = take_text(builder);
@@ -170,8 +170,8 @@ static size_t add_references(struct ruby_builder *builder, struct cursor referen
 static void add_root(struct ruby_builder *builder, const struct ruby_record *record)
 {
 	append(builder, "", record->root);
-	struct kind kind = { .class_name = take_text(builder),
-			     .flags = is(record->root, "machine_context") ? KIND_INCIDENTAL : 0 };
+	struct node_kind kind = { .class_name = take_text(builder),
+				  .flags = is(record->root, "machine_context") ? KIND_INCIDENTAL : 0 };
 	kind.type = graph_string(builder->graph, "root");
 	struct raw_root root = { graph_kind(builder->graph, kind), add_references(builder, record->references) };
 	*ARRAY_APPEND(&builder->roots) = root;
@@ -251,7 +251,7 @@ static void resolve_kinds(struct ruby_builder *builder, const struct address_ind
 {
 	for (size_t i = 0; i < builder->raw_kinds.count; i++) {
 		struct raw_kind *raw = &builder->raw_kinds.items[i];
-		struct kind kind = builder->graph->kinds.items[raw->kind];
+		struct node_kind kind = builder->graph->kinds.items[raw->kind];
 		if (!kind.class_name)
 			kind.class_name = class_name(builder, raw->class_address);
 		raw->kind = graph_kind(builder->graph, kind);

@@ -27,7 +27,7 @@ static void put_text(FILE *out, const char *key, const char *text)
 static void put_node(FILE *out, const struct graph *graph, uint32_t index, const bool *is_new)
 {
 	const struct node *node = &graph->nodes.items[index];
-	const struct kind *kind = graph_kind_of(graph, index);
+	const struct node_kind *kind = graph_kind_of(graph, index);
 	AUTO_FREE char *label = node_label(graph, index);
 	fprintf(out, "  node [\n    id %u\n", index);
 	put_text(out, "label", label);

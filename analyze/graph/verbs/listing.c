@@ -65,7 +65,7 @@ static void print_object(const struct question *question, uint32_t index)
 {
 	const struct graph *graph = question->graph;
 	const struct node *node = &graph->nodes.items[index];
-	const struct kind *kind = graph_kind_of(graph, index);
+	const struct node_kind *kind = graph_kind_of(graph, index);
 	struct output *out = question->out;
 	AUTO_FREE char *contents = node_contents_text(graph, index);
 	output_gap(out);

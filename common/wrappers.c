@@ -1,4 +1,4 @@
-#include "analyze/profile/wrappers.h"
+#include "common/wrappers.h"
 
 #include <string.h>
 
