@@ -9,7 +9,7 @@ void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 {
 	*ledger = (struct ledger){ .filter = settings->sample_bytes ? settings->filter : NULL,
 				   .mappings.chunks = &ledger->chunks,
-				   .module_files = { settings->pid, settings->symbolizer },
+				   .module_files = { .pid = settings->pid, .symbolizer = settings->symbolizer },
 				   .listener = settings->listener };
 	chunk_builder_init(&ledger->chunks);
 	block_table_init(&ledger->blocks);

@@ -24,7 +24,7 @@ static void reserve_standard_descriptors(void)
 static int analyze(char **arguments)
 {
 	char **command = arguments - 1;
-	if (getenv("DISPLAY") || getenv("WAYLAND_DISPLAY")) {
+	if (*(getenv("DISPLAY") ?: "") || *(getenv("WAYLAND_DISPLAY") ?: "")) {
 		*command = "heaptrack_gui";
 		execvp(*command, command);
 	}

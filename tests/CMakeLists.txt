@@ -28,3 +28,9 @@ foreach(source ${e2e_tests})
 	set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600
 		ENVIRONMENT "HEAPTRACK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
+
+# libgcc_s comes first, so that programs still throw through it and not through libunwind.
+require_library(unwind libunwind.h libunwind-dev)
+add_preload_library(heaptrack_verify verify/verify_stack.c)
+target_compile_definitions(heaptrack_verify PRIVATE HEAPTRACK_VERIFY_STACKS)
+target_link_libraries(heaptrack_verify -Wl,--no-as-needed gcc_s dep::unwind)

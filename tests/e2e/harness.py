@@ -13,7 +13,7 @@ import pytest
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-PROGRAMS = HERE / "programs"
+PROGRAMS, WORKLOADS = HERE / "programs", ROOT / "tests" / "bench" / "workloads"
 BUILD = Path(os.environ.get("HEAPTRACK_BUILD", ROOT / "build")).resolve()
 HEAPTRACK, PRINT, GRAPH, REPLAY = (BUILD / "bin" / f"heaptrack{name}" for name in ("", "-print", "-graph", "-replay"))
 PRIVATE = BUILD / "libexec" / "heaptrack-c"
@@ -88,9 +88,9 @@ def run_json(*command):
     return json.loads(run(*command))
 
 
-def build(source, *flags, output=None, compiler=None):
+def build(source, *flags, output=None, compiler=None, folder=PROGRAMS):
     """Compiles a file of programs/ into the current folder. A first line `// build: FLAGS` adds flags."""
-    path = PROGRAMS / source
+    path = folder / source
     text = path.read_text()
     extra = re.match(r"// build: (.*)", text)
     command = [compiler or ("c++" if path.suffix == ".cpp" else "cc"), "-O2", "-g", "-pthread", f"-I{ROOT}/preload",
@@ -153,3 +153,9 @@ def expect(files=("rec.zst",), reader=PRINT, **answers):
     """Each answer is function=(calls, leaked bytes)."""
     calls, leaked = stacks("allocations", files, reader), stacks("leaked", files, reader)
     assert {name: (under(name, calls), under(name, leaked)) for name in answers} == answers
+
+
+def build_plugin(letter, folder="."):
+    """Each plugin_run() of plugin_a.so leaks 4001 bytes, and of plugin_b.so 5002."""
+    return build("plugin.c", "-shared", "-fPIC", f"-DSITE=plugin_{letter}", f"-DSIZE={dict(a=4001, b=5002)[letter]}",
+                 output=f"{folder}/plugin_{letter}.so")

@@ -1,0 +1,27 @@
+/* For programs whose right answer is a number of calls and bytes under each function. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifdef __clang__
+#define OWN_FRAME __attribute__((noinline, disable_tail_calls)) static
+#else
+#define OWN_FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls"))) static
+#endif
+
+static _Thread_local void *volatile sink;
+
+#define LEAKS(name, bytes) \
+	OWN_FRAME void name(void) \
+	{ \
+		sink = malloc(bytes); \
+	}
+
+#define REQUIRE(condition) \
+	do { \
+		if (!(condition)) { \
+			perror("FAIL " #condition); \
+			exit(1); \
+		} \
+	} while (0)

@@ -1,0 +1,96 @@
+"""A process tree is followed, each program into a file of its own."""
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+
+@pytest.mark.parametrize("how, size", [("fork", 30001), ("exec", 30002), ("spawn", 30003), ("vfork", 30004)])
+def test_children(how, size):
+    process = h.record(h.build("children.c"), how).succeeds()
+    h.expect(parent_before=(1, 1111), parent_after=(1, 2222), **{f"child_{how}": (0, 0)})
+    h.expect(h.recordings()[1:], parent_before=(0, 0), **{f"child_{how}": (1, size)})
+    assert len(h.recordings()) == 2 and h.recordings()[1].name in process.err
+    assert "\n#end exit 0\n" in h.text_of(h.recordings()[1])
+
+
+def test_daemon_outlives_heaptrack():
+    process = h.record("sh", "-c", "(setsid sh -c 'until [ -e stop ]; do sleep 0.1; done; exec $0' $0 &) >/dev/null 2>&1",
+                       h.build("peak.c"), stderr=subprocess.PIPE, env={"TMPDIR": os.getcwd()})
+    try:
+        assert b"still recorded" in process.popen.communicate(timeout=30)[1] and process.wait() == 0
+    finally:
+        Path("stop").touch()
+    h.wait_for(lambda: not list(Path().glob("heaptrack-*")), "end of the collector")
+    assert h.report(file=next(Path("rec.children").glob("peak.*")))["totals"]["peak_bytes"] == 9000000
+
+
+def test_no_children():
+    process = h.record("env", h.build("children.c"), "exec", flags=["--no-children"]).succeeds()
+    h.expect(h.recordings(), parent_after=(1, 2222), child_exec=(0, 0))
+    assert [path.name.split(".")[0] for path in h.recordings()] == ["rec", "env"] and "not recorded" not in process.err
+
+
+def test_last_program_of_the_first_process_owns_the_name():
+    Path("wrapper").write_text(f"#!/bin/sh\nexec env -i {h.build('peak.c')}\n")
+    Path("wrapper").chmod(0o755)
+    h.record("./wrapper").succeeds()
+    assert h.report()["totals"]["peak_bytes"] == 9000000
+    assert [h.report(file=file)["recordings"][0]["end"] for file in h.recordings()] == ["exit", "exec", "exec"]
+
+
+@pytest.mark.parametrize("how", ["system", "popen", "posix_spawnp", "execle", "execvp", "fexecve"])
+def test_cleared_environment(how):
+    h.record(h.build("bare_children.c"), how).succeeds()
+    h.expect(h.recordings(), in_child=(1, 123))
+
+
+def test_fork_among_threads():
+    h.record(h.build("forks_among_threads.c")).succeeds()
+    h.expect(in_parent=(1, 400), in_child=(0, 0))
+    h.expect(["rec.children"], in_parent=(0, 0), in_child=(60, 30000))
+    assert len(h.recordings()) == 61
+
+
+def test_make_with_a_thousand_processes():
+    Path("Makefile").write_text(f"all: $(shell seq 1000) ;\n%:\n\t@{h.build('entries.c')}\nMakefile: ;\n")
+    process = h.record("make", "-j16", env={"MAKEFLAGS": ""}).succeeds()
+    h.expect(["rec.children"], via_malloc=(1000, 1001000))
+    assert "the largest" in process.err and len(process.err.splitlines()) < 12
+
+
+def test_an_earlier_runs_children_do_not_mix_in():
+    program = h.build("children.c")
+    h.record(program, "fork").succeeds()
+    Path("rec.children/notes.txt").write_text("mine")
+    h.record(program, "spawn").succeeds()
+    h.expect(h.recordings(), child_fork=(0, 0), child_spawn=(1, 30003))
+    assert Path("rec.children/notes.txt").exists()
+
+
+@h.needs_root
+def test_child_in_other_namespaces():
+    if h.Process("unshare", "-npf", "true").wait() != 0:
+        pytest.skip("cannot make namespaces here")
+    h.record("unshare", "-npf", h.build("entries.c")).succeeds()
+    h.expect(h.recordings(), via_malloc=(1, 1001))
+
+
+def test_static_child_runs_and_is_mentioned():
+    process = h.record("sh", "-c", f"{h.build('peak.c', '-static')}; true").succeeds()
+    assert process.out == "OK\n" and "peak is not recorded: it is static" in process.err
+
+
+@h.needs("musl-gcc")
+def test_musl_child_is_left_alone():
+    process = h.record("sh", "-c", f"{h.build('peak.c', compiler='musl-gcc')} && true").succeeds()
+    assert process.out == "OK\n" and "uses musl" in process.err and "Error" not in process.err
+
+
+def test_wrapper_of_a_static_program_is_a_failure():
+    process = h.record("env", h.build("peak.c", "-static"))
+    assert process.wait() == 125 and process.out == "OK\n" and "static" in process.err
+    assert "could not be recorded" in str(h.report()["warnings"])

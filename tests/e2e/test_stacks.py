@@ -1,0 +1,64 @@
+"""Stacks are whole and right, however the frames are laid out."""
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+
+def verify(*command, env=None):
+    """Records under the build of the library that compares each stack with unw_backtrace's. Returns their number."""
+    Path("verifying").mkdir(exist_ok=True)
+    shutil.copy(h.HEAPTRACK, "verifying")
+    shutil.copy(h.PRIVATE / "heaptrack-collector", "verifying")
+    shutil.copy(h.BUILD / "tests" / "libheaptrack_verify.so", "verifying/libheaptrack_preload.so")
+    process = h.Process("verifying/heaptrack", "--raw", "-o", "rec", *command, env=env).succeeds()
+    counts = re.findall(r"verified (\d+) stacks, (\d+) differ", process.err)
+    assert counts and all(different == "0" for _, different in counts), process.err
+    return sum(int(verified) for verified, _ in counts)
+
+
+@pytest.mark.parametrize("command", [
+    [h.PYTHON, "-c", "import json, decimal, asyncio; json.loads(json.dumps([{'a': [str(i)]} for i in range(20000)]))"],
+    ["ruby", "-rjson", "-e", "Thread.new { JSON.parse(JSON.generate((1..20000).map { |i| [i.to_s * 20] })) }.join"],
+    ["sqlite3", ":memory:", "with recursive c(x) as (select 1 union all select x + 1 from c where x < 50000) "
+     "select count(distinct hex(x) || 'x') from c"],
+    ["c++", "-O1", "-S", "-o", "/dev/null", h.PROGRAMS / "control_flow.cpp"],
+], ids=["python", "ruby", "sqlite", "compiler"])
+def test_real_programs_have_libunwinds_stacks(command):
+    assert verify(*command, env={"PYTHONMALLOC": "malloc"}) > 50000
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-O2", "-fno-omit-frame-pointer"]])
+def test_hard_frames_have_libunwinds_stacks(flags):
+    assert verify(h.build("hard_stacks.c", *flags)) >= 21
+    program = h.build("odd_stacks.c", *flags)
+    for mode in ("altstack", "thread", "vla"):
+        assert verify(program, mode, 1 << 18) >= 10
+
+
+def test_hard_frames_reach_main():
+    h.record(h.build("hard_stacks.c")).succeeds()
+    rows = [row for row in h.stacks("leaked") if "main" in row[0]]
+    for site in ("realigned", "through_rbx", "without_tables", "same_depth_a", "same_depth_b", "at_depth_1000"):
+        assert h.under(site, rows) == 30, site
+    assert [frames.count("recurse") for frames, _ in rows if "at_depth_1000" in frames] == [1000]
+    [(cut, leaked)] = [row for row in h.stacks("leaked") if "at_depth_5000" in row[0]]
+    assert cut[0] == "[stack cut]" and cut.count("recurse") >= 1024 and leaked == 30
+
+
+@pytest.mark.parametrize("mode, size, caller, leaked", [
+    ("altstack", 32768, "raise_signal", 60010), ("altstack", 8192, "in_handler", 60010),
+    ("coroutine", 4096, "coroutine_body", 120040), ("thread", 32768, "thread_body", 60030),
+    ("vla", 0, "with_vla", 60050)])
+def test_other_and_small_stacks(mode, size, caller, leaked):
+    h.record(h.build("odd_stacks.c"), mode, size, env={"LD_BIND_NOW": "1"}).succeeds()
+    h.expect_cost("leaked", **{caller: leaked})
+
+
+@pytest.mark.parametrize("flags", [[], ["--sample=1"]])
+def test_library_replaced_at_the_same_address(flags):
+    h.record(h.build("dl_reuse.c"), h.build_plugin("a"), h.build_plugin("b"), flags=flags).succeeds()
+    h.expect(plugin_a=(10, 40010), plugin_b=(10, 50020))

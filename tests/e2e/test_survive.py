@@ -1,0 +1,130 @@
+"""No event is lost however the program ends, and the program outlives every fault of the profiler."""
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+
+def collector_of(process):
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith("heaptrack-coll"))
+
+
+def wait_for_a_chunk():
+    h.wait_for(lambda: Path("rec.zst").stat().st_size, "first chunk")
+
+
+@pytest.mark.parametrize("how, status, end", [
+    ("kill", 137, "signal 9"), ("segv", 139, "signal b"), ("abort", 134, "signal 6"), ("term", 143, "signal f"),
+    ("_exit", 0, "exit 0"), ("exec", 0, "exec 0")])
+def test_sudden_death(how, status, end):
+    assert h.record(h.build("sudden_death.c"), how).wait() == status
+    h.expect(h.recordings(), leak_early=(1000, 100000), leak_late=(100, 77700), last_words=(1, 123456))
+    assert f"\n#end {end}\n" in h.text_of(h.recordings()[-1])
+
+
+def test_killed_collector():
+    process = h.record(h.build("busy_until.c"), "stop").ready()
+    wait_for_a_chunk()
+    os.kill(collector_of(process), signal.SIGKILL)
+    Path("stop").touch()
+    assert process.wait() == 125 and "collector was killed" in process.err
+    assert 0 < h.under("busy", h.stacks("allocations")) <= int(process.out.split()[1])
+    assert h.report()["complete"] is False
+
+
+def test_slow_collector_loses_nothing():
+    process = h.record(h.build("busy_until.c"), "stop").ready()
+    os.kill(collector_of(process), signal.SIGSTOP)
+    time.sleep(0.7)
+    Path("stop").touch()
+    os.kill(collector_of(process), signal.SIGCONT)
+    h.expect(busy=(int(process.succeeds().out.split()[1]), 0))
+
+
+def test_stalled_collector_is_given_up():
+    process = h.record(h.build("busy_until.c"), "stop").ready()
+    collector = collector_of(process)
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        time.sleep(1)
+        Path("stop").touch()
+        h.wait_for(lambda: len(process.out.split()) == 2, "end of the program", 60)
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    assert process.wait() == 125 and "no progress for 5 seconds" in process.err
+    report = h.report()
+    assert report["complete"] is False and "no progress" in str(report["warnings"])
+
+
+@h.needs_root
+def test_full_disk():
+    Path("small").mkdir()
+    script = f"mount -t tmpfs -o size=6m none small || exit 77; {h.HEAPTRACK} -o small/rec {h.build('busy_until.c')} stop;" \
+             "status=$?; cp small/rec.zst .; exit $status"
+    process = h.Process("unshare", "-m", "sh", "-c", script)
+    h.wait_for(lambda: "No space left" in process.err or process.popen.poll() is not None, "full disk", 90)
+    Path("stop").touch()
+    if process.wait() in (1, 77):
+        pytest.skip("cannot mount a file system here")
+    assert process.wait() == 125 and len(process.out.split()) == 2
+    assert h.under("busy", h.stacks("allocations")) > 0
+    h.run("zstd", "-t", "rec.zst")
+
+
+def test_output_that_takes_nothing():
+    Path("rec.zst").symlink_to("/dev/full")
+    process = h.record(h.build("peak.c"))
+    assert process.wait() == 125 and "OK" in process.out and "No space left" in process.err
+
+
+def test_program_closes_every_descriptor():
+    h.record(h.build("close_fds.c"), ".").succeeds()
+    assert {path.read_text() for path in Path().glob("own.*")} == {"mine\n"}
+    h.expect(before_close=(100, 10000), after_close=(5000, 1000000))
+
+
+@h.needs_root
+def test_program_changes_root_and_user():
+    h.record(h.build("confines_itself.c")).succeeds()
+    h.expect(h.recordings(), before=(1, 100), confined=(100, 20000), in_child=(1, 300))
+
+
+def test_allocating_while_libraries_come_and_go():
+    h.record(h.build("loader_race.c"), h.build_plugin("a"), h.build_plugin("b")).succeeds()
+    h.expect(in_callback=(2000, 20000), plugin_a=(300, 1200300), plugin_b=(300, 1500600))
+
+
+def test_throw_jump_and_cancel():
+    h.record(h.build("control_flow.cpp")).succeeds()
+    h.expect(after_throw=(100, 1100), after_jump=(100, 2200), before_cancel=(20, 660), on_cancel=(20, 880),
+             in_new_handler=(1, 55), early=(1, 66), late=(1, 77))
+
+
+def test_timers_sigwait_and_unshare():
+    h.record(h.build("timers.c"), "count").succeeds()
+    h.expect(interrupted=(1000000, 0), afterwards=(1000, 9000))
+
+
+def test_handler_that_jumps_out_of_a_hook():
+    h.record(h.build("timers.c"), "jump").succeeds()
+    h.expect(afterwards=(1000, 9000))
+
+
+def test_runpath_still_works():
+    h.build_plugin("a", "plugins")
+    h.record(h.build("runpath.c")).succeeds()
+    h.expect(plugin_a=(1, 4001))
+
+
+def test_library_exports_only_hooks_and_api():
+    library = h.PRIVATE / "libheaptrack_preload.so"
+    names = {line.split()[-1] for line in h.run("nm", "-D", "--defined-only", library).splitlines()}
+    assert {name for name in names if not name.startswith("heaptrack_")} == set(
+        "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc mmap mmap64 munmap mremap".split())
+    needed = {line.split("[")[1] for line in h.run("readelf", "-d", library).splitlines() if "NEEDED" in line}
+    assert needed <= {"libc.so.6]", "ld-linux-x86-64.so.2]"}
