@@ -93,6 +93,19 @@ static char *describe_change(const struct profile *diff, enum cost cost)
 			   format(diff->after->totals.of[cost]).text);
 }
 
+static const char *blocks_word(int64_t count)
+{
+	return count == 1 || count == -1 ? "block" : "blocks";
+}
+
+static char *describe_leaked(const struct profile *profile)
+{
+	int64_t blocks = profile->totals.of[COST_LEAKED_BLOCKS];
+	AUTO_FREE char *suppressed = must_format("; %s suppressed", format_bytes(profile->suppressed_bytes).text);
+	return must_format("%s %s %s%s", profile->inputs.items[0].windowed ? "net change, of" : "in",
+			   format_count(blocks).text, blocks_word(blocks), profile->suppressed_bytes ? suppressed : "");
+}
+
 static char *describe_total(const struct profile *profile, enum cost cost)
 {
 	const int64_t *totals = profile->totals.of;
@@ -102,12 +115,10 @@ static char *describe_total(const struct profile *profile, enum cost cost)
 			return must_strdup("the sum of each recording's peak");
 		return must_format("at %s", format_duration(profile->inputs.items[0].peak_ms).text);
 	case COST_LEAKED:
-		if (profile->suppressed_bytes)
-			return must_format("in %s blocks; %s suppressed", format_count(totals[COST_LEAKED_BLOCKS]).text,
-					   format_bytes(profile->suppressed_bytes).text);
-		return must_format("in %s blocks", format_count(totals[COST_LEAKED_BLOCKS]).text);
+		return describe_leaked(profile);
 	case COST_LOST:
-		return must_format("in %s blocks; %s indirectly", format_count(totals[COST_LOST_BLOCKS]).text,
+		return must_format("in %s %s; %s indirectly", format_count(totals[COST_LOST_BLOCKS]).text,
+				   blocks_word(totals[COST_LOST_BLOCKS]),
 				   format_bytes(totals[COST_LOST_INDIRECTLY]).text);
 	case COST_ALLOCATIONS:
 		return must_format("for %s in all", format_bytes(totals[COST_ALLOCATED_BYTES]).text);

@@ -1,5 +1,7 @@
 #include "analyze/load/chunks.h"
 
+#include <string.h>
+
 #include "analyze/load/event_line.h"
 
 /* A short run has too few chunks to show growth, so its slow chunks are replayed to see inside them. */
@@ -18,6 +20,7 @@ void chunk_reader_deinit(struct chunk_reader *reader)
 {
 	frame_lines_deinit(&reader->lines);
 	buffer_deinit(&reader->index);
+	buffer_deinit(&reader->replayed_live_at_peak);
 }
 
 static bool unpack_index(struct chunk_reader *reader, const struct piece *chunk, struct error *err)
@@ -203,13 +206,9 @@ static bool advance_to_peak(const struct ledger *heap, struct cursor run, int64_
 	return true;
 }
 
-bool chunk_reader_find_peak(struct chunk_reader *reader, int64_t *live_at_peak, struct error *err)
+static bool replay_to_peak(struct chunk_reader *reader, int64_t *live_at_peak, struct error *err)
 {
 	const struct ledger *heap = &reader->tally->heap;
-	for (size_t i = 0; i < heap->accounts.count; i++)
-		live_at_peak[i] = ledger_live_at_peak(heap, &heap->accounts.items[i]);
-	if (reader->peak.clock != heap->peak_clock)
-		return true;
 	if (!start_events(reader, reader->peak.offset, reader->peak.length, err))
 		return false;
 	/* The frame is read to its end for the sake of its checksum. */
@@ -221,4 +220,24 @@ bool chunk_reader_find_peak(struct chunk_reader *reader, int64_t *live_at_peak, 
 			return fail(err, "damaged: an id out of range in the chunk that holds the peak");
 	}
 	return false;
+}
+
+bool chunk_reader_find_peak(struct chunk_reader *reader, int64_t *live_at_peak, struct error *err)
+{
+	const struct ledger *heap = &reader->tally->heap;
+	for (size_t i = 0; i < heap->accounts.count; i++)
+		live_at_peak[i] = ledger_live_at_peak(heap, &heap->accounts.items[i]);
+	if (reader->peak.clock != heap->peak_clock)
+		return true;
+	struct buffer *known = &reader->replayed_live_at_peak;
+	if (reader->replayed_peak_clock == heap->peak_clock) {
+		memcpy(live_at_peak, known->bytes, known->length);
+		return true;
+	}
+	if (!replay_to_peak(reader, live_at_peak, err))
+		return false;
+	reader->replayed_peak_clock = heap->peak_clock;
+	known->length = 0;
+	buffer_append(known, live_at_peak, heap->accounts.count * sizeof *live_at_peak);
+	return true;
 }

@@ -18,6 +18,9 @@ struct chunk_reader {
 		size_t length;
 		int64_t live_bytes_before;
 	} peak;
+	/* The last answer that took replaying that chunk, so that following a recording reads it only once. */
+	uint64_t replayed_peak_clock;
+	struct buffer replayed_live_at_peak;
 };
 
 void chunk_reader_deinit(struct chunk_reader *reader);

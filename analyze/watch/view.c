@@ -210,7 +210,10 @@ static void add_summary(struct view *view, const struct follower *follower)
 		 format_count(totals[COST_TEMPORARY]).text, format_bytes(profile->suppressed_bytes).text);
 	add_sparkline(view, timeline);
 	for (size_t i = 0, shown = 0; i < profile->notes.count && shown < NOTES_SHOWN; i++) {
-		if (profile->notes.items[i].warning) {
+		/* That a recording in progress is incomplete goes without saying. */
+		bool obvious =
+			!follower_has_ended(follower) && strstr(profile->notes.items[i].text, "still being written");
+		if (profile->notes.items[i].warning && !obvious) {
 			add_line(view, LINE_WARNING, "%s", profile->notes.items[i].text);
 			shown++;
 		}

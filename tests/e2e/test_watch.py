@@ -56,14 +56,18 @@ def start_recording():
 def test_follows_a_recording_without_reading_old_chunks_again():
     recorder, requests = start_recording()
     terminal = Terminal("rec.zst")
-    requests.write(b"a")
-    terminal.shows(r"recording: \S*leak_on_request(.|\n)* 1\.00 MB .* leak_large")
+    requests.write(b"aaa")
+    terminal.shows(r"recording: \S*leak_on_request(.|\n)* 3\.00 MB .* leak_large")
+    old_bytes = Path("rec.zst").stat().st_size
+    requests.write(b"f")
+    terminal.shows(r"live 2\.00 MB")
 
-    # Whoever read the start again would now find no recording there.
+    # Reading any old chunk again, even the one with the peak, would now fail. Their last checksum names the file.
     with open("rec.zst", "r+b") as file:
-        file.write(bytes(64))
-    requests.write(b"aab")
-    terminal.shows(r"live 3\.10 MB in 1,003 blocks(.|\n)*3\.00 MB .* leak_large.*\n *100 kB .* leak_many")
+        file.write(bytes(old_bytes - 8))
+    requests.write(b"b")
+    terminal.shows(r"live 2\.10 MB in 1,002 blocks(.|\n)*2\.00 MB .* 3\.00 MB .* leak_large.*\n *100 kB .* leak_many")
+    assert "incomplete" not in "".join(terminal.screen.display)
     requests.close()
     recorder.succeeds()
     terminal.shows(r"ended \(exit 0\)")

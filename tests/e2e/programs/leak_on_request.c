@@ -1,4 +1,4 @@
-/* For each byte of input: `a` leaks 1 MB in one function, `b` leaks 1000 blocks of 100 bytes in another. */
+/* For each byte of input: `a` leaks 1 MB, `b` leaks 1000 blocks of 100 bytes, and `f` frees the last block. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -22,6 +22,8 @@ int main(void)
 			leak_large();
 		else if (request == 'b')
 			leak_many();
+		else if (request == 'f')
+			free(kept);
 	}
 	return 0;
 }
