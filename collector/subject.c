@@ -241,15 +241,23 @@ static void search_for_leaks(struct subject *subject)
 	leak_search_release(&subject->leaks, subject->file.header);
 }
 
-static void finish_leak_search(struct subject *subject)
+static bool ran_another_program(const struct subject *subject)
 {
-	struct error err;
-	if (subject->end == SUBJECT_REPLACED || subject->exec_path)
-		return;
-	if (wants_leak_search(subject) && deserves_file(subject) && subject->end == SUBJECT_DIED)
+	return subject->end == SUBJECT_REPLACED || subject->exec_path;
+}
+
+static void report_missed_search(struct subject *subject)
+{
+	if (wants_leak_search(subject) && deserves_file(subject) && subject->end == SUBJECT_DIED &&
+	    !ran_another_program(subject))
 		report(subject, CONTROL_WARNING,
 		       "lost blocks are unknown: the process ended without calling exit, as when a signal kills it");
-	if (wants_graph(subject) &&
+}
+
+static void save_graph(struct subject *subject)
+{
+	struct error err;
+	if (wants_graph(subject) && !ran_another_program(subject) &&
 	    !leak_search_save_graph(&subject->leaks, &subject->ledger, subject->context->settings.graph_path, &err))
 		control_send_text(CONTROL_FD, CONTROL_FAILURE, "%s", err.text);
 	leak_search_deinit(&subject->leaks);
@@ -312,7 +320,7 @@ static void add_end(struct subject *subject)
 		status = W_EXITCODE(subject->exit_status, 0);
 	if (subject->failed) {
 		how = "#end failed";
-	} else if (subject->end == SUBJECT_REPLACED || subject->exec_path) {
+	} else if (ran_another_program(subject)) {
 		how = "#end exec";
 	} else if (subject->end == SUBJECT_DETACHED) {
 		how = "#end detach";
@@ -377,8 +385,9 @@ static void *record(void *argument)
 	welcome(subject);
 	drain(subject);
 	shared_file_close(&subject->file);
-	finish_leak_search(subject);
+	report_missed_search(subject);
 	finish_file(subject);
+	save_graph(subject);
 	subject->finished = true;
 	eventfd_write(subject->context->finished_fd, 1);
 	return NULL;

@@ -9,23 +9,37 @@ struct root_scan {
 	struct ranges covered;    /* What other mappings leave out: it is no root, or has been one already. */
 	uint32_t *last_root_kind; /* For each object, plus 1, so that a root refers to it once. */
 	uint32_t kind;
+	/* Of the next root, until it has a kind. */
+	char *name;
+	const char *sort;
+	uint32_t flags;
 	/* Of the module whose globals are being scanned. */
 	const char *module_name, *symbol;
 };
 
+/* Takes the name. */
 static void name_root(struct root_scan *roots, const char *sort, uint32_t flags, char *name)
 {
-	struct graph *graph = roots->scanner->graph;
-	struct node_kind kind = { .class_name = graph_string(graph, name),
-				  .type = graph_string(graph, sort),
-				  .flags = flags };
+	free(roots->name);
+	roots->name = name;
+	roots->sort = sort;
+	roots->flags = flags;
+}
+
+/* Most candidates point to nothing, and leave no trace in the graph. */
+static void define_root(struct root_scan *roots, struct graph *graph)
+{
+	struct node_kind kind = { .class_name = graph_string(graph, roots->name), .flags = roots->flags };
+	kind.type = graph_string(graph, roots->sort);
 	roots->kind = graph_kind(graph, kind);
-	free(name);
+	free(TAKE(roots->name));
 }
 
 static void add_reference(struct scanner *scanner, uint64_t slot UNUSED, uint32_t target, void *context)
 {
 	struct root_scan *roots = context;
+	if (roots->name)
+		define_root(roots, scanner->graph);
 	if (roots->last_root_kind[target] == roots->kind + 1)
 		return;
 	roots->last_root_kind[target] = roots->kind + 1;
@@ -221,4 +235,5 @@ void scan_roots(struct scanner *scanner)
 			scan_registers(&roots, threads[i].state);
 	ranges_deinit(&roots.covered);
 	free(roots.last_root_kind);
+	free(roots.name);
 }

@@ -1,0 +1,272 @@
+/* Usage: leak_cases CASE. Each case loses 1000 bytes in `lose`, unless it says otherwise, and holds all else. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define SITE __attribute__((noipa)) static
+
+static void *volatile kept[8], *volatile dropped_by_destructor;
+static _Thread_local void *volatile per_thread;
+
+SITE void *lose(size_t bytes)
+{
+	void *volatile block = malloc(bytes);
+	return block;
+}
+
+SITE void *hold(void)
+{
+	void *volatile block = calloc(1, 500);
+	return block;
+}
+
+__attribute__((destructor)) static void drop_late(void)
+{
+	dropped_by_destructor = NULL;
+}
+
+/* The last block before glibc's top chunk, whose header lies inside it. */
+static void last_block(void)
+{
+	lose(1000);
+}
+
+/* Stale copies of the pointer lie all over the part of the stack that exit goes on to use. */
+SITE void dead_frames(void)
+{
+	void *volatile copies[500];
+	copies[0] = lose(1000);
+	for (int i = 1; i < 500; i++)
+		copies[i] = copies[0];
+}
+
+static void *run_dead_frames(void *argument)
+{
+	dead_frames();
+	return argument;
+}
+
+static void *return_block(void *argument)
+{
+	per_thread = argument;
+	return lose(1000);
+}
+
+static void run_thread(void *(*function)(void *))
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, function, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void ended_thread(void)
+{
+	run_thread(run_dead_frames);
+}
+
+static void ignored_result(void)
+{
+	run_thread(return_block);
+}
+
+/* The only pointer was in a block that is freed, and whose memory a held block then gets. */
+static void reused_memory(void)
+{
+	void *volatile *table = malloc(400);
+	table[20] = lose(1000);
+	free((void *)table);
+	kept[0] = malloc(400);
+}
+
+static void destructor(void)
+{
+	dropped_by_destructor = lose(1000);
+}
+
+static void own_mapping(void)
+{
+	void **pages = mmap(NULL, 1L << 30, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	pages[1000000] = hold();
+	void **gone = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	gone[0] = lose(1000);
+	munmap(gone, 4096);
+}
+
+/* Loses 3,001,000 bytes. */
+static void large_blocks(void)
+{
+	void *volatile *outer = lose(3000000);
+	outer[300000] = lose(1000);
+	void *volatile *held = kept[0] = realloc(calloc(1, 100), 2000000);
+	held[200000] = hold();
+	kept[1] = malloc(0);
+}
+
+static void libraries(void)
+{
+	static pthread_key_t key;
+	pthread_key_create(&key, NULL);
+	pthread_setspecific(key, hold());
+	per_thread = hold();
+	setenv("HOME", "/nowhere", 1);
+	dlopen("libm.so.6", RTLD_NOW);
+	fopen("/dev/null", "r");
+	lose(1000);
+}
+
+static void end_holding(void (*end)(int))
+{
+	void *volatile on_stack = hold();
+	lose(1000);
+	end(!on_stack);
+}
+
+static void calls_exit(void)
+{
+	end_holding(exit);
+}
+
+static void calls_underscore_exit(void)
+{
+	end_holding(_exit);
+}
+
+static void calls_quick_exit(void)
+{
+	end_holding(quick_exit);
+}
+
+static void *outlive_main(void *argument)
+{
+	usleep(50000);
+	kept[0] = hold();
+	lose(1000);
+	return argument;
+}
+
+static void main_ends_first(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, outlive_main, NULL);
+	pthread_exit(NULL);
+}
+
+static void coroutine(void)
+{
+	static ucontext_t outer, inner;
+	void *volatile on_outer_stack = hold();
+	getcontext(&inner);
+	inner.uc_stack = (stack_t){ .ss_sp = malloc(65536), .ss_size = 65536 };
+	makecontext(&inner, calls_exit, !on_outer_stack);
+	swapcontext(&outer, &inner);
+}
+
+/* The child keeps a block only through one of its parent's. */
+static void forked(void)
+{
+	void *volatile *inherited = kept[0] = hold();
+	if (fork() == 0) {
+		inherited[0] = hold();
+		lose(1000);
+		return;
+	}
+	wait(NULL);
+}
+
+/* Its table is the only holder of its blocks, and is always on the move. */
+static void *keep_resizing(void *argument)
+{
+	enum { HELD = 50 };
+	void **table = calloc(HELD, sizeof *table);
+	for (unsigned round = 0;; round++) {
+		table = realloc(table, HELD * sizeof *table + (round % 2 ? 0 : round % 50 * 2000));
+		free(table[round % HELD]);
+		table[round % HELD] = hold();
+	}
+	return argument;
+}
+
+static void busy_threads(void)
+{
+	lose(1000);
+	pthread_t thread;
+	for (int i = 0; i < 4; i++)
+		pthread_create(&thread, NULL, keep_resizing, NULL);
+	usleep(30000);
+}
+
+static void killed(void)
+{
+	lose(1000);
+	raise(SIGKILL);
+}
+
+static void untraceable(void)
+{
+	lose(1000);
+	prctl(PR_SET_DUMPABLE, 0);
+}
+
+static void wait_for_line(const char *announcement)
+{
+	char byte;
+	if (write(STDOUT_FILENO, announcement, strlen(announcement)) < 0 || read(STDIN_FILENO, &byte, 1) < 0)
+		abort();
+}
+
+/* Waits to be attached to. One block is held only by an older one, and the destructor loses another 1000 bytes. */
+static void attached(void)
+{
+	void *volatile *older = kept[0] = hold();
+	wait_for_line("READY\n");
+	older[0] = hold();
+	dropped_by_destructor = lose(1000);
+	run_thread(run_dead_frames);
+	wait_for_line("LOST\n");
+}
+
+#define CASE(name) \
+	{ \
+#name, name \
+	}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} cases[] = { CASE(last_block),
+		      CASE(dead_frames),
+		      CASE(ended_thread),
+		      CASE(ignored_result),
+		      CASE(reused_memory),
+		      CASE(destructor),
+		      CASE(own_mapping),
+		      CASE(large_blocks),
+		      CASE(libraries),
+		      CASE(calls_exit),
+		      CASE(calls_underscore_exit),
+		      CASE(calls_quick_exit),
+		      CASE(main_ends_first),
+		      CASE(coroutine),
+		      CASE(forked),
+		      CASE(busy_threads),
+		      CASE(killed),
+		      CASE(untraceable),
+		      CASE(attached) };
+	for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
+		if (strcmp(argv[1], cases[i].name) == 0) {
+			cases[i].run();
+			return 0;
+		}
+	}
+	return 2;
+}

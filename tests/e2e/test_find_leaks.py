@@ -1,0 +1,148 @@
+"""heaptrack --find-leaks and --graph."""
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+pytestmark = h.needs_root
+
+ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
+LOST = {"last_block": 1000, "dead_frames": 1000, "ended_thread": 1000, "ignored_result": 1000, "reused_memory": 1000,
+        "destructor": 1000, "own_mapping": 1000, "large_blocks": 3_001_000, "libraries": 1000, "calls_exit": 1000,
+        "calls_underscore_exit": 1000, "calls_quick_exit": 1000, "main_ends_first": 1000, "coroutine": 1000,
+        "busy_threads": 1000}
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    """leak_cases, linked with an allocator."""
+    folder = tmp_path_factory.mktemp("leak_cases")
+
+    def linked_with(allocator="c"):
+        path = folder / allocator / "leak_cases"
+        if not path.exists():
+            h.build("leak_cases.c", "-w", "-Wl,--no-as-needed", f"-l{allocator}", output=path)
+        return path
+
+    return linked_with
+
+
+def search(*command, flags=("--find-leaks",), **options):
+    return h.record(*command, flags=flags, **options).succeeds()
+
+
+def lost(file="rec.zst"):
+    return h.report(file=file)["totals"]["lost_bytes"]
+
+
+def lost_by_valgrind(*command):
+    log = h.Process("valgrind", "--leak-check=full", *command).succeeds().err
+    return sum(int(count.replace(",", "")) for count in re.findall(r"(?:definitely|indirectly) lost: ([\d,]+)", log))
+
+
+@pytest.mark.parametrize("case", LOST)
+def test_exactly_the_lost_block_is_found(program, case):
+    search(program(), case)
+    assert lost() == h.under("lose", h.stacks("lost")) == LOST[case]
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_another_allocators_state_is_no_root(program, allocator):
+    for case in ("last_block", "ended_thread", "reused_memory", "own_mapping", "large_blocks", "libraries"):
+        search(program(allocator), case)
+        assert (case, lost()) == (case, LOST[case])
+    search(program(allocator), "busy_threads")
+    assert lost() == h.under("lose", h.stacks("lost"))
+
+
+@h.needs("valgrind")
+@pytest.mark.parametrize("source, arguments", [("lost.c", []), ("leak_cases.c", ["large_blocks"]),
+                                               ("leak_cases.c", ["reused_memory"])])
+def test_lost_bytes_agree_with_valgrind(source, arguments):
+    command = [h.build(source, "-w"), *arguments]
+    search(*command)
+    assert lost() == lost_by_valgrind(*command) > 0
+
+
+@pytest.mark.parametrize("command", [["sqlite3", ":memory:", "create table t(a); insert into t values(1)"],
+                                     [h.PYTHON, "-c", "import json, threading"], ["zstd", "-T2", "-c", __file__]])
+def test_clean_programs_lose_nothing(command):
+    assert "no block is lost" in search(*command).err
+    assert lost() == 0
+
+
+def test_graph_has_sites_and_files_are_private():
+    assert "lost: 126 kB in 112 blocks" in search(h.build("lost.c"), flags=["--graph", "out/heap.graph"]).err
+    h.expect_cost("lost", lose_plain=100000, lose_list=20000, lose_cycle=6000, main=0, hold_on_stack=0)
+    leaks = h.run_json(h.GRAPH, "leaks", "--json", "out/heap.graph")
+    assert [(row["name"].split()[0], row["bytes"], row["direct_bytes"]) for row in leaks["types"]] == [
+        ("lose_plain", 100000, 100000), ("lose_list", 20000, 2000), ("lose_cycle", 6000, 3000)]
+    assert "61" * 32 in h.text_of()
+    assert [Path(name).stat().st_mode & 0o777 for name in ("rec.zst", "out/heap.graph")] == [0o600, 0o600]
+
+
+def test_no_contents_without_the_flag():
+    search(h.build("lost.c"), flags=[])
+    assert "#scan" not in h.text_of() and "#contents" not in h.text_of()
+
+
+def test_child_counts_inherited_blocks_as_holders(program):
+    search(program(), "forked")
+    assert [lost(file) for file in h.recordings()] == [0, 1000]
+
+
+@pytest.mark.parametrize("ending, expected", [("detach", 1000), ("exit", 2000)])
+def test_after_attach_older_blocks_are_holders(program, ending, expected):
+    target = h.Process(program(), "attached", stdin=subprocess.PIPE, bufsize=0).ready()
+    client = h.attach(target.pid, flags=["--graph", "heap.graph"])
+    target.popen.stdin.write(b"\n")
+    h.wait_for(lambda: "LOST" in target.out, "the leak")
+    if ending == "detach":
+        h.detach(client)
+    target.popen.stdin.close()
+    target.succeeds()
+    client.succeeds()
+    assert lost() == h.run_json(h.GRAPH, "leaks", "--json", "heap.graph")["lost_bytes"] == expected
+
+
+def test_detach_leaves_blocked_calls_blocked():
+    target = h.Process(h.build("heap_shapes.c", "-w"), "blocked_calls", stdin=subprocess.PIPE).ready()
+    client = h.attach(target.pid, flags=["--graph", "heap.graph"])
+    h.detach(client)
+    target.popen.stdin.close()
+    target.succeeds()
+    assert lost() == 0
+
+
+def test_death_by_signal_is_said_to_leave_no_answer(program):
+    client = h.record(program(), "killed", flags=["--find-leaks"])
+    assert client.wait() == 137 and "lost blocks are unknown" in client.err
+    assert "#scan" not in h.text_of() and "#missing lost blocks are unknown" in h.text_of()
+
+
+def test_unprivileged_user(program):
+    folder = Path(h.run("mktemp", "-d").strip())
+    try:
+        for part in ("bin", "libexec"):
+            shutil.copytree(h.BUILD / part, folder / part)
+        shutil.copy(program(), folder)
+        os.chmod(folder, 0o777)
+
+        def message(case):
+            return h.Process(folder / "bin" / "heaptrack", "--find-leaks", "./leak_cases", case, cwd=folder,
+                             user=65534, group=65534).succeeds().err
+
+        assert "lost: 1.00 kB" in message("last_block")
+        assert "lost blocks are unknown: ptrace" in message("untraceable")
+    finally:
+        shutil.rmtree(folder)
+
+
+def test_sampling_is_refused():
+    client = h.record("true", flags=["--find-leaks", "--sample", "4096"])
+    assert client.wait() != 0 and "--find-leaks" in client.err and not Path("rec.zst").exists()
