@@ -1,0 +1,158 @@
+#!/usr/bin/env python3
+"""Measures plain runs, ours and KDE heaptrack's, interleaved, and prints Markdown tables. Run it on a quiet machine."""
+import argparse
+import contextlib
+import json
+import os
+import socket
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import (HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best, compile_program, measure,
+                     output_of, print_row, print_table)
+
+WORKLOADS = HERE / "workloads"
+OURS, KDE = (HEAPTRACK, "--native-only", "-o", "ours"), (KDE_HEAPTRACK, "-o", "kde")
+
+
+def churn(threads: int, calls: int) -> Command:
+    return Command([compile_program(WORKLOADS / "churn.c"), str(threads), "30", str(calls // threads)])
+
+
+def load_redis() -> None:
+    while True:
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            probe.connect("redis.sock")
+            break
+        time.sleep(0.001)
+    output_of("redis-benchmark", "-s", "redis.sock", "-q", "-n", "300000", "-r", "100000", "-P", "32", "-t",
+              "set,lpush,lpop,hset")
+    output_of("redis-cli", "-s", "redis.sock", "shutdown", "nosave")
+
+
+def real_programs() -> dict[str, Command]:
+    output_of("c++", "-E", str(WORKLOADS / "templates.cpp"), "-o", "templates.ii")
+    return {
+        "Python": Command(["/usr/bin/python3", str(WORKLOADS / "json_round_trip.py")], {"PYTHONMALLOC": "malloc"}),
+        "Ruby": Command(["ruby", str(WORKLOADS / "json_round_trip.rb")]),
+        "SQLite": Command(["sqlite3", ":memory:", f".read {WORKLOADS / 'index_build.sql'}"]),
+        "Perl": Command(["perl", "-e", "for (1..12) { my %h; $h{$_} = [$_, 'x' x ($_ % 90)] for 1..100000 }"]),
+        "g++": Command([output_of("c++", "-print-prog-name=cc1plus"), "-quiet", "-fpreprocessed", "-O1", "templates.ii",
+                        "-o", "/dev/null"]),
+        "Redis": Command(["redis-server", "--port", "0", "--unixsocket", "redis.sock", "--save", ""], load=load_redis),
+    }
+
+
+def calls_in(file: str) -> int:
+    return int(json.loads(output_of(PRINT, "--json", "--details=0", file))["totals"]["allocations"])
+
+
+def added_seconds(cost: Cost, plain: Cost) -> float:
+    """Below a hundredth of a second, the difference is noise."""
+    return max(cost.seconds - plain.seconds, 0.01)
+
+
+def megabytes(count: float) -> str:
+    return f"{count / 1e6:.1f}"
+
+
+def overhead(runs: int) -> None:
+    print_table("Exact mode: plain / ours / KDE's", "Workload", "Calls", "Wall time, s", "Added ns a call",
+                "Less added time", "CPU, s", "Program, MB (plain / ours)", "Collector, MB", "File size to KDE's")
+    ratios = []
+    for name, program in {"churn": churn(1, 10_000_000), "churn, 8 threads": churn(8, 8_000_000), **real_programs()}.items():
+        costs = plain, ours, kde = best([program, program.under(*OURS), program.under(*KDE)], runs)
+        calls = calls_in("ours.zst")
+        ratios.append(added_seconds(kde, plain) / added_seconds(ours, plain))
+        print_row(name, f"{calls / 1e6:.1f} M", " / ".join(f"{cost.seconds:.2f}" for cost in costs),
+                  " / ".join(f"{added_seconds(cost, plain) / calls * 1e9:.0f}" for cost in (ours, kde)),
+                  f"{ratios[-1]:.1f}x", " / ".join(f"{cost.cpu_seconds:.2f}" for cost in costs),
+                  f"{megabytes(plain.largest_bytes)} / {megabytes(ours.largest_bytes)}", megabytes(ours.daemon_bytes),
+                  f"{os.path.getsize('ours.zst') / os.path.getsize('kde.zst'):.2f}x")
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x.")
+
+
+def threads(runs: int) -> None:
+    print_table("Threads, 32 million calls in all", "Threads", "Added ns a call", "To one thread", "Added to the program, MB")
+    calls, counts = 32_000_000, (1, 2, 8, 64)
+    programs = [churn(count, calls) for count in counts]
+    costs = best([command for program in programs for command in (program, program.under(*OURS))], runs)
+    for count, plain, ours in zip(counts, costs[::2], costs[1::2]):
+        print_row(str(count), f"{added_seconds(ours, plain) / calls * 1e9:.1f}",
+                  f"{added_seconds(ours, plain) / added_seconds(costs[1], costs[0]):.2f}x",
+                  megabytes(ours.largest_bytes - plain.largest_bytes))
+
+
+def frames(runs: int) -> None:
+    print_table("Added time with interpreter frames, s", "Workload", "Native only", "With frames", "KDE, without",
+                "Share of KDE's")
+    programs = real_programs()
+    for name in ("Python", "Ruby"):
+        program = programs[name]
+        plain, *costs = best([program, program.under(*OURS), program.under(HEAPTRACK, "-o", "ours"), program.under(*KDE)],
+                             runs)
+        added = [added_seconds(cost, plain) for cost in costs]
+        print_row(name, *(f"{seconds:.2f}" for seconds in added), f"{added[1] / added[2]:.2f}")
+
+
+def sampling(runs: int) -> None:
+    print_table("Sampling every 512 KiB, to the plain run", "Workload", "--sample", "jemalloc's prof:true, to jemalloc")
+    jemalloc = ("env", "LD_PRELOAD=libjemalloc.so.2")
+    ratios = []
+    for name, program in real_programs().items():
+        plain, ours, unprofiled, profiled = best(
+            [program, program.under(HEAPTRACK, "--sample", "-o", "ours"), program.under(*jemalloc),
+             program.under(*jemalloc, "MALLOC_CONF=prof:true,prof_final:true")], 2 * runs + 1)
+        ratios.append((ours.seconds / plain.seconds, profiled.seconds / unprofiled.seconds))
+        print_row(name, *(f"{ratio:.3f}x" for ratio in ratios[-1]))
+    print_row("Geometric mean", *(f"{statistics.geometric_mean(column):.3f}x" for column in zip(*ratios)))
+
+
+def reports(runs: int) -> None:
+    print_table("The default report", "Recording", "Ours, s", "KDE's, s", "Faster", "Ours, MB")
+    cases = [(f"churn, {millions} million calls", churn(1, millions * 1_000_000), OURS) for millions in (10, 40, 100)]
+    cases += [("g++", real_programs()["g++"], OURS), ("Python, recorded by KDE", real_programs()["Python"], KDE),
+              ("a million stacks", Command([compile_program(WORKLOADS / "many_stacks.c"), "20"]), OURS)]
+    for name, program, recorder in cases:
+        measure(program.under(*recorder))
+        file = f"{recorder[-1]}.zst"
+        ours, kde = best([Command([PRINT, file]), Command([KDE_PRINT, file])], min(runs, 2))
+        print_row(name, f"{ours.seconds:.3f}", f"{kde.seconds:.2f}", f"{kde.seconds / ours.seconds:.1f}x",
+                  megabytes(ours.largest_bytes))
+
+
+def memory(_runs: int) -> None:
+    print_table("Live blocks", "Blocks", "Collector, MB", "Bytes a block", "Added to the program, MB")
+    for count in (13_000_000, 20_000_000):
+        program = Command([compile_program(WORKLOADS / "hoard.c"), str(count)])
+        plain, ours = best([program, program.under(*OURS)], 1)
+        print_row(f"{count:,}", megabytes(ours.daemon_bytes), f"{ours.daemon_bytes / count:.1f}",
+                  megabytes(ours.largest_bytes - plain.largest_bytes))
+
+
+def mechanisms(_runs: int) -> None:
+    print_table("Mechanisms", "Job", "Ours, ns", "Other way", "Its ns")
+    sources = [str(ROOT / "preload" / name) for name in ("unwind/cfi.c", "unwind/step.c", "system.c")]
+    print(output_of(compile_program(HERE / "mechanisms.c", *sources, "-lunwind")))
+
+
+def main() -> None:
+    parts: dict[str, Callable[[int], None]] = {
+        part.__name__: part for part in (overhead, threads, frames, sampling, reports, memory, mechanisms)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each command, of which the fastest counts")
+    arguments = parser.parse_args()
+    if set(arguments.parts) - set(parts):
+        parser.error(f"the parts are {', '.join(parts)}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in arguments.parts or parts:
+            parts[name](arguments.runs)
+
+
+if __name__ == "__main__":
+    main()
