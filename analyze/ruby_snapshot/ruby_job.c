@@ -51,7 +51,9 @@ static bool borrow_ruby_thread(const struct ruby *ruby, const struct search_opti
 
 bool ruby_borrow(struct ruby *ruby, struct borrowed *borrowed, struct error *err)
 {
-	return borrow_ruby_thread(ruby, &(struct search_options){ .only_tid = ruby->target.pid }, borrowed, err);
+	const struct search_options options = { .only_tid = ruby->target.pid,
+						.seccomp_remedy = "have the program call ObjectSpace.dump_all itself" };
+	return borrow_ruby_thread(ruby, &options, borrowed, err);
 }
 
 static uint64_t find_signal_handler(const struct ruby *ruby, struct borrowed *borrowed)

@@ -61,7 +61,10 @@ static const char *describe(enum attach_result result)
 static bool borrow_and_join(struct injection *injection, enum attach_result *result, struct error *err)
 {
 	struct borrowed borrowed;
-	const struct search_options options = { .ignore_seccomp = injection->ignore_seccomp };
+	const struct search_options options = {
+		.seccomp_remedy =
+			injection->ignore_seccomp ? NULL : "if you know that it will not, go on with --ignore-seccomp"
+	};
 	if (!borrow_begin(&borrowed, &injection->target, &options, err))
 		return false;
 	uint64_t value = 0;

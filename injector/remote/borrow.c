@@ -85,10 +85,18 @@ static bool save_thread_variables(struct borrowed *borrowed, struct error *err)
 	       borrow_fail_lost(borrowed, err);
 }
 
-static bool has_other_allocator(const struct modules *modules)
+static bool is_known_allocator(const struct modules *modules, const struct module *module)
+{
+	return module_symbol(modules, module, "mallctl").address ||
+	       module_symbol(modules, module, "tc_malloc").address ||
+	       module_symbol(modules, module, "mi_malloc").address;
+}
+
+static bool has_unknown_allocator(const struct modules *modules)
 {
 	for (size_t i = 0; i < modules->all.count; i++)
-		if (modules->all.items[i].role == MODULE_ALLOCATOR)
+		if (modules->all.items[i].role == MODULE_ALLOCATOR &&
+		    !is_known_allocator(modules, &modules->all.items[i]))
 			return true;
 	return modules->program_has_allocator;
 }
@@ -100,7 +108,7 @@ static bool choose_announcement(struct borrowed *borrowed, struct error *err)
 	static const int ignored_by_default[] = { SIGURG, SIGWINCH };
 	const struct thread_status *status = &borrowed->thread.status;
 	/* An unknown allocator might sleep while it waits for a lock, and we would have to see that. */
-	if (blocked_call_has_progress(&borrowed->original) && has_other_allocator(&borrowed->target->modules))
+	if (blocked_call_has_progress(&borrowed->original) && has_unknown_allocator(&borrowed->target->modules))
 		return true;
 	long refusal = 0;
 	const struct system_call trial = { SYS_tkill, { status->inner_tid, 0 } };

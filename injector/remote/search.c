@@ -20,8 +20,6 @@ enum {
 	SEARCH_MS = 4000,
 	PROBES_BEFORE_TRAPS = 4,
 	TRAP_WAIT_MS = 200,
-	/* For so long, only the holder of the loader's lock is tried: any other thread would have to wait for it. */
-	LOADER_PATIENCE_MS = 2000,
 	MIN_PAUSE_US = 50,
 	MAX_PAUSE_US = 5000,
 };
@@ -110,13 +108,12 @@ static enum outcome explain_failed_seize(struct search *search, pid_t tid)
 static bool check_seccomp(const struct search *search)
 {
 	const struct thread_status *status = &search->found->status;
-	if (!search->has_seccomp || search->options->ignore_seccomp ||
+	if (!search->has_seccomp || !search->options->seccomp_remedy ||
 	    (status->seccomp_filters == search->most_seccomp_filters && seccomp_is_harmless(status->tid)))
 		return true;
 	return fail(search->err,
-		    "%s has a seccomp filter that might kill it for a system call that heaptrack makes in it; "
-		    "if you know that it will not, go on with --ignore-seccomp",
-		    search->target->name);
+		    "%s has a seccomp filter that might kill it for a system call that heaptrack makes in it; %s",
+		    search->target->name, search->options->seccomp_remedy);
 }
 
 static struct verdict judge(struct search *search, pid_t inner_tid)
@@ -156,12 +153,15 @@ static enum outcome examine(struct search *search, const struct candidate *candi
 	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
 }
 
+/* While the loader is locked, only the holder is tried. Any other thread would have to wait for the holder, which
+ * may be waiting for it. */
 static bool must_wait_for_loader(struct search *search, const struct candidate *candidate)
 {
 	struct loader_locks locks;
 	loader_locks_read(&locks, search->target);
-	return locks.held_count > 0 && !loader_locks_held_by(&locks, candidate->inner_tid) &&
-	       monotonic_ms() < search->start_ms + LOADER_PATIENCE_MS;
+	bool must_wait = locks.held_count > 0 && !loader_locks_held_by(&locks, candidate->inner_tid);
+	search->hazards[HAZARD_LOADER] += must_wait;
+	return must_wait;
 }
 
 static enum outcome probe(struct search *search, const struct candidate *candidate)

@@ -5,9 +5,9 @@
 #include "injector/remote/tracee.h"
 
 struct search_options {
-	pid_t only_tid; /* 0 for any thread. */
-	bool ignore_seccomp;
-	uint64_t wait_ms; /* 0 for the usual few seconds. */
+	pid_t only_tid;             /* 0 for any thread. */
+	const char *seccomp_remedy; /* Ends the refusal for a filter that might kill. NULL goes on regardless. */
+	uint64_t wait_ms;           /* 0 for the usual few seconds. */
 };
 
 struct found_thread {

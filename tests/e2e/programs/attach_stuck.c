@@ -49,6 +49,20 @@ static void beside_constructor(void)
 	REQUIRE(dlopen("./attach_plugin.so", RTLD_NOW));
 }
 
+static void *iterate(void *unused)
+{
+	in_dl_iterate_phdr();
+	return unused;
+}
+
+/* Here dlopen would get its first lock, and then hang on the second. */
+static void beside_dl_iterate_phdr(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, iterate, NULL);
+	pthread_join(thread, NULL);
+}
+
 static void in_fork(void)
 {
 	pthread_atfork(stay, NULL, NULL);
@@ -109,6 +123,7 @@ int main(int argc, char **argv)
 		{ "dl_iterate_phdr", in_dl_iterate_phdr },
 		{ "constructor", in_constructor },
 		{ "beside_constructor", beside_constructor },
+		{ "beside_dl_iterate_phdr", beside_dl_iterate_phdr },
 		{ "fork", in_fork },
 		{ "allocator", in_allocator },
 		{ "handler", in_handler_above_allocator },
