@@ -153,7 +153,7 @@ def test_program_survives_the_death_of_its_tracer(command):
     record_to_the_end(target)
 
 
-@pytest.mark.parametrize("mode", ["jail", "undumpable"])
+@pytest.mark.parametrize("mode", ["jail", "undumpable", "denying_filter"])
 def test_confined_program(mode):
     target = a.start("confined", mode)
     descriptors = a.descriptors(target.pid)

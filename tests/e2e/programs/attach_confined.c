@@ -28,6 +28,12 @@ static void killing_filter(void)
 	filter_call(SYS_mkdirat, SECCOMP_RET_KILL_PROCESS);
 }
 
+/* Harmless, but it takes away the call with which a borrowed thread announces its return. */
+static void denying_filter(void)
+{
+	filter_call(SYS_tkill, SECCOMP_RET_ERRNO | EPERM);
+}
+
 /* Nobody, in the current folder: no /proc, no /tmp, no library and nothing to write to. */
 static void jail(void)
 {
@@ -60,6 +66,7 @@ int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
 		{ "killing_filter", killing_filter },
+		{ "denying_filter", denying_filter },
 		{ "jail", jail },
 		{ "jail_without_memfd", jail_without_memfd },
 		{ "jail_with_small_files", jail_with_small_files },
