@@ -62,7 +62,7 @@ static void look_for_stop(int signal)
 /* So that the loop itself makes no system call at which it could be caught. */
 static void watch_from_timer(long period_us)
 {
-	signal(SIGALRM, look_for_stop);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = look_for_stop }, NULL);
 	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, period_us }, { 0, period_us } }, NULL);
 	say("READY\n");
 }

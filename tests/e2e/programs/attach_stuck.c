@@ -104,7 +104,7 @@ static void stay_in_handler(int signal)
 static void in_handler_above_allocator(void)
 {
 	int ends[2];
-	signal(SIGPIPE, stay_in_handler);
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = stay_in_handler }, NULL);
 	REQUIRE(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
 	malloc_stats();
 }
