@@ -14,7 +14,7 @@ struct block {
 
 /* What only some recordings keep for a block. */
 struct block_extra {
-	uint32_t generation, replay_slot;
+	uint32_t generation;
 };
 
 struct block_table {

@@ -9,6 +9,7 @@ enum { ROUND_BYTES_PER_LANE = 128 << 10 };
 
 void merge_deinit(struct merge *merge)
 {
+	replay_log_destroy(merge->replay);
 	free(merge->lanes.items);
 	free(merge->queue.items);
 }
@@ -115,6 +116,8 @@ static void take_in_order(struct merge *merge)
 			merge->malformed = true;
 			return;
 		}
+		if (UNLIKELY(merge->replay))
+			replay_log_take(merge->replay, lane->thread->lane, pos, stop);
 		lane->tail += (stop - pos) * sizeof *pos;
 		if (!find_record(merge, lane))
 			queue[0] = queue[--count];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/ledger.h"
+#include "collector/replay_log.h"
 #include "collector/shared_file.h"
 
 struct lane_reader {
@@ -18,6 +19,7 @@ struct lane_reader {
 struct merge {
 	struct shared_file *file;
 	struct ledger *ledger;
+	struct replay_log *replay; /* Owned; NULL without --replayable. */
 	ARRAY(struct lane_reader) lanes;
 	ARRAY(struct lane_reader *) queue; /* A heap, with the lowest ticket first. */
 	bool has_backlog;                  /* The last round stopped short of what it saw. */

@@ -143,6 +143,8 @@ static struct chunk *finish_chunk(struct subject *subject, uint64_t now_ms)
 {
 	struct ledger *ledger = &subject->ledger;
 	struct chunk *chunk = ledger_finish_chunk(ledger, now_ms);
+	if (subject->merge.replay)
+		replay_log_finish_frame(subject->merge.replay, &chunk->side_frames);
 	subject->flush_ms = subject->tick_ms = now_ms;
 	subject->totals = (struct control_totals){ now_ms,
 						   ledger->kinds.weighted_allocations / FILE_WEIGHT_UNIT,
@@ -381,6 +383,8 @@ static void *record(void *argument)
 					       (void *)(subject->file.bytes + WIRE_FILTER_OFFSET), listen_to_ledger });
 	subject->merge = (struct merge){ .file = &subject->file, .ledger = &subject->ledger };
 	subject->ledger.stacks.keeps_frames = *subject->context->settings.graph_path;
+	if (subject->context->settings.replayable)
+		subject->merge.replay = replay_log_create();
 	add_head(subject);
 	welcome(subject);
 	drain(subject);
