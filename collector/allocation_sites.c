@@ -15,6 +15,8 @@ struct description {
 	struct buffer stack, site;
 	enum site_rank rank;
 	size_t frames;
+	const struct module_identity
+		*nameless_in; /* The module of the site and all frames since, while they lack names. */
 };
 
 static char *frame_text(const struct frame_definition *frame, const struct source_frame *source)
@@ -38,6 +40,14 @@ static void add_frame(struct description *description, const struct frame_defini
 		rank = RANK_SCRIPT;
 	else if (source->function && is_allocator_wrapper(source->function, source->file ? source->file : ""))
 		rank = RANK_WRAPPER;
+	/* In a stripped library the inside of a wrapper has no names. */
+	if (rank == RANK_WRAPPER && frame->module && frame->module == description->nameless_in &&
+	    description->rank == RANK_CODE)
+		description->rank = RANK_NONE;
+	if (source->function || (rank <= description->rank && frame->module != description->nameless_in))
+		description->nameless_in = NULL;
+	else if (rank > description->rank)
+		description->nameless_in = frame->module;
 	if (rank <= description->rank && description->frames >= KEPT_FRAMES)
 		return;
 	AUTO_FREE char *text = frame_text(frame, source);

@@ -1,10 +1,14 @@
 #include "common/memory.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/macros.h"
@@ -22,14 +26,32 @@ static void *checked(void *block)
 	return block;
 }
 
+static bool prefers_huge_pages;
+
+void memory_prefer_huge_pages(void)
+{
+	prefers_huge_pages = true;
+}
+
+static void *advised(void *block)
+{
+	enum { LARGE_BYTES = 4 << 20 };
+	if (!prefers_huge_pages || malloc_usable_size(block) < LARGE_BYTES)
+		return block;
+	/* The whole of its mapping, which could no longer be resized in one piece otherwise. */
+	uintptr_t start = ALIGN_DOWN((uintptr_t)block, (uintptr_t)getpagesize());
+	madvise((void *)start, (uintptr_t)block + malloc_usable_size(block) - start, MADV_HUGEPAGE);
+	return block;
+}
+
 void *must_calloc(size_t count, size_t item_bytes)
 {
-	return checked(calloc(MAX(count, 1), MAX(item_bytes, 1)));
+	return advised(checked(calloc(MAX(count, 1), MAX(item_bytes, 1))));
 }
 
 void *must_realloc(void *block, size_t count, size_t item_bytes)
 {
-	return checked(reallocarray(block, MAX(count, 1), MAX(item_bytes, 1)));
+	return advised(checked(reallocarray(block, MAX(count, 1), MAX(item_bytes, 1))));
 }
 
 char *must_strdup(const char *text)

@@ -14,6 +14,10 @@ char *must_strdup(const char *text) MUST_ALLOCATE;
 char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;
 char *must_format(const char *format, ...) MUST_ALLOCATE __attribute__((format(printf, 1, 2)));
 
+/* From now on, large blocks get huge pages where the system has them. For commands that go through gigabytes in no
+ * order, at the price of a few megabytes for each such block. */
+void memory_prefer_huge_pages(void);
+
 /* A growing array, empty when zeroed. Release it with free(array.items). */
 #define ARRAY(type) \
 	struct { \

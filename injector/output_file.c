@@ -58,3 +58,16 @@ char *absolute_path(const char *path)
 	AUTO_FREE char *folder = *path == '/' ? NULL : get_current_dir_name();
 	return folder ? must_format("%s/%s", folder, path) : must_strdup(path);
 }
+
+bool output_file_check(const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd = make_parent_folders(path) ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+	struct stat status;
+	if (fd >= 0)
+		unlink(path);
+	else if (errno != EEXIST || access(path, W_OK) != 0)
+		return fail_errno(err, "cannot create %s", path);
+	else if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+		return fail(err, "%s is a folder; name a file", path);
+	return true;
+}

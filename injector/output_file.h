@@ -14,3 +14,6 @@ int output_file_open(const char *name, bool is_private, bool *created, struct er
 
 /* The caller frees it. */
 char *absolute_path(const char *path);
+
+/* For a file that is written only at the end, so that a long run does not end in failing to create it. */
+bool output_file_check(const char *path, struct error *err);

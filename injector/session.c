@@ -186,6 +186,8 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	    !copy_path(settings.debug_paths, PATH_MAX, options->debug_paths, false, err) ||
 	    !copy_path(settings.extra_paths, PATH_MAX, options->extra_paths, false, err))
 		return false;
+	if (options->graph_path && !output_file_check(options->graph_path, err))
+		return false;
 	AUTO_CLOSE int output_fd =
 		output_file_open(session->output_name, options->find_leaks, &session->created_output, err);
 	if (output_fd < 0)

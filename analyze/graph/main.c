@@ -6,6 +6,7 @@ enum { EXIT_UNREADABLE = 1, EXIT_USAGE = 2 };
 
 static int run(const struct command *command)
 {
+	memory_prefer_huge_pages();
 	struct error err;
 	AUTO(workspace_deinit) struct workspace workspace = { 0 };
 	if (command->verb->action == ACTION_SNAPSHOT) {

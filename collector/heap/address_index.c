@@ -44,17 +44,42 @@ void address_index_deinit(struct address_index *index)
 	*index = (struct address_index){ 0 };
 }
 
+/* The address is not below the lowest. Its bucket is NULL if it is at or past its cluster's last object. */
+ALWAYS_INLINE const struct address_cluster *locate(const struct address_index *index, uint64_t address,
+						   const uint32_t **bucket)
+{
+	const struct address_cluster *cluster = index->clusters.items;
+	for (size_t count = index->clusters.count; count > 1; count -= count / 2)
+		cluster += cluster[count / 2].start <= address ? count / 2 : 0;
+	*bucket =
+		address >= cluster->last_address
+			? NULL
+			: &index->buckets.items[cluster->first_bucket + ((address - cluster->start) >> cluster->shift)];
+	return cluster;
+}
+
+void address_index_prefetch(const struct address_index *index, uint64_t soon, uint64_t later)
+{
+	const uint32_t *bucket;
+	if (later >= index->lowest && later <= index->highest) {
+		locate(index, later, &bucket);
+		__builtin_prefetch(bucket);
+	}
+	if (soon >= index->lowest && soon <= index->highest) {
+		locate(index, soon, &bucket);
+		if (bucket)
+			__builtin_prefetch(&index->graph->nodes.items[*bucket]);
+	}
+}
+
 uint32_t address_index_floor(const struct address_index *index, uint64_t address)
 {
 	if (!index->clusters.count || address < index->lowest)
 		return NO_NODE;
-	const struct address_cluster *cluster = index->clusters.items;
-	for (size_t count = index->clusters.count; count > 1; count -= count / 2)
-		cluster += cluster[count / 2].start <= address ? count / 2 : 0;
-	if (address >= cluster->last_address)
+	const uint32_t *bucket;
+	const struct address_cluster *cluster = locate(index, address, &bucket);
+	if (!bucket)
 		return cluster->last_node;
-	const uint32_t *bucket =
-		&index->buckets.items[cluster->first_bucket + ((address - cluster->start) >> cluster->shift)];
 	uint32_t low = bucket[0], high = bucket[1];
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;

@@ -23,6 +23,9 @@ void address_index_deinit(struct address_index *index);
 /* The last object that starts at or before the address, or NO_NODE. */
 uint32_t address_index_floor(const struct address_index *index, uint64_t address);
 
+/* Speeds up a series of look-ups: each address should pass through here first as `later`, then as `soon`. */
+void address_index_prefetch(const struct address_index *index, uint64_t soon, uint64_t later);
+
 /* The object that starts at the address or has it inside, or NO_NODE. */
 static inline uint32_t address_index_holding(const struct address_index *index, uint64_t address)
 {

@@ -5,7 +5,7 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 
-enum { WORD = sizeof(uint64_t), SHORTEST_TEXT_BYTES = 7 };
+enum { WORD = sizeof(uint64_t), SHORTEST_TEXT_BYTES = 7, LOOKAHEAD_BLOCKS = 6 };
 
 /* Without these, each block would cost a name to be formatted or demangled. */
 struct class_cache {
@@ -104,6 +104,20 @@ static void describe_block(struct scanner *scanner, struct class_cache *cache, s
 	node->kind = graph_kind(scanner->graph, kind);
 }
 
+/* The targets of small blocks are all over the memory. Looking them up one at a time would wait for each. */
+static void prefetch_targets(struct scanner *scanner, uint32_t node)
+{
+	const struct graph *graph = scanner->graph;
+	if (node + 2 * LOOKAHEAD_BLOCKS >= graph->object_count)
+		return;
+	const struct node *soon = &graph->nodes.items[node + LOOKAHEAD_BLOCKS], *later = soon + LOOKAHEAD_BLOCKS;
+	if (later->address - graph->nodes.items[node].address > MACHINE_PAGE_BYTES)
+		return;
+	for (uint64_t offset = 0; offset < MIN(later->bytes, (uint64_t)SCAN_CONTENTS_BYTES); offset += WORD)
+		address_index_prefetch(&scanner->index, image_word(scanner->image, soon->address + offset),
+				       image_word(scanner->image, later->address + offset));
+}
+
 static void scan_blocks(struct scanner *scanner)
 {
 	struct graph *graph = scanner->graph;
@@ -112,6 +126,7 @@ static void scan_blocks(struct scanner *scanner)
 				     .data_type = graph_string(graph, "data") };
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		struct node *node = &graph->nodes.items[i];
+		prefetch_targets(scanner, i);
 		if (scanner->plan->describe)
 			describe_block(scanner, &cache, node);
 		/* A block can lie only in memory that is mapped, whatever size an untrusted source gives it. */

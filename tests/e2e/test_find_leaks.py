@@ -146,3 +146,8 @@ def test_unprivileged_user(program):
 def test_sampling_is_refused():
     client = h.record("true", flags=["--find-leaks", "--sample", "4096"])
     assert client.wait() != 0 and "--find-leaks" in client.err and not Path("rec.zst").exists()
+
+
+def test_graph_that_cannot_be_created_is_refused_before_the_run():
+    client = h.record("touch", "ran", flags=["--graph", "/proc/heap.graph"])
+    assert client.wait() != 0 and "cannot create /proc/heap.graph" in client.err and not Path("ran").exists()

@@ -6,15 +6,24 @@
 #include <string.h>
 
 #include "analyze/graph/queries/paths.h"
+#include "common/cleanup.h"
 
 enum { TOP = 1 };
+
+/* What a walk up the forest reads, in one cache line. */
+struct link {
+	uint32_t ancestor; /* At first the parent in the search. */
+	uint32_t best,
+		best_semi; /* The number with the least semidominator up to the ancestor, and that semidominator. */
+	uint32_t semi;
+};
 
 struct search {
 	const struct graph *graph;
 	uint32_t count;
 	uint32_t *number; /* By node; the others are by number. */
-	uint32_t *node, *semi, *best, *stack;
-	uint32_t *ancestor;  /* At first the parent in the search. */
+	struct link *links;
+	uint32_t *node, *stack;
 	uint32_t *dominator; /* While a number waits in a bucket, the next one there. */
 	uint32_t *bucket;
 };
@@ -23,8 +32,7 @@ static uint32_t enter(struct search *search, uint32_t node, uint32_t parent)
 {
 	uint32_t number = search->number[node] = ++search->count;
 	search->node[number] = node;
-	search->ancestor[number] = parent;
-	search->semi[number] = search->best[number] = number;
+	search->links[number] = (struct link){ parent, number, number, number };
 	return number;
 }
 
@@ -37,7 +45,7 @@ static void number_from(struct search *search, uint32_t root)
 		while (edge != edges.end && search->number[*edge])
 			edge++;
 		if (edge == edges.end) {
-			current = search->ancestor[current];
+			current = search->links[current].ancestor;
 		} else {
 			edges_done[current] = edge + 1 - edges.begin;
 			current = enter(search, *edge, current);
@@ -45,48 +53,51 @@ static void number_from(struct search *search, uint32_t root)
 	}
 }
 
-/* Numbers from `first_linked` up are in the forest. Returns the one with the least semidominator on the way up. */
-static uint32_t evaluate(struct search *search, uint32_t number, uint32_t first_linked)
+/* Numbers from `first_linked` up are in the forest. Makes the link of one of them skip to the root of its tree. */
+static const struct link *compress(struct search *search, uint32_t number, uint32_t first_linked)
 {
-	if (number < first_linked)
-		return number;
+	struct link *links = search->links;
 	size_t depth = 0;
-	for (uint32_t step = number; search->ancestor[step] >= first_linked; step = search->ancestor[step])
+	for (uint32_t step = number; links[step].ancestor >= first_linked; step = links[step].ancestor)
 		search->stack[depth++] = step;
 	while (depth) {
-		uint32_t step = search->stack[--depth], above = search->ancestor[step];
-		if (search->semi[search->best[above]] < search->semi[search->best[step]])
-			search->best[step] = search->best[above];
-		search->ancestor[step] = search->ancestor[above];
+		struct link *link = &links[search->stack[--depth]];
+		const struct link *above = &links[link->ancestor];
+		if (above->best_semi < link->best_semi) {
+			link->best = above->best;
+			link->best_semi = above->best_semi;
+		}
+		link->ancestor = above->ancestor;
 	}
-	return search->best[number];
+	return &links[number];
 }
 
 static void find_semidominator(struct search *search, const struct holders *holders, uint32_t number)
 {
-	uint32_t parent = search->ancestor[number], semi = parent;
+	uint32_t parent = search->links[number].ancestor, semi = parent;
 	struct edges edges = holders_of(holders, search->node[number]);
 	for (const uint32_t *edge = edges.begin; edge != edges.end; edge++) {
-		if (search->number[*edge]) {
-			uint32_t least = evaluate(search, search->number[*edge], number + 1);
-			semi = MIN(semi, search->semi[least]);
-		}
+		uint32_t holder = search->number[*edge];
+		uint32_t candidate = holder > number ? compress(search, holder, number + 1)->best_semi : holder;
+		if (holder)
+			semi = MIN(semi, candidate);
 	}
-	search->semi[number] = semi;
+	search->links[number].semi = search->links[number].best_semi = semi;
 	search->dominator[number] = search->bucket[semi];
 	search->bucket[semi] = number;
 	while (search->bucket[parent]) {
-		uint32_t waiting = search->bucket[parent], least = evaluate(search, waiting, number);
+		uint32_t waiting = search->bucket[parent];
+		const struct link *link = compress(search, waiting, number);
 		search->bucket[parent] = search->dominator[waiting];
-		search->dominator[waiting] = search->semi[least] < search->semi[waiting] ? least : parent;
+		search->dominator[waiting] = link->best_semi < link->semi ? link->best : parent;
 	}
 }
 
 void dominator_tree_init(struct dominator_tree *tree, const struct graph *graph)
 {
-	struct search search = { .graph = graph, .count = TOP };
-	uint32_t **arrays[] = { &search.number,   &search.node,      &search.semi,  &search.best,
-				&search.ancestor, &search.dominator, &search.stack, &search.bucket };
+	AUTO_FREE struct link *links = must_calloc(graph->nodes.count + 2, sizeof *links);
+	struct search search = { .graph = graph, .count = TOP, .links = links };
+	uint32_t **arrays[] = { &search.number, &search.node, &search.dominator, &search.stack, &search.bucket };
 	for (size_t i = 0; i < ARRAY_LENGTH(arrays); i++)
 		*arrays[i] = must_calloc(graph->nodes.count + 2, sizeof(uint32_t));
 	search.node[TOP] = NO_NODE;
@@ -103,7 +114,7 @@ void dominator_tree_init(struct dominator_tree *tree, const struct graph *graph)
 	search.number = search.stack = NULL;
 	memset(tree->dominator, 0xff, graph->nodes.count * sizeof *tree->dominator);
 	for (uint32_t number = TOP + 1; number <= search.count; number++) {
-		if (search.dominator[number] != search.semi[number])
+		if (search.dominator[number] != links[number].semi)
 			search.dominator[number] = search.dominator[search.dominator[number]];
 		tree->dominator[search.node[number]] = search.node[search.dominator[number]];
 		tree->order[tree->reached++] = search.node[number];

@@ -4,7 +4,7 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 
-enum { VALUE_BYTES = 64, NAME_LIMIT_BYTES = 4096, ANCESTOR_LIMIT = 1000 };
+enum { VALUE_BYTES = 64, NAME_LIMIT_BYTES = 4096, ANCESTOR_LIMIT = 1000, LOOKAHEAD = 16 };
 
 #define TOTAL_BYTES_LIMIT (UINT64_C(1) << 60)
 
@@ -259,6 +259,18 @@ static void resolve_kinds(struct ruby_builder *builder, const struct address_ind
 	}
 }
 
+/* Looks all references up in one pass, which lets the memory fetch ahead. Each becomes its node's index plus 1. */
+static void resolve_references(struct ruby_builder *builder, const struct address_index *index)
+{
+	uint64_t *references = builder->references.items;
+	for (size_t i = 0; i < builder->references.count; i++) {
+		if (i + 2 * LOOKAHEAD < builder->references.count)
+			address_index_prefetch(index, references[i + LOOKAHEAD], references[i + 2 * LOOKAHEAD]);
+		if (references[i])
+			references[i] = (uint64_t)address_index_exact(index, references[i]) + 1;
+	}
+}
+
 /* `last_holder` has, for each object, the last node that referred to it plus 1: that drops repeats. */
 static void add_edge(struct graph *graph, uint32_t *last_holder, uint32_t from, uint32_t to)
 {
@@ -268,13 +280,11 @@ static void add_edge(struct graph *graph, uint32_t *last_holder, uint32_t from, 
 	*ARRAY_APPEND(&graph->edges) = to;
 }
 
-static void resolve_references(struct ruby_builder *builder, const struct address_index *index, uint32_t *last_holder,
-			       uint32_t from, size_t first)
+static void add_edges(struct ruby_builder *builder, uint32_t *last_holder, uint32_t from, size_t first)
 {
-	for (const uint64_t *address = &builder->references.items[first]; *address; address++) {
-		uint32_t to = address_index_exact(index, *address);
-		builder->dangling_references += to == NO_NODE;
-		add_edge(builder->graph, last_holder, from, to);
+	for (const uint64_t *target = &builder->references.items[first]; *target; target++) {
+		builder->dangling_references += *target - 1 == NO_NODE;
+		add_edge(builder->graph, last_holder, from, *target - 1);
 	}
 }
 
@@ -285,18 +295,19 @@ void ruby_builder_finish(struct ruby_builder *builder)
 	AUTO(address_index_deinit) struct address_index index;
 	address_index_init(&index, graph);
 	resolve_kinds(builder, &index);
+	resolve_references(builder, &index);
 	AUTO_FREE uint32_t *last_holder = must_calloc(graph->object_count + 1, sizeof *last_holder);
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		struct node *node = &graph->nodes.items[i];
 		const struct raw_kind *raw = &builder->raw_kinds.items[node->kind];
-		resolve_references(builder, &index, last_holder, i, node->edge_end);
+		add_edges(builder, last_holder, i, node->edge_end);
 		add_edge(graph, last_holder, i, raw->class_node);
 		node->kind = raw->kind;
 		node->edge_end = graph->edges.count;
 	}
 	for (size_t i = 0; i < builder->roots.count; i++) {
 		const struct raw_root *root = &builder->roots.items[i];
-		resolve_references(builder, &index, last_holder, graph->nodes.count, root->first_reference);
+		add_edges(builder, last_holder, graph->nodes.count, root->first_reference);
 		*ARRAY_APPEND(&graph->nodes) = (struct node){ .kind = root->kind, .edge_end = graph->edges.count };
 	}
 	if (!builder->roots.count)

@@ -14,7 +14,7 @@ ALWAYS_INLINE bool skip_mark(struct cursor *cur, char mark)
 	return true;
 }
 
-static bool take_string(struct cursor *cur, struct cursor *text)
+ALWAYS_INLINE bool take_string(struct cursor *cur, struct cursor *text)
 {
 	if (!skip_mark(cur, '"'))
 		return false;
@@ -44,20 +44,30 @@ static bool take_address(struct cursor *cur, uint64_t *out)
 	return skip_mark(cur, '"') && cursor_skip(cur, "0x") && cursor_hex(cur, out) && cursor_skip(cur, "\"");
 }
 
+static bool starts_number_field(struct cursor rest, const char *field)
+{
+	uint64_t number;
+	if (!cursor_skip(&rest, field))
+		return false;
+	cursor_skip(&rest, "-");
+	take_number(&rest, &number);
+	return cursor_skip(&rest, ",") || cursor_skip(&rest, "}");
+}
+
 /* Unescaped text ends only where the field that Ruby always writes next begins. */
 static bool take_raw_string(struct cursor *cur, const char *next_field, struct cursor *text)
 {
 	struct cursor rest = *cur;
 	if (!skip_mark(&rest, '"'))
 		return false;
-	const uint8_t *end = NULL;
-	for (const uint8_t *at = rest.pos; (at = memmem(at, rest.end - at, next_field, strlen(next_field))); at++)
-		end = at;
-	if (!end)
-		return take_string(cur, text);
-	*text = (struct cursor){ rest.pos, end };
-	cur->pos = end + 1;
-	return true;
+	for (const uint8_t *end = rest.pos; (end = memchr(end, '"', rest.end - end)); end++) {
+		if (starts_number_field((struct cursor){ end, rest.end }, next_field)) {
+			*text = (struct cursor){ rest.pos, end };
+			cur->pos = end + 1;
+			return true;
+		}
+	}
+	return take_string(cur, text);
 }
 
 /* Stops at the comma or brace that follows the value. */
