@@ -5,9 +5,6 @@
 #include "collector/compressor.h"
 #include "collector/hex.h"
 
-/* The window spans a typical program's loop; a higher level would cost more time than it saves room. */
-enum { EVENTS_LEVEL = 1, EVENTS_WINDOW_LOG = 21 };
-
 static void chunk_deinit(struct chunk *chunk)
 {
 	definitions_deinit(&chunk->definitions);
@@ -25,9 +22,7 @@ void chunk_destroy(struct chunk *chunk)
 void chunk_builder_init(struct chunk_builder *builder)
 {
 	char *stage = must_realloc(NULL, CHUNK_STAGE_BYTES + CHUNK_STAGE_SLACK_BYTES, 1);
-	*builder = (struct chunk_builder){ stage, stage + CHUNK_STAGE_BYTES, stage,
-					   .compressor = compressor_create(EVENTS_LEVEL) };
-	ZSTD_CCtx_setParameter(builder->compressor, ZSTD_c_windowLog, EVENTS_WINDOW_LOG);
+	*builder = (struct chunk_builder){ stage, stage + CHUNK_STAGE_BYTES, stage, .compressor = compressor_create() };
 }
 
 void chunk_builder_deinit(struct chunk_builder *builder)

@@ -29,7 +29,11 @@ static bool take_module(struct ledger *ledger, struct cursor payload)
 		.start = module.start, .end = module.end, .bias = module.bias, .build_id_bytes = module.build_id_bytes
 	};
 	memcpy(identity.build_id, module.build_id, module.build_id_bytes);
-	module_files_identify(&ledger->module_files, loader_name, &identity);
+	if (!module_files_identify(&ledger->module_files, loader_name, &identity)) {
+		AUTO_FREE char *note =
+			must_format("%s: it was deleted, so its frames have no names; record as root", identity.path);
+		ledger_say(ledger, "#note ", note);
+	}
 	stack_table_load(&ledger->stacks, identity, module.is_profiler);
 	return true;
 }

@@ -51,7 +51,7 @@ static int open_foreign_root(pid_t pid)
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-void module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)
+bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)
 {
 	struct error ignored;
 	pid_t tid = process_live_thread(files->pid);
@@ -67,13 +67,14 @@ void module_files_identify(struct module_files *files, const char *loader_name, 
 	else
 		identity->path = must_strdup(*loader_name ? loader_name : "[program]");
 	if (!files->symbolizer)
-		return;
+		return true;
 	AUTO_CLOSE int file_fd = mapping ? open_mapped_file(tid, mapping, deleted) : -1;
 	/* What has taken a deleted file's place would give wrong names, and only a build id could tell. */
 	if (file_fd < 0 && deleted && !identity->build_id_bytes)
-		return;
+		return false;
 	AUTO_CLOSE int root_fd = open_foreign_root(tid);
 	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
 					root_fd };
 	identity->symbols = symbolizer_add_module(files->symbolizer, &source);
+	return true;
 }

@@ -14,5 +14,6 @@ struct module_files {
 /* Call once the process may have gone on. */
 void module_files_forget_maps(struct module_files *files);
 
-/* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module. */
-void module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity);
+/* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module.
+ * Returns false if the file is gone, and nothing could stand in for it. */
+bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity);

@@ -376,7 +376,7 @@ static void *record(void *argument)
 {
 	struct subject *subject = argument;
 	AUTO_FREE char *statm_path = must_format("/proc/%d/statm", process_live_thread(subject->pid));
-	AUTO_CLOSE int statm_fd = subject->statm_fd = open(statm_path, O_RDONLY | O_CLOEXEC);
+	subject->statm_fd = open(statm_path, O_RDONLY | O_CLOEXEC);
 	ledger_init(&subject->ledger,
 		    &(struct ledger_settings){ subject->pid, subject->context->symbolizer,
 					       subject->context->settings.sample_bytes,
@@ -388,6 +388,7 @@ static void *record(void *argument)
 	add_head(subject);
 	welcome(subject);
 	drain(subject);
+	cleanup_close(&subject->statm_fd);
 	shared_file_close(&subject->file);
 	report_missed_search(subject);
 	finish_file(subject);

@@ -8,13 +8,13 @@
 #include "common/file_format.h"
 #include "common/files.h"
 
-enum { DEFINITIONS_LEVEL = 3, QUEUE_LIMIT_BYTES = 256 << 20 };
+enum { QUEUE_LIMIT_BYTES = 256 << 20 };
 
 void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer)
 {
 	*writer = (struct writer){ .fd = fd,
 				   .symbolizer = symbolizer,
-				   .compressor = compressor_create(DEFINITIONS_LEVEL),
+				   .compressor = compressor_create(),
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .changed = PTHREAD_COND_INITIALIZER };
 }

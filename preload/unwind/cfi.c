@@ -134,7 +134,7 @@ static bool read_source_register(struct cursor *cur, struct cfi_rule *rule)
 
 static bool run_register_instruction(struct program *program, struct cursor *cur, uint8_t op, uint64_t number)
 {
-	struct cfi_rule rule = { CFI_SAME };
+	struct cfi_rule rule = { .kind = CFI_SAME };
 	bool read = true;
 	switch (op) {
 	case OP_OFFSET_EXTENDED:
