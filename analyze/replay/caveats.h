@@ -1,0 +1,13 @@
+/* What the figures of a replay lack, or why they may mislead. */
+#pragma once
+
+#include "analyze/replay/survey.h"
+#include "common/memory.h"
+
+struct caveats {
+	char **items;
+	size_t count, capacity;
+};
+
+void caveats_gather(struct caveats *caveats, const struct survey *survey);
+void caveats_deinit(struct caveats *caveats);

@@ -1,0 +1,23 @@
+/* Finds the replay frames of a recording, and reads the few other records that matter to a replay. */
+#pragma once
+
+#include "analyze/recording/frames.h"
+#include "analyze/recording/lines.h"
+#include "analyze/replay/stream.h"
+
+struct replay_chunks {
+	struct frame_reader *frames;
+	struct lines text;
+	struct frame_lines index;
+	struct buffer payload; /* Of the latest replay frame. */
+	uint64_t page_bytes, lines_read;
+	bool is_ours;
+	struct stream_facts facts;
+};
+
+/* Takes over the descriptor. */
+void replay_chunks_init(struct replay_chunks *chunks, int fd);
+void replay_chunks_deinit(struct replay_chunks *chunks);
+
+/* Gives the zstd frame with the calls of the next whole chunk, borrowed until the next call. It is empty at the end. */
+bool replay_chunks_next(struct replay_chunks *chunks, struct cursor *frame, struct error *err);

@@ -1,0 +1,157 @@
+#include "analyze/replay/contest.h"
+
+#include <math.h>
+
+#include "common/cleanup.h"
+#include "common/escape.h"
+#include "common/macros.h"
+#include "common/units.h"
+
+const char *const account_names[ACCOUNTS] = {
+	[ACCOUNT_MALLOC] = "malloc",   [ACCOUNT_CALLOC] = "calloc", [ACCOUNT_REALLOC] = "realloc",
+	[ACCOUNT_ALIGNED] = "aligned", [ACCOUNT_FREE] = "free",     [ACCOUNT_NEW] = "new",
+	[ACCOUNT_DELETE] = "delete",   [ACCOUNT_PAGES] = "pages",
+};
+
+/* Differences below these are noise even when the runs agree: they come and go with the layout of memory. */
+static const double least_share = 0.03, least_seconds = 0.0005, least_bytes = 256e3;
+
+void contest_deinit(struct contest *contest)
+{
+	for (size_t i = 0; i < contest->results.count; i++)
+		free(contest->results.items[i].label);
+	free(contest->results.items);
+}
+
+static int compare_values(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+	return (a > b) - (a < b);
+}
+
+struct spread spread_of(double *values, size_t count)
+{
+	qsort(values, count, sizeof *values, compare_values);
+	return (struct spread){ (values[(count - 1) / 2] + values[count / 2]) / 2, values[0], values[count - 1] };
+}
+
+/* The runs of one allocator, or the dry ones: the timed runs, then the itemised one. */
+struct series {
+	const struct allocator *allocator;
+	struct run *runs;
+};
+
+static double measure_run(const struct run *run, enum measure measure)
+{
+	switch (measure) {
+	case MEASURE_SECONDS:
+		return (double)run->totals.cpu_ns / 1e9;
+	case MEASURE_ELAPSED_SECONDS:
+		return (double)run->totals.elapsed_ns / 1e9;
+	case MEASURE_PEAK_BYTES:
+		return (double)run->resident.highest_bytes;
+	default:
+		return (double)run->resident.now_bytes;
+	}
+}
+
+static struct spread measure_series(const struct series *series, unsigned runs, enum measure measure, double own)
+{
+	double values[CONTEST_MAX_RUNS];
+	for (unsigned i = 0; i < runs; i++)
+		values[i] = fmax(measure_run(&series->runs[i], measure) - own, 0);
+	return spread_of(values, runs);
+}
+
+/* Timing each call slows it, so that run gives only the shares. */
+static void share_out(struct result *result, const struct run *itemised, const struct run *dry)
+{
+	double *seconds = result->account_seconds, sum = 0;
+	for (size_t i = 0; i < ACCOUNTS; i++)
+		sum += seconds[i] = fmax((double)(itemised->totals.account_ns[i] - dry->totals.account_ns[i]), 0);
+	for (size_t i = 0; i < ACCOUNTS && sum > 0; i++)
+		seconds[i] *= result->measures[MEASURE_SECONDS].median / sum;
+}
+
+static void add_result(struct contest *contest, const struct series *series, const struct series *dry)
+{
+	struct result *result = ARRAY_APPEND(&contest->results);
+	*result = (struct result){ .allocator = series->allocator,
+				   .label = allocator_label(series->allocator),
+				   .allocations = series->runs[0].totals.allocations };
+	for (enum measure measure = 0; measure < MEASURES; measure++) {
+		double own = measure_series(dry, contest->runs, measure, 0).median;
+		result->measures[measure] = measure_series(series, contest->runs, measure, own);
+	}
+	share_out(result, &series->runs[contest->runs], &dry->runs[contest->runs]);
+}
+
+static bool is_beyond_noise(struct spread best, struct spread other, enum measure measure)
+{
+	double least = measure == MEASURE_SECONDS || measure == MEASURE_ELAPSED_SECONDS ? least_seconds : least_bytes;
+	return best.most < other.least && other.median - best.median >= fmax(least, other.median * least_share);
+}
+
+void contest_judge(struct contest *contest)
+{
+	struct result *results = contest->results.items;
+	for (enum measure measure = 0; measure < MEASURES; measure++) {
+		struct spread best = { .median = INFINITY };
+		for (size_t i = 0; i < contest->results.count; i++)
+			if (results[i].measures[measure].median < best.median)
+				best = results[i].measures[measure];
+		for (size_t i = 0; i < contest->results.count; i++)
+			results[i].ties_for_best[measure] =
+				contest->runs < CONTEST_RUNS_FOR_VERDICT ||
+				!is_beyond_noise(best, results[i].measures[measure], measure);
+	}
+}
+
+const struct result *contest_winner(const struct contest *contest, enum measure measure)
+{
+	const struct result *winner = NULL;
+	for (size_t i = 0; i < contest->results.count; i++) {
+		if (!contest->results.items[i].ties_for_best[measure])
+			continue;
+		if (winner)
+			return NULL;
+		winner = &contest->results.items[i];
+	}
+	return contest->results.count > 1 ? winner : NULL;
+}
+
+static bool run_once(struct contest *contest, const struct series *series, unsigned round, struct meter *meter,
+		     struct error *err)
+{
+	AUTO_FREE char *name = escape_for_terminal(series->allocator ? series->allocator->name : "the dry run");
+	meter_begin(meter, "Round %u of %u, %s", round + 1, contest->runs + 1, name);
+	enum player_job job = round < contest->runs ? JOB_PLAY : JOB_ITEMISE;
+	uint64_t start_ns = monotonic_ns();
+	if (!run_replay(&series->runs[round], contest->survey, series->allocator, job, meter, err))
+		return fail_within(err, "%s", name);
+	double calls_per_second = (double)contest->survey->calls * 1e9 / (double)(monotonic_ns() - start_ns);
+	if (!series->allocator)
+		contest->dry_calls_per_second = fmax(contest->dry_calls_per_second, calls_per_second);
+	return true;
+}
+
+bool contest_hold(struct contest *contest, const struct survey *survey, const struct allocators *allocators,
+		  unsigned runs, struct meter *meter, struct error *err)
+{
+	*contest = (struct contest){ .survey = survey, .runs = runs };
+	size_t count = allocators->count + 1;
+	AUTO_FREE struct run *all_runs = must_calloc(count * (runs + 1), sizeof *all_runs);
+	AUTO_FREE struct series *series = must_calloc(count, sizeof *series);
+	for (size_t i = 0; i < count; i++)
+		series[i] = (struct series){ i ? &allocators->items[i - 1] : NULL, all_runs + i * (runs + 1) };
+	/* In rounds, so that a slow spell of the machine falls on all alike. */
+	for (unsigned round = 0; round <= runs; round++)
+		for (size_t i = 0; i < count; i++)
+			if (!run_once(contest, &series[i], round, meter, err))
+				return false;
+	contest->own_seconds = measure_series(&series[0], runs, MEASURE_SECONDS, 0);
+	for (size_t i = 1; i < count; i++)
+		add_result(contest, &series[i], &series[0]);
+	contest_judge(contest);
+	return true;
+}

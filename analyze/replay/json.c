@@ -1,0 +1,85 @@
+#include "analyze/replay/json.h"
+
+#include <inttypes.h>
+
+#include "common/escape.h"
+
+static void write_strings(FILE *out, char *const *strings, size_t count)
+{
+	fputc('[', out);
+	for (size_t i = 0; i < count; i++) {
+		fputs(i ? ", " : "", out);
+		write_json_string(out, strings[i]);
+	}
+	fputc(']', out);
+}
+
+static void write_spread(FILE *out, const char *name, int decimals, struct spread spread)
+{
+	fprintf(out, ",\n   \"%s\": %.*f, \"min_%s\": %.*f, \"max_%s\": %.*f", name, decimals, spread.median, name,
+		decimals, spread.least, name, decimals, spread.most);
+}
+
+static void write_accounts(FILE *out, const struct result *result, const struct survey *survey)
+{
+	const char *separator = "";
+	fputs(",\n   \"functions\": {", out);
+	for (size_t i = 0; i < ACCOUNTS; i++) {
+		if (!survey->account_calls[i])
+			continue;
+		fprintf(out, "%s\n    \"%s\": {\"calls\": %" PRIu64 ", \"seconds\": %.9f}", separator, account_names[i],
+			survey->account_calls[i], result->account_seconds[i]);
+		separator = ",";
+	}
+	fputc('}', out);
+}
+
+static void write_result(FILE *out, const struct result *result, const struct survey *survey)
+{
+	const struct allocator *allocator = result->allocator;
+	fputs("\n  {\"allocator\": ", out);
+	write_json_string(out, result->label);
+	fputs(", \"library\": ", out);
+	write_json_string(out, allocator->file);
+	fputs(", \"settings\": ", out);
+	write_strings(out, allocator->settings.items, allocator->settings.count);
+	fprintf(out, ", \"allocations\": %" PRIu64, result->allocations);
+	write_spread(out, "seconds", 9, result->measures[MEASURE_SECONDS]);
+	write_spread(out, "elapsed_seconds", 9, result->measures[MEASURE_ELAPSED_SECONDS]);
+	write_spread(out, "peak_rss_bytes", 0, result->measures[MEASURE_PEAK_BYTES]);
+	write_spread(out, "final_rss_bytes", 0, result->measures[MEASURE_FINAL_BYTES]);
+	fprintf(out, ",\n   \"overhead_bytes\": %" PRId64,
+		(int64_t)result->measures[MEASURE_PEAK_BYTES].median - (int64_t)survey->peak_live_bytes);
+	write_accounts(out, result, survey);
+	fputc('}', out);
+}
+
+static void write_winner(FILE *out, const char *name, const struct result *winner)
+{
+	fprintf(out, ",\n \"%s\": ", name);
+	if (winner)
+		write_json_string(out, winner->label);
+	else
+		fputs("null", out);
+}
+
+void replay_json_write(FILE *out, const struct contest *contest, const struct caveats *caveats)
+{
+	const struct survey *survey = contest->survey;
+	fprintf(out,
+		"{\"complete\": %s, \"calls\": %" PRIu64 ", \"allocations\": %" PRIu64 ", \"threads\": %" PRIu64
+		",\n \"peak_live_bytes\": %" PRIu64 ", \"final_live_bytes\": %" PRIu64
+		",\n \"runs\": %u, \"own_seconds\": %.9f, \"dry_calls_per_second\": %.0f,\n \"notes\": ",
+		survey->facts.has_end ? "true" : "false", survey->calls, survey->allocations, survey->threads,
+		survey->peak_live_bytes, survey->final_live_bytes, contest->runs, contest->own_seconds.median,
+		contest->dry_calls_per_second);
+	write_strings(out, caveats->items, caveats->count);
+	write_winner(out, "fastest", contest_winner(contest, MEASURE_SECONDS));
+	write_winner(out, "smallest", contest_winner(contest, MEASURE_PEAK_BYTES));
+	fputs(",\n \"results\": [", out);
+	for (size_t i = 0; i < contest->results.count; i++) {
+		fputs(i ? "," : "", out);
+		write_result(out, &contest->results.items[i], survey);
+	}
+	fputs("]}\n", out);
+}

@@ -1,0 +1,157 @@
+#include "analyze/replay/player.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/cleanup.h"
+#include "common/files.h"
+#include "common/macros.h"
+
+enum { STATUS_LIMIT_BYTES = 1 << 20 };
+
+/* Moves a descriptor clear of those that the player is given. */
+static int set_aside(int fd)
+{
+	AUTO_CLOSE int original = fd;
+	return original < 0 ? -1 : fcntl(original, F_DUPFD_CLOEXEC, PLAYER_SOCKET_FD + 1);
+}
+
+bool player_init(struct player *player, enum player_job job, struct error *err)
+{
+	player->score_fd = set_aside(memfd_create("heaptrack-score", MFD_CLOEXEC));
+	if (player->score_fd < 0 || ftruncate(player->score_fd, sizeof *player->score) != 0)
+		return fail_errno(err, "cannot make shared memory");
+	void *score = mmap(NULL, sizeof *player->score, PROT_READ | PROT_WRITE, MAP_SHARED, player->score_fd, 0);
+	if (score == MAP_FAILED)
+		return fail_errno(err, "cannot map shared memory");
+	player->score = score;
+	player->score->job = job;
+	return true;
+}
+
+static int reap(struct player *player)
+{
+	int status = 0;
+	if (player->pid > 0)
+		TEMP_FAILURE_RETRY(waitpid(player->pid, &status, 0));
+	player->pid = 0;
+	return status;
+}
+
+void player_deinit(struct player *player)
+{
+	cleanup_close(&player->socket_fd);
+	reap(player);
+	if (player->score)
+		munmap(player->score, sizeof *player->score);
+	cleanup_close(&player->score_fd);
+}
+
+static bool explain_end(struct player *player, struct error *err)
+{
+	int status = reap(player);
+	if (*player->score->failure)
+		return fail(err, "%.*s", (int)sizeof player->score->failure, player->score->failure);
+	if (!WIFSIGNALED(status))
+		return fail(err, "its process exited early with status %d; check its settings", WEXITSTATUS(status));
+	if (WTERMSIG(status) == SIGKILL)
+		return fail(err, "its process was killed; if memory ran out, try --touch 4kB");
+	return fail(err, "its process died (%s); check its settings, or leave it out", strsignal(WTERMSIG(status)));
+}
+
+static bool await_answer(struct player *player, struct error *err)
+{
+	char byte;
+	return read_all(player->socket_fd, &byte, 1) || explain_end(player, err);
+}
+
+/* A later variable of the same name replaces an earlier one. */
+static void put_variable(char **variables, char *variable)
+{
+	size_t name_length = strcspn(variable, "=") + 1;
+	while (*variables && strncmp(*variables, variable, name_length) != 0)
+		variables++;
+	*variables = variable;
+}
+
+/* The array is the caller's; its strings are borrowed. */
+static char **make_environment(const struct allocator *allocator, char *preload)
+{
+	size_t count = 0, setting_count = allocator ? allocator->settings.count : 0;
+	while (environ[count])
+		count++;
+	char **variables = must_calloc(count + setting_count + 2, sizeof *variables);
+	for (size_t i = 0; i < count; i++)
+		put_variable(variables, environ[i]);
+	for (size_t i = 0; i < setting_count; i++)
+		put_variable(variables, allocator->settings.items[i]);
+	put_variable(variables, preload);
+	return variables;
+}
+
+static bool spawn(struct player *player, const struct allocator *allocator, int socket_fd, struct error *err)
+{
+	AUTO_FREE char *path = private_file_path(PLAYER_FILE_NAME);
+	AUTO_FREE char *preload = must_format("LD_PRELOAD=%s", allocator ? allocator->library : "");
+	AUTO_FREE char **variables = make_environment(allocator, preload);
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, player->score_fd, PLAYER_SCORE_FD);
+	posix_spawn_file_actions_adddup2(&actions, socket_fd, PLAYER_SOCKET_FD);
+	/* The loader complains of each library that a probe looks for in vain. In a run the allocator may speak, but
+	 * not into the report. */
+	if (player->score->job == JOB_PROBE)
+		posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	int error = posix_spawn(&player->pid, path, &actions, NULL, (char *[]){ path, NULL }, variables);
+	posix_spawn_file_actions_destroy(&actions);
+	return !error || fail(err, "cannot run %s: %s", path, strerror(error));
+}
+
+bool player_start(struct player *player, const struct allocator *allocator, struct error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return fail_errno(err, "cannot make a socket");
+	player->socket_fd = ends[0];
+	int far_end = set_aside(ends[1]);
+	bool started = spawn(player, allocator, far_end, err);
+	cleanup_close(&far_end);
+	return started && await_answer(player, err);
+}
+
+bool player_play(struct player *player, struct error *err)
+{
+	if (TEMP_FAILURE_RETRY(send(player->socket_fd, "", 1, MSG_NOSIGNAL)) != 1)
+		return explain_end(player, err);
+	return await_answer(player, err);
+}
+
+static uint64_t status_bytes(const char *status, const char *field)
+{
+	const char *line = strstr(status, field);
+	return line ? strtoull(line + strlen(field), NULL, 10) * 1024 : 0;
+}
+
+bool player_read_resident(const struct player *player, struct resident *resident, struct error *err)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/status", player->pid);
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	if (!read_file(path, STATUS_LIMIT_BYTES, &status))
+		return fail_errno(err, "cannot read %s", path);
+	uint64_t file_bytes = status_bytes(status.bytes, "\nRssFile:");
+	uint64_t now_bytes = status_bytes(status.bytes, "\nVmRSS:");
+	uint64_t highest_bytes = status_bytes(status.bytes, "\nVmHWM:");
+	if (now_bytes <= file_bytes)
+		return fail(err, "%s shows no resident size", path);
+	/* Huge pages that were reserved beforehand are not counted as resident. */
+	uint64_t huge_bytes = status_bytes(status.bytes, "\nHugetlbPages:");
+	*resident = (struct resident){ now_bytes - file_bytes + huge_bytes,
+				       MAX(highest_bytes, now_bytes) - file_bytes + huge_bytes };
+	return true;
+}

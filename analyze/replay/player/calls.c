@@ -1,0 +1,164 @@
+#include "analyze/replay/player/calls.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analyze/replay/player/gate.h"
+#include "analyze/replay/player/stopwatch.h"
+#include "analyze/replay/player/system.h"
+
+enum { PAGE_BYTES = 4096, PREFETCH_ENTRIES = 16 };
+
+/* C++'s operators, if the allocator brings them. The forms that do not throw take a tag. */
+void *cxx_new(size_t size, const void *tag) __asm__("_ZnwmRKSt9nothrow_t") __attribute__((weak));
+void *cxx_new_aligned(size_t size, size_t alignment, const void *tag) __asm__("_ZnwmSt11align_val_tRKSt9nothrow_t")
+	__attribute__((weak));
+void cxx_delete(void *block) __asm__("_ZdlPv") __attribute__((weak));
+void cxx_delete_aligned(void *block, size_t alignment) __asm__("_ZdlPvSt11align_val_t") __attribute__((weak));
+
+static struct score *score;
+static void **blocks;
+static uint64_t touch_bytes;
+static bool has_operators;
+
+void calls_init(struct score *shared)
+{
+	score = shared;
+	blocks = system_map((size_t)score->slot_count * sizeof *blocks);
+	touch_bytes = score->touch_bytes;
+	has_operators = cxx_new && cxx_new_aligned && cxx_delete && cxx_delete_aligned;
+}
+
+ALWAYS_INLINE void *allocate_aligned(size_t size, size_t alignment)
+{
+	void *block;
+	return posix_memalign(&block, MAX(alignment, sizeof block), size) == 0 ? block : NULL;
+}
+
+ALWAYS_INLINE void *allocate(struct entry entry, void *old)
+{
+	size_t alignment = (size_t)1 << entry.alignment_log2;
+	/* The program's own sizes are passed on, 0 too. NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI) */
+	switch (entry.kind) {
+	case CALL_MALLOC:
+		return malloc(entry.size);
+	case CALL_CALLOC:
+		return calloc(1, entry.size);
+	case CALL_NEW:
+		return has_operators ? cxx_new(entry.size, "") : malloc(entry.size);
+	case CALL_NEW_ALIGNED:
+		return has_operators ? cxx_new_aligned(entry.size, alignment, "")
+				     : allocate_aligned(entry.size, alignment);
+	case CALL_ALIGNED:
+		return allocate_aligned(entry.size, alignment);
+	default:
+		return realloc(old, entry.size);
+	}
+	/* NOLINTEND(clang-analyzer-optin.portability.UnixAPI) */
+}
+
+ALWAYS_INLINE void release(struct entry entry, void *block)
+{
+	if (entry.kind == CALL_FREE || !has_operators)
+		free(block);
+	else if (entry.kind == CALL_DELETE)
+		cxx_delete(block);
+	else
+		cxx_delete_aligned(block, (size_t)1 << entry.alignment_log2);
+}
+
+/* Writes to each page of a block that lies beyond its first `from` bytes. A dry run has one byte for all. */
+ALWAYS_INLINE void touch(volatile char *block, uint64_t from, uint64_t size, bool is_dry)
+{
+	size = MIN(size, touch_bytes);
+	if (from >= size)
+		return;
+	for (uint64_t at = from; at < size; at += PAGE_BYTES)
+		block[is_dry ? 0 : at] = 1;
+	block[is_dry ? 0 : size - 1] = 1;
+}
+
+struct turn {
+	struct stopwatch watch;
+	struct player_totals *totals;
+	char dry_block;
+};
+
+ALWAYS_INLINE void charge(struct turn *turn, enum account account, bool itemises)
+{
+	if (itemises)
+		turn->totals->account_ns[account] += stopwatch_lap(&turn->watch);
+}
+
+ALWAYS_INLINE void play_allocation(struct turn *turn, struct entry entry, uint64_t old_size, bool is_dry, bool itemises)
+{
+	void *old = entry.kind == CALL_REALLOC ? blocks[entry.slot] : NULL;
+	void *block = is_dry ? &turn->dry_block : allocate(entry, old);
+	if (UNLIKELY(!block && entry.size))
+		system_fail("it refused a request for %" PRIu64 " bytes (see ulimit -v)", (uint64_t)entry.size);
+	blocks[entry.slot] = block;
+	turn->totals->allocations++;
+	charge(turn, account_of(entry.kind), itemises);
+	touch(block, entry.kind == CALL_REALLOC ? old_size : 0, entry.size, is_dry);
+	charge(turn, ACCOUNT_PAGES, itemises);
+}
+
+ALWAYS_INLINE void play_release(struct turn *turn, struct entry entry, bool is_dry, bool itemises)
+{
+	void *block = *(void *volatile *)&blocks[entry.slot];
+	if (!is_dry)
+		release(entry, block);
+	charge(turn, account_of(entry.kind), itemises);
+}
+
+static NOINLINE void off_the_clock(struct turn *turn, void (*action)(_Atomic uint32_t *), _Atomic uint32_t *gate)
+{
+	turn->totals->cpu_ns += stopwatch_stop(&turn->watch);
+	action(gate);
+	stopwatch_start(&turn->watch);
+}
+
+/* Returns the entry that ended the turn. */
+ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry, bool itemises)
+{
+	const struct entry *entries = score->entries;
+	for (uint64_t old_size = 0;;) {
+		struct entry entry = entries[at];
+		__builtin_prefetch(&blocks[entries[(at + PREFETCH_ENTRIES) % SCORE_ENTRIES].slot]);
+		uint32_t next = at + 1;
+		if (entry.kind <= CALL_REALLOC) {
+			play_allocation(turn, entry, old_size, is_dry, itemises);
+		} else if (entry.kind < CALL_KINDS) {
+			play_release(turn, entry, is_dry, itemises);
+		} else if (entry.kind == CUE_OLD_SIZE) {
+			old_size = entry.size;
+		} else if (entry.kind == CUE_JUMP) {
+			next = entry.slot;
+		} else if (entry.kind == CUE_WAIT) {
+			_Atomic uint32_t *gate = &score->gates[entry.slot];
+			if (!gate_is_open(gate) && !stopwatch_spin(&turn->watch, gate))
+				off_the_clock(turn, gate_sleep, gate);
+		}
+		if (UNLIKELY(entry.gate) && gate_count_arrival(&score->gates[entry.gate]))
+			off_the_clock(turn, gate_wake, &score->gates[entry.gate]);
+		if (UNLIKELY(entry.kind >= CUE_NEW_THREAD))
+			return at;
+		at = next;
+	}
+}
+
+bool calls_play(uint32_t *next, struct player_totals *totals)
+{
+	struct turn turn = { .totals = totals };
+	uint32_t last;
+	stopwatch_start(&turn.watch);
+	if (score->job == JOB_ITEMISE)
+		last = play_entries(&turn, *next, score->is_dry, true);
+	else if (score->is_dry)
+		last = play_entries(&turn, *next, true, false);
+	else
+		last = play_entries(&turn, *next, false, false);
+	totals->cpu_ns += stopwatch_stop(&turn.watch);
+	*next = last + 1;
+	return score->entries[last].kind == CUE_NEW_THREAD;
+}

@@ -1,0 +1,40 @@
+/* The process in which heaptrack-replay tries one allocator. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "analyze/replay/player/calls.h"
+#include "analyze/replay/player/probe.h"
+#include "analyze/replay/player/seats.h"
+#include "analyze/replay/player/stopwatch.h"
+#include "analyze/replay/player/system.h"
+
+static bool take_turn(void)
+{
+	char byte = 0;
+	return TEMP_FAILURE_RETRY(write(PLAYER_SOCKET_FD, &byte, 1)) == 1 &&
+	       TEMP_FAILURE_RETRY(read(PLAYER_SOCKET_FD, &byte, 1)) == 1;
+}
+
+int main(void)
+{
+	struct score *score = system_open_score();
+	if (!score) {
+		fputs(PLAYER_FILE_NAME ": only heaptrack-replay starts this program\n", stderr);
+		return 2;
+	}
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (score->job == JOB_PROBE) {
+		score->verdict = probe_allocator(score);
+		take_turn();
+		return 0;
+	}
+	stopwatch_calibrate();
+	calls_init(score);
+	seats_init(score);
+	while (take_turn())
+		seats_play_batch();
+	return 0;
+}

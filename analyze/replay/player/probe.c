@@ -1,0 +1,74 @@
+#include "analyze/replay/player/probe.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <link.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/macros.h"
+#include "common/wire.h"
+
+enum { TRIAL_BLOCKS = 64, TRIAL_BYTES = 2000 };
+
+static struct link_map *file_holding(void *address)
+{
+	Dl_info info;
+	struct link_map *file = NULL;
+	return address && dladdr1(address, &info, (void **)&file, RTLD_DL_LINKMAP) ? file : NULL;
+}
+
+static bool defines(const struct link_map *file, const char *function)
+{
+	void *handle = dlopen(file->l_name, RTLD_LAZY | RTLD_NOLOAD);
+	return handle && file_holding(dlsym(handle, function)) == file;
+}
+
+/* When the replay is itself being recorded, heaptrack's library comes first and passes each call on. */
+static struct link_map *file_serving(const char *function)
+{
+	struct link_map *file = file_holding(dlsym(RTLD_DEFAULT, function));
+	if (file && strstr(file->l_name, PRELOAD_FILE_NAME)) {
+		do
+			file = file->l_next;
+		while (file && !defines(file, function));
+	}
+	return file;
+}
+
+/* A library can define malloc and still leave the work to glibc, whose own books then show it. */
+static bool glibc_does_the_work(void *glibc)
+{
+	struct mallinfo (*read_books)(void) = (struct mallinfo(*)(void))dlsym(glibc, "mallinfo");
+	void *volatile blocks[TRIAL_BLOCKS];
+	struct mallinfo before = read_books();
+	for (size_t i = 0; i < TRIAL_BLOCKS; i++)
+		blocks[i] = malloc(TRIAL_BYTES);
+	struct mallinfo after = read_books();
+	for (size_t i = 0; i < TRIAL_BLOCKS; i++)
+		free(blocks[i]);
+	return after.uordblks + after.hblkhd - before.uordblks - before.hblkhd >= TRIAL_BLOCKS * TRIAL_BYTES / 2;
+}
+
+enum probe_verdict probe_allocator(struct score *score)
+{
+	static const char *const functions[] = { "malloc", "free", "calloc", "realloc", "posix_memalign" };
+	void *glibc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+	void *handle = *score->library ? dlopen(score->library, RTLD_LAZY | RTLD_NOLOAD) : glibc;
+	struct link_map *wanted;
+	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &wanted) != 0) {
+		/* Loading it now gives the reason why the loader did not. */
+		const char *reason = dlopen(score->library, RTLD_NOW) ? "the loader ignores LD_PRELOAD" : dlerror();
+		snprintf(score->failure, sizeof score->failure, "%s", reason);
+		return PROBE_NOT_LOADED;
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(functions); i++) {
+		const struct link_map *server = file_serving(functions[i]);
+		snprintf(score->function, sizeof score->function, "%s", functions[i]);
+		snprintf(score->server, sizeof score->server, "%s", server ? server->l_name : "another library");
+		if (server != wanted)
+			return PROBE_OTHER_SERVES;
+	}
+	return handle != glibc && glibc_does_the_work(glibc) ? PROBE_PASSES_ON : PROBE_SERVES;
+}

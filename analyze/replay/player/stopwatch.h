@@ -1,0 +1,33 @@
+/* A thread's processor time while it plays. That, unlike the time of day, means the same on a busy machine and with
+ * more threads than cores. */
+#pragma once
+
+#include <time.h>
+
+#include "analyze/replay/score.h"
+#include "common/macros.h"
+
+struct stopwatch {
+	int64_t started_cpu_ns;
+	int64_t lap_ns;                     /* The time of day when the last lap ended. */
+	int64_t checked_ns, checked_cpu_ns; /* Both clocks at one moment. */
+};
+
+ALWAYS_INLINE int64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Once, before any thread starts. */
+void stopwatch_calibrate(void);
+
+void stopwatch_start(struct stopwatch *watch);
+int64_t stopwatch_stop(const struct stopwatch *watch);
+
+/* The time since the last lap or the start, less any long spell off the processor. */
+int64_t stopwatch_lap(struct stopwatch *watch);
+
+/* Spins briefly, which is not counted. Returns whether the gate opened. */
+bool stopwatch_spin(struct stopwatch *watch, _Atomic uint32_t *gate);

@@ -1,0 +1,50 @@
+#include "analyze/replay/run.h"
+
+#include "analyze/replay/arranger.h"
+#include "common/cleanup.h"
+#include "common/macros.h"
+
+#define FILE_CHANGED "the recording changed while it was being replayed; replay a copy"
+
+static bool play_batch(struct run *run, struct player *player, struct arranger *arranger, struct error *err)
+{
+	struct resident resident;
+	arranger_finish_batch(arranger);
+	if (arranger_met_stranger(arranger))
+		return fail(err, FILE_CHANGED);
+	if (!player_play(player, err) || !player_read_resident(player, &resident, err))
+		return false;
+	run->totals = player->score->totals;
+	run->resident =
+		(struct resident){ resident.now_bytes, MAX(resident.highest_bytes, run->resident.highest_bytes) };
+	return true;
+}
+
+bool run_replay(struct run *run, const struct survey *survey, const struct allocator *allocator, enum player_job job,
+		struct meter *meter, struct error *err)
+{
+	*run = (struct run){ 0 };
+	AUTO(player_deinit) struct player player = PLAYER_NONE;
+	if (!player_init(&player, job, err))
+		return false;
+	player.score->is_dry = !allocator;
+	player.score->touch_bytes = survey->touch_bytes;
+	AUTO(arranger_destroy) struct arranger *arranger = arranger_create(player.score, survey);
+	AUTO(stream_destroy) struct stream *stream = survey_reopen(survey);
+	if (!player_start(&player, allocator, err))
+		return false;
+	const struct call *calls;
+	size_t count;
+	do {
+		if (!stream_next(stream, &calls, &count, err))
+			return false;
+		for (size_t done = 0; (done += arranger_add(arranger, calls + done, count - done)) < count;) {
+			if (!play_batch(run, &player, arranger, err))
+				return false;
+			if (meter_is_due(meter))
+				meter_show(meter, (double)run->totals.allocations / (double)survey->allocations);
+		}
+	} while (count);
+	return play_batch(run, &player, arranger, err) &&
+	       (run->totals.allocations == survey->allocations || fail(err, FILE_CHANGED));
+}

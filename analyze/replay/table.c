@@ -1,0 +1,161 @@
+#include "analyze/replay/table.h"
+
+#include <string.h>
+
+#include "common/cleanup.h"
+#include "common/escape.h"
+#include "common/macros.h"
+#include "common/units.h"
+
+/* A longer label gets a line of its own. */
+enum { WIDEST_LABEL = 28 };
+
+static struct figure format_seconds(double seconds)
+{
+	struct figure figure;
+	double value = seconds < 1 ? seconds * 1000 : seconds;
+	snprintf(figure.text, sizeof figure.text, "%.*f %s", (value < 10) + (value < 100), value,
+		 seconds < 1 ? "ms" : "s");
+	return figure;
+}
+
+/* A dash where there is nothing to compare with. */
+static struct figure format_share(const char *sign, double part, double whole)
+{
+	struct figure figure = { "-" };
+	if (whole > 0 && part / whole >= 100)
+		snprintf(figure.text, sizeof figure.text, "%.0fx", part / whole);
+	else if (whole > 0)
+		snprintf(figure.text, sizeof figure.text, "%s%.0f%%", part < 0 ? "" : sign, part / whole * 100);
+	return figure;
+}
+
+static int label_width(const struct contest *contest)
+{
+	size_t width = strlen("Allocator");
+	for (size_t i = 0; i < contest->results.count; i++) {
+		size_t length = strlen(contest->results.items[i].label);
+		width = length <= WIDEST_LABEL ? MAX(width, length) : width;
+	}
+	return (int)width;
+}
+
+static void write_label(FILE *out, const struct result *result, int width)
+{
+	AUTO_FREE char *label = escape_for_terminal(result->label);
+	if (fprintf(out, "%-*s", width, label) > width)
+		fprintf(out, "\n%*s", width, "");
+}
+
+static void write_totals(FILE *out, const struct contest *contest)
+{
+	static const char row[] = " %9s %7s %9s %10s %9s %10s\n";
+	int width = label_width(contest);
+	double live_bytes = (double)contest->survey->peak_live_bytes;
+	fprintf(out, "\n%-*s", width, "Allocator");
+	fprintf(out, row, "CPU time", "Spread", "Elapsed", "Peak RSS", "Overhead", "Final RSS");
+	for (size_t i = 0; i < contest->results.count; i++) {
+		const struct spread *measures = contest->results.items[i].measures, *time = &measures[MEASURE_SECONDS];
+		double peak_bytes = measures[MEASURE_PEAK_BYTES].median;
+		write_label(out, &contest->results.items[i], width);
+		fprintf(out, row, format_seconds(time->median).text,
+			format_share("", time->most - time->least, contest->runs > 1 ? time->median : 0).text,
+			format_seconds(measures[MEASURE_ELAPSED_SECONDS].median).text,
+			format_bytes((int64_t)peak_bytes).text,
+			format_share("+", peak_bytes - live_bytes, live_bytes).text,
+			format_bytes((int64_t)measures[MEASURE_FINAL_BYTES].median).text);
+	}
+}
+
+static void write_accounts(FILE *out, const struct contest *contest)
+{
+	const uint64_t *calls = contest->survey->account_calls;
+	int width = label_width(contest);
+	fprintf(out, "\n%-*s", width, "Time in");
+	for (size_t account = 0; account < ACCOUNTS; account++)
+		if (calls[account])
+			fprintf(out, " %9s", account_names[account]);
+	fputc('\n', out);
+	for (size_t i = 0; i < contest->results.count; i++) {
+		const struct result *result = &contest->results.items[i];
+		write_label(out, result, width);
+		for (size_t account = 0; account < ACCOUNTS; account++)
+			if (calls[account])
+				fprintf(out, " %9s", format_seconds(result->account_seconds[account]).text);
+		fputc('\n', out);
+	}
+}
+
+/* The first allocator is the one that a user would leave; if it wins, the runner-up shows by how much. */
+static const struct result *rival_of(const struct contest *contest, const struct result *winner, enum measure measure)
+{
+	const struct result *results = contest->results.items, *rival = &results[1];
+	if (winner != &results[0])
+		return &results[0];
+	for (size_t i = 2; i < contest->results.count; i++)
+		if (results[i].measures[measure].median < rival->measures[measure].median)
+			rival = &results[i];
+	return rival;
+}
+
+static void write_lead(FILE *out, const struct result *leader, const struct result *rival, enum measure measure)
+{
+	double theirs = rival->measures[measure].median, saved = theirs - leader->measures[measure].median;
+	AUTO_FREE char *label = escape_for_terminal(rival->label);
+	fprintf(out, ", %s (%s) less than %s",
+		measure == MEASURE_SECONDS ? format_seconds(saved).text : format_bytes((int64_t)saved).text,
+		format_share("", saved, theirs).text, label);
+}
+
+static void write_verdict(FILE *out, const struct contest *contest, const char *title, enum measure measure)
+{
+	const struct result *results = contest->results.items;
+	size_t tied = 0;
+	for (size_t i = 0; i < contest->results.count; i++)
+		tied += results[i].ties_for_best[measure];
+	fprintf(out, "%-9s ", title);
+	if (tied == contest->results.count) {
+		fputs("none; the difference is noise.\n", out);
+		return;
+	}
+	for (size_t i = 0, named = 0; i < contest->results.count; i++) {
+		if (results[i].ties_for_best[measure]) {
+			AUTO_FREE char *label = escape_for_terminal(results[i].label);
+			fprintf(out, "%s%s", named++ ? " or " : "", label);
+		}
+	}
+	const struct result *winner = contest_winner(contest, measure);
+	if (winner)
+		write_lead(out, winner, rival_of(contest, winner, measure), measure);
+	fputs(winner ? ".\n" : "; the difference between them is noise.\n", out);
+}
+
+static void write_verdicts(FILE *out, const struct contest *contest)
+{
+	fputc('\n', out);
+	if (contest->results.count < 2) {
+		fputs("To compare, name more with --allocator, or install jemalloc, tcmalloc or mimalloc.\n", out);
+	} else if (contest->runs < CONTEST_RUNS_FOR_VERDICT) {
+		fprintf(out, "Telling a winner from noise takes --runs %d or more.\n", CONTEST_RUNS_FOR_VERDICT);
+	} else {
+		write_verdict(out, contest, "Fastest:", MEASURE_SECONDS);
+		write_verdict(out, contest, "Smallest:", MEASURE_PEAK_BYTES);
+	}
+}
+
+void table_write(FILE *out, const struct contest *contest)
+{
+	const struct survey *survey = contest->survey;
+	fprintf(out, "%s calls (%s allocations) on %s thread%s, recorded in %s\n", format_count(survey->calls).text,
+		format_count(survey->allocations).text, format_count(survey->threads).text,
+		survey->threads == 1 ? "" : "s", format_duration(survey->facts.last_ms).text);
+	fprintf(out, "%s live at the peak, %s at the end\n", format_bytes(survey->peak_live_bytes).text,
+		format_bytes(survey->final_live_bytes).text);
+	write_verdicts(out, contest);
+	write_totals(out, contest);
+	write_accounts(out, contest);
+	fprintf(out,
+		"\nMedians of %u run%s, less the replay's own memory and time (%s).\n"
+		"Overhead is peak RSS beyond the live bytes. \"pages\" is writing to new blocks.\n",
+		contest->runs, contest->runs == 1 ? "" : "s", format_seconds(contest->own_seconds.median).text);
+}

@@ -1,0 +1,8 @@
+#pragma once
+
+#include <stdio.h>
+
+#include "analyze/replay/contest.h"
+
+/* The report for people. */
+void table_write(FILE *out, const struct contest *contest);
