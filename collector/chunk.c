@@ -22,7 +22,8 @@ void chunk_destroy(struct chunk *chunk)
 void chunk_builder_init(struct chunk_builder *builder)
 {
 	char *stage = must_realloc(NULL, CHUNK_STAGE_BYTES + CHUNK_STAGE_SLACK_BYTES, 1);
-	*builder = (struct chunk_builder){ stage, stage + CHUNK_STAGE_BYTES, stage, .compressor = compressor_create() };
+	*builder = (struct chunk_builder){ stage, stage + CHUNK_STAGE_BYTES, stage,
+					   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL) };
 }
 
 void chunk_builder_deinit(struct chunk_builder *builder)

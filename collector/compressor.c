@@ -2,15 +2,12 @@
 
 #include "common/memory.h"
 
-/* On events, lower levels miss the long repeats of a program's loops: they are larger, and no faster. */
-enum { LEVEL = 3 };
-
-ZSTD_CCtx *compressor_create(void)
+ZSTD_CCtx *compressor_create(int level)
 {
 	ZSTD_CCtx *compressor = ZSTD_createCCtx();
 	if (!compressor)
 		out_of_memory();
-	ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, LEVEL);
+	ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, level);
 	ZSTD_CCtx_setParameter(compressor, ZSTD_c_checksumFlag, 1);
 	return compressor;
 }

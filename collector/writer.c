@@ -14,7 +14,7 @@ void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer)
 {
 	*writer = (struct writer){ .fd = fd,
 				   .symbolizer = symbolizer,
-				   .compressor = compressor_create(),
+				   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL),
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .changed = PTHREAD_COND_INITIALIZER };
 }

@@ -20,7 +20,7 @@ static void insert(struct block_table *table, uint32_t number)
 	struct block *slot = block_table_probe(table, address_of(number));
 	assert_int_equal(slot->key, 0);
 	block_table_fill(table, slot, address_of(number), number % 1000, number, ~number);
-	table->extras[slot - table->slots].replay_slot = number;
+	table->extras[slot - table->slots].generation = number;
 }
 
 static void expect_contents(const struct block_table *table, const bool *present)
@@ -31,7 +31,7 @@ static void expect_contents(const struct block_table *table, const bool *present
 		assert_int_equal(block->key != 0, present[number]);
 		count += present[number];
 		assert_true(!present[number] || (block->kind == number && block_lane(block) == number % 1000 &&
-						 table->extras[block - table->slots].replay_slot == number));
+						 table->extras[block - table->slots].generation == number));
 	}
 	assert_int_equal(table->count, count);
 }
