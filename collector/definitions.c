@@ -7,7 +7,7 @@
 #include "common/cleanup.h"
 #include "common/file_format.h"
 
-void definitions_deinit(struct definitions *definitions)
+void definitions_release(struct definitions *definitions)
 {
 	buffer_deinit(&definitions->lines);
 	free(definitions->frames.items);

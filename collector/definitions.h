@@ -44,7 +44,7 @@ struct definitions {
 	ARRAY(struct kind_definition) kinds;
 };
 
-void definitions_deinit(struct definitions *definitions);
+void definitions_release(struct definitions *definitions);
 
 /* One recording's strings, and the modules whose trouble it has mentioned. Empty when zeroed. */
 struct definition_names {

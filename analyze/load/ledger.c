@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-void ledger_init(struct ledger *ledger)
+void ledger_open(struct ledger *ledger)
 {
 	*ledger = (struct ledger){ .clock = 1, .peak_clock = 1, .sample_clock = 1 };
 }
 
-void ledger_deinit(struct ledger *ledger)
+void ledger_close(struct ledger *ledger)
 {
 	free(ledger->accounts.items);
 	free(ledger->changed.items);

@@ -25,8 +25,8 @@ struct ledger {
 	int64_t high_bytes; /* The highest total since the owner last reset it. */
 };
 
-void ledger_init(struct ledger *ledger);
-void ledger_deinit(struct ledger *ledger);
+void ledger_open(struct ledger *ledger);
+void ledger_close(struct ledger *ledger);
 void ledger_open_account(struct ledger *ledger, int64_t bytes);
 
 /* Forgets the calls and the peak so far, and keeps what is live. */

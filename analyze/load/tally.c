@@ -37,8 +37,8 @@ void tally_init(struct tally *tally, struct profile *profile, const struct load_
 				 .sample_at_every_time = true,
 				 .end_how = "" };
 	definitions_init(&tally->definitions);
-	ledger_init(&tally->heap);
-	ledger_init(&tally->mappings);
+	ledger_open(&tally->heap);
+	ledger_open(&tally->mappings);
 	if (options->from.kind == MOMENT_NONE || (options->from.kind == MOMENT_TIME && options->from.ms == 0))
 		open_window(tally);
 }
@@ -47,8 +47,8 @@ void tally_deinit(struct tally *tally)
 {
 	definitions_deinit(&tally->definitions);
 	importer_deinit(&tally->importer);
-	ledger_deinit(&tally->heap);
-	ledger_deinit(&tally->mappings);
+	ledger_close(&tally->heap);
+	ledger_close(&tally->mappings);
 	pair_map_deinit(&tally->mapping_of_row);
 	timeline_deinit(&tally->timeline);
 	history_deinit(&tally->history);
