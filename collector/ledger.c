@@ -19,8 +19,13 @@ void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 
 void ledger_deinit(struct ledger *ledger)
 {
-	for (size_t i = 0; i < ledger->threads.count; i++)
+	for (size_t i = 0; i < ledger->threads.count; i++) {
+		free(ledger->threads.items[i]->script);
+		buffer_deinit(&ledger->threads.items[i]->unsent_answer);
 		free(ledger->threads.items[i]);
+	}
+	ruby_figures_deinit(&ledger->ruby);
+	script_frames_deinit(&ledger->scripts);
 	free(ledger->threads.items);
 	string_table_deinit(&ledger->said);
 	module_files_forget_maps(&ledger->module_files);

@@ -5,18 +5,22 @@
 #include "collector/kind_table.h"
 #include "collector/mapping_table.h"
 #include "collector/module_files.h"
+#include "collector/ruby_figures.h"
+#include "collector/script_stacks.h"
 #include "collector/stack_table.h"
 #include "common/wire.h"
 
 /* What is known of the thread on a lane. */
 struct ledger_thread {
 	uint32_t lane, depth;
+	struct script_stack *script; /* NULL unless the process has an interpreter. */
 	uint64_t name_key;
 	uint64_t latest_block;    /* Freeing it now would make it temporary. */
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */
 	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
 	uint64_t moving_address, moving_bytes;
 	uint32_t remapping_trace;
+	struct buffer unsent_answer;
 	uint32_t traces[WIRE_MAX_FRAMES + 1]; /* Its previous stack: the trace at each depth. */
 };
 
@@ -31,6 +35,8 @@ struct ledger {
 	uint64_t live_bytes, highest_bytes; /* The highest since the last time record. */
 	uint32_t now_ms;
 	_Atomic uint8_t *filter; /* NULL unless sampling. */
+	struct ruby_figures ruby;
+	struct script_frames scripts;
 	struct stack_table stacks;
 	struct kind_table kinds;
 	ARRAY(struct ledger_thread *) threads;

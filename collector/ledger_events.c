@@ -37,6 +37,8 @@ ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
 		     seen && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
 			;
 	}
+	if (UNLIKELY(ledger->ruby.is_on))
+		ruby_figures_note_free(ledger, block);
 	block_table_remove(&ledger->blocks, block);
 }
 
@@ -84,6 +86,8 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 	if (UNLIKELY(slot->key))
 		slot = make_way(ledger, slot);
 	block_table_fill(&ledger->blocks, slot, address, thread->lane, id, ledger->now_ms);
+	if (UNLIKELY(ledger->ruby.is_on))
+		ruby_figures_note_allocation(ledger, slot);
 	thread->latest_block = ledger->filter ? 0 : address;
 	struct kind *kind = &ledger->kinds.kinds[id];
 	kind->allocations++;
@@ -115,8 +119,15 @@ ALWAYS_INLINE bool take_with_stack(struct ledger *ledger, struct ledger_thread *
 	if (UNLIKELY(depth > thread->depth || depth + count - 1 > WIRE_MAX_FRAMES))
 		return false;
 	uint32_t trace = thread->traces[depth];
-	while (--count)
-		thread->traces[++depth] = trace = stack_table_extend(&ledger->stacks, trace, READ_WORD(&words[count]));
+	if (UNLIKELY(thread->script)) {
+		trace = script_stack_splice(thread->script, &ledger->scripts, &ledger->stacks, thread->traces, depth,
+					    words + 1, count - 1);
+		depth += count - 1;
+	} else {
+		while (--count)
+			thread->traces[++depth] = trace =
+				stack_table_extend(&ledger->stacks, trace, READ_WORD(&words[count]));
+	}
 	thread->depth = depth;
 
 	enum wire_op op = wire_head_op(head);

@@ -86,6 +86,15 @@ static bool take_range(struct ledger *ledger, struct ledger_thread *thread, enum
 	return true;
 }
 
+static struct script_stack *script_of(struct ledger_thread *thread)
+{
+	if (!thread->script) {
+		thread->script = must_calloc(1, sizeof *thread->script);
+		thread->depth = 0;
+	}
+	return thread->script;
+}
+
 bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
 {
 	struct cursor payload = cursor_over(words, wire_head_more_words(head) * sizeof *words);
@@ -117,6 +126,22 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 	case WIRE_TEXT:
 		take_text(ledger, value, payload);
 		return true;
+	case WIRE_RUNTIME:
+		if (value == WIRE_RUBY)
+			ruby_figures_start(ledger);
+		return script_frames_take_runtime(&ledger->scripts, value, payload);
+	case WIRE_SCRIPT_NAME:
+		return script_stack_take_name(script_of(thread), &ledger->scripts, &ledger->stacks, value, payload);
+	case WIRE_SCRIPT_FRAME:
+		return script_stack_take_frame(script_of(thread), value);
+	case WIRE_SCRIPT_DEPTH:
+		return script_stack_take_depth(script_of(thread), value);
+	case WIRE_GENERATION:
+		ruby_figures_set_generation(&ledger->ruby, value);
+		return true;
+	case WIRE_QUESTION:
+		return ruby_figures_answer(ledger, value, (uint64_t *)words, wire_head_more_words(head),
+					   &thread->unsent_answer);
 	default:
 		return false;
 	}

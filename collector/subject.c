@@ -163,6 +163,7 @@ static void flush(struct subject *subject, uint64_t now_ms)
 		return;
 	add_resident_size(subject);
 	kind_table_write_ages(&subject->ledger.kinds);
+	ruby_figures_write_ages(&subject->ledger);
 	writer_submit(&subject->writer, finish_chunk(subject, now_ms));
 	if (subject->is_first && subject->context->settings.attached) {
 		struct control_message progress = { CONTROL_PROGRESS, .totals = subject->totals };
@@ -343,6 +344,7 @@ static void finish_file(struct subject *subject)
 	if (!deserves_file(subject) || !open_writer(subject))
 		return;
 	kind_table_write_ages(&subject->ledger.kinds);
+	ruby_figures_write_ages(&subject->ledger);
 	add_end(subject);
 	writer_finish(&subject->writer, finish_chunk(subject, elapsed_ms(subject)));
 	if (subject->writer.error)

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* Changes with every change to this file: a library from another build may still be loaded in a process. */
-#define WIRE_VERSION 1
+#define WIRE_VERSION 2
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 
@@ -181,7 +181,20 @@ enum wire_op {
 	WIRE_PAUSE,  /* Value: 1 to pause, 0 to resume. */
 	WIRE_EXIT,   /* Value: the status. The thread waits until this has been taken. */
 	WIRE_TEXT,   /* Value: a wire_text. Then the text. */
+
+	WIRE_RUNTIME,      /* Value: a wire_runtime. Then the start and end of the interpreter's module. */
+	WIRE_SCRIPT_NAME,  /* Value: a line above a 16-bit slot of this lane. Then the function, a NUL and the file. */
+	WIRE_SCRIPT_FRAME, /* Value: a wire_script_frame(), which becomes the innermost of the lane's script stack. */
+	WIRE_SCRIPT_DEPTH, /* Value: how many outer frames of the lane's script stack stay. */
+	WIRE_GENERATION,   /* Value: Ruby's GC count. */
+	/* Value: a wire_question. Then room in which the collector puts a length and that much of its answer. */
+	WIRE_QUESTION,
 };
+
+enum wire_runtime { WIRE_RUBY, WIRE_PYTHON };
+
+/* heaptrack.rb has these numbers too. */
+enum wire_question { WIRE_ASK_MORE, WIRE_ASK_TOTALS, WIRE_ASK_LOCATIONS, WIRE_ASK_CLEAR };
 
 enum wire_text {
 	WIRE_TEXT_MARK,
@@ -194,6 +207,8 @@ enum wire_text {
 
 enum {
 	WIRE_MAX_FRAMES = 1280,
+	WIRE_MAX_SCRIPT_FRAMES = 1024,
+	WIRE_SCRIPT_SLOTS = 8192,
 	WIRE_MAX_TEXT_BYTES = 4096,
 	/* In place of a return address: the frames further out were left out. */
 	WIRE_FRAME_CUT = 1,
@@ -247,4 +262,25 @@ static inline unsigned wire_allocation_alignment_log2(uint64_t word)
 static inline size_t wire_allocation_kept_frames(uint64_t word)
 {
 	return word & 2047;
+}
+
+/* `host` is the depth, from 1 at the outside, of the native frame that runs it. */
+static inline uint64_t wire_script_frame(size_t depth, size_t host, size_t slot)
+{
+	return (uint64_t)slot << 32 | host << 16 | depth;
+}
+
+static inline size_t wire_script_frame_depth(uint64_t value)
+{
+	return (uint16_t)value;
+}
+
+static inline size_t wire_script_frame_host(uint64_t value)
+{
+	return (uint16_t)(value >> 16);
+}
+
+static inline size_t wire_script_frame_slot(uint64_t value)
+{
+	return value >> 32;
 }

@@ -17,3 +17,6 @@ set_target_properties(heaptrack_preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HE
 
 install(TARGETS heaptrack_preload LIBRARY DESTINATION ${HEAPTRACK_PRIVATE_DIR})
 install(FILES heaptrack_api.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+configure_file(heaptrack.rb ${PROJECT_BINARY_DIR}/share/heaptrack-c/heaptrack.rb COPYONLY)
+install(FILES heaptrack.rb DESTINATION ${CMAKE_INSTALL_DATADIR}/heaptrack-c)

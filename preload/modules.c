@@ -59,6 +59,7 @@ static bool announce(struct thread *thread, const struct link_map *map)
 	if (find(table, map) || !image_read(map, &image))
 		return false;
 	send_module(thread, &image);
+	scripts_note_module(thread, &image);
 	struct known_module *slot = claim_slot(table);
 	if (!slot) {
 		recording_stop(thread->recording, WIRE_STOP_LIMIT);
@@ -99,6 +100,7 @@ void modules_note_loader_free(struct thread *thread, const void *block)
 	struct known_module *module;
 	while ((module = find(&thread->recording->modules, block))) {
 		step_cache_forget(&thread->recording->steps, module->start, module->end);
+		scripts_note_unload(&thread->recording->scripts, module->start);
 		recorder_send(thread, WIRE_UNLOAD, module->start, NULL, 0);
 		module->map = NULL;
 		recording_advance_epoch();

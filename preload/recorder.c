@@ -91,6 +91,8 @@ ALWAYS_INLINE void send_with_stack(struct thread *thread, const void *block, siz
 	struct walk *walk = &thread->walk;
 	walk_stack(walk, atomic_load_explicit(&thread->recording->steps, memory_order_acquire), frame);
 	verify_stack(walk, frame);
+	if (UNLIKELY(thread->recording->scripts.active))
+		scripts_send_stack(thread, call & (CALL_UNWRITTEN - 1), frame);
 	size_t count = walk->fresh_count;
 	uint64_t *record = LIKELY(lane_has_room(&thread->lane, 2 + count)) ? lane_begin(&thread->lane)
 									   : recorder_begin(thread, 2 + count);
@@ -135,6 +137,8 @@ static NOINLINE void note_release_slowly(struct thread *thread, const void *bloc
 {
 	if (recorder_loader->r_state == RT_DELETE)
 		modules_note_loader_free(thread, block);
+	if (thread->recording->scripts.watches_frees)
+		scripts_note_release(thread, block);
 	if (thread->sampling && block == thread->sampled_block && thread->skip_bytes == thread->skip_bytes_after_sample)
 		recorder_send(thread, WIRE_STILL_LATEST, (uintptr_t)block, NULL, 0);
 	recorder_send(thread, op, (uintptr_t)block, NULL, 0);
@@ -154,7 +158,7 @@ void recorder_note_release(struct thread *thread, const void *block, enum wire_o
 	if (UNLIKELY(!try_to_enter(thread, frame))) {
 		enter_and_note_release(thread, block, op, frame);
 	} else if (UNLIKELY(recorder_loader->r_state == RT_DELETE || thread->sampling ||
-			    !lane_has_room(&thread->lane, 1))) {
+			    thread->recording->scripts.watches_frees || !lane_has_room(&thread->lane, 1))) {
 		note_release_slowly(thread, block, op);
 	} else {
 		uint64_t *record = lane_begin(&thread->lane);

@@ -37,6 +37,7 @@ static void destroy(struct recording *recording)
 {
 	connection_close(&recording->connection);
 	step_cache_deinit(&recording->steps);
+	scripts_deinit(&recording->scripts);
 	system_release(recording, sizeof *recording);
 }
 
@@ -149,7 +150,7 @@ static bool join(struct thread *thread, struct recording *recording)
 	if (connection->header->lane_count <= thread->index)
 		connection->header->lane_count = thread->index + 1;
 	thread->recording = recording;
-	thread->announced = false;
+	thread->announced = thread->quiet = false;
 	thread->sampling = connection->header->sample_bytes != 0;
 	thread->finding_leaks = connection->header->flags & WIRE_FIND_LEAKS;
 	sampler_seed(&thread->random_state, thread->id);
@@ -176,7 +177,9 @@ static struct thread *update_thread(struct thread *thread)
 	struct wire_header *header = recording->connection.header;
 	header->private_bytes = step_cache_bytes(&recording->steps) + process.threads.count * 3 * WIRE_PAGE_BYTES;
 	thread->epoch = recording_epoch;
-	thread->skip_bytes = recording->paused ? UINT64_MAX : sampler_draw(&thread->random_state, header->sample_bytes);
+	thread->skip_bytes = recording->paused || thread->quiet
+				     ? UINT64_MAX
+				     : sampler_draw(&thread->random_state, header->sample_bytes);
 	walk_forget(&thread->walk);
 	return thread;
 }

@@ -4,11 +4,13 @@
 
 #include "preload/connection.h"
 #include "preload/modules.h"
+#include "preload/runtimes/scripts.h"
 #include "preload/thread.h"
 
 struct recording {
 	step_cache steps;
 	bool paused;
+	struct scripts scripts;
 	struct recording *next_retired;
 	struct connection connection;
 	struct module_table modules;

@@ -26,7 +26,7 @@ struct thread {
 	uint64_t random_state, skip_bytes_after_sample;
 	const void *sampled_block;
 	char name[16];
-	bool announced;
+	bool announced, quiet;
 
 	/* Under the process lock. */
 	struct thread *next;

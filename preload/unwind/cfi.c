@@ -311,6 +311,8 @@ bool cfi_find(const void *table, uintptr_t pc, struct cfi_frame *frame)
 	    !read_pointer(&body, program.pointer_encoding & ~ENCODING_BASE, &length) || pc - start >= length ||
 	    (program.has_augmentation && !take_block(&body, &skipped)) || !run_instructions(&program, initial, pc))
 		return false;
+	frame->function_start = start;
+	frame->function_end = start + length;
 	frame->initial = frame->row;
 	program.location = start;
 	return run_instructions(&program, body, pc);

@@ -32,6 +32,7 @@ struct cfi_row {
 struct cfi_frame {
 	struct cfi_row row;
 	const uint8_t *expressions;
+	uintptr_t function_start, function_end;
 	bool is_signal_frame;
 	/* Room to work in. */
 	struct cfi_row initial, remembered[4];

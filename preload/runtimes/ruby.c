@@ -1,0 +1,269 @@
+/* Ruby's frames. Names, lines and the state of the VM come from its exported functions. The control frames are read
+ * directly: rb_profile_frames() looks up every line at every call, and does not say which loop runs a frame. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "preload/recorder.h"
+#include "preload/runtimes/runtime.h"
+
+struct layout {
+	int major_version, minor_version;
+	uint8_t thread_context, frame_bytes, nil;
+};
+
+static const struct layout layouts[] = {
+	{ 3, 1, .thread_context = 40, .frame_bytes = 64, .nil = 8 },
+	{ 3, 2, .thread_context = 48, .frame_bytes = 64, .nil = 4 },
+	{ 3, 3, .thread_context = 48, .frame_bytes = 56, .nil = 4 },
+	{ 3, 4, .thread_context = 48, .frame_bytes = 56, .nil = 4 },
+	{ 4, 0, .thread_context = 48, .frame_bytes = 56, .nil = 4 },
+};
+
+/* Offsets in bytes, alike in all of those versions. */
+enum {
+	OBJECT_DATA = 32,
+	THREAD_VM = 32,
+	VM_RACTOR_COUNT = 24,
+	CONTEXT_STACK = 0,
+	CONTEXT_STACK_WORDS = 8,
+	CONTEXT_FRAME = 16,
+	CONTEXT_THREAD = 48,
+	FRAME_PC = 0,
+	FRAME_ISEQ = 16,
+	FRAME_ENVIRONMENT = 32,
+	ENVIRONMENT_METHOD = -16,
+	METHOD_NAME = 24,
+	ISEQ_BODY = 16,
+	BODY_WORDS = 4,
+	BODY_INSTRUCTIONS = 8,
+};
+
+/* The flags of a frame, and of an object. */
+enum {
+	FRAME_STARTS_LOOP = 0x20,
+	FRAME_IS_C = 0x80,
+	FRAME_KIND_MASK = 0x7fff0001,
+	FRAME_C_METHOD = 0x55550001,
+	FRAME_DUMMY = 0x79990001,
+	OBJECT_KIND_MASK = 0xf01f,
+	OBJECT_METHOD_ENTRY = 0x601a,
+	OBJECT_TYPE_MASK = 0x1f,
+	OBJECT_STRING = 5,
+};
+
+typedef uintptr_t ruby_value;
+
+static struct {
+	struct layout layout;
+	int (*has_gvl)(void), (*during_gc)(void);
+	size_t (*gc_count)(void);
+	const char *(*current_thread)(void);
+	ruby_value (*label)(const void *iseq), (*path)(const void *iseq), (*id_name)(uintptr_t id);
+	unsigned (*line_at)(const void *iseq, size_t position);
+	const char *(*string_bytes)(ruby_value *string);
+	const ruby_value *thread_class;
+	uintptr_t start, end, loader_start, loader_end;
+	const char *_Atomic vm;
+	_Atomic bool knows_loop, has_ended;
+} ruby;
+
+static bool bind_ruby(const struct image *image)
+{
+	const int *version = runtime_symbol(image, "ruby_api_version");
+	const struct layout *layout = NULL;
+	for (size_t i = 0; version && i < ARRAY_LENGTH(layouts); i++)
+		if (version[0] == layouts[i].major_version && version[1] == layouts[i].minor_version)
+			layout = &layouts[i];
+	if (!layout)
+		return false;
+	ruby.layout = *layout;
+	ruby.start = image->start;
+	ruby.end = image->end;
+	ruby.vm = NULL;
+	ruby.knows_loop = ruby.has_ended = false;
+	struct dl_find_object loader;
+	if (_dl_find_object((void *)recorder_loader->r_brk, &loader) == 0) {
+		ruby.loader_start = (uintptr_t)loader.dlfo_map_start;
+		ruby.loader_end = (uintptr_t)loader.dlfo_map_end;
+	}
+	ruby.has_gvl = runtime_symbol(image, "ruby_thread_has_gvl_p");
+	ruby.during_gc = runtime_symbol(image, "rb_during_gc");
+	ruby.gc_count = runtime_symbol(image, "rb_gc_count");
+	ruby.current_thread = runtime_symbol(image, "rb_thread_current");
+	ruby.label = runtime_symbol(image, "rb_profile_frame_label");
+	ruby.path = runtime_symbol(image, "rb_profile_frame_path");
+	ruby.id_name = runtime_symbol(image, "rb_id2str");
+	ruby.line_at = runtime_symbol(image, "rb_iseq_line_no");
+	ruby.string_bytes = runtime_symbol(image, "rb_string_value_ptr");
+	ruby.thread_class = runtime_symbol(image, "rb_cThread");
+	return ruby.has_gvl && ruby.during_gc && ruby.gc_count && ruby.current_thread && ruby.label && ruby.path &&
+	       ruby.id_name && ruby.line_at && ruby.string_bytes && ruby.thread_class;
+}
+
+/* The calling thread's execution context, or NULL when its frames cannot be read safely. */
+static const char *readable_context(const struct script_reading *reading)
+{
+	/* The loader may be moving the table through which Ruby finds its thread-local variables. */
+	uintptr_t caller = reading->thread->busy_return_address;
+	if (reading->is_realloc && caller >= ruby.loader_start && caller < ruby.loader_end)
+		return NULL;
+	/* Without the GVL, another thread's compaction could move what the frames point to. */
+	if (!*ruby.thread_class || ruby.has_ended || !ruby.has_gvl() || ruby.during_gc())
+		return NULL;
+	const char *object = ruby.current_thread(), *thread = object ? FIELD(char *, object, OBJECT_DATA) : NULL;
+	const char *context = thread ? FIELD(char *, thread, ruby.layout.thread_context) : NULL;
+	if (!context || FIELD(char *, context, CONTEXT_THREAD) != thread || !FIELD(char *, context, CONTEXT_STACK))
+		return NULL;
+	if (UNLIKELY(!ruby.vm)) {
+		ruby.vm = FIELD(char *, thread, THREAD_VM);
+		/* Even when sampling, the VM's own free must be seen. */
+		if (reading->thread->sampling)
+			connection_filter[wire_filter_slot((uintptr_t)ruby.vm)] = UINT8_MAX;
+	}
+	return context;
+}
+
+static const uintptr_t *instructions_of(const void *iseq)
+{
+	return FIELD(uintptr_t *, FIELD(char *, iseq, ISEQ_BODY), BODY_INSTRUCTIONS);
+}
+
+/* The loop has no exported symbol, but each instruction is the address of its code in the loop. */
+static NOINLINE void find_loop(struct walk *walk, const void *iseq)
+{
+	uintptr_t address = *instructions_of(iseq);
+	struct dl_find_object module;
+	if (atomic_exchange(&ruby.knows_loop, true) || address < ruby.start || address >= ruby.end ||
+	    _dl_find_object((void *)address, &module) != 0 || !cfi_find(module.dlfo_eh_frame, address, &walk->cfi))
+		return;
+	ruby_runtime.loop_end = walk->cfi.function_end;
+	ruby_runtime.loop_start = walk->cfi.function_start;
+}
+
+static void read_ruby(struct script_reading *reading)
+{
+	const char *context = readable_context(reading);
+	if (!context)
+		return;
+	const char *frame = FIELD(char *, context, CONTEXT_FRAME);
+	const char *bottom = FIELD(char *, context, CONTEXT_STACK) +
+			     FIELD(size_t, context, CONTEXT_STACK_WORDS) * sizeof(ruby_value);
+	struct script_frame *next = reading->frames, *end = next + WIRE_MAX_SCRIPT_FRAMES;
+	const uint16_t *loop = &reading->loops[reading->loop_count - 1];
+	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && next != end; frame += step) {
+		const char *environment = FIELD(char *, frame, FRAME_ENVIRONMENT);
+		uintptr_t flags = FIELD(uintptr_t, environment, 0), kind = flags & FRAME_KIND_MASK;
+		const void *iseq = FIELD(void *, frame, FRAME_ISEQ);
+		if (kind == FRAME_C_METHOD) {
+			*next++ = (struct script_frame){ FIELD(void *, environment, ENVIRONMENT_METHOD), NULL, *loop };
+		} else if (!(flags & FRAME_IS_C) && kind != FRAME_DUMMY && iseq) {
+			/* Compiled code may not have stored its place yet. */
+			*next++ = (struct script_frame){ iseq, FIELD(void *, frame, FRAME_PC) ?: iseq, *loop };
+			loop -= (flags & FRAME_STARTS_LOOP) && loop != reading->loops;
+			if (UNLIKELY(!ruby.knows_loop))
+				find_loop(&reading->thread->walk, iseq);
+		}
+	}
+	reading->count = next - reading->frames;
+	/* Code is freed and moved only by a collection, but one that is under way can hand an address out again. New
+	 * code is allocated, though: this thread would be seen without the old frame, or another would move the clock.
+	 */
+	uint64_t clock = atomic_load_explicit(&reading->thread->lane.header->clock, memory_order_relaxed);
+	reading->era = clock << 24 ^ ruby.gc_count();
+}
+
+static const char *text_of(ruby_value string)
+{
+	bool is_object = string && string != ruby.layout.nil && string % sizeof string == 0;
+	return is_object && (FIELD(uintptr_t, string, 0) & OBJECT_TYPE_MASK) == OBJECT_STRING
+		       ? ruby.string_bytes(&string)
+		       : "";
+}
+
+static uint32_t line_of(const struct script_frame *frame)
+{
+	size_t next = ((uintptr_t)frame->position - (uintptr_t)instructions_of(frame->code)) / sizeof(uintptr_t);
+	bool is_inside = next && next <= FIELD(uint32_t, FIELD(char *, frame->code, ISEQ_BODY), BODY_WORDS);
+	int line = (int)ruby.line_at(frame->code, is_inside ? next - 1 : 0);
+	return MAX(line, 0);
+}
+
+static uintptr_t method_id(const void *method)
+{
+	bool is_method = (FIELD(uintptr_t, method, 0) & OBJECT_KIND_MASK) == OBJECT_METHOD_ENTRY;
+	return is_method ? FIELD(uintptr_t, method, METHOD_NAME) : 0;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+	size_t length = strnlen(text, SCRIPT_NAME_BYTES);
+	uint64_t word = 0;
+	if (length < sizeof word) {
+		for (size_t i = 0; i < length; i++)
+			word = word << 8 | (uint8_t)text[i];
+	} else {
+		for (size_t i = 0; i + sizeof word < length; i += sizeof word) {
+			memcpy(&word, text + i, sizeof word);
+			hash = runtime_hash(hash, word);
+		}
+		memcpy(&word, text + length - sizeof word, sizeof word);
+	}
+	return runtime_hash(hash + length, word);
+}
+
+/* By content, since no address is sure to keep its meaning. The id of a method's name is never reused. */
+static uint64_t identify_ruby(const struct script_frame *frame)
+{
+	if (!frame->position)
+		return runtime_hash(UINT64_MAX, method_id(frame->code));
+	uint64_t hash = hash_text(runtime_hash(0, line_of(frame)), text_of(ruby.label(frame->code)));
+	return hash_text(hash, text_of(ruby.path(frame->code)));
+}
+
+static bool describe_ruby(const struct script_reading *reading, const struct script_frame *frame,
+			  struct script_text *text, uint32_t *line)
+{
+	if (frame->position) {
+		const char *path = text_of(ruby.path(frame->code));
+		script_text_add(text, text_of(ruby.label(frame->code)));
+		script_text_add(text, path);
+		/* Without a line, Ruby's built-in methods leave the blame to their callers, as those in C do. */
+		*line = strncmp(path, "<internal:", strlen("<internal:")) == 0 ? 0 : line_of(frame);
+		return true;
+	}
+	/* The table of names may be the block that has just moved, and among Ractors it has a lock. */
+	bool can_look_up = !reading->is_realloc && FIELD(unsigned, ruby.vm, VM_RACTOR_COUNT) <= 1;
+	uintptr_t id = can_look_up ? method_id(frame->code) : 0;
+	const char *name = id ? text_of(ruby.id_name(id)) : "";
+	script_text_add(text, *name ? name : "[C method]");
+	script_text_add(text, "");
+	return can_look_up;
+}
+
+static void before_ruby_free(const void *block)
+{
+	if (UNLIKELY(block == ruby.vm))
+		ruby.has_ended = true;
+}
+
+static bool ruby_generation(uint32_t *count)
+{
+	if (!ruby.vm || ruby.has_ended)
+		return false;
+	*count = ruby.gc_count();
+	return true;
+}
+
+struct runtime ruby_runtime = {
+	.kind = WIRE_RUBY,
+	.unknown_version_note =
+		"Stacks have no Ruby frames: heaptrack reads those of Ruby 3.1 to 3.4 and 4.0, and this "
+		"is another version.",
+	.telltale = "rb_profile_frames",
+	.bind = bind_ruby,
+	.read = read_ruby,
+	.identify = identify_ruby,
+	.describe = describe_ruby,
+	.before_free = before_ruby_free,
+	.generation = ruby_generation,
+};

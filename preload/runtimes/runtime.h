@@ -1,0 +1,73 @@
+/* What each interpreter's file provides. All of it runs inside an allocator call of the interpreter's own thread, so
+ * it may not allocate, wait, or run script code. */
+#pragma once
+
+#include "preload/image.h"
+#include "preload/thread.h"
+
+struct script_frame {
+	/* The runtime's own names for a function and a place in it. */
+	const void *code, *position;
+	/* The depth, from the outside, of the native frame that runs it. */
+	uint32_t host;
+};
+
+/* One reading of the calling thread's stack. */
+struct script_reading {
+	struct thread *thread;
+	bool is_realloc;
+	/* The depths of the native frames in the runtime's `loop` or in generated code, outermost first. Never empty.
+	 */
+	const uint16_t *loops;
+	size_t loop_count;
+
+	/* Results. While `era` stays the same, a frame that stays on the stack keeps its meaning. */
+	struct script_frame *frames; /* Innermost first, with room for WIRE_MAX_SCRIPT_FRAMES. */
+	size_t count;
+	uint64_t era;
+};
+
+/* A frame's function and file, each ending in a NUL. */
+struct script_text {
+	size_t length;
+	char bytes[WIRE_MAX_TEXT_BYTES];
+};
+
+struct runtime {
+	enum wire_runtime kind;
+	const char *unknown_version_note;
+	/* A module that defines this function is the interpreter. */
+	const char *telltale;
+	/* Returns whether the version is known. */
+	bool (*bind)(const struct image *image);
+	/* Called only while this thread is in the interpreter's code. */
+	void (*read)(struct script_reading *reading);
+	/* A hash that differs for frames that would be described differently. */
+	uint64_t (*identify)(const struct script_frame *frame);
+	/* Adds the function and the file. Returns false if they are only stand-ins for now. */
+	bool (*describe)(const struct script_reading *reading, const struct script_frame *frame,
+			 struct script_text *text, uint32_t *line);
+	/* Both NULL where there are no GC generations. A free is shown to the first before the second is asked. */
+	void (*before_free)(const void *block);
+	bool (*generation)(uint32_t *count);
+	/* The code that counts as the interpreter's loop: the whole module, until the runtime knows better. */
+	_Atomic uintptr_t loop_start, loop_end;
+};
+
+extern struct runtime ruby_runtime, python_runtime;
+
+/* The address of a symbol as the interpreter itself sees it, or NULL. */
+void *runtime_symbol(const struct image *image, const char *name);
+
+/* Adds a name, cut to a length at which two fit. */
+void script_text_add(struct script_text *text, const char *name);
+
+enum { SCRIPT_NAME_BYTES = WIRE_MAX_TEXT_BYTES / 2 };
+
+#define FIELD(type, base, offset) (*(type const *)((const char *)(base) + (offset)))
+
+ALWAYS_INLINE uint64_t runtime_hash(uint64_t hash, uint64_t word)
+{
+	unsigned __int128 product = (unsigned __int128)((hash ^ word) + 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
