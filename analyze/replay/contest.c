@@ -35,7 +35,7 @@ struct spread spread_of(double *values, size_t count)
 	return (struct spread){ (values[(count - 1) / 2] + values[count / 2]) / 2, values[0], values[count - 1] };
 }
 
-/* The runs of one allocator, or the dry ones: the timed runs, then the itemised one. */
+/* The timed runs of one allocator, then its itemised run; or the dry runs. */
 struct series {
 	const struct allocator *allocator;
 	struct run *runs;
@@ -63,12 +63,12 @@ static struct spread measure_series(const struct series *series, unsigned runs, 
 	return spread_of(values, runs);
 }
 
-/* Timing each call slows it, so that run gives only the shares. */
-static void share_out(struct result *result, const struct run *itemised, const struct run *dry)
+/* Sampling slows the itemised run, so it gives only the shares. */
+static void share_out(struct result *result, const struct run *itemised)
 {
 	double *seconds = result->account_seconds, sum = 0;
 	for (size_t i = 0; i < ACCOUNTS; i++)
-		sum += seconds[i] = fmax((double)(itemised->totals.account_ns[i] - dry->totals.account_ns[i]), 0);
+		sum += seconds[i] = (double)itemised->totals.account_ns[i];
 	for (size_t i = 0; i < ACCOUNTS && sum > 0; i++)
 		seconds[i] *= result->measures[MEASURE_SECONDS].median / sum;
 }
@@ -83,7 +83,7 @@ static void add_result(struct contest *contest, const struct series *series, con
 		double own = measure_series(dry, contest->runs, measure, 0).median;
 		result->measures[measure] = measure_series(series, contest->runs, measure, own);
 	}
-	share_out(result, &series->runs[contest->runs], &dry->runs[contest->runs]);
+	share_out(result, &series->runs[contest->runs]);
 }
 
 static bool is_beyond_noise(struct spread best, struct spread other, enum measure measure)
@@ -146,7 +146,7 @@ bool contest_hold(struct contest *contest, const struct survey *survey, const st
 		series[i] = (struct series){ i ? &allocators->items[i - 1] : NULL, all_runs + i * (runs + 1) };
 	/* In rounds, so that a slow spell of the machine falls on all alike. */
 	for (unsigned round = 0; round <= runs; round++)
-		for (size_t i = 0; i < count; i++)
+		for (size_t i = round == runs; i < count; i++)
 			if (!run_once(contest, &series[i], round, meter, err))
 				return false;
 	contest->own_seconds = measure_series(&series[0], runs, MEASURE_SECONDS, 0);

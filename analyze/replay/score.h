@@ -52,7 +52,7 @@ struct start {
 enum player_job {
 	JOB_PROBE,   /* Checks who serves the calls. */
 	JOB_PLAY,    /* Times whole batches. */
-	JOB_ITEMISE, /* Times each call, which slows them down. */
+	JOB_ITEMISE, /* Samples where the time goes, which adds to it. */
 };
 
 /* What time is charged to. */

@@ -49,18 +49,18 @@ static void write_label(FILE *out, const struct result *result, int width)
 
 static void write_totals(FILE *out, const struct contest *contest)
 {
-	static const char row[] = " %9s %7s %9s %10s %9s %10s\n";
+	static const char row[] = " %9s %7s %10s %9s %10s\n";
 	int width = label_width(contest);
 	double live_bytes = (double)contest->survey->peak_live_bytes;
 	fprintf(out, "\n%-*s", width, "Allocator");
-	fprintf(out, row, "CPU time", "Spread", "Elapsed", "Peak RSS", "Overhead", "Final RSS");
+	fprintf(out, row, "CPU time", "Spread", "Peak RSS", "Overhead", "Final RSS");
 	for (size_t i = 0; i < contest->results.count; i++) {
 		const struct spread *measures = contest->results.items[i].measures, *time = &measures[MEASURE_SECONDS];
 		double peak_bytes = measures[MEASURE_PEAK_BYTES].median;
 		write_label(out, &contest->results.items[i], width);
 		fprintf(out, row, format_seconds(time->median).text,
 			format_share("", time->most - time->least, contest->runs > 1 ? time->median : 0).text,
-			format_seconds(measures[MEASURE_ELAPSED_SECONDS].median).text,
+
 			format_bytes((int64_t)peak_bytes).text,
 			format_share("+", peak_bytes - live_bytes, live_bytes).text,
 			format_bytes((int64_t)measures[MEASURE_FINAL_BYTES].median).text);

@@ -6,6 +6,7 @@
 #include "analyze/replay/player/gate.h"
 #include "analyze/replay/player/stopwatch.h"
 #include "analyze/replay/player/system.h"
+#include "common/macros.h"
 
 enum { PAGE_BYTES = 4096, PREFETCH_ENTRIES = 16 };
 
@@ -26,6 +27,8 @@ void calls_init(struct score *shared)
 	score = shared;
 	blocks = system_map((size_t)score->slot_count * sizeof *blocks);
 	touch_bytes = score->touch_bytes;
+	if (score->job == JOB_ITEMISE)
+		sampler_install();
 	has_operators = cxx_new && cxx_new_aligned && cxx_delete && cxx_delete_aligned;
 }
 
@@ -81,41 +84,58 @@ ALWAYS_INLINE void touch(volatile char *block, uint64_t from, uint64_t size, boo
 struct turn {
 	struct stopwatch watch;
 	struct player_totals *totals;
+	struct sampler *sampler; /* NULL unless itemising. */
 	char dry_block;
 };
 
-ALWAYS_INLINE void charge(struct turn *turn, enum account account, bool itemises)
+ALWAYS_INLINE void charge_to(struct turn *turn, int account, bool itemises)
 {
 	if (itemises)
-		turn->totals->account_ns[account] += stopwatch_lap(&turn->watch);
+		turn->sampler->account = account;
 }
 
 ALWAYS_INLINE void play_allocation(struct turn *turn, struct entry entry, uint64_t old_size, bool is_dry, bool itemises)
 {
 	void *old = entry.kind == CALL_REALLOC ? blocks[entry.slot] : NULL;
+	charge_to(turn, account_of(entry.kind), itemises);
 	void *block = is_dry ? &turn->dry_block : allocate(entry, old);
 	if (UNLIKELY(!block && entry.size))
 		system_fail("it refused a request for %" PRIu64 " bytes (see ulimit -v)", (uint64_t)entry.size);
+	charge_to(turn, ACCOUNT_PAGES, itemises);
+	touch(block, entry.kind == CALL_REALLOC ? old_size : 0, entry.size, is_dry);
+	charge_to(turn, SAMPLER_OWN_WORK, itemises);
 	blocks[entry.slot] = block;
 	turn->totals->allocations++;
-	charge(turn, account_of(entry.kind), itemises);
-	touch(block, entry.kind == CALL_REALLOC ? old_size : 0, entry.size, is_dry);
-	charge(turn, ACCOUNT_PAGES, itemises);
 }
 
 ALWAYS_INLINE void play_release(struct turn *turn, struct entry entry, bool is_dry, bool itemises)
 {
 	void *block = *(void *volatile *)&blocks[entry.slot];
+	charge_to(turn, account_of(entry.kind), itemises);
 	if (!is_dry)
 		release(entry, block);
-	charge(turn, account_of(entry.kind), itemises);
+	charge_to(turn, SAMPLER_OWN_WORK, itemises);
+}
+
+static void start_clocks(struct turn *turn)
+{
+	if (turn->sampler)
+		sampler_resume(turn->sampler);
+	stopwatch_start(&turn->watch);
+}
+
+static void stop_clocks(struct turn *turn)
+{
+	turn->totals->cpu_ns += stopwatch_stop(&turn->watch);
+	if (turn->sampler)
+		sampler_pause(turn->sampler);
 }
 
 static NOINLINE void off_the_clock(struct turn *turn, void (*action)(_Atomic uint32_t *), _Atomic uint32_t *gate)
 {
-	turn->totals->cpu_ns += stopwatch_stop(&turn->watch);
+	stop_clocks(turn);
 	action(gate);
-	stopwatch_start(&turn->watch);
+	start_clocks(turn);
 }
 
 /* Returns the entry that ended the turn. */
@@ -147,18 +167,22 @@ ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry,
 	}
 }
 
-bool calls_play(uint32_t *next, struct player_totals *totals)
+bool calls_play(struct part *part)
 {
-	struct turn turn = { .totals = totals };
+	struct turn turn = { .totals = &part->totals, .sampler = score->job == JOB_ITEMISE ? &part->sampler : NULL };
 	uint32_t last;
-	stopwatch_start(&turn.watch);
-	if (score->job == JOB_ITEMISE)
-		last = play_entries(&turn, *next, score->is_dry, true);
-	else if (score->is_dry)
-		last = play_entries(&turn, *next, true, false);
+	if (turn.sampler)
+		sampler_begin(turn.sampler, part->totals.account_ns);
+	start_clocks(&turn);
+	if (score->is_dry)
+		last = play_entries(&turn, part->next, true, false);
+	else if (turn.sampler)
+		last = play_entries(&turn, part->next, false, true);
 	else
-		last = play_entries(&turn, *next, false, false);
-	totals->cpu_ns += stopwatch_stop(&turn.watch);
-	*next = last + 1;
+		last = play_entries(&turn, part->next, false, false);
+	stop_clocks(&turn);
+	if (turn.sampler)
+		sampler_end(turn.sampler);
+	part->next = last + 1;
 	return score->entries[last].kind == CUE_NEW_THREAD;
 }

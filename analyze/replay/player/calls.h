@@ -1,11 +1,17 @@
 /* Makes the calls of a batch. */
 #pragma once
 
-#include "analyze/replay/score.h"
+#include "analyze/replay/player/sampler.h"
+
+/* Where a seat is in the batch, and what its calls have cost. */
+struct part {
+	uint32_t next;
+	struct player_totals totals;
+	struct sampler sampler;
+};
 
 /* Once, before any thread starts. */
 void calls_init(struct score *score);
 
-/* Plays from the entry `*next` until the thread's end, which gives true and leaves `*next` after it, or until the end
- * of its part in the batch. Adds to the totals. */
-bool calls_play(uint32_t *next, struct player_totals *totals);
+/* Plays to the part's end in this batch, or until a new thread must take over, which gives true. */
+bool calls_play(struct part *part);

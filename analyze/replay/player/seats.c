@@ -11,10 +11,9 @@ enum { STACK_BYTES = 512 << 10, CACHE_LINE_PAIR_BYTES = 128 };
 
 struct seat {
 	_Alignas(CACHE_LINE_PAIR_BYTES) _Atomic uint32_t batch_ready; /* A gate. */
-	uint32_t next;
 	bool has_thread, has_predecessor;
 	pthread_t predecessor;
-	struct player_totals totals;
+	struct part part;
 };
 
 static struct score *score;
@@ -45,7 +44,7 @@ static void *sit(void *argument)
 	/* The allocator takes back the old thread's cache and arena before the new one asks for its own. */
 	if (seat->has_predecessor)
 		pthread_join(seat->predecessor, NULL);
-	while (!calls_play(&seat->next, &seat->totals)) {
+	while (!calls_play(&seat->part)) {
 		seat->batch_ready = GATE_ARRIVAL;
 		gate_arrive(&batch_done);
 		gate_sleep(&seat->batch_ready);
@@ -82,18 +81,18 @@ void seats_play_batch(void)
 	batch_done = score->start_count * GATE_ARRIVAL;
 	for (uint32_t i = 0; i < score->start_count; i++) {
 		struct start start = score->starts[i];
-		seats[start.seat].next = start.entry;
+		seats[start.seat].part.next = start.entry;
 		if (start.seat == MAIN_SEAT)
 			main_plays = true;
 		else
 			wake(&seats[start.seat]);
 	}
 	if (main_plays) {
-		calls_play(&seats[MAIN_SEAT].next, &seats[MAIN_SEAT].totals);
+		calls_play(&seats[MAIN_SEAT].part);
 		gate_arrive(&batch_done);
 	}
 	gate_sleep(&batch_done);
 	score->totals.elapsed_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
 	for (uint32_t i = 0; i < score->start_count; i++)
-		move_totals(&seats[score->starts[i].seat].totals, &score->totals);
+		move_totals(&seats[score->starts[i].seat].part.totals, &score->totals);
 }

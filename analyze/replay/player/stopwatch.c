@@ -1,8 +1,9 @@
 #include "analyze/replay/player/stopwatch.h"
 
 #include "analyze/replay/player/gate.h"
+#include "common/macros.h"
 
-enum { CALIBRATION_ROUNDS = 8, CALIBRATION_READINGS = 32, SPIN_NS = 4000, LONG_LAP_NS = 30000 };
+enum { CALIBRATION_ROUNDS = 8, CALIBRATION_READINGS = 32, SPIN_NS = 4000 };
 
 /* What a start and a stop measure with nothing between them. */
 static int64_t own_ns;
@@ -24,27 +25,12 @@ void stopwatch_calibrate(void)
 
 void stopwatch_start(struct stopwatch *watch)
 {
-	watch->started_cpu_ns = watch->checked_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	watch->lap_ns = watch->checked_ns = clock_ns(CLOCK_MONOTONIC);
+	watch->started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 int64_t stopwatch_stop(const struct stopwatch *watch)
 {
-	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - watch->started_cpu_ns - own_ns;
-}
-
-/* Reading the thread's clock is a system call, so it is kept for laps long enough to hold a spell off the processor. */
-int64_t stopwatch_lap(struct stopwatch *watch)
-{
-	int64_t now_ns = clock_ns(CLOCK_MONOTONIC), lap_ns = now_ns - watch->lap_ns;
-	watch->lap_ns = now_ns;
-	if (LIKELY(lap_ns < LONG_LAP_NS))
-		return lap_ns;
-	int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-	int64_t away_ns = (now_ns - watch->checked_ns) - (cpu_ns - watch->checked_cpu_ns);
-	watch->checked_cpu_ns = cpu_ns;
-	watch->lap_ns = watch->checked_ns = clock_ns(CLOCK_MONOTONIC);
-	return lap_ns - MIN(MAX(away_ns, 0), lap_ns);
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID) - watch->started_ns - own_ns;
 }
 
 bool stopwatch_spin(struct stopwatch *watch, _Atomic uint32_t *gate)
@@ -53,7 +39,6 @@ bool stopwatch_spin(struct stopwatch *watch, _Atomic uint32_t *gate)
 	while (!gate_is_open(gate) && spun_ns < SPIN_NS)
 		spun_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 	/* Anything beyond the limit was spent off the processor. */
-	watch->started_cpu_ns += MIN(spun_ns, SPIN_NS);
-	watch->lap_ns += spun_ns;
+	watch->started_ns += MIN(spun_ns, SPIN_NS);
 	return gate_is_open(gate);
 }

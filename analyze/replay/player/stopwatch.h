@@ -5,15 +5,12 @@
 #include <time.h>
 
 #include "analyze/replay/score.h"
-#include "common/macros.h"
 
 struct stopwatch {
-	int64_t started_cpu_ns;
-	int64_t lap_ns;                     /* The time of day when the last lap ended. */
-	int64_t checked_ns, checked_cpu_ns; /* Both clocks at one moment. */
+	int64_t started_ns;
 };
 
-ALWAYS_INLINE int64_t clock_ns(clockid_t clock)
+static inline int64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 	clock_gettime(clock, &now);
@@ -25,9 +22,6 @@ void stopwatch_calibrate(void);
 
 void stopwatch_start(struct stopwatch *watch);
 int64_t stopwatch_stop(const struct stopwatch *watch);
-
-/* The time since the last lap or the start, less any long spell off the processor. */
-int64_t stopwatch_lap(struct stopwatch *watch);
 
 /* Spins briefly, which is not counted. Returns whether the gate opened. */
 bool stopwatch_spin(struct stopwatch *watch, _Atomic uint32_t *gate);
