@@ -12,29 +12,12 @@
 
 enum { TRIAL_BLOCKS = 64, TRIAL_BYTES = 2000 };
 
-static struct link_map *file_holding(void *address)
+static const struct link_map *file_serving(const char *function)
 {
 	Dl_info info;
 	struct link_map *file = NULL;
+	void *address = dlsym(RTLD_DEFAULT, function);
 	return address && dladdr1(address, &info, (void **)&file, RTLD_DL_LINKMAP) ? file : NULL;
-}
-
-static bool defines(const struct link_map *file, const char *function)
-{
-	void *handle = dlopen(file->l_name, RTLD_LAZY | RTLD_NOLOAD);
-	return handle && file_holding(dlsym(handle, function)) == file;
-}
-
-/* When the replay is itself being recorded, heaptrack's library comes first and passes each call on. */
-static struct link_map *file_serving(const char *function)
-{
-	struct link_map *file = file_holding(dlsym(RTLD_DEFAULT, function));
-	if (file && strstr(file->l_name, PRELOAD_FILE_NAME)) {
-		do
-			file = file->l_next;
-		while (file && !defines(file, function));
-	}
-	return file;
 }
 
 /* A library can define malloc and still leave the work to glibc, whose own books then show it. */
@@ -65,10 +48,13 @@ enum probe_verdict probe_allocator(struct score *score)
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(functions); i++) {
 		const struct link_map *server = file_serving(functions[i]);
+		/* When the replay is itself being recorded, heaptrack's library comes first and passes each call on. */
+		if (server == wanted || (server && strstr(server->l_name, PRELOAD_FILE_NAME)))
+			continue;
 		snprintf(score->function, sizeof score->function, "%s", functions[i]);
 		snprintf(score->server, sizeof score->server, "%s", server ? server->l_name : "another library");
-		if (server != wanted)
-			return PROBE_OTHER_SERVES;
+		return PROBE_OTHER_SERVES;
 	}
+	snprintf(score->server, sizeof score->server, "%s", wanted->l_name);
 	return handle != glibc && glibc_does_the_work(glibc) ? PROBE_PASSES_ON : PROBE_SERVES;
 }
