@@ -240,7 +240,7 @@ void family_report(struct family *family)
 	if (!family->members.count && absent_children(family) > 0)
 		control_send_text(
 			CONTROL_FD, CONTROL_WARNING,
-			"%lld child processes are not recorded: they may be setuid, or have ended before they began",
+			"%lld child processes are not recorded: they may be setuid or sandboxed, or have ended early",
 			(long long)absent_children(family));
 	for (size_t i = 0; i < family->results.count; i++)
 		control_send_packet(CONTROL_FD, &family->results.items[i], sizeof family->results.items[i], -1);

@@ -300,6 +300,10 @@ static void report_gaps(struct subject *subject)
 	else if (cause == WIRE_STOP_LIMIT)
 		report(subject, CONTROL_FAILURE,
 		       "recording stopped early: the program has too many threads or libraries");
+	else if (cause == WIRE_STOP_SANDBOX)
+		report(subject, CONTROL_FAILURE,
+		       "recording stopped early: the program's seccomp filter forbids calls that heaptrack needs; "
+		       "turn its sandbox off");
 	else if (cause != WIRE_RUNNING)
 		report(subject, CONTROL_FAILURE,
 		       "recording stopped early: the library could not map memory (see ulimit -v)");

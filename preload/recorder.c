@@ -37,8 +37,8 @@ static bool was_abandoned(const struct thread *thread, const struct call_frame *
 	    busy->return_address != thread->busy_return_address)
 		return true;
 	stack_t signal_stack = { 0 };
-	SYSCALL(SYS_sigaltstack, NULL, &signal_stack);
-	return frame >= busy && !(signal_stack.ss_flags & SS_ONSTACK);
+	return frame >= busy && SYSCALL(SYS_sigaltstack, NULL, &signal_stack) == 0 &&
+	       !(signal_stack.ss_flags & SS_ONSTACK);
 }
 
 static NOINLINE struct thread *enter_slowly(struct thread *thread, const struct call_frame *frame)
@@ -198,8 +198,8 @@ void recorder_announce_thread(struct thread *thread)
 	if (!try_to_enter(thread, CALL_FRAME))
 		return;
 	char name[sizeof thread->name] = "";
-	SYSCALL(SYS_prctl, PR_GET_NAME, name);
-	if (!thread->announced || memcmp(name, thread->name, sizeof name) != 0)
+	bool has_name = SYSCALL(SYS_prctl, PR_GET_NAME, name) == 0;
+	if (!thread->announced || (has_name && memcmp(name, thread->name, sizeof name) != 0))
 		recorder_send(thread, WIRE_THREAD, !thread->announced, name, sizeof name);
 	memcpy(thread->name, name, sizeof name);
 	thread->announced = true;

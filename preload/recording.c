@@ -10,6 +10,7 @@
 #include "preload/recorder.h"
 #include "preload/redirect.h"
 #include "preload/sampler.h"
+#include "preload/sandbox.h"
 #include "preload/system.h"
 
 extern void *__libc_stack_end;
@@ -133,8 +134,8 @@ static void start_process(void)
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
 	bool notices_forks = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
-	if (notices_forks && recording_inheritance.session[0] && (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) &&
-	    begin(recording_inheritance.session) == ATTACH_OK)
+	if (notices_forks && sandbox_allows_recording() && recording_inheritance.session[0] &&
+	    (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) && begin(recording_inheritance.session) == ATTACH_OK)
 		return;
 	recording_inheritance.session[0] = '\0';
 	process.idle = true;
@@ -157,6 +158,13 @@ static bool join(struct thread *thread, struct recording *recording)
 	return true;
 }
 
+static enum wire_stop_cause why_no_thread_can_join(void)
+{
+	if (process.threads.count == WIRE_MAX_LANES)
+		return WIRE_STOP_LIMIT;
+	return sandbox_is_present() ? WIRE_STOP_SANDBOX : WIRE_STOP_NO_MEMORY;
+}
+
 static struct thread *update_thread(struct thread *thread)
 {
 	struct recording *recording = process.current;
@@ -171,7 +179,7 @@ static struct thread *update_thread(struct thread *thread)
 		thread = thread_adopt(&process.threads);
 	}
 	if (!thread || (thread->recording != recording && !join(thread, recording))) {
-		retire_current(process.threads.count == WIRE_MAX_LANES ? WIRE_STOP_LIMIT : WIRE_STOP_NO_MEMORY);
+		retire_current(why_no_thread_can_join());
 		return NULL;
 	}
 	struct wire_header *header = recording->connection.header;
@@ -212,6 +220,16 @@ void recording_stop(struct recording *recording, enum wire_stop_cause cause)
 	system_lock(&process.lock);
 	if (recording && recording == process.current)
 		retire_current(cause);
+	system_unlock(&process.lock);
+}
+
+void recording_stop_if_sandboxed(void)
+{
+	if (sandbox_allows_recording())
+		return;
+	system_lock(&process.lock);
+	if (process.current)
+		retire_current(WIRE_STOP_SANDBOX);
 	system_unlock(&process.lock);
 }
 

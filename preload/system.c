@@ -8,6 +8,19 @@
 #include <time.h>
 
 #include "common/macros.h"
+#include "preload/sandbox.h"
+
+long system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (UNLIKELY(sandbox_is_present())) {
+		struct seccomp_data call = {
+			(int)number, MACHINE_AUDIT_ARCH, (uintptr_t)system_call, { a, b, c, d, e, f }
+		};
+		if (sandbox_judge(&call) != SANDBOX_ALLOWS)
+			return -EPERM;
+	}
+	return machine_syscall(number, a, b, c, d, e, f);
+}
 
 void *system_allocate(size_t bytes)
 {
@@ -70,18 +83,21 @@ enum { UNLOCKED, LOCKED, CONTENDED };
 void system_lock(struct system_lock *lock)
 {
 	uint64_t all = UINT64_MAX, previous = 0;
-	SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all);
+	bool blocked = SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all) == 0;
 	uint32_t state = UNLOCKED;
 	if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
 		while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
 			system_wait(&lock->state, CONTENDED, 1000);
 	lock->signal_mask = previous;
+	lock->blocked_signals = blocked;
 }
 
 void system_unlock(struct system_lock *lock)
 {
 	uint64_t previous = lock->signal_mask;
+	bool blocked = lock->blocked_signals;
 	if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
 		system_wake(&lock->state);
-	SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
+	if (blocked)
+		SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
 }

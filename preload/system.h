@@ -9,8 +9,11 @@
 
 #include "preload/x86_64/machine.h"
 
+/* Returns a negative errno on failure, which is EPERM if a seccomp filter of the program's forbids the call. */
+long system_call(long number, long a, long b, long c, long d, long e, long f);
+
 #define SYSCALL_PADDED(number, a, b, c, d, e, f, ...) \
-	machine_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+	system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
 /* Zeroed memory that a forked child sees zeroed again, which is how the library notices a fork. NULL on failure. */
@@ -31,6 +34,7 @@ void system_wake(_Atomic uint32_t *word);
 /* Signals are blocked while it is held, so a handler can neither meet it nor jump out of it. */
 struct system_lock {
 	_Atomic uint32_t state;
+	bool blocked_signals;
 	uint64_t signal_mask;
 };
 

@@ -10,6 +10,7 @@
 #include "preload/executable.h"
 #include "preload/hook.h"
 #include "preload/recorder.h"
+#include "preload/sandbox.h"
 #include "preload/system.h"
 
 struct launch {
@@ -53,6 +54,22 @@ static int run_as(const struct launch *launch, char *const *environment, enum en
 	return run_with_copy(launch, environment, recorded);
 }
 
+static const char *name_of(const struct launch *launch)
+{
+	return *launch->path ? launch->path : "a program";
+}
+
+static int announce_and_run(const struct launch *launch, char *const *environment, enum environment_state state,
+			    bool recorded, bool replaces_us)
+{
+	if (replaces_us)
+		recorder_note_text(WIRE_TEXT_EXEC, name_of(launch));
+	int result = run_as(launch, environment, state, recorded);
+	if (replaces_us)
+		recorder_note_text(WIRE_TEXT_EXEC, "");
+	return result;
+}
+
 static int run_recorded(const struct launch *launch, char *const *environment)
 {
 	bool in_own_process, open = recording_is_open(&in_own_process);
@@ -61,12 +78,17 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
 		return hook_setting.preloaded ? run_as(launch, environment, state, false)
 					      : launch->run(launch, environment);
+	if (launch->path && sandbox_would_kill_new_library()) {
+		note_unrecorded(name_of(launch),
+				"a seccomp filter forbids calls that heaptrack needs; turn the sandbox off");
+		return announce_and_run(launch, environment, state, false, replaces_us);
+	}
 	enum executable_kind kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
 	if (kind == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 
 	bool loadable = kind != EXECUTABLE_FOREIGN && library_is_readable();
-	const char *name = *launch->path ? launch->path : "a program";
+	const char *name = name_of(launch);
 	if (kind == EXECUTABLE_STATIC)
 		note_unrecorded(name, "it is static; link it dynamically");
 	else if (kind == EXECUTABLE_FOREIGN)
@@ -75,15 +97,11 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 		note_unrecorded(name,
 				"it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
 	bool expected = !replaces_us && loadable && kind == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
-	if (replaces_us)
-		recorder_note_text(WIRE_TEXT_EXEC, name);
 	if (expected)
 		recording_expect_child(1);
-	int result = run_as(launch, environment, state, loadable);
+	int result = announce_and_run(launch, environment, state, loadable, replaces_us);
 	if (expected && result != 0)
 		recording_expect_child(-1);
-	if (replaces_us)
-		recorder_note_text(WIRE_TEXT_EXEC, "");
 	return result;
 }
 

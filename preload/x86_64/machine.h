@@ -2,7 +2,10 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <stdint.h>
+
+#define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 enum {
 	MACHINE_ELF = EM_X86_64,

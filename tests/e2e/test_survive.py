@@ -115,6 +115,20 @@ def test_handler_that_jumps_out_of_a_hook():
     h.expect(afterwards=(1000, 9000))
 
 
+def test_seccomp_filter_that_leaves_enough():
+    process = h.record(h.build("sandboxed.c"), "no-socket").succeeds()
+    assert process.out == "OK\n" and "sandboxed" in process.err
+    h.expect(before=(1, 100), in_thread=(1, 200), busy=(1000000, 0))
+
+
+@pytest.mark.parametrize("mode", ["strict", "no-futex"])
+def test_seccomp_filter_ends_the_recording_and_not_the_program(mode):
+    process = h.record(h.build("sandboxed.c"), mode)
+    assert process.wait() == 125 and process.out == "OK\n" and "seccomp filter forbids" in process.err
+    h.expect(before=(1, 100), busy=(0, 0))
+    assert h.report()["complete"] is False
+
+
 def test_runpath_still_works():
     h.build_plugin("a", "plugins")
     h.record(h.build("runpath.c")).succeeds()

@@ -1,0 +1,75 @@
+/* What the program changes about itself that the library must know: the names of threads, and seccomp filters. */
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include "preload/hook.h"
+#include "preload/recording.h"
+#include "preload/sandbox.h"
+#include "preload/system.h"
+
+/* A thread reads its name again after any thread has been renamed. */
+HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
+{
+	int error = REAL(pthread_setname_np)(thread, name);
+	recording_advance_epoch();
+	return error;
+}
+
+static bool is_readable(const void *start, size_t bytes)
+{
+	for (size_t at = 0; at < bytes; at += WIRE_PAGE_BYTES)
+		if (!system_is_readable((uintptr_t)start + at))
+			return false;
+	return system_is_readable((uintptr_t)start + bytes - 1);
+}
+
+/* Before the real call, which can bind other threads at once. Programs probe for seccomp with bad pointers. */
+static struct sandbox_filter *expect_filter(bool is_strict, const struct sock_fprog *program)
+{
+	static struct sock_filter kill_always = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+	if (is_strict)
+		return sandbox_add(&(struct sock_fprog){ 1, &kill_always });
+	bool is_valid = is_readable(program, sizeof *program) && program->len && program->len <= BPF_MAXINSNS &&
+			is_readable(program->filter, program->len * sizeof *program->filter);
+	return is_valid ? sandbox_add(program) : NULL;
+}
+
+static void settle_filter(struct sandbox_filter *filter, bool is_installed)
+{
+	if (!is_installed)
+		sandbox_withdraw(filter);
+	recording_stop_if_sandboxed();
+}
+
+HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigned long c, unsigned long d)
+{
+	struct sandbox_filter *filter =
+		option == PR_SET_SECCOMP ? expect_filter(a == SECCOMP_MODE_STRICT, (const void *)b) : NULL;
+	int result = REAL(prctl)(option, a, b, c, d);
+	if (option == PR_SET_SECCOMP)
+		settle_filter(filter, result == 0);
+	if (option == PR_SET_NAME)
+		recording_advance_epoch();
+	return result;
+}
+
+static long call_seccomp(unsigned operation, unsigned flags, const void *argument);
+
+/* libc has no function for seccomp. Other calls go on by a jump, which leaves a sixth argument where it is on the
+ * stack. Naming that one would make the compiler store to its slot, which may be a variable of the caller's. */
+HOOK(HOOK_ANY, long, syscall, long number, long a, long b, long c, long d, long e)
+{
+	if (UNLIKELY(number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER))
+		return call_seccomp(a, b, (const void *)c);
+	return REAL(syscall)(number, a, b, c, d, e);
+}
+
+static NOINLINE long call_seccomp(unsigned operation, unsigned flags, const void *argument)
+{
+	bool is_strict = operation == SECCOMP_SET_MODE_STRICT;
+	struct sandbox_filter *filter = is_strict && flags ? NULL : expect_filter(is_strict, argument);
+	long result = REAL(syscall)(SYS_seccomp, operation, flags, (long)argument, 0, 0);
+	/* Otherwise a positive result names a thread that could not take the filter. */
+	settle_filter(filter, flags & SECCOMP_FILTER_FLAG_NEW_LISTENER ? result >= 0 : result == 0);
+	return result;
+}
