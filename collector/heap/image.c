@@ -53,7 +53,7 @@ static bool read_segments(struct image *image, uint64_t start, Elf64_Phdr *segme
 /* Fails for a file that is merely mapped, not loaded. */
 static bool describe_module(struct image *image, const struct mapping *first, struct image_module *module)
 {
-	Elf64_Phdr segments[SEGMENT_LIMIT];
+	Elf64_Phdr segments[SEGMENT_LIMIT] = { 0 };
 	size_t count;
 	if (!read_segments(image, first->start, segments, &count))
 		return false;

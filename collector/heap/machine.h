@@ -31,7 +31,7 @@ struct thread_state {
 	pid_t tid;
 	char name[16];
 	uint64_t stack_pointer, program_counter, thread_pointer;
-	bool in_system_call;
+	long system_call; /* The one that it is in, or negative. */
 	bool at_call; /* It is about to call a function, so that only its stack and preserved registers are in use. */
 	uint64_t general[GENERAL_REGISTER_COUNT];
 	uint64_t vector[VECTOR_STATE_WORDS];
@@ -42,10 +42,12 @@ const char *general_register_name(size_t index);
 void thread_state_set_registers(struct thread_state *thread, const struct user_regs_struct *registers);
 
 /* For a thread of which only its system call is known. Its thread pointer stays 0. */
-void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer, uint64_t program_counter);
+void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer,
+			   uint64_t program_counter);
 
 /* Replaces the state with that of a caller further out. The registers are those that calls preserve. */
-void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer, const uint64_t preserved[PRESERVED_REGISTER_COUNT]);
+void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer,
+			     const uint64_t preserved[PRESERVED_REGISTER_COUNT]);
 
 /* Takes the state as ptrace and core files give it. */
 void thread_state_set_vectors(struct thread_state *thread, const void *state, size_t length);

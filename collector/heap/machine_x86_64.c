@@ -35,20 +35,36 @@ void thread_state_set_registers(struct thread_state *thread, const struct user_r
 	thread->stack_pointer = registers->rsp;
 	thread->program_counter = registers->rip;
 	thread->thread_pointer = registers->fs_base;
-	thread->in_system_call = (int64_t)registers->orig_rax >= 0;
+	thread->system_call = (long)registers->orig_rax;
 	for (size_t i = 0; i < GENERAL_REGISTER_COUNT; i++)
 		memcpy(&thread->general[i], (const char *)registers + general_registers[i].offset, sizeof(uint64_t));
 }
 
-void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer, uint64_t program_counter)
+void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer,
+			   uint64_t program_counter)
 {
-	struct user_regs_struct registers = { .rdi = arguments[0], .rsi = arguments[1], .rdx = arguments[2], .r10 = arguments[3], .r8 = arguments[4], .r9 = arguments[5], .rsp = stack_pointer, .rip = program_counter };
+	struct user_regs_struct registers = { .rdi = arguments[0],
+					      .rsi = arguments[1],
+					      .rdx = arguments[2],
+					      .r10 = arguments[3],
+					      .r8 = arguments[4],
+					      .r9 = arguments[5],
+					      .rsp = stack_pointer,
+					      .rip = program_counter };
 	thread_state_set_registers(thread, &registers);
 }
 
-void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer, const uint64_t preserved[PRESERVED_REGISTER_COUNT])
+void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer,
+			     const uint64_t preserved[PRESERVED_REGISTER_COUNT])
 {
-	struct user_regs_struct registers = { .rbx = preserved[0], .rbp = preserved[1], .r12 = preserved[2], .r13 = preserved[3], .r14 = preserved[4], .r15 = preserved[5], .rsp = stack_pointer, .fs_base = thread->thread_pointer };
+	struct user_regs_struct registers = { .rbx = preserved[0],
+					      .rbp = preserved[1],
+					      .r12 = preserved[2],
+					      .r13 = preserved[3],
+					      .r14 = preserved[4],
+					      .r15 = preserved[5],
+					      .rsp = stack_pointer,
+					      .fs_base = thread->thread_pointer };
 	thread_state_set_registers(thread, &registers);
 	thread->at_call = true;
 }

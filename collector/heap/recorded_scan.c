@@ -13,6 +13,7 @@ enum { STOP_ATTEMPTS = 50, PATIENCE_MS = 500, RETRY_PAUSE_US = 200, RESIZE_FRAME
 
 struct attempt {
 	const struct recorded_scan *scan;
+	bool is_retry;
 	struct stopped_process process;
 	struct recorded_state state;
 	struct image image;
@@ -45,6 +46,7 @@ static bool stop_and_look(struct attempt *attempt, struct error *err)
 {
 	const struct recorded_scan *scan = attempt->scan;
 	if (!process_stop(&attempt->process, scan->pid, err) ||
+	    (attempt->is_retry && !process_step_out_of_libc(&attempt->process, scan->pid, err)) ||
 	    !scan->view.catch_up(scan->view.context, &attempt->state, err) ||
 	    !process_image(&attempt->process, &attempt->image, err))
 		return false;
@@ -137,7 +139,7 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 		ranges_add_all(&attempt->not_roots, &attempt->heap.memory);
 	ranges_settle(&attempt->not_roots);
 
-	if (!walked && !state->has_every_block)
+	if (!walked && !state->has_every_block && graph->object_count)
 		graph_note(
 			graph, true,
 			"Older blocks cannot be told from free memory %s, so both count as holders: more may be lost than "
@@ -194,7 +196,7 @@ bool scan_recorded_process(struct graph *graph, const struct recorded_scan *scan
 {
 	uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
 	for (unsigned number = 1;; number++, usleep(RETRY_PAUSE_US)) {
-		AUTO(attempt_deinit) struct attempt attempt = { .scan = scan };
+		AUTO(attempt_deinit) struct attempt attempt = { .scan = scan, .is_retry = number > 1 };
 		if (!stop_and_look(&attempt, err))
 			return false;
 		if (is_good_moment(&attempt) || number == STOP_ATTEMPTS || monotonic_ms() > deadline_ms)

@@ -120,7 +120,7 @@ static char *thread_part_name(const char *part, const struct thread_state *state
 static bool waits_in_libc(const struct image *image, const struct thread_state *state)
 {
 	const struct image_module *module = image_module_at(image, state->program_counter);
-	return state->at_call || (state->in_system_call && module && module_is_libc(module));
+	return state->at_call || (state->system_call >= 0 && module && module_is_libc(module));
 }
 
 static void scan_stack(struct root_scan *roots, const struct thread_layout *thread)

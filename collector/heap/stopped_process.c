@@ -12,7 +12,7 @@
 #include "common/macros.h"
 #include "common/units.h"
 
-enum { STOP_TIMEOUT_MS = 10000, LONGEST_NAP_US = 5000, STATUS_LIMIT_BYTES = 1 << 20 };
+enum { STOP_TIMEOUT_MS = 10000, LONGEST_NAP_US = 5000, STATUS_LIMIT_BYTES = 1 << 20, STEP_OUT_MS = 50, STEP_US = 20 };
 
 static bool refuse(pid_t pid, const char *status, struct error *err)
 {
@@ -132,27 +132,90 @@ static bool await_stop(struct stopped_thread *thread, uint64_t deadline_ms)
 		thread->signal = WSTOPSIG(status);
 	else if (WSTOPSIG(status) == SIGTRAP)
 		keep_call_blocked(thread->tid);
+	else
+		thread->job_stopped = true;
 	return true;
+}
+
+static bool fail_to_stop(const struct stopped_thread *thread, struct error *err)
+{
+	return fail(err, "thread %d did not stop within %d s", thread->tid, STOP_TIMEOUT_MS / 1000);
+}
+
+static pid_t first_live_thread(const struct stopped_process *process)
+{
+	for (size_t i = 0; i < process->threads.count; i++)
+		if (process->threads.items[i].stopped || process->threads.items[i].watched)
+			return process->threads.items[i].tid;
+	return 0;
 }
 
 bool process_stop(struct stopped_process *process, pid_t pid, struct error *err)
 {
 	uint64_t deadline_ms = monotonic_ms() + STOP_TIMEOUT_MS;
-	bool complete = true, any_stopped = false;
+	bool complete = true;
 	/* A thread that is still running can start another, so look again until there is no new one. */
-	for (size_t waited = 0; complete;) {
+	for (size_t waited = process->threads.count; complete;) {
 		complete = seize_new_threads(process, pid, err);
 		if (waited == process->threads.count)
 			break;
 		for (; waited < process->threads.count; waited++) {
 			struct stopped_thread *thread = &process->threads.items[waited];
 			if (!thread->watched && !await_stop(thread, deadline_ms))
-				complete = fail(err, "thread %d did not stop within %d s", thread->tid,
-						STOP_TIMEOUT_MS / 1000);
-			any_stopped |= thread->stopped || thread->watched;
+				complete = fail_to_stop(thread, err);
 		}
 	}
-	return complete && (any_stopped || fail(err, "process %d has ended", pid));
+	return complete && (first_live_thread(process) || fail(err, "process %d has ended", pid));
+}
+
+/* With one thread, and in its tcache, malloc takes no lock: only the program counter tells. */
+static bool may_be_in_malloc(const struct process_maps *maps, const struct stopped_thread *thread)
+{
+	struct user_regs_struct registers;
+	if (!thread->stopped || thread->signal || thread->job_stopped ||
+	    ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers) != 0)
+		return false;
+	struct thread_state state;
+	thread_state_set_registers(&state, &registers);
+	const struct mapping *code = process_maps_find(maps, state.program_counter);
+	long call = state.system_call;
+	return code && module_is_libc(&(struct image_module){ .path = code->path }) &&
+	       (call < 0 || call == SYS_brk || call == SYS_mmap || call == SYS_munmap || call == SYS_mremap ||
+		call == SYS_mprotect || call == SYS_madvise);
+}
+
+/* A transfer that it has begun meanwhile must not be cut short, so it may have to run on. */
+static bool stop_again(struct stopped_thread *thread, struct error *err)
+{
+	thread->stopped = false;
+	thread->watched = read_sleep(thread->tid, &thread->sleep) && would_be_cut_short(&thread->sleep);
+	if (thread->watched)
+		return true;
+	if (ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL) != 0)
+		return true; /* It has ended. */
+	ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL);
+	return await_stop(thread, monotonic_ms() + STOP_TIMEOUT_MS) || fail_to_stop(thread, err);
+}
+
+bool process_step_out_of_libc(struct stopped_process *process, pid_t pid, struct error *err)
+{
+	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
+	if (!process_maps_read(&maps, first_live_thread(process), err))
+		return false;
+	uint64_t deadline_ms = monotonic_ms() + STEP_OUT_MS;
+	for (bool any_ran = true; any_ran && monotonic_ms() < deadline_ms;) {
+		any_ran = false;
+		for (size_t i = 0; i < process->threads.count; i++) {
+			struct stopped_thread *thread = &process->threads.items[i];
+			if (!may_be_in_malloc(&maps, thread) || ptrace(PTRACE_DETACH, thread->tid, NULL, NULL) != 0)
+				continue;
+			any_ran = true;
+			usleep(STEP_US);
+			if (!stop_again(thread, err))
+				return false;
+		}
+	}
+	return process_stop(process, pid, err);
 }
 
 void process_note_watched(const struct stopped_process *process, struct graph *graph)

@@ -15,6 +15,7 @@ struct stopped_thread {
 	pid_t tid;
 	int signal; /* One that arrived meanwhile, to be passed on. */
 	bool stopped;
+	bool job_stopped; /* It was told to stop by someone else too. */
 	/* A stop would cut its transfer short, so it is only watched: it is asleep, and may well stay so. */
 	bool watched;
 	struct sleep sleep;
@@ -26,6 +27,10 @@ struct stopped_process {
 
 /* Release it whether this succeeds or not. */
 bool process_stop(struct stopped_process *process, pid_t pid, struct error *err);
+
+/* Lets threads that may be inside malloc run a little, while the others wait, until they are elsewhere or time is up.
+ */
+bool process_step_out_of_libc(struct stopped_process *process, pid_t pid, struct error *err);
 
 /* After the memory has been read: warns in the graph about the threads that were only watched. */
 void process_note_watched(const struct stopped_process *process, struct graph *graph);

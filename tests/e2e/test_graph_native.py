@@ -136,7 +136,7 @@ def test_another_allocator_is_named():
 
 def test_busy_allocator_loses_nothing():
     target = start_shape("busy")
-    for _ in range(5):
+    for _ in range(3):
         assert ask("leaks", snapshot(target))["lost_blocks"] == 0
 
 

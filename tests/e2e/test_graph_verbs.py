@@ -204,7 +204,8 @@ def test_graph_file_of_format_1_stays_readable():
 
 
 @pytest.mark.parametrize("contents, message", [
-    (b"", "empty"), (b"hello\n", "not a heap graph"), (b"v 10400 3\n", "--graph"), (b"{no json]\n", "no line is an object"),
+    (b"", "empty"), (b"hello\n", "not a heap graph"), (b"v 10400 3\n", "--graph"),
+    (b"{no json]\n", "no line is an object"),
     (b"heaptrack-graph\n\x02", "use a newer one"), (b"heaptrack-graph\n\x01\x00\x00\x05", "damaged or cut"),
     (b"\x7fELF", "cut short")])
 def test_unreadable_input(contents, message):
@@ -214,7 +215,8 @@ def test_unreadable_input(contents, message):
 
 
 @pytest.mark.parametrize("words", ["", "stats", "count a", "stats a --nope", "stats a --by size", "why a", "diff a",
-                                   "stats a --collapse", "stats a -n", "stats a -n x", "export a -o a.png", "snapshot a"])
+                                   "stats a --collapse", "stats a -n", "stats a -n x", "export a -o a.png",
+                                   "snapshot a"])
 def test_wrong_usage_gets_one_line(words):
     command = h.Process(h.GRAPH, *words.split())
     assert command.wait() == 2 and command.err.count("\n") == 1

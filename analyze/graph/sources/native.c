@@ -1,4 +1,6 @@
 /* The graph of glibc's heap in a process or a core file. */
+#include <signal.h>
+
 #include "analyze/graph/sources/core_image.h"
 #include "analyze/graph/sources/load.h"
 #include "collector/heap/glibc_heap.h"
@@ -7,8 +9,8 @@
 #include "common/cleanup.h"
 #include "common/units.h"
 
-/* A thread that was stopped inside malloc is let go and stopped again. The walk is costly, so it gets fewer tries. */
-enum { STOP_ATTEMPTS = 100, WALK_ATTEMPTS = 5, PATIENCE_MS = 200, RETRY_PAUSE_US = 500 };
+/* A heap that is locked or looks damaged may only have a thread at work in it. */
+enum { WALK_ATTEMPTS = 5, RETRY_PAUSE_US = 500 };
 
 struct inspection {
 	struct image image;
@@ -41,7 +43,8 @@ static bool check_heap(struct graph *graph, const struct inspection *inspection,
 	if (heap->state == HEAP_ABSENT)
 		return fail(err, "found no glibc heap: the process has allocated nothing or uses another allocator");
 	if (heap->state == HEAP_DAMAGED)
-		return fail(err, "%s", heap->problem.text);
+		return fail(err, "%s%s", heap->problem.text,
+			    heap->locked ? "; or else a thread was in the middle of changing it" : "");
 	if (heap->blocks.count > GRAPH_NODE_LIMIT)
 		return fail(err, "the heap has more than %s blocks", format_count(GRAPH_NODE_LIMIT).text);
 	if (other)
@@ -102,39 +105,37 @@ bool graph_from_core(struct graph *graph, int fd, struct error *err)
 	return build_graph(graph, &inspection, err);
 }
 
-/* With one thread, and in its tcache, malloc takes no lock: only the program counter tells. */
-static bool any_thread_runs_in_libc(const struct image *image)
+static bool look_at_process(struct graph *graph, pid_t pid, bool last_chance, bool *unsettled, struct error *err)
 {
-	for (size_t i = 0; i < image->threads.count; i++) {
-		const struct thread_state *thread = &image->threads.items[i];
-		const struct image_module *module = image_module_at(image, thread->program_counter);
-		if (module && module_is_libc(module) && !thread->in_system_call)
-			return true;
-	}
-	return false;
+	AUTO(inspection_deinit) struct inspection inspection = { 0 };
+	AUTO(process_release) struct stopped_process process = { 0 };
+	*unsettled = false;
+	if (!process_stop(&process, pid, err) || !process_step_out_of_libc(&process, pid, err) ||
+	    !process_image(&process, &inspection.image, err))
+		return false;
+	walk(&inspection);
+	*unsettled = !last_chance && (inspection.heap.state == HEAP_DAMAGED || inspection.heap.locked);
+	if (*unsettled || !build_graph(graph, &inspection, err))
+		return false;
+	process_note_watched(&process, graph);
+	return true;
 }
 
 bool graph_from_process(struct graph *graph, pid_t pid, uint64_t *stopped_ms, struct error *err)
 {
+	/* Ctrl-Z would leave the process stopped along with us. */
+	sigset_t suspension, previous;
+	sigemptyset(&suspension);
+	sigaddset(&suspension, SIGTSTP);
+	sigprocmask(SIG_BLOCK, &suspension, &previous);
 	graph->source = SOURCE_PROCESS;
 	*stopped_ms = 0;
-	for (unsigned attempt = 1, walks = 0;; attempt++, usleep(RETRY_PAUSE_US)) {
+	bool built = false, unsettled = true;
+	for (unsigned attempt = 1; unsettled; attempt++, usleep(RETRY_PAUSE_US)) {
 		uint64_t start_ms = monotonic_ms();
-		AUTO(inspection_deinit) struct inspection inspection = { 0 };
-		AUTO(process_release) struct stopped_process process = { 0 };
-		if (!process_stop(&process, pid, err) || !process_image(&process, &inspection.image, err))
-			return false;
-		bool patient = attempt < STOP_ATTEMPTS && *stopped_ms < PATIENCE_MS;
-		if (!patient || !any_thread_runs_in_libc(&inspection.image)) {
-			walk(&inspection);
-			if ((inspection.heap.state != HEAP_DAMAGED && !inspection.heap.locked) ||
-			    ++walks == WALK_ATTEMPTS) {
-				bool built = build_graph(graph, &inspection, err);
-				process_note_watched(&process, graph);
-				*stopped_ms += monotonic_ms() - start_ms;
-				return built;
-			}
-		}
+		built = look_at_process(graph, pid, attempt == WALK_ATTEMPTS, &unsettled, err);
 		*stopped_ms += monotonic_ms() - start_ms;
 	}
+	sigprocmask(SIG_SETMASK, &previous, NULL);
+	return built;
 }

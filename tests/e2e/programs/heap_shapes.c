@@ -102,7 +102,8 @@ static void *churn(void *argument)
 static void busy(void)
 {
 	pthread_t thread;
-	pthread_create(&thread, NULL, churn, NULL);
+	for (long i = 0; i < 4; i++)
+		pthread_create(&thread, NULL, churn, (void *)i);
 }
 
 static void *wait_for_events(void *argument)

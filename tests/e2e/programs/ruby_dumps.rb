@@ -7,7 +7,9 @@ ObjectSpace.trace_object_allocations_start unless ARGV[2]
 
 # Each holds one string.
 class Message
-  def initialize = @body = 'x' * 100
+  def initialize
+    @body = 'x' * 100
+  end
 end
 
 class Mailbox
@@ -16,7 +18,7 @@ end
 
 # Its instances get singleton classes and anonymous subclasses.
 class Special
-  def inspect = 'special'
+  attr_reader :nothing
 end
 
 def dump(path)
