@@ -109,7 +109,9 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 	} else if (value == WIRE_TEXT_EXEC) {
 		free(subject->exec_path);
 		subject->exec_path = *text ? must_strdup(text) : NULL;
+		subject->exec_is_explained &= *text != '\0';
 	} else if (value == WIRE_TEXT_UNRECORDED) {
+		subject->exec_is_explained = true;
 		control_send_text(CONTROL_FD, CONTROL_WARNING, "%s", text);
 	} else if (value == WIRE_TEXT_MISSING) {
 		control_send_text(CONTROL_FD, CONTROL_WARNING, "%s (%d): %s", subject->program, subject->pid, text);
@@ -342,8 +344,18 @@ static void add_end(struct subject *subject)
 	chunk_builder_add_numbers(&subject->ledger.chunks, how, &code, 1);
 }
 
+/* The first process's case is a failure, and is reported with its end. */
+static void report_lost_child(const struct subject *subject)
+{
+	if (subject->end == SUBJECT_DIED && subject->exec_path && !subject->is_first && !subject->exec_is_explained)
+		control_send_text(CONTROL_FD, CONTROL_WARNING,
+				  "%s is not recorded: it may be setuid, or have ended before it began",
+				  subject->exec_path);
+}
+
 static void finish_file(struct subject *subject)
 {
+	report_lost_child(subject);
 	report_gaps(subject);
 	if (!deserves_file(subject) || !open_writer(subject))
 		return;

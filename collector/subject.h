@@ -41,6 +41,7 @@ struct subject {
 	uint64_t resident_pages;
 	int exit_status;
 	char *exec_path;
+	bool exec_is_explained; /* The user has been told why a program is not recorded. */
 	struct control_totals totals;
 	struct ledger ledger;
 	struct merge merge;

@@ -72,7 +72,7 @@ void options_print_help(FILE *out)
 	      "      --graph FILE        also save the heap graph, for heaptrack-graph\n"
 	      "      --replayable        keep what heaptrack-replay needs\n"
 	      "      --ignore-seccomp    attach although a seccomp filter might kill the process\n"
-	      "      --asan              the program is built with AddressSanitizer\n"
+	      "      --asan              the program has its own __asan_default_options\n"
 	      "  -d, --debug             run the program in gdb\n"
 	      "\n"
 	      "Output:\n"

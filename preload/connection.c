@@ -110,6 +110,19 @@ void connection_close(struct connection *connection)
 		system_release(connection->extents[i], wire_extent_bytes(i));
 }
 
+static void map_blank(void *start, size_t bytes)
+{
+	SYSCALL(SYS_mmap, start, bytes, PROT_READ | PROT_WRITE,
+		MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+}
+
+void connection_replace_with_blank(struct connection *connection)
+{
+	map_blank(connection->header, wire_extent_offset(1));
+	for (uint32_t i = 1; i < WIRE_MAX_LANES / WIRE_EXTENT_LANES && connection->extents[i]; i++)
+		map_blank(connection->extents[i], wire_extent_bytes(i));
+}
+
 bool connection_map_extent(struct connection *connection, uint32_t extent)
 {
 	if (extent >= connection->header->extent_count)

@@ -22,6 +22,9 @@ void connection_release_filter(void);
 /* No thread may be using it. */
 void connection_close(struct connection *connection);
 
+/* In a forked child, which lacks the mappings: puts zeroes there, which read as a closed recording. */
+void connection_replace_with_blank(struct connection *connection);
+
 /* Maps the extents up to this one. Not thread-safe. */
 bool connection_map_extent(struct connection *connection, uint32_t extent);
 

@@ -5,6 +5,7 @@
 
 #include "preload/hook.h"
 #include "preload/image.h"
+#include "preload/interrupted_fork.h"
 #include "preload/leak_search.h"
 #include "preload/recorder.h"
 
@@ -47,6 +48,7 @@ static void describe_process(void)
 
 static void before_fork(void)
 {
+	interrupted_fork_prepare();
 	if (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)
 		recording_expect_child(1);
 }
@@ -54,6 +56,7 @@ static void before_fork(void)
 /* A child would join at its first allocation anyway, but by then the collector might have left. */
 static void after_fork_in_child(void)
 {
+	interrupted_fork_finish_in_child();
 	describe_process();
 }
 
@@ -93,7 +96,7 @@ __attribute__((constructor)) static void when_loaded(void)
 	}
 	find_default_suppressions();
 	describe_process();
-	pthread_atfork(before_fork, NULL, after_fork_in_child);
+	pthread_atfork(before_fork, interrupted_fork_finish_in_parent, after_fork_in_child);
 	/* At launch this precedes the loader's own handler, so it runs after every destructor. */
 	on_exit(before_exit, NULL);
 }

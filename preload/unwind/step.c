@@ -1,5 +1,7 @@
 #include "preload/unwind/step.h"
 
+#include <sys/mman.h>
+
 #include "preload/system.h"
 #include "preload/unwind/expression.h"
 
@@ -42,6 +44,12 @@ size_t step_cache_bytes(step_cache *cache)
 	for (const struct step_table *table = *cache; table; table = table->outgrown)
 		bytes += table_bytes(table->mask + 1);
 	return bytes;
+}
+
+void step_cache_keep_on_fork(step_cache *cache)
+{
+	for (const struct step_table *table = *cache; table; table = table->outgrown)
+		SYSCALL(SYS_madvise, table, table_bytes(table->mask + 1), MADV_KEEPONFORK);
 }
 
 void step_cache_add(step_cache *cache, uintptr_t address, union step step)

@@ -51,6 +51,7 @@ bool step_cache_init(step_cache *cache);
 void step_cache_deinit(step_cache *cache);
 
 size_t step_cache_bytes(step_cache *cache);
+void step_cache_keep_on_fork(step_cache *cache);
 void step_cache_add(step_cache *cache, uintptr_t address, union step step);
 void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end);
 

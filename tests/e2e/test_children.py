@@ -55,6 +55,12 @@ def test_fork_among_threads():
     assert len(h.recordings()) == 61
 
 
+def test_child_returns_from_the_handler_that_forked_it():
+    h.record(h.build("forks_in_handler.c")).succeeds()
+    h.expect(in_child=(0, 0))
+    h.expect(["rec.children"], in_child=(30, 9000))
+
+
 def test_make_with_a_thousand_processes():
     Path("Makefile").write_text(f"all: $(shell seq 1000) ;\n%:\n\t@{h.build('entries.c')}\nMakefile: ;\n")
     process = h.record("make", "-j16", env={"MAKEFLAGS": ""}).succeeds()
@@ -82,6 +88,17 @@ def test_child_in_other_namespaces():
 def test_static_child_runs_and_is_mentioned():
     process = h.record("sh", "-c", f"{h.build('peak.c', '-static')}; true").succeeds()
     assert process.out == "OK\n" and "peak is not recorded: it is static" in process.err
+
+
+@h.needs_root
+def test_setuid_child_runs_and_is_mentioned():
+    program = h.build("peak.c")
+    os.chown(program, 65534, 65534)
+    program.chmod(0o4755)
+    if os.statvfs(program).f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+        pytest.skip("setuid has no effect here")
+    process = h.record("bash", "-c", f"{program}; true").succeeds()
+    assert process.out == "OK\n" and "peak is not recorded: it may be setuid" in process.err
 
 
 @h.needs("musl-gcc")

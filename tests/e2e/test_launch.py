@@ -152,9 +152,10 @@ def test_kdes_options():
     assert h.run(h.HEAPTRACK, "-v").startswith("heaptrack 2.")
 
 
-def test_asan_program():
+@pytest.mark.parametrize("words", [["--asan"], [], ["env", "-i"]])
+def test_asan_program(words):
     program = h.build("peak.c", "-fsanitize=address", compiler="gcc")
-    h.record(program, flags=["--asan"]).succeeds()
+    h.record(*words, program).succeeds()
     h.expect_cost("peak", site_a=4000000, site_b=5000000)
 
 

@@ -129,6 +129,14 @@ def test_seccomp_filter_ends_the_recording_and_not_the_program(mode):
     assert h.report()["complete"] is False
 
 
+def test_dlmopen_keeps_its_search_path_and_is_mentioned():
+    h.build_plugin("a", "plugins")
+    program = h.build("other_namespace.c", "-Wl,-rpath,$ORIGIN/plugins")
+    assert "dlmopen" not in h.record(program).succeeds().err.replace(os.getcwd(), "")
+    assert "loaded by dlmopen" in h.record(program, "new").succeeds().err
+    assert "loaded by dlmopen" in str(h.report()["warnings"])
+
+
 def test_runpath_still_works():
     h.build_plugin("a", "plugins")
     h.record(h.build("runpath.c")).succeeds()
@@ -139,6 +147,7 @@ def test_library_exports_only_hooks_and_api():
     library = h.PRIVATE / "libheaptrack_preload.so"
     names = {line.split()[-1] for line in h.run("nm", "-D", "--defined-only", library).splitlines()}
     assert {name for name in names if not name.startswith("heaptrack_")} == set(
-        "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc mmap mmap64 munmap mremap".split())
+        "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc mmap mmap64 munmap mremap "
+        "__asan_default_options".split())
     needed = {line.split("[")[1] for line in h.run("readelf", "-d", library).splitlines() if "NEEDED" in line}
     assert needed <= {"libc.so.6]", "ld-linux-x86-64.so.2]"}
