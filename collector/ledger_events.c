@@ -4,7 +4,7 @@
 #include "collector/ledger.h"
 
 /* A slot of the block table is fetched this many records before it is needed. */
-enum { PREFETCH_RECORDS = 12 };
+enum { PREFETCH_RECORDS = 12, PREFETCH_WORDS = 128 };
 
 /* The process can change its lanes at any time, so each word is read once. */
 #define READ_WORD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
@@ -147,7 +147,10 @@ ALWAYS_INLINE const uint64_t *prefetch_record(const struct ledger *ledger, const
 	if (pos >= end)
 		return end;
 	uint64_t head = READ_WORD(pos);
-	__builtin_prefetch(&ledger->blocks.slots[block_table_home(&ledger->blocks, wire_head_value(head))], 1);
+	const struct block *home = &ledger->blocks.slots[block_table_home(&ledger->blocks, wire_head_value(head))];
+	__builtin_prefetch(home, 1);
+	__builtin_prefetch(home + 1, 1);
+	__builtin_prefetch(pos + PREFETCH_WORDS);
 	return pos + 1 + wire_head_more_words(head);
 }
 

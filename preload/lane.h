@@ -6,6 +6,9 @@
 
 #include "common/macros.h"
 #include "common/wire.h"
+#include "preload/x86_64/machine.h"
+
+enum { LANE_PREFETCH_WORDS = 64 };
 
 struct lane {
 	uint64_t *cursor, *limit;
@@ -44,5 +47,7 @@ ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
 ALWAYS_INLINE void lane_commit(struct lane *lane, uint64_t *end)
 {
 	lane->cursor = end;
+	/* The collector's processor has the lines ahead from the last time round. */
+	machine_prefetch_for_writing(end + LANE_PREFETCH_WORDS);
 	atomic_store_explicit(&lane->positions->head, (uintptr_t)end + lane->position_bias, memory_order_release);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/recording.h"
+#include "preload/system.h"
 
 extern const struct r_debug *recorder_loader __attribute__((visibility("hidden")));
 

@@ -1,29 +1,25 @@
 /* Unwind tables can be wrong or absent, so a walk reads only pages that the kernel has called readable. */
 #pragma once
 
-#include "common/macros.h"
-#include "preload/system.h"
+#include <stdbool.h>
+#include <stdint.h>
 
+#include "common/macros.h"
+
+/* One thread's, and empty when zeroed. */
 struct readable_pages {
+	/* A run of pages around the stack pointer. A word at any address in it can be read. */
+	uintptr_t window_start, window_end;
 	uintptr_t page_ends[128];
 };
 
-ALWAYS_INLINE bool readable_word(struct readable_pages *pages, uintptr_t address)
+ALWAYS_INLINE bool readable_window_holds(const struct readable_pages *pages, uintptr_t address)
 {
-	/* The mask keeps the low bits too, so a word that is not aligned never matches. */
-	uintptr_t key = (address | 0xff8) ^ 7, *known = &pages->page_ends[address >> 12 & 127];
-	if (LIKELY(*known == key))
-		return true;
-	if (address % sizeof address || !system_is_readable(address))
-		return false;
-	*known = key;
-	return true;
+	return address - pages->window_start < pages->window_end - pages->window_start;
 }
 
-static inline bool readable_load(struct readable_pages *pages, uintptr_t address, uintptr_t *value)
-{
-	if (!readable_word(pages, address))
-		return false;
-	*value = *(const uintptr_t *)address;
-	return true;
-}
+/* Stretches the window to the address, or starts it afresh there. It is empty if the address cannot be read. */
+void readable_move_window(struct readable_pages *pages, uintptr_t address);
+
+/* Fails also for a word that is not aligned. */
+bool readable_load(struct readable_pages *pages, uintptr_t address, uintptr_t *value);

@@ -59,7 +59,7 @@ void step_cache_add(step_cache *cache, uintptr_t address, union step step)
 		replace_table(cache, table, (table->mask + 1) * GROWTH);
 		return;
 	}
-	for (size_t slot = step_slot(address);; slot++) {
+	for (size_t slot = address;; slot++) {
 		struct step_entry *entry = &table->entries[slot & table->mask];
 		uintptr_t found = 0;
 		if (atomic_compare_exchange_strong(&entry->address, &found, address) || found == address) {
@@ -111,6 +111,10 @@ static union step classify(const struct cfi_frame *frame)
 	    (!fp_saved && fp.kind != CFI_SAME && fp.kind != CFI_UNDEFINED))
 		return complex;
 	uint16_t kind = cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP;
+	/* The quick walk counts on a frame that lies above its stack pointer. */
+	if (cfa.offset < (int)sizeof(uintptr_t) ||
+	    (kind == STEP_FROM_SP && fp_saved && cfa.offset + fp.offset < -RED_ZONE_BYTES))
+		return complex;
 	return (union step){ { kind, fp_saved ? fp.offset : 0, cfa.offset } };
 }
 

@@ -55,14 +55,10 @@ void step_cache_keep_on_fork(step_cache *cache);
 void step_cache_add(step_cache *cache, uintptr_t address, union step step);
 void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end);
 
-ALWAYS_INLINE size_t step_slot(uintptr_t address)
-{
-	return address * 0x9e3779b97f4a7c15 >> 36;
-}
-
+/* Return addresses are spread well enough to be their own hash, which shortens each step's chain of loads. */
 ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t address)
 {
-	for (size_t slot = step_slot(address);; slot++) {
+	for (size_t slot = address;; slot++) {
 		struct step_entry *entry = &table->entries[slot & table->mask];
 		uintptr_t found = atomic_load_explicit(&entry->address, memory_order_acquire);
 		if (LIKELY(found == address))

@@ -7,115 +7,137 @@ struct step_slots {
 	uintptr_t sp, address, fp;
 };
 
-/* Returns the number of checks left when one fails, so 0 if all hold. */
-ALWAYS_INLINE size_t run_checks(const struct walk_check *checks, size_t count)
+/* Returns the first check that fails. The list begins with one that always does. */
+ALWAYS_INLINE const struct walk_check *run_checks(const struct walk_check *check)
 {
+	for (;; check -= 4) {
 #pragma GCC unroll 4
-	for (; count; count--)
-		if (UNLIKELY(*checks[count - 1].slot != checks[count - 1].value))
-			break;
-	return count;
+		for (int i = 0; i < 4; i++)
+			if (UNLIKELY(*check[-i].slot != check[-i].value))
+				return check - i;
+	}
 }
 
-/* Fails where the stack ends. */
-static NOINLINE bool step_unusually(struct walk *walk, const struct walk_frame *frame, struct walk_frame *caller,
-				    struct step_slots *slots)
+static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct step_slots *slots)
 {
 	union step step = frame->step;
 	uintptr_t sp = frame->sp, fp = frame->fp;
-	if (step.kind == STEP_SIGNAL)
+	*cfa = (step.kind == STEP_FROM_SP ? sp : fp) + step.cfa_offset;
+	switch (step.kind) {
+	case STEP_GUESS:
+	case STEP_FROM_SP:
+	case STEP_FROM_FP:
+		*slots = (struct step_slots){ .fp = step.fp_offset ? *cfa + step.fp_offset : 0 };
+		return *cfa > sp && (step.kind != STEP_GUESS || fp - sp <= STEP_GUESS_REACH_BYTES);
+	case STEP_REALIGNED:
+		*slots = (struct step_slots){ .sp = *cfa, .fp = fp + step.fp_offset };
+		return true;
+	case STEP_SIGNAL:
 		*slots = (struct step_slots){ sp + SIGNAL_SAVED_SP, sp + SIGNAL_SAVED_PC, sp + SIGNAL_SAVED_FP };
-	else if (step.kind == STEP_REALIGNED)
-		*slots = (struct step_slots){ .sp = fp + step.cfa_offset, .fp = fp + step.fp_offset };
-	else if (step.kind == STEP_GUESS && fp - sp <= STEP_GUESS_REACH_BYTES)
-		*slots = (struct step_slots){ .fp = fp };
-	else
+		return true;
+	default:
 		return false;
-	caller->sp = fp + step.cfa_offset;
-	if (slots->sp && !readable_load(&walk->pages, slots->sp, &caller->sp))
+	}
+}
+
+/* Any step, with every read made sure of. Fails where the stack ends. */
+static NOINLINE bool step_carefully(struct walk *walk, const struct walk_frame *frame, struct walk_frame *caller,
+				    struct step_slots *slots)
+{
+	caller->fp = frame->fp;
+	if (!find_slots(frame, &caller->sp, slots) ||
+	    (slots->sp && !readable_load(&walk->pages, slots->sp, &caller->sp)))
 		return false;
 	if (!slots->address)
 		slots->address = caller->sp - sizeof(uintptr_t);
 	if (!readable_load(&walk->pages, slots->address, &caller->address) ||
-	    !readable_load(&walk->pages, slots->fp, &caller->fp))
+	    (slots->fp && !readable_load(&walk->pages, slots->fp, &caller->fp)))
 		return false;
-	caller->address += step.kind == STEP_SIGNAL;
+	caller->address += frame->step.kind == STEP_SIGNAL;
 	return true;
 }
 
-ALWAYS_INLINE struct walk_check *add_check(struct walk_check *check, uintptr_t slot, bool wanted)
+/* Leaves the caller after the frame, with an address of 0 if there is none. */
+static NOINLINE void leave_carefully(struct walk *walk, struct walk_frame *frame)
 {
-	*check = (struct walk_check){ (const uintptr_t *)slot, WORD_AT(slot) };
-	return check + wanted;
+	struct step_slots slots;
+	if (step_carefully(walk, frame, frame + 1, &slots)) {
+		readable_move_window(&walk->pages, frame[1].sp);
+		return;
+	}
+	frame[1].address = 0;
+	if (frame->step.kind <= STEP_FROM_FP)
+		frame->step = (union step){ .kind = STEP_DEAD_END };
+}
+
+/* Checks are added after `last`, which is returned anew. */
+ALWAYS_INLINE struct walk_check *add_check(struct walk_check *last, uintptr_t slot)
+{
+	last[1] = (struct walk_check){ (const uintptr_t *)slot, WORD_AT(slot) };
+	return last + 1;
 }
 
 static NOINLINE struct walk_check *add_unusual_checks(struct walk *walk, const struct walk_frame *frame,
-						      struct walk_check *check, bool caller_depends_on_fp)
+						      struct walk_check *last, bool caller_depends_on_fp)
 {
 	struct walk_frame caller;
 	struct step_slots slots;
-	if (!step_unusually(walk, frame, &caller, &slots))
-		return check;
-	check = add_check(check, slots.fp, caller_depends_on_fp);
-	check = add_check(check, slots.address, true);
-	return slots.sp ? add_check(check, slots.sp, true) : check;
+	if (!step_carefully(walk, frame, &caller, &slots))
+		return last;
+	if (caller_depends_on_fp)
+		last = add_check(last, slots.fp);
+	last = add_check(last, slots.address);
+	return slots.sp ? add_check(last, slots.sp) : last;
 }
 
-ALWAYS_INLINE bool is_plain(union step step)
+/* Puts the fresh frames, which end at `frame`, on top of `known`, for the next walk to meet. */
+ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const struct walk_frame *frame)
 {
-	return step.kind <= STEP_FROM_FP;
-}
-
-ALWAYS_INLINE uintptr_t plain_cfa(union step step, uintptr_t sp, uintptr_t fp)
-{
-	return (step.kind == STEP_FROM_FP ? fp : sp) + step.cfa_offset;
-}
-
-/* Where the function leaves the frame pointer alone, this is the return address's slot, which is as safe to read. */
-ALWAYS_INLINE uintptr_t plain_fp_slot(union step step, uintptr_t cfa)
-{
-	return cfa + (step.fp_offset ? step.fp_offset : -(int)sizeof(uintptr_t));
-}
-
-/* Puts the fresh frames on top of the kept ones, for the next walk to meet. */
-ALWAYS_INLINE void remember(struct walk *walk, size_t kept_count, size_t fresh_count)
-{
-	struct walk_frame *known = &walk->known[kept_count];
-	struct walk_check *check = &walk->checks[known->check_count];
+	struct walk_check *last = &walk->checks[known->check_count];
 	bool depends_on_fp = known->depends_on_fp;
-	for (const struct walk_frame *frame = &walk->fresh[fresh_count]; frame-- != walk->fresh;) {
+	walk->kept_count = known - walk->known;
+	walk->fresh_count = frame - walk->fresh;
+	walk->depth = walk->kept_count + walk->fresh_count;
+	while (frame-- != walk->fresh) {
 		union step step = frame->step;
-		if (LIKELY(is_plain(step))) {
-			uintptr_t cfa = plain_cfa(step, frame->sp, frame->fp);
-			check = add_check(check, plain_fp_slot(step, cfa), depends_on_fp & (step.fp_offset != 0));
-			check = add_check(check, cfa - sizeof(uintptr_t), true);
-			depends_on_fp = (step.kind == STEP_FROM_FP) | (depends_on_fp & (step.fp_offset == 0));
+		if (LIKELY(step.kind <= STEP_FROM_FP)) {
+			uintptr_t cfa = (step.kind == STEP_FROM_SP ? frame->sp : frame->fp) + step.cfa_offset;
+			if (depends_on_fp && step.fp_offset) {
+				last = add_check(last, cfa + step.fp_offset);
+				depends_on_fp = false;
+			}
+			last = add_check(last, cfa - sizeof(uintptr_t));
+			depends_on_fp |= step.kind == STEP_FROM_FP;
 		} else {
-			check = add_unusual_checks(walk, frame, check, depends_on_fp);
+			last = add_unusual_checks(walk, frame, last, depends_on_fp);
 			depends_on_fp = step.kind != STEP_SIGNAL && step.kind != STEP_OUTERMOST;
 		}
 		*++known = (struct walk_frame){ frame->sp, frame->address, frame->fp,
-						.check_count = check - walk->checks, .depends_on_fp = depends_on_fp };
+						.check_count = last - walk->checks, .depends_on_fp = depends_on_fp };
 	}
-	walk->kept_count = kept_count;
-	walk->fresh_count = fresh_count;
-	walk->depth = kept_count + fresh_count;
+}
+
+static NOINLINE void prepare(struct walk *walk, uintptr_t sp)
+{
+	readable_move_window(&walk->pages, sp);
+	walk->known[0].sp = UINTPTR_MAX;
+	walk->checks[0] = (struct walk_check){ &walk->known[0].sp, 0 };
 }
 
 void walk_stack(struct walk *walk, struct step_table *steps, const struct call_frame *frame)
 {
 	uintptr_t sp = (uintptr_t)(frame + 1), address = frame->return_address, fp = frame->caller_frame_pointer;
-	struct walk_frame *fresh = walk->fresh;
-	const struct walk_frame *known = &walk->known[walk->depth];
-	walk->known[0].sp = UINTPTR_MAX;
+	if (UNLIKELY(!walk->depth || !readable_window_holds(&walk->pages, sp)))
+		prepare(walk, sp);
+	struct walk_frame *fresh = walk->fresh, *known = &walk->known[walk->depth];
 	for (;;) {
 		while (known->sp < sp)
 			known--;
 		if (known->address == address && known->sp == sp && (!known->depends_on_fp || known->fp == fp)) {
-			size_t unconfirmed = run_checks(walk->checks, known->check_count);
-			if (!unconfirmed && (known - walk->known) + (fresh - walk->fresh) < WIRE_MAX_FRAMES)
+			size_t failed = run_checks(&walk->checks[known->check_count]) - walk->checks;
+			if (LIKELY(!failed && (known - walk->known) + (fresh - walk->fresh) < WIRE_MAX_FRAMES))
 				break;
-			while (known != walk->known && known->check_count >= unconfirmed)
+			while (known != walk->known && known->check_count >= failed)
 				known--;
 		}
 		if (UNLIKELY(fresh == &walk->fresh[WIRE_MAX_FRAMES - 1])) {
@@ -126,32 +148,31 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 		if (UNLIKELY(step.kind == STEP_UNKNOWN))
 			step = walk_learn_step(walk, address);
 		*fresh++ = (struct walk_frame){ sp, address, fp, .step = step };
-		if (LIKELY(is_plain(step))) {
-			uintptr_t cfa = plain_cfa(step, sp, fp), fp_slot = plain_fp_slot(step, cfa);
-			if (LIKELY(cfa > sp && readable_word(&walk->pages, cfa - sizeof(uintptr_t)) &&
-				   readable_word(&walk->pages, fp_slot))) {
-				uintptr_t saved_fp = WORD_AT(fp_slot);
-				fp = step.fp_offset ? saved_fp : fp;
-				address = WORD_AT(cfa - sizeof(uintptr_t));
-				sp = cfa;
-			} else {
-				fresh[-1].step = (union step){ .kind = STEP_DEAD_END };
-				address = 0;
-			}
+		uintptr_t cfa = sp + step.cfa_offset;
+		if (step.kind != STEP_FROM_SP) {
+			cfa = fp + step.cfa_offset;
+			if (UNLIKELY(step.kind != STEP_FROM_FP ||
+				     cfa < sp + MAX(-step.fp_offset, (int)sizeof(uintptr_t))))
+				cfa = UINTPTR_MAX;
+		}
+		if (LIKELY(cfa < walk->pages.window_end)) {
+			uintptr_t saved_fp = WORD_AT(cfa + step.fp_offset);
+			fp = step.fp_offset ? saved_fp : fp;
+			address = WORD_AT(cfa - sizeof(uintptr_t));
+			sp = cfa;
 		} else if (step.kind == STEP_COMPLEX) {
 			walk_stack_slowly(walk, frame);
 			return;
 		} else {
-			struct step_slots slots;
-			bool has_caller = step_unusually(walk, fresh - 1, fresh, &slots);
+			leave_carefully(walk, fresh - 1);
 			sp = fresh->sp;
 			fp = fresh->fp;
-			address = has_caller ? fresh->address : 0;
+			address = fresh->address;
 		}
 		if (UNLIKELY(address < WIRE_PAGE_BYTES)) {
 			known = walk->known;
 			break;
 		}
 	}
-	remember(walk, known - walk->known, fresh - walk->fresh);
+	remember(walk, known, fresh);
 }

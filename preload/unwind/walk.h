@@ -5,6 +5,7 @@
 #include "common/wire.h"
 #include "preload/unwind/readable.h"
 #include "preload/unwind/step.h"
+#include "preload/x86_64/machine.h"
 
 /* The `address` of an interrupted frame is its next instruction plus 1, so that every address less 1 is in its frame.
  */
@@ -33,9 +34,9 @@ struct walk {
 	struct readable_pages pages;
 	struct cfi_frame cfi;
 	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
-	struct walk_frame fresh[WIRE_MAX_FRAMES + 1]; /* Innermost first. */
-	struct walk_frame known[WIRE_MAX_FRAMES + 1]; /* Outermost first, from 1. */
-	struct walk_check checks[3 * WIRE_MAX_FRAMES];
+	struct walk_frame fresh[WIRE_MAX_FRAMES + 1];      /* Innermost first. */
+	struct walk_frame known[WIRE_MAX_FRAMES + 1];      /* Outermost first, from 1. */
+	struct walk_check checks[3 * WIRE_MAX_FRAMES + 1]; /* From 1. */
 };
 
 /* For a return address that the cache lacks. The library's user of the walk defines it. */

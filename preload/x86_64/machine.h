@@ -26,6 +26,11 @@ static inline long machine_syscall(long number, long a, long b, long c, long d, 
 	return result;
 }
 
+static inline void machine_prefetch_for_writing(const void *address)
+{
+	__asm__("prefetchw (%0)" : : "r"(address));
+}
+
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;
