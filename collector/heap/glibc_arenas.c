@@ -169,7 +169,7 @@ static bool is_mmapped_chunk(struct image *image, uint64_t page)
 static uint64_t try_page(struct glibc_arenas *arenas, struct image *image, uint64_t page, uint64_t scattered_top)
 {
 	if (!(image_page_state(image, page) & PAGE_WRITTEN))
-		return page + MACHINE_PAGE_BYTES;
+		return image_next_page(image, page);
 	if (is_mmapped_chunk(image, page)) {
 		add_span(arenas, page, page + chunk_bytes(image, page), page, 0);
 		return page + chunk_bytes(image, page);

@@ -186,7 +186,7 @@ static void sum_up(struct walk *walk, const struct glibc_arenas *arenas)
 		struct range span = arenas->spans.items[i].range;
 		heap->figures[HEAP_TOTAL_BYTES] += span.end - span.start;
 		for (uint64_t page = ALIGN_DOWN(span.start, MACHINE_PAGE_BYTES); page < span.end;
-		     page += MACHINE_PAGE_BYTES)
+		     page = image_next_page(walk->image, page))
 			if (image_page_state(walk->image, page) & PAGE_RESIDENT)
 				heap->figures[HEAP_RESIDENT_BYTES] +=
 					MIN(page + MACHINE_PAGE_BYTES, span.end) - MAX(page, span.start);

@@ -40,6 +40,20 @@ bool image_read(struct image *image, uint64_t address, void *bytes, size_t lengt
 	return true;
 }
 
+uint64_t image_next_page(struct image *image, uint64_t page)
+{
+	page += MACHINE_PAGE_BYTES;
+	if (image_page_state(image, page))
+		return page;
+	const struct mapping *mapping = process_maps_find(&image->maps, page);
+	if (mapping)
+		return ALIGN_UP(image->source->skip_untouched(image->context, mapping, page), MACHINE_PAGE_BYTES);
+	for (size_t i = 0; i < image->maps.mappings.count; i++)
+		if (image->maps.mappings.items[i].start > page)
+			return image->maps.mappings.items[i].start;
+	return UINT64_MAX;
+}
+
 static bool read_segments(struct image *image, uint64_t start, Elf64_Phdr *segments, size_t *count)
 {
 	Elf64_Ehdr header;

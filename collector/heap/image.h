@@ -24,6 +24,8 @@ struct image_module {
 struct image_source {
 	bool (*read_page)(void *context, uint64_t address, void *page);
 	unsigned (*page_state)(void *context, uint64_t address);
+	/* For a page without a state: the next one in its mapping that may have one, or the mapping's end. */
+	uint64_t (*skip_untouched)(void *context, const struct mapping *mapping, uint64_t page);
 	/* A descriptor for the very file that was mapped, or -1. */
 	int (*open_file)(void *context, const struct mapping *mapping);
 	void (*close)(void *context);
@@ -64,6 +66,9 @@ static inline unsigned image_page_state(struct image *image, uint64_t address)
 {
 	return image->source->page_state(image->context, address);
 }
+
+/* The next page that may have a state. Mappings can be terabytes of nothing. */
+uint64_t image_next_page(struct image *image, uint64_t page);
 
 /* Each returns NULL if there is none. The prefix is that of the file's name. */
 struct image_module *image_module_at(const struct image *image, uint64_t address);

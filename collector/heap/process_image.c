@@ -47,6 +47,18 @@ static unsigned page_state(void *context, uint64_t address)
 	return mapping && !mapping->shared ? PAGE_RESIDENT : PAGE_RESIDENT | PAGE_WRITTEN;
 }
 
+static uint64_t skip_untouched(void *context, const struct mapping *mapping, uint64_t page)
+{
+	const struct live_source *live = context;
+	if (!(mapping->resident_bytes + mapping->swapped_bytes))
+		return mapping->end;
+	uint64_t number = page / MACHINE_PAGE_BYTES + 1;
+	while (number / PAGEMAP_WINDOW + 1 == live->window_tag &&
+	       !(live->window[number % PAGEMAP_WINDOW] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)))
+		number++;
+	return MIN(number * MACHINE_PAGE_BYTES, mapping->end);
+}
+
 static int open_if_mapped(const char *path, const struct mapping *mapping)
 {
 	struct stat status;
@@ -104,7 +116,7 @@ static bool read_thread(const struct stopped_thread *stopped, struct thread_stat
 
 bool process_image(const struct stopped_process *process, struct image *image, struct error *err)
 {
-	static const struct image_source source = { read_page, page_state, open_file, close_source };
+	static const struct image_source source = { read_page, page_state, skip_untouched, open_file, close_source };
 	for (size_t i = 0; i < process->threads.count; i++) {
 		const struct stopped_thread *thread = &process->threads.items[i];
 		if ((thread->stopped || thread->watched) && !read_thread(thread, ARRAY_APPEND(&image->threads)))

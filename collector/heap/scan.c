@@ -19,7 +19,7 @@ void scan_range(struct scanner *scanner, struct range range, reference_visitor *
 	while (slot < end && !scanner->full) {
 		uint64_t page_end = MIN(ALIGN_DOWN(slot, MACHINE_PAGE_BYTES) + MACHINE_PAGE_BYTES, end);
 		if (page_end - slot == MACHINE_PAGE_BYTES && !(image_page_state(scanner->image, slot) & PAGE_WRITTEN)) {
-			slot = page_end;
+			slot = image_next_page(scanner->image, slot);
 			continue;
 		}
 		const uint64_t *word = image_words(scanner->image, slot);

@@ -90,6 +90,12 @@ static unsigned page_state(void *context, uint64_t address)
 	return mapping && address - mapping->start < region_of(core, mapping)->stored_bytes ? PAGE_WRITTEN : 0;
 }
 
+/* What a core stores of a mapping is its beginning. */
+static uint64_t skip_untouched(void *context UNUSED, const struct mapping *mapping, uint64_t page UNUSED)
+{
+	return mapping->end;
+}
+
 static void close_core(void *context)
 {
 	struct core *core = context;
@@ -250,7 +256,7 @@ static void merge_regions(struct core *core)
 
 bool core_image(struct image *image, int fd, struct error *err)
 {
-	static const struct image_source source = { read_page, page_state, open_file, close_core };
+	static const struct image_source source = { read_page, page_state, skip_untouched, open_file, close_core };
 	struct core *core = must_calloc(1, sizeof *core);
 	*core = (struct core){ .fd = fd, .image = image, .open_fd = -1 };
 	if (!read_segments(core, err)) {

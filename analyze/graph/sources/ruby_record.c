@@ -4,7 +4,7 @@
 
 enum { LONGEST_NUMBER_DIGITS = 15 };
 
-ALWAYS_INLINE bool skip_mark(struct cursor *cur, char mark)
+ALWAYS_INLINE bool skip_mark(struct cursor *cur, uint8_t mark)
 {
 	while (cur->pos < cur->end && *cur->pos == ' ')
 		cur->pos++;
