@@ -289,6 +289,14 @@ static void drain(struct subject *subject)
 	count_children(subject);
 }
 
+/* The process was welcomed, but no thread of it has taken a lane. A child may have been killed at that moment. */
+static bool never_began(const struct subject *subject)
+{
+	bool was_killed = subject->wait_status != SUBJECT_STATUS_UNKNOWN && WIFSIGNALED(subject->wait_status);
+	return !subject->file.header->lane_count && subject->end != SUBJECT_DETACHED &&
+	       (subject->is_first || !was_killed);
+}
+
 static void report_gaps(struct subject *subject)
 {
 	const struct wire_header *header = subject->file.header;
@@ -309,6 +317,9 @@ static void report_gaps(struct subject *subject)
 	else if (cause != WIRE_RUNNING)
 		report(subject, CONTROL_FAILURE,
 		       "recording stopped early: the library could not map memory (see ulimit -v)");
+	else if (never_began(subject))
+		report(subject, subject->is_first ? CONTROL_FAILURE : CONTROL_WARNING,
+		       "nothing is recorded: it did not get heaptrack's buffers (see ulimit -v and -n)");
 	if (missed_calls)
 		report(subject, CONTROL_WARNING,
 		       "up to %" PRIu64 " calls are not recorded: a signal handler or a child of vfork came between",

@@ -119,8 +119,11 @@ static NOINLINE void take_sample(struct thread *thread, const void *block)
 void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 			      const struct call_frame *frame)
 {
-	if (UNLIKELY(block && block == thread->last_block))
+	if (UNLIKELY(block && block == thread->last_block)) {
+		if (thread->sampling)
+			sampler_note_nested_call();
 		return;
+	}
 	if (UNLIKELY(!try_to_enter(thread, frame)) && !(thread = enter_slowly(thread, frame)))
 		return;
 	if (UNLIKELY(thread->sampling) && !thread->recording->paused)

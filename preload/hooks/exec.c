@@ -89,7 +89,9 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 
 	bool loadable = kind != EXECUTABLE_FOREIGN && library_is_readable();
 	const char *name = name_of(launch);
-	if (kind == EXECUTABLE_STATIC)
+	if (state == ENVIRONMENT_FOREIGN)
+		note_unrecorded(name, "it belongs to another heaptrack's recording");
+	else if (kind == EXECUTABLE_STATIC)
 		note_unrecorded(name, "it is static; link it dynamically");
 	else if (kind == EXECUTABLE_FOREIGN)
 		note_unrecorded(name, "it is 32-bit or uses musl; build it for x86-64 and glibc");
@@ -106,6 +108,7 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 }
 
 static int run_execve(const struct launch *launch, char *const *environment);
+static int run_execv(const struct launch *launch, char *const *environment);
 static int run_execveat(const struct launch *launch, char *const *environment);
 static int run_fexecve(const struct launch *launch, char *const *environment);
 static int run_spawn(const struct launch *launch, char *const *environment);
@@ -128,12 +131,13 @@ HOOK(HOOK_ANY, int, execvpe, const char *path, char *const *arguments, char *con
 
 HOOK(HOOK_ANY, int, execv, const char *path, char *const *arguments)
 {
-	return exec(path, false, arguments, environ);
+	return run_recorded(&(struct launch){ run_execv, AT_FDCWD, .path = path, .arguments = arguments }, environ);
 }
 
 HOOK(HOOK_ANY, int, execvp, const char *path, char *const *arguments)
 {
-	return exec(path, true, arguments, environ);
+	struct launch launch = { run_execv, AT_FDCWD, .path = path, .search = true, .arguments = arguments };
+	return run_recorded(&launch, environ);
 }
 
 static int exec_list(const char *path, bool search, bool ends_in_environment, const char *first, va_list rest)
@@ -191,6 +195,14 @@ HOOK(HOOK_ANY, int, execveat, int fd, const char *path, char *const *arguments, 
 static int run_execve(const struct launch *launch, char *const *environment)
 {
 	return (launch->search ? REAL(execvpe) : REAL(execve))(launch->path, launch->arguments, environment);
+}
+
+/* Another preloaded library may have its own execv or execvp, which must not be passed over without need. */
+static int run_execv(const struct launch *launch, char *const *environment)
+{
+	if (environment != environ)
+		return run_execve(launch, environment);
+	return (launch->search ? REAL(execvp) : REAL(execv))(launch->path, launch->arguments);
 }
 
 static int run_execveat(const struct launch *launch, char *const *environment)

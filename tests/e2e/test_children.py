@@ -85,6 +85,12 @@ def test_child_in_other_namespaces():
     h.expect(h.recordings(), via_malloc=(1, 1001))
 
 
+def test_nested_heaptrack_keeps_its_program():
+    process = h.record(h.HEAPTRACK, "-q", "-o", "inner", h.build("peak.c")).succeeds()
+    assert "another heaptrack" in process.err and "setuid" not in process.err.replace(os.getcwd(), "")
+    assert h.report(file="inner.zst")["totals"]["peak_bytes"] == 9000000
+
+
 def test_static_child_runs_and_is_mentioned():
     process = h.record("sh", "-c", f"{h.build('peak.c', '-static')}; true").succeeds()
     assert process.out == "OK\n" and "peak is not recorded: it is static" in process.err

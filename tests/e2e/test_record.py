@@ -56,6 +56,18 @@ def test_the_users_preload_is_kept_and_its_inner_calls_count_once():
     h.expect(**C_ENTRIES)
 
 
+def test_sampling_says_when_inner_calls_spoil_it():
+    h.record(h.build("entries.c"), flags=["--sample=1"], env={"LD_PRELOAD": str(h.build("wrapping_malloc.c"))}).succeeds()
+    assert "estimated too high" in str(h.report()["warnings"])
+    h.record("./entries", flags=["--sample=1"]).succeeds()
+    assert "estimated too high" not in str(h.report()["warnings"])
+
+
+def test_the_users_exec_wrapper_is_kept():
+    h.record("env", "false", env={"LD_PRELOAD": str(h.build("wrapping_exec.c"))}).succeeds()
+    assert "\nX false\n" in h.text_of()
+
+
 def test_cross_thread_frees():
     h.record(h.build("cross_thread.c")).succeeds()
     h.expect(produce=(400000, 0), regrow=(400000, 0), leak_racing=(8000, 8800000), leak_final=(8, 32776))

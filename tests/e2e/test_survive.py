@@ -82,6 +82,14 @@ def test_output_that_takes_nothing():
     assert process.wait() == 125 and "OK" in process.out and "No space left" in process.err
 
 
+@pytest.mark.parametrize("limit", ["-v 8000", "-n 4"])
+def test_limit_that_leaves_no_room_gives_no_empty_profile(limit):
+    process = h.record("sh", "-c", f"ulimit {limit}; exec /bin/echo OK")
+    assert process.wait() == 125 and process.out == "OK\n" and "nothing is recorded" in process.err
+    assert h.report()["complete"] is False
+    assert "nothing is recorded" in h.record("sh", "-c", f"(ulimit {limit}; /bin/echo OK); true").succeeds().err
+
+
 def test_program_closes_every_descriptor():
     h.record(h.build("close_fds.c"), ".").succeeds()
     assert {path.read_text() for path in Path().glob("own.*")} == {"mine\n"}
