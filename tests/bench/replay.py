@@ -3,10 +3,10 @@
 import argparse
 import json
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +62,23 @@ def compare_sizes() -> None:
             print(f"| {name} | {row['allocator']} | {sizes} | {(predicted + rest) / real - 1:+.1%} |", flush=True)
 
 
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def measure_speed() -> None:
-    print("| Program | Calls | File | With --replayable | Dry calls a second | Whole command, glibc |")
+    """The last column counts all of the command's work, glibc's too, so it is a floor that holds on a busy machine."""
+    print("| Program | Calls | File | With `--replayable` | Calls a second, dry | Calls a CPU second, all in |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, (busy, _) in PROGRAMS.items():
         plain_bytes, replayable_bytes = record(busy), record(busy, "--replayable")
-        start = time.monotonic()
+        before = children_cpu_seconds()
         found = replay("--allocator", "glibc")
-        print(f"| {name} | {found['calls'] / 1e6:.1f} M | {plain_bytes / 1e3:.0f} kB | {replayable_bytes / 1e3:.0f} kB "
-              f"| {found['dry_calls_per_second'] / 1e6:.0f} M | {time.monotonic() - start:.1f} s |", flush=True)
+        calls_played = found["calls"] * (2 * RUNS + 1)
+        rate = calls_played / (children_cpu_seconds() - before)
+        print(f"| {name} | {found['calls'] / 1e6:.1f} M | {plain_bytes / 1e6:.2f} MB | {replayable_bytes / 1e6:.2f} MB "
+              f"| {found['dry_calls_per_second'] / 1e6:.0f} M | {rate / 1e6:.0f} M |", flush=True)
 
 
 def main() -> None:

@@ -170,16 +170,16 @@ ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry,
 bool calls_play(struct part *part)
 {
 	struct turn turn = { .totals = &part->totals, .sampler = score->job == JOB_ITEMISE ? &part->sampler : NULL };
-	uint32_t last;
+	uint32_t first = part->next, last;
 	if (turn.sampler)
 		sampler_begin(turn.sampler, part->totals.account_ns);
 	start_clocks(&turn);
 	if (score->is_dry)
-		last = play_entries(&turn, part->next, true, false);
+		last = play_entries(&turn, first, true, false);
 	else if (turn.sampler)
-		last = play_entries(&turn, part->next, false, true);
+		last = play_entries(&turn, first, false, true);
 	else
-		last = play_entries(&turn, part->next, false, false);
+		last = play_entries(&turn, first, false, false);
 	stop_clocks(&turn);
 	if (turn.sampler)
 		sampler_end(turn.sampler);
