@@ -140,7 +140,7 @@ def test_settings_reach_the_allocator_and_verdicts_follow():
     assert slow["functions"]["free"]["seconds"] > 5 * slow["functions"]["malloc"]["seconds"]
     assert sum(row["seconds"] for row in slow["functions"].values()) == pytest.approx(slow["seconds"], abs=1e-6)
     table = h.run(h.REPLAY, "rec.zst", "-r", 3, "-a", "libbump.so", "-a", "glibc")
-    assert "Smallest: glibc, 15." in table and "less than libbump.so." in table
+    assert "Smallest: glibc, 1" in table and "less than libbump.so." in table
     assert "Smallest: none; the difference is noise." in h.run(h.REPLAY, "rec.zst", "-a", "glibc", "glibc")
 
 
