@@ -23,6 +23,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE HEAPTRACK_VERSION="${PROJECT_VERSION}"
 	HEAPTRACK_PRIVATE_DIR="${HEAPTRACK_PRIVATE_DIR}")
 add_compile_options(-Wall -Wextra $<$<BOOL:${HEAPTRACK_WERROR}>:-Werror>)
+# Packing pairs of words into vector registers lengthens the hot paths' chains of loads.
+add_compile_options(-fno-tree-slp-vectorize)
 include_directories(${PROJECT_SOURCE_DIR})
 find_package(Threads REQUIRED)
 

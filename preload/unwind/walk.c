@@ -7,6 +7,12 @@ struct step_slots {
 	uintptr_t sp, address, fp;
 };
 
+/* A frame pointer in a form that is never 0. One that differs only in its lowest bit is no frame pointer either way. */
+ALWAYS_INLINE uintptr_t needed(uintptr_t fp)
+{
+	return fp | 1;
+}
+
 /* Returns the first check that fails. The list begins with one that always does. */
 ALWAYS_INLINE const struct walk_check *run_checks(const struct walk_check *check)
 {
@@ -90,37 +96,33 @@ static NOINLINE struct walk_check *add_unusual_checks(struct walk *walk, const s
 	return slots.sp ? add_check(last, slots.sp) : last;
 }
 
-/* Puts the fresh frames, which end at `frame`, on top of `known`, for the next walk to meet. */
+/* Puts the fresh frames on top of `known`, for the next walk to meet. `frame` is the one after them. */
 ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const struct walk_frame *frame)
 {
-	struct walk_check *last = &walk->checks[known->check_count];
-	bool depends_on_fp = known->depends_on_fp;
-	walk->kept_count = known - walk->known;
-	walk->fresh_count = frame - walk->fresh;
-	walk->depth = walk->kept_count + walk->fresh_count;
+	struct walk_check *last = known->last_check;
+	uintptr_t depends_on_fp = known->needed_fp != 0;
 	while (frame-- != walk->fresh) {
-		union step step = frame->step;
-		if (LIKELY(step.kind <= STEP_FROM_FP)) {
-			uintptr_t cfa = (step.kind == STEP_FROM_SP ? frame->sp : frame->fp) + step.cfa_offset;
-			if (depends_on_fp && step.fp_offset) {
-				last = add_check(last, cfa + step.fp_offset);
+		uint16_t kind = frame->step.kind;
+		if (LIKELY(kind <= STEP_FROM_FP)) {
+			if (depends_on_fp && frame->step.fp_offset) {
+				last = add_check(last, frame[1].sp + frame->step.fp_offset);
 				depends_on_fp = false;
 			}
-			last = add_check(last, cfa - sizeof(uintptr_t));
-			depends_on_fp |= step.kind == STEP_FROM_FP;
+			*++last = (struct walk_check){ (const uintptr_t *)frame[1].sp - 1, frame[1].address };
+			depends_on_fp |= kind - STEP_FROM_SP;
 		} else {
 			last = add_unusual_checks(walk, frame, last, depends_on_fp);
-			depends_on_fp = step.kind != STEP_SIGNAL && step.kind != STEP_OUTERMOST;
+			depends_on_fp = kind != STEP_SIGNAL && kind != STEP_OUTERMOST;
 		}
-		*++known = (struct walk_frame){ frame->sp, frame->address, frame->fp,
-						.check_count = last - walk->checks, .depends_on_fp = depends_on_fp };
+		*++known = (struct walk_frame){ frame->sp, frame->address,
+						.needed_fp = needed(frame->fp) & -depends_on_fp, .last_check = last };
 	}
 }
 
 static NOINLINE void prepare(struct walk *walk, uintptr_t sp)
 {
 	readable_move_window(&walk->pages, sp);
-	walk->known[0].sp = UINTPTR_MAX;
+	walk->known[0] = (struct walk_frame){ .sp = UINTPTR_MAX, .last_check = walk->checks };
 	walk->checks[0] = (struct walk_check){ &walk->known[0].sp, 0 };
 }
 
@@ -133,11 +135,15 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 	for (;;) {
 		while (known->sp < sp)
 			known--;
-		if (known->address == address && known->sp == sp && (!known->depends_on_fp || known->fp == fp)) {
-			size_t failed = run_checks(&walk->checks[known->check_count]) - walk->checks;
-			if (LIKELY(!failed && (known - walk->known) + (fresh - walk->fresh) < WIRE_MAX_FRAMES))
+		fresh->sp = sp;
+		fresh->address = address;
+		if (known->address == address && known->sp == sp &&
+		    (!known->needed_fp || known->needed_fp == needed(fp))) {
+			const struct walk_check *failed = run_checks(known->last_check);
+			if (LIKELY(failed == walk->checks &&
+				   (known - walk->known) + (fresh - walk->fresh) < WIRE_MAX_FRAMES))
 				break;
-			while (known != walk->known && known->check_count >= failed)
+			while (known != walk->known && known->last_check >= failed)
 				known--;
 		}
 		if (UNLIKELY(fresh == &walk->fresh[WIRE_MAX_FRAMES - 1])) {
@@ -147,7 +153,8 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 		union step step = step_table_find(steps, address);
 		if (UNLIKELY(step.kind == STEP_UNKNOWN))
 			step = walk_learn_step(walk, address);
-		*fresh++ = (struct walk_frame){ sp, address, fp, .step = step };
+		fresh->fp = fp;
+		fresh++->step.bits = step.bits;
 		uintptr_t cfa = sp + step.cfa_offset;
 		if (step.kind != STEP_FROM_SP) {
 			cfa = fp + step.cfa_offset;
@@ -157,7 +164,7 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 		}
 		if (LIKELY(cfa < walk->pages.window_end)) {
 			uintptr_t saved_fp = WORD_AT(cfa + step.fp_offset);
-			fp = step.fp_offset ? saved_fp : fp;
+			fp = machine_select(step.fp_offset, saved_fp, fp);
 			address = WORD_AT(cfa - sizeof(uintptr_t));
 			sp = cfa;
 		} else if (step.kind == STEP_COMPLEX) {
@@ -170,9 +177,13 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 			address = fresh->address;
 		}
 		if (UNLIKELY(address < WIRE_PAGE_BYTES)) {
+			*fresh = (struct walk_frame){ .sp = sp, .address = address };
 			known = walk->known;
 			break;
 		}
 	}
+	walk->kept_count = known - walk->known;
+	walk->fresh_count = fresh - walk->fresh;
+	walk->depth = walk->kept_count + walk->fresh_count;
 	remember(walk, known, fresh);
 }

@@ -10,12 +10,15 @@
 /* The `address` of an interrupted frame is its next instruction plus 1, so that every address less 1 is in its frame.
  */
 struct walk_frame {
-	uintptr_t sp, address, fp;
+	uintptr_t sp, address;
 	union {
-		union step step;              /* Of a fresh frame. */
-		struct {                      /* Of a known one. */
-			uint32_t check_count; /* The checks that vouch for all of its callers. */
-			uint32_t depends_on_fp;
+		struct { /* Of a fresh frame. */
+			uintptr_t fp;
+			union step step;
+		};
+		struct {                               /* Of a known one. */
+			uintptr_t needed_fp;           /* 0 if neither it nor its callers depend on the register. */
+			struct walk_check *last_check; /* Of those that vouch for its callers. */
 		};
 	};
 };

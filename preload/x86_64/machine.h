@@ -31,6 +31,13 @@ static inline void machine_prefetch_for_writing(const void *address)
 	__asm__("prefetchw (%0)" : : "r"(address));
 }
 
+/* Without a branch, for a condition that cannot be predicted. */
+static inline uintptr_t machine_select(long condition, uintptr_t if_set, uintptr_t otherwise)
+{
+	__asm__("test %1, %1; cmovnz %2, %0" : "+r"(otherwise) : "r"(condition), "r"(if_set) : "cc");
+	return otherwise;
+}
+
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;
