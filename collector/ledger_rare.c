@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collector/ledger.h"
+#include "collector/stored_pointers.h"
 #include "common/cleanup.h"
 #include "common/cursor.h"
 
@@ -67,6 +68,19 @@ static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payloa
 	ledger->listener(ledger, WIRE_TEXT, kind, text);
 }
 
+static bool take_bypass(struct ledger *ledger, struct cursor payload)
+{
+	uint64_t entries[4];
+	if (!cursor_copy(&payload, sizeof entries, entries))
+		return false;
+	static const char text[] =
+		"its heap holds pointers to malloc or free from before the attach; calls through them are "
+		"not seen, so blocks freed that way count as leaked; start it under heaptrack to be exact";
+	if (stored_pointers_count(ledger->module_files.pid, entries, ARRAY_LENGTH(entries)))
+		take_text(ledger, WIRE_TEXT_MISSING, cursor_over(text, sizeof text));
+	return true;
+}
+
 static bool take_range(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
 		       struct cursor payload)
 {
@@ -123,6 +137,8 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 	case WIRE_EXIT:
 		ledger->listener(ledger, op, value, "");
 		return true;
+	case WIRE_BYPASS:
+		return take_bypass(ledger, payload);
 	case WIRE_TEXT:
 		take_text(ledger, value, payload);
 		return true;

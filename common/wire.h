@@ -180,6 +180,7 @@ enum wire_op {
 	WIRE_UNLOAD, /* Value: the module's start. */
 	WIRE_PAUSE,  /* Value: 1 to pause, 0 to resume. */
 	WIRE_EXIT,   /* Value: the status. The thread waits until this has been taken. */
+	WIRE_BYPASS, /* After an attach. Then the addresses of the real malloc, calloc, realloc and free. */
 	WIRE_TEXT,   /* Value: a wire_text. Then the text. */
 
 	WIRE_RUNTIME,      /* Value: a wire_runtime. Then the start and end of the interpreter's module. */

@@ -14,10 +14,11 @@ enum { LISTED_PROCESSES = 5 };
 static void print_totals(const struct session *session, const struct control_message *result)
 {
 	const struct control_totals *totals = &result->totals;
-	say("%s (%d), %s: %s%s allocations (%s temporary), peak %s, %s not freed", result->program, result->pid,
+	say("%s (%d), %s: %s%s allocation%s (%s temporary), peak %s, %s not freed", result->program, result->pid,
 	    format_duration(totals->elapsed_ms).text, session->options->sample_bytes ? "an estimated " : "",
-	    format_count((int64_t)totals->allocations).text, format_count((int64_t)totals->temporary).text,
-	    format_bytes((int64_t)totals->peak_bytes).text, format_bytes((int64_t)totals->live_bytes).text);
+	    format_count((int64_t)totals->allocations).text, totals->allocations == 1 ? "" : "s",
+	    format_count((int64_t)totals->temporary).text, format_bytes((int64_t)totals->peak_bytes).text,
+	    format_bytes((int64_t)totals->live_bytes).text);
 	if (totals->knows_lost && totals->lost_blocks)
 		say("lost: %s in %s block%s", format_bytes((int64_t)totals->lost_bytes).text,
 		    format_count((int64_t)totals->lost_blocks).text, totals->lost_blocks == 1 ? "" : "s");

@@ -104,7 +104,11 @@ __attribute__((constructor)) static void when_loaded(void)
 __attribute__((visibility("default"))) int heaptrack_attach(const char *session)
 {
 	enum attach_result result = recording_attach(session);
-	if (result == ATTACH_OK)
-		describe_process();
+	if (result != ATTACH_OK)
+		return result;
+	describe_process();
+	void *entries[] = { hooks_real("malloc"), hooks_real("calloc"), hooks_real("realloc"), hooks_real("free") };
+	if (!hook_setting.preloaded)
+		recorder_note(WIRE_BYPASS, 0, entries, sizeof entries);
 	return result;
 }
