@@ -1,7 +1,7 @@
 #include "analyze/load/tally.h"
 #include "common/cleanup.h"
 
-enum { LOST_SAMPLE_DIGITS = 512 };
+enum { LOST_SAMPLE_DIGITS = 512, MARK_LIMIT_BYTES = 4096, ENDING_LIMIT_BYTES = 32 };
 
 /* A parser gives NULL or the fault. */
 static const char malformed[] = "a malformed record", bad_id[] = "an id out of range";
@@ -66,7 +66,7 @@ static const char *parse_unmap(struct tally *tally, struct cursor fields)
 static const char *parse_mark(struct tally *tally, struct cursor fields)
 {
 	cursor_skip(&fields, " ");
-	AUTO_FREE char *name = must_strndup((const char *)fields.pos, cursor_left(&fields));
+	AUTO_FREE char *name = must_strndup((const char *)fields.pos, MIN(cursor_left(&fields), MARK_LIMIT_BYTES));
 	tally_mark(tally, name);
 	return NULL;
 }
@@ -134,7 +134,7 @@ static const char *parse_end(struct tally *tally, struct cursor fields)
 {
 	cursor_skip(&fields, " ");
 	struct cursor how = { fields.pos, memchr(fields.pos, ' ', cursor_left(&fields)) };
-	if (!how.end)
+	if (!how.end || cursor_left(&how) > ENDING_LIMIT_BYTES)
 		return malformed;
 	fields.pos = how.end;
 	if (!cursor_field(&fields, &tally->end_code))

@@ -7,6 +7,7 @@
 #include "common/macros.h"
 
 enum { OLDEST_KDE_VERSION = 2, QUOTE_BYTES = 60, PAGE_LIMIT_BYTES = 1 << 30, COMMAND_LIMIT_BYTES = 16 << 20 };
+enum { DEPTH_LIMIT = UINT16_MAX, INLINE_LIMIT = 4096, REMARK_LIMIT_BYTES = 64 << 20 };
 
 /* A parser gives NULL or the fault. */
 static const char malformed[] = "a malformed record", bad_id[] = "an id out of range";
@@ -24,6 +25,7 @@ void definitions_init(struct definitions *definitions)
 	add_string(definitions, cursor_over("", 0));
 	*ARRAY_APPEND(&definitions->addresses) = (struct code_address){ 0 };
 	*ARRAY_APPEND(&definitions->traces) = (struct trace_node){ 0 };
+	*ARRAY_APPEND(&definitions->trace_depths) = 0;
 }
 
 void definitions_deinit(struct definitions *definitions)
@@ -38,6 +40,7 @@ void definitions_deinit(struct definitions *definitions)
 	free(definitions->locations.items);
 	free(definitions->addresses.items);
 	free(definitions->traces.items);
+	free(definitions->trace_depths.items);
 	free(definitions->kinds.items);
 	free(definitions->modules.items);
 	free(definitions->suppressions.items);
@@ -49,8 +52,9 @@ bool fail_record(struct error *err, const char *fault, struct cursor line)
 	return fail(err, "damaged: %s in \"%.*s\"", fault, (int)MIN(cursor_left(&line), QUOTE_BYTES), line.pos);
 }
 
-static char *copy_text(struct cursor text)
+static char *copy_remark(struct definitions *definitions, struct cursor text)
 {
+	definitions->remark_bytes += cursor_left(&text);
 	return must_strndup((const char *)text.pos, cursor_left(&text));
 }
 
@@ -112,6 +116,8 @@ static const char *parse_address(struct definitions *definitions, struct cursor 
 			return malformed;
 		if (function >= strings || file >= strings)
 			return bad_id;
+		if (code.location_count == INLINE_LIMIT)
+			return "an address with more than 4,096 inlined frames";
 		named &= function != 0;
 		*ARRAY_APPEND(&definitions->locations) = (struct source_location){ function, file, line };
 	}
@@ -128,6 +134,12 @@ static const char *parse_trace(struct definitions *definitions, struct cursor fi
 		return malformed;
 	if (address >= definitions->addresses.count || parent >= definitions->traces.count)
 		return bad_id;
+	size_t frames = MAX(definitions->addresses.items[address].location_count, 1);
+	size_t depth = definitions->trace_depths.items[parent] + frames;
+	if (depth > DEPTH_LIMIT)
+		return "a stack of more than 65,535 frames";
+	definitions->trace_frames += frames;
+	*ARRAY_APPEND(&definitions->trace_depths) = depth;
 	*ARRAY_APPEND(&definitions->traces) = (struct trace_node){ address, parent };
 	return NULL;
 }
@@ -166,7 +178,7 @@ static const char *parse_suppression(struct definitions *definitions, struct cur
 {
 	if (!skip_length(&fields))
 		cursor_skip(&fields, " ");
-	*ARRAY_APPEND(&definitions->suppressions) = copy_text(fields);
+	*ARRAY_APPEND(&definitions->suppressions) = copy_remark(definitions, fields);
 	return NULL;
 }
 
@@ -202,7 +214,7 @@ static const char *parse_addition(struct definitions *definitions, struct cursor
 	}
 	bool missing = cursor_skip(&line, "#missing ");
 	if (missing || cursor_skip(&line, "#note "))
-		*ARRAY_APPEND(&definitions->remarks) = (struct remark){ copy_text(line), missing };
+		*ARRAY_APPEND(&definitions->remarks) = (struct remark){ copy_remark(definitions, line), missing };
 	else if (cursor_skip(&line, "#raw") && !cursor_left(&line))
 		definitions->raw = true;
 	return NULL;
@@ -250,9 +262,9 @@ static bool follows_command(struct cursor line)
 static bool exceeds_limits(const struct definitions *definitions)
 {
 	size_t most = definitions->string_offsets.count | definitions->locations.count | definitions->addresses.count |
-		      definitions->traces.count | definitions->kinds.count | definitions->modules.count;
+		      definitions->trace_frames | definitions->kinds.count | definitions->modules.count;
 	return most >= DEFINITION_LIMIT || definitions->string_bytes.length > UINT32_MAX ||
-	       definitions->command.length > COMMAND_LIMIT_BYTES ||
+	       definitions->command.length > COMMAND_LIMIT_BYTES || definitions->remark_bytes > REMARK_LIMIT_BYTES ||
 	       definitions->remarks.count + definitions->suppressions.count > UINT16_MAX;
 }
 
@@ -261,7 +273,8 @@ bool definitions_parse(struct definitions *definitions, struct cursor line, stru
 	if (!definitions->kde_version)
 		return parse_version(definitions, line, err);
 	if (exceeds_limits(definitions))
-		return fail(err, "it defines more than can be read: 2^28 of a kind, 4 GiB of names or 65,535 notes");
+		return fail(err, "it defines more than can be read: 2^28 of a kind, 4 GiB of names, "
+				 "or 65,535 notes of 64 MiB in all");
 	if (definitions->inside_command && !follows_command(line)) {
 		buffer_append(&definitions->command, " ", 1);
 		buffer_append(&definitions->command, line.pos, cursor_left(&line));

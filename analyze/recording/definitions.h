@@ -56,6 +56,8 @@ struct definitions {
 	ARRAY(struct source_location) locations;
 	ARRAY(struct code_address) addresses;
 	ARRAY(struct trace_node) traces;
+	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. */
+	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_kind) kinds;
 	ARRAY(struct loaded_module) modules;
 	ARRAY(char *) suppressions;

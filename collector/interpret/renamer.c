@@ -6,6 +6,7 @@
 #include "common/cleanup.h"
 #include "common/escape.h"
 #include "common/file_format.h"
+#include "common/macros.h"
 #include "common/string_table.h"
 
 struct loaded_module {
@@ -150,6 +151,10 @@ static bool survey_address(struct renamer *renamer, struct cursor line)
 
 bool renamer_survey(struct renamer *renamer, struct cursor line, struct error *err)
 {
+	enum { DEFINITION_LIMIT = 1 << 28, MODULE_LIMIT = 1 << 20 };
+	if (MAX(renamer->old_strings.count, renamer->addresses.count) >= DEFINITION_LIMIT ||
+	    renamer->modules.count > MODULE_LIMIT)
+		return fail(err, "it defines more than can be read: 2^28 names or addresses, or 2^20 modules");
 	if (is_record(&line, "s"))
 		return survey_string(renamer, line) || fail(err, "a string record is damaged");
 	if (is_record(&line, "#module"))

@@ -1,0 +1,115 @@
+"""Small files that unpack to too much are refused under a memory cap, and the largest real ones are read."""
+import os
+import resource
+import struct
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+pytestmark = [h.needs("zstd"), pytest.mark.skipif("HEAPTRACK_SANITIZED" in os.environ, reason="ASan needs more room")]
+
+MIB = 1 << 20
+HEAD = b"v 10400 3\n#format 1\nX a\nI 1000 100\ns 1 f\ni 10 1 1\n"
+PRINT, INTERPRET, REPLAY, GRAPH = (h.PRINT,), (h.HEAPTRACK, "-i"), (h.REPLAY,), (h.GRAPH, "stats")
+
+
+def frame(contents):
+    Path("plain").write_bytes(contents)
+    h.run("zstd", "-qf", "plain", "-o", "packed")
+    return Path("packed").read_bytes()
+
+
+def skippable(magic, payload):
+    return struct.pack("<II", magic, len(payload)) + payload
+
+
+def read(command, contents, cap_mib=256):
+    """The limit on processor time stands for "quickly", and holds on a busy machine too."""
+    def confine():
+        resource.setrlimit(resource.RLIMIT_AS, (cap_mib * MIB, cap_mib * MIB))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    Path("input").write_bytes(contents)
+    return h.Process(*command, "input", preexec_fn=confine)
+
+
+def expect_refusal(command, contents, cause, **options):
+    reader = read(command, contents, **options)
+    assert (reader.wait(), cause in reader.err, len(reader.err) < 300) == (1, True, True), reader.err
+
+
+def stack(depth):
+    return b"".join(b"t 1 %x\n" % parent for parent in range(depth)) + b"a 10 %x\n+ 0\nc 1\n" % depth
+
+
+@pytest.mark.parametrize("command", [PRINT, INTERPRET, REPLAY], ids=["print", "interpret", "replay"])
+def test_a_line_of_64_gib(command):
+    expect_refusal(command, frame(HEAD) + frame(b"s" * (16 * MIB)) * 4096, "16 MiB")
+
+
+@pytest.mark.parametrize("command", [PRINT, REPLAY], ids=["print", "replay"])
+def test_a_frame_that_claims_4_gib(command):
+    expect_refusal(command, frame(HEAD) + struct.pack("<III", 0x184D2A5A, 0xFFFFFFF0, 0), "1 GiB")
+
+
+def test_a_zstd_window_of_2_gib():
+    expect_refusal(PRINT, b"\x28\xb5\x2f\xfd\x00\xa8" + bytes(16), "too much memory")
+
+
+def test_the_deepest_stack():
+    assert "calls to allocation functions: 1 " in read(PRINT, frame(HEAD + stack(65535))).succeeds().out
+    expect_refusal(PRINT, frame(HEAD + stack(65536)), "more than 65,535 frames")
+
+
+def test_inlined_frames_cannot_multiply_a_stack():
+    expect_refusal(PRINT, frame(HEAD + b"i 20 1" + b" 1 1 1" * 5000 + b"\n"), "more than 4,096 inlined frames")
+    wide = b"i 20 1" + b" 1 1 1" * 4000 + b"\n"
+    expect_refusal(PRINT, frame(HEAD + wide + b"t 2 0\n" * 70000), "2^28 of a kind")
+
+
+@pytest.mark.parametrize("note_bytes", [1, MIB])
+def test_endless_notes(note_bytes):
+    notes = (b"#note " + b"n" * note_bytes + b"\n") * (1 + MIB // (note_bytes + 7))
+    expect_refusal(PRINT, frame(HEAD) + frame(notes) * 1000, "65,535 notes of 64 MiB")
+
+
+def test_long_marks_are_cut():
+    filler = frame(b"m" * MIB + b"\n")
+    marks = b"".join(frame(b"#mark %d" % number) + filler for number in range(40))
+    reader = read((h.PRINT, "--json"), frame(HEAD + stack(1)) + marks).succeeds()
+    assert f'"39{"m" * 4094}"' in reader.out
+
+
+def test_events_take_no_memory():
+    events = frame(b"+ 0\n- 0\n" * MIB) * 40
+    assert f"functions: {40 * MIB + 1} " in read(PRINT, frame(HEAD + stack(1)) + events).succeeds().out
+
+
+def test_too_many_suppressions():
+    expect_refusal((h.PRINT, h.HERE / "samples/format-1.zst", "--suppressions"), b"leak:a\n" * MIB, "1 MiB")
+
+
+def test_a_ruby_dump_with_a_line_of_64_gib():
+    expect_refusal(GRAPH, frame(b'{"') + frame(b"a" * (16 * MIB)) * 4096, "a line of more than", cap_mib=2048)
+
+
+def test_a_ruby_dump_of_junk():
+    expect_refusal(GRAPH, frame(b'{"\n' * MIB) * 1000, "100,000 lines in a row")
+
+
+def test_a_graph_that_claims_400_million_blocks():
+    tables = b"heaptrack-graph\n\1\0\0\0\0\1\0\0\0\0\0"
+    expect_refusal(GRAPH, frame(tables + b"\x80\x88\xde\xbe\x01\0") + frame(bytes(16 * MIB)) * 4096, "damaged")
+
+
+def test_a_core_that_claims_4_billion_segments():
+    header = struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", 4, 62, 1, 0, 128, 64, 0, 64, 56, 0xFFFF, 64, 1, 0)
+    expect_refusal(GRAPH, header + bytes(44) + b"\xff" * 4 + bytes(16), "segments")
+
+
+def test_a_replay_that_outgrows_a_memory_cap():
+    index = skippable(0x184D2A5A, struct.pack("<I", 0) + frame(b"c 1 0 0\n"))
+    expect_refusal(REPLAY, frame(HEAD) + (skippable(0x184D2A5B, b"\1" + frame(b"\x10" * MIB)) + index) * 4096,
+                   "out of memory")
