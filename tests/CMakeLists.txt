@@ -34,3 +34,5 @@ require_library(unwind libunwind.h libunwind-dev)
 add_preload_library(heaptrack_verify verify/verify_stack.c)
 target_compile_definitions(heaptrack_verify PRIVATE HEAPTRACK_VERIFY_STACKS)
 target_link_libraries(heaptrack_verify -Wl,--no-as-needed gcc_s dep::unwind)
+
+add_subdirectory(fuzz)

@@ -1,0 +1,110 @@
+#include "tests/fuzz/support.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+#include "common/cleanup.h"
+#include "common/file_format.h"
+#include "common/files.h"
+#include "common/macros.h"
+#include "common/replay_format.h"
+
+enum { PACKED_LIMIT_BYTES = 4 << 20 };
+
+static const char part_mark[] = "\xfe\xfd";
+
+static struct cursor take_part(struct cursor *input)
+{
+	const uint8_t *mark = memmem(input->pos, cursor_left(input), part_mark, strlen(part_mark));
+	struct cursor part = { input->pos, mark ? mark : input->end };
+	input->pos = part.end;
+	return part;
+}
+
+static void append_compressed(struct buffer *file, struct cursor part)
+{
+	static ZSTD_CCtx *zstd;
+	if (!zstd)
+		zstd = ZSTD_createCCtx();
+	size_t room = ZSTD_compressBound(cursor_left(&part));
+	file->length += ZSTD_compressCCtx(zstd, buffer_reserve(file, room), room, part.pos, cursor_left(&part), -1);
+}
+
+static void append_skippable(struct buffer *file, uint32_t magic, struct cursor head, struct cursor part)
+{
+	AUTO(buffer_deinit) struct buffer payload = { 0 };
+	buffer_append(&payload, head.pos, cursor_left(&head));
+	append_compressed(&payload, part);
+	buffer_append(file, (uint32_t[]){ magic, payload.length }, 2 * sizeof(uint32_t));
+	buffer_append(file, payload.bytes, payload.length);
+}
+
+static uint32_t length_of_next_frame(struct cursor input)
+{
+	AUTO(buffer_deinit) struct buffer frame = { 0 };
+	if (cursor_skip(&input, part_mark) && cursor_skip(&input, "T"))
+		append_compressed(&frame, take_part(&input));
+	return frame.length;
+}
+
+void fuzz_pack(struct cursor input, struct buffer *file)
+{
+	char letter = 'R';
+	do {
+		uint16_t zeros;
+		if (letter == 'Z' && cursor_copy(&input, sizeof zeros, &zeros)) {
+			memset(buffer_reserve(file, zeros + 1), 0, zeros);
+			file->length += zeros;
+		}
+		struct cursor part = take_part(&input);
+		if (letter == 'T')
+			append_compressed(file, part);
+		else if (letter == 'I')
+			append_skippable(file, FILE_INDEX_MAGIC,
+					 cursor_over(&(uint32_t){ length_of_next_frame(input) }, 4), part);
+		else if (letter == 'P')
+			append_skippable(file, FILE_REPLAY_MAGIC, cursor_over(&(uint8_t){ REPLAY_FORMAT_VERSION }, 1),
+					 part);
+		else
+			buffer_append(file, part.pos, cursor_left(&part));
+	} while (file->length < PACKED_LIMIT_BYTES && cursor_skip(&input, part_mark) &&
+		 cursor_copy(&input, 1, &letter));
+}
+
+struct fuzz_file fuzz_file_of(unsigned number, const void *bytes, size_t length)
+{
+	static struct fuzz_file files[FUZZ_FILE_COUNT];
+	struct fuzz_file *file = &files[number];
+	if (!*file->path) {
+		file->fd = memfd_create("fuzz", 0);
+		snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->fd);
+	}
+	if (ftruncate(file->fd, 0) != 0 || lseek(file->fd, 0, SEEK_SET) != 0 || !write_all(file->fd, bytes, length))
+		fuzz_fail("cannot write a file in memory");
+	return *file;
+}
+
+struct fuzz_file fuzz_packed_file_of(unsigned number, struct cursor input)
+{
+	AUTO(buffer_deinit) struct buffer file = { 0 };
+	fuzz_pack(input, &file);
+	return fuzz_file_of(number, file.bytes, file.length);
+}
+
+void fuzz_words_init(struct fuzz_words *words, const char *format, ...)
+{
+	*words = (struct fuzz_words){ 0 };
+	va_list args;
+	va_start(args, format);
+	vsnprintf(words->text, sizeof words->text, format, args);
+	va_end(args);
+	for (char *rest = words->text; rest && (size_t)words->count + 1 < ARRAY_LENGTH(words->items);)
+		words->items[words->count++] = strsep(&rest, " ");
+}
+
+void fuzz_fail(const char *what)
+{
+	fprintf(stderr, "fuzz target: %s\n", what);
+	abort();
+}

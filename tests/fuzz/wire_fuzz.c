@@ -1,0 +1,99 @@
+/* The collector, from the shared file to the recording, which must read the same with and without its index.
+ * The first byte chooses sampling. Each step is then an action, a count of words, and those words for a lane. */
+#include "analyze/load/loader.h"
+#include "collector/merge.h"
+#include "collector/writer.h"
+#include "common/cleanup.h"
+#include "tests/fuzz/support.h"
+
+/* The low three bits of an action are the lane. */
+enum { LANE_MASK = 7, THEN_MERGE = 8, THEN_TICK = 16, THEN_FLUSH = 32, THEN_SET_HEAD = 64, FAR_LANE = 128 };
+
+struct collector {
+	struct shared_file file;
+	struct ledger ledger;
+	struct merge merge;
+	struct writer writer;
+};
+
+static void ignore(UNUSED struct ledger *ledger, UNUSED enum wire_op op, UNUSED uint64_t value, UNUSED const char *text)
+{
+}
+
+static void send_words(struct shared_file *file, uint8_t action, uint8_t count, struct cursor *input)
+{
+	uint32_t extent = !!(action & FAR_LANE), rank = action & LANE_MASK, index = extent * WIRE_EXTENT_LANES + rank;
+	char *start = file->bytes + wire_extent_offset(extent);
+	struct wire_lane *lane = (struct wire_lane *)start + rank;
+	uint64_t *words = (uint64_t *)(start + wire_extent_prefix_bytes(extent, rank)), word = 0;
+	file->header->lane_count = MAX(file->header->lane_count, index + 1);
+	for (; count && cursor_copy(input, sizeof word, &word); count--, lane->head += sizeof word)
+		words[lane->head % wire_lane_bytes(index) / sizeof word] = word;
+	if (action & THEN_SET_HEAD)
+		lane->head = word;
+}
+
+static struct chunk *finish_chunk(struct ledger *ledger)
+{
+	kind_table_write_ages(&ledger->kinds);
+	return ledger_finish_chunk(ledger, ledger->now_ms);
+}
+
+static void run_steps(struct collector *collector, struct cursor input)
+{
+	for (uint8_t step[2]; cursor_copy(&input, sizeof step, step);) {
+		send_words(&collector->file, step[0], step[1], &input);
+		if (step[0] & THEN_MERGE)
+			merge_round(&collector->merge);
+		if (step[0] & THEN_TICK)
+			ledger_add_time(&collector->ledger, collector->ledger.now_ms += 10);
+		if (step[0] & THEN_FLUSH)
+			writer_submit(&collector->writer, finish_chunk(&collector->ledger));
+	}
+	merge_is_wanted(&collector->merge);
+	merge_set_goal(&collector->merge);
+	while (!merge_reached_goal(&collector->merge))
+		merge_round(&collector->merge);
+}
+
+static void collect(struct cursor input, uint64_t sample_bytes, int out_fd)
+{
+	struct collector collector;
+	struct error err;
+	if (!shared_file_init(&collector.file, &err))
+		fuzz_fail(err.text);
+	ledger_init(&collector.ledger,
+		    &(struct ledger_settings){ .sample_bytes = sample_bytes,
+					       .filter = (void *)(collector.file.bytes + WIRE_FILTER_OFFSET),
+					       .listener = ignore });
+	collector.merge = (struct merge){ .file = &collector.file, .ledger = &collector.ledger };
+	writer_init(&collector.writer, dup(out_fd), NULL);
+	buffer_printf(&collector.ledger.chunks.chunk.definitions.lines, "v 10400 3\n#format 1\nX a\n%s",
+		      sample_bytes ? "#sample 1000\n" : "");
+	run_steps(&collector, input);
+	writer_finish(&collector.writer, finish_chunk(&collector.ledger));
+	merge_deinit(&collector.merge);
+	ledger_deinit(&collector.ledger);
+	shared_file_deinit(&collector.file);
+}
+
+static struct costs totals_of(const char *path, bool no_index)
+{
+	struct error err;
+	AUTO(profile_deinit) struct profile profile = { 0 };
+	if (!profile_load(&profile, path, &(struct load_options){ .no_index = no_index }, &err))
+		fuzz_fail(err.text);
+	return profile.totals;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!size)
+		return 0;
+	struct fuzz_file recording = fuzz_file_of(0, "", 0);
+	collect(cursor_over(data + 1, size - 1), data[0] & 1 ? 0x1000 : 0, recording.fd);
+	struct costs indexed = totals_of(recording.path, false), replayed = totals_of(recording.path, true);
+	if (memcmp(&indexed, &replayed, sizeof indexed) != 0)
+		fuzz_fail("the index disagrees with the events");
+	return 0;
+}
