@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(heaptrack VERSION 2.0.0 DESCRIPTION "A fast, exact heap profiler for Linux" LANGUAGES C ASM)
 
 include(GNUInstallDirs)
@@ -69,3 +69,5 @@ add_subdirectory(analyze)
 if(BUILD_TESTING)
 	add_subdirectory(tests)
 endif()
+
+include(scripts/packaging.cmake)

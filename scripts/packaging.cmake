@@ -1,0 +1,37 @@
+# Installs the manual and the completions, and describes the packages that `cpack` makes. See docs/installing.md.
+set(commands heaptrack heaptrack-print heaptrack-graph heaptrack-replay)
+
+foreach(command ${commands})
+	install(FILES docs/man/${command}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+	install(FILES scripts/completion/heaptrack.bash RENAME ${command}
+		DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endforeach()
+install(FILES scripts/completion/heaptrack.zsh RENAME _heaptrack-c DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/heaptrack-c PATTERN man EXCLUDE)
+# libiberty is linked statically, so its terms travel with the commands.
+install(FILES /usr/share/doc/libiberty-dev/copyright /usr/share/common-licenses/LGPL-2.1 OPTIONAL
+	DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/heaptrack-c/libiberty)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_NAME heaptrack-c)
+set(CPACK_PACKAGE_CONTACT "Heaptrack maintainers <maintainers@users.noreply.heaptrack.example>")
+set(CPACK_PACKAGE_FILE_NAME heaptrack-c-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/stage_package.cmake)
+set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_BINARY_DIR}/package_prefix.cmake)
+file(WRITE ${CPACK_PROJECT_CONFIG_FILE} [[
+if(CPACK_GENERATOR STREQUAL DEB)
+	set(CPACK_PACKAGING_INSTALL_PREFIX /opt/heaptrack-c)
+endif()
+]])
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libjemalloc2, libmimalloc2.0, libtcmalloc-minimal4")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Records every heap allocation of a program with its stack, at launch or by
+attaching, and reports what grows, peaks and leaks. It also shows what holds
+memory in a native or Ruby heap, and compares allocators on a recorded run.
+
+It installs beside KDE heaptrack, so its recorder is named heaptrack-c.")
+include(CPack)
