@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "preload/recorder.h"
+#include "preload/runtimes/ruby_compaction.h"
 #include "preload/runtimes/runtime.h"
 
 struct layout {
@@ -55,7 +56,7 @@ typedef uintptr_t ruby_value;
 
 static struct {
 	struct layout layout;
-	int (*has_gvl)(void), (*during_gc)(void);
+	int (*is_ruby_thread)(void), (*has_gvl)(void), (*during_gc)(void);
 	size_t (*gc_count)(void);
 	const char *(*current_thread)(void);
 	ruby_value (*label)(const void *iseq), (*path)(const void *iseq), (*id_name)(uintptr_t id);
@@ -86,6 +87,7 @@ static bool bind_ruby(const struct image *image)
 		ruby.loader_start = (uintptr_t)loader.dlfo_map_start;
 		ruby.loader_end = (uintptr_t)loader.dlfo_map_end;
 	}
+	ruby.is_ruby_thread = runtime_symbol(image, "ruby_native_thread_p");
 	ruby.has_gvl = runtime_symbol(image, "ruby_thread_has_gvl_p");
 	ruby.during_gc = runtime_symbol(image, "rb_during_gc");
 	ruby.gc_count = runtime_symbol(image, "rb_gc_count");
@@ -96,19 +98,30 @@ static bool bind_ruby(const struct image *image)
 	ruby.line_at = runtime_symbol(image, "rb_iseq_line_no");
 	ruby.string_bytes = runtime_symbol(image, "rb_string_value_ptr");
 	ruby.thread_class = runtime_symbol(image, "rb_cThread");
-	return ruby.has_gvl && ruby.during_gc && ruby.gc_count && ruby.current_thread && ruby.label && ruby.path &&
-	       ruby.id_name && ruby.line_at && ruby.string_bytes && ruby.thread_class;
+	return ruby.is_ruby_thread && ruby.has_gvl && ruby.during_gc && ruby.gc_count && ruby.current_thread &&
+	       ruby.label && ruby.path && ruby.id_name && ruby.line_at && ruby.string_bytes && ruby.thread_class &&
+	       ruby_compaction_watch(ruby.during_gc, (void *)ALIGN_DOWN(image->start, WIRE_PAGE_BYTES));
 }
 
-/* The calling thread's execution context, or NULL when its frames cannot be read safely. */
-static const char *readable_context(const struct script_reading *reading)
+static bool can_read_frames(struct script_reading *reading)
 {
 	/* The loader may be moving the table through which Ruby finds its thread-local variables. */
 	uintptr_t caller = reading->thread->busy_return_address;
 	if (reading->is_realloc && caller >= ruby.loader_start && caller < ruby.loader_end)
-		return NULL;
-	/* Without the GVL, another thread's compaction could move what the frames point to. */
-	if (!*ruby.thread_class || ruby.has_ended || !ruby.has_gvl() || ruby.during_gc())
+		return false;
+	if (!*ruby.thread_class || ruby.has_ended)
+		return false;
+	if (LIKELY(ruby.has_gvl()))
+		return !ruby.during_gc();
+	if (!reading->needs_finish)
+		reading->needs_finish = ruby.is_ruby_thread() && ruby_compaction_hold_off();
+	return reading->needs_finish;
+}
+
+/* The calling thread's execution context, or NULL when its frames cannot be read safely. */
+static const char *readable_context(struct script_reading *reading)
+{
+	if (!can_read_frames(reading))
 		return NULL;
 	const char *object = ruby.current_thread(), *thread = object ? FIELD(char *, object, OBJECT_DATA) : NULL;
 	const char *context = thread ? FIELD(char *, thread, ruby.layout.thread_context) : NULL;
@@ -231,8 +244,9 @@ static bool describe_ruby(const struct script_reading *reading, const struct scr
 		*line = strncmp(path, "<internal:", strlen("<internal:")) == 0 ? 0 : line_of(frame);
 		return true;
 	}
-	/* The table of names may be the block that has just moved, and among Ractors it has a lock. */
-	bool can_look_up = !reading->is_realloc && FIELD(unsigned, ruby.vm, VM_RACTOR_COUNT) <= 1;
+	/* The table of names may be the block that has just moved. It needs the GVL, and among Ractors a lock. */
+	bool can_look_up =
+		!reading->is_realloc && !reading->needs_finish && FIELD(unsigned, ruby.vm, VM_RACTOR_COUNT) <= 1;
 	uintptr_t id = can_look_up ? method_id(frame->code) : 0;
 	const char *name = id ? text_of(ruby.id_name(id)) : "";
 	script_text_add(text, *name ? name : "[C method]");
@@ -262,6 +276,7 @@ struct runtime ruby_runtime = {
 	.telltale = "rb_profile_frames",
 	.bind = bind_ruby,
 	.read = read_ruby,
+	.finish = ruby_compaction_allow,
 	.identify = identify_ruby,
 	.describe = describe_ruby,
 	.before_free = before_ruby_free,

@@ -25,6 +25,7 @@ struct script_reading {
 	struct script_frame *frames; /* Innermost first, with room for WIRE_MAX_SCRIPT_FRAMES. */
 	size_t count;
 	uint64_t era;
+	bool needs_finish;
 };
 
 /* A frame's function and file, each ending in a NUL. */
@@ -42,6 +43,8 @@ struct runtime {
 	bool (*bind)(const struct image *image);
 	/* Called only while this thread is in the interpreter's code. */
 	void (*read)(struct script_reading *reading);
+	/* Called once the frames have been sent, if the reading asks for it. */
+	void (*finish)(void);
 	/* A hash that differs for frames that would be described differently. */
 	uint64_t (*identify)(const struct script_frame *frame);
 	/* Adds the function and the file. Returns false if they are only stand-ins for now. */

@@ -242,6 +242,8 @@ void scripts_send_stack(struct thread *thread, enum wire_op op, const struct cal
 	if (reading.count)
 		send_generation(thread, state, runtime);
 	send_changes(state, runtime, &reading);
+	if (UNLIKELY(reading.needs_finish))
+		runtime->finish();
 }
 
 void scripts_note_release(struct thread *thread, const void *block)

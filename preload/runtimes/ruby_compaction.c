@@ -1,0 +1,64 @@
+#include "preload/runtimes/ruby_compaction.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+
+#include "common/macros.h"
+#include "common/wire.h"
+#include "preload/hook.h"
+#include "preload/system.h"
+
+/* A reader can be held up by a stalled collector. After that, a signal handler must have jumped out of it. */
+enum { PATIENCE_MS = 2 * WIRE_STALL_SECONDS * 1000 };
+
+static int (*ruby_during_gc)(void);
+static const void *_Atomic ruby_module;
+static _Atomic bool is_compacting;
+static _Atomic uint32_t *readers; /* 0 again in a forked child. */
+
+bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
+{
+	if (!readers && !(readers = system_allocate(sizeof *readers)))
+		return false;
+	ruby_during_gc = during_gc;
+	ruby_module = module_start;
+	return true;
+}
+
+bool ruby_compaction_hold_off(void)
+{
+	++*readers;
+	if (!is_compacting)
+		return true;
+	ruby_compaction_allow();
+	return false;
+}
+
+void ruby_compaction_allow(void)
+{
+	--*readers;
+}
+
+static void wait_for_readers(void)
+{
+	uint32_t count;
+	for (unsigned waited_ms = 0; (count = *readers) && waited_ms < PATIENCE_MS; waited_ms++)
+		system_wait(readers, count, 1);
+}
+
+static bool is_in_ruby(void *address)
+{
+	struct dl_find_object module;
+	return _dl_find_object(address, &module) == 0 && module.dlfo_map_start == ruby_module;
+}
+
+/* Before it moves anything, a compaction swaps in its read barrier's handlers. It puts the old ones back at its end. */
+HOOK(HOOK_ANY, int, sigaction, int number, const struct sigaction *action, struct sigaction *previous)
+{
+	if (number == SIGBUS && action && ruby_module && is_in_ruby(__builtin_return_address(0))) {
+		is_compacting = previous && ruby_during_gc();
+		if (is_compacting)
+			wait_for_readers();
+	}
+	return REAL(sigaction)(number, action, previous);
+}

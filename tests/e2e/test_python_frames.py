@@ -1,0 +1,100 @@
+"""Native memory is blamed on the Python line that caused it."""
+from pathlib import Path
+
+import pytest
+
+import harness as h
+import interpreters as i
+
+every_python = pytest.mark.parametrize("python", i.PYTHONS)
+GROWTH = h.PROGRAMS / "cache_growth.py"
+
+
+@every_python
+def test_site_is_the_line(python):
+    h.record(python, GROWTH).succeeds()
+    assert "cache_growth.py:7 (remember)" in i.top_site("Peak")
+    ((names, _),) = (row for row in h.stacks("peak") if row[1] >= 40_000_000)
+    assert names.index("Py_RunMain") < names.index("<module>") < names.index("remember") < names.index(
+        "PyByteArray_Resize")
+    assert "_PyEval_EvalFrameDefault" not in names
+
+
+@every_python
+def test_stacks_match_pythons_own(python):
+    i.expect_own_backtraces(h.record(python, h.PROGRAMS / "backtraces.py"), 228)
+
+
+@pytest.mark.parametrize("flag", ["--sample=20000", "--python-objects"])
+def test_stacks_match_with_other_options(flag):
+    i.expect_own_backtraces(h.record(h.PYTHON, h.PROGRAMS / "backtraces.py", flags=[flag]), 228)
+
+
+@every_python
+def test_interpreter_is_not_disturbed(python):
+    process = h.record(python, h.PROGRAMS / "busy_interpreter.py", flags=["--python-objects"]).succeeds()
+    assert process.out == "OK\n" and h.report()["complete"] and len(h.recordings()) == 2
+    assert all(h.under("work", h.stacks("allocations", [file])) > 100 for file in h.recordings())
+
+
+@every_python
+def test_callbacks_keep_their_place(python):
+    code = """import ctypes as c
+def compare(a, b): return len(bytearray(700_000))
+def sort(): c.CDLL(None).qsort((c.c_int * 2)(), 2, 4, c.CFUNCTYPE(c.c_int, c.c_void_p, c.c_void_p)(compare))
+sort()"""
+    h.record(python, "-c", code).succeeds()
+    (stack,) = i.stacks_by_size()[700_001]
+    places = ["libffi" if "libffi" in frame.module else frame.function for frame in stack]
+    assert places.index("<module>") + 1 == places.index("sort") < places.index("libffi") < places.index("compare")
+
+
+def test_deep_stack_keeps_its_innermost_frames():
+    code = "import sys; sys.setrecursionlimit(9000)\ndef down(n): down(n - 1) if n else bytes(700_000)\ndown(5000)"
+    h.record(h.PYTHON, "-c", code).succeeds()
+    (stack,) = i.stacks_by_size()[700_033]
+    assert [frame.function for frame in stack if frame.module == "[python]"] == ["[stack cut]"] + ["down"] * 1023
+
+
+@pytest.mark.parametrize("python", [i.version("python", "3.14")])
+def test_unknown_version_gets_a_note(python):
+    h.record(python, GROWTH).succeeds()
+    assert "Stacks have no Python frames" in h.run(h.PRINT, "rec.zst") and "[python]" not in h.text_of()
+    assert h.under("PyByteArray_Resize", h.stacks("peak")) > 39_000_000
+
+
+def test_small_objects():
+    code = "def build(): return [(n, str(n)) for n in range(300_000)]\nkept = build()"
+    h.record(h.PYTHON, "-c", code).succeeds()
+    assert "--python-objects" in h.run(h.PRINT, "rec.zst")
+    h.record(h.PYTHON, "-c", code, flags=["--python-objects"]).succeeds()
+    assert "Record with --python-objects" not in h.run(h.PRINT, "rec.zst")
+    assert h.under("build", h.stacks("peak")) > 30_000_000
+
+
+def test_library_that_comes_and_goes():
+    library = h.run(h.PYTHON, "-c", "import sysconfig; print(sysconfig.get_config_var('INSTSONAME'))").strip()
+    h.record(h.build("embed_python.c"), library).succeeds()
+    stacks = i.stacks_by_size()
+    for number in range(2):
+        assert [i.script_lines(stack) for stack in stacks[700_001 + number]] == [
+            [["<module>", "<string>", 2], [f"round{number}", "<string>", 1]]]
+    assert {(stack[-1].function, len(i.script_lines(stack))) for stack in stacks[800_000]} == {("after_python", 0)}
+
+
+@h.needs_root
+@every_python
+def test_attach_twice(python):
+    code = """import os, time
+print('READY', flush=True)
+while not os.path.exists('stop'): time.sleep(0.01); eval('bytes(1000)')
+kept = bytes(7_000_000)"""
+    target = h.Process(python, "-c", code).ready()
+    first = h.attach(target.pid, name="first")
+    h.wait_for(lambda: Path("first.zst").stat().st_size, "chunk")
+    h.detach(first)
+    client = h.attach(target.pid)
+    Path("stop").touch()
+    target.succeeds()
+    client.succeeds()
+    assert "<string>:4 (<module>)" in i.top_site("Peak")

@@ -1,0 +1,146 @@
+"""Native memory is blamed on the Ruby line that caused it."""
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+import interpreters as i
+
+pytestmark = h.needs("ruby")
+every_ruby = pytest.mark.parametrize("ruby", i.RUBIES)
+UTF8 = {"LC_ALL": "C.UTF-8"}
+WITH_API = ("ruby", "-w", f"-I{h.BUILD}/share/heaptrack-c", "-rheaptrack", "-rjson")
+LEAK = h.PROGRAMS / "fiddle_leak.rb"
+
+
+def site_at(line, *words):
+    return next(site for site in h.report(*words)["sites"] if (site["file"], site["line"]) == ("-e", line))
+
+
+def test_fiddle_leak():
+    h.record("ruby", LEAK).succeeds()
+    assert "fiddle_leak.rb:6 (block in leak_memory)" in i.top_site("Leaked")
+    (stack,) = (stack for stack in i.stacks_by_size()[1024] if any(frame.line == 6 and frame.file == str(LEAK)
+                                                                   for frame in stack))
+    names = [frame.function for frame in stack]
+    first = names.index("<main>")
+    assert names[first:first + 3] == ["<main>", "leak_memory", "times"] and "ruby_run_node" in names[:first]
+    assert any(frame.module.endswith("fiddle.so") for frame in stack[first + 5:])
+
+
+@h.needs(h.KDE_PRINT)
+def test_kde_reads_the_frames():
+    h.record("ruby", LEAK).succeeds()
+    assert h.under("leak_memory", h.stacks("leaked", reader=h.KDE_PRINT)) >= 51_200_000
+
+
+def test_module_eval_leak():
+    h.record("ruby", h.PROGRAMS / "module_eval_leak.rb").succeeds()
+    assert "module_eval_leak.rb:7 (render)" in i.top_site("Peak")
+
+
+def test_zmq_leak():
+    if subprocess.run(["ruby", "-e", "require 'ffi-rzmq'"], capture_output=True).returncode:
+        pytest.skip("needs ruby-ffi-rzmq")
+    h.record("ruby", h.PROGRAMS / "zmq_leak.rb").succeeds()
+    assert "(copy_in_bytes)" in i.top_site("Leaked") and "20.0 MB" in i.top_site("Leaked")
+    report = h.run(h.PRINT, "rec.zst")
+    # The second is allocated without the GVL.
+    assert "zmq_leak.rb:7 (publish)" in report and "zmq_leak.rb:14 (reserve)" in report
+
+
+@every_ruby
+def test_stacks_match_rubys_own(ruby):
+    i.expect_own_backtraces(h.record(ruby, h.PROGRAMS / "backtraces.rb", env=UTF8), 315)
+
+
+def test_sampled_stacks_match_rubys_own():
+    i.expect_own_backtraces(h.record("ruby", h.PROGRAMS / "backtraces.rb", env=UTF8, flags=["--sample=20000"]), 315)
+
+
+@pytest.mark.parametrize("ruby", [i.RUBIES[0], i.RUBIES[-2]])
+def test_interpreter_is_not_disturbed(ruby):
+    process = h.record(ruby, "--disable-gems", h.PROGRAMS / "busy_interpreter.rb").succeeds()
+    assert process.out == "OK\n" and h.report()["complete"]
+    assert all(h.under("work", h.stacks("allocations", [file])) > 400 for file in h.recordings())
+    assert len(h.recordings()) == 2
+
+
+def test_callbacks_keep_their_place():
+    h.record("ruby", "-rfiddle", "-rjson", "-e", "class A; def to_json(*) = Fiddle.malloc(700_001).to_s; end",
+             "-e", "JSON.generate([A.new])").succeeds()
+    (stack,) = i.stacks_by_size()[700_001]
+    places = [Path(frame.module).name if frame.module.endswith(".so") else frame.function for frame in stack]
+    assert places.index("generate") < places.index("generator.so") < places.index("to_json") < places.index("fiddle.so")
+    assert not any("libruby" in frame.module for frame in stack[places.index("<main>"):places.index("to_json")])
+
+
+def test_native_only():
+    h.record("ruby", "-e", "'x' * 700_000", flags=["--native-only"]).succeeds()
+    assert "[ruby]" not in h.text_of() and h.report()["totals"]["peak_bytes"] > 700_000
+
+
+@h.needs_root
+def test_attach_twice():
+    target = h.Process("ruby", LEAK, "stop").ready()
+    h.detach(h.attach(target.pid, name="first"))
+    client = h.attach(target.pid)
+    Path("stop").touch()
+    target.succeeds()
+    client.succeeds()
+    assert "fiddle_leak.rb:6" in i.top_site("Leaked")
+
+
+AGES = """require 'fiddle'; GC.start; GC.disable; Heaptrack.clear
+  blocks = Array.new(3) { Fiddle.malloc(1_000_000) }
+  2.times { GC.start }; Fiddle.free(blocks.pop); 3.times { GC.start }; Fiddle.free(blocks.pop)
+"""
+
+
+def test_ages_in_generations():
+    h.record(*WITH_API, "-e", AGES).succeeds()
+    site = site_at(2)
+    assert (site["mean_lifetime_generations"], site["longest_lifetime_generations"]) == (3.5, 5)
+    assert "in GC generations, mean 3.5, longest 5" in h.run(h.PRINT, "rec.zst", "--site", "-e:2")
+
+
+@pytest.mark.parametrize("ruby", [i.RUBIES[0], i.RUBIES[-1]])
+def test_figures_inside_the_program(ruby):
+    code = AGES + """Heaptrack.quiet { Thread.new { Fiddle.malloc(200_000) }.join; Fiddle.malloc(7_000_000) }
+      Heaptrack.mark('größe'); totals = [Heaptrack.total_bytes_allocated, Heaptrack.total_bytes_freed]
+      500.times { |n| eval('Fiddle.malloc(10)', nil, "généré#{n}") }
+      rows = Heaptrack.each.to_a; large = Heaptrack.each(900_000).to_a; Heaptrack.clear; Fiddle.free(blocks.pop)
+      puts JSON.generate([Heaptrack.recording?, rows, large, totals, Heaptrack.each.map(&:first)])"""
+    process = h.record(ruby, *WITH_API[1:], "-e", code, env=UTF8).succeeds()
+    recording, rows, large, (allocated, freed), after_clear = json.loads(process.out)
+    assert recording and large == [["-e:2", 1_000_000, 3, 2, 7, 5]] == rows[:1] and "-e:2" not in after_clear
+    assert {f"généré{n}:1" for n in range(500)} <= {row[0] for row in rows}
+    assert 3_200_000 <= allocated < 5_000_000 and 2_000_000 <= freed < 3_000_000
+    sizes = i.stacks_by_size()
+    assert sizes[200_000] and not sizes[7_000_000] and "#mark größe\n" in h.text_of()
+
+
+def test_module_is_inert_without_heaptrack():
+    code = """Heaptrack.clear; Heaptrack.mark('a')
+      p Heaptrack.recording?, Heaptrack.each.to_a, Heaptrack.total_bytes_freed, Heaptrack.quiet { 7 }, defined?(Fiddle)"""
+    process = h.Process(*WITH_API, "-e", code).succeeds()
+    assert (process.out.split(), process.err) == (["false", "[]", "0", "7", "nil"], "")
+
+
+@h.needs_root
+def test_module_follows_attach_and_detach():
+    code = """$stdout.sync = true; puts 'READY'; sleep 0.01 until Heaptrack.recording?
+      kept = 'x' * 700_000; puts Heaptrack.each.first[0]; sleep 0.01 while Heaptrack.recording?; p kept.size"""
+    target = h.Process(*WITH_API, "-e", code).ready()
+    client = h.attach(target.pid)
+    h.wait_for(lambda: "-e:2" in target.out, "figures")
+    h.detach(client)
+    assert target.succeeds().out.split() == ["READY", "-e:2", "700000"]
+
+
+def test_unknown_version_gets_a_note():
+    h.record(h.build("future_ruby.c")).succeeds()
+    assert "Stacks have no Ruby frames" in h.run(h.PRINT, "rec.zst")
+    h.expect(main=(1, 1000))
