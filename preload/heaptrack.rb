@@ -85,7 +85,7 @@ module Heaptrack
       return enum_for(:each, min_bytes) unless block_given?
 
       rows = quiet { Library.ask(:locations).b.each_line(chomp: true).map { parse(_1) }.sort_by { -_1[1] } }
-      rows.each { |row| yield(*row) if row[1] >= min_bytes }
+      rows.each { |row| yield row if row[1] >= min_bytes }
       nil
     end
 

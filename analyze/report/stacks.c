@@ -15,11 +15,22 @@ static bool starts_process_or_thread(const struct frame *frame)
 	       strcmp(frame->function, "start_thread") == 0;
 }
 
+bool frame_is_library_script(const struct frame *frame)
+{
+	static const char *const places[] = { "/gems/",      "/lib/ruby/",      "/site-packages/",
+					      "/lib/python", "/dist-packages/", "<frozen " };
+	for (size_t i = 0; frame->script && i < ARRAY_LENGTH(places); i++)
+		if (strstr(frame->file, places[i]))
+			return true;
+	return false;
+}
+
 const struct frame *stack_named_caller(const struct profile *profile, const struct row *row)
 {
+	bool script = profile_stack_frame(profile, row->site_node)->script;
 	for (uint32_t stack = row->site_node; stack; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
-		if (!frame->unnamed)
+		if (script ? frame->script && frame->line && !frame_is_library_script(frame) : !frame->unnamed)
 			return starts_process_or_thread(frame) ? NULL : frame;
 	}
 	return NULL;

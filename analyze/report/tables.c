@@ -216,11 +216,13 @@ static const struct row *find_largest_row(const struct profile *profile, enum ta
 	return largest;
 }
 
-/* An offset in a stripped library says little, so it is followed by the named function that leads to most of it. */
+/* An offset in a stripped library says little, so it is followed by the named function that leads to most of it.
+ * Likewise a line of a gem or package is followed by the program's own. */
 static void write_named_caller(const struct screen *screen, enum table table, uint32_t site)
 {
 	const struct profile *profile = screen->profile;
-	if (!profile->frames.items[profile->sites.items[site].frame].unnamed)
+	const struct frame *frame = &profile->frames.items[profile->sites.items[site].frame];
+	if (!frame->unnamed && !frame_is_library_script(frame))
 		return;
 	const struct row *largest = find_largest_row(profile, table, site);
 	const struct frame *caller = largest ? stack_named_caller(profile, largest) : NULL;
@@ -231,11 +233,13 @@ static void write_named_caller(const struct screen *screen, enum table table, ui
 			continue;
 		const struct frame *other = stack_named_caller(profile, row);
 		total += imaxabs(row_value(row, table));
-		under += other && other->function == caller->function ? imaxabs(row_value(row, table)) : 0;
+		bool same = other && (caller->script ? other == caller : other->function == caller->function);
+		under += same ? imaxabs(row_value(row, table)) : 0;
 	}
 	if (!caller || under <= total / 2)
 		return;
-	AUTO_FREE char *name = shorten_function(caller->function);
+	AUTO_FREE char *name =
+		caller->script ? frame_describe(caller, caller->function) : shorten_function(caller->function);
 	screen_print(screen, STYLE_FAINT, under == total ? ", under " : ", mostly under ");
 	screen_quote(screen, STYLE_PLAIN, name);
 }

@@ -13,7 +13,7 @@ enum { PATIENCE_MS = 2 * WIRE_STALL_SECONDS * 1000 };
 
 static int (*ruby_during_gc)(void);
 static const void *_Atomic ruby_module;
-static _Atomic bool is_compacting;
+static _Atomic int swapped_handlers;
 static _Atomic uint32_t *readers; /* 0 again in a forked child. */
 
 bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
@@ -28,7 +28,7 @@ bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
 bool ruby_compaction_hold_off(void)
 {
 	++*readers;
-	if (!is_compacting)
+	if (!swapped_handlers)
 		return true;
 	ruby_compaction_allow();
 	return false;
@@ -52,13 +52,17 @@ static bool is_in_ruby(void *address)
 	return _dl_find_object(address, &module) == 0 && module.dlfo_map_start == ruby_module;
 }
 
-/* Before it moves anything, a compaction swaps in its read barrier's handlers. It puts the old ones back at its end. */
+/* Before it moves anything, a compaction swaps in the handlers of its read barrier, and it puts the old ones back at
+ * its end. The barrier itself makes the same pair of calls. */
 HOOK(HOOK_ANY, int, sigaction, int number, const struct sigaction *action, struct sigaction *previous)
 {
 	if (number == SIGBUS && action && ruby_module && is_in_ruby(__builtin_return_address(0))) {
-		is_compacting = previous && ruby_during_gc();
-		if (is_compacting)
+		if (swapped_handlers) {
+			swapped_handlers += previous ? 1 : -1;
+		} else if (previous && ruby_during_gc()) {
+			swapped_handlers = 1;
 			wait_for_readers();
+		}
 	}
 	return REAL(sigaction)(number, action, previous);
 }

@@ -45,10 +45,10 @@ def test_zmq_leak():
     if subprocess.run(["ruby", "-e", "require 'ffi-rzmq'"], capture_output=True).returncode:
         pytest.skip("needs ruby-ffi-rzmq")
     h.record("ruby", h.PROGRAMS / "zmq_leak.rb").succeeds()
-    assert "(copy_in_bytes)" in i.top_site("Leaked") and "20.0 MB" in i.top_site("Leaked")
-    report = h.run(h.PRINT, "rec.zst")
-    # The second is allocated without the GVL.
-    assert "zmq_leak.rb:7 (publish)" in report and "zmq_leak.rb:14 (reserve)" in report
+    site = i.top_site("Leaked")
+    assert "20.0 MB" in site and site.endswith("(copy_in_bytes), under zmq_leak.rb:7 (publish)")
+    # These are allocated without the GVL.
+    assert "zmq_leak.rb:14 (reserve)" in h.run(h.PRINT, "rec.zst")
 
 
 @every_ruby
@@ -103,7 +103,7 @@ def test_ages_in_generations():
     h.record(*WITH_API, "-e", AGES).succeeds()
     site = site_at(2)
     assert (site["mean_lifetime_generations"], site["longest_lifetime_generations"]) == (3.5, 5)
-    assert "in GC generations, mean 3.5, longest 5" in h.run(h.PRINT, "rec.zst", "--site", "-e:2")
+    assert "in GC generations, mean 3.5, longest 5" in h.run(h.PRINT, "rec.zst", "--details")
 
 
 @pytest.mark.parametrize("ruby", [i.RUBIES[0], i.RUBIES[-1]])
@@ -115,7 +115,9 @@ def test_figures_inside_the_program(ruby):
       puts JSON.generate([Heaptrack.recording?, rows, large, totals, Heaptrack.each.map(&:first)])"""
     process = h.record(ruby, *WITH_API[1:], "-e", code, env=UTF8).succeeds()
     recording, rows, large, (allocated, freed), after_clear = json.loads(process.out)
-    assert recording and large == [["-e:2", 1_000_000, 3, 2, 7, 5]] == rows[:1] and "-e:2" not in after_clear
+    assert recording and large == rows[:1] and "-e:2" not in after_clear
+    # Ruby adds a few small blocks of its own, the first time that it runs a line.
+    assert large == [["-e:2", pytest.approx(1_000_000, abs=2000), pytest.approx(8, abs=5), 2, 7, 5]]
     assert {f"généré{n}:1" for n in range(500)} <= {row[0] for row in rows}
     assert 3_200_000 <= allocated < 5_000_000 and 2_000_000 <= freed < 3_000_000
     sizes = i.stacks_by_size()
@@ -124,7 +126,8 @@ def test_figures_inside_the_program(ruby):
 
 def test_module_is_inert_without_heaptrack():
     code = """Heaptrack.clear; Heaptrack.mark('a')
-      p Heaptrack.recording?, Heaptrack.each.to_a, Heaptrack.total_bytes_freed, Heaptrack.quiet { 7 }, defined?(Fiddle)"""
+      p Heaptrack.recording?, Heaptrack.each.to_a, Heaptrack.total_bytes_freed
+      p Heaptrack.quiet { 7 }, defined?(Fiddle)"""
     process = h.Process(*WITH_API, "-e", code).succeeds()
     assert (process.out.split(), process.err) == (["false", "[]", "0", "7", "nil"], "")
 

@@ -35,22 +35,20 @@ Thread.new { probe }.join
 fiber = Fiber.new { loop { Fiber.yield(probe) } }
 3.times { fiber.resume && probe }
 Enumerator.new { |out| out << probe }.next
-begin
-  Integer('x')
-rescue ArgumentError
-  probe
-end
+catch(:done) { throw :done, probe }
 
 # New code takes the addresses of old code, also while a collection is under way.
 300.times do |i|
   GC.start(immediate_mark: false, immediate_sweep: false) if (i % 20).zero?
   GC.compact if (i % 100).zero?
-  Module.new.module_eval("def self.m#{i} = probe; m#{i}", "généré#{i}.rb", 1) # rubocop:disable Style/EvalWithLocation
+  holder = Module.new
+  holder.module_eval("def self.m#{i} = probe", "généré#{i}.rb", 1) # rubocop:disable Style/EvalWithLocation
+  holder.send(:"m#{i}")
 end
 
 FOUND.each do |size, locations|
   # A C method has its caller's place, and comes before it.
   places = locations.reject { _1.path.nil? || _1.path.start_with?('<internal:') }
-                    .reject { _1.base_label.match?(/\A(each|times|loop|module_eval)\z/) }
+                    .reject { _1.base_label.match?(/\A(each|catch|times|loop)\z/) }
   puts JSON.generate([size, places.reverse.map { [_1.label.sub(/[A-Z][\w:]*[#.]/, ''), _1.path, _1.lineno] }])
 end

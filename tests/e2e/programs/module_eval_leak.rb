@@ -4,7 +4,7 @@
 module Templates; end
 
 def render(number)
-  Templates.module_eval("def template_#{number}(a) = [#{'a + 1, ' * 30}]", __FILE__, __LINE__) # rubocop:disable Style
+  Templates.module_eval("def template_#{number}(a) = [#{'a + 1, ' * 30}]", __FILE__, __LINE__)
 end
 
 5000.times { render(_1) }
