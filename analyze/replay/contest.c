@@ -1,11 +1,12 @@
 #include "analyze/replay/contest.h"
 
 #include <math.h>
+#include <sys/resource.h>
+#include <sys/time.h>
 
 #include "common/cleanup.h"
 #include "common/escape.h"
 #include "common/macros.h"
-#include "common/units.h"
 
 const char *const account_names[ACCOUNTS] = {
 	[ACCOUNT_MALLOC] = "malloc",   [ACCOUNT_CALLOC] = "calloc", [ACCOUNT_REALLOC] = "realloc",
@@ -120,16 +121,31 @@ const struct result *contest_winner(const struct contest *contest, enum measure 
 	return contest->results.count > 1 ? winner : NULL;
 }
 
+static double cpu_seconds(int who)
+{
+	struct rusage usage;
+	struct timeval sum;
+	getrusage(who, &usage);
+	timeradd(&usage.ru_utime, &usage.ru_stime, &sum);
+	return (double)sum.tv_sec + (double)sum.tv_usec / 1e6;
+}
+
+/* Of this process and its finished players. */
+static double all_cpu_seconds(void)
+{
+	return cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN);
+}
+
 static bool run_once(struct contest *contest, const struct series *series, unsigned round, struct meter *meter,
 		     struct error *err)
 {
 	AUTO_FREE char *name = escape_for_terminal(series->allocator ? series->allocator->name : "the dry run");
 	meter_begin(meter, "Round %u of %u, %s", round + 1, contest->runs + 1, name);
 	enum player_job job = round < contest->runs ? JOB_PLAY : JOB_ITEMISE;
-	uint64_t start_ns = monotonic_ns();
+	double start_seconds = all_cpu_seconds();
 	if (!run_replay(&series->runs[round], contest->survey, series->allocator, job, meter, err))
 		return fail_within(err, "%s", name);
-	double calls_per_second = (double)contest->survey->calls * 1e9 / (double)(monotonic_ns() - start_ns);
+	double calls_per_second = (double)contest->survey->calls / fmax(all_cpu_seconds() - start_seconds, 1e-6);
 	if (!series->allocator)
 		contest->dry_calls_per_second = fmax(contest->dry_calls_per_second, calls_per_second);
 	return true;

@@ -26,7 +26,7 @@ struct contest {
 	unsigned runs;
 	ARRAY(struct result) results;
 	struct spread own_seconds;   /* The player's, as taken off. */
-	double dry_calls_per_second; /* With reading the file: the limit that the replay itself sets. */
+	double dry_calls_per_second; /* Of CPU time, with reading the file: the replay's own limit. */
 };
 
 bool contest_hold(struct contest *contest, const struct survey *survey, const struct allocators *allocators,

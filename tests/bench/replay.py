@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import resource
 import statistics
 import subprocess
 import tempfile
@@ -62,23 +61,13 @@ def compare_sizes() -> None:
             print(f"| {name} | {row['allocator']} | {sizes} | {(predicted + rest) / real - 1:+.1%} |", flush=True)
 
 
-def children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def measure_speed() -> None:
-    """The last column counts all of the command's work, glibc's too, so it is a floor that holds on a busy machine."""
-    print("| Program | Calls | File | With `--replayable` | Calls a second, dry | Calls a CPU second, all in |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Program | Calls | File | With `--replayable` | Calls a second |\n|---|--:|--:|--:|--:|")
     for name, (busy, _) in PROGRAMS.items():
         plain_bytes, replayable_bytes = record(busy), record(busy, "--replayable")
-        before = children_cpu_seconds()
         found = replay("--allocator", "glibc")
-        calls_played = found["calls"] * (2 * RUNS + 1)
-        rate = calls_played / (children_cpu_seconds() - before)
         print(f"| {name} | {found['calls'] / 1e6:.1f} M | {plain_bytes / 1e6:.2f} MB | {replayable_bytes / 1e6:.2f} MB "
-              f"| {found['dry_calls_per_second'] / 1e6:.0f} M | {rate / 1e6:.0f} M |", flush=True)
+              f"| {found['dry_calls_per_second'] / 1e6:.0f} M |", flush=True)
 
 
 def main() -> None:

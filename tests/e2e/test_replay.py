@@ -1,5 +1,7 @@
 """heaptrack --replayable and heaptrack-replay."""
 import os
+import pty
+import random
 import shutil
 import subprocess
 from pathlib import Path
@@ -116,6 +118,45 @@ def test_attached_recording_leaves_out_older_blocks():
     found = replay(*ONCE)
     assert (found["calls"], found["final_live_bytes"]) == (1001, 99900)
     assert "attaching" in found["notes"][0]
+
+
+def test_blocks_pass_among_threads_that_come_and_go():
+    chance, slots, records, allocations, taken = random.Random(1), stream.Slots(), [], 0, 0
+    for _ in range(50_000):
+        draw, size = chance.random(), chance.choice([0, 1, 100, 5000, 70000])
+        if draw < 0.01:
+            records.append(stream.record(stream.LANE, chance.randrange(6)))
+        elif draw < 0.012:
+            records.append(stream.record(stream.NEW_THREAD))
+        elif len(slots) < chance.randrange(1, 100):
+            taken = slots.take(size)
+            records.append(stream.record(chance.randrange(4), size))
+            allocations += 1
+        else:
+            slot = chance.choice(list(slots))
+            distance = 2 * (slot - taken) if slot >= taken else 2 * (taken - slot) - 1
+            if draw < 0.3:
+                records.append(stream.record(stream.REALLOC, distance) + stream.varint(size))
+                slots[slot] = size
+                allocations += 1
+            else:
+                records.append(stream.record(stream.FREE, distance))
+                del slots[slot]
+    stream.write(b"".join(records))
+    found = replay(*ONCE)
+    assert (found["results"][0]["allocations"], found["final_live_bytes"]) == (allocations, sum(slots.values()))
+
+
+def test_a_terminal_shows_progress():
+    stream.write((stream.record(stream.MALLOC, 8) + stream.record(stream.FREE)) * 1_000_000)
+    near, far = pty.openpty()
+    process = h.Process(h.REPLAY, "rec.zst", "-r", 1000, "-a", "glibc", stderr=far)
+    os.close(far)
+    with open(near, "rb", buffering=0) as terminal:
+        shown = b""
+        while b"% Round" not in shown:
+            shown += terminal.read(100)
+    assert shown.startswith(b"\r[") and process.out == ""
 
 
 def test_resident_size_is_the_allocators_alone():
