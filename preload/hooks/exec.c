@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "preload/environment.h"
@@ -12,6 +13,8 @@
 #include "preload/recorder.h"
 #include "preload/sandbox.h"
 #include "preload/system.h"
+
+#define SANDBOX_REASON "a seccomp filter forbids calls that heaptrack needs; turn the sandbox off"
 
 struct launch {
 	int (*run)(const struct launch *launch, char *const *environment);
@@ -56,7 +59,7 @@ static int run_as(const struct launch *launch, char *const *environment, enum en
 
 static const char *name_of(const struct launch *launch)
 {
-	return *launch->path ? launch->path : "a program";
+	return launch->path && *launch->path ? launch->path : "a program";
 }
 
 static int announce_and_run(const struct launch *launch, char *const *environment, enum environment_state state,
@@ -78,9 +81,8 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
 		return hook_setting.preloaded ? run_as(launch, environment, state, false)
 					      : launch->run(launch, environment);
-	if (launch->path && sandbox_would_kill_new_library()) {
-		note_unrecorded(name_of(launch),
-				"a seccomp filter forbids calls that heaptrack needs; turn the sandbox off");
+	if (sandbox_would_kill_new_library()) {
+		note_unrecorded(name_of(launch), SANDBOX_REASON);
 		return announce_and_run(launch, environment, state, false, replaces_us);
 	}
 	enum executable_kind kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
@@ -221,10 +223,28 @@ static int run_spawn(const struct launch *launch, char *const *environment)
 		launch->pid, launch->path, launch->actions, launch->attributes, launch->arguments, environment);
 }
 
+/* For good, and with the old array left as it is, since other threads may be reading it. */
+static void take_library_out_of_environ(void)
+{
+	if (!environment_get(environ, SESSION_VARIABLE) || environment_inspect(environ) == ENVIRONMENT_FOREIGN)
+		return;
+	long room = SYSCALL(SYS_mmap, 0, environment_room(environ) * sizeof *environ, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (room < 0)
+		return;
+	environment_copy(environ, false, (char **)room);
+	__atomic_store_n(&environ, (char **)room, __ATOMIC_RELEASE);
+}
+
 /* libc starts these shells with `environ`, out of our reach. If that lacks the variables, the shell sets them. */
 static size_t shell_command_room(const char *command)
 {
 	enum { LONGEST_BYTES = 16384 };
+	if (sandbox_would_kill_new_library()) {
+		note_unrecorded("sh", SANDBOX_REASON);
+		take_library_out_of_environ();
+		return 1;
+	}
 	bool in_own_process;
 	if (!command || !recording_is_open(&in_own_process) || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
 		return 1;

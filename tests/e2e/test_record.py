@@ -57,7 +57,8 @@ def test_the_users_preload_is_kept_and_its_inner_calls_count_once():
 
 
 def test_sampling_says_when_inner_calls_spoil_it():
-    h.record(h.build("entries.c"), flags=["--sample=1"], env={"LD_PRELOAD": str(h.build("wrapping_malloc.c"))}).succeeds()
+    wrapper = h.build("wrapping_malloc.c")
+    h.record(h.build("entries.c"), flags=["--sample=1"], env={"LD_PRELOAD": str(wrapper)}).succeeds()
     assert "estimated too high" in str(h.report()["warnings"])
     h.record("./entries", flags=["--sample=1"]).succeeds()
     assert "estimated too high" not in str(h.report()["warnings"])

@@ -54,6 +54,7 @@ static void use_threads_and_children(void)
 	}
 	int status;
 	REQUIRE(wait(&status) > 0 && status == 0);
+	REQUIRE(system("true") == 0);
 }
 
 int main(int argc, char **argv)
