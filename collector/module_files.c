@@ -72,6 +72,9 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	/* What has taken a deleted file's place would give wrong names, and only a build id could tell. */
 	if (file_fd < 0 && deleted && !identity->build_id_bytes)
 		return false;
+	/* Nor may a process have any file that it names read for it, with our rights. */
+	if (!mapping && files->maps.mappings.count && !identity->build_id_bytes)
+		return true;
 	AUTO_CLOSE int root_fd = open_foreign_root(tid);
 	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
 					root_fd };

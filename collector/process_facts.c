@@ -17,18 +17,27 @@ static bool read_proc_file(pid_t pid, const char *name, struct buffer *contents)
 	return read_file(path, FILE_STRING_LIMIT_BYTES, contents);
 }
 
+/* The name that it was called by, unless that says nothing: /proc/self/exe, or a title that a server gave itself. */
+static const char *called_name(pid_t pid, struct buffer *arguments)
+{
+	if (!read_proc_file(pid, "cmdline", arguments))
+		return NULL;
+	const char *name = path_base_name(arguments->bytes);
+	name += *name == '-';
+	return *name && strcmp(name, "exe") != 0 && !strpbrk(arguments->bytes, " :") ? name : NULL;
+}
+
 void process_program_name(pid_t pid, char *name, size_t size)
 {
-	AUTO_FREE char *link = must_format("/proc/%d/exe", process_live_thread(pid));
-	AUTO(buffer_deinit) struct buffer fallback = { 0 };
+	pid_t tid = process_live_thread(pid);
+	AUTO_FREE char *link = must_format("/proc/%d/exe", tid);
+	AUTO(buffer_deinit) struct buffer arguments = { 0 };
 	char path[PATH_MAX] = "";
-	const char *found = "process";
-	if (readlink(link, path, sizeof path - 1) > 0)
-		found = path_base_name(path);
-	else if (read_proc_file(pid, "comm", &fallback) && fallback.length > 1)
-		found = fallback.bytes;
+	const char *found = called_name(tid, &arguments);
+	if (!found)
+		found = readlink(link, path, sizeof path - 1) > 0 ? path_base_name(path) : "process";
 	const char *deleted = strstr(found, " (deleted)");
-	snprintf(name, size, "%.*s", (int)(deleted ? (size_t)(deleted - found) : strcspn(found, "\n")), found);
+	snprintf(name, size, "%.*s", (int)(deleted ? (size_t)(deleted - found) : strlen(found)), found);
 	for (char *letter = name; *letter; letter++)
 		if (*letter == '/' || (unsigned char)*letter < ' ' || (letter == name && *letter == '.'))
 			*letter = '_';

@@ -11,9 +11,9 @@ struct mapping {
 	uint64_t start, end, offset, inode;
 	uint64_t resident_bytes, anonymous_bytes, swapped_bytes; /* Only from smaps. */
 	bool readable, writable, executable, shared;
-	bool device; /* Reading it may have side effects. Only from smaps. */
+	bool device;        /* Reading it may have side effects. Only from smaps. */
 	bool wiped_on_fork; /* Only from smaps. */
-	char *path;  /* Empty for anonymous memory. */
+	char *path;         /* Empty for anonymous memory. */
 };
 
 /* In rising order of address. Empty when zeroed. */

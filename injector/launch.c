@@ -1,5 +1,6 @@
 #include "injector/launch.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -52,6 +53,8 @@ static int explain_cannot_run(const char *name, int error)
 {
 	if (error == ENOENT && !strchr(name, '/') && runnable_error(name) == 0)
 		say("%s is not in PATH; write ./%s for the one in this folder", name, name);
+	else if (error == ENOENT && isdigit((unsigned char)*name) && !strchr(name, '/'))
+		say("cannot run %s: command not found; a process id needs -p, and a sampling interval --sample=", name);
 	else
 		say("cannot run %s: %s", name,
 		    error == ENOENT && !strchr(name, '/') ? "command not found" : strerror(error));

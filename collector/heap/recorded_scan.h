@@ -15,7 +15,8 @@ struct recording_view {
 	void *context;
 	/* Called while the process is stopped, perhaps several times, each time with an empty state. */
 	bool (*catch_up)(void *context, struct recorded_state *state, struct error *err);
-	/* Then adds the blocks to the nodes, in any order and each with kind 0. Their generations are the view's to use. */
+	/* Then adds the blocks to the nodes, in any order and each with kind 0. Their generations are the view's to
+	 * use. */
 	void (*add_blocks)(void *context, struct graph *graph);
 	/* The address of the code that allocated this block. */
 	uint64_t (*caller_of)(void *context, const struct node *block);

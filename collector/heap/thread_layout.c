@@ -76,7 +76,8 @@ static void add_listed_thread(struct thread_layouts *layouts, struct image *imag
 	struct thread_layout listed = describe(image, descriptor, NULL);
 	for (size_t i = 0; i < image->threads.count; i++) {
 		struct thread_layout *running = &layouts->list.items[i];
-		bool is_its_stack = listed.stack.end ? range_contains(listed.stack, running->state->stack_pointer) : running->stack.end;
+		bool is_its_stack = listed.stack.end ? range_contains(listed.stack, running->state->stack_pointer)
+						     : running->stack.end;
 		if (!running->descriptor && !running->state->thread_pointer && is_its_stack) {
 			*running = describe(image, descriptor, running->state);
 			return;

@@ -9,13 +9,12 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-from measure import (HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best, compile_program, measure,
-                     output_of, print_row, print_table)
+from measure import (HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best, compile_program,
+                     measure, output_of, print_row, print_table)
 
 WORKLOADS = HERE / "workloads"
-OURS, KDE = (HEAPTRACK, "--native-only", "-o", "ours"), (KDE_HEAPTRACK, "-o", "kde")
+OURS, KDE = [HEAPTRACK, "--native-only", "-o", "ours"], [KDE_HEAPTRACK, "-o", "kde"]
 
 
 def churn(threads: int, calls: int) -> Command:
@@ -63,7 +62,8 @@ def overhead(runs: int) -> None:
     print_table("Exact mode: plain / ours / KDE's", "Workload", "Calls", "Wall time, s", "Added ns a call",
                 "Less added time", "CPU, s", "Program, MB (plain / ours)", "Collector, MB", "File size to KDE's")
     ratios = []
-    for name, program in {"churn": churn(1, 10_000_000), "churn, 8 threads": churn(8, 8_000_000), **real_programs()}.items():
+    synthetic = {"churn": churn(1, 10_000_000), "churn, 8 threads": churn(8, 8_000_000)}
+    for name, program in {**synthetic, **real_programs()}.items():
         costs = plain, ours, kde = best([program, program.under(*OURS), program.under(*KDE)], runs)
         calls = calls_in("ours.zst")
         ratios.append(added_seconds(kde, plain) / added_seconds(ours, plain))
@@ -76,7 +76,8 @@ def overhead(runs: int) -> None:
 
 
 def threads(runs: int) -> None:
-    print_table("Threads, 32 million calls in all", "Threads", "Added ns a call", "To one thread", "Added to the program, MB")
+    print_table("Threads, 32 million calls in all", "Threads", "Added ns a call", "To one thread",
+                "Added to the program, MB")
     calls, counts = 32_000_000, (1, 2, 8, 64)
     programs = [churn(count, calls) for count in counts]
     costs = best([command for program in programs for command in (program, program.under(*OURS))], runs)
@@ -92,8 +93,8 @@ def frames(runs: int) -> None:
     programs = real_programs()
     for name in ("Python", "Ruby"):
         program = programs[name]
-        plain, *costs = best([program, program.under(*OURS), program.under(HEAPTRACK, "-o", "ours"), program.under(*KDE)],
-                             runs)
+        plain, *costs = best([program, program.under(*OURS), program.under(HEAPTRACK, "-o", "ours"),
+                              program.under(*KDE)], runs)
         added = [added_seconds(cost, plain) for cost in costs]
         print_row(name, *(f"{seconds:.2f}" for seconds in added), f"{added[1] / added[2]:.2f}")
 

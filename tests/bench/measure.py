@@ -36,8 +36,9 @@ class Cost:
 def measure(command: Command) -> Cost:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     began = time.perf_counter()
-    process = subprocess.Popen(["/usr/bin/time", "-f", "%M", "-o", "resident", *command.words], stdin=subprocess.DEVNULL,
-                               stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env={**os.environ, **command.env})
+    process = subprocess.Popen(["/usr/bin/time", "-f", "%M", "-o", "resident", *command.words],
+                               stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+                               env={**os.environ, **command.env})
     if command.load:
         command.load()
     _, process.returncode, usage = os.wait4(process.pid, 0)
@@ -57,7 +58,7 @@ def measure(command: Command) -> Cost:
 def best(commands: Sequence[Command], runs: int) -> list[Cost]:
     """The fastest run of each, with the runs interleaved."""
     rounds = [[measure(command) for command in commands] for _ in range(runs)]
-    return [min(costs, key=lambda cost: cost.seconds) for costs in zip(*rounds)]
+    return [min((costs[i] for costs in rounds), key=lambda cost: cost.seconds) for i in range(len(commands))]
 
 
 def output_of(*words: str) -> str:

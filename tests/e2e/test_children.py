@@ -18,8 +18,8 @@ def test_children(how, size):
 
 
 def test_daemon_outlives_heaptrack():
-    process = h.record("sh", "-c", "(setsid sh -c 'until [ -e stop ]; do sleep 0.1; done; exec $0' $0 &) >/dev/null 2>&1",
-                       h.build("peak.c"), stderr=subprocess.PIPE, env={"TMPDIR": os.getcwd()})
+    script = "(setsid sh -c 'until [ -e stop ]; do sleep 0.1; done; exec $0' $0 &) >/dev/null 2>&1"
+    process = h.record("sh", "-c", script, h.build("peak.c"), stderr=subprocess.PIPE, env={"TMPDIR": os.getcwd()})
     try:
         assert b"still recorded" in process.popen.communicate(timeout=30)[1] and process.wait() == 0
     finally:
@@ -117,3 +117,9 @@ def test_wrapper_of_a_static_program_is_a_failure():
     process = h.record("env", h.build("peak.c", "-static"))
     assert process.wait() == 125 and process.out == "OK\n" and "static" in process.err
     assert "could not be recorded" in str(h.report()["warnings"])
+
+
+def test_files_have_the_name_that_a_program_was_called_by():
+    Path("alias").symlink_to(h.build("peak.c"))
+    h.record("sh", "-c", "./alias; true").succeeds()
+    assert len(list(Path("rec.children").glob("alias.*.zst"))) == 1

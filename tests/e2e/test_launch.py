@@ -5,7 +5,6 @@ import select
 import shutil
 import signal
 import socket
-import subprocess
 import time
 from pathlib import Path
 
@@ -99,6 +98,7 @@ def test_output_names():
     (["no-such-program"], 127, "command not found"), (["./data"], 126, "Permission denied"), (["/"], 126, "directory"),
     (["--nonsense", "true"], 2, "unknown option --nonsense"), ([], 2, "give a program"),
     (["--sample=much", "true"], 2, "such as"), (["--duration", "soon", "true"], 2, "such as"),
+    (["--sample", "4096", "true"], 127, "--sample="),
     (["-p", "12x"], 2, "not a process id"), (["--sample", "--find-leaks", "true"], 2, "leave out --sample"),
     (["-o", "/proc/none/rec", "touch", "ran"], 125, "choose another place")])
 def test_refusals_are_short_and_lose_nothing(words, status, message):
@@ -161,5 +161,5 @@ def test_asan_program(words):
 
 @h.needs("gdb")
 def test_debug_runs_the_program_in_gdb():
-    process = h.record(h.build("peak.c"), flags=["-d"], stdin=subprocess.DEVNULL, env={"DEBUGINFOD_URLS": ""}).succeeds()
+    process = h.record(h.build("peak.c"), flags=["-d"], env={"DEBUGINFOD_URLS": ""}).succeeds()
     assert "exited normally" in process.out and h.report()["totals"]["peak_bytes"] == 9000000

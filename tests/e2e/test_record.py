@@ -106,7 +106,8 @@ def test_mappings():
     h.expect_cost("mapped", **{site: count * 4096 for site, count in pages.items()})
 
 
-@pytest.mark.parametrize("flags", [[], ["-no-pie", "-fno-pie"], ["-xc++", "-D_Thread_local=thread_local", "-fpermissive"]])
+@pytest.mark.parametrize("flags", [
+    [], ["-no-pie", "-fno-pie"], ["-xc++", "-D_Thread_local=thread_local", "-fpermissive"]])
 def test_api(flags):
     source = h.PROGRAMS / "pool.c"
     h.run("cc", "-O2", "-g", "-w", "-rdynamic", f"-I{h.ROOT}/preload", *flags, source, "-o", "pool")

@@ -64,8 +64,8 @@ def test_stalled_collector_is_given_up():
 @h.needs_root
 def test_full_disk():
     Path("small").mkdir()
-    script = f"mount -t tmpfs -o size=6m none small || exit 77; {h.HEAPTRACK} -o small/rec {h.build('busy_until.c')} stop;" \
-             "status=$?; cp small/rec.zst .; exit $status"
+    script = f"mount -t tmpfs -o size=6m none small || exit 77; {h.HEAPTRACK} -o small/rec " \
+             f"{h.build('busy_until.c')} stop; status=$?; cp small/rec.zst .; exit $status"
     process = h.Process("unshare", "-m", "sh", "-c", script)
     h.wait_for(lambda: "No space left" in process.err or process.popen.poll() is not None, "full disk", 90)
     Path("stop").touch()

@@ -65,7 +65,9 @@ static void print_holders(const struct question *question, const struct retentio
 	/* In the tree's order, so that a holder comes before an equal one within it. */
 	for (uint32_t place = 0; place < retention->tree.reached; place++) {
 		uint32_t node = retention->tree.order[place];
-		if (graph_is_root(graph, node) ? with_roots && retention->count[node] > 1 : question->selected[node] && !continues_chain(question, retention, node))
+		if (graph_is_root(graph, node)
+			    ? with_roots && retention->count[node] > 1
+			    : question->selected[node] && !continues_chain(question, retention, node))
 			leaders_offer(&largest, place, retention->bytes[node]);
 	}
 	leaders_settle(&largest);
