@@ -6,7 +6,6 @@
 
 #include "common/cleanup.h"
 #include "common/file_format.h"
-#include "common/files.h"
 #include "common/macros.h"
 #include "common/replay_format.h"
 
@@ -80,7 +79,8 @@ struct fuzz_file fuzz_file_of(unsigned number, const void *bytes, size_t length)
 		file->fd = memfd_create("fuzz", 0);
 		snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->fd);
 	}
-	if (ftruncate(file->fd, 0) != 0 || lseek(file->fd, 0, SEEK_SET) != 0 || !write_all(file->fd, bytes, length))
+	if (ftruncate(file->fd, 0) != 0 || lseek(file->fd, 0, SEEK_SET) != 0 ||
+	    pwrite(file->fd, length ? bytes : "", length, 0) != (ssize_t)length)
 		fuzz_fail("cannot write a file in memory");
 	return *file;
 }
