@@ -150,6 +150,8 @@ ALWAYS_INLINE const uint64_t *prefetch_record(const struct ledger *ledger, const
 	const struct block *home = &ledger->blocks.slots[block_table_home(&ledger->blocks, wire_head_value(head))];
 	__builtin_prefetch(home, 1);
 	__builtin_prefetch(home + 1, 1);
+	if (UNLIKELY(ledger->blocks.extras))
+		__builtin_prefetch(&ledger->blocks.extras[home - ledger->blocks.slots], 1);
 	__builtin_prefetch(pos + PREFETCH_WORDS);
 	return pos + 1 + wire_head_more_words(head);
 }

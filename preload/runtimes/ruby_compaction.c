@@ -14,6 +14,8 @@ enum { PATIENCE_MS = 2 * WIRE_STALL_SECONDS * 1000 };
 static int (*ruby_during_gc)(void);
 static const void *_Atomic ruby_module;
 static _Atomic int swapped_handlers;
+/* A collection updates references after it has put the handlers back. An attach may also come in the middle of one. */
+static _Atomic bool may_be_finishing;
 static _Atomic uint32_t *readers; /* 0 again in a forked child. */
 
 bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
@@ -21,6 +23,7 @@ bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
 	if (!readers && !(readers = system_allocate(sizeof *readers)))
 		return false;
 	ruby_during_gc = during_gc;
+	may_be_finishing = true;
 	ruby_module = module_start;
 	return true;
 }
@@ -28,8 +31,10 @@ bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
 bool ruby_compaction_hold_off(void)
 {
 	++*readers;
-	if (!swapped_handlers)
+	if (!swapped_handlers && !(may_be_finishing && ruby_during_gc())) {
+		may_be_finishing = false;
 		return true;
+	}
 	ruby_compaction_allow();
 	return false;
 }
@@ -58,6 +63,7 @@ HOOK(HOOK_ANY, int, sigaction, int number, const struct sigaction *action, struc
 {
 	if (number == SIGBUS && action && ruby_module && is_in_ruby(__builtin_return_address(0))) {
 		if (swapped_handlers) {
+			may_be_finishing = true;
 			swapped_handlers += previous ? 1 : -1;
 		} else if (previous && ruby_during_gc()) {
 			swapped_handlers = 1;

@@ -89,16 +89,6 @@ void scripts_note_unload(struct scripts *scripts, uintptr_t module_start)
 	scripts->module_start = 0;
 }
 
-static void send_word(struct thread *thread, enum wire_op op, uint64_t value)
-{
-	uint64_t *record =
-		LIKELY(lane_has_room(&thread->lane, 1)) ? lane_begin(&thread->lane) : recorder_begin(thread, 1);
-	if (UNLIKELY(!record))
-		return;
-	*record = wire_head(op, 0, value);
-	lane_commit(&thread->lane, record + 1);
-}
-
 /* The collector keeps a lane's native addresses only from its first script record on, so the stack is sent whole. */
 static NOINLINE struct script_thread *start_thread(struct thread *thread, const struct call_frame *frame)
 {
@@ -108,7 +98,7 @@ static NOINLINE struct script_thread *start_thread(struct thread *thread, const 
 		recording_stop(thread->recording, WIRE_STOP_NO_MEMORY);
 		return NULL;
 	}
-	send_word(thread, WIRE_SCRIPT_DEPTH, 0);
+	recorder_send(thread, WIRE_SCRIPT_DEPTH, 0, NULL, 0);
 	walk_forget(&thread->walk);
 	walk_stack(&thread->walk, thread->recording->steps, frame);
 	return state;
@@ -197,11 +187,11 @@ ALWAYS_INLINE void send_changes(struct script_thread *state, const struct runtim
 				*sent = (struct sent_frame){ .frame.host = UINT32_MAX };
 			state->slots[slot] = sent->identity;
 		}
-		send_word(thread, WIRE_SCRIPT_FRAME, wire_script_frame(depth, frame->host, slot));
+		recorder_send(thread, WIRE_SCRIPT_FRAME, wire_script_frame(depth, frame->host, slot), NULL, 0);
 		sent_count = depth + 1;
 	}
 	if (sent_count != count)
-		send_word(thread, WIRE_SCRIPT_DEPTH, count);
+		recorder_send(thread, WIRE_SCRIPT_DEPTH, count, NULL, 0);
 	state->count = count;
 }
 
@@ -213,7 +203,7 @@ ALWAYS_INLINE void send_generation(struct thread *thread, struct script_thread *
 		return;
 	state->generation = generation;
 	state->knows_generation = true;
-	send_word(thread, WIRE_GENERATION, generation);
+	recorder_send(thread, WIRE_GENERATION, generation, NULL, 0);
 }
 
 void scripts_send_stack(struct thread *thread, enum wire_op op, const struct call_frame *frame)

@@ -56,6 +56,12 @@ def test_stacks_match_rubys_own(ruby):
     i.expect_own_backtraces(h.record(ruby, h.PROGRAMS / "backtraces.rb", env=UTF8), 315)
 
 
+@pytest.mark.parametrize("ruby", [i.RUBIES[0], i.RUBIES[-2]])
+def test_compiled_stacks_match_rubys_own(ruby):
+    process = h.record(ruby, "--yjit", "--yjit-call-threshold=1", h.PROGRAMS / "backtraces.rb", env=UTF8)
+    i.expect_own_backtraces(process, 315)
+
+
 def test_sampled_stacks_match_rubys_own():
     i.expect_own_backtraces(h.record("ruby", h.PROGRAMS / "backtraces.rb", env=UTF8, flags=["--sample=20000"]), 315)
 
@@ -66,6 +72,12 @@ def test_interpreter_is_not_disturbed(ruby):
     assert process.out == "OK\n" and h.report()["complete"]
     assert all(h.under("work", h.stacks("allocations", [file])) > 400 for file in h.recordings())
     assert len(h.recordings()) == 2
+
+
+def test_compaction_while_threads_lack_the_gvl():
+    assert h.record("ruby", h.PROGRAMS / "compact_under_calls.rb", 20).succeeds().out == "OK\n"
+    assert {tuple(line for _, _, line in i.script_lines(stack)) for stack in i.stacks_by_size()[7001]
+            if "strdup" in stack[-1].function} - {()} == {(10, 10, 10)}
 
 
 def test_callbacks_keep_their_place():
