@@ -62,14 +62,18 @@ def test_the_completion_has_every_option(command, shell):
     assert options_of(command) - options_in("".join(functions)) == set()
 
 
+def read_until(terminal, text):
+    shown = ""
+    while text not in shown:
+        assert select.select([terminal], [], [], 60)[0], shown
+        shown += os.read(terminal, 4096).decode(errors="replace")
+    return shown
+
+
 def converse(terminal, typed):
     """Presses Tab at the end of a line, and has the shell print what the line has become."""
     os.write(terminal, f"{typed}\t\x01printf '<%s>' \x05 DONE\n".encode())
-    shown = ""
-    while "<DONE>" not in shown:
-        assert select.select([terminal], [], [], 60)[0], shown
-        shown += os.read(terminal, 4096).decode(errors="replace")
-    return " ".join(re.findall(r"<([^<>%]+)>", shown)[:-1])
+    return " ".join(re.findall(r"<([^<>%]+)>", read_until(terminal, "<DONE>"))[:-1])
 
 
 @pytest.mark.parametrize("shell", [
@@ -97,8 +101,7 @@ def test_tab_completes(shell):
         "heaptrack-graph snapshot --ru": "heaptrack-graph snapshot --ruby",
         "heaptrack-replay -a jem": "heaptrack-replay -a jemalloc",
     }
-    while b"STARTED" not in os.read(terminal, 4096):
-        pass
+    read_until(terminal, "STARTED")
     assert {typed: converse(terminal, typed) for typed in lines} == lines
     os.write(terminal, b"exit\n")
     os.close(terminal)
