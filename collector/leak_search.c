@@ -7,10 +7,12 @@
 #include "collector/heap/graph_file.h"
 #include "collector/heap/lost.h"
 #include "collector/heap/recorded_scan.h"
+#include "collector/process_facts.h"
 #include "common/cleanup.h"
 #include "common/files.h"
+#include "common/proc_files.h"
 
-enum { SAMPLE_BYTES = 32, MOST_SAMPLES = 10000, STAT_LIMIT_BYTES = 4096, PF_FORKNOEXEC = 0x40 };
+enum { SAMPLE_BYTES = 32, MOST_SAMPLES = 10000 };
 
 struct lost_kind {
 	uint64_t direct, indirect;
@@ -30,9 +32,9 @@ struct run {
 
 static bool shares_pid_namespace(pid_t pid)
 {
-	AUTO_FREE char *path = must_format("/proc/%d/ns/pid", pid);
 	struct stat own, other;
-	return stat("/proc/self/ns/pid", &own) == 0 && stat(path, &other) == 0 && own.st_ino == other.st_ino;
+	return stat("/proc/self/ns/pid", &own) == 0 && stat(proc_path(pid, "ns/pid").text, &other) == 0 &&
+	       own.st_ino == other.st_ino;
 }
 
 void leak_search_prepare(struct wire_header *header, pid_t pid)
@@ -41,18 +43,6 @@ void leak_search_prepare(struct wire_header *header, pid_t pid)
 	/* Yama lets only an ancestor trace a process, unless the process names another. */
 	if (geteuid() != 0 && access("/proc/sys/kernel/yama/ptrace_scope", F_OK) == 0 && shares_pid_namespace(pid))
 		header->leak_search.tracer = getpid();
-}
-
-/* Such a process has blocks that only its parent's recording knows. */
-static bool is_plain_fork(pid_t pid)
-{
-	enum { FIELDS_FROM_NAME_TO_FLAGS = 7 };
-	AUTO_FREE char *path = must_format("/proc/%d/stat", pid);
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	const char *field = read_file(path, STAT_LIMIT_BYTES, &text) ? strrchr(text.bytes, ')') : NULL;
-	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_FLAGS; i++)
-		field = strchr(field + 1, ' ');
-	return !field || (strtoul(field, NULL, 10) & PF_FORKNOEXEC);
 }
 
 static void add_own_mapping(void *ranges, uint64_t start, uint64_t end)
@@ -77,7 +67,7 @@ static bool catch_up(void *context, struct recorded_state *state, struct error *
 	if (merge->malformed || header->stop_cause != WIRE_RUNNING)
 		return fail(err, "the recording stopped early");
 	state->has_every_block = !run->request->attached && !ledger->has_paused && !header->missed_calls &&
-				 !is_plain_fork(run->request->pid);
+				 !process_is_plain_fork(run->request->pid);
 	mapping_table_visit(&ledger->mappings, add_own_mapping, &state->own_mappings);
 	for (size_t i = 0; i < ledger->threads.count; i++) {
 		const struct ledger_thread *thread = ledger->threads.items[i];

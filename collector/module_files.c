@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/cleanup.h"
-#include "common/live_thread.h"
+#include "common/threads.h"
 
 #define DELETED " (deleted)"
 

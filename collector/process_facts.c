@@ -4,23 +4,16 @@
 #include <sys/ioctl.h>
 
 #include "common/cleanup.h"
-#include "common/file_format.h"
 #include "common/files.h"
-#include "common/live_thread.h"
-#include "common/memory.h"
+#include "common/proc_files.h"
+#include "common/threads.h"
 
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_EXIT_CODE = 52 };
-
-static bool read_proc_file(pid_t pid, const char *name, struct buffer *contents)
-{
-	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
-	return read_file(path, FILE_STRING_LIMIT_BYTES, contents);
-}
+enum { KERNEL_FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 
 /* The name that it was called by, unless that says nothing: /proc/self/exe, or a title that a server gave itself. */
 static const char *called_name(pid_t pid, struct buffer *arguments)
 {
-	if (!read_proc_file(pid, "cmdline", arguments))
+	if (!proc_read(pid, "cmdline", arguments))
 		return NULL;
 	const char *name = path_base_name(arguments->bytes);
 	name += *name == '-';
@@ -30,12 +23,12 @@ static const char *called_name(pid_t pid, struct buffer *arguments)
 void process_program_name(pid_t pid, char *name, size_t size)
 {
 	pid_t tid = process_live_thread(pid);
-	AUTO_FREE char *link = must_format("/proc/%d/exe", tid);
 	AUTO(buffer_deinit) struct buffer arguments = { 0 };
 	char path[PATH_MAX] = "";
 	const char *found = called_name(tid, &arguments);
 	if (!found)
-		found = readlink(link, path, sizeof path - 1) > 0 ? path_base_name(path) : "process";
+		found = readlink(proc_path(tid, "exe").text, path, sizeof path - 1) > 0 ? path_base_name(path)
+											: "process";
 	const char *deleted = strstr(found, " (deleted)");
 	snprintf(name, size, "%.*s", (int)(deleted ? (size_t)(deleted - found) : strlen(found)), found);
 	for (char *letter = name; *letter; letter++)
@@ -45,7 +38,7 @@ void process_program_name(pid_t pid, char *name, size_t size)
 
 void process_command_line(pid_t pid, struct buffer *line)
 {
-	read_proc_file(process_live_thread(pid), "cmdline", line);
+	proc_read(process_live_thread(pid), "cmdline", line);
 	while (line->length && !line->bytes[line->length - 1])
 		line->length--;
 	for (size_t i = 0; i < line->length; i++)
@@ -53,19 +46,17 @@ void process_command_line(pid_t pid, struct buffer *line)
 			line->bytes[i] = ' ';
 }
 
-/* Fields count from 1, as in proc(5). The second is a name that may hold anything. */
-static const char *stat_field(const struct buffer *stat, int number)
-{
-	const char *space = strrchr(stat->bytes, ')');
-	for (int i = 2; space && i < number; i++)
-		space = strchr(space + 1, ' ');
-	return space ? space + 1 : "";
-}
-
 pid_t process_parent(pid_t pid)
 {
 	AUTO(buffer_deinit) struct buffer stat = { 0 };
-	return read_proc_file(pid, "stat", &stat) ? (pid_t)strtol(stat_field(&stat, STAT_PARENT), NULL, 10) : 0;
+	return proc_read(pid, "stat", &stat) ? (pid_t)strtol(proc_stat_field(&stat, PROC_STAT_PARENT), NULL, 10) : 0;
+}
+
+bool process_is_plain_fork(pid_t pid)
+{
+	AUTO(buffer_deinit) struct buffer stat = { 0 };
+	return !proc_read(pid, "stat", &stat) ||
+	       (strtoul(proc_stat_field(&stat, PROC_STAT_FLAGS), NULL, 10) & KERNEL_FLAG_FORKED_WITHOUT_EXEC);
 }
 
 /* Linux 6.15 keeps the status of a reaped process for its pidfds. */
@@ -86,8 +77,8 @@ static bool status_from_pidfd(int pid_fd, int *status)
 bool process_wait_status(pid_t pid, int pid_fd, int *status)
 {
 	AUTO(buffer_deinit) struct buffer stat = { 0 };
-	if (read_proc_file(pid, "stat", &stat) && *stat_field(&stat, STAT_STATE) == 'Z') {
-		*status = (int)strtol(stat_field(&stat, STAT_EXIT_CODE), NULL, 10);
+	if (proc_read(pid, "stat", &stat) && *proc_stat_field(&stat, PROC_STAT_STATE) == 'Z') {
+		*status = (int)strtol(proc_stat_field(&stat, PROC_STAT_EXIT_CODE), NULL, 10);
 		/* It also reads as 0 without permission. */
 		if (*status)
 			return true;

@@ -15,6 +15,10 @@ void process_command_line(pid_t pid, struct buffer *line);
 
 pid_t process_parent(pid_t pid);
 
+/* It was forked and has run no program since, so it has blocks that only its parent's recording knows. Also true if
+ * that cannot be told. */
+bool process_is_plain_fork(pid_t pid);
+
 /* For a process that has ended, where the kernel still knows. */
 bool process_wait_status(pid_t pid, int pid_fd, int *status);
 

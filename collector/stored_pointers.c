@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "common/cleanup.h"
-#include "common/live_thread.h"
 #include "common/macros.h"
 #include "common/process_maps.h"
 #include "common/process_memory.h"
+#include "common/threads.h"
 
 /* The process's events wait meanwhile. */
 enum { SCANNED_BYTES = 8 << 20, STEP_WORDS = 8192 };

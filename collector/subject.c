@@ -13,7 +13,7 @@
 #include "collector/process_facts.h"
 #include "common/cleanup.h"
 #include "common/file_format.h"
-#include "common/live_thread.h"
+#include "common/threads.h"
 #include "common/units.h"
 
 enum {

@@ -10,6 +10,7 @@
 #include "common/cleanup.h"
 #include "common/escape.h"
 #include "common/files.h"
+#include "common/proc_files.h"
 #include "common/units.h"
 
 enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE };
@@ -43,11 +44,10 @@ static bool find_allocators(struct allocators *allocators, struct error *err)
 /* A program can allocate far more than it uses, and writing to all of that would exhaust the machine. */
 static bool check_memory(const struct survey *survey, struct error *err)
 {
-	static const char field[] = "MemAvailable:";
 	AUTO(buffer_deinit) struct buffer meminfo = { 0 };
-	const char *line =
-		read_file("/proc/meminfo", MEMINFO_LIMIT_BYTES, &meminfo) ? strstr(meminfo.bytes, field) : NULL;
-	uint64_t available_bytes = line ? strtoull(line + strlen(field), NULL, 10) * 1024 : UINT64_MAX;
+	if (!read_file("/proc/meminfo", MEMINFO_LIMIT_BYTES, &meminfo))
+		return true;
+	uint64_t available_bytes = proc_size_bytes(&meminfo, "MemAvailable:", UINT64_MAX);
 	return survey->peak_touched_bytes <= available_bytes ||
 	       fail(err,
 		    "the replay would write to %s, and %s of memory is available; use --touch 1MB, or a larger machine",

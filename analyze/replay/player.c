@@ -11,8 +11,7 @@
 #include "common/cleanup.h"
 #include "common/files.h"
 #include "common/macros.h"
-
-enum { STATUS_LIMIT_BYTES = 1 << 20 };
+#include "common/proc_files.h"
 
 /* Moves a descriptor clear of those that the player is given. */
 static int set_aside(int fd)
@@ -132,25 +131,18 @@ bool player_play(struct player *player, struct error *err)
 	return await_answer(player, err);
 }
 
-static uint64_t status_bytes(const char *status, const char *field)
-{
-	const char *line = strstr(status, field);
-	return line ? strtoull(line + strlen(field), NULL, 10) * 1024 : 0;
-}
-
 bool player_read_resident(const struct player *player, struct resident *resident, struct error *err)
 {
-	AUTO_FREE char *path = must_format("/proc/%d/status", player->pid);
 	AUTO(buffer_deinit) struct buffer status = { 0 };
-	if (!read_file(path, STATUS_LIMIT_BYTES, &status))
-		return fail_errno(err, "cannot read %s", path);
-	uint64_t file_bytes = status_bytes(status.bytes, "\nRssFile:");
-	uint64_t now_bytes = status_bytes(status.bytes, "\nVmRSS:");
-	uint64_t highest_bytes = status_bytes(status.bytes, "\nVmHWM:");
+	if (!proc_read(player->pid, "status", &status))
+		return fail_errno(err, "cannot read /proc/%d/status", player->pid);
+	uint64_t file_bytes = proc_size_bytes(&status, "RssFile:", 0);
+	uint64_t now_bytes = proc_size_bytes(&status, "VmRSS:", 0);
+	uint64_t highest_bytes = proc_size_bytes(&status, "VmHWM:", 0);
 	if (now_bytes <= file_bytes)
-		return fail(err, "%s shows no resident size", path);
+		return fail(err, "/proc/%d/status shows no resident size", player->pid);
 	/* Huge pages that were reserved beforehand are not counted as resident. */
-	uint64_t huge_bytes = status_bytes(status.bytes, "\nHugetlbPages:");
+	uint64_t huge_bytes = proc_size_bytes(&status, "HugetlbPages:", 0);
 	*resident = (struct resident){ now_bytes - file_bytes + huge_bytes,
 				       MAX(highest_bytes, now_bytes) - file_bytes + huge_bytes };
 	return true;

@@ -5,8 +5,8 @@
 
 #include "collector/heap/stopped_process.h"
 #include "common/cleanup.h"
-#include "common/files.h"
 #include "common/macros.h"
+#include "common/proc_files.h"
 #include "common/process_memory.h"
 
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
@@ -72,11 +72,10 @@ static int open_file(void *context, const struct mapping *mapping)
 	const struct live_source *live = context;
 	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", live->tid, mapping->path);
 	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", live->tid, mapping->start, mapping->end);
-	AUTO_FREE char *program = must_format("/proc/%d/exe", live->tid);
 	int fd = open_if_mapped(by_name, mapping);
 	if (fd < 0)
 		fd = open(by_address, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return fd >= 0 ? fd : open_if_mapped(program, mapping);
+	return fd >= 0 ? fd : open_if_mapped(proc_path(live->tid, "exe").text, mapping);
 }
 
 static void close_source(void *context)
@@ -103,14 +102,13 @@ static bool read_registers(struct thread_state *thread)
 static bool read_thread(const struct stopped_thread *stopped, struct thread_state *thread)
 {
 	*thread = (struct thread_state){ .tid = stopped->tid };
-	AUTO_FREE char *path = must_format("/proc/%d/comm", stopped->tid);
 	AUTO(buffer_deinit) struct buffer name = { 0 };
-	if (read_file(path, MACHINE_PAGE_BYTES, &name))
+	if (proc_read(stopped->tid, "comm", &name))
 		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
 	if (!stopped->watched)
 		return read_registers(thread);
-	const struct sleep *sleep = &stopped->sleep;
-	thread_state_set_call(thread, sleep->arguments, sleep->stack_pointer, sleep->program_counter);
+	const struct thread_sleep *sleep = &stopped->sleep.at;
+	thread_state_set_call(thread, sleep->call.arguments, sleep->stack_pointer, sleep->program_counter);
 	return true;
 }
 
@@ -131,11 +129,10 @@ bool process_image(const struct stopped_process *process, struct image *image, s
 	int memory_fd = process_memory_open(tid, O_RDONLY);
 	if (memory_fd < 0)
 		return fail_errno(err, "cannot read the memory of process %d", tid);
-	AUTO_FREE char *pagemap = must_format("/proc/%d/pagemap", tid);
 	struct live_source *live = must_calloc(1, sizeof *live);
 	live->tid = tid;
 	live->memory_fd = memory_fd;
-	live->pagemap_fd = open(pagemap, O_RDONLY | O_CLOEXEC);
+	live->pagemap_fd = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 	live->maps = &image->maps;
 	image_start(image, &source, live);
 	return true;

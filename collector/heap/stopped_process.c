@@ -1,6 +1,5 @@
 #include "collector/heap/stopped_process.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
@@ -8,59 +7,44 @@
 #include <sys/wait.h>
 
 #include "common/cleanup.h"
-#include "common/files.h"
 #include "common/macros.h"
 #include "common/units.h"
 
-enum { STOP_TIMEOUT_MS = 10000, LONGEST_NAP_US = 5000, STATUS_LIMIT_BYTES = 1 << 20, STEP_OUT_MS = 50, STEP_US = 20 };
+enum { STOP_TIMEOUT_MS = 10000, LONGEST_NAP_US = 5000, STEP_OUT_MS = 50, STEP_US = 20 };
 
-static bool refuse(pid_t pid, const char *status, struct error *err)
+static bool refuse(pid_t pid, pid_t tracer, struct error *err)
 {
-	const char *field = strstr(status, "\nTracerPid:");
-	long tracer = field ? strtol(field + strlen("\nTracerPid:"), NULL, 10) : 0;
 	if (tracer)
-		return fail(err, "process %d is being traced by process %ld: detach that first", pid, tracer);
+		return fail(err, "process %d is being traced by process %d: detach that first", pid, tracer);
 	return fail(err,
 		    "ptrace of process %d is not permitted: run as its user with kernel.yama.ptrace_scope at 0, "
 		    "or with CAP_SYS_PTRACE",
 		    pid);
 }
 
-static bool read_sleep(pid_t tid, struct sleep *sleep)
+static bool read_sleep(pid_t tid, struct watched_sleep *sleep)
 {
-	static const char switches_field[] = "\nvoluntary_ctxt_switches:";
-	AUTO_FREE char *call_path = must_format("/proc/%d/syscall", tid);
-	AUTO_FREE char *status_path = must_format("/proc/%d/status", tid);
-	AUTO(buffer_deinit) struct buffer call = { 0 };
-	AUTO(buffer_deinit) struct buffer status = { 0 };
-	if (!read_file(call_path, STATUS_LIMIT_BYTES, &call) || !isdigit((unsigned char)*call.bytes) ||
-	    !read_file(status_path, STATUS_LIMIT_BYTES, &status) || !strstr(status.bytes, "\nState:\tS"))
+	struct thread_status status;
+	if (!thread_sleep_read(tid, &sleep->at) || !thread_status_read(tid, &status) || status.state != 'S')
 		return false;
-	char *rest;
-	sleep->call = strtoull(call.bytes, &rest, 10);
-	for (size_t i = 0; i < ARRAY_LENGTH(sleep->arguments); i++)
-		sleep->arguments[i] = strtoull(rest, &rest, 16);
-	sleep->stack_pointer = strtoull(rest, &rest, 16);
-	sleep->program_counter = strtoull(rest, &rest, 16);
-	const char *switches = strstr(status.bytes, switches_field);
-	sleep->switches = switches ? strtoull(switches + strlen(switches_field), NULL, 10) : 0;
+	sleep->switches = status.voluntary_switches;
 	return true;
 }
 
 /* These return early, with what they have transferred so far, when their thread is stopped. */
-static bool would_be_cut_short(const struct sleep *sleep)
+static bool would_be_cut_short(const struct system_call *call)
 {
-	switch (sleep->call) {
+	switch (call->number) {
 	case SYS_write:
 	case SYS_sendto:
-		return sleep->arguments[2] > PIPE_BUF;
+		return call->arguments[2] > PIPE_BUF;
 	case SYS_writev:
 	case SYS_sendmsg:
 		return true;
 	case SYS_recvfrom:
-		return sleep->arguments[3] & MSG_WAITALL;
+		return call->arguments[3] & MSG_WAITALL;
 	case SYS_recvmsg:
-		return sleep->arguments[2] & MSG_WAITALL;
+		return call->arguments[2] & MSG_WAITALL;
 	default:
 		return false;
 	}
@@ -69,8 +53,8 @@ static bool would_be_cut_short(const struct sleep *sleep)
 /* A thread that has ended is no failure. */
 static bool seize(struct stopped_process *process, pid_t pid, pid_t tid, struct error *err)
 {
-	struct sleep sleep;
-	if (read_sleep(tid, &sleep) && would_be_cut_short(&sleep)) {
+	struct watched_sleep sleep;
+	if (read_sleep(tid, &sleep) && would_be_cut_short(&sleep.at.call)) {
 		*ARRAY_APPEND(&process->threads) =
 			(struct stopped_thread){ .tid = tid, .watched = true, .sleep = sleep };
 		return true;
@@ -80,25 +64,21 @@ static bool seize(struct stopped_process *process, pid_t pid, pid_t tid, struct 
 		*ARRAY_APPEND(&process->threads) = (struct stopped_thread){ .tid = tid };
 		return true;
 	}
-	AUTO_FREE char *path = must_format("/proc/%d/task/%d/status", pid, tid);
-	AUTO(buffer_deinit) struct buffer status = { 0 };
-	if (!read_file(path, STATUS_LIMIT_BYTES, &status) || strstr(status.bytes, "\nState:\tZ") ||
-	    strstr(status.bytes, "\nState:\tX"))
-		return true;
-	return refuse(pid, status.bytes, err);
+	struct thread_status status;
+	return !thread_status_read(tid, &status) || status.state == 'Z' || status.state == 'X' ||
+	       refuse(pid, status.tracer, err);
 }
 
 static bool seize_new_threads(struct stopped_process *process, pid_t pid, struct error *err)
 {
-	AUTO_FREE char *path = must_format("/proc/%d/task", pid);
-	AUTO_CLOSEDIR DIR *tasks = opendir(path);
-	if (!tasks)
+	AUTO(thread_list_deinit) struct thread_list list = { 0 };
+	if (!thread_list_read(&list, pid))
 		return errno == ENOENT ? fail(err, "there is no process %d", pid)
-				       : fail_errno(err, "cannot list %s", path);
+				       : fail_errno(err, "cannot list /proc/%d/task", pid);
 	size_t known_count = process->threads.count;
-	for (const struct dirent *entry; (entry = readdir(tasks));) {
-		pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-		bool known = tid <= 0;
+	for (size_t listed = 0; listed < list.tids.count; listed++) {
+		pid_t tid = list.tids.items[listed];
+		bool known = false;
 		for (size_t i = 0; i < known_count && !known; i++)
 			known = process->threads.items[i].tid == tid;
 		if (!known && !seize(process, pid, tid, err))
@@ -188,7 +168,7 @@ static bool may_be_in_malloc(const struct process_maps *maps, const struct stopp
 static bool stop_again(struct stopped_thread *thread, struct error *err)
 {
 	thread->stopped = false;
-	thread->watched = read_sleep(thread->tid, &thread->sleep) && would_be_cut_short(&thread->sleep);
+	thread->watched = read_sleep(thread->tid, &thread->sleep) && would_be_cut_short(&thread->sleep.at.call);
 	if (thread->watched)
 		return true;
 	if (ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL) != 0)
@@ -223,7 +203,7 @@ void process_note_watched(const struct stopped_process *process, struct graph *g
 	size_t watched = 0, woken = 0;
 	for (size_t i = 0; i < process->threads.count; i++) {
 		const struct stopped_thread *thread = &process->threads.items[i];
-		struct sleep now;
+		struct watched_sleep now;
 		watched += thread->watched;
 		woken += thread->watched &&
 			 (!read_sleep(thread->tid, &now) || memcmp(&now, &thread->sleep, sizeof now) != 0);

@@ -4,11 +4,12 @@
 
 #include "collector/heap/graph.h"
 #include "collector/heap/image.h"
+#include "common/threads.h"
 
-/* What /proc shows of a thread that is asleep in a system call. */
-struct sleep {
-	uint64_t call, arguments[6], stack_pointer, program_counter;
-	uint64_t switches; /* Rises when it has been awake. */
+/* A thread has not woken for as long as all of this stays the same. */
+struct watched_sleep {
+	struct thread_sleep at;
+	uint64_t switches;
 };
 
 struct stopped_thread {
@@ -18,7 +19,7 @@ struct stopped_thread {
 	bool job_stopped; /* It was told to stop by someone else too. */
 	/* A stop would cut its transfer short, so it is only watched: it is asleep, and may well stay so. */
 	bool watched;
-	struct sleep sleep;
+	struct watched_sleep sleep;
 };
 
 struct stopped_process {

@@ -10,6 +10,7 @@
 
 #include "common/cleanup.h"
 #include "common/macros.h"
+#include "common/proc_files.h"
 #include "common/units.h"
 #include "injector/attach/injection.h"
 #include "injector/attach/status_line.h"
@@ -47,9 +48,9 @@ static bool configure(struct session *session, const struct target *target, stru
 {
 	struct thread_status status;
 	thread_status_read(target->pid, &status);
-	char link[32], program[PATH_MAX] = "";
-	snprintf(link, sizeof link, "/proc/%d/exe", target->live_tid);
-	bool has_path = readlink(link, program, sizeof program - 1) > 0 && !strstr(program, " (deleted)");
+	char program[PATH_MAX] = "";
+	bool has_path = readlink(proc_path(target->live_tid, "exe").text, program, sizeof program - 1) > 0 &&
+			!strstr(program, " (deleted)");
 	return session_configure(session, target->pid, has_path ? program : status.name, err);
 }
 

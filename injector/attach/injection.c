@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "common/files.h"
+#include "common/proc_files.h"
 #include "common/program_kind.h"
 #include "common/wire.h"
 #include "injector/attach/sheltered.h"
@@ -13,10 +14,8 @@ enum { MAX_ATTEMPTS = 20 };
 
 static bool check_allocator(const struct target *target, struct error *err)
 {
-	char path[32];
-	snprintf(path, sizeof path, "/proc/%d/exe", target->live_tid);
 	struct program program;
-	program_inspect(path, &program);
+	program_inspect(proc_path(target->live_tid, "exe").text, &program);
 	return program_uses_shared_allocator(&program, target->name, err);
 }
 

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include "injector/remote/threads.h"
+#include "common/threads.h"
 
 struct registers {
 	struct user_regs_struct values;

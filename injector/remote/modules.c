@@ -4,6 +4,7 @@
 
 #include "common/cleanup.h"
 #include "common/macros.h"
+#include "common/proc_files.h"
 #include "common/process_maps.h"
 #include "common/process_memory.h"
 
@@ -220,9 +221,7 @@ static enum module_role role_of_library(const struct modules *modules, const str
 
 static uint64_t read_entry_point(pid_t tid)
 {
-	char path[32];
-	snprintf(path, sizeof path, "/proc/%d/auxv", tid);
-	AUTO_FCLOSE FILE *file = fopen(path, "re");
+	AUTO_FCLOSE FILE *file = fopen(proc_path(tid, "auxv").text, "re");
 	for (Elf64_auxv_t entry; file && fread(&entry, sizeof entry, 1, file) == 1;)
 		if (entry.a_type == AT_ENTRY)
 			return entry.a_un.a_val;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "injector/remote/threads.h"
+#include "common/threads.h"
 
 /* What decides whether the kernel lets us trace a process. */
 struct trace_rights {

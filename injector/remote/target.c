@@ -5,11 +5,12 @@
 
 #include "common/cleanup.h"
 #include "common/escape.h"
+#include "common/proc_files.h"
 #include "common/process_memory.h"
 #include "common/program_kind.h"
+#include "common/threads.h"
 #include "common/units.h"
 #include "injector/remote/refusals.h"
-#include "injector/remote/threads.h"
 
 enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000 };
 
@@ -71,10 +72,8 @@ static bool wait_for_turn(const struct target *target, struct error *err)
 
 static bool check_program(const struct target *target, struct error *err)
 {
-	char path[32];
-	snprintf(path, sizeof path, "/proc/%d/exe", target->live_tid);
 	struct program program;
-	program_inspect(path, &program);
+	program_inspect(proc_path(target->live_tid, "exe").text, &program);
 	return program_can_load_library(&program, target->name, err);
 }
 

@@ -1,10 +1,11 @@
-#include "injector/remote/threads.h"
+#include "common/threads.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "common/cleanup.h"
+#include "common/proc_files.h"
 
 enum { KERNEL_FLAG_IO_WORKER = 0x10 };
 
@@ -15,20 +16,39 @@ static FILE *open_entry(pid_t tid, const char *name)
 	return fopen(path, "re");
 }
 
-void thread_list_read(struct thread_list *list, pid_t pid)
+bool thread_list_read(struct thread_list *list, pid_t pid)
 {
-	char path[32];
-	snprintf(path, sizeof path, "/proc/%d/task", pid);
 	list->tids.count = 0;
-	AUTO_CLOSEDIR DIR *folder = opendir(path);
-	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+	AUTO_CLOSEDIR DIR *folder = opendir(proc_path(pid, "task").text);
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(folder));)
 		if (entry->d_name[0] != '.')
 			*ARRAY_APPEND(&list->tids) = atoi(entry->d_name);
+	return true;
 }
 
 void thread_list_deinit(struct thread_list *list)
 {
 	free(list->tids.items);
+}
+
+static bool has_files(pid_t tid)
+{
+	char first;
+	return readlink(proc_path(tid, "root").text, &first, sizeof first) > 0;
+}
+
+pid_t process_live_thread(pid_t pid)
+{
+	if (has_files(pid))
+		return pid;
+	AUTO(thread_list_deinit) struct thread_list list = { 0 };
+	thread_list_read(&list, pid);
+	for (size_t i = 0; i < list.tids.count; i++)
+		if (has_files(list.tids.items[i]))
+			return list.tids.items[i];
+	return pid;
 }
 
 static void take_status_field(struct thread_status *status, const char *key, const char *value)
@@ -55,6 +75,8 @@ static void take_status_field(struct thread_status *status, const char *key, con
 		status->caught_signals = strtoull(value, NULL, 16);
 	else if (strcmp(key, "CapEff") == 0)
 		status->capabilities = strtoull(value, NULL, 16);
+	else if (strcmp(key, "voluntary_ctxt_switches") == 0)
+		status->voluntary_switches = strtoull(value, NULL, 10);
 	else if (strcmp(key, "Seccomp") == 0)
 		status->seccomp_mode = atoi(value);
 	else if (strcmp(key, "Seccomp_filters") == 0)
@@ -78,27 +100,33 @@ bool thread_status_read(pid_t tid, struct thread_status *status)
 	return status->state != 0;
 }
 
-bool thread_sleeping_call(pid_t tid, struct system_call *call)
+bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep)
 {
+	*sleep = (struct thread_sleep){ .call.number = -1 };
 	AUTO_FCLOSE FILE *file = open_entry(tid, "syscall");
-	if (!file || fscanf(file, "%ld", &call->number) != 1 || call->number < 0)
+	if (!file || fscanf(file, "%ld", &sleep->call.number) != 1 || sleep->call.number < 0)
 		return false;
 	for (int i = 0; i < 6; i++)
-		if (fscanf(file, "%" SCNx64, &call->arguments[i]) != 1)
+		if (fscanf(file, "%" SCNx64, &sleep->call.arguments[i]) != 1)
 			return false;
-	return true;
+	return fscanf(file, "%" SCNx64 " %" SCNx64, &sleep->stack_pointer, &sleep->program_counter) == 2;
+}
+
+bool thread_sleeping_call(pid_t tid, struct system_call *call)
+{
+	struct thread_sleep sleep;
+	bool asleep = thread_sleep_read(tid, &sleep);
+	*call = sleep.call;
+	return asleep;
 }
 
 bool thread_is_kernel_worker(pid_t tid)
 {
-	AUTO_FCLOSE FILE *file = open_entry(tid, "stat");
-	char text[256] = "";
-	if (!file || fread(text, 1, sizeof text - 1, file) == 0)
-		return false;
-	const char *after_name = strrchr(text, ')');
-	unsigned flags = 0;
-	return after_name && sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
-	       (flags & KERNEL_FLAG_IO_WORKER);
+	/* The thread's own file: that of the process would be summed over all its threads. */
+	AUTO_FREE char *name = must_format("task/%d/stat", tid);
+	AUTO(buffer_deinit) struct buffer stat = { 0 };
+	return proc_read(tid, name, &stat) &&
+	       (strtoul(proc_stat_field(&stat, PROC_STAT_FLAGS), NULL, 10) & KERNEL_FLAG_IO_WORKER);
 }
 
 bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags)
