@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "collector/compressor.h"
 #include "collector/hex.h"
+#include "common/compressor.h"
 
 static void chunk_deinit(struct chunk *chunk)
 {

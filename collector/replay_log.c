@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "collector/block_table.h"
-#include "collector/compressor.h"
+#include "common/compressor.h"
 #include "common/file_format.h"
 #include "common/memory.h"
 #include "common/replay_format.h"
 #include "common/slot_ring.h"
+#include "common/varint.h"
 #include "common/wire.h"
 
 enum { LEVEL = 1, WINDOW_LOG = 21, STAGE_BYTES = 128 << 10, PREFETCH_RECORDS = 8 };
@@ -62,7 +63,7 @@ static void compress_stage(struct replay_log *log, bool ends_frame)
 
 ALWAYS_INLINE void put_number(struct replay_log *log, uint64_t number)
 {
-	log->end = replay_put_varint(log->end, number);
+	log->end = write_varint(log->end, number);
 }
 
 ALWAYS_INLINE void put_record(struct replay_log *log, enum replay_op op, uint64_t value)

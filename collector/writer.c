@@ -3,8 +3,8 @@
 #include <endian.h>
 #include <string.h>
 
-#include "collector/compressor.h"
 #include "common/cleanup.h"
+#include "common/compressor.h"
 #include "common/file_format.h"
 #include "common/files.h"
 

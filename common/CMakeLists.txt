@@ -1,1 +1,1 @@
-add_module(common dep::elf Threads::Threads m)
+add_module(common dep::elf dep::zstd Threads::Threads m)

@@ -28,14 +28,6 @@ enum replay_op {
 	REPLAY_POOL,       /* A pool's allocation, which the allocator did not see. */
 };
 
-static inline uint8_t *replay_put_varint(uint8_t *out, uint64_t value)
-{
-	for (; value >= 0x80; value >>= 7)
-		*out++ = value | 0x80;
-	*out = value;
-	return out + 1;
-}
-
 /* Distances 0, -1, 1, -2 become 0, 1, 2, 3. */
 static inline uint64_t replay_distance(uint32_t from, uint32_t to)
 {

@@ -7,6 +7,7 @@
 #include "common/buffer.h"
 #include "common/cleanup.h"
 #include "common/escape.h"
+#include "common/varint.h"
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 enum {
@@ -54,26 +55,16 @@ struct pprof {
 	bool *frames_written;
 };
 
-static void put_varint(struct buffer *message, uint64_t value)
-{
-	enum { LONGEST_VARINT = 10 };
-	char *end = buffer_reserve(message, LONGEST_VARINT);
-	for (; value >= 0x80; value >>= 7)
-		*end++ = (char)(value | 0x80);
-	*end++ = (char)value;
-	message->length = end - message->bytes;
-}
-
 static void put_number(struct buffer *message, int field, uint64_t value)
 {
-	put_varint(message, field << 3 | WIRE_VARINT);
-	put_varint(message, value);
+	append_varint(message, field << 3 | WIRE_VARINT);
+	append_varint(message, value);
 }
 
 static void put_bytes(struct buffer *message, int field, const char *bytes, size_t length)
 {
-	put_varint(message, field << 3 | WIRE_BYTES);
-	put_varint(message, length);
+	append_varint(message, field << 3 | WIRE_BYTES);
+	append_varint(message, length);
 	buffer_append(message, bytes, length);
 }
 
@@ -190,9 +181,9 @@ static void add_sample(struct pprof *pprof, const struct row *row)
 	const struct stack *stacks = pprof->profile->stacks.items;
 	struct buffer sample = { 0 }, locations = { 0 }, values = { 0 };
 	for (uint32_t stack = innermost_stack(pprof->profile, row); stack; stack = stacks[stack].parent)
-		put_varint(&locations, add_location(pprof, stacks[stack].frame));
+		append_varint(&locations, add_location(pprof, stacks[stack].frame));
 	for (size_t type = 0; type < ARRAY_LENGTH(sample_types); type++)
-		put_varint(&values, row->costs.of[sample_types[type].cost]);
+		append_varint(&values, row->costs.of[sample_types[type].cost]);
 	put_message(&sample, SAMPLE_LOCATIONS, &locations);
 	put_message(&sample, SAMPLE_VALUES, &values);
 	put_message(&pprof->pending, PROFILE_SAMPLE, &sample);

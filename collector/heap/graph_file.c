@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <zstd.h>
 
 #include "common/cleanup.h"
+#include "common/compressor.h"
 #include "common/files.h"
+#include "common/varint.h"
 
-enum { FLUSH_BYTES = 1 << 20, VARINT_LIMIT_BYTES = 10 };
+enum { FLUSH_BYTES = 1 << 20, COMPRESSION_LEVEL = 1 };
 
 struct writer {
 	int fd, failure;
@@ -16,30 +17,21 @@ struct writer {
 	struct buffer plain, packed;
 };
 
-static void flush(struct writer *writer, ZSTD_EndDirective directive)
+static void flush(struct writer *writer, bool ends_frame)
 {
-	ZSTD_inBuffer in = { writer->plain.bytes, writer->plain.length, 0 };
-	for (bool done = false; !done && !writer->failure;) {
-		ZSTD_outBuffer out = { buffer_reserve(&writer->packed, FLUSH_BYTES), FLUSH_BYTES, 0 };
-		size_t left = ZSTD_compressStream2(writer->zstd, &out, &in, directive);
-		if (ZSTD_isError(left))
-			writer->failure = ENOMEM;
-		else if (!write_all(writer->fd, out.dst, out.pos))
+	if (!writer->failure) {
+		compressor_feed(writer->zstd, writer->plain.bytes, writer->plain.length, ends_frame, &writer->packed);
+		if (!write_all(writer->fd, writer->packed.bytes, writer->packed.length))
 			writer->failure = errno;
-		done = directive == ZSTD_e_end ? left == 0 : in.pos == in.size;
 	}
-	writer->plain.length = 0;
+	writer->plain.length = writer->packed.length = 0;
 }
 
 static void put_number(struct writer *writer, uint64_t value)
 {
 	if (writer->plain.length >= FLUSH_BYTES)
-		flush(writer, ZSTD_e_continue);
-	char *start = buffer_reserve(&writer->plain, VARINT_LIMIT_BYTES), *end = start;
-	for (; value >= 0x80; value >>= 7)
-		*end++ = (char)(value | 0x80);
-	*end++ = (char)value;
-	writer->plain.length += end - start;
+		flush(writer, false);
+	append_varint(&writer->plain, value);
 }
 
 static void put_bytes(struct writer *writer, const void *bytes, size_t length)
@@ -115,16 +107,12 @@ static void put_nodes(struct writer *writer, const struct graph *graph)
 
 bool graph_write(const struct graph *graph, int fd, struct error *err)
 {
-	struct writer writer = { .fd = fd, .zstd = ZSTD_createCCtx() };
-	if (!writer.zstd)
-		out_of_memory();
-	ZSTD_CCtx_setParameter(writer.zstd, ZSTD_c_compressionLevel, 1);
-	ZSTD_CCtx_setParameter(writer.zstd, ZSTD_c_checksumFlag, 1);
+	struct writer writer = { .fd = fd, .zstd = compressor_create(COMPRESSION_LEVEL) };
 	put_head(&writer, graph);
 	put_tables(&writer, graph);
 	put_nodes(&writer, graph);
 	buffer_append(&writer.plain, GRAPH_FILE_END, strlen(GRAPH_FILE_END));
-	flush(&writer, ZSTD_e_end);
+	flush(&writer, true);
 	ZSTD_freeCCtx(writer.zstd);
 	buffer_deinit(&writer.plain);
 	buffer_deinit(&writer.packed);

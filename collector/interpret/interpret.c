@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <zstd.h>
 
 #include "collector/interpret/chunk_walk.h"
 #include "collector/interpret/renamer.h"
 #include "common/cleanup.h"
+#include "common/compressor.h"
 #include "common/files.h"
 #include "common/memory.h"
 
@@ -18,7 +18,7 @@ struct rewriter {
 	struct renamer *renamer;
 	int out_fd;
 	ZSTD_CCtx *zstd;
-	struct buffer text;
+	struct buffer text, packed;
 	bool in_frame;
 };
 
@@ -28,6 +28,7 @@ static void rewriter_deinit(struct rewriter *rewriter)
 	symbolizer_destroy(rewriter->symbolizer);
 	ZSTD_freeCCtx(rewriter->zstd);
 	buffer_deinit(&rewriter->text);
+	buffer_deinit(&rewriter->packed);
 }
 
 static bool write_output(const struct rewriter *rewriter, const void *bytes, size_t length, struct error *err)
@@ -35,23 +36,15 @@ static bool write_output(const struct rewriter *rewriter, const void *bytes, siz
 	return write_all(rewriter->out_fd, bytes, length) || fail_errno(err, "cannot write the result");
 }
 
-static bool compress_text(struct rewriter *rewriter, ZSTD_EndDirective directive, struct error *err)
+static bool compress_text(struct rewriter *rewriter, bool ends_frame, struct error *err)
 {
 	if (!rewriter->in_frame)
 		return true;
-	ZSTD_inBuffer in = { rewriter->text.bytes, rewriter->text.length, 0 };
-	for (size_t more = 1; in.pos < in.size || (more && directive == ZSTD_e_end);) {
-		char packed[32 << 10];
-		ZSTD_outBuffer out = { packed, sizeof packed, 0 };
-		more = ZSTD_compressStream2(rewriter->zstd, &out, &in, directive);
-		if (ZSTD_isError(more))
-			return fail(err, "cannot compress: %s", ZSTD_getErrorName(more));
-		if (!write_output(rewriter, packed, out.pos, err))
-			return false;
-	}
+	rewriter->packed.length = 0;
+	compressor_feed(rewriter->zstd, rewriter->text.bytes, rewriter->text.length, ends_frame, &rewriter->packed);
 	rewriter->text.length = 0;
-	rewriter->in_frame = directive != ZSTD_e_end;
-	return true;
+	rewriter->in_frame = !ends_frame;
+	return write_output(rewriter, rewriter->packed.bytes, rewriter->packed.length, err);
 }
 
 static bool survey_line(void *context, struct cursor line, struct error *err)
@@ -64,12 +57,12 @@ static bool rewrite_line(void *context, struct cursor line, struct error *err)
 	struct rewriter *rewriter = context;
 	rewriter->in_frame = true;
 	return renamer_rewrite(rewriter->renamer, line, &rewriter->text, err) &&
-	       (rewriter->text.length < TEXT_BATCH_BYTES || compress_text(rewriter, ZSTD_e_continue, err));
+	       (rewriter->text.length < TEXT_BATCH_BYTES || compress_text(rewriter, false, err));
 }
 
 static bool copy_frame(void *context, struct cursor frame, struct error *err)
 {
-	return compress_text(context, ZSTD_e_end, err) && write_output(context, frame.pos, cursor_left(&frame), err);
+	return compress_text(context, true, err) && write_output(context, frame.pos, cursor_left(&frame), err);
 }
 
 static bool rewrite(struct cursor recording, int out_fd, const struct symbolizer_options *options,
@@ -77,14 +70,12 @@ static bool rewrite(struct cursor recording, int out_fd, const struct symbolizer
 {
 	AUTO(rewriter_deinit) struct rewriter rewriter = { .symbolizer = symbolizer_create(options), .out_fd = out_fd };
 	rewriter.renamer = renamer_create(rewriter.symbolizer, summary);
-	if (!(rewriter.zstd = ZSTD_createCCtx()))
-		out_of_memory();
-	ZSTD_CCtx_setParameter(rewriter.zstd, ZSTD_c_checksumFlag, 1);
+	rewriter.zstd = compressor_create(COMPRESSOR_TEXT_LEVEL);
 	if (!chunk_walk(recording, &(struct chunk_visitor){ survey_line, NULL, rewriter.renamer }, err) ||
 	    !chunk_walk(recording, &(struct chunk_visitor){ rewrite_line, copy_frame, &rewriter }, err))
 		return false;
 	renamer_summarize(rewriter.renamer);
-	return compress_text(&rewriter, ZSTD_e_end, err);
+	return compress_text(&rewriter, true, err);
 }
 
 struct input {

@@ -1,4 +1,4 @@
-#include "collector/compressor.h"
+#include "common/compressor.h"
 
 #include "common/memory.h"
 

@@ -1,3 +1,4 @@
+/* Makes zstd frames, for recordings and heap graphs. */
 #pragma once
 
 #include <stdbool.h>
