@@ -125,8 +125,10 @@ bool suppression_matches(const char *pattern, const char *text)
 		text = found + length;
 		pattern += length + 1;
 		tied_to_start = false;
-		if (!left)
-			return !pattern[strspn(pattern, "*$")];
+		if (!left) {
+			pattern += strspn(pattern, "*");
+			return !*pattern || strcmp(pattern, "$") == 0;
+		}
 	}
 	return false;
 }

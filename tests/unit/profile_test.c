@@ -21,7 +21,8 @@ static void patterns_match_as_in_leak_sanitizer(UNUSED void **state)
 	} cases[] = { { "bar", "foobarbaz", true }, { "^bar", "foobar", false },     { "^foo", "foobar", true },
 		      { "foo$", "foobar", false },  { "foo$", "foofoo", true },      { "^a*c$", "abcbc", true },
 		      { "a*b*c", "acb", false },    { "^ab$", "abab", false },       { "ab*", "ab", true },
-		      { "ab*b", "ab", false },      { "lib*.so", "/libz.so", true }, { "*", "", false } };
+		      { "ab*b", "ab", false },      { "lib*.so", "/libz.so", true }, { "*", "", false },
+		      { "ab*$", "ab", true },       { "ab*$$", "ab", false } };
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
 		assert_int_equal(suppression_matches(cases[i].pattern, cases[i].text), cases[i].matches);
 }
