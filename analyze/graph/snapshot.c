@@ -19,14 +19,14 @@ static bool snapshot_heap(pid_t pid, const char *path, struct output *out, struc
 	for (size_t i = 0; i < graph.notes.count; i++)
 		if (graph.notes.items[i].warning)
 			report_problem("warning: ", graph_text(&graph, graph.notes.items[i].text));
-	json_open(out, NULL, '{');
-	json_text(out, "file", path);
-	json_number(out, "count", graph.object_count);
-	json_number(out, "stopped_ms", stopped_ms);
+	json_open(&out->json, NULL, '{');
+	json_text(&out->json, "file", path);
+	json_unsigned(&out->json, "count", graph.object_count);
+	json_unsigned(&out->json, "stopped_ms", stopped_ms);
 	output_line(out, "Saved %s to %s. The process was stopped for %s.",
 		    format_amount(graph.object_count, "block").text, path, format_duration(stopped_ms).text);
 	output_heap_usage(out, &graph);
-	json_close(out, '}');
+	json_close(&out->json, '}');
 	return true;
 }
 
@@ -34,9 +34,9 @@ static bool snapshot_ruby(const struct command *command, const char *path, struc
 {
 	if (!ruby_snapshot(command->pid, path, command->trace_allocations, err))
 		return false;
-	json_open(out, NULL, '{');
-	json_text(out, "file", path);
-	json_close(out, '}');
+	json_open(&out->json, NULL, '{');
+	json_text(&out->json, "file", path);
+	json_close(&out->json, '}');
 	output_line(out, "Saved Ruby's heap dump to %s.%s", path,
 		    command->trace_allocations ? " Objects made from now on have sites and generations." : "");
 	return true;
@@ -46,7 +46,7 @@ bool snapshot_run(const struct command *command, struct error *err)
 {
 	AUTO_FREE char *default_path = must_format("heap.%d.%s", command->pid, command->ruby ? "json" : "graph");
 	const char *path = command->settings.output_path ? command->settings.output_path : default_path;
-	struct output out = { .file = stdout, .json = command->json };
+	struct output out = output_to(stdout, command->json);
 	if (!(command->ruby ? snapshot_ruby(command, path, &out, err) : snapshot_heap(command->pid, path, &out, err)))
 		return false;
 	if (command->json)

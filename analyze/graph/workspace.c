@@ -60,7 +60,7 @@ static void write_notes(struct output *out, const struct graph *graph, bool warn
 {
 	for (size_t i = 0; graph && i < graph->notes.count; i++)
 		if (graph->notes.items[i].warning == warnings)
-			json_text(out, NULL, graph_text(graph, graph->notes.items[i].text));
+			json_text(&out->json, NULL, graph_text(graph, graph->notes.items[i].text));
 }
 
 static bool answer(const struct command *command, struct question *question, struct error *err)
@@ -70,25 +70,25 @@ static bool answer(const struct command *command, struct question *question, str
 	AUTO_FREE char *held = NULL;
 	size_t held_length = 0;
 	bool hold = command->json && command->settings.output_path;
-	struct output out = { .file = hold ? open_memstream(&held, &held_length) : stdout, .json = command->json };
+	struct output out = output_to(hold ? open_memstream(&held, &held_length) : stdout, command->json);
 	if (!out.file)
 		out_of_memory();
 	question->out = &out;
-	json_open(&out, NULL, '{');
-	json_text(&out, "source", sources[question->graph->source]);
+	json_open(&out.json, NULL, '{');
+	json_text(&out.json, "source", sources[question->graph->source]);
 	bool answered = command->verb->answer(question, err);
-	json_number(&out, "skipped_lines",
-		    question->graph->skipped_lines + (question->before ? question->before->skipped_lines : 0));
-	json_open(&out, "warnings", '[');
+	json_unsigned(&out.json, "skipped_lines",
+		      question->graph->skipped_lines + (question->before ? question->before->skipped_lines : 0));
+	json_open(&out.json, "warnings", '[');
 	write_notes(&out, question->before, true);
 	write_notes(&out, question->graph, true);
 	if (question->comparison && question->comparison->warning)
-		json_text(&out, NULL, question->comparison->warning);
-	json_close(&out, ']');
-	json_open(&out, "notes", '[');
+		json_text(&out.json, NULL, question->comparison->warning);
+	json_close(&out.json, ']');
+	json_open(&out.json, "notes", '[');
 	write_notes(&out, question->graph, false);
-	json_close(&out, ']');
-	json_close(&out, '}');
+	json_close(&out.json, ']');
+	json_close(&out.json, '}');
 	if (command->json)
 		putc('\n', out.file);
 	if (hold && fclose(out.file) == 0 && answered)

@@ -97,8 +97,8 @@ bool verb_border(const struct question *question, struct error *err UNUSED)
 				      MAX(border.kept_count[node], references) << 32 | border.kept_count[node]);
 	}
 	leaders_settle(&most);
-	json_number(question->out, "count", border.total_count);
-	json_number(question->out, "bytes", border.total_bytes);
+	json_unsigned(&question->out->json, "count", border.total_count);
+	json_unsigned(&question->out->json, "bytes", border.total_bytes);
 	output_line(question->out, "New and reachable: %s in %s, through %s.", format_bytes(border.total_bytes).text,
 		    format_amount(border.total_count, object_noun(graph)).text,
 		    format_amount(most.offered, "old holder").text);

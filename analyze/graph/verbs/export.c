@@ -59,8 +59,8 @@ bool verb_export(const struct question *question, struct error *err)
 		return false;
 	if (!settings->output_path)
 		return true;
-	json_number(question->out, "count", part.object_count);
-	json_number(question->out, "references", part.edges.count);
+	json_unsigned(&question->out->json, "count", part.object_count);
+	json_unsigned(&question->out->json, "references", part.edges.count);
 	output_line(question->out, "Wrote %s and %s to %s.", format_amount(part.object_count, object_noun(&part)).text,
 		    format_amount(part.edges.count, "reference").text, settings->output_path);
 	return true;

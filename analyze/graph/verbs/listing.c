@@ -30,35 +30,35 @@ static void print_references(const struct question *question, uint32_t node, con
 	struct output *out = question->out;
 	size_t limit = question->settings->group_limit == SIZE_MAX ? SIZE_MAX : SHOWN_REFERENCES, count = 0;
 	struct edges edges = graph_edges(graph, node);
-	json_open(out, "references", '[');
+	json_open(&out->json, "references", '[');
 	for (const uint32_t *edge = edges.begin; edge != edges.end; edge++) {
 		if ((wanted && !wanted[*edge]) || ++count > limit)
 			continue;
 		const struct node *target = &graph->nodes.items[*edge];
 		AUTO_FREE char *label = node_label(graph, *edge);
 		output_line(out, "    -> 0x%lx  %s, %s", target->address, label, format_bytes(target->bytes).text);
-		json_open(out, NULL, '{');
-		json_address(out, "address", target->address);
-		json_text(out, "name", label);
-		json_number(out, "bytes", target->bytes);
-		json_close(out, '}');
+		json_open(&out->json, NULL, '{');
+		json_address(&out->json, "address", target->address);
+		json_text(&out->json, "name", label);
+		json_unsigned(&out->json, "bytes", target->bytes);
+		json_close(&out->json, '}');
 	}
-	json_close(out, ']');
+	json_close(&out->json, ']');
 	output_left_out(out, "references", count > limit ? count - limit : 0);
 }
 
 static void print_stack(struct output *out, const char *frames)
 {
-	json_open(out, "stack", '[');
+	json_open(&out->json, "stack", '[');
 	for (size_t shown = 0; *frames; shown++) {
 		size_t length = strcspn(frames, "\n");
 		AUTO_FREE char *frame = must_strndup(frames, length);
-		json_text(out, NULL, frame);
+		json_text(&out->json, NULL, frame);
 		if (shown < SHOWN_FRAMES)
 			output_line(out, "    %s %s", shown ? "from" : "  at", frame);
 		frames += length + (frames[length] == '\n');
 	}
-	json_close(out, ']');
+	json_close(&out->json, ']');
 }
 
 static void print_object(const struct question *question, uint32_t index)
@@ -73,18 +73,18 @@ static void print_object(const struct question *question, uint32_t index)
 		    format_bytes(node->bytes).text, *contents ? ": " : "", contents);
 	if (kind->site && !kind->stack)
 		output_line(out, "      at %s", graph_text(graph, kind->site));
-	json_open(out, NULL, '{');
-	json_address(out, "address", node->address);
-	json_text(out, "class", graph_text(graph, kind->class_name));
-	json_text(out, "type", graph_text(graph, kind->type));
-	json_text(out, "site", graph_text(graph, kind->site));
-	json_number(out, "bytes", node->bytes);
+	json_open(&out->json, NULL, '{');
+	json_address(&out->json, "address", node->address);
+	json_text(&out->json, "class", graph_text(graph, kind->class_name));
+	json_text(&out->json, "type", graph_text(graph, kind->type));
+	json_text(&out->json, "site", graph_text(graph, kind->site));
+	json_unsigned(&out->json, "bytes", node->bytes);
 	if (node->generation)
-		json_number(out, "generation", node->generation - 1);
-	json_text(out, "contents", contents);
+		json_unsigned(&out->json, "generation", node->generation - 1);
+	json_text(&out->json, "contents", contents);
 	print_stack(out, graph_text(graph, kind->stack));
 	print_references(question, index, NULL);
-	json_close(out, '}');
+	json_close(&out->json, '}');
 }
 
 bool verb_list(const struct question *question, struct error *err UNUSED)
@@ -100,14 +100,14 @@ bool verb_list(const struct question *question, struct error *err UNUSED)
 		}
 	}
 	leaders_settle(&largest);
-	json_number(out, "count", largest.offered);
-	json_number(out, "bytes", bytes);
+	json_unsigned(&out->json, "count", largest.offered);
+	json_unsigned(&out->json, "bytes", bytes);
 	output_line(out, "%s in %s.", format_bytes(bytes).text,
 		    format_amount(largest.offered, object_noun(graph)).text);
-	json_open(out, "objects", '[');
+	json_open(&out->json, "objects", '[');
 	for (size_t i = 0; i < largest.list.count; i++)
 		print_object(question, largest.list.items[i].item);
-	json_close(out, ']');
+	json_close(&out->json, ']');
 	if (largest.offered > largest.list.count)
 		output_gap(out);
 	output_left_out(out, "objects", largest.offered - largest.list.count);
@@ -124,13 +124,13 @@ static void print_root(const struct question *question, uint32_t root)
 	output_gap(out);
 	output_line(out, "%s: %s in %s", label, format_bytes(bytes).text,
 		    format_amount(count, object_noun(graph)).text);
-	json_open(out, NULL, '{');
-	json_text(out, "name", graph_text(graph, graph_kind_of(graph, root)->class_name));
-	json_text(out, "kind", graph_text(graph, graph_kind_of(graph, root)->type));
-	json_number(out, "count", count);
-	json_number(out, "bytes", bytes);
+	json_open(&out->json, NULL, '{');
+	json_text(&out->json, "name", graph_text(graph, graph_kind_of(graph, root)->class_name));
+	json_text(&out->json, "kind", graph_text(graph, graph_kind_of(graph, root)->type));
+	json_unsigned(&out->json, "count", count);
+	json_unsigned(&out->json, "bytes", bytes);
 	print_references(question, root, question->selected);
-	json_close(out, '}');
+	json_close(&out->json, '}');
 }
 
 bool verb_roots(const struct question *question, struct error *err UNUSED)
@@ -145,10 +145,10 @@ bool verb_roots(const struct question *question, struct error *err UNUSED)
 	}
 	leaders_settle(&largest);
 	output_line(out, "%s, with what each points to directly.", format_amount(largest.offered, "root").text);
-	json_open(out, "roots", '[');
+	json_open(&out->json, "roots", '[');
 	for (size_t i = 0; i < largest.list.count; i++)
 		print_root(question, largest.list.items[i].item);
-	json_close(out, ']');
+	json_close(&out->json, ']');
 	if (largest.offered > largest.list.count)
 		output_gap(out);
 	output_left_out(out, "roots", largest.offered - largest.list.count);

@@ -11,9 +11,14 @@
 
 enum { WIDEST_PADDING = 60 };
 
+struct output output_to(FILE *file, bool as_json)
+{
+	return (struct output){ .file = file, .json.file = as_json ? file : NULL };
+}
+
 void output_line(struct output *out, const char *format, ...)
 {
-	if (out->json)
+	if (out->json.file)
 		return;
 	AUTO_FREE char *line = NULL;
 	va_list arguments;
@@ -34,65 +39,11 @@ void output_gap(struct output *out)
 	out->has_text = false;
 }
 
-static bool begin_member(struct output *out, const char *key)
-{
-	if (!out->json)
-		return false;
-	if (out->needs_comma)
-		fputs(", ", out->file);
-	if (key)
-		fprintf(out->file, "\"%s\": ", key);
-	out->needs_comma = true;
-	return true;
-}
-
-void json_open(struct output *out, const char *key, char bracket)
-{
-	if (begin_member(out, key))
-		putc(bracket, out->file);
-	out->needs_comma = false;
-}
-
-void json_close(struct output *out, char bracket)
-{
-	if (out->json)
-		putc(bracket, out->file);
-	out->needs_comma = true;
-}
-
-void json_number(struct output *out, const char *key, uint64_t value)
-{
-	if (begin_member(out, key))
-		fprintf(out->file, "%lu", value);
-}
-
-void json_bool(struct output *out, const char *key, bool value)
-{
-	if (begin_member(out, key))
-		fputs(value ? "true" : "false", out->file);
-}
-
-void json_text(struct output *out, const char *key, const char *text)
-{
-	if (begin_member(out, key))
-		write_json_string(out->file, text);
-}
-
-void json_address(struct output *out, const char *key, uint64_t address)
-{
-	if (!begin_member(out, key))
-		return;
-	if (address)
-		fprintf(out->file, "\"0x%lx\"", address);
-	else
-		fputs("null", out->file);
-}
-
 struct table table_begin(struct output *out, const char *key, const struct column *columns, size_t column_count)
 {
 	struct table table = { .out = out, .key = key, .columns = columns, .column_count = column_count };
-	json_open(out, key, '[');
-	for (size_t i = 0; i < column_count && !out->json; i++)
+	json_open(&out->json, key, '[');
+	for (size_t i = 0; i < column_count && !out->json.file; i++)
 		*ARRAY_APPEND(&table.cells) = must_strdup(columns[i].heading ? columns[i].heading : "");
 	return table;
 }
@@ -113,19 +64,19 @@ static char *format_cell(const struct column *column, union cell cell)
 
 void table_row(struct table *table, const union cell *cells)
 {
-	json_open(table->out, NULL, '{');
+	json_open(&table->out->json, NULL, '{');
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct column *column = &table->columns[i];
-		if (!table->out->json)
+		if (!table->out->json.file)
 			*ARRAY_APPEND(&table->cells) = format_cell(column, cells[i]);
 		else if (column->kind == COLUMN_TEXT)
-			json_text(table->out, column->key, cells[i].text);
+			json_text(&table->out->json, column->key, cells[i].text);
 		else if (column->kind == COLUMN_ADDRESS)
-			json_address(table->out, column->key, cells[i].number);
+			json_address(&table->out->json, column->key, cells[i].number);
 		else
-			json_number(table->out, column->key, cells[i].number);
+			json_unsigned(&table->out->json, column->key, cells[i].number);
 	}
-	json_close(table->out, '}');
+	json_close(&table->out->json, '}');
 }
 
 static void print_table(const struct table *table)
@@ -152,7 +103,7 @@ static void print_table(const struct table *table)
 
 void table_end(struct table *table, size_t rows_left_out)
 {
-	json_close(table->out, ']');
+	json_close(&table->out->json, ']');
 	if (table->cells.count > table->column_count)
 		print_table(table);
 	output_left_out(table->out, table->key, rows_left_out);
@@ -164,7 +115,7 @@ void table_end(struct table *table, size_t rows_left_out)
 void output_left_out(struct output *out, const char *key, size_t count)
 {
 	AUTO_FREE char *count_key = must_format("%s_left_out", key);
-	json_number(out, count_key, count);
+	json_unsigned(&out->json, count_key, count);
 	if (count)
 		output_line(out, "  ... and %s more (--limit 0 shows all)", format_count((int64_t)count).text);
 }

@@ -6,25 +6,20 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "common/json_writer.h"
 #include "common/memory.h"
 
 struct output {
 	FILE *file;
-	bool json;
-	bool needs_comma, has_text;
+	struct json_writer json; /* Writes nothing when the answer is text. */
+	bool has_text;
 };
+
+struct output output_to(FILE *file, bool as_json);
 
 /* Text only: a line, and an empty one unless nothing came before. */
 void output_line(struct output *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void output_gap(struct output *out);
-
-/* JSON only. Inside an array the key is NULL. The bracket is '{' or '[', and then its partner. */
-void json_open(struct output *out, const char *key, char bracket);
-void json_close(struct output *out, char bracket);
-void json_number(struct output *out, const char *key, uint64_t value);
-void json_bool(struct output *out, const char *key, bool value);
-void json_text(struct output *out, const char *key, const char *text);
-void json_address(struct output *out, const char *key, uint64_t address); /* 0 is null. */
 
 struct column {
 	const char *key, *heading; /* Without a heading it is only in JSON. */

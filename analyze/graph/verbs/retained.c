@@ -156,8 +156,8 @@ bool verb_retained(const struct question *question, struct error *err UNUSED)
 	uint64_t bytes = 0, count = retention.tree.reached - (graph->nodes.count - graph->object_count);
 	for (size_t i = 0; i < retention.tree.reached; i++)
 		bytes += graph->nodes.items[retention.tree.order[i]].bytes;
-	json_number(question->out, "reachable_count", count);
-	json_number(question->out, "reachable_bytes", bytes);
+	json_unsigned(&question->out->json, "reachable_count", count);
+	json_unsigned(&question->out->json, "reachable_bytes", bytes);
 	output_line(question->out, "The roots reach %s in %s. A holder retains what would be unreachable without it.",
 		    format_bytes(bytes).text, format_amount(count, object_noun(graph)).text);
 	output_gap(question->out);

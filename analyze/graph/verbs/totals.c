@@ -18,7 +18,7 @@ static void print_tally(const struct question *question, struct tally *tally, co
 	memcpy(columns, figures, count * sizeof *figures);
 	columns[count] = (struct column){ "name", tally_key_name(question_key(question)), COLUMN_TEXT };
 	tally_sort(tally);
-	json_text(question->out, "by", tally_key_name(question_key(question)));
+	json_text(&question->out->json, "by", tally_key_name(question_key(question)));
 	output_gap(question->out);
 	struct table table = table_begin(question->out, "types", columns, count + 1);
 	size_t shown = MIN(tally->rows.count, question->settings->group_limit);
@@ -42,11 +42,11 @@ void output_heap_usage(struct output *out, const struct graph *graph)
 	if (!figures[HEAP_ARENAS])
 		return;
 	bool knows_resident = figures[HEAP_PROCESS_RESIDENT_BYTES];
-	json_open(out, "heap", '{');
+	json_open(&out->json, "heap", '{');
 	for (int i = 0; i < HEAP_FIGURE_COUNT; i++)
 		if (knows_resident || (i != HEAP_RESIDENT_BYTES && i != HEAP_PROCESS_RESIDENT_BYTES))
-			json_number(out, keys[i], figures[i]);
-	json_close(out, '}');
+			json_unsigned(&out->json, keys[i], figures[i]);
+	json_close(&out->json, '}');
 	output_line(out, "glibc's heap is %s in %s and %s: %s used, %s free (%s of that in tcaches and fastbins).",
 		    format_bytes(figures[HEAP_TOTAL_BYTES]).text, format_amount(figures[HEAP_ARENAS], "arena").text,
 		    format_amount(figures[HEAP_MMAPPED_BLOCKS], "mmapped block").text,
@@ -65,8 +65,8 @@ bool verb_stats(const struct question *question, struct error *err UNUSED)
 	struct output *out = question->out;
 	AUTO(tally_deinit) struct tally tally = { 0 };
 	tally_add(&tally, 0, question->graph, question->selected, question_key(question));
-	json_number(out, "count", tally.total.count[0]);
-	json_number(out, "bytes", tally.total.bytes[0]);
+	json_unsigned(&out->json, "count", tally.total.count[0]);
+	json_unsigned(&out->json, "bytes", tally.total.bytes[0]);
 	output_line(out, "%s in %s.", format_bytes(tally.total.bytes[0]).text,
 		    format_amount(tally.total.count[0], object_noun(question->graph)).text);
 	output_heap_usage(out, question->graph);
@@ -88,10 +88,10 @@ bool verb_diff(const struct question *question, struct error *err UNUSED)
 	tally_add(&tally, 0, question->graph, question->selected, question_key(question));
 	tally_add(&tally, 1, question->before, gone, question_key(question));
 	const struct tally_row *total = &tally.total;
-	json_number(out, "count", total->count[0]);
-	json_number(out, "bytes", total->bytes[0]);
-	json_number(out, "gone_count", total->count[1]);
-	json_number(out, "gone_bytes", total->bytes[1]);
+	json_unsigned(&out->json, "count", total->count[0]);
+	json_unsigned(&out->json, "bytes", total->bytes[0]);
+	json_unsigned(&out->json, "gone_count", total->count[1]);
+	json_unsigned(&out->json, "gone_bytes", total->bytes[1]);
 	const char *noun = object_noun(question->graph);
 	output_line(out, "New: %s in %s. Gone: %s in %s.", format_bytes(total->bytes[0]).text,
 		    format_amount(total->count[0], noun).text, format_bytes(total->bytes[1]).text,
@@ -134,12 +134,12 @@ static void print_lost_totals(const struct question *question, const struct tall
 	struct output *out = question->out;
 	const char *noun = object_noun(question->graph);
 	uint64_t indirect_count = total->count[0] - total->count[1], indirect_bytes = total->bytes[0] - total->bytes[1];
-	json_number(out, "lost_blocks", total->count[0]);
-	json_number(out, "lost_bytes", total->bytes[0]);
-	json_number(out, "direct_blocks", total->count[1]);
-	json_number(out, "direct_bytes", total->bytes[1]);
-	json_number(out, "indirect_blocks", indirect_count);
-	json_number(out, "indirect_bytes", indirect_bytes);
+	json_unsigned(&out->json, "lost_blocks", total->count[0]);
+	json_unsigned(&out->json, "lost_bytes", total->bytes[0]);
+	json_unsigned(&out->json, "direct_blocks", total->count[1]);
+	json_unsigned(&out->json, "direct_bytes", total->bytes[1]);
+	json_unsigned(&out->json, "indirect_blocks", indirect_count);
+	json_unsigned(&out->json, "indirect_bytes", indirect_bytes);
 	if (!total->count[0]) {
 		output_line(out, "Nothing is lost.");
 		return;

@@ -71,11 +71,11 @@ static void print_step(struct output *out, const struct graph *graph, struct ste
 			    format_count(step.times).text);
 	else
 		output_line(out, "    -> %s  0x%lx", label, address);
-	json_open(out, NULL, '{');
-	json_text(out, "name", label);
-	json_address(out, "address", address);
-	json_number(out, "times", step.times);
-	json_close(out, '}');
+	json_open(&out->json, NULL, '{');
+	json_text(&out->json, "name", label);
+	json_address(&out->json, "address", address);
+	json_unsigned(&out->json, "times", step.times);
+	json_close(&out->json, '}');
 }
 
 static void print_path(const struct question *question, const struct path_tree *tree, const struct path_group *group)
@@ -93,11 +93,11 @@ static void print_path(const struct question *question, const struct path_tree *
 	output_gap(out);
 	output_line(out, "%s in %s, held like this:", format_bytes(group->bytes).text,
 		    format_amount(group->count, object_noun(graph)).text);
-	json_open(out, NULL, '{');
-	json_number(out, "count", group->count);
-	json_number(out, "bytes", group->bytes);
-	json_number(out, "longest", group->longest);
-	json_open(out, "steps", '[');
+	json_open(&out->json, NULL, '{');
+	json_unsigned(&out->json, "count", group->count);
+	json_unsigned(&out->json, "bytes", group->bytes);
+	json_unsigned(&out->json, "longest", group->longest);
+	json_open(&out->json, "steps", '[');
 	size_t left_out = steps.count - MIN(steps.count, (size_t)2 * SHOWN_STEPS_AT_EACH_END);
 	for (size_t i = 0; i < steps.count; i++) {
 		if (i == SHOWN_STEPS_AT_EACH_END && left_out) {
@@ -106,9 +106,9 @@ static void print_path(const struct question *question, const struct path_tree *
 		}
 		print_step(out, graph, steps.items[steps.count - 1 - i]);
 	}
-	json_close(out, ']');
-	json_number(out, "steps_left_out", left_out);
-	json_close(out, '}');
+	json_close(&out->json, ']');
+	json_unsigned(&out->json, "steps_left_out", left_out);
+	json_close(&out->json, '}');
 	if (group->longest >= length)
 		output_line(out, "    Steps repeat for the others, up to %s from the root.",
 			    format_amount(group->longest, "reference").text);
@@ -123,10 +123,10 @@ static void print_paths(const struct question *question, const struct path_tree 
 	for (uint32_t i = 0; i < groups.list.count; i++)
 		leaders_offer(&largest, i, groups.list.items[i].bytes);
 	leaders_settle(&largest);
-	json_open(question->out, "paths", '[');
+	json_open(&question->out->json, "paths", '[');
 	for (size_t i = 0; i < largest.list.count; i++)
 		print_path(question, tree, &groups.list.items[largest.list.items[i].item]);
-	json_close(question->out, ']');
+	json_close(&question->out->json, ']');
 	if (largest.offered > largest.list.count)
 		output_gap(question->out);
 	output_left_out(question->out, "paths", largest.offered - largest.list.count);
@@ -146,9 +146,9 @@ bool verb_why(const struct question *question, struct error *err UNUSED)
 			unreachable += !path_tree_reaches(&tree, graph, node);
 		}
 	}
-	json_number(out, "count", count);
-	json_number(out, "bytes", bytes);
-	json_number(out, "unreachable", unreachable);
+	json_unsigned(&out->json, "count", count);
+	json_unsigned(&out->json, "bytes", bytes);
+	json_unsigned(&out->json, "unreachable", unreachable);
 	output_line(out, "%s in %s.", format_bytes(bytes).text, format_amount(count, object_noun(graph)).text);
 	if (unreachable)
 		output_line(out, "No root reaches %s.",
