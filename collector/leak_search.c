@@ -205,7 +205,7 @@ bool leak_search_save_graph(struct leak_search *search, const struct ledger *led
 		return fail(err, "%s is not written, as the heap was not searched", path);
 	}
 	add_allocation_sites(search->graph, ledger);
-	AUTO_CLOSE int fd = open_private_file(path, err);
+	AUTO_CLOSE int fd = create_owner_only_file(path, err);
 	return fd >= 0 && graph_write(search->graph, fd, err);
 }
 

@@ -13,7 +13,7 @@ static bool snapshot_heap(pid_t pid, const char *path, struct output *out, struc
 	uint64_t stopped_ms;
 	if (!graph_from_process(&graph, pid, &stopped_ms, err))
 		return false;
-	AUTO_CLOSE int fd = open_private_file(path, err);
+	AUTO_CLOSE int fd = create_owner_only_file(path, err);
 	if (fd < 0 || !graph_write(&graph, fd, err))
 		return false;
 	for (size_t i = 0; i < graph.notes.count; i++)

@@ -59,7 +59,7 @@ int main(int argc, char **argv)
 	struct error err;
 	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
 	AUTO(options_deinit) struct options options = { 0 };
-	if (!options_parse(&options, argc, argv, &err))
+	if (!print_options_parse(&options, argc, argv, &err))
 		return complain(STATUS_USAGE, &err);
 	if (options.help || options.version) {
 		fputs(options.help ? options_help : "heaptrack-print " HEAPTRACK_VERSION "\n", stdout);

@@ -227,7 +227,7 @@ static bool check_together(const struct options *options, struct error *err)
 	return true;
 }
 
-bool options_parse(struct options *options, int argc, char **argv, struct error *err)
+bool print_options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
 	*options = (struct options){ .text = { .site_limit = LIMIT_AUTO, .stack_limit = LIMIT_AUTO } };
 	options->massif = (struct massif_options){ .threshold_percent = 1, .detailed_every = 2 };

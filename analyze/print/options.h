@@ -28,7 +28,7 @@ struct options {
 };
 
 /* The options are to be released whether or not this succeeds. */
-bool options_parse(struct options *options, int argc, char **argv, struct error *err);
+bool print_options_parse(struct options *options, int argc, char **argv, struct error *err);
 void options_deinit(struct options *options);
 
 extern const char options_help[];

@@ -75,7 +75,7 @@ static bool replay(struct replay_options *options, struct meter *meter, struct e
 	if (options->json)
 		replay_json_write(stdout, &contest, &caveats);
 	else
-		table_write(stdout, &contest);
+		replay_table_write(stdout, &contest);
 	return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the report");
 }
 

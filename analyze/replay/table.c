@@ -143,7 +143,7 @@ static void write_verdicts(FILE *out, const struct contest *contest)
 	}
 }
 
-void table_write(FILE *out, const struct contest *contest)
+void replay_table_write(FILE *out, const struct contest *contest)
 {
 	const struct survey *survey = contest->survey;
 	fprintf(out, "%s calls (%s allocations) on %s thread%s, recorded in %s\n", format_count(survey->calls).text,

@@ -5,4 +5,4 @@
 #include "analyze/replay/contest.h"
 
 /* The report for people. */
-void table_write(FILE *out, const struct contest *contest);
+void replay_table_write(FILE *out, const struct contest *contest);

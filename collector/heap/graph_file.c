@@ -120,7 +120,7 @@ bool graph_write(const struct graph *graph, int fd, struct error *err)
 	return !writer.failure || fail_errno(err, "cannot write the graph");
 }
 
-int open_private_file(const char *path, struct error *err)
+int create_owner_only_file(const char *path, struct error *err)
 {
 	AUTO_CLOSE int fd = make_parent_folders(path) ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
 	struct stat status;

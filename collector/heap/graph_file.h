@@ -12,4 +12,4 @@ enum { GRAPH_FILE_VERSION = 1, GRAPH_FILE_STRING_LIMIT_BYTES = 1 << 20 };
 bool graph_write(const struct graph *graph, int fd, struct error *err);
 
 /* Opens a file for the contents of blocks: emptied, and readable by its owner alone. Returns -1 on failure. */
-int open_private_file(const char *path, struct error *err);
+int create_owner_only_file(const char *path, struct error *err);

@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error err;
 	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
 	AUTO(options_deinit) struct options options = { 0 };
-	if (!options_parse(&options, words.count, words.items, &err) ||
+	if (!print_options_parse(&options, words.count, words.items, &err) ||
 	    !inputs_read_suppressions(&options, &suppressions, &err))
 		fuzz_fail(err.text);
 	options.load.suppressions = &suppressions;

@@ -41,7 +41,7 @@ static bool write_drawing(const struct question *question, const struct graph *p
 
 static bool write_graph_file(const char *path, const struct graph *part, struct error *err)
 {
-	AUTO_CLOSE int fd = open_private_file(path, err);
+	AUTO_CLOSE int fd = create_owner_only_file(path, err);
 	return fd >= 0 && graph_write(part, fd, err);
 }
 

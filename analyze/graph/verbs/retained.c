@@ -113,39 +113,39 @@ struct group {
 static void print_groups(const struct question *question, const struct retention *retention)
 {
 	const struct graph *graph = question->graph;
-	enum tally_key key = question_key(question);
+	enum census_key key = question_key(question);
 	const struct column columns[] = { { "retained_bytes", "retains", COLUMN_BYTES },
 					  { "count", "count", COLUMN_COUNT },
-					  { "name", tally_key_name(key), COLUMN_TEXT } };
+					  { "name", census_key_name(key), COLUMN_TEXT } };
 	AUTO_FREE uint32_t *nested = nested_order(retention, graph);
 	AUTO_FREE struct group *groups = must_calloc(graph->strings.strings.count + 1, sizeof *groups);
 	for (size_t place = 0; place < retention->tree.reached; place++) {
 		uint32_t node = nested[place];
 		if (!question->selected[node])
 			continue;
-		struct group *group = &groups[tally_key_string(graph_kind_of(graph, node), key)];
+		struct group *group = &groups[census_key_string(graph_kind_of(graph, node), key)];
 		group->count++;
 		if (place >= group->covered_until) {
 			group->retained_bytes += retention->bytes[node];
 			group->covered_until = place + retention->count[node];
 		}
 	}
-	AUTO(tally_deinit) struct tally tally = { 0 };
+	AUTO(census_deinit) struct census census = { 0 };
 	for (uint32_t string = 0; string <= graph->strings.strings.count; string++) {
 		if (groups[string].count) {
-			struct tally_row *row = tally_row(&tally, tally_name(graph, string));
+			struct census_row *row = census_row(&census, census_name(graph, string));
 			row->count[0] += groups[string].count;
 			row->bytes[0] += groups[string].retained_bytes;
 		}
 	}
-	tally_sort(&tally);
+	census_sort(&census);
 	struct table table = table_begin(question->out, "types", columns, ARRAY_LENGTH(columns));
-	size_t shown = MIN(tally.rows.count, question->settings->group_limit);
+	size_t shown = MIN(census.rows.count, question->settings->group_limit);
 	for (size_t i = 0; i < shown; i++) {
-		const struct tally_row *row = &tally.rows.items[i];
+		const struct census_row *row = &census.rows.items[i];
 		table_row(&table, (union cell[]){ { row->bytes[0] }, { row->count[0] }, { .text = row->name } });
 	}
-	table_end(&table, tally.rows.count - shown);
+	table_end(&table, census.rows.count - shown);
 }
 
 bool verb_retained(const struct question *question, struct error *err UNUSED)

@@ -11,24 +11,24 @@
 enum { SHOWN_LOST_BLOCKS = 5 };
 
 /* The columns are count and bytes of the first set, then of the second if there is one, then the name. */
-static void print_tally(const struct question *question, struct tally *tally, const struct column *figures,
-			size_t count)
+static void print_census(const struct question *question, struct census *census, const struct column *figures,
+			 size_t count)
 {
 	struct column columns[5];
 	memcpy(columns, figures, count * sizeof *figures);
-	columns[count] = (struct column){ "name", tally_key_name(question_key(question)), COLUMN_TEXT };
-	tally_sort(tally);
-	json_text(&question->out->json, "by", tally_key_name(question_key(question)));
+	columns[count] = (struct column){ "name", census_key_name(question_key(question)), COLUMN_TEXT };
+	census_sort(census);
+	json_text(&question->out->json, "by", census_key_name(question_key(question)));
 	output_gap(question->out);
 	struct table table = table_begin(question->out, "types", columns, count + 1);
-	size_t shown = MIN(tally->rows.count, question->settings->group_limit);
+	size_t shown = MIN(census->rows.count, question->settings->group_limit);
 	for (size_t i = 0; i < shown; i++) {
-		const struct tally_row *row = &tally->rows.items[i];
+		const struct census_row *row = &census->rows.items[i];
 		union cell cells[5] = { { row->count[0] }, { row->bytes[0] }, { row->count[1] }, { row->bytes[1] } };
 		cells[count].text = row->name;
 		table_row(&table, cells);
 	}
-	table_end(&table, tally->rows.count - shown);
+	table_end(&table, census->rows.count - shown);
 }
 
 void output_heap_usage(struct output *out, const struct graph *graph)
@@ -63,14 +63,14 @@ bool verb_stats(const struct question *question, struct error *err UNUSED)
 	static const struct column columns[] = { { "count", "count", COLUMN_COUNT },
 						 { "bytes", "bytes", COLUMN_BYTES } };
 	struct output *out = question->out;
-	AUTO(tally_deinit) struct tally tally = { 0 };
-	tally_add(&tally, 0, question->graph, question->selected, question_key(question));
-	json_unsigned(&out->json, "count", tally.total.count[0]);
-	json_unsigned(&out->json, "bytes", tally.total.bytes[0]);
-	output_line(out, "%s in %s.", format_bytes(tally.total.bytes[0]).text,
-		    format_amount(tally.total.count[0], object_noun(question->graph)).text);
+	AUTO(census_deinit) struct census census = { 0 };
+	census_add(&census, 0, question->graph, question->selected, question_key(question));
+	json_unsigned(&out->json, "count", census.total.count[0]);
+	json_unsigned(&out->json, "bytes", census.total.bytes[0]);
+	output_line(out, "%s in %s.", format_bytes(census.total.bytes[0]).text,
+		    format_amount(census.total.count[0], object_noun(question->graph)).text);
 	output_heap_usage(out, question->graph);
-	print_tally(question, &tally, columns, ARRAY_LENGTH(columns));
+	print_census(question, &census, columns, ARRAY_LENGTH(columns));
 	return true;
 }
 
@@ -84,10 +84,10 @@ bool verb_diff(const struct question *question, struct error *err UNUSED)
 	AUTO_FREE bool *gone = select_objects(question->before, &question->settings->criteria);
 	for (uint32_t node = 0; node < question->before->object_count; node++)
 		gone[node] &= question->comparison->is_gone[node];
-	AUTO(tally_deinit) struct tally tally = { 0 };
-	tally_add(&tally, 0, question->graph, question->selected, question_key(question));
-	tally_add(&tally, 1, question->before, gone, question_key(question));
-	const struct tally_row *total = &tally.total;
+	AUTO(census_deinit) struct census census = { 0 };
+	census_add(&census, 0, question->graph, question->selected, question_key(question));
+	census_add(&census, 1, question->before, gone, question_key(question));
+	const struct census_row *total = &census.total;
 	json_unsigned(&out->json, "count", total->count[0]);
 	json_unsigned(&out->json, "bytes", total->bytes[0]);
 	json_unsigned(&out->json, "gone_count", total->count[1]);
@@ -96,7 +96,7 @@ bool verb_diff(const struct question *question, struct error *err UNUSED)
 	output_line(out, "New: %s in %s. Gone: %s in %s.", format_bytes(total->bytes[0]).text,
 		    format_amount(total->count[0], noun).text, format_bytes(total->bytes[1]).text,
 		    format_amount(total->count[1], noun).text);
-	print_tally(question, &tally, columns, ARRAY_LENGTH(columns));
+	print_census(question, &census, columns, ARRAY_LENGTH(columns));
 	return true;
 }
 
@@ -129,7 +129,7 @@ static void print_largest_lost(const struct question *question, const bool *dire
 	table_end(&table, 0);
 }
 
-static void print_lost_totals(const struct question *question, const struct tally_row *total)
+static void print_lost_totals(const struct question *question, const struct census_row *total)
 {
 	struct output *out = question->out;
 	const char *noun = object_noun(question->graph);
@@ -167,11 +167,11 @@ bool verb_leaks(const struct question *question, struct error *err UNUSED)
 		lost[node] = question->selected[node] && fates[node] != FATE_HELD;
 		direct[node] = question->selected[node] && fates[node] == FATE_LOST_DIRECTLY;
 	}
-	AUTO(tally_deinit) struct tally tally = { 0 };
-	tally_add(&tally, 0, graph, lost, question_key(question));
-	tally_add(&tally, 1, graph, direct, question_key(question));
-	print_lost_totals(question, &tally.total);
-	print_tally(question, &tally, columns, ARRAY_LENGTH(columns));
+	AUTO(census_deinit) struct census census = { 0 };
+	census_add(&census, 0, graph, lost, question_key(question));
+	census_add(&census, 1, graph, direct, question_key(question));
+	print_lost_totals(question, &census.total);
+	print_census(question, &census, columns, ARRAY_LENGTH(columns));
 	print_largest_lost(question, direct);
 	return true;
 }

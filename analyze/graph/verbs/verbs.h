@@ -1,9 +1,9 @@
 /* The verbs that answer questions about a graph. */
 #pragma once
 
+#include "analyze/graph/queries/census.h"
 #include "analyze/graph/queries/comparison.h"
 #include "analyze/graph/queries/selection.h"
-#include "analyze/graph/queries/tally.h"
 #include "analyze/graph/verbs/output.h"
 
 enum export_format { EXPORT_GML, EXPORT_DOT, EXPORT_GRAPH };
@@ -13,7 +13,7 @@ struct settings {
 	struct criteria criteria;
 	bool only_new;
 	bool has_key;
-	enum tally_key key;
+	enum census_key key;
 	size_t item_limit, group_limit; /* Rows about single objects, and about groups. */
 
 	unsigned neighbours; /* enum neighbours */
@@ -50,7 +50,7 @@ static inline const char *object_noun(const struct graph *graph)
 }
 
 /* Blocks mostly lack a class, so where they have sites those say more. */
-static inline enum tally_key question_key(const struct question *question)
+static inline enum census_key question_key(const struct question *question)
 {
 	if (question->settings->has_key)
 		return question->settings->key;

@@ -1,0 +1,74 @@
+#include "analyze/graph/queries/census.h"
+
+#include <string.h>
+
+#include "common/cleanup.h"
+
+void census_deinit(struct census *census)
+{
+	free(census->rows.items);
+	string_table_deinit(&census->names);
+	*census = (struct census){ 0 };
+}
+
+uint32_t census_key_string(const struct node_kind *kind, enum census_key key)
+{
+	return key == BY_CLASS ? kind->class_name : key == BY_TYPE ? kind->type : kind->site;
+}
+
+const char *census_name(const struct graph *graph, uint32_t string)
+{
+	return string ? graph_text(graph, string) : "(unknown)";
+}
+
+const char *census_key_name(enum census_key key)
+{
+	return key == BY_CLASS ? "class" : key == BY_TYPE ? "type" : "site";
+}
+
+struct census_row *census_row(struct census *census, const char *name)
+{
+	uint32_t id = string_table_intern(&census->names, name, strlen(name));
+	if (id > census->rows.count)
+		*ARRAY_APPEND(&census->rows) = (struct census_row){ .name = string_table_text(&census->names, id) };
+	return &census->rows.items[id - 1];
+}
+
+void census_add(struct census *census, int set, const struct graph *graph, const bool *selected, enum census_key key)
+{
+	AUTO_FREE uint64_t *counts = must_calloc(graph->kinds.count + 1, sizeof *counts);
+	AUTO_FREE uint64_t *bytes = must_calloc(graph->kinds.count + 1, sizeof *bytes);
+	for (uint32_t i = 0; i < graph->object_count; i++) {
+		const struct node *node = &graph->nodes.items[i];
+		counts[node->kind] += selected[i];
+		bytes[node->kind] += selected[i] ? node->bytes : 0;
+	}
+	for (size_t i = 0; i < graph->kinds.count; i++) {
+		if (!counts[i])
+			continue;
+		struct census_row *row =
+			census_row(census, census_name(graph, census_key_string(&graph->kinds.items[i], key)));
+		row->count[set] += counts[i];
+		row->bytes[set] += bytes[i];
+		census->total.count[set] += counts[i];
+		census->total.bytes[set] += bytes[i];
+	}
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct census_row *a = left, *b = right;
+	for (int set = 0; set < 2; set++) {
+		if (a->bytes[set] != b->bytes[set])
+			return a->bytes[set] > b->bytes[set] ? -1 : 1;
+		if (a->count[set] != b->count[set])
+			return a->count[set] > b->count[set] ? -1 : 1;
+	}
+	return strcmp(a->name, b->name);
+}
+
+void census_sort(struct census *census)
+{
+	if (census->rows.count)
+		qsort(census->rows.items, census->rows.count, sizeof *census->rows.items, compare_rows);
+}
