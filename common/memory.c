@@ -64,14 +64,19 @@ char *must_strndup(const char *text, size_t length)
 	return checked(strndup(text, length));
 }
 
-char *must_format(const char *format, ...)
+char *must_vformat(const char *format, va_list args)
 {
 	char *text;
+	return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *must_format(const char *format, ...)
+{
 	va_list args;
 	va_start(args, format);
-	int length = vasprintf(&text, format, args);
+	char *text = must_vformat(format, args);
 	va_end(args);
-	return checked(length < 0 ? NULL : text);
+	return text;
 }
 
 void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)

@@ -2,6 +2,7 @@
  * parsers keep far from that by refusing input past their limits. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 #define MUST_ALLOCATE __attribute__((returns_nonnull, warn_unused_result))
@@ -13,6 +14,7 @@ void *must_realloc(void *block, size_t count, size_t item_bytes) MUST_ALLOCATE;
 char *must_strdup(const char *text) MUST_ALLOCATE;
 char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;
 char *must_format(const char *format, ...) MUST_ALLOCATE __attribute__((format(printf, 1, 2)));
+char *must_vformat(const char *format, va_list args) MUST_ALLOCATE __attribute__((format(printf, 1, 0)));
 
 /* From now on, large blocks get huge pages where the system has them. For commands that go through gigabytes in no
  * order, at the price of a few megabytes for each such block. */

@@ -19,17 +19,6 @@ struct loader {
 	struct chunk_reader chunks;
 };
 
-static struct loader *create_over(struct profile *profile, int fd, const char *name, const struct load_options *options)
-{
-	struct loader *loader = must_calloc(1, sizeof *loader);
-	loader->name = profile_intern(profile, name, strlen(name));
-	loader->options = *options;
-	loader->frames = frame_reader_create(fd, 0);
-	tally_init(&loader->tally, profile, &loader->options);
-	loader->chunks = (struct chunk_reader){ .tally = &loader->tally, .frames = loader->frames };
-	return loader;
-}
-
 struct loader *loader_create(struct profile *profile, const char *path, const struct load_options *options,
 			     struct error *err)
 {
@@ -40,7 +29,13 @@ struct loader *loader_create(struct profile *profile, const char *path, const st
 		error_set_errno(err, "cannot open %s", name);
 		return NULL;
 	}
-	return create_over(profile, fd, name, options);
+	struct loader *loader = must_calloc(1, sizeof *loader);
+	loader->name = profile_intern(profile, name, strlen(name));
+	loader->options = *options;
+	loader->frames = frame_reader_create(fd, 0);
+	tally_init(&loader->tally, profile, &loader->options);
+	loader->chunks = (struct chunk_reader){ .tally = &loader->tally, .frames = loader->frames };
+	return loader;
 }
 
 void loader_destroy(struct loader *loader)
@@ -151,10 +146,4 @@ bool profile_load(struct profile *profile, const char *path, const struct load_o
 {
 	struct loader *loader = loader_create(profile, path, options, err);
 	return loader && load_and_destroy(loader, err);
-}
-
-bool profile_load_fd(struct profile *profile, int fd, const char *name, const struct load_options *options,
-		     struct error *err)
-{
-	return load_and_destroy(create_over(profile, fd, name, options), err);
 }

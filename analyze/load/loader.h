@@ -29,10 +29,6 @@ struct load_options {
 /* Adds one recording to the profile; "-" is standard input. Set the profile's grouping first. */
 bool profile_load(struct profile *profile, const char *path, const struct load_options *options, struct error *err);
 
-/* The same from a descriptor, which it closes. */
-bool profile_load_fd(struct profile *profile, int fd, const char *name, const struct load_options *options,
-		     struct error *err);
-
 /* Follows a recording that is still being written. The profile must be empty, and outlive the loader. */
 struct loader;
 

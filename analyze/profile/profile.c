@@ -187,14 +187,11 @@ struct suppression_use *profile_add_suppression(struct profile *profile, const c
 
 void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
 {
-	AUTO_FREE char *text = NULL;
 	va_list args;
 	va_start(args, format);
-	int length = vasprintf(&text, format, args);
+	AUTO_FREE char *text = must_vformat(format, args);
 	va_end(args);
-	if (length < 0)
-		out_of_memory();
-	struct note note = { warning, profile_intern(profile, text, length) };
+	struct note note = { warning, profile_intern(profile, text, strlen(text)) };
 	for (size_t i = 0; i < profile->notes.count; i++)
 		if (profile->notes.items[i].text == note.text)
 			return;

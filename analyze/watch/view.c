@@ -55,11 +55,9 @@ static __attribute__((format(printf, 3, 4))) void add_line(struct view *view, en
 {
 	if (!lines_left(view))
 		return;
-	AUTO_FREE char *text = NULL;
 	va_list arguments;
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		out_of_memory();
+	AUTO_FREE char *text = must_vformat(format, arguments);
 	va_end(arguments);
 	*ARRAY_APPEND(&view->lines) = (struct view_line){ escape_for_terminal(text), style };
 }

@@ -38,7 +38,8 @@ bool debug_unit_fail(struct debug_unit *unit)
 	return false;
 }
 
-bool debug_unit_check(struct debug_unit *unit, int result)
+/* Whether a libdwarf call succeeded. */
+static bool debug_unit_check(struct debug_unit *unit, int result)
 {
 	return result == DW_DLV_ERROR ? debug_unit_fail(unit) : result == DW_DLV_OK;
 }

@@ -49,9 +49,6 @@ struct debug_unit *debug_file_unit(struct debug_file *file, uint64_t offset);
 bool debug_unit_init(struct debug_unit *unit, struct debug_file *file, uint64_t offset);
 void debug_unit_deinit(struct debug_unit *unit);
 
-/* Whether a libdwarf call succeeded. */
-bool debug_unit_check(struct debug_unit *unit, int result);
-
 /* Marks the file as damaged and returns false. */
 bool debug_unit_fail(struct debug_unit *unit);
 

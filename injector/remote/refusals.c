@@ -5,7 +5,7 @@
 #include "common/cleanup.h"
 #include "common/escape.h"
 
-enum { YAMA_DESCENDANTS_ONLY = 1, YAMA_ADMIN_ONLY = 2, YAMA_NO_ATTACH = 3 };
+enum { YAMA_DESCENDANTS_ONLY = 1, YAMA_NO_ATTACH = 3 };
 
 void trace_rights_read(struct trace_rights *rights, const struct thread_status *thread)
 {

@@ -20,13 +20,10 @@ void output_line(struct output *out, const char *format, ...)
 {
 	if (out->json.file)
 		return;
-	AUTO_FREE char *line = NULL;
 	va_list arguments;
 	va_start(arguments, format);
-	int length = vasprintf(&line, format, arguments);
+	AUTO_FREE char *line = must_vformat(format, arguments);
 	va_end(arguments);
-	if (length < 0)
-		out_of_memory();
 	AUTO_FREE char *safe = escape_for_terminal(line);
 	fprintf(out->file, "%s\n", safe);
 	out->has_text = true;
