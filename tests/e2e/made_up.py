@@ -16,44 +16,54 @@ def compress(lines):
     return room.raw[:length]
 
 
-class Recording:
-    """A frame is "function", "function file:line" or "function file:line module". Stacks are outermost first."""
+class Definitions:
+    """Adds each definition to `lines` when it is first used."""
 
     def __init__(self, *head):
-        self.definitions = ["v 10400 3", "#format 1", "X ./made-up", "I 1000 10000", "#process 2a 1 0", *head]
+        self.lines = ["v 10400 3", "#format 1", *head]
         self.ids = collections.defaultdict(dict)
+
+    def define(self, record, fields):
+        ids = self.ids[record]
+        if fields not in ids:
+            ids[fields] = len(ids) + (record != "a")
+            self.lines.append(f"{record} {fields}")
+        return ids[fields]
+
+    def string(self, text):
+        return self.define("s", f"{len(text.encode(errors='surrogateescape')):x} {text}") if text else 0
+
+
+class Recording(Definitions):
+    """Compressed chunks with an index, as the collector writes them. Stacks are outermost first.
+
+    A frame is "function", "function file:line" or "function file:line module".
+    """
+
+    def __init__(self, *head):
+        super().__init__("X ./made-up", "I 1000 10000", "#process 2a 1 0", *head)
         self.sizes, self.chunks = [], []
         self.events, self.index = [], []
         self.touched = collections.defaultdict(lambda: [0, 0, 0])
         self.live = self.high = self.now = 0
 
-    def _define(self, record, fields, first=1):
-        ids = self.ids[record]
-        if fields not in ids:
-            ids[fields] = len(ids) + first
-            self.definitions.append(f"{record} {fields}")
-        return ids[fields]
-
-    def string(self, text):
-        return self._define("s", f"{len(text.encode(errors='surrogateescape')):x} {text}") if text else 0
-
     def _address(self, frame):
         if isinstance(frame, int):
-            return self._define("i", f"{frame:x} {self.string('/lib/libstripped.so'):x}")
+            return self.define("i", f"{frame:x} {self.string('/lib/libstripped.so'):x}")
         function, place, module = frame if isinstance(frame, tuple) else (frame.split() + ["", ""])[:3]
         file, _, line = (place or "app.c:1").partition(":")
         names = f"{self.string(module or '/bin/app'):x} {self.string(function):x} {self.string(file):x}"
-        return self._define("i", f"1000 {names} {int(line):x}")
+        return self.define("i", f"1000 {names} {int(line):x}")
 
     def trace(self, *stack):
         trace = 0
         for frame in stack:
-            trace = self._define("t", f"{self._address(frame):x} {trace:x}")
+            trace = self.define("t", f"{self._address(frame):x} {trace:x}")
         return trace
 
     def kind(self, size, *stack, thread="app", sampled=None):
         estimate = f" {sampled[0]:x} {sampled[1]:x}" if sampled else ""
-        kind = self._define("a", f"{size:x} {self.trace(*stack):x} {self.string(thread):x}{estimate}", first=0)
+        kind = self.define("a", f"{size:x} {self.trace(*stack):x} {self.string(thread):x}{estimate}")
         if kind == len(self.sizes):
             self.sizes.append(size)
         return kind
@@ -87,9 +97,9 @@ class Recording:
             self.index.append(f"= {kind - previous:x} {allocations:x} {frees:x} {temporary:x}")
             previous = kind
         events, index = compress(self.events), compress(self.index)
-        self.chunks.append((compress(self.definitions) if self.definitions else b"") +
+        self.chunks.append((compress(self.lines) if self.lines else b"") +
                            struct.pack("<III", 0x184d2a5a, len(index) + 4, len(events)) + index + events)
-        self.definitions, self.events, self.index = [], [], []
+        self.lines, self.events, self.index = [], [], []
         self.touched.clear()
 
     def save(self, path="rec.zst", end="exit 0"):
@@ -107,3 +117,57 @@ def leaking(path="rec.zst", head=(), **bytes_by_function):
     for function, size in bytes_by_function.items():
         recording.allocate(recording.kind(size, "main", function))
     return recording.save(path)
+
+
+class TextRecording(Definitions):
+    """Plain text, with no index. A stack is a string of function names, outermost first, with `;` between them."""
+
+    def __init__(self, command="./program", head=()):
+        super().__init__(f"X {command}", "I 1000 100000", *head)
+
+    def trace(self, stack):
+        trace = 0
+        for function in stack.split(";"):
+            name = self.string(function)
+            module, file = self.string("/bin/program"), self.string("/src/a.c")
+            frame = self.define("i", f"{name:x}0 {module:x} {name:x} {file:x} {name:x}")
+            trace = self.define("t", f"{frame:x} {trace:x}")
+        return trace
+
+    def kind(self, stack, size):
+        return self.define("a", f"{size:x} {self.trace(stack):x}")
+
+    def add(self, *lines):
+        self.lines.extend(lines)
+        return self
+
+    def allocate(self, stack, size, times=1):
+        return self.add(*[f"+ {self.kind(stack, size):x}"] * times)
+
+    def churn(self, stack, size, times=1):
+        kind = self.kind(stack, size)
+        return self.add(*[f"+ {kind:x}", f"- {kind:x} 1"] * times)
+
+    def time(self, ms, resident_pages=0):
+        return self.add(*([f"R {resident_pages:x}"] if resident_pages else []), f"c {ms:x}")
+
+    def save(self, path, finished=True):
+        last_time = next((line for line in reversed(self.lines) if line.startswith("c ")), "c 1")
+        lines = [*self.lines, *(["#end exit 0"] if finished else []), last_time, ""]
+        Path(path).write_text("\n".join(lines), errors="surrogateescape")
+        return path
+
+
+def server(leak_bytes=1000, config_bytes=2_000_000):
+    """Ten seconds: a start-up load, a steady leak, churn, and one 9 MB block that lives between two clock ticks."""
+    recording = TextRecording("./server --port 80")
+    recording.time(0, 1000).allocate("main;load_config", config_bytes)
+    for tick in range(1, 1001):
+        if tick == 200:
+            recording.add("#mark warmed up")
+        if tick == 500:
+            recording.churn("main;serve;resize_image", 9_000_000)
+        recording.allocate("main;serve;handle;copy_text", leak_bytes)
+        recording.churn("main;serve;log_line;copy_text", 50, times=3)
+        recording.time(10 * tick, 1000 + tick)
+    return recording

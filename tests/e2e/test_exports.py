@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import PRINT, Process, build, needs, record, run
-from written_recording import WrittenRecording, server
+from made_up import TextRecording, server
 
 
 def pprof(*words):
@@ -47,7 +47,7 @@ def test_pprof_of_a_real_recording_has_lines():
 def test_pprof_keeps_odd_names_and_negative_changes_and_drops_wrappers():
     def written(size, path):
         stack = "<main>;bad\udcff;std::vector<int>::grow(int);operator new(unsigned long)"
-        return WrittenRecording().allocate(stack.replace("std::", "my::"), size).time(10).save(path)
+        return TextRecording().allocate(stack.replace("std::", "my::"), size).time(10).save(path)
 
     run(PRINT, written(100, "new.txt"), "--diff", written(300, "old.txt"), "--pprof", "heap.pb.gz")
     assert pprof_top("inuse_space") == {"my::vector<int>::grow(int)": (-200, -200), "<main>": (0, -200),
@@ -106,9 +106,9 @@ def test_massif_keeps_lesser_spikes_and_follows_the_filter():
 
 @needs("ms_print")
 def test_massif_of_deep_stacks_and_of_nothing():
-    deep = WrittenRecording().allocate(";".join(f"f{depth}" for depth in range(300)), 10).time(10)
+    deep = TextRecording().allocate(";".join(f"f{depth}" for depth in range(300)), 10).time(10)
     assert len(peak_tree(massif(recording=deep))) == 200
-    assert {size for _, size, *_ in massif(recording=WrittenRecording())} == {0}
+    assert {size for _, size, *_ in massif(recording=TextRecording())} == {0}
 
 
 @pytest.mark.parametrize("words, complaint", [(["--massif-threshold", "101"], "--massif-threshold"),

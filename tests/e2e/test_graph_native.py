@@ -8,16 +8,9 @@ from pathlib import Path
 import pytest
 
 import harness as h
+from graphs import ask, counts
 
 pytestmark = h.needs_root
-
-
-def ask(*words):
-    return h.run_json(h.GRAPH, *words, "--json")
-
-
-def counts(report):
-    return {row["name"]: row["count"] for row in report["types"]}
 
 
 def snapshot(target, name="heap.graph"):

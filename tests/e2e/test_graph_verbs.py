@@ -10,14 +10,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
-
-
-def ask(*words):
-    return h.run_json(h.GRAPH, *words, "--json")
-
-
-def counts(report):
-    return {row["name"]: row["count"] for row in report["types"]}
+from graphs import ask, counts
 
 
 def path_names(report, index=0):
@@ -197,7 +190,7 @@ def test_shell_remembers_its_history(diamond):
 
 
 def test_graph_file_of_format_1_stays_readable():
-    sample = h.ROOT / "tests" / "data" / "format-1.graph"
+    sample = h.HERE / "samples" / "format-1.graph"
     assert counts(ask("leaks", sample, "--by", "class")) == {"block-1000": 100, "block-2000": 10, "block-3000": 2}
     assert path_names(ask("why", sample, "block-70000"))[0] == "global chain in lost"
     assert ask("stats", sample)["types"][0]["name"].startswith("lose_plain (lost.c:")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PRINT, Process, build, needs, record, run
-from written_recording import WrittenRecording, server
+from made_up import TextRecording, server
 
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys
@@ -165,7 +165,7 @@ def test_growth_is_named_first_and_leads_to_its_stack(server_page):
 
 def test_labels_are_short_and_the_whole_name_is_at_hand(page):
     name = "app::Table<int, long>::grow(unsigned long)"
-    page.open(WrittenRecording().allocate(f"<main>;{name}", 10).time(10).save("rec.txt"))
+    page.open(TextRecording().allocate(f"<main>;{name}", 10).time(10).save("rec.txt"))
     assert page.flame()[1:] == [["<main>"], ["app::Table<>::grow()"]]
     page.named(".box", "app::").click()
     assert page.text("#flame-status").endswith(name)
@@ -214,8 +214,8 @@ def test_window_shows_the_net_change(page):
 
 def test_lost_and_mapped_are_costs_when_known(page):
     recording = server()
-    recording.add(f"#map 500000 {recording.trace('main;map_arena')}", "#scan",
-                  f"#lost {recording.kind('main;serve;handle;copy_text', 1000)} a 2")
+    recording.add(f"#map 500000 {recording.trace('main;map_arena'):x}", "#scan",
+                  f"#lost {recording.kind('main;serve;handle;copy_text', 1000):x} a 2")
     page.open(recording.save("rec.txt"))
     assert (page.totals()["Lost"], page.totals()["Mapped"]) == ("12.0 kB", "5.24 MB")
     assert page.flame()[-1] == ["copy_text"]
@@ -227,12 +227,12 @@ def test_lost_and_mapped_are_costs_when_known(page):
                                                   (("#sample 80000",), True, "estimate"),
                                                   (("#missing a thread was not followed",), True, "not followed")])
 def test_notices(page, head, finished, word):
-    page.open(WrittenRecording(head=head).allocate("main", 10).time(20).save("rec.txt", finished))
+    page.open(TextRecording(head=head).allocate("main", 10).time(20).save("rec.txt", finished))
     assert [word in text.lower() for text in page.texts(".notice")] == [True]
 
 
 def test_empty_recording_and_several_recordings(page):
-    page.open(WrittenRecording().save("empty.txt"))
+    page.open(TextRecording().save("empty.txt"))
     assert page.totals()["Allocations"] == "0" and page.text("#flame") == "No stack has this cost."
     page.open(server().save("one.txt"), server().save("two.txt"))
     assert page.totals()["Leaked"] == "6.00 MB" and not page.find("#timeline").is_displayed()
@@ -252,7 +252,7 @@ def test_real_function_named_like_a_script_tag(page):
 
 def test_every_text_stays_text(page):
     names = [SCRIPT_TAG, "<img src=x onerror=window.injected=1>", "<!--<script>", "@DATA@", "\"'\\\u2028&amp", "\udcff"]
-    recording = WrittenRecording(SCRIPT_TAG, head=[f"#missing {SCRIPT_TAG}"]).time(0).add(f"#mark {SCRIPT_TAG}")
+    recording = TextRecording(SCRIPT_TAG, head=[f"#missing {SCRIPT_TAG}"]).time(0).add(f"#mark {SCRIPT_TAG}")
     for name in names:
         recording.allocate(f"main;{name}", 100)
     page.open(recording.time(10).save("rec.txt"))
@@ -262,12 +262,12 @@ def test_every_text_stays_text(page):
 
 def write_million_stacks(path):
     """Ten levels of four functions: 4 ** 10 stacks that leak a byte each, and one that leaks 5000."""
-    recording = WrittenRecording().allocate("needle", 5000)
+    recording = TextRecording().allocate("needle", 5000)
     names = [recording.string(f"level{index // 4}_{index % 4}") for index in range(40)]
-    frames = [recording.define("i", f"{name} {recording.string('/bin/program')} {name}") for name in names]
+    frames = [recording.define("i", f"{name:x} {recording.string('/bin/program'):x} {name:x}") for name in names]
     parents, next_id = [0], 2
     for level in range(10):
-        recording.add(*(f"t {frame} {parent:x}" for parent in parents for frame in frames[4 * level:4 * level + 4]))
+        recording.add(*(f"t {frame:x} {parent:x}" for parent in parents for frame in frames[4 * level:4 * level + 4]))
         parents = range(next_id, next_id + 4 * len(parents))
         next_id = parents.stop
     recording.add(*(f"a 1 {trace:x}\n+ {kind:x}" for kind, trace in enumerate(parents, 1)))
@@ -291,7 +291,7 @@ def test_million_stacks_make_a_small_page_that_says_what_it_merged(page):
 
 
 def test_long_names_cannot_grow_the_page(page):
-    recording = WrittenRecording()
+    recording = TextRecording()
     for index in range(8000):
         recording.allocate(f"main;f{index}{'<é' * 500}", 1 + index)
     page.open(recording.time(10).save("rec.txt"))

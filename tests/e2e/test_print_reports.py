@@ -79,11 +79,11 @@ def test_script_lines_are_sites_with_lifetimes_in_generations():
 def test_folded_stacks_keep_empty_unnamed_and_inlined_frames():
     recording = Recording()
     module = recording.string("/lib/libstripped.so")
-    recording.definitions.append(f"#module {module:x} 5000 6000 5000 -")
+    recording.lines.append(f"#module {module:x} 5000 6000 5000 -")
     recording.allocate(recording.kind(1))
     recording.allocate(recording.kind(2, "_start", "main", 0x5123, ("a;b", "", "")))
     inner, outer, file = map(recording.string, ("inner", "outer", "/src/x.c"))
-    recording.definitions += [f"i 7 0 {inner:x} {file:x} 1 {outer:x} {file:x} 2", "t 5 0", "a 3 5"]
+    recording.lines += [f"i 7 0 {inner:x} {file:x} 1 {outer:x} {file:x} 2", "t 5 0", "a 3 5"]
     recording.sizes.append(3)
     recording.allocate(2)
     recording.save()

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import PRINT, Process, build, record, run, wait_for
-from written_recording import WrittenRecording, server
+from made_up import TextRecording, server
 
 pyte = pytest.importorskip("pyte")
 
@@ -91,7 +91,7 @@ def test_keys_sort_select_and_open_a_stack():
 
 
 def test_rates_are_those_of_the_latest_reading():
-    recording = WrittenRecording().allocate("main;load", 5000).time(1000)
+    recording = TextRecording().allocate("main;load", 5000).time(1000)
     terminal = Terminal(recording.save("rec.txt", finished=False))
     terminal.shows(r"5\.00 kB +- +- +5\.00 kB +- +1 +-  load")
     known = len(recording.lines)
@@ -101,7 +101,7 @@ def test_rates_are_those_of_the_latest_reading():
 
 
 def test_narrow_terminals_keep_the_names_and_names_stay_text():
-    recording = WrittenRecording("./a\x1b[2J").allocate("main;größe\x1b]0.title\x07" + "x" * 200, 100).time(10)
+    recording = TextRecording("./a\x1b[2J").allocate("main;größe\x1b]0.title\x07" + "x" * 200, 100).time(10)
     terminal = Terminal(recording.save("rec.txt"))
     terminal.shows(r"a\\x1b\[2J(.|\n)*TEMPORARY  SITE.*\n.*größe\\x1b\]0.title\\x07x+\n +\n")
     for columns, lines in (1, 1), (40, 10):
@@ -115,7 +115,7 @@ def test_narrow_terminals_keep_the_names_and_names_stay_text():
 def test_starts_over_when_the_file_is_replaced_and_ends_with_its_terminal():
     terminal = Terminal(server().save("rec.txt"))
     terminal.shows("load_config")
-    os.replace(WrittenRecording().allocate("main;second_run", 70).time(10).save("next.txt"), "rec.txt")
+    os.replace(TextRecording().allocate("main;second_run", 70).time(10).save("next.txt"), "rec.txt")
     terminal.shows(r"live 70 B(.|\n)*second_run")
     # A longer recording in the same file, as when the program is run again.
     longer = Path(server().save("next.txt")).read_bytes()
