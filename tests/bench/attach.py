@@ -14,9 +14,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-HEAPTRACK = str(Path(os.environ.get("HEAPTRACK_BUILD", ROOT / "build")).resolve() / "bin" / "heaptrack")
-KDE_HEAPTRACK = "/usr/bin/heaptrack"
+from measure import HEAPTRACK, KDE_HEAPTRACK, ROOT
+
 # A fresh program every few cycles, so that loading the library is soaked as well as attaching again.
 CYCLES_PER_PROGRAM = 5
 SOAKED = ["busy threads", "busy-jemalloc threads", "busy-tcmalloc threads", "busy-mimalloc threads", "busy calloc",

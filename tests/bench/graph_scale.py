@@ -7,8 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-GRAPH = Path(os.environ.get("HEAPTRACK_BUILD", HERE.parent.parent / "build")).resolve() / "bin" / "heaptrack-graph"
+from measure import BIN, HERE
+
+GRAPH = BIN / "heaptrack-graph"
 MOST_SECONDS, MOST_BYTES = 30, 2e9
 
 Cost = tuple[float, int]

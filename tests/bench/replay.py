@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("HEAPTRACK_BUILD", ROOT / "build")).resolve() / "bin"
+from measure import BIN
+
 RUNS = 3
 
 INDEX_BUILD = """pragma temp_store = memory; create table t(a, b);
