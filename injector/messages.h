@@ -1,4 +1,5 @@
 #pragma once
 
-/* Prints "heaptrack: " and a line to standard error. Control characters in it are escaped. */
-void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#include "common/messages.h"
+
+#define say(...) say_as("heaptrack", __VA_ARGS__)

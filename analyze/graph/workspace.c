@@ -2,7 +2,7 @@
 
 #include "analyze/graph/sources/load.h"
 #include "common/cleanup.h"
-#include "common/escape.h"
+#include "common/messages.h"
 
 void workspace_deinit(struct workspace *workspace)
 {
@@ -16,9 +16,8 @@ void workspace_deinit(struct workspace *workspace)
 
 void report_problem(const char *prefix, const char *text)
 {
-	AUTO_FREE char *safe = escape_for_terminal(text);
 	fflush(stdout);
-	fprintf(stderr, "heaptrack-graph: %s%s\n", prefix, safe);
+	say_as("heaptrack-graph", "%s%s", prefix, text);
 }
 
 static bool load_and_warn(struct graph *graph, const char *path, struct error *err)

@@ -4,14 +4,13 @@
 #include "analyze/print/outputs.h"
 #include "analyze/watch/watch.h"
 #include "common/cleanup.h"
-#include "common/escape.h"
+#include "common/messages.h"
 
 enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE, STATUS_OVER_BUDGET };
 
 static enum status complain(enum status status, const struct error *err)
 {
-	AUTO_FREE char *text = escape_for_terminal(err->text);
-	fprintf(stderr, "heaptrack-print: %s%s\n", text, status == STATUS_USAGE ? " (see --help)" : "");
+	say_as("heaptrack-print", "%s%s", err->text, status == STATUS_USAGE ? " (see --help)" : "");
 	return status;
 }
 

@@ -5,6 +5,7 @@
 #include "analyze/replay/player.h"
 #include "common/cleanup.h"
 #include "common/macros.h"
+#include "common/messages.h"
 
 static const struct known {
 	const char *name, *package, *libraries[5];
@@ -114,7 +115,7 @@ bool catalog_add_installed(struct allocators *allocators, struct error *err)
 		if (!allocators->count)
 			return fail_within(err, "%s", catalog[i].name);
 		if (outcome == UNUSABLE)
-			fprintf(stderr, "heaptrack-replay: %s is left out: %s\n", catalog[i].name, err->text);
+			say_as("heaptrack-replay", "%s is left out: %s", catalog[i].name, err->text);
 	}
 	return true;
 }

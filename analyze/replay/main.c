@@ -8,8 +8,8 @@
 #include "analyze/replay/options.h"
 #include "analyze/replay/table.h"
 #include "common/cleanup.h"
-#include "common/escape.h"
 #include "common/files.h"
+#include "common/messages.h"
 #include "common/proc_files.h"
 #include "common/units.h"
 
@@ -19,8 +19,7 @@ enum { MEMINFO_LIMIT_BYTES = 1 << 20 };
 
 static void say(const char *text, const char *ending)
 {
-	AUTO_FREE char *escaped = escape_for_terminal(text);
-	fprintf(stderr, "heaptrack-replay: %s%s\n", escaped, ending);
+	say_as("heaptrack-replay", "%s%s", text, ending);
 }
 
 static bool open_recording(const char *path, int *fd, struct error *err)

@@ -5,6 +5,7 @@
 #include "collector/interpret/interpret.h"
 #include "common/cleanup.h"
 #include "common/escape.h"
+#include "common/messages.h"
 #include "common/units.h"
 
 static void print_summary(const struct interpret_summary *summary, const char *path, bool quiet)
@@ -16,9 +17,8 @@ static void print_summary(const struct interpret_summary *summary, const char *p
 	if (quiet)
 		return;
 	AUTO_FREE char *word = escape_for_shell(path);
-	AUTO_FREE char *safe = escape_for_terminal(word);
-	fprintf(stderr, "heaptrack: %s of %s addresses have names. Next: heaptrack-print %s\n",
-		format_count(summary->named).text, format_count(summary->addresses).text, safe);
+	say_as("heaptrack", "%s of %s addresses have names. Next: heaptrack-print %s",
+	       format_count(summary->named).text, format_count(summary->addresses).text, word);
 }
 
 int interpret_command(char **words)
@@ -30,12 +30,10 @@ int interpret_command(char **words)
 	struct interpret_summary summary;
 	struct error err;
 	bool done = interpret_recording(words[INTERPRET_INPUT], words[INTERPRET_OUTPUT], &options, &summary, &err);
-	if (done) {
+	if (done)
 		print_summary(&summary, words[INTERPRET_OUTPUT], *words[INTERPRET_QUIET]);
-	} else {
-		AUTO_FREE char *safe = escape_for_terminal(err.text);
-		fprintf(stderr, "heaptrack: %s\n", safe);
-	}
+	else
+		say_as("heaptrack", "%s", err.text);
 	buffer_deinit(&summary.problems);
 	return !done;
 }
