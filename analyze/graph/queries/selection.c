@@ -9,7 +9,7 @@
 #include "collector/heap/lost.h"
 #include "common/cleanup.h"
 
-bool name_matches(const char *pattern, const char *name)
+static bool name_matches(const char *pattern, const char *name)
 {
 	return !pattern || strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }

@@ -20,8 +20,6 @@ static inline bool criteria_are_set(const struct criteria *criteria)
 /* The caller frees it. */
 bool *select_objects(const struct graph *graph, const struct criteria *criteria);
 
-bool name_matches(const char *pattern, const char *name);
-
 enum neighbours {
 	WITH_PATHS = 1,     /* The shortest paths from the roots. */
 	WITH_HOLDERS = 2,   /* All that refers to them, up to a depth. */
