@@ -10,7 +10,7 @@
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"
 #include "common/cleanup.h"
-#include "common/escape.h"
+#include "common/messages.h"
 
 static void write_folded(FILE *out, const struct profile *profile, const struct options *options)
 {
@@ -121,11 +121,9 @@ static void write_text(const struct options *options, const struct profile *prof
 
 static void print_warnings(const struct profile *profile)
 {
-	for (size_t i = 0; i < profile->notes.count; i++) {
-		AUTO_FREE char *text = escape_for_terminal(profile->notes.items[i].text);
+	for (size_t i = 0; i < profile->notes.count; i++)
 		if (profile->notes.items[i].warning)
-			fprintf(stderr, "heaptrack-print: warning: %s\n", text);
-	}
+			say_as("heaptrack-print", "warning: %s", profile->notes.items[i].text);
 }
 
 bool outputs_write(const struct options *options, const struct profile *profile, struct error *err)
