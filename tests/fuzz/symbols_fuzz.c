@@ -56,11 +56,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	struct module_source source = { "/program", .file_fd = fuzz_file_of(0, "", 0).fd, .root_fd = -1 };
 	struct symbolizer_options options = { 0 };
+	/* The reader opens the root folder as the lowest free descriptor, and keeps it. */
+	int root_fd = dup(source.file_fd);
+	close(root_fd);
 	in_run = true;
 	struct module_reader *reader = module_reader_create(&options, &source, true);
 	for (uint64_t address = CODE_START; address < CODE_END; address += CODE_STEP)
 		module_reader_find(reader, address);
 	in_run = false;
+	close(root_fd);
 	while (block_count)
 		free(blocks[--block_count]);
 	return 0;
