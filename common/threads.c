@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "common/cleanup.h"
 #include "common/proc_files.h"
@@ -140,4 +142,24 @@ bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags)
 	snprintf(path, sizeof path, "fdinfo/%d", fd);
 	AUTO_FCLOSE FILE *info = open_entry(tid, path);
 	return info && fscanf(info, "pos: %*d flags: %o", (unsigned *)flags) == 1;
+}
+
+bool system_call_is_cut_short_by_stop(const struct system_call *call)
+{
+	switch (call->number) {
+	case SYS_write:
+	case SYS_sendto:
+		return call->arguments[2] > 1;
+	case SYS_writev:
+	case SYS_sendmsg:
+	case SYS_sendmmsg:
+	case SYS_sendfile:
+		return true;
+	case SYS_recvfrom:
+		return call->arguments[3] & MSG_WAITALL;
+	case SYS_recvmsg:
+		return call->arguments[2] & MSG_WAITALL;
+	default:
+		return false;
+	}
 }

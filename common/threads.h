@@ -52,6 +52,9 @@ bool thread_status_read(pid_t tid, struct thread_status *status);
 bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep);
 bool thread_sleeping_call(pid_t tid, struct system_call *call);
 
+/* Whether the call returns early, with what it has transferred so far, when its thread is stopped. */
+bool system_call_is_cut_short_by_stop(const struct system_call *call);
+
 /* Threads that the kernel adds to a process, as for io_uring, never run its code. */
 bool thread_is_kernel_worker(pid_t tid);
 

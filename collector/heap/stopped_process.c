@@ -1,8 +1,6 @@
 #include "collector/heap/stopped_process.h"
 
-#include <limits.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -31,30 +29,11 @@ static bool read_sleep(pid_t tid, struct watched_sleep *sleep)
 	return true;
 }
 
-/* These return early, with what they have transferred so far, when their thread is stopped. */
-static bool would_be_cut_short(const struct system_call *call)
-{
-	switch (call->number) {
-	case SYS_write:
-	case SYS_sendto:
-		return call->arguments[2] > PIPE_BUF;
-	case SYS_writev:
-	case SYS_sendmsg:
-		return true;
-	case SYS_recvfrom:
-		return call->arguments[3] & MSG_WAITALL;
-	case SYS_recvmsg:
-		return call->arguments[2] & MSG_WAITALL;
-	default:
-		return false;
-	}
-}
-
 /* A thread that has ended is no failure. */
 static bool seize(struct stopped_process *process, pid_t pid, pid_t tid, struct error *err)
 {
 	struct watched_sleep sleep;
-	if (read_sleep(tid, &sleep) && would_be_cut_short(&sleep.at.call)) {
+	if (read_sleep(tid, &sleep) && system_call_is_cut_short_by_stop(&sleep.at.call)) {
 		*ARRAY_APPEND(&process->threads) =
 			(struct stopped_thread){ .tid = tid, .watched = true, .sleep = sleep };
 		return true;
@@ -168,7 +147,8 @@ static bool may_be_in_malloc(const struct process_maps *maps, const struct stopp
 static bool stop_again(struct stopped_thread *thread, struct error *err)
 {
 	thread->stopped = false;
-	thread->watched = read_sleep(thread->tid, &thread->sleep) && would_be_cut_short(&thread->sleep.at.call);
+	thread->watched =
+		read_sleep(thread->tid, &thread->sleep) && system_call_is_cut_short_by_stop(&thread->sleep.at.call);
 	if (thread->watched)
 		return true;
 	if (ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL) != 0)

@@ -2,33 +2,12 @@
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 /* The kernel's own results, which only a tracer sees. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
 enum { LOCK_HAS_WAITERS = 2 };
-
-static enum stop_effect effect_of_transfer(const struct system_call *call)
-{
-	switch (call->number) {
-	case SYS_write:
-	case SYS_sendto:
-		return call->arguments[2] > 1 ? EFFECT_CUT_SHORT : EFFECT_NONE;
-	case SYS_writev:
-	case SYS_sendmsg:
-	case SYS_sendmmsg:
-	case SYS_sendfile:
-		return EFFECT_CUT_SHORT;
-	case SYS_recvfrom:
-		return call->arguments[3] & MSG_WAITALL ? EFFECT_CUT_SHORT : EFFECT_NONE;
-	case SYS_recvmsg:
-		return call->arguments[2] & MSG_WAITALL ? EFFECT_CUT_SHORT : EFFECT_NONE;
-	default:
-		return EFFECT_NONE;
-	}
-}
 
 enum stop_effect blocked_call_effect(const struct system_call *call)
 {
@@ -49,7 +28,7 @@ enum stop_effect blocked_call_effect(const struct system_call *call)
 	case SYS_io_uring_enter:
 		return EFFECT_TIMEOUT_RESTART;
 	default:
-		return effect_of_transfer(call);
+		return system_call_is_cut_short_by_stop(call) ? EFFECT_CUT_SHORT : EFFECT_NONE;
 	}
 }
 

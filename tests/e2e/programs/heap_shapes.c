@@ -1,4 +1,6 @@
 /* Usage: heap_shapes SHAPE. Builds a heap of that shape, prints READY and waits for a line on standard input. */
+#define _GNU_SOURCE
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -6,6 +8,8 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static void *volatile kept[4096];
@@ -123,12 +127,23 @@ static void *write_much(void *argument)
 	return argument;
 }
 
-/* Exits with 3 or 4 if a call that is blocked for good returns. */
+static void *send_much(void *argument)
+{
+	enum { BYTES = 4 << 20 };
+	int ends[2], file = open(".", O_TMPFILE | O_RDWR, 0600);
+	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 || ftruncate(file, BYTES) != 0 ||
+	    sendfile(ends[1], file, NULL, BYTES) != BYTES)
+		_exit(5);
+	return argument;
+}
+
+/* Exits with 3, 4 or 5 if a call that is blocked for good returns. */
 static void blocked_calls(void)
 {
 	pthread_t thread;
 	pthread_create(&thread, NULL, wait_for_events, NULL);
 	pthread_create(&thread, NULL, write_much, NULL);
+	pthread_create(&thread, NULL, send_much, NULL);
 	usleep(200000);
 }
 
