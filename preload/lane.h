@@ -37,6 +37,8 @@ ALWAYS_INLINE bool lane_has_room(const struct lane *lane, size_t words)
 ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
 {
 	uint64_t *record = lane->cursor;
+	if (!record)
+		__builtin_unreachable();
 	if (UNLIKELY(atomic_load_explicit(&lane->header->clock, memory_order_acquire) != lane->ticket)) {
 		lane->ticket = atomic_fetch_add(&lane->header->clock, 1) + 1;
 		*record++ = wire_head(WIRE_TICKET, 0, lane->ticket);

@@ -15,7 +15,7 @@ static struct thread *find_ended(struct thread_list *list, uintptr_t thread_poin
 		if (thread->thread_pointer == thread_pointer)
 			return thread;
 	long pid = SYSCALL(SYS_getpid);
-	for (uint32_t i = 0; i < MIN(list->count, PROBES_PER_ADOPTION); i++) {
+	for (uint32_t i = 0; list->first && i < MIN(list->count, PROBES_PER_ADOPTION); i++) {
 		struct thread *thread = list->next_to_probe ? list->next_to_probe : list->first;
 		list->next_to_probe = thread->next;
 		if (SYSCALL(SYS_tgkill, pid, thread->id, 0) == -ESRCH)

@@ -90,7 +90,7 @@ static NOINLINE struct walk_check *add_unusual_checks(struct walk *walk, const s
 	struct step_slots slots;
 	if (!step_carefully(walk, frame, &caller, &slots))
 		return last;
-	if (caller_depends_on_fp)
+	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp);
 	last = add_check(last, slots.address);
 	return slots.sp ? add_check(last, slots.sp) : last;

@@ -3,6 +3,11 @@
  * Each plugin_run() makes one call in SITE and leaks SIZE bytes. */
 #include <stdlib.h>
 
+#ifndef SITE
+#define SITE plugin_a
+#define SIZE 4001
+#endif
+
 static void *volatile sink;
 
 __attribute__((noipa)) static void SITE(void)
