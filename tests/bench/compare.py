@@ -136,8 +136,9 @@ def memory(_runs: int) -> None:
 
 def mechanisms(_runs: int) -> None:
     print_table("Mechanisms", "Job", "Ours, ns", "Other way", "Its ns")
-    sources = [str(ROOT / "preload" / name) for name in ("unwind/cfi.c", "unwind/step.c", "system.c")]
-    print(output_of(compile_program(HERE / "mechanisms.c", *sources, "-lunwind")))
+    sources = [str(ROOT / "preload" / name) for name in ("unwind/cfi.c", "unwind/step.c")]
+    print(output_of(compile_program(HERE / "mechanisms.c", *sources, "-lunwind", "-ffunction-sections",
+                                    "-Wl,--gc-sections")))
 
 
 def main() -> None:

@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "preload/lane.h"
 #include "preload/unwind/step.h"
 
 enum { ROUNDS = 20000, RECORDS = 1 << 25, RECORD_WORDS = 4, BATCH_WORDS = 1 << 13, RING_WORDS = 1 << 19 };
@@ -64,6 +65,8 @@ static double send_ns(bool through_pipe)
 		for (size_t i = 0; i < BATCH_WORDS; i += RECORD_WORDS) {
 			for (size_t word = 0; word < RECORD_WORDS; word++)
 				batch[i + word] = at++;
+			if (!through_pipe)
+				machine_prefetch_for_writing(&batch[i] + LANE_PREFETCH_WORDS);
 			atomic_store_explicit(&head, at, memory_order_release);
 		}
 		if (through_pipe && write(channel[1], batch, BATCH_WORDS * sizeof *batch) < 0)

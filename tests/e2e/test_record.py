@@ -37,7 +37,7 @@ def test_cxx_entries():
 def test_other_allocators_linked_and_preloaded(library):
     h.record(h.build("entries_cxx.cpp", f"-l{library}", "-DNO_FAILING_NEW")).succeeds()
     h.expect(**CXX_ENTRIES)
-    h.record(h.build("entries_cxx.cpp", "-DNO_FAILING_NEW"), env={"LD_PRELOAD": f"lib{library}.so"}).succeeds()
+    h.record("env", f"LD_PRELOAD=lib{library}.so", h.build("entries_cxx.cpp", "-DNO_FAILING_NEW")).succeeds()
     h.expect(**CXX_ENTRIES)
     assert h.report()["totals"]["mapped_bytes"] == 0
 
