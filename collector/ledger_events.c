@@ -3,8 +3,8 @@
 
 #include "collector/ledger.h"
 
-/* A slot of the block table is fetched this many records before it is needed. */
-enum { PREFETCH_RECORDS = 12, PREFETCH_WORDS = 128 };
+/* A slot of the block table is fetched this many records before it is needed, once the table outgrows the cache. */
+enum { PREFETCH_RECORDS = 12, PREFETCH_WORDS = 128, CACHED_SLOTS = 1 << 15 };
 
 /* The process can change its lanes at any time, so each word is read once. */
 #define READ_WORD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
@@ -152,7 +152,6 @@ ALWAYS_INLINE const uint64_t *prefetch_record(const struct ledger *ledger, const
 	__builtin_prefetch(home + 1, 1);
 	if (UNLIKELY(ledger->blocks.extras))
 		__builtin_prefetch(&ledger->blocks.extras[home - ledger->blocks.slots], 1);
-	__builtin_prefetch(pos + PREFETCH_WORDS);
 	return pos + 1 + wire_head_more_words(head);
 }
 
@@ -160,14 +159,20 @@ const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread,
 			    const uint64_t *pause, const uint64_t *end)
 {
 	const uint64_t *ahead = pos;
-	for (size_t taken = 0; pos < pause; taken++) {
+	bool prefetches = ledger->blocks.mask >= CACHED_SLOTS;
+	for (size_t lead = 0; pos < pause;) {
 		uint64_t head = READ_WORD(pos);
 		enum wire_op op = wire_head_op(head);
 		if (UNLIKELY(wire_head_more_words(head) >= (size_t)(end - pos)))
 			return NULL;
-		ahead = prefetch_record(ledger, ahead, end);
-		if (UNLIKELY(taken < PREFETCH_RECORDS))
+		__builtin_prefetch(pos + PREFETCH_WORDS);
+		if (prefetches) {
 			ahead = prefetch_record(ledger, ahead, end);
+			if (UNLIKELY(lead < PREFETCH_RECORDS)) {
+				ahead = prefetch_record(ledger, ahead, end);
+				lead++;
+			}
+		}
 		if (UNLIKELY(ledger->chunks.end >= ledger->chunks.limit))
 			chunk_builder_make_room(&ledger->chunks);
 		if (op == WIRE_FREE) {

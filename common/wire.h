@@ -148,7 +148,8 @@ static inline size_t wire_extent_offset(uint32_t extent)
  * count is 0 needs no record. A count that reaches 255 stays there. */
 static inline size_t wire_filter_slot(uint64_t block)
 {
-	return (uint32_t)(block >> 4) * 0x9e3779b1U >> 17;
+	/* Neighbours share a cache line of the filter, and blocks that start pages do not all share a few slots. */
+	return ((block >> 4) + (block >> 19)) % WIRE_FILTER_BYTES;
 }
 
 /* A record is a head word (value, count of further words, operation) and those words. Text is padded with NULs. */

@@ -7,19 +7,26 @@
 
 extern const struct r_debug *recorder_loader __attribute__((visibility("hidden")));
 
+/* The calling thread if it is up to date, or else NULL. */
+ALWAYS_INLINE struct thread *recorder_ready_thread(void)
+{
+	struct thread *thread = thread_current;
+	if (UNLIKELY(!thread) ||
+	    UNLIKELY(thread->epoch != atomic_load_explicit(&recording_epoch, memory_order_relaxed)))
+		return NULL;
+	return thread;
+}
+
 /* The calling thread, or NULL when nothing is being recorded. The real functions are known afterwards. */
 ALWAYS_INLINE struct thread *recorder_thread(void)
 {
-	struct thread *thread = thread_current;
-	if (LIKELY(thread && thread->epoch == atomic_load_explicit(&recording_epoch, memory_order_relaxed)))
-		return thread;
-	return recording_synchronise();
+	return recorder_ready_thread() ?: recording_synchronise();
 }
 
 /* Whether an allocation of this size is to be recorded. A size counts one byte more, so that 0 has a chance. */
 ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
 {
-	if (size < thread->skip_bytes) {
+	if (LIKELY(size < thread->skip_bytes)) {
 		thread->skip_bytes -= size + 1;
 		return false;
 	}

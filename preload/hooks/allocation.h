@@ -5,9 +5,11 @@
 #include "preload/recorder.h"
 
 /* `real_call` gives a block or NULL. */
-#define ALLOCATE(op, alignment, size, real_call) \
+#define ALLOCATE(op, alignment, size, real_call) ALLOCATE_ON(recorder_thread(), op, alignment, size, real_call)
+
+#define ALLOCATE_ON(calling_thread, op, alignment, size, real_call) \
 	do { \
-		struct thread *thread_ = recorder_thread(); \
+		struct thread *thread_ = (calling_thread); \
 		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
 			return real_call; \
 		void *block_ = real_call; \
@@ -40,9 +42,11 @@
 		return block_; \
 	} while (0)
 
-#define RELEASE(block, real_call) \
+#define RELEASE(block, real_call) RELEASE_ON(recorder_thread(), block, real_call)
+
+#define RELEASE_ON(calling_thread, block, real_call) \
 	do { \
-		struct thread *thread_ = recorder_thread(); \
+		struct thread *thread_ = (calling_thread); \
 		if (thread_ && recorder_wants_free(thread_, block) && (block)) \
 			recorder_note_release(thread_, block, WIRE_FREE, CALL_FRAME); \
 		real_call; \

@@ -2,7 +2,6 @@
 #include "preload/hooks/allocation.h"
 
 // clang-format off
-MALLOC_LIKE(EXPORTED_HOOK, HOOK_ANY, WIRE_MALLOC, malloc)
 CALLOC_LIKE(EXPORTED_HOOK, HOOK_ANY, WIRE_CALLOC, calloc)
 REALLOC_LIKE(EXPORTED_HOOK, HOOK_ANY, realloc)
 POSIX_MEMALIGN_LIKE(EXPORTED_HOOK, HOOK_ANY, posix_memalign)
@@ -15,8 +14,34 @@ FREE_LIKE(HOOK, HOOK_ANY, free_aligned_sized)
 /* glibc's own ends in a call of realloc. */
 REALLOCARRAY_LIKE(HOOK, HOOK_ALLOCATOR, reallocarray)
 
-EXPORTED_HOOK(HOOK_ANY, void, free, void *block)
+/* The two busiest entries record in functions of their own, so that a call that is not sampled sets up no frame. */
+static void *record_malloc(size_t size, struct thread *ready);
+static void record_free(void *block, struct thread *ready);
 // clang-format on
+
+EXPORTED_HOOK(HOOK_ANY, void *, malloc, size_t size)
 {
-	RELEASE(block, REAL(free)(block));
+	struct thread *thread = recorder_ready_thread();
+	if (thread && !recorder_wants_allocation(thread, size))
+		return REAL(malloc)(size);
+	return record_malloc(size, thread);
+}
+
+EXPORTED_HOOK(HOOK_ANY, void, free, void *block)
+{
+	struct thread *thread = recorder_ready_thread();
+	if (thread && LIKELY(!recorder_wants_free(thread, block)))
+		REAL(free)(block);
+	else
+		record_free(block, thread);
+}
+
+static NOINLINE void *record_malloc(size_t size, struct thread *ready)
+{
+	ALLOCATE_ON(ready ?: recording_synchronise(), WIRE_MALLOC | CALL_UNWRITTEN, 0, size, REAL(malloc)(size));
+}
+
+static NOINLINE void record_free(void *block, struct thread *ready)
+{
+	RELEASE_ON(ready ?: recording_synchronise(), block, REAL(free)(block));
 }
