@@ -33,14 +33,14 @@ def load_redis() -> None:
 
 
 def real_programs() -> dict[str, Command]:
-    output_of("c++", "-E", str(WORKLOADS / "templates.cpp"), "-o", "templates.ii")
+    # KDE heaptrack 1.4 runs out of memory on the compiler of g++.
+    output_of("clang++", "-E", str(WORKLOADS / "templates.cpp"), "-o", "templates.ii")
     return {
         "Python": Command(["/usr/bin/python3", str(WORKLOADS / "json_round_trip.py")], {"PYTHONMALLOC": "malloc"}),
         "Ruby": Command(["ruby", str(WORKLOADS / "json_round_trip.rb")]),
         "SQLite": Command(["sqlite3", ":memory:", f".read {WORKLOADS / 'index_build.sql'}"]),
-        "Perl": Command(["perl", "-e", "for (1..12) { my %h; $h{$_} = [$_, 'x' x ($_ % 90)] for 1..100000 }"]),
-        "g++": Command([output_of("c++", "-print-prog-name=cc1plus"), "-quiet", "-fpreprocessed", "-O1", "templates.ii",
-                        "-o", "/dev/null"]),
+        "Perl": Command(["perl", "-e", "for (1..5) { my %h; $h{$_} = [$_, 'x' x ($_ % 90)] for 1..100000 }"]),
+        "clang++": Command(["clang++", "-O1", "-c", "templates.ii", "-o", "/dev/null"]),
         "Redis": Command(["redis-server", "--port", "0", "--unixsocket", "redis.sock", "--save", ""], load=load_redis),
     }
 
@@ -106,7 +106,7 @@ def sampling(runs: int) -> None:
     for name, program in real_programs().items():
         plain, ours, unprofiled, profiled = best(
             [program, program.under(HEAPTRACK, "--sample", "-o", "ours"), program.under(*jemalloc),
-             program.under(*jemalloc, "MALLOC_CONF=prof:true,prof_final:true")], 2 * runs + 1)
+             program.under(*jemalloc, "MALLOC_CONF=prof:true,prof_final:true")], runs + 2)
         ratios.append((ours.seconds / plain.seconds, profiled.seconds / unprofiled.seconds))
         print_row(name, *(f"{ratio:.3f}x" for ratio in ratios[-1]))
     print_row("Geometric mean", *(f"{statistics.geometric_mean(column):.3f}x" for column in zip(*ratios)))
@@ -115,7 +115,8 @@ def sampling(runs: int) -> None:
 def reports(runs: int) -> None:
     print_table("The default report", "Recording", "Ours, s", "KDE's, s", "Faster", "Ours, MB")
     cases = [(f"churn, {millions} million calls", churn(1, millions * 1_000_000), OURS) for millions in (10, 40, 100)]
-    cases += [("g++", real_programs()["g++"], OURS), ("Python, recorded by KDE", real_programs()["Python"], KDE),
+    cases += [("clang++", real_programs()["clang++"], OURS),
+             ("Python, recorded by KDE", real_programs()["Python"], KDE),
               ("a million stacks", Command([compile_program(WORKLOADS / "many_stacks.c"), "20"]), OURS)]
     for name, program, recorder in cases:
         measure(program.under(*recorder))
@@ -146,7 +147,7 @@ def main() -> None:
         part.__name__: part for part in (overhead, threads, frames, sampling, reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--runs", type=int, default=3, help="runs of each command, of which the fastest counts")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each command, of which the fastest counts")
     arguments = parser.parse_args()
     if set(arguments.parts) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
