@@ -16,11 +16,12 @@ static void *map_zeroed(size_t bytes)
 	return memory;
 }
 
-/* A sparse table has fewer collisions to mispredict, which is worth its room while that is small. */
+/* A sparse table has fewer collisions to mispredict, which is worth its room until it crowds the program out of
+ * the shared cache. */
 static size_t count_limit(unsigned bits)
 {
 	size_t slots = (size_t)1 << bits;
-	return bits <= 16 ? slots / 8 : bits <= 19 ? slots / 4 : bits <= 20 ? slots / 2 : slots / 4 * 3;
+	return bits <= 16 ? slots / 8 : bits <= 18 ? slots / 4 : bits <= 19 ? slots / 2 : slots / 4 * 3;
 }
 
 static void allocate(struct block_table *table, unsigned bits, bool with_extras)

@@ -116,7 +116,7 @@ def reports(runs: int) -> None:
     print_table("The default report", "Recording", "Ours, s", "KDE's, s", "Faster", "Ours, MB")
     cases = [(f"churn, {millions} million calls", churn(1, millions * 1_000_000), OURS) for millions in (10, 40, 100)]
     cases += [("clang++", real_programs()["clang++"], OURS),
-             ("Python, recorded by KDE", real_programs()["Python"], KDE),
+              ("Python, recorded by KDE", real_programs()["Python"], KDE),
               ("a million stacks", Command([compile_program(WORKLOADS / "many_stacks.c"), "20"]), OURS)]
     for name, program, recorder in cases:
         measure(program.under(*recorder))
