@@ -11,5 +11,6 @@ def scratch_folder(tmp_path, monkeypatch):
     """Each test runs in an empty folder, and whatever it started ends with it."""
     os.chmod(tmp_path, 0o755)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONMALLOC", raising=False)
     yield tmp_path
     harness.end_started_processes()
