@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "common/macros.h"
-#include "preload/image.h"
 
 struct hook_setting hook_setting;
 
@@ -11,10 +10,17 @@ static struct {
 	uintptr_t start, bytes;
 } allocators[4];
 static size_t allocator_count;
+static bool libc_is_displaced;
 
 static bool is_libc(const struct image *image)
 {
 	return image_find_symbol(image, "gnu_get_libc_version") != NULL;
+}
+
+bool hooks_is_known_allocator(const struct image *image)
+{
+	return image_is_named(image, "libjemalloc") || image_is_named(image, "libtcmalloc") ||
+	       image_is_named(image, "libmimalloc");
 }
 
 static bool in_scope(const struct hook *hook, const struct image *image, bool is_allocator)
@@ -24,6 +30,8 @@ static bool in_scope(const struct hook *hook, const struct image *image, bool is
 		return true;
 	case HOOK_ALLOCATOR:
 		return is_allocator;
+	case HOOK_DISPLACED_LIBC:
+		return libc_is_displaced && is_libc(image);
 	case HOOK_CXX_RUNTIME:
 		return !hook_setting.allocator_built_in &&
 		       (image_is_named(image, "libstdc++.so") || image_is_named(image, "libc++"));
@@ -35,6 +43,7 @@ static bool in_scope(const struct hook *hook, const struct image *image, bool is
 static void resolve_in(const struct image *image)
 {
 	bool is_allocator = image_find_symbol(image, "malloc") && !is_libc(image);
+	libc_is_displaced |= is_allocator && hooks_is_known_allocator(image);
 	if (is_allocator && allocator_count < ARRAY_LENGTH(allocators)) {
 		allocators[allocator_count].start = image->start;
 		allocators[allocator_count++].bytes = image->end - image->start;
@@ -94,7 +103,7 @@ bool hooks_is_allocator_code(uintptr_t address)
 void *hooks_real(const char *symbol)
 {
 	FOR_EACH_HOOK (hook)
-		if (strcmp(hook->symbol, symbol) == 0)
+		if (hook->scope != HOOK_DISPLACED_LIBC && strcmp(hook->symbol, symbol) == 0)
 			return hook->real;
 	return NULL;
 }

@@ -5,12 +5,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "preload/image.h"
+
 /* Whose definition of the symbol a hook stands in for. */
 enum hook_scope {
-	HOOK_ANY,         /* Whichever the program would call. */
-	HOOK_ALLOCATOR,   /* That of a library that replaces malloc. */
-	HOOK_CXX_RUNTIME, /* That of libstdc++ or libc++. */
-	HOOK_API,         /* Nobody's: programs refer to it weakly. */
+	HOOK_ANY,            /* Whichever the program would call. */
+	HOOK_ALLOCATOR,      /* That of a library that replaces malloc. */
+	HOOK_DISPLACED_LIBC, /* That of libc, behind an allocator that never calls it. */
+	HOOK_CXX_RUNTIME,    /* That of libstdc++ or libc++. */
+	HOOK_API,            /* Nobody's: programs refer to it weakly. */
 };
 
 struct hook {
@@ -61,6 +64,9 @@ void hooks_resolve(void);
 
 /* Whether the code at this address belongs to a library that replaces malloc. */
 bool hooks_is_allocator_code(uintptr_t address);
+
+/* Whether the module is jemalloc, tcmalloc or mimalloc. */
+bool hooks_is_known_allocator(const struct image *image);
 
 /* The real function of a hook in another file. */
 void *hooks_real(const char *symbol);

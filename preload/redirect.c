@@ -137,8 +137,7 @@ static void redirect_definitions(const struct image *image)
 
 static void redirect_module(const struct image *image)
 {
-	bool only_allocates = image_is_named(image, "libjemalloc") || image_is_named(image, "libtcmalloc") ||
-			      image_is_named(image, "libmimalloc");
+	bool only_allocates = hooks_is_known_allocator(image);
 	slot_visitor *visit = only_allocates ? bind_slot_to_real : redirect_slot;
 	/* Calls first: a program tests a weak function's address, and then calls it through the PLT. */
 	visit_slots(image, &image->plt_relocations, visit);
