@@ -46,11 +46,25 @@ static void describe_process(void)
 	send_suppressions();
 }
 
+static void expect_forked_child(int count)
+{
+	if (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)
+		recording_expect_child(count);
+}
+
 static void before_fork(void)
 {
 	interrupted_fork_prepare();
-	if (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)
-		recording_expect_child(1);
+	expect_forked_child(1);
+}
+
+/* The handlers of pthread_atfork are not told of a failure. */
+HOOK(HOOK_ANY, pid_t, fork, void)
+{
+	pid_t child = REAL(fork)();
+	if (child < 0)
+		expect_forked_child(-1);
+	return child;
 }
 
 /* A child would join at its first allocation anyway, but by then the collector might have left. */

@@ -123,3 +123,8 @@ def test_files_have_the_name_that_a_program_was_called_by():
     Path("alias").symlink_to(h.build("peak.c"))
     h.record("sh", "-c", "./alias; true").succeeds()
     assert len(list(Path("rec.children").glob("alias.*.zst"))) == 1
+
+
+def test_a_failed_fork_is_no_missing_child():
+    process = h.record(h.build("fork_fails.c")).succeeds()
+    assert process.out == "OK\n" and "not recorded" not in process.err
