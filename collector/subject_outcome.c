@@ -50,6 +50,11 @@ void subject_report_gaps(struct subject *subject)
 			subject, CONTROL_FAILURE,
 			"recording stopped early: the program's seccomp filter forbids calls that heaptrack needs; "
 			"turn its sandbox off");
+	else if (cause == WIRE_STOP_LOCKED_MEMORY)
+		subject_report(
+			subject, CONTROL_FAILURE,
+			"recording stopped early: the program's mlockall needed the room of heaptrack's buffers; "
+			"raise ulimit -l by 16 MB");
 	else if (cause != WIRE_RUNNING)
 		subject_report(subject, CONTROL_FAILURE,
 			       "recording stopped early: the library could not map memory (see ulimit -v)");

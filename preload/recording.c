@@ -223,14 +223,18 @@ void recording_stop(struct recording *recording, enum wire_stop_cause cause)
 	system_unlock(&process.lock);
 }
 
-void recording_stop_if_sandboxed(void)
+void recording_give_way(enum wire_stop_cause cause)
 {
-	if (sandbox_allows_recording())
-		return;
 	system_lock(&process.lock);
 	if (process.current)
-		retire_current(WIRE_STOP_SANDBOX);
+		retire_current(cause);
 	system_unlock(&process.lock);
+}
+
+void recording_stop_if_sandboxed(void)
+{
+	if (!sandbox_allows_recording())
+		recording_give_way(WIRE_STOP_SANDBOX);
 }
 
 enum attach_result recording_attach(const char *session)

@@ -28,6 +28,9 @@ void recording_advance_epoch(void);
 /* Ends the recording, if it is still the current one, and tells the collector the cause unless it is WIRE_RUNNING. */
 void recording_stop(struct recording *recording, enum wire_stop_cause cause);
 
+/* Ends whichever recording is current, because the program needs that. */
+void recording_give_way(enum wire_stop_cause cause);
+
 /* Call when a seccomp filter has been added. */
 void recording_stop_if_sandboxed(void);
 

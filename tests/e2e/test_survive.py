@@ -102,9 +102,23 @@ def test_program_changes_root_and_user():
     h.expect(h.recordings(), before=(1, 100), confined=(100, 20000), in_child=(1, 300))
 
 
-def test_allocating_while_libraries_come_and_go():
-    h.record(h.build("loader_race.c"), h.build_plugin("a"), h.build_plugin("b")).succeeds()
+@pytest.mark.parametrize("allocator", ["c", "jemalloc", "tcmalloc_minimal", "mimalloc"])
+def test_allocating_while_libraries_come_and_go(allocator):
+    """Half of the loads are with RTLD_DEEPBIND, which reaches glibc's malloc whatever the program uses."""
+    h.record(h.build("loader_race.c", f"-l{allocator}"), h.build_plugin("a"), h.build_plugin("b")).succeeds()
     h.expect(in_callback=(2000, 20000), plugin_a=(300, 1200300), plugin_b=(300, 1500600))
+
+
+def test_the_recording_gives_way_to_mlockall():
+    process = h.record(h.build("locks_memory.c"))
+    assert process.wait() == 125 and process.out == "locked\n" and "ulimit -l" in process.err
+    h.expect(before=(1, 100), after=(0, 0))
+    assert not h.report()["complete"]
+
+
+def test_the_recording_outlives_an_mlockall_that_fails_anyway():
+    assert h.record(h.build("locks_memory.c"), "large").succeeds().out == "refused\n"
+    h.expect(before=(1, 100), after=(1, 200))
 
 
 def test_throw_jump_and_cancel():

@@ -1,0 +1,43 @@
+/* mlockall(MCL_CURRENT) weighs every mapping against the limit on locked memory, ours too. Where ours tip the balance,
+ * the recording gives way. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "preload/hook.h"
+#include "preload/recording.h"
+#include "preload/system.h"
+
+/* 0 if it cannot be known. */
+static uint64_t mapped_bytes(void)
+{
+	long fd = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return 0;
+	char text[24] = "";
+	SYSCALL(SYS_read, fd, text, sizeof text - 1);
+	SYSCALL(SYS_close, fd);
+	uint64_t pages = 0;
+	for (const char *digit = text; *digit >= '0' && *digit <= '9'; digit++)
+		pages = pages * 10 + (*digit - '0');
+	return pages * WIRE_PAGE_BYTES;
+}
+
+static bool may_fit_without_buffers(void)
+{
+	struct rlimit limit = { 0 };
+	SYSCALL(SYS_getrlimit, RLIMIT_MEMLOCK, &limit);
+	return mapped_bytes() <= limit.rlim_cur + wire_extent_offset(1) + sizeof(struct recording);
+}
+
+HOOK(HOOK_ANY, int, mlockall, int flags)
+{
+	int earlier_errno = errno;
+	int result = REAL(mlockall)(flags);
+	if (result == 0 || errno != ENOMEM || !may_fit_without_buffers())
+		return result;
+	recording_give_way(WIRE_STOP_LOCKED_MEMORY);
+	errno = earlier_errno;
+	return REAL(mlockall)(flags);
+}
