@@ -23,6 +23,8 @@ static const char *const wrapper_names[] = {
 	"absl::container_internal::*", "llvm::allocate_buffer", "llvm::safe_malloc", "llvm::safe_calloc",
 	"llvm::safe_realloc", "llvm::SmallVector*", "llvm::MallocAllocator::*", "llvm::BumpPtrAllocatorImpl*",
 	"QArrayData::*", "QListData::*", "QHashData::*",
+	/* The Java virtual machine */
+	"AllocateHeap", "ReallocateHeap", "Arena::grow", "ChunkPool::allocate",
 	/* Rust */
 	"alloc::alloc::*", "alloc::raw_vec::*", "alloc::vec::*", "alloc::string::*", "alloc::boxed::*",
 	"alloc::sync::*", "alloc::rc::*", "alloc::collections::*", "alloc::slice::*", "alloc::str::*", "alloc::fmt::*",
@@ -44,16 +46,20 @@ static const char *const wrapper_names[] = {
 	"sqlite3_realloc*", "sqlite3DbMalloc*", "sqlite3DbRealloc*", "sqlite3DbStrDup", "sqlite3DbStrNDup",
 	"mallocWithAlarm", "dbMallocRawFinish", "dbReallocFinish", "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*",
 	"ztrycalloc*", "ztryrealloc*", "zstrdup", "palloc*", "repalloc*", "MemoryContextAlloc*", "AllocSetAlloc*",
-	"AllocSetRealloc", "my_malloc", "my_realloc", "ngx_alloc", "ngx_calloc", "ngx_memalign", "ngx_palloc*",
-	"ngx_pnalloc", "ngx_pcalloc", "apr_palloc", "apr_pcalloc",
+	"AllocSetRealloc", "AllocSetContextCreate*", "my_malloc", "my_realloc", "ngx_alloc", "ngx_calloc",
+	"ngx_memalign", "ngx_palloc*", "ngx_pnalloc", "ngx_pcalloc", "apr_palloc", "apr_pcalloc",
 	/* Libraries */
 	"CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "CRYPTO_strdup", "CRYPTO_strndup", "CRYPTO_memdup",
 	"av_malloc*", "av_calloc", "av_realloc*", "av_strdup", "uv__malloc", "uv__calloc", "uv__realloc", "event_mm_*",
-	"uprv_malloc*", "uprv_calloc*", "uprv_realloc*",
+	"uprv_malloc*", "uprv_calloc*", "uprv_realloc*", "AcquireMagickMemory", "AcquireQuantumMemory",
+	"AcquireAlignedMemory", "AcquireCriticalMemory", "ResizeMagickMemory", "ResizeQuantumMemory",
 	/* Other allocators, and the hooks for pools */
 	"mallocx", "rallocx", "je_*", "tc_malloc", "tc_calloc", "tc_realloc", "tc_new*", "mi_malloc*", "mi_calloc*",
 	"mi_zalloc*", "mi_realloc*", "mi_new*", "heaptrack_malloc", "heaptrack_realloc"
 };
+
+/* Members of any class or namespace. */
+static const char *const wrapper_members[] = { "operator new*", "malloc", "calloc", "realloc", "strdup" };
 
 /* Inlined frames may lack their namespace, but not their file. */
 static const char *const wrapper_folders[] = { "/include/c++/", "/library/alloc/src/", "/library/core/src/",
@@ -94,11 +100,28 @@ static bool name_matches(const char *name, const char *pattern)
 	return *pattern == '*' || (!*pattern && strchr("(.@ ", *name));
 }
 
+/* The last part of a qualified name. Scopes within template arguments and parameters do not count. */
+static const char *member_name(const char *name)
+{
+	const char *member = NULL;
+	int depth = 0;
+	for (const char *pos = name; *pos; pos++) {
+		depth += (*pos == '<' || *pos == '(') - (*pos == '>' || *pos == ')');
+		if (!depth && pos[0] == ':' && pos[1] == ':')
+			member = pos + 2;
+	}
+	return member;
+}
+
 bool is_allocator_wrapper(const char *function, const char *file)
 {
 	const char *name = skip_decoration(skip_return_type(function));
 	for (size_t i = 0; i < ARRAY_LENGTH(wrapper_names); i++)
 		if (name_matches(name, wrapper_names[i]))
+			return true;
+	const char *member = member_name(name);
+	for (size_t i = 0; member && i < ARRAY_LENGTH(wrapper_members); i++)
+		if (name_matches(member, wrapper_members[i]))
 			return true;
 	for (size_t i = 0; i < ARRAY_LENGTH(wrapper_folders); i++)
 		if (strstr(file, wrapper_folders[i]))

@@ -33,6 +33,9 @@ static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
 					     "strdup_all",
 					     "mystd::grow()",
 					     "std_dev",
+					     "Heap::malloc_trim()",
+					     "Table<os::malloc (int)>::fill()",
+					     "load(Pool::malloc (int))",
 					     "core::Engine::load()",
 					     "std::vector<int> load<int>(char const*)",
 					     "operator+(Big, Big)",
@@ -40,6 +43,15 @@ static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
 					     "" };
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		assert_false(is_allocator_wrapper(names[i], "app.cpp"));
+}
+
+static void allocating_members_of_any_class_are_wrappers(UNUSED void **state)
+{
+	static const char *const names[] = { "os::malloc(unsigned long, MEMFLAGS)",
+					     "v8::Malloced::operator new[](unsigned long)",
+					     "(anonymous namespace)::Pool<a::b>::realloc(void*, int)" };
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		assert_true(is_allocator_wrapper(names[i], "app.cpp"));
 }
 
 static void shortening_drops_only_arguments(UNUSED void **state)
@@ -112,6 +124,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(patterns_match_as_in_leak_sanitizer),
 		cmocka_unit_test(names_that_resemble_wrappers_are_sites),
+		cmocka_unit_test(allocating_members_of_any_class_are_wrappers),
 		cmocka_unit_test(shortening_drops_only_arguments),
 		cmocka_unit_test(a_long_timeline_keeps_its_ends_and_its_spike),
 		cmocka_unit_test(a_thinned_history_stays_exact_at_its_points),
