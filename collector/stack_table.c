@@ -12,6 +12,7 @@
 void stack_table_init(struct stack_table *table, struct definitions *definitions, struct symbolizer *symbolizer)
 {
 	*table = (struct stack_table){ .definitions = definitions, .symbolizer = symbolizer };
+	*ARRAY_APPEND(&table->step_to_next) = 0;
 	/* The map then has entries, so that a look-up need not test for that. */
 	pair_map_set(&table->traces_by_address, WIRE_FRAME_CUT, 0, STACK_TABLE_STALE);
 }
@@ -25,6 +26,7 @@ void stack_table_deinit(struct stack_table *table)
 	}
 	free(table->modules.items);
 	free(table->traces.items);
+	free(table->step_to_next.items);
 	free(table->frame_addresses.items);
 	free(table->kept_frames.items);
 	pair_map_deinit(&table->traces_by_address);
@@ -55,7 +57,10 @@ static void unload(struct stack_table *table, struct module *module)
 	for (size_t i = 0; i < module->traces.count; i++) {
 		uint32_t id = module->traces.items[i];
 		struct trace_definition trace = table->traces.items[id - 1];
-		pair_map_set(&table->traces_by_address, table->frame_addresses.items[trace.frame - 1] + 1, trace.parent,
+		if (id == trace.parent + 1)
+			table->step_to_next.items[trace.parent] = 0;
+		else
+			pair_map_set(&table->traces_by_address, table->frame_addresses.items[trace.frame - 1] + 1, trace.parent,
 			     STACK_TABLE_STALE);
 		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, id);
 	}
@@ -130,6 +135,7 @@ static uint32_t add_trace(struct stack_table *table, uint32_t parent, uint32_t f
 {
 	*ARRAY_APPEND(&table->definitions->traces) = *ARRAY_APPEND(&table->traces) =
 		(struct trace_definition){ frame, parent };
+	*ARRAY_APPEND(&table->step_to_next) = 0;
 	return table->traces.count;
 }
 
@@ -155,7 +161,10 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 		return parent;
 	uint32_t frame = code_frame(table, return_address - 1, module_number, module);
 	uint32_t trace = pair_map_get(&table->traces_by_frame, frame, parent) ?: add_trace(table, parent, frame);
-	pair_map_set(&table->traces_by_address, return_address, parent, trace);
+	if (trace == parent + 1 && return_address)
+		table->step_to_next.items[parent] = return_address;
+	else
+		pair_map_set(&table->traces_by_address, return_address, parent, trace);
 	if (module)
 		*ARRAY_APPEND(&module->traces) = trace;
 	return trace;

@@ -10,7 +10,10 @@ struct module {
 };
 
 struct stack_table {
-	struct pair_map traces_by_address; /* By return address and parent. */
+	/* By trace id: the return address that leads from it to the next id, or 0. A new stack's frames get consecutive
+	 * ids, so most steps are found here side by side, and stay out of the hash table with its cache misses. */
+	ARRAY(uint64_t) step_to_next;
+	struct pair_map traces_by_address; /* The other steps, by return address and parent. */
 	struct pair_map
 		traces_by_frame; /* By frame and parent: those of unloaded modules, and those of named frames. */
 	struct pair_map frames;  /* By return address and module. */
@@ -48,6 +51,8 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 /* The stack of a return address called by `parent`. */
 ALWAYS_INLINE uint32_t stack_table_extend(struct stack_table *table, uint32_t parent, uint64_t return_address)
 {
+	if (table->step_to_next.items[parent] == return_address && LIKELY(return_address))
+		return parent + 1;
 	uint32_t trace = pair_map_probe(&table->traces_by_address, return_address, parent)->id;
 	return LIKELY(trace && trace != STACK_TABLE_STALE) ? trace
 							   : stack_table_extend_slowly(table, parent, return_address);
