@@ -60,8 +60,8 @@ static void unload(struct stack_table *table, struct module *module)
 		if (id == trace.parent + 1)
 			table->step_to_next.items[trace.parent] = 0;
 		else
-			pair_map_set(&table->traces_by_address, table->frame_addresses.items[trace.frame - 1] + 1, trace.parent,
-			     STACK_TABLE_STALE);
+			pair_map_set(&table->traces_by_address, table->frame_addresses.items[trace.frame - 1] + 1,
+				     trace.parent, STACK_TABLE_STALE);
 		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, id);
 	}
 	module->traces.count = 0;

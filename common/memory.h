@@ -16,7 +16,7 @@ char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;
 char *must_format(const char *format, ...) MUST_ALLOCATE __attribute__((format(printf, 1, 2)));
 char *must_vformat(const char *format, va_list args) MUST_ALLOCATE __attribute__((format(printf, 1, 0)));
 
-/* From now on, large blocks get huge pages where the system has them. For commands that go through gigabytes in no
+/* From now on, large blocks get huge pages where the system has them. For commands that go through large tables in no
  * order, at the price of a few megabytes for each such block. */
 void memory_prefer_huge_pages(void);
 

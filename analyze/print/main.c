@@ -55,6 +55,7 @@ static enum status check_budgets(const struct options *options, const struct pro
 
 int main(int argc, char **argv)
 {
+	memory_prefer_huge_pages();
 	struct error err;
 	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
 	AUTO(options_deinit) struct options options = { 0 };

@@ -131,22 +131,31 @@ static void grow_stack_slots(struct profile *profile)
 	free(profile->stack_slots);
 	profile->stack_slot_count = MAX(profile->stack_slot_count * 2, 64);
 	profile->stack_slots = must_calloc(profile->stack_slot_count, sizeof *profile->stack_slots);
-	for (size_t id = 1; id < profile->stacks.count; id++)
-		*find_stack_slot(profile, profile->stacks.items[id].parent, profile->stacks.items[id].frame) = id;
+	const struct stack *stacks = profile->stacks.items;
+	for (size_t id = 1; id < profile->stacks.count; id++) {
+		const uint32_t *children = stacks[stacks[id].parent].first_children;
+		if (children[0] != id && children[1] != id)
+			*find_stack_slot(profile, stacks[id].parent, stacks[id].frame) = id;
+	}
 }
 
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame)
 {
 	if (!profile->stacks.count)
 		*ARRAY_APPEND(&profile->stacks) = (struct stack){ 0 };
-	if (profile->stacks.count * 2 > profile->stack_slot_count)
-		grow_stack_slots(profile);
-	uint32_t *slot = find_stack_slot(profile, parent, frame);
-	if (!*slot) {
-		*slot = profile->stacks.count;
-		*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
+	uint32_t *slot = profile->stacks.items[parent].first_children;
+	slot += *slot && profile->stacks.items[*slot].frame != frame;
+	if (*slot && profile->stacks.items[*slot].frame != frame) {
+		if (profile->used_stack_slots * 2 >= profile->stack_slot_count)
+			grow_stack_slots(profile);
+		slot = find_stack_slot(profile, parent, frame);
+		profile->used_stack_slots += !*slot;
 	}
-	return *slot;
+	if (*slot)
+		return *slot;
+	*slot = profile->stacks.count;
+	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
+	return profile->stacks.count - 1;
 }
 
 uint32_t profile_add_row(struct profile *profile, uint32_t stack)

@@ -25,7 +25,8 @@ struct frame {
 /* A node of the call tree. Node 0 is the root and has no frame. A parent's index is lower than its children's. */
 struct stack {
 	uint32_t frame, parent;
-	uint32_t row; /* Its row plus 1, or 0 if it only calls others. */
+	uint32_t row;               /* Its row plus 1, or 0 if it only calls others. */
+	uint32_t first_children[2]; /* Or 0. Few nodes have more, so few need the hash table and its cache misses. */
 };
 
 /* A stack that allocated or mapped, and its own costs. Never the root: an empty stack has the frame "[no stack]". */
@@ -125,9 +126,10 @@ struct profile {
 
 	struct string_table strings;
 	struct pair_map scope_ids, frame_ids, thread_ids;
-	/* A hash table of node indices: a quarter the size of a pair_map, since there may be many millions. */
+	/* A hash table of the nodes that are not among `first_children`: a quarter the size of a pair_map, since there
+	 * may be many millions. */
 	uint32_t *stack_slots;
-	size_t stack_slot_count;
+	size_t stack_slot_count, used_stack_slots;
 };
 
 void profile_deinit(struct profile *profile);
