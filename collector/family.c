@@ -192,6 +192,10 @@ static void keep_result(struct family *family, const struct member *member)
 	qsort(family->results.items, family->results.count, sizeof *result, compare_results);
 	family->results.count = MIN(family->results.count, KEPT_RESULTS);
 	family->result_count++;
+	if (!subject->is_first) {
+		family->lost_in_children.lost_bytes += subject->totals.lost_bytes;
+		family->lost_in_children.lost_blocks += subject->totals.lost_blocks;
+	}
 }
 
 void family_collect(struct family *family)
@@ -248,6 +252,7 @@ void family_report(struct family *family)
 		struct control_message running = describe(CONTROL_STILL_RUNNING, family->members.items[i].subject);
 		control_send_packet(CONTROL_FD, &running, sizeof running, -1);
 	}
-	struct control_message done = { CONTROL_DONE, .recording_count = family->result_count };
+	struct control_message done = { CONTROL_DONE, .recording_count = family->result_count,
+					.totals = family->lost_in_children };
 	control_send_packet(CONTROL_FD, &done, sizeof done, -1);
 }

@@ -15,6 +15,7 @@ struct family {
 	ARRAY(struct member) members; /* Those whose files are not finished. */
 	ARRAY(struct control_message) results;
 	size_t result_count;
+	struct control_totals lost_in_children;
 	int output_fd; /* Until the first process joins. */
 	pid_t first_pid;
 	bool first_has_joined, first_has_ended, client_tells_end, detached;

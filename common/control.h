@@ -49,7 +49,7 @@ enum control_kind {
 	CONTROL_FAILURE,
 	CONTROL_RESULT, /* A finished recording; the text is its path. */
 	CONTROL_STILL_RUNNING,
-	CONTROL_DONE, /* The last packet. */
+	CONTROL_DONE, /* The last packet. Its totals have what the children lost. */
 };
 
 struct control_totals {

@@ -233,7 +233,10 @@ void session_receive(struct session *session)
 	else if (message.kind == CONTROL_STILL_RUNNING)
 		*ARRAY_APPEND(&session->still_running) = message;
 	session->done = message.kind == CONTROL_DONE;
-	session->recording_count = message.recording_count;
+	if (session->done) {
+		session->recording_count = message.recording_count;
+		session->lost_in_children = message.totals;
+	}
 }
 
 void session_tell_exit(struct session *session, int wait_status)

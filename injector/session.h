@@ -18,6 +18,7 @@ struct session {
 	struct control_totals progress; /* While attached. */
 	ARRAY(struct control_message) results, still_running;
 	uint64_t recording_count;
+	struct control_totals lost_in_children;
 	struct string_table warnings;
 };
 

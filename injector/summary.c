@@ -11,6 +11,12 @@
 
 enum { LISTED_PROCESSES = 5 };
 
+static void print_lost(const char *label, const struct control_totals *totals)
+{
+	say("%s: %s in %s block%s", label, format_bytes((int64_t)totals->lost_bytes).text,
+	    format_count((int64_t)totals->lost_blocks).text, totals->lost_blocks == 1 ? "" : "s");
+}
+
 static void print_totals(const struct session *session, const struct control_message *result)
 {
 	const struct control_totals *totals = &result->totals;
@@ -20,25 +26,39 @@ static void print_totals(const struct session *session, const struct control_mes
 	    format_count((int64_t)totals->temporary).text, format_bytes((int64_t)totals->peak_bytes).text,
 	    format_bytes((int64_t)totals->live_bytes).text);
 	if (totals->knows_lost && totals->lost_blocks)
-		say("lost: %s in %s block%s", format_bytes((int64_t)totals->lost_bytes).text,
-		    format_count((int64_t)totals->lost_blocks).text, totals->lost_blocks == 1 ? "" : "s");
+		print_lost("lost", totals);
 	else if (totals->knows_lost)
-		say("no block is lost");
+		say("no block is lost%s", session->recording_count > 1 ? " in this process" : "");
+}
+
+static char *children_folder(const struct session *session)
+{
+	return must_format("%.*s.children", (int)(strlen(session->output_name) - strlen(".zst")), session->output_name);
 }
 
 static void print_children(const struct session *session, size_t first)
 {
 	uint64_t count = session->recording_count - first;
-	int stem = (int)(strlen(session->output_name) - strlen(".zst"));
 	if (count == 0)
 		return;
-	say("%s more in %.*s.children%s", format_count((int64_t)count).text, stem, session->output_name,
+	AUTO_FREE char *folder = children_folder(session);
+	say("%s more in %s%s", format_count((int64_t)count).text, folder,
 	    count > LISTED_PROCESSES ? "; the largest:" : ":");
 	for (size_t i = first; i < MIN(session->results.count, first + LISTED_PROCESSES); i++) {
 		const struct control_message *result = &session->results.items[i];
 		say("  peak %-8s %12s allocations  %s", format_bytes((int64_t)result->totals.peak_bytes).text,
 		    format_count((int64_t)result->totals.allocations).text, path_base_name(result->text));
 	}
+	if (session->lost_in_children.lost_blocks)
+		print_lost("lost in those", &session->lost_in_children);
+}
+
+/* As under `make` or a shell, where the first process alone would miss the point. */
+static bool children_matter_more(const struct session *session)
+{
+	const struct control_message *results = session->results.items;
+	return session->lost_in_children.lost_blocks ||
+	       (session->results.count > 1 && results[1].totals.peak_bytes > results[0].totals.peak_bytes);
 }
 
 static void print_still_running(const struct session *session)
@@ -74,5 +94,12 @@ void summary_print(const struct session *session)
 		return;
 	AUTO_FREE char *file = escape_for_shell(session->output_name);
 	AUTO_FREE char *command = sibling_command(session->options->raw ? "heaptrack" : "heaptrack-print");
-	say("next: %s %s%s", command, session->options->raw ? "--interpret " : "", file);
+	AUTO_FREE char *folder = children_folder(session);
+	AUTO_FREE char *children = escape_for_shell(folder);
+	if (session->options->raw)
+		say("next: %s --interpret %s", command, file);
+	else if (children_matter_more(session))
+		say("next: %s %s %s", command, file, children);
+	else
+		say("next: %s %s", command, file);
 }

@@ -143,6 +143,14 @@ def test_unprivileged_user(program):
         shutil.rmtree(folder)
 
 
+def test_the_summary_tells_what_children_lost(program):
+    message = h.record("sh", "-c", f"{program()} last_block; {program()} large_blocks; true",
+                       flags=["--find-leaks"]).succeeds().err
+    assert "no block is lost in this process" in message and "lost in those: 3.00 MB" in message
+    suggested = message.split("next: ")[1].strip()
+    assert h.run_json("sh", "-c", f"{suggested} --json")["totals"]["lost_bytes"] == 3_002_000
+
+
 def test_sampling_is_refused():
     client = h.record("true", flags=["--find-leaks", "--sample", "4096"])
     assert client.wait() != 0 and "--find-leaks" in client.err and not Path("rec.zst").exists()
