@@ -53,7 +53,7 @@ class TestRubyDumps:
         stats, text = ask("stats", dumps[1]), dumps[1].read_bytes()
         found = counts(stats)
         assert stats["count"] == len(re.findall(rb'(?m)^{"address":"0x\w+", "type":"(?!SHAPE)', text))
-        assert stats["bytes"] == sum(map(int, re.findall(rb'"memsize":(\d+)', text)))
+        assert stats["bytes"] == sum(map(int, re.findall(rb'(?m)^(?!.*"type":"SHAPE").*"memsize":(\d+)', text)))
         assert (stats["skipped_lines"], stats["warnings"]) == (0, [])
         assert (found["Message"], found["Special"], found["Bräu"]) == (2100, 5, 1)
         assert found["IMEMO iseq"] == text.count(b'"imemo_type":"iseq"')

@@ -22,8 +22,9 @@ def site_at(line, *words):
 def test_fiddle_leak():
     h.record("ruby", LEAK).succeeds()
     assert "fiddle_leak.rb:6 (block in leak_memory)" in i.top_site("Leaked")
-    (stack,) = (stack for stack in i.stacks_by_size()[1024] if any(frame.line == 6 and frame.file == str(LEAK)
-                                                                   for frame in stack))
+    (stack,) = (stack for stack in i.stacks_by_size()[1024]
+                if ["block in leak_memory", str(LEAK), 6] in i.script_lines(stack)
+                and any(frame.function == "malloc" for frame in stack))
     names = [frame.function for frame in stack]
     first = names.index("<main>")
     assert names[first:first + 3] == ["<main>", "leak_memory", "times"] and "ruby_run_node" in names[:first]
