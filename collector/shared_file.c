@@ -61,6 +61,7 @@ void shared_file_own(struct shared_file *file)
 void shared_file_close(struct shared_file *file)
 {
 	file->header->owner = 0;
+	file->header->clock |= WIRE_CLOCK_STOPPED;
 	file->robust_head.list.next = &file->robust_head.list;
 	fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WIRE_FILTER_OFFSET,
 		  (off_t)wire_extent_offset(file->extent_count));

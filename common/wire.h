@@ -72,6 +72,9 @@ struct wire_leak_search {
 	uint64_t thread_pointer, stack_pointer, preserved[6];
 };
 
+/* Added to the clock at the end, so that threads notice that at their next record without looking for it. */
+#define WIRE_CLOCK_STOPPED (UINT64_C(1) << 63)
+
 struct wire_header {
 	/* The latest ticket. A thread takes a new one only when another has taken one since its own. */
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t clock;

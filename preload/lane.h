@@ -41,6 +41,8 @@ ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
 		__builtin_unreachable();
 	if (UNLIKELY(atomic_load_explicit(&lane->header->clock, memory_order_acquire) != lane->ticket)) {
 		lane->ticket = atomic_fetch_add(&lane->header->clock, 1) + 1;
+		if (UNLIKELY(lane->ticket & WIRE_CLOCK_STOPPED))
+			lane->limit = lane->words;
 		*record++ = wire_head(WIRE_TICKET, 0, lane->ticket);
 	}
 	return record;

@@ -14,8 +14,8 @@ def collector_of(process):
     return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith("heaptrack-coll"))
 
 
-def wait_for_a_chunk():
-    h.wait_for(lambda: Path("rec.zst").stat().st_size, "first chunk")
+def wait_for_recorded_calls():
+    h.wait_for(lambda: Path("rec.zst").stat().st_size and h.under("busy", h.stacks("allocations")), "recorded call")
 
 
 @pytest.mark.parametrize("how, status, end", [
@@ -29,7 +29,7 @@ def test_sudden_death(how, status, end):
 
 def test_killed_collector():
     process = h.record(h.build("busy_until.c"), "stop").ready()
-    wait_for_a_chunk()
+    wait_for_recorded_calls()
     os.kill(collector_of(process), signal.SIGKILL)
     Path("stop").touch()
     assert process.wait() == 125 and "collector was killed" in process.err
