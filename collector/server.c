@@ -162,6 +162,8 @@ bool server_run(struct subject_context *context, int output_fd, struct error *er
 	AUTO_CLOSE int poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	AUTO_CLOSE int signal_fd = open_signal_fd();
 	AUTO_CLOSE int finished_fd = context->finished_fd = eventfd(0, EFD_CLOEXEC);
+	if (poll_fd < 0 || signal_fd < 0 || finished_fd < 0)
+		return fail_errno(err, "cannot open the collector's descriptors (see ulimit -n)");
 	struct server server = { .family = { context, poll_fd, .output_fd = output_fd, .first_pid = settings->first_pid,
 					     .client_tells_end = !settings->attached && settings->first_pid },
 				 .signal_fd = signal_fd,
