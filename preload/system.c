@@ -97,7 +97,7 @@ void system_unlock(struct system_lock *lock)
 	uint64_t previous = lock->signal_mask;
 	bool blocked = lock->blocked_signals;
 	if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
-		system_wake(&lock->state);
+		SYSCALL(SYS_futex, &lock->state, FUTEX_WAKE, 1);
 	if (blocked)
 		SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
 }

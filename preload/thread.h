@@ -29,7 +29,7 @@ struct thread {
 	bool announced, quiet;
 
 	/* Under the process lock. */
-	struct thread *next;
+	struct thread *next, *next_in_bucket;
 	uint32_t index;
 	pid_t id;
 	uintptr_t thread_pointer;
@@ -43,6 +43,7 @@ extern _Thread_local struct thread *thread_current __attribute__((tls_model("ini
 struct thread_list {
 	struct thread *first, *last, *next_to_probe;
 	uint32_t count;
+	struct thread *by_thread_pointer[256];
 };
 
 /* Gives the calling thread the state of one that has ended, or a new one. NULL when memory or lanes run out. */
