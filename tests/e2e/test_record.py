@@ -75,6 +75,12 @@ def test_cross_thread_frees():
     assert h.report()["warnings"] == []
 
 
+def test_crowds_of_threads():
+    h.record(h.build("thread_crowds.c")).succeeds()
+    h.expect(in_crowd=(9000, 90000))
+    assert h.report()["warnings"] == []
+
+
 def test_short_threads_and_kdes_reader():
     process = h.record(h.build("thread_churn.c")).succeeds()
     answers = dict(tls_block=(8000, 0), thread_leak=(4000, 96000), destructor_leak=(4000, 160000))
