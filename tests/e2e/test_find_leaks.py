@@ -41,7 +41,8 @@ def lost(file="rec.zst"):
 
 
 def lost_by_valgrind(*command):
-    log = h.Process("valgrind", "--leak-check=full", *command).succeeds().err
+    """At valgrind's usual low addresses, a count or a time may look like a pointer into a large block."""
+    log = h.Process("valgrind", "--leak-check=full", "--aspace-minaddr=0x200000000", *command).succeeds().err
     return sum(int(count.replace(",", "")) for count in re.findall(r"(?:definitely|indirectly) lost: ([\d,]+)", log))
 
 
