@@ -215,12 +215,19 @@ def test_a_recording_that_cannot_be_replayed_says_what_to_do():
 
 
 def test_a_cut_recording_replays_its_whole_chunks():
-    record(h.PYTHON, "-c", "import time; time.sleep(1.2)")
+    program = h.record(h.build("leak_on_request.c"), flags=["--replayable"], stdin=subprocess.PIPE, bufsize=0)
+    program.popen.stdin.write(b"b")
+    h.wait_for(lambda: Path("rec.zst").exists() and Path("rec.zst").stat().st_size
+               and h.report()["totals"]["allocations"] == 1000, "first calls in the file")
+    size_before_last_calls = os.path.getsize("rec.zst")
+    program.popen.stdin.write(b"b")
+    program.popen.stdin.close()
+    program.succeeds()
     shutil.copy("rec.zst", "cut.zst")
-    os.truncate("cut.zst", os.path.getsize("cut.zst") - 3)
+    os.truncate("cut.zst", size_before_last_calls + 3)
     found = replay(*ONCE, file="cut.zst")
     assert not found["complete"] and "only its first" in found["notes"][0]
-    assert found["calls"] < replay(*ONCE)["calls"]
+    assert (found["calls"], replay(*ONCE)["calls"]) == (1000, 2000)
     assert_matches_report(found, "cut.zst")
 
 
