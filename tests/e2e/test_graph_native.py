@@ -128,8 +128,10 @@ def test_another_allocator_is_named():
 
 
 def test_busy_allocator_loses_nothing():
+    """The rival keeps threads from the processor, so that they are often still inside malloc when they are read."""
     target = start_shape("busy")
-    for _ in range(3):
+    h.Process("./heap_shapes", "busy", stdin=subprocess.PIPE).ready()
+    for _ in range(12):
         assert ask("leaks", snapshot(target))["lost_blocks"] == 0
 
 

@@ -10,7 +10,7 @@
 #include "common/units.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
-enum { WALK_ATTEMPTS = 5, RETRY_PAUSE_US = 500 };
+enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500 };
 
 struct inspection {
 	struct image image;
@@ -105,7 +105,15 @@ bool graph_from_core(struct graph *graph, int fd, struct error *err)
 	return build_graph(graph, &inspection, err);
 }
 
-static bool look_at_process(struct graph *graph, pid_t pid, bool last_chance, bool *unsettled, struct error *err)
+static bool deserves_another_look(const struct glibc_heap *heap, unsigned attempt)
+{
+	bool damaged = heap->state == HEAP_DAMAGED;
+	if (damaged && heap->locked)
+		return attempt < LOCKED_AND_DAMAGED_ATTEMPTS;
+	return (damaged || heap->locked) && attempt < WALK_ATTEMPTS;
+}
+
+static bool look_at_process(struct graph *graph, pid_t pid, unsigned attempt, bool *unsettled, struct error *err)
 {
 	AUTO(inspection_deinit) struct inspection inspection = { 0 };
 	AUTO(process_release) struct stopped_process process = { 0 };
@@ -114,7 +122,7 @@ static bool look_at_process(struct graph *graph, pid_t pid, bool last_chance, bo
 	    !process_image(&process, &inspection.image, err))
 		return false;
 	walk(&inspection);
-	*unsettled = !last_chance && (inspection.heap.state == HEAP_DAMAGED || inspection.heap.locked);
+	*unsettled = deserves_another_look(&inspection.heap, attempt);
 	if (*unsettled || !build_graph(graph, &inspection, err))
 		return false;
 	process_note_watched(&process, graph);
@@ -133,7 +141,7 @@ bool graph_from_process(struct graph *graph, pid_t pid, uint64_t *stopped_ms, st
 	bool built = false, unsettled = true;
 	for (unsigned attempt = 1; unsettled; attempt++, usleep(RETRY_PAUSE_US)) {
 		uint64_t start_ms = monotonic_ms();
-		built = look_at_process(graph, pid, attempt == WALK_ATTEMPTS, &unsettled, err);
+		built = look_at_process(graph, pid, attempt, &unsettled, err);
 		*stopped_ms += monotonic_ms() - start_ms;
 	}
 	sigprocmask(SIG_SETMASK, &previous, NULL);
