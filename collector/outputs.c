@@ -7,13 +7,8 @@
 #include <sys/stat.h>
 
 #include "common/cleanup.h"
+#include "common/files.h"
 #include "common/memory.h"
-
-static char *children_folder(const struct control_settings *settings)
-{
-	return must_format("%.*s.children", (int)(strlen(settings->output_path) - strlen(".zst")),
-			   settings->output_path);
-}
 
 /* A search for leaks puts the contents of blocks in the file. */
 static mode_t file_mode(const struct control_settings *settings)
@@ -31,7 +26,7 @@ bool outputs_begin(const struct control_settings *settings, int fd, struct error
 			return fail_errno(err, "cannot make %s private; choose another name with -o",
 					  settings->output_path);
 	}
-	AUTO_FREE char *folder = children_folder(settings);
+	AUTO_FREE char *folder = path_of_children(settings->output_path);
 	AUTO_CLOSEDIR DIR *children = opendir(folder);
 	for (const struct dirent *entry; children && (entry = readdir(children));)
 		if (fnmatch("*.+([0-9]).zst", entry->d_name, FNM_EXTMATCH) == 0)
@@ -44,7 +39,7 @@ bool outputs_begin(const struct control_settings *settings, int fd, struct error
 int outputs_open_child(const struct control_settings *settings, const char *program, pid_t pid, char **path,
 		       struct error *err)
 {
-	AUTO_FREE char *folder = children_folder(settings);
+	AUTO_FREE char *folder = path_of_children(settings->output_path);
 	mkdir(folder, 0777);
 	/* One process can run the same program twice, and pids are reused. */
 	for (unsigned rank = 1;; rank++) {

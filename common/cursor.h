@@ -66,6 +66,15 @@ static inline bool cursor_hex(struct cursor *cur, uint64_t *out)
 	return true;
 }
 
+/* As many decimal digits as there are; 0 for none. For the kernel's text, whose numbers fit. */
+static inline uint64_t cursor_decimal(struct cursor *cur)
+{
+	uint64_t value = 0;
+	for (; cur->pos < cur->end && *cur->pos >= '0' && *cur->pos <= '9'; cur->pos++)
+		value = value * 10 + (*cur->pos - '0');
+	return value;
+}
+
 /* A space and a hex number: the next field of a record. */
 static inline bool cursor_field(struct cursor *cur, uint64_t *out)
 {

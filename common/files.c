@@ -76,6 +76,11 @@ static void drop_last_component(char *path)
 		*slash = '\0';
 }
 
+char *path_of_children(const char *recording_path)
+{
+	return must_format("%.*s.children", (int)(strlen(recording_path) - strlen(".zst")), recording_path);
+}
+
 char *private_file_path(const char *name)
 {
 	AUTO_FREE char *folder = realpath("/proc/self/exe", NULL);

@@ -20,5 +20,8 @@ bool make_parent_folders(const char *path);
 /* The part after the last slash; borrowed from `path`. */
 const char *path_base_name(const char *path);
 
+/* NAME.children for NAME.zst. The caller frees it. */
+char *path_of_children(const char *recording_path);
+
 /* Where one of our helpers (the library, the collector) is, relative to the running command. The caller frees it. */
 char *private_file_path(const char *name);

@@ -22,10 +22,8 @@ static void skip_spaces(struct cursor *line)
 
 static uint64_t take_decimal(struct cursor *line)
 {
-	uint64_t value = 0;
-	for (skip_spaces(line); cursor_left(line) && *line->pos >= '0' && *line->pos <= '9'; line->pos++)
-		value = value * 10 + (*line->pos - '0');
-	return value;
+	skip_spaces(line);
+	return cursor_decimal(line);
 }
 
 static bool parse_mapping(struct cursor line, struct mapping *mapping)

@@ -41,6 +41,14 @@ struct figure format_count(int64_t count)
 	return figure;
 }
 
+struct amount format_amount(uint64_t count, const char *noun)
+{
+	struct amount amount;
+	snprintf(amount.text, sizeof amount.text, "%s %s%s", format_count((int64_t)count).text, noun,
+		 count == 1 ? "" : "s");
+	return amount;
+}
+
 struct figure format_duration(uint64_t ms)
 {
 	struct figure figure;

@@ -15,6 +15,13 @@ struct figure format_bytes(int64_t bytes);
 /* "1,234,567". */
 struct figure format_count(int64_t count);
 
+/* "1 object", "2,000 objects"; returned by value like the other figures. */
+struct amount {
+	char text[64];
+};
+
+struct amount format_amount(uint64_t count, const char *noun);
+
 /* "20 ms", "1.50 s", "2m05s", "3h20m". */
 struct figure format_duration(uint64_t ms);
 

@@ -100,6 +100,14 @@ static bool name_matches(const char *name, const char *pattern)
 	return *pattern == '*' || (!*pattern && strchr("(.@ ", *name));
 }
 
+static bool matches_any(const char *name, const char *const *patterns, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (name_matches(name, patterns[i]))
+			return true;
+	return false;
+}
+
 /* The last part of a qualified name. Scopes within template arguments and parameters do not count. */
 static const char *member_name(const char *name)
 {
@@ -116,13 +124,10 @@ static const char *member_name(const char *name)
 bool is_allocator_wrapper(const char *function, const char *file)
 {
 	const char *name = skip_decoration(skip_return_type(function));
-	for (size_t i = 0; i < ARRAY_LENGTH(wrapper_names); i++)
-		if (name_matches(name, wrapper_names[i]))
-			return true;
 	const char *member = member_name(name);
-	for (size_t i = 0; member && i < ARRAY_LENGTH(wrapper_members); i++)
-		if (name_matches(member, wrapper_members[i]))
-			return true;
+	if (matches_any(name, wrapper_names, ARRAY_LENGTH(wrapper_names)) ||
+	    (member && matches_any(member, wrapper_members, ARRAY_LENGTH(wrapper_members))))
+		return true;
 	for (size_t i = 0; i < ARRAY_LENGTH(wrapper_folders); i++)
 		if (strstr(file, wrapper_folders[i]))
 			return true;

@@ -13,27 +13,21 @@ enum { LISTED_PROCESSES = 5 };
 
 static void print_lost(const char *label, const struct control_totals *totals)
 {
-	say("%s: %s in %s block%s", label, format_bytes((int64_t)totals->lost_bytes).text,
-	    format_count((int64_t)totals->lost_blocks).text, totals->lost_blocks == 1 ? "" : "s");
+	say("%s: %s in %s", label, format_bytes((int64_t)totals->lost_bytes).text,
+	    format_amount(totals->lost_blocks, "block").text);
 }
 
 static void print_totals(const struct session *session, const struct control_message *result)
 {
 	const struct control_totals *totals = &result->totals;
-	say("%s (%d), %s: %s%s allocation%s (%s temporary), peak %s, %s not freed", result->program, result->pid,
+	say("%s (%d), %s: %s%s (%s temporary), peak %s, %s not freed", result->program, result->pid,
 	    format_duration(totals->elapsed_ms).text, session->options->sample_bytes ? "an estimated " : "",
-	    format_count((int64_t)totals->allocations).text, totals->allocations == 1 ? "" : "s",
-	    format_count((int64_t)totals->temporary).text, format_bytes((int64_t)totals->peak_bytes).text,
-	    format_bytes((int64_t)totals->live_bytes).text);
+	    format_amount(totals->allocations, "allocation").text, format_count((int64_t)totals->temporary).text,
+	    format_bytes((int64_t)totals->peak_bytes).text, format_bytes((int64_t)totals->live_bytes).text);
 	if (totals->knows_lost && totals->lost_blocks)
 		print_lost("lost", totals);
 	else if (totals->knows_lost)
 		say("no block is lost%s", session->recording_count > 1 ? " in this process" : "");
-}
-
-static char *children_folder(const struct session *session)
-{
-	return must_format("%.*s.children", (int)(strlen(session->output_name) - strlen(".zst")), session->output_name);
 }
 
 static void print_children(const struct session *session, size_t first)
@@ -41,7 +35,7 @@ static void print_children(const struct session *session, size_t first)
 	uint64_t count = session->recording_count - first;
 	if (count == 0)
 		return;
-	AUTO_FREE char *folder = children_folder(session);
+	AUTO_FREE char *folder = path_of_children(session->output_name);
 	say("%s more in %s%s", format_count((int64_t)count).text, folder,
 	    count > LISTED_PROCESSES ? "; the largest:" : ":");
 	for (size_t i = first; i < MIN(session->results.count, first + LISTED_PROCESSES); i++) {
@@ -94,7 +88,7 @@ void summary_print(const struct session *session)
 		return;
 	AUTO_FREE char *file = escape_for_shell(session->output_name);
 	AUTO_FREE char *command = sibling_command(session->options->raw ? "heaptrack" : "heaptrack-print");
-	AUTO_FREE char *folder = children_folder(session);
+	AUTO_FREE char *folder = path_of_children(session->output_name);
 	AUTO_FREE char *children = escape_for_shell(folder);
 	if (session->options->raw)
 		say("next: %s --interpret %s", command, file);

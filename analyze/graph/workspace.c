@@ -3,6 +3,7 @@
 #include "analyze/graph/sources/load.h"
 #include "common/cleanup.h"
 #include "common/messages.h"
+#include "common/units.h"
 
 void workspace_deinit(struct workspace *workspace)
 {

@@ -139,3 +139,12 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 	{ \
 		RELEASE(block, REAL(name)(block, second, third)); \
 	}
+
+/* The entries beside malloc and free that glibc, tcmalloc and mimalloc all have. */
+#define COMMON_ENTRIES(declare, scope, prefix) \
+	CALLOC_LIKE(declare, scope, WIRE_CALLOC, prefix##calloc) \
+	REALLOC_LIKE(declare, scope, prefix##realloc) \
+	MEMALIGN_LIKE(declare, scope, prefix##memalign) \
+	POSIX_MEMALIGN_LIKE(declare, scope, prefix##posix_memalign) \
+	PAGE_MALLOC_LIKE(declare, scope, prefix##valloc) \
+	PAGE_MALLOC_LIKE(declare, scope, prefix##pvalloc)

@@ -38,12 +38,7 @@
 /* The entries that both tcmalloc and mimalloc have under a prefix. */
 #define PREFIXED_ENTRIES(prefix) \
 	MALLOC_LIKE(HOOK, HOOK_ALLOCATOR, WIRE_MALLOC, prefix##malloc) \
-	CALLOC_LIKE(HOOK, HOOK_ALLOCATOR, WIRE_CALLOC, prefix##calloc) \
-	REALLOC_LIKE(HOOK, HOOK_ALLOCATOR, prefix##realloc) \
-	MEMALIGN_LIKE(HOOK, HOOK_ALLOCATOR, prefix##memalign) \
-	POSIX_MEMALIGN_LIKE(HOOK, HOOK_ALLOCATOR, prefix##posix_memalign) \
-	PAGE_MALLOC_LIKE(HOOK, HOOK_ALLOCATOR, prefix##valloc) \
-	PAGE_MALLOC_LIKE(HOOK, HOOK_ALLOCATOR, prefix##pvalloc) \
+	COMMON_ENTRIES(HOOK, HOOK_ALLOCATOR, prefix) \
 	FREES(prefix##free) \
 	FREES(prefix##cfree)
 

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "common/cursor.h"
 #include "preload/hook.h"
 #include "preload/recording.h"
 #include "preload/system.h"
@@ -18,10 +19,8 @@ static uint64_t mapped_bytes(void)
 	char text[24] = "";
 	SYSCALL(SYS_read, fd, text, sizeof text - 1);
 	SYSCALL(SYS_close, fd);
-	uint64_t pages = 0;
-	for (const char *digit = text; *digit >= '0' && *digit <= '9'; digit++)
-		pages = pages * 10 + (*digit - '0');
-	return pages * WIRE_PAGE_BYTES;
+	struct cursor pages = cursor_over(text, sizeof text);
+	return cursor_decimal(&pages) * WIRE_PAGE_BYTES;
 }
 
 static bool may_fit_without_buffers(void)

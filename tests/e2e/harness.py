@@ -144,6 +144,16 @@ def under(function, rows):
     return sum(value for frames, value in rows if function in frames)
 
 
+def wait_for_recording(condition, what):
+    """Asks the condition only once the recording in progress can be read."""
+    file = Path("rec.zst")
+    wait_for(lambda: file.exists() and file.stat().st_size and condition(), what)
+
+
+def wait_until_reading_input(pid):
+    wait_for(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith("0 0x0 "), "read")
+
+
 def expect_cost(cost, files=("rec.zst",), reader=PRINT, **answers):
     rows = stacks(cost, files, reader)
     assert {name: under(name, rows) for name in answers} == answers

@@ -112,10 +112,10 @@ def holds_shared_buffers(pid):
 def test_a_program_that_seldom_allocates_notices_the_detach_at_once():
     """While a slow call has a hook's frame under it, the thread cannot be caught for the next attach."""
     target = h.Process(h.build("leak_on_request.c"), stdin=subprocess.PIPE, bufsize=0)
-    h.wait_for(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("0 0x0 "), "read")
+    h.wait_until_reading_input(target.pid)
     client = h.attach(target.pid)
     target.popen.stdin.write(b"a")
-    h.wait_for(lambda: Path("rec.zst").stat().st_size and h.report()["totals"]["allocations"] == 1, "allocation")
+    h.wait_for_recording(lambda: h.report()["totals"]["allocations"] == 1, "allocation")
     h.detach(client)
     target.popen.stdin.write(b"aaaa")
     h.wait_for(lambda: not holds_shared_buffers(target.pid), "release of the buffers")

@@ -133,7 +133,7 @@ def test_two_recordings_cannot_share_a_file():
 
 def test_duration_ends_the_recording_and_not_the_program():
     process = h.record(h.build("busy_until.c"), "stop", flags=["--duration", "100ms"]).ready()
-    h.wait_for(lambda: Path("rec.zst").stat().st_size and h.report()["complete"], "finished file")
+    h.wait_for_recording(lambda: h.report()["complete"], "finished file")
     Path("stop").touch()
     assert 0 < h.under("busy", h.stacks("allocations")) < int(process.succeeds().out.split()[1])
 

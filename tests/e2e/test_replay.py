@@ -110,7 +110,7 @@ def test_pools_and_pauses_are_left_out_and_named():
 def test_attached_recording_leaves_out_older_blocks():
     program = h.Process(h.build("leak_on_request.c"), stdin=subprocess.PIPE, bufsize=0)
     program.popen.stdin.write(b"a")
-    h.wait_for(lambda: Path(f"/proc/{program.pid}/syscall").read_text().startswith("0 0x0 "), "read")
+    h.wait_until_reading_input(program.pid)
     client = h.attach(program.pid, flags=["--replayable"])
     program.popen.stdin.write(b"fbf")
     program.popen.stdin.close()
@@ -217,8 +217,7 @@ def test_a_recording_that_cannot_be_replayed_says_what_to_do():
 def test_a_cut_recording_replays_its_whole_chunks():
     program = h.record(h.build("leak_on_request.c"), flags=["--replayable"], stdin=subprocess.PIPE, bufsize=0)
     program.popen.stdin.write(b"b")
-    h.wait_for(lambda: Path("rec.zst").exists() and Path("rec.zst").stat().st_size
-               and h.report()["totals"]["allocations"] == 1000, "first calls in the file")
+    h.wait_for_recording(lambda: h.report()["totals"]["allocations"] == 1000, "first calls in the file")
     size_before_last_calls = os.path.getsize("rec.zst")
     program.popen.stdin.write(b"b")
     program.popen.stdin.close()

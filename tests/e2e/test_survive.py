@@ -15,7 +15,7 @@ def collector_of(process):
 
 
 def wait_for_recorded_calls():
-    h.wait_for(lambda: Path("rec.zst").stat().st_size and h.under("busy", h.stacks("allocations")), "recorded call")
+    h.wait_for_recording(lambda: h.under("busy", h.stacks("allocations")), "recorded call")
 
 
 @pytest.mark.parametrize("how, status, end", [

@@ -8,6 +8,7 @@
 #include "collector/heap/graph_file.h"
 #include "common/cleanup.h"
 #include "common/files.h"
+#include "common/units.h"
 
 bool question_subgraph(const struct question *question, bool keep_reachability, struct graph *part, struct error *err)
 {

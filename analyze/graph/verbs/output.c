@@ -116,11 +116,3 @@ void output_left_out(struct output *out, const char *key, size_t count)
 	if (count)
 		output_line(out, "  ... and %s more (--limit 0 shows all)", format_count((int64_t)count).text);
 }
-
-struct amount format_amount(uint64_t count, const char *noun)
-{
-	struct amount amount;
-	snprintf(amount.text, sizeof amount.text, "%s %s%s", format_count((int64_t)count).text, noun,
-		 count == 1 ? "" : "s");
-	return amount;
-}

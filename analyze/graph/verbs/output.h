@@ -46,10 +46,3 @@ void table_end(struct table *table, size_t rows_left_out);
 
 /* Says that a list is not whole. */
 void output_left_out(struct output *out, const char *key, size_t count);
-
-/* "1 object", "2,000 objects"; returned by value like the other figures. */
-struct amount {
-	char text[64];
-};
-
-struct amount format_amount(uint64_t count, const char *noun);
