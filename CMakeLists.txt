@@ -47,12 +47,15 @@ require_library(elf libelf.h libelf-dev)
 # Unit tests link every library that is declared with add_module().
 add_library(all_modules INTERFACE)
 
-# A static library of the C files in the current folder, main.c aside. Further arguments are its dependencies.
+# add_module(NAME [DEPENDENCY]... [FOLDERS FOLDER...])
+# A static library of the C files in the current folder and in the subfolders named, main.c aside.
 function(add_module name)
-	file(GLOB sources CONFIGURE_DEPENDS *.c)
+	cmake_parse_arguments(module "" "" FOLDERS ${ARGN})
+	list(TRANSFORM module_FOLDERS APPEND /*.c)
+	file(GLOB sources CONFIGURE_DEPENDS *.c ${module_FOLDERS})
 	list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 	add_library(${name} STATIC ${sources})
-	target_link_libraries(${name} PUBLIC ${ARGN})
+	target_link_libraries(${name} PUBLIC ${module_UNPARSED_ARGUMENTS})
 	target_link_libraries(all_modules INTERFACE ${name})
 endfunction()
 

@@ -1,8 +1,6 @@
-add_subdirectory(symbols)
 add_subdirectory(interpret)
-add_subdirectory(heap)
 
-add_module(collector heap symbols common dep::zstd)
+add_module(collector heap symbols common dep::zstd FOLDERS server drain accounting output)
 add_executable(heaptrack-collector main.c)
 target_link_libraries(heaptrack-collector collector interpret)
 set_target_properties(heaptrack-collector PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HEAPTRACK_PRIVATE_OUTPUT})

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 
 #include "collector/interpret/command.h"
-#include "collector/server.h"
+#include "collector/server/server.h"
 
 static void prepare_process(void)
 {

@@ -2,14 +2,14 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/control.h"
-#include "common/files.h"
-#include "common/memory.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/memory.h"
+#include "common/protocol/control.h"
 #include "injector/attach/attach.h"
-#include "injector/launch.h"
-#include "injector/messages.h"
-#include "injector/output_file.h"
+#include "injector/command/messages.h"
+#include "injector/command/output_file.h"
+#include "injector/launch/launch.h"
 
 /* Our own descriptors must not land on 0, 1 or 2. The program still finds those closed. */
 static void reserve_standard_descriptors(void)

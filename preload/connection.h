@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 
 struct connection {
 	struct wire_header *header;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 #include "preload/recording.h"
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"

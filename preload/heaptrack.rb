@@ -5,7 +5,7 @@
 module Heaptrack
   # The link to heaptrack's library, which may arrive at any time by an attach.
   module Library
-    # As in common/wire.h.
+    # As in common/protocol/wire.h.
     QUESTIONS = { more: 0, totals: 1, locations: 2, clear: 3 }.freeze
     ANSWER_BYTES = 4096
     RTLD_NOLOAD = 4

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 struct hook_setting hook_setting;
 

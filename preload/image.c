@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "common/cursor.h"
-#include "common/macros.h"
+#include "common/base/cursor.h"
+#include "common/base/macros.h"
 #include "preload/system.h"
 
 const struct r_debug *image_loader(void)

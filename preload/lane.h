@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "common/macros.h"
-#include "common/wire.h"
+#include "common/base/macros.h"
+#include "common/protocol/wire.h"
 #include "preload/x86_64/machine.h"
 
 enum { LANE_PREFETCH_WORDS = 64 };

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/macros.h"
-#include "common/wire.h"
+#include "common/base/macros.h"
+#include "common/protocol/wire.h"
 #include "preload/hook.h"
 #include "preload/image.h"
 #include "preload/system.h"

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 #include "preload/system.h"
 
 struct sandbox_filter {

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 #include "preload/sandbox.h"
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)

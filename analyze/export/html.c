@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "analyze/export/html_data.h"
-#include "common/buffer.h"
-#include "common/cleanup.h"
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
 
 /* page/page.html with its styles and scripts inside; embed_page.cmake makes it. */
 extern const unsigned char page_template[];

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "analyze/report/screen.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/units.h"
 
 /* Kept in `frames` as a string of bytes, which gives equal frames one index. */
 struct page_frame {

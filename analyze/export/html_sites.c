@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "analyze/export/html_data.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 enum { STACKS_PER_SITE = 300 };
 

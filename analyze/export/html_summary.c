@@ -3,10 +3,10 @@
 #include <time.h>
 
 #include "analyze/export/html_data.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/files.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/files.h"
+#include "common/base/units.h"
 
 /* Frees the text. */
 static void write_list_text(struct html_data *data, size_t *count, char *text)

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analyze/export/html_data.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 enum { SERIES_LIMIT = 8 };
 

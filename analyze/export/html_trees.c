@@ -1,8 +1,8 @@
 /* The page's flame graphs. */
 #include "analyze/export/call_tree.h"
 #include "analyze/export/html_data.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 /* A browser slows on a graph with more rows. */
 enum { TREE_DEPTH_LIMIT = 2000 };

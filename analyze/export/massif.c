@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "analyze/export/call_tree.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
 
 /* The most that valgrind's own --depth allows. */
 enum { MASSIF_DEPTH_LIMIT = 200 };

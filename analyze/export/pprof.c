@@ -4,10 +4,10 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "common/buffer.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/varint.h"
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/varint.h"
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 enum {

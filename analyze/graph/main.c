@@ -1,6 +1,6 @@
 #include "analyze/graph/shell.h"
 #include "analyze/graph/snapshot.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { EXIT_UNREADABLE = 1, EXIT_USAGE = 2 };
 

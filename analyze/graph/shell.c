@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/files.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
 
 enum { HISTORY_LINES = 1000 };
 

@@ -3,9 +3,9 @@
 #include "analyze/graph/sources/load.h"
 #include "analyze/graph/workspace.h"
 #include "analyze/ruby_snapshot/ruby_snapshot.h"
-#include "collector/heap/graph_file.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/heap/graph_file.h"
 
 static bool snapshot_heap(pid_t pid, const char *path, struct output *out, struct error *err)
 {

@@ -1,9 +1,9 @@
 #include "analyze/graph/workspace.h"
 
 #include "analyze/graph/sources/load.h"
-#include "common/cleanup.h"
-#include "common/messages.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/messages.h"
+#include "common/base/units.h"
 
 void workspace_deinit(struct workspace *workspace)
 {

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 struct event {
 	uint64_t kind; /* UINT64_MAX if the record is malformed. */

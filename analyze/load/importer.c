@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/file_format.h"
-#include "common/files.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/format/file_format.h"
 
 /* _start, __libc_start_main and __libc_start_call_main, with one to spare. */
 enum { START_UP_DEPTH = 4 };

@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/macros.h"
-#include "common/memory.h"
+#include "common/base/macros.h"
+#include "common/base/memory.h"
 
 struct account {
 	uint64_t stamp; /* The clock when it last changed. */

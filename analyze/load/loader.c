@@ -5,8 +5,8 @@
 
 #include "analyze/load/chunks.h"
 #include "analyze/load/progress.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 enum { MARKS_LISTED = 10 };
 

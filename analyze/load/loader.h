@@ -3,7 +3,7 @@
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* One end of a window. */
 struct moment {

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "analyze/profile/matcher.h"
-#include "common/cleanup.h"
-#include "common/file_format.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/format/file_format.h"
 
 /* Below these, neither arenas nor slack are worth a user's attention. */
 enum { NOTABLE_ARENA_BYTES = 8 << 20, NOTABLE_SLACK_BYTES = 32 << 20 };

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "common/macros.h"
-#include "common/units.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
 
 enum { DELAY_MS = 300, INTERVAL_MS = 100 };
 

@@ -4,8 +4,8 @@
 #include "analyze/load/tally.h"
 #include "analyze/profile/growth.h"
 #include "analyze/profile/matcher.h"
-#include "common/cleanup.h"
-#include "common/file_format.h"
+#include "common/base/cleanup.h"
+#include "common/format/file_format.h"
 
 struct publication {
 	struct tally *tally;

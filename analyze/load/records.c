@@ -1,5 +1,5 @@
 #include "analyze/load/tally.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { LOST_SAMPLE_DIGITS = 512, MARK_LIMIT_BYTES = 4096, ENDING_LIMIT_BYTES = 32 };
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "analyze/profile/diff.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 bool inputs_read_suppressions(const struct options *options, struct suppressions *suppressions, struct error *err)
 {

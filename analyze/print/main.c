@@ -3,8 +3,8 @@
 #include "analyze/print/inputs.h"
 #include "analyze/print/outputs.h"
 #include "analyze/watch/watch.h"
-#include "common/cleanup.h"
-#include "common/messages.h"
+#include "common/base/cleanup.h"
+#include "common/base/messages.h"
 
 enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE, STATUS_OVER_BUDGET };
 

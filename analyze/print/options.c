@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/units.h"
+#include "common/base/units.h"
 
 /* KDE's switches and limits may stand alone, or take the next word if it looks like a value: `-l`, `-p 0`. */
 enum arity { NO_VALUE, NEEDS_VALUE, MAY_TAKE_TRUTH, MAY_TAKE_NUMBER };

@@ -9,8 +9,8 @@
 #include "analyze/report/folded.h"
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"
-#include "common/cleanup.h"
-#include "common/messages.h"
+#include "common/base/cleanup.h"
+#include "common/base/messages.h"
 
 static void write_folded(FILE *out, const struct profile *profile, const struct options *options)
 {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/files.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
 
 enum side { AFTER, BEFORE, SIDES };
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { SHORTEST_SPAN_MS = 400, FEWEST_POINTS = 5, SMALLEST_GROWTH_BYTES = 256 };
 

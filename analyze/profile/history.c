@@ -3,8 +3,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-#include "common/cleanup.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
 
 enum { CHANGE_LIMIT = 3 << 20, FEWEST_POINTS = 16 };
 

@@ -10,7 +10,7 @@
 
 #include <stdint.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 enum { HISTORY_POINT_LIMIT = 128 };
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyze/profile/sites.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 static void destroy_side(struct profile *side)
 {

@@ -9,8 +9,8 @@
 #include "analyze/profile/costs.h"
 #include "analyze/profile/history.h"
 #include "analyze/profile/timeline.h"
-#include "common/memory.h"
-#include "common/string_table.h"
+#include "common/base/memory.h"
+#include "common/base/string_table.h"
 
 /* An inlined frame is a frame like any other. */
 struct frame {

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "analyze/profile/profile.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 struct ranked {
 	uint64_t magnitude;

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "common/files.h"
-#include "common/wrappers.h"
+#include "common/base/files.h"
+#include "common/base/wrappers.h"
 
 static struct frame *frame_at(struct profile *profile, uint32_t stack)
 {

@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/cursor.h"
-#include "common/files.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/cursor.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
 
 enum { FILE_LIMIT_BYTES = 1 << 20, QUOTE_BYTES = 60 };
 

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "common/error.h"
-#include "common/memory.h"
+#include "common/base/error.h"
+#include "common/base/memory.h"
 
 struct suppressions {
 	ARRAY(char *) patterns;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 void timeline_deinit(struct timeline *timeline)
 {

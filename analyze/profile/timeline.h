@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 enum { TIMELINE_POINT_LIMIT = 4096 };
 

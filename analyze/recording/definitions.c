@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/file_format.h"
-#include "common/macros.h"
+#include "common/base/macros.h"
+#include "common/format/file_format.h"
 
 enum { OLDEST_KDE_VERSION = 2, QUOTE_BYTES = 60, PAGE_LIMIT_BYTES = 1 << 30, COMMAND_LIMIT_BYTES = 16 << 20 };
 enum { DEPTH_LIMIT = UINT16_MAX, INLINE_LIMIT = 4096, REMARK_LIMIT_BYTES = 64 << 20 };

@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/buffer.h"
-#include "common/cursor.h"
-#include "common/error.h"
-#include "common/memory.h"
+#include "common/base/buffer.h"
+#include "common/base/cursor.h"
+#include "common/base/error.h"
+#include "common/base/memory.h"
 
 /* No block or mapping is larger, which keeps sums far from overflow. */
 #define BLOCK_LIMIT_BYTES (UINT64_C(1) << 48)

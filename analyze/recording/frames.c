@@ -5,11 +5,11 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "common/buffer.h"
-#include "common/cleanup.h"
-#include "common/file_format.h"
-#include "common/macros.h"
-#include "common/memory.h"
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/memory.h"
+#include "common/format/file_format.h"
 
 enum { READ_BYTES = 1 << 16, TEXT_BYTES = 1 << 17, SKIPPABLE_HEADER_BYTES = 8 };
 

@@ -1,6 +1,6 @@
 #include "analyze/recording/lines.h"
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 void lines_deinit(struct lines *lines)
 {

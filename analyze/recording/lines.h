@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <zstd.h>
 
-#include "common/buffer.h"
-#include "common/cursor.h"
-#include "common/error.h"
+#include "common/base/buffer.h"
+#include "common/base/cursor.h"
+#include "common/base/error.h"
 
 enum { LINE_LIMIT_BYTES = 16 << 20 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/buffer.h"
+#include "common/base/buffer.h"
 
 /* These also occur inside values, so they separate only where a variable's name follows. */
 static const char separators[] = " ,:";

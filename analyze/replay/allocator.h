@@ -1,8 +1,8 @@
 /* An allocator to try: a library, and the settings that go into its environment. */
 #pragma once
 
-#include "common/error.h"
-#include "common/memory.h"
+#include "common/base/error.h"
+#include "common/base/memory.h"
 
 struct allocator {
 	char *name;    /* As it was given. */

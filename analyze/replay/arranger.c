@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "common/macros.h"
-#include "common/memory.h"
+#include "common/base/macros.h"
+#include "common/base/memory.h"
 
 enum {
 	/* Threads may move the live total by this share of its peak, or by this many bytes if that is more. */

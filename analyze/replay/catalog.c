@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "analyze/replay/player.h"
-#include "common/cleanup.h"
-#include "common/macros.h"
-#include "common/messages.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/messages.h"
 
 static const struct known {
 	const char *name, *package, *libraries[5];

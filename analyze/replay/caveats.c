@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/macros.h"
-#include "common/units.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
 
 #define ADD(caveats, ...) (*ARRAY_APPEND(caveats) = must_format(__VA_ARGS__))
 

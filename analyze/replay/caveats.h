@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/replay/survey.h"
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 struct caveats {
 	char **items;

@@ -1,8 +1,8 @@
 #include "analyze/replay/chunks.h"
 
-#include "common/file_format.h"
-#include "common/macros.h"
-#include "common/replay_format.h"
+#include "common/base/macros.h"
+#include "common/format/file_format.h"
+#include "common/format/replay_format.h"
 
 #define RECORD_AGAIN "record it again with heaptrack --replayable"
 

@@ -4,9 +4,9 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/macros.h"
 
 const char *const account_names[ACCOUNTS] = {
 	[ACCOUNT_MALLOC] = "malloc",   [ACCOUNT_CALLOC] = "calloc", [ACCOUNT_REALLOC] = "realloc",

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/escape.h"
+#include "common/base/escape.h"
 
 static void write_strings(FILE *out, char *const *strings, size_t count)
 {

@@ -7,11 +7,11 @@
 #include "analyze/replay/json.h"
 #include "analyze/replay/options.h"
 #include "analyze/replay/table.h"
-#include "common/cleanup.h"
-#include "common/files.h"
-#include "common/messages.h"
-#include "common/proc_files.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/messages.h"
+#include "common/base/units.h"
+#include "common/process/proc_files.h"
 
 enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE };
 

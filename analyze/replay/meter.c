@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/units.h"
+#include "common/base/units.h"
 
 enum { DELAY_MS = 300, TERMINAL_INTERVAL_MS = 100, LOG_INTERVAL_MS = 5000 };
 

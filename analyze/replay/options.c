@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analyze/replay/contest.h"
-#include "common/units.h"
+#include "common/base/units.h"
 
 enum { DEFAULT_RUNS = 5, PLAIN_WORD = 1, OPTION_JSON = 256, OPTION_TOUCH, OPTION_VERSION };
 

@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/cleanup.h"
-#include "common/files.h"
-#include "common/macros.h"
-#include "common/proc_files.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
+#include "common/process/proc_files.h"
 
 /* Moves a descriptor clear of those that the player is given. */
 static int set_aside(int fd)

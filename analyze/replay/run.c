@@ -1,8 +1,8 @@
 #include "analyze/replay/run.h"
 
 #include "analyze/replay/arranger.h"
-#include "common/cleanup.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
 
 #define FILE_CHANGED "the recording changed while it was being replayed; replay a copy"
 

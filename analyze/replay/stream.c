@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "analyze/replay/chunks.h"
-#include "common/memory.h"
-#include "common/replay_format.h"
-#include "common/slot_ring.h"
+#include "common/base/memory.h"
+#include "common/base/slot_ring.h"
+#include "common/format/replay_format.h"
 
 enum { RECORDS_BYTES = 128 << 10, CALLS_AT_ONCE = 512, MAX_ALIGNMENT_LOG2 = 63 };
 

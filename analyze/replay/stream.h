@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "analyze/replay/score.h"
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct call {
 	uint64_t size, old_size; /* Of the block after and before the call; 0 where there is none. */

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "common/cleanup.h"
-#include "common/macros.h"
-#include "common/memory.h"
-#include "common/replay_format.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/memory.h"
+#include "common/format/replay_format.h"
 
 struct tally {
 	uint64_t touched_bytes;

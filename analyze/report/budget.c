@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/units.h"
 
 enum { SITES_BLAMED = 5 };
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "analyze/profile/profile.h"
-#include "common/error.h"
+#include "common/base/error.h"
 
 struct budget {
 	const char *rule; /* Borrowed. */

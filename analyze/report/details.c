@@ -3,7 +3,7 @@
 #include "analyze/report/histogram.h"
 #include "analyze/report/sections.h"
 #include "analyze/report/tables.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 static void write_lifetimes(FILE *out, const struct lifetimes *lifetimes)
 {

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/files.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/files.h"
 
 static char *label_of(const struct frame *frame)
 {

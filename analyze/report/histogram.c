@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 struct size_buckets *histogram_by_site(const struct profile *profile)
 {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "analyze/report/histogram.h"
-#include "common/cleanup.h"
-#include "common/json_writer.h"
+#include "common/base/cleanup.h"
+#include "common/base/json_writer.h"
 
 enum { JSON_VERSION = 1, SPREAD_DEPTH = 2 };
 

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "common/cleanup.h"
-#include "common/escape.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
 
 enum { PARAGRAPH_COLUMNS = 110, SHORTEST_NAME_BYTES = 24 };
 

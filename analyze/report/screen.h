@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyze/report/text.h"
-#include "common/units.h"
+#include "common/base/units.h"
 
 enum style { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_WARNING };
 

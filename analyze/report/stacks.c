@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/files.h"
+#include "common/base/files.h"
 
 enum { BRIEF_LINES = 7, BRIEF_NATIVE_FRAMES = 2, LONGEST_CYCLE = 24 };
 

@@ -4,7 +4,7 @@
 
 #include "analyze/report/closing.h"
 #include "analyze/report/sections.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { COMMAND_BYTES = 100, NOTES_SHOWN = 8, MARKS_SHOWN = 8 };
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analyze/report/stacks.h"
-#include "common/cleanup.h"
-#include "common/cursor.h"
+#include "common/base/cleanup.h"
+#include "common/base/cursor.h"
 
 enum { DEFAULT_ROWS = 5, COLUMN_LIMIT = 4, COLUMN_WIDTH = 12, SHARE_WIDTH = 7, SAMPLE_BYTES = 16, STACK_INDENT = 16 };
 

@@ -2,8 +2,8 @@
 
 #include <sys/syscall.h>
 
-#include "common/cleanup.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
 
 enum { NUDGE_SEARCH_MS = 50 };
 

@@ -2,7 +2,7 @@
  * instruction; the VM runs that job at its next check for interrupts. */
 #pragma once
 
-#include "injector/remote/borrow.h"
+#include "common/process/remote/borrow.h"
 
 struct ruby {
 	struct target target;

@@ -8,12 +8,12 @@
 #include <sys/stat.h>
 
 #include "analyze/ruby_snapshot/ruby_job.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/files.h"
-#include "common/macros.h"
-#include "common/units.h"
-#include "injector/remote/library.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
+#include "common/process/remote/library.h"
 
 enum { STATE_BYTES = 4096, COPY_BYTES = 1 << 16, START_WAIT_MS = 10000, NUDGE_EVERY_MS = 200, POLL_US = 2000 };
 

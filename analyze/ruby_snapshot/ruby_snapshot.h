@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* The file is private to the user. With `trace_allocations`, Ruby notes where objects are made from now on. */
 bool ruby_snapshot(pid_t pid, const char *path, bool trace_allocations, struct error *err);

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "analyze/report/screen.h"
-#include "common/buffer.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/units.h"
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/units.h"
 
 enum { NOTES_SHOWN = 3, SILENCE_WORTH_SAYING_MS = 3000, LEAST_NAME_WIDTH = 28 };
 

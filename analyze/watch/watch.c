@@ -11,7 +11,7 @@
 #include <wchar.h>
 
 #include "analyze/watch/view.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { POLL_MS = 250, ESCAPE_KEY = 27, ESCAPE_DELAY_MS = 50, FAR_STEP = 1 << 30 };
 enum { PLAIN_WIDTH = 120, PLAIN_HEIGHT = 20, ABANDONED_AFTER_MS = 3000 };

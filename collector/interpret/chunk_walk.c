@@ -3,10 +3,10 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "common/buffer.h"
-#include "common/cleanup.h"
-#include "common/file_format.h"
-#include "common/memory.h"
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
+#include "common/base/memory.h"
+#include "common/format/file_format.h"
 
 enum { LINE_LIMIT_BYTES = 16 << 20, TEXT_STEP_BYTES = 128 << 10, HEAD_LINES = 2 };
 

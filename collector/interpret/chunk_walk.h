@@ -1,8 +1,8 @@
 /* Splits a recording in memory into the lines of its definitions, and the frames that hold no names. */
 #pragma once
 
-#include "common/cursor.h"
-#include "common/error.h"
+#include "common/base/cursor.h"
+#include "common/base/error.h"
 
 struct chunk_visitor {
 	/* Without its newline. */

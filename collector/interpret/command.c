@@ -3,10 +3,10 @@
 #include <signal.h>
 
 #include "collector/interpret/interpret.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/messages.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/messages.h"
+#include "common/base/units.h"
 
 static void print_summary(const struct interpret_summary *summary, const char *path, bool quiet)
 {

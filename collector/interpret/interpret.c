@@ -6,10 +6,10 @@
 
 #include "collector/interpret/chunk_walk.h"
 #include "collector/interpret/renamer.h"
-#include "common/cleanup.h"
-#include "common/compressor.h"
-#include "common/files.h"
-#include "common/memory.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/memory.h"
+#include "common/format/compressor.h"
 
 enum { TEXT_BATCH_BYTES = 128 << 10 };
 

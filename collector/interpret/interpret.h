@@ -3,9 +3,9 @@
 
 #include <stdbool.h>
 
-#include "collector/symbols/symbolizer.h"
-#include "common/buffer.h"
-#include "common/error.h"
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "common/symbols/symbolizer.h"
 
 struct interpret_summary {
 	size_t addresses, named;

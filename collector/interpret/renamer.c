@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
-#include "collector/definitions.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/file_format.h"
-#include "common/macros.h"
-#include "common/string_table.h"
+#include "collector/output/definitions.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/macros.h"
+#include "common/base/string_table.h"
+#include "common/format/file_format.h"
 
 struct loaded_module {
 	uint64_t start, end, bias;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/interpret/interpret.h"
-#include "common/cursor.h"
+#include "common/base/cursor.h"
 
 struct renamer;
 

@@ -8,14 +8,14 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-#include "common/cleanup.h"
-#include "common/macros.h"
-#include "common/proc_files.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
+#include "common/process/proc_files.h"
 #include "injector/attach/injection.h"
 #include "injector/attach/status_line.h"
-#include "injector/messages.h"
-#include "injector/session.h"
+#include "injector/command/messages.h"
+#include "injector/command/session.h"
 
 /* Returns -1 if the process shares our own. */
 static int open_network_namespace(const struct target *target)

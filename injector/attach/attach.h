@@ -1,6 +1,6 @@
 #pragma once
 
-#include "injector/options.h"
+#include "injector/command/options.h"
 
 /* Records a running process until it ends or we are told to stop, and returns heaptrack's exit status. */
 int attach_run(const struct options *options);

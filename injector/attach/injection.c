@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "common/files.h"
-#include "common/proc_files.h"
-#include "common/program_kind.h"
-#include "common/wire.h"
+#include "common/base/files.h"
+#include "common/process/proc_files.h"
+#include "common/process/program_kind.h"
+#include "common/protocol/wire.h"
 #include "injector/attach/sheltered.h"
 
 enum { MAX_ATTEMPTS = 20 };

@@ -1,7 +1,7 @@
 /* Gets our library into a process and has it join a session. */
 #pragma once
 
-#include "injector/remote/library.h"
+#include "common/process/remote/library.h"
 
 struct injection {
 	struct target target;

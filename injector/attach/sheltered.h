@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "common/error.h"
+#include "common/base/error.h"
 
 /* Of all that the work changes, only the context and the error come back. */
 bool run_sheltered(bool (*work)(void *context, struct error *err), void *context, size_t context_bytes,

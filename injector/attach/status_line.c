@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "common/macros.h"
-#include "common/units.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
 
 void status_line_init(struct status_line *line, bool wanted)
 {

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "common/control.h"
+#include "common/protocol/control.h"
 
 struct status_line {
 	bool enabled;

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "common/cursor.h"
+#include "common/base/cursor.h"
 #include "preload/hook.h"
 #include "preload/recording.h"
 #include "preload/system.h"

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <signal.h>
 
-#include "common/macros.h"
-#include "common/wire.h"
+#include "common/base/macros.h"
+#include "common/protocol/wire.h"
 #include "preload/hook.h"
 #include "preload/system.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/file_format.h"
+#include "common/format/file_format.h"
 #include "preload/recorder.h"
 #include "preload/runtimes/runtime.h"
 

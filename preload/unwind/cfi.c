@@ -1,6 +1,6 @@
 #include "preload/unwind/cfi.h"
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 /* Pointer encodings, from the Linux Standard Base. */
 enum {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/cursor.h"
+#include "common/base/cursor.h"
 #include "preload/x86_64/registers.h"
 
 enum cfi_rule_kind {

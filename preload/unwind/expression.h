@@ -1,7 +1,7 @@
 /* Evaluates the DWARF expressions of unwind tables. */
 #pragma once
 
-#include "common/cursor.h"
+#include "common/base/cursor.h"
 #include "preload/unwind/readable.h"
 #include "preload/x86_64/registers.h"
 

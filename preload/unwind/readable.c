@@ -1,6 +1,6 @@
 #include "preload/unwind/readable.h"
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 #include "preload/system.h"
 
 /* An address further from the window than this is taken to be on another stack. */

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 /* One thread's, and empty when zeroed. */
 struct readable_pages {

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 #include "preload/unwind/cfi.h"
 
 enum step_kind {

@@ -2,7 +2,7 @@
  * stack, and then confirms the rest by comparing the stack slots that those frames were read from. */
 #pragma once
 
-#include "common/wire.h"
+#include "common/protocol/wire.h"
 #include "preload/unwind/readable.h"
 #include "preload/unwind/step.h"
 #include "preload/x86_64/machine.h"

@@ -1,6 +1,6 @@
 /* heaptrack-graph on a graph file, a Ruby heap dump or a core file. The first byte picks the question. */
 #include "analyze/graph/workspace.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 #include "tests/fuzz/support.h"
 
 static const struct {

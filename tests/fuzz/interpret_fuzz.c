@@ -1,8 +1,8 @@
 /* The reader of heaptrack --interpret. Names come from a stand-in, as the real symbolizer starts processes. */
 #include "collector/interpret/chunk_walk.h"
 #include "collector/interpret/renamer.h"
-#include "common/cleanup.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
 #include "tests/fuzz/support.h"
 
 struct symbol_module *symbolizer_add_module(UNUSED struct symbolizer *symbolizer, const struct module_source *source)

@@ -66,7 +66,7 @@ def core() -> bytes:
 
 
 def wire() -> bytes:
-    """Operations are numbered as in common/wire.h."""
+    """Operations are numbered as in common/protocol/wire.h."""
     def record(op: int, value: int, *words: int, text: bytes = b"") -> bytes:
         payload = struct.pack(f"<{len(words)}Q", *words) + text + bytes(-len(text) % 8)
         return struct.pack("<Q", value << 16 | len(payload) // 8 << 5 | op) + payload

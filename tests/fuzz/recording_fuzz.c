@@ -1,7 +1,7 @@
 /* heaptrack-print, from the file to each output. The first byte picks the options. */
 #include "analyze/print/inputs.h"
 #include "analyze/print/outputs.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 #include "tests/fuzz/support.h"
 
 /* The last few are followed by a second recording. */

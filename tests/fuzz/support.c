@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <zstd.h>
 
-#include "common/cleanup.h"
-#include "common/file_format.h"
-#include "common/macros.h"
-#include "common/replay_format.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/format/file_format.h"
+#include "common/format/replay_format.h"
 
 enum { PACKED_LIMIT_BYTES = 4 << 20 };
 

@@ -1,7 +1,7 @@
 /* A file of suppressions, then a NUL, then a name. Each match is checked against a slow, plain matcher. */
 #include "analyze/profile/suppressions.h"
-#include "common/cleanup.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
 #include "tests/fuzz/support.h"
 
 enum { NAME_BYTES = 64 };

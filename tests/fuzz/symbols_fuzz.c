@@ -3,10 +3,10 @@
 #include <libelf.h>
 #include <sys/mman.h>
 
-#include "collector/symbols/module_reader.h"
-#include "common/cleanup.h"
-#include "common/macros.h"
-#include "common/memory.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/memory.h"
+#include "common/symbols/module_reader.h"
 #include "tests/fuzz/support.h"
 
 enum { BLOCK_LIMIT = 1 << 16, SECTION_BYTES = 1 << 20, CODE_START = 0x1000, CODE_END = 0x1500, CODE_STEP = 23 };

@@ -1,9 +1,9 @@
 /* The collector, from the shared file to the recording, which must read the same with and without its index.
  * The first byte chooses sampling. Each step is then an action, a count of words, and those words for a lane. */
 #include "analyze/load/loader.h"
-#include "collector/merge.h"
-#include "collector/writer.h"
-#include "common/cleanup.h"
+#include "collector/drain/merge.h"
+#include "collector/output/writer.h"
+#include "common/base/cleanup.h"
 #include "tests/fuzz/support.h"
 
 /* The low three bits of an action are the lane. */

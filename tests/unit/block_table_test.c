@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "collector/block_table.h"
+#include "collector/accounting/block_table.h"
 
 enum { ADDRESSES = 700000 };
 

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "analyze/export/call_tree.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { FUNCTIONS = 5, STACKS = 400 };
 

@@ -5,9 +5,9 @@
 
 #include <cmocka.h>
 
-#include "collector/symbols/function_name.h"
-#include "common/cleanup.h"
-#include "common/macros.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/symbols/function_name.h"
 
 static void expect_name(const char *stored, const char *shown)
 {

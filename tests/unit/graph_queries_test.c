@@ -13,11 +13,11 @@
 
 #include "analyze/graph/queries/dominators.h"
 #include "analyze/graph/sources/load.h"
-#include "collector/heap/address_index.h"
-#include "collector/heap/graph_file.h"
-#include "collector/heap/lost.h"
-#include "common/cleanup.h"
-#include "common/files.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/heap/address_index.h"
+#include "common/heap/graph_file.h"
+#include "common/heap/lost.h"
 
 enum { MOST_NODES = 40, ROUNDS = 300, FILE_ROOM_BYTES = 4096 };
 

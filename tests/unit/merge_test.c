@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include <cmocka.h>
-#undef fail /* common/error.h has its own. */
+#undef fail /* common/base/error.h has its own. */
 
-#include "collector/merge.h"
+#include "collector/drain/merge.h"
 
 static struct shared_file file;
 static struct ledger ledger;

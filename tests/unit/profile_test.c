@@ -4,14 +4,14 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#undef fail /* common/error.h has its own. */
+#undef fail /* common/base/error.h has its own. */
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
 #include "analyze/recording/lines.h"
 #include "analyze/report/screen.h"
-#include "common/cleanup.h"
-#include "common/wrappers.h"
+#include "common/base/cleanup.h"
+#include "common/base/wrappers.h"
 
 static void patterns_match_as_in_leak_sanitizer(UNUSED void **state)
 {

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#undef fail /* common/error.h has its own. */
+#undef fail /* common/base/error.h has its own. */
 
 #include <elf.h>
 #include <stdio.h>
@@ -13,8 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/macros.h"
-#include "common/program_kind.h"
+#include "common/base/macros.h"
+#include "common/process/program_kind.h"
 
 static char path[] = "program_kind_XXXXXX";
 

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "collector/symbols/range_index.h"
-#include "common/macros.h"
+#include "common/base/macros.h"
+#include "common/symbols/range_index.h"
 
 static void answers_are_the_same_before_and_after_sorting(UNUSED void **state)
 {

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#undef fail /* common/error.h has its own. */
+#undef fail /* common/base/error.h has its own. */
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -13,12 +13,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/macros.h"
-#include "common/process_memory.h"
-#include "injector/remote/machine.h"
-#include "injector/remote/modules.h"
-#include "injector/remote/refusals.h"
-#include "injector/remote/seccomp.h"
+#include "common/base/macros.h"
+#include "common/process/process_memory.h"
+#include "common/process/remote/machine.h"
+#include "common/process/remote/modules.h"
+#include "common/process/remote/refusals.h"
+#include "common/process/remote/seccomp.h"
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define SKIP_IF(test, value) BPF_JUMP(BPF_JMP | (test), (value), 1, 0)

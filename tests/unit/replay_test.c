@@ -6,10 +6,10 @@
 
 #include "analyze/replay/arranger.h"
 #include "analyze/replay/contest.h"
-#include "collector/replay_log.h"
-#include "common/replay_format.h"
-#include "common/slot_ring.h"
-#include "common/wire.h"
+#include "collector/output/replay_log.h"
+#include "common/base/slot_ring.h"
+#include "common/format/replay_format.h"
+#include "common/protocol/wire.h"
 
 #undef fail
 #include <cmocka.h>

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collector/script_stacks.h"
+#include "collector/accounting/script_stacks.h"
 
 /* Return addresses: the interpreter's are from 0x100 to 0x1ff. */
 enum { MAIN = 0x11, LOOP = 0x111, LOOP_ELSEWHERE = 0x121, GLUE = 0x131, EXTENSION = 0x211 };

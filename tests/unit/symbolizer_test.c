@@ -16,11 +16,11 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "collector/symbols/symbolizer.h"
-#include "common/cleanup.h"
-#include "common/files.h"
-#include "common/macros.h"
-#include "common/memory.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
+#include "common/base/memory.h"
+#include "common/symbols/symbolizer.h"
 
 /* A function of 4 bytes with two less public aliases, then 4 bytes that belong to none. */
 __asm__(".pushsection .text.sized, \"ax\"\n"

@@ -2,10 +2,10 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/macros.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
 
 #include <cmocka.h>
 

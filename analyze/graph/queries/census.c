@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 void census_deinit(struct census *census)
 {

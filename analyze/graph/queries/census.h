@@ -1,7 +1,7 @@
 /* Counts and bytes by name. Empty when zeroed. */
 #pragma once
 
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 enum census_key { BY_CLASS, BY_TYPE, BY_SITE };
 

@@ -1,7 +1,7 @@
 /* Which objects of a later graph of a process are new, and which of an earlier one are gone. */
 #pragma once
 
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 struct comparison {
 	bool *is_new, *is_gone; /* By node of the later and of the earlier graph. */

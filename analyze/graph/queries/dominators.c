@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "analyze/graph/queries/paths.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 enum { TOP = 1 };
 

@@ -1,7 +1,7 @@
 /* The dominator tree: a node's dominator is the nearest one that every path from the roots to it goes through. */
 #pragma once
 
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 struct dominator_tree {
 	uint32_t *dominator; /* NO_NODE for roots, for what several roots share, and for what is unreachable. */

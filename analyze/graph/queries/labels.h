@@ -1,7 +1,7 @@
 /* How nodes are named in reports. The caller frees each string, which is not yet escaped. */
 #pragma once
 
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 /* "Array", "Mailbox (class)", "block-48 from parse (json.c:12)", "global cache in server". */
 char *node_label(const struct graph *graph, uint32_t node);

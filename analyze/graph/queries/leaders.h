@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "common/memory.h"
+#include "common/base/memory.h"
 
 struct leader {
 	uint64_t score;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyze/graph/queries/labels.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
 
 /* Past the first limit only the last step tells paths apart, which bounds the shapes that a long list can make. */
 enum { SHAPE_STEP_LIMIT = 48, LONGEST_REPEAT = 4 };

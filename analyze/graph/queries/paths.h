@@ -1,7 +1,7 @@
 /* Shortest paths from the roots, and edges read backwards. */
 #pragma once
 
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 /* A path leads through an incidental node only where there is no other. */
 struct path_tree {

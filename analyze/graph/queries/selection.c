@@ -5,9 +5,9 @@
 
 #include "analyze/graph/queries/dominators.h"
 #include "analyze/graph/queries/paths.h"
-#include "collector/heap/address_index.h"
-#include "collector/heap/lost.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
+#include "common/heap/address_index.h"
+#include "common/heap/lost.h"
 
 static bool name_matches(const char *pattern, const char *name)
 {

@@ -1,8 +1,8 @@
 /* Choosing objects. A selection is an array with a bool for each node. */
 #pragma once
 
-#include "collector/heap/graph.h"
-#include "common/error.h"
+#include "common/base/error.h"
+#include "common/heap/graph.h"
 
 /* An object must meet all that are set. A pattern is a whole name, or a glob. */
 struct criteria {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "collector/heap/lost.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
+#include "common/heap/lost.h"
 
 /* Many nodes can share one large web of bypassed ones, and each walks all of it. */
 #define STEP_LIMIT UINT64_C(1000000000)

@@ -1,8 +1,8 @@
 /* A part of a graph as a graph of its own. */
 #pragma once
 
-#include "collector/heap/graph.h"
-#include "common/error.h"
+#include "common/base/error.h"
+#include "common/heap/graph.h"
 
 /* The arrays are by node of the whole graph. */
 struct subgraph_plan {

@@ -5,11 +5,11 @@
 #include <sys/procfs.h>
 #include <sys/stat.h>
 
-#include "common/cleanup.h"
-#include "common/cursor.h"
-#include "common/macros.h"
-#include "common/process_memory.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/cursor.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
+#include "common/process/process_memory.h"
 
 enum { SEGMENT_LIMIT = 1 << 22, NOTES_LIMIT_BYTES = 1 << 30, THREAD_LIMIT = 1 << 17 };
 

@@ -1,6 +1,6 @@
 /* Reads the graph file. Counts in it are never trusted for allocation: memory follows the bytes that arrive. */
 #include "analyze/graph/sources/load.h"
-#include "collector/heap/graph_file.h"
+#include "common/heap/graph_file.h"
 
 enum { VARINT_LIMIT_BYTES = 10, TABLE_LIMIT = 100000000, NOTE_LIMIT = 1000, FIGURE_LIMIT = 1000 };
 

@@ -1,6 +1,6 @@
 #include "analyze/graph/sources/input.h"
 
-#include "common/units.h"
+#include "common/base/units.h"
 
 void input_init(struct input_stream *input, int fd)
 {

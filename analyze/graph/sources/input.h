@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analyze/recording/frames.h"
-#include "common/buffer.h"
-#include "common/cursor.h"
+#include "common/base/buffer.h"
+#include "common/base/cursor.h"
 
 #define INPUT_LIMIT_BYTES (UINT64_C(1) << 38)
 

@@ -3,8 +3,8 @@
 #include <elf.h>
 #include <fcntl.h>
 
-#include "collector/heap/graph_file.h"
-#include "common/cleanup.h"
+#include "common/base/cleanup.h"
+#include "common/heap/graph_file.h"
 
 enum { SNIFFED_BYTES = 1 << 16 };
 

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "analyze/graph/sources/input.h"
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 /* A graph file, a core file or a Ruby heap dump, told apart by their contents. "-" is standard input. */
 bool graph_load(struct graph *graph, const char *path, struct error *err);

@@ -3,11 +3,11 @@
 
 #include "analyze/graph/sources/core_image.h"
 #include "analyze/graph/sources/load.h"
-#include "collector/heap/glibc_heap.h"
-#include "collector/heap/scan.h"
-#include "collector/heap/stopped_process.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/heap/glibc_heap.h"
+#include "common/heap/scan.h"
+#include "common/heap/stopped_process.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
 enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500 };

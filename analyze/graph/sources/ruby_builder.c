@@ -1,8 +1,8 @@
 #include "analyze/graph/sources/ruby_builder.h"
 
-#include "collector/heap/address_index.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/heap/address_index.h"
 
 enum { VALUE_BYTES = 64, NAME_LIMIT_BYTES = 4096, ANCESTOR_LIMIT = 1000, LOOKAHEAD = 16 };
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "analyze/graph/sources/ruby_record.h"
-#include "collector/heap/graph.h"
-#include "common/error.h"
+#include "common/base/error.h"
+#include "common/heap/graph.h"
 
 struct ruby_builder;
 

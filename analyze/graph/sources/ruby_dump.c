@@ -1,8 +1,8 @@
 /* Cuts a Ruby heap dump into records. */
 #include "analyze/graph/sources/load.h"
 #include "analyze/graph/sources/ruby_builder.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 enum { LINE_LIMIT_BYTES = 1 << 30, JOINED_LINE_LIMIT = 16, HOPELESS_LINES = 100000 };
 

@@ -1,6 +1,6 @@
 #include "analyze/graph/sources/ruby_record.h"
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 enum { LONGEST_NUMBER_DIGITS = 15 };
 

@@ -1,7 +1,7 @@
 /* One line of ObjectSpace.dump_all. It is JSON except that `file` and `method` are written unescaped. */
 #pragma once
 
-#include "common/cursor.h"
+#include "common/base/cursor.h"
 
 /* The texts borrow from the line, and are still escaped. What is absent is empty or 0. */
 struct ruby_record {

@@ -3,8 +3,8 @@
 #include "analyze/graph/queries/leaders.h"
 #include "analyze/graph/queries/paths.h"
 #include "analyze/graph/verbs/verbs.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 /* By node. Each new object is kept by the last old one on its shortest path, so that the counts add up. */
 struct border {

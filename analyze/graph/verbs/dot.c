@@ -1,8 +1,8 @@
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/verbs/drawing.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/units.h"
 
 static void put_label(FILE *out, const struct graph *graph, uint32_t node)
 {

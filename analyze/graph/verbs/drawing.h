@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "collector/heap/graph.h"
+#include "common/heap/graph.h"
 
 void write_gml(FILE *out, const struct graph *graph, const bool *is_new);
 void write_dot(FILE *out, const struct graph *graph, const bool *is_new);

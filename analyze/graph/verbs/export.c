@@ -5,10 +5,10 @@
 #include "analyze/graph/queries/subgraph.h"
 #include "analyze/graph/verbs/drawing.h"
 #include "analyze/graph/verbs/verbs.h"
-#include "collector/heap/graph_file.h"
-#include "common/cleanup.h"
-#include "common/files.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/units.h"
+#include "common/heap/graph_file.h"
 
 bool question_subgraph(const struct question *question, bool keep_reachability, struct graph *part, struct error *err)
 {

@@ -2,8 +2,8 @@
 
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/verbs/drawing.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
 
 /* GML is ASCII, with entities for the rest. Gephi also ends a list at a bracket inside a string. */
 static void put_text(FILE *out, const char *key, const char *text)

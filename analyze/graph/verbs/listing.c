@@ -4,8 +4,8 @@
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/queries/leaders.h"
 #include "analyze/graph/verbs/verbs.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 enum { SHOWN_REFERENCES = 8, SHOWN_FRAMES = 8 };
 

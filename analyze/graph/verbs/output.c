@@ -3,11 +3,11 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "common/buffer.h"
-#include "common/cleanup.h"
-#include "common/escape.h"
-#include "common/macros.h"
-#include "common/units.h"
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
 
 enum { WIDEST_PADDING = 60 };
 

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "common/json_writer.h"
-#include "common/memory.h"
+#include "common/base/json_writer.h"
+#include "common/base/memory.h"
 
 struct output {
 	FILE *file;

@@ -3,8 +3,8 @@
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/queries/leaders.h"
 #include "analyze/graph/verbs/verbs.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 /* How far up to look for a like object, so that a list whose nodes alternate still counts as one. */
 enum { CHAIN_LOOKBACK = 4 };

@@ -4,9 +4,9 @@
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/queries/leaders.h"
 #include "analyze/graph/verbs/verbs.h"
-#include "collector/heap/lost.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/heap/lost.h"
 
 enum { SHOWN_LOST_BLOCKS = 5 };
 

@@ -3,8 +3,8 @@
 #include "analyze/graph/queries/leaders.h"
 #include "analyze/graph/queries/path_groups.h"
 #include "analyze/graph/verbs/verbs.h"
-#include "common/cleanup.h"
-#include "common/units.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
 
 enum { SHOWN_STEPS_AT_EACH_END = 12 };
 

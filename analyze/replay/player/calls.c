@@ -6,7 +6,7 @@
 #include "analyze/replay/player/gate.h"
 #include "analyze/replay/player/stopwatch.h"
 #include "analyze/replay/player/system.h"
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 enum { PAGE_BYTES = 4096, PREFETCH_ENTRIES = 16 };
 

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/macros.h"
-#include "common/wire.h"
+#include "common/base/macros.h"
+#include "common/protocol/wire.h"
 
 enum { TRIAL_BLOCKS = 64, TRIAL_BYTES = 2000 };
 

@@ -6,7 +6,7 @@
 
 #include "analyze/replay/player/stopwatch.h"
 #include "analyze/replay/player/system.h"
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 /* A prime, to keep out of step with other timers. */
 enum { INTERVAL_NS = 97003 };

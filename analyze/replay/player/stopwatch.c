@@ -1,7 +1,7 @@
 #include "analyze/replay/player/stopwatch.h"
 
 #include "analyze/replay/player/gate.h"
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 enum { CALIBRATION_ROUNDS = 8, CALIBRATION_READINGS = 32, SPIN_NS = 4000 };
 

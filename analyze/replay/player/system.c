@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/macros.h"
+#include "common/base/macros.h"
 
 static struct score *score;
 

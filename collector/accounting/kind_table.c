@@ -1,0 +1,120 @@
+#include "collector/accounting/kind_table.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "common/format/file_format.h"
+#include "common/format/hex.h"
+
+enum { THREAD_KEY_SHIFT = 64 - KIND_THREAD_NAME_BITS };
+
+void kind_table_init(struct kind_table *table, struct chunk_builder *chunks, uint64_t sample_bytes)
+{
+	*table = (struct kind_table){ .chunks = chunks, .sample_bytes = sample_bytes };
+	/* No trace has this id. The map then has entries, so that a look-up need not test for that. */
+	pair_map_set(&table->ids, 0, UINT32_MAX, 1);
+}
+
+void kind_table_deinit(struct kind_table *table)
+{
+	free(table->kinds);
+	pair_map_deinit(&table->ids);
+	string_table_deinit(&table->thread_names);
+}
+
+uint64_t kind_table_thread_key(struct kind_table *table, const char *name, size_t length)
+{
+	/* Past the limit, new names count as no name. */
+	bool has_room = table->thread_names.strings.count + 1 < 1 << KIND_THREAD_NAME_BITS;
+	uint64_t id = has_room ? string_table_intern(&table->thread_names, name, length)
+			       : string_table_find(&table->thread_names, name, length);
+	return id << THREAD_KEY_SHIFT;
+}
+
+static void grow(struct kind_table *table)
+{
+	table->capacity = table->capacity * 2 + 256;
+	struct kind *kinds = aligned_alloc(_Alignof(struct kind), table->capacity * sizeof *kinds);
+	if (!kinds)
+		out_of_memory();
+	if (table->count)
+		memcpy(kinds, table->kinds, table->count * sizeof *kinds);
+	free(table->kinds);
+	table->kinds = kinds;
+}
+
+uint32_t kind_table_add(struct kind_table *table, uint64_t size, uint64_t thread_key, uint32_t trace)
+{
+	struct kind_definition definition = { size, size, trace,
+					      .thread_name = string_table_text(&table->thread_names,
+									       thread_key >> THREAD_KEY_SHIFT) };
+	if (table->sample_bytes) {
+		/* One over the chance of being sampled. The library counts each size as one byte more. */
+		double calls = -1 / expm1(-((double)size + 1) / (double)table->sample_bytes);
+		definition.bytes = llround(calls * (double)size);
+		definition.weight = llround(calls * FILE_WEIGHT_UNIT);
+	}
+	*ARRAY_APPEND(&table->chunks->chunk.definitions.kinds) = definition;
+
+	if (table->count == table->capacity)
+		grow(table);
+	uint32_t id = table->count++;
+	struct kind *kind = &table->kinds[id];
+	*kind = (struct kind){ .bytes = definition.bytes,
+			       .weight = definition.weight ?: FILE_WEIGHT_UNIT,
+			       .trace = trace };
+	kind->text_length = write_hex_field(kind->text, id) - kind->text;
+	kind->text[kind->text_length] = '\n';
+	pair_map_set(&table->ids, size | thread_key, trace, id + 1);
+	return id;
+}
+
+struct ages {
+	uint64_t trace, total_ms, longest_ms;
+};
+
+static int compare_traces(const void *left, const void *right)
+{
+	const struct ages *a = left, *b = right;
+	return (a->trace > b->trace) - (a->trace < b->trace);
+}
+
+void kind_table_write_ages(struct kind_table *table)
+{
+	ARRAY(struct ages) all = { 0 };
+	for (size_t i = 0; i < table->count; i++) {
+		struct kind *kind = &table->kinds[i];
+		if (!kind->total_age_ms)
+			continue;
+		uint64_t total_ms = (unsigned __int128)kind->total_age_ms * kind->weight / FILE_WEIGHT_UNIT;
+		*ARRAY_APPEND(&all) = (struct ages){ kind->trace, total_ms, kind->longest_age_ms };
+		kind->total_age_ms = kind->longest_age_ms = 0;
+	}
+	if (all.count)
+		qsort(all.items, all.count, sizeof *all.items, compare_traces);
+	for (size_t i = 0; i < all.count;) {
+		struct ages sum = { .trace = all.items[i].trace };
+		for (; i < all.count && all.items[i].trace == sum.trace; i++) {
+			sum.total_ms += all.items[i].total_ms;
+			sum.longest_ms = MAX(sum.longest_ms, all.items[i].longest_ms);
+		}
+		chunk_builder_add_numbers(table->chunks, "#ages",
+					  (uint64_t[]){ sum.trace, sum.total_ms, sum.longest_ms }, 3);
+	}
+	free(all.items);
+}
+
+void kind_table_write_counts(struct kind_table *table)
+{
+	for (size_t id = 0, previous = 0; id < table->count; id++) {
+		struct kind *kind = &table->kinds[id];
+		if (!kind->allocations && !kind->frees)
+			continue;
+		append_hex_record(&table->chunks->chunk.index_text, "=",
+				  (uint64_t[]){ id - previous, kind->allocations, kind->frees, kind->temporary }, 4);
+		table->weighted_allocations += kind->allocations * kind->weight;
+		table->weighted_temporary += kind->temporary * kind->weight;
+		kind->allocations = kind->frees = kind->temporary = 0;
+		previous = id;
+	}
+}

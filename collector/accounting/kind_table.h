@@ -1,0 +1,46 @@
+/* The kinds of allocation (the file's `a` records), with what has happened to each in the current chunk. */
+#pragma once
+
+#include "collector/output/chunk.h"
+#include "common/protocol/control.h"
+
+enum { KIND_TEXT_BYTES = 15, KIND_THREAD_NAME_BITS = 17 };
+
+struct kind {
+	/* The id as a record's field, with a newline after it. `text_length` leaves the newline out. */
+	_Alignas(64) char text[KIND_TEXT_BYTES];
+	uint8_t text_length;
+	uint64_t bytes;
+	uint32_t allocations, frees, temporary, longest_age_ms;
+	uint64_t total_age_ms;
+	uint64_t weight; /* The calls that one allocation stands for, in FILE_WEIGHT_UNITs. */
+	uint32_t trace;
+};
+
+struct kind_table {
+	struct kind *kinds;
+	size_t count, capacity;
+	struct pair_map ids; /* By size, thread name and trace; ids are one more than the file's. */
+	struct string_table thread_names;
+	uint64_t sample_bytes;
+	uint64_t weighted_allocations, weighted_temporary; /* Of the chunks so far. */
+	struct chunk_builder *chunks;
+};
+
+void kind_table_init(struct kind_table *table, struct chunk_builder *chunks, uint64_t sample_bytes);
+void kind_table_deinit(struct kind_table *table);
+
+/* Gives the name in the form that kind_table_id() takes. */
+uint64_t kind_table_thread_key(struct kind_table *table, const char *name, size_t length);
+
+uint32_t kind_table_add(struct kind_table *table, uint64_t size, uint64_t thread_key, uint32_t trace);
+
+ALWAYS_INLINE uint32_t kind_table_id(struct kind_table *table, uint64_t size, uint64_t thread_key, uint32_t trace)
+{
+	uint32_t id = pair_map_probe(&table->ids, size | thread_key, trace)->id;
+	return LIKELY(id) ? id - 1 : kind_table_add(table, size, thread_key, trace);
+}
+
+/* The end of a chunk has the ages, then the time, then the counts. Each of these starts its figures afresh. */
+void kind_table_write_ages(struct kind_table *table);
+void kind_table_write_counts(struct kind_table *table);

@@ -1,0 +1,74 @@
+#include "collector/accounting/ledger.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_NOTES = 1000 };
+
+void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
+{
+	*ledger = (struct ledger){ .filter = settings->sample_bytes ? settings->filter : NULL,
+				   .mappings.chunks = &ledger->chunks,
+				   .module_files = { .pid = settings->pid, .symbolizer = settings->symbolizer },
+				   .listener = settings->listener };
+	chunk_builder_init(&ledger->chunks);
+	block_table_init(&ledger->blocks);
+	stack_table_init(&ledger->stacks, &ledger->chunks.chunk.definitions, settings->symbolizer);
+	kind_table_init(&ledger->kinds, &ledger->chunks, settings->sample_bytes);
+}
+
+void ledger_deinit(struct ledger *ledger)
+{
+	for (size_t i = 0; i < ledger->threads.count; i++) {
+		free(ledger->threads.items[i]->script);
+		buffer_deinit(&ledger->threads.items[i]->unsent_answer);
+		free(ledger->threads.items[i]);
+	}
+	ruby_figures_deinit(&ledger->ruby);
+	script_frames_deinit(&ledger->scripts);
+	free(ledger->threads.items);
+	string_table_deinit(&ledger->said);
+	module_files_forget_maps(&ledger->module_files);
+	mapping_table_deinit(&ledger->mappings);
+	kind_table_deinit(&ledger->kinds);
+	stack_table_deinit(&ledger->stacks);
+	block_table_deinit(&ledger->blocks);
+	chunk_builder_deinit(&ledger->chunks);
+}
+
+struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane)
+{
+	while (ledger->threads.count <= lane) {
+		struct ledger_thread *thread = must_calloc(1, sizeof *thread);
+		thread->lane = ledger->threads.count;
+		*ARRAY_APPEND(&ledger->threads) = thread;
+	}
+	return ledger->threads.items[lane];
+}
+
+bool ledger_say(struct ledger *ledger, const char *prefix, const char *text)
+{
+	size_t said = ledger->said.strings.count, length = strlen(text);
+	if (said >= MOST_NOTES && strcmp(prefix, "#note ") == 0)
+		return false;
+	if (said < 2 * MOST_NOTES && string_table_intern(&ledger->said, text, length) > said) {
+		append_text_record(&ledger->chunks.chunk.definitions.lines, prefix, text, length);
+		return true;
+	}
+	return false;
+}
+
+void ledger_add_time(struct ledger *ledger, uint64_t ms)
+{
+	chunk_builder_add_time(&ledger->chunks, ms, ledger->live_bytes, ledger->highest_bytes);
+	ledger->peak_bytes = MAX(ledger->peak_bytes, ledger->highest_bytes);
+	ledger->highest_bytes = ledger->live_bytes;
+}
+
+struct chunk *ledger_finish_chunk(struct ledger *ledger, uint64_t ms)
+{
+	ledger_add_time(ledger, ms);
+	kind_table_write_counts(&ledger->kinds);
+	block_table_shrink_if_sparse(&ledger->blocks);
+	return chunk_builder_finish(&ledger->chunks);
+}

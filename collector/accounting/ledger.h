@@ -1,0 +1,80 @@
+/* The books of one process: takes its records in order, matches frees, and fills chunks. It trusts no record. */
+#pragma once
+
+#include "collector/accounting/block_table.h"
+#include "collector/accounting/kind_table.h"
+#include "collector/accounting/mapping_table.h"
+#include "collector/accounting/module_files.h"
+#include "collector/accounting/ruby_figures.h"
+#include "collector/accounting/script_stacks.h"
+#include "collector/accounting/stack_table.h"
+#include "common/protocol/wire.h"
+
+/* What is known of the thread on a lane. */
+struct ledger_thread {
+	uint32_t lane, depth;
+	struct script_stack *script; /* NULL unless the process has an interpreter. */
+	uint64_t name_key;
+	uint64_t latest_block;    /* Freeing it now would make it temporary. */
+	uint64_t releasing_block; /* In a realloc that has not yet returned. */
+	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
+	uint64_t moving_address, moving_bytes;
+	uint32_t remapping_trace;
+	struct buffer unsent_answer;
+	uint32_t traces[WIRE_MAX_FRAMES + 1]; /* Its previous stack: the trace at each depth. */
+};
+
+struct ledger;
+
+/* Tells the ledger's owner of a record that concerns it. The text lasts for the call. */
+typedef void ledger_listener(struct ledger *ledger, enum wire_op op, uint64_t value, const char *text);
+
+struct ledger {
+	struct chunk_builder chunks;
+	struct block_table blocks;
+	uint64_t live_bytes, highest_bytes; /* The highest since the last time record. */
+	uint32_t now_ms;
+	_Atomic uint8_t *filter; /* NULL unless sampling. */
+	struct ruby_figures ruby;
+	struct script_frames scripts;
+	struct stack_table stacks;
+	struct kind_table kinds;
+	ARRAY(struct ledger_thread *) threads;
+	struct mapping_table mappings;
+	struct module_files module_files;
+	struct string_table said; /* Notes are written once each. */
+	uint64_t peak_bytes, unseen_frees;
+	bool has_paused;
+	ledger_listener *listener;
+};
+
+struct ledger_settings {
+	pid_t pid;
+	struct symbolizer *symbolizer;
+	uint64_t sample_bytes;
+	_Atomic uint8_t *filter;
+	ledger_listener *listener;
+};
+
+/* The ledger must not move afterwards. */
+void ledger_init(struct ledger *ledger, const struct ledger_settings *settings);
+void ledger_deinit(struct ledger *ledger);
+
+/* Lanes are below WIRE_MAX_LANES. */
+struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane);
+
+/* Takes the records that start before `pause`, up to a ticket or a wrap, and returns where it stopped. NULL if one is
+ * malformed or goes past `end`. */
+const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
+			    const uint64_t *pause, const uint64_t *end);
+
+/* For ledger_take(): any record that neither allocates nor frees. `words` has the payload. */
+bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words);
+
+/* Adds a `#note ` or a `#missing `, and returns whether it was new. */
+bool ledger_say(struct ledger *ledger, const char *prefix, const char *text);
+
+void ledger_add_time(struct ledger *ledger, uint64_t ms);
+
+/* Gives the chunk to the caller, who has written the ages. */
+struct chunk *ledger_finish_chunk(struct ledger *ledger, uint64_t ms);

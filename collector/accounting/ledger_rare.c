@@ -1,0 +1,164 @@
+/* The records that neither allocate nor free. */
+#include <stdio.h>
+#include <string.h>
+
+#include "collector/accounting/ledger.h"
+#include "collector/accounting/stored_pointers.h"
+#include "common/base/cleanup.h"
+#include "common/base/cursor.h"
+
+enum { MOST_MODULES = 1 << 20 };
+
+/* The process can change the bytes meanwhile, so they are copied before they are measured. */
+static char *copy_text(struct cursor payload)
+{
+	char *text = must_calloc(cursor_left(&payload) + 1, 1);
+	cursor_copy(&payload, cursor_left(&payload), text);
+	return text;
+}
+
+static bool take_module(struct ledger *ledger, struct cursor payload)
+{
+	struct wire_module module;
+	if (!cursor_copy(&payload, sizeof module, &module) || module.build_id_bytes > sizeof module.build_id ||
+	    module.start >= module.end || ledger->stacks.modules.count >= MOST_MODULES)
+		return false;
+	if (stack_table_has_module(&ledger->stacks, module.start, module.end))
+		return true;
+	AUTO_FREE char *loader_name = copy_text(payload);
+	struct module_identity identity = {
+		.start = module.start, .end = module.end, .bias = module.bias, .build_id_bytes = module.build_id_bytes
+	};
+	memcpy(identity.build_id, module.build_id, module.build_id_bytes);
+	if (!module_files_identify(&ledger->module_files, loader_name, &identity)) {
+		AUTO_FREE char *note =
+			must_format("%s: it was deleted, so its frames have no names; record as root", identity.path);
+		ledger_say(ledger, "#note ", note);
+	}
+	stack_table_load(&ledger->stacks, identity, module.is_profiler);
+	return true;
+}
+
+static void take_thread(struct ledger *ledger, struct ledger_thread *thread, bool is_new, struct cursor payload)
+{
+	AUTO_FREE char *name = copy_text(payload);
+	thread->name_key = kind_table_thread_key(&ledger->kinds, name, strlen(name));
+	if (is_new)
+		thread->latest_block = thread->releasing_block = thread->moving_bytes = 0;
+}
+
+static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payload)
+{
+	AUTO_FREE char *text = copy_text(payload);
+	char prefix[32];
+	switch (kind) {
+	case WIRE_TEXT_MARK:
+		chunk_builder_add_text(&ledger->chunks, "#mark ", text, strlen(text));
+		break;
+	case WIRE_TEXT_SUPPRESSION:
+		snprintf(prefix, sizeof prefix, "S %zx ", strlen(text));
+		append_text_record(&ledger->chunks.chunk.definitions.lines, prefix, text, strlen(text));
+		break;
+	case WIRE_TEXT_EXEC:
+		break;
+	default:
+		if (!ledger_say(ledger, kind == WIRE_TEXT_MISSING ? "#missing " : "#note ", text))
+			return;
+	}
+	ledger->listener(ledger, WIRE_TEXT, kind, text);
+}
+
+static bool take_bypass(struct ledger *ledger, struct cursor payload)
+{
+	uint64_t entries[4];
+	if (!cursor_copy(&payload, sizeof entries, entries))
+		return false;
+	static const char text[] =
+		"its heap holds pointers to malloc or free from before the attach; calls through them are "
+		"not seen, so blocks freed that way count as leaked; start it under heaptrack to be exact";
+	if (stored_pointers_count(ledger->module_files.pid, entries, ARRAY_LENGTH(entries)))
+		take_text(ledger, WIRE_TEXT_MISSING, cursor_over(text, sizeof text));
+	return true;
+}
+
+static bool take_range(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
+		       struct cursor payload)
+{
+	uint64_t bytes;
+	if (!cursor_copy(&payload, sizeof bytes, &bytes))
+		return false;
+	if (op == WIRE_REMAP_BEGIN)
+		thread->remapping_trace = mapping_table_trace_at(&ledger->mappings, address);
+	if (op != WIRE_UNMAP) {
+		thread->moving_address = address;
+		thread->moving_bytes = op == WIRE_REMAP_BEGIN && thread->remapping_trace ? bytes : 0;
+	}
+	if (op != WIRE_REMAP_FAILED)
+		mapping_table_remove(&ledger->mappings, address, bytes);
+	else if (thread->remapping_trace)
+		mapping_table_add(&ledger->mappings, address, bytes, thread->remapping_trace);
+	return true;
+}
+
+static struct script_stack *script_of(struct ledger_thread *thread)
+{
+	if (!thread->script) {
+		thread->script = must_calloc(1, sizeof *thread->script);
+		thread->depth = 0;
+	}
+	return thread->script;
+}
+
+bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
+{
+	struct cursor payload = cursor_over(words, wire_head_more_words(head) * sizeof *words);
+	uint64_t value = wire_head_value(head);
+	enum wire_op op = wire_head_op(head);
+	switch (op) {
+	case WIRE_STILL_LATEST:
+		thread->latest_block = value;
+		return true;
+	case WIRE_UNMAP:
+	case WIRE_REMAP_BEGIN:
+	case WIRE_REMAP_FAILED:
+		return take_range(ledger, thread, op, value, payload);
+	case WIRE_THREAD:
+		take_thread(ledger, thread, value, payload);
+		return true;
+	case WIRE_MODULE:
+		return take_module(ledger, payload);
+	case WIRE_UNLOAD:
+		stack_table_unload(&ledger->stacks, value);
+		return true;
+	case WIRE_PAUSE:
+		ledger->has_paused = true;
+		chunk_builder_add_numbers(&ledger->chunks, value ? "#pause" : "#resume", NULL, 0);
+		return true;
+	case WIRE_EXIT:
+		ledger->listener(ledger, op, value, "");
+		return true;
+	case WIRE_BYPASS:
+		return take_bypass(ledger, payload);
+	case WIRE_TEXT:
+		take_text(ledger, value, payload);
+		return true;
+	case WIRE_RUNTIME:
+		if (value == WIRE_RUBY)
+			ruby_figures_start(ledger);
+		return script_frames_take_runtime(&ledger->scripts, value, payload);
+	case WIRE_SCRIPT_NAME:
+		return script_stack_take_name(script_of(thread), &ledger->scripts, &ledger->stacks, value, payload);
+	case WIRE_SCRIPT_FRAME:
+		return script_stack_take_frame(script_of(thread), value);
+	case WIRE_SCRIPT_DEPTH:
+		return script_stack_take_depth(script_of(thread), value);
+	case WIRE_GENERATION:
+		ruby_figures_set_generation(&ledger->ruby, value);
+		return true;
+	case WIRE_QUESTION:
+		return ruby_figures_answer(ledger, value, (uint64_t *)words, wire_head_more_words(head),
+					   &thread->unsent_answer);
+	default:
+		return false;
+	}
+}

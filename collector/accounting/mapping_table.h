@@ -1,0 +1,23 @@
+/* A process's own anonymous mappings, in whole pages, with the stack that made each. Changes go into the chunk. */
+#pragma once
+
+#include "collector/output/chunk.h"
+
+struct mapping_table {
+	void *tree;
+	struct chunk_builder *chunks;
+};
+
+void mapping_table_deinit(struct mapping_table *table);
+
+/* Replaces whatever was there. */
+void mapping_table_add(struct mapping_table *table, uint64_t start, uint64_t bytes, uint32_t trace);
+
+void mapping_table_remove(struct mapping_table *table, uint64_t start, uint64_t bytes);
+
+/* The stack that mapped the address, or 0. */
+uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t address);
+
+typedef void mapping_visitor(void *context, uint64_t start, uint64_t end);
+
+void mapping_table_visit(const struct mapping_table *table, mapping_visitor *visit, void *context);

@@ -1,0 +1,83 @@
+#include "collector/accounting/module_files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/base/cleanup.h"
+#include "common/process/threads.h"
+
+#define DELETED " (deleted)"
+
+void module_files_forget_maps(struct module_files *files)
+{
+	process_maps_deinit(&files->maps);
+	files->maps = (struct process_maps){ 0 };
+}
+
+/* Looks before opening, since opening a device can have effects. */
+static int open_if_mapped(const char *path, const struct mapping *mapping, bool check_inode)
+{
+	struct stat status;
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || (check_inode && status.st_ino != mapping->inode))
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+static int open_mapped_file(pid_t pid, const struct mapping *mapping, bool deleted)
+{
+	AUTO_FREE char *link =
+		must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
+	AUTO_FREE char *in_root = must_format("/proc/%d/root%s", pid, mapping->path);
+	AUTO_FREE char *program = must_format("/proc/%d/exe", pid);
+	int fd = open_if_mapped(link, mapping, false);
+	if (fd < 0)
+		fd = deleted ? open_if_mapped(program, mapping, true) : open_if_mapped(in_root, mapping, false);
+	return fd;
+}
+
+/* -1 where the process shares our root. */
+static int open_foreign_root(pid_t pid)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/root", pid);
+	AUTO_FREE char *mounts = must_format("/proc/%d/ns/mnt", pid);
+	struct stat theirs, ours, their_mounts, our_mounts;
+	if (stat(path, &theirs) != 0 || stat("/", &ours) != 0 || stat(mounts, &their_mounts) != 0 ||
+	    stat("/proc/self/ns/mnt", &our_mounts) != 0)
+		return -1;
+	if (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino && their_mounts.st_ino == our_mounts.st_ino)
+		return -1;
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)
+{
+	struct error ignored;
+	pid_t tid = process_live_thread(files->pid);
+	if (!files->maps.mappings.count)
+		process_maps_read(&files->maps, tid, &ignored);
+	const struct mapping *mapping = process_maps_find(&files->maps, identity->start);
+	if (mapping && mapping->path[0] != '/')
+		mapping = NULL;
+	size_t length = mapping ? strlen(mapping->path) : 0;
+	bool deleted = length > strlen(DELETED) && strcmp(mapping->path + length - strlen(DELETED), DELETED) == 0;
+	if (mapping && (loader_name[0] != '/' || strncmp(loader_name, "/proc/", strlen("/proc/")) == 0))
+		identity->path = must_strndup(mapping->path, length - (deleted ? strlen(DELETED) : 0));
+	else
+		identity->path = must_strdup(*loader_name ? loader_name : "[program]");
+	if (!files->symbolizer)
+		return true;
+	AUTO_CLOSE int file_fd = mapping ? open_mapped_file(tid, mapping, deleted) : -1;
+	/* What has taken a deleted file's place would give wrong names, and only a build id could tell. */
+	if (file_fd < 0 && deleted && !identity->build_id_bytes)
+		return false;
+	/* Nor may a process have any file that it names read for it, with our rights. */
+	if (!mapping && files->maps.mappings.count && !identity->build_id_bytes)
+		return true;
+	AUTO_CLOSE int root_fd = open_foreign_root(tid);
+	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
+					root_fd };
+	identity->symbols = symbolizer_add_module(files->symbolizer, &source);
+	return true;
+}

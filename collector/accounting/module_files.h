@@ -1,0 +1,19 @@
+/* Finds the file behind a module through the process's own view, while the process waits. That reaches files in other
+ * mount namespaces and, for root, deleted ones. */
+#pragma once
+
+#include "collector/output/definitions.h"
+#include "common/process/process_maps.h"
+
+struct module_files {
+	pid_t pid;
+	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
+	struct process_maps maps;      /* Kept for a run of announcements. */
+};
+
+/* Call once the process may have gone on. */
+void module_files_forget_maps(struct module_files *files);
+
+/* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module.
+ * Returns false if the file is gone, and nothing could stand in for it. */
+bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity);

@@ -1,0 +1,170 @@
+#include "collector/accounting/ruby_figures.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "collector/accounting/ledger.h"
+#include "common/base/cleanup.h"
+#include "common/format/file_format.h"
+
+/* In a block's generation: it is older than the latest Heaptrack.clear. */
+#define CLEARED (UINT32_C(1) << 31)
+
+void ruby_figures_deinit(struct ruby_figures *figures)
+{
+	free(figures->accounts.items);
+}
+
+static uint32_t *generation_of(struct ledger *ledger, const struct block *block)
+{
+	return &ledger->blocks.extras[block - ledger->blocks.slots].generation;
+}
+
+void ruby_figures_start(struct ledger *ledger)
+{
+	if (ledger->ruby.is_on)
+		return;
+	ledger->ruby.is_on = true;
+	block_table_keep_extras(&ledger->blocks);
+	for (size_t i = 0; i <= ledger->blocks.mask; i++)
+		if (ledger->blocks.slots[i].key)
+			ruby_figures_note_allocation(ledger, &ledger->blocks.slots[i]);
+}
+
+void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count)
+{
+	if (!figures->has_first_generation)
+		figures->first_generation = gc_count;
+	figures->has_first_generation = true;
+	/* Threads report what they read a moment ago, so a lower count may come later. */
+	if (gc_count > figures->first_generation)
+		figures->generation = MAX(figures->generation, (gc_count - figures->first_generation) & ~CLEARED);
+}
+
+void ruby_figures_note_allocation(struct ledger *ledger, const struct block *block)
+{
+	struct ruby_figures *figures = &ledger->ruby;
+	const struct kind *kind = &ledger->kinds.kinds[block->kind];
+	while (figures->accounts.count <= kind->trace)
+		*ARRAY_APPEND(&figures->accounts) = (struct ruby_account){ 0 };
+	struct ruby_totals *totals = &figures->accounts.items[kind->trace].since_clear;
+	totals->allocations += kind->weight;
+	totals->live_bytes += kind->bytes;
+	figures->allocated_bytes += kind->bytes;
+	*generation_of(ledger, block) = figures->generation;
+}
+
+void ruby_figures_note_free(struct ledger *ledger, const struct block *block)
+{
+	struct ruby_figures *figures = &ledger->ruby;
+	const struct kind *kind = &ledger->kinds.kinds[block->kind];
+	struct ruby_account *account = &figures->accounts.items[kind->trace];
+	uint32_t birth = *generation_of(ledger, block), age = figures->generation - (birth & ~CLEARED);
+	account->chunk_total_age += age * kind->weight;
+	account->chunk_longest_age = MAX(account->chunk_longest_age, age);
+	if (birth & CLEARED)
+		return;
+	struct ruby_totals *totals = &account->since_clear;
+	totals->frees += kind->weight;
+	totals->live_bytes -= kind->bytes;
+	totals->total_age += age * kind->weight;
+	totals->longest_age = MAX(totals->longest_age, age);
+	figures->freed_bytes += kind->bytes;
+}
+
+void ruby_figures_write_ages(struct ledger *ledger)
+{
+	for (size_t trace = 0; trace < ledger->ruby.accounts.count; trace++) {
+		struct ruby_account *account = &ledger->ruby.accounts.items[trace];
+		if (!account->chunk_longest_age)
+			continue;
+		uint64_t fields[] = { trace, 0, 0, account->chunk_total_age / FILE_WEIGHT_UNIT,
+				      account->chunk_longest_age };
+		chunk_builder_add_numbers(&ledger->chunks, "#ages", fields, ARRAY_LENGTH(fields));
+		account->chunk_total_age = account->chunk_longest_age = 0;
+	}
+}
+
+static void clear(struct ledger *ledger)
+{
+	struct ruby_figures *figures = &ledger->ruby;
+	figures->allocated_bytes = figures->freed_bytes = 0;
+	for (size_t trace = 0; trace < figures->accounts.count; trace++)
+		figures->accounts.items[trace].since_clear = (struct ruby_totals){ 0 };
+	for (size_t i = 0; i <= ledger->blocks.mask; i++)
+		if (ledger->blocks.slots[i].key)
+			ledger->blocks.extras[i].generation |= CLEARED;
+}
+
+/* For each trace, the id in `names` of its innermost line. A trace comes after its parent. */
+static uint32_t *locate_traces(const struct ledger *ledger, struct string_table *names)
+{
+	size_t count = ledger->ruby.accounts.count;
+	uint32_t *locations = must_calloc(count + 1, sizeof *locations), line;
+	AUTO(buffer_deinit) struct buffer name = { 0 };
+	locations[0] = string_table_intern(names, "[native]", strlen("[native]"));
+	for (size_t id = 1; id < count; id++) {
+		struct trace_definition trace = ledger->stacks.traces.items[id - 1];
+		const char *file;
+		locations[id] = locations[trace.parent];
+		if (!script_frames_locate(&ledger->scripts, trace.frame, &file, &line))
+			continue;
+		name.length = 0;
+		buffer_printf(&name, "%s:%" PRIu32, file, line);
+		locations[id] = string_table_intern(names, name.bytes, name.length);
+	}
+	return locations;
+}
+
+static void write_locations(const struct ledger *ledger, struct buffer *out)
+{
+	AUTO(string_table_deinit) struct string_table names = { 0 };
+	AUTO_FREE uint32_t *locations = locate_traces(ledger, &names);
+	AUTO_FREE struct ruby_totals *sums = must_calloc(names.strings.count + 1, sizeof *sums);
+	for (size_t trace = 0; trace < ledger->ruby.accounts.count; trace++) {
+		const struct ruby_totals *totals = &ledger->ruby.accounts.items[trace].since_clear;
+		struct ruby_totals *sum = &sums[locations[trace]];
+		sum->allocations += totals->allocations;
+		sum->frees += totals->frees;
+		sum->live_bytes += totals->live_bytes;
+		sum->total_age += totals->total_age;
+		sum->longest_age = MAX(sum->longest_age, totals->longest_age);
+	}
+	for (uint32_t id = 1; id <= names.strings.count; id++) {
+		const struct ruby_totals *sum = &sums[id];
+		if (!sum->allocations)
+			continue;
+		buffer_printf(out, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu32 " ", sum->live_bytes,
+			      sum->allocations / FILE_WEIGHT_UNIT, sum->frees / FILE_WEIGHT_UNIT,
+			      sum->total_age / FILE_WEIGHT_UNIT, sum->longest_age);
+		const char *name = string_table_text(&names, id);
+		append_text_record(out, "", name, strlen(name));
+	}
+}
+
+bool ruby_figures_answer(struct ledger *ledger, uint64_t question, uint64_t *words, size_t word_count,
+			 struct buffer *unsent)
+{
+	if (!word_count)
+		return false;
+	if (question != WIRE_ASK_MORE)
+		unsent->length = 0;
+	if (!ledger->ruby.is_on)
+		return true;
+	if (question == WIRE_ASK_CLEAR)
+		clear(ledger);
+	else if (question == WIRE_ASK_TOTALS)
+		buffer_printf(unsent, "%" PRIu64 " %" PRIu64 "\n", ledger->ruby.allocated_bytes,
+			      ledger->ruby.freed_bytes);
+	else if (question == WIRE_ASK_LOCATIONS)
+		write_locations(ledger, unsent);
+	size_t bytes = MIN(unsent->length, (word_count - 1) * sizeof *words);
+	words[0] = bytes;
+	if (bytes) {
+		memcpy(words + 1, unsent->bytes, bytes);
+		unsent->length -= bytes;
+		memmove(unsent->bytes, unsent->bytes + bytes, unsent->length);
+	}
+	return true;
+}

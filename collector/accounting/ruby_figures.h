@@ -1,0 +1,46 @@
+/* What is kept only for a Ruby process: ages in GC generations, and the running totals that heaptrack.rb asks for. */
+#pragma once
+
+#include "collector/accounting/block_table.h"
+#include "common/base/buffer.h"
+#include "common/base/memory.h"
+
+struct ledger;
+
+/* Counts are in FILE_WEIGHT_UNITs, and so are sums of ages. */
+struct ruby_totals {
+	uint64_t allocations, frees, live_bytes, total_age;
+	uint32_t longest_age;
+};
+
+struct ruby_account {
+	struct ruby_totals since_clear;
+	uint64_t chunk_total_age;
+	uint32_t chunk_longest_age;
+};
+
+/* Off when zeroed. */
+struct ruby_figures {
+	bool is_on, has_first_generation;
+	uint32_t first_generation, generation; /* The latter counts from the former. */
+	uint64_t allocated_bytes, freed_bytes;
+	ARRAY(struct ruby_account) accounts; /* By trace. */
+};
+
+void ruby_figures_deinit(struct ruby_figures *figures);
+
+/* Blocks that are live by now count as just allocated. */
+void ruby_figures_start(struct ledger *ledger);
+
+void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count);
+
+/* Only when on, and while the block is in the ledger's table. */
+void ruby_figures_note_allocation(struct ledger *ledger, const struct block *block);
+void ruby_figures_note_free(struct ledger *ledger, const struct block *block);
+
+/* Adds `#ages` records, and starts their figures afresh. */
+void ruby_figures_write_ages(struct ledger *ledger);
+
+/* Answers a wire_question in the record's own `words`. `unsent` is the lane's, and holds the rest of a long answer. */
+bool ruby_figures_answer(struct ledger *ledger, uint64_t question, uint64_t *words, size_t word_count,
+			 struct buffer *unsent);

@@ -1,9 +1,0 @@
-/* Gives the blocks of a recording's graph their sites and stacks. */
-#pragma once
-
-#include "collector/heap/graph.h"
-#include "collector/ledger.h"
-
-/* The objects come with their kinds of allocation as generations, which are cleared. The ledger's stack table must
- * have kept its frames. Waits for symbols. */
-void add_allocation_sites(struct graph *graph, const struct ledger *ledger);

@@ -1,0 +1,39 @@
+/* Feeds a process's lanes to its ledger, in the order of their tickets. */
+#pragma once
+
+#include "collector/accounting/ledger.h"
+#include "collector/drain/shared_file.h"
+#include "collector/output/replay_log.h"
+
+struct lane_reader {
+	struct wire_lane *positions;
+	const char *bytes;
+	size_t length;
+	struct ledger_thread *thread;
+	uint64_t ticket;
+	/* All that records before `safe_head` depend on lies before the other lanes' `seen_head`. */
+	uint64_t tail, safe_head, seen_head;
+	uint64_t published_tail, goal;
+};
+
+struct merge {
+	struct shared_file *file;
+	struct ledger *ledger;
+	struct replay_log *replay; /* Owned; NULL without --replayable. */
+	ARRAY(struct lane_reader) lanes;
+	ARRAY(struct lane_reader *) queue; /* A heap, with the lowest ticket first. */
+	bool has_backlog;                  /* The last round stopped short of what it saw. */
+	bool malformed;                    /* Nothing more is taken afterwards. */
+};
+
+void merge_deinit(struct merge *merge);
+
+/* Takes a bounded amount of what has been sent. Returns the number of bytes. */
+size_t merge_round(struct merge *merge);
+
+/* Notes how far each lane has come, for merge_reached_goal(). */
+void merge_set_goal(struct merge *merge);
+bool merge_reached_goal(const struct merge *merge);
+
+/* Whether a thread waits for the collector, or soon will. */
+bool merge_is_wanted(struct merge *merge);

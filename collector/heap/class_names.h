@@ -1,7 +1,0 @@
-/* Names the class of a C++ object from the vtable that its first word points to. */
-#pragma once
-
-#include "collector/heap/image.h"
-
-/* NULL if the word is no pointer to a vtable. The caller frees the name. */
-char *class_name_from_vtable(struct image *image, uint64_t first_word);

@@ -1,0 +1,94 @@
+#include "collector/output/chunk.h"
+
+#include <stdlib.h>
+
+#include "common/format/compressor.h"
+#include "common/format/hex.h"
+
+static void chunk_deinit(struct chunk *chunk)
+{
+	definitions_release(&chunk->definitions);
+	buffer_deinit(&chunk->side_frames);
+	buffer_deinit(&chunk->index_text);
+	buffer_deinit(&chunk->events_frame);
+}
+
+void chunk_destroy(struct chunk *chunk)
+{
+	chunk_deinit(chunk);
+	free(chunk);
+}
+
+void chunk_builder_init(struct chunk_builder *builder)
+{
+	char *stage = must_realloc(NULL, CHUNK_STAGE_BYTES + CHUNK_STAGE_SLACK_BYTES, 1);
+	*builder = (struct chunk_builder){ stage, stage + CHUNK_STAGE_BYTES, stage,
+					   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL) };
+}
+
+void chunk_builder_deinit(struct chunk_builder *builder)
+{
+	chunk_deinit(&builder->chunk);
+	ZSTD_freeCCtx(builder->compressor);
+	free(builder->stage);
+}
+
+static void compress_stage(struct chunk_builder *builder, bool ends_frame)
+{
+	size_t length = builder->end - builder->stage;
+	compressor_feed(builder->compressor, builder->stage, length, ends_frame, &builder->chunk.events_frame);
+	builder->compressed_text_bytes += length;
+	builder->end = builder->stage;
+}
+
+void chunk_builder_make_room(struct chunk_builder *builder)
+{
+	compress_stage(builder, false);
+}
+
+/* Copies to the events what the index has from `start` on. */
+static void stage_index_tail(struct chunk_builder *builder, size_t start)
+{
+	const struct buffer *index = &builder->chunk.index_text;
+	while (start < index->length) {
+		if (builder->end >= builder->limit)
+			chunk_builder_make_room(builder);
+		size_t length = MIN(index->length - start, (size_t)(builder->limit - builder->end));
+		builder->end = mempcpy(builder->end, index->bytes + start, length);
+		start += length;
+	}
+}
+
+void chunk_builder_add_numbers(struct chunk_builder *builder, const char *name, const uint64_t *fields, size_t count)
+{
+	size_t start = builder->chunk.index_text.length;
+	append_hex_record(&builder->chunk.index_text, name, fields, count);
+	stage_index_tail(builder, start);
+}
+
+void chunk_builder_add_text(struct chunk_builder *builder, const char *prefix, const char *text, size_t length)
+{
+	size_t start = builder->chunk.index_text.length;
+	append_text_record(&builder->chunk.index_text, prefix, text, length);
+	stage_index_tail(builder, start);
+}
+
+void chunk_builder_add_time(struct chunk_builder *builder, uint64_t ms, uint64_t live_bytes, uint64_t highest_bytes)
+{
+	chunk_builder_add_numbers(builder, "c", &ms, 1);
+	builder->chunk.index_text.length--;
+	append_hex_record(&builder->chunk.index_text, "", (uint64_t[]){ live_bytes, highest_bytes }, 2);
+}
+
+struct chunk *chunk_builder_finish(struct chunk_builder *builder)
+{
+	compress_stage(builder, true);
+	struct chunk *chunk = must_calloc(1, sizeof *chunk);
+	*chunk = builder->chunk;
+	builder->chunk = (struct chunk){ 0 };
+	builder->compressed_text_bytes = 0;
+	/* The compressor asks for far more room than it uses, and chunks may wait in numbers. */
+	chunk->events_frame.capacity = chunk->events_frame.length;
+	chunk->events_frame.bytes = must_realloc(chunk->events_frame.bytes, chunk->events_frame.length, 1);
+	return chunk;
+}

@@ -1,0 +1,46 @@
+/* Builds one chunk after another. Events are compressed as they come, while they are still in the cache. */
+#pragma once
+
+#include <zstd.h>
+
+#include "collector/output/definitions.h"
+
+/* A chunk that lacks only its names. */
+struct chunk {
+	struct definitions definitions;
+	struct buffer side_frames; /* Whole skippable frames that go before the index. */
+	struct buffer index_text, events_frame;
+	struct chunk *next;
+};
+
+void chunk_destroy(struct chunk *chunk);
+
+enum { CHUNK_STAGE_BYTES = 128 << 10, CHUNK_STAGE_SLACK_BYTES = 128 };
+
+struct chunk_builder {
+	/* `+` and `-` records are written at `end`. While that is before `limit`, the slack is theirs. */
+	char *end, *limit;
+	char *stage;
+	size_t compressed_text_bytes;
+	ZSTD_CCtx *compressor;
+	struct chunk chunk;
+};
+
+void chunk_builder_init(struct chunk_builder *builder);
+void chunk_builder_deinit(struct chunk_builder *builder);
+
+/* Compresses what is staged. */
+void chunk_builder_make_room(struct chunk_builder *builder);
+
+/* Adds a record to the events and to the index. */
+void chunk_builder_add_numbers(struct chunk_builder *builder, const char *name, const uint64_t *fields, size_t count);
+void chunk_builder_add_text(struct chunk_builder *builder, const char *prefix, const char *text, size_t length);
+void chunk_builder_add_time(struct chunk_builder *builder, uint64_t ms, uint64_t live_bytes, uint64_t highest_bytes);
+
+static inline size_t chunk_builder_text_bytes(const struct chunk_builder *builder)
+{
+	return builder->compressed_text_bytes + (builder->end - builder->stage);
+}
+
+/* Gives the chunk to the caller, and starts the next. */
+struct chunk *chunk_builder_finish(struct chunk_builder *builder);

@@ -1,0 +1,62 @@
+/* What a chunk defines. The draining thread lists it without waiting for symbols; the writing thread names it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/base/buffer.h"
+#include "common/base/string_table.h"
+#include "common/symbols/symbolizer.h"
+
+/* Unchanged once a definition points to it. */
+struct module_identity {
+	char *path;
+	uint64_t start, end, bias;
+	uint8_t build_id[BUILD_ID_MAX_BYTES];
+	size_t build_id_bytes;
+	struct symbol_module *symbols; /* NULL when recording without symbols. */
+};
+
+/* Pointers are borrowed, and stay valid until the writer has finished. */
+struct frame_definition {
+	uint64_t address;
+	const struct module_identity *module; /* NULL outside any module. */
+	bool defines_module;
+	/* For a frame that is not machine code. */
+	const char *module_name;
+	struct source_frame source;
+};
+
+struct trace_definition {
+	uint32_t frame, parent;
+};
+
+struct kind_definition {
+	uint64_t bytes, size;
+	uint32_t trace;
+	uint64_t weight; /* 0 unless sampling. */
+	const char *thread_name;
+};
+
+struct definitions {
+	struct buffer lines; /* Records that need no ids. They come first. */
+	ARRAY(struct frame_definition) frames;
+	ARRAY(struct trace_definition) traces;
+	ARRAY(struct kind_definition) kinds;
+};
+
+void definitions_release(struct definitions *definitions);
+
+/* One recording's strings, and the modules whose trouble it has mentioned. Empty when zeroed. */
+struct definition_names {
+	struct string_table strings;
+	struct pair_map troubled_modules;
+};
+
+void definition_names_deinit(struct definition_names *names);
+
+/* Appends the records. Waits for symbols. */
+void definitions_format(const struct definitions *definitions, struct symbolizer *symbolizer,
+			struct definition_names *names, struct buffer *text);
+
+/* Appends `prefix`, the text made fit for one line, and a newline. */
+void append_text_record(struct buffer *out, const char *prefix, const char *text, size_t length);

@@ -1,0 +1,217 @@
+#include "collector/server/leak_search.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "collector/server/allocation_sites.h"
+#include "collector/server/process_facts.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/heap/graph_file.h"
+#include "common/heap/lost.h"
+#include "common/heap/recorded_scan.h"
+#include "common/process/proc_files.h"
+
+enum { SAMPLE_BYTES = 32, MOST_SAMPLES = 10000 };
+
+struct lost_kind {
+	uint64_t direct, indirect;
+	uint8_t sample[SAMPLE_BYTES];
+	size_t sample_length;
+};
+
+struct run {
+	const struct leak_search_request *request;
+	struct ledger *ledger;
+	struct recorded_scan scan;
+	struct graph *graph;
+	struct lost_kind *lost; /* By kind of allocation. */
+	bool succeeded, has_pool_blocks;
+	struct error *err;
+};
+
+static bool shares_pid_namespace(pid_t pid)
+{
+	struct stat own, other;
+	return stat("/proc/self/ns/pid", &own) == 0 && stat(proc_path(pid, "ns/pid").text, &other) == 0 &&
+	       own.st_ino == other.st_ino;
+}
+
+void leak_search_prepare(struct wire_header *header, pid_t pid)
+{
+	header->leak_search.state = WIRE_SEARCH_NOT_YET;
+	/* Yama lets only an ancestor trace a process, unless the process names another. */
+	if (geteuid() != 0 && access("/proc/sys/kernel/yama/ptrace_scope", F_OK) == 0 && shares_pid_namespace(pid))
+		header->leak_search.tracer = getpid();
+}
+
+static void add_own_mapping(void *ranges, uint64_t start, uint64_t end)
+{
+	ranges_add(ranges, start, end);
+}
+
+static const struct block *block_being_resized(const struct ledger *ledger, const struct ledger_thread *thread)
+{
+	const struct block *block = block_table_probe(&ledger->blocks, thread->releasing_block);
+	return thread->releasing_block && block->key ? block : NULL;
+}
+
+static bool catch_up(void *context, struct recorded_state *state, struct error *err)
+{
+	const struct run *run = context;
+	const struct ledger *ledger = run->ledger;
+	struct merge *merge = run->request->merge;
+	const struct wire_header *header = merge->file->header;
+	for (merge_set_goal(merge); !merge_reached_goal(merge);)
+		merge_round(merge);
+	if (merge->malformed || header->stop_cause != WIRE_RUNNING)
+		return fail(err, "the recording stopped early");
+	state->has_every_block = !run->request->attached && !ledger->has_paused && !header->missed_calls &&
+				 !process_is_plain_fork(run->request->pid);
+	mapping_table_visit(&ledger->mappings, add_own_mapping, &state->own_mappings);
+	for (size_t i = 0; i < ledger->threads.count; i++) {
+		const struct ledger_thread *thread = ledger->threads.items[i];
+		const struct block *block = block_being_resized(ledger, thread);
+		if (block)
+			ranges_add(&state->resizing, thread->releasing_block,
+				   thread->releasing_block + ledger->kinds.kinds[block->kind].bytes);
+		ranges_add(&state->resizing, thread->moving_address, thread->moving_address + thread->moving_bytes);
+	}
+	return true;
+}
+
+static void add_blocks(void *context, struct graph *graph)
+{
+	struct run *run = context;
+	const struct ledger *ledger = run->ledger;
+	AUTO(pair_map_deinit) struct pair_map resized = { 0 };
+	for (size_t i = 0; i < ledger->threads.count; i++)
+		if (ledger->threads.items[i]->releasing_block)
+			pair_map_set(&resized, ledger->threads.items[i]->releasing_block, 0, 1);
+	ARRAY_RESERVE(&graph->nodes, ledger->blocks.count);
+	for (size_t slot = 0; slot <= ledger->blocks.mask; slot++) {
+		const struct block *block = &ledger->blocks.slots[slot];
+		uint64_t address = block_address(block);
+		if (address & WIRE_POOL_BIT)
+			run->has_pool_blocks = true;
+		else if (block->key && !pair_map_get(&resized, address, 0))
+			*ARRAY_APPEND(&graph->nodes) = (struct node){ .address = address,
+								      .bytes = ledger->kinds.kinds[block->kind].bytes,
+								      .generation = block->kind };
+	}
+}
+
+static uint64_t caller_of(void *context, const struct node *block)
+{
+	const struct ledger *ledger = ((const struct run *)context)->ledger;
+	uint32_t trace = ledger->kinds.kinds[block->generation].trace;
+	return trace ? ledger->stacks.frame_addresses.items[ledger->stacks.traces.items[trace - 1].frame - 1] : 0;
+}
+
+static void count_lost(void *context, const struct graph *graph, struct image *image)
+{
+	struct run *run = context;
+	AUTO_FREE uint8_t *fates = find_lost(graph);
+	run->lost = must_calloc(run->ledger->kinds.count + 1, sizeof *run->lost);
+	size_t samples = 0;
+	for (uint32_t i = 0; i < graph->object_count; i++) {
+		const struct node *node = &graph->nodes.items[i];
+		struct lost_kind *lost = &run->lost[node->generation];
+		if (fates[i] == FATE_HELD)
+			continue;
+		size_t length = MIN(node->bytes, sizeof lost->sample);
+		if (!lost->direct && !lost->indirect && samples++ < MOST_SAMPLES &&
+		    image_read(image, node->address, lost->sample, length))
+			lost->sample_length = length;
+		++*(fates[i] == FATE_LOST_DIRECTLY ? &lost->direct : &lost->indirect);
+	}
+	/* A thread that waits for room in its lane must not take the stop for a stalled collector. */
+	run->request->merge->file->header->progress++;
+}
+
+static void write_answer(struct leak_search *search, const struct run *run)
+{
+	struct ledger *ledger = run->ledger;
+	chunk_builder_add_numbers(&ledger->chunks, "#scan", NULL, 0);
+	for (size_t kind = 0; kind < ledger->kinds.count; kind++) {
+		const struct lost_kind *lost = &run->lost[kind];
+		uint64_t blocks = lost->direct + lost->indirect;
+		if (!blocks)
+			continue;
+		search->lost_blocks += blocks;
+		search->lost_bytes += blocks * ledger->kinds.kinds[kind].bytes;
+		chunk_builder_add_numbers(&ledger->chunks, "#lost", (uint64_t[]){ kind, lost->direct, lost->indirect },
+					  3);
+		AUTO(buffer_deinit) struct buffer text = { 0 };
+		buffer_printf(&text, "%zx ", kind);
+		for (size_t i = 0; i < lost->sample_length; i++)
+			buffer_printf(&text, "%02x", lost->sample[i]);
+		if (lost->sample_length)
+			chunk_builder_add_text(&ledger->chunks, "#contents ", text.bytes, text.length);
+	}
+	for (size_t i = 0; i < run->graph->notes.count; i++)
+		run->request->warn(ledger, graph_text(run->graph, run->graph->notes.items[i].text));
+	if (run->has_pool_blocks)
+		run->request->warn(ledger, "Blocks of pool allocators are not searched, and count as held.");
+}
+
+static void *scan(void *argument)
+{
+	struct run *run = argument;
+	run->succeeded = scan_recorded_process(run->graph, &run->scan, run->err);
+	return NULL;
+}
+
+bool leak_search_run(struct leak_search *search, const struct leak_search_request *request, struct error *err)
+{
+	const struct wire_leak_search *asked = &request->merge->file->header->leak_search;
+	search->graph = must_calloc(1, sizeof *search->graph);
+	struct run run = { request, request->merge->ledger, .graph = search->graph, .err = err };
+	run.scan = (struct recorded_scan){ request->pid,
+					   { &run, catch_up, add_blocks, caller_of, count_lost },
+					   .describe = request->keep_graph };
+	if (asked->state == WIRE_SEARCH_WANTED) {
+		run.scan.exiting = (struct exiting_thread){ asked->thread_pointer, asked->stack_pointer, { 0 } };
+		memcpy(run.scan.exiting.preserved, asked->preserved, sizeof run.scan.exiting.preserved);
+	}
+	/* Only the end of its tracer frees a thread that was told to stop and never did. */
+	pthread_t tracer;
+	if ((errno = pthread_create(&tracer, NULL, scan, &run)) == 0)
+		pthread_join(tracer, NULL);
+	else
+		error_set_errno(err, "cannot start a thread (see ulimit -u)");
+	if (run.succeeded)
+		write_answer(search, &run);
+	free(run.lost);
+	if (!run.succeeded || !request->keep_graph)
+		leak_search_deinit(search);
+	return search->done = run.succeeded;
+}
+
+void leak_search_release(struct leak_search *search, struct wire_header *header)
+{
+	search->tried = true;
+	shared_file_wake_word(&header->leak_search.state);
+}
+
+bool leak_search_save_graph(struct leak_search *search, const struct ledger *ledger, const char *path,
+			    struct error *err)
+{
+	if (!search->graph) {
+		/* An older graph must not pass for this run's. */
+		struct stat status;
+		if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+			unlink(path);
+		return fail(err, "%s is not written, as the heap was not searched", path);
+	}
+	add_allocation_sites(search->graph, ledger);
+	AUTO_CLOSE int fd = create_owner_only_file(path, err);
+	return fd >= 0 && graph_write(search->graph, fd, err);
+}
+
+void leak_search_deinit(struct leak_search *search)
+{
+	if (search->graph)
+		graph_deinit(search->graph);
+	free(TAKE(search->graph));
+}

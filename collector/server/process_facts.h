@@ -1,0 +1,26 @@
+/* What /proc and a pidfd tell about a process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/base/buffer.h"
+
+/* The program's file name, fit to be part of another. */
+void process_program_name(pid_t pid, char *name, size_t size);
+
+/* The arguments, with spaces between them. */
+void process_command_line(pid_t pid, struct buffer *line);
+
+pid_t process_parent(pid_t pid);
+
+/* It was forked and has run no program since, so it has blocks that only its parent's recording knows. Also true if
+ * that cannot be told. */
+bool process_is_plain_fork(pid_t pid);
+
+/* For a process that has ended, where the kernel still knows. */
+bool process_wait_status(pid_t pid, int pid_fd, int *status);
+
+/* Reads an open /proc/PID/statm. Fails once the process has no memory. */
+bool process_resident_pages(int statm_fd, uint64_t *resident, uint64_t *shared);

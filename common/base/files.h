@@ -1,0 +1,27 @@
+/* Paths and whole reads and writes. Failures leave their cause in errno. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/base/buffer.h"
+
+bool write_all(int fd, const void *bytes, size_t length);
+
+/* An early end of file is EPIPE. */
+bool read_all(int fd, void *bytes, size_t length);
+
+/* Appends the file, and a NUL outside `length`. A file longer than the limit is EFBIG. */
+bool read_file(const char *path, size_t limit_bytes, struct buffer *contents);
+
+/* Makes the folders above `path`. */
+bool make_parent_folders(const char *path);
+
+/* The part after the last slash; borrowed from `path`. */
+const char *path_base_name(const char *path);
+
+/* NAME.children for NAME.zst. The caller frees it. */
+char *path_of_children(const char *recording_path);
+
+/* Where one of our helpers (the library, the collector) is, relative to the running command. The caller frees it. */
+char *private_file_path(const char *name);

@@ -1,0 +1,15 @@
+#include "common/base/messages.h"
+
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/memory.h"
+
+void say_as(const char *command, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	AUTO_FREE char *text = must_vformat(format, args);
+	va_end(args);
+	AUTO_FREE char *safe = escape_for_terminal(text);
+	fprintf(stderr, "%s: %s\n", command, safe);
+}

@@ -1,0 +1,264 @@
+/* Finds the arenas and the memory that they and the mmapped chunks take. */
+#include <stdlib.h>
+
+#include "common/base/macros.h"
+#include "common/heap/glibc_layout.h"
+
+enum {
+	ARENA_LIMIT = 1 << 16,
+	HEAP_LIMIT = 1 << 20,
+	ARENA_NONCONTIGUOUS = 2,
+	/* struct heap_info, at the start of each heap of the other arenas */
+	HEAP_PREVIOUS = 8,
+	HEAP_BYTES = 16,
+	HEAP_HEADER_LIMIT_BYTES = 128,
+	/* In struct malloc_par, counted back from `sbrk_base`. */
+	PARAMETERS_MMAPPED_BYTES = 16,
+	PARAMETERS_MOST_MMAPPED_BYTES = 8,
+};
+
+void glibc_heap_damaged(struct glibc_heap *heap, const char *what, uint64_t address)
+{
+	if (heap->state != HEAP_DAMAGED)
+		error_set(&heap->problem, "the heap is damaged: %s at 0x%lx", what, address);
+	heap->state = HEAP_DAMAGED;
+}
+
+void glibc_arenas_deinit(struct glibc_arenas *arenas)
+{
+	free(arenas->addresses.items);
+	free(arenas->spans.items);
+	*arenas = (struct glibc_arenas){ 0 };
+}
+
+/* An empty bin points to itself, which no other data does at these very offsets. */
+static bool looks_like_arena(struct image *image, uint64_t arena)
+{
+	uint64_t system_bytes = image_word(image, arena + ARENA_SYSTEM_BYTES);
+	if (!system_bytes || system_bytes > image_word(image, arena + ARENA_MOST_SYSTEM_BYTES))
+		return false;
+	size_t empty_bins = 0;
+	for (uint64_t bin = 0; bin < ARENA_BIN_COUNT; bin++) {
+		uint64_t links = arena + ARENA_BINS + bin * 16, next = image_word(image, links);
+		if (!next || !image_word(image, links + 8))
+			return false;
+		empty_bins += next == links - CHUNK_HEADER_BYTES;
+	}
+	return empty_bins > 0;
+}
+
+static bool follow_ring(struct glibc_arenas *arenas, struct image *image, uint64_t main_arena)
+{
+	arenas->addresses.count = 0;
+	for (uint64_t arena = main_arena; arenas->addresses.count < ARENA_LIMIT && looks_like_arena(image, arena);) {
+		*ARRAY_APPEND(&arenas->addresses) = arena;
+		arena = image_word(image, arena + ARENA_NEXT);
+		if (arena == main_arena)
+			return true;
+	}
+	return false;
+}
+
+static bool find_ring(struct glibc_arenas *arenas, struct image *image, struct range data)
+{
+	for (uint64_t arena = data.start; arena + ARENA_BYTES <= data.end; arena += sizeof(uint64_t)) {
+		/* The main arena starts out with a link to itself, so it is never in zero-filled data. */
+		const struct mapping *mapping = process_maps_find(&image->maps, arena);
+		if (!mapping || mapping_is_anonymous(mapping))
+			return false;
+		if (follow_ring(arenas, image, arena))
+			return true;
+	}
+	return false;
+}
+
+/* Where the chunks that start here end, at the top chunk or a pair of fenceposts; 0 if they do neither. */
+static uint64_t end_of_run(struct image *image, uint64_t chunk, uint64_t top)
+{
+	if ((image_word(image, chunk + CHUNK_SIZE_FIELD) & CHUNK_FLAGS) != CHUNK_PREVIOUS_IN_USE)
+		return 0;
+	for (uint64_t first = chunk;;) {
+		uint64_t bytes = chunk_bytes(image, chunk);
+		if (chunk == top)
+			return chunk + bytes;
+		if (bytes == CHUNK_HEADER_BYTES && chunk != first) {
+			uint64_t end = chunk;
+			while (end < chunk + 3 * CHUNK_HEADER_BYTES && chunk_bytes(image, end) == CHUNK_HEADER_BYTES)
+				end += CHUNK_HEADER_BYTES;
+			return end >= chunk + 2 * CHUNK_HEADER_BYTES && end % MACHINE_PAGE_BYTES == 0 ? end : 0;
+		}
+		if (bytes < CHUNK_SMALLEST_BYTES || bytes % CHUNK_ALIGNMENT || chunk + bytes < chunk)
+			return 0;
+		chunk += bytes;
+	}
+}
+
+static void add_span(struct glibc_arenas *arenas, uint64_t start, uint64_t end, uint64_t first_chunk, uint64_t top)
+{
+	*ARRAY_APPEND(&arenas->spans) = (struct heap_span){ { start, end }, first_chunk, top };
+}
+
+/* The program's own calls of sbrk leave gaps, each after a pair of fenceposts. */
+static void add_break_spans(struct glibc_arenas *arenas, struct image *image, struct range all, uint64_t top)
+{
+	uint64_t start = ALIGN_UP(all.start, CHUNK_ALIGNMENT), end = end_of_run(image, start, top);
+	if (!end)
+		end = all.end; /* The walk will say what is wrong. */
+	for (;;) {
+		add_span(arenas, start, end, start, top);
+		if (end >= all.end)
+			return;
+		for (start = end; start < top && !(end = end_of_run(image, start, top));)
+			start += CHUNK_ALIGNMENT;
+		if (start >= top)
+			start = top, end = all.end;
+	}
+}
+
+static uint64_t heap_holding(struct image *image, uint64_t arena, uint64_t address)
+{
+	/* Heaps are aligned to their largest size, which depends on the page size that they were made for. */
+	static const unsigned alignment_bits[] = { 26, 23, 32 };
+	for (size_t i = 0; i < ARRAY_LENGTH(alignment_bits); i++) {
+		uint64_t heap = address >> alignment_bits[i] << alignment_bits[i];
+		if (image_word(image, heap) == arena && address - heap < image_word(image, heap + HEAP_BYTES))
+			return heap;
+	}
+	return 0;
+}
+
+static bool add_arena_spans(struct glibc_arenas *arenas, struct image *image, uint64_t arena, struct glibc_heap *result)
+{
+	uint64_t top = image_word(image, arena + ARENA_TOP), first_heap = heap_holding(image, arena, arena);
+	if (!first_heap || arena - first_heap > HEAP_HEADER_LIMIT_BYTES)
+		return false;
+	for (uint64_t heap = heap_holding(image, arena, top); arenas->spans.count < HEAP_LIMIT;
+	     heap = image_word(image, heap + HEAP_PREVIOUS)) {
+		uint64_t end = heap + image_word(image, heap + HEAP_BYTES);
+		const struct mapping *last = process_maps_find(&image->maps, end - 1);
+		if (image_word(image, heap) != arena || end <= heap || !last)
+			return false;
+		uint64_t header_end = heap == first_heap ? arena + ARENA_BYTES : heap + (arena - first_heap);
+		add_span(arenas, heap, end, ALIGN_UP(header_end, CHUNK_ALIGNMENT), top);
+		/* A heap that has shrunk keeps its pages mapped. The field after its size says how many. */
+		uint64_t mapped_end = heap + image_word(image, heap + HEAP_BYTES + sizeof(uint64_t));
+		ranges_add(&result->memory, heap, MIN(mapped_end, last->end));
+		if (heap == first_heap)
+			return true;
+	}
+	return false;
+}
+
+static bool is_mmapped_chunk(struct image *image, uint64_t page)
+{
+	uint64_t size_field = image_word(image, page + CHUNK_SIZE_FIELD), end = page + size_field - CHUNK_MMAPPED;
+	if (size_field % MACHINE_PAGE_BYTES != CHUNK_MMAPPED || end <= page || image_word(image, page))
+		return false;
+	/* The program may have changed the protection of a part, which splits the mapping. */
+	for (uint64_t address = page; address < end;) {
+		const struct mapping *mapping = process_maps_find(&image->maps, address);
+		if (!mapping || !mapping_is_anonymous(mapping))
+			return false;
+		address = mapping->end;
+	}
+	return true;
+}
+
+/* Nothing lists the mmapped chunks, nor the pieces of a main arena that could not use brk. Both start at a page.
+ * Returns where the search goes on. */
+static uint64_t try_page(struct glibc_arenas *arenas, struct image *image, uint64_t page, uint64_t scattered_top)
+{
+	if (!(image_page_state(image, page) & PAGE_WRITTEN))
+		return image_next_page(image, page);
+	if (is_mmapped_chunk(image, page)) {
+		add_span(arenas, page, page + chunk_bytes(image, page), page, 0);
+		return page + chunk_bytes(image, page);
+	}
+	uint64_t end = scattered_top && !image_word(image, page) ? end_of_run(image, page, scattered_top) : 0;
+	if (end <= page)
+		return page + MACHINE_PAGE_BYTES;
+	add_span(arenas, page, end, page, scattered_top);
+	return ALIGN_UP(end, MACHINE_PAGE_BYTES);
+}
+
+static void search_anonymous_memory(struct glibc_arenas *arenas, struct image *image, const struct ranges *known,
+				    uint64_t scattered_top)
+{
+	uint64_t page = 0;
+	for (size_t i = 0; i < image->maps.mappings.count; i++) {
+		const struct mapping *mapping = &image->maps.mappings.items[i];
+		if (!mapping_is_anonymous(mapping) || !(mapping->anonymous_bytes + mapping->swapped_bytes))
+			continue;
+		struct range rest = { mapping->start, mapping->end }, part;
+		while (ranges_next_outside(known, &rest, &part))
+			for (page = MAX(page, ALIGN_UP(part.start, MACHINE_PAGE_BYTES)); page < part.end;)
+				page = try_page(arenas, image, page, scattered_top);
+	}
+}
+
+/* glibc's own count of mmapped bytes stands just before its note of where the heap starts. */
+static void check_mmapped_total(const struct glibc_arenas *arenas, struct image *image, uint64_t break_start,
+				struct glibc_heap *heap)
+{
+	uint64_t found = 0;
+	for (size_t i = 0; i < arenas->spans.count; i++)
+		if (!arenas->spans.items[i].top)
+			found += arenas->spans.items[i].range.end - arenas->spans.items[i].range.start;
+	const struct image_module *libc = image_libc(image);
+	for (uint64_t field = libc->data.start; module_is_libc(libc) && field < libc->data.end; field += 8) {
+		if (image_word(image, field) != break_start)
+			continue;
+		uint64_t counted = image_word(image, field - PARAMETERS_MMAPPED_BYTES);
+		if (counted % MACHINE_PAGE_BYTES || counted > image_word(image, field - PARAMETERS_MOST_MMAPPED_BYTES))
+			continue;
+		heap->unfound_mmapped_bytes = (int64_t)(counted - found);
+		return;
+	}
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct heap_span *a = left, *b = right;
+	return (a->range.start > b->range.start) - (a->range.start < b->range.start);
+}
+
+static void find_spans(struct glibc_arenas *arenas, struct image *image, struct glibc_heap *heap)
+{
+	uint64_t main_arena = arenas->addresses.items[0], top = image_word(image, main_arena + ARENA_TOP);
+	bool scattered = image_word(image, main_arena) >> 32 & ARENA_NONCONTIGUOUS;
+	struct range in_break = { .end = top + chunk_bytes(image, top) };
+	in_break.start = in_break.end - image_word(image, main_arena + ARENA_SYSTEM_BYTES);
+	if (!scattered && (in_break.start > top || in_break.end <= top || in_break.end % MACHINE_PAGE_BYTES ||
+			   !image_words(image, in_break.start) || !process_maps_find(&image->maps, in_break.end - 1))) {
+		glibc_heap_damaged(heap, "the top chunk has an impossible size", top);
+	} else if (!scattered) {
+		add_break_spans(arenas, image, in_break, top);
+	}
+	for (size_t i = 1; i < arenas->addresses.count; i++)
+		if (!add_arena_spans(arenas, image, arenas->addresses.items[i], heap))
+			glibc_heap_damaged(heap, "an arena's list of heaps is broken", arenas->addresses.items[i]);
+	for (size_t i = 0; i < arenas->spans.count; i++)
+		ranges_add(&heap->memory, arenas->spans.items[i].range.start, arenas->spans.items[i].range.end);
+	ranges_settle(&heap->memory);
+	size_t first_searched = arenas->spans.count;
+	search_anonymous_memory(arenas, image, &heap->memory, scattered ? top : 0);
+	for (size_t i = first_searched; i < arenas->spans.count; i++)
+		ranges_add(&heap->memory, arenas->spans.items[i].range.start, arenas->spans.items[i].range.end);
+	if (!scattered)
+		check_mmapped_total(arenas, image, in_break.start, heap);
+	if (arenas->spans.count)
+		qsort(arenas->spans.items, arenas->spans.count, sizeof *arenas->spans.items, compare_spans);
+}
+
+void glibc_arenas_find(struct glibc_arenas *arenas, struct image *image, struct glibc_heap *heap)
+{
+	const struct image_module *libc = image_libc(image);
+	if (!libc || !find_ring(arenas, image, libc->data))
+		return;
+	heap->state = HEAP_SOUND;
+	for (size_t i = 0; i < arenas->addresses.count; i++)
+		heap->locked |= (uint32_t)image_word(image, arenas->addresses.items[i]) != 0;
+	ranges_add(&heap->memory, arenas->addresses.items[0], arenas->addresses.items[0] + ARENA_BYTES);
+	find_spans(arenas, image, heap);
+	ranges_settle(&heap->memory);
+}

@@ -1,0 +1,228 @@
+#include <stdlib.h>
+
+#include "common/base/macros.h"
+#include "common/heap/glibc_layout.h"
+
+enum { TCACHE_BIN_COUNT = 64, STORAGE_OFFSET_LIMIT = 1 << 28 };
+
+struct walk {
+	struct glibc_heap *heap;
+	struct image *image;
+};
+
+/* A block that turns out not to be the program's is emptied, and dropped at the end. */
+static struct range *find_block(const struct glibc_heap *heap, uint64_t address)
+{
+	for (size_t low = 0, high = heap->blocks.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		struct range *block = &heap->blocks.items[middle];
+		if (block->start == address)
+			return block->end > block->start ? block : NULL;
+		if (block->start < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return NULL;
+}
+
+static void add_mmapped_block(struct walk *walk, struct range chunk)
+{
+	/* An aligned block has a second header just before it, which says how far in it is. */
+	uint64_t start = chunk.start + CHUNK_HEADER_BYTES;
+	for (uint64_t alignment = CHUNK_SMALLEST_BYTES; alignment < chunk.end - chunk.start; alignment *= 2) {
+		uint64_t header = ALIGN_UP(chunk.start + CHUNK_HEADER_BYTES + CHUNK_SMALLEST_BYTES, alignment) -
+				  CHUNK_HEADER_BYTES;
+		if (header < chunk.end && (image_page_state(walk->image, header) & PAGE_WRITTEN) &&
+		    image_word(walk->image, header) == header - chunk.start &&
+		    image_word(walk->image, header + CHUNK_SIZE_FIELD) == ((chunk.end - header) | CHUNK_MMAPPED)) {
+			start = header + CHUNK_HEADER_BYTES;
+			break;
+		}
+	}
+	*ARRAY_APPEND(&walk->heap->blocks) = (struct range){ start, chunk.end };
+	walk->heap->figures[HEAP_MMAPPED_BLOCKS]++;
+}
+
+static void walk_chunks(struct walk *walk, const struct heap_span *span)
+{
+	struct glibc_heap *heap = walk->heap;
+	for (uint64_t chunk = span->first_chunk;;) {
+		uint64_t bytes = chunk_bytes(walk->image, chunk), room = span->range.end - chunk;
+		if (chunk == span->top && bytes == room) {
+			heap->figures[HEAP_FREE_BYTES] += bytes;
+			return;
+		}
+		if (bytes <= CHUNK_HEADER_BYTES && room <= 3 * CHUNK_HEADER_BYTES)
+			return; /* Fenceposts. */
+		if (bytes < CHUNK_SMALLEST_BYTES || bytes % CHUNK_ALIGNMENT || bytes >= room) {
+			glibc_heap_damaged(heap,
+					   "a chunk has an impossible size, as after an overflow of the block before,",
+					   chunk);
+			return;
+		}
+		uint64_t next = chunk + bytes;
+		if (image_word(walk->image, next + CHUNK_SIZE_FIELD) & CHUNK_PREVIOUS_IN_USE) {
+			*ARRAY_APPEND(&heap->blocks) =
+				(struct range){ chunk + CHUNK_HEADER_BYTES, next + CHUNK_SIZE_FIELD };
+		} else if (image_word(walk->image, next) == bytes) {
+			heap->figures[HEAP_FREE_BYTES] += bytes;
+		} else {
+			glibc_heap_damaged(
+				heap, "a chunk's header is overwritten, as by an overflow of the block before,", next);
+			return;
+		}
+		chunk = next;
+	}
+}
+
+/* Since 2.32 the links of these lists are scrambled with their own address. `offset` leads from a link to a block. */
+static uint64_t next_cached(struct walk *walk, uint64_t block, uint64_t offset)
+{
+	uint64_t stored = image_word(walk->image, block), unscrambled = stored ^ block >> 12;
+	if (!stored || !unscrambled)
+		return 0;
+	return (find_block(walk->heap, unscrambled + offset) ? unscrambled : stored) + offset;
+}
+
+static bool fits_bin(const struct range *block, size_t bin)
+{
+	return block && block->end - block->start + CHUNK_SIZE_FIELD == CHUNK_SMALLEST_BYTES + bin * CHUNK_ALIGNMENT;
+}
+
+/* Chunks in fastbins and tcaches are free, though their neighbours' headers say otherwise. */
+static void drop_cached_list(struct walk *walk, uint64_t address, size_t bin, uint64_t offset)
+{
+	while (address) {
+		struct range *block = find_block(walk->heap, address);
+		if (!fits_bin(block, bin)) {
+			glibc_heap_damaged(
+				walk->heap,
+				"a list of free chunks is broken, as by a double free or a write after free,", address);
+			return;
+		}
+		uint64_t bytes = block->end - block->start + CHUNK_SIZE_FIELD;
+		walk->heap->figures[HEAP_FREE_BYTES] += bytes;
+		walk->heap->figures[HEAP_CACHED_BYTES] += bytes;
+		block->end = block->start;
+		address = next_cached(walk, address, offset);
+	}
+}
+
+static void drop_fastbins(struct walk *walk, uint64_t arena)
+{
+	for (size_t bin = 0; bin < ARENA_FASTBIN_COUNT; bin++) {
+		uint64_t chunk = image_word(walk->image, arena + ARENA_FASTBINS + bin * sizeof chunk);
+		drop_cached_list(walk, chunk ? chunk + CHUNK_HEADER_BYTES : 0, bin, CHUNK_HEADER_BYTES);
+	}
+}
+
+/* A tcache is a block of counts and then list heads. The counts grew to 16 bits in 2.30; 2.42 added 12 large bins. */
+static uint64_t tcache_lists(const struct range *block)
+{
+	switch (block ? block->end - block->start : 0) {
+	case 0x248:
+		return block->start + TCACHE_BIN_COUNT;
+	case 0x288:
+		return block->start + TCACHE_BIN_COUNT * sizeof(uint16_t);
+	case 0x2f8:
+		return block->start + (TCACHE_BIN_COUNT + 12) * sizeof(uint16_t);
+	default:
+		return 0;
+	}
+}
+
+static bool drop_if_tcache(struct walk *walk, uint64_t address)
+{
+	struct range *block = find_block(walk->heap, address);
+	uint64_t lists = tcache_lists(block);
+	if (!lists)
+		return false;
+	for (size_t bin = 0; bin < TCACHE_BIN_COUNT; bin++)
+		if (image_word(walk->image, lists + bin * sizeof lists) % CHUNK_ALIGNMENT)
+			return false;
+	block->end = block->start;
+	for (size_t bin = 0; bin < TCACHE_BIN_COUNT; bin++)
+		drop_cached_list(walk, image_word(walk->image, lists + bin * sizeof lists), bin, 0);
+	return true;
+}
+
+/* libc reaches its thread-local variables through negative offsets in its global offset table. */
+static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads)
+{
+	const struct image_module *libc = image_libc(walk->image);
+	const struct mapping *table = process_maps_find(&walk->image->maps, libc->data.start);
+	ARRAY(uint64_t) distances = { 0 };
+	for (uint64_t entry = libc->data.start; module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
+		uint64_t distance = -image_word(walk->image, entry);
+		if (distance && distance < STORAGE_OFFSET_LIMIT && distance % sizeof entry == 0)
+			*ARRAY_APPEND(&distances) = distance;
+	}
+	/* In a static program they are at the near end, after the program's own. */
+	for (uint64_t distance = 8; !module_is_libc(libc) && distance <= libc->tls_bytes; distance += 8)
+		*ARRAY_APPEND(&distances) = distance;
+	for (size_t i = 0; i < threads->list.count; i++) {
+		uint64_t descriptor = threads->list.items[i].descriptor;
+		for (size_t k = 0; descriptor && k < distances.count; k++)
+			if (drop_if_tcache(walk, image_word(walk->image, descriptor - distances.items[k])))
+				break;
+	}
+	free(distances.items);
+}
+
+static void sum_up(struct walk *walk, const struct glibc_arenas *arenas)
+{
+	struct glibc_heap *heap = walk->heap;
+	size_t kept = 0;
+	for (size_t i = 0; i < heap->blocks.count; i++) {
+		struct range block = heap->blocks.items[i];
+		heap->figures[HEAP_USED_BYTES] += block.end - block.start;
+		if (block.end > block.start)
+			heap->blocks.items[kept++] = block;
+	}
+	heap->blocks.count = kept;
+	heap->figures[HEAP_ARENAS] = arenas->addresses.count;
+	for (size_t i = 0; i < arenas->spans.count; i++) {
+		struct range span = arenas->spans.items[i].range;
+		heap->figures[HEAP_TOTAL_BYTES] += span.end - span.start;
+		for (uint64_t page = ALIGN_DOWN(span.start, MACHINE_PAGE_BYTES); page < span.end;
+		     page = image_next_page(walk->image, page))
+			if (image_page_state(walk->image, page) & PAGE_RESIDENT)
+				heap->figures[HEAP_RESIDENT_BYTES] +=
+					MIN(page + MACHINE_PAGE_BYTES, span.end) - MAX(page, span.start);
+	}
+	for (size_t i = 0; i < walk->image->maps.mappings.count; i++)
+		heap->figures[HEAP_PROCESS_RESIDENT_BYTES] += walk->image->maps.mappings.items[i].resident_bytes;
+}
+
+void glibc_heap_walk(struct glibc_heap *heap, struct image *image, const struct thread_layouts *threads)
+{
+	struct walk walk = { heap, image };
+	struct glibc_arenas arenas = { 0 };
+	glibc_arenas_find(&arenas, image, heap);
+	uint64_t covered = 0;
+	for (size_t i = 0; i < arenas.spans.count && heap->state == HEAP_SOUND; i++) {
+		const struct heap_span *span = &arenas.spans.items[i];
+		if (span->range.start < covered || span->first_chunk >= span->range.end)
+			glibc_heap_damaged(heap, "two parts of it overlap", span->range.start);
+		else if (span->top)
+			walk_chunks(&walk, span);
+		else
+			add_mmapped_block(&walk, span->range);
+		covered = span->range.end;
+	}
+	if (heap->state == HEAP_SOUND) {
+		for (size_t i = 0; i < arenas.addresses.count; i++)
+			drop_fastbins(&walk, arenas.addresses.items[i]);
+		drop_tcaches(&walk, threads);
+		sum_up(&walk, &arenas);
+	}
+	glibc_arenas_deinit(&arenas);
+}
+
+void glibc_heap_deinit(struct glibc_heap *heap)
+{
+	free(heap->blocks.items);
+	ranges_deinit(&heap->memory);
+	*heap = (struct glibc_heap){ 0 };
+}

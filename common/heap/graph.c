@@ -1,0 +1,72 @@
+#include "common/heap/graph.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+
+void graph_deinit(struct graph *graph)
+{
+	free(graph->nodes.items);
+	free(graph->edges.items);
+	free(graph->kinds.items);
+	free(graph->notes.items);
+	buffer_deinit(&graph->contents);
+	string_table_deinit(&graph->strings);
+	pair_map_deinit(&graph->kind_ids);
+	*graph = (struct graph){ 0 };
+}
+
+uint32_t graph_string(struct graph *graph, const char *text)
+{
+	return *text ? string_table_intern(&graph->strings, text, strlen(text)) : 0;
+}
+
+uint32_t graph_kind(struct graph *graph, struct node_kind kind)
+{
+	const uint64_t mixer = 0x9e3779b97f4a7c15;
+	uint64_t hash = ((uint64_t)kind.class_name << 32 | kind.site) * mixer;
+	hash = ((hash ^ ((uint64_t)kind.type << 32 | kind.stack)) * mixer) ^ kind.flags;
+	for (uint32_t rank = 0;; rank++) {
+		uint32_t id = pair_map_get(&graph->kind_ids, hash, rank);
+		if (!id) {
+			*ARRAY_APPEND(&graph->kinds) = kind;
+			pair_map_set(&graph->kind_ids, hash, rank, graph->kinds.count);
+			return graph->kinds.count - 1;
+		}
+		if (memcmp(&graph->kinds.items[id - 1], &kind, sizeof kind) == 0)
+			return id - 1;
+	}
+}
+
+void graph_note(struct graph *graph, bool warning, const char *format, ...)
+{
+	char text[1024];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	struct graph_note note = { warning, graph_string(graph, text) };
+	*ARRAY_APPEND(&graph->notes) = note;
+}
+
+uint32_t graph_store_contents(struct graph *graph, const void *bytes, size_t length)
+{
+	if (!length || graph->contents.length >= UINT32_MAX)
+		return 0;
+	if (!graph->contents.length)
+		buffer_append(&graph->contents, "", 1);
+	uint32_t offset = graph->contents.length;
+	uint8_t kept = MIN(length, (size_t)GRAPH_CONTENTS_LIMIT_BYTES);
+	buffer_append(&graph->contents, &kept, 1);
+	buffer_append(&graph->contents, bytes, kept);
+	return offset;
+}
+
+void graph_add_root_edge(struct graph *graph, uint32_t root_kind, uint32_t target)
+{
+	if (graph->nodes.count == graph->object_count || graph->nodes.items[graph->nodes.count - 1].kind != root_kind)
+		*ARRAY_APPEND(&graph->nodes) = (struct node){ .kind = root_kind };
+	*ARRAY_APPEND(&graph->edges) = target;
+	graph->nodes.items[graph->nodes.count - 1].edge_end = graph->edges.count;
+}

@@ -1,0 +1,206 @@
+#include "common/heap/image.h"
+
+#include <elf.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
+#include "common/heap/data_symbols.h"
+
+enum { SEGMENT_LIMIT = 64, TLS_LIMIT_BYTES = 1 << 28 };
+
+const uint64_t *image_words(struct image *image, uint64_t address)
+{
+	uint64_t number = address / MACHINE_PAGE_BYTES;
+	size_t slot = number % IMAGE_CACHED_PAGES;
+	struct page_cache *cache = image->cache;
+	if (UNLIKELY(cache->tags[slot] != number + 1)) {
+		const struct mapping *mapping = process_maps_find(&image->maps, address);
+		if (!mapping || mapping->device)
+			return NULL;
+		cache->tags[slot] = 0;
+		if (!image->source->read_page(image->context, number * MACHINE_PAGE_BYTES, cache->pages[slot]))
+			return NULL;
+		cache->tags[slot] = number + 1;
+	}
+	return &cache->pages[slot][address % MACHINE_PAGE_BYTES / sizeof(uint64_t)];
+}
+
+bool image_read(struct image *image, uint64_t address, void *bytes, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		size_t offset = (address + done) % MACHINE_PAGE_BYTES;
+		const char *page = (const char *)image_words(image, address + done - offset);
+		if (!page)
+			return false;
+		size_t step = MIN(length - done, MACHINE_PAGE_BYTES - offset);
+		memcpy((char *)bytes + done, page + offset, step);
+		done += step;
+	}
+	return true;
+}
+
+uint64_t image_next_page(struct image *image, uint64_t page)
+{
+	page += MACHINE_PAGE_BYTES;
+	if (image_page_state(image, page))
+		return page;
+	const struct mapping *mapping = process_maps_find(&image->maps, page);
+	if (mapping)
+		return ALIGN_UP(image->source->skip_untouched(image->context, mapping, page), MACHINE_PAGE_BYTES);
+	for (size_t i = 0; i < image->maps.mappings.count; i++)
+		if (image->maps.mappings.items[i].start > page)
+			return image->maps.mappings.items[i].start;
+	return UINT64_MAX;
+}
+
+static bool read_segments(struct image *image, uint64_t start, Elf64_Phdr *segments, size_t *count)
+{
+	Elf64_Ehdr header;
+	if (!image_read(image, start, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > SEGMENT_LIMIT)
+		return false;
+	*count = header.e_phnum;
+	return image_read(image, start + header.e_phoff, segments, *count * sizeof *segments);
+}
+
+/* Fails for a file that is merely mapped, not loaded. */
+static bool describe_module(struct image *image, const struct mapping *first, struct image_module *module)
+{
+	Elf64_Phdr segments[SEGMENT_LIMIT] = { 0 };
+	size_t count;
+	if (!read_segments(image, first->start, segments, &count))
+		return false;
+	*module = (struct image_module){ .path = first->path, .range.start = first->start };
+	for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
+		if (segment->p_type == PT_TLS && segment->p_memsz < TLS_LIMIT_BYTES &&
+		    segment->p_align < TLS_LIMIT_BYTES)
+			module->tls_bytes = segment->p_memsz + segment->p_align;
+		if (segment->p_type != PT_LOAD)
+			continue;
+		if (!module->range.end)
+			module->bias = first->start - ALIGN_DOWN(segment->p_vaddr, MACHINE_PAGE_BYTES);
+		uint64_t start = module->bias + segment->p_vaddr;
+		module->range.end = start + segment->p_memsz;
+		if ((segment->p_flags & PF_W) && !module->data.start)
+			module->data.start = ALIGN_DOWN(start, sizeof(uint64_t));
+	}
+	module->data.end = module->range.end;
+	const struct mapping *data = process_maps_find(&image->maps, module->data.start);
+	return data && data != first && module->data.start < module->data.end &&
+	       process_maps_find(&image->maps, module->range.end - 1) &&
+	       (strcmp(data->path, first->path) == 0 || mapping_is_anonymous(data));
+}
+
+void image_start(struct image *image, const struct image_source *source, void *context)
+{
+	image->source = source;
+	image->context = context;
+	image->cache = must_calloc(1, sizeof *image->cache);
+	uint64_t covered = 0;
+	for (size_t i = 0; i < image->maps.mappings.count; i++) {
+		const struct mapping *mapping = &image->maps.mappings.items[i];
+		struct image_module module;
+		if (mapping->start >= covered && !mapping->offset && !mapping->shared && *mapping->path == '/' &&
+		    describe_module(image, mapping, &module)) {
+			*ARRAY_APPEND(&image->modules) = module;
+			covered = module.range.end;
+		}
+	}
+}
+
+void image_deinit(struct image *image)
+{
+	if (image->source)
+		image->source->close(image->context);
+	for (size_t i = 0; i < image->modules.count; i++)
+		data_symbols_destroy(image->modules.items[i].symbols);
+	free(image->modules.items);
+	free(image->threads.items);
+	free(image->cache);
+	process_maps_deinit(&image->maps);
+	*image = (struct image){ 0 };
+}
+
+struct image_module *image_module_at(const struct image *image, uint64_t address)
+{
+	for (size_t low = 0, high = image->modules.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		struct image_module *module = &image->modules.items[middle];
+		if (range_contains(module->range, address))
+			return module;
+		if (address < module->range.start)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return NULL;
+}
+
+static bool is_named(const struct image_module *module, const char *prefix)
+{
+	return strncmp(path_base_name(module->path), prefix, strlen(prefix)) == 0;
+}
+
+struct image_module *image_module_named(const struct image *image, const char *prefix)
+{
+	for (size_t i = 0; i < image->modules.count; i++)
+		if (is_named(&image->modules.items[i], prefix))
+			return &image->modules.items[i];
+	return NULL;
+}
+
+bool module_is_libc(const struct image_module *module)
+{
+	return is_named(module, "libc.so") || is_named(module, "libc-2.");
+}
+
+bool module_is_loader(const struct image_module *module)
+{
+	return is_named(module, "ld-linux") || is_named(module, "ld-2.");
+}
+
+struct image_module *image_libc(const struct image *image)
+{
+	for (size_t i = 0; i < image->modules.count; i++)
+		if (module_is_libc(&image->modules.items[i]))
+			return &image->modules.items[i];
+	return image->modules.count ? image->modules.items : NULL;
+}
+
+const char *module_allocator_name(const struct image_module *module)
+{
+	static const char *const libraries[] = { "libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc",
+						 "libsnmalloc", "libhoard",    "libasan" };
+	for (size_t i = 0; i < ARRAY_LENGTH(libraries); i++)
+		if (is_named(module, libraries[i]))
+			return libraries[i] + strlen("lib");
+	return NULL;
+}
+
+const char *image_other_allocator(const struct image *image)
+{
+	for (size_t i = 0; i < image->modules.count; i++)
+		if (module_allocator_name(&image->modules.items[i]))
+			return module_allocator_name(&image->modules.items[i]);
+	return NULL;
+}
+
+const char *image_data_symbol(struct image *image, uint64_t address)
+{
+	struct image_module *module = image_module_at(image, address);
+	if (!module)
+		return NULL;
+	if (!module->symbols) {
+		const struct mapping *first = process_maps_find(&image->maps, module->range.start);
+		AUTO_CLOSE int fd = image->source->open_file(image->context, first);
+		module->symbols = data_symbols_read(fd);
+	}
+	return data_symbols_find(module->symbols, address - module->bias);
+}
+
+bool mapping_is_anonymous(const struct mapping *mapping)
+{
+	return !*mapping->path || strcmp(mapping->path, "[heap]") == 0 || strncmp(mapping->path, "[anon:", 6) == 0 ||
+	       strncmp(mapping->path, "/anon_hugepage", 14) == 0;
+}

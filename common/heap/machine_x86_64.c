@@ -1,0 +1,115 @@
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "common/base/macros.h"
+#include "common/heap/machine.h"
+
+/* The kernel's own code for "start the call again unless a signal handler runs". */
+enum { ERESTARTNOHAND = 514 };
+
+/* In the XSAVE area, the vector registers start here. */
+enum { FIRST_VECTOR_OFFSET = 160 };
+
+#define REGISTER(name) \
+	{ \
+#name, offsetof(struct user_regs_struct, name) \
+	}
+
+static const struct {
+	const char *name;
+	size_t offset;
+} general_registers[GENERAL_REGISTER_COUNT] = {
+	REGISTER(rax), REGISTER(rbx), REGISTER(rcx), REGISTER(rdx), REGISTER(rsi),     REGISTER(rdi),
+	REGISTER(rbp), REGISTER(rsp), REGISTER(r8),  REGISTER(r9),  REGISTER(r10),     REGISTER(r11),
+	REGISTER(r12), REGISTER(r13), REGISTER(r14), REGISTER(r15), REGISTER(gs_base),
+};
+
+const char *general_register_name(size_t index)
+{
+	return general_registers[index].name;
+}
+
+void thread_state_set_registers(struct thread_state *thread, const struct user_regs_struct *registers)
+{
+	thread->stack_pointer = registers->rsp;
+	thread->program_counter = registers->rip;
+	thread->thread_pointer = registers->fs_base;
+	thread->system_call = (long)registers->orig_rax;
+	for (size_t i = 0; i < GENERAL_REGISTER_COUNT; i++)
+		memcpy(&thread->general[i], (const char *)registers + general_registers[i].offset, sizeof(uint64_t));
+}
+
+void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer,
+			   uint64_t program_counter)
+{
+	struct user_regs_struct registers = { .rdi = arguments[0],
+					      .rsi = arguments[1],
+					      .rdx = arguments[2],
+					      .r10 = arguments[3],
+					      .r8 = arguments[4],
+					      .r9 = arguments[5],
+					      .rsp = stack_pointer,
+					      .rip = program_counter };
+	thread_state_set_registers(thread, &registers);
+}
+
+void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer,
+			     const uint64_t preserved[PRESERVED_REGISTER_COUNT])
+{
+	struct user_regs_struct registers = { .rbx = preserved[0],
+					      .rbp = preserved[1],
+					      .r12 = preserved[2],
+					      .r13 = preserved[3],
+					      .r14 = preserved[4],
+					      .r15 = preserved[5],
+					      .rsp = stack_pointer,
+					      .fs_base = thread->thread_pointer };
+	thread_state_set_registers(thread, &registers);
+	thread->at_call = true;
+}
+
+void thread_state_set_vectors(struct thread_state *thread, const void *state, size_t length)
+{
+	memcpy(thread->vector, state, MIN(length, sizeof thread->vector));
+	memset(thread->vector, 0, FIRST_VECTOR_OFFSET);
+}
+
+bool restart_interrupted_call(struct user_regs_struct *registers)
+{
+	/* These have done nothing when they fail with EINTR. The last is epoll_pwait2. */
+	static const unsigned short repeatable[] = {
+		SYS_epoll_wait,
+		SYS_epoll_pwait,
+		SYS_rt_sigtimedwait,
+		SYS_semop,
+		SYS_semtimedop,
+		SYS_io_getevents,
+		SYS_accept,
+		SYS_accept4,
+		SYS_recvfrom,
+		SYS_recvmsg,
+		SYS_recvmmsg,
+		SYS_sendto,
+		SYS_sendmsg,
+		SYS_sendmmsg,
+		SYS_read,
+		SYS_readv,
+		SYS_write,
+		SYS_writev,
+		SYS_connect,
+		SYS_sendfile,
+		SYS_splice,
+		SYS_io_uring_enter,
+		441,
+	};
+	if ((int64_t)registers->rax != -EINTR)
+		return false;
+	for (size_t i = 0; i < ARRAY_LENGTH(repeatable); i++) {
+		if (registers->orig_rax == repeatable[i]) {
+			registers->rax = -ERESTARTNOHAND;
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,139 @@
+#include <fcntl.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/heap/stopped_process.h"
+#include "common/process/proc_files.h"
+#include "common/process/process_memory.h"
+
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
+#define PAGEMAP_FILE (UINT64_C(1) << 61)
+
+enum { PAGEMAP_WINDOW = 512 };
+
+struct live_source {
+	pid_t tid;
+	int memory_fd, pagemap_fd;
+	const struct process_maps *maps;
+	uint64_t window_tag, window[PAGEMAP_WINDOW];
+};
+
+static bool read_page(void *context, uint64_t address, void *page)
+{
+	const struct live_source *live = context;
+	return process_memory_read(live->memory_fd, address, page, MACHINE_PAGE_BYTES) == MACHINE_PAGE_BYTES;
+}
+
+/* Reading a page that was never touched would make the kernel supply it, so the page tables are asked first. */
+static unsigned page_state(void *context, uint64_t address)
+{
+	struct live_source *live = context;
+	uint64_t number = address / MACHINE_PAGE_BYTES, window = number / PAGEMAP_WINDOW;
+	if (live->window_tag != window + 1) {
+		live->window_tag = 0;
+		if (pread(live->pagemap_fd, live->window, sizeof live->window, (off_t)(window * sizeof live->window)) <
+		    (ssize_t)((number % PAGEMAP_WINDOW + 1) * sizeof *live->window))
+			return PAGE_WRITTEN;
+		live->window_tag = window + 1;
+	}
+	uint64_t entry = live->window[number % PAGEMAP_WINDOW];
+	if (!(entry & PAGEMAP_PRESENT))
+		return entry & PAGEMAP_SWAPPED ? PAGE_WRITTEN : 0;
+	const struct mapping *mapping = entry & PAGEMAP_FILE ? process_maps_find(live->maps, address) : NULL;
+	return mapping && !mapping->shared ? PAGE_RESIDENT : PAGE_RESIDENT | PAGE_WRITTEN;
+}
+
+static uint64_t skip_untouched(void *context, const struct mapping *mapping, uint64_t page)
+{
+	const struct live_source *live = context;
+	if (!(mapping->resident_bytes + mapping->swapped_bytes))
+		return mapping->end;
+	uint64_t number = page / MACHINE_PAGE_BYTES + 1;
+	while (number / PAGEMAP_WINDOW + 1 == live->window_tag &&
+	       !(live->window[number % PAGEMAP_WINDOW] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)))
+		number++;
+	return MIN(number * MACHINE_PAGE_BYTES, mapping->end);
+}
+
+static int open_if_mapped(const char *path, const struct mapping *mapping)
+{
+	struct stat status;
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != mapping->inode)
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+static int open_file(void *context, const struct mapping *mapping)
+{
+	const struct live_source *live = context;
+	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", live->tid, mapping->path);
+	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", live->tid, mapping->start, mapping->end);
+	int fd = open_if_mapped(by_name, mapping);
+	if (fd < 0)
+		fd = open(by_address, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return fd >= 0 ? fd : open_if_mapped(proc_path(live->tid, "exe").text, mapping);
+}
+
+static void close_source(void *context)
+{
+	struct live_source *live = context;
+	cleanup_close(&live->memory_fd);
+	cleanup_close(&live->pagemap_fd);
+	free(live);
+}
+
+static bool read_registers(struct thread_state *thread)
+{
+	struct user_regs_struct registers;
+	if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers) != 0)
+		return false;
+	thread_state_set_registers(thread, &registers);
+	uint64_t state[VECTOR_STATE_WORDS];
+	struct iovec vectors = { state, sizeof state };
+	if (ptrace(PTRACE_GETREGSET, thread->tid, (void *)MACHINE_VECTOR_NOTE, &vectors) == 0)
+		thread_state_set_vectors(thread, state, vectors.iov_len);
+	return true;
+}
+
+static bool read_thread(const struct stopped_thread *stopped, struct thread_state *thread)
+{
+	*thread = (struct thread_state){ .tid = stopped->tid };
+	AUTO(buffer_deinit) struct buffer name = { 0 };
+	if (proc_read(stopped->tid, "comm", &name))
+		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
+	if (!stopped->watched)
+		return read_registers(thread);
+	const struct thread_sleep *sleep = &stopped->sleep.at;
+	thread_state_set_call(thread, sleep->call.arguments, sleep->stack_pointer, sleep->program_counter);
+	return true;
+}
+
+bool process_image(const struct stopped_process *process, struct image *image, struct error *err)
+{
+	static const struct image_source source = { read_page, page_state, skip_untouched, open_file, close_source };
+	for (size_t i = 0; i < process->threads.count; i++) {
+		const struct stopped_thread *thread = &process->threads.items[i];
+		if ((thread->stopped || thread->watched) && !read_thread(thread, ARRAY_APPEND(&image->threads)))
+			return fail_errno(err, "cannot read the registers of thread %d", thread->tid);
+	}
+	if (!image->threads.count)
+		return fail(err, "the process has ended");
+	/* Not the process's own id: its first thread may have ended, and then shows no memory. */
+	pid_t tid = image->threads.items[0].tid;
+	if (!process_maps_read_usage(&image->maps, tid, err))
+		return false;
+	int memory_fd = process_memory_open(tid, O_RDONLY);
+	if (memory_fd < 0)
+		return fail_errno(err, "cannot read the memory of process %d", tid);
+	struct live_source *live = must_calloc(1, sizeof *live);
+	live->tid = tid;
+	live->memory_fd = memory_fd;
+	live->pagemap_fd = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
+	live->maps = &image->maps;
+	image_start(image, &source, live);
+	return true;
+}

@@ -1,0 +1,78 @@
+#include "common/heap/ranges.h"
+
+#include <stdlib.h>
+
+#include "common/base/macros.h"
+
+void ranges_deinit(struct ranges *ranges)
+{
+	free(ranges->list.items);
+	*ranges = (struct ranges){ 0 };
+}
+
+void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end)
+{
+	if (start < end)
+		*ARRAY_APPEND(&ranges->list) = (struct range){ start, end };
+}
+
+void ranges_add_all(struct ranges *ranges, const struct ranges *others)
+{
+	for (size_t i = 0; i < others->list.count; i++)
+		*ARRAY_APPEND(&ranges->list) = others->list.items[i];
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct range *a = left, *b = right;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+void ranges_settle(struct ranges *ranges)
+{
+	if (!ranges->list.count)
+		return;
+	struct range *items = ranges->list.items;
+	qsort(items, ranges->list.count, sizeof *items, compare_starts);
+	size_t last = 0;
+	for (size_t i = 1; i < ranges->list.count; i++) {
+		if (items[i].start <= items[last].end)
+			items[last].end = MAX(items[last].end, items[i].end);
+		else
+			items[++last] = items[i];
+	}
+	ranges->list.count = last + 1;
+}
+
+static size_t first_ending_after(const struct ranges *ranges, uint64_t address)
+{
+	size_t low = 0;
+	for (size_t high = ranges->list.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (ranges->list.items[middle].end <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool ranges_contain(const struct ranges *ranges, uint64_t address)
+{
+	size_t next = first_ending_after(ranges, address);
+	return next < ranges->list.count && ranges->list.items[next].start <= address;
+}
+
+bool ranges_next_outside(const struct ranges *ranges, struct range *rest, struct range *part)
+{
+	size_t next = first_ending_after(ranges, rest->start);
+	if (next < ranges->list.count && ranges->list.items[next].start <= rest->start)
+		rest->start = ranges->list.items[next++].end;
+	if (rest->start >= rest->end)
+		return false;
+	*part = *rest;
+	if (next < ranges->list.count)
+		part->end = MIN(rest->end, ranges->list.items[next].start);
+	rest->start = part->end;
+	return true;
+}

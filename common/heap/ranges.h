@@ -1,0 +1,34 @@
+/* A set of addresses. Empty when zeroed. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/base/memory.h"
+
+struct range {
+	uint64_t start, end;
+};
+
+struct ranges {
+	ARRAY(struct range) list;
+};
+
+void ranges_deinit(struct ranges *ranges);
+
+/* Ignores an empty range. */
+void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end);
+void ranges_add_all(struct ranges *ranges, const struct ranges *others);
+
+/* Sorts and merges. The queries below need this after the last addition. */
+void ranges_settle(struct ranges *ranges);
+
+bool ranges_contain(const struct ranges *ranges, uint64_t address);
+
+/* Takes the next part that is outside the set from the front of `rest`. Returns false if there is none. */
+bool ranges_next_outside(const struct ranges *ranges, struct range *rest, struct range *part);
+
+static inline bool range_contains(struct range range, uint64_t address)
+{
+	return address >= range.start && address < range.end;
+}

@@ -1,0 +1,205 @@
+#include "common/heap/recorded_scan.h"
+
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/heap/address_index.h"
+#include "common/heap/glibc_heap.h"
+#include "common/heap/scan.h"
+#include "common/heap/stopped_process.h"
+#include "common/protocol/wire.h"
+
+/* The process is let go and stopped again while a thread is caught in the middle of something. */
+enum { STOP_ATTEMPTS = 50, PATIENCE_MS = 500, RETRY_PAUSE_US = 200, RESIZE_FRAMES_BYTES = 2048 };
+
+struct attempt {
+	const struct recorded_scan *scan;
+	bool is_retry;
+	struct stopped_process process;
+	struct recorded_state state;
+	struct image image;
+	struct thread_layouts threads;
+	struct glibc_heap heap;
+	struct ranges not_roots, older_blocks;
+};
+
+static void attempt_deinit(struct attempt *attempt)
+{
+	process_release(&attempt->process);
+	ranges_deinit(&attempt->state.own_mappings);
+	ranges_deinit(&attempt->state.resizing);
+	ranges_deinit(&attempt->not_roots);
+	ranges_deinit(&attempt->older_blocks);
+	glibc_heap_deinit(&attempt->heap);
+	thread_layouts_deinit(&attempt->threads);
+	image_deinit(&attempt->image);
+}
+
+/* The frames of `exit` lie where those of finished calls were, and their unused slots still hold old pointers. */
+static void step_out_of_exit(struct image *image, const struct exiting_thread *exiting)
+{
+	for (size_t i = 0; exiting->thread_pointer && i < image->threads.count; i++)
+		if (image->threads.items[i].thread_pointer == exiting->thread_pointer)
+			thread_state_set_caller(&image->threads.items[i], exiting->stack_pointer, exiting->preserved);
+}
+
+static bool stop_and_look(struct attempt *attempt, struct error *err)
+{
+	const struct recorded_scan *scan = attempt->scan;
+	if (!process_stop(&attempt->process, scan->pid, err) ||
+	    (attempt->is_retry && !process_step_out_of_libc(&attempt->process, scan->pid, err)) ||
+	    !scan->view.catch_up(scan->view.context, &attempt->state, err) ||
+	    !process_image(&attempt->process, &attempt->image, err))
+		return false;
+	step_out_of_exit(&attempt->image, &scan->exiting);
+	thread_layouts_find(&attempt->threads, &attempt->image);
+	glibc_heap_walk(&attempt->heap, &attempt->image, &attempt->threads);
+	return true;
+}
+
+static bool is_good_moment(const struct attempt *attempt)
+{
+	return !attempt->state.resizing.list.count &&
+	       (attempt->heap.state != HEAP_DAMAGED || attempt->state.has_every_block);
+}
+
+static void exclude_profiler(struct attempt *attempt)
+{
+	const struct image *image = &attempt->image;
+	const struct image_module *library = image_module_named(image, PRELOAD_FILE_NAME);
+	if (library)
+		ranges_add(&attempt->not_roots, library->range.start, library->range.end);
+	for (size_t i = 0; i < image->maps.mappings.count; i++) {
+		const struct mapping *mapping = &image->maps.mappings.items[i];
+		if ((mapping->wiped_on_fork && !ranges_contain(&attempt->state.own_mappings, mapping->start)) ||
+		    strncmp(mapping->path, "/memfd:heaptrack", strlen("/memfd:heaptrack")) == 0)
+			ranges_add(&attempt->not_roots, mapping->start, mapping->end);
+	}
+}
+
+/* Chunks that are in use with no recorded block in them. Both lists are in rising order. */
+static void find_older_blocks(struct attempt *attempt, const struct graph *graph)
+{
+	uint32_t node = 0;
+	for (size_t i = 0; i < attempt->heap.blocks.count; i++) {
+		struct range chunk = attempt->heap.blocks.items[i];
+		while (node < graph->object_count && graph->nodes.items[node].address < chunk.start)
+			node++;
+		if (node == graph->object_count || graph->nodes.items[node].address >= chunk.end)
+			ranges_add(&attempt->older_blocks, chunk.start, chunk.end);
+	}
+}
+
+static void add_if_resized(struct attempt *attempt, uint64_t word, uint64_t bytes)
+{
+	const struct mapping *mapping = process_maps_find(&attempt->image.maps, word);
+	if (mapping && mapping_is_anonymous(mapping) && !ranges_contain(&attempt->not_roots, word))
+		ranges_add(&attempt->older_blocks, word, MIN(word + bytes, mapping->end));
+}
+
+/* Inside realloc, the contents are at the old place or at a new one that only the thread knows of yet. */
+static void add_resized_blocks(struct attempt *attempt)
+{
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < attempt->state.resizing.list.count; i++) {
+		struct range old = attempt->state.resizing.list.items[i];
+		bytes = MAX(bytes, old.end - old.start);
+		add_if_resized(attempt, old.start, old.end - old.start);
+	}
+	for (size_t i = 0; bytes && i < attempt->image.threads.count; i++) {
+		const struct thread_state *thread = &attempt->image.threads.items[i];
+		for (size_t k = 0; k < GENERAL_REGISTER_COUNT; k++)
+			add_if_resized(attempt, thread->general[k], bytes);
+		for (uint64_t offset = 0; offset < RESIZE_FRAMES_BYTES; offset += sizeof offset)
+			add_if_resized(attempt, image_word(&attempt->image, thread->stack_pointer + offset), bytes);
+	}
+}
+
+static bool has_only_glibc_blocks(const struct attempt *attempt, const struct graph *graph)
+{
+	size_t outside = 0;
+	for (uint32_t node = 0; node < graph->object_count; node++)
+		outside += !ranges_contain(&attempt->heap.memory, graph->nodes.items[node].address);
+	return attempt->heap.state != HEAP_ABSENT && (!outside || !image_other_allocator(&attempt->image));
+}
+
+/* Decides what else holds blocks, and returns the only anonymous memory that does, or NULL for all of it. */
+static const struct ranges *plan_roots(struct attempt *attempt, struct graph *graph)
+{
+	const struct recorded_state *state = &attempt->state;
+	bool glibc = has_only_glibc_blocks(attempt, graph), walked = glibc && attempt->heap.state == HEAP_SOUND;
+	ranges_settle(&attempt->state.own_mappings);
+	exclude_profiler(attempt);
+	ranges_settle(&attempt->not_roots);
+	if (walked)
+		find_older_blocks(attempt, graph);
+	else if (state->has_every_block)
+		add_resized_blocks(attempt);
+	ranges_settle(&attempt->older_blocks);
+	if (walked || state->has_every_block)
+		ranges_add_all(&attempt->not_roots, &attempt->heap.memory);
+	ranges_settle(&attempt->not_roots);
+
+	if (!walked && !state->has_every_block && graph->object_count)
+		graph_note(
+			graph, true,
+			"Older blocks cannot be told from free memory %s, so both count as holders: more may be lost than "
+			"is shown.",
+			glibc ? "in a damaged heap" : "with this allocator");
+	else if (!walked && state->resizing.list.count)
+		graph_note(graph, true, "A thread was inside realloc, so more may be lost than is shown.");
+	return !glibc && state->has_every_block ? &state->own_mappings : NULL;
+}
+
+/* The loader and other allocators keep track of their own blocks in memory that is left out with the allocator's. */
+static void hold_bookkeeping(const struct attempt *attempt, struct graph *graph)
+{
+	const struct recording_view *view = &attempt->scan->view;
+	struct node_kind kind = { .class_name = graph_string(graph, "the loader's and the allocator's records") };
+	kind.type = graph_string(graph, "runtime");
+	uint32_t root_kind = graph_kind(graph, kind);
+	for (uint32_t node = 0; node < graph->object_count; node++) {
+		const struct image_module *caller =
+			image_module_at(&attempt->image, view->caller_of(view->context, &graph->nodes.items[node]));
+		if (caller && (module_is_loader(caller) || module_allocator_name(caller)))
+			graph_add_root_edge(graph, root_kind, node);
+	}
+}
+
+static bool build_graph(struct attempt *attempt, struct graph *graph, struct error *err)
+{
+	const struct recording_view *view = &attempt->scan->view;
+	graph->source = SOURCE_RECORDING;
+	graph_kind(graph, (struct node_kind){ 0 });
+	view->add_blocks(view->context, graph);
+	if (graph->nodes.count > GRAPH_NODE_LIMIT)
+		return fail(err, "more than %s blocks are live", format_count(GRAPH_NODE_LIMIT).text);
+	graph->object_count = graph->nodes.count;
+	sort_nodes_by_address(graph->nodes.items, graph->nodes.count);
+	struct scan_plan plan = { .image = &attempt->image,
+				  .threads = &attempt->threads,
+				  .not_roots = &attempt->not_roots,
+				  .only_anonymous = plan_roots(attempt, graph),
+				  .older_blocks = &attempt->older_blocks,
+				  .describe = attempt->scan->describe };
+	if (!scan_graph(graph, &plan, err))
+		return false;
+	if (image_other_allocator(&attempt->image) || plan.only_anonymous)
+		hold_bookkeeping(attempt, graph);
+	else if (attempt->heap.state == HEAP_SOUND)
+		memcpy(graph->figures, attempt->heap.figures, sizeof graph->figures);
+	process_note_watched(&attempt->process, graph);
+	view->inspect(view->context, graph, &attempt->image);
+	return true;
+}
+
+bool scan_recorded_process(struct graph *graph, const struct recorded_scan *scan, struct error *err)
+{
+	uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+	for (unsigned number = 1;; number++, usleep(RETRY_PAUSE_US)) {
+		AUTO(attempt_deinit) struct attempt attempt = { .scan = scan, .is_retry = number > 1 };
+		if (!stop_and_look(&attempt, err))
+			return false;
+		if (is_good_moment(&attempt) || number == STOP_ATTEMPTS || monotonic_ms() > deadline_ms)
+			return build_graph(&attempt, graph, err);
+	}
+}

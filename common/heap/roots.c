@@ -1,0 +1,239 @@
+/* The roots of the scan. Their order is that in which they are worth naming as the reason why a block lives. */
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/heap/data_symbols.h"
+#include "common/heap/scanner.h"
+
+struct root_scan {
+	struct scanner *scanner;
+	struct ranges covered;    /* What other mappings leave out: it is no root, or has been one already. */
+	uint32_t *last_root_kind; /* For each object, plus 1, so that a root refers to it once. */
+	uint32_t kind;
+	/* Of the next root, until it has a kind. */
+	char *name;
+	const char *sort;
+	uint32_t flags;
+	/* Of the module whose globals are being scanned. */
+	const char *module_name, *symbol;
+};
+
+/* Takes the name. */
+static void name_root(struct root_scan *roots, const char *sort, uint32_t flags, char *name)
+{
+	free(roots->name);
+	roots->name = name;
+	roots->sort = sort;
+	roots->flags = flags;
+}
+
+/* Most candidates point to nothing, and leave no trace in the graph. */
+static void define_root(struct root_scan *roots, struct graph *graph)
+{
+	struct node_kind kind = { .class_name = graph_string(graph, roots->name), .flags = roots->flags };
+	kind.type = graph_string(graph, roots->sort);
+	roots->kind = graph_kind(graph, kind);
+	free(TAKE(roots->name));
+}
+
+static void add_reference(struct scanner *scanner, uint64_t slot UNUSED, uint32_t target, void *context)
+{
+	struct root_scan *roots = context;
+	if (roots->name)
+		define_root(roots, scanner->graph);
+	if (roots->last_root_kind[target] == roots->kind + 1)
+		return;
+	roots->last_root_kind[target] = roots->kind + 1;
+	graph_add_root_edge(scanner->graph, roots->kind, target);
+}
+
+static void name_global(struct root_scan *roots, const char *symbol)
+{
+	AUTO_FREE char *readable = symbol ? demangle_data_name(symbol) : NULL;
+	roots->symbol = symbol;
+	name_root(roots, "global", 0,
+		  readable ? must_format("%s in %s", readable, roots->module_name)
+			   : must_format("data of %s", roots->module_name));
+}
+
+static void add_global_reference(struct scanner *scanner, uint64_t slot, uint32_t target, void *context)
+{
+	struct root_scan *roots = context;
+	const char *symbol = scanner->plan->describe ? image_data_symbol(scanner->image, slot) : NULL;
+	if (symbol != roots->symbol)
+		name_global(roots, symbol);
+	add_reference(scanner, slot, target, roots);
+}
+
+/* A block is no root, wherever its allocator has put it. */
+static void scan_between_blocks(struct root_scan *roots, struct range range, reference_visitor *visit)
+{
+	struct scanner *scanner = roots->scanner;
+	uint32_t node = address_index_floor(&scanner->index, range.start);
+	for (node = node == NO_NODE ? 0 : node; node < scanner->graph->object_count; node++) {
+		struct node block = scanner->graph->nodes.items[node];
+		if (block.address >= range.end)
+			break;
+		scan_range(scanner, (struct range){ range.start, block.address }, visit, roots);
+		range.start = MAX(range.start, block.address + block.bytes);
+	}
+	scan_range(scanner, range, visit, roots);
+}
+
+static void scan_uncovered(struct root_scan *roots, struct range range, reference_visitor *visit)
+{
+	for (struct range part; ranges_next_outside(&roots->covered, &range, &part);)
+		scan_between_blocks(roots, part, visit);
+}
+
+static void scan_globals(struct root_scan *roots)
+{
+	const struct image *image = roots->scanner->image;
+	for (size_t i = 0; i < image->modules.count; i++) {
+		const struct image_module *module = &image->modules.items[i];
+		if (module_allocator_name(module))
+			continue;
+		roots->module_name = path_base_name(module->path);
+		name_global(roots, NULL);
+		/* Segments can have holes between them. */
+		const struct mapping *mapping = process_maps_find(&image->maps, module->data.start);
+		const struct mapping *end = image->maps.mappings.items + image->maps.mappings.count;
+		for (; mapping < end && mapping->start < module->data.end; mapping++)
+			if (mapping->anonymous_bytes + mapping->swapped_bytes)
+				scan_uncovered(roots,
+					       (struct range){ MAX(mapping->start, module->data.start),
+							       MIN(mapping->end, module->data.end) },
+					       add_global_reference);
+	}
+	for (size_t i = 0; i < image->modules.count; i++)
+		ranges_add(&roots->covered, image->modules.items[i].range.start, image->modules.items[i].range.end);
+	ranges_settle(&roots->covered);
+}
+
+static char *thread_part_name(const char *part, const struct thread_state *state)
+{
+	if (*state->name)
+		return must_format("%s of thread %d (%s)", part, state->tid, state->name);
+	return must_format("%s of thread %d", part, state->tid);
+}
+
+/* A thread that called into libc to wait has nothing below its stack pointer, and nothing in vector registers. */
+static bool waits_in_libc(const struct image *image, const struct thread_state *state)
+{
+	const struct image_module *module = image_module_at(image, state->program_counter);
+	return state->at_call || (state->system_call >= 0 && module && module_is_libc(module));
+}
+
+static void scan_stack(struct root_scan *roots, const struct thread_layout *thread)
+{
+	const struct thread_state *state = thread->state;
+	struct range live = thread->stack;
+	if (range_contains(live, thread->storage.start))
+		live.end = thread->storage.start;
+	/* While it runs on another stack, there is no telling how much of its own is in use. */
+	if (range_contains(thread->stack, state->stack_pointer))
+		live.start =
+			MAX(live.start,
+			    state->stack_pointer - (waits_in_libc(roots->scanner->image, state) ? 0 : RED_ZONE_BYTES));
+	name_root(roots, "stack", 0, thread_part_name("stack", state));
+	scan_range(roots->scanner, live, add_reference, roots);
+}
+
+static void scan_storage(struct root_scan *roots, const struct thread_layout *thread)
+{
+	struct range storage = thread->storage;
+	if (thread->state) {
+		name_root(roots, "thread-local", 0, thread_part_name("storage", thread->state));
+	} else {
+		name_root(roots, "thread-local", 0, must_strdup("descriptor of an ended thread"));
+		/* A first thread that ended early keeps its storage, as it has no stack to hand on. */
+		if (thread->stack.end)
+			storage.start = thread->descriptor;
+		if (!thread->awaits_join)
+			storage.end = thread->descriptor + DESCRIPTOR_DTV + sizeof(uint64_t);
+	}
+	scan_range(roots->scanner, storage, add_reference, roots);
+}
+
+static void scan_register(struct root_scan *roots, const struct thread_state *state, const char *name, uint64_t value)
+{
+	uint32_t target = address_index_holding(&roots->scanner->index, value);
+	if (target == NO_NODE)
+		return;
+	name_root(roots, "register", KIND_INCIDENTAL, thread_part_name(name, state));
+	add_reference(roots->scanner, 0, target, roots);
+}
+
+static void scan_registers(struct root_scan *roots, const struct thread_state *state)
+{
+	for (size_t i = 0; i < GENERAL_REGISTER_COUNT; i++)
+		scan_register(roots, state, general_register_name(i), state->general[i]);
+	if (!waits_in_libc(roots->scanner->image, state))
+		for (size_t i = 0; i < VECTOR_STATE_WORDS; i++)
+			scan_register(roots, state, "vector registers", state->vector[i]);
+}
+
+static bool may_hold_pointers(const struct mapping *mapping)
+{
+	if (mapping->device || strncmp(mapping->path, "[v", 2) == 0)
+		return false;
+	if (mapping->shared)
+		return mapping->writable && mapping->resident_bytes + mapping->swapped_bytes;
+	return mapping->anonymous_bytes + mapping->swapped_bytes;
+}
+
+static void scan_mapping(struct root_scan *roots, const struct mapping *mapping)
+{
+	const struct ranges *only = mapping_is_anonymous(mapping) ? roots->scanner->plan->only_anonymous : NULL;
+	name_root(roots, "mapping", 0,
+		  must_format("%s at 0x%lx", *mapping->path ? mapping->path : "anonymous memory", mapping->start));
+	if (!only) {
+		scan_uncovered(roots, (struct range){ mapping->start, mapping->end }, add_reference);
+		return;
+	}
+	for (size_t i = 0; i < only->list.count && only->list.items[i].start < mapping->end; i++) {
+		struct range own = only->list.items[i];
+		scan_uncovered(roots, (struct range){ MAX(own.start, mapping->start), MIN(own.end, mapping->end) },
+			       add_reference);
+	}
+}
+
+static void scan_other_memory(struct root_scan *roots)
+{
+	const struct scan_plan *plan = roots->scanner->plan;
+	for (size_t i = 0; i < plan->image->maps.mappings.count; i++)
+		if (may_hold_pointers(&plan->image->maps.mappings.items[i]))
+			scan_mapping(roots, &plan->image->maps.mappings.items[i]);
+	if (!plan->older_blocks)
+		return;
+	name_root(roots, "older", 0, must_strdup("blocks that were not recorded"));
+	for (size_t i = 0; i < plan->older_blocks->list.count; i++)
+		scan_between_blocks(roots, plan->older_blocks->list.items[i], add_reference);
+}
+
+void scan_roots(struct scanner *scanner)
+{
+	const struct thread_layout *threads = scanner->plan->threads->list.items;
+	size_t thread_count = scanner->plan->threads->list.count;
+	struct root_scan roots = { .scanner = scanner,
+				   .last_root_kind = must_calloc(scanner->graph->object_count + 1, sizeof(uint32_t)) };
+	ranges_add_all(&roots.covered, scanner->plan->not_roots);
+	for (size_t i = 0; i < thread_count; i++) {
+		ranges_add(&roots.covered, threads[i].stack.start, threads[i].stack.end);
+		ranges_add(&roots.covered, threads[i].storage.start, threads[i].storage.end);
+	}
+	ranges_settle(&roots.covered);
+
+	scan_globals(&roots);
+	for (size_t i = 0; i < thread_count; i++) {
+		scan_storage(&roots, &threads[i]);
+		if (threads[i].state)
+			scan_stack(&roots, &threads[i]);
+	}
+	scan_other_memory(&roots);
+	for (size_t i = 0; i < thread_count; i++)
+		if (threads[i].state)
+			scan_registers(&roots, threads[i].state);
+	ranges_deinit(&roots.covered);
+	free(roots.last_root_kind);
+	free(roots.name);
+}

@@ -1,0 +1,136 @@
+#include "common/heap/thread_layout.h"
+
+#include <stdlib.h>
+
+#include "common/base/macros.h"
+#include "common/base/pair_map.h"
+
+enum {
+	SMALLEST_STACK_BYTES = 8192,
+	DESCRIPTOR_ALIGNMENT = 64,
+	/* glibc sets this much aside for the storage of libraries that are loaded later. */
+	STORAGE_SURPLUS_BYTES = 2048,
+	/* The descriptor is no further from the top of its stack than the storage's alignment demands. */
+	DESCRIPTOR_SLACK_BYTES = 16384,
+	LIST_HEADS_LIMIT_BYTES = 1 << 20,
+};
+
+/* How a descriptor was first seen. */
+enum { RUNNING = 1, LISTED };
+
+static bool is_descriptor(struct image *image, uint64_t address)
+{
+	return address && address % DESCRIPTOR_ALIGNMENT == 0 && image_word(image, address) == address &&
+	       image_word(image, address + DESCRIPTOR_SELF) == address;
+}
+
+/* The descriptor has the stack's address and size side by side, at an offset that depends on the version. */
+static struct range find_own_stack(struct image *image, uint64_t descriptor)
+{
+	for (uint64_t field = descriptor + DESCRIPTOR_TID; field < descriptor + DESCRIPTOR_BYTES; field += 8) {
+		uint64_t start = image_word(image, field), bytes = image_word(image, field + 8);
+		if (start < descriptor && bytes >= SMALLEST_STACK_BYTES && start + bytes > descriptor &&
+		    start + bytes - descriptor <= DESCRIPTOR_SLACK_BYTES && process_maps_find(&image->maps, start))
+			return (struct range){ start, start + bytes };
+	}
+	return (struct range){ 0 };
+}
+
+static struct range find_first_stack(const struct image *image, uint64_t stack_pointer)
+{
+	const struct mapping *mapping = process_maps_find(&image->maps, stack_pointer);
+	if (!mapping || strcmp(mapping->path, "[stack]") != 0)
+		return (struct range){ 0 };
+	return (struct range){ mapping->start, mapping->end };
+}
+
+static struct thread_layout describe(struct image *image, uint64_t descriptor, const struct thread_state *state)
+{
+	struct thread_layout layout = { .state = state };
+	if (is_descriptor(image, descriptor)) {
+		layout.descriptor = descriptor;
+		layout.stack = find_own_stack(image, descriptor);
+		/* On a stack, what this misses is scanned anyway, so there it is better too short than too long. */
+		uint64_t storage_bytes = layout.stack.end ? 0 : STORAGE_SURPLUS_BYTES;
+		for (size_t i = 0; i < image->modules.count; i++)
+			storage_bytes += image->modules.items[i].tls_bytes;
+		uint64_t floor = layout.stack.start;
+		if (state && range_contains(layout.stack, state->stack_pointer))
+			floor = state->stack_pointer;
+		else if (!floor)
+			floor = process_maps_find(&image->maps, descriptor)->start;
+		layout.storage.start =
+			descriptor - ALIGN_DOWN(MIN(storage_bytes, descriptor - floor), sizeof(uint64_t));
+		layout.storage.end = layout.stack.end ? layout.stack.end : descriptor + DESCRIPTOR_BYTES;
+		/* The kernel clears the id when the thread ends, and joining makes it negative. */
+		layout.awaits_join = !state && (int32_t)image_word(image, descriptor + DESCRIPTOR_TID) >= 0;
+	}
+	if (state && !layout.stack.end)
+		layout.stack = find_first_stack(image, state->stack_pointer);
+	return layout;
+}
+
+/* A thread whose registers could not be read is recognised by its stack. */
+static void add_listed_thread(struct thread_layouts *layouts, struct image *image, uint64_t descriptor)
+{
+	struct thread_layout listed = describe(image, descriptor, NULL);
+	for (size_t i = 0; i < image->threads.count; i++) {
+		struct thread_layout *running = &layouts->list.items[i];
+		bool is_its_stack = listed.stack.end ? range_contains(listed.stack, running->state->stack_pointer)
+						     : running->stack.end;
+		if (!running->descriptor && !running->state->thread_pointer && is_its_stack) {
+			*running = describe(image, descriptor, running->state);
+			return;
+		}
+	}
+	*ARRAY_APPEND(&layouts->list) = listed;
+}
+
+static void follow_list(struct thread_layouts *layouts, struct image *image, struct pair_map *seen, uint64_t link)
+{
+	for (; link > DESCRIPTOR_LIST && is_descriptor(image, link - DESCRIPTOR_LIST); link = image_word(image, link)) {
+		uint64_t descriptor = link - DESCRIPTOR_LIST;
+		uint32_t known = pair_map_get(seen, descriptor, 0);
+		if (known == LISTED)
+			return;
+		pair_map_set(seen, descriptor, 0, LISTED);
+		if (known != RUNNING)
+			add_listed_thread(layouts, image, descriptor);
+	}
+}
+
+/* The lists of stacks in use and of cached ones start in the loader's data, or in older versions in libpthread's. */
+static void add_ended_threads(struct thread_layouts *layouts, struct image *image, struct pair_map *seen)
+{
+	const struct image_module *libc = image_libc(image), *pthread = image_module_named(image, "libpthread");
+	for (size_t i = 0; i < image->modules.count; i++) {
+		const struct image_module *module = &image->modules.items[i];
+		if (!module_is_loader(module) && module != pthread && (module != libc || module_is_libc(module)))
+			continue;
+		uint64_t end = MIN(module->data.end, module->data.start + LIST_HEADS_LIMIT_BYTES);
+		for (uint64_t address = module->data.start; address < end; address += sizeof(uint64_t)) {
+			uint64_t link = image_word(image, address);
+			if (link % DESCRIPTOR_ALIGNMENT == DESCRIPTOR_LIST % DESCRIPTOR_ALIGNMENT &&
+			    image_word(image, link + sizeof(uint64_t)) == address)
+				follow_list(layouts, image, seen, link);
+		}
+	}
+}
+
+void thread_layouts_find(struct thread_layouts *layouts, struct image *image)
+{
+	struct pair_map seen = { 0 };
+	for (size_t i = 0; i < image->threads.count; i++) {
+		const struct thread_state *state = &image->threads.items[i];
+		*ARRAY_APPEND(&layouts->list) = describe(image, state->thread_pointer, state);
+		pair_map_set(&seen, state->thread_pointer, 0, RUNNING);
+	}
+	add_ended_threads(layouts, image, &seen);
+	pair_map_deinit(&seen);
+}
+
+void thread_layouts_deinit(struct thread_layouts *layouts)
+{
+	free(layouts->list.items);
+	*layouts = (struct thread_layouts){ 0 };
+}

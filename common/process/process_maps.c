@@ -1,0 +1,134 @@
+#include "common/process/process_maps.h"
+
+#include "common/base/cleanup.h"
+#include "common/base/cursor.h"
+#include "common/base/files.h"
+
+#define MAPS_LIMIT_BYTES ((size_t)1 << 31)
+
+void process_maps_deinit(struct process_maps *maps)
+{
+	for (size_t i = 0; i < maps->mappings.count; i++)
+		free(maps->mappings.items[i].path);
+	free(maps->mappings.items);
+	*maps = (struct process_maps){ 0 };
+}
+
+static void skip_spaces(struct cursor *line)
+{
+	while (cursor_skip(line, " "))
+		;
+}
+
+static uint64_t take_decimal(struct cursor *line)
+{
+	skip_spaces(line);
+	return cursor_decimal(line);
+}
+
+static bool parse_mapping(struct cursor line, struct mapping *mapping)
+{
+	const uint8_t *access;
+	uint64_t device;
+	if (!cursor_hex(&line, &mapping->start) || !cursor_skip(&line, "-") || !cursor_hex(&line, &mapping->end) ||
+	    !cursor_skip(&line, " ") || !cursor_take(&line, 4, &access) || !cursor_field(&line, &mapping->offset) ||
+	    !cursor_field(&line, &device) || !cursor_skip(&line, ":") || !cursor_hex(&line, &device))
+		return false;
+	mapping->readable = access[0] == 'r';
+	mapping->writable = access[1] == 'w';
+	mapping->executable = access[2] == 'x';
+	mapping->shared = access[3] == 's';
+	mapping->inode = take_decimal(&line);
+	skip_spaces(&line);
+	mapping->path = must_strndup((const char *)line.pos, cursor_left(&line));
+	return true;
+}
+
+static bool has_flag(struct cursor flags, const char *flag)
+{
+	return memmem(flags.pos, cursor_left(&flags), flag, strlen(flag));
+}
+
+static void parse_usage(struct cursor line, struct mapping *mapping)
+{
+	if (cursor_skip(&line, "Rss:"))
+		mapping->resident_bytes = take_decimal(&line) * 1024;
+	else if (cursor_skip(&line, "Anonymous:"))
+		mapping->anonymous_bytes = take_decimal(&line) * 1024;
+	else if (cursor_skip(&line, "Private_Hugetlb:")) {
+		uint64_t bytes = take_decimal(&line) * 1024;
+		mapping->resident_bytes += bytes;
+		mapping->anonymous_bytes += bytes;
+	} else if (cursor_skip(&line, "Swap:"))
+		mapping->swapped_bytes = take_decimal(&line) * 1024;
+	else if (cursor_skip(&line, "VmFlags:")) {
+		mapping->device = has_flag(line, " io") || has_flag(line, " pf");
+		mapping->wiped_on_fork = has_flag(line, " wf");
+	}
+}
+
+/* A running process can change its map between two reads, so that a later line covers earlier ones. */
+static void add_mapping(struct process_maps *maps, struct mapping mapping)
+{
+	while (maps->mappings.count && maps->mappings.items[maps->mappings.count - 1].end > mapping.start) {
+		struct mapping *last = &maps->mappings.items[maps->mappings.count - 1];
+		if (last->start < mapping.start) {
+			last->end = mapping.start;
+		} else {
+			free(last->path);
+			maps->mappings.count--;
+		}
+	}
+	*ARRAY_APPEND(&maps->mappings) = mapping;
+}
+
+bool process_maps_parse(struct process_maps *maps, const char *text, size_t length, struct error *err)
+{
+	for (struct cursor rest = cursor_over(text, length); cursor_left(&rest);) {
+		const uint8_t *newline = memchr(rest.pos, '\n', cursor_left(&rest));
+		struct cursor line = { rest.pos, newline ? newline : rest.end };
+		rest.pos = newline ? newline + 1 : rest.end;
+		struct mapping mapping = { 0 };
+		if (parse_mapping(line, &mapping))
+			add_mapping(maps, mapping);
+		else if (maps->mappings.count)
+			parse_usage(line, &maps->mappings.items[maps->mappings.count - 1]);
+		else
+			return fail(err, "the memory map has an unknown layout");
+	}
+	return true;
+}
+
+static bool read_proc_file(struct process_maps *maps, pid_t pid, const char *name, struct error *err)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	if (!read_file(path, MAPS_LIMIT_BYTES, &text))
+		return fail_errno(err, "cannot read %s", path);
+	return process_maps_parse(maps, text.bytes, text.length, err);
+}
+
+bool process_maps_read(struct process_maps *maps, pid_t pid, struct error *err)
+{
+	return read_proc_file(maps, pid, "maps", err);
+}
+
+bool process_maps_read_usage(struct process_maps *maps, pid_t pid, struct error *err)
+{
+	return read_proc_file(maps, pid, "smaps", err);
+}
+
+const struct mapping *process_maps_find(const struct process_maps *maps, uint64_t address)
+{
+	for (size_t low = 0, high = maps->mappings.count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		const struct mapping *mapping = &maps->mappings.items[middle];
+		if (address < mapping->start)
+			high = middle;
+		else if (address >= mapping->end)
+			low = middle + 1;
+		else
+			return mapping;
+	}
+	return NULL;
+}

@@ -1,0 +1,34 @@
+/* The memory map of a process, from /proc/PID/maps or smaps. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+
+struct mapping {
+	uint64_t start, end, offset, inode;
+	uint64_t resident_bytes, anonymous_bytes, swapped_bytes; /* Only from smaps. */
+	bool readable, writable, executable, shared;
+	bool device;        /* Reading it may have side effects. Only from smaps. */
+	bool wiped_on_fork; /* Only from smaps. */
+	char *path;         /* Empty for anonymous memory. */
+};
+
+/* In rising order of address. Empty when zeroed. */
+struct process_maps {
+	ARRAY(struct mapping) mappings;
+};
+
+void process_maps_deinit(struct process_maps *maps);
+
+bool process_maps_read(struct process_maps *maps, pid_t pid, struct error *err);
+
+/* Also fills in the usage, which takes time in proportion to the resident size. */
+bool process_maps_read_usage(struct process_maps *maps, pid_t pid, struct error *err);
+
+bool process_maps_parse(struct process_maps *maps, const char *text, size_t length, struct error *err);
+
+/* The mapping that holds the address, or NULL. */
+const struct mapping *process_maps_find(const struct process_maps *maps, uint64_t address);

@@ -1,0 +1,191 @@
+#include "common/process/program_kind.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+
+#if defined(__x86_64__)
+#define OUR_MACHINE EM_X86_64
+#elif defined(__aarch64__)
+#define OUR_MACHINE EM_AARCH64
+#endif
+
+/* The kernel's own limits. */
+enum { SCRIPT_LINE_BYTES = 256, MAX_SCRIPT_DEPTH = 5 };
+
+static const char *const allocator_symbols[] = { "malloc", "je_malloc", "_rjem_malloc", "mi_malloc", "tc_malloc" };
+
+static const char *allocator_in_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Sym symbol;
+	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+		if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
+			continue;
+		const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
+		for (size_t k = 0; name && k < ARRAY_LENGTH(allocator_symbols); k++)
+			if (strcmp(name, allocator_symbols[k]) == 0)
+				return allocator_symbols[k];
+	}
+	return NULL;
+}
+
+static const char *find_own_allocator(Elf *elf)
+{
+	const char *found = NULL;
+	for (Elf_Scn *section = NULL; !found && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (gelf_getshdr(section, &header) && (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+			found = allocator_in_table(elf, section, &header);
+	}
+	return found;
+}
+
+static bool find_segment(Elf *elf, unsigned type, GElf_Phdr *segment)
+{
+	for (int i = 0; gelf_getphdr(elf, i, segment); i++)
+		if (segment->p_type == type)
+			return true;
+	return false;
+}
+
+/* The loader can be run as a program. Like a static one it names no loader, but it has a library's name. */
+static bool has_soname(Elf *elf)
+{
+	GElf_Phdr segment;
+	if (!find_segment(elf, PT_DYNAMIC, &segment))
+		return false;
+	Elf_Data *data = elf_getdata_rawchunk(elf, segment.p_offset, segment.p_filesz, ELF_T_DYN);
+	GElf_Dyn entry;
+	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+		if (entry.d_tag == DT_SONAME)
+			return true;
+	return false;
+}
+
+static enum program_kind kind_of_elf(Elf *elf, int fd)
+{
+	GElf_Ehdr header;
+	if (!gelf_getehdr(elf, &header) || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
+		return PROGRAM_UNKNOWN;
+	if (header.e_ident[EI_CLASS] == ELFCLASS32)
+		return PROGRAM_32_BIT;
+	if (header.e_machine != OUR_MACHINE)
+		return PROGRAM_OTHER_MACHINE;
+	GElf_Phdr segment;
+	if (!find_segment(elf, PT_LOAD, &segment))
+		return PROGRAM_UNKNOWN;
+	if (!find_segment(elf, PT_INTERP, &segment))
+		return has_soname(elf) ? PROGRAM_DYNAMIC : PROGRAM_STATIC;
+	char loader[PATH_MAX] = "";
+	if (pread(fd, loader, MIN(segment.p_filesz, sizeof loader - 1), segment.p_offset) <= 0)
+		return PROGRAM_UNKNOWN;
+	return strstr(loader, "ld-musl") ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
+}
+
+static void inspect_elf(int fd, struct program *program)
+{
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	if (!elf)
+		return;
+	program->kind = kind_of_elf(elf, fd);
+	if (program->kind == PROGRAM_DYNAMIC)
+		program->own_allocator = find_own_allocator(elf);
+	elf_end(elf);
+}
+
+static enum program_privilege privilege_of(const char *path)
+{
+	struct stat file;
+	struct statvfs mount;
+	if (stat(path, &file) != 0 || (statvfs(path, &mount) == 0 && (mount.f_flag & ST_NOSUID)))
+		return PRIVILEGE_NONE;
+	bool may_change_ids = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
+	if (may_change_ids && (file.st_mode & S_ISUID) && file.st_uid != getuid())
+		return PRIVILEGE_SETUID;
+	if (may_change_ids && (file.st_mode & S_ISGID) && (file.st_mode & S_IXGRP) && file.st_gid != getgid())
+		return PRIVILEGE_SETGID;
+	if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
+		return PRIVILEGE_CAPABILITIES;
+	return PRIVILEGE_NONE;
+}
+
+/* Replaces the path with the script's interpreter; false if the file is no script. */
+static bool follow_script(int fd, struct program *program)
+{
+	char line[SCRIPT_LINE_BYTES + 1] = "";
+	if (pread(fd, line, SCRIPT_LINE_BYTES, 0) < 2 || strncmp(line, "#!", 2) != 0)
+		return false;
+	const char *interpreter = line + 2 + strspn(line + 2, " \t");
+	snprintf(program->path, sizeof program->path, "%.*s", (int)strcspn(interpreter, " \t\n"), interpreter);
+	return true;
+}
+
+void program_inspect(const char *path, struct program *program)
+{
+	*program = (struct program){ .kind = PROGRAM_UNKNOWN };
+	snprintf(program->path, sizeof program->path, "%s", path);
+	for (int depth = 0; depth <= MAX_SCRIPT_DEPTH; depth++) {
+		struct stat file;
+		if (stat(program->path, &file) != 0 || !S_ISREG(file.st_mode))
+			return;
+		AUTO_CLOSE int fd = open(program->path, O_RDONLY | O_CLOEXEC);
+		if (fd >= 0 && follow_script(fd, program))
+			continue;
+		program->privilege = privilege_of(program->path);
+		if (fd >= 0)
+			inspect_elf(fd, program);
+		return;
+	}
+}
+
+bool program_can_load_library(const struct program *program, const char *name, struct error *err)
+{
+	switch (program->kind) {
+	case PROGRAM_STATIC:
+		return fail(err, "%s is statically linked, so no library can be loaded into it; link it dynamically",
+			    name);
+	case PROGRAM_MUSL:
+		return fail(err, "%s uses musl, and heaptrack's library needs glibc; use a glibc build of it", name);
+	case PROGRAM_32_BIT:
+		return fail(err, "%s is a 32-bit program, and heaptrack's library is 64-bit; use a 64-bit build of it",
+			    name);
+	case PROGRAM_OTHER_MACHINE:
+		return fail(err, "%s is built for another processor; use a build for this machine", name);
+	default:
+		return true;
+	}
+}
+
+bool program_honours_preload(const struct program *program, const char *name, struct error *err)
+{
+	static const char *const causes[] = {
+		[PRIVILEGE_SETUID] = "is setuid",
+		[PRIVILEGE_SETGID] = "is setgid",
+		[PRIVILEGE_CAPABILITIES] = "has file capabilities",
+	};
+	if (program->privilege == PRIVILEGE_NONE)
+		return true;
+	return fail(err,
+		    "%s %s, so the loader will not preload heaptrack's library; "
+		    "record a plain copy of it, or start it and attach as root with -p",
+		    name, causes[program->privilege]);
+}
+
+bool program_uses_shared_allocator(const struct program *program, const char *name, struct error *err)
+{
+	if (!program->own_allocator)
+		return true;
+	return fail(err,
+		    "%s has an allocator built in (it defines %s), and its direct calls to that cannot be seen; "
+		    "build it with the system's allocator or a shared one, or report them through heaptrack_api.h",
+		    name, program->own_allocator);
+}

@@ -1,0 +1,34 @@
+/* Tells from a program's file whether our library can be loaded into it and will see its allocations. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "common/base/error.h"
+
+enum program_kind {
+	PROGRAM_UNKNOWN, /* Unreadable, or neither ELF nor a script: only trying will tell. */
+	PROGRAM_DYNAMIC, /* Dynamically linked with glibc, for our machine. */
+	PROGRAM_STATIC,
+	PROGRAM_MUSL,
+	PROGRAM_32_BIT,
+	PROGRAM_OTHER_MACHINE,
+};
+
+/* What starting the program would gain for the calling user. The loader then ignores LD_PRELOAD. */
+enum program_privilege { PRIVILEGE_NONE, PRIVILEGE_SETUID, PRIVILEGE_SETGID, PRIVILEGE_CAPABILITIES };
+
+struct program {
+	char path[PATH_MAX]; /* The file that was judged: for a script, its interpreter. */
+	enum program_kind kind;
+	enum program_privilege privilege;
+	const char *own_allocator; /* The allocation function that the file defines itself, or NULL. */
+};
+
+/* Follows #! lines, as the kernel does. */
+void program_inspect(const char *path, struct program *program);
+
+/* Each of these is false with the cause and a remedy. They speak of the program as `name`. */
+bool program_can_load_library(const struct program *program, const char *name, struct error *err);
+bool program_honours_preload(const struct program *program, const char *name, struct error *err);
+bool program_uses_shared_allocator(const struct program *program, const char *name, struct error *err);

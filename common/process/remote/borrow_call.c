@@ -1,0 +1,204 @@
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "common/base/macros.h"
+#include "common/base/units.h"
+#include "common/process/remote/blocked_call.h"
+#include "common/process/remote/borrow_steps.h"
+#include "common/process/remote/loader_locks.h"
+
+enum { LOADER_LOCK_WAIT_MS = 250 };
+
+bool borrow_is_at(const struct borrowed *borrowed, enum stop stop, enum stub_place place)
+{
+	const struct tracee *tracee = &borrowed->thread.tracee;
+	return tracee->stop == stop && registers_pc(&tracee->registers) == stub_address(borrowed->slot.address, place);
+}
+
+bool borrow_fail_lost(const struct borrowed *borrowed, struct error *err)
+{
+	if (borrowed->thread.tracee.stop == STOP_NONE)
+		return fail(
+			err,
+			"a call in %s has not returned after %d s; the thread will go back to its work when it does",
+			borrowed->target->name, CALL_WAIT_MS / 1000);
+	return fail(err, "%s has ended or started another program", borrowed->target->name);
+}
+
+bool borrow_run_to(struct borrowed *borrowed, enum stub_place place)
+{
+	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
+	do {
+		enum stop stop = tracee_run(&borrowed->thread.tracee, deadline_ms);
+		if (stop == STOP_NONE || stop == STOP_GONE)
+			return false;
+	} while (!borrow_is_at(borrowed, STOP_CALL_ENTRY, place));
+	return true;
+}
+
+bool borrow_store_frame(const struct borrowed *borrowed)
+{
+	return target_write(borrowed->target, borrowed->frame_address, &borrowed->frame, sizeof borrowed->frame);
+}
+
+void borrow_guard_fd(struct borrowed *borrowed, int fd)
+{
+	borrowed->frame.fd_to_close = fd;
+	if (borrowed->parked)
+		borrow_store_frame(borrowed);
+}
+
+static void abandon_call(struct borrowed *borrowed)
+{
+	struct tracee *tracee = &borrowed->thread.tracee;
+	registers_prepare_abandon(&tracee->registers, borrowed->slot.address, borrowed->frame_address);
+	tracee->signal = 0;
+	borrowed->parked = tracee_store_registers(tracee) && borrow_run_to(borrowed, STUB_PARKED);
+}
+
+static bool awaits_first_loader_lock(const struct borrowed *borrowed, const struct system_call *call)
+{
+	struct loader_locks locks;
+	loader_locks_read(&locks, borrowed->target);
+	return blocked_call_is_lock_wait(call) && loader_locks_contain(&locks, call->arguments[0]) &&
+	       !loader_locks_held_by(&locks, borrowed->thread.status.inner_tid);
+}
+
+static bool withdraw_from_loader_lock(struct borrowed *borrowed)
+{
+	struct tracee *tracee = &borrowed->thread.tracee;
+	struct system_call call;
+	if (!thread_sleeping_call(tracee->tid, &call) || !awaits_first_loader_lock(borrowed, &call) ||
+	    !tracee_pause(tracee))
+		return false;
+	/* A waiter that has been woken meanwhile must go on, or the next one would never be. */
+	call = registers_call(&tracee->registers);
+	if (!blocked_call_is_pending(&tracee->registers) || !awaits_first_loader_lock(borrowed, &call))
+		return false;
+	abandon_call(borrowed);
+	return true;
+}
+
+static bool opens_path(const struct borrowed *borrowed, const struct system_call *call, uint64_t path)
+{
+	char wanted[64], opened[sizeof wanted];
+	if (call->number != SYS_openat || !target_read(borrowed->target, path, wanted, sizeof wanted))
+		return false;
+	size_t length = MIN(strnlen(wanted, sizeof wanted) + 1, sizeof wanted);
+	return target_read(borrowed->target, call->arguments[1], opened, length) && memcmp(wanted, opened, length) == 0;
+}
+
+static void watch_system_call(struct borrowed *borrowed, const struct remote_call *call)
+{
+	struct tracee *tracee = &borrowed->thread.tracee;
+	struct system_call made = registers_call(&tracee->registers);
+	borrowed->sleep_forgotten |= blocked_call_overwrites_restart(made.number);
+	if (!call->stand_in_path || borrowed->frame.fd_to_close < 0 || registers_result(&tracee->registers) >= 0 ||
+	    !opens_path(borrowed, &made, call->stand_in_path))
+		return;
+	registers_set_result(&tracee->registers, borrowed->frame.fd_to_close);
+	borrowed->frame.fd_to_close = -1;
+	if (borrow_store_frame(borrowed))
+		tracee_store_registers(tracee);
+}
+
+/* If somebody else sent the signal, it goes back to waiting, as it is blocked again; and the stub is told to send
+ * none, as it would then wait too. */
+static void take_announcement(struct borrowed *borrowed)
+{
+	struct tracee *tracee = &borrowed->thread.tracee;
+	if (borrow_is_at(borrowed, STOP_SIGNAL, STUB_ANNOUNCED))
+		tracee->signal = 0;
+	borrowed->frame.return_address = stub_address(borrowed->slot.address, STUB_RETURNED);
+	borrow_store_frame(borrowed);
+	tracee_set_signal_mask(tracee, borrowed->mask_meanwhile);
+}
+
+static bool fail_for_fault(struct borrowed *borrowed, struct error *err)
+{
+	int signal = borrowed->thread.tracee.signal;
+	abandon_call(borrowed);
+	return fail(err, "a call in %s failed (%s) and was dropped; restart the process if it hangs",
+		    borrowed->target->name, strsignal(signal));
+}
+
+static bool run_call(struct borrowed *borrowed, const struct remote_call *call, bool announces, struct error *err)
+{
+	struct tracee *tracee = &borrowed->thread.tracee;
+	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
+	do {
+		bool watched = !announces || (call->stand_in_path && borrowed->frame.fd_to_close >= 0);
+		enum stop stop =
+			(watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOADER_LOCK_WAIT_MS);
+		if (stop == STOP_NONE && call->starts_with_loader_lock && withdraw_from_loader_lock(borrowed))
+			return fail(err,
+				    "%s came to no safe point: one of its threads keeps the dynamic loader's lock. "
+				    "It is unchanged; try again later, or start it under heaptrack",
+				    borrowed->target->name);
+		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
+			return borrow_fail_lost(borrowed, err);
+		if (tracee_has_faulted(tracee))
+			return fail_for_fault(borrowed, err);
+		if (stop == STOP_CALL_EXIT)
+			watch_system_call(borrowed, call);
+		if (stop == STOP_SIGNAL && announces && tracee->signal == borrowed->announcement) {
+			take_announcement(borrowed);
+			announces = false;
+		}
+	} while (!borrow_is_at(borrowed, STOP_CALL_ENTRY, STUB_PARKED));
+	borrowed->parked = true;
+	return true;
+}
+
+static bool start_call(struct borrowed *borrowed, long number, const struct remote_call *call, bool announces)
+{
+	struct tracee *tracee = &borrowed->thread.tracee;
+	struct system_call first = { .number = number };
+	memcpy(first.arguments, call->arguments, sizeof first.arguments);
+	uint64_t stub = borrowed->slot.address;
+	registers_prepare_call(&tracee->registers, stub, borrowed->frame_address, &first, call->function);
+	registers_prepare_announcement(&tracee->registers, borrowed->thread.status.inner_tid, borrowed->announcement);
+	borrowed->frame.return_address = stub_address(stub, announces ? STUB_ANNOUNCE : STUB_RETURNED);
+	borrowed->parked = false;
+	return borrow_store_frame(borrowed) && tracee_store_registers(tracee) &&
+	       (!announces ||
+		tracee_set_signal_mask(tracee, borrowed->mask_meanwhile & ~SIGNAL_BIT(borrowed->announcement)));
+}
+
+static bool make_call(struct borrowed *borrowed, long number, const struct remote_call *call, uint64_t *result,
+		      struct error *err)
+{
+	bool announces = call->function && borrowed->announcement;
+	if (!borrowed->parked || !start_call(borrowed, number, call, announces))
+		return borrow_fail_lost(borrowed, err);
+	if (!run_call(borrowed, call, announces, err))
+		return false;
+	*result = registers_parked_result(&borrowed->thread.tracee.registers);
+	return true;
+}
+
+bool borrow_call(struct borrowed *borrowed, const struct remote_call *call, uint64_t *result, struct error *err)
+{
+	if (!call->function)
+		return fail(err, "%s lacks a function that heaptrack needs", borrowed->target->name);
+	return make_call(borrowed, SYS_getpid, call, result, err);
+}
+
+bool borrow_system_call(struct borrowed *borrowed, const struct system_call *call, long *result, struct error *err)
+{
+	struct remote_call no_function = { 0 };
+	memcpy(no_function.arguments, call->arguments, sizeof call->arguments);
+	uint64_t value;
+	if (!make_call(borrowed, call->number, &no_function, &value, err))
+		return false;
+	*result = (long)value;
+	return true;
+}
+
+bool borrow_put_text(struct borrowed *borrowed, const char *text, struct error *err)
+{
+	size_t length = strlen(text) + 1;
+	if (length > BORROW_SCRATCH_BYTES)
+		return fail(err, "a text of %zu bytes is too long to pass to %s", length, borrowed->target->name);
+	return target_write(borrowed->target, borrowed->scratch, text, length) || borrow_fail_lost(borrowed, err);
+}

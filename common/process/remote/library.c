@@ -1,0 +1,205 @@
+#include "common/process/remote/library.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
+#include "common/process/process_memory.h"
+
+enum { MAX_LIBRARY_BYTES = 64 << 20 };
+
+/* A path that cannot exist, so that the loader's attempt to open it fails and we can hand it our copy. Unlike
+ * /proc/self/fd/N it needs no /proc, and misleads neither a debugger nor a later dlopen by the program. */
+#define STAND_IN_FOLDER "/dev/null/"
+
+static const char *missing_version_in(Elf *elf, Elf_Scn *section, size_t strings, const struct target *target)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Verneed file;
+	for (size_t at = 0; gelf_getverneed(data, (int)at, &file); at += file.vn_next) {
+		GElf_Vernaux version;
+		size_t version_at = at + file.vn_aux;
+		for (int i = 0; i < file.vn_cnt && gelf_getvernaux(data, (int)version_at, &version); i++) {
+			const char *name = elf_strptr(elf, strings, version.vna_name);
+			if (name && strncmp(name, "GLIBC_", 6) == 0 &&
+			    !modules_libc_has_version(&target->modules, name))
+				return name;
+			version_at += version.vna_next;
+		}
+		if (!file.vn_next)
+			break;
+	}
+	return NULL;
+}
+
+static bool check_glibc_version(const struct library *library, const struct target *target, struct error *err)
+{
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_memory(library->contents.bytes, library->contents.length);
+	const char *missing = NULL;
+	for (Elf_Scn *section = NULL; elf && !missing && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_GNU_verneed)
+			missing = missing_version_in(elf, section, header.sh_link, target);
+	}
+	if (missing)
+		error_set(err,
+			  "%s has a glibc too old for heaptrack's library, which needs %s; "
+			  "build heaptrack on a system as old as the process's",
+			  target->name, missing);
+	elf_end(elf);
+	return !missing;
+}
+
+static bool sees_same_file(const struct target *target, const char *path)
+{
+	AUTO_FREE char *inner_path = must_format("/proc/%d/root%s", target->live_tid, path);
+	struct stat ours, theirs;
+	return path[0] == '/' && stat(path, &ours) == 0 && stat(inner_path, &theirs) == 0 &&
+	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+bool library_prepare(struct library *library, const struct target *target, const char *path, const char *entry,
+		     struct error *err)
+{
+	const struct modules *modules = &target->modules;
+	*library = (struct library){ .path = path, .entry = entry };
+	library->entry_address = module_symbol(modules, modules_defining(modules, entry), entry).address;
+	if (library->entry_address)
+		return true;
+	if (!read_file(path, MAX_LIBRARY_BYTES, &library->contents))
+		return fail_errno(err, "cannot read %s", path);
+	library->target_sees_path = sees_same_file(target, path);
+	return check_glibc_version(library, target, err);
+}
+
+void library_deinit(struct library *library)
+{
+	buffer_deinit(&library->contents);
+}
+
+/* Writing past the limit would leave the process a deadly SIGXFSZ. */
+static bool check_file_size_limit(struct borrowed *borrowed, size_t length, struct error *err)
+{
+	const struct system_call query = { SYS_prlimit64, { 0, RLIMIT_FSIZE, 0, borrowed->scratch } };
+	long result;
+	uint64_t limit;
+	if (!borrow_system_call(borrowed, &query, &result, err))
+		return false;
+	if (result == 0 && target_read(borrowed->target, borrowed->scratch, &limit, sizeof limit) && limit < length)
+		return fail(
+			err,
+			"%s has a limit on the size of files that heaptrack would exceed; lift it with prlimit --fsize",
+			borrowed->target->name);
+	return true;
+}
+
+bool remote_create_file(struct borrowed *borrowed, const char *label, size_t max_bytes, int *fd, struct error *err)
+{
+	/* For where a seccomp filter denies memfd_create. */
+	static const char *const folders[] = { "/tmp", "/dev/shm", "/var/tmp" };
+	const struct system_call in_memory = { SYS_memfd_create, { borrowed->scratch, MFD_CLOEXEC } };
+	const struct system_call in_folder = { SYS_openat,
+					       { AT_FDCWD, borrowed->scratch, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600 } };
+	long result;
+	if (!check_file_size_limit(borrowed, max_bytes, err) || !borrow_put_text(borrowed, label, err) ||
+	    !borrow_system_call(borrowed, &in_memory, &result, err))
+		return false;
+	int cause = (int)-result;
+	for (size_t i = 0; result < 0 && i < ARRAY_LENGTH(folders); i++)
+		if (!borrow_put_text(borrowed, folders[i], err) ||
+		    !borrow_system_call(borrowed, &in_folder, &result, err))
+			return false;
+	if (result < 0)
+		return fail(err, "%s cannot make a file in memory (%s); raise its limits or relax its sandbox",
+			    borrowed->target->name, strerror(cause));
+	*fd = (int)result;
+	borrow_guard_fd(borrowed, *fd);
+	return true;
+}
+
+/* The target does the writing. Were we to open its descriptor, it could swap that for a file that only we may write. */
+static bool fill_file(struct borrowed *borrowed, int fd, const struct buffer *contents, struct error *err)
+{
+	for (size_t done = 0; done < contents->length;) {
+		size_t length = MIN(contents->length - done, BORROW_SCRATCH_BYTES);
+		const struct system_call write = { SYS_pwrite64, { fd, borrowed->scratch, length, done } };
+		long written;
+		if (!target_write(borrowed->target, borrowed->scratch, contents->bytes + done, length))
+			return fail_errno(err, "cannot write to the memory of %s", borrowed->target->name);
+		if (!borrow_system_call(borrowed, &write, &written, err))
+			return false;
+		if (written <= 0)
+			return fail(err, "cannot copy heaptrack's library into %s: %s", borrowed->target->name,
+				    strerror((int)-written));
+		done += written;
+	}
+	return true;
+}
+
+/* The second call of dlerror frees the message. */
+static bool fetch_loader_error(struct borrowed *borrowed, struct error *err)
+{
+	const struct target *target = borrowed->target;
+	const struct remote_call fetch = { .function = modules_libc_function(&target->modules, "dlerror") };
+	uint64_t address;
+	char text[512] = "";
+	if (!borrow_call(borrowed, &fetch, &address, err))
+		return false;
+	process_memory_read(target->memory_fd, address, text, sizeof text - 1);
+	AUTO_FREE char *message = escape_for_terminal(text);
+	error_set(err, "%s cannot load heaptrack's library: %s", target->name, message);
+	return borrow_call(borrowed, &fetch, &address, err);
+}
+
+/* A refusal by the loader gives true, no handle and the message in `err`. */
+static bool call_dlopen(struct borrowed *borrowed, const char *path, bool stands_in, uint64_t *handle,
+			struct error *err)
+{
+	const struct remote_call open = { .function = modules_libc_function(&borrowed->target->modules, "dlopen"),
+					  .arguments = { borrowed->scratch, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE },
+					  .starts_with_loader_lock = true,
+					  .stand_in_path = stands_in ? borrowed->scratch : 0 };
+	return borrow_put_text(borrowed, path, err) && borrow_call(borrowed, &open, handle, err) &&
+	       (*handle || fetch_loader_error(borrowed, err));
+}
+
+static bool load_copy(const struct library *library, struct borrowed *borrowed, uint64_t *handle, struct error *err)
+{
+	const char *name = path_base_name(library->path);
+	AUTO_FREE char *stand_in = must_format(STAND_IN_FOLDER "%s", name);
+	int fd;
+	return remote_create_file(borrowed, name, library->contents.length, &fd, err) &&
+	       fill_file(borrowed, fd, &library->contents, err) && call_dlopen(borrowed, stand_in, true, handle, err) &&
+	       *handle;
+}
+
+/* dlsym would wait for the loader's lock again. */
+static bool find_entry(struct library *library, const struct target *target, uint64_t handle, struct error *err)
+{
+	Elf64_Addr bias; /* The first field of the link map, which is what a handle points to. */
+	if (target_read(target, handle, &bias, sizeof bias))
+		library->entry_address = modules_symbol_at_base(&target->modules, bias, library->entry);
+	return library->entry_address || fail(err, "%s lacks %s; reinstall heaptrack", library->path, library->entry);
+}
+
+bool library_load(struct library *library, struct borrowed *borrowed, struct error *err)
+{
+	if (library->entry_address)
+		return true;
+	/* By its path if possible: then debuggers find it, and so do the programs that the process starts. */
+	uint64_t handle = 0;
+	if (library->target_sees_path && !call_dlopen(borrowed, library->path, false, &handle, err))
+		return false;
+	return (handle || load_copy(library, borrowed, &handle, err)) &&
+	       find_entry(library, borrowed->target, handle, err);
+}

@@ -1,0 +1,128 @@
+/* Everything about borrowing a thread that depends on the processor. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "common/process/threads.h"
+
+struct registers {
+	struct user_regs_struct values;
+};
+
+bool registers_read(pid_t tid, struct registers *registers);
+bool registers_write(pid_t tid, const struct registers *registers);
+
+uint64_t registers_pc(const struct registers *registers);
+uint64_t registers_sp(const struct registers *registers);
+uint64_t registers_thread_pointer(const struct registers *registers);
+
+/* By libunwind's number. */
+bool registers_get(const struct registers *registers, int number, uint64_t *value);
+
+/* The system call that the thread stopped in or just after. */
+struct system_call registers_call(const struct registers *registers);
+void registers_set_call(struct registers *registers, const struct system_call *call);
+long registers_result(const struct registers *registers);
+void registers_set_result(struct registers *registers, long result);
+
+/* Moves back to before the interrupted system call, so that it is made again as `number`. */
+void registers_rewind(struct registers *registers, long number);
+
+/* Whether the words at the thread pointer are those of a thread that glibc made. */
+bool machine_is_glibc_thread(uint64_t thread_pointer, const uint64_t words[3]);
+
+/* Where a function's return address is kept, given its caller's stack pointer. */
+uint64_t machine_return_slot(uint64_t caller_sp);
+
+/* The system calls of this processor that wait for input or events, and only for that. */
+bool machine_call_waits_for_events(long number);
+
+/* The architecture as seccomp filters see it. */
+extern const uint32_t machine_audit_arch;
+
+/* Vector and floating-point state. */
+enum { VECTOR_STATE_MAX_BYTES = 32768 };
+
+struct vector_state {
+	size_t length;
+	uint8_t bytes[VECTOR_STATE_MAX_BYTES];
+};
+
+bool vector_state_read(pid_t tid, struct vector_state *state);
+
+/* Sets what functions may assume on entry, such as masked exceptions and an empty x87 stack. */
+bool vector_state_reset(pid_t tid);
+
+/* The stub: code that we place in the target. Whenever the borrowed thread runs on without us, it comes through the
+ * stub, which puts back all that we changed. On its way it makes system calls, and at those we take over. */
+enum { STUB_BYTES = 320, STUB_MAGIC_BYTES = 8 };
+
+struct stub_image {
+	char magic[STUB_MAGIC_BYTES];
+	uint64_t stack; /* The stack that was mapped for it; the stub is in use while that exists. */
+	uint8_t rest[STUB_BYTES - STUB_MAGIC_BYTES - sizeof(uint64_t)];
+};
+
+enum stub_place {
+	STUB_RETURNED,         /* Functions return here, */
+	STUB_ANNOUNCE,         /* or here, to send the thread a signal first. */
+	STUB_ANNOUNCED,        /* The pc when that signal arrives. */
+	STUB_PARKED,           /* The pc during the system call that follows a return. */
+	STUB_SYSTEM_CALL,      /* Makes a system call and leaves; needs no stack. */
+	STUB_SYSTEM_CALL_MADE, /* The pc during that call. */
+	STUB_LEAVING,          /* The pc during the last system call, which restores the signal mask. */
+	STUB_TRAP,             /* Stands in for a return address. */
+	STUB_TRAPPED,          /* The pc during the system call that the trap makes. */
+	STUB_TRANSFERRING,     /* The pc during the system call that completes a write. */
+};
+
+uint64_t stub_address(uint64_t stub, enum stub_place place);
+
+/* A stub that ends by going on from `resume`, with the signal mask restored. */
+void stub_image_build(struct stub_image *image, const struct registers *resume, uint64_t signal_mask);
+
+/* A stub whose trap goes on to `return_address`. */
+void stub_image_build_trap(struct stub_image *image, uint64_t return_address);
+
+/* Turns the registers at STUB_TRAPPED into those that the thread would have had after a plain return. */
+void registers_leave_trap(struct registers *registers, uint64_t return_address);
+
+/* What the stub needs on the thread's own stack to complete a write. */
+struct transfer_frame {
+	uint64_t buffer, return_address;
+};
+
+/* Moves a thread from its write to STUB_TRANSFERRING, and back. The frame belongs at the new stack pointer. */
+void registers_enter_transfer(struct registers *registers, uint64_t stub, struct transfer_frame *frame);
+void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame);
+
+/* What the stub undoes after a function returns. It lies at the top of our stack. */
+struct stub_frame {
+	uint64_t return_address;
+	int64_t fd_to_close;
+	uint64_t errno_address, errno_value;
+	uint64_t dlerror_address, dlerror_value;
+	uint64_t vector_state, stack, stack_bytes;
+	uint64_t saved[10];
+};
+
+void stub_frame_save(struct stub_frame *frame, const struct registers *resume, const struct vector_state *vectors);
+
+/* The address for a frame that ends at or below `top`, aligned for calls. */
+uint64_t stub_frame_address(uint64_t top);
+
+/* For a thread outside any system call: it makes the call and leaves. */
+void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct system_call *call);
+
+/* For a thread that is entering a system call: it makes this one in its place, then runs the function with the same
+ * arguments, if there is one, and comes to STUB_PARKED with the result. */
+void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t frame, const struct system_call *call,
+			    uint64_t function);
+void registers_prepare_announcement(struct registers *registers, pid_t inner_tid, int signal);
+uint64_t registers_parked_result(const struct registers *registers);
+
+/* For a thread outside any system call: it drops the function that it is in and comes to STUB_PARKED. */
+void registers_prepare_abandon(struct registers *registers, uint64_t stub, uint64_t frame);

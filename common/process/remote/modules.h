@@ -1,0 +1,61 @@
+/* The modules of another process and their exported symbols, read from its memory and never from files: those may
+ * be out of sight, replaced or deleted. */
+#pragma once
+
+#include <elf.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+
+enum module_role {
+	MODULE_OTHER,
+	MODULE_PROGRAM,
+	MODULE_LIBC,
+	MODULE_LOADER,
+	MODULE_ALLOCATOR, /* A library other than libc that defines an allocation function. */
+	MODULE_HEAPTRACK,
+};
+
+struct module {
+	enum module_role role;
+	uint64_t start, end, bias, code_end;
+	uint64_t symbols, strings, strings_bytes, gnu_hash, sysv_hash, unwind_header;
+};
+
+struct modules {
+	int memory_fd; /* Borrowed. */
+	ARRAY(struct module) all;
+	const struct module *program, *libc, *loader; /* Each may be NULL. */
+	bool program_has_allocator;
+	ARRAY(Elf64_Sym) libc_symbols;
+	char *libc_strings;
+};
+
+struct remote_symbol {
+	uint64_t address; /* For a thread-local variable, its offset in the module's block. */
+	uint64_t size;
+};
+
+/* Replaces what was read before. Zero the structure before the first call. */
+bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct error *err);
+void modules_deinit(struct modules *modules);
+
+const struct module *modules_at(const struct modules *modules, uint64_t address);
+
+/* These give zeros for a symbol that is not defined. */
+struct remote_symbol module_symbol(const struct modules *modules, const struct module *module, const char *name);
+uint64_t modules_libc_function(const struct modules *modules, const char *name);
+
+/* The same for a library that has been loaded at `base` since the modules were read. */
+uint64_t modules_symbol_at_base(const struct modules *modules, uint64_t base, const char *name);
+
+/* The first module that defines the symbol, or NULL. */
+const struct module *modules_defining(const struct modules *modules, const char *name);
+
+/* The name of an exported function of libc that holds the address and that `accept` takes (NULL takes any). */
+const char *modules_libc_function_at(const struct modules *modules, uint64_t address, bool (*accept)(const char *));
+
+/* Whether libc defines a symbol version, such as "GLIBC_2.34". */
+bool modules_libc_has_version(const struct modules *modules, const char *version);

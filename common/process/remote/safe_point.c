@@ -1,0 +1,252 @@
+/* libc is stripped, so only its exported functions have names, and a tail call hides even those. The rules
+ * therefore name what is known to be safe where the thread runs, and what is known to be unsafe further out. */
+#include "common/process/remote/safe_point.h"
+
+#include <linux/futex.h>
+#include <linux/rseq.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "common/base/macros.h"
+#include "common/process/remote/blocked_call.h"
+#include "common/process/remote/loader_locks.h"
+
+static const char *const allocator_functions[] = {
+	"malloc",        "free",           "calloc",      "realloc",      "reallocarray", "memalign",
+	"aligned_alloc", "posix_memalign", "valloc",      "pvalloc",      "malloc_trim",  "mallopt",
+	"mallinfo",      "mallinfo2",      "malloc_info", "malloc_stats", "cfree",        NULL,
+};
+static const char *const loading_functions[] = { "dlopen", "dlmopen", "dlclose", NULL };
+static const char *const other_loader_functions[] = {
+	"dl_iterate_phdr", "dlsym", "dlvsym", "dladdr", "dladdr1", "dlinfo", "dlerror", "pthread_create", NULL,
+};
+static const char *const fork_and_exit_functions[] = {
+	"fork",       "Fork", "vfork", "clone",      "register_atfork", "exit",
+	"quick_exit", "Exit", "abort", "cxa_atexit", "cxa_finalize",    NULL,
+};
+static const char *const program_lock_functions[] = { "pthread_mutex_lock", "syscall", NULL };
+
+/* Aliases count too: once our library is loaded, libc's symbol "malloc" names the hook, and only __libc_malloc the
+ * function. */
+static bool is_among(const char *name, const char *const *names)
+{
+	if (strncmp(name, "__libc_", strlen("__libc_")) == 0)
+		name += strlen("__libc_");
+	name += strspn(name, "_");
+	while (*names && strcmp(*names, name) != 0)
+		names++;
+	return *names;
+}
+
+static bool is_allocating(const char *name)
+{
+	return is_among(name, allocator_functions);
+}
+
+static bool is_loading(const char *name)
+{
+	return is_among(name, loading_functions);
+}
+
+static bool uses_loader(const char *name)
+{
+	return is_loading(name) || is_among(name, other_loader_functions);
+}
+
+static bool is_forking_or_exiting(const char *name)
+{
+	return is_among(name, fork_and_exit_functions);
+}
+
+static bool takes_program_lock(const char *name)
+{
+	return is_among(name, program_lock_functions);
+}
+
+static enum module_role role_of(const struct remote_frame *frame)
+{
+	return frame->module ? frame->module->role : MODULE_OTHER;
+}
+
+static bool in_libc_function(const struct target *target, const struct remote_frame *frame,
+			     bool (*accept)(const char *))
+{
+	return modules_libc_function_at(&target->modules, frame->place, accept);
+}
+
+static bool in_programs_allocator(const struct target *target, const struct remote_frame *frame)
+{
+	for (const char *const *name = allocator_functions; target->modules.program_has_allocator && *name; name++) {
+		struct remote_symbol symbol = module_symbol(&target->modules, target->modules.program, *name);
+		if (frame->place - symbol.address < symbol.size)
+			return true;
+	}
+	return false;
+}
+
+static enum hazard hazard_of_libc_frame(const struct target *target, const struct remote_frame *frame, bool outermost)
+{
+	if (in_libc_function(target, frame, is_allocating))
+		return HAZARD_ALLOCATOR;
+	if (in_libc_function(target, frame, uses_loader))
+		return HAZARD_LOADER;
+	/* Every thread's stack begins in clone. */
+	return !outermost && in_libc_function(target, frame, is_forking_or_exiting) ? HAZARD_FORK_OR_EXIT : HAZARD_NONE;
+}
+
+static enum hazard hazard_of_frame(const struct target *target, const struct remote_stack *stack, size_t index)
+{
+	const struct remote_frame *frame = &stack->frames[index];
+	switch (role_of(frame)) {
+	case MODULE_LOADER:
+		return HAZARD_LOADER;
+	case MODULE_ALLOCATOR:
+	case MODULE_HEAPTRACK:
+		return HAZARD_ALLOCATOR;
+	case MODULE_LIBC:
+		return hazard_of_libc_frame(target, frame, index > 0 && index + 1 == stack->count);
+	case MODULE_PROGRAM:
+		return in_programs_allocator(target, frame) ? HAZARD_ALLOCATOR : HAZARD_NONE;
+	default:
+		return HAZARD_NONE;
+	}
+}
+
+static size_t count_libc_frames(const struct remote_stack *stack, size_t first)
+{
+	size_t end = first;
+	while (end < stack->count && role_of(&stack->frames[end]) == MODULE_LIBC)
+		end++;
+	return end - first;
+}
+
+/* glibc's allocator blocks on nothing but its own locks. */
+static bool is_safely_blocked(const struct target *target, const struct tracee *tracee,
+			      const struct remote_stack *stack)
+{
+	if (!blocked_call_is_pending(&tracee->registers))
+		return false;
+	struct system_call call = registers_call(&tracee->registers);
+	size_t depth = count_libc_frames(stack, 0);
+	return !blocked_call_is_lock_wait(&call) ||
+	       (depth > 0 && in_libc_function(target, &stack->frames[depth - 1], takes_program_lock));
+}
+
+/* No allocator waits for input, for a condition variable or for long while it holds a lock. */
+static bool is_idle(const struct tracee *tracee)
+{
+	struct system_call call = registers_call(&tracee->registers);
+	return blocked_call_is_pending(&tracee->registers) &&
+	       (machine_call_waits_for_events(call.number) || call.number == SYS_clock_nanosleep ||
+		call.number == SYS_restart_syscall ||
+		(call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET));
+}
+
+static bool waits_for_child(const struct tracee *tracee)
+{
+	return blocked_call_is_pending(&tracee->registers) && registers_call(&tracee->registers).number == SYS_wait4;
+}
+
+/* In libc, only an exported function that was called from outside is known not to be part of the allocator. */
+static bool is_in_unknown_libc_code(const struct target *target, const struct remote_stack *stack, size_t index)
+{
+	size_t depth = count_libc_frames(stack, index);
+	if (depth == 0)
+		return false;
+	/* A signal handler returns into libc, so its frame counts as one of them. */
+	return depth > 1 || index + 1 == stack->count || !in_libc_function(target, &stack->frames[index], NULL);
+}
+
+/* The kernel would no longer restart a restartable sequence that the thread has been taken out of. */
+static bool is_in_restartable_sequence(const struct target *target, const struct tracee *tracee)
+{
+	enum { GET_RSEQ_CONFIGURATION = 0x420f };
+	uint64_t configuration[3], current;
+	struct rseq_cs sequence;
+	return ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tracee->tid, sizeof configuration, configuration) >
+		       0 &&
+	       target_read(target, configuration[0] + offsetof(struct rseq, rseq_cs), &current, sizeof current) &&
+	       target_read(target, current, &sequence, sizeof sequence) &&
+	       registers_pc(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
+}
+
+static bool is_glibc_thread(const struct target *target, const struct tracee *tracee)
+{
+	uint64_t thread_pointer = registers_thread_pointer(&tracee->registers), words[3];
+	return target_read(target, thread_pointer, words, sizeof words) &&
+	       machine_is_glibc_thread(thread_pointer, words);
+}
+
+/* A swapped return address must be used for nothing but one return: no exception may pass it, and the function may
+ * not copy it, as setjmp does, or look at it, as dlopen does before it enters the loader. */
+static bool may_swap_return(const struct target *target, const struct remote_stack *stack, size_t index)
+{
+	const struct remote_frame *frame = &stack->frames[index];
+	if (index + 1 == stack->count || frame[1].interrupted)
+		return false;
+	if (role_of(frame) == MODULE_ALLOCATOR)
+		return true;
+	if (role_of(frame) != MODULE_LIBC)
+		return false;
+	bool is_string_function =
+		index == 0 && !in_libc_function(target, frame, NULL) && machine_return_slot(frame[1].sp) == frame->sp;
+	return is_string_function || in_libc_function(target, frame, is_allocating) ||
+	       (index > 0 && in_libc_function(target, frame, is_loading));
+}
+
+static struct verdict judge_stack(const struct target *target, const struct tracee *tracee,
+				  const struct remote_stack *stack)
+{
+	for (size_t i = stack->count; i-- > 0;) {
+		enum hazard hazard = hazard_of_frame(target, stack, i);
+		/* Our hook on system stays on the stack for as long as the command runs. */
+		if (role_of(&stack->frames[i]) == MODULE_HEAPTRACK && waits_for_child(tracee))
+			continue;
+		if (!hazard && stack->frames[i].interrupted && is_in_unknown_libc_code(target, stack, i) &&
+		    !(i == 0 && is_safely_blocked(target, tracee, stack)))
+			hazard = HAZARD_LIBC;
+		if (hazard && may_swap_return(target, stack, i))
+			return (struct verdict){ hazard, machine_return_slot(stack->frames[i + 1].sp) };
+		if (hazard)
+			return (struct verdict){ hazard, 0 };
+	}
+	return (struct verdict){ HAZARD_NONE, 0 };
+}
+
+struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee, pid_t inner_tid,
+				const struct remote_stack *stack)
+{
+	if (!is_glibc_thread(target, tracee))
+		return (struct verdict){ HAZARD_FOREIGN_THREAD, 0 };
+	struct verdict verdict = judge_stack(target, tracee, stack);
+	if (verdict.hazard)
+		return verdict;
+	/* The stack may have ended early, in generated code or on a coroutine. */
+	struct loader_locks locks;
+	loader_locks_read(&locks, target);
+	if (loader_locks_held_by(&locks, inner_tid))
+		verdict.hazard = HAZARD_LOADER;
+	else if (target->modules.program_has_allocator && !is_idle(tracee))
+		verdict.hazard = HAZARD_OWN_ALLOCATOR;
+	else if (is_in_restartable_sequence(target, tracee))
+		verdict.hazard = HAZARD_ALLOCATOR;
+	return verdict;
+}
+
+const char *hazard_describe(enum hazard hazard)
+{
+	static const char *const texts[HAZARD_COUNT] = {
+		[HAZARD_NONE] = "coming and going too fast to be caught",
+		[HAZARD_ALLOCATOR] = "inside the allocator",
+		[HAZARD_LOADER] = "inside the dynamic loader, or waiting for its lock",
+		[HAZARD_FORK_OR_EXIT] = "forking or exiting",
+		[HAZARD_LIBC] = "inside libc, where they may hold a lock",
+		[HAZARD_OWN_ALLOCATOR] = "busy, perhaps inside the program's built-in allocator",
+		[HAZARD_FOREIGN_THREAD] = "not started by glibc",
+		[HAZARD_TRANSFER] = "blocked in a transfer that stopping them would cut short",
+		[HAZARD_UNINTERRUPTIBLE] = "in an uninterruptible wait, or frozen",
+	};
+	return texts[hazard];
+}

@@ -1,0 +1,30 @@
+/* Whether a stopped thread may call malloc and dlopen from where it is. */
+#pragma once
+
+#include "common/process/remote/tracee.h"
+#include "common/process/remote/unwinder.h"
+
+enum hazard {
+	HAZARD_NONE,
+	HAZARD_ALLOCATOR,
+	HAZARD_LOADER,
+	HAZARD_FORK_OR_EXIT,
+	HAZARD_LIBC,           /* Somewhere in libc that cannot be told from its allocator. */
+	HAZARD_OWN_ALLOCATOR,  /* Somewhere in a program that cannot be told from its built-in allocator. */
+	HAZARD_FOREIGN_THREAD, /* glibc did not make it, so it has no errno and no allocator state. */
+	HAZARD_TRANSFER,       /* Stopping it would cut a transfer short. */
+	HAZARD_UNINTERRUPTIBLE,
+	HAZARD_COUNT
+};
+
+struct verdict {
+	enum hazard hazard;
+	/* If not 0: the stack slot with the return address of the call that stands in the way, which may be swapped. */
+	uint64_t return_slot;
+};
+
+struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee, pid_t inner_tid,
+				const struct remote_stack *stack);
+
+/* Completes "its threads were ...". */
+const char *hazard_describe(enum hazard hazard);

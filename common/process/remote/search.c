@@ -1,0 +1,236 @@
+#include "common/process/remote/search.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/units.h"
+#include "common/process/remote/blocked_call.h"
+#include "common/process/remote/loader_locks.h"
+#include "common/process/remote/refusals.h"
+#include "common/process/remote/return_trap.h"
+#include "common/process/remote/safe_point.h"
+#include "common/process/remote/seccomp.h"
+#include "common/process/remote/transfer.h"
+
+enum {
+	SEARCH_MS = 4000,
+	PROBES_BEFORE_TRAPS = 4,
+	TRAP_WAIT_MS = 200,
+	MIN_PAUSE_US = 50,
+	MAX_PAUSE_US = 5000,
+};
+
+/* The less a thread notices of being borrowed, the sooner it is tried. */
+enum rank { RANK_ASLEEP, RANK_RUNNING, RANK_TIMEOUT_RESTARTS, RANK_COUNT };
+
+struct candidate {
+	pid_t tid, inner_tid;
+	enum rank rank;
+};
+
+enum outcome { OUTCOME_FOUND, OUTCOME_GO_ON, OUTCOME_FAILED };
+
+struct search {
+	const struct target *target;
+	const struct search_options *options;
+	struct found_thread *found;
+	struct error *err;
+	struct unwinder *unwinder;
+	ARRAY(struct candidate) candidates;
+	uint64_t start_ms, deadline_ms;
+	unsigned probes, hazards[HAZARD_COUNT];
+	int most_seccomp_filters;
+	bool has_seccomp;
+};
+
+/* False, with the reason counted, if the thread must be left alone for now. */
+static bool rank_thread(struct search *search, pid_t tid, enum rank *rank)
+{
+	struct system_call call;
+	if (!thread_sleeping_call(tid, &call)) {
+		*rank = RANK_RUNNING;
+		return true;
+	}
+	enum stop_effect effect = transfer_can_continue(tid, &call) ? EFFECT_NONE : blocked_call_effect(&call);
+	search->hazards[HAZARD_TRANSFER] += effect == EFFECT_CUT_SHORT;
+	*rank = effect == EFFECT_NONE ? RANK_ASLEEP : RANK_TIMEOUT_RESTARTS;
+	return effect != EFFECT_CUT_SHORT;
+}
+
+static bool list_candidates(struct search *search)
+{
+	AUTO(thread_list_deinit) struct thread_list list = { 0 };
+	thread_list_read(&list, search->target->pid);
+	search->candidates.count = 0;
+	bool alive = false;
+	for (size_t i = 0; i < list.tids.count; i++) {
+		struct thread_status status;
+		if (!thread_status_read(list.tids.items[i], &status) || !status.has_memory)
+			continue;
+		alive = true;
+		if (!check_thread_state(&status, search->target->name, search->err))
+			return false;
+		search->has_seccomp |= status.seccomp_mode != SECCOMP_MODE_DISABLED;
+		search->most_seccomp_filters = MAX(search->most_seccomp_filters, status.seccomp_filters);
+		if (status.seccomp_mode == SECCOMP_MODE_STRICT)
+			return fail(search->err,
+				    "%s is in seccomp's strict mode, where recording would kill it; run it without",
+				    search->target->name);
+		struct candidate candidate = { .tid = status.tid, .inner_tid = status.inner_tid };
+		if (search->options->only_tid && status.tid != search->options->only_tid)
+			continue;
+		if (status.state == 'D')
+			search->hazards[HAZARD_UNINTERRUPTIBLE]++;
+		else if (rank_thread(search, status.tid, &candidate.rank))
+			*ARRAY_APPEND(&search->candidates) = candidate;
+	}
+	return alive || fail(search->err, "%s has ended", search->target->name);
+}
+
+static enum outcome explain_failed_seize(struct search *search, pid_t tid)
+{
+	struct thread_status status;
+	if (errno != EPERM || !thread_status_read(tid, &status) || !status.has_memory)
+		return OUTCOME_GO_ON;
+	if (check_thread_state(&status, search->target->name, search->err)) {
+		struct trace_rights rights;
+		trace_rights_read(&rights, &status);
+		refuse_for_rights(&rights, search->target->name, search->err);
+	}
+	return OUTCOME_FAILED;
+}
+
+/* The hooks make system calls in every thread, so all of them must have the filters that we looked at. */
+static bool check_seccomp(const struct search *search)
+{
+	const struct thread_status *status = &search->found->status;
+	if (!search->has_seccomp || !search->options->seccomp_remedy ||
+	    (status->seccomp_filters == search->most_seccomp_filters && seccomp_is_harmless(status->tid)))
+		return true;
+	return fail(search->err,
+		    "%s has a seccomp filter that might kill it for a system call that heaptrack makes in it; %s",
+		    search->target->name, search->options->seccomp_remedy);
+}
+
+static struct verdict judge(struct search *search, pid_t inner_tid)
+{
+	struct found_thread *found = search->found;
+	struct remote_stack stack;
+	found->stopped_ns = monotonic_ns();
+	struct registers outer = transfer_outer_registers(search->target, &found->tracee.registers);
+	unwinder_walk(search->unwinder, &outer, &stack);
+	found->caller = NULL;
+	for (size_t i = stack.count; i-- > 0;)
+		if (stack.frames[i].module != search->target->modules.libc)
+			found->caller = stack.frames[i].module;
+	return safe_point_judge(search->target, &found->tracee, inner_tid, &stack);
+}
+
+static enum outcome examine(struct search *search, const struct candidate *candidate)
+{
+	struct tracee *tracee = &search->found->tracee;
+	if (!tracee_pause(tracee) && tracee->stop == STOP_NONE) {
+		error_set(search->err, "thread %d of %s does not respond; try again when it is not frozen or hung",
+			  tracee->tid, search->target->name);
+		return OUTCOME_FAILED;
+	}
+	if (tracee->stop != STOP_PAUSED || !thread_status_read(tracee->tid, &search->found->status))
+		return OUTCOME_GO_ON;
+	transfer_continue(search->target, tracee);
+	if (search->probes++ == 0 && !check_seccomp(search))
+		return OUTCOME_FAILED;
+	struct verdict verdict = judge(search, candidate->inner_tid);
+	if (verdict.return_slot && search->probes > PROBES_BEFORE_TRAPS &&
+	    !blocked_call_is_pending(&tracee->registers) &&
+	    return_trap_run(search->target, tracee, verdict.return_slot, TRAP_WAIT_MS) &&
+	    thread_status_read(tracee->tid, &search->found->status))
+		verdict = judge(search, candidate->inner_tid);
+	search->hazards[verdict.hazard]++;
+	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
+}
+
+/* While the loader is locked, only the holder is tried. Any other thread would have to wait for the holder, which
+ * may be waiting for it. */
+static bool must_wait_for_loader(struct search *search, const struct candidate *candidate)
+{
+	struct loader_locks locks;
+	loader_locks_read(&locks, search->target);
+	bool must_wait = locks.held_count > 0 && !loader_locks_held_by(&locks, candidate->inner_tid);
+	search->hazards[HAZARD_LOADER] += must_wait;
+	return must_wait;
+}
+
+static enum outcome probe(struct search *search, const struct candidate *candidate)
+{
+	enum rank rank_now;
+	if (thread_is_kernel_worker(candidate->tid) || must_wait_for_loader(search, candidate) ||
+	    !rank_thread(search, candidate->tid, &rank_now))
+		return OUTCOME_GO_ON;
+	if (!tracee_seize(&search->found->tracee, candidate->tid))
+		return explain_failed_seize(search, candidate->tid);
+	enum outcome outcome = examine(search, candidate);
+	if (outcome != OUTCOME_FOUND)
+		tracee_detach(&search->found->tracee);
+	return outcome;
+}
+
+static enum outcome probe_all(struct search *search)
+{
+	if (!list_candidates(search))
+		return OUTCOME_FAILED;
+	for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+		for (size_t i = 0; i < search->candidates.count && monotonic_ms() < search->deadline_ms; i++) {
+			const struct candidate *candidate = &search->candidates.items[i];
+			enum outcome outcome = candidate->rank == rank ? probe(search, candidate) : OUTCOME_GO_ON;
+			if (outcome != OUTCOME_GO_ON)
+				return outcome;
+		}
+	return OUTCOME_GO_ON;
+}
+
+static void give_up(const struct search *search)
+{
+	enum hazard commonest = HAZARD_NONE;
+	for (enum hazard hazard = 0; hazard < HAZARD_COUNT; hazard++)
+		if (search->hazards[hazard] > search->hazards[commonest])
+			commonest = hazard;
+	error_set(search->err,
+		  "%s came to no safe point within %s: its threads were %s. It is unchanged; try again later, "
+		  "or start it under heaptrack",
+		  search->target->name, format_duration(search->deadline_ms - search->start_ms).text,
+		  hazard_describe(commonest));
+}
+
+static bool still_runs_same_program(const struct search *search)
+{
+	char byte;
+	return target_read(search->target, search->target->modules.libc->start, &byte, sizeof byte) ||
+	       fail(search->err, "%s has ended or started another program; try again", search->target->name);
+}
+
+bool search_safe_thread(const struct target *target, const struct search_options *options, struct found_thread *found,
+			struct error *err)
+{
+	struct search search = { .target = target, .options = options, .found = found, .err = err };
+	search.unwinder = unwinder_create(target);
+	search.start_ms = monotonic_ms();
+	search.deadline_ms = search.start_ms + (options->wait_ms ? options->wait_ms : SEARCH_MS);
+	enum outcome outcome;
+	for (unsigned pause_us = MIN_PAUSE_US; (outcome = probe_all(&search)) == OUTCOME_GO_ON;) {
+		if (!still_runs_same_program(&search))
+			break;
+		if (monotonic_ms() >= search.deadline_ms) {
+			give_up(&search);
+			break;
+		}
+		usleep(pause_us);
+		pause_us = MIN(pause_us + pause_us / 8, MAX_PAUSE_US);
+	}
+	unwinder_destroy(search.unwinder);
+	free(search.candidates.items);
+	return outcome == OUTCOME_FOUND;
+}

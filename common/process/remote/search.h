@@ -1,0 +1,22 @@
+/* Looks for a thread at a safe point, stopping one at a time. */
+#pragma once
+
+#include "common/process/remote/target.h"
+#include "common/process/remote/tracee.h"
+
+struct search_options {
+	pid_t only_tid;             /* 0 for any thread. */
+	const char *seccomp_remedy; /* Ends the refusal for a filter that might kill. NULL goes on regardless. */
+	uint64_t wait_ms;           /* 0 for the usual few seconds. */
+};
+
+struct found_thread {
+	struct tracee tracee;        /* Paused. */
+	struct thread_status status; /* Read after it stopped. */
+	uint64_t stopped_ns;
+	const struct module *caller; /* The innermost module on its stack other than libc, or NULL. */
+};
+
+/* After a failure no thread is traced, and the process is as it was. */
+bool search_safe_thread(const struct target *target, const struct search_options *options, struct found_thread *found,
+			struct error *err);

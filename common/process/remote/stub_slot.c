@@ -1,0 +1,103 @@
+#include "common/process/remote/stub_slot.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+#include "common/base/macros.h"
+
+/* From the best kind of place to the worst. */
+enum choice { UNUSED_IN_LASTING_MODULE, LEFT_BEHIND_IN_LASTING_MODULE, IN_ANY_MODULE, CHOICE_COUNT };
+
+/* In place of the address of a stack. */
+#define PERMANENT UINT64_MAX
+
+/* Hardened kernels write read-only pages for ptrace only, not through /proc. */
+static bool write_code(const struct target *target, pid_t tid, uint64_t address, const void *bytes, size_t length)
+{
+	if (target_write(target, address, bytes, length))
+		return true;
+	for (size_t done = 0; done < length; done += sizeof(long)) {
+		long word;
+		memcpy(&word, (const char *)bytes + done, sizeof word);
+		if (ptrace(PTRACE_POKETEXT, tid, address + done, word) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool is_available(const struct target *target, uint64_t address, const struct stub_image *found,
+			 const struct stub_image *image, enum choice choice)
+{
+	if (memcmp(found->magic, image->magic, sizeof found->magic) != 0)
+		return true;
+	if (found->stack == PERMANENT)
+		return image->stack == PERMANENT;
+	uint64_t owner = 0;
+	return choice != UNUSED_IN_LASTING_MODULE &&
+	       !(target_read(target, found->stack, &owner, sizeof owner) && owner == address);
+}
+
+static bool find_in_module(struct stub_slot *slot, const struct target *target, const struct module *module,
+			   const struct stub_image *image, enum choice choice)
+{
+	bool lasting = module == target->modules.libc || module->role == MODULE_LOADER ||
+		       module->role == MODULE_PROGRAM || module->role == MODULE_HEAPTRACK;
+	if (!lasting && choice != IN_ANY_MODULE)
+		return false;
+	uint64_t page_end = ALIGN_UP(module->code_end, (uint64_t)getpagesize());
+	for (uint64_t address = page_end - STUB_BYTES; address >= module->code_end; address -= STUB_BYTES) {
+		if (!target_read(target, address, &slot->former, sizeof slot->former))
+			return false;
+		if (is_available(target, address, &slot->former, image, choice)) {
+			slot->address = address;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_image *image)
+{
+	slot->address = 0;
+	for (enum choice choice = 0; choice < CHOICE_COUNT; choice++)
+		for (size_t i = 0; i < target->modules.all.count; i++)
+			if (find_in_module(slot, target, &target->modules.all.items[i], image, choice))
+				return write_code(target, tid, slot->address, image, sizeof *image);
+	return false;
+}
+
+bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack)
+{
+	return target_write(target, stack, &slot->address, sizeof slot->address) &&
+	       write_code(target, tid, slot->address + offsetof(struct stub_image, stack), &stack, sizeof stack);
+}
+
+static void build_permanent(struct stub_image *image)
+{
+	stub_image_build_trap(image, 0);
+	image->stack = PERMANENT;
+}
+
+uint64_t stub_slot_permanent(const struct target *target, pid_t tid)
+{
+	struct stub_image image;
+	build_permanent(&image);
+	struct stub_slot slot;
+	return stub_slot_fill(&slot, target, tid, &image) ? slot.address : 0;
+}
+
+bool stub_slot_is_permanent(const struct target *target, uint64_t address)
+{
+	struct stub_image found, ours;
+	build_permanent(&ours);
+	return target_read(target, address, &found, sizeof found) && memcmp(&found, &ours, sizeof ours) == 0;
+}
+
+void stub_slot_clear(struct stub_slot *slot, const struct target *target, pid_t tid)
+{
+	if (slot->address)
+		write_code(target, tid, slot->address, &slot->former, sizeof slot->former);
+	slot->address = 0;
+}

@@ -1,0 +1,23 @@
+/* A place for the stub: the unused rest of the page in which a module's code ends. It is executable already, so the
+ * target need not run before the stub is there, and its own stack is never written. */
+#pragma once
+
+#include "common/process/remote/machine.h"
+#include "common/process/remote/target.h"
+
+struct stub_slot {
+	uint64_t address; /* 0 while nothing is placed. */
+	struct stub_image former;
+};
+
+/* `tid` is a stopped thread that we trace. */
+bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_image *image);
+
+/* Marks the stub as in use for as long as this stack is mapped, should we die and leave it behind. */
+bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack);
+
+/* The one stub that stays for good, placed at the first call. 0 if there is no room. */
+uint64_t stub_slot_permanent(const struct target *target, pid_t tid);
+bool stub_slot_is_permanent(const struct target *target, uint64_t address);
+
+void stub_slot_clear(struct stub_slot *slot, const struct target *target, pid_t tid);

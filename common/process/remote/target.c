@@ -1,0 +1,120 @@
+#include "common/process/remote/target.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/units.h"
+#include "common/process/proc_files.h"
+#include "common/process/process_memory.h"
+#include "common/process/program_kind.h"
+#include "common/process/remote/refusals.h"
+#include "common/process/threads.h"
+
+enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000 };
+
+static bool identify(struct target *target, pid_t pid, struct error *err)
+{
+	struct thread_status status;
+	if (pid <= 0 || !thread_status_read(pid, &status))
+		return fail(err, "there is no process %d; look up its id with ps, outside any container it is in", pid);
+	if (status.process == getpid())
+		return fail(err, "process %d is this heaptrack; give the id of the program to record", pid);
+	target->pid = status.process;
+	thread_status_read(target->pid, &status);
+	AUTO_FREE char *name = escape_for_terminal(status.name);
+	snprintf(target->name, sizeof target->name, "process %d (%.40s)", target->pid, name);
+	return true;
+}
+
+static bool find_live_thread(struct target *target, struct thread_status *status, struct error *err)
+{
+	AUTO(thread_list_deinit) struct thread_list list = { 0 };
+	thread_list_read(&list, target->pid);
+	for (size_t i = 0; i < list.tids.count; i++) {
+		target->live_tid = list.tids.items[i];
+		if (thread_status_read(target->live_tid, status) && status->has_memory)
+			return true;
+	}
+	if (!thread_status_read(target->pid, status))
+		return fail(err, "%s has ended; attach to a running process", target->name);
+	if (status->state == 'Z' || status->state == 'X')
+		return fail(err, "%s is a zombie: it has ended already; attach to a running process", target->name);
+	return fail(err, "%s is a kernel thread or is ending; attach to a running program", target->name);
+}
+
+static bool open_memory(struct target *target, const struct thread_status *status, struct error *err)
+{
+	if (target->memory_fd >= 0)
+		close(target->memory_fd);
+	target->memory_fd = process_memory_open(target->live_tid, O_RDWR);
+	if (target->memory_fd >= 0)
+		return true;
+	if (errno != EACCES && errno != EPERM)
+		return fail_errno(err, "cannot open the memory of %s", target->name);
+	struct trace_rights rights;
+	trace_rights_read(&rights, status);
+	return refuse_for_rights(&rights, target->name, err);
+}
+
+/* Two borrowers at once would take the same place for their stubs. The lock goes with the descriptor. */
+static bool wait_for_turn(const struct target *target, struct error *err)
+{
+	uint64_t deadline_ms = monotonic_ms() + TURN_WAIT_MS;
+	while (flock(target->memory_fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+		if (monotonic_ms() > deadline_ms)
+			return fail(err, "another heaptrack is attaching to %s; wait for it or end it", target->name);
+		usleep(RETRY_US);
+	}
+	return true;
+}
+
+static bool check_program(const struct target *target, struct error *err)
+{
+	struct program program;
+	program_inspect(proc_path(target->live_tid, "exe").text, &program);
+	return program_can_load_library(&program, target->name, err);
+}
+
+static bool inspect(struct target *target, struct error *err)
+{
+	struct thread_status status;
+	return find_live_thread(target, &status, err) && open_memory(target, &status, err) &&
+	       wait_for_turn(target, err) && find_live_thread(target, &status, err) &&
+	       check_thread_state(&status, target->name, err) &&
+	       modules_read(&target->modules, target->live_tid, target->memory_fd, err) &&
+	       (target->modules.libc || check_program(target, err));
+}
+
+bool target_open(struct target *target, pid_t pid, struct error *err)
+{
+	*target = TARGET_CLOSED;
+	if (!identify(target, pid, err))
+		return false;
+	for (uint64_t deadline_ms = monotonic_ms() + START_UP_WAIT_MS; monotonic_ms() < deadline_ms; usleep(RETRY_US)) {
+		if (!inspect(target, err))
+			return false;
+		if (target->modules.libc)
+			return true;
+	}
+	return fail(err, "%s has not loaded glibc, which heaptrack's library needs; use a glibc build of it",
+		    target->name);
+}
+
+void target_close(struct target *target)
+{
+	modules_deinit(&target->modules);
+	cleanup_close(&target->memory_fd);
+	target->memory_fd = -1;
+}
+
+bool target_read(const struct target *target, uint64_t address, void *bytes, size_t length)
+{
+	return process_memory_read(target->memory_fd, address, bytes, length) == length;
+}
+
+bool target_write(const struct target *target, uint64_t address, const void *bytes, size_t length)
+{
+	return pwrite(target->memory_fd, bytes, length, address) == (ssize_t)length;
+}

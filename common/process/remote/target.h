@@ -1,0 +1,28 @@
+/* A running process as seen from outside: its threads, memory and modules. Nothing here disturbs it. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+#include "common/process/remote/modules.h"
+
+struct target {
+	pid_t pid;
+	pid_t live_tid; /* Use this in /proc paths: the main thread's entries are empty once it has exited. */
+	char name[64];  /* "process 123 (redis-server)", safe to print. */
+	int memory_fd;
+	struct modules modules;
+};
+
+/* A target that may be passed to target_close(). */
+#define TARGET_CLOSED ((struct target){ .memory_fd = -1 })
+
+/* Fails with cause and remedy if a thread of the process cannot be borrowed. Waits for a program that is still
+ * starting. Close the target either way. */
+bool target_open(struct target *target, pid_t pid, struct error *err);
+void target_close(struct target *target);
+
+bool target_read(const struct target *target, uint64_t address, void *bytes, size_t length);
+bool target_write(const struct target *target, uint64_t address, const void *bytes, size_t length);

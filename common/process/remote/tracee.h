@@ -1,0 +1,45 @@
+/* One thread under ptrace. The caller keeps SIGCHLD blocked meanwhile. */
+#pragma once
+
+#include "common/process/remote/machine.h"
+
+enum stop {
+	STOP_PAUSED,     /* On its way to user code, before signals are taken and calls restarted. */
+	STOP_JOB,        /* Likewise, but the process was told to stop. */
+	STOP_CALL_ENTRY, /* About to make a system call. */
+	STOP_CALL_EXIT,
+	STOP_SIGNAL, /* About to take `signal`, which is passed on when it next runs. */
+	STOP_NONE,   /* It is still running. */
+	STOP_GONE,
+};
+
+struct tracee {
+	pid_t tid;
+	enum stop stop;
+	int signal;
+	bool in_call;               /* Entries and exits look alike, and alternate. */
+	struct registers registers; /* At the last stop. */
+};
+
+/* Does not stop the thread. Failure leaves its cause in errno. */
+bool tracee_seize(struct tracee *tracee, pid_t tid);
+
+/* Brings it to STOP_PAUSED or STOP_JOB, with any blocked call set to go on afterwards. False if it has ended or does
+ * not respond. */
+bool tracee_pause(struct tracee *tracee);
+
+/* Lets it run to its next stop, system calls included, or until the deadline. */
+enum stop tracee_run(struct tracee *tracee, uint64_t deadline_ms);
+
+/* The same, but system calls do not stop it. */
+enum stop tracee_run_freely(struct tracee *tracee, uint64_t deadline_ms);
+
+/* Whether the signal of a STOP_SIGNAL comes from an instruction of the thread. */
+bool tracee_has_faulted(const struct tracee *tracee);
+
+bool tracee_store_registers(const struct tracee *tracee);
+bool tracee_get_signal_mask(const struct tracee *tracee, uint64_t *mask);
+bool tracee_set_signal_mask(const struct tracee *tracee, uint64_t mask);
+
+/* Lets it go, from any state. */
+void tracee_detach(struct tracee *tracee);

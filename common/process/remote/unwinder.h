@@ -1,0 +1,27 @@
+/* The stack of a stopped thread, unwound with the tables in its process's memory. */
+#pragma once
+
+#include "common/process/remote/machine.h"
+#include "common/process/remote/target.h"
+
+enum { MAX_REMOTE_FRAMES = 256 };
+
+struct remote_frame {
+	uint64_t pc, sp;
+	uint64_t place;              /* An address within the instruction that is being run: a call, or the next one. */
+	const struct module *module; /* NULL in generated code. */
+	bool interrupted;            /* It is the innermost frame, or a signal arrived in it. */
+};
+
+/* Innermost first. It ends early at code that has no tables. */
+struct remote_stack {
+	struct remote_frame frames[MAX_REMOTE_FRAMES];
+	size_t count;
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_create(const struct target *target);
+void unwinder_destroy(struct unwinder *unwinder);
+
+void unwinder_walk(struct unwinder *unwinder, const struct registers *registers, struct remote_stack *stack);

@@ -1,0 +1,165 @@
+#include "common/process/threads.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "common/base/cleanup.h"
+#include "common/process/proc_files.h"
+
+enum { KERNEL_FLAG_IO_WORKER = 0x10 };
+
+static FILE *open_entry(pid_t tid, const char *name)
+{
+	char path[128];
+	snprintf(path, sizeof path, "/proc/%d/task/%d/%s", tid, tid, name);
+	return fopen(path, "re");
+}
+
+bool thread_list_read(struct thread_list *list, pid_t pid)
+{
+	list->tids.count = 0;
+	AUTO_CLOSEDIR DIR *folder = opendir(proc_path(pid, "task").text);
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (entry->d_name[0] != '.')
+			*ARRAY_APPEND(&list->tids) = atoi(entry->d_name);
+	return true;
+}
+
+void thread_list_deinit(struct thread_list *list)
+{
+	free(list->tids.items);
+}
+
+static bool has_files(pid_t tid)
+{
+	char first;
+	return readlink(proc_path(tid, "root").text, &first, sizeof first) > 0;
+}
+
+pid_t process_live_thread(pid_t pid)
+{
+	if (has_files(pid))
+		return pid;
+	AUTO(thread_list_deinit) struct thread_list list = { 0 };
+	thread_list_read(&list, pid);
+	for (size_t i = 0; i < list.tids.count; i++)
+		if (has_files(list.tids.items[i]))
+			return list.tids.items[i];
+	return pid;
+}
+
+static void take_status_field(struct thread_status *status, const char *key, const char *value)
+{
+	if (strcmp(key, "Name") == 0)
+		snprintf(status->name, sizeof status->name, "%.*s", (int)strcspn(value, "\n"), value);
+	else if (strcmp(key, "State") == 0)
+		status->state = value[0];
+	else if (strcmp(key, "Tgid") == 0)
+		status->process = atoi(value);
+	else if (strcmp(key, "TracerPid") == 0)
+		status->tracer = atoi(value);
+	else if (strcmp(key, "NSpid") == 0)
+		status->inner_tid = atoi(strrchr(value, '\t') ? strrchr(value, '\t') : value);
+	else if (strcmp(key, "Uid") == 0)
+		sscanf(value, "%u %u %u", &status->uids[0], &status->uids[1], &status->uids[2]);
+	else if (strcmp(key, "VmSize") == 0)
+		status->has_memory = true;
+	else if (strcmp(key, "SigPnd") == 0 || strcmp(key, "ShdPnd") == 0)
+		status->pending_signals |= strtoull(value, NULL, 16);
+	else if (strcmp(key, "SigBlk") == 0)
+		status->blocked_signals = strtoull(value, NULL, 16);
+	else if (strcmp(key, "SigCgt") == 0)
+		status->caught_signals = strtoull(value, NULL, 16);
+	else if (strcmp(key, "CapEff") == 0)
+		status->capabilities = strtoull(value, NULL, 16);
+	else if (strcmp(key, "voluntary_ctxt_switches") == 0)
+		status->voluntary_switches = strtoull(value, NULL, 10);
+	else if (strcmp(key, "Seccomp") == 0)
+		status->seccomp_mode = atoi(value);
+	else if (strcmp(key, "Seccomp_filters") == 0)
+		status->seccomp_filters = atoi(value);
+	else if (strcmp(key, "x86_Thread_features") == 0)
+		status->has_shadow_stack = strstr(value, "shstk");
+}
+
+bool thread_status_read(pid_t tid, struct thread_status *status)
+{
+	*status = (struct thread_status){ .tid = tid, .inner_tid = tid };
+	AUTO_FCLOSE FILE *file = open_entry(tid, "status");
+	AUTO_FREE char *line = NULL;
+	for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
+		char *colon = strchr(line, ':');
+		if (!colon || colon[1] != '\t')
+			continue;
+		*colon = '\0';
+		take_status_field(status, line, colon + 2);
+	}
+	return status->state != 0;
+}
+
+bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep)
+{
+	*sleep = (struct thread_sleep){ .call.number = -1 };
+	AUTO_FCLOSE FILE *file = open_entry(tid, "syscall");
+	if (!file || fscanf(file, "%ld", &sleep->call.number) != 1 || sleep->call.number < 0)
+		return false;
+	for (int i = 0; i < 6; i++)
+		if (fscanf(file, "%" SCNx64, &sleep->call.arguments[i]) != 1)
+			return false;
+	return fscanf(file, "%" SCNx64 " %" SCNx64, &sleep->stack_pointer, &sleep->program_counter) == 2;
+}
+
+bool thread_sleeping_call(pid_t tid, struct system_call *call)
+{
+	struct thread_sleep sleep;
+	bool asleep = thread_sleep_read(tid, &sleep);
+	*call = sleep.call;
+	return asleep;
+}
+
+bool thread_is_kernel_worker(pid_t tid)
+{
+	/* The thread's own file: that of the process would be summed over all its threads. */
+	AUTO_FREE char *name = must_format("task/%d/stat", tid);
+	AUTO(buffer_deinit) struct buffer stat = { 0 };
+	return proc_read(tid, name, &stat) &&
+	       (strtoul(proc_stat_field(&stat, PROC_STAT_FLAGS), NULL, 10) & KERNEL_FLAG_IO_WORKER);
+}
+
+bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags)
+{
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
+	struct stat file;
+	if (stat(path, &file) != 0)
+		return false;
+	*type = file.st_mode;
+	snprintf(path, sizeof path, "fdinfo/%d", fd);
+	AUTO_FCLOSE FILE *info = open_entry(tid, path);
+	return info && fscanf(info, "pos: %*d flags: %o", (unsigned *)flags) == 1;
+}
+
+bool system_call_is_cut_short_by_stop(const struct system_call *call)
+{
+	switch (call->number) {
+	case SYS_write:
+	case SYS_sendto:
+		return call->arguments[2] > 1;
+	case SYS_writev:
+	case SYS_sendmsg:
+	case SYS_sendmmsg:
+	case SYS_sendfile:
+		return true;
+	case SYS_recvfrom:
+		return call->arguments[3] & MSG_WAITALL;
+	case SYS_recvmsg:
+		return call->arguments[2] & MSG_WAITALL;
+	default:
+		return false;
+	}
+}

@@ -1,0 +1,62 @@
+/* What /proc tells about the threads of a process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/base/memory.h"
+
+/* In a set of signals as the kernel keeps it. */
+#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
+
+struct system_call {
+	long number; /* Negative if there is none. */
+	uint64_t arguments[6];
+};
+
+struct thread_sleep {
+	struct system_call call;
+	uint64_t stack_pointer, program_counter;
+};
+
+struct thread_status {
+	pid_t tid, process, tracer;
+	pid_t inner_tid; /* In the thread's own pid namespace. */
+	char name[32];
+	char state; /* As ps shows it. */
+	uid_t uids[3];
+	uint64_t capabilities, pending_signals, blocked_signals, caught_signals;
+	uint64_t voluntary_switches; /* Rises when it has been awake. */
+	int seccomp_mode, seccomp_filters;
+	bool has_memory; /* Kernel threads and zombies have none. */
+	bool has_shadow_stack;
+};
+
+struct thread_list {
+	ARRAY(pid_t) tids; /* The main thread is first. */
+};
+
+/* A failure leaves the list empty, and its cause in errno. */
+bool thread_list_read(struct thread_list *list, pid_t pid);
+void thread_list_deinit(struct thread_list *list);
+
+/* The id under which /proc shows a process's memory and files: its own, or another thread's once the main thread has
+ * exited. */
+pid_t process_live_thread(pid_t pid);
+
+/* False if the thread is gone. */
+bool thread_status_read(pid_t tid, struct thread_status *status);
+
+/* False if the thread is not asleep in a system call. */
+bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep);
+bool thread_sleeping_call(pid_t tid, struct system_call *call);
+
+/* Whether the call returns early, with what it has transferred so far, when its thread is stopped. */
+bool system_call_is_cut_short_by_stop(const struct system_call *call);
+
+/* Threads that the kernel adds to a process, as for io_uring, never run its code. */
+bool thread_is_kernel_worker(pid_t tid);
+
+/* The type of file, as in st_mode, and the flags that it is open with. */
+bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags);

@@ -1,0 +1,83 @@
+/* What heaptrack and its collector say to each other, one struct to a packet. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/protocol/wire.h"
+
+#define COLLECTOR_FILE_NAME "heaptrack-collector"
+
+/* With this argument the collector resolves a recording instead. These words follow, empty where not given. */
+#define COLLECTOR_INTERPRET_FLAG "--interpret"
+enum {
+	INTERPRET_INPUT,
+	INTERPRET_OUTPUT,
+	INTERPRET_SYSROOT,
+	INTERPRET_DEBUG_PATHS,
+	INTERPRET_EXTRA_PATHS,
+	INTERPRET_QUIET,
+	INTERPRET_WORD_COUNT
+};
+
+/* The descriptors that the collector starts with. */
+enum { CONTROL_FD = 3, CONTROL_ABSTRACT_LISTENER_FD, CONTROL_FILE_LISTENER_FD, CONTROL_LIBRARY_FD, CONTROL_FD_END };
+
+/* The first packet to the collector. The output file's descriptor comes along. */
+struct control_settings {
+	char session[SESSION_MAX_BYTES];
+	char output_path[PATH_MAX]; /* Absolute, and ends in .zst. */
+	char library_path[WIRE_PATH_BYTES];
+	char sysroot[PATH_MAX], debug_paths[PATH_MAX], extra_paths[PATH_MAX];
+	char graph_path[PATH_MAX]; /* Absolute, or empty. */
+	pid_t first_pid;           /* 0 for whichever process joins first. */
+	bool attached, raw, replayable;
+	uint32_t wire_flags;
+	uint64_t sample_bytes, duration_ms;
+};
+
+enum control_kind {
+	/* To the collector. */
+	CONTROL_EXITED, /* heaptrack's child has ended, with `wait_status`. */
+	CONTROL_DETACH,
+
+	/* To heaptrack. */
+	CONTROL_PROGRESS, /* The first process's totals, a few times a second while attached. */
+	CONTROL_WARNING,
+	CONTROL_FAILURE,
+	CONTROL_RESULT, /* A finished recording; the text is its path. */
+	CONTROL_STILL_RUNNING,
+	CONTROL_DONE, /* The last packet. Its totals have what the children lost. */
+};
+
+struct control_totals {
+	uint64_t elapsed_ms, allocations, temporary, live_bytes, peak_bytes;
+	bool knows_lost;
+	uint64_t lost_bytes, lost_blocks;
+};
+
+struct control_message {
+	enum control_kind kind;
+	int wait_status;
+	pid_t pid;
+	uint64_t recording_count; /* With CONTROL_DONE: only the largest results were sent. */
+	bool is_first;            /* The recording that has the output's own name. */
+	struct control_totals totals;
+	char program[64];
+	char text[PATH_MAX];
+};
+
+/* `fd` travels with the packet unless it is -1. */
+bool control_send_packet(int socket_fd, const void *packet, size_t bytes, int fd);
+
+/* Drops the packet if the other side is not reading. */
+void control_send_packet_if_room(int socket_fd, const void *packet, size_t bytes);
+
+/* Fails at the end of the stream, and on a packet of another size. `fd` may be NULL. */
+bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd);
+
+/* Thread-safe. */
+void control_send_text(int socket_fd, enum control_kind kind, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

@@ -1,0 +1,62 @@
+#include "common/symbols/function_name.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1 /* Or libiberty declares its own. */
+#include <libiberty/demangle.h>
+
+#include "common/base/macros.h"
+#include "common/base/memory.h"
+
+enum {
+	/* The demangler's stack use grows with the name; its own limit refuses names that real templates have. */
+	MANGLED_LIMIT_BYTES = 16 << 10,
+};
+
+bool function_name_is_mangled(const char *name)
+{
+	return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+static bool is_clone_suffix(const char *dot)
+{
+	static const char *const kinds[] = { "isra",     "constprop",  "cold",        "part",   "clone", "llvm",
+					     "lto_priv", "localalias", "specialized", "__uniq", "__part" };
+	/* Rust's older scheme writes "::" as "..". */
+	if (dot[-1] == '.')
+		return false;
+	size_t length = strcspn(dot + 1, ".");
+	for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++)
+		if (strlen(kinds[i]) == length && memcmp(dot + 1, kinds[i], length) == 0)
+			return true;
+	return length && strspn(dot + 1, "0123456789") == length;
+}
+
+static void cut_suffixes(char *name)
+{
+	name[strcspn(name, "@")] = '\0';
+	for (char *dot = name; *dot && (dot = strchr(dot + 1, '.'));)
+		if (is_clone_suffix(dot))
+			*dot = '\0';
+}
+
+char *function_name_for_display(const char *name)
+{
+	static const char glibc_internal[] = "__GI_";
+	if (strncmp(name, glibc_internal, strlen(glibc_internal)) == 0)
+		name += strlen(glibc_internal);
+	char *bare = must_strdup(name);
+	cut_suffixes(bare);
+	if (!function_name_is_mangled(bare) || strlen(bare) > MANGLED_LIMIT_BYTES)
+		return bare;
+
+	/* Rust first: its older scheme is also valid C++. */
+	char *demangled = rust_demangle(bare, 0);
+	if (!demangled)
+		demangled = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);
+	if (!demangled)
+		return bare;
+	free(bare);
+	return demangled;
+}

@@ -1,0 +1,93 @@
+#include "common/symbols/module_reader.h"
+
+#include "common/symbols/debug_info.h"
+#include "common/symbols/function_name.h"
+#include "common/symbols/symbol_table.h"
+
+struct module_reader {
+	struct file_search search;
+	struct symbol_table symbols;
+	struct debug_info dwarf; /* Zeroed if there is none. */
+	struct error problem;
+	struct frame_list answer; /* Owns its function names. */
+};
+
+static bool has_section(const struct elf_file *file, const char *name)
+{
+	return file && elf_file_has_section(file, name);
+}
+
+struct module_reader *module_reader_create(const struct symbolizer_options *options, const struct module_source *source,
+					   bool with_dwarf)
+{
+	struct module_reader *reader = must_calloc(1, sizeof *reader);
+	file_search_init(&reader->search, options, source);
+	const struct elf_file *binary = file_search_binary(&reader->search), *debug = binary;
+	if (binary)
+		reader->search.refusal.text[0] = '\0';
+	if (!has_section(binary, ".debug_info"))
+		debug = file_search_debug(&reader->search, binary);
+	if (!debug)
+		reader->problem = reader->search.refusal;
+	/* The vdso has a name but no file. */
+	if (!binary && !debug && !reader->problem.text[0] && strchr(source->path, '/'))
+		error_set(&reader->problem, "the file was not found");
+
+	const struct elf_file *with_symbols = has_section(debug, ".symtab") || !binary ? debug : binary;
+	if (with_symbols)
+		symbol_table_init(&reader->symbols, with_symbols);
+	if (with_dwarf && has_section(debug, ".debug_info"))
+		debug_info_init(&reader->dwarf, &reader->search, debug);
+	return reader;
+}
+
+/* DWARF lacks the linkage name of a C++ function that is local to its file, and has a C library's internal name for a
+ * public function. Otherwise it knows better, as the linker may have folded several functions into one. */
+static const char *outermost_name(struct module_reader *reader, const char *in_dwarf, uint64_t address)
+{
+	if (in_dwarf && function_name_is_mangled(in_dwarf))
+		return in_dwarf;
+	const char *symbol = symbol_table_find(&reader->symbols, address);
+	if (symbol && (!in_dwarf || in_dwarf[0] == '_' || function_name_is_mangled(symbol)))
+		return symbol;
+	return in_dwarf;
+}
+
+struct source_frames module_reader_find(struct module_reader *reader, uint64_t address)
+{
+	__auto_type frames = &reader->answer.frames;
+	while (frames->count)
+		free((char *)frames->items[--frames->count].function);
+
+	if (reader->dwarf.file)
+		debug_info_find(&reader->dwarf, address, &reader->answer);
+	if (!frames->count)
+		*ARRAY_APPEND(frames) = (struct source_frame){ 0 };
+	struct source_frame *outermost = &frames->items[frames->count - 1];
+	outermost->function = outermost_name(reader, outermost->function, address);
+	if (frames->count == 1 && !outermost->function && !outermost->file)
+		frames->count = 0;
+
+	for (size_t i = 0; i < frames->count; i++)
+		if (frames->items[i].function)
+			frames->items[i].function = function_name_for_display(frames->items[i].function);
+	return (struct source_frames){ frames->items, frames->count };
+}
+
+uint64_t module_reader_debug_bytes(const struct module_reader *reader)
+{
+	uint64_t total = 0;
+	for (const struct debug_file *file = reader->dwarf.file; file; file = file->shared)
+		for (int i = 0; i < DEBUG_SECTION_COUNT; i++)
+			total += file->sections[i].size;
+	return total;
+}
+
+const char *module_reader_problem(const struct module_reader *reader)
+{
+	if (reader->dwarf.damaged)
+		return "its debug data is damaged, so some names and lines are missing";
+	if (reader->dwarf.missing.text[0])
+		return reader->dwarf.missing.text;
+	return reader->problem.text[0] ? reader->problem.text : NULL;
+}

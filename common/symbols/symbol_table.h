@@ -1,0 +1,16 @@
+/* The functions of an ELF symbol table. Empty when zeroed. */
+#pragma once
+
+#include "common/symbols/elf_file.h"
+#include "common/symbols/range_index.h"
+
+struct symbol_table {
+	struct section symbols, names;
+	struct range_index functions;
+};
+
+/* Reads the file's full table, or else its dynamic one. Borrows from the file. */
+void symbol_table_init(struct symbol_table *table, const struct elf_file *file);
+
+/* The most public name of the smallest function that holds the address, or NULL. */
+const char *symbol_table_find(struct symbol_table *table, uint64_t address);

@@ -1,0 +1,20 @@
+/* A process that answers look-ups in one module, so that damaged files take down nothing else.
+ *
+ * It reads 64-bit addresses from a stream and answers each in order: a reply_header, then the module's problem as a
+ * string, then for each frame a 32-bit line and two strings, function and file. Strings end in NUL and are empty for
+ * none. The problem is sent only once. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/symbols/symbolizer.h"
+
+struct reply_header {
+	uint32_t body_bytes, frame_count;
+};
+
+enum { REPLY_LIMIT_BYTES = 256 << 20 };
+
+/* Returns when the stream ends. Sets limits on the calling process, which die with it. */
+void worker_serve(int stream, const struct symbolizer_options *options, const struct module_source *source,
+		  bool with_dwarf);

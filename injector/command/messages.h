@@ -1,0 +1,5 @@
+#pragma once
+
+#include "common/base/messages.h"
+
+#define say(...) say_as("heaptrack", __VA_ARGS__)

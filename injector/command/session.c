@@ -1,0 +1,266 @@
+#include "injector/command/session.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/macros.h"
+#include "injector/command/messages.h"
+#include "injector/command/output_file.h"
+#include "injector/command/summary.h"
+
+#define NAME_PREFIX "heaptrack-"
+
+static bool make_id(char *id, struct error *err)
+{
+	unsigned char random[SESSION_PATH_AT];
+	if (getrandom(random, sizeof random, 0) != sizeof random)
+		return fail_errno(err, "cannot get random bytes");
+	for (size_t i = 0; i < sizeof random; i++)
+		id[i] = "0123456789abcdefghijklmnopqrstuv"[random[i] % 32];
+	memcpy(id, NAME_PREFIX, sizeof NAME_PREFIX - 1);
+	return true;
+}
+
+static int listen_at(const char *name, size_t length, bool abstract)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	memcpy(address.sun_path + abstract, name, length);
+	AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || fchmod(fd, 0600) != 0 ||
+	    bind(fd, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + length + 1) != 0 ||
+	    listen(fd, SOMAXCONN) != 0)
+		return -1;
+	return take_fd(&fd);
+}
+
+/* Returns -1 with errno set. A socket stays in the namespace where it was made. */
+static int listen_in_namespace(const char *id, int network_namespace_fd)
+{
+	if (network_namespace_fd < 0)
+		return listen_at(id, SESSION_TOKEN_LENGTH, true);
+	AUTO_CLOSE int own_fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	if (own_fd < 0 || setns(network_namespace_fd, CLONE_NEWNET) != 0)
+		return -1;
+	AUTO_CLOSE int fd = listen_at(id, SESSION_TOKEN_LENGTH, true);
+	return setns(own_fd, CLONE_NEWNET) == 0 ? take_fd(&fd) : -1;
+}
+
+/* Only processes in other network namespaces need this, so the recording can do without. */
+static int listen_at_file(char *id)
+{
+	const char *folder = getenv("TMPDIR");
+	char *path = id + SESSION_PATH_AT;
+	size_t room = SESSION_MAX_BYTES - SESSION_PATH_AT;
+	size_t length = snprintf(path, room, "%s/", folder && *folder == '/' ? folder : "/tmp");
+	int fd = -1;
+	if (length + SESSION_TOKEN_LENGTH < room) {
+		*(char *)mempcpy(path + length, id, SESSION_TOKEN_LENGTH) = '\0';
+		fd = listen_at(path, length + SESSION_TOKEN_LENGTH, false);
+	}
+	if (fd < 0)
+		*path = '\0';
+	return fd;
+}
+
+/* What is preloaded for the program is not meant for the collector. */
+static char **collector_environment(void)
+{
+	ARRAY(char *) kept = { 0 };
+	for (char **entry = environ; entry && *entry; entry++)
+		if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+			*ARRAY_APPEND(&kept) = *entry;
+	*ARRAY_APPEND(&kept) = NULL;
+	return kept.items;
+}
+
+/* In a session of its own, so that what is sent to the program's group or terminal does not reach it. */
+static bool spawn_collector(struct session *session, const int *passed_fds, struct error *err)
+{
+	enum { COUNT = CONTROL_FD_END - CONTROL_FD };
+	AUTO_FREE char *path = private_file_path(COLLECTOR_FILE_NAME);
+	AUTO_FREE char **environment = collector_environment();
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int copies[COUNT];
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+	posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+	for (int i = 0; i < COUNT; i++) {
+		copies[i] = fcntl(passed_fds[i], F_DUPFD_CLOEXEC, CONTROL_FD_END);
+		posix_spawn_file_actions_adddup2(&actions, copies[i] < 0 ? STDIN_FILENO : copies[i], CONTROL_FD + i);
+	}
+	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDERR_FILENO);
+	posix_spawn_file_actions_addclosefrom_np(&actions, CONTROL_FD_END);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	int error =
+		posix_spawn(&session->collector, path, &actions, &attributes, (char *[]){ path, NULL }, environment);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	for (int i = 0; i < COUNT; i++)
+		cleanup_close(&copies[i]);
+	return !error || fail(err, "cannot run %s: %s; build or install heaptrack again", path, strerror(error));
+}
+
+bool session_init(struct session *session, const struct options *options, int network_namespace_fd, struct error *err)
+{
+	*session = (struct session){ options, .control_fd = -1, .library_path = private_file_path(PRELOAD_FILE_NAME) };
+	AUTO_CLOSE int library_fd = open(session->library_path, O_RDONLY | O_CLOEXEC);
+	if (library_fd < 0)
+		return fail(err, "cannot open %s: %s; build or install heaptrack again", session->library_path,
+			    strerror(errno));
+	int pair[2];
+	if (!make_id(session->id, err))
+		return false;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+		return fail_errno(err, "cannot make a socket");
+	session->control_fd = pair[0];
+	AUTO_CLOSE int their_fd = pair[1];
+	AUTO_CLOSE int abstract_fd = listen_in_namespace(session->id, network_namespace_fd);
+	if (abstract_fd < 0)
+		return fail_errno(err, "cannot listen for the program%s",
+				  network_namespace_fd < 0 ? "" : " in its network namespace, which takes root");
+	AUTO_CLOSE int file_fd = listen_at_file(session->id);
+	if (!spawn_collector(session, (int[]){ their_fd, abstract_fd, file_fd, library_fd }, err))
+		return false;
+	/* LD_PRELOAD has no quoting. */
+	if (strpbrk(session->library_path, " :$") || strlen(session->library_path) >= WIRE_PATH_BYTES) {
+		free(session->library_path);
+		session->library_path = must_format("/proc/%d/fd/%d", session->collector, CONTROL_LIBRARY_FD);
+	}
+	return true;
+}
+
+void session_deinit(struct session *session)
+{
+	struct stat status;
+	cleanup_close(&session->control_fd);
+	if (!session->still_running.count && session->id[SESSION_PATH_AT])
+		unlink(session->id + SESSION_PATH_AT);
+	if (session->created_output && stat(session->output_name, &status) == 0 && status.st_size == 0)
+		unlink(session->output_name);
+	free(session->library_path);
+	free(session->output_name);
+	string_table_deinit(&session->warnings);
+	free(session->results.items);
+	free(session->still_running.items);
+}
+
+static bool copy_path(char *out, size_t size, const char *path, bool make_absolute, struct error *err)
+{
+	AUTO_FREE char *absolute = path && make_absolute ? absolute_path(path) : NULL;
+	return (size_t)snprintf(out, size, "%s", absolute ?: path ?: "") < size ||
+	       fail(err, "the path %.100s... is too long; choose a shorter one", path);
+}
+
+bool session_configure(struct session *session, pid_t pid, const char *program, struct error *err)
+{
+	const struct options *options = session->options;
+	struct control_settings settings = {
+		.first_pid = pid,
+		.attached = options->action == ACTION_ATTACH,
+		.raw = options->raw,
+		.replayable = options->replayable,
+		.wire_flags = (options->no_children ? 0 : WIRE_FOLLOW_CHILDREN) |
+			      (options->native_only ? WIRE_NATIVE_ONLY : 0) |
+			      (options->find_leaks ? WIRE_FIND_LEAKS : 0),
+		.sample_bytes = options->sample_bytes,
+		.duration_ms = options->duration_ms,
+	};
+	memcpy(settings.session, session->id, sizeof settings.session);
+	session->output_name = output_file_name(options->output, program, pid ?: getpid());
+	if (!copy_path(settings.output_path, PATH_MAX, session->output_name, true, err) ||
+	    !copy_path(settings.graph_path, PATH_MAX, options->graph_path, true, err) ||
+	    !copy_path(settings.library_path, WIRE_PATH_BYTES, session->library_path, false, err) ||
+	    !copy_path(settings.sysroot, PATH_MAX, options->sysroot, false, err) ||
+	    !copy_path(settings.debug_paths, PATH_MAX, options->debug_paths, false, err) ||
+	    !copy_path(settings.extra_paths, PATH_MAX, options->extra_paths, false, err))
+		return false;
+	if (options->graph_path && !output_file_check(options->graph_path, err))
+		return false;
+	AUTO_CLOSE int output_fd =
+		output_file_open(session->output_name, options->find_leaks, &session->created_output, err);
+	if (output_fd < 0)
+		return false;
+	return control_send_packet(session->control_fd, &settings, sizeof settings, output_fd) ||
+	       fail_errno(err, "the collector did not start");
+}
+
+static void note_collector_death(struct session *session)
+{
+	int status = 0;
+	waitpid(session->collector, &status, 0);
+	say("the collector %s %d, so the recording stops here; the program is not affected",
+	    WIFSIGNALED(status) ? "was killed by signal" : "ended with status",
+	    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+	session->done = session->failed = true;
+}
+
+/* A build may run the same static tool a thousand times. */
+static void warn_once(struct session *session, const char *text)
+{
+	enum { MOST_WARNINGS = 20 };
+	size_t known = session->warnings.strings.count;
+	if (known > MOST_WARNINGS || string_table_intern(&session->warnings, text, strlen(text)) <= known)
+		return;
+	say("%s", known < MOST_WARNINGS ? text : "further warnings are only in the recordings");
+}
+
+void session_receive(struct session *session)
+{
+	struct control_message message;
+	if (!control_receive_packet(session->control_fd, &message, sizeof message, NULL)) {
+		note_collector_death(session);
+		return;
+	}
+	session->failed |= message.kind == CONTROL_FAILURE;
+	if (message.kind == CONTROL_WARNING || message.kind == CONTROL_FAILURE)
+		warn_once(session, message.text);
+	else if (message.kind == CONTROL_PROGRESS)
+		session->progress = message.totals;
+	else if (message.kind == CONTROL_RESULT)
+		*ARRAY_APPEND(&session->results) = message;
+	else if (message.kind == CONTROL_STILL_RUNNING)
+		*ARRAY_APPEND(&session->still_running) = message;
+	session->done = message.kind == CONTROL_DONE;
+	if (session->done) {
+		session->recording_count = message.recording_count;
+		session->lost_in_children = message.totals;
+	}
+}
+
+void session_tell_exit(struct session *session, int wait_status)
+{
+	struct control_message message = { CONTROL_EXITED, .wait_status = wait_status };
+	control_send_packet(session->control_fd, &message, sizeof message, -1);
+}
+
+void session_detach(struct session *session)
+{
+	struct control_message message = { .kind = CONTROL_DETACH };
+	control_send_packet(session->control_fd, &message, sizeof message, -1);
+}
+
+bool session_finish(struct session *session)
+{
+	while (!session->done)
+		session_receive(session);
+	if (!session->failed && !(session->results.count && session->results.items[0].is_first)) {
+		say("the program did not load heaptrack's library, so it has no recording; "
+		    "check that it starts, and is not static or setuid");
+		session->failed = true;
+	}
+	if (!session->options->quiet)
+		summary_print(session);
+	return !session->failed;
+}

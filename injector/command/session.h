@@ -1,0 +1,43 @@
+/* A collector, from heaptrack's side: starting it, hearing from it, and its results. */
+#pragma once
+
+#include "common/base/string_table.h"
+#include "common/protocol/control.h"
+#include "injector/command/options.h"
+
+struct session {
+	const struct options *options;
+	pid_t collector;
+	int control_fd;             /* Readable when session_receive() has something to do. */
+	char id[SESSION_MAX_BYTES]; /* What a process needs in order to join. */
+	char *library_path;         /* Fit for LD_PRELOAD. */
+	char *output_name;
+	bool created_output;
+
+	bool done, failed;
+	struct control_totals progress; /* While attached. */
+	ARRAY(struct control_message) results, still_running;
+	uint64_t recording_count;
+	struct control_totals lost_in_children;
+	struct string_table warnings;
+};
+
+/* Starts the collector, which waits for session_configure(). It listens in the network namespace given, or with -1 in
+ * ours. Call session_deinit() whether or not this works. */
+bool session_init(struct session *session, const struct options *options, int network_namespace_fd, struct error *err);
+
+/* Leaves a collector running if it still has processes to record. Removes an output file that stayed empty. */
+void session_deinit(struct session *session);
+
+/* Opens the output. Processes can join from now on. With a pid of 0, the first to join has the output. */
+bool session_configure(struct session *session, pid_t pid, const char *program, struct error *err);
+
+/* Waits for one message, and prints it if it is a warning or a failure. */
+void session_receive(struct session *session);
+
+/* These make the collector finish. It also does by itself after --duration, and when an attached process ends. */
+void session_tell_exit(struct session *session, int wait_status);
+void session_detach(struct session *session);
+
+/* Waits until the collector is done, prints the summary, and returns whether the recording worked. */
+bool session_finish(struct session *session);

@@ -1,0 +1,99 @@
+#include "injector/command/summary.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/escape.h"
+#include "common/base/files.h"
+#include "common/base/units.h"
+#include "injector/command/messages.h"
+
+enum { LISTED_PROCESSES = 5 };
+
+static void print_lost(const char *label, const struct control_totals *totals)
+{
+	say("%s: %s in %s", label, format_bytes((int64_t)totals->lost_bytes).text,
+	    format_amount(totals->lost_blocks, "block").text);
+}
+
+static void print_totals(const struct session *session, const struct control_message *result)
+{
+	const struct control_totals *totals = &result->totals;
+	say("%s (%d), %s: %s%s (%s temporary), peak %s, %s not freed", result->program, result->pid,
+	    format_duration(totals->elapsed_ms).text, session->options->sample_bytes ? "an estimated " : "",
+	    format_amount(totals->allocations, "allocation").text, format_count((int64_t)totals->temporary).text,
+	    format_bytes((int64_t)totals->peak_bytes).text, format_bytes((int64_t)totals->live_bytes).text);
+	if (totals->knows_lost && totals->lost_blocks)
+		print_lost("lost", totals);
+	else if (totals->knows_lost)
+		say("no block is lost%s", session->recording_count > 1 ? " in this process" : "");
+}
+
+static void print_children(const struct session *session, size_t first)
+{
+	uint64_t count = session->recording_count - first;
+	if (count == 0)
+		return;
+	AUTO_FREE char *folder = path_of_children(session->output_name);
+	say("%s more in %s%s", format_count((int64_t)count).text, folder,
+	    count > LISTED_PROCESSES ? "; the largest:" : ":");
+	for (size_t i = first; i < MIN(session->results.count, first + LISTED_PROCESSES); i++) {
+		const struct control_message *result = &session->results.items[i];
+		say("  peak %-8s %12s allocations  %s", format_bytes((int64_t)result->totals.peak_bytes).text,
+		    format_count((int64_t)result->totals.allocations).text, path_base_name(result->text));
+	}
+	if (session->lost_in_children.lost_blocks)
+		print_lost("lost in those", &session->lost_in_children);
+}
+
+/* As under `make` or a shell, where the first process alone would miss the point. */
+static bool children_matter_more(const struct session *session)
+{
+	const struct control_message *results = session->results.items;
+	return session->lost_in_children.lost_blocks ||
+	       (session->results.count > 1 && results[1].totals.peak_bytes > results[0].totals.peak_bytes);
+}
+
+static void print_still_running(const struct session *session)
+{
+	size_t count = session->still_running.count;
+	AUTO(buffer_deinit) struct buffer list = { 0 };
+	for (size_t i = 0; i < MIN(count, LISTED_PROCESSES); i++)
+		buffer_printf(&list, "%s%s (%d)", i ? ", " : "", session->still_running.items[i].program,
+			      session->still_running.items[i].pid);
+	if (count > LISTED_PROCESSES)
+		buffer_printf(&list, " and %zu more", count - LISTED_PROCESSES);
+	if (count)
+		say("still recorded until they end: %s; to stop that now: kill %d", list.bytes, session->collector);
+}
+
+/* A sibling of this command, spelled so that the user's shell will find it. */
+static char *sibling_command(const char *name)
+{
+	const char *own = program_invocation_name;
+	AUTO_FREE char *path = must_format("%.*s%s", (int)(path_base_name(own) - own), own, name);
+	return escape_for_shell(access(path, X_OK) == 0 ? path : name);
+}
+
+void summary_print(const struct session *session)
+{
+	bool has_first = session->results.count && session->results.items[0].is_first;
+	struct stat status;
+	if (has_first)
+		print_totals(session, &session->results.items[0]);
+	print_children(session, has_first);
+	print_still_running(session);
+	if (stat(session->output_name, &status) != 0 || status.st_size == 0 || (!has_first && session->recording_count))
+		return;
+	AUTO_FREE char *file = escape_for_shell(session->output_name);
+	AUTO_FREE char *command = sibling_command(session->options->raw ? "heaptrack" : "heaptrack-print");
+	AUTO_FREE char *folder = path_of_children(session->output_name);
+	AUTO_FREE char *children = escape_for_shell(folder);
+	if (session->options->raw)
+		say("next: %s --interpret %s", command, file);
+	else if (children_matter_more(session))
+		say("next: %s %s %s", command, file, children);
+	else
+		say("next: %s %s", command, file);
+}

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "injector/options.h"
-
-/* Runs the program under the library, and returns heaptrack's exit status. */
-int launch_run(const struct options *options);

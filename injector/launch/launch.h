@@ -1,0 +1,6 @@
+#pragma once
+
+#include "injector/command/options.h"
+
+/* Runs the program under the library, and returns heaptrack's exit status. */
+int launch_run(const struct options *options);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "injector/session.h"
-
-/* What was recorded, what still is, and the next command to type. */
-void summary_print(const struct session *session);
