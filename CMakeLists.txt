@@ -59,6 +59,14 @@ function(add_module name)
 	target_link_libraries(all_modules INTERFACE ${name})
 endfunction()
 
+# add_helper_program(NAME SOURCE...)
+# A program that the commands start, and that users do not. It is installed outside the PATH.
+function(add_helper_program name)
+	add_executable(${name} ${ARGN})
+	set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${HEAPTRACK_PRIVATE_OUTPUT})
+	install(TARGETS ${name} RUNTIME DESTINATION ${HEAPTRACK_PRIVATE_DIR})
+endfunction()
+
 if(HEAPTRACK_SANITIZE)
 	add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
 	add_link_options(-fsanitize=address,undefined)

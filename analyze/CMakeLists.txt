@@ -1,4 +1,4 @@
-add_subdirectory(recording)
+add_subdirectory(interpret)
 add_subdirectory(profile)
 add_subdirectory(load)
 add_subdirectory(report)

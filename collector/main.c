@@ -2,10 +2,8 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 
-#include "collector/interpret/command.h"
 #include "collector/server/server.h"
 
 static void prepare_process(void)
@@ -25,11 +23,8 @@ static const char *unless_empty(const char *text)
 	return *text ? text : NULL;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	if (argc == 2 + INTERPRET_WORD_COUNT && strcmp(argv[1], COLLECTOR_INTERPRET_FLAG) == 0)
-		return interpret_command(argv + 2);
-
 	static struct subject_context context;
 	struct control_settings *settings = &context.settings;
 	int output_fd = -1;

@@ -37,9 +37,9 @@ static int analyze(char **arguments)
 
 static int interpret(const struct options *options)
 {
-	AUTO_FREE char *path = private_file_path(COLLECTOR_FILE_NAME);
+	AUTO_FREE char *path = private_file_path(INTERPRET_FILE_NAME);
 	AUTO_FREE char *output = options->output ? output_file_name(options->output, "", getpid()) : NULL;
-	const char *command[2 + INTERPRET_WORD_COUNT + 1] = { path, COLLECTOR_INTERPRET_FLAG }, **words = command + 2;
+	const char *command[1 + INTERPRET_WORD_COUNT + 1] = { path }, **words = command + 1;
 	words[INTERPRET_INPUT] = options->interpret_path;
 	words[INTERPRET_OUTPUT] = output ? output : options->interpret_path;
 	words[INTERPRET_SYSROOT] = options->sysroot ? options->sysroot : "";

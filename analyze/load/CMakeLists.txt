@@ -1,1 +1,1 @@
-add_module(load profile recording)
+add_module(load profile)

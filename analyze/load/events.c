@@ -1,12 +1,10 @@
-#include "analyze/load/event_line.h"
 #include "analyze/load/tally.h"
-#include "analyze/recording/lines.h"
+#include "common/format/event_record.h"
+#include "common/format/lines.h"
 
-const uint8_t event_digits[256] = { ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16 };
-
-static void post_to_site(struct tally *tally, uint64_t kind, int64_t bytes)
+static void post_to_site(struct tally *tally, uint64_t info, int64_t bytes)
 {
-	struct site_balance *balance = &tally->site_balances.items[tally->balance_of_kind.items[kind]];
+	struct site_balance *balance = &tally->site_balances.items[tally->balance_of_info.items[info]];
 	balance->live_bytes += bytes;
 	balance->peak_bytes = MAX(balance->peak_bytes, balance->live_bytes);
 }
@@ -16,44 +14,44 @@ static void post_to_site(struct tally *tally, uint64_t kind, int64_t bytes)
 ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, bool kde, bool details)
 {
 	/* A local copy stays in registers: stores to accounts cannot alias it. */
-	struct ledger heap = tally->heap;
-	uint64_t last_allocated = tally->last_allocated_kind;
+	struct balances heap = tally->heap;
+	uint64_t last_allocated = tally->last_allocated_info;
 	const uint8_t *line = run->pos, *end = run->end;
 	const char *fault = NULL;
-	while (line < end && (*line == '+' || *line == '-')) {
+	while (line < end && is_event(line)) {
 		struct event event;
 		const uint8_t *next = event_parse(line, end, &event);
-		if (UNLIKELY(event.kind >= heap.accounts.count)) {
-			fault = event.kind == UINT64_MAX ? "a malformed record" : "an id out of range";
+		if (UNLIKELY(event.info >= heap.accounts.count)) {
+			fault = event.info == UINT64_MAX ? RECORD_MALFORMED : RECORD_BAD_ID;
 			break;
 		}
-		struct account *account = &heap.accounts.items[event.kind];
-		if (*line == '+') {
+		struct account *account = &heap.accounts.items[event.info];
+		if (*line == EVENT_ALLOCATION) {
 			account->allocations++;
-			ledger_post(&heap, account, 1);
-			ledger_watch_peak(&heap);
-			last_allocated = event.kind;
+			balances_change(&heap, account, 1);
+			balances_watch_peak(&heap);
+			last_allocated = event.info;
 		} else if (LIKELY(account->live > 0)) {
-			account->temporary += kde ? last_allocated == event.kind : event.marked_temporary;
-			ledger_post(&heap, account, -1);
+			account->temporary += kde ? last_allocated == event.info : event.marked_temporary;
+			balances_change(&heap, account, -1);
 			last_allocated = UINT64_MAX;
 		} else {
 			fault = "a free of a block that is not live";
 			break;
 		}
 		if (details)
-			post_to_site(tally, event.kind, *line == '+' ? account->bytes : -account->bytes);
+			post_to_site(tally, event.info, *line == EVENT_ALLOCATION ? account->bytes : -account->bytes);
 		line = next;
 	}
 	tally->heap = heap;
-	tally->last_allocated_kind = last_allocated;
+	tally->last_allocated_info = last_allocated;
 	run->pos = line;
 	return fault;
 }
 
 static const char *count_next_events(struct tally *tally, struct cursor *run)
 {
-	bool kde = !tally->definitions.format_version;
+	bool kde = !tally->records.format_version;
 	if (tally->options->details)
 		return count_events(tally, run, kde, true);
 	return kde ? count_events(tally, run, true, false) : count_events(tally, run, false, false);
@@ -62,9 +60,11 @@ static const char *count_next_events(struct tally *tally, struct cursor *run)
 bool tally_lines(struct tally *tally, struct cursor run, struct error *err)
 {
 	while (cursor_left(&run)) {
-		const struct definitions *definitions = &tally->definitions;
-		if ((*run.pos != '+' && *run.pos != '-') || !definitions->kde_version || definitions->inside_command) {
-			if (!tally_record(tally, take_line(&run), err))
+		const struct record_reader *records = &tally->records;
+		if (!is_event(run.pos) || !records->kde_version || records->inside_command) {
+			struct record record;
+			record_parse(take_line(&run), &record);
+			if (!tally_record(tally, &record, err))
 				return false;
 		} else if (tally->phase == AFTER_WINDOW) {
 			take_line(&run);

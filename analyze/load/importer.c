@@ -20,22 +20,23 @@ void importer_deinit(struct importer *importer)
 }
 
 /* KDE's files lack load addresses, so an offset is not known there. */
-static char *name_by_address(const struct code_address *code, const char *module)
+static char *name_by_address(const struct record_reader *records, const struct code_address *code, const char *module)
 {
 	if (!*module)
 		return must_format("0x%" PRIx64, code->address);
-	return must_format("%s%c0x%" PRIx64, path_base_name(module), code->relative ? '+' : '@', code->address);
+	return must_format("%s%c0x%" PRIx64, path_base_name(module), code->loaded_module ? '+' : '@',
+			   record_reader_offset(records, code));
 }
 
 static uint32_t import_frame(struct importer *importer, const struct code_address *code, struct source_location at)
 {
-	struct frame frame = { .function = definitions_string(importer->definitions, at.function),
-			       .file = definitions_string(importer->definitions, at.file),
-			       .module = definitions_string(importer->definitions, code->module),
+	struct frame frame = { .function = record_reader_string(importer->records, at.function),
+			       .file = record_reader_string(importer->records, at.file),
+			       .module = record_reader_string(importer->records, code->module),
 			       .line = at.line };
 	frame.script = strcmp(frame.module, FILE_MODULE_RUBY) == 0 || strcmp(frame.module, FILE_MODULE_PYTHON) == 0;
 	frame.unnamed = !*frame.function;
-	AUTO_FREE char *name = frame.unnamed ? name_by_address(code, frame.module) : NULL;
+	AUTO_FREE char *name = frame.unnamed ? name_by_address(importer->records, code, frame.module) : NULL;
 	if (name)
 		frame.function = name;
 	return profile_add_frame(importer->profile, &frame);
@@ -44,13 +45,13 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 /* Outermost first; there are MAX(location_count, 1). */
 static const uint32_t *frames_of(struct importer *importer, uint32_t address)
 {
-	const struct code_address *code = &importer->definitions->addresses.items[address];
+	const struct code_address *code = &importer->records->addresses.items[address];
 	if (!importer->frames_of_address.items[address]) {
 		importer->frames_of_address.items[address] = importer->frames.count + 1;
 		for (uint32_t i = MAX(code->location_count, 1); i-- > 0;) {
 			struct source_location at = { 0 };
 			if (code->location_count)
-				at = importer->definitions->locations.items[code->first_location + i];
+				at = importer->records->locations.items[code->first_location + i];
 			uint32_t frame = import_frame(importer, code, at);
 			*ARRAY_APPEND(&importer->frames) = frame;
 		}
@@ -75,25 +76,25 @@ static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t 
 	const struct frame *outermost = &profile->frames.items[frames[0]];
 	if (!outermost->script && strcmp(outermost->function, "main") == 0 && is_start_up_code(profile, stack))
 		stack = 0;
-	for (uint32_t i = 0; i < MAX(importer->definitions->addresses.items[address].location_count, 1); i++)
+	for (uint32_t i = 0; i < MAX(importer->records->addresses.items[address].location_count, 1); i++)
 		stack = profile_add_stack(profile, stack, frames[i]);
 	return stack;
 }
 
 uint32_t importer_row(struct importer *importer, uint32_t trace)
 {
-	const struct definitions *definitions = importer->definitions;
-	while (importer->stack_of_trace.count < definitions->traces.count)
+	const struct record_reader *records = importer->records;
+	while (importer->stack_of_trace.count < records->traces.count)
 		*ARRAY_APPEND(&importer->stack_of_trace) = 0;
-	while (importer->frames_of_address.count < definitions->addresses.count)
+	while (importer->frames_of_address.count < records->addresses.count)
 		*ARRAY_APPEND(&importer->frames_of_address) = 0;
 
-	for (; trace && !importer->stack_of_trace.items[trace]; trace = definitions->traces.items[trace].parent)
+	for (; trace && !importer->stack_of_trace.items[trace]; trace = records->traces.items[trace].parent)
 		*ARRAY_APPEND(&importer->path) = trace;
 	uint32_t stack = importer->stack_of_trace.items[trace];
 	while (importer->path.count) {
 		trace = importer->path.items[--importer->path.count];
-		stack = import_node(importer, stack, definitions->traces.items[trace].address);
+		stack = import_node(importer, stack, records->traces.items[trace].address);
 		importer->stack_of_trace.items[trace] = stack;
 	}
 	return profile_add_row(importer->profile, stack);

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "analyze/profile/profile.h"
-#include "analyze/recording/definitions.h"
+#include "common/format/record_reader.h"
 
 /* Ready when zeroed and given its two pointers. */
 struct importer {
 	struct profile *profile;
-	const struct definitions *definitions;
+	const struct record_reader *records;
 	ARRAY(uint32_t) stack_of_trace;    /* 0 until it is needed. */
 	ARRAY(uint32_t) frames_of_address; /* Where its frames start in `frames`, plus 1. */
 	ARRAY(uint32_t) frames, path;

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "analyze/load/chunks.h"
+#include "analyze/load/chunk_counter.h"
 #include "analyze/load/progress.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
@@ -13,10 +13,10 @@ enum { MARKS_LISTED = 10 };
 struct loader {
 	const char *name;
 	struct load_options options;
-	struct frame_reader *frames;
+	struct chunk_reader *reader;
 	struct lines lines;
 	struct tally tally;
-	struct chunk_reader chunks;
+	struct chunk_counter chunks;
 };
 
 struct loader *loader_create(struct profile *profile, const char *path, const struct load_options *options,
@@ -32,9 +32,9 @@ struct loader *loader_create(struct profile *profile, const char *path, const st
 	struct loader *loader = must_calloc(1, sizeof *loader);
 	loader->name = profile_intern(profile, name, strlen(name));
 	loader->options = *options;
-	loader->frames = frame_reader_create(fd, 0);
+	loader->reader = chunk_reader_create(fd);
 	tally_init(&loader->tally, profile, &loader->options);
-	loader->chunks = (struct chunk_reader){ .tally = &loader->tally, .frames = loader->frames };
+	loader->chunks = (struct chunk_counter){ .tally = &loader->tally, .reader = loader->reader };
 	return loader;
 }
 
@@ -42,16 +42,17 @@ void loader_destroy(struct loader *loader)
 {
 	if (!loader)
 		return;
-	chunk_reader_deinit(&loader->chunks);
+	chunk_counter_deinit(&loader->chunks);
 	tally_deinit(&loader->tally);
 	lines_deinit(&loader->lines);
-	frame_reader_destroy(loader->frames);
+	chunk_reader_destroy(loader->reader);
 	free(loader);
 }
 
 static bool count_text(struct loader *loader, const struct piece *text, struct error *err)
 {
-	if (!loader->tally.definitions.kde_version && !lines_has_partial(&loader->lines) && text->bytes[0] != 'v')
+	if (!loader->tally.records.kde_version && !lines_has_partial(&loader->lines) &&
+	    text->bytes[0] != *record_tag_spelling(TAG_VERSION))
 		return fail(err, "not a heaptrack recording");
 	lines_feed(&loader->lines, text->bytes, text->length);
 	for (struct cursor run; lines_next(&loader->lines, &run, err);) {
@@ -65,19 +66,19 @@ static bool count_text(struct loader *loader, const struct piece *text, struct e
 
 static bool read_what_is_new(struct loader *loader, struct error *err)
 {
-	if (frame_reader_is_seekable(loader->frames) &&
-	    frame_reader_size(loader->frames) < frame_reader_offset(loader->frames))
+	if (chunk_reader_is_seekable(loader->reader) &&
+	    chunk_reader_size(loader->reader) < chunk_reader_offset(loader->reader))
 		return fail(err, "it has been overwritten by a new recording");
 	AUTO(progress_end) struct progress progress = progress_start(loader->options.progress);
-	for (struct piece piece; frame_reader_next(loader->frames, &piece, err);) {
-		if (piece.kind == PIECE_NONE)
+	for (struct piece piece; chunk_reader_next(loader->reader, &piece, err);) {
+		if (piece.type == PIECE_NONE)
 			return true;
-		if (!(piece.kind == PIECE_CHUNK ? chunk_reader_count(&loader->chunks, &piece, err)
-						: count_text(loader, &piece, err)))
+		if ((piece.type == PIECE_CHUNK && !chunk_counter_count(&loader->chunks, &piece, err)) ||
+		    (piece.type == PIECE_TEXT && !count_text(loader, &piece, err)))
 			return false;
 		if (progress_is_due(&progress))
-			progress_show(&progress, frame_reader_offset(loader->frames),
-				      frame_reader_size(loader->frames));
+			progress_show(&progress, chunk_reader_offset(loader->reader),
+				      chunk_reader_size(loader->reader));
 	}
 	return false;
 }
@@ -88,9 +89,9 @@ static bool publish(struct loader *loader, bool last, struct error *err)
 	if (last)
 		importer_deinit(&loader->tally.importer);
 	AUTO_FREE int64_t *live_at_peak = must_calloc(loader->tally.heap.accounts.count, sizeof *live_at_peak);
-	if (!chunk_reader_find_peak(&loader->chunks, live_at_peak, err))
+	if (!chunk_counter_find_peak(&loader->chunks, live_at_peak, err))
 		return false;
-	bool cut = frame_reader_is_cut(loader->frames) || lines_has_partial(&loader->lines);
+	bool cut = chunk_reader_is_cut(loader->reader) || lines_has_partial(&loader->lines);
 	tally_publish(&loader->tally, live_at_peak, loader->name, cut, last);
 	return true;
 }
@@ -109,7 +110,7 @@ static bool fail_unknown_mark(const struct tally *tally, const char *name, struc
 	if (!known.length)
 		return fail(err, "\"%s\" is not a time such as 1.5s, and the recording has no marks", name);
 	return fail(err, "no mark \"%s\"%s; its marks are %s%s", name,
-		    tally->phase == INSIDE_WINDOW && tally->options->from.kind ? " after the window's start" : "",
+		    tally->phase == INSIDE_WINDOW && tally->options->from.type ? " after the window's start" : "",
 		    known.bytes, tally->mark_names.count > MARKS_LISTED ? " and more" : "");
 }
 
@@ -118,12 +119,12 @@ static bool check_window(const struct tally *tally, struct error *err)
 	const struct moment *edge = tally_next_edge(tally), *to = &tally->options->to;
 	if (tally->options->window_may_miss)
 		return true;
-	if (edge && edge->kind == MOMENT_MARK)
+	if (edge && edge->type == MOMENT_MARK)
 		return fail_unknown_mark(tally, edge->mark, err);
 	if (tally->phase == BEFORE_WINDOW)
 		return fail(err, "the window starts after the recording's end at %s",
 			    format_duration(tally->now_ms).text);
-	if (tally->options->from.kind == MOMENT_MARK && to->kind == MOMENT_TIME && to->ms < tally->from_ms)
+	if (tally->options->from.type == MOMENT_MARK && to->type == MOMENT_TIME && to->ms < tally->from_ms)
 		return fail(err, "the window ends before its start at %s", format_duration(tally->from_ms).text);
 	return true;
 }
@@ -131,8 +132,8 @@ static bool check_window(const struct tally *tally, struct error *err)
 static bool load_and_destroy(struct loader *loader, struct error *err)
 {
 	bool loaded = read_what_is_new(loader, err);
-	if (loaded && !loader->tally.definitions.kde_version)
-		loaded = fail(err, frame_reader_size(loader->frames) || frame_reader_offset(loader->frames)
+	if (loaded && !loader->tally.records.kde_version)
+		loaded = fail(err, chunk_reader_size(loader->reader) || chunk_reader_offset(loader->reader)
 					   ? "not a heaptrack recording, or cut before its first record"
 					   : "it is empty: nothing was recorded, or not yet");
 	loaded = loaded && check_window(&loader->tally, err) && publish(loader, true, err);

@@ -7,7 +7,7 @@
 
 /* One end of a window. */
 struct moment {
-	enum { MOMENT_NONE, MOMENT_TIME, MOMENT_MARK } kind;
+	enum { MOMENT_NONE, MOMENT_TIME, MOMENT_MARK } type;
 	uint64_t ms;
 	const char *mark;
 };

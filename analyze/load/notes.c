@@ -24,7 +24,7 @@ static uint32_t test_python(const struct frame *frame, UNUSED const void *contex
 
 static void note_python_arenas(const struct tally *tally)
 {
-	const struct ledger *mappings = &tally->mappings;
+	const struct balances *mappings = &tally->mappings;
 	if (mappings->peak_bytes < NOTABLE_ARENA_BYTES)
 		return;
 	AUTO(matcher_deinit) struct matcher python = matcher_make(tally->profile, test_python, NULL);
@@ -35,7 +35,7 @@ static void note_python_arenas(const struct tally *tally)
 		/* A stripped interpreter has no names here, but its arenas have known sizes. */
 		bool arena_sized = source->piece_bytes == 1 << 20 || source->piece_bytes == 256 << 10;
 		if (found == ARENA_FRAME || (found == PYTHON_FRAME && arena_sized))
-			bytes += ledger_live_at_peak(mappings, &mappings->accounts.items[i]);
+			bytes += balances_live_at_peak(mappings, &mappings->accounts.items[i]);
 	}
 	if (bytes >= NOTABLE_ARENA_BYTES && bytes > tally->heap.peak_bytes + mappings->peak_bytes - bytes)
 		profile_add_note(tally->profile, false,
@@ -78,17 +78,17 @@ void notes_add(const struct tally *tally, const struct input *input)
 	struct profile *profile = tally->profile;
 	if (!input->complete)
 		profile_add_note(profile, true, "%s is incomplete (%s): its figures go up to %s.", input->path,
-				 strcmp(input->end_how, "failed") == 0 ? "the recording failed"
-								       : "cut short, or still being written",
+				 strcmp(input->end_how, ENDING_FAILED) == 0 ? "the recording failed"
+									    : "cut short, or still being written",
 				 format_duration(input->duration_ms).text);
 	const struct moment *edge = tally_next_edge(tally);
 	if (input->outside_window)
 		profile_add_note(profile, false, "Recordings that do not reach the window's start add nothing.");
-	else if (edge && edge->kind == MOMENT_MARK)
+	else if (edge && edge->type == MOMENT_MARK)
 		profile_add_note(profile, true, "%s has no mark \"%s\", and counts up to its end.", input->path,
 				 edge->mark);
-	for (size_t i = 0; i < tally->definitions.remarks.count; i++) {
-		const struct remark *remark = &tally->definitions.remarks.items[i];
+	for (size_t i = 0; i < tally->records.remarks.count; i++) {
+		const struct remark *remark = &tally->records.remarks.items[i];
 		profile_add_note(profile, remark->missing, "%s", remark->text);
 	}
 	if (input->sample_bytes)

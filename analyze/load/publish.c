@@ -41,10 +41,10 @@ static void gather_suppressions(struct publication *out)
 		const char *pattern = options->suppressions->patterns.items[i];
 		suppressions_add(&out->suppressions, pattern, strlen(pattern));
 	}
-	const struct definitions *definitions = &out->tally->definitions;
-	for (size_t i = 0; !options->no_embedded_suppressions && i < definitions->suppressions.count; i++) {
+	const struct record_reader *records = &out->tally->records;
+	for (size_t i = 0; !options->no_embedded_suppressions && i < records->suppressions.count; i++) {
 		/* KDE's reader takes them with "leak:"; a bare pattern is plain enough too. */
-		const char *line = definitions->suppressions.items[i];
+		const char *line = records->suppressions.items[i];
 		struct error not_lsan;
 		if (!suppressions_parse(&out->suppressions, line, strlen(line), &not_lsan))
 			suppressions_add(&out->suppressions, line, strlen(line));
@@ -104,28 +104,28 @@ static void count_size(struct publication *out, uint64_t size, uint32_t site, in
 	out->profile->sizes.items[id - 1].allocations += allocations;
 }
 
-static void add_for_kind(struct publication *out, size_t index, struct costs *costs)
+static void add_for_info(struct publication *out, size_t index, struct costs *costs)
 {
-	const struct definitions *definitions = &out->tally->definitions;
-	const struct allocation_kind *kind = &definitions->kinds.items[index];
+	const struct record_reader *records = &out->tally->records;
+	const struct allocation_info *info = &records->infos.items[index];
 	if (costs_are_zero(costs))
 		return;
-	if (kind->weight != FILE_WEIGHT_UNIT)
-		weigh(out, costs, kind->weight);
-	uint32_t row = out->tally->row_of_kind.items[index], site = out->profile->rows.items[row].site;
+	if (info->weight != FILE_WEIGHT_UNIT)
+		weigh(out, costs, info->weight);
+	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
 	add_to_row(out, row, costs);
-	if (kind->thread)
-		costs_add(&profile_add_thread(out->profile, definitions_string(definitions, kind->thread))->costs,
-			  costs, 1);
+	if (info->thread)
+		costs_add(&profile_add_thread(out->profile, record_reader_string(records, info->thread))->costs, costs,
+			  1);
 	if (out->input.has_lifetimes)
 		out->profile->sites.items[site].lifetimes.frees += costs->of[COST_FREES];
 	if (out->tally->options->sizes && costs->of[COST_ALLOCATIONS])
-		count_size(out, kind->size, site, costs->of[COST_ALLOCATIONS]);
+		count_size(out, info->size, site, costs->of[COST_ALLOCATIONS]);
 }
 
 static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 {
-	const struct ledger *heap = &out->tally->heap;
+	const struct balances *heap = &out->tally->heap;
 	for (size_t i = 0; i < heap->accounts.count; i++) {
 		const struct account *account = &heap->accounts.items[i];
 		int64_t net = account->live - account->live_at_start;
@@ -137,17 +137,17 @@ static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 					 [COST_LEAKED_BLOCKS] = net,
 					 [COST_PEAK] = live_at_peak[i] * account->bytes,
 					 [COST_PEAK_BLOCKS] = live_at_peak[i] } };
-		add_for_kind(out, i, &costs);
+		add_for_info(out, i, &costs);
 	}
 }
 
 static void publish_mappings(struct publication *out)
 {
-	const struct ledger *mappings = &out->tally->mappings;
+	const struct balances *mappings = &out->tally->mappings;
 	for (size_t i = 0; i < mappings->accounts.count; i++) {
 		const struct account *account = &mappings->accounts.items[i];
 		struct costs costs = { { [COST_MAPPED] = account->live - account->live_at_start,
-					 [COST_MAPPED_PEAK] = ledger_live_at_peak(mappings, account) } };
+					 [COST_MAPPED_PEAK] = balances_live_at_peak(mappings, account) } };
 		add_to_row(out, out->tally->mapping_sources.items[i].row, &costs);
 	}
 }
@@ -157,11 +157,11 @@ static void publish_lost(struct publication *out)
 	const struct tally *tally = out->tally;
 	for (size_t i = 0; i < tally->lost.count; i++) {
 		const struct lost_blocks *lost = &tally->lost.items[i];
-		int64_t bytes = tally->heap.accounts.items[lost->kind].bytes;
+		int64_t bytes = tally->heap.accounts.items[lost->info].bytes;
 		struct costs costs = { { [COST_LOST] = (lost->direct + lost->indirect) * bytes,
 					 [COST_LOST_BLOCKS] = lost->direct + lost->indirect,
 					 [COST_LOST_INDIRECTLY] = lost->indirect * bytes } };
-		add_for_kind(out, lost->kind, &costs);
+		add_for_info(out, lost->info, &costs);
 	}
 	for (size_t i = 0; i < tally->lost_samples.count; i++)
 		*ARRAY_APPEND(&out->profile->lost_samples) = tally->lost_samples.items[i];
@@ -205,32 +205,32 @@ static void publish_time(struct publication *out, bool last_time)
 
 static struct input describe_input(struct tally *tally, const char *path, bool cut)
 {
-	const struct definitions *definitions = &tally->definitions;
-	const struct buffer *command = &definitions->command;
-	bool late_start = tally->options->from.kind == MOMENT_MARK || tally->options->from.ms;
+	const struct record_reader *records = &tally->records;
+	const struct buffer *command = &records->command;
+	bool late_start = tally->options->from.type == MOMENT_MARK || tally->options->from.ms;
 	bool windowed = late_start || tally->phase != INSIDE_WINDOW;
 	return (struct input){
 		.path = path,
 		.command = profile_intern(tally->profile, command->length ? command->bytes : "", command->length),
 		.end_how = tally->end_how,
 		.end_code = tally->end_code,
-		.pid = definitions->pid,
-		.started_unix_ms = definitions->started_unix_ms,
-		.sample_bytes = definitions->sample_bytes,
+		.pid = records->pid,
+		.started_unix_ms = records->started_unix_ms,
+		.sample_bytes = records->sample_bytes,
 		.duration_ms = tally->now_ms,
 		.from_ms = tally->from_ms,
 		.to_ms = tally->to_ms,
 		.peak_ms = tally->heap.peak_bytes > tally->timed_peak_bytes ? tally->to_ms : tally->peak_ms,
 		.peak_bytes = tally->heap.peak_bytes,
 		.at_peak_resident = tally->at_peak_resident,
-		.complete = tally->ended && !cut && strcmp(tally->end_how, "failed") != 0,
-		.attached = definitions->attached,
-		.raw = definitions->raw,
+		.complete = tally->ended && !cut && strcmp(tally->end_how, ENDING_FAILED) != 0,
+		.attached = records->attached,
+		.raw = records->raw,
 		.windowed = windowed,
 		.outside_window = tally->phase == BEFORE_WINDOW,
 		/* A scan does not say when a lost block was allocated, nor `#ages` on which side of an edge it died. */
 		.scanned = tally->scanned && !late_start,
-		.has_lifetimes = definitions->format_version && !windowed,
+		.has_lifetimes = records->format_version && !windowed,
 	};
 }
 

@@ -3,200 +3,158 @@
 
 enum { LOST_SAMPLE_DIGITS = 512, MARK_LIMIT_BYTES = 4096, ENDING_LIMIT_BYTES = 32 };
 
-/* A parser gives NULL or the fault. */
-static const char malformed[] = "a malformed record", bad_id[] = "an id out of range";
-
 static const char *intern_text(struct tally *tally, struct cursor text)
 {
 	return profile_intern(tally->profile, (const char *)text.pos, cursor_left(&text));
 }
 
-static const char *parse_time(struct tally *tally, struct cursor fields)
+/* Each count_ function returns NULL, or the record's fault. */
+static const char *count_time(struct tally *tally, uint64_t ms)
 {
-	uint64_t ms;
-	if (!cursor_field(&fields, &ms) || ms > TIME_LIMIT_MS)
-		return malformed;
+	if (ms > TIME_LIMIT_MS)
+		return RECORD_MALFORMED;
 	tally_time(tally, ms, tally->heap.live_bytes, tally->heap.high_bytes);
 	return NULL;
 }
 
-static bool take_pages(const struct tally *tally, struct cursor *fields, int64_t *bytes)
+static const char *count_pages(const struct tally *tally, uint64_t pages, int64_t *bytes)
 {
-	uint64_t pages;
-	return cursor_field(fields, &pages) && !__builtin_mul_overflow(pages, tally->definitions.page_bytes, bytes) &&
-	       *bytes <= (int64_t)BLOCK_LIMIT_BYTES;
+	bool valid = !__builtin_mul_overflow(pages, tally->records.page_bytes, bytes) &&
+		     *bytes <= (int64_t)BLOCK_LIMIT_BYTES;
+	return valid ? NULL : RECORD_MALFORMED;
 }
 
-static const char *parse_resident(struct tally *tally, struct cursor fields)
+static const char *count_mapping(struct tally *tally, uint64_t bytes, uint64_t trace, int sign)
 {
-	if (!take_pages(tally, &fields, &tally->resident.resident))
-		return malformed;
-	tally->peak_resident_bytes = MAX(tally->peak_resident_bytes, tally->resident.resident);
-	return NULL;
-}
-
-static const char *parse_resident_parts(struct tally *tally, struct cursor fields)
-{
-	bool valid = take_pages(tally, &fields, &tally->resident.resident_files) &&
-		     take_pages(tally, &fields, &tally->resident.resident_profiler);
-	return valid ? NULL : malformed;
-}
-
-static const char *parse_mapping(struct tally *tally, struct cursor fields, int sign)
-{
-	uint64_t bytes, trace;
-	if (!cursor_field(&fields, &bytes) || !cursor_field(&fields, &trace) || bytes > BLOCK_LIMIT_BYTES)
-		return malformed;
-	if (trace >= tally->definitions.traces.count)
-		return bad_id;
+	if (bytes > BLOCK_LIMIT_BYTES)
+		return RECORD_MALFORMED;
+	if (trace >= tally->records.traces.count)
+		return RECORD_BAD_ID;
 	tally_map(tally, trace, sign * (int64_t)bytes);
 	return NULL;
 }
 
-static const char *parse_map(struct tally *tally, struct cursor fields)
+static const char *count_mark(struct tally *tally, struct cursor text)
 {
-	return parse_mapping(tally, fields, 1);
-}
-
-static const char *parse_unmap(struct tally *tally, struct cursor fields)
-{
-	return parse_mapping(tally, fields, -1);
-}
-
-static const char *parse_mark(struct tally *tally, struct cursor fields)
-{
-	cursor_skip(&fields, " ");
-	AUTO_FREE char *name = must_strndup((const char *)fields.pos, MIN(cursor_left(&fields), MARK_LIMIT_BYTES));
+	AUTO_FREE char *name = must_strndup((const char *)text.pos, MIN(cursor_left(&text), MARK_LIMIT_BYTES));
 	tally_mark(tally, name);
 	return NULL;
 }
 
-static const char *parse_pause(struct tally *tally, UNUSED struct cursor fields)
+static const char *count_ages(struct tally *tally, const struct record *record)
 {
-	tally->paused = true;
-	return NULL;
-}
-
-static const char *parse_ages(struct tally *tally, struct cursor fields)
-{
-	uint64_t trace;
-	struct lifetimes ages = { 0 };
-	if (!cursor_field(&fields, &trace) || !cursor_field(&fields, &ages.total_ms) ||
-	    !cursor_field(&fields, &ages.longest_ms) ||
-	    (cursor_field(&fields, &ages.total_generations) && !cursor_field(&fields, &ages.longest_generations)))
-		return malformed;
-	if (trace >= tally->definitions.traces.count)
-		return bad_id;
-	uint32_t row = importer_row(&tally->importer, trace);
+	const uint64_t *numbers = record->numbers;
+	if (record->count == 4)
+		return RECORD_MALFORMED;
+	if (numbers[0] >= tally->records.traces.count)
+		return RECORD_BAD_ID;
+	uint32_t row = importer_row(&tally->importer, numbers[0]);
 	while (tally->lifetimes_by_row.count <= row)
 		*ARRAY_APPEND(&tally->lifetimes_by_row) = (struct lifetimes){ 0 };
-	lifetimes_add(&tally->lifetimes_by_row.items[row], &ages);
+	lifetimes_add(&tally->lifetimes_by_row.items[row], &(struct lifetimes){ .total_ms = numbers[1],
+										.longest_ms = numbers[2],
+										.total_generations = numbers[3],
+										.longest_generations = numbers[4] });
 	return NULL;
 }
 
-static const char *parse_scan(struct tally *tally, UNUSED struct cursor fields)
+static const char *count_lost(struct tally *tally, uint64_t info, uint64_t direct, uint64_t indirect)
 {
-	tally->scanned = true;
-	tally->lost.count = tally->lost_samples.count = 0;
-	return NULL;
-}
-
-static const char *parse_lost(struct tally *tally, struct cursor fields)
-{
-	uint64_t kind, direct, indirect;
-	if (!cursor_field(&fields, &kind) || !cursor_field(&fields, &direct) || !cursor_field(&fields, &indirect) ||
-	    (direct | indirect) > BLOCK_LIMIT_BYTES)
-		return malformed;
-	if (kind >= tally->row_of_kind.count)
-		return bad_id;
-	if (tally->lost.count >= tally->row_of_kind.count)
+	if ((direct | indirect) > BLOCK_LIMIT_BYTES)
+		return RECORD_MALFORMED;
+	if (info >= tally->row_of_info.count)
+		return RECORD_BAD_ID;
+	if (tally->lost.count >= tally->row_of_info.count)
 		return "a repeated record";
-	*ARRAY_APPEND(&tally->lost) = (struct lost_blocks){ kind, direct, indirect };
+	*ARRAY_APPEND(&tally->lost) = (struct lost_blocks){ info, direct, indirect };
 	return NULL;
 }
 
-static const char *parse_contents(struct tally *tally, struct cursor fields)
+static const char *count_contents(struct tally *tally, uint64_t info, struct cursor digits)
 {
-	uint64_t kind;
-	if (!cursor_field(&fields, &kind))
-		return malformed;
-	if (kind >= tally->row_of_kind.count)
-		return bad_id;
-	cursor_skip(&fields, " ");
-	fields.end = fields.pos + MIN(cursor_left(&fields), LOST_SAMPLE_DIGITS);
-	struct lost_sample sample = { tally->row_of_kind.items[kind], intern_text(tally, fields) };
-	if (tally->lost_samples.count < tally->row_of_kind.count)
+	if (info >= tally->row_of_info.count)
+		return RECORD_BAD_ID;
+	digits.end = digits.pos + MIN(cursor_left(&digits), LOST_SAMPLE_DIGITS);
+	struct lost_sample sample = { tally->row_of_info.items[info], intern_text(tally, digits) };
+	if (tally->lost_samples.count < tally->row_of_info.count)
 		*ARRAY_APPEND(&tally->lost_samples) = sample;
 	return NULL;
 }
 
-static const char *parse_end(struct tally *tally, struct cursor fields)
+static const char *count_end(struct tally *tally, const struct record *record)
 {
-	cursor_skip(&fields, " ");
-	struct cursor how = { fields.pos, memchr(fields.pos, ' ', cursor_left(&fields)) };
-	if (!how.end || cursor_left(&how) > ENDING_LIMIT_BYTES)
-		return malformed;
-	fields.pos = how.end;
-	if (!cursor_field(&fields, &tally->end_code))
-		return malformed;
+	struct cursor how;
+	if (!record_ending(record, &how, &tally->end_code) || cursor_left(&how) > ENDING_LIMIT_BYTES)
+		return RECORD_MALFORMED;
 	tally->end_how = intern_text(tally, how);
 	tally->ended = true;
 	return NULL;
 }
 
-/* KDE's interpreter closes its files with a count of what it has written. */
-static const char *parse_kde_trailer(struct tally *tally, UNUSED struct cursor fields)
+/* Counts a record that matters only until the window closes. */
+static const char *count_within_window(struct tally *tally, const struct record *record)
 {
-	tally->ended |= !tally->definitions.format_version;
-	return NULL;
-}
-
-static const struct event_record {
-	const char *name;
-	const char *(*parse)(struct tally *tally, struct cursor fields);
-	bool after_window; /* It still matters once the window has closed. */
-} event_records[] = {
-	{ "c", parse_time, true },
-	{ "R", parse_resident, false },
-	{ "#ages", parse_ages, false },
-	{ "#resident", parse_resident_parts, false },
-	{ "#map", parse_map, false },
-	{ "#unmap", parse_unmap, false },
-	{ "#mark", parse_mark, true },
-	{ "#pause", parse_pause, false },
-	{ "#scan", parse_scan, false },
-	{ "#lost", parse_lost, false },
-	{ "#end", parse_end, true },
-	{ "#contents", parse_contents, false },
-	{ "# ips:", parse_kde_trailer, true },
-};
-
-static const struct event_record *find_event_record(struct cursor line, struct cursor *fields)
-{
-	if (!cursor_left(&line) || (*line.pos != 'c' && *line.pos != 'R' && *line.pos != '#'))
+	const uint64_t *numbers = record->numbers;
+	struct timeline_point *latest = &tally->resident;
+	const char *fault = NULL;
+	switch (record->tag) {
+	case TAG_RESIDENT:
+		fault = count_pages(tally, numbers[0], &latest->resident);
+		tally->peak_resident_bytes = MAX(tally->peak_resident_bytes, latest->resident);
+		return fault;
+	case TAG_RESIDENT_PARTS:
+		return count_pages(tally, numbers[0], &latest->resident_files)
+			       ?: count_pages(tally, numbers[1], &latest->resident_profiler);
+	case TAG_AGES:
+		return count_ages(tally, record);
+	case TAG_MAP:
+	case TAG_UNMAP:
+		return count_mapping(tally, numbers[0], numbers[1], record->tag == TAG_MAP ? 1 : -1);
+	case TAG_PAUSE:
+		tally->paused = true;
 		return NULL;
-	for (size_t i = 0; i < ARRAY_LENGTH(event_records); i++) {
-		*fields = line;
-		if (cursor_skip(fields, event_records[i].name) && (!cursor_left(fields) || *fields->pos == ' '))
-			return &event_records[i];
+	case TAG_SCAN:
+		tally->scanned = true;
+		tally->lost.count = tally->lost_samples.count = 0;
+		return NULL;
+	case TAG_LOST:
+		return count_lost(tally, numbers[0], numbers[1], numbers[2]);
+	case TAG_CONTENTS:
+		return count_contents(tally, numbers[0], record_text(record));
+	default:
+		return NULL;
 	}
-	return NULL;
 }
 
-bool tally_record(struct tally *tally, struct cursor line, struct error *err)
+static const char *count_record(struct tally *tally, const struct record *record)
 {
-	struct definitions *definitions = &tally->definitions;
-	struct cursor fields;
-	const struct event_record *record =
-		definitions->kde_version && !definitions->inside_command ? find_event_record(line, &fields) : NULL;
-	if (record) {
-		const char *fault =
-			tally->phase != AFTER_WINDOW || record->after_window ? record->parse(tally, fields) : NULL;
-		return !fault || fail_record(err, fault, line);
+	switch (record->tag) {
+	case TAG_ALLOCATION_INFO:
+		tally_add_info(tally);
+		return NULL;
+	case TAG_TIME:
+		return count_time(tally, record->numbers[0]);
+	case TAG_MARK:
+		return count_mark(tally, record_text(record));
+	case TAG_END:
+		return count_end(tally, record);
+	case TAG_KDE_TRAILER:
+		/* KDE's files have no end record, but close with a count of what they hold. */
+		tally->ended |= !tally->records.format_version;
+		return NULL;
+	case TAG_ALLOCATION:
+	case TAG_FREE:
+	case TAG_COUNTS:
+		return "a record out of place";
+	default:
+		return tally->phase == AFTER_WINDOW ? NULL : count_within_window(tally, record);
 	}
-	if (!definitions_parse(definitions, line, err))
+}
+
+bool tally_record(struct tally *tally, const struct record *record, struct error *err)
+{
+	if (!record_reader_take(&tally->records, record, err))
 		return false;
-	if (definitions->kinds.count > tally->row_of_kind.count)
-		tally_add_kind(tally);
-	return true;
+	const char *fault = tally->records.inside_command ? NULL : count_record(tally, record);
+	return !fault || fail_record(err, fault, record->line);
 }

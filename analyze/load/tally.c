@@ -15,8 +15,8 @@ static void add_point(struct tally *tally, int64_t live_bytes, int64_t high_byte
 
 static void open_window(struct tally *tally)
 {
-	ledger_restart(&tally->heap);
-	ledger_restart(&tally->mappings);
+	balances_restart(&tally->heap);
+	balances_restart(&tally->mappings);
 	for (size_t i = 0; i < tally->site_balances.count; i++)
 		tally->site_balances.items[i].peak_bytes = tally->site_balances.items[i].live_bytes;
 	tally->phase = INSIDE_WINDOW;
@@ -31,31 +31,31 @@ void tally_init(struct tally *tally, struct profile *profile, const struct load_
 {
 	*tally = (struct tally){ .profile = profile,
 				 .options = options,
-				 .importer = { .profile = profile, .definitions = &tally->definitions },
-				 .last_allocated_kind = UINT64_MAX,
+				 .importer = { .profile = profile, .records = &tally->records },
+				 .last_allocated_info = UINT64_MAX,
 				 .history.step_ms = FIRST_SAMPLE_STEP_MS,
 				 .sample_at_every_time = true,
 				 .end_how = "" };
-	definitions_init(&tally->definitions);
-	ledger_open(&tally->heap);
-	ledger_open(&tally->mappings);
-	if (options->from.kind == MOMENT_NONE || (options->from.kind == MOMENT_TIME && options->from.ms == 0))
+	record_reader_init(&tally->records);
+	balances_init(&tally->heap);
+	balances_init(&tally->mappings);
+	if (options->from.type == MOMENT_NONE || (options->from.type == MOMENT_TIME && options->from.ms == 0))
 		open_window(tally);
 }
 
 void tally_deinit(struct tally *tally)
 {
-	definitions_deinit(&tally->definitions);
+	record_reader_deinit(&tally->records);
 	importer_deinit(&tally->importer);
-	ledger_close(&tally->heap);
-	ledger_close(&tally->mappings);
+	balances_deinit(&tally->heap);
+	balances_deinit(&tally->mappings);
 	pair_map_deinit(&tally->mapping_of_row);
 	timeline_deinit(&tally->timeline);
 	history_deinit(&tally->history);
-	free(tally->row_of_kind.items);
+	free(tally->row_of_info.items);
 	free(tally->mapping_sources.items);
 	free(tally->site_balances.items);
-	free(tally->balance_of_kind.items);
+	free(tally->balance_of_info.items);
 	free(tally->lifetimes_by_row.items);
 	free(tally->lost.items);
 	free(tally->lost_samples.items);
@@ -73,17 +73,17 @@ static bool passes_filter(const struct tally *tally, uint32_t stack)
 static void assign_balance(struct tally *tally, const struct row *row)
 {
 	uint32_t balance = passes_filter(tally, row->stack) ? row->site + 1 : 0;
-	*ARRAY_APPEND(&tally->balance_of_kind) = balance;
+	*ARRAY_APPEND(&tally->balance_of_info) = balance;
 	while (tally->site_balances.count <= balance)
 		*ARRAY_APPEND(&tally->site_balances) = (struct site_balance){ 0 };
 }
 
-void tally_add_kind(struct tally *tally)
+void tally_add_info(struct tally *tally)
 {
-	const struct allocation_kind *kind = &tally->definitions.kinds.items[tally->row_of_kind.count];
-	uint32_t row = importer_row(&tally->importer, kind->trace);
-	*ARRAY_APPEND(&tally->row_of_kind) = row;
-	ledger_open_account(&tally->heap, kind->bytes);
+	const struct allocation_info *info = &tally->records.infos.items[tally->row_of_info.count];
+	uint32_t row = importer_row(&tally->importer, info->trace);
+	*ARRAY_APPEND(&tally->row_of_info) = row;
+	balances_add_account(&tally->heap, info->bytes);
 	if (tally->options->details)
 		assign_balance(tally, &tally->profile->rows.items[row]);
 }
@@ -92,20 +92,20 @@ void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)
 {
 	uint32_t row = importer_row(&tally->importer, trace), id = pair_map_get(&tally->mapping_of_row, 0, row);
 	if (!id) {
-		ledger_open_account(&tally->mappings, 1);
+		balances_add_account(&tally->mappings, 1);
 		*ARRAY_APPEND(&tally->mapping_sources) = (struct mapping_source){ .row = row };
 		pair_map_set(&tally->mapping_of_row, 0, row, id = tally->mapping_sources.count);
 	}
 	if (bytes > 0)
 		tally->mapping_sources.items[id - 1].piece_bytes = bytes;
-	ledger_post(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
-	ledger_watch_peak(&tally->mappings);
+	balances_change(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
+	balances_watch_peak(&tally->mappings);
 }
 
 const struct moment *tally_next_edge(const struct tally *tally)
 {
 	const struct moment *edge = tally->phase == BEFORE_WINDOW ? &tally->options->from : &tally->options->to;
-	return tally->phase == AFTER_WINDOW || edge->kind == MOMENT_NONE ? NULL : edge;
+	return tally->phase == AFTER_WINDOW || edge->type == MOMENT_NONE ? NULL : edge;
 }
 
 static void cross_edge(struct tally *tally)
@@ -120,7 +120,7 @@ void tally_mark(struct tally *tally, const char *name)
 {
 	const struct moment *edge = tally_next_edge(tally);
 	bool was_inside = tally->phase == INSIDE_WINDOW;
-	if (edge && edge->kind == MOMENT_MARK && strcmp(edge->mark, name) == 0)
+	if (edge && edge->type == MOMENT_MARK && strcmp(edge->mark, name) == 0)
 		cross_edge(tally);
 	if (tally->mark_names.count == MARK_LIMIT)
 		return;
@@ -155,19 +155,19 @@ void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t hi
 	}
 	if (tally->phase != AFTER_WINDOW)
 		tally->heap.high_bytes = live_bytes;
-	for (const struct moment *edge; (edge = tally_next_edge(tally)) && edge->kind == MOMENT_TIME && edge->ms <= ms;)
+	for (const struct moment *edge; (edge = tally_next_edge(tally)) && edge->type == MOMENT_TIME && edge->ms <= ms;)
 		cross_edge(tally);
 }
 
 void tally_append_changes(const struct tally *tally, struct history *history)
 {
 	for (size_t i = 0; i < tally->heap.changed.count; i++) {
-		uint32_t kind = tally->heap.changed.items[i];
-		const struct account *account = &tally->heap.accounts.items[kind];
+		uint32_t info = tally->heap.changed.items[i];
+		const struct account *account = &tally->heap.accounts.items[info];
 		int64_t bytes = (account->live - account->live_at_sample) * account->bytes;
 		if (bytes)
 			*ARRAY_APPEND(&history->changes) =
-				(struct history_change){ bytes, tally->row_of_kind.items[kind] };
+				(struct history_change){ bytes, tally->row_of_info.items[info] };
 	}
 	history_close_point(history, tally->to_ms);
 }
@@ -180,6 +180,6 @@ void tally_sample(struct tally *tally)
 	    (count && history->points.items[count - 1].ms / history->step_ms == tally->now_ms / history->step_ms))
 		return;
 	tally_append_changes(tally, history);
-	ledger_end_sample(&tally->heap);
+	balances_end_sample(&tally->heap);
 	history_thin_out(history, tally->profile->rows.count);
 }

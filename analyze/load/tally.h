@@ -1,10 +1,10 @@
 /* What has been counted so far in one recording. The files that fill it and publish it share this header. */
 #pragma once
 
+#include "analyze/load/balances.h"
 #include "analyze/load/importer.h"
-#include "analyze/load/ledger.h"
 #include "analyze/load/loader.h"
-#include "analyze/recording/definitions.h"
+#include "common/format/record_reader.h"
 
 enum window_phase { BEFORE_WINDOW, INSIDE_WINDOW, AFTER_WINDOW };
 
@@ -18,25 +18,25 @@ struct mapping_source {
 };
 
 struct lost_blocks {
-	uint32_t kind;
+	uint32_t info;
 	int64_t direct, indirect;
 };
 
 struct tally {
 	struct profile *profile;
 	const struct load_options *options;
-	struct definitions definitions;
+	struct record_reader records;
 	struct importer importer;
 
-	struct ledger heap; /* An account for each `a` id. */
-	ARRAY(uint32_t) row_of_kind;
-	uint64_t last_allocated_kind; /* For KDE's meaning of temporary. */
-	struct ledger mappings;       /* An account for each row that maps, with blocks of one byte. */
+	struct balances heap; /* An account for each `a` id. */
+	ARRAY(uint32_t) row_of_info;
+	uint64_t last_allocated_info; /* For KDE's meaning of temporary. */
+	struct balances mappings;     /* An account for each row that maps, with blocks of one byte. */
 	ARRAY(struct mapping_source) mapping_sources;
 	struct pair_map mapping_of_row;
 	/* Only with `details`. A site's balance is at its index plus 1; the first takes what the filter drops. */
 	ARRAY(struct site_balance) site_balances;
-	ARRAY(uint32_t) balance_of_kind;
+	ARRAY(uint32_t) balance_of_info;
 	ARRAY(struct lifetimes) lifetimes_by_row;
 	ARRAY(struct lost_blocks) lost;
 	ARRAY(struct lost_sample) lost_samples;
@@ -60,7 +60,7 @@ struct tally {
 /* tally.c: time, the window and the history. */
 void tally_init(struct tally *tally, struct profile *profile, const struct load_options *options);
 void tally_deinit(struct tally *tally);
-void tally_add_kind(struct tally *tally);
+void tally_add_info(struct tally *tally);
 void tally_map(struct tally *tally, uint32_t trace, int64_t bytes);
 void tally_mark(struct tally *tally, const char *name);
 /* A `c` record, with the heap's total at it and the highest since the previous one. */
@@ -75,8 +75,8 @@ const struct moment *tally_next_edge(const struct tally *tally);
 /* events.c: parses a run of whole lines. */
 bool tally_lines(struct tally *tally, struct cursor run, struct error *err);
 
-/* records.c: parses one line other than `+` and `-`. */
-bool tally_record(struct tally *tally, struct cursor line, struct error *err);
+/* records.c: counts one record other than an allocation or a free. */
+bool tally_record(struct tally *tally, const struct record *record, struct error *err);
 
 /* publish.c: adds the figures to the profile. Unless this is the `last` time, the tally can go on. */
 void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut, bool last);

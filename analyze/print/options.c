@@ -86,11 +86,11 @@ static bool store_cost(void *field, const char *value, struct error *err)
 static bool store_moment(void *field, const char *value, UNUSED struct error *err)
 {
 	struct moment *moment = field;
-	*moment = (struct moment){ .kind = MOMENT_MARK, .mark = value };
+	*moment = (struct moment){ .type = MOMENT_MARK, .mark = value };
 	if (strncmp(value, "mark:", strlen("mark:")) == 0)
 		moment->mark += strlen("mark:");
 	else if (parse_duration(value, &moment->ms))
-		moment->kind = MOMENT_TIME;
+		moment->type = MOMENT_TIME;
 	return true;
 }
 
@@ -214,7 +214,7 @@ static bool parse_option(struct options *options, char ***word, char **end, stru
 static bool check_together(const struct options *options, struct error *err)
 {
 	const struct load_options *load = &options->load;
-	if (load->from.kind == MOMENT_TIME && load->to.kind == MOMENT_TIME && load->to.ms <= load->from.ms)
+	if (load->from.type == MOMENT_TIME && load->to.type == MOMENT_TIME && load->to.ms <= load->from.ms)
 		return fail(err, "--to must be later than --from");
 	if (load->details && options->baseline_paths.count)
 		return fail(err, "--details describes one run, and cannot be used with --diff");
@@ -222,7 +222,7 @@ static bool check_together(const struct options *options, struct error *err)
 		return fail(err, "-M writes one recording, without --diff");
 	if (options->watch && (options->paths.count != 1 || options->baseline_paths.count))
 		return fail(err, "--watch follows one recording, without --diff");
-	if (options->watch && (load->from.kind || load->to.kind || options->budgets.count))
+	if (options->watch && (load->from.type || load->to.type || options->budgets.count))
 		return fail(err, "--watch cannot be used with --from, --to or --fail-if");
 	return true;
 }

@@ -8,36 +8,37 @@
 
 void replay_chunks_init(struct replay_chunks *chunks, int fd)
 {
-	*chunks = (struct replay_chunks){ .frames = frame_reader_create(fd, FILE_REPLAY_MAGIC) };
+	*chunks = (struct replay_chunks){ .reader = chunk_reader_create(fd) };
+	record_reader_init(&chunks->head);
 }
 
 void replay_chunks_deinit(struct replay_chunks *chunks)
 {
-	frame_reader_destroy(chunks->frames);
+	chunk_reader_destroy(chunks->reader);
+	record_reader_deinit(&chunks->head);
 	lines_deinit(&chunks->text);
-	frame_lines_deinit(&chunks->index);
+	zstd_lines_deinit(&chunks->index);
 	buffer_deinit(&chunks->payload);
 }
 
 static bool read_definition(struct replay_chunks *chunks, struct cursor line, struct error *err)
 {
-	if (chunks->lines_read++ == 0)
-		return cursor_skip(&line, "v ") || fail(err, "not a recording; make one with heaptrack --replayable");
-	if (cursor_skip(&line, "#format "))
-		chunks->is_ours = true;
-	else if (!chunks->is_ours)
+	struct record_reader *head = &chunks->head;
+	struct record record;
+	record_parse(line, &record);
+	if (!head->kde_version && record.tag != TAG_VERSION)
+		return fail(err, "not a recording; make one with heaptrack --replayable");
+	if (head->kde_version && !head->format_version && record.tag != TAG_FORMAT)
 		return fail(err, "KDE heaptrack's recordings lack what a replay needs; " RECORD_AGAIN);
-	else if (cursor_skip(&line, "#sample "))
+	if (record.tag == TAG_SAMPLE)
 		return fail(err, "it was sampled, and a replay needs every call; " RECORD_AGAIN ", without --sample");
-	else if (cursor_skip(&line, "#missing "))
-		chunks->facts.has_gaps = true;
-	else if (cursor_skip(&line, "A"))
-		chunks->facts.is_attached = true;
-	else if (cursor_skip(&line, "I"))
-		cursor_field(&line, &chunks->page_bytes);
-	else if (cursor_skip(&line, "c "))
+	if (record.tag == TAG_TIME)
 		return fail(err, "it was decompressed, which drops what a replay needs; use the original .zst file");
-	return true;
+	chunks->facts.has_gaps |= record.tag == TAG_MISSING;
+	chunks->facts.is_attached |= record.tag == TAG_ATTACHED;
+	/* A replay needs no names or stacks, so it does not keep them. */
+	bool wanted = !head->format_version || record.tag == TAG_MEMORY;
+	return !wanted || record_reader_take(head, &record, err);
 }
 
 static bool read_definitions(struct replay_chunks *chunks, const struct piece *piece, struct error *err)
@@ -56,27 +57,41 @@ static bool read_definitions(struct replay_chunks *chunks, const struct piece *p
 static void read_index_line(struct replay_chunks *chunks, struct cursor line)
 {
 	struct stream_facts *facts = &chunks->facts;
-	uint64_t pages;
-	if (cursor_skip(&line, "c"))
-		cursor_field(&line, &facts->last_ms);
-	else if (cursor_skip(&line, "R") && cursor_field(&line, &pages))
-		facts->peak_resident_bytes = MAX(facts->peak_resident_bytes, pages * chunks->page_bytes);
-	else if (cursor_skip(&line, "#pause"))
+	struct record record;
+	record_parse(line, &record);
+	struct cursor text = record_text(&record);
+	if (record.tag == TAG_TIME)
+		facts->last_ms = record.numbers[0];
+	else if (record.tag == TAG_RESIDENT)
+		facts->peak_resident_bytes =
+			MAX(facts->peak_resident_bytes, record.numbers[0] * chunks->head.page_bytes);
+	else if (record.tag == TAG_PAUSE)
 		facts->was_paused = true;
-	else if (cursor_skip(&line, "#end "))
-		facts->has_end = !cursor_skip(&line, "failed");
+	else if (record.tag == TAG_END)
+		facts->has_end = !cursor_skip(&text, ENDING_FAILED);
 }
 
 static bool read_index(struct replay_chunks *chunks, const struct piece *piece, struct error *err)
 {
-	frame_lines_start(&chunks->index, piece->bytes, piece->length);
-	for (struct cursor run; frame_lines_next(&chunks->index, &run, err);) {
+	zstd_lines_start(&chunks->index, piece->bytes, piece->length);
+	for (struct cursor run; zstd_lines_next(&chunks->index, &run, err);) {
 		if (!cursor_left(&run))
 			return true;
 		while (cursor_left(&run))
 			read_index_line(chunks, take_line(&run));
 	}
 	return false;
+}
+
+static bool keep_payload(struct replay_chunks *chunks, const struct piece *piece, struct error *err)
+{
+	const char *bytes;
+	if (chunks->payload.length)
+		return fail(err, "damaged: a chunk lacks its index");
+	if (!chunk_reader_fetch(chunks->reader, piece->payload_offset, piece->payload_length, &bytes, err))
+		return false;
+	buffer_append(&chunks->payload, bytes, piece->payload_length);
+	return true;
 }
 
 static bool take_chunk(struct replay_chunks *chunks, const struct piece *piece, struct cursor *frame, struct error *err)
@@ -96,16 +111,15 @@ bool replay_chunks_next(struct replay_chunks *chunks, struct cursor *frame, stru
 {
 	*frame = (struct cursor){ 0 };
 	chunks->payload.length = 0;
-	for (struct piece piece; frame_reader_next(chunks->frames, &piece, err);) {
-		switch (piece.kind) {
+	for (struct piece piece; chunk_reader_next(chunks->reader, &piece, err);) {
+		switch (piece.type) {
 		case PIECE_TEXT:
 			if (!read_definitions(chunks, &piece, err))
 				return false;
 			break;
 		case PIECE_SKIPPABLE:
-			if (chunks->payload.length)
-				return fail(err, "damaged: a chunk lacks its index");
-			buffer_append(&chunks->payload, piece.bytes, piece.length);
+			if (piece.magic == FILE_REPLAY_MAGIC && !keep_payload(chunks, &piece, err))
+				return false;
 			break;
 		case PIECE_CHUNK:
 			return take_chunk(chunks, &piece, frame, err);

@@ -1,17 +1,17 @@
 /* Finds the replay frames of a recording, and reads the few other records that matter to a replay. */
 #pragma once
 
-#include "analyze/recording/frames.h"
-#include "analyze/recording/lines.h"
 #include "analyze/replay/stream.h"
+#include "common/format/chunk_reader.h"
+#include "common/format/lines.h"
+#include "common/format/record_reader.h"
 
 struct replay_chunks {
-	struct frame_reader *frames;
+	struct chunk_reader *reader;
 	struct lines text;
-	struct frame_lines index;
+	struct zstd_lines index;
 	struct buffer payload; /* Of the latest replay frame. */
-	uint64_t page_bytes, lines_read;
-	bool is_ours;
+	struct record_reader head;
 	struct stream_facts facts;
 };
 

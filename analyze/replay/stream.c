@@ -202,6 +202,6 @@ struct stream_facts stream_facts(const struct stream *stream)
 
 double stream_share_read(const struct stream *stream)
 {
-	uint64_t size = frame_reader_size(stream->chunks.frames);
-	return size ? (double)MIN(frame_reader_offset(stream->chunks.frames), size) / (double)size : 0;
+	uint64_t size = chunk_reader_size(stream->chunks.reader);
+	return size ? (double)MIN(chunk_reader_offset(stream->chunks.reader), size) / (double)size : 0;
 }

@@ -59,6 +59,34 @@ static void stage_index_tail(struct chunk_builder *builder, size_t start)
 	}
 }
 
+void chunk_builder_add(struct chunk_builder *builder, enum record_tag tag, const uint64_t *numbers, size_t count)
+{
+	size_t start = builder->chunk.index_text.length;
+	record_write(&builder->chunk.index_text, tag, numbers, count);
+	stage_index_tail(builder, start);
+}
+
+void chunk_builder_add_mark(struct chunk_builder *builder, const char *name)
+{
+	size_t start = builder->chunk.index_text.length;
+	record_write_text(&builder->chunk.index_text, TAG_MARK, name, strlen(name));
+	stage_index_tail(builder, start);
+}
+
+void chunk_builder_add_contents(struct chunk_builder *builder, uint32_t info, const uint8_t *bytes, size_t length)
+{
+	size_t start = builder->chunk.index_text.length;
+	record_write_bytes(&builder->chunk.index_text, TAG_CONTENTS, NUMBERS(info), bytes, length);
+	stage_index_tail(builder, start);
+}
+
+void chunk_builder_add_ending(struct chunk_builder *builder, const char *how, uint64_t code)
+{
+	size_t start = builder->chunk.index_text.length;
+	record_write_ending(&builder->chunk.index_text, how, code);
+	stage_index_tail(builder, start);
+}
+
 void chunk_builder_add_numbers(struct chunk_builder *builder, const char *name, const uint64_t *fields, size_t count)
 {
 	size_t start = builder->chunk.index_text.length;
@@ -75,9 +103,11 @@ void chunk_builder_add_text(struct chunk_builder *builder, const char *prefix, c
 
 void chunk_builder_add_time(struct chunk_builder *builder, uint64_t ms, uint64_t live_bytes, uint64_t highest_bytes)
 {
-	chunk_builder_add_numbers(builder, "c", &ms, 1);
-	builder->chunk.index_text.length--;
-	append_hex_record(&builder->chunk.index_text, "", (uint64_t[]){ live_bytes, highest_bytes }, 2);
+	/* The index has a longer form of this record than the events. */
+	size_t start = builder->chunk.index_text.length;
+	chunk_builder_add(builder, TAG_TIME, NUMBERS(ms));
+	builder->chunk.index_text.length = start;
+	record_write(&builder->chunk.index_text, TAG_TIME, NUMBERS(ms, live_bytes, highest_bytes));
 }
 
 struct chunk *chunk_builder_finish(struct chunk_builder *builder)

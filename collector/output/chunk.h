@@ -1,4 +1,5 @@
-/* Builds one chunk after another. Events are compressed as they come, while they are still in the cache. */
+/* Gathers the events of one chunk after another, with the index that sums them up. Events are compressed as they come,
+ * while they are still in the processor's cache. A builder belongs to the one thread that drains its process. */
 #pragma once
 
 #include <zstd.h>
@@ -18,7 +19,8 @@ void chunk_destroy(struct chunk *chunk);
 enum { CHUNK_STAGE_BYTES = 128 << 10, CHUNK_STAGE_SLACK_BYTES = 128 };
 
 struct chunk_builder {
-	/* `+` and `-` records are written at `end`. While that is before `limit`, the slack is theirs. */
+	/* Allocations and frees are written at `end`. While that is before `limit`, CHUNK_STAGE_SLACK_BYTES are free.
+	 */
 	char *end, *limit;
 	char *stage;
 	size_t compressed_text_bytes;
@@ -32,7 +34,11 @@ void chunk_builder_deinit(struct chunk_builder *builder);
 /* Compresses what is staged. */
 void chunk_builder_make_room(struct chunk_builder *builder);
 
-/* Adds a record to the events and to the index. */
+/* Each of these adds a record to the events and to the index. See record_writer.h for the arguments. */
+void chunk_builder_add(struct chunk_builder *builder, enum record_tag tag, const uint64_t *numbers, size_t count);
+void chunk_builder_add_mark(struct chunk_builder *builder, const char *name);
+void chunk_builder_add_contents(struct chunk_builder *builder, uint32_t info, const uint8_t *bytes, size_t length);
+void chunk_builder_add_ending(struct chunk_builder *builder, const char *how, uint64_t code);
 void chunk_builder_add_numbers(struct chunk_builder *builder, const char *name, const uint64_t *fields, size_t count);
 void chunk_builder_add_text(struct chunk_builder *builder, const char *prefix, const char *text, size_t length);
 void chunk_builder_add_time(struct chunk_builder *builder, uint64_t ms, uint64_t live_bytes, uint64_t highest_bytes);

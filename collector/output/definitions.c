@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
-#include "common/format/file_format.h"
-#include "common/format/hex.h"
 
 void definitions_release(struct definitions *definitions)
 {
@@ -20,41 +18,13 @@ void definition_names_deinit(struct definition_names *names)
 {
 	string_table_deinit(&names->strings);
 	pair_map_deinit(&names->troubled_modules);
+	free(names->locations.items);
 }
 
 void append_text_record(struct buffer *out, const char *prefix, const char *text, size_t length)
 {
 	buffer_append(out, prefix, strlen(prefix));
-	length = MIN(length, FILE_STRING_LIMIT_BYTES);
-	char *copy = buffer_reserve(out, length + 1);
-	for (size_t i = 0; i < length; i++)
-		copy[i] = text[i] == '\n' || !text[i] ? '?' : text[i];
-	copy[length] = '\n';
-	out->length += length + 1;
-}
-
-/* Defines the string in `text` if it is new. */
-static uint32_t string_id(struct definition_names *names, const char *string, struct buffer *text)
-{
-	if (!string || !*string)
-		return 0;
-	size_t known = names->strings.strings.count, length = strnlen(string, FILE_STRING_LIMIT_BYTES);
-	uint32_t id = string_table_intern(&names->strings, string, length);
-	if (id > known) {
-		buffer_append(text, "s", 1);
-		append_hex_field(text, length);
-		append_text_record(text, " ", string, length);
-	}
-	return id;
-}
-
-static void format_module(const struct module_identity *module, uint32_t path, struct buffer *text)
-{
-	append_hex_record(text, "#module", (uint64_t[]){ path, module->start, module->end, module->bias }, 4);
-	text->bytes[text->length - 1] = ' ';
-	for (size_t i = 0; i < module->build_id_bytes; i++)
-		buffer_printf(text, "%02x", module->build_id[i]);
-	buffer_printf(text, "%s\n", module->build_id_bytes ? "" : "-");
+	append_line_text(out, text, length);
 }
 
 static void mention_trouble(const struct module_identity *module, struct symbolizer *symbolizer,
@@ -65,52 +35,47 @@ static void mention_trouble(const struct module_identity *module, struct symboli
 		return;
 	pair_map_set(&names->troubled_modules, (uintptr_t)module->symbols, 0, 1);
 	AUTO_FREE char *note = must_format("%s: %s", module->path, problem);
-	append_text_record(text, "#note ", note, strlen(note));
+	record_write_text(text, TAG_NOTE, note, strlen(note));
 }
 
 static void format_frame(const struct frame_definition *frame, struct symbolizer *symbolizer,
-			 struct definition_names *names, struct buffer *line, struct buffer *text)
+			 struct definition_names *names, struct buffer *text)
 {
 	const struct module_identity *module = frame->module;
-	uint32_t module_name = string_id(names, module ? module->path : frame->module_name, text);
+	uint32_t module_name = record_write_string(text, &names->strings, module ? module->path : frame->module_name);
 	struct source_frames sources = { &frame->source, frame->module_name != NULL };
 	if (module && frame->defines_module)
-		format_module(module, module_name, text);
+		record_write_bytes(text, TAG_MODULE, NUMBERS(module_name, module->start, module->end, module->bias),
+				   module->build_id, module->build_id_bytes);
 	if (module && module->symbols) {
 		sources = symbolizer_resolve(symbolizer, module->symbols, frame->address - module->bias);
 		mention_trouble(module, symbolizer, names, text);
 	}
-	line->length = 0;
-	buffer_append(line, "i", 1);
-	append_hex_field(line, frame->address);
-	append_hex_field(line, module_name);
+	names->locations.count = 0;
 	for (size_t i = 0; i < sources.count; i++) {
-		const struct source_frame *source = &sources.items[i];
-		append_hex_field(line, string_id(names, source->function, text));
-		if (source->file || sources.count > 1) {
-			append_hex_field(line, string_id(names, source->file, text));
-			append_hex_field(line, source->line);
-		}
+		struct source_location *location = ARRAY_APPEND(&names->locations);
+		location->function = record_write_string(text, &names->strings, sources.items[i].function);
+		location->file = record_write_string(text, &names->strings, sources.items[i].file);
+		location->line = sources.items[i].line;
 	}
-	buffer_append(line, "\n", 1);
-	buffer_append(text, line->bytes, line->length);
+	record_write_address(text, frame->address, module_name, names->locations.items, sources.count);
 }
 
 void definitions_format(const struct definitions *definitions, struct symbolizer *symbolizer,
 			struct definition_names *names, struct buffer *text)
 {
 	buffer_append(text, definitions->lines.bytes, definitions->lines.length);
-	AUTO(buffer_deinit) struct buffer line = { 0 };
 	for (size_t i = 0; i < definitions->frames.count; i++)
-		format_frame(&definitions->frames.items[i], symbolizer, names, &line, text);
+		format_frame(&definitions->frames.items[i], symbolizer, names, text);
 	for (size_t i = 0; i < definitions->traces.count; i++) {
 		const struct trace_definition *trace = &definitions->traces.items[i];
-		append_hex_record(text, "t", (uint64_t[]){ trace->frame, trace->parent }, 2);
+		record_write(text, TAG_TRACE, NUMBERS(trace->frame, trace->parent));
 	}
 	for (size_t i = 0; i < definitions->kinds.count; i++) {
 		const struct kind_definition *kind = &definitions->kinds.items[i];
-		uint64_t fields[] = { kind->bytes, kind->trace, string_id(names, kind->thread_name, text), kind->size,
+		uint64_t fields[] = { kind->bytes, kind->trace,
+				      record_write_string(text, &names->strings, kind->thread_name), kind->size,
 				      kind->weight };
-		append_hex_record(text, "a", fields, kind->weight ? 5 : 3);
+		record_write(text, TAG_ALLOCATION_INFO, fields, kind->weight ? 5 : 3);
 	}
 }

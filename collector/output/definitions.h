@@ -1,10 +1,12 @@
-/* What a chunk defines. The draining thread lists it without waiting for symbols; the writing thread names it. */
+/* The definition records that a chunk is still to get. The thread that drains a process lists them, without waiting
+ * for symbols. The thread that writes the file later looks their names up and formats them. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "common/base/buffer.h"
 #include "common/base/string_table.h"
+#include "common/format/record_writer.h"
 #include "common/symbols/symbolizer.h"
 
 /* Unchanged once a definition points to it. */
@@ -50,6 +52,7 @@ void definitions_release(struct definitions *definitions);
 struct definition_names {
 	struct string_table strings;
 	struct pair_map troubled_modules;
+	ARRAY(struct source_location) locations; /* Working space. */
 };
 
 void definition_names_deinit(struct definition_names *names);

@@ -1,4 +1,4 @@
-/* Constants of the recording format, which docs/file-format.md describes. */
+/* The constants of the recording format, which docs/file-format.md describes. The preload library includes this too. */
 #pragma once
 
 #include <stdint.h>
@@ -11,6 +11,14 @@ enum {
 	FILE_WEIGHT_UNIT = 1024,
 	/* Writers cut longer strings. */
 	FILE_STRING_LIMIT_BYTES = 1 << 20,
+	FILE_BUILD_ID_LIMIT_BYTES = 64,
+	/* A zstd skippable frame starts with its magic number and the length of its payload. */
+	SKIPPABLE_HEADER_BYTES = 8,
+};
+
+/* One frame of an address record. The function and the file are string ids. */
+struct source_location {
+	uint32_t function, file, line;
 };
 
 /* Magic numbers of zstd skippable frames. */

@@ -5,18 +5,7 @@
 #include <string.h>
 
 #include "common/base/buffer.h"
-
-enum { HEX_FIELD_MAX_BYTES = 17 };
-
-/* Writes a space and the number, and returns their end. */
-static inline char *write_hex_field(char *out, uint64_t value)
-{
-	int digits = (67 - __builtin_clzll(value | 1)) / 4;
-	*out = ' ';
-	for (int i = digits; i > 0; i--, value >>= 4)
-		out[i] = "0123456789abcdef"[value & 15];
-	return out + 1 + digits;
-}
+#include "common/format/event_record.h"
 
 static inline void append_hex_field(struct buffer *out, uint64_t value)
 {

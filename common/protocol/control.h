@@ -10,8 +10,8 @@
 
 #define COLLECTOR_FILE_NAME "heaptrack-collector"
 
-/* With this argument the collector resolves a recording instead. These words follow, empty where not given. */
-#define COLLECTOR_INTERPRET_FLAG "--interpret"
+/* The helper program behind `heaptrack --interpret`. Its arguments are these words, empty where not given. */
+#define INTERPRET_FILE_NAME "heaptrack-interpret"
 enum {
 	INTERPRET_INPUT,
 	INTERPRET_OUTPUT,

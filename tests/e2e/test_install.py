@@ -40,6 +40,7 @@ def use_every_command(prefix):
     sites = {site["function"]: site for site in answer("heaptrack-print", "rec.zst")["sites"]}
     assert (sites["steady_temp"]["allocations"], sites["steady_leak"]["leaked_bytes"]) == (5000, 5000)
     assert "steady_leak" in command("heaptrack_print", "rec.zst", "--html", "-").succeeds().out
+    command("heaptrack", "--interpret", "rec.zst", "-o", "named").succeeds()
     assert answer("heaptrack-replay", "rec.zst", "-a", "glibc", "-r", 1)["results"][0]["allocations"] >= 5005
     command("heaptrack", "--graph", "heap.graph", "-o", "lost", h.build("lost.c")).succeeds()
     assert answer("heaptrack-graph", "leaks", "heap.graph")["lost_bytes"] == 126000

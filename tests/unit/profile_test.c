@@ -8,10 +8,10 @@
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
-#include "analyze/recording/lines.h"
 #include "analyze/report/screen.h"
 #include "common/base/cleanup.h"
 #include "common/base/wrappers.h"
+#include "common/format/lines.h"
 
 static void patterns_match_as_in_leak_sanitizer(UNUSED void **state)
 {

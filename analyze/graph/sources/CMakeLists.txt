@@ -1,1 +1,1 @@
-add_module(graph_sources heap recording)
+add_module(graph_sources heap)

@@ -120,7 +120,7 @@ bool graph_from_file(struct graph *graph, struct input_stream *input, struct err
 	input_want(input, strlen(GRAPH_FILE_END) + 1);
 	if (input->failed)
 		return fail(err, "%s", input->problem.text);
-	if (input->ended && frame_reader_is_cut(input->frames))
+	if (input->ended && chunk_reader_is_cut(input->reader))
 		return fail(err, "the graph file is cut short");
 	if (reader.bad || !cursor_skip(&input->rest, GRAPH_FILE_END))
 		return fail(err, "the graph file is damaged or cut short");

@@ -4,13 +4,13 @@
 
 void input_init(struct input_stream *input, int fd)
 {
-	*input = (struct input_stream){ .frames = frame_reader_create(fd, 0) };
+	*input = (struct input_stream){ .reader = chunk_reader_create(fd) };
 }
 
 void input_deinit(struct input_stream *input)
 {
-	if (input->frames)
-		frame_reader_destroy(input->frames);
+	if (input->reader)
+		chunk_reader_destroy(input->reader);
 	buffer_deinit(&input->held);
 	*input = (struct input_stream){ 0 };
 }
@@ -18,10 +18,10 @@ void input_deinit(struct input_stream *input)
 static bool append_piece(struct input_stream *input)
 {
 	struct piece piece;
-	if (!frame_reader_next(input->frames, &piece, &input->problem))
+	if (!chunk_reader_next(input->reader, &piece, &input->problem))
 		return false;
-	input->ended = piece.kind == PIECE_NONE;
-	if (piece.kind != PIECE_TEXT)
+	input->ended = piece.type == PIECE_NONE;
+	if (piece.type != PIECE_TEXT)
 		return true;
 	buffer_append(&input->held, piece.bytes, piece.length);
 	input->total_bytes += piece.length;

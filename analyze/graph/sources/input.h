@@ -1,9 +1,9 @@
 /* The bytes of a plain, gzip or zstd file, with as much look-ahead as a parser asks for. */
 #pragma once
 
-#include "analyze/recording/frames.h"
 #include "common/base/buffer.h"
 #include "common/base/cursor.h"
+#include "common/format/chunk_reader.h"
 
 #define INPUT_LIMIT_BYTES (UINT64_C(1) << 38)
 
@@ -12,7 +12,7 @@ struct input_stream {
 	bool ended, failed;
 	struct error problem;
 
-	struct frame_reader *frames;
+	struct chunk_reader *reader;
 	struct buffer held;
 	uint64_t total_bytes;
 };

@@ -23,7 +23,7 @@ static bool read_stream(struct graph *graph, struct input_stream *input, struct 
 	if (!length && input->failed)
 		return fail(err, "%s", input->problem.text);
 	if (!length)
-		return fail(err, frame_reader_is_cut(input->frames) ? "it is cut short" : "it is empty");
+		return fail(err, chunk_reader_is_cut(input->reader) ? "it is cut short" : "it is empty");
 	if (starts_with(input, ELFMAG))
 		return fail(err, "a core file must be a plain file: decompress or save it first");
 	if (starts_with(input, "v "))

@@ -71,7 +71,7 @@ bool graph_from_ruby_dump(struct graph *graph, struct input_stream *input, struc
 	ruby_builder_destroy(builder);
 	if (input->failed)
 		graph_note(graph, true, "Only the start of the dump could be read: %s.", input->problem.text);
-	else if (read && frame_reader_is_cut(input->frames))
+	else if (read && chunk_reader_is_cut(input->reader))
 		graph_note(graph, true, "The compressed dump is cut short: later objects are missing.");
 	if (graph->skipped_lines)
 		graph_note(graph, true, "Skipped %s %s cut, malformed or repeated.",

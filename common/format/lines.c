@@ -1,4 +1,4 @@
-#include "analyze/recording/lines.h"
+#include "common/format/lines.h"
 
 #include "common/base/memory.h"
 
@@ -47,48 +47,48 @@ bool lines_has_partial(const struct lines *lines)
 	return lines->partial.length && !lines->partial_given;
 }
 
-void frame_lines_deinit(struct frame_lines *frame)
+void zstd_lines_deinit(struct zstd_lines *lines)
 {
-	ZSTD_freeDCtx(frame->zstd);
-	buffer_deinit(&frame->text);
-	lines_deinit(&frame->lines);
-	*frame = (struct frame_lines){ 0 };
+	ZSTD_freeDCtx(lines->zstd);
+	buffer_deinit(&lines->text);
+	lines_deinit(&lines->splitter);
+	*lines = (struct zstd_lines){ 0 };
 }
 
-void frame_lines_start(struct frame_lines *frame, const char *bytes, size_t length)
+void zstd_lines_start(struct zstd_lines *lines, const char *bytes, size_t length)
 {
-	if (!frame->zstd && !(frame->zstd = ZSTD_createDCtx()))
+	if (!lines->zstd && !(lines->zstd = ZSTD_createDCtx()))
 		out_of_memory();
-	ZSTD_DCtx_reset(frame->zstd, ZSTD_reset_session_only);
-	frame->compressed = (ZSTD_inBuffer){ bytes, length, 0 };
-	frame->finished = false;
-	frame->lines = (struct lines){ .partial = frame->lines.partial, .partial_given = true };
+	ZSTD_DCtx_reset(lines->zstd, ZSTD_reset_session_only);
+	lines->compressed = (ZSTD_inBuffer){ bytes, length, 0 };
+	lines->finished = false;
+	lines->splitter = (struct lines){ .partial = lines->splitter.partial, .partial_given = true };
 }
 
-static bool decompress_more(struct frame_lines *frame, struct error *err)
+static bool decompress_more(struct zstd_lines *lines, struct error *err)
 {
-	ZSTD_outBuffer out = { buffer_reserve(&frame->text, ZSTD_BLOCKSIZE_MAX), ZSTD_BLOCKSIZE_MAX, 0 };
-	size_t status = ZSTD_decompressStream(frame->zstd, &out, &frame->compressed);
+	ZSTD_outBuffer out = { buffer_reserve(&lines->text, ZSTD_BLOCKSIZE_MAX), ZSTD_BLOCKSIZE_MAX, 0 };
+	size_t status = ZSTD_decompressStream(lines->zstd, &out, &lines->compressed);
 	if (ZSTD_isError(status))
 		return fail(err, "damaged zstd data (%s)", ZSTD_getErrorName(status));
-	bool all_read = frame->compressed.pos == frame->compressed.size;
-	frame->finished = status == 0;
-	if (frame->finished ? !all_read : all_read && out.pos == 0)
+	bool all_read = lines->compressed.pos == lines->compressed.size;
+	lines->finished = status == 0;
+	if (lines->finished ? !all_read : all_read && out.pos == 0)
 		return fail(err, "damaged: a frame is not as long as its index says");
-	lines_feed(&frame->lines, out.dst, out.pos);
+	lines_feed(&lines->splitter, out.dst, out.pos);
 	return true;
 }
 
-bool frame_lines_next(struct frame_lines *frame, struct cursor *run, struct error *err)
+bool zstd_lines_next(struct zstd_lines *lines, struct cursor *run, struct error *err)
 {
 	for (;;) {
-		if (!lines_next(&frame->lines, run, err))
+		if (!lines_next(&lines->splitter, run, err))
 			return false;
 		if (cursor_left(run))
 			return true;
-		if (frame->finished)
-			return !lines_has_partial(&frame->lines) || fail(err, "damaged: a chunk ends inside a line");
-		if (!decompress_more(frame, err))
+		if (lines->finished)
+			return !lines_has_partial(&lines->splitter) || fail(err, "damaged: a chunk ends inside a line");
+		if (!decompress_more(lines, err))
 			return false;
 	}
 }

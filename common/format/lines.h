@@ -36,18 +36,18 @@ static inline struct cursor take_line(struct cursor *run)
 }
 
 /* The lines of one whole zstd frame. Empty when zeroed, and may be started again and again. */
-struct frame_lines {
+struct zstd_lines {
 	ZSTD_DCtx *zstd;
 	ZSTD_inBuffer compressed;
 	struct buffer text;
-	struct lines lines;
+	struct lines splitter;
 	bool finished;
 };
 
-void frame_lines_deinit(struct frame_lines *frame);
+void zstd_lines_deinit(struct zstd_lines *lines);
 
 /* Borrows the bytes. */
-void frame_lines_start(struct frame_lines *frame, const char *bytes, size_t length);
+void zstd_lines_start(struct zstd_lines *lines, const char *bytes, size_t length);
 
 /* As lines_next(); an empty run is the end of the frame. */
-bool frame_lines_next(struct frame_lines *frame, struct cursor *run, struct error *err);
+bool zstd_lines_next(struct zstd_lines *lines, struct cursor *run, struct error *err);

@@ -2,17 +2,17 @@
 #pragma once
 
 #include "analyze/load/tally.h"
-#include "analyze/recording/frames.h"
-#include "analyze/recording/lines.h"
+#include "common/format/chunk_reader.h"
+#include "common/format/lines.h"
 
 /* Ready when zeroed and given its two pointers. */
-struct chunk_reader {
+struct chunk_counter {
 	struct tally *tally;
-	struct frame_reader *frames;
-	struct frame_lines lines;
+	struct chunk_reader *reader;
+	struct zstd_lines lines;
 	struct buffer index;
 	uint64_t events_replayed_for_growth;
-	/* The summarised chunk that holds the peak, if the ledger's last peak is still this one. */
+	/* The summarised chunk that holds the peak, if the balances' last peak is still this one. */
 	struct {
 		uint64_t clock, offset;
 		size_t length;
@@ -23,9 +23,9 @@ struct chunk_reader {
 	struct buffer replayed_live_at_peak;
 };
 
-void chunk_reader_deinit(struct chunk_reader *reader);
+void chunk_counter_deinit(struct chunk_counter *counter);
 
-bool chunk_reader_count(struct chunk_reader *reader, const struct piece *chunk, struct error *err);
+bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chunk, struct error *err);
 
 /* The live blocks of each account at the peak. */
-bool chunk_reader_find_peak(struct chunk_reader *reader, int64_t *live_at_peak, struct error *err);
+bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err);

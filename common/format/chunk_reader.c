@@ -1,4 +1,4 @@
-#include "analyze/recording/frames.h"
+#include "common/format/chunk_reader.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -11,14 +11,13 @@
 #include "common/base/memory.h"
 #include "common/format/file_format.h"
 
-enum { READ_BYTES = 1 << 16, TEXT_BYTES = 1 << 17, SKIPPABLE_HEADER_BYTES = 8 };
+enum { READ_BYTES = 1 << 16, TEXT_BYTES = 1 << 17, FRAME_LIMIT_BYTES = 1 << 30 };
 
 enum container { CONTAINER_UNKNOWN, CONTAINER_PLAIN, CONTAINER_GZIP, CONTAINER_ZSTD };
 
-struct frame_reader {
+struct chunk_reader {
 	int fd;
 	bool seekable;
-	uint32_t wanted_magic;
 	enum container container;
 	bool inside_frame;
 	bool output_pending; /* The decompressor filled `text` and may hold more. */
@@ -30,12 +29,11 @@ struct frame_reader {
 	char text[TEXT_BYTES];
 };
 
-struct frame_reader *frame_reader_create(int fd, uint32_t wanted_magic)
+struct chunk_reader *chunk_reader_create(int fd)
 {
-	struct frame_reader *reader = must_calloc(1, sizeof *reader);
+	struct chunk_reader *reader = must_calloc(1, sizeof *reader);
 	struct stat status;
 	reader->fd = fd;
-	reader->wanted_magic = wanted_magic;
 	reader->seekable = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
 	if (reader->seekable)
 		reader->input_offset = lseek(fd, 0, SEEK_CUR);
@@ -43,7 +41,7 @@ struct frame_reader *frame_reader_create(int fd, uint32_t wanted_magic)
 	return reader;
 }
 
-void frame_reader_destroy(struct frame_reader *reader)
+void chunk_reader_destroy(struct chunk_reader *reader)
 {
 	if (!reader)
 		return;
@@ -56,17 +54,17 @@ void frame_reader_destroy(struct frame_reader *reader)
 	free(reader);
 }
 
-static size_t available(const struct frame_reader *reader)
+static size_t available(const struct chunk_reader *reader)
 {
 	return reader->input.length - reader->used;
 }
 
-static char *unread(const struct frame_reader *reader)
+static char *unread(const struct chunk_reader *reader)
 {
 	return reader->input.bytes + reader->used;
 }
 
-static uint32_t word_at(const struct frame_reader *reader, size_t offset)
+static uint32_t word_at(const struct chunk_reader *reader, size_t offset)
 {
 	uint32_t word;
 	memcpy(&word, unread(reader) + offset, sizeof word);
@@ -74,7 +72,7 @@ static uint32_t word_at(const struct frame_reader *reader, size_t offset)
 }
 
 /* Reads until `wanted` bytes are available or the input ends. */
-static bool fill(struct frame_reader *reader, size_t wanted, struct error *err)
+static bool fill(struct chunk_reader *reader, size_t wanted, struct error *err)
 {
 	if (available(reader) >= wanted)
 		return true;
@@ -97,15 +95,15 @@ static bool fill(struct frame_reader *reader, size_t wanted, struct error *err)
 	return true;
 }
 
-/* Finds out whether `total` bytes follow, and makes the first `needed` available. A file's others are not read. */
-static bool look_ahead(struct frame_reader *reader, size_t needed, size_t total, bool *present, struct error *err)
+/* Finds out whether `total` bytes follow, and makes the first `needed` available. From a file, the rest is not read. */
+static bool look_ahead(struct chunk_reader *reader, size_t needed, size_t total, bool *present, struct error *err)
 {
 	*present = false;
 	if (total > FRAME_LIMIT_BYTES)
 		return fail(err, "damaged: a frame is longer than the limit of 1 GiB");
 	if (!reader->seekable)
 		needed = total;
-	else if (total > available(reader) && frame_reader_offset(reader) + total > frame_reader_size(reader))
+	else if (total > available(reader) && chunk_reader_offset(reader) + total > chunk_reader_size(reader))
 		return true;
 	if (!fill(reader, needed, err))
 		return false;
@@ -113,7 +111,7 @@ static bool look_ahead(struct frame_reader *reader, size_t needed, size_t total,
 	return true;
 }
 
-static void pass_over(struct frame_reader *reader, size_t length)
+static void pass_over(struct chunk_reader *reader, size_t length)
 {
 	if (length <= available(reader)) {
 		reader->used += length;
@@ -128,7 +126,7 @@ static bool is_skippable(uint32_t magic)
 	return (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
 }
 
-static bool detect_container(struct frame_reader *reader, struct error *err)
+static bool detect_container(struct chunk_reader *reader, struct error *err)
 {
 	if (!fill(reader, sizeof(uint32_t), err))
 		return false;
@@ -149,7 +147,7 @@ static bool detect_container(struct frame_reader *reader, struct error *err)
 	return true;
 }
 
-static bool inflate_some(struct frame_reader *reader, size_t *length, struct error *err)
+static bool inflate_some(struct chunk_reader *reader, size_t *length, struct error *err)
 {
 	z_stream *gzip = &reader->gzip;
 	gzip->next_in = (Bytef *)unread(reader);
@@ -167,7 +165,7 @@ static bool inflate_some(struct frame_reader *reader, size_t *length, struct err
 	return true;
 }
 
-static bool unzstd_some(struct frame_reader *reader, size_t *length, struct error *err)
+static bool unzstd_some(struct chunk_reader *reader, size_t *length, struct error *err)
 {
 	ZSTD_inBuffer in = { unread(reader), available(reader), 0 };
 	ZSTD_outBuffer out = { reader->text, TEXT_BYTES, 0 };
@@ -181,14 +179,14 @@ static bool unzstd_some(struct frame_reader *reader, size_t *length, struct erro
 }
 
 /* Each step sets `stalled` if the input ends before it can do anything. */
-static bool step_text(struct frame_reader *reader, struct piece *piece, bool *stalled, struct error *err)
+static bool step_text(struct chunk_reader *reader, struct piece *piece, bool *stalled, struct error *err)
 {
 	if (!reader->output_pending && !fill(reader, 1, err))
 		return false;
 	if ((*stalled = !reader->output_pending && !available(reader)))
 		return true;
 	if (reader->container == CONTAINER_PLAIN) {
-		*piece = (struct piece){ .kind = PIECE_TEXT, .bytes = unread(reader), .length = available(reader) };
+		*piece = (struct piece){ .type = PIECE_TEXT, .bytes = unread(reader), .length = available(reader) };
 		reader->used = reader->input.length;
 		return true;
 	}
@@ -197,11 +195,11 @@ static bool step_text(struct frame_reader *reader, struct piece *piece, bool *st
 		return false;
 	reader->output_pending = reader->inside_frame && length == TEXT_BYTES;
 	if (length)
-		*piece = (struct piece){ .kind = PIECE_TEXT, .bytes = reader->text, .length = length };
+		*piece = (struct piece){ .type = PIECE_TEXT, .bytes = reader->text, .length = length };
 	return true;
 }
 
-static bool step_chunk(struct frame_reader *reader, struct piece *piece, bool *present, struct error *err)
+static bool step_chunk(struct chunk_reader *reader, struct piece *piece, bool *present, struct error *err)
 {
 	size_t index_end = SKIPPABLE_HEADER_BYTES + (size_t)word_at(reader, 4);
 	size_t index_start = SKIPPABLE_HEADER_BYTES + sizeof(uint32_t);
@@ -216,29 +214,33 @@ static bool step_chunk(struct frame_reader *reader, struct piece *piece, bool *p
 		return false;
 	if (!*present)
 		return true;
-	*piece = (struct piece){ PIECE_CHUNK, unread(reader) + index_start, index_end - index_start,
-				 frame_reader_offset(reader) + index_end, events_length };
+	uint64_t offset = chunk_reader_offset(reader);
+	*piece = (struct piece){ PIECE_CHUNK,
+				 unread(reader) + index_start,
+				 index_end - index_start,
+				 offset + index_end,
+				 offset,
+				 events_length,
+				 FILE_INDEX_MAGIC };
 	pass_over(reader, index_end + events_length);
 	return true;
 }
 
-static bool step_skippable(struct frame_reader *reader, struct piece *piece, bool *present, struct error *err)
+static bool step_skippable(struct chunk_reader *reader, struct piece *piece, bool *present, struct error *err)
 {
-	bool wanted = word_at(reader, 0) == reader->wanted_magic;
+	uint64_t offset = chunk_reader_offset(reader);
 	size_t length = word_at(reader, 4), total = SKIPPABLE_HEADER_BYTES + length;
-	if (!look_ahead(reader, wanted ? total : 0, total, present, err))
+	if (!look_ahead(reader, 0, total, present, err))
 		return false;
 	if (!*present)
 		return true;
-	if (wanted)
-		*piece = (struct piece){ .kind = PIECE_SKIPPABLE,
-					 .bytes = unread(reader) + SKIPPABLE_HEADER_BYTES,
-					 .length = length };
+	*piece = (struct piece){ PIECE_SKIPPABLE,   NULL, 0, offset + SKIPPABLE_HEADER_BYTES, offset, length,
+				 word_at(reader, 0) };
 	pass_over(reader, total);
 	return true;
 }
 
-static bool step(struct frame_reader *reader, struct piece *piece, bool *stalled, struct error *err)
+static bool step(struct chunk_reader *reader, struct piece *piece, bool *stalled, struct error *err)
 {
 	if (reader->container != CONTAINER_ZSTD || reader->inside_frame)
 		return step_text(reader, piece, stalled, err);
@@ -256,18 +258,18 @@ static bool step(struct frame_reader *reader, struct piece *piece, bool *stalled
 	return true;
 }
 
-bool frame_reader_next(struct frame_reader *reader, struct piece *piece, struct error *err)
+bool chunk_reader_next(struct chunk_reader *reader, struct piece *piece, struct error *err)
 {
-	*piece = (struct piece){ .kind = PIECE_NONE };
+	*piece = (struct piece){ .type = PIECE_NONE };
 	if (reader->container == CONTAINER_UNKNOWN && !detect_container(reader, err))
 		return false;
-	for (bool stalled = reader->container == CONTAINER_UNKNOWN; !stalled && piece->kind == PIECE_NONE;)
+	for (bool stalled = reader->container == CONTAINER_UNKNOWN; !stalled && piece->type == PIECE_NONE;)
 		if (!step(reader, piece, &stalled, err))
 			return false;
 	return true;
 }
 
-bool frame_reader_fetch(struct frame_reader *reader, uint64_t offset, size_t length, const char **bytes,
+bool chunk_reader_fetch(struct chunk_reader *reader, uint64_t offset, size_t length, const char **bytes,
 			struct error *err)
 {
 	if (offset >= reader->input_offset && offset + length <= reader->input_offset + reader->input.length) {
@@ -285,22 +287,22 @@ bool frame_reader_fetch(struct frame_reader *reader, uint64_t offset, size_t len
 	return true;
 }
 
-bool frame_reader_is_cut(const struct frame_reader *reader)
+bool chunk_reader_is_cut(const struct chunk_reader *reader)
 {
 	return reader->inside_frame || available(reader) > 0;
 }
 
-bool frame_reader_is_seekable(const struct frame_reader *reader)
+bool chunk_reader_is_seekable(const struct chunk_reader *reader)
 {
 	return reader->seekable;
 }
 
-uint64_t frame_reader_offset(const struct frame_reader *reader)
+uint64_t chunk_reader_offset(const struct chunk_reader *reader)
 {
 	return reader->input_offset + reader->used;
 }
 
-uint64_t frame_reader_size(const struct frame_reader *reader)
+uint64_t chunk_reader_size(const struct chunk_reader *reader)
 {
 	struct stat status;
 	return reader->seekable && fstat(reader->fd, &status) == 0 ? status.st_size : 0;

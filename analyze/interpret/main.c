@@ -1,12 +1,12 @@
-#include "collector/interpret/command.h"
-
+/* heaptrack-interpret: the helper program to which `heaptrack --interpret` hands over. */
 #include <signal.h>
 
-#include "collector/interpret/interpret.h"
+#include "analyze/interpret/interpret.h"
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/messages.h"
 #include "common/base/units.h"
+#include "common/protocol/control.h"
 
 static void print_summary(const struct interpret_summary *summary, const char *path, bool quiet)
 {
@@ -21,8 +21,13 @@ static void print_summary(const struct interpret_summary *summary, const char *p
 	       format_count(summary->named).text, format_count(summary->addresses).text, word);
 }
 
-int interpret_command(char **words)
+int main(int argc, char **argv)
 {
+	if (argc != 1 + INTERPRET_WORD_COUNT) {
+		say_as("heaptrack-interpret", "this is started by heaptrack --interpret; see heaptrack --help");
+		return 2;
+	}
+	char **words = argv + 1;
 	/* A failed write then removes the unfinished output. */
 	signal(SIGXFSZ, SIG_IGN);
 	struct symbolizer_options options = { words[INTERPRET_SYSROOT], words[INTERPRET_DEBUG_PATHS],

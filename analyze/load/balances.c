@@ -1,0 +1,40 @@
+#include "analyze/load/balances.h"
+
+#include <stdlib.h>
+
+void balances_init(struct balances *balances)
+{
+	*balances = (struct balances){ .clock = 1, .peak_clock = 1, .sample_clock = 1 };
+}
+
+void balances_deinit(struct balances *balances)
+{
+	free(balances->accounts.items);
+	free(balances->changed.items);
+}
+
+void balances_add_account(struct balances *balances, int64_t bytes)
+{
+	*ARRAY_APPEND(&balances->accounts) = (struct account){ .bytes = bytes };
+}
+
+void balances_restart(struct balances *balances)
+{
+	for (size_t i = 0; i < balances->accounts.count; i++) {
+		struct account *account = &balances->accounts.items[i];
+		account->allocations = account->temporary = 0;
+		account->live_at_start = account->live;
+	}
+	balances->peak_bytes = balances->high_bytes = balances->live_bytes;
+	balances_mark_peak(balances);
+}
+
+void balances_end_sample(struct balances *balances)
+{
+	for (size_t i = 0; i < balances->changed.count; i++) {
+		struct account *account = &balances->accounts.items[balances->changed.items[i]];
+		account->live_at_sample = account->live;
+	}
+	balances->changed.count = 0;
+	balances->sample_clock = ++balances->clock;
+}

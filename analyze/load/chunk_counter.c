@@ -1,0 +1,242 @@
+#include "analyze/load/chunk_counter.h"
+
+#include <string.h>
+
+#include "common/format/event_record.h"
+
+/* A short run has too few chunks to show growth, so its slow chunks are replayed to see inside them. */
+enum {
+	SHORT_RUN_MS = 8000,
+	SLOW_CHUNK_MS = 100,
+	SLOW_CHUNK_EVENTS = 600 * 1000,
+	SHORT_RUN_EVENTS = 3000 * 1000,
+	FINE_HISTORY_EVENTS = 50 * 1000 * 1000,
+	INDEX_LIMIT_BYTES = 1 << 30,
+};
+
+static const char disagrees[] = "damaged: the index disagrees with the events; try --no-index";
+
+void chunk_counter_deinit(struct chunk_counter *counter)
+{
+	zstd_lines_deinit(&counter->lines);
+	buffer_deinit(&counter->index);
+	buffer_deinit(&counter->replayed_live_at_peak);
+}
+
+static bool unpack_index(struct chunk_counter *counter, const struct piece *chunk, struct error *err)
+{
+	counter->index.length = 0;
+	zstd_lines_start(&counter->lines, chunk->bytes, chunk->length);
+	for (struct cursor run; zstd_lines_next(&counter->lines, &run, err);) {
+		if (!cursor_left(&run))
+			return true;
+		if (counter->index.length > INDEX_LIMIT_BYTES)
+			return fail(err, "an index is longer than the limit of 1 GiB");
+		buffer_append(&counter->index, run.pos, cursor_left(&run));
+	}
+	return false;
+}
+
+struct outline {
+	uint64_t end_ms, events;
+	bool has_edge;
+};
+
+static struct outline outline_chunk(const struct chunk_counter *counter)
+{
+	const struct moment *edge = tally_next_edge(counter->tally);
+	struct outline outline = { .end_ms = counter->tally->now_ms };
+	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
+		struct record record;
+		record_parse(take_line(&run), &record);
+		if (record.tag == TAG_COUNTS) {
+			if (counter->tally->now_ms >= SHORT_RUN_MS || outline.events > SLOW_CHUNK_EVENTS)
+				break;
+			outline.events += record.numbers[1] + record.numbers[2];
+		} else if (record.tag == TAG_TIME && record.count) {
+			outline.end_ms = record.numbers[0];
+		} else if (record.tag == TAG_MARK && edge && edge->type == MOMENT_MARK) {
+			struct cursor name = record_text(&record);
+			outline.has_edge |= cursor_skip(&name, edge->mark);
+		}
+	}
+	outline.has_edge |= edge && edge->type == MOMENT_TIME && edge->ms <= outline.end_ms;
+	return outline;
+}
+
+static bool is_worth_seeing_inside(struct chunk_counter *counter, const struct outline *outline)
+{
+	uint64_t start_ms = counter->tally->now_ms;
+	bool for_growth = start_ms < SHORT_RUN_MS && outline->end_ms >= start_ms + SLOW_CHUNK_MS &&
+			  outline->events <= SLOW_CHUNK_EVENTS &&
+			  counter->events_replayed_for_growth <= SHORT_RUN_EVENTS;
+	bool for_drawing = counter->tally->options->fine_history && counter->tally->phase == INSIDE_WINDOW &&
+			   outline->end_ms > start_ms + 2 * counter->tally->history.step_ms &&
+			   counter->events_replayed_for_growth <= FINE_HISTORY_EVENTS;
+	if (!for_growth && !for_drawing)
+		return false;
+	counter->events_replayed_for_growth += outline->events;
+	return true;
+}
+
+static bool start_events(struct chunk_counter *counter, uint64_t offset, size_t length, struct error *err)
+{
+	const char *bytes;
+	if (!chunk_reader_fetch(counter->reader, offset, length, &bytes, err))
+		return false;
+	zstd_lines_start(&counter->lines, bytes, length);
+	return true;
+}
+
+static bool replay(struct chunk_counter *counter, const struct piece *chunk, struct error *err)
+{
+	if (!start_events(counter, chunk->payload_offset, chunk->payload_length, err))
+		return false;
+	for (struct cursor run; zstd_lines_next(&counter->lines, &run, err);) {
+		if (!cursor_left(&run))
+			return true;
+		if (!tally_lines(counter->tally, run, err))
+			return false;
+	}
+	return false;
+}
+
+struct summary {
+	uint64_t info;
+	int64_t live_bytes;
+};
+
+static bool sum_up_time(struct chunk_counter *counter, const struct piece *chunk, const struct record *record,
+			struct summary *summary)
+{
+	struct balances *heap = &counter->tally->heap;
+	uint64_t ms = record->numbers[0], live = record->numbers[1], high = record->numbers[2];
+	if (record->count < 3 || ms > TIME_LIMIT_MS || live > high || high > BLOCK_LIMIT_BYTES << 8)
+		return false;
+	/* The balances are still those of the chunk's start, from which a replay can find the shares. */
+	if ((int64_t)high > heap->peak_bytes && counter->tally->phase != AFTER_WINDOW) {
+		heap->peak_bytes = high;
+		balances_mark_peak(heap);
+		counter->peak.clock = heap->peak_clock;
+		counter->peak.offset = chunk->payload_offset;
+		counter->peak.length = chunk->payload_length;
+		counter->peak.live_bytes_before = heap->live_bytes;
+	}
+	summary->live_bytes = live;
+	tally_time(counter->tally, ms, live, high);
+	return true;
+}
+
+static bool sum_up_info(struct balances *heap, const struct record *record, struct summary *summary)
+{
+	const uint64_t *numbers = record->numbers;
+	uint64_t step = numbers[0], allocations = numbers[1], frees = numbers[2], temporary = numbers[3];
+	if (record->malformed || (allocations | frees) > UINT32_MAX || temporary > frees ||
+	    step >= heap->accounts.count - summary->info)
+		return false;
+	struct account *account = &heap->accounts.items[summary->info += step];
+	account->allocations += allocations;
+	account->temporary += temporary;
+	balances_change(heap, account, allocations - frees);
+	return account->live >= 0;
+}
+
+static bool sum_up(struct chunk_counter *counter, const struct piece *chunk, struct error *err)
+{
+	struct tally *tally = counter->tally;
+	struct summary summary = { .live_bytes = tally->heap.live_bytes };
+	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
+		struct record record;
+		record_parse(take_line(&run), &record);
+		bool valid = true;
+		if (record.tag == TAG_COUNTS)
+			valid = tally->phase == AFTER_WINDOW || sum_up_info(&tally->heap, &record, &summary);
+		else if (record.tag == TAG_TIME)
+			valid = sum_up_time(counter, chunk, &record, &summary);
+		else if (!tally_record(tally, &record, err))
+			return false;
+		if (!valid)
+			return fail_record(err, "a wrong index record (try --no-index)", record.line);
+	}
+	return tally->phase == AFTER_WINDOW || summary.live_bytes == tally->heap.live_bytes || fail(err, disagrees);
+}
+
+bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chunk, struct error *err)
+{
+	struct tally *tally = counter->tally;
+	if (!tally->records.kde_version)
+		return fail(err, "not a heaptrack recording, or its start is missing");
+	if (!unpack_index(counter, chunk, err)) {
+		if (!tally->options->no_index)
+			return fail_within(err, "cannot read the index (try --no-index)");
+		counter->index.length = 0;
+	}
+	/* This choice does not depend on the options, so the history is the same with and without the index. */
+	struct outline outline = outline_chunk(counter);
+	tally->sample_at_every_time = is_worth_seeing_inside(counter, &outline) || outline.has_edge;
+	bool needs_events =
+		tally->sample_at_every_time || tally->options->details || !chunk_reader_is_seekable(counter->reader);
+	bool use_events = tally->options->no_index || (needs_events && tally->phase != AFTER_WINDOW);
+	if (!(use_events ? replay : sum_up)(counter, chunk, err))
+		return false;
+	tally_sample(tally);
+	tally->sample_at_every_time = true;
+	return true;
+}
+
+/* Applies the run's events until the total is the peak. */
+static bool advance_to_peak(const struct balances *heap, struct cursor run, int64_t *live_bytes, int64_t *live_at_peak)
+{
+	int64_t total = *live_bytes, peak = heap->peak_bytes;
+	while (cursor_left(&run) && total < peak) {
+		if (!is_event(run.pos)) {
+			take_line(&run);
+			continue;
+		}
+		int64_t blocks = *run.pos == EVENT_ALLOCATION ? 1 : -1;
+		struct event event;
+		run.pos = event_parse(run.pos, run.end, &event);
+		if (event.info >= heap->accounts.count)
+			return false;
+		live_at_peak[event.info] += blocks;
+		total += blocks * heap->accounts.items[event.info].bytes;
+	}
+	*live_bytes = total;
+	return true;
+}
+
+static bool replay_to_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err)
+{
+	const struct balances *heap = &counter->tally->heap;
+	if (!start_events(counter, counter->peak.offset, counter->peak.length, err))
+		return false;
+	/* The frame is read to its end for the sake of its checksum. */
+	int64_t live_bytes = counter->peak.live_bytes_before;
+	for (struct cursor run; zstd_lines_next(&counter->lines, &run, err);) {
+		if (!cursor_left(&run))
+			return live_bytes == heap->peak_bytes || fail(err, disagrees);
+		if (!advance_to_peak(heap, run, &live_bytes, live_at_peak))
+			return fail(err, "damaged: an id out of range in the chunk that holds the peak");
+	}
+	return false;
+}
+
+bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err)
+{
+	const struct balances *heap = &counter->tally->heap;
+	for (size_t i = 0; i < heap->accounts.count; i++)
+		live_at_peak[i] = balances_live_at_peak(heap, &heap->accounts.items[i]);
+	if (counter->peak.clock != heap->peak_clock)
+		return true;
+	struct buffer *known = &counter->replayed_live_at_peak;
+	if (counter->replayed_peak_clock == heap->peak_clock) {
+		memcpy(live_at_peak, known->bytes, known->length);
+		return true;
+	}
+	if (!replay_to_peak(counter, live_at_peak, err))
+		return false;
+	counter->replayed_peak_clock = heap->peak_clock;
+	known->length = 0;
+	buffer_append(known, live_at_peak, heap->accounts.count * sizeof *live_at_peak);
+	return true;
+}

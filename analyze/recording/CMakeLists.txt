@@ -1,1 +1,0 @@
-add_module(recording common dep::zstd dep::z)

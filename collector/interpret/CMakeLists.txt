@@ -1,1 +1,0 @@
-add_module(interpret collector symbols common dep::zstd)

@@ -1,0 +1,85 @@
+/* Writes and reads the records of allocations and frees, `+ INFO` and `- INFO [1]`. They are nearly all of a
+ * recording, so they bypass the general writer and reader, and all of this is inline. */
+#pragma once
+
+#include <endian.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "common/base/macros.h"
+
+enum { EVENT_ALLOCATION = '+', EVENT_FREE = '-', HEX_FIELD_MAX_BYTES = 17 };
+
+/* Writes a space and the number, and returns their end. */
+static inline char *write_hex_field(char *out, uint64_t value)
+{
+	int digits = (67 - __builtin_clzll(value | 1)) / 4;
+	*out = ' ';
+	for (int i = digits; i > 0; i--, value >>= 4)
+		out[i] = "0123456789abcdef"[value & 15];
+	return out + 1 + digits;
+}
+
+/* The id of an allocation info, formatted once so that each event copies it with one move. */
+struct event_id {
+	char text[15];  /* A space, the id and a newline. */
+	uint8_t length; /* Without the newline. */
+};
+
+static inline void event_id_init(struct event_id *id, uint32_t info)
+{
+	id->length = write_hex_field(id->text, info) - id->text;
+	id->text[id->length] = '\n';
+}
+
+/* The two writers return the record's end. They may scribble past it, so `out` needs 32 bytes of room. */
+ALWAYS_INLINE char *event_write_allocation(char *out, const struct event_id *id)
+{
+	*out = EVENT_ALLOCATION;
+	memcpy(out + 1, id, sizeof *id);
+	return out + 2 + id->length;
+}
+
+ALWAYS_INLINE char *event_write_free(char *out, const struct event_id *id, bool temporary)
+{
+	*out = EVENT_FREE;
+	memcpy(out + 1, id, sizeof *id);
+	out += 1 + id->length;
+	uint32_t ending = htole32(temporary ? ' ' | '1' << 8 | '\n' << 16 : '\n');
+	memcpy(out, &ending, sizeof ending);
+	return out + 1 + 2 * temporary;
+}
+
+ALWAYS_INLINE bool is_event(const uint8_t *line)
+{
+	return *line == EVENT_ALLOCATION || *line == EVENT_FREE;
+}
+
+struct event {
+	uint64_t info; /* UINT64_MAX if the record is malformed. */
+	bool marked_temporary;
+};
+
+/* The value of a hex digit plus 1, or 0. */
+extern const uint8_t event_digits[256];
+
+/* Reads the event at `line` and returns the next line. The newline before `end` stops every scan. */
+ALWAYS_INLINE const uint8_t *event_parse(const uint8_t *line, const uint8_t *end, struct event *event)
+{
+	*event = (struct event){ .info = UINT64_MAX };
+	const uint8_t *pos = line + 1;
+	if (LIKELY(*pos == ' ' && event_digits[pos[1]])) {
+		uint64_t info = event_digits[pos[1]] - 1;
+		for (pos += 2; event_digits[*pos]; pos++)
+			info = info * 16 + event_digits[*pos] - 1;
+		if (LIKELY(pos - line <= 18 && (*pos == '\n' || *pos == ' ')))
+			event->info = info;
+	}
+	if (LIKELY(*pos == '\n'))
+		return pos + 1;
+	event->marked_temporary = pos[1] == '1' && (pos[2] == '\n' || pos[2] == ' ');
+	if (LIKELY(event->marked_temporary && pos[2] == '\n'))
+		return pos + 3;
+	return (const uint8_t *)memchr(pos, '\n', end - pos) + 1;
+}

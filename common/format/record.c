@@ -1,0 +1,65 @@
+#include "common/format/record.h"
+
+#include "common/base/error.h"
+#include "common/base/macros.h"
+#include "common/format/event_record.h"
+
+enum { QUOTE_BYTES = 60 };
+
+const uint8_t event_digits[256] = { ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16 };
+
+#define TAG_SYNTAX(constant, spelling, least, most) { spelling, sizeof(spelling) - 1, least, most },
+
+static const struct tag_syntax {
+	char spelling[13];
+	uint8_t length, least_numbers, most_numbers;
+} tags[] = { RECORD_TAGS(TAG_SYNTAX) };
+
+const char *record_tag_spelling(enum record_tag tag)
+{
+	return tags[tag].spelling;
+}
+
+static enum record_tag find_tag(struct cursor line)
+{
+	size_t length = cursor_left(&line);
+	if (!length)
+		return TAG_COMMENT;
+#pragma GCC unroll 64
+	for (size_t tag = 0; tag < ARRAY_LENGTH(tags); tag++) {
+		const struct tag_syntax *syntax = &tags[tag];
+		if (*line.pos == *syntax->spelling && length >= syntax->length &&
+		    memcmp(line.pos, syntax->spelling, syntax->length) == 0 &&
+		    (length == syntax->length || line.pos[syntax->length] == ' '))
+			return tag;
+	}
+	return *line.pos == '#' ? TAG_COMMENT : TAG_UNKNOWN;
+}
+
+void record_parse(struct cursor line, struct record *record)
+{
+	*record = (struct record){ .tag = find_tag(line), .line = line };
+	if (record->tag >= TAG_COMMENT)
+		return;
+	const struct tag_syntax *syntax = &tags[record->tag];
+	unsigned count = 0;
+	line.pos += syntax->length;
+	while (count < syntax->most_numbers && cursor_field(&line, &record->numbers[count]))
+		count++;
+	record->count = count;
+	record->rest = line;
+	record->malformed = count < syntax->least_numbers;
+}
+
+bool record_ending(const struct record *record, struct cursor *how, uint64_t *code)
+{
+	struct cursor rest = record_text(record);
+	*how = (struct cursor){ rest.pos, memchr(rest.pos, ' ', cursor_left(&rest)) };
+	rest.pos = how->end;
+	return how->end && cursor_field(&rest, code);
+}
+
+bool fail_record(struct error *err, const char *fault, struct cursor line)
+{
+	return fail(err, "damaged: %s in \"%.*s\"", fault, (int)MIN(cursor_left(&line), QUOTE_BYTES), line.pos);
+}

@@ -1,0 +1,263 @@
+#include "common/format/record_reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/base/macros.h"
+#include "common/format/event_record.h"
+
+enum { OLDEST_KDE_VERSION = 2, PAGE_LIMIT_BYTES = 1 << 30, COMMAND_LIMIT_BYTES = 16 << 20 };
+enum { DEPTH_LIMIT = UINT16_MAX, INLINE_LIMIT = 4096, REMARK_LIMIT_BYTES = 64 << 20 };
+
+/* For a file without a memory record, which says the page size of the machine that made it. */
+enum { DEFAULT_PAGE_BYTES = 4096 };
+
+static void add_string(struct record_reader *reader, struct cursor text)
+{
+	*ARRAY_APPEND(&reader->string_offsets) = reader->string_bytes.length;
+	buffer_append(&reader->string_bytes, text.pos, cursor_left(&text));
+	buffer_append(&reader->string_bytes, "", 1);
+}
+
+void record_reader_init(struct record_reader *reader)
+{
+	*reader = (struct record_reader){ .page_bytes = DEFAULT_PAGE_BYTES };
+	add_string(reader, cursor_over("", 0));
+	*ARRAY_APPEND(&reader->addresses) = (struct code_address){ 0 };
+	*ARRAY_APPEND(&reader->traces) = (struct trace_node){ 0 };
+	*ARRAY_APPEND(&reader->trace_depths) = 0;
+}
+
+void record_reader_deinit(struct record_reader *reader)
+{
+	for (size_t i = 0; i < reader->suppressions.count; i++)
+		free(reader->suppressions.items[i]);
+	for (size_t i = 0; i < reader->remarks.count; i++)
+		free(reader->remarks.items[i].text);
+	buffer_deinit(&reader->command);
+	buffer_deinit(&reader->string_bytes);
+	free(reader->string_offsets.items);
+	free(reader->locations.items);
+	free(reader->addresses.items);
+	free(reader->traces.items);
+	free(reader->trace_depths.items);
+	free(reader->infos.items);
+	free(reader->modules.items);
+	pair_map_deinit(&reader->latest_modules);
+	free(reader->suppressions.items);
+	free(reader->remarks.items);
+}
+
+static char *copy_remark(struct record_reader *reader, struct cursor text)
+{
+	reader->remark_bytes += cursor_left(&text);
+	return must_strndup((const char *)text.pos, cursor_left(&text));
+}
+
+static bool parse_version(struct record_reader *reader, const struct record *record, struct error *err)
+{
+	uint64_t version = record->numbers[1];
+	if (record->tag != TAG_VERSION || record->malformed)
+		return fail(err, "not a heaptrack recording");
+	if (version < OLDEST_KDE_VERSION || version > KDE_FORMAT_VERSION)
+		return fail(err, "it is in version %" PRIu64 " of KDE's format; versions 2 and 3 can be read", version);
+	reader->kde_version = version;
+	return true;
+}
+
+/* Leaves the text of " LENGTH text". */
+static bool skip_length(struct cursor *fields)
+{
+	struct cursor rest = *fields;
+	uint64_t length;
+	if (!cursor_field(&rest, &length) || (!cursor_skip(&rest, " ") && length) || length != cursor_left(&rest))
+		return false;
+	*fields = rest;
+	return true;
+}
+
+/* Each parse_ function from here on returns NULL, or the record's fault. */
+static const char *parse_string(struct record_reader *reader, struct cursor fields)
+{
+	if (reader->kde_version < KDE_FORMAT_VERSION ? !cursor_skip(&fields, " ") : !skip_length(&fields))
+		return RECORD_MALFORMED;
+	add_string(reader, fields);
+	return NULL;
+}
+
+static uint32_t find_module(const struct record_reader *reader, const struct code_address *code)
+{
+	uint32_t id = pair_map_get(&reader->latest_modules, code->module, 0);
+	while (id && (code->address < reader->modules.items[id - 1].start ||
+		      code->address >= reader->modules.items[id - 1].end))
+		id = reader->modules.items[id - 1].earlier;
+	return id;
+}
+
+static const char *parse_address(struct record_reader *reader, uint64_t address, uint64_t module, struct cursor fields)
+{
+	size_t strings = reader->string_offsets.count;
+	if (module >= strings)
+		return RECORD_BAD_ID;
+	struct code_address code = { .address = address, .module = module, .first_location = reader->locations.count };
+	for (uint64_t function; cursor_field(&fields, &function); code.location_count++) {
+		uint64_t file = 0, line = 0;
+		if (cursor_field(&fields, &file) && !cursor_field(&fields, &line))
+			return RECORD_MALFORMED;
+		if (function >= strings || file >= strings)
+			return RECORD_BAD_ID;
+		if (code.location_count == INLINE_LIMIT)
+			return "an address with more than 4,096 inlined frames";
+		*ARRAY_APPEND(&reader->locations) = (struct source_location){ function, file, line };
+	}
+	code.loaded_module = find_module(reader, &code);
+	*ARRAY_APPEND(&reader->addresses) = code;
+	return NULL;
+}
+
+static const char *parse_trace(struct record_reader *reader, uint64_t address, uint64_t parent)
+{
+	if (address >= reader->addresses.count || parent >= reader->traces.count)
+		return RECORD_BAD_ID;
+	size_t frames = MAX(reader->addresses.items[address].location_count, 1);
+	size_t depth = reader->trace_depths.items[parent] + frames;
+	if (depth > DEPTH_LIMIT)
+		return "a stack of more than 65,535 frames";
+	reader->trace_frames += frames;
+	*ARRAY_APPEND(&reader->trace_depths) = depth;
+	*ARRAY_APPEND(&reader->traces) = (struct trace_node){ address, parent };
+	return NULL;
+}
+
+static const char *parse_allocation_info(struct record_reader *reader, const struct record *record)
+{
+	const uint64_t *numbers = record->numbers;
+	bool sampled = record->count == 5;
+	uint64_t bytes = numbers[0], trace = numbers[1], thread = numbers[2];
+	uint64_t size = sampled ? numbers[3] : bytes, weight = sampled ? numbers[4] : FILE_WEIGHT_UNIT;
+	if (record->count == 4)
+		return RECORD_MALFORMED;
+	if (trace >= reader->traces.count || thread >= reader->string_offsets.count)
+		return RECORD_BAD_ID;
+	if (bytes > BLOCK_LIMIT_BYTES || size > BLOCK_LIMIT_BYTES || weight > BLOCK_LIMIT_BYTES)
+		return "an impossible size";
+	*ARRAY_APPEND(&reader->infos) = (struct allocation_info){ bytes, size, weight, trace, thread };
+	return NULL;
+}
+
+static const char *parse_module(struct record_reader *reader, const struct record *record)
+{
+	const uint64_t *numbers = record->numbers;
+	if (numbers[0] >= reader->string_offsets.count)
+		return RECORD_BAD_ID;
+	struct loaded_module module = {
+		.path = numbers[0], .start = numbers[1], .end = numbers[2], .bias = numbers[3]
+	};
+	module.earlier = pair_map_get(&reader->latest_modules, module.path, 0);
+	struct cursor id = record_text(record);
+	for (; module.build_id_bytes < sizeof module.build_id && cursor_left(&id) >= 2 && event_digits[id.pos[0]] &&
+	       event_digits[id.pos[1]];
+	     id.pos += 2)
+		module.build_id[module.build_id_bytes++] =
+			(event_digits[id.pos[0]] - 1) * 16 + event_digits[id.pos[1]] - 1;
+	*ARRAY_APPEND(&reader->modules) = module;
+	pair_map_set(&reader->latest_modules, module.path, 0, reader->modules.count);
+	return NULL;
+}
+
+static void take_head_or_remark(struct record_reader *reader, const struct record *record)
+{
+	struct cursor text = record_text(record), sized = record->rest;
+	if (record->tag == TAG_COMMAND) {
+		reader->command.length = 0;
+		buffer_append(&reader->command, text.pos, cursor_left(&text));
+		reader->inside_command = !reader->format_version;
+	} else if (record->tag == TAG_PROCESS) {
+		reader->pid = record->numbers[0];
+		reader->started_unix_ms = record->numbers[2];
+	} else if (record->tag == TAG_FORMAT) {
+		reader->format_version = record->numbers[0];
+	} else if (record->tag == TAG_SAMPLE) {
+		reader->sample_bytes = record->numbers[0];
+	} else if (record->tag == TAG_SUPPRESSION) {
+		*ARRAY_APPEND(&reader->suppressions) = copy_remark(reader, skip_length(&sized) ? sized : text);
+	} else if (record->tag == TAG_NOTE || record->tag == TAG_MISSING) {
+		*ARRAY_APPEND(&reader->remarks) =
+			(struct remark){ copy_remark(reader, text), record->tag == TAG_MISSING };
+	}
+	reader->attached |= record->tag == TAG_ATTACHED;
+	reader->raw |= record->tag == TAG_RAW;
+}
+
+static const char *parse_record(struct record_reader *reader, const struct record *record)
+{
+	const uint64_t *numbers = record->numbers;
+	switch (record->tag) {
+	case TAG_STRING:
+		return parse_string(reader, record->rest);
+	case TAG_ADDRESS:
+		return parse_address(reader, numbers[0], numbers[1], record->rest);
+	case TAG_TRACE:
+		return parse_trace(reader, numbers[0], numbers[1]);
+	case TAG_ALLOCATION_INFO:
+		return parse_allocation_info(reader, record);
+	case TAG_MODULE:
+		return parse_module(reader, record);
+	case TAG_MEMORY:
+		reader->page_bytes = numbers[0];
+		return reader->page_bytes <= PAGE_LIMIT_BYTES ? NULL : RECORD_MALFORMED;
+	case TAG_VERSION:
+		return "the start of a second recording";
+	case TAG_KDE_RAW_PROGRAM:
+	case TAG_KDE_RAW_MODULE:
+	case TAG_UNKNOWN:
+		return "an unknown record";
+	default:
+		take_head_or_remark(reader, record);
+		return NULL;
+	}
+}
+
+/* Whether this is a record that KDE writes after the command line, rather than another line of the command. */
+static bool follows_command(const struct record *record)
+{
+	struct cursor rest = record->rest;
+	uint64_t length;
+	if (record->tag == TAG_STRING)
+		return cursor_field(&rest, &length) && cursor_skip(&rest, " ");
+	return record->count >= 2 && (record->tag == TAG_MEMORY || record->tag == TAG_ADDRESS ||
+				      record->tag == TAG_TRACE || record->tag == TAG_ALLOCATION_INFO);
+}
+
+static bool exceeds_limits(const struct record_reader *reader)
+{
+	size_t most = reader->string_offsets.count | reader->locations.count | reader->addresses.count |
+		      reader->trace_frames | reader->infos.count | reader->modules.count;
+	return most >= DEFINITION_LIMIT || reader->string_bytes.length > UINT32_MAX ||
+	       reader->command.length > COMMAND_LIMIT_BYTES || reader->remark_bytes > REMARK_LIMIT_BYTES ||
+	       reader->remarks.count + reader->suppressions.count > UINT16_MAX;
+}
+
+bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err)
+{
+	if (!reader->kde_version)
+		return parse_version(reader, record, err);
+	if (exceeds_limits(reader))
+		return fail(err, "it defines more than can be read: 2^28 records of one type, 4 GiB of names, "
+				 "or 65,535 notes of 64 MiB in all");
+	if (reader->inside_command && !follows_command(record)) {
+		buffer_append(&reader->command, " ", 1);
+		buffer_append(&reader->command, record->line.pos, cursor_left(&record->line));
+		return true;
+	}
+	reader->inside_command = false;
+	if (!reader->format_version && (record->tag == TAG_KDE_RAW_PROGRAM || record->tag == TAG_KDE_RAW_MODULE))
+		return fail(err, "it is a raw file of KDE heaptrack; pass it through KDE's heaptrack_interpret first");
+	const char *fault = record->malformed ? RECORD_MALFORMED : parse_record(reader, record);
+	if (fault)
+		return fail_record(err, fault, record->line);
+	if (reader->format_version > FILE_FORMAT_VERSION)
+		return fail(err, "it is in format version %" PRIu64 "; use a newer heaptrack to read it",
+			    reader->format_version);
+	return true;
+}

@@ -1,0 +1,85 @@
+/* Reads the head and the definitions of one recording into tables: its strings, addresses, stacks and allocation
+ * infos. Every id in the tables has been checked, so users may index with them freely. Events are left to the caller.
+ */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "common/base/memory.h"
+#include "common/base/pair_map.h"
+#include "common/format/file_format.h"
+#include "common/format/record.h"
+
+/* No block or mapping is larger, which keeps sums far from overflow. */
+#define BLOCK_LIMIT_BYTES (UINT64_C(1) << 48)
+#define TIME_LIMIT_MS (UINT64_C(1) << 44)
+#define DEFINITION_LIMIT (UINT32_C(1) << 28)
+
+struct code_address {
+	uint64_t address;
+	uint32_t module;        /* The string id of its module's path. */
+	uint32_t loaded_module; /* The position in `modules` plus 1, or 0 if no module record covers it. */
+	uint32_t first_location, location_count; /* Innermost first. */
+};
+
+struct trace_node {
+	uint32_t address, parent;
+};
+
+/* What all allocations of one size, from one stack and thread, have in common. */
+struct allocation_info {
+	uint64_t bytes, size, weight; /* When sampling, one sample of `size` stands for `bytes` and `weight`. */
+	uint32_t trace, thread;
+};
+
+struct loaded_module {
+	uint64_t start, end, bias;
+	uint32_t path;
+	uint32_t earlier; /* The position plus 1 of the previous module with this path. */
+	uint8_t build_id[FILE_BUILD_ID_LIMIT_BYTES], build_id_bytes;
+};
+
+struct remark {
+	char *text;
+	bool missing;
+};
+
+/* Arrays are indexed by id: where ids count from 1, item 0 stands for none. */
+struct record_reader {
+	uint64_t kde_version;    /* 0 until the first line is read. */
+	uint64_t format_version; /* 0 in KDE's files. */
+	uint64_t page_bytes, pid, started_unix_ms, sample_bytes;
+	bool attached, raw;
+	bool inside_command; /* KDE writes the newlines of a command line as they are. */
+	struct buffer command, string_bytes;
+	ARRAY(size_t) string_offsets;
+	ARRAY(struct source_location) locations;
+	ARRAY(struct code_address) addresses;
+	ARRAY(struct trace_node) traces;
+	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. */
+	size_t trace_frames, remark_bytes;
+	ARRAY(struct allocation_info) infos;
+	ARRAY(struct loaded_module) modules;
+	struct pair_map latest_modules; /* Positions plus 1, by path. */
+	ARRAY(char *) suppressions;
+	ARRAY(struct remark) remarks;
+};
+
+void record_reader_init(struct record_reader *reader);
+void record_reader_deinit(struct record_reader *reader);
+
+/* Takes the next record, and refuses one that is malformed or unknown. If `inside_command` is set afterwards, the line
+ * was part of the command line, whatever it looked like. */
+bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err);
+
+/* Valid until the next record is taken. */
+static inline const char *record_reader_string(const struct record_reader *reader, uint32_t id)
+{
+	return reader->string_bytes.bytes + reader->string_offsets.items[id];
+}
+
+/* The address as an offset in its module's file, or as it is if the module is not known. */
+static inline uint64_t record_reader_offset(const struct record_reader *reader, const struct code_address *code)
+{
+	return code->address - (code->loaded_module ? reader->modules.items[code->loaded_module - 1].bias : 0);
+}
