@@ -1,8 +1,8 @@
 /* The bodies of allocation hooks. They are macros because the stack is captured from the hook's own frame. */
 #pragma once
 
-#include "preload/hook.h"
-#include "preload/recorder.h"
+#include "preload/platform/hook.h"
+#include "preload/record/recorder.h"
 
 /* `real_call` gives a block or NULL. */
 #define ALLOCATE(op, alignment, size, real_call) ALLOCATE_ON(recorder_thread(), op, alignment, size, real_call)

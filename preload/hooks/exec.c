@@ -7,12 +7,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/environment.h"
-#include "preload/executable.h"
-#include "preload/hook.h"
-#include "preload/recorder.h"
-#include "preload/sandbox.h"
-#include "preload/system.h"
+#include "preload/hooks/environment.h"
+#include "preload/hooks/executable.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/sandbox.h"
+#include "preload/platform/system.h"
+#include "preload/record/recorder.h"
 
 #define SANDBOX_REASON "a seccomp filter forbids calls that heaptrack needs; turn the sandbox off"
 

@@ -1,8 +1,8 @@
 /* What a program may ask of the loader, or of a runtime that it loads, and that concerns the recording. */
 #include <dlfcn.h>
 
-#include "preload/hook.h"
-#include "preload/recorder.h"
+#include "preload/platform/hook.h"
+#include "preload/record/recorder.h"
 
 /* The real call is a jump, since the loader takes the search path from its caller. */
 HOOK(HOOK_ANY, void *, dlmopen, Lmid_t namespace_id, const char *path, int flags)

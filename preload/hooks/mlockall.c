@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 
 #include "common/base/cursor.h"
-#include "preload/hook.h"
-#include "preload/recording.h"
-#include "preload/system.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/system.h"
+#include "preload/record/recording.h"
 
 /* 0 if it cannot be known. */
 static uint64_t mapped_bytes(void)

@@ -2,10 +2,10 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
-#include "preload/hook.h"
-#include "preload/recording.h"
-#include "preload/sandbox.h"
-#include "preload/system.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/sandbox.h"
+#include "preload/platform/system.h"
+#include "preload/record/recording.h"
 
 /* A thread reads its name again after any thread has been renamed. */
 HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)

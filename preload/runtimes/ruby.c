@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "preload/recorder.h"
+#include "preload/record/recorder.h"
 #include "preload/runtimes/ruby_compaction.h"
 #include "preload/runtimes/runtime.h"
 

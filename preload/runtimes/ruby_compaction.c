@@ -5,8 +5,8 @@
 
 #include "common/base/macros.h"
 #include "common/protocol/wire.h"
-#include "preload/hook.h"
-#include "preload/system.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/system.h"
 
 /* A reader can be held up by a stalled collector. After that, a signal handler must have jumped out of it. */
 enum { PATIENCE_MS = 2 * WIRE_STALL_SECONDS * 1000 };

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "preload/recorder.h"
+#include "preload/record/recorder.h"
 
 void *runtime_symbol(const struct image *image, const char *name)
 {

@@ -2,8 +2,8 @@
  * it may not allocate, wait, or run script code. */
 #pragma once
 
-#include "preload/image.h"
-#include "preload/thread.h"
+#include "preload/platform/image.h"
+#include "preload/record/thread.h"
 
 struct script_frame {
 	/* The runtime's own names for a function and a place in it. */

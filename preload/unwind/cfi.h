@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "common/base/cursor.h"
-#include "preload/x86_64/registers.h"
+#include "preload/platform/x86_64/registers.h"
 
 enum cfi_rule_kind {
 	CFI_SAME,

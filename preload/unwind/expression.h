@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/base/cursor.h"
+#include "preload/platform/x86_64/registers.h"
 #include "preload/unwind/readable.h"
-#include "preload/x86_64/registers.h"
 
 enum { EXPRESSION_DEREF = 0x06, EXPRESSION_BREG0 = 0x70 };
 

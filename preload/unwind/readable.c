@@ -1,7 +1,7 @@
 #include "preload/unwind/readable.h"
 
 #include "common/protocol/wire.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 /* An address further from the window than this is taken to be on another stack. */
 enum { WINDOW_REACH_BYTES = 16 * WIRE_PAGE_BYTES };

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "preload/system.h"
+#include "preload/platform/system.h"
 #include "preload/unwind/expression.h"
 
 enum { FIRST_TABLE_ENTRIES = 1 << 12, GROWTH = 4 };

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "common/protocol/wire.h"
+#include "preload/platform/x86_64/machine.h"
 #include "preload/unwind/readable.h"
 #include "preload/unwind/step.h"
-#include "preload/x86_64/machine.h"
 
 /* The `address` of an interrupted frame is its next instruction plus 1, so that every address less 1 is in its frame.
  */

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "preload/lane.h"
+#include "preload/transport/lane.h"
 #include "preload/unwind/step.h"
 
 enum { ROUNDS = 20000, RECORDS = 1 << 25, RECORD_WORDS = 4, BATCH_WORDS = 1 << 13, RING_WORDS = 1 << 19 };

@@ -1,4 +1,4 @@
-#include "preload/connection.h"
+#include "preload/transport/connection.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -8,7 +8,7 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 _Alignas(WIRE_PAGE_BYTES) _Atomic uint8_t connection_filter[WIRE_FILTER_BYTES];
 

@@ -2,8 +2,8 @@
  * throw, jump, fork or call other hooks. */
 #pragma once
 
-#include "preload/recording.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
+#include "preload/record/recording.h"
 
 extern const struct r_debug *recorder_loader __attribute__((visibility("hidden")));
 

@@ -1,7 +1,7 @@
-#include "preload/lane.h"
+#include "preload/transport/lane.h"
 
-#include "preload/connection.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
+#include "preload/transport/connection.h"
 
 enum {
 	/* How often a thread looks up from its writing, to see whether the collector is there and needs waking. */

@@ -1,8 +1,8 @@
-#include "preload/thread.h"
+#include "preload/record/thread.h"
 
 #include <errno.h>
 
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 enum { PROBES_PER_ADOPTION = 8 };
 

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload/hook.h"
-#include "preload/image.h"
-#include "preload/interrupted_fork.h"
-#include "preload/leak_search.h"
-#include "preload/recorder.h"
+#include "preload/hooks/leak_search.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/image.h"
+#include "preload/record/interrupted_fork.h"
+#include "preload/record/recorder.h"
 
 /* Looked up under the loader's lock, for use at each attach. */
 static const char *(*default_suppressions)(void);

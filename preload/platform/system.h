@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
-#include "preload/x86_64/machine.h"
+#include "preload/platform/x86_64/machine.h"
 
 /* Returns a negative errno on failure, which is EPERM if a seccomp filter of the program's forbids the call. */
 long system_call(long number, long a, long b, long c, long d, long e, long f);

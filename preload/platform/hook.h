@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "preload/image.h"
+#include "preload/platform/image.h"
 
 /* Whose definition of the symbol a hook stands in for. */
 enum hook_scope {

@@ -1,11 +1,11 @@
-#include "preload/recorder.h"
+#include "preload/record/recorder.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "preload/leak_search.h"
-#include "preload/sampler.h"
+#include "preload/hooks/leak_search.h"
+#include "preload/record/sampler.h"
 
 #ifdef HEAPTRACK_VERIFY_STACKS
 #include "tests/verify/verify_stack.h"

@@ -6,7 +6,7 @@
 
 #include "common/base/macros.h"
 #include "common/protocol/wire.h"
-#include "preload/x86_64/machine.h"
+#include "preload/platform/x86_64/machine.h"
 
 enum { LANE_PREFETCH_WORDS = 64 };
 

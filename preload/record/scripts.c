@@ -1,9 +1,9 @@
-#include "preload/runtimes/scripts.h"
+#include "preload/record/scripts.h"
 
 #include <string.h>
 
 #include "common/format/file_format.h"
-#include "preload/recorder.h"
+#include "preload/record/recorder.h"
 #include "preload/runtimes/runtime.h"
 
 static struct runtime *const runtimes[] = { &ruby_runtime, &python_runtime };

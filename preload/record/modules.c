@@ -1,10 +1,10 @@
-#include "preload/modules.h"
+#include "preload/record/modules.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-#include "preload/image.h"
-#include "preload/recorder.h"
+#include "preload/platform/image.h"
+#include "preload/record/recorder.h"
 
 #define SLOT_CLAIMED ((const struct link_map *)1)
 

@@ -1,17 +1,17 @@
-#include "preload/recording.h"
+#include "preload/record/recording.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/environment.h"
-#include "preload/hook.h"
-#include "preload/image.h"
-#include "preload/recorder.h"
-#include "preload/redirect.h"
-#include "preload/sampler.h"
-#include "preload/sandbox.h"
-#include "preload/system.h"
+#include "preload/hooks/environment.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/image.h"
+#include "preload/platform/redirect.h"
+#include "preload/platform/sandbox.h"
+#include "preload/platform/system.h"
+#include "preload/record/recorder.h"
+#include "preload/record/sampler.h"
 
 extern void *__libc_stack_end;
 

@@ -1,4 +1,4 @@
-#include "preload/leak_search.h"
+#include "preload/hooks/leak_search.h"
 
 #include <stdlib.h>
 #include <sys/prctl.h>

@@ -1,9 +1,9 @@
-#include "preload/sampler.h"
+#include "preload/record/sampler.h"
 
 #include <time.h>
 
-#include "preload/recorder.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
+#include "preload/record/recorder.h"
 
 enum { FRACTION_BITS = 28 };
 

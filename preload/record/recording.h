@@ -2,10 +2,10 @@
  * step with it. Hooks notice every change through one number, the epoch. */
 #pragma once
 
-#include "preload/connection.h"
-#include "preload/modules.h"
-#include "preload/runtimes/scripts.h"
-#include "preload/thread.h"
+#include "preload/record/modules.h"
+#include "preload/record/scripts.h"
+#include "preload/record/thread.h"
+#include "preload/transport/connection.h"
 
 struct recording {
 	step_cache steps;

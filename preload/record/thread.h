@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "preload/lane.h"
+#include "preload/transport/lane.h"
 #include "preload/unwind/walk.h"
 
 struct recording;

@@ -1,9 +1,9 @@
-#include "preload/environment.h"
+#include "preload/hooks/environment.h"
 
 #include <string.h>
 
 #include "common/base/macros.h"
-#include "preload/recording.h"
+#include "preload/record/recording.h"
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 #define PRELOAD_SEPARATORS ": "

@@ -1,4 +1,4 @@
-#include "preload/image.h"
+#include "preload/platform/image.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 
 #include "common/base/cursor.h"
 #include "common/base/macros.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 const struct r_debug *image_loader(void)
 {

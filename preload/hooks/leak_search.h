@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 /* Waits while the collector searches. `frame` is that of a function which the program called to end itself. */
 void leak_search_hold(const struct call_frame *frame);

@@ -1,4 +1,4 @@
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -8,7 +8,7 @@
 #include <time.h>
 
 #include "common/base/macros.h"
-#include "preload/sandbox.h"
+#include "preload/platform/sandbox.h"
 
 long system_call(long number, long a, long b, long c, long d, long e, long f)
 {

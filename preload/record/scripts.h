@@ -2,8 +2,8 @@
  * frames among the native ones. Call all of this inside the recorder. */
 #pragma once
 
-#include "preload/image.h"
-#include "preload/thread.h"
+#include "preload/platform/image.h"
+#include "preload/record/thread.h"
 
 /* One recording's, and ready for use when zeroed. It follows one interpreter at a time. */
 struct scripts {

@@ -2,16 +2,16 @@
  * loader has handed out are replaced where they lie. For those to come, the provider's own symbol table is changed:
  * that covers lazy binding, dlsym, later modules before their constructors run, and RTLD_DEEPBIND, with no hook on
  * dlopen to change how it searches. */
-#include "preload/redirect.h"
+#include "preload/platform/redirect.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
 #include "common/base/macros.h"
 #include "common/protocol/wire.h"
-#include "preload/hook.h"
-#include "preload/image.h"
-#include "preload/system.h"
+#include "preload/platform/hook.h"
+#include "preload/platform/image.h"
+#include "preload/platform/system.h"
 
 /* Tables of function pointers are small and come early; reading all of a huge .bss would hold the program up. */
 enum { SCANNED_BSS_BYTES = 1 << 20 };

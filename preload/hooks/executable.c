@@ -1,4 +1,4 @@
-#include "preload/executable.h"
+#include "preload/hooks/executable.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload/environment.h"
-#include "preload/system.h"
+#include "preload/hooks/environment.h"
+#include "preload/platform/system.h"
 
 enum { SCRIPT_DEPTH = 4, FIRST_LINE_BYTES = 256 };
 

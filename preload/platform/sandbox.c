@@ -1,4 +1,4 @@
-#include "preload/sandbox.h"
+#include "preload/platform/sandbox.h"
 
 #include <linux/futex.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "common/base/macros.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
 
 struct sandbox_filter {
 	_Atomic unsigned short length; /* 0 unless it is in force. */

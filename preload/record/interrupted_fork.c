@@ -1,9 +1,9 @@
-#include "preload/interrupted_fork.h"
+#include "preload/record/interrupted_fork.h"
 
 #include <sys/mman.h>
 
-#include "preload/recording.h"
-#include "preload/system.h"
+#include "preload/platform/system.h"
+#include "preload/record/recording.h"
 
 static struct thread *interrupted_thread(void)
 {

@@ -1,4 +1,4 @@
-#include "preload/hook.h"
+#include "preload/platform/hook.h"
 
 #include <string.h>
 
