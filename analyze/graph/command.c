@@ -1,12 +1,11 @@
 #include "analyze/graph/command.h"
 
-#include <errno.h>
-#include <getopt.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/base/options.h"
+#include "common/base/units.h"
 
 enum { DEFAULT_LIMIT = 20 };
 enum {
@@ -15,58 +14,29 @@ enum {
 };
 
 static const struct verb verbs[] = {
-	{ "stats", .answer = verb_stats, .options = QUERY | OPTIONS_SINCE | OPTIONS_KEY },
-	{ "list", .answer = verb_list, .options = QUERY | OPTIONS_SINCE },
-	{ "roots", .answer = verb_roots, .options = QUERY | OPTIONS_SINCE },
-	{ "leaks", .answer = verb_leaks, .options = QUERY | OPTIONS_SINCE | OPTIONS_KEY },
-	{ "why", .answer = verb_why, .options = QUERY | OPTIONS_SINCE, .needs_choice = true },
-	{ "retained", .answer = verb_retained, .options = QUERY | OPTIONS_SINCE | OPTIONS_KEY },
-	{ "diff", .answer = verb_diff, .options = QUERY | OPTIONS_KEY, .compares = true },
-	{ "border", .answer = verb_border, .options = QUERY, .compares = true },
-	{ "export", .answer = verb_export, .options = SUBGRAPH | OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_JSON },
-	{ "snapshot", ACTION_SNAPSHOT, .options = OPTIONS_SNAPSHOT | OPTIONS_OUTPUT | OPTIONS_JSON },
-	{ "shell", ACTION_SHELL, .options = 0 },
-	{ "narrow", ACTION_NARROW, .options = SUBGRAPH, .needs_choice = true },
-};
-
-enum {
-	BY = 256,
-	COLLAPSE,
-	DEPTH,
-	FORMAT,
-	JSON,
-	LOST,
-	MARK_NEW,
-	RUBY,
-	SINCE,
-	SITE,
-	TRACE_ALLOCATIONS,
-	TYPE,
-	VERSION,
-	WITH
-};
-
-static const struct {
-	struct option option;
-	unsigned group;
-} options[] = {
-	{ { "by", required_argument, NULL, BY }, OPTIONS_KEY },
-	{ { "collapse", no_argument, NULL, COLLAPSE }, OPTIONS_SUBGRAPH },
-	{ { "depth", required_argument, NULL, DEPTH }, OPTIONS_SUBGRAPH },
-	{ { "format", required_argument, NULL, FORMAT }, OPTIONS_EXPORT },
-	{ { "help", no_argument, NULL, 'h' }, 0 },
-	{ { "json", no_argument, NULL, JSON }, OPTIONS_JSON },
-	{ { "limit", required_argument, NULL, 'n' }, OPTIONS_LIMIT },
-	{ { "lost", no_argument, NULL, LOST }, OPTIONS_CHOICE },
-	{ { "mark-new", required_argument, NULL, MARK_NEW }, OPTIONS_EXPORT },
-	{ { "output", required_argument, NULL, 'o' }, OPTIONS_OUTPUT },
-	{ { "ruby", no_argument, NULL, RUBY }, OPTIONS_SNAPSHOT },
-	{ { "since", required_argument, NULL, SINCE }, OPTIONS_SINCE },
-	{ { "site", required_argument, NULL, SITE }, OPTIONS_CHOICE },
-	{ { "trace-allocations", no_argument, NULL, TRACE_ALLOCATIONS }, OPTIONS_SNAPSHOT },
-	{ { "type", required_argument, NULL, TYPE }, OPTIONS_CHOICE },
-	{ { "version", no_argument, NULL, VERSION }, 0 },
-	{ { "with", required_argument, NULL, WITH }, OPTIONS_SUBGRAPH },
+	{ "snapshot", "PID -o FILE", NULL, "save the graph of a running process's glibc heap", ACTION_SNAPSHOT,
+	  .options = OPTIONS_SNAPSHOT | OPTIONS_OUTPUT | OPTIONS_JSON },
+	{ "stats", "FILE", "", "count and bytes by class, type or site", .answer = verb_stats,
+	  .options = QUERY | OPTIONS_SINCE | OPTIONS_KEY },
+	{ "list", "FILE [OBJECTS]", "[OBJECTS]", "objects with their contents and references, largest first",
+	  .answer = verb_list, .options = QUERY | OPTIONS_SINCE },
+	{ "roots", "FILE", "", "what globals, stacks and registers point to", .answer = verb_roots,
+	  .options = QUERY | OPTIONS_SINCE },
+	{ "leaks", "FILE", "", "what no root reaches", .answer = verb_leaks,
+	  .options = QUERY | OPTIONS_SINCE | OPTIONS_KEY },
+	{ "why", "FILE OBJECTS", "OBJECTS", "who refers to them, and the shortest paths from a root",
+	  .answer = verb_why, .options = QUERY | OPTIONS_SINCE, .needs_choice = true },
+	{ "retained", "FILE", "", "the largest holders", .answer = verb_retained,
+	  .options = QUERY | OPTIONS_SINCE | OPTIONS_KEY },
+	{ "diff", "BEFORE AFTER", "BEFORE", "what is new since an earlier file", .answer = verb_diff,
+	  .options = QUERY | OPTIONS_KEY, .compares = true },
+	{ "border", "BEFORE AFTER", "BEFORE", "the old objects that keep new ones alive", .answer = verb_border,
+	  .options = QUERY, .compares = true },
+	{ "export", "FILE [OBJECTS]", "[OBJECTS]", "write a subgraph as GML, DOT or a graph file",
+	  .answer = verb_export, .options = SUBGRAPH | OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_JSON },
+	{ "shell", "FILE", NULL, "load once, then ask at a prompt", ACTION_SHELL, .options = 0 },
+	{ "narrow", NULL, "OBJECTS", "go on with only a subgraph", ACTION_NARROW, .options = SUBGRAPH,
+	  .needs_choice = true },
 };
 
 /* In the order of their enums. */
@@ -74,131 +44,125 @@ static const char *const key_names[] = { "class", "type", "site", NULL };
 static const char *const format_names[] = { "gml", "dot", "graph", NULL };
 static const char *const neighbour_names[] = { "paths", "holders", "reachable", "retained", "nothing", NULL };
 
+static bool store_neighbours(const struct option_value *value, struct error *err)
+{
+	unsigned position;
+	bool known = option_store_word(&(struct option_value){ value->text, &position, value->type }, err);
+	*(unsigned *)value->field |= 1U << position;
+	return known;
+}
+
+static const struct option_type as_key = { VALUE_NEEDED, option_store_word, "class, type or site", .words = key_names };
+static const struct option_type as_format = { VALUE_NEEDED, option_store_word, "gml, dot or graph",
+					      .words = format_names };
+static const struct option_type as_neighbours = { VALUE_NEEDED, store_neighbours,
+						  "paths, holders, reachable, retained or nothing",
+						  .words = neighbour_names };
+
+#define FIELD(name) offsetof(struct command, name)
+
+static const struct option_spec table[] = {
+	{ .help = "OBJECTS is a class, a pattern with * and ?, or an address. Every verb can be limited by it and by:" },
+	{ 0, "type", " PATTERN", &option_text, FIELD(settings.criteria.type), "only objects of this type",
+	  OPTIONS_CHOICE },
+	{ 0, "site", " PATTERN", &option_text, FIELD(settings.criteria.site), "only objects that were allocated there",
+	  OPTIONS_CHOICE },
+	{ 0, "lost", "", &option_flag, FIELD(settings.criteria.lost), "only what no root reaches", OPTIONS_CHOICE },
+	{ 0, "since", " BEFORE", &option_text, FIELD(before_path), "only what is new since an earlier file",
+	  OPTIONS_SINCE },
+	{ .help = "Output:" },
+	{ 0, "by", " class|type|site", &as_key, FIELD(settings.key), "how stats, leaks, diff and retained group",
+	  OPTIONS_KEY },
+	{ 'n', "limit", " N", &option_number, FIELD(limit), "rows in each table (default 20; 0 for all)",
+	  OPTIONS_LIMIT },
+	{ 0, "json", "", &option_flag, FIELD(json), "one JSON object", OPTIONS_JSON },
+	{ .help = "Subgraphs:" },
+	{ 0, "with", " WHAT", &as_neighbours, FIELD(settings.neighbours),
+	  "add the objects' paths (default), holders, reachable, retained or nothing", OPTIONS_SUBGRAPH },
+	{ 0, "depth", " N", &option_number, FIELD(settings.depth),
+	  "how many steps holders and reachable go (default: all)", OPTIONS_SUBGRAPH },
+	{ 0, "collapse", "", &option_flag, FIELD(settings.collapse),
+	  "leave out containers and VM internals, keeping the references through them", OPTIONS_SUBGRAPH },
+	{ 0, "mark-new", " BEFORE", &option_text, FIELD(before_path), "mark what is new since an earlier file",
+	  OPTIONS_EXPORT },
+	{ 'o', "output", " FILE", &option_text, FIELD(settings.output_path), "a name that ends in .gml, .dot or .graph",
+	  OPTIONS_OUTPUT },
+	{ 0, "format", " gml|dot|graph", &as_format, FIELD(settings.format), "for any other name", OPTIONS_EXPORT },
+	{ .help = "Snapshots:" },
+	{ 0, "ruby", "", &option_flag, FIELD(ruby), "save a running Ruby's heap dump instead", OPTIONS_SNAPSHOT },
+	{ 0, "trace-allocations", "", &option_flag, FIELD(trace_allocations),
+	  "with --ruby: turn on allocation tracing, for sites and exact diffs", OPTIONS_SNAPSHOT },
+	{ .help = "Other:" },
+	{ 'h', "help", "", &option_flag, FIELD(help), "print this help", 0 },
+	{ 0, "version", "", &option_flag, FIELD(version), "print the version", 0 },
+	{ 0 },
+};
+
+void command_print_help(FILE *out, bool at_prompt)
+{
+	enum { VERB_COLUMNS = 29 };
+	if (!at_prompt)
+		fputs("Usage: heaptrack-graph VERB FILE [OBJECTS] [OPTION]...\n"
+		      "Shows what is in a heap, what is lost, and what holds the rest. FILE is a graph file (from `snapshot` or\n"
+		      "`heaptrack --graph`), a core file, or a Ruby heap dump, plain or compressed.\n"
+		      "\n",
+		      out);
+	for (const struct verb *verb = verbs; verb < verbs + ARRAY_LENGTH(verbs); verb++) {
+		const char *operands = at_prompt ? verb->prompt_operands : verb->operands;
+		if (operands)
+			fprintf(out, "  %s %-*s%s\n", verb->name, VERB_COLUMNS - (int)strlen(verb->name), operands,
+				verb->help);
+	}
+	if (at_prompt)
+		fprintf(out, "  %-*s undo the last narrow\n  quit\n", VERB_COLUMNS, "back");
+	options_print(out, table);
+	if (!at_prompt)
+		fputs("\n"
+		      "Examples:\n"
+		      "  heaptrack-graph snapshot 1234 -o heap.graph && heaptrack-graph leaks heap.graph\n"
+		      "  heaptrack-graph retained core.1234\n"
+		      "  heaptrack-graph border before.json after.json\n"
+		      "  heaptrack-graph why after.json Message\n"
+		      "  heaptrack-graph export after.json Message --collapse -o messages.gml\n",
+		      out);
+}
+
 struct parser {
 	struct command *command;
-	bool given[ARRAY_LENGTH(options)];
-	bool has_limit, has_format;
+	bool given[ARRAY_LENGTH(table)];
+	unsigned given_groups;
+	bool has_format;
+	/* The verb, two files, the objects, one too many, and NULL. */
+	const char *operands[6];
 	struct error *err;
 };
 
-static bool parse_choice(const char *option, const char *const *names, unsigned *index, struct error *err)
+static bool read_words(struct parser *parser, char **words)
 {
-	AUTO(buffer_deinit) struct buffer list = { 0 };
-	for (*index = 0; names[*index]; ++*index) {
-		if (strcmp(optarg, names[*index]) == 0)
+	struct option_parser options = { table, parser->command, .next = words };
+	for (size_t count = 0; option_next(&options, parser->err);) {
+		if (options.option) {
+			parser->given[options.option - table] = true;
+			parser->given_groups |= options.option->group;
+			parser->has_format |= options.option->type == &as_format;
+		} else if (!options.operand) {
 			return true;
-		buffer_printf(&list, "%s%s", !*index ? "" : names[*index + 1] ? ", " : " or ", names[*index]);
-	}
-	return fail(err, "--%s takes %s, not '%s'", option, list.bytes, optarg);
-}
-
-static bool parse_count(const char *text, uint64_t *count)
-{
-	char *end;
-	errno = 0;
-	*count = strtoull(text, &end, 10);
-	return *text >= '0' && *text <= '9' && !*end && !errno;
-}
-
-static bool apply_valued_option(struct parser *parser, const struct option *option)
-{
-	struct settings *settings = &parser->command->settings;
-	unsigned index;
-	uint64_t count;
-	switch (option->val) {
-	case BY:
-		settings->has_key = parse_choice(option->name, key_names, &index, parser->err);
-		settings->key = index;
-		return settings->has_key;
-	case FORMAT:
-		parser->has_format = parse_choice(option->name, format_names, &index, parser->err);
-		settings->format = index;
-		return parser->has_format;
-	case WITH:
-		if (!parse_choice(option->name, neighbour_names, &index, parser->err))
-			return false;
-		settings->neighbours |= 1U << index;
-		return true;
-	default:
-		if (!parse_count(optarg, &count))
-			return fail(parser->err, "--%s takes a number, not '%s'", option->name, optarg);
-		if (option->val == DEPTH) {
-			settings->depth = count;
-		} else {
-			settings->item_limit = settings->group_limit = count ? count : SIZE_MAX;
-			parser->has_limit = true;
+		} else if (count + 1 < ARRAY_LENGTH(parser->operands)) {
+			parser->operands[count++] = options.operand;
 		}
-		return true;
 	}
-}
-
-static bool apply_option(struct parser *parser, const struct option *option)
-{
-	struct command *command = parser->command;
-	struct settings *settings = &command->settings;
-	const struct {
-		int code;
-		bool *flag;
-		const char **text;
-	} simple[] = {
-		{ 'h', &command->help, NULL },
-		{ VERSION, &command->version, NULL },
-		{ JSON, &command->json, NULL },
-		{ RUBY, &command->ruby, NULL },
-		{ TRACE_ALLOCATIONS, &command->trace_allocations, NULL },
-		{ COLLAPSE, &settings->collapse, NULL },
-		{ LOST, &settings->criteria.lost, NULL },
-		{ SINCE, &settings->only_new, &command->before_path },
-		{ MARK_NEW, NULL, &command->before_path },
-		{ SITE, NULL, &settings->criteria.site },
-		{ TYPE, NULL, &settings->criteria.type },
-		{ 'o', NULL, &settings->output_path },
-	};
-	for (size_t i = 0; i < ARRAY_LENGTH(simple); i++) {
-		if (simple[i].code != option->val)
-			continue;
-		if (simple[i].flag)
-			*simple[i].flag = true;
-		if (simple[i].text)
-			*simple[i].text = optarg;
-		return true;
-	}
-	return apply_valued_option(parser, option);
-}
-
-static bool parse_options(struct parser *parser, int count, char **words)
-{
-	struct option table[ARRAY_LENGTH(options) + 1] = { 0 };
-	for (size_t i = 0; i < ARRAY_LENGTH(options); i++)
-		table[i] = options[i].option;
-	optind = 0;
-	for (int code; (code = getopt_long(count, words, ":hn:o:", table, NULL)) != -1;) {
-		if (code == ':')
-			return fail(parser->err, "%s needs a value", words[optind - 1]);
-		size_t index = 0;
-		while (index < ARRAY_LENGTH(options) && table[index].val != code)
-			index++;
-		if (index == ARRAY_LENGTH(options) && optopt > 0 && optopt < BY)
-			return fail(parser->err, "unknown option -%c", optopt);
-		if (index == ARRAY_LENGTH(options))
-			return fail(parser->err, "unknown option %s", words[optind - 1]);
-		parser->given[index] = true;
-		if (!apply_option(parser, &table[index]))
-			return false;
-	}
-	return true;
+	return false;
 }
 
 static bool find_verb(struct parser *parser, const char *name, bool at_prompt)
 {
 	for (const struct verb *verb = verbs; verb < verbs + ARRAY_LENGTH(verbs); verb++) {
-		if (strcmp(verb->name, name) != 0 ||
-		    (verb->action != ACTION_ANSWER && at_prompt != (verb->action == ACTION_NARROW)))
+		if (strcmp(verb->name, name) != 0 || !(at_prompt ? verb->prompt_operands : verb->operands))
 			continue;
 		parser->command->verb = verb;
-		for (size_t i = 0; i < ARRAY_LENGTH(options); i++)
-			if (parser->given[i] && (options[i].group & ~verb->options))
-				return fail(parser->err, "%s does not take --%s", name, options[i].option.name);
+		for (size_t i = 0; i < ARRAY_LENGTH(table); i++)
+			if (parser->given[i] && (table[i].group & ~verb->options))
+				return fail(parser->err, "%s does not take --%s", name, table[i].name);
 		return true;
 	}
 	return fail(parser->err, "unknown verb '%s'", name);
@@ -207,7 +171,7 @@ static bool find_verb(struct parser *parser, const char *name, bool at_prompt)
 static bool take_process(struct command *command, const char *word, struct error *err)
 {
 	uint64_t pid;
-	if (!word || !parse_count(word, &pid) || !pid || pid > INT_MAX)
+	if (!word || !parse_number(word, &pid) || !pid || pid > INT_MAX)
 		return fail(err, "snapshot needs a process id; other verbs read a core file directly");
 	command->pid = (pid_t)pid;
 	if (command->trace_allocations && !command->ruby)
@@ -216,7 +180,7 @@ static bool take_process(struct command *command, const char *word, struct error
 }
 
 /* The words end with NULL. */
-static bool take_operands(struct command *command, char **words, bool at_prompt, struct error *err)
+static bool take_operands(struct command *command, const char **words, bool at_prompt, struct error *err)
 {
 	const struct verb *verb = command->verb;
 	if (verb->action == ACTION_SNAPSHOT) {
@@ -266,21 +230,23 @@ static bool settle_export(struct parser *parser)
 
 bool command_parse(struct command *command, int count, char **words, bool at_prompt, struct error *err)
 {
-	*command = (struct command){
-		.settings = { .item_limit = DEFAULT_LIMIT, .group_limit = DEFAULT_LIMIT, .depth = UINT64_MAX }
-	};
+	*command = (struct command){ .limit = DEFAULT_LIMIT, .settings.depth = UINT64_MAX };
 	struct parser parser = { .command = command, .err = err };
-	if (!parse_options(&parser, count, words))
+	if (!read_words(&parser, words + MIN(count, 1)))
 		return false;
-	command->help |= optind < count && strcmp(words[optind], "help") == 0;
+	const char *verb = parser.operands[0];
+	command->help |= verb && strcmp(verb, "help") == 0;
 	if (command->help || command->version)
 		return true;
-	if (optind >= count)
+	if (!verb)
 		return fail(err, "a verb is needed, such as stats, leaks or why");
-	if (!find_verb(&parser, words[optind], at_prompt) ||
-	    !take_operands(command, words + optind + 1, at_prompt, err))
+	struct settings *settings = &command->settings;
+	settings->has_key = parser.given_groups & OPTIONS_KEY;
+	settings->only_new = parser.given_groups & OPTIONS_SINCE;
+	settings->item_limit = command->limit ?: SIZE_MAX;
+	settings->group_limit =
+		command->json && !(parser.given_groups & OPTIONS_LIMIT) ? SIZE_MAX : settings->item_limit;
+	if (!find_verb(&parser, verb, at_prompt) || !take_operands(command, parser.operands + 1, at_prompt, err))
 		return false;
-	if (command->json && !parser.has_limit)
-		command->settings.group_limit = SIZE_MAX;
 	return !(command->verb->options & OPTIONS_EXPORT) || settle_export(&parser);
 }

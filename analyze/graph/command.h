@@ -1,10 +1,11 @@
-/* A command, from the command line or from the shell's prompt. */
+/* Parses a command of heaptrack-graph, from the command line or from the shell's prompt. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "analyze/graph/verbs/verbs.h"
 
+/* Each option belongs to one of these groups, and each verb lists the groups that it takes. */
 enum option_group {
 	OPTIONS_CHOICE = 1, /* A class or an address, --type, --site, --lost. */
 	OPTIONS_SINCE = 2,
@@ -19,6 +20,8 @@ enum option_group {
 
 struct verb {
 	const char *name;
+	const char *operands, *prompt_operands; /* For the help. NULL where the verb is not offered. */
+	const char *help;
 	enum { ACTION_ANSWER, ACTION_SNAPSHOT, ACTION_SHELL, ACTION_NARROW } action;
 	verb_function *answer;
 	unsigned options; /* enum option_group */
@@ -29,6 +32,7 @@ struct verb {
 struct command {
 	const struct verb *verb;
 	bool help, version, json;
+	uint64_t limit; /* As given; `settings` has what follows from it. */
 	struct settings settings;
 	const char *path;        /* NULL at the prompt. */
 	const char *before_path; /* NULL unless an earlier graph is given. */
@@ -37,7 +41,7 @@ struct command {
 	bool ruby, trace_allocations;
 };
 
-/* The first word is not used, as in argv. The words may be reordered. At the prompt, the graph is not among them. */
+/* The first word is not used, as in argv. The last is followed by NULL. At the prompt, the graph is not among them. */
 bool command_parse(struct command *command, int count, char **words, bool at_prompt, struct error *err);
 
 void command_print_help(FILE *out, bool at_prompt);

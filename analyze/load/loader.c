@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analyze/load/chunk_counter.h"
-#include "analyze/load/progress.h"
 #include "common/base/cleanup.h"
+#include "common/base/progress.h"
 #include "common/base/units.h"
 
 enum { MARKS_LISTED = 10 };
@@ -64,12 +64,18 @@ static bool count_text(struct loader *loader, const struct piece *text, struct e
 	return false;
 }
 
+static void show_progress(const struct chunk_reader *reader, struct progress *progress)
+{
+	progress_begin(progress, "Reading: %s", format_bytes((int64_t)chunk_reader_offset(reader)).text);
+	progress_show(progress, chunk_reader_share_read(reader));
+}
+
 static bool read_what_is_new(struct loader *loader, struct error *err)
 {
 	if (chunk_reader_is_seekable(loader->reader) &&
 	    chunk_reader_size(loader->reader) < chunk_reader_offset(loader->reader))
 		return fail(err, "it has been overwritten by a new recording");
-	AUTO(progress_end) struct progress progress = progress_start(loader->options.progress);
+	AUTO(progress_clear) struct progress progress = progress_start("heaptrack-print", loader->options.progress);
 	for (struct piece piece; chunk_reader_next(loader->reader, &piece, err);) {
 		if (piece.type == PIECE_NONE)
 			return true;
@@ -77,8 +83,7 @@ static bool read_what_is_new(struct loader *loader, struct error *err)
 		    (piece.type == PIECE_TEXT && !count_text(loader, &piece, err)))
 			return false;
 		if (progress_is_due(&progress))
-			progress_show(&progress, chunk_reader_offset(loader->reader),
-				      chunk_reader_size(loader->reader));
+			show_progress(loader->reader, &progress);
 	}
 	return false;
 }

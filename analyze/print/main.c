@@ -62,7 +62,10 @@ int main(int argc, char **argv)
 	if (!print_options_parse(&options, argc, argv, &err))
 		return complain(STATUS_USAGE, &err);
 	if (options.help || options.version) {
-		fputs(options.help ? options_help : "heaptrack-print " HEAPTRACK_VERSION "\n", stdout);
+		if (options.help)
+			print_options_help(stdout);
+		else
+			puts("heaptrack-print " HEAPTRACK_VERSION);
 		return STATUS_OK;
 	}
 	if (!default_to_standard_input(&options, &err) || !outputs_check(&options, &err))

@@ -4,15 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/base/options.h"
 #include "common/base/units.h"
-
-/* KDE's switches and limits may stand alone, or take the next word if it looks like a value: `-l`, `-p 0`. */
-enum arity { NO_VALUE, NEEDS_VALUE, MAY_TAKE_TRUTH, MAY_TAKE_NUMBER };
-
-struct option_type {
-	enum arity arity;
-	bool (*store)(void *field, const char *value, struct error *err);
-};
 
 static enum choice truth_of(const char *text)
 {
@@ -23,192 +16,164 @@ static enum choice truth_of(const char *text)
 	return CHOICE_AUTO;
 }
 
+static bool is_truth(const char *text)
+{
+	return truth_of(text) != CHOICE_AUTO;
+}
+
 static bool is_number(const char *text)
 {
 	return *text && !text[strspn(text, "0123456789")];
 }
 
-static bool store_flag(void *field, UNUSED const char *value, UNUSED struct error *err)
+static bool store_choice(const struct option_value *value, UNUSED struct error *err)
 {
-	*(bool *)field = true;
-	return true;
+	return (*(enum choice *)value->field = value->text ? truth_of(value->text) : CHOICE_YES) != CHOICE_AUTO;
 }
 
-static bool store_choice(void *field, const char *value, struct error *err)
+static bool store_limit(const struct option_value *value, UNUSED struct error *err)
 {
-	*(enum choice *)field = value ? truth_of(value) : CHOICE_YES;
-	return *(enum choice *)field != CHOICE_AUTO || fail(err, "\"%s\" is neither 0 nor 1", value);
+	if (value->text)
+		*(size_t *)value->field = MIN(strtoull(value->text, NULL, 10), UINT32_MAX);
+	return !value->text || is_number(value->text);
 }
 
-static bool store_limit(void *field, const char *value, struct error *err)
-{
-	if (!value)
-		return true;
-	if (!is_number(value))
-		return fail(err, "\"%s\" is not a whole number", value);
-	*(size_t *)field = MIN(strtoull(value, NULL, 10), UINT32_MAX);
-	return true;
-}
-
-static bool store_percent(void *field, const char *value, struct error *err)
+static bool store_percent(const struct option_value *value, UNUSED struct error *err)
 {
 	char *end;
-	double percent = *(double *)field = strtod(value, &end);
-	return (end > value && !*end && percent >= 0 && percent <= 100) ||
-	       fail(err, "\"%s\" is not a percentage from 0 to 100", value);
+	double percent = *(double *)value->field = strtod(value->text, &end);
+	return end > value->text && !*end && percent >= 0 && percent <= 100;
 }
 
-static bool store_text(void *field, const char *value, UNUSED struct error *err)
+static bool store_path(const struct option_value *value, UNUSED struct error *err)
 {
-	*(const char **)field = value;
+	path_list *paths = value->field;
+	*ARRAY_APPEND(paths) = value->text;
 	return true;
 }
 
-static bool store_path(void *field, const char *value, UNUSED struct error *err)
+static bool store_budget(const struct option_value *value, struct error *err)
 {
-	path_list *paths = field;
-	*ARRAY_APPEND(paths) = value;
-	return true;
+	budget_list *budgets = value->field;
+	return budget_parse(ARRAY_APPEND(budgets), value->text, err) || fail_within(err, "--fail-if");
 }
 
-static bool store_budget(void *field, const char *value, struct error *err)
+static bool store_cost(const struct option_value *value, UNUSED struct error *err)
 {
-	budget_list *budgets = field;
-	return budget_parse(ARRAY_APPEND(budgets), value, err);
+	return cost_parse(value->text, value->field);
 }
 
-static bool store_cost(void *field, const char *value, struct error *err)
+static bool store_moment(const struct option_value *value, UNUSED struct error *err)
 {
-	return cost_parse(value, field) ||
-	       fail(err, "\"%s\" is not one of allocations, temporary, leaked, peak, mapped and lost", value);
-}
-
-static bool store_moment(void *field, const char *value, UNUSED struct error *err)
-{
-	struct moment *moment = field;
-	*moment = (struct moment){ .type = MOMENT_MARK, .mark = value };
-	if (strncmp(value, "mark:", strlen("mark:")) == 0)
+	struct moment *moment = value->field;
+	*moment = (struct moment){ .type = MOMENT_MARK, .mark = value->text };
+	if (strncmp(value->text, "mark:", strlen("mark:")) == 0)
 		moment->mark += strlen("mark:");
-	else if (parse_duration(value, &moment->ms))
+	else if (parse_duration(value->text, &moment->ms))
 		moment->type = MOMENT_TIME;
 	return true;
 }
 
-static bool store_grouping(void *field, const char *value, struct error *err)
-{
-	static const char *const names[] = { [GROUP_BY_LINE] = "line",
-					     [GROUP_BY_FUNCTION] = "function",
-					     [GROUP_BY_FILE] = "file",
-					     [GROUP_BY_MODULE] = "module" };
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-		if (strcmp(value, names[i]) == 0) {
-			*(enum grouping *)field = i;
-			return true;
-		}
-	}
-	return fail(err, "\"%s\" is not one of line, function, file and module", value);
-}
+static const char *const grouping_names[] = { [GROUP_BY_LINE] = "line",
+					      [GROUP_BY_FUNCTION] = "function",
+					      [GROUP_BY_FILE] = "file",
+					      [GROUP_BY_MODULE] = "module",
+					      NULL };
 
-static const struct option_type as_flag = { NO_VALUE, store_flag }, as_choice = { MAY_TAKE_TRUTH, store_choice },
-				as_limit = { MAY_TAKE_NUMBER, store_limit }, as_text = { NEEDS_VALUE, store_text },
-				as_paths = { NEEDS_VALUE, store_path }, as_budget = { NEEDS_VALUE, store_budget },
-				as_cost = { NEEDS_VALUE, store_cost }, as_moment = { NEEDS_VALUE, store_moment },
-				as_grouping = { NEEDS_VALUE, store_grouping }, as_count = { NEEDS_VALUE, store_limit },
-				as_percent = { NEEDS_VALUE, store_percent };
+/* As in KDE heaptrack, a switch or a limit takes the next word only if that looks like a value: `-l`, `-p 0`. */
+static const struct option_type as_switch = { VALUE_OPTIONAL, store_choice, "0 or 1", .is_value = is_truth };
+static const struct option_type as_limit = { VALUE_OPTIONAL, store_limit, "a whole number", .is_value = is_number };
+static const struct option_type as_count = { VALUE_NEEDED, store_limit, .expects = "a whole number" };
+static const struct option_type as_percent = { VALUE_NEEDED, store_percent, .expects = "a percentage from 0 to 100" };
+static const struct option_type as_paths = { VALUE_NEEDED, .store = store_path };
+static const struct option_type as_budget = { VALUE_NEEDED, .store = store_budget };
+static const struct option_type as_moment = { VALUE_NEEDED, .store = store_moment };
+static const struct option_type as_cost = { VALUE_NEEDED, store_cost,
+					    .expects = "allocations, temporary, leaked, peak, mapped or lost" };
+static const struct option_type as_grouping = { VALUE_NEEDED, option_store_word, "line, function, file or module",
+						.words = grouping_names };
 
 #define FIELD(name) offsetof(struct options, name)
 
-static const struct option_spec {
-	const char *name;
-	char letter;
-	const struct option_type *type;
-	size_t field;
-} option_specs[] = {
-	{ "file", 'f', &as_paths, FIELD(paths) },
-	{ "diff", 'd', &as_paths, FIELD(baseline_paths) },
-	{ "from", 0, &as_moment, FIELD(load.from) },
-	{ "to", 0, &as_moment, FIELD(load.to) },
-	{ "filter-bt-function", 0, &as_text, FIELD(load.filter_function) },
-	{ "group-by", 0, &as_grouping, FIELD(grouping) },
-	{ "no-index", 0, &as_flag, FIELD(load.no_index) },
-	{ "details", 0, &as_choice, FIELD(details) },
-	{ "threads", 0, &as_choice, FIELD(text.threads) },
-	{ "print-peaks", 'p', &as_choice, FIELD(text.peaks) },
-	{ "print-leaks", 'l', &as_choice, FIELD(text.leaks) },
-	{ "print-allocators", 'a', &as_choice, FIELD(text.calls) },
-	{ "print-temporary", 'T', &as_choice, FIELD(text.temporary) },
-	{ "merge-backtraces", 'm', &as_choice, FIELD(text.merge) },
-	{ "shorten-templates", 't', &as_choice, FIELD(text.shorten_templates) },
-	{ "peak-limit", 'n', &as_limit, FIELD(text.site_limit) },
-	{ "sub-peak-limit", 's', &as_limit, FIELD(text.stack_limit) },
-	{ "suppressions", 0, &as_paths, FIELD(suppression_paths) },
-	{ "disable-embedded-suppressions", 0, &as_flag, FIELD(load.no_embedded_suppressions) },
-	{ "disable-builtin-suppressions", 0, &as_flag, FIELD(no_builtin_suppressions) },
-	{ "print-suppressions", 0, &as_choice, FIELD(text.suppressions) },
-	{ "fail-if", 0, &as_budget, FIELD(budgets) },
-	{ "json", 0, &as_flag, FIELD(json) },
-	{ "print-flamegraph", 'F', &as_text, FIELD(folded_path) },
-	{ "flamegraph-cost-type", 0, &as_cost, FIELD(folded_cost) },
-	{ "print-histogram", 'H', &as_text, FIELD(histogram_path) },
-	{ "html", 0, &as_text, FIELD(html_path) },
-	{ "pprof", 0, &as_text, FIELD(pprof_path) },
-	{ "print-massif", 'M', &as_text, FIELD(massif_path) },
-	{ "massif-threshold", 0, &as_percent, FIELD(massif.threshold_percent) },
-	{ "massif-detailed-freq", 0, &as_count, FIELD(massif.detailed_every) },
-	{ "watch", 0, &as_flag, FIELD(watch) },
-	{ "help", 'h', &as_flag, FIELD(help) },
-	{ "version", 'v', &as_flag, FIELD(version) },
+static const struct option_spec table[] = {
+	{ .help = "What to count:" },
+	{ 'f', "file", " FILE", &as_paths, FIELD(paths), .help = "another way to name a FILE" },
+	{ 'd', "diff", " OTHER", &as_paths, FIELD(baseline_paths), .help = "subtract this recording" },
+	{ 0, "from", " WHEN", &as_moment, FIELD(load.from),
+	  .help = "start of a window: a time (250ms, 1.5s, 2m) or the name of a mark" },
+	{ 0, "to", " WHEN", &as_moment, FIELD(load.to), .help = "end of the window" },
+	{ 0, "filter-bt-function", " TEXT", &option_text, FIELD(load.filter_function),
+	  .help = "only stacks with a function whose name contains TEXT" },
+	{ 0, "group-by", " WHAT", &as_grouping, FIELD(grouping), .help = "line (default), function, file or module" },
+	{ 0, "suppressions", " FILE", &as_paths, FIELD(suppression_paths),
+	  .help = "leave out the leaks that its leak:PATTERN lines match" },
+	{ 0, "disable-embedded-suppressions", "", &option_flag, FIELD(load.no_embedded_suppressions),
+	  .help = "ignore the program's own suppressions" },
+	{ 0, "disable-builtin-suppressions", "", &option_flag, FIELD(no_builtin_suppressions),
+	  .help = "ignore those that come with heaptrack" },
+	{ 0, "no-index", "", &option_flag, FIELD(load.no_index),
+	  .help = "read every event; slower, with the same answers" },
+	{ .help = "What to show (switches take 0 or 1, and mean 1 alone):" },
+	{ 'p', "print-peaks", " [0|1]", &as_switch, FIELD(text.peaks),
+	  .help = "sites by their share of the peak (on)" },
+	{ 'l', "print-leaks", " [0|1]", &as_switch, FIELD(text.leaks), .help = "sites by leaked bytes (on)" },
+	{ 'a', "print-allocators", " [0|1]", &as_switch, FIELD(text.calls), .help = "sites by calls (on)" },
+	{ 'T', "print-temporary", " [0|1]", &as_switch, FIELD(text.temporary),
+	  .help = "sites by temporary allocations (a column of the calls)" },
+	{ 0, "threads", " [0|1]", &as_switch, FIELD(text.threads),
+	  .help = "costs by thread name (on if there are several)" },
+	{ 0, "print-suppressions", " [0|1]", &as_switch, FIELD(text.suppressions),
+	  .help = "what each suppression matched" },
+	{ 0, "details", " [0|1]", &as_switch, FIELD(details),
+	  .help = "each site's frees, own peak, sizes and lifetimes; reads every event (on in JSON)" },
+	{ 'n', "peak-limit", " N", &as_limit, FIELD(text.site_limit), .help = "rows in each table (5)" },
+	{ 's', "sub-peak-limit", " N", &as_limit, FIELD(text.stack_limit),
+	  .help = "whole stacks for each site (default: each table's top stack, shortened)" },
+	{ 'm', "merge-backtraces", " [0|1]", &as_switch, FIELD(text.merge),
+	  .help = "with 0, a row for each stack rather than each site" },
+	{ 't', "shorten-templates", " [0|1]", &as_switch, FIELD(text.shorten_templates),
+	  .help = "with 0, names keep their template and function arguments" },
+	{ .help = "Other output (OUT may be - for standard output):" },
+	{ 0, "json", "", &option_flag, FIELD(json), .help = "the report as JSON" },
+	{ 0, "fail-if", " 'COST>LIMIT'", &as_budget, FIELD(budgets),
+	  .help = "exit with 3 if so, and name the sites to blame; repeatable" },
+	{ 'F', "print-flamegraph", " OUT", &option_text, FIELD(folded_path),
+	  .help = "folded stacks, for flamegraph.pl or speedscope" },
+	{ 0, "flamegraph-cost-type", " COST", &as_cost, FIELD(folded_cost),
+	  .help = "allocations (default), temporary, leaked, peak, mapped or lost" },
+	{ 'H', "print-histogram", " OUT", &option_text, FIELD(histogram_path),
+	  .help = "the number of allocations of each size" },
+	{ 0, "html", " OUT", &option_text, FIELD(html_path), .help = "one self-contained web page" },
+	{ 0, "pprof", " OUT", &option_text, FIELD(pprof_path),
+	  .help = "a heap profile for go tool pprof, Pyroscope or Parca" },
+	{ 'M', "print-massif", " OUT", &option_text, FIELD(massif_path),
+	  .help = "the heap over time, for ms_print or massif-visualizer" },
+	{ 0, "massif-threshold", " PERCENT", &as_percent, FIELD(massif.threshold_percent),
+	  .help = "merge the entries below this part of the heap (1)" },
+	{ 0, "massif-detailed-freq", " N", &as_count, FIELD(massif.detailed_every),
+	  .help = "a tree in every Nth snapshot (2); with 0, in none" },
+	{ 0, "watch", "", &option_flag, FIELD(watch), .help = "follow a recording in progress, like top" },
+	{ 'h', "help", "", &option_flag, FIELD(help), .help = "this text" },
+	{ 'v', "version", "", &option_flag, FIELD(version), .help = "the version" },
+	{ 0 },
 };
 
-/* A name may be shortened while it stays unambiguous. */
-static bool find_long(const char *name, size_t length, const struct option_spec **found, struct error *err)
+void print_options_help(FILE *out)
 {
-	size_t matches = 0;
-	for (const struct option_spec *spec = option_specs; spec < option_specs + ARRAY_LENGTH(option_specs); spec++) {
-		if (strncmp(spec->name, name, length) != 0)
-			continue;
-		*found = spec;
-		if (!spec->name[length])
-			return true;
-		matches++;
-	}
-	return matches == 1 || fail(err, "%s option --%.*s", matches ? "ambiguous" : "unknown", (int)length, name);
-}
-
-/* Also gives the value that is part of the word, if any. */
-static bool find_option(const char *word, const struct option_spec **found, const char **value, struct error *err)
-{
-	if (word[1] == '-') {
-		size_t length = strcspn(word + 2, "=");
-		*value = word[2 + length] ? word + 3 + length : NULL;
-		return find_long(word + 2, length, found, err);
-	}
-	*value = word[2] ? word + 2 + (word[2] == '=') : NULL;
-	for (*found = option_specs; *found < option_specs + ARRAY_LENGTH(option_specs); ++*found)
-		if ((*found)->letter == word[1])
-			return true;
-	return fail(err, "unknown option %s", word);
-}
-
-static bool takes(enum arity arity, const char *word)
-{
-	return arity == NEEDS_VALUE || (arity == MAY_TAKE_TRUTH && truth_of(word) != CHOICE_AUTO) ||
-	       (arity == MAY_TAKE_NUMBER && is_number(word));
-}
-
-/* Leaves `*word` at the last one that it used. */
-static bool parse_option(struct options *options, char ***word, char **end, struct error *err)
-{
-	const struct option_spec *spec = NULL;
-	const char *value;
-	if (!find_option(**word, &spec, &value, err))
-		return false;
-	enum arity arity = spec->type->arity;
-	if (!value && *word + 1 < end && takes(arity, (*word)[1]))
-		value = *++*word;
-	if (value ? arity == NO_VALUE : arity == NEEDS_VALUE)
-		return fail(err, "--%s %s", spec->name, value ? "takes no value" : "needs a value");
-	return spec->type->store((char *)options + spec->field, value, err) || fail_within(err, "--%s", spec->name);
+	fputs("Usage: heaptrack-print [OPTION]... FILE...\n"
+	      "Reports on recordings of heaptrack or KDE heaptrack. FILE may be a .children folder, or - for standard input.\n"
+	      "\n"
+	      "  heaptrack-print app.zst                          what grows, peaks, leaks and churns\n"
+	      "  heaptrack-print app.zst --from 1m --to 5m        what a stretch of the run left behind\n"
+	      "  heaptrack-print new.zst --diff old.zst           what changed\n"
+	      "  heaptrack-print app.zst app.children             a whole process tree\n"
+	      "  heaptrack-print app.zst --fail-if 'peak>200MB'   a budget for a pipeline\n"
+	      "  heaptrack-print app.zst --html report.html       a page with a timeline and flame graphs\n"
+	      "  heaptrack-print --watch app.zst                  a live view while it is recorded\n",
+	      out);
+	options_print(out, table);
+	fputs("\nExit status: 0, 1 for unreadable input or failed output, 2 for wrong usage, 3 for an exceeded budget.\n",
+	      out);
 }
 
 static bool check_together(const struct options *options, struct error *err)
@@ -231,15 +196,13 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 {
 	*options = (struct options){ .text = { .site_limit = LIMIT_AUTO, .stack_limit = LIMIT_AUTO } };
 	options->massif = (struct massif_options){ .threshold_percent = 1, .detailed_every = 2 };
-	bool only_paths = false;
-	for (char **word = argv + 1, **end = argv + argc; word < end; word++) {
-		if (only_paths || (*word)[0] != '-' || !(*word)[1])
-			*ARRAY_APPEND(&options->paths) = *word;
-		else if (strcmp(*word, "--") == 0)
-			only_paths = true;
-		else if (!parse_option(options, &word, end, err))
+	struct option_parser parser = { table, options, .next = argv + MIN(argc, 1) };
+	do {
+		if (!option_next(&parser, err))
 			return false;
-	}
+		if (parser.operand)
+			*ARRAY_APPEND(&options->paths) = parser.operand;
+	} while (parser.option || parser.operand);
 	bool details_by_default = options->json && !options->baseline_paths.count;
 	options->load.details = options->details == CHOICE_AUTO ? details_by_default : options->details == CHOICE_YES;
 	options->text.details = options->load.details;

@@ -31,4 +31,4 @@ struct options {
 bool print_options_parse(struct options *options, int argc, char **argv, struct error *err);
 void options_deinit(struct options *options);
 
-extern const char options_help[];
+void print_options_help(FILE *out);

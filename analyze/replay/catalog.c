@@ -4,43 +4,34 @@
 
 #include "analyze/replay/player.h"
 #include "common/base/cleanup.h"
+#include "common/base/known_allocators.h"
 #include "common/base/macros.h"
 #include "common/base/messages.h"
 
+#define CATALOG_ENTRY(name, has_own_entries, variable_prefix, package, ...) { name, package, { __VA_ARGS__ } },
+
 static const struct known {
 	const char *name, *package, *libraries[5];
-} catalog[] = {
-	{ "glibc", "libc6", { "" } },
-	{ "jemalloc", "libjemalloc2", { "libjemalloc.so.2", "libjemalloc.so.1", "libjemalloc.so" } },
-	{ "tcmalloc",
-	  "libtcmalloc-minimal4",
-	  { "libtcmalloc_minimal.so.4", "libtcmalloc.so.4", "libtcmalloc_minimal.so", "libtcmalloc.so" } },
-	{ "mimalloc",
-	  "libmimalloc-dev",
-	  { "libmimalloc.so.3", "libmimalloc.so.2", "libmimalloc.so.1", "libmimalloc.so" } },
-	{ "tbbmalloc", "libtbbmalloc2", { "libtbbmalloc_proxy.so.2" } },
-	{ "snmalloc", NULL, { "libsnmallocshim.so" } },
-	{ "hoard", NULL, { "libhoard.so" } },
-};
+} catalog[] = { { "glibc", "libc6", { "" } }, KNOWN_ALLOCATORS(CATALOG_ENTRY) };
 
 enum outcome { FOUND, ABSENT, UNUSABLE };
 
-static enum outcome judge(const struct score *score, struct error *err)
+static enum outcome outcome_of_probe(const struct mailbox *mailbox, struct error *err)
 {
-	switch (score->verdict) {
+	switch (mailbox->verdict) {
 	case PROBE_SERVES:
 		return FOUND;
 	case PROBE_NOT_LOADED:
-		error_set(err, "cannot load it: %s", score->failure);
+		error_set(err, "cannot load it: %s", mailbox->failure);
 		return ABSENT;
 	case PROBE_PASSES_ON:
 		error_set(err, "%s passes its calls on to glibc; name an allocator that serves them itself",
-			  score->server);
+			  mailbox->server);
 		return UNUSABLE;
 	default:
-		error_set(err, "it would not be the one measured, since %s serves %s; %s", score->server,
-			  score->function,
-			  *score->library ? "name a build of it that replaces malloc" : "see /etc/ld.so.preload");
+		error_set(err, "it would not be the one measured, since %s serves %s; %s", mailbox->server,
+			  mailbox->function,
+			  *mailbox->library ? "name a build of it that replaces malloc" : "see /etc/ld.so.preload");
 		return UNUSABLE;
 	}
 }
@@ -52,12 +43,12 @@ static enum outcome try_library(struct allocator *allocator, const char *library
 	AUTO(player_deinit) struct player player = PLAYER_NONE;
 	if (!player_init(&player, JOB_PROBE, err))
 		return UNUSABLE;
-	snprintf(player.score->library, sizeof player.score->library, "%s", library);
+	snprintf(player.mailbox->library, sizeof player.mailbox->library, "%s", library);
 	if (!player_start(&player, allocator, err))
 		return UNUSABLE;
-	enum outcome outcome = judge(player.score, err);
+	enum outcome outcome = outcome_of_probe(player.mailbox, err);
 	if (outcome == FOUND)
-		allocator->file = must_strdup(player.score->server);
+		allocator->file = must_strdup(player.mailbox->server);
 	return outcome;
 }
 
@@ -92,8 +83,7 @@ static bool find(struct allocator *allocator, struct error *err)
 			return find_known(allocator, &catalog[i], err) == FOUND;
 	if (strchr(allocator->name, '/') || strstr(allocator->name, ".so"))
 		return find_file(allocator, err);
-	return fail(err, "no such allocator; give --allocator a library's path, or one of glibc, jemalloc, tcmalloc, "
-			 "mimalloc, tbbmalloc, snmalloc and hoard");
+	return fail(err, "no such allocator; give --allocator a library's path, or one of " KNOWN_ALLOCATOR_NAMES);
 }
 
 bool catalog_find(struct allocator *allocator, struct error *err)

@@ -4,17 +4,20 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/base/known_allocators.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
 
 #define ADD(caveats, ...) (*ARRAY_APPEND(caveats) = must_format(__VA_ARGS__))
 
+#define VARIABLE_PREFIX(name, has_own_entries, variable_prefix, ...) variable_prefix,
+
 static void add_inherited_settings(struct caveats *caveats)
 {
-	static const char *const prefixes[] = { "MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_", "MIMALLOC_", "TBB_MALLOC_" };
+	static const char *const prefixes[] = { "MALLOC_", "GLIBC_TUNABLES=", KNOWN_ALLOCATORS(VARIABLE_PREFIX) };
 	for (char **variable = environ; *variable; variable++)
 		for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-			if (strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
+			if (prefixes[i] && strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
 				ADD(caveats, "%s is in the environment, and holds where no setting replaces it.",
 				    *variable);
 }

@@ -24,11 +24,11 @@ static void write_accounts(FILE *out, const struct result *result, const struct 
 {
 	const char *separator = "";
 	fputs(",\n   \"functions\": {", out);
-	for (size_t i = 0; i < ACCOUNTS; i++) {
-		if (!survey->account_calls[i])
+	for (size_t i = 0; i < CATEGORIES; i++) {
+		if (!survey->category_calls[i])
 			continue;
-		fprintf(out, "%s\n    \"%s\": {\"calls\": %" PRIu64 ", \"seconds\": %.9f}", separator, account_names[i],
-			survey->account_calls[i], result->account_seconds[i]);
+		fprintf(out, "%s\n    \"%s\": {\"calls\": %" PRIu64 ", \"seconds\": %.9f}", separator,
+			category_names[i], survey->category_calls[i], result->category_seconds[i]);
 		separator = ",";
 	}
 	fputc('}', out);
@@ -63,23 +63,23 @@ static void write_winner(FILE *out, const char *name, const struct result *winne
 		fputs("null", out);
 }
 
-void replay_json_write(FILE *out, const struct contest *contest, const struct caveats *caveats)
+void replay_json_write(FILE *out, const struct benchmark *benchmark, const struct caveats *caveats)
 {
-	const struct survey *survey = contest->survey;
+	const struct survey *survey = benchmark->survey;
 	fprintf(out,
 		"{\"complete\": %s, \"calls\": %" PRIu64 ", \"allocations\": %" PRIu64 ", \"threads\": %" PRIu64
 		",\n \"peak_live_bytes\": %" PRIu64 ", \"final_live_bytes\": %" PRIu64
 		",\n \"runs\": %u, \"own_seconds\": %.9f, \"dry_calls_per_second\": %.0f,\n \"notes\": ",
 		survey->facts.has_end ? "true" : "false", survey->calls, survey->allocations, survey->threads,
-		survey->peak_live_bytes, survey->final_live_bytes, contest->runs, contest->own_seconds.median,
-		contest->dry_calls_per_second);
+		survey->peak_live_bytes, survey->final_live_bytes, benchmark->runs, benchmark->own_seconds.median,
+		benchmark->dry_calls_per_second);
 	write_strings(out, caveats->items, caveats->count);
-	write_winner(out, "fastest", contest_winner(contest, MEASURE_SECONDS));
-	write_winner(out, "smallest", contest_winner(contest, MEASURE_PEAK_BYTES));
+	write_winner(out, "fastest", benchmark_winner(benchmark, MEASURE_SECONDS));
+	write_winner(out, "smallest", benchmark_winner(benchmark, MEASURE_PEAK_BYTES));
 	fputs(",\n \"results\": [", out);
-	for (size_t i = 0; i < contest->results.count; i++) {
+	for (size_t i = 0; i < benchmark->results.count; i++) {
 		fputs(i ? "," : "", out);
-		write_result(out, &contest->results.items[i], survey);
+		write_result(out, &benchmark->results.items[i], survey);
 	}
 	fputs("]}\n", out);
 }

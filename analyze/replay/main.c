@@ -53,28 +53,28 @@ static bool check_memory(const struct survey *survey, struct error *err)
 		    format_bytes(survey->peak_touched_bytes).text, format_bytes(available_bytes).text);
 }
 
-static bool replay(struct replay_options *options, struct meter *meter, struct error *err)
+static bool replay(struct replay_options *options, struct progress *progress, struct error *err)
 {
 	struct survey survey;
 	AUTO_CLOSE int fd = -1;
 	if (!open_recording(options->path, &fd, err) || !find_allocators(&options->allocators, err))
 		return false;
-	if (!survey_take(&survey, fd, options->touch_bytes, meter, err) || !check_memory(&survey, err))
+	if (!survey_take(&survey, fd, options->touch_bytes, progress, err) || !check_memory(&survey, err))
 		return fail_within(err, "%s", options->path);
-	meter_clear(meter);
+	progress_clear(progress);
 	AUTO(caveats_deinit) struct caveats caveats = { 0 };
 	caveats_gather(&caveats, &survey);
 	for (size_t i = 0; i < caveats.count; i++)
 		say(caveats.items[i], "");
 
-	AUTO(contest_deinit) struct contest contest = { 0 };
-	if (!contest_hold(&contest, &survey, &options->allocators, options->runs, meter, err))
+	AUTO(benchmark_deinit) struct benchmark benchmark = { 0 };
+	if (!benchmark_run(&benchmark, &survey, &options->allocators, options->runs, progress, err))
 		return false;
-	meter_clear(meter);
+	progress_clear(progress);
 	if (options->json)
-		replay_json_write(stdout, &contest, &caveats);
+		replay_json_write(stdout, &benchmark, &caveats);
 	else
-		replay_table_write(stdout, &contest);
+		replay_table_write(stdout, &benchmark);
 	return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the report");
 }
 
@@ -87,15 +87,18 @@ int main(int argc, char **argv)
 		return STATUS_USAGE;
 	}
 	if (options.help || options.version) {
-		fputs(options.help ? replay_help : "heaptrack-replay " HEAPTRACK_VERSION "\n", stdout);
+		if (options.help)
+			replay_options_help(stdout);
+		else
+			puts("heaptrack-replay " HEAPTRACK_VERSION);
 		return STATUS_OK;
 	}
 	/* If it was inherited as ignored, a player's status would be lost. */
 	signal(SIGCHLD, SIG_DFL);
-	struct meter meter = meter_start(!options.quiet);
-	if (replay(&options, &meter, &err))
+	struct progress progress = progress_start("heaptrack-replay", !options.quiet);
+	if (replay(&options, &progress, &err))
 		return STATUS_OK;
-	meter_clear(&meter);
+	progress_clear(&progress);
 	say(err.text, "");
 	return STATUS_FAILED;
 }

@@ -1,48 +1,72 @@
 #include "analyze/replay/options.h"
 
-#include <getopt.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "analyze/replay/contest.h"
+#include "analyze/replay/benchmark.h"
+#include "common/base/known_allocators.h"
+#include "common/base/macros.h"
+#include "common/base/options.h"
 #include "common/base/units.h"
 
-enum { DEFAULT_RUNS = 5, PLAIN_WORD = 1, OPTION_JSON = 256, OPTION_TOUCH, OPTION_VERSION };
+enum { DEFAULT_RUNS = 5 };
 
-const char replay_help[] = "Usage: heaptrack-replay [OPTION]... FILE\n"
-			   "Replays a recording made with heaptrack --replayable against several allocators,\n"
-			   "and compares their time and resident size.\n"
-			   "\n"
-			   "  -a, --allocator NAME|PATH[,VARIABLE=VALUE]...\n"
-			   "                    try this allocator, with these settings; may be repeated.\n"
-			   "                    Names: glibc, jemalloc, tcmalloc, mimalloc, tbbmalloc,\n"
-			   "                    snmalloc, hoard. The default is all that are installed\n"
-			   "  -r, --runs N      timed runs of each allocator (default 5)\n"
-			   "      --touch SIZE  write to only the first SIZE bytes of each block\n"
-			   "      --json        print one JSON object\n"
-			   "  -q, --quiet       show no progress\n"
-			   "  -h, --help        show this help\n"
-			   "      --version     show the version\n"
-			   "\n"
-			   "Examples:\n"
-			   "  heaptrack --replayable -o run ./server\n"
-			   "  heaptrack-replay run.zst\n"
-			   "  heaptrack-replay run.zst -a glibc -a glibc,MALLOC_ARENA_MAX=2\n"
-			   "  heaptrack-replay run.zst -a jemalloc -a jemalloc,MALLOC_CONF=dirty_decay_ms:0\n"
-			   "  heaptrack-replay run.zst -a glibc -a ./libmyalloc.so --json\n"
-			   "\n"
-			   "Exit status: 0; 1 if the file or an allocator cannot be used; 2 for wrong usage.\n";
+static bool store_allocator(const struct option_value *value, struct error *err)
+{
+	return allocators_add(value->field, value->text, err);
+}
 
-static const struct option long_options[] = {
-	{ "allocator", required_argument, NULL, 'a' },
-	{ "runs", required_argument, NULL, 'r' },
-	{ "touch", required_argument, NULL, OPTION_TOUCH },
-	{ "json", no_argument, NULL, OPTION_JSON },
-	{ "quiet", no_argument, NULL, 'q' },
-	{ "help", no_argument, NULL, 'h' },
-	{ "version", no_argument, NULL, OPTION_VERSION },
+static bool store_runs(const struct option_value *value, struct error *err)
+{
+	char *end;
+	long runs = strtol(value->text, &end, 10);
+	*(unsigned *)value->field = runs;
+	return (!*end && runs >= 1 && runs <= BENCHMARK_MAX_RUNS) ||
+	       fail(err, "--runs needs a number from 1 to %d", BENCHMARK_MAX_RUNS);
+}
+
+static bool store_size(const struct option_value *value, UNUSED struct error *err)
+{
+	return parse_bytes(value->text, value->field);
+}
+
+static const struct option_type as_allocator = { VALUE_NEEDED, .store = store_allocator };
+static const struct option_type as_runs = { VALUE_NEEDED, .store = store_runs };
+static const struct option_type as_size = { VALUE_NEEDED, store_size, .expects = "a size such as 64kB" };
+
+#define FIELD(name) offsetof(struct replay_options, name)
+
+static const struct option_spec table[] = {
+	{ 'a', "allocator", " NAME|PATH[,VARIABLE=VALUE]...", &as_allocator, FIELD(allocators),
+	  .help = "try this allocator, with these settings; may be repeated" },
+	{ 'r', "runs", " N", &as_runs, FIELD(runs), .help = "timed runs of each allocator (default 5)" },
+	{ 0, "touch", " SIZE", &as_size, FIELD(touch_bytes),
+	  .help = "write to only the first SIZE bytes of each block" },
+	{ 0, "json", "", &option_flag, FIELD(json), .help = "print one JSON object" },
+	{ 'q', "quiet", "", &option_flag, FIELD(quiet), .help = "show no progress" },
+	{ 'h', "help", "", &option_flag, FIELD(help), .help = "show this help" },
+	{ 0, "version", "", &option_flag, FIELD(version), .help = "show the version" },
 	{ 0 },
 };
+
+void replay_options_help(FILE *out)
+{
+	fputs("Usage: heaptrack-replay [OPTION]... FILE\n"
+	      "Replays a recording made with heaptrack --replayable against several allocators,\n"
+	      "and compares their time and resident size. By default it tries those that are installed of:\n" KNOWN_ALLOCATOR_NAMES
+	      ".\n\n",
+	      out);
+	options_print(out, table);
+	fputs("\n"
+	      "Examples:\n"
+	      "  heaptrack --replayable -o run ./server\n"
+	      "  heaptrack-replay run.zst\n"
+	      "  heaptrack-replay run.zst -a glibc -a glibc,MALLOC_ARENA_MAX=2\n"
+	      "  heaptrack-replay run.zst -a jemalloc -a jemalloc,MALLOC_CONF=dirty_decay_ms:0\n"
+	      "  heaptrack-replay run.zst -a glibc -a ./libmyalloc.so --json\n"
+	      "\n"
+	      "Exit status: 0; 1 if the file or an allocator cannot be used; 2 for wrong usage.\n",
+	      out);
+}
 
 void replay_options_deinit(struct replay_options *options)
 {
@@ -64,51 +88,13 @@ static bool take_word(struct replay_options *options, const char *word, struct e
 	return allocators_add(allocators, word, err);
 }
 
-static bool take_runs(struct replay_options *options, const char *text, struct error *err)
-{
-	char *end;
-	long runs = strtol(text, &end, 10);
-	if (*end || runs < 1 || runs > CONTEST_MAX_RUNS)
-		return fail(err, "--runs needs a number from 1 to %d", CONTEST_MAX_RUNS);
-	options->runs = runs;
-	return true;
-}
-
-static bool take_option(struct replay_options *options, int option, const char *word, struct error *err)
-{
-	switch (option) {
-	case PLAIN_WORD:
-		return take_word(options, optarg, err);
-	case 'a':
-		return allocators_add(&options->allocators, optarg, err);
-	case 'r':
-		return take_runs(options, optarg, err);
-	case OPTION_TOUCH:
-		return parse_bytes(optarg, &options->touch_bytes) || fail(err, "--touch needs a size, such as 64kB");
-	case OPTION_JSON:
-		return options->json = true;
-	case 'q':
-		return options->quiet = true;
-	case 'h':
-		return options->help = true;
-	case OPTION_VERSION:
-		return options->version = true;
-	case ':':
-		return fail(err, "%s needs a value", word);
-	default:
-		return fail(err, "unknown option %s", word);
-	}
-}
-
 bool replay_options_parse(struct replay_options *options, int argc, char **argv, struct error *err)
 {
 	*options = (struct replay_options){ .runs = DEFAULT_RUNS, .touch_bytes = UINT64_MAX };
-	for (int word = optind, option; (option = getopt_long(argc, argv, "-:a:r:qh", long_options, NULL)) != -1;
-	     word = optind)
-		if (!take_option(options, option, argv[word], err))
+	struct option_parser parser = { table, options, .next = argv + MIN(argc, 1) };
+	do {
+		if (!option_next(&parser, err) || (parser.operand && !take_word(options, parser.operand, err)))
 			return false;
-	for (int i = optind; i < argc; i++)
-		if (!take_word(options, argv[i], err))
-			return false;
+	} while (parser.option || parser.operand);
 	return options->path || options->help || options->version || fail(err, "name a recording to replay");
 }

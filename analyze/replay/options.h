@@ -1,6 +1,8 @@
+/* The command line of heaptrack-replay. */
 #pragma once
 
 #include <stdint.h>
+#include <stdio.h>
 
 #include "analyze/replay/allocator.h"
 
@@ -12,7 +14,7 @@ struct replay_options {
 	bool json, quiet, help, version;
 };
 
-extern const char replay_help[];
+void replay_options_help(FILE *out);
 
 bool replay_options_parse(struct replay_options *options, int argc, char **argv, struct error *err);
 void replay_options_deinit(struct replay_options *options);

@@ -22,14 +22,14 @@ static int set_aside(int fd)
 
 bool player_init(struct player *player, enum player_job job, struct error *err)
 {
-	player->score_fd = set_aside(memfd_create("heaptrack-score", MFD_CLOEXEC));
-	if (player->score_fd < 0 || ftruncate(player->score_fd, sizeof *player->score) != 0)
+	player->mailbox_fd = set_aside(memfd_create("heaptrack-mailbox", MFD_CLOEXEC));
+	if (player->mailbox_fd < 0 || ftruncate(player->mailbox_fd, sizeof *player->mailbox) != 0)
 		return fail_errno(err, "cannot make shared memory");
-	void *score = mmap(NULL, sizeof *player->score, PROT_READ | PROT_WRITE, MAP_SHARED, player->score_fd, 0);
-	if (score == MAP_FAILED)
+	void *mailbox = mmap(NULL, sizeof *player->mailbox, PROT_READ | PROT_WRITE, MAP_SHARED, player->mailbox_fd, 0);
+	if (mailbox == MAP_FAILED)
 		return fail_errno(err, "cannot map shared memory");
-	player->score = score;
-	player->score->job = job;
+	player->mailbox = mailbox;
+	player->mailbox->job = job;
 	return true;
 }
 
@@ -46,16 +46,16 @@ void player_deinit(struct player *player)
 {
 	cleanup_close(&player->socket_fd);
 	reap(player);
-	if (player->score)
-		munmap(player->score, sizeof *player->score);
-	cleanup_close(&player->score_fd);
+	if (player->mailbox)
+		munmap(player->mailbox, sizeof *player->mailbox);
+	cleanup_close(&player->mailbox_fd);
 }
 
 static bool explain_end(struct player *player, struct error *err)
 {
 	int status = reap(player);
-	if (*player->score->failure)
-		return fail(err, "%.*s", (int)sizeof player->score->failure, player->score->failure);
+	if (*player->mailbox->failure)
+		return fail(err, "%.*s", (int)sizeof player->mailbox->failure, player->mailbox->failure);
 	if (!WIFSIGNALED(status))
 		return fail(err, "its process exited early with status %d; check its settings", WEXITSTATUS(status));
 	if (WTERMSIG(status) == SIGKILL)
@@ -100,11 +100,11 @@ static bool spawn(struct player *player, const struct allocator *allocator, int 
 	AUTO_FREE char **variables = make_environment(allocator, preload);
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, player->score_fd, PLAYER_SCORE_FD);
+	posix_spawn_file_actions_adddup2(&actions, player->mailbox_fd, PLAYER_MAILBOX_FD);
 	posix_spawn_file_actions_adddup2(&actions, socket_fd, PLAYER_SOCKET_FD);
 	/* The loader complains of each library that a probe looks for in vain. In a run the allocator may speak, but
 	 * not into the report. */
-	if (player->score->job == JOB_PROBE)
+	if (player->mailbox->job == JOB_PROBE)
 		posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
 	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
 	int error = posix_spawn(&player->pid, path, &actions, NULL, (char *[]){ path, NULL }, variables);

@@ -4,17 +4,17 @@
 #include <sys/types.h>
 
 #include "analyze/replay/allocator.h"
-#include "analyze/replay/score.h"
+#include "analyze/replay/mailbox.h"
 
 struct player {
-	struct score *score;
+	struct mailbox *mailbox;
 	pid_t pid;
-	int score_fd, socket_fd;
+	int mailbox_fd, socket_fd;
 };
 
-#define PLAYER_NONE ((struct player){ .score_fd = -1, .socket_fd = -1 })
+#define PLAYER_NONE ((struct player){ .mailbox_fd = -1, .socket_fd = -1 })
 
-/* Makes the score, for the caller to fill in before the start. */
+/* Makes the mailbox, for the caller to fill in before the start. */
 bool player_init(struct player *player, enum player_job job, struct error *err);
 
 /* Lets the process exit, and waits for that. */
@@ -23,7 +23,7 @@ void player_deinit(struct player *player);
 /* Returns once the process is ready, or has done its probe. Without an allocator nothing is preloaded. */
 bool player_start(struct player *player, const struct allocator *allocator, struct error *err);
 
-/* Has the score's batch played. */
+/* Has the mailbox's batch played. */
 bool player_play(struct player *player, struct error *err);
 
 /* Resident bytes, less those backed by files: code is no cost of a pattern of calls. */

@@ -11,4 +11,4 @@ struct run {
 
 /* Without an allocator the run is dry: it shows the player's own time and memory. */
 bool run_replay(struct run *run, const struct survey *survey, const struct allocator *allocator, enum player_job job,
-		struct meter *meter, struct error *err);
+		struct progress *progress, struct error *err);

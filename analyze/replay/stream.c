@@ -10,7 +10,7 @@
 enum { RECORDS_BYTES = 128 << 10, CALLS_AT_ONCE = 512, MAX_ALIGNMENT_LOG2 = 63 };
 
 struct live_block {
-	uint64_t size : 48, release_kind : 8, alignment_log2 : 8;
+	uint64_t size : 48, release_type : 8, alignment_log2 : 8;
 };
 
 struct stream {
@@ -91,7 +91,7 @@ ALWAYS_INLINE bool read_allocation(struct stream *stream, struct cursor *records
 {
 	static const struct {
 		uint8_t allocation, release;
-	} kinds[] = {
+	} types[] = {
 		[REPLAY_MALLOC] = { CALL_MALLOC, CALL_FREE },
 		[REPLAY_CALLOC] = { CALL_CALLOC, CALL_FREE },
 		[REPLAY_REALLOC_NULL] = { CALL_REALLOC_NULL, CALL_FREE },
@@ -105,8 +105,8 @@ ALWAYS_INLINE bool read_allocation(struct stream *stream, struct cursor *records
 		return false;
 	uint32_t slot = stream->taken_slot = slot_ring_take(&stream->slots);
 	ARRAY_RESERVE(&stream->blocks, stream->slots.size);
-	stream->blocks.items[slot] = (struct live_block){ size, kinds[op].release, alignment_log2 };
-	*call = (struct call){ size, 0, slot, stream->lane, kinds[op].allocation, alignment_log2 };
+	stream->blocks.items[slot] = (struct live_block){ size, types[op].release, alignment_log2 };
+	*call = (struct call){ size, 0, slot, stream->lane, types[op].allocation, alignment_log2 };
 	return true;
 }
 
@@ -121,7 +121,7 @@ ALWAYS_INLINE bool read_release(struct stream *stream, struct cursor *records, e
 		stream->named_slot = slot;
 	struct live_block *block = &stream->blocks.items[slot];
 	if (op < REPLAY_REALLOC_FROM_TAKEN) {
-		*call = (struct call){ 0, block->size, slot, stream->lane, block->release_kind, block->alignment_log2 };
+		*call = (struct call){ 0, block->size, slot, stream->lane, block->release_type, block->alignment_log2 };
 		slot_ring_release(&stream->slots, slot);
 		return true;
 	}
@@ -147,7 +147,7 @@ ALWAYS_INLINE bool read_record(struct stream *stream, struct cursor *records, st
 	if (op == REPLAY_LANE && value < REPLAY_MAX_LANES)
 		stream->lane = value;
 	else if (op == REPLAY_NEW_THREAD)
-		*(*out)++ = (struct call){ .lane = stream->lane, .kind = CUE_NEW_THREAD };
+		*(*out)++ = (struct call){ .lane = stream->lane, .type = DIRECTIVE_NEW_THREAD };
 	else if (op == REPLAY_POOL)
 		stream->chunks.facts.pool_allocations++;
 	else
@@ -202,6 +202,5 @@ struct stream_facts stream_facts(const struct stream *stream)
 
 double stream_share_read(const struct stream *stream)
 {
-	uint64_t size = chunk_reader_size(stream->chunks.reader);
-	return size ? (double)MIN(chunk_reader_offset(stream->chunks.reader), size) / (double)size : 0;
+	return chunk_reader_share_read(stream->chunks.reader);
 }

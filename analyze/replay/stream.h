@@ -3,14 +3,14 @@
 
 #include <stddef.h>
 
-#include "analyze/replay/score.h"
+#include "analyze/replay/mailbox.h"
 #include "common/base/error.h"
 
 struct call {
 	uint64_t size, old_size; /* Of the block after and before the call; 0 where there is none. */
 	uint32_t slot;
 	uint16_t lane;
-	uint8_t kind; /* A call_kind, or CUE_NEW_THREAD. */
+	uint8_t type; /* A call_type, or DIRECTIVE_NEW_THREAD. */
 	uint8_t alignment_log2;
 };
 

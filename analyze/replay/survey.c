@@ -19,7 +19,7 @@ struct stream *survey_reopen(const struct survey *survey)
 
 static bool count_call(struct survey *survey, struct tally *tally, const struct call *call, struct error *err)
 {
-	if (call->kind == CUE_NEW_THREAD) {
+	if (call->type == DIRECTIVE_NEW_THREAD) {
 		tally->has_called[call->lane] = false;
 		return true;
 	}
@@ -29,8 +29,8 @@ static bool count_call(struct survey *survey, struct tally *tally, const struct 
 		survey->lane_count = MAX(survey->lane_count, call->lane + 1U);
 	}
 	survey->calls++;
-	survey->allocations += call->kind <= CALL_REALLOC;
-	survey->account_calls[account_of(call->kind)]++;
+	survey->allocations += call->type <= CALL_REALLOC;
+	survey->category_calls[category_of(call->type)]++;
 	survey->final_live_bytes += call->size - call->old_size;
 	if (survey->final_live_bytes > survey->peak_live_bytes) {
 		survey->peak_live_bytes = survey->final_live_bytes;
@@ -42,12 +42,12 @@ static bool count_call(struct survey *survey, struct tally *tally, const struct 
 	       fail(err, "damaged: more bytes are live than a process can address");
 }
 
-bool survey_take(struct survey *survey, int fd, uint64_t touch_bytes, struct meter *meter, struct error *err)
+bool survey_take(struct survey *survey, int fd, uint64_t touch_bytes, struct progress *progress, struct error *err)
 {
 	*survey = (struct survey){ .fd = fd, .facts.chunks = UINT64_MAX, .touch_bytes = touch_bytes };
 	AUTO(stream_destroy) struct stream *stream = survey_reopen(survey);
 	AUTO_FREE struct tally *tally = must_calloc(1, sizeof *tally);
-	meter_begin(meter, "Reading");
+	progress_begin(progress, "Reading");
 	const struct call *calls;
 	size_t count;
 	do {
@@ -56,11 +56,11 @@ bool survey_take(struct survey *survey, int fd, uint64_t touch_bytes, struct met
 		for (size_t i = 0; i < count; i++)
 			if (!count_call(survey, tally, &calls[i], err))
 				return false;
-		if (meter_is_due(meter))
-			meter_show(meter, stream_share_read(stream));
+		if (progress_is_due(progress))
+			progress_show(progress, stream_share_read(stream));
 	} while (count);
 	survey->facts = stream_facts(stream);
-	survey->account_calls[ACCOUNT_PAGES] = survey->allocations;
+	survey->category_calls[CATEGORY_PAGES] = survey->allocations;
 	return survey->calls || fail(err, "it holds no calls to the allocator; if the program's children did the work, "
 					  "replay one of the recordings in the .children folder");
 }

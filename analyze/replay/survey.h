@@ -1,13 +1,13 @@
 /* A first reading of the recording, which checks it and learns what the runs must know beforehand. */
 #pragma once
 
-#include "analyze/replay/meter.h"
 #include "analyze/replay/stream.h"
+#include "common/base/progress.h"
 
 struct survey {
 	int fd; /* Borrowed. Every run reads this file, and as many chunks, even if it grows or is replaced. */
 	struct stream_facts facts;
-	uint64_t calls, allocations, account_calls[ACCOUNTS];
+	uint64_t calls, allocations, category_calls[CATEGORIES];
 	uint64_t threads;
 	uint32_t lane_count;
 	uint64_t peak_live_bytes, final_live_bytes;
@@ -16,7 +16,7 @@ struct survey {
 };
 
 /* `touch_bytes` is how much of each block the runs will write to. */
-bool survey_take(struct survey *survey, int fd, uint64_t touch_bytes, struct meter *meter, struct error *err);
+bool survey_take(struct survey *survey, int fd, uint64_t touch_bytes, struct progress *progress, struct error *err);
 
 /* The calls once more, from the start. */
 struct stream *survey_reopen(const struct survey *survey);

@@ -30,11 +30,11 @@ static struct figure format_share(const char *sign, double part, double whole)
 	return figure;
 }
 
-static int label_width(const struct contest *contest)
+static int label_width(const struct benchmark *benchmark)
 {
 	size_t width = strlen("Allocator");
-	for (size_t i = 0; i < contest->results.count; i++) {
-		size_t length = strlen(contest->results.items[i].label);
+	for (size_t i = 0; i < benchmark->results.count; i++) {
+		size_t length = strlen(benchmark->results.items[i].label);
 		width = length <= WIDEST_LABEL ? MAX(width, length) : width;
 	}
 	return (int)width;
@@ -47,19 +47,20 @@ static void write_label(FILE *out, const struct result *result, int width)
 		fprintf(out, "\n%*s", width, "");
 }
 
-static void write_totals(FILE *out, const struct contest *contest)
+static void write_totals(FILE *out, const struct benchmark *benchmark)
 {
 	static const char row[] = " %9s %7s %10s %9s %10s\n";
-	int width = label_width(contest);
-	double live_bytes = (double)contest->survey->peak_live_bytes;
+	int width = label_width(benchmark);
+	double live_bytes = (double)benchmark->survey->peak_live_bytes;
 	fprintf(out, "\n%-*s", width, "Allocator");
 	fprintf(out, row, "CPU time", "Spread", "Peak RSS", "Overhead", "Final RSS");
-	for (size_t i = 0; i < contest->results.count; i++) {
-		const struct spread *measures = contest->results.items[i].measures, *time = &measures[MEASURE_SECONDS];
+	for (size_t i = 0; i < benchmark->results.count; i++) {
+		const struct spread *measures = benchmark->results.items[i].measures,
+				    *time = &measures[MEASURE_SECONDS];
 		double peak_bytes = measures[MEASURE_PEAK_BYTES].median;
-		write_label(out, &contest->results.items[i], width);
+		write_label(out, &benchmark->results.items[i], width);
 		fprintf(out, row, format_seconds(time->median).text,
-			format_share("", time->most - time->least, contest->runs > 1 ? time->median : 0).text,
+			format_share("", time->most - time->least, benchmark->runs > 1 ? time->median : 0).text,
 
 			format_bytes((int64_t)peak_bytes).text,
 			format_share("+", peak_bytes - live_bytes, live_bytes).text,
@@ -67,32 +68,33 @@ static void write_totals(FILE *out, const struct contest *contest)
 	}
 }
 
-static void write_accounts(FILE *out, const struct contest *contest)
+static void write_accounts(FILE *out, const struct benchmark *benchmark)
 {
-	const uint64_t *calls = contest->survey->account_calls;
-	int width = label_width(contest);
+	const uint64_t *calls = benchmark->survey->category_calls;
+	int width = label_width(benchmark);
 	fprintf(out, "\n%-*s", width, "Time in");
-	for (size_t account = 0; account < ACCOUNTS; account++)
-		if (calls[account])
-			fprintf(out, " %9s", account_names[account]);
+	for (size_t category = 0; category < CATEGORIES; category++)
+		if (calls[category])
+			fprintf(out, " %9s", category_names[category]);
 	fputc('\n', out);
-	for (size_t i = 0; i < contest->results.count; i++) {
-		const struct result *result = &contest->results.items[i];
+	for (size_t i = 0; i < benchmark->results.count; i++) {
+		const struct result *result = &benchmark->results.items[i];
 		write_label(out, result, width);
-		for (size_t account = 0; account < ACCOUNTS; account++)
-			if (calls[account])
-				fprintf(out, " %9s", format_seconds(result->account_seconds[account]).text);
+		for (size_t category = 0; category < CATEGORIES; category++)
+			if (calls[category])
+				fprintf(out, " %9s", format_seconds(result->category_seconds[category]).text);
 		fputc('\n', out);
 	}
 }
 
 /* The first allocator is the one that a user would leave; if it wins, the runner-up shows by how much. */
-static const struct result *rival_of(const struct contest *contest, const struct result *winner, enum measure measure)
+static const struct result *rival_of(const struct benchmark *benchmark, const struct result *winner,
+				     enum measure measure)
 {
-	const struct result *results = contest->results.items, *rival = &results[1];
+	const struct result *results = benchmark->results.items, *rival = &results[1];
 	if (winner != &results[0])
 		return &results[0];
-	for (size_t i = 2; i < contest->results.count; i++)
+	for (size_t i = 2; i < benchmark->results.count; i++)
 		if (results[i].measures[measure].median < rival->measures[measure].median)
 			rival = &results[i];
 	return rival;
@@ -107,55 +109,55 @@ static void write_lead(FILE *out, const struct result *leader, const struct resu
 		format_share("", saved, theirs).text, label);
 }
 
-static void write_verdict(FILE *out, const struct contest *contest, const char *title, enum measure measure)
+static void write_verdict(FILE *out, const struct benchmark *benchmark, const char *title, enum measure measure)
 {
-	const struct result *results = contest->results.items;
+	const struct result *results = benchmark->results.items;
 	size_t tied = 0;
-	for (size_t i = 0; i < contest->results.count; i++)
+	for (size_t i = 0; i < benchmark->results.count; i++)
 		tied += results[i].ties_for_best[measure];
 	fprintf(out, "%-9s ", title);
-	if (tied == contest->results.count) {
+	if (tied == benchmark->results.count) {
 		fputs("none; the difference is noise.\n", out);
 		return;
 	}
-	for (size_t i = 0, named = 0; i < contest->results.count; i++) {
+	for (size_t i = 0, named = 0; i < benchmark->results.count; i++) {
 		if (results[i].ties_for_best[measure]) {
 			AUTO_FREE char *label = escape_for_terminal(results[i].label);
 			fprintf(out, "%s%s", named++ ? " or " : "", label);
 		}
 	}
-	const struct result *winner = contest_winner(contest, measure);
+	const struct result *winner = benchmark_winner(benchmark, measure);
 	if (winner)
-		write_lead(out, winner, rival_of(contest, winner, measure), measure);
+		write_lead(out, winner, rival_of(benchmark, winner, measure), measure);
 	fputs(winner ? ".\n" : "; the difference between them is noise.\n", out);
 }
 
-static void write_verdicts(FILE *out, const struct contest *contest)
+static void write_verdicts(FILE *out, const struct benchmark *benchmark)
 {
 	fputc('\n', out);
-	if (contest->results.count < 2) {
+	if (benchmark->results.count < 2) {
 		fputs("To compare, name more with --allocator, or install jemalloc, tcmalloc or mimalloc.\n", out);
-	} else if (contest->runs < CONTEST_RUNS_FOR_VERDICT) {
-		fprintf(out, "Telling a winner from noise takes --runs %d or more.\n", CONTEST_RUNS_FOR_VERDICT);
+	} else if (benchmark->runs < BENCHMARK_RUNS_FOR_VERDICT) {
+		fprintf(out, "Telling a winner from noise takes --runs %d or more.\n", BENCHMARK_RUNS_FOR_VERDICT);
 	} else {
-		write_verdict(out, contest, "Fastest:", MEASURE_SECONDS);
-		write_verdict(out, contest, "Smallest:", MEASURE_PEAK_BYTES);
+		write_verdict(out, benchmark, "Fastest:", MEASURE_SECONDS);
+		write_verdict(out, benchmark, "Smallest:", MEASURE_PEAK_BYTES);
 	}
 }
 
-void replay_table_write(FILE *out, const struct contest *contest)
+void replay_table_write(FILE *out, const struct benchmark *benchmark)
 {
-	const struct survey *survey = contest->survey;
+	const struct survey *survey = benchmark->survey;
 	fprintf(out, "%s calls (%s allocations) on %s thread%s, recorded in %s\n", format_count(survey->calls).text,
 		format_count(survey->allocations).text, format_count(survey->threads).text,
 		survey->threads == 1 ? "" : "s", format_duration(survey->facts.last_ms).text);
 	fprintf(out, "%s live at the peak, %s at the end\n", format_bytes(survey->peak_live_bytes).text,
 		format_bytes(survey->final_live_bytes).text);
-	write_verdicts(out, contest);
-	write_totals(out, contest);
-	write_accounts(out, contest);
+	write_verdicts(out, benchmark);
+	write_totals(out, benchmark);
+	write_accounts(out, benchmark);
 	fprintf(out,
 		"\nMedians of %u run%s, less the replay's own memory and time (%s).\n"
 		"Overhead is peak RSS beyond the live bytes. \"pages\" is writing to new blocks.\n",
-		contest->runs, contest->runs == 1 ? "" : "s", format_seconds(contest->own_seconds.median).text);
+		benchmark->runs, benchmark->runs == 1 ? "" : "s", format_seconds(benchmark->own_seconds.median).text);
 }

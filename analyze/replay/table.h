@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "analyze/replay/contest.h"
+#include "analyze/replay/benchmark.h"
 
 /* The report for people. */
-void replay_table_write(FILE *out, const struct contest *contest);
+void replay_table_write(FILE *out, const struct benchmark *benchmark);

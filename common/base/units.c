@@ -1,6 +1,7 @@
 #include "common/base/units.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -82,6 +83,14 @@ static bool round_to_integer(double value, uint64_t *out)
 		return false;
 	*out = llround(value);
 	return true;
+}
+
+bool parse_number(const char *text, uint64_t *number)
+{
+	char *end;
+	errno = 0;
+	*number = strtoull(text, &end, 10);
+	return isdigit((unsigned char)*text) && !*end && !errno;
 }
 
 bool parse_bytes(const char *text, uint64_t *bytes)

@@ -25,6 +25,9 @@ struct amount format_amount(uint64_t count, const char *noun);
 /* "20 ms", "1.50 s", "2m05s", "3h20m". */
 struct figure format_duration(uint64_t ms);
 
+/* Decimal digits and nothing else. */
+bool parse_number(const char *text, uint64_t *number);
+
 /* "4096", "1.5MB", "200 M", "512KiB". k, M, G and T are powers of 1000; with an i, of 1024. Case is ignored. */
 bool parse_bytes(const char *text, uint64_t *bytes);
 

@@ -307,3 +307,9 @@ uint64_t chunk_reader_size(const struct chunk_reader *reader)
 	struct stat status;
 	return reader->seekable && fstat(reader->fd, &status) == 0 ? status.st_size : 0;
 }
+
+double chunk_reader_share_read(const struct chunk_reader *reader)
+{
+	uint64_t size = chunk_reader_size(reader);
+	return size ? (double)MIN(chunk_reader_offset(reader), size) / (double)size : -1;
+}

@@ -50,3 +50,5 @@ bool chunk_reader_is_seekable(const struct chunk_reader *reader);
 uint64_t chunk_reader_offset(const struct chunk_reader *reader);
 /* 0 for a pipe. */
 uint64_t chunk_reader_size(const struct chunk_reader *reader);
+/* From 0 to 1, or negative for a pipe. */
+double chunk_reader_share_read(const struct chunk_reader *reader);

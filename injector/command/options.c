@@ -1,57 +1,88 @@
 #include "injector/command/options.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/macros.h"
+#include "common/base/options.h"
 #include "common/base/units.h"
 
 enum { DEFAULT_SAMPLE_BYTES = 512 << 10, LARGEST_SAMPLE_BYTES = 1 << 30 };
 
-enum {
-	OPTION_DURATION = 256,
-	OPTION_SAMPLE,
-	OPTION_NO_CHILDREN,
-	OPTION_NATIVE_ONLY,
-	OPTION_PYTHON_OBJECTS,
-	OPTION_FIND_LEAKS,
-	OPTION_GRAPH,
-	OPTION_REPLAYABLE,
-	OPTION_IGNORE_SECCOMP,
-	OPTION_SYSROOT,
-	OPTION_DEBUG_PATHS,
-	OPTION_EXTRA_PATHS,
-	OPTION_ASAN,
-	OPTION_NEEDLESS,
-};
+static bool store_pid(const struct option_value *value, struct error *err)
+{
+	char *end;
+	long pid = strtol(value->text, &end, 10);
+	*(pid_t *)value->field = (pid_t)pid;
+	return (!*end && pid > 0 && pid <= INT_MAX) ||
+	       fail(err, "'%s' is not a process id; -p takes one number, as pgrep prints it", value->text);
+}
 
-static const struct option long_options[] = {
-	{ "output", required_argument, NULL, 'o' },
-	{ "output-file", required_argument, NULL, 'o' },
-	{ "pid", required_argument, NULL, 'p' },
-	{ "duration", required_argument, NULL, OPTION_DURATION },
-	{ "sample", optional_argument, NULL, OPTION_SAMPLE },
-	{ "no-children", no_argument, NULL, OPTION_NO_CHILDREN },
-	{ "native-only", no_argument, NULL, OPTION_NATIVE_ONLY },
-	{ "python-objects", no_argument, NULL, OPTION_PYTHON_OBJECTS },
-	{ "find-leaks", no_argument, NULL, OPTION_FIND_LEAKS },
-	{ "graph", required_argument, NULL, OPTION_GRAPH },
-	{ "replayable", no_argument, NULL, OPTION_REPLAYABLE },
-	{ "ignore-seccomp", no_argument, NULL, OPTION_IGNORE_SECCOMP },
-	{ "raw", no_argument, NULL, 'r' },
-	{ "interpret", required_argument, NULL, 'i' },
-	{ "sysroot", required_argument, NULL, OPTION_SYSROOT },
-	{ "debug-paths", required_argument, NULL, OPTION_DEBUG_PATHS },
-	{ "extra-paths", required_argument, NULL, OPTION_EXTRA_PATHS },
-	{ "analyze", no_argument, NULL, 'a' },
-	{ "debug", no_argument, NULL, 'd' },
-	{ "asan", no_argument, NULL, OPTION_ASAN },
-	{ "record-only", no_argument, NULL, OPTION_NEEDLESS },
-	{ "use-inject", no_argument, NULL, OPTION_NEEDLESS },
-	{ "quiet", no_argument, NULL, 'q' },
-	{ "version", no_argument, NULL, 'v' },
-	{ "help", no_argument, NULL, 'h' },
+static bool store_sample(const struct option_value *value, UNUSED struct error *err)
+{
+	uint64_t *bytes = value->field;
+	*bytes = DEFAULT_SAMPLE_BYTES;
+	return !value->text || (parse_bytes(value->text, bytes) && *bytes && *bytes <= LARGEST_SAMPLE_BYTES);
+}
+
+static bool store_duration(const struct option_value *value, UNUSED struct error *err)
+{
+	return parse_duration(value->text, value->field) && *(uint64_t *)value->field;
+}
+
+static bool store_path(const struct option_value *value, UNUSED struct error *err)
+{
+	*(const char **)value->field = value->text;
+	return *value->text && strlen(value->text) < PATH_MAX;
+}
+
+static const struct option_type as_pid = { VALUE_NEEDED, .store = store_pid };
+static const struct option_type as_sample = { VALUE_OPTIONAL, store_sample,
+					      .expects = "a size from 1 to 1GiB, such as --sample=64KiB" };
+static const struct option_type as_duration = { VALUE_NEEDED, store_duration, .expects = "a time such as 30s or 5m" };
+static const struct option_type as_path = { VALUE_NEEDED, store_path, .expects = "a path of 1 to 4095 bytes" };
+
+#define FIELD(name) offsetof(struct options, name)
+
+static const struct option_spec table[] = {
+	{ .help = "What to record:" },
+	{ 'p', "pid", " PID", &as_pid, FIELD(pid), .help = "attach to a running process, until Ctrl-C" },
+	{ 0, "duration", " TIME", &as_duration, FIELD(duration_ms),
+	  .help = "stop recording after this long (30s, 5m; a bare number is seconds)" },
+	{ 0, "sample", "[=BYTES]", &as_sample, FIELD(sample_bytes),
+	  .help = "record one allocation in about so many bytes (512KiB); figures are estimates" },
+	{ 0, "no-children", "", &option_flag, FIELD(no_children),
+	  .help = "leave out the processes that the program starts" },
+	{ 0, "native-only", "", &option_flag, FIELD(native_only), .help = "leave out Ruby and Python frames" },
+	{ 0, "python-objects", "", &option_flag, FIELD(python_objects),
+	  .help = "make Python's small objects visible (sets PYTHONMALLOC=malloc)" },
+	{ 0, "find-leaks", "", &option_flag, FIELD(find_leaks), .help = "at the end, tell lost blocks from held ones" },
+	{ 0, "graph", " FILE", &as_path, FIELD(graph_path), .help = "also save the heap graph, for heaptrack-graph" },
+	{ 0, "replayable", "", &option_flag, FIELD(replayable), .help = "keep what heaptrack-replay needs" },
+	{ 0, "ignore-seccomp", "", &option_flag, FIELD(ignore_seccomp),
+	  .help = "attach although a seccomp filter might kill the process" },
+	{ 0, "asan", "", &option_flag, FIELD(asan), .help = "the program has its own __asan_default_options" },
+	{ 'd', "debug", "", &option_flag, FIELD(debug), .help = "run the program in gdb" },
+	{ .help = "Output:" },
+	{ 'o', "output", " NAME", &as_path, FIELD(output),
+	  .help = "write NAME.zst (heaptrack.PROGRAM.PID.zst); %p is the pid, %h the host" },
+	{ 'q', "quiet", "", &option_flag, FIELD(quiet), .help = "print only warnings and errors" },
+	{ .help = "Symbols:" },
+	{ 'r', "raw", "", &option_flag, FIELD(raw), .help = "record without symbols" },
+	{ 'i', "interpret", " FILE", &as_path, FIELD(interpret_path), .help = "add symbols to a recording" },
+	{ 0, "sysroot", " DIR", &as_path, FIELD(sysroot), .help = "look for the program's files under this folder" },
+	{ 0, "debug-paths", " DIRS", &as_path, FIELD(debug_paths),
+	  .help = "more folders of debug files, separated by colons" },
+	{ 0, "extra-paths", " DIRS", &as_path, FIELD(extra_paths), .help = "more folders of programs and libraries" },
+	{ .help = "Other:" },
+	{ 'a', "analyze", " FILE...", &option_flag, FIELD(analyze),
+	  .help = "open a recording in heaptrack_gui if there is one, or else heaptrack-print" },
+	{ 0, "output-file", " NAME", &as_path, FIELD(output), .help = "KDE heaptrack's name for --output" },
+	{ 0, "record-only", "", &option_flag, FIELD(unused), .help = "accepted as in KDE heaptrack; does nothing" },
+	{ 0, "use-inject", "", &option_flag, FIELD(unused), .help = "likewise" },
+	{ 'v', "version", "", &option_flag, FIELD(version), .help = "print the version" },
+	{ 'h', "help", "", &option_flag, FIELD(help), .help = "print this help" },
 	{ 0 },
 };
 
@@ -59,39 +90,10 @@ void options_print_help(FILE *out)
 {
 	fputs("Usage: heaptrack [OPTION]... PROGRAM [ARGUMENT]...\n"
 	      "   or: heaptrack [OPTION]... -p PID\n"
-	      "Records every heap allocation of a program, with its stack. Read the file with heaptrack-print.\n"
-	      "\n"
-	      "What to record:\n"
-	      "  -p, --pid PID           attach to a running process, until Ctrl-C\n"
-	      "      --duration TIME     stop recording after this long (30s, 5m; a bare number is seconds)\n"
-	      "      --sample[=BYTES]    record one allocation in about so many bytes (512KiB); figures are estimates\n"
-	      "      --no-children       leave out the processes that the program starts\n"
-	      "      --native-only       leave out Ruby and Python frames\n"
-	      "      --python-objects    make Python's small objects visible (sets PYTHONMALLOC=malloc)\n"
-	      "      --find-leaks        at the end, tell lost blocks from held ones\n"
-	      "      --graph FILE        also save the heap graph, for heaptrack-graph\n"
-	      "      --replayable        keep what heaptrack-replay needs\n"
-	      "      --ignore-seccomp    attach although a seccomp filter might kill the process\n"
-	      "      --asan              the program has its own __asan_default_options\n"
-	      "  -d, --debug             run the program in gdb\n"
-	      "\n"
-	      "Output:\n"
-	      "  -o, --output NAME       write NAME.zst (heaptrack.PROGRAM.PID.zst); %p is the pid, %h the host\n"
-	      "  -q, --quiet             print only warnings and errors\n"
-	      "\n"
-	      "Symbols:\n"
-	      "  -r, --raw               record without symbols\n"
-	      "  -i, --interpret FILE    add symbols to a recording\n"
-	      "      --sysroot DIR       look for the program's files under this folder\n"
-	      "      --debug-paths DIRS  more folders of debug files, separated by colons\n"
-	      "      --extra-paths DIRS  more folders of programs and libraries\n"
-	      "\n"
-	      "Other:\n"
-	      "  -a, --analyze FILE...   open a recording in heaptrack_gui if there is one, or else heaptrack-print\n"
-	      "      --record-only, --use-inject, --output-file NAME   accepted as in KDE heaptrack\n"
-	      "  -v, --version           print the version\n"
-	      "  -h, --help              print this help\n"
-	      "\n"
+	      "Records every heap allocation of a program, with its stack. Read the file with heaptrack-print.\n",
+	      out);
+	options_print(out, table);
+	fputs("\n"
 	      "Examples:\n"
 	      "  heaptrack ./server --port 8080\n"
 	      "  heaptrack --sample --duration 10m -p 4242\n"
@@ -101,100 +103,10 @@ void options_print_help(FILE *out)
 	      out);
 }
 
-static bool parse_pid(struct options *options, const char *text, struct error *err)
-{
-	char *end;
-	long pid = strtol(text, &end, 10);
-	if (*end || pid <= 0 || pid > INT_MAX)
-		return fail(err, "'%s' is not a process id; -p takes one number, as pgrep prints it", text);
-	options->pid = (pid_t)pid;
-	options->action = ACTION_ATTACH;
-	return true;
-}
-
-static bool parse_sample(struct options *options, const char *text, struct error *err)
-{
-	options->sample_bytes = DEFAULT_SAMPLE_BYTES;
-	if (text && (!parse_bytes(text, &options->sample_bytes) || !options->sample_bytes ||
-		     options->sample_bytes > LARGEST_SAMPLE_BYTES))
-		return fail(err, "--sample takes a size from 1 to 1GiB, such as --sample=64KiB, not '%s'", text);
-	return true;
-}
-
-static bool *flag_for(struct options *options, int option)
-{
-	switch (option) {
-	case 'q':
-		return &options->quiet;
-	case 'r':
-		return &options->raw;
-	case 'd':
-		return &options->debug;
-	case OPTION_ASAN:
-		return &options->asan;
-	case OPTION_NO_CHILDREN:
-		return &options->no_children;
-	case OPTION_NATIVE_ONLY:
-		return &options->native_only;
-	case OPTION_PYTHON_OBJECTS:
-		return &options->python_objects;
-	case OPTION_FIND_LEAKS:
-		return &options->find_leaks;
-	case OPTION_REPLAYABLE:
-		return &options->replayable;
-	case OPTION_IGNORE_SECCOMP:
-		return &options->ignore_seccomp;
-	default:
-		return NULL;
-	}
-}
-
-static const char **path_for(struct options *options, int option)
-{
-	switch (option) {
-	case 'o':
-		return &options->output;
-	case 'i':
-		return &options->interpret_path;
-	case OPTION_GRAPH:
-		return &options->graph_path;
-	case OPTION_SYSROOT:
-		return &options->sysroot;
-	case OPTION_DEBUG_PATHS:
-		return &options->debug_paths;
-	case OPTION_EXTRA_PATHS:
-		return &options->extra_paths;
-	default:
-		return NULL;
-	}
-}
-
-static bool take_option(struct options *options, int option, const char *word, struct error *err)
-{
-	bool *flag = flag_for(options, option);
-	const char **path = path_for(options, option);
-	if (flag)
-		*flag = true;
-	else if (path && (!*optarg || strlen(optarg) >= PATH_MAX))
-		return fail(err, "%s needs a path of 1 to %d bytes", word, PATH_MAX - 1);
-	else if (path)
-		*path = optarg;
-	else if (option == 'p')
-		return parse_pid(options, optarg, err);
-	else if (option == OPTION_SAMPLE)
-		return parse_sample(options, optarg, err);
-	else if (option == OPTION_DURATION && (!parse_duration(optarg, &options->duration_ms) || !options->duration_ms))
-		return fail(err, "--duration takes a time such as 30s or 5m, not '%s'", optarg);
-	else if (option == ':')
-		return fail(err, "%s needs a value", word);
-	else if (option == '?')
-		return fail(err, "unknown option %s", word);
-	return true;
-}
-
 static bool check_combination(struct options *options, struct error *err)
 {
-	bool attaches = options->action == ACTION_ATTACH;
+	bool attaches = options->pid;
+	options->action = attaches ? ACTION_ATTACH : ACTION_LAUNCH;
 	options->find_leaks |= options->graph_path != NULL;
 	if (options->interpret_path) {
 		options->action = ACTION_INTERPRET;
@@ -215,18 +127,19 @@ static bool check_combination(struct options *options, struct error *err)
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
-	*options = (struct options){ .action = ACTION_LAUNCH };
-	optind = 0;
-	for (int option, at = 1; (option = getopt_long(argc, argv, "+:o:p:i:raqdvh", long_options, NULL)) != -1;
-	     at = optind) {
-		options->command = argv + optind;
-		if (option == 'h' || option == 'v' || option == 'a') {
-			options->action = option == 'h' ? ACTION_HELP : option == 'v' ? ACTION_VERSION : ACTION_ANALYZE;
+	*options = (struct options){ 0 };
+	struct option_parser parser = { table, options, .next = argv + MIN(argc, 1) };
+	/* The options end at the program's name, and what follows --analyze is for another command. */
+	do {
+		if (!option_next(&parser, err))
+			return false;
+		options->command = parser.next - (parser.operand != NULL);
+		if (options->help || options->version || options->analyze) {
+			options->action = options->help      ? ACTION_HELP
+					  : options->version ? ACTION_VERSION
+							     : ACTION_ANALYZE;
 			return true;
 		}
-		if (!take_option(options, option, argv[at], err))
-			return false;
-	}
-	options->command = argv + optind;
+	} while (parser.option);
 	return check_combination(options, err);
 }

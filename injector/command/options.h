@@ -1,4 +1,5 @@
-/* heaptrack's command line. */
+/* The command line of heaptrack: what it is asked to do, and how. Parsing also refuses options that do not go together.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -21,6 +22,7 @@ struct options {
 	const char *sysroot, *debug_paths, *extra_paths;
 	uint64_t sample_bytes, duration_ms;
 	bool quiet, raw, debug, asan, no_children, native_only, python_objects, find_leaks, replayable, ignore_seccomp;
+	bool help, version, analyze, unused; /* For parsing only: `action` tells the outcome. */
 };
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err);

@@ -27,9 +27,8 @@ def help_of(command):
 
 
 def options_of(command):
-    """Examples and the head also name the options of other commands."""
-    lines = help_of(command).splitlines()
-    return options_in("\n".join(line for line in lines if line.startswith("  ") and not line.startswith("  heaptrack")))
+    """The help is printed from the table that the command parses with, so this is all that it takes."""
+    return options_in(" ".join(re.findall(r"^  (?:-\w,|   ) --[\w-]+", help_of(command), re.M)))
 
 
 @every_command
@@ -51,7 +50,7 @@ def test_the_man_page_has_every_option(command):
     page = h.ROOT / "docs" / "man" / f"{command}.1"
     assert h.run("mandoc", "-Tlint", "-Wwarning", page) == ""
     tags = " ".join(re.findall(r"^\.TP\n(.*)", page.read_text(), re.M))
-    assert options_of(command) - options_in(re.sub(r"\\f.", " ", tags).replace("\\-", "-")) == set()
+    assert options_of(command) == options_in(re.sub(r"\\f.", " ", tags).replace("\\-", "-"))
 
 
 @every_command
@@ -60,6 +59,41 @@ def test_the_completion_has_every_option(command, shell):
     script = (COMPLETION / f"heaptrack.{shell}").read_text()
     functions = re.findall(rf"^_heaptrack_{FUNCTIONS[command]}\w*\(\) {{$.*?^}}$", script, re.M | re.S)
     assert options_of(command) - options_in("".join(functions)) == set()
+    offered = {option for option in options_in("".join(functions)) if option.startswith("--")}
+    assert offered - options_of(command) == set()
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+@pytest.mark.parametrize("command, option", [
+    ("heaptrack-print", "--group-by"), ("heaptrack-print", "--flamegraph-cost-type"), ("heaptrack-graph", "--by"),
+    ("heaptrack-graph", "--with"), ("heaptrack-graph", "--format")])
+def test_the_completion_has_every_value(command, option, shell):
+    process = h.Process(h.BUILD / "bin" / command, option, "wrong")
+    assert process.wait() == 2
+    values = re.split(", | or ", re.search("takes (.*), not 'wrong'", process.err)[1])
+    assert " ".join(values) in (COMPLETION / f"heaptrack.{shell}").read_text()
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_the_completion_has_every_allocator(shell):
+    names = re.search(r"^(glibc, .*)\.$", help_of("heaptrack-replay"), re.M)[1]
+    assert names.replace(",", "") in (COMPLETION / f"heaptrack.{shell}").read_text()
+
+
+@pytest.mark.parametrize("words", [
+    ["-qo", "rec"], ["-qorec"], ["--out=rec", "--qui"], ["--output-file", "rec", "-q", "--record-only", "--"],
+    ["--sample", "-rq", "--use-inject", "--output", "rec"]])
+def test_the_spellings_of_options(words):
+    process = h.Process(h.HEAPTRACK, *words, "echo", "-q", "--help").succeeds()
+    assert (process.out, process.err) == ("-q --help\n", "") and Path("rec.zst").exists()
+
+
+@pytest.mark.parametrize("words, cause", [
+    (["--de"], "ambiguous option --de"), (["-o"], "--output needs a value"), (["--raw=1"], "--raw takes no value"),
+    (["-qZ"], "unknown option -Z"), (["--sample=0", "true"], "--sample takes a size")])
+def test_a_wrong_spelling_is_explained(words, cause):
+    process = h.Process(h.HEAPTRACK, *words)
+    assert process.wait() == 2 and cause in process.err
 
 
 def read_until(terminal, text):

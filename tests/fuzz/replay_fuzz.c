@@ -5,8 +5,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct survey survey;
-	struct meter meter = meter_start(false);
+	struct progress progress = progress_start("fuzz", false);
 	struct error err;
-	survey_take(&survey, fuzz_packed_file_of(0, cursor_over(data, size)).fd, 4096, &meter, &err);
+	survey_take(&survey, fuzz_packed_file_of(0, cursor_over(data, size)).fd, 4096, &progress, &err);
 	return 0;
 }

@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "analyze/replay/arranger.h"
-#include "analyze/replay/contest.h"
+#include "analyze/replay/benchmark.h"
+#include "analyze/replay/scheduler.h"
 #include "collector/output/replay_log.h"
 #include "common/base/slot_ring.h"
 #include "common/format/replay_format.h"
@@ -84,23 +84,23 @@ static void slots_follow_live_blocks_not_calls(UNUSED void **state)
 static size_t count_waits(const struct call *calls, size_t count)
 {
 	struct survey survey = { .facts.slot_count = 64, .lane_count = 2, .calls_to_peak = UINT64_MAX };
-	struct score *score = must_calloc(1, sizeof *score);
-	struct arranger *arranger = arranger_create(score, &survey);
-	assert_int_equal(arranger_add(arranger, calls, count), count);
-	arranger_finish_batch(arranger);
+	struct mailbox *mailbox = must_calloc(1, sizeof *mailbox);
+	struct scheduler *scheduler = scheduler_create(mailbox, &survey);
+	assert_int_equal(scheduler_add(scheduler, calls, count), count);
+	scheduler_finish_batch(scheduler);
 	size_t waits = 0;
-	for (size_t i = 0; i < SCORE_ENTRIES; i++)
-		waits += score->entries[i].kind == CUE_WAIT;
-	arranger_destroy(&arranger);
-	free(score);
+	for (size_t i = 0; i < BATCH_ENTRIES; i++)
+		waits += mailbox->entries[i].type == DIRECTIVE_WAIT;
+	scheduler_destroy(&scheduler);
+	free(mailbox);
 	return waits;
 }
 
 static void threads_wait_only_for_a_shared_block_or_a_large_change(UNUSED void **state)
 {
-	struct call calls[] = { { .size = 8, .kind = CALL_MALLOC },
-				{ .size = 8, .slot = 1, .lane = 1, .kind = CALL_MALLOC },
-				{ .old_size = 8, .kind = CALL_FREE } };
+	struct call calls[] = { { .size = 8, .type = CALL_MALLOC },
+				{ .size = 8, .slot = 1, .lane = 1, .type = CALL_MALLOC },
+				{ .old_size = 8, .type = CALL_FREE } };
 	assert_int_equal(count_waits(calls, 3), 0);
 	calls[2].lane = 1;
 	assert_int_equal(count_waits(calls, 3), 1);
@@ -111,9 +111,9 @@ static void threads_wait_only_for_a_shared_block_or_a_large_change(UNUSED void *
 static int winner_of(struct spread first, struct spread second, unsigned runs)
 {
 	struct result results[] = { { .measures[MEASURE_SECONDS] = first }, { .measures[MEASURE_SECONDS] = second } };
-	struct contest contest = { .runs = runs, .results = { results, 2, 2 } };
-	contest_judge(&contest);
-	const struct result *winner = contest_winner(&contest, MEASURE_SECONDS);
+	struct benchmark benchmark = { .runs = runs, .results = { results, 2, 2 } };
+	benchmark_mark_ties(&benchmark);
+	const struct result *winner = benchmark_winner(&benchmark, MEASURE_SECONDS);
 	return winner ? (int)(winner - results) : -1;
 }
 

@@ -17,17 +17,17 @@ void *cxx_new_aligned(size_t size, size_t alignment, const void *tag) __asm__("_
 void cxx_delete(void *block) __asm__("_ZdlPv") __attribute__((weak));
 void cxx_delete_aligned(void *block, size_t alignment) __asm__("_ZdlPvSt11align_val_t") __attribute__((weak));
 
-static struct score *score;
+static struct mailbox *mailbox;
 static void **blocks;
 static uint64_t touch_bytes;
 static bool has_operators;
 
-void calls_init(struct score *shared)
+void calls_init(struct mailbox *shared)
 {
-	score = shared;
-	blocks = system_map((size_t)score->slot_count * sizeof *blocks);
-	touch_bytes = score->touch_bytes;
-	if (score->job == JOB_ITEMISE)
+	mailbox = shared;
+	blocks = system_map((size_t)mailbox->slot_count * sizeof *blocks);
+	touch_bytes = mailbox->touch_bytes;
+	if (mailbox->job == JOB_BREAK_DOWN)
 		sampler_install();
 	has_operators = cxx_new && cxx_new_aligned && cxx_delete && cxx_delete_aligned;
 }
@@ -42,7 +42,7 @@ ALWAYS_INLINE void *allocate(struct entry entry, void *old)
 {
 	size_t alignment = (size_t)1 << entry.alignment_log2;
 	/* The program's own sizes are passed on, 0 too. NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI) */
-	switch (entry.kind) {
+	switch (entry.type) {
 	case CALL_MALLOC:
 		return malloc(entry.size);
 	case CALL_CALLOC:
@@ -62,9 +62,9 @@ ALWAYS_INLINE void *allocate(struct entry entry, void *old)
 
 ALWAYS_INLINE void release(struct entry entry, void *block)
 {
-	if (entry.kind == CALL_FREE || !has_operators)
+	if (entry.type == CALL_FREE || !has_operators)
 		free(block);
-	else if (entry.kind == CALL_DELETE)
+	else if (entry.type == CALL_DELETE)
 		cxx_delete(block);
 	else
 		cxx_delete_aligned(block, (size_t)1 << entry.alignment_log2);
@@ -88,21 +88,21 @@ struct turn {
 	char dry_block;
 };
 
-ALWAYS_INLINE void charge_to(struct turn *turn, int account, bool itemises)
+ALWAYS_INLINE void charge_to(struct turn *turn, int category, bool itemises)
 {
 	if (itemises)
-		turn->sampler->account = account;
+		turn->sampler->category = category;
 }
 
 ALWAYS_INLINE void play_allocation(struct turn *turn, struct entry entry, uint64_t old_size, bool is_dry, bool itemises)
 {
-	void *old = entry.kind == CALL_REALLOC ? blocks[entry.slot] : NULL;
-	charge_to(turn, account_of(entry.kind), itemises);
+	void *old = entry.type == CALL_REALLOC ? blocks[entry.slot] : NULL;
+	charge_to(turn, category_of(entry.type), itemises);
 	void *block = is_dry ? &turn->dry_block : allocate(entry, old);
 	if (UNLIKELY(!block && entry.size))
 		system_fail("it refused a request for %" PRIu64 " bytes (see ulimit -v)", (uint64_t)entry.size);
-	charge_to(turn, ACCOUNT_PAGES, itemises);
-	touch(block, entry.kind == CALL_REALLOC ? old_size : 0, entry.size, is_dry);
+	charge_to(turn, CATEGORY_PAGES, itemises);
+	touch(block, entry.type == CALL_REALLOC ? old_size : 0, entry.size, is_dry);
 	charge_to(turn, SAMPLER_OWN_WORK, itemises);
 	blocks[entry.slot] = block;
 	turn->totals->allocations++;
@@ -111,7 +111,7 @@ ALWAYS_INLINE void play_allocation(struct turn *turn, struct entry entry, uint64
 ALWAYS_INLINE void play_release(struct turn *turn, struct entry entry, bool is_dry, bool itemises)
 {
 	void *block = *(void *volatile *)&blocks[entry.slot];
-	charge_to(turn, account_of(entry.kind), itemises);
+	charge_to(turn, category_of(entry.type), itemises);
 	if (!is_dry)
 		release(entry, block);
 	charge_to(turn, SAMPLER_OWN_WORK, itemises);
@@ -141,27 +141,27 @@ static NOINLINE void off_the_clock(struct turn *turn, void (*action)(_Atomic uin
 /* Returns the entry that ended the turn. */
 ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry, bool itemises)
 {
-	const struct entry *entries = score->entries;
+	const struct entry *entries = mailbox->entries;
 	for (uint64_t old_size = 0;;) {
 		struct entry entry = entries[at];
-		__builtin_prefetch(&blocks[entries[(at + PREFETCH_ENTRIES) % SCORE_ENTRIES].slot]);
+		__builtin_prefetch(&blocks[entries[(at + PREFETCH_ENTRIES) % BATCH_ENTRIES].slot]);
 		uint32_t next = at + 1;
-		if (entry.kind <= CALL_REALLOC) {
+		if (entry.type <= CALL_REALLOC) {
 			play_allocation(turn, entry, old_size, is_dry, itemises);
-		} else if (entry.kind < CALL_KINDS) {
+		} else if (entry.type < CALL_TYPES) {
 			play_release(turn, entry, is_dry, itemises);
-		} else if (entry.kind == CUE_OLD_SIZE) {
+		} else if (entry.type == DIRECTIVE_OLD_SIZE) {
 			old_size = entry.size;
-		} else if (entry.kind == CUE_JUMP) {
+		} else if (entry.type == DIRECTIVE_JUMP) {
 			next = entry.slot;
-		} else if (entry.kind == CUE_WAIT) {
-			_Atomic uint32_t *gate = &score->gates[entry.slot];
+		} else if (entry.type == DIRECTIVE_WAIT) {
+			_Atomic uint32_t *gate = &mailbox->gates[entry.slot];
 			if (!gate_is_open(gate) && !stopwatch_spin(&turn->watch, gate))
 				off_the_clock(turn, gate_sleep, gate);
 		}
-		if (UNLIKELY(entry.gate) && gate_count_arrival(&score->gates[entry.gate]))
-			off_the_clock(turn, gate_wake, &score->gates[entry.gate]);
-		if (UNLIKELY(entry.kind >= CUE_NEW_THREAD))
+		if (UNLIKELY(entry.gate) && gate_count_arrival(&mailbox->gates[entry.gate]))
+			off_the_clock(turn, gate_wake, &mailbox->gates[entry.gate]);
+		if (UNLIKELY(entry.type >= DIRECTIVE_NEW_THREAD))
 			return at;
 		at = next;
 	}
@@ -169,12 +169,13 @@ ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry,
 
 bool calls_play(struct part *part)
 {
-	struct turn turn = { .totals = &part->totals, .sampler = score->job == JOB_ITEMISE ? &part->sampler : NULL };
+	struct turn turn = { .totals = &part->totals,
+			     .sampler = mailbox->job == JOB_BREAK_DOWN ? &part->sampler : NULL };
 	uint32_t first = part->next, last;
 	if (turn.sampler)
-		sampler_begin(turn.sampler, part->totals.account_ns);
+		sampler_begin(turn.sampler, part->totals.category_ns);
 	start_clocks(&turn);
-	if (score->is_dry)
+	if (mailbox->is_dry)
 		last = play_entries(&turn, first, true, false);
 	else if (turn.sampler)
 		last = play_entries(&turn, first, false, true);
@@ -184,5 +185,5 @@ bool calls_play(struct part *part)
 	if (turn.sampler)
 		sampler_end(turn.sampler);
 	part->next = last + 1;
-	return score->entries[last].kind == CUE_NEW_THREAD;
+	return mailbox->entries[last].type == DIRECTIVE_NEW_THREAD;
 }

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "analyze/replay/score.h"
+#include "analyze/replay/mailbox.h"
 
 static inline bool gate_is_open(_Atomic uint32_t *gate)
 {

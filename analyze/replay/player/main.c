@@ -7,9 +7,9 @@
 
 #include "analyze/replay/player/calls.h"
 #include "analyze/replay/player/probe.h"
-#include "analyze/replay/player/seats.h"
 #include "analyze/replay/player/stopwatch.h"
 #include "analyze/replay/player/system.h"
+#include "analyze/replay/player/workers.h"
 
 static bool take_turn(void)
 {
@@ -20,21 +20,21 @@ static bool take_turn(void)
 
 int main(void)
 {
-	struct score *score = system_open_score();
-	if (!score) {
+	struct mailbox *mailbox = system_open_mailbox();
+	if (!mailbox) {
 		fputs(PLAYER_FILE_NAME ": only heaptrack-replay starts this program\n", stderr);
 		return 2;
 	}
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (score->job == JOB_PROBE) {
-		score->verdict = probe_allocator(score);
+	if (mailbox->job == JOB_PROBE) {
+		mailbox->verdict = probe_allocator(mailbox);
 		take_turn();
 		return 0;
 	}
 	stopwatch_calibrate();
-	calls_init(score);
-	seats_init(score);
+	calls_init(mailbox);
+	workers_init(mailbox);
 	while (take_turn())
-		seats_play_batch();
+		workers_play_batch();
 	return 0;
 }

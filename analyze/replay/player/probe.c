@@ -34,16 +34,16 @@ static bool glibc_does_the_work(void *glibc)
 	return after.uordblks + after.hblkhd - before.uordblks - before.hblkhd >= TRIAL_BLOCKS * TRIAL_BYTES / 2;
 }
 
-enum probe_verdict probe_allocator(struct score *score)
+enum probe_verdict probe_allocator(struct mailbox *mailbox)
 {
 	static const char *const functions[] = { "malloc", "free", "calloc", "realloc", "posix_memalign" };
 	void *glibc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
-	void *handle = *score->library ? dlopen(score->library, RTLD_LAZY | RTLD_NOLOAD) : glibc;
+	void *handle = *mailbox->library ? dlopen(mailbox->library, RTLD_LAZY | RTLD_NOLOAD) : glibc;
 	struct link_map *wanted;
 	if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &wanted) != 0) {
 		/* Loading it now gives the reason why the loader did not. */
-		const char *reason = dlopen(score->library, RTLD_NOW) ? "the loader ignores LD_PRELOAD" : dlerror();
-		snprintf(score->failure, sizeof score->failure, "%s", reason);
+		const char *reason = dlopen(mailbox->library, RTLD_NOW) ? "the loader ignores LD_PRELOAD" : dlerror();
+		snprintf(mailbox->failure, sizeof mailbox->failure, "%s", reason);
 		return PROBE_NOT_LOADED;
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(functions); i++) {
@@ -51,10 +51,10 @@ enum probe_verdict probe_allocator(struct score *score)
 		/* When the replay is itself being recorded, heaptrack's library comes first and passes each call on. */
 		if (server == wanted || (server && strstr(server->l_name, PRELOAD_FILE_NAME)))
 			continue;
-		snprintf(score->function, sizeof score->function, "%s", functions[i]);
-		snprintf(score->server, sizeof score->server, "%s", server ? server->l_name : "another library");
+		snprintf(mailbox->function, sizeof mailbox->function, "%s", functions[i]);
+		snprintf(mailbox->server, sizeof mailbox->server, "%s", server ? server->l_name : "another library");
 		return PROBE_OTHER_SERVES;
 	}
-	snprintf(score->server, sizeof score->server, "%s", wanted->l_name);
+	snprintf(mailbox->server, sizeof mailbox->server, "%s", wanted->l_name);
 	return handle != glibc && glibc_does_the_work(glibc) ? PROBE_PASSES_ON : PROBE_SERVES;
 }

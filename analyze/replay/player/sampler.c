@@ -26,8 +26,8 @@ static void take_sample(UNUSED int number, siginfo_t *info, UNUSED void *context
 		return;
 	struct sampler *sampler = info->si_value.sival_ptr;
 	int64_t ns = take_uncharged(sampler);
-	if (sampler->account != SAMPLER_OWN_WORK)
-		sampler->account_ns[sampler->account] += ns;
+	if (sampler->category != SAMPLER_OWN_WORK)
+		sampler->category_ns[sampler->category] += ns;
 }
 
 void sampler_install(void)
@@ -38,14 +38,14 @@ void sampler_install(void)
 	sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
 }
 
-void sampler_begin(struct sampler *sampler, int64_t *account_ns)
+void sampler_begin(struct sampler *sampler, int64_t *category_ns)
 {
 	struct sigevent event = { .sigev_value.sival_ptr = sampler,
 				  .sigev_signo = SIGALRM,
 				  .sigev_notify = SIGEV_THREAD_ID,
 				  ._sigev_un._tid = (pid_t)syscall(SYS_gettid) };
-	sampler->account = SAMPLER_OWN_WORK;
-	sampler->account_ns = account_ns;
+	sampler->category = SAMPLER_OWN_WORK;
+	sampler->category_ns = category_ns;
 	if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &sampler->timer) != 0)
 		system_fail("the replay cannot make a timer for each thread (see ulimit -i)");
 }

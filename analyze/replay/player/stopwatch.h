@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "analyze/replay/score.h"
+#include "analyze/replay/mailbox.h"
 
 struct stopwatch {
 	int64_t started_ns;

@@ -8,15 +8,15 @@
 
 #include "common/base/macros.h"
 
-static struct score *score;
+static struct mailbox *mailbox;
 
-struct score *system_open_score(void)
+struct mailbox *system_open_mailbox(void)
 {
 	struct stat status;
-	if (fstat(PLAYER_SCORE_FD, &status) != 0 || status.st_size != sizeof *score)
+	if (fstat(PLAYER_MAILBOX_FD, &status) != 0 || status.st_size != sizeof *mailbox)
 		return NULL;
-	score = mmap(NULL, sizeof *score, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, PLAYER_SCORE_FD, 0);
-	return score == MAP_FAILED ? NULL : score;
+	mailbox = mmap(NULL, sizeof *mailbox, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, PLAYER_MAILBOX_FD, 0);
+	return mailbox == MAP_FAILED ? NULL : mailbox;
 }
 
 void *system_map(size_t bytes)
@@ -36,7 +36,7 @@ void system_fail(const char *format, ...)
 			pause();
 	va_list args;
 	va_start(args, format);
-	vsnprintf(score->failure, sizeof score->failure, format, args);
+	vsnprintf(mailbox->failure, sizeof mailbox->failure, format, args);
 	va_end(args);
 	_exit(1);
 }

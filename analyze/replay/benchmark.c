@@ -1,4 +1,4 @@
-#include "analyze/replay/contest.h"
+#include "analyze/replay/benchmark.h"
 
 #include <math.h>
 #include <sys/resource.h>
@@ -8,20 +8,20 @@
 #include "common/base/escape.h"
 #include "common/base/macros.h"
 
-const char *const account_names[ACCOUNTS] = {
-	[ACCOUNT_MALLOC] = "malloc",   [ACCOUNT_CALLOC] = "calloc", [ACCOUNT_REALLOC] = "realloc",
-	[ACCOUNT_ALIGNED] = "aligned", [ACCOUNT_FREE] = "free",     [ACCOUNT_NEW] = "new",
-	[ACCOUNT_DELETE] = "delete",   [ACCOUNT_PAGES] = "pages",
+const char *const category_names[CATEGORIES] = {
+	[CATEGORY_MALLOC] = "malloc",   [CATEGORY_CALLOC] = "calloc", [CATEGORY_REALLOC] = "realloc",
+	[CATEGORY_ALIGNED] = "aligned", [CATEGORY_FREE] = "free",     [CATEGORY_NEW] = "new",
+	[CATEGORY_DELETE] = "delete",   [CATEGORY_PAGES] = "pages",
 };
 
 /* Differences below these are noise even when the runs agree: they come and go with the layout of memory. */
 static const double least_share = 0.03, least_seconds = 0.0005, least_bytes = 256e3;
 
-void contest_deinit(struct contest *contest)
+void benchmark_deinit(struct benchmark *benchmark)
 {
-	for (size_t i = 0; i < contest->results.count; i++)
-		free(contest->results.items[i].label);
-	free(contest->results.items);
+	for (size_t i = 0; i < benchmark->results.count; i++)
+		free(benchmark->results.items[i].label);
+	free(benchmark->results.items);
 }
 
 static int compare_values(const void *left, const void *right)
@@ -58,7 +58,7 @@ static double measure_run(const struct run *run, enum measure measure)
 
 static struct spread measure_series(const struct series *series, unsigned runs, enum measure measure, double own)
 {
-	double values[CONTEST_MAX_RUNS];
+	double values[BENCHMARK_MAX_RUNS];
 	for (unsigned i = 0; i < runs; i++)
 		values[i] = fmax(measure_run(&series->runs[i], measure) - own, 0);
 	return spread_of(values, runs);
@@ -67,24 +67,24 @@ static struct spread measure_series(const struct series *series, unsigned runs, 
 /* Sampling slows the itemised run, so it gives only the shares. */
 static void share_out(struct result *result, const struct run *itemised)
 {
-	double *seconds = result->account_seconds, sum = 0;
-	for (size_t i = 0; i < ACCOUNTS; i++)
-		sum += seconds[i] = (double)itemised->totals.account_ns[i];
-	for (size_t i = 0; i < ACCOUNTS && sum > 0; i++)
+	double *seconds = result->category_seconds, sum = 0;
+	for (size_t i = 0; i < CATEGORIES; i++)
+		sum += seconds[i] = (double)itemised->totals.category_ns[i];
+	for (size_t i = 0; i < CATEGORIES && sum > 0; i++)
 		seconds[i] *= result->measures[MEASURE_SECONDS].median / sum;
 }
 
-static void add_result(struct contest *contest, const struct series *series, const struct series *dry)
+static void add_result(struct benchmark *benchmark, const struct series *series, const struct series *dry)
 {
-	struct result *result = ARRAY_APPEND(&contest->results);
+	struct result *result = ARRAY_APPEND(&benchmark->results);
 	*result = (struct result){ .allocator = series->allocator,
 				   .label = allocator_label(series->allocator),
 				   .allocations = series->runs[0].totals.allocations };
 	for (enum measure measure = 0; measure < MEASURES; measure++) {
-		double own = measure_series(dry, contest->runs, measure, 0).median;
-		result->measures[measure] = measure_series(series, contest->runs, measure, own);
+		double own = measure_series(dry, benchmark->runs, measure, 0).median;
+		result->measures[measure] = measure_series(series, benchmark->runs, measure, own);
 	}
-	share_out(result, &series->runs[contest->runs]);
+	share_out(result, &series->runs[benchmark->runs]);
 }
 
 static bool is_beyond_noise(struct spread best, struct spread other, enum measure measure)
@@ -93,32 +93,32 @@ static bool is_beyond_noise(struct spread best, struct spread other, enum measur
 	return best.most < other.least && other.median - best.median >= fmax(least, other.median * least_share);
 }
 
-void contest_judge(struct contest *contest)
+void benchmark_mark_ties(struct benchmark *benchmark)
 {
-	struct result *results = contest->results.items;
+	struct result *results = benchmark->results.items;
 	for (enum measure measure = 0; measure < MEASURES; measure++) {
 		struct spread best = { .median = INFINITY };
-		for (size_t i = 0; i < contest->results.count; i++)
+		for (size_t i = 0; i < benchmark->results.count; i++)
 			if (results[i].measures[measure].median < best.median)
 				best = results[i].measures[measure];
-		for (size_t i = 0; i < contest->results.count; i++)
+		for (size_t i = 0; i < benchmark->results.count; i++)
 			results[i].ties_for_best[measure] =
-				contest->runs < CONTEST_RUNS_FOR_VERDICT ||
+				benchmark->runs < BENCHMARK_RUNS_FOR_VERDICT ||
 				!is_beyond_noise(best, results[i].measures[measure], measure);
 	}
 }
 
-const struct result *contest_winner(const struct contest *contest, enum measure measure)
+const struct result *benchmark_winner(const struct benchmark *benchmark, enum measure measure)
 {
 	const struct result *winner = NULL;
-	for (size_t i = 0; i < contest->results.count; i++) {
-		if (!contest->results.items[i].ties_for_best[measure])
+	for (size_t i = 0; i < benchmark->results.count; i++) {
+		if (!benchmark->results.items[i].ties_for_best[measure])
 			continue;
 		if (winner)
 			return NULL;
-		winner = &contest->results.items[i];
+		winner = &benchmark->results.items[i];
 	}
-	return contest->results.count > 1 ? winner : NULL;
+	return benchmark->results.count > 1 ? winner : NULL;
 }
 
 static double cpu_seconds(int who)
@@ -136,25 +136,25 @@ static double all_cpu_seconds(void)
 	return cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN);
 }
 
-static bool run_once(struct contest *contest, const struct series *series, unsigned round, struct meter *meter,
-		     struct error *err)
+static bool run_once(struct benchmark *benchmark, const struct series *series, unsigned round,
+		     struct progress *progress, struct error *err)
 {
 	AUTO_FREE char *name = escape_for_terminal(series->allocator ? series->allocator->name : "the dry run");
-	meter_begin(meter, "Round %u of %u, %s", round + 1, contest->runs + 1, name);
-	enum player_job job = round < contest->runs ? JOB_PLAY : JOB_ITEMISE;
+	progress_begin(progress, "Round %u of %u, %s", round + 1, benchmark->runs + 1, name);
+	enum player_job job = round < benchmark->runs ? JOB_PLAY : JOB_BREAK_DOWN;
 	double start_seconds = all_cpu_seconds();
-	if (!run_replay(&series->runs[round], contest->survey, series->allocator, job, meter, err))
+	if (!run_replay(&series->runs[round], benchmark->survey, series->allocator, job, progress, err))
 		return fail_within(err, "%s", name);
-	double calls_per_second = (double)contest->survey->calls / fmax(all_cpu_seconds() - start_seconds, 1e-6);
+	double calls_per_second = (double)benchmark->survey->calls / fmax(all_cpu_seconds() - start_seconds, 1e-6);
 	if (!series->allocator)
-		contest->dry_calls_per_second = fmax(contest->dry_calls_per_second, calls_per_second);
+		benchmark->dry_calls_per_second = fmax(benchmark->dry_calls_per_second, calls_per_second);
 	return true;
 }
 
-bool contest_hold(struct contest *contest, const struct survey *survey, const struct allocators *allocators,
-		  unsigned runs, struct meter *meter, struct error *err)
+bool benchmark_run(struct benchmark *benchmark, const struct survey *survey, const struct allocators *allocators,
+		   unsigned runs, struct progress *progress, struct error *err)
 {
-	*contest = (struct contest){ .survey = survey, .runs = runs };
+	*benchmark = (struct benchmark){ .survey = survey, .runs = runs };
 	size_t count = allocators->count + 1;
 	AUTO_FREE struct run *all_runs = must_calloc(count * (runs + 1), sizeof *all_runs);
 	AUTO_FREE struct series *series = must_calloc(count, sizeof *series);
@@ -163,11 +163,11 @@ bool contest_hold(struct contest *contest, const struct survey *survey, const st
 	/* In rounds, so that a slow spell of the machine falls on all alike. */
 	for (unsigned round = 0; round <= runs; round++)
 		for (size_t i = round == runs; i < count; i++)
-			if (!run_once(contest, &series[i], round, meter, err))
+			if (!run_once(benchmark, &series[i], round, progress, err))
 				return false;
-	contest->own_seconds = measure_series(&series[0], runs, MEASURE_SECONDS, 0);
+	benchmark->own_seconds = measure_series(&series[0], runs, MEASURE_SECONDS, 0);
 	for (size_t i = 1; i < count; i++)
-		add_result(contest, &series[i], &series[0]);
-	contest_judge(contest);
+		add_result(benchmark, &series[i], &series[0]);
+	benchmark_mark_ties(benchmark);
 	return true;
 }

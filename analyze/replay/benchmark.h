@@ -3,7 +3,7 @@
 
 #include "analyze/replay/run.h"
 
-enum { CONTEST_MAX_RUNS = 1000, CONTEST_RUNS_FOR_VERDICT = 3 };
+enum { BENCHMARK_MAX_RUNS = 1000, BENCHMARK_RUNS_FOR_VERDICT = 3 };
 
 struct spread {
 	double median, least, most;
@@ -17,11 +17,11 @@ struct result {
 	char *label;
 	uint64_t allocations;
 	struct spread measures[MEASURES];
-	double account_seconds[ACCOUNTS]; /* They add up to the median time. */
-	bool ties_for_best[MEASURES];     /* It has the best median, or is within noise of that. */
+	double category_seconds[CATEGORIES]; /* They add up to the median time. */
+	bool ties_for_best[MEASURES];        /* It has the best median, or is within noise of that. */
 };
 
-struct contest {
+struct benchmark {
 	const struct survey *survey;
 	unsigned runs;
 	ARRAY(struct result) results;
@@ -29,17 +29,17 @@ struct contest {
 	double dry_calls_per_second; /* Of CPU time, with reading the file: the replay's own limit. */
 };
 
-bool contest_hold(struct contest *contest, const struct survey *survey, const struct allocators *allocators,
-		  unsigned runs, struct meter *meter, struct error *err);
-void contest_deinit(struct contest *contest);
+bool benchmark_run(struct benchmark *benchmark, const struct survey *survey, const struct allocators *allocators,
+		   unsigned runs, struct progress *progress, struct error *err);
+void benchmark_deinit(struct benchmark *benchmark);
 
 /* Sorts the values. */
 struct spread spread_of(double *values, size_t count);
 
 /* Sets `ties_for_best`. */
-void contest_judge(struct contest *contest);
+void benchmark_mark_ties(struct benchmark *benchmark);
 
 /* The result that is better than all others beyond noise, or NULL. */
-const struct result *contest_winner(const struct contest *contest, enum measure measure);
+const struct result *benchmark_winner(const struct benchmark *benchmark, enum measure measure);
 
-extern const char *const account_names[ACCOUNTS];
+extern const char *const category_names[CATEGORIES];
