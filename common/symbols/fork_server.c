@@ -105,10 +105,14 @@ static void run_server(const struct symbolizer_options *options)
 	struct spawn_request request;
 	int fds[REQUEST_FDS] = { 0 };
 	for (int count; (count = receive_request(&request, fds)) >= 0;) {
-		if (count == 1 + request.has_file + request.has_root && fork() == 0) {
+		pid_t worker = count == 1 + request.has_file + request.has_root ? fork() : -1;
+		if (worker == 0) {
 			run_worker(options, &request, fds, self);
 			return;
 		}
+		if (worker < 0 && count)
+			send(fds[0], &(struct reply_header){ .body_bytes = REPLY_NO_WORKER },
+			     sizeof(struct reply_header), MSG_NOSIGNAL);
 		while (count)
 			close(fds[--count]);
 	}

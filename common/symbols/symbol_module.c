@@ -131,6 +131,8 @@ bool symbol_module_receive(struct symbol_module *module)
 	struct reply_header header;
 	for (struct cursor next = rest; cursor_copy(&next, sizeof header, &header); rest = next) {
 		const uint8_t *body;
+		if (header.body_bytes == REPLY_NO_WORKER)
+			symbol_module_lower_effort(module, EFFORT_NONE, SYMBOLS_CANNOT_START);
 		if (header.body_bytes > REPLY_LIMIT_BYTES)
 			return false;
 		if (!cursor_take(&next, header.body_bytes, &body))

@@ -7,6 +7,8 @@
 #include "common/base/string_table.h"
 #include "common/symbols/symbolizer.h"
 
+#define SYMBOLS_CANNOT_START "no process could be started to read its symbols (see ulimit -u and -n)"
+
 /* Each worker that dies is followed by one that tries less. */
 enum module_effort { EFFORT_DWARF, EFFORT_SYMBOL_TABLE, EFFORT_NONE };
 

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
@@ -14,8 +15,6 @@
 
 /* Past this, the worker that has been idle longest makes room. */
 enum { WORKER_LIMIT = 48 };
-
-static const char cannot_start[] = "no process could be started to read its symbols";
 
 struct symbolizer {
 	pthread_mutex_t lock;
@@ -58,12 +57,20 @@ static void stop_serving(struct symbolizer *symbolizer, size_t position)
 	symbolizer->served[position] = symbolizer->served[--symbolizer->served_count];
 }
 
+/* Workers count against the profiled program's `ulimit -u`, so they take only a small share of it. */
+static size_t affordable_workers(void)
+{
+	struct rlimit processes = { RLIM_INFINITY, 0 };
+	getrlimit(RLIMIT_NPROC, &processes);
+	return MIN(2 + processes.rlim_cur / 64, WORKER_LIMIT);
+}
+
 static bool make_room(struct symbolizer *symbolizer)
 {
-	if (symbolizer->served_count < WORKER_LIMIT)
+	if (symbolizer->served_count < affordable_workers())
 		return true;
 	size_t oldest = WORKER_LIMIT;
-	for (size_t i = 0; i < WORKER_LIMIT; i++)
+	for (size_t i = 0; i < symbolizer->served_count; i++)
 		if (!symbol_module_is_waiting(symbolizer->served[i]) &&
 		    (oldest == WORKER_LIMIT ||
 		     symbolizer->served[i]->last_asked < symbolizer->served[oldest]->last_asked))
@@ -84,7 +91,7 @@ static void start_workers(struct symbolizer *symbolizer)
 		pthread_mutex_lock(&symbolizer->lock);
 		module->queued = false;
 		if (stream < 0) {
-			symbol_module_lower_effort(module, EFFORT_NONE, cannot_start);
+			symbol_module_lower_effort(module, EFFORT_NONE, SYMBOLS_CANNOT_START);
 			pthread_cond_broadcast(&symbolizer->answered);
 			continue;
 		}
@@ -226,7 +233,7 @@ static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, u
 		return position;
 	module->last_asked = ++symbolizer->look_ups;
 	if (!symbolizer->dispatching && !start_dispatcher(symbolizer)) {
-		symbol_module_lower_effort(module, EFFORT_NONE, cannot_start);
+		symbol_module_lower_effort(module, EFFORT_NONE, SYMBOLS_CANNOT_START);
 		return position;
 	}
 	enqueue(symbolizer, module);
@@ -234,11 +241,13 @@ static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, u
 	return position;
 }
 
-void symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
+bool symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
 {
 	pthread_mutex_lock(&symbolizer->lock);
-	ask(symbolizer, module, address);
+	size_t position = ask(symbolizer, module, address);
+	bool is_answered = position < module->answers.count;
 	pthread_mutex_unlock(&symbolizer->lock);
+	return is_answered;
 }
 
 struct source_frames symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)

@@ -2,6 +2,7 @@
  * All calls are thread-safe. Damaged debug data costs names, and never takes the caller down. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -44,8 +45,9 @@ void symbolizer_destroy(struct symbolizer *symbolizer);
  * module, which lives as long as the symbolizer. */
 struct symbol_module *symbolizer_add_module(struct symbolizer *symbolizer, const struct module_source *source);
 
-/* Starts a look-up in the background and never waits. `address` is the run-time address less the load bias. */
-void symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
+/* Starts a look-up in the background and never waits. `address` is the run-time address less the load bias.
+ * Returns whether the answer is there already. */
+bool symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
 
 /* Waits for the answer, which lives as long as the symbolizer. */
 struct source_frames symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);

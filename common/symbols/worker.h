@@ -15,6 +15,9 @@ struct reply_header {
 
 enum { REPLY_LIMIT_BYTES = 256 << 20 };
 
+/* In place of `body_bytes`: the fork server could not start the worker. */
+enum { REPLY_NO_WORKER = REPLY_LIMIT_BYTES + 1 };
+
 /* Returns when the stream ends. Sets limits on the calling process, which die with it. */
 void worker_serve(int stream, const struct symbolizer_options *options, const struct module_source *source,
 		  bool with_dwarf);
