@@ -180,6 +180,8 @@ bool ruby_snapshot(pid_t pid, const char *path, bool trace_allocations, struct e
 {
 	struct transfer transfer = { .from = -1, .copied_up_to = STATE_BYTES };
 	bool done = ruby_open(&transfer.ruby, pid, err) && dump_to_file(&transfer, path, trace_allocations, err);
+	if (!done && transfer.from < 0)
+		target_blame_end(&transfer.ruby.target, err);
 	cleanup_close(&transfer.from);
 	ruby_close(&transfer.ruby);
 	return done;

@@ -51,7 +51,3 @@ void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer
 
 /* Takes the state as ptrace and core files give it. */
 void thread_state_set_vectors(struct thread_state *thread, const void *state, size_t length);
-
-/* Some blocked calls fail with EINTR merely because their thread was stopped. Changes the registers so that such a
- * call starts again, and returns whether that was needed. */
-bool restart_interrupted_call(struct user_regs_struct *registers);

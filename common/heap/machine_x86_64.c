@@ -1,12 +1,7 @@
-#include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "common/base/macros.h"
 #include "common/heap/machine.h"
-
-/* The kernel's own code for "start the call again unless a signal handler runs". */
-enum { ERESTARTNOHAND = 514 };
 
 /* In the XSAVE area, the vector registers start here. */
 enum { FIRST_VECTOR_OFFSET = 160 };
@@ -73,43 +68,4 @@ void thread_state_set_vectors(struct thread_state *thread, const void *state, si
 {
 	memcpy(thread->vector, state, MIN(length, sizeof thread->vector));
 	memset(thread->vector, 0, FIRST_VECTOR_OFFSET);
-}
-
-bool restart_interrupted_call(struct user_regs_struct *registers)
-{
-	/* These have done nothing when they fail with EINTR. The last is epoll_pwait2. */
-	static const unsigned short repeatable[] = {
-		SYS_epoll_wait,
-		SYS_epoll_pwait,
-		SYS_rt_sigtimedwait,
-		SYS_semop,
-		SYS_semtimedop,
-		SYS_io_getevents,
-		SYS_accept,
-		SYS_accept4,
-		SYS_recvfrom,
-		SYS_recvmsg,
-		SYS_recvmmsg,
-		SYS_sendto,
-		SYS_sendmsg,
-		SYS_sendmmsg,
-		SYS_read,
-		SYS_readv,
-		SYS_write,
-		SYS_writev,
-		SYS_connect,
-		SYS_sendfile,
-		SYS_splice,
-		SYS_io_uring_enter,
-		441,
-	};
-	if ((int64_t)registers->rax != -EINTR)
-		return false;
-	for (size_t i = 0; i < ARRAY_LENGTH(repeatable); i++) {
-		if (registers->orig_rax == repeatable[i]) {
-			registers->rax = -ERESTARTNOHAND;
-			return true;
-		}
-	}
-	return false;
 }

@@ -1,13 +1,13 @@
+#include "common/heap/process_image.h"
+
 #include <fcntl.h>
-#include <sys/ptrace.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
-#include "common/heap/stopped_process.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_memory.h"
+#include "common/process/remote/transfer.h"
 
 #define PAGEMAP_PRESENT (UINT64_C(1) << 63)
 #define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
@@ -86,30 +86,38 @@ static void close_source(void *context)
 	free(live);
 }
 
-static bool read_registers(struct thread_state *thread)
+static void read_thread(const struct target *target, const struct stopped_thread *stopped, struct thread_state *thread)
 {
-	struct user_regs_struct registers;
-	if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &registers) != 0)
-		return false;
-	thread_state_set_registers(thread, &registers);
-	uint64_t state[VECTOR_STATE_WORDS];
-	struct iovec vectors = { state, sizeof state };
-	if (ptrace(PTRACE_GETREGSET, thread->tid, (void *)MACHINE_VECTOR_NOTE, &vectors) == 0)
-		thread_state_set_vectors(thread, state, vectors.iov_len);
-	return true;
+	*thread = (struct thread_state){ .tid = stopped->tracee.tid };
+	AUTO(buffer_deinit) struct buffer name = { 0 };
+	if (proc_read(thread->tid, "comm", &name))
+		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
+	if (stopped->watched) {
+		const struct thread_sleep *sleep = &stopped->sleep.at;
+		thread_state_set_call(thread, sleep->call.arguments, sleep->stack_pointer, sleep->program_counter);
+		return;
+	}
+	struct registers registers = transfer_outer_registers(target, &stopped->tracee.registers);
+	thread_state_set_registers(thread, &registers.values);
+	struct vector_state vectors;
+	if (vector_state_read(thread->tid, &vectors))
+		thread_state_set_vectors(thread, vectors.bytes, vectors.length);
 }
 
-static bool read_thread(const struct stopped_thread *stopped, struct thread_state *thread)
+void process_note_watched(const struct stopped_process *process, struct graph *graph)
 {
-	*thread = (struct thread_state){ .tid = stopped->tid };
-	AUTO(buffer_deinit) struct buffer name = { 0 };
-	if (proc_read(stopped->tid, "comm", &name))
-		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
-	if (!stopped->watched)
-		return read_registers(thread);
-	const struct thread_sleep *sleep = &stopped->sleep.at;
-	thread_state_set_call(thread, sleep->call.arguments, sleep->stack_pointer, sleep->program_counter);
-	return true;
+	size_t watched = 0, woken = 0;
+	for (size_t i = 0; i < process->threads.count; i++) {
+		const struct stopped_thread *thread = &process->threads.items[i];
+		watched += thread->watched;
+		woken += thread->watched && stopped_thread_has_woken(thread);
+	}
+	if (watched)
+		graph_note(
+			graph, true,
+			"Threads in the middle of a transfer were not stopped, as that would cut it short (%zu, of which %zu "
+			"ran on). Blocks that only their registers hold, or that they moved, appear lost.",
+			watched, woken);
 }
 
 bool process_image(const struct stopped_process *process, struct image *image, struct error *err)
@@ -117,11 +125,11 @@ bool process_image(const struct stopped_process *process, struct image *image, s
 	static const struct image_source source = { read_page, page_state, skip_untouched, open_file, close_source };
 	for (size_t i = 0; i < process->threads.count; i++) {
 		const struct stopped_thread *thread = &process->threads.items[i];
-		if ((thread->stopped || thread->watched) && !read_thread(thread, ARRAY_APPEND(&image->threads)))
-			return fail_errno(err, "cannot read the registers of thread %d", thread->tid);
+		if (tracee_is_paused(&thread->tracee) || thread->watched)
+			read_thread(&process->target, thread, ARRAY_APPEND(&image->threads));
 	}
 	if (!image->threads.count)
-		return fail(err, "the process has ended");
+		return fail(err, "%s has ended", process->target.name);
 	/* Not the process's own id: its first thread may have ended, and then shows no memory. */
 	pid_t tid = image->threads.items[0].tid;
 	if (!process_maps_read_usage(&image->maps, tid, err))

@@ -4,8 +4,8 @@
 #include "common/base/units.h"
 #include "common/heap/address_index.h"
 #include "common/heap/glibc_heap.h"
+#include "common/heap/process_image.h"
 #include "common/heap/scan.h"
-#include "common/heap/stopped_process.h"
 #include "common/protocol/wire.h"
 
 /* The process is let go and stopped again while a thread is caught in the middle of something. */
@@ -46,7 +46,7 @@ static bool stop_and_look(struct attempt *attempt, struct error *err)
 {
 	const struct recorded_scan *scan = attempt->scan;
 	if (!process_stop(&attempt->process, scan->pid, err) ||
-	    (attempt->is_retry && !process_step_out_of_libc(&attempt->process, scan->pid, err)) ||
+	    (attempt->is_retry && !process_step_out_of_libc(&attempt->process, err)) ||
 	    !scan->view.catch_up(scan->view.context, &attempt->state, err) ||
 	    !process_image(&attempt->process, &attempt->image, err))
 		return false;
@@ -196,10 +196,13 @@ bool scan_recorded_process(struct graph *graph, const struct recorded_scan *scan
 {
 	uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
 	for (unsigned number = 1;; number++, usleep(RETRY_PAUSE_US)) {
-		AUTO(attempt_deinit) struct attempt attempt = { .scan = scan, .is_retry = number > 1 };
+		AUTO(attempt_deinit)
+		struct attempt attempt = { .scan = scan, .is_retry = number > 1, .process = PROCESS_NOT_STOPPED };
 		if (!stop_and_look(&attempt, err))
-			return false;
+			return target_blame_end(&attempt.process.target, err);
 		if (is_good_moment(&attempt) || number == STOP_ATTEMPTS || monotonic_ms() > deadline_ms)
-			return build_graph(&attempt, graph, err);
+			return (build_graph(&attempt, graph, err) &&
+				target_check_same_program(&attempt.process.target, err)) ||
+			       target_blame_end(&attempt.process.target, err);
 	}
 }

@@ -18,7 +18,13 @@ struct proc_path proc_path(pid_t pid, const char *name);
 bool proc_read(pid_t pid, const char *name, struct buffer *contents);
 
 /* Fields of the file `stat`, numbered as in proc(5). */
-enum proc_stat_field { PROC_STAT_STATE = 3, PROC_STAT_PARENT = 4, PROC_STAT_FLAGS = 9, PROC_STAT_EXIT_CODE = 52 };
+enum proc_stat_field {
+	PROC_STAT_STATE = 3,
+	PROC_STAT_PARENT = 4,
+	PROC_STAT_FLAGS = 9,
+	PROC_STAT_CHILDREN_FAULTS = 11,
+	PROC_STAT_EXIT_CODE = 52
+};
 
 /* The text from that field on; empty if there is none. */
 const char *proc_stat_field(const struct buffer *stat, enum proc_stat_field field);

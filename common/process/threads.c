@@ -2,9 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include "common/base/cleanup.h"
 #include "common/process/proc_files.h"
@@ -131,35 +129,29 @@ bool thread_is_kernel_worker(pid_t tid)
 	       (strtoul(proc_stat_field(&stat, PROC_STAT_FLAGS), NULL, 10) & KERNEL_FLAG_IO_WORKER);
 }
 
-bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags)
+static struct proc_path fd_path(pid_t tid, const char *folder, int fd)
 {
-	char path[64];
-	snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, fd);
-	struct stat file;
-	if (stat(path, &file) != 0)
-		return false;
-	*type = file.st_mode;
-	snprintf(path, sizeof path, "fdinfo/%d", fd);
-	AUTO_FCLOSE FILE *info = open_entry(tid, path);
-	return info && fscanf(info, "pos: %*d flags: %o", (unsigned *)flags) == 1;
+	char name[32];
+	snprintf(name, sizeof name, "%s/%d", folder, fd);
+	return proc_path(tid, name);
 }
 
-bool system_call_is_cut_short_by_stop(const struct system_call *call)
+bool thread_describe_fd(pid_t tid, int fd, struct open_file *file)
 {
-	switch (call->number) {
-	case SYS_write:
-	case SYS_sendto:
-		return call->arguments[2] > 1;
-	case SYS_writev:
-	case SYS_sendmsg:
-	case SYS_sendmmsg:
-	case SYS_sendfile:
-		return true;
-	case SYS_recvfrom:
-		return call->arguments[3] & MSG_WAITALL;
-	case SYS_recvmsg:
-		return call->arguments[2] & MSG_WAITALL;
-	default:
-		return false;
-	}
+	AUTO_FCLOSE FILE *info = fopen(fd_path(tid, "fdinfo", fd).text, "re");
+	return info && fscanf(info, "pos: %*d flags: %o", &file->flags) == 1 &&
+	       stat(fd_path(tid, "fd", fd).text, &file->status) == 0;
+}
+
+bool thread_fd_is_stream_socket(pid_t tid, int fd)
+{
+	char protocol[32] = "";
+	getxattr(fd_path(tid, "fd", fd).text, "system.sockprotoname", protocol, sizeof protocol - 1);
+	return strstr(protocol, "TCP") || strcmp(protocol, "UNIX-STREAM") == 0;
+}
+
+bool thread_has_children(pid_t tid)
+{
+	AUTO_FCLOSE FILE *file = open_entry(tid, "children");
+	return file && fgetc(file) != EOF;
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "common/base/memory.h"
@@ -52,11 +53,18 @@ bool thread_status_read(pid_t tid, struct thread_status *status);
 bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep);
 bool thread_sleeping_call(pid_t tid, struct system_call *call);
 
-/* Whether the call returns early, with what it has transferred so far, when its thread is stopped. */
-bool system_call_is_cut_short_by_stop(const struct system_call *call);
-
 /* Threads that the kernel adds to a process, as for io_uring, never run its code. */
 bool thread_is_kernel_worker(pid_t tid);
 
-/* The type of file, as in st_mode, and the flags that it is open with. */
-bool thread_describe_fd(pid_t tid, int fd, mode_t *type, int *flags);
+/* Whether a process that this thread has started is still there. */
+bool thread_has_children(pid_t tid);
+
+struct open_file {
+	struct stat status;
+	unsigned flags; /* Such as O_NONBLOCK. */
+};
+
+bool thread_describe_fd(pid_t tid, int fd, struct open_file *file);
+
+/* False also where the kernel does not tell, as for Unix sockets before Linux 5.15. */
+bool thread_fd_is_stream_socket(pid_t tid, int fd);

@@ -11,7 +11,6 @@
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
-#include "common/process/proc_files.h"
 #include "injector/attach/injection.h"
 #include "injector/attach/status_line.h"
 #include "injector/command/messages.h"
@@ -48,10 +47,8 @@ static bool configure(struct session *session, const struct target *target, stru
 {
 	struct thread_status status;
 	thread_status_read(target->pid, &status);
-	char program[PATH_MAX] = "";
-	bool has_path = readlink(proc_path(target->live_tid, "exe").text, program, sizeof program - 1) > 0 &&
-			!strstr(program, " (deleted)");
-	return session_configure(session, target->pid, has_path ? program : status.name, err);
+	bool has_path = *target->program_name && !strstr(target->program_name, " (deleted)");
+	return session_configure(session, target->pid, has_path ? target->program_name : status.name, err);
 }
 
 /* The borrowed thread would otherwise do this waiting. The collector has started once it has read its settings. */
@@ -80,16 +77,16 @@ static bool begin_recording(struct session *session, const struct options *optio
 	uint64_t start_ns = monotonic_ns();
 	AUTO(injection_deinit) struct injection injection;
 	if (!injection_prepare(&injection, options->pid, options->ignore_seccomp, err))
-		return false;
+		return target_blame_end(&injection.target, err);
 	AUTO_CLOSE int namespace_fd = open_network_namespace(&injection.target);
 	if (!session_init(session, options, namespace_fd, err))
 		return false;
 	*signal_fd = catch_stop_signals();
 	if (!configure(session, &injection.target, err))
-		return false;
+		return target_blame_end(&injection.target, err);
 	wait_for_collector(session);
 	if (!injection_run(&injection, session->id, err))
-		return false;
+		return target_blame_end(&injection.target, err);
 	announce(options, &injection, start_ns);
 	return true;
 }

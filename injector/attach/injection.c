@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 #include "common/base/files.h"
-#include "common/process/proc_files.h"
 #include "common/process/program_kind.h"
 #include "common/protocol/wire.h"
 #include "injector/attach/sheltered.h"
@@ -15,7 +14,7 @@ enum { MAX_ATTEMPTS = 20 };
 static bool check_allocator(const struct target *target, struct error *err)
 {
 	struct program program;
-	program_inspect(proc_path(target->live_tid, "exe").text, &program);
+	program_inspect(target->program_path, &program);
 	return program_uses_shared_allocator(&program, target->name, err);
 }
 
@@ -61,6 +60,7 @@ static bool borrow_and_join(struct injection *injection, enum attach_result *res
 {
 	struct borrowed borrowed;
 	const struct search_options options = {
+		.loads_library = !injection->library.entry_address,
 		.seccomp_remedy =
 			injection->ignore_seccomp ? NULL : "if you know that it will not, go on with --ignore-seccomp"
 	};

@@ -136,7 +136,7 @@ def test_second_attach_leaves_the_first_alone():
 def test_no_safe_point():
     reasons = {"dl_iterate_phdr": "dynamic loader", "constructor": "dynamic loader", "fork": "forking",
                "beside_constructor": "dynamic loader", "beside_dl_iterate_phdr": "dynamic loader",
-               "allocator": "inside the allocator", "handler": "inside the allocator", "large_writev": "cut short"}
+               "allocator": "inside the allocator", "handler": "inside the allocator", "recvmmsg": "cut short"}
     targets = {mode: a.start("stuck", mode) for mode in reasons}
     for target in targets.values():
         a.wait_until_asleep(target.pid)

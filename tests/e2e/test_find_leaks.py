@@ -139,7 +139,7 @@ def test_unprivileged_user(program):
                              user=65534, group=65534).succeeds().err
 
         assert "lost: 1.00 kB" in message("last_block")
-        assert "lost blocks are unknown: ptrace" in message("untraceable")
+        assert "lost blocks are unknown: cannot trace" in message("untraceable")
     finally:
         shutil.rmtree(folder)
 

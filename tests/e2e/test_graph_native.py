@@ -138,7 +138,7 @@ def test_busy_allocator_loses_nothing():
 def test_blocked_calls_stay_blocked():
     target = start_shape("blocked_calls")
     found = ask("leaks", snapshot(target))
-    assert found["lost_blocks"] == 0 and "not stopped" in found["warnings"][0]
+    assert (found["lost_blocks"], found["warnings"]) == (0, [])
     snapshot(target)
     target.popen.stdin.close()
     target.succeeds()

@@ -6,8 +6,8 @@
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/heap/glibc_heap.h"
+#include "common/heap/process_image.h"
 #include "common/heap/scan.h"
-#include "common/heap/stopped_process.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
 enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500 };
@@ -116,15 +116,17 @@ static bool deserves_another_look(const struct glibc_heap *heap, unsigned attemp
 static bool look_at_process(struct graph *graph, pid_t pid, unsigned attempt, bool *unsettled, struct error *err)
 {
 	AUTO(inspection_deinit) struct inspection inspection = { 0 };
-	AUTO(process_release) struct stopped_process process = { 0 };
+	AUTO(process_release) struct stopped_process process = PROCESS_NOT_STOPPED;
 	*unsettled = false;
-	if (!process_stop(&process, pid, err) || !process_step_out_of_libc(&process, pid, err) ||
+	if (!process_stop(&process, pid, err) || !process_step_out_of_libc(&process, err) ||
 	    !process_image(&process, &inspection.image, err))
-		return false;
+		return target_blame_end(&process.target, err);
 	walk(&inspection);
 	*unsettled = deserves_another_look(&inspection.heap, attempt);
-	if (*unsettled || !build_graph(graph, &inspection, err))
+	if (*unsettled)
 		return false;
+	if (!build_graph(graph, &inspection, err) || !target_check_same_program(&process.target, err))
+		return target_blame_end(&process.target, err);
 	process_note_watched(&process, graph);
 	return true;
 }

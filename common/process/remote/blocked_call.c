@@ -9,6 +9,29 @@ enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_R
 
 enum { LOCK_HAS_WAITERS = 2 };
 
+static bool is_cut_short(const struct system_call *call)
+{
+	switch (call->number) {
+	case SYS_write:
+	case SYS_sendto:
+		return call->arguments[2] > 1;
+	case SYS_writev:
+	case SYS_pwritev2:
+	case SYS_sendmsg:
+	case SYS_sendmmsg:
+	case SYS_sendfile:
+		return true;
+	case SYS_recvfrom:
+		return call->arguments[3] & MSG_WAITALL;
+	case SYS_recvmsg:
+		return call->arguments[2] & MSG_WAITALL;
+	case SYS_recvmmsg:
+		return (unsigned)call->arguments[2] > 1 && !(call->arguments[3] & MSG_WAITFORONE);
+	default:
+		return false;
+	}
+}
+
 enum stop_effect blocked_call_effect(const struct system_call *call)
 {
 	switch (call->number) {
@@ -25,10 +48,12 @@ enum stop_effect blocked_call_effect(const struct system_call *call)
 	case SYS_rt_sigtimedwait:
 		return call->arguments[2] ? EFFECT_TIMEOUT_RESTART : EFFECT_NONE;
 	case SYS_io_getevents:
+	case SYS_io_pgetevents:
+		return call->arguments[1] > 1 ? EFFECT_CUT_SHORT : EFFECT_TIMEOUT_RESTART;
 	case SYS_io_uring_enter:
 		return EFFECT_TIMEOUT_RESTART;
 	default:
-		return system_call_is_cut_short_by_stop(call) ? EFFECT_CUT_SHORT : EFFECT_NONE;
+		return is_cut_short(call) ? EFFECT_CUT_SHORT : EFFECT_NONE;
 	}
 }
 

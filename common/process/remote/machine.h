@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
@@ -60,6 +61,9 @@ bool vector_state_reset(pid_t tid);
  * stub, which puts back all that we changed. On its way it makes system calls, and at those we take over. */
 enum { STUB_BYTES = 320, STUB_MAGIC_BYTES = 8 };
 
+/* In place of the address of a stack, for a stub that is never removed. Earlier releases used the next higher value. */
+#define STUB_PERMANENT (UINT64_MAX - 1)
+
 struct stub_image {
 	char magic[STUB_MAGIC_BYTES];
 	uint64_t stack; /* The stack that was mapped for it; the stub is in use while that exists. */
@@ -76,7 +80,6 @@ enum stub_place {
 	STUB_LEAVING,          /* The pc during the last system call, which restores the signal mask. */
 	STUB_TRAP,             /* Stands in for a return address. */
 	STUB_TRAPPED,          /* The pc during the system call that the trap makes. */
-	STUB_TRANSFERRING,     /* The pc during the system call that completes a write. */
 };
 
 uint64_t stub_address(uint64_t stub, enum stub_place place);
@@ -90,13 +93,26 @@ void stub_image_build_trap(struct stub_image *image, uint64_t return_address);
 /* Turns the registers at STUB_TRAPPED into those that the thread would have had after a plain return. */
 void registers_leave_trap(struct registers *registers, uint64_t return_address);
 
-/* What the stub needs on the thread's own stack to complete a write. */
+/* A second stub completes a transfer, with one or two system calls. This is its state, on the thread's own stack. */
 struct transfer_frame {
-	uint64_t buffer, return_address;
+	uint64_t done;                /* The result so far. */
+	uint64_t first_bytes;         /* The second call is made only if the first returns this. */
+	uint64_t second_arguments[2]; /* They replace the arguments after the descriptor. */
+	struct system_call original;
+	uint64_t return_address;
+	/* What the arguments may point to. */
+	struct iovec first_buffer;
+	struct msghdr messages[2];
 };
 
-/* Moves a thread from its write to STUB_TRANSFERRING, and back. The frame belongs at the new stack pointer. */
-void registers_enter_transfer(struct registers *registers, uint64_t stub, struct transfer_frame *frame);
+extern const struct stub_image transfer_stub_template;
+
+/* Where that stub is, if the thread is in its system call. */
+uint64_t registers_transfer_stub(const struct registers *registers);
+
+/* Moves a thread from its own system call into that of the stub, and back. The frame belongs at the stack pointer that
+ * the thread has in the stub. */
+void registers_enter_transfer(struct registers *registers, uint64_t stub);
 void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame);
 
 /* What the stub undoes after a function returns. It lies at the top of our stack. */

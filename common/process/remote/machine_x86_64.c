@@ -24,7 +24,8 @@ enum {
 };
 
 extern const char stub_template[], stub_values[], stub_returned[], stub_announce[], stub_announced[], stub_parked[],
-	stub_system_call[], stub_system_call_made[], stub_leaving[], stub_trap[], stub_trapped[], stub_transferring[];
+	stub_system_call[], stub_system_call_made[], stub_leaving[], stub_trap[], stub_trapped[],
+	transfer_stub_call_made[];
 
 const uint32_t machine_audit_arch = AUDIT_ARCH_X86_64;
 
@@ -145,7 +146,7 @@ uint64_t stub_address(uint64_t stub, enum stub_place place)
 		[STUB_ANNOUNCED] = stub_announced,     [STUB_PARKED] = stub_parked,
 		[STUB_SYSTEM_CALL] = stub_system_call, [STUB_SYSTEM_CALL_MADE] = stub_system_call_made,
 		[STUB_LEAVING] = stub_leaving,         [STUB_TRAP] = stub_trap,
-		[STUB_TRAPPED] = stub_trapped,         [STUB_TRANSFERRING] = stub_transferring,
+		[STUB_TRAPPED] = stub_trapped,
 	};
 	return stub + ((uintptr_t)labels[place] - (uintptr_t)stub_template);
 }
@@ -171,16 +172,23 @@ void registers_leave_trap(struct registers *registers, uint64_t return_address)
 	registers->values.orig_rax = -1;
 }
 
-void registers_enter_transfer(struct registers *registers, uint64_t stub, struct transfer_frame *frame)
+_Static_assert(sizeof(struct transfer_frame) == 224 && offsetof(struct transfer_frame, return_address) == 88,
+	       "the stub has these numbers");
+
+uint64_t registers_transfer_stub(const struct registers *registers)
 {
-	struct user_regs_struct *r = &registers->values;
-	*frame = (struct transfer_frame){ r->rsi, r->rip };
-	r->rsp -= RED_ZONE_BYTES + sizeof *frame;
-	r->rip = stub_address(stub, STUB_TRANSFERRING);
+	return registers->values.rip - ((uintptr_t)transfer_stub_call_made - (uintptr_t)&transfer_stub_template);
+}
+
+void registers_enter_transfer(struct registers *registers, uint64_t stub)
+{
+	registers->values.rsp -= RED_ZONE_BYTES + sizeof(struct transfer_frame);
+	registers->values.rip += stub - registers_transfer_stub(registers);
 }
 
 void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame)
 {
+	registers_set_call(registers, &frame->original);
 	registers->values.rsp += RED_ZONE_BYTES + sizeof *frame;
 	registers->values.rip = frame->return_address;
 }

@@ -1,5 +1,6 @@
 #include "common/process/remote/modules.h"
 
+#include <link.h>
 #include <string.h>
 
 #include "common/base/cleanup.h"
@@ -228,14 +229,28 @@ static uint64_t read_entry_point(pid_t tid)
 	return 0;
 }
 
+/* For a loader that was run as a program: the real program comes first in its list of modules. */
+static const struct module *first_listed_module(const struct modules *modules, const struct module *loader)
+{
+	struct r_debug list;
+	struct link_map first;
+	return fetch(modules, module_symbol(modules, loader, "_r_debug").address, &list, sizeof list) &&
+			       fetch(modules, (uint64_t)list.r_map, &first, sizeof first)
+		       ? modules_at(modules, (uint64_t)first.l_ld)
+		       : NULL;
+}
+
 static uint64_t distance(const struct module *one, const struct module *other)
 {
 	return MAX(one->start, other->start) - MIN(one->start, other->start);
 }
 
-static void assign_roles(struct modules *modules, uint64_t entry_point)
+static void assign_roles(struct modules *modules, const struct process_maps *maps, uint64_t entry_point)
 {
 	const struct module *started = modules_at(modules, entry_point);
+	if (started && role_of_library(modules, started) == MODULE_LOADER &&
+	    (started = first_listed_module(modules, started)))
+		modules->program_loaded_from = must_strdup(process_maps_find(maps, started->start)->path);
 	struct module *end = modules->all.items + modules->all.count;
 	for (struct module *module = modules->all.items; module < end; module++) {
 		module->role = role_of_library(modules, module);
@@ -312,7 +327,7 @@ bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct erro
 		*ARRAY_APPEND(&modules->all) = module;
 		covered = module.end;
 	}
-	assign_roles(modules, read_entry_point(tid));
+	assign_roles(modules, &maps, read_entry_point(tid));
 	if (modules->libc && !read_libc_symbols(modules))
 		modules->libc = NULL;
 	return true;
@@ -323,5 +338,6 @@ void modules_deinit(struct modules *modules)
 	free(modules->all.items);
 	free(modules->libc_symbols.items);
 	free(modules->libc_strings);
+	free(modules->program_loaded_from);
 	*modules = (struct modules){ 0 };
 }

@@ -28,6 +28,7 @@ struct modules {
 	int memory_fd; /* Borrowed. */
 	ARRAY(struct module) all;
 	const struct module *program, *libc, *loader; /* Each may be NULL. */
+	char *program_loaded_from; /* The program's path if it was started through the loader, or else NULL. */
 	bool program_has_allocator;
 	ARRAY(Elf64_Sym) libc_symbols;
 	char *libc_strings;

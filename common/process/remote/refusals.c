@@ -1,6 +1,8 @@
 #include "common/process/remote/refusals.h"
 
+#include <errno.h>
 #include <linux/capability.h>
+#include <string.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
@@ -53,7 +55,7 @@ bool refuse_for_rights(const struct trace_rights *rights, const char *name, stru
 		    name);
 }
 
-bool check_thread_state(const struct thread_status *thread, const char *name, struct error *err)
+static bool check_not_traced(const struct thread_status *thread, const char *name, struct error *err)
 {
 	if (thread->tracer) {
 		struct thread_status tracer;
@@ -62,6 +64,26 @@ bool check_thread_state(const struct thread_status *thread, const char *name, st
 		return fail(err, "%s is already traced by process %d (%s); detach that debugger or tracer first", name,
 			    thread->tracer, tracer_name);
 	}
+	return true;
+}
+
+bool check_failed_seize(pid_t tid, const char *name, struct error *err)
+{
+	int cause = errno;
+	struct thread_status status;
+	if (cause == ESRCH || !thread_status_read(tid, &status) || !status.has_memory)
+		return true;
+	if (cause != EPERM)
+		return fail(err, "cannot trace %s: %s", name, strerror(cause));
+	struct trace_rights rights;
+	trace_rights_read(&rights, &status);
+	return check_not_traced(&status, name, err) && refuse_for_rights(&rights, name, err);
+}
+
+bool check_thread_state(const struct thread_status *thread, const char *name, struct error *err)
+{
+	if (!check_not_traced(thread, name, err))
+		return false;
 	if (thread->state == 'T')
 		return fail(err, "%s is stopped; continue it with `kill -CONT %d` first", name, thread->process);
 	if (thread->has_shadow_stack)

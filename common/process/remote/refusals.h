@@ -17,3 +17,6 @@ bool refuse_for_rights(const struct trace_rights *rights, const char *name, stru
 
 /* False if the thread's state rules out borrowing from its process. */
 bool check_thread_state(const struct thread_status *thread, const char *name, struct error *err);
+
+/* Call it right after tracee_seize() has failed. True if the thread has merely ended. */
+bool check_failed_seize(pid_t tid, const char *name, struct error *err);

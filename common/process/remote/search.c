@@ -8,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
+#include "common/process/proc_files.h"
 #include "common/process/remote/blocked_call.h"
 #include "common/process/remote/loader_locks.h"
 #include "common/process/remote/refusals.h"
@@ -18,6 +19,8 @@
 
 enum {
 	SEARCH_MS = 4000,
+	FORKING_THREAD_SEARCH_MS = 10,
+	FORKING_THREAD_WAIT_MS = 300,
 	PROBES_BEFORE_TRAPS = 4,
 	TRAP_WAIT_MS = 200,
 	MIN_PAUSE_US = 50,
@@ -43,6 +46,8 @@ struct search {
 	ARRAY(struct candidate) candidates;
 	uint64_t start_ms, deadline_ms;
 	unsigned probes, hazards[HAZARD_COUNT];
+	size_t thread_count;
+	pid_t forking_tid;
 	int most_seccomp_filters;
 	bool has_seccomp;
 };
@@ -55,7 +60,7 @@ static bool rank_thread(struct search *search, pid_t tid, enum rank *rank)
 		*rank = RANK_RUNNING;
 		return true;
 	}
-	enum stop_effect effect = transfer_can_continue(tid, &call) ? EFFECT_NONE : blocked_call_effect(&call);
+	enum stop_effect effect = transfer_stop_effect(search->target, tid, &call);
 	search->hazards[HAZARD_TRANSFER] += effect == EFFECT_CUT_SHORT;
 	*rank = effect == EFFECT_NONE ? RANK_ASLEEP : RANK_TIMEOUT_RESTARTS;
 	return effect != EFFECT_CUT_SHORT;
@@ -66,12 +71,12 @@ static bool list_candidates(struct search *search)
 	AUTO(thread_list_deinit) struct thread_list list = { 0 };
 	thread_list_read(&list, search->target->pid);
 	search->candidates.count = 0;
-	bool alive = false;
+	search->thread_count = 0;
 	for (size_t i = 0; i < list.tids.count; i++) {
 		struct thread_status status;
 		if (!thread_status_read(list.tids.items[i], &status) || !status.has_memory)
 			continue;
-		alive = true;
+		search->thread_count++;
 		if (!check_thread_state(&status, search->target->name, search->err))
 			return false;
 		search->has_seccomp |= status.seccomp_mode != SECCOMP_MODE_DISABLED;
@@ -83,25 +88,14 @@ static bool list_candidates(struct search *search)
 		struct candidate candidate = { .tid = status.tid, .inner_tid = status.inner_tid };
 		if (search->options->only_tid && status.tid != search->options->only_tid)
 			continue;
+		if (status.state == 'D' && thread_has_children(status.tid) && !search->forking_tid)
+			search->forking_tid = status.tid;
 		if (status.state == 'D')
 			search->hazards[HAZARD_UNINTERRUPTIBLE]++;
 		else if (rank_thread(search, status.tid, &candidate.rank))
 			*ARRAY_APPEND(&search->candidates) = candidate;
 	}
-	return alive || fail(search->err, "%s has ended", search->target->name);
-}
-
-static enum outcome explain_failed_seize(struct search *search, pid_t tid)
-{
-	struct thread_status status;
-	if (errno != EPERM || !thread_status_read(tid, &status) || !status.has_memory)
-		return OUTCOME_GO_ON;
-	if (check_thread_state(&status, search->target->name, search->err)) {
-		struct trace_rights rights;
-		trace_rights_read(&rights, &status);
-		refuse_for_rights(&rights, search->target->name, search->err);
-	}
-	return OUTCOME_FAILED;
+	return search->thread_count || fail(search->err, "%s has ended", search->target->name);
 }
 
 /* The hooks make system calls in every thread, so all of them must have the filters that we looked at. */
@@ -138,9 +132,9 @@ static enum outcome examine(struct search *search, const struct candidate *candi
 			  tracee->tid, search->target->name);
 		return OUTCOME_FAILED;
 	}
+	transfer_complete(search->target, tracee);
 	if (tracee->stop != STOP_PAUSED || !thread_status_read(tracee->tid, &search->found->status))
 		return OUTCOME_GO_ON;
-	transfer_continue(search->target, tracee);
 	if (search->probes++ == 0 && !check_seccomp(search))
 		return OUTCOME_FAILED;
 	struct verdict verdict = judge(search, candidate->inner_tid);
@@ -171,17 +165,46 @@ static enum outcome probe(struct search *search, const struct candidate *candida
 	    !rank_thread(search, candidate->tid, &rank_now))
 		return OUTCOME_GO_ON;
 	if (!tracee_seize(&search->found->tracee, candidate->tid))
-		return explain_failed_seize(search, candidate->tid);
+		return check_failed_seize(candidate->tid, search->target->name, search->err) ? OUTCOME_GO_ON
+											     : OUTCOME_FAILED;
 	enum outcome outcome = examine(search, candidate);
 	if (outcome != OUTCOME_FOUND)
 		tracee_detach(&search->found->tracee);
 	return outcome;
 }
 
+static bool has_reaped_children(pid_t pid)
+{
+	AUTO(buffer_deinit) struct buffer stat = { 0 };
+	return proc_read(pid, "stat", &stat) && atol(proc_stat_field(&stat, PROC_STAT_CHILDREN_FAULTS)) != 0;
+}
+
+/* A child that is forked during our dlopen inherits a loader in the middle of a change. Most programs fork from one
+ * thread, and while we borrow that one it cannot. Returns false to look again before any thread is tried. */
+static bool prefer_forking_thread(struct search *search)
+{
+	uint64_t elapsed_ms = monotonic_ms() - search->start_ms;
+	if (!search->options->loads_library || search->thread_count < 2 || elapsed_ms > FORKING_THREAD_WAIT_MS)
+		return true;
+	for (size_t i = 0; i < search->candidates.count; i++) {
+		struct candidate candidate = search->candidates.items[i];
+		if (search->forking_tid ? candidate.tid == search->forking_tid : thread_has_children(candidate.tid)) {
+			search->forking_tid = candidate.tid;
+			search->candidates.items[0] = candidate;
+			search->candidates.count = 1;
+			return true;
+		}
+	}
+	return !search->forking_tid &&
+	       (elapsed_ms > FORKING_THREAD_SEARCH_MS || !has_reaped_children(search->target->pid));
+}
+
 static enum outcome probe_all(struct search *search)
 {
 	if (!list_candidates(search))
 		return OUTCOME_FAILED;
+	if (!prefer_forking_thread(search))
+		return OUTCOME_GO_ON;
 	for (enum rank rank = 0; rank < RANK_COUNT; rank++)
 		for (size_t i = 0; i < search->candidates.count && monotonic_ms() < search->deadline_ms; i++) {
 			const struct candidate *candidate = &search->candidates.items[i];
@@ -205,13 +228,6 @@ static void give_up(const struct search *search)
 		  hazard_describe(commonest));
 }
 
-static bool still_runs_same_program(const struct search *search)
-{
-	char byte;
-	return target_read(search->target, search->target->modules.libc->start, &byte, sizeof byte) ||
-	       fail(search->err, "%s has ended or started another program; try again", search->target->name);
-}
-
 bool search_safe_thread(const struct target *target, const struct search_options *options, struct found_thread *found,
 			struct error *err)
 {
@@ -221,7 +237,7 @@ bool search_safe_thread(const struct target *target, const struct search_options
 	search.deadline_ms = search.start_ms + (options->wait_ms ? options->wait_ms : SEARCH_MS);
 	enum outcome outcome;
 	for (unsigned pause_us = MIN_PAUSE_US; (outcome = probe_all(&search)) == OUTCOME_GO_ON;) {
-		if (!still_runs_same_program(&search))
+		if (!target_check_same_program(target, err))
 			break;
 		if (monotonic_ms() >= search.deadline_ms) {
 			give_up(&search);

@@ -7,7 +7,8 @@
 struct search_options {
 	pid_t only_tid;             /* 0 for any thread. */
 	const char *seccomp_remedy; /* Ends the refusal for a filter that might kill. NULL goes on regardless. */
-	uint64_t wait_ms;           /* 0 for the usual few seconds. */
+	bool loads_library;
+	uint64_t wait_ms; /* 0 for the usual few seconds. */
 };
 
 struct found_thread {

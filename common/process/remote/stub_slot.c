@@ -10,9 +10,6 @@
 /* From the best kind of place to the worst. */
 enum choice { UNUSED_IN_LASTING_MODULE, LEFT_BEHIND_IN_LASTING_MODULE, IN_ANY_MODULE, CHOICE_COUNT };
 
-/* In place of the address of a stack. */
-#define PERMANENT UINT64_MAX
-
 /* Hardened kernels write read-only pages for ptrace only, not through /proc. */
 static bool write_code(const struct target *target, pid_t tid, uint64_t address, const void *bytes, size_t length)
 {
@@ -32,8 +29,8 @@ static bool is_available(const struct target *target, uint64_t address, const st
 {
 	if (memcmp(found->magic, image->magic, sizeof found->magic) != 0)
 		return true;
-	if (found->stack == PERMANENT)
-		return image->stack == PERMANENT;
+	if (found->stack >= STUB_PERMANENT)
+		return memcmp(found, image, sizeof *image) == 0;
 	uint64_t owner = 0;
 	return choice != UNUSED_IN_LASTING_MODULE &&
 	       !(target_read(target, found->stack, &owner, sizeof owner) && owner == address);
@@ -72,27 +69,6 @@ bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *t
 {
 	return target_write(target, stack, &slot->address, sizeof slot->address) &&
 	       write_code(target, tid, slot->address + offsetof(struct stub_image, stack), &stack, sizeof stack);
-}
-
-static void build_permanent(struct stub_image *image)
-{
-	stub_image_build_trap(image, 0);
-	image->stack = PERMANENT;
-}
-
-uint64_t stub_slot_permanent(const struct target *target, pid_t tid)
-{
-	struct stub_image image;
-	build_permanent(&image);
-	struct stub_slot slot;
-	return stub_slot_fill(&slot, target, tid, &image) ? slot.address : 0;
-}
-
-bool stub_slot_is_permanent(const struct target *target, uint64_t address)
-{
-	struct stub_image found, ours;
-	build_permanent(&ours);
-	return target_read(target, address, &found, sizeof found) && memcmp(&found, &ours, sizeof ours) == 0;
 }
 
 void stub_slot_clear(struct stub_slot *slot, const struct target *target, pid_t tid)

@@ -16,8 +16,4 @@ bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t t
 /* Marks the stub as in use for as long as this stack is mapped, should we die and leave it behind. */
 bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack);
 
-/* The one stub that stays for good, placed at the first call. 0 if there is no room. */
-uint64_t stub_slot_permanent(const struct target *target, pid_t tid);
-bool stub_slot_is_permanent(const struct target *target, uint64_t address);
-
 void stub_slot_clear(struct stub_slot *slot, const struct target *target, pid_t tid);

@@ -87,20 +87,36 @@ LABEL(stub_trapped)
 	mov %rdi, %rax
 	jmp *resume(%rip)
 
-	/* Writes the rest of a buffer. Above the stack pointer lie struct transfer_frame and the red zone. */
-	syscall
-LABEL(stub_transferring)
-	pop %rcx
-	sub %rcx, %rsi
-	add %rsi, %rdx
-	test %rax, %rax
-	jns 1f
-	xor %eax, %eax
-1:	add %rsi, %rax
-	mov %rcx, %rsi
-	ret $128
-
 	/* STUB_BYTES. The assembler refuses to move backwards if the code outgrows it. */
 	.org stub_template + 320, 0xcc
+
+	/* The stub that completes a transfer. The stack pointer is at struct transfer_frame, below the red zone. */
+LABEL(transfer_stub_template)
+	.ascii "heaptrk1"
+	.quad -2 /* STUB_PERMANENT */
+1:	syscall
+LABEL(transfer_stub_call_made)
+	test %rax, %rax
+	js 2f
+	add %rax, (%rsp)
+	cmp 8(%rsp), %rax
+	jne 2f
+	movq $-1, 8(%rsp)
+	mov 16(%rsp), %rsi
+	mov 24(%rsp), %rdx
+	mov 32(%rsp), %rax
+	jmp 1b
+2:	mov (%rsp), %rax
+	mov 40(%rsp), %rdi
+	mov 48(%rsp), %rsi
+	mov 56(%rsp), %rdx
+	mov 64(%rsp), %r10
+	mov 72(%rsp), %r8
+	mov 80(%rsp), %r9
+	mov 88(%rsp), %rcx
+	lea 224+128(%rsp), %rsp
+	/* A return would not match a shadow stack. */
+	notrack jmp *%rcx
+	.org transfer_stub_template + 320, 0xcc
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,6 +1,7 @@
 #include "common/process/remote/target.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 
 #include "common/base/cleanup.h"
@@ -12,10 +13,15 @@
 #include "common/process/remote/refusals.h"
 #include "common/process/threads.h"
 
-enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000 };
+enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000, DYING_WAIT_US = 30000 };
 
 static bool identify(struct target *target, pid_t pid, struct error *err)
 {
+	char self[16] = "";
+	if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid())
+		return fail(
+			err,
+			"/proc is missing or belongs to another pid namespace; mount it anew, as `unshare --mount-proc` does");
 	struct thread_status status;
 	if (pid <= 0 || !thread_status_read(pid, &status))
 		return fail(err, "there is no process %d; look up its id with ps, outside any container it is in", pid);
@@ -51,6 +57,11 @@ static bool open_memory(struct target *target, const struct thread_status *statu
 	target->memory_fd = process_memory_open(target->live_tid, O_RDWR);
 	if (target->memory_fd >= 0)
 		return true;
+	int cause = errno;
+	struct thread_status now;
+	if (!thread_status_read(target->live_tid, &now) || !now.has_memory)
+		return fail(err, "%s has ended or started another program", target->name);
+	errno = cause;
 	if (errno != EACCES && errno != EPERM)
 		return fail_errno(err, "cannot open the memory of %s", target->name);
 	struct trace_rights rights;
@@ -73,18 +84,42 @@ static bool wait_for_turn(const struct target *target, struct error *err)
 static bool check_program(const struct target *target, struct error *err)
 {
 	struct program program;
-	program_inspect(proc_path(target->live_tid, "exe").text, &program);
+	program_inspect(target->program_path, &program);
 	return program_can_load_library(&program, target->name, err);
 }
 
-static bool inspect(struct target *target, struct error *err)
+/* Where the loader was run as a program, it is the loader that /proc calls the executable. */
+static void find_program(struct target *target)
 {
+	struct proc_path exe = proc_path(target->live_tid, "exe");
+	const char *loaded = target->modules.program_loaded_from;
+	memset(target->program_name, 0, sizeof target->program_name);
+	if (loaded) {
+		snprintf(target->program_name, sizeof target->program_name, "%s", loaded);
+		snprintf(target->program_path, sizeof target->program_path, "/proc/%d/root%s", target->live_tid,
+			 loaded);
+	} else {
+		if (readlink(exe.text, target->program_name, sizeof target->program_name - 1) < 0)
+			*target->program_name = '\0';
+		snprintf(target->program_path, sizeof target->program_path, "%s", exe.text);
+	}
+}
+
+static bool inspect(struct target *target, struct thread_status *status, struct error *err)
+{
+	if (!find_live_thread(target, status, err) || !open_memory(target, status, err) ||
+	    !wait_for_turn(target, err) || !find_live_thread(target, status, err) ||
+	    !modules_read(&target->modules, target->live_tid, target->memory_fd, err))
+		return false;
+	find_program(target);
+	return true;
+}
+
+bool target_open_any(struct target *target, pid_t pid, struct error *err)
+{
+	*target = TARGET_CLOSED;
 	struct thread_status status;
-	return find_live_thread(target, &status, err) && open_memory(target, &status, err) &&
-	       wait_for_turn(target, err) && find_live_thread(target, &status, err) &&
-	       check_thread_state(&status, target->name, err) &&
-	       modules_read(&target->modules, target->live_tid, target->memory_fd, err) &&
-	       (target->modules.libc || check_program(target, err));
+	return identify(target, pid, err) && inspect(target, &status, err);
 }
 
 bool target_open(struct target *target, pid_t pid, struct error *err)
@@ -93,10 +128,13 @@ bool target_open(struct target *target, pid_t pid, struct error *err)
 	if (!identify(target, pid, err))
 		return false;
 	for (uint64_t deadline_ms = monotonic_ms() + START_UP_WAIT_MS; monotonic_ms() < deadline_ms; usleep(RETRY_US)) {
-		if (!inspect(target, err))
+		struct thread_status status;
+		if (!inspect(target, &status, err) || !check_thread_state(&status, target->name, err))
 			return false;
 		if (target->modules.libc)
 			return true;
+		if (!check_program(target, err))
+			return false;
 	}
 	return fail(err, "%s has not loaded glibc, which heaptrack's library needs; use a glibc build of it",
 		    target->name);
@@ -105,8 +143,31 @@ bool target_open(struct target *target, pid_t pid, struct error *err)
 void target_close(struct target *target)
 {
 	modules_deinit(&target->modules);
+	/* A child that we forked meanwhile would keep the lock. */
+	if (target->memory_fd >= 0)
+		flock(target->memory_fd, LOCK_UN);
 	cleanup_close(&target->memory_fd);
 	target->memory_fd = -1;
+}
+
+bool target_check_same_program(const struct target *target, struct error *err)
+{
+	/* Reading an address that is not mapped is an error. An address space that is gone reads as empty. */
+	char byte;
+	if (target->memory_fd < 0 || pread(target->memory_fd, &byte, sizeof byte, 0) != 0)
+		return true;
+	struct thread_status status;
+	if (thread_status_read(process_live_thread(target->pid), &status) && status.has_memory)
+		return fail(err, "%s has started another program; try again", target->name);
+	return fail(err, "%s has ended", target->name);
+}
+
+bool target_blame_end(const struct target *target, struct error *err)
+{
+	/* The threads of a process go one by one, and its address space with the last. */
+	usleep(DYING_WAIT_US);
+	target_check_same_program(target, err);
+	return false;
 }
 
 bool target_read(const struct target *target, uint64_t address, void *bytes, size_t length)

@@ -5,10 +5,11 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
 
-enum { PAUSE_WAIT_MS = 5000, SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
+enum { PAUSE_WAIT_MS = 5000, SHORTEST_NAP_US = 10, LONGEST_NAP_US = 2000, SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
 
 bool tracee_seize(struct tracee *tracee, pid_t tid)
 {
@@ -21,8 +22,10 @@ bool tracee_seize(struct tracee *tracee, pid_t tid)
 
 static enum stop classify(struct tracee *tracee, int status)
 {
-	if (!WIFSTOPPED(status) || !registers_read(tracee->tid, &tracee->registers))
+	if (!WIFSTOPPED(status))
 		return STOP_GONE;
+	if (!registers_read(tracee->tid, &tracee->registers))
+		return STOP_NONE; /* It has been killed, and its end is yet to be reported. */
 	if (status >> 16 == PTRACE_EVENT_STOP)
 		return WSTOPSIG(status) == SIGTRAP ? STOP_PAUSED : STOP_JOB;
 	if (WSTOPSIG(status) == SYSTEM_CALL_STOP)
@@ -32,28 +35,38 @@ static enum stop classify(struct tracee *tracee, int status)
 }
 
 /* waitpid has no timeout, so SIGCHLD is awaited in its place; briefly, as it is not sent while ignored. */
-static void sleep_until_news(void)
+static void sleep_until_news(long nap_us)
 {
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
-	sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = 1000000 });
+	sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = nap_us * 1000 });
+}
+
+/* The end of a main thread is not reported while other threads are left. */
+static bool is_unreported_zombie(pid_t tid)
+{
+	struct thread_status status;
+	return thread_status_read(tid, &status) && status.state == 'Z' && status.process == tid;
 }
 
 static enum stop wait_for_stop(struct tracee *tracee, uint64_t deadline_ms)
 {
-	for (;; sleep_until_news()) {
+	for (long nap_us = SHORTEST_NAP_US;; nap_us = MIN(nap_us * 2, (long)LONGEST_NAP_US)) {
 		int status;
 		pid_t found = waitpid(tracee->tid, &status, __WALL | WNOHANG);
-		if (found != 0) {
-			tracee->stop = found < 0 ? STOP_GONE : classify(tracee, status);
+		if (found < 0 || (!found && nap_us == LONGEST_NAP_US && is_unreported_zombie(tracee->tid)))
+			tracee->stop = STOP_GONE;
+		else if (found)
+			tracee->stop = classify(tracee, status);
+		if (tracee->stop != STOP_NONE) {
 			tracee->in_call = tracee->stop == STOP_CALL_ENTRY;
-			break;
+			return tracee->stop;
 		}
 		if (monotonic_ms() >= deadline_ms)
-			break;
+			return STOP_NONE;
+		sleep_until_news(nap_us);
 	}
-	return tracee->stop;
 }
 
 static void resume(struct tracee *tracee, enum __ptrace_request how)
@@ -74,19 +87,33 @@ static void hide_stop(struct tracee *tracee)
 		tracee_store_registers(tracee);
 }
 
-bool tracee_pause(struct tracee *tracee)
+void tracee_request_pause(struct tracee *tracee)
 {
-	uint64_t deadline_ms = monotonic_ms() + PAUSE_WAIT_MS;
-	while (tracee->stop != STOP_PAUSED && tracee->stop != STOP_JOB) {
+	if (tracee->stop != STOP_GONE && ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) != 0)
+		tracee->stop = STOP_GONE;
+}
+
+bool tracee_is_paused(const struct tracee *tracee)
+{
+	return tracee->stop == STOP_PAUSED || tracee->stop == STOP_JOB;
+}
+
+bool tracee_pause_by(struct tracee *tracee, uint64_t deadline_ms)
+{
+	while (!tracee_is_paused(tracee)) {
 		/* Any other stop uses up the request, so it is made again each time. */
-		if (tracee->stop == STOP_GONE || ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) != 0)
-			return false;
+		tracee_request_pause(tracee);
 		resume(tracee, PTRACE_CONT);
-		if (wait_for_stop(tracee, deadline_ms) == STOP_NONE)
+		if (tracee->stop == STOP_GONE || wait_for_stop(tracee, deadline_ms) == STOP_NONE)
 			return false;
 		hide_stop(tracee);
 	}
 	return true;
+}
+
+bool tracee_pause(struct tracee *tracee)
+{
+	return tracee_pause_by(tracee, monotonic_ms() + PAUSE_WAIT_MS);
 }
 
 static enum stop run(struct tracee *tracee, enum __ptrace_request how, uint64_t deadline_ms)
@@ -136,7 +163,10 @@ bool tracee_set_signal_mask(const struct tracee *tracee, uint64_t mask)
 
 void tracee_detach(struct tracee *tracee)
 {
-	if (tracee_pause(tracee))
-		ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
+	/* One that was killed meanwhile is hidden from its parent until we have seen it end. */
+	if (tracee_pause(tracee) && ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL) != 0) {
+		tracee->stop = STOP_NONE;
+		tracee_pause(tracee);
+	}
 	tracee->stop = STOP_GONE;
 }

@@ -1,4 +1,6 @@
-/* One thread under ptrace. The caller keeps SIGCHLD blocked meanwhile. */
+/* One thread under ptrace. Attaching, snapshots and leak searches all stop threads through this module.
+ *
+ * Every call for a tracee must come from the thread that seized it. Waits end sooner if SIGCHLD is blocked. */
 #pragma once
 
 #include "common/process/remote/machine.h"
@@ -27,6 +29,11 @@ bool tracee_seize(struct tracee *tracee, pid_t tid);
 /* Brings it to STOP_PAUSED or STOP_JOB, with any blocked call set to go on afterwards. False if it has ended or does
  * not respond. */
 bool tracee_pause(struct tracee *tracee);
+bool tracee_pause_by(struct tracee *tracee, uint64_t deadline_ms);
+bool tracee_is_paused(const struct tracee *tracee);
+
+/* Does not wait, so that many threads can be stopped at once. One of the above must follow. */
+void tracee_request_pause(struct tracee *tracee);
 
 /* Lets it run to its next stop, system calls included, or until the deadline. */
 enum stop tracee_run(struct tracee *tracee, uint64_t deadline_ms);

@@ -1,54 +1,227 @@
 #include "common/process/remote/transfer.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
+#include <limits.h>
+#include <linux/io_uring.h>
+#include <linux/major.h>
+#include <string.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
-#include "common/process/remote/blocked_call.h"
 #include "common/process/remote/stub_slot.h"
 
-bool transfer_can_continue(pid_t tid, const struct system_call *call)
+/* No call transfers more than this. */
+enum { MAX_TRANSFER_BYTES = 0x7ffff000 };
+
+/* How a call's arguments say what to transfer. */
+enum shape {
+	SHAPE_NONE,    /* It is no transfer, or may come out short by its nature. */
+	SHAPE_BUFFER,  /* A descriptor, an address and a length. */
+	SHAPE_VECTOR,  /* A descriptor, an array of iovec and their count. */
+	SHAPE_MESSAGE, /* A descriptor and a msghdr. */
+	SHAPE_OTHER,
+};
+
+static bool is_blocking_stream(pid_t tid, uint64_t fd)
 {
-	if (call->number != SYS_write && (call->number != SYS_sendto || (call->arguments[3] & MSG_DONTWAIT)))
-		return false;
-	mode_t type;
-	int flags;
-	return thread_describe_fd(tid, (int)call->arguments[0], &type, &flags) && !(flags & O_NONBLOCK) &&
-	       (S_ISFIFO(type) || S_ISSOCK(type));
+	struct open_file file;
+	return thread_describe_fd(tid, (int)fd, &file) && !(file.flags & O_NONBLOCK) &&
+	       (S_ISFIFO(file.status.st_mode) || S_ISSOCK(file.status.st_mode) || S_ISCHR(file.status.st_mode));
 }
 
-static bool is_in_stub(const struct target *target, const struct registers *registers)
+/* Such as /dev/zero and /dev/urandom, which fill the whole buffer unless they are interrupted. */
+static bool is_memory_device(pid_t tid, uint64_t fd)
 {
-	return registers_call(registers).number >= 0 &&
-	       stub_slot_is_permanent(target, registers_pc(registers) - stub_address(0, STUB_TRANSFERRING));
+	struct open_file file;
+	return thread_describe_fd(tid, (int)fd, &file) && S_ISCHR(file.status.st_mode) &&
+	       major(file.status.st_rdev) == MEM_MAJOR;
 }
 
-static bool enter_stub(const struct target *target, struct tracee *tracee)
+/* Into a pipe, sendfile moves only what fits. */
+static bool takes_whole_file(pid_t tid, uint64_t fd)
 {
-	uint64_t stub = stub_slot_permanent(target, tracee->tid);
-	if (!stub)
+	struct open_file file;
+	return thread_describe_fd(tid, (int)fd, &file) && !(file.flags & O_NONBLOCK) && !S_ISFIFO(file.status.st_mode);
+}
+
+static bool sends_all(pid_t tid, uint64_t fd, uint64_t flags)
+{
+	return !(flags & (MSG_DONTWAIT | MSG_FASTOPEN)) && is_blocking_stream(tid, fd);
+}
+
+static bool receives_all(pid_t tid, uint64_t fd, uint64_t flags)
+{
+	return (flags & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) == MSG_WAITALL &&
+	       is_blocking_stream(tid, fd) && thread_fd_is_stream_socket(tid, (int)fd);
+}
+
+/* Control data ends a receive early by its nature. */
+static bool asks_for_data_only(const struct target *target, uint64_t address)
+{
+	struct msghdr message;
+	return target_read(target, address, &message, sizeof message) && !message.msg_control;
+}
+
+static enum shape shape_of(const struct target *target, pid_t tid, const struct system_call *call)
+{
+	const uint64_t *arguments = call->arguments, fd = arguments[0];
+	switch (call->number) {
+	case SYS_write:
+		return is_blocking_stream(tid, fd) ? SHAPE_BUFFER : SHAPE_NONE;
+	case SYS_writev:
+		return is_blocking_stream(tid, fd) ? SHAPE_VECTOR : SHAPE_NONE;
+	case SYS_pwritev2:
+		return !arguments[5] && is_blocking_stream(tid, fd) ? SHAPE_VECTOR : SHAPE_NONE;
+	case SYS_read:
+		return is_memory_device(tid, fd) ? SHAPE_BUFFER : SHAPE_NONE;
+	case SYS_readv:
+		return is_memory_device(tid, fd) ? SHAPE_VECTOR : SHAPE_NONE;
+	case SYS_sendto:
+		return sends_all(tid, fd, arguments[3]) ? SHAPE_BUFFER : SHAPE_NONE;
+	case SYS_sendmsg:
+		return sends_all(tid, fd, arguments[2]) ? SHAPE_MESSAGE : SHAPE_NONE;
+	case SYS_recvfrom:
+		return receives_all(tid, fd, arguments[3]) ? SHAPE_BUFFER : SHAPE_NONE;
+	case SYS_recvmsg:
+		return receives_all(tid, fd, arguments[2]) && asks_for_data_only(target, arguments[1]) ? SHAPE_MESSAGE
+												       : SHAPE_NONE;
+	case SYS_sendfile:
+		return takes_whole_file(tid, fd) ? SHAPE_OTHER : SHAPE_NONE;
+	case SYS_copy_file_range:
+	case SYS_getrandom:
+	case SYS_io_uring_enter:
+		return SHAPE_OTHER;
+	default:
+		return SHAPE_NONE;
+	}
+}
+
+enum stop_effect transfer_stop_effect(const struct target *target, pid_t tid, const struct system_call *call)
+{
+	enum stop_effect effect = blocked_call_effect(call);
+	return effect == EFFECT_CUT_SHORT && shape_of(target, tid, call) ? EFFECT_NONE : effect;
+}
+
+/* Each of the functions below changes the call so that it does what is left, and returns false if nothing is. */
+static bool skip_count(uint64_t *count, uint64_t done)
+{
+	bool has_rest = done < *count;
+	*count -= done;
+	return has_rest;
+}
+
+static bool skip_buffer(uint64_t *address_and_length, uint64_t done)
+{
+	address_and_length[0] += done;
+	return skip_count(&address_and_length[1], done);
+}
+
+/* The program's array must not change, so the buffer that was cut gets a call of its own. */
+static bool skip_vector(const struct target *target, struct system_call *call, struct transfer_frame *frame,
+			uint64_t frame_address, uint64_t array, uint64_t count)
+{
+	struct iovec buffers[IOV_MAX];
+	if (count > IOV_MAX || !target_read(target, array, buffers, count * sizeof *buffers))
 		return false;
-	struct registers inside = tracee->registers;
-	struct transfer_frame frame;
-	registers_enter_transfer(&inside, stub, &frame);
-	if (!target_write(target, registers_sp(&inside), &frame, sizeof frame))
+	uint64_t cut = 0, skipped = frame->done;
+	while (cut < count && skipped >= buffers[cut].iov_len)
+		skipped -= buffers[cut++].iov_len;
+	if (cut == count)
 		return false;
-	tracee->registers = inside;
+	frame->first_buffer = (struct iovec){ (char *)buffers[cut].iov_base + skipped, buffers[cut].iov_len - skipped };
+	if (cut + 1 < count)
+		frame->first_bytes = frame->first_buffer.iov_len;
+	call->arguments[1] = frame_address + offsetof(struct transfer_frame, first_buffer);
+	call->arguments[2] = 1;
+	frame->second_arguments[0] = array + (cut + 1) * sizeof *buffers;
+	frame->second_arguments[1] = count - cut - 1;
 	return true;
 }
 
-void transfer_continue(const struct target *target, struct tracee *tracee)
+/* The address and the control data have gone with the first part. */
+static bool skip_message(const struct target *target, struct system_call *call, struct transfer_frame *frame,
+			 uint64_t frame_address)
 {
-	struct system_call call = registers_call(&tracee->registers);
-	long done = registers_result(&tracee->registers);
-	if (done <= 0 || (uint64_t)done >= call.arguments[2] || !transfer_can_continue(tracee->tid, &call))
+	struct msghdr message;
+	struct system_call first;
+	if (!target_read(target, call->arguments[1], &message, sizeof message) ||
+	    !skip_vector(target, &first, frame, frame_address, (uint64_t)message.msg_iov, message.msg_iovlen))
+		return false;
+	frame->messages[0] = (struct msghdr){ .msg_iov = (struct iovec *)first.arguments[1], .msg_iovlen = 1 };
+	frame->messages[1] = (struct msghdr){ .msg_iov = (struct iovec *)frame->second_arguments[0],
+					      .msg_iovlen = frame->second_arguments[1] };
+	call->arguments[1] = frame_address + offsetof(struct transfer_frame, messages);
+	frame->second_arguments[0] = call->arguments[1] + sizeof message;
+	frame->second_arguments[1] = call->arguments[2];
+	return true;
+}
+
+static bool skip_other(struct system_call *call, uint64_t done)
+{
+	uint64_t *arguments = call->arguments;
+	switch (call->number) {
+	case SYS_sendfile: /* The kernel has moved the offsets on. */
+		return skip_count(&arguments[3], done);
+	case SYS_copy_file_range:
+		return skip_count(&arguments[4], done);
+	case SYS_getrandom:
+		return skip_buffer(arguments, done);
+	default: /* io_uring_enter has submitted everything, and has yet to wait. */
+		return !skip_count(&arguments[1], done) && arguments[2] && (arguments[3] & IORING_ENTER_GETEVENTS);
+	}
+}
+
+static bool skip_done(const struct target *target, pid_t tid, struct system_call *call, struct transfer_frame *frame,
+		      uint64_t frame_address)
+{
+	switch (shape_of(target, tid, call)) {
+	case SHAPE_BUFFER:
+		return skip_buffer(&call->arguments[1], frame->done);
+	case SHAPE_VECTOR:
+		return skip_vector(target, call, frame, frame_address, call->arguments[1], call->arguments[2]);
+	case SHAPE_MESSAGE:
+		return skip_message(target, call, frame, frame_address);
+	case SHAPE_OTHER:
+		return skip_other(call, frame->done);
+	default:
+		return false;
+	}
+}
+
+/* Leaves both as they are unless the thread is in the stub's system call. */
+static void leave_stub(const struct target *target, struct registers *registers, uint64_t *done)
+{
+	struct stub_image found;
+	struct transfer_frame frame;
+	if (registers_call(registers).number < 0 ||
+	    !target_read(target, registers_transfer_stub(registers), &found, sizeof found) ||
+	    memcmp(&found, &transfer_stub_template, sizeof found) != 0 ||
+	    !target_read(target, registers_sp(registers), &frame, sizeof frame))
 		return;
-	if (!is_in_stub(target, &tracee->registers) && !enter_stub(target, tracee))
+	registers_leave_transfer(registers, &frame);
+	*done += frame.done;
+}
+
+void transfer_complete(const struct target *target, struct tracee *tracee)
+{
+	struct registers outer = tracee->registers;
+	if (tracee->stop != STOP_PAUSED || registers_result(&outer) <= 0)
 		return;
-	call.arguments[1] += done;
-	call.arguments[2] -= done;
-	registers_set_call(&tracee->registers, &call);
+	struct transfer_frame frame = { .done = registers_result(&outer), .first_bytes = UINT64_MAX };
+	leave_stub(target, &outer, &frame.done);
+	struct system_call rest = frame.original = registers_call(&outer);
+	frame.return_address = registers_pc(&outer);
+	struct registers inside = outer;
+	registers_enter_transfer(&inside, 0);
+	uint64_t frame_address = registers_sp(&inside);
+	struct stub_slot slot;
+	if (frame.done >= MAX_TRANSFER_BYTES || !skip_done(target, tracee->tid, &rest, &frame, frame_address) ||
+	    !stub_slot_fill(&slot, target, tracee->tid, &transfer_stub_template) ||
+	    !target_write(target, frame_address, &frame, sizeof frame))
+		return;
+	tracee->registers = outer;
+	registers_enter_transfer(&tracee->registers, slot.address);
+	registers_set_call(&tracee->registers, &rest);
 	blocked_call_make_pending(&tracee->registers);
 	tracee_store_registers(tracee);
 }
@@ -56,8 +229,6 @@ void transfer_continue(const struct target *target, struct tracee *tracee)
 struct registers transfer_outer_registers(const struct target *target, const struct registers *registers)
 {
 	struct registers outer = *registers;
-	struct transfer_frame frame;
-	if (is_in_stub(target, registers) && target_read(target, registers_sp(registers), &frame, sizeof frame))
-		registers_leave_transfer(&outer, &frame);
+	leave_stub(target, &outer, &(uint64_t){ 0 });
 	return outer;
 }

@@ -1,15 +1,19 @@
-/* A blocking write that has transferred a part returns that much at any ptrace stop, and many programs take that for
- * an error. Such a thread is sent on to write the rest, in a stub that then returns the total. */
+/* Completes a transfer that a ptrace stop has cut short.
+ *
+ * A blocking write, or a receive with MSG_WAITALL, returns what it has transferred so far when its thread is stopped,
+ * and many programs take that for an error. Such a thread is sent into a stub that transfers the rest and returns the
+ * total. The stub needs no tracer, so it stays in the process for good; there is only ever one. */
 #pragma once
 
+#include "common/process/remote/blocked_call.h"
 #include "common/process/remote/target.h"
 #include "common/process/remote/tracee.h"
 
-/* Whether the call can be completed in this way. */
-bool transfer_can_continue(pid_t tid, const struct system_call *call);
+/* What a stop would do to this call, given that transfer_complete() follows. */
+enum stop_effect transfer_stop_effect(const struct target *target, pid_t tid, const struct system_call *call);
 
-/* For a thread that has just paused. Does nothing unless that cut a write short. */
-void transfer_continue(const struct target *target, struct tracee *tracee);
+/* For a thread that has just paused. Does nothing unless that cut a transfer short. */
+void transfer_complete(const struct target *target, struct tracee *tracee);
 
-/* The registers to unwind from: for a thread in the stub, those of the call that it completes. */
+/* The registers as the program knows them: for a thread in the stub, those of the call that it completes. */
 struct registers transfer_outer_registers(const struct target *target, const struct registers *registers);

@@ -7,7 +7,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/uio.h>
+#include <sys/socket.h>
 
 enum { TRANSFER_BYTES = 1 << 20 };
 
@@ -109,12 +109,18 @@ static void in_handler_above_allocator(void)
 	malloc_stats();
 }
 
-static void in_large_writev(void)
+static void in_recvmmsg(void)
 {
-	static char bytes[TRANSFER_BYTES];
-	int fd = stalled_pipe();
+	int ends[2];
+	struct mmsghdr messages[2] = { 0 };
+	sink = malloc(100);
+	REQUIRE(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) == 0 && write(ends[1], "", 1) == 1);
+	if (fork() == 0) {
+		wait_for_stop();
+		_exit(write(ends[1], "", 1) != 1);
+	}
 	say("READY\n");
-	REQUIRE(writev(fd, &(struct iovec){ bytes, sizeof bytes }, 1) == sizeof bytes);
+	REQUIRE(recvmmsg(ends[0], messages, 2, 0, NULL) == 2);
 }
 
 int main(int argc, char **argv)
@@ -127,7 +133,7 @@ int main(int argc, char **argv)
 		{ "fork", in_fork },
 		{ "allocator", in_allocator },
 		{ "handler", in_handler_above_allocator },
-		{ "large_writev", in_large_writev },
+		{ "recvmmsg", in_recvmmsg },
 		{ 0 },
 	};
 	REQUIRE(argc == 2);

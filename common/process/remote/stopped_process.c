@@ -1,0 +1,182 @@
+#include "common/process/remote/stopped_process.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/process/remote/refusals.h"
+#include "common/process/remote/transfer.h"
+
+enum { STOP_TIMEOUT_MS = 10000, STEP_OUT_MS = 50, STEP_US = 20, REAP_EVERY_NS = 50000000, NS_PER_SECOND = 1000000000 };
+
+static bool read_sleep(pid_t tid, struct watched_sleep *sleep)
+{
+	struct thread_status status;
+	if (!thread_sleep_read(tid, &sleep->at) || !thread_status_read(tid, &status) || status.state != 'S')
+		return false;
+	sleep->switches = status.voluntary_switches;
+	return true;
+}
+
+bool stopped_thread_has_woken(const struct stopped_thread *thread)
+{
+	struct watched_sleep now;
+	return !read_sleep(thread->tracee.tid, &now) || memcmp(&now, &thread->sleep, sizeof now) != 0;
+}
+
+/* A thread that has ended is no failure. */
+static bool request_stop(const struct target *target, struct stopped_thread *thread, pid_t tid, struct error *err)
+{
+	*thread = (struct stopped_thread){ .tracee = { .tid = tid, .stop = STOP_GONE } };
+	thread->watched = read_sleep(tid, &thread->sleep) &&
+			  transfer_stop_effect(target, tid, &thread->sleep.at.call) == EFFECT_CUT_SHORT;
+	if (thread->watched || thread_is_kernel_worker(tid))
+		return true;
+	if (!tracee_seize(&thread->tracee, tid))
+		return check_failed_seize(tid, target->name, err);
+	tracee_request_pause(&thread->tracee);
+	return true;
+}
+
+static bool await_stop(const struct target *target, struct tracee *tracee, uint64_t deadline_ms, struct error *err)
+{
+	if (!tracee_pause_by(tracee, deadline_ms) && tracee->stop == STOP_NONE)
+		return fail(err, "thread %d of %s did not stop within %d s", tracee->tid, target->name,
+			    STOP_TIMEOUT_MS / 1000);
+	transfer_complete(target, tracee);
+	return true;
+}
+
+static bool request_new_stops(struct stopped_process *process, struct error *err)
+{
+	AUTO(thread_list_deinit) struct thread_list list = { 0 };
+	if (!thread_list_read(&list, process->target.pid))
+		return fail_errno(err, "cannot list the threads of %s", process->target.name);
+	size_t known_count = process->threads.count;
+	for (size_t listed = 0; listed < list.tids.count; listed++) {
+		pid_t tid = list.tids.items[listed];
+		bool known = false;
+		for (size_t i = 0; i < known_count && !known; i++)
+			known = process->threads.items[i].tracee.tid == tid;
+		if (!known && !request_stop(&process->target, ARRAY_APPEND(&process->threads), tid, err))
+			return false;
+	}
+	return true;
+}
+
+/* A thread that is still running can start another, so this looks again until there is no new one. */
+static bool stop_new_threads(struct stopped_process *process, struct error *err)
+{
+	uint64_t deadline_ms = monotonic_ms() + STOP_TIMEOUT_MS;
+	bool complete = true;
+	for (size_t waited = process->threads.count; complete;) {
+		complete = request_new_stops(process, err);
+		if (waited == process->threads.count)
+			break;
+		for (; waited < process->threads.count; waited++)
+			complete &=
+				await_stop(&process->target, &process->threads.items[waited].tracee, deadline_ms, err);
+	}
+	return complete;
+}
+
+/* With one thread, and in its tcache, malloc takes no lock: only the program counter tells. */
+static bool may_be_in_malloc(const struct target *target, const struct tracee *tracee)
+{
+	const struct module *module = modules_at(&target->modules, registers_pc(&tracee->registers));
+	long call = registers_call(&tracee->registers).number;
+	return tracee->stop == STOP_PAUSED && module && module->role == MODULE_LIBC &&
+	       (call < 0 || call == SYS_brk || call == SYS_mmap || call == SYS_munmap || call == SYS_mremap ||
+		call == SYS_mprotect || call == SYS_madvise);
+}
+
+static bool step_out(struct stopped_process *process, struct error *err)
+{
+	const struct target *target = &process->target;
+	uint64_t deadline_ms = monotonic_ms() + STEP_OUT_MS;
+	for (bool any_ran = true; any_ran && monotonic_ms() < deadline_ms;) {
+		any_ran = false;
+		for (size_t i = 0; i < process->threads.count; i++) {
+			struct stopped_thread *thread = &process->threads.items[i];
+			if (!may_be_in_malloc(target, &thread->tracee))
+				continue;
+			any_ran = true;
+			tracee_detach(&thread->tracee);
+			usleep(STEP_US);
+			if (!request_stop(target, thread, thread->tracee.tid, err) ||
+			    !await_stop(target, &thread->tracee, monotonic_ms() + STOP_TIMEOUT_MS, err))
+				return false;
+		}
+	}
+	return stop_new_threads(process, err);
+}
+
+struct reaper {
+	pid_t pid;
+	sem_t done;
+};
+
+/* An exec kills the other threads, and waits until their tracer has seen them end. Meanwhile it holds a lock that
+ * seizing a thread needs, so the tracer may be unable to look. This thread looks in its place. */
+static void *reap_ended_threads(void *argument)
+{
+	struct reaper *reaper = argument;
+	for (;;) {
+		uint64_t next_ns = monotonic_ns() + REAP_EVERY_NS;
+		const struct timespec next = { (time_t)(next_ns / NS_PER_SECOND), (long)(next_ns % NS_PER_SECOND) };
+		if (sem_clockwait(&reaper->done, CLOCK_MONOTONIC, &next) == 0)
+			return NULL;
+		AUTO(thread_list_deinit) struct thread_list list = { 0 };
+		thread_list_read(&list, reaper->pid);
+		for (size_t i = 1; i < list.tids.count; i++) {
+			struct thread_status status;
+			if (thread_status_read(list.tids.items[i], &status) && status.state == 'Z')
+				waitpid(status.tid, NULL, __WALL | WNOHANG);
+		}
+	}
+}
+
+/* Our signals are held back, since to die between a stop and its repair would leave a call cut short. */
+static bool run_guarded(bool (*work)(struct stopped_process *, struct error *), struct stopped_process *process,
+			struct error *err)
+{
+	sigset_t all, previous;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &previous);
+	struct reaper reaper = { .pid = process->target.pid };
+	sem_init(&reaper.done, 0, 0);
+	pthread_t thread;
+	bool has_reaper = pthread_create(&thread, NULL, reap_ended_threads, &reaper) == 0;
+	bool done = work(process, err);
+	sem_post(&reaper.done);
+	if (has_reaper)
+		pthread_join(thread, NULL);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	return done && target_check_same_program(&process->target, err);
+}
+
+bool process_stop(struct stopped_process *process, pid_t pid, struct error *err)
+{
+	return target_open_any(&process->target, pid, err) && run_guarded(stop_new_threads, process, err);
+}
+
+bool process_step_out_of_libc(struct stopped_process *process, struct error *err)
+{
+	return run_guarded(step_out, process, err);
+}
+
+/* The main thread goes first. While it is traced, a signal that the process ignores could still wake the others. */
+void process_release(struct stopped_process *process)
+{
+	for (size_t i = 0; i < process->threads.count; i++)
+		if (tracee_is_paused(&process->threads.items[i].tracee))
+			tracee_detach(&process->threads.items[i].tracee);
+	free(process->threads.items);
+	target_close(&process->target);
+	*process = PROCESS_NOT_STOPPED;
+}
