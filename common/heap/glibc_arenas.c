@@ -1,12 +1,14 @@
 /* Finds the arenas and the memory that they and the mmapped chunks take. */
 #include <stdlib.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/heap/glibc_layout.h"
 
 enum {
 	ARENA_LIMIT = 1 << 16,
 	HEAP_LIMIT = 1 << 20,
+	STRINGS_LIMIT_BYTES = 1 << 22,
 	ARENA_NONCONTIGUOUS = 2,
 	/* struct heap_info, at the start of each heap of the other arenas */
 	HEAP_PREVIOUS = 8,
@@ -31,15 +33,19 @@ void glibc_arenas_deinit(struct glibc_arenas *arenas)
 	*arenas = (struct glibc_arenas){ 0 };
 }
 
+static const struct malloc_layout layouts[] = {
+	{ .top_offset = 96, .has_fastbins = true },                                  /* 2.27 to 2.42 */
+	{ .top_offset = 8, .mmapped_trailer_bytes = 16, .mmapped_offset_flags = 1 }, /* 2.43 */
+};
+
 /* An empty bin points to itself, which no other data does at these very offsets. */
-static bool looks_like_arena(struct image *image, uint64_t arena)
+static bool looks_like_arena(struct image *image, uint64_t top_field)
 {
-	uint64_t system_bytes = image_word(image, arena + ARENA_SYSTEM_BYTES);
-	if (!system_bytes || system_bytes > image_word(image, arena + ARENA_MOST_SYSTEM_BYTES))
+	if (image_word(image, top_field + ARENA_SYSTEM_BYTES) > image_word(image, top_field + ARENA_MOST_SYSTEM_BYTES))
 		return false;
 	size_t empty_bins = 0;
 	for (uint64_t bin = 0; bin < ARENA_BIN_COUNT; bin++) {
-		uint64_t links = arena + ARENA_BINS + bin * 16, next = image_word(image, links);
+		uint64_t links = top_field + ARENA_BINS + bin * 16, next = image_word(image, links);
 		if (!next || !image_word(image, links + 8))
 			return false;
 		empty_bins += next == links - CHUNK_HEADER_BYTES;
@@ -47,29 +53,49 @@ static bool looks_like_arena(struct image *image, uint64_t arena)
 	return empty_bins > 0;
 }
 
+/* Until malloc is first called, the main arena has only a link to itself and a count of one thread. */
+static bool looks_like_unused_arena(struct image *image, uint64_t arena, uint64_t top_field)
+{
+	for (uint64_t offset = ARENA_END; offset > 0;) {
+		offset -= sizeof offset;
+		if (image_word(image, top_field + offset) !=
+		    (offset == ARENA_NEXT ? arena : offset == ARENA_ATTACHED_THREADS))
+			return false;
+	}
+	return true;
+}
+
 static bool follow_ring(struct glibc_arenas *arenas, struct image *image, uint64_t main_arena)
 {
+	uint64_t top_offset = arenas->layout.top_offset;
 	arenas->addresses.count = 0;
-	for (uint64_t arena = main_arena; arenas->addresses.count < ARENA_LIMIT && looks_like_arena(image, arena);) {
+	for (uint64_t arena = main_arena;
+	     arenas->addresses.count < ARENA_LIMIT && looks_like_arena(image, arena + top_offset);) {
 		*ARRAY_APPEND(&arenas->addresses) = arena;
-		arena = image_word(image, arena + ARENA_NEXT);
+		arena = image_word(image, arena + top_offset + ARENA_NEXT);
 		if (arena == main_arena)
 			return true;
 	}
+	arenas->addresses.count = 0;
 	return false;
 }
 
-static bool find_ring(struct glibc_arenas *arenas, struct image *image, struct range data)
+/* Sets the heap's state to what the main arena shows, and leaves it if there is none. */
+static void find_ring(struct glibc_arenas *arenas, struct image *image, struct range data, struct glibc_heap *heap)
 {
-	for (uint64_t arena = data.start; arena + ARENA_BYTES <= data.end; arena += sizeof(uint64_t)) {
+	for (uint64_t arena = data.start; arena + ARENA_END <= data.end && !heap->state; arena += sizeof(uint64_t)) {
 		/* The main arena starts out with a link to itself, so it is never in zero-filled data. */
 		const struct mapping *mapping = process_maps_find(&image->maps, arena);
 		if (!mapping || mapping_is_anonymous(mapping))
-			return false;
-		if (follow_ring(arenas, image, arena))
-			return true;
+			return;
+		for (size_t i = 0; i < ARRAY_LENGTH(layouts) && !heap->state; i++) {
+			arenas->layout = layouts[i];
+			if (follow_ring(arenas, image, arena))
+				heap->state = HEAP_SOUND;
+			else if (looks_like_unused_arena(image, arena, arena + layouts[i].top_offset))
+				heap->state = HEAP_UNUSED;
+		}
 	}
-	return false;
 }
 
 /* Where the chunks that start here end, at the top chunk or a pair of fenceposts; 0 if they do neither. */
@@ -129,7 +155,8 @@ static uint64_t heap_holding(struct image *image, uint64_t arena, uint64_t addre
 
 static bool add_arena_spans(struct glibc_arenas *arenas, struct image *image, uint64_t arena, struct glibc_heap *result)
 {
-	uint64_t top = image_word(image, arena + ARENA_TOP), first_heap = heap_holding(image, arena, arena);
+	uint64_t top = image_word(image, arena + arenas->layout.top_offset),
+		 first_heap = heap_holding(image, arena, arena);
 	if (!first_heap || arena - first_heap > HEAP_HEADER_LIMIT_BYTES)
 		return false;
 	for (uint64_t heap = heap_holding(image, arena, top); arenas->spans.count < HEAP_LIMIT;
@@ -138,7 +165,8 @@ static bool add_arena_spans(struct glibc_arenas *arenas, struct image *image, ui
 		const struct mapping *last = process_maps_find(&image->maps, end - 1);
 		if (image_word(image, heap) != arena || end <= heap || !last)
 			return false;
-		uint64_t header_end = heap == first_heap ? arena + ARENA_BYTES : heap + (arena - first_heap);
+		uint64_t header_end = heap == first_heap ? arena + arenas->layout.top_offset + ARENA_END
+							 : heap + (arena - first_heap);
 		add_span(arenas, heap, end, ALIGN_UP(header_end, CHUNK_ALIGNMENT), top);
 		/* A heap that has shrunk keeps its pages mapped. The field after its size says how many. */
 		uint64_t mapped_end = heap + image_word(image, heap + HEAP_BYTES + sizeof(uint64_t));
@@ -149,19 +177,21 @@ static bool add_arena_spans(struct glibc_arenas *arenas, struct image *image, ui
 	return false;
 }
 
-static bool is_mmapped_chunk(struct image *image, uint64_t page)
+/* Where the mmapped chunk that starts at this page ends; 0 if none starts here. */
+static uint64_t end_of_mmapped_chunk(const struct malloc_layout *layout, struct image *image, uint64_t page)
 {
-	uint64_t size_field = image_word(image, page + CHUNK_SIZE_FIELD), end = page + size_field - CHUNK_MMAPPED;
-	if (size_field % MACHINE_PAGE_BYTES != CHUNK_MMAPPED || end <= page || image_word(image, page))
-		return false;
+	uint64_t end =
+		page + image_word(image, page + CHUNK_SIZE_FIELD) - CHUNK_MMAPPED + layout->mmapped_trailer_bytes;
+	if (end % MACHINE_PAGE_BYTES || end <= page || (image_word(image, page) & ~layout->mmapped_offset_flags))
+		return 0;
 	/* The program may have changed the protection of a part, which splits the mapping. */
 	for (uint64_t address = page; address < end;) {
 		const struct mapping *mapping = process_maps_find(&image->maps, address);
 		if (!mapping || !mapping_is_anonymous(mapping))
-			return false;
+			return 0;
 		address = mapping->end;
 	}
-	return true;
+	return end;
 }
 
 /* Nothing lists the mmapped chunks, nor the pieces of a main arena that could not use brk. Both start at a page.
@@ -170,11 +200,12 @@ static uint64_t try_page(struct glibc_arenas *arenas, struct image *image, uint6
 {
 	if (!(image_page_state(image, page) & PAGE_WRITTEN))
 		return image_next_page(image, page);
-	if (is_mmapped_chunk(image, page)) {
-		add_span(arenas, page, page + chunk_bytes(image, page), page, 0);
-		return page + chunk_bytes(image, page);
+	uint64_t end = end_of_mmapped_chunk(&arenas->layout, image, page);
+	if (end) {
+		add_span(arenas, page, end, page, 0);
+		return end;
 	}
-	uint64_t end = scattered_top && !image_word(image, page) ? end_of_run(image, page, scattered_top) : 0;
+	end = scattered_top && !image_word(image, page) ? end_of_run(image, page, scattered_top) : 0;
 	if (end <= page)
 		return page + MACHINE_PAGE_BYTES;
 	add_span(arenas, page, end, page, scattered_top);
@@ -224,14 +255,17 @@ static int compare_spans(const void *left, const void *right)
 
 static void find_spans(struct glibc_arenas *arenas, struct image *image, struct glibc_heap *heap)
 {
-	uint64_t main_arena = arenas->addresses.items[0], top = image_word(image, main_arena + ARENA_TOP);
-	bool scattered = image_word(image, main_arena) >> 32 & ARENA_NONCONTIGUOUS;
+	uint64_t main_arena = arenas->addresses.items[0], top_field = main_arena + arenas->layout.top_offset;
+	uint64_t top = image_word(image, top_field), system_bytes = image_word(image, top_field + ARENA_SYSTEM_BYTES);
+	/* Since 2.42 the main arena stays empty for as long as all blocks are mmapped. */
+	bool scattered = system_bytes && image_word(image, main_arena) >> 32 & ARENA_NONCONTIGUOUS;
+	bool uses_break = system_bytes && !scattered;
 	struct range in_break = { .end = top + chunk_bytes(image, top) };
-	in_break.start = in_break.end - image_word(image, main_arena + ARENA_SYSTEM_BYTES);
-	if (!scattered && (in_break.start > top || in_break.end <= top || in_break.end % MACHINE_PAGE_BYTES ||
+	in_break.start = in_break.end - system_bytes;
+	if (uses_break && (in_break.start > top || in_break.end <= top || in_break.end % MACHINE_PAGE_BYTES ||
 			   !image_words(image, in_break.start) || !process_maps_find(&image->maps, in_break.end - 1))) {
 		glibc_heap_damaged(heap, "the top chunk has an impossible size", top);
-	} else if (!scattered) {
+	} else if (uses_break) {
 		add_break_spans(arenas, image, in_break, top);
 	}
 	for (size_t i = 1; i < arenas->addresses.count; i++)
@@ -244,21 +278,42 @@ static void find_spans(struct glibc_arenas *arenas, struct image *image, struct 
 	search_anonymous_memory(arenas, image, &heap->memory, scattered ? top : 0);
 	for (size_t i = first_searched; i < arenas->spans.count; i++)
 		ranges_add(&heap->memory, arenas->spans.items[i].range.start, arenas->spans.items[i].range.end);
-	if (!scattered)
+	if (uses_break)
 		check_mmapped_total(arenas, image, in_break.start, heap);
 	if (arenas->spans.count)
 		qsort(arenas->spans.items, arenas->spans.count, sizeof *arenas->spans.items, compare_spans);
 }
 
+/* libc names each version that added a symbol, and nearly every version has. */
+static unsigned newer_minor_version(struct image *image, const struct image_module *libc)
+{
+	const struct elf_memory memory = image_as_elf_memory(image);
+	struct elf_image elf;
+	if (!elf_image_read_at(&memory, libc->range.start, &elf) || elf.strings_bytes > STRINGS_LIMIT_BYTES)
+		return 0;
+	AUTO_FREE char *strings = must_calloc(elf.strings_bytes + 1, 1);
+	image_read(image, elf.strings, strings, elf.strings_bytes);
+	unsigned newest = 0;
+	for (const char *name = strings; name < strings + elf.strings_bytes; name += strlen(name) + 1)
+		if (strncmp(name, "GLIBC_2.", strlen("GLIBC_2.")) == 0)
+			newest = MAX(newest, (unsigned)atoi(name + strlen("GLIBC_2.")));
+	return newest > NEWEST_KNOWN_MINOR_VERSION ? newest : 0;
+}
+
 void glibc_arenas_find(struct glibc_arenas *arenas, struct image *image, struct glibc_heap *heap)
 {
 	const struct image_module *libc = image_libc(image);
-	if (!libc || !find_ring(arenas, image, libc->data))
+	if (libc)
+		find_ring(arenas, image, libc->data, heap);
+	if (heap->state != HEAP_SOUND)
 		return;
-	heap->state = HEAP_SOUND;
+	heap->newer_minor_version = newer_minor_version(image, libc);
 	for (size_t i = 0; i < arenas->addresses.count; i++)
 		heap->locked |= (uint32_t)image_word(image, arenas->addresses.items[i]) != 0;
-	ranges_add(&heap->memory, arenas->addresses.items[0], arenas->addresses.items[0] + ARENA_BYTES);
+	ranges_add(&heap->memory, arenas->addresses.items[0],
+		   arenas->addresses.items[0] + arenas->layout.top_offset + ARENA_END);
 	find_spans(arenas, image, heap);
 	ranges_settle(&heap->memory);
+	if (heap->state == HEAP_SOUND && !arenas->spans.count)
+		heap->state = HEAP_UNUSED;
 }

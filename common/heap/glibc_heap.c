@@ -3,7 +3,7 @@
 #include "common/base/macros.h"
 #include "common/heap/glibc_layout.h"
 
-enum { TCACHE_BIN_COUNT = 64, STORAGE_OFFSET_LIMIT = 1 << 28 };
+enum { TCACHE_SMALL_BINS = 64, TCACHE_LARGE_BINS = 12, STORAGE_OFFSET_LIMIT = 1 << 28 };
 
 struct walk {
 	struct glibc_heap *heap;
@@ -26,21 +26,23 @@ static struct range *find_block(const struct glibc_heap *heap, uint64_t address)
 	return NULL;
 }
 
-static void add_mmapped_block(struct walk *walk, struct range chunk)
+static void add_mmapped_block(struct walk *walk, const struct malloc_layout *layout, struct range chunk)
 {
-	/* An aligned block has a second header just before it, which says how far in it is. */
-	uint64_t start = chunk.start + CHUNK_HEADER_BYTES;
+	/* An aligned block has a second header just before it, which says how far in it is. Before 2.43 there was room
+	 * for a smallest chunk between the two. */
+	uint64_t start = chunk.start + CHUNK_HEADER_BYTES, end = chunk.end - layout->mmapped_trailer_bytes;
+	uint64_t earliest = start + (layout->mmapped_trailer_bytes ? 0 : CHUNK_SMALLEST_BYTES);
 	for (uint64_t alignment = CHUNK_SMALLEST_BYTES; alignment < chunk.end - chunk.start; alignment *= 2) {
-		uint64_t header = ALIGN_UP(chunk.start + CHUNK_HEADER_BYTES + CHUNK_SMALLEST_BYTES, alignment) -
-				  CHUNK_HEADER_BYTES;
-		if (header < chunk.end && (image_page_state(walk->image, header) & PAGE_WRITTEN) &&
-		    image_word(walk->image, header) == header - chunk.start &&
-		    image_word(walk->image, header + CHUNK_SIZE_FIELD) == ((chunk.end - header) | CHUNK_MMAPPED)) {
+		uint64_t header = ALIGN_UP(earliest, alignment) - CHUNK_HEADER_BYTES;
+		if (header < end && (image_page_state(walk->image, header) & PAGE_WRITTEN) &&
+		    (image_word(walk->image, header) & ~layout->mmapped_offset_flags) == header - chunk.start &&
+		    image_word(walk->image, header + CHUNK_SIZE_FIELD) == ((end - header) | CHUNK_MMAPPED)) {
 			start = header + CHUNK_HEADER_BYTES;
 			break;
 		}
 	}
-	*ARRAY_APPEND(&walk->heap->blocks) = (struct range){ start, chunk.end };
+	/* Like any block, it may use the first word of what follows its chunk. */
+	*ARRAY_APPEND(&walk->heap->blocks) = (struct range){ start, MIN(end + CHUNK_SIZE_FIELD, chunk.end) };
 	walk->heap->figures[HEAP_MMAPPED_BLOCKS]++;
 }
 
@@ -87,7 +89,10 @@ static uint64_t next_cached(struct walk *walk, uint64_t block, uint64_t offset)
 
 static bool fits_bin(const struct range *block, size_t bin)
 {
-	return block && block->end - block->start + CHUNK_SIZE_FIELD == CHUNK_SMALLEST_BYTES + bin * CHUNK_ALIGNMENT;
+	uint64_t bytes = block ? block->end - block->start + CHUNK_SIZE_FIELD : 0;
+	if (bin >= TCACHE_SMALL_BINS)
+		return bytes >= CHUNK_SMALLEST_BYTES + TCACHE_SMALL_BINS * CHUNK_ALIGNMENT;
+	return bytes == CHUNK_SMALLEST_BYTES + bin * CHUNK_ALIGNMENT;
 }
 
 /* Chunks in fastbins and tcaches are free, though their neighbours' headers say otherwise. */
@@ -117,34 +122,37 @@ static void drop_fastbins(struct walk *walk, uint64_t arena)
 	}
 }
 
-/* A tcache is a block of counts and then list heads. The counts grew to 16 bits in 2.30; 2.42 added 12 large bins. */
-static uint64_t tcache_lists(const struct range *block)
-{
-	switch (block ? block->end - block->start : 0) {
-	case 0x248:
-		return block->start + TCACHE_BIN_COUNT;
-	case 0x288:
-		return block->start + TCACHE_BIN_COUNT * sizeof(uint16_t);
-	case 0x2f8:
-		return block->start + (TCACHE_BIN_COUNT + 12) * sizeof(uint16_t);
-	default:
-		return 0;
-	}
-}
+/* A tcache is a block with a count for each bin, and then the head of each bin's list. */
+static const struct tcache_layout {
+	uint64_t bin_count, count_bytes;
+} tcache_layouts[] = {
+	{ TCACHE_SMALL_BINS, 1 }, /* Before 2.30 */
+	{ TCACHE_SMALL_BINS, 2 }, /* Before 2.42 */
+	{ TCACHE_SMALL_BINS + TCACHE_LARGE_BINS, 2 },
+};
 
-static bool drop_if_tcache(struct walk *walk, uint64_t address)
+static bool drop_if_tcache(struct walk *walk, uint64_t address, struct tcache_layout layout)
 {
 	struct range *block = find_block(walk->heap, address);
-	uint64_t lists = tcache_lists(block);
-	if (!lists)
+	uint64_t lists = address + layout.bin_count * layout.count_bytes, end = lists + layout.bin_count * sizeof lists;
+	/* malloc rounds up, and does not split off less than a smallest chunk. */
+	if (!block || block->end - end > CHUNK_SMALLEST_BYTES)
 		return false;
-	for (size_t bin = 0; bin < TCACHE_BIN_COUNT; bin++)
+	for (size_t bin = 0; bin < layout.bin_count; bin++)
 		if (image_word(walk->image, lists + bin * sizeof lists) % CHUNK_ALIGNMENT)
 			return false;
 	block->end = block->start;
-	for (size_t bin = 0; bin < TCACHE_BIN_COUNT; bin++)
+	for (size_t bin = 0; bin < layout.bin_count; bin++)
 		drop_cached_list(walk, image_word(walk->image, lists + bin * sizeof lists), bin, 0);
 	return true;
+}
+
+static bool drop_if_any_tcache(struct walk *walk, uint64_t address)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(tcache_layouts); i++)
+		if (drop_if_tcache(walk, address, tcache_layouts[i]))
+			return true;
+	return false;
 }
 
 /* libc reaches its thread-local variables through negative offsets in its global offset table. */
@@ -164,7 +172,7 @@ static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads
 	for (size_t i = 0; i < threads->list.count; i++) {
 		uint64_t descriptor = threads->list.items[i].descriptor;
 		for (size_t k = 0; descriptor && k < distances.count; k++)
-			if (drop_if_tcache(walk, image_word(walk->image, descriptor - distances.items[k])))
+			if (drop_if_any_tcache(walk, image_word(walk->image, descriptor - distances.items[k])))
 				break;
 	}
 	free(distances.items);
@@ -208,16 +216,25 @@ void glibc_heap_walk(struct glibc_heap *heap, struct image *image, const struct 
 		else if (span->top)
 			walk_chunks(&walk, span);
 		else
-			add_mmapped_block(&walk, span->range);
+			add_mmapped_block(&walk, &arenas.layout, span->range);
 		covered = span->range.end;
 	}
 	if (heap->state == HEAP_SOUND) {
-		for (size_t i = 0; i < arenas.addresses.count; i++)
+		for (size_t i = 0; arenas.layout.has_fastbins && i < arenas.addresses.count; i++)
 			drop_fastbins(&walk, arenas.addresses.items[i]);
 		drop_tcaches(&walk, threads);
 		sum_up(&walk, &arenas);
 	}
 	glibc_arenas_deinit(&arenas);
+}
+
+void glibc_heap_note_version(const struct glibc_heap *heap, struct graph *graph)
+{
+	if (heap->newer_minor_version)
+		graph_note(graph, true,
+			   "The process has glibc 2.%u or later, and heaptrack knows the heap only up to 2.%d: free "
+			   "memory may pass for blocks, and hide lost ones.",
+			   heap->newer_minor_version, NEWEST_KNOWN_MINOR_VERSION);
 }
 
 void glibc_heap_deinit(struct glibc_heap *heap)

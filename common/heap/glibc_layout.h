@@ -1,4 +1,4 @@
-/* The structures of glibc's malloc on 64-bit systems, as they have been since version 2.27. */
+/* The structures of glibc's malloc on 64-bit systems, in versions 2.27 to 2.43. */
 #pragma once
 
 #include "common/heap/glibc_heap.h"
@@ -13,16 +13,27 @@ enum {
 	CHUNK_MMAPPED = 2,
 	CHUNK_FLAGS = 7,
 
-	/* struct malloc_state */
+	/* struct malloc_state. The fields from `top` on are counted from there, as the fastbins before it are optional.
+	 */
 	ARENA_FASTBINS = 16,
 	ARENA_FASTBIN_COUNT = 10,
-	ARENA_TOP = 96,
-	ARENA_BINS = 112,
+	ARENA_BINS = 16,
 	ARENA_BIN_COUNT = 127,
-	ARENA_NEXT = 2160,
-	ARENA_SYSTEM_BYTES = 2184,
-	ARENA_MOST_SYSTEM_BYTES = 2192,
-	ARENA_BYTES = 2200,
+	ARENA_NEXT = 2064,
+	ARENA_ATTACHED_THREADS = 2080,
+	ARENA_SYSTEM_BYTES = 2088,
+	ARENA_MOST_SYSTEM_BYTES = 2096,
+	ARENA_END = 2104,
+
+	NEWEST_KNOWN_MINOR_VERSION = 43,
+};
+
+/* What differs between the versions. */
+struct malloc_layout {
+	uint64_t top_offset; /* In struct malloc_state. */
+	bool has_fastbins;
+	/* An mmapped chunk's size leaves out this much at its end, and the field before its size has these flags. */
+	uint64_t mmapped_trailer_bytes, mmapped_offset_flags;
 };
 
 /* A run of chunks that ends with an arena's top chunk or with a fencepost; or one mmapped chunk. */
@@ -33,11 +44,12 @@ struct heap_span {
 };
 
 struct glibc_arenas {
+	struct malloc_layout layout;
 	ARRAY(uint64_t) addresses;     /* The main arena first. */
 	ARRAY(struct heap_span) spans; /* In rising order of address. */
 };
 
-/* Sets the heap's state, and unless that is HEAP_ABSENT finds what it can. */
+/* Sets the heap's state, and if the heap is there finds what it can. */
 void glibc_arenas_find(struct glibc_arenas *arenas, struct image *image, struct glibc_heap *heap);
 void glibc_arenas_deinit(struct glibc_arenas *arenas);
 

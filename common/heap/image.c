@@ -40,6 +40,16 @@ bool image_read(struct image *image, uint64_t address, void *bytes, size_t lengt
 	return true;
 }
 
+static bool read_for_elf(void *image, uint64_t address, void *bytes, size_t length)
+{
+	return image_read(image, address, bytes, length);
+}
+
+struct elf_memory image_as_elf_memory(struct image *image)
+{
+	return (struct elf_memory){ read_for_elf, image };
+}
+
 uint64_t image_next_page(struct image *image, uint64_t page)
 {
 	page += MACHINE_PAGE_BYTES;

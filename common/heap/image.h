@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "common/heap/machine.h"
-#include "common/heap/ranges.h"
+#include "common/process/elf_image.h"
 #include "common/process/process_maps.h"
+#include "common/process/ranges.h"
 
 enum page_state {
 	PAGE_RESIDENT = 1,
@@ -54,6 +55,8 @@ void image_deinit(struct image *image);
 const uint64_t *image_words(struct image *image, uint64_t address);
 
 bool image_read(struct image *image, uint64_t address, void *bytes, size_t length);
+
+struct elf_memory image_as_elf_memory(struct image *image);
 
 /* An aligned word, or 0 if it cannot be read. */
 static inline uint64_t image_word(struct image *image, uint64_t address)

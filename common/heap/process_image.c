@@ -5,13 +5,10 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/process/page_map.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_memory.h"
 #include "common/process/remote/transfer.h"
-
-#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
-#define PAGEMAP_SWAPPED (UINT64_C(1) << 62)
-#define PAGEMAP_FILE (UINT64_C(1) << 61)
 
 enum { PAGEMAP_WINDOW = 512 };
 
@@ -19,6 +16,7 @@ struct live_source {
 	pid_t tid;
 	int memory_fd, pagemap_fd;
 	const struct process_maps *maps;
+	struct ranges used;
 	uint64_t window_tag, window[PAGEMAP_WINDOW];
 };
 
@@ -50,13 +48,7 @@ static unsigned page_state(void *context, uint64_t address)
 static uint64_t skip_untouched(void *context, const struct mapping *mapping, uint64_t page)
 {
 	const struct live_source *live = context;
-	if (!(mapping->resident_bytes + mapping->swapped_bytes))
-		return mapping->end;
-	uint64_t number = page / MACHINE_PAGE_BYTES + 1;
-	while (number / PAGEMAP_WINDOW + 1 == live->window_tag &&
-	       !(live->window[number % PAGEMAP_WINDOW] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)))
-		number++;
-	return MIN(number * MACHINE_PAGE_BYTES, mapping->end);
+	return MIN(ranges_next_inside(&live->used, page + MACHINE_PAGE_BYTES), mapping->end);
 }
 
 static int open_if_mapped(const char *path, const struct mapping *mapping)
@@ -83,6 +75,7 @@ static void close_source(void *context)
 	struct live_source *live = context;
 	cleanup_close(&live->memory_fd);
 	cleanup_close(&live->pagemap_fd);
+	ranges_deinit(&live->used);
 	free(live);
 }
 
@@ -142,6 +135,9 @@ bool process_image(const struct stopped_process *process, struct image *image, s
 	live->memory_fd = memory_fd;
 	live->pagemap_fd = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 	live->maps = &image->maps;
+	for (size_t i = 0; i < image->maps.mappings.count; i++)
+		page_map_find_used(live->pagemap_fd, &image->maps.mappings.items[i], &live->used);
+	ranges_settle(&live->used);
 	image_start(image, &source, live);
 	return true;
 }

@@ -58,7 +58,8 @@ static bool stop_and_look(struct attempt *attempt, struct error *err)
 
 static bool is_good_moment(const struct attempt *attempt)
 {
-	return !attempt->state.resizing.list.count &&
+	/* An arena that a thread is setting up or growing may look like none for a moment. */
+	return !attempt->state.resizing.list.count && attempt->heap.state != HEAP_UNRECOGNISED &&
 	       (attempt->heap.state != HEAP_DAMAGED || attempt->state.has_every_block);
 }
 
@@ -114,19 +115,22 @@ static void add_resized_blocks(struct attempt *attempt)
 	}
 }
 
-static bool has_only_glibc_blocks(const struct attempt *attempt, const struct graph *graph)
+static bool has_block_outside_heap(const struct attempt *attempt, const struct graph *graph)
 {
-	size_t outside = 0;
 	for (uint32_t node = 0; node < graph->object_count; node++)
-		outside += !ranges_contain(&attempt->heap.memory, graph->nodes.items[node].address);
-	return attempt->heap.state != HEAP_ABSENT && (!outside || !image_other_allocator(&attempt->image));
+		if (!ranges_contain(&attempt->heap.memory, graph->nodes.items[node].address))
+			return true;
+	return false;
 }
 
 /* Decides what else holds blocks, and returns the only anonymous memory that does, or NULL for all of it. */
 static const struct ranges *plan_roots(struct attempt *attempt, struct graph *graph)
 {
 	const struct recorded_state *state = &attempt->state;
-	bool glibc = has_only_glibc_blocks(attempt, graph), walked = glibc && attempt->heap.state == HEAP_SOUND;
+	bool outside = has_block_outside_heap(attempt, graph), sound = attempt->heap.state == HEAP_SOUND;
+	bool glibc =
+		(sound || attempt->heap.state == HEAP_DAMAGED) && !(outside && image_other_allocator(&attempt->image));
+	bool walked = glibc && sound;
 	ranges_settle(&attempt->state.own_mappings);
 	exclude_profiler(attempt);
 	ranges_settle(&attempt->not_roots);
@@ -147,6 +151,11 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 			glibc ? "in a damaged heap" : "with this allocator");
 	else if (!walked && state->resizing.list.count)
 		graph_note(graph, true, "A thread was inside realloc, so more may be lost than is shown.");
+	else if (glibc && outside)
+		graph_note(graph, true,
+			   "Some blocks lie outside the part of glibc's heap that was found, so free memory near them "
+			   "counts as a holder: more may be lost than is shown.");
+	glibc_heap_note_version(&attempt->heap, graph);
 	return !glibc && state->has_every_block ? &state->own_mappings : NULL;
 }
 
@@ -173,6 +182,11 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 	view->add_blocks(view->context, graph);
 	if (graph->nodes.count > GRAPH_NODE_LIMIT)
 		return fail(err, "more than %s blocks are live", format_count(GRAPH_NODE_LIMIT).text);
+	/* The allocator's variables would pass for globals, and hold lost blocks. */
+	if (attempt->heap.state == HEAP_UNRECOGNISED && graph->nodes.count && !image_other_allocator(&attempt->image))
+		return fail(
+			err,
+			"the heap of this process's glibc has a layout that heaptrack does not know; use a newer heaptrack");
 	graph->object_count = graph->nodes.count;
 	sort_nodes_by_address(graph->nodes.items, graph->nodes.count);
 	struct scan_plan plan = { .image = &attempt->image,

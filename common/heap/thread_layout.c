@@ -12,6 +12,8 @@ enum {
 	STORAGE_SURPLUS_BYTES = 2048,
 	/* The descriptor is no further from the top of its stack than the storage's alignment demands. */
 	DESCRIPTOR_SLACK_BYTES = 16384,
+	/* glibc sets this in the cancellation state of an ended thread once it is joined or detached. */
+	RELEASED_FLAG = 0x20,
 	LIST_HEADS_LIMIT_BYTES = 1 << 20,
 };
 
@@ -62,8 +64,8 @@ static struct thread_layout describe(struct image *image, uint64_t descriptor, c
 		layout.storage.start =
 			descriptor - ALIGN_DOWN(MIN(storage_bytes, descriptor - floor), sizeof(uint64_t));
 		layout.storage.end = layout.stack.end ? layout.stack.end : descriptor + DESCRIPTOR_BYTES;
-		/* The kernel clears the id when the thread ends, and joining makes it negative. */
-		layout.awaits_join = !state && (int32_t)image_word(image, descriptor + DESCRIPTOR_TID) >= 0;
+		layout.awaits_join =
+			!state && !(image_word(image, descriptor + DESCRIPTOR_CANCEL_STATE) & RELEASED_FLAG);
 	}
 	if (state && !layout.stack.end)
 		layout.stack = find_first_stack(image, state->stack_pointer);

@@ -4,13 +4,18 @@
 #include "analyze/graph/sources/core_image.h"
 #include "analyze/graph/sources/load.h"
 #include "common/base/cleanup.h"
+#include "common/base/files.h"
 #include "common/base/units.h"
 #include "common/heap/glibc_heap.h"
 #include "common/heap/process_image.h"
 #include "common/heap/scan.h"
+#include "common/process/program_kind.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
 enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500 };
+
+/* Less than this outside the heap is what any process has. */
+enum { UNEXPLAINED_BYTES = 1 << 20 };
 
 struct inspection {
 	struct image image;
@@ -31,24 +36,96 @@ static void walk(struct inspection *inspection)
 	glibc_heap_walk(&inspection->heap, &inspection->image, &inspection->threads);
 }
 
-static bool check_heap(struct graph *graph, const struct inspection *inspection, struct error *err)
+/* The function by which the program's file shows an allocator of its own, or NULL. */
+static const char *built_in_allocator(const struct image *image)
+{
+	struct program program = { 0 };
+	for (size_t i = 0; i < image->modules.count && !program.own_allocator; i++) {
+		const struct image_module *module = &image->modules.items[i];
+		if (strstr(path_base_name(module->path), ".so"))
+			continue;
+		AUTO_CLOSE int fd =
+			image->source->open_file(image->context, process_maps_find(&image->maps, module->range.start));
+		AUTO_FREE char *path = must_format("/proc/self/fd/%d", fd);
+		program_inspect(path, &program);
+	}
+	return program.own_allocator;
+}
+
+/* Written anonymous memory that is neither glibc's heap, a stack nor a module's. It is all that shows of an allocator
+ * in a stripped program. */
+static uint64_t unexplained_bytes(struct inspection *inspection)
+{
+	struct image *image = &inspection->image;
+	AUTO(ranges_deinit) struct ranges known = { 0 };
+	ranges_add_all(&known, &inspection->heap.memory);
+	for (size_t i = 0; i < inspection->threads.list.count; i++)
+		ranges_add(&known, inspection->threads.list.items[i].stack.start,
+			   inspection->threads.list.items[i].stack.end);
+	for (size_t i = 0; i < image->modules.count; i++)
+		ranges_add(&known, image->modules.items[i].range.start, image->modules.items[i].range.end);
+	ranges_settle(&known);
+	uint64_t bytes = 0;
+	for (size_t i = 0; i < image->maps.mappings.count; i++) {
+		const struct mapping *mapping = &image->maps.mappings.items[i];
+		if (!mapping_is_anonymous(mapping) || !mapping->writable || mapping->wiped_on_fork)
+			continue;
+		for (struct range rest = { mapping->start, mapping->end }, part;
+		     ranges_next_outside(&known, &rest, &part);)
+			for (uint64_t page = ALIGN_UP(part.start, MACHINE_PAGE_BYTES); page < part.end;
+			     page = image_next_page(image, page))
+				bytes += image_page_state(image, page) & PAGE_WRITTEN ? MACHINE_PAGE_BYTES : 0;
+	}
+	return bytes;
+}
+
+static bool check_allocator(struct graph *graph, struct inspection *inspection, struct error *err)
 {
 	const struct glibc_heap *heap = &inspection->heap;
-	const char *other = image_other_allocator(&inspection->image);
-	if (heap->state == HEAP_ABSENT && other)
+	const char *other = image_other_allocator(&inspection->image), *own = built_in_allocator(&inspection->image);
+	bool has_heap = heap->state == HEAP_SOUND || heap->state == HEAP_DAMAGED;
+	if (!has_heap && other)
 		return fail(
 			err,
 			"the process uses %s, and only glibc's heap can be walked: record it with heaptrack --graph",
 			other);
-	if (heap->state == HEAP_ABSENT)
+	if (!has_heap && own)
+		return fail(
+			err,
+			"the program has an allocator built in (it defines %s), and only glibc's heap can be walked: "
+			"build it with the system's allocator",
+			own);
+	if (heap->state == HEAP_UNUSED)
 		return fail(err, "found no glibc heap: the process has allocated nothing or uses another allocator");
+	if (!has_heap)
+		return fail(
+			err,
+			"found no glibc heap: the process has no glibc, or one whose layout heaptrack does not know");
+	uint64_t outside_bytes = unexplained_bytes(inspection);
+	if (other)
+		graph_note(graph, true, "The process also has %s, whose blocks are not in the graph.", other);
+	else if (own)
+		graph_note(
+			graph, true,
+			"The program has an allocator built in (it defines %s). Its blocks are not in the graph, and any of them may be lost.",
+			own);
+	else if (heap->state == HEAP_SOUND &&
+		 outside_bytes > MAX((uint64_t)UNEXPLAINED_BYTES, 4 * heap->figures[HEAP_TOTAL_BYTES]))
+		graph_note(
+			graph, true,
+			"Most of the process's memory (%s) lies outside glibc's heap. If another allocator has blocks there, they are not in the graph.",
+			format_bytes((int64_t)outside_bytes).text);
+	glibc_heap_note_version(heap, graph);
+	return true;
+}
+
+static bool check_heap(struct graph *graph, const struct glibc_heap *heap, struct error *err)
+{
 	if (heap->state == HEAP_DAMAGED)
 		return fail(err, "%s%s", heap->problem.text,
 			    heap->locked ? "; or else a thread was in the middle of changing it" : "");
 	if (heap->blocks.count > GRAPH_NODE_LIMIT)
 		return fail(err, "the heap has more than %s blocks", format_count(GRAPH_NODE_LIMIT).text);
-	if (other)
-		graph_note(graph, true, "The process also has %s, whose blocks are not in the graph.", other);
 	if (heap->locked)
 		graph_note(graph, true, "A thread was inside the allocator: a few free chunks may appear as blocks.");
 	if (heap->unfound_mmapped_bytes)
@@ -61,7 +138,7 @@ static bool check_heap(struct graph *graph, const struct inspection *inspection,
 static bool build_graph(struct graph *graph, struct inspection *inspection, struct error *err)
 {
 	struct glibc_heap *heap = &inspection->heap;
-	if (!check_heap(graph, inspection, err))
+	if (!check_allocator(graph, inspection, err) || !check_heap(graph, heap, err))
 		return false;
 	memcpy(graph->figures, heap->figures, sizeof graph->figures);
 	uint32_t kind = graph_kind(graph, (struct node_kind){ 0 });
@@ -110,7 +187,7 @@ static bool deserves_another_look(const struct glibc_heap *heap, unsigned attemp
 	bool damaged = heap->state == HEAP_DAMAGED;
 	if (damaged && heap->locked)
 		return attempt < LOCKED_AND_DAMAGED_ATTEMPTS;
-	return (damaged || heap->locked) && attempt < WALK_ATTEMPTS;
+	return (damaged || heap->locked || heap->state == HEAP_UNRECOGNISED) && attempt < WALK_ATTEMPTS;
 }
 
 static bool look_at_process(struct graph *graph, pid_t pid, unsigned attempt, bool *unsettled, struct error *err)

@@ -1,4 +1,4 @@
-#include "common/heap/ranges.h"
+#include "common/process/ranges.h"
 
 #include <stdlib.h>
 
@@ -55,6 +55,12 @@ static size_t first_ending_after(const struct ranges *ranges, uint64_t address)
 			high = middle;
 	}
 	return low;
+}
+
+uint64_t ranges_next_inside(const struct ranges *ranges, uint64_t address)
+{
+	size_t next = first_ending_after(ranges, address);
+	return next < ranges->list.count ? MAX(address, ranges->list.items[next].start) : UINT64_MAX;
 }
 
 bool ranges_contain(const struct ranges *ranges, uint64_t address)

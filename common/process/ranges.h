@@ -25,6 +25,9 @@ void ranges_settle(struct ranges *ranges);
 
 bool ranges_contain(const struct ranges *ranges, uint64_t address);
 
+/* The lowest address in the set that is not below this one, or UINT64_MAX. */
+uint64_t ranges_next_inside(const struct ranges *ranges, uint64_t address);
+
 /* Takes the next part that is outside the set from the front of `rest`. Returns false if there is none. */
 bool ranges_next_outside(const struct ranges *ranges, struct range *rest, struct range *part);
 
