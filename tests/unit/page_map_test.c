@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#undef fail /* Ours has the same name. */
 #include "common/process/page_map.h"
 
 /* Pages that were only read come first, and must not be counted in place of the written one behind them. */
