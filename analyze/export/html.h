@@ -1,4 +1,4 @@
-/* A report as one self-contained web page. */
+/* Writes a report as one self-contained web page: the sources in page/, with the profile's data inside. */
 #pragma once
 
 #include <stdio.h>

@@ -60,9 +60,9 @@ void html_data_write_element(struct html_data *data, size_t index, int64_t value
 	fprintf(data->out, "%s%" PRId64, index ? "," : "", value);
 }
 
-void html_data_note_merged(struct html_data *data, char *sentence)
+void html_data_note_merged(struct html_data *data, const char *format, ...)
 {
-	*ARRAY_APPEND(&data->merged) = sentence;
+	*ARRAY_APPEND(&data->merged) = FORMAT_ARGUMENTS(format);
 }
 
 /* Labels have little room. Only what looks like C++ or Rust has arguments to drop. */
@@ -91,9 +91,8 @@ void html_data_write_tables(struct html_data *data)
 		html_data_write_text(data, string_table_text(&data->strings, id));
 	}
 	if (data->shortened_texts)
-		html_data_note_merged(data,
-				      must_format("Names are cut after %zu bytes; that shortened %s.",
-						  data->limits->name_bytes, format_count(data->shortened_texts).text));
+		html_data_note_merged(data, "Names are cut after %zu bytes; that shortened %s.",
+				      data->limits->name_bytes, format_count(data->shortened_texts).text);
 	fputs("],\n\"merged\":[", out);
 	for (size_t i = 0; i < data->merged.count; i++) {
 		fputs(i ? "," : "", out);

@@ -40,8 +40,8 @@ void html_data_write_text(struct html_data *data, const char *text);
 /* An array's element: a comma unless it is the first, then the number. */
 void html_data_write_element(struct html_data *data, size_t index, int64_t value);
 
-/* Takes ownership of the sentence. */
-void html_data_note_merged(struct html_data *data, char *sentence);
+/* Adds a sentence to those that say what did not fit. */
+void html_data_note_merged(struct html_data *data, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Each writes some members of the data object, with a comma after the last. */
 void html_write_summary(struct html_data *data);

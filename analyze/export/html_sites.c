@@ -8,11 +8,11 @@
 enum { STACKS_PER_SITE = 300 };
 
 /* The columns that are not in `enum cost` continue its numbering. */
-enum { COLUMN_GROWTH = COST_COUNT, COLUMN_OWN_PEAK, COLUMN_MEAN_LIFE, COLUMN_LONGEST_LIFE, COLUMN_KINDS };
+enum { COLUMN_GROWTH = COST_COUNT, COLUMN_OWN_PEAK, COLUMN_MEAN_LIFE, COLUMN_LONGEST_LIFE, COLUMN_LIMIT };
 
 static const struct {
 	const char *label, *unit, *help;
-} column_texts[COLUMN_KINDS] = {
+} column_texts[COLUMN_LIMIT] = {
 	[COST_PEAK] = { "Peak", "bytes", "Live bytes at the moment when the whole heap was highest" },
 	[COST_LEAKED] = { "Leaked", "bytes", "Live at the end, less suppressions; in a window, the net change" },
 	[COST_LOST] = { "Lost", "bytes", "Leaked, and not reachable from any root" },
@@ -42,7 +42,7 @@ struct listed_site {
 struct site_table {
 	struct html_data *data;
 	const struct profile *profile;
-	int columns[COLUMN_KINDS], column_count;
+	int columns[COLUMN_LIMIT], column_count;
 	ARRAY(struct listed_site) sites;
 	uint32_t *listings; /* By site: its place in `sites` plus 1. */
 	size_t stack_count, listed_stack_count;
@@ -101,9 +101,7 @@ static void choose_columns(struct site_table *table)
 static int compare_candidates(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
-	if (a->share != b->share)
-		return a->share > b->share ? -1 : 1;
-	return (a->index > b->index) - (a->index < b->index);
+	return COMPARE(b->share, a->share) ?: COMPARE(a->index, b->index);
 }
 
 static void choose_sites(struct site_table *table)
@@ -131,9 +129,8 @@ static void choose_sites(struct site_table *table)
 	if (listed < count)
 		html_data_note_merged(
 			table->data,
-			must_format(
-				"The table lists the %s largest of %s sites. The totals and the flame graphs count them all.",
-				format_count(listed).text, format_count(count).text));
+			"The table lists the %s largest of %s sites. The totals and the flame graphs count them all.",
+			format_count(listed).text, format_count(count).text);
 }
 
 static void list_stack(struct site_table *table, uint32_t row_index, size_t node_limit)
@@ -213,9 +210,8 @@ static void choose_stacks(struct site_table *table)
 	if (table->listed_stack_count < table->stack_count)
 		html_data_note_merged(
 			table->data,
-			must_format(
-				"The listed sites open into the %s costliest of their %s stacks, and sum up the rest. A search of the table sees only those.",
-				format_count(table->listed_stack_count).text, format_count(table->stack_count).text));
+			"The listed sites open into the %s costliest of their %s stacks, and sum up the rest. A search of the table sees only those.",
+			format_count(table->listed_stack_count).text, format_count(table->stack_count).text);
 }
 
 static void write_columns(const struct site_table *table)

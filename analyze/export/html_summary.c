@@ -8,12 +8,12 @@
 #include "common/base/files.h"
 #include "common/base/units.h"
 
-/* Frees the text. */
-static void write_list_text(struct html_data *data, size_t *count, char *text)
+static __attribute__((format(printf, 3, 4))) void write_list_text(struct html_data *data, size_t *count,
+								  const char *format, ...)
 {
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	fputs((*count)++ ? "," : "", data->out);
 	html_data_write_text(data, text);
-	free(text);
 }
 
 static char *describe_inputs(const struct profile *profile, bool baseline)
@@ -34,18 +34,16 @@ static void write_run_facts(struct html_data *data, size_t *count, const struct 
 	struct tm utc;
 	char date[64];
 	if (started && gmtime_r(&started, &utc) && strftime(date, sizeof date, "%F %R UTC", &utc))
-		write_list_text(data, count, must_strdup(date));
+		write_list_text(data, count, "%s", date);
 	if (input->pid)
-		write_list_text(data, count, must_format("process %" PRIu64, input->pid));
-	write_list_text(data, count, must_format("%s recorded", format_duration(input->duration_ms).text));
+		write_list_text(data, count, "process %" PRIu64, input->pid);
+	write_list_text(data, count, "%s recorded", format_duration(input->duration_ms).text);
 	if (input->windowed)
-		write_list_text(data, count,
-				must_format("showing %s to %s", format_duration(input->from_ms).text,
-					    format_duration(input->to_ms).text));
+		write_list_text(data, count, "showing %s to %s", format_duration(input->from_ms).text,
+				format_duration(input->to_ms).text);
 	if (data->profile->peak_resident_bytes)
-		write_list_text(
-			data, count,
-			must_format("%s resident at most", format_bytes(data->profile->peak_resident_bytes).text));
+		write_list_text(data, count, "%s resident at most",
+				format_bytes(data->profile->peak_resident_bytes).text);
 }
 
 static void write_facts(struct html_data *data)
@@ -55,9 +53,7 @@ static void write_facts(struct html_data *data)
 	AUTO_FREE char *baseline = describe_inputs(profile, true);
 	size_t count = 0;
 	fputs("\"facts\":[", data->out);
-	write_list_text(data, &count,
-			profile->is_diff ? must_format("%s, less the baseline %s", inputs, baseline)
-					 : must_strdup(inputs));
+	write_list_text(data, &count, "%s%s%s", inputs, profile->is_diff ? ", less the baseline " : "", baseline);
 	if (profile->inputs.count == 1)
 		write_run_facts(data, &count, &profile->inputs.items[0]);
 	fputs("],\n", data->out);
@@ -69,20 +65,18 @@ static void write_notices(struct html_data *data)
 	size_t count = 0, listed = 0;
 	fputs("\"notices\":[", data->out);
 	if (!costs_are_zero(&profile->filtered_out))
-		write_list_text(
-			data, &count,
-			must_format("A filter leaves out %s allocations. The timeline's total still counts them.",
-				    format_count(profile->filtered_out.of[COST_ALLOCATIONS]).text));
+		write_list_text(data, &count,
+				"A filter leaves out %s allocations. The timeline's total still counts them.",
+				format_count(profile->filtered_out.of[COST_ALLOCATIONS]).text);
 	for (int warnings = 1; warnings >= 0; warnings--) {
 		for (size_t i = 0; i < profile->notes.count; i++) {
 			if (profile->notes.items[i].warning == warnings && listed++ < data->limits->notices)
-				write_list_text(data, &count, must_strdup(profile->notes.items[i].text));
+				write_list_text(data, &count, "%s", profile->notes.items[i].text);
 		}
 	}
 	if (listed > data->limits->notices)
-		write_list_text(
-			data, &count,
-			must_format("%zu more notices are in the terminal report.", listed - data->limits->notices));
+		write_list_text(data, &count, "%zu more notices are in the terminal report.",
+				listed - data->limits->notices);
 	fputs("],\n", data->out);
 }
 

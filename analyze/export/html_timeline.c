@@ -153,8 +153,8 @@ static void write_marks(struct html_data *data, const struct timeline *timeline)
 	}
 	fputs("],", data->out);
 	if (count < all)
-		html_data_note_merged(data, must_format("The timeline shows %s of %s marks, evenly chosen.",
-							format_count(count).text, format_count(all).text));
+		html_data_note_merged(data, "The timeline shows %s of %s marks, evenly chosen.",
+				      format_count(count).text, format_count(all).text);
 }
 
 void html_write_timeline(struct html_data *data)

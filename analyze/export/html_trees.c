@@ -69,9 +69,8 @@ static void write_tree(struct html_data *data, bool bottom_up)
 	if (tree.merged_count)
 		html_data_note_merged(
 			data,
-			must_format(
-				"The %s flame graph merges %s of its smallest or deepest branches into striped boxes. Every box's figure is exact.",
-				bottom_up ? "bottom-up" : "top-down", format_count(tree.merged_count).text));
+			"The %s flame graph merges %s of its smallest or deepest branches into striped boxes. Every box's figure is exact.",
+			bottom_up ? "bottom-up" : "top-down", format_count(tree.merged_count).text);
 }
 
 void html_write_trees(struct html_data *data)

@@ -20,7 +20,7 @@ struct massif {
 	bool peak_written;
 };
 
-struct family {
+struct child_links {
 	uint32_t first_child, next_sibling, child_count;
 };
 
@@ -46,12 +46,12 @@ static void write_frame(FILE *out, const struct frame *frame)
 	}
 }
 
-static void write_node(const struct massif *massif, const struct call_tree *tree, const struct family *families,
+static void write_node(const struct massif *massif, const struct call_tree *tree, const struct child_links *links,
 		       uint32_t index, int depth)
 {
 	const struct call_node *node = &tree->nodes.items[index];
 	FILE *out = massif->out;
-	fprintf(out, "%*sn%" PRIu32 ": %" PRId64 " ", depth, "", families[index].child_count, node->sums.gains[0]);
+	fprintf(out, "%*sn%" PRIu32 ": %" PRId64 " ", depth, "", links[index].child_count, node->sums.gains[0]);
 	if (index == 0)
 		fputs("(heap allocation functions) malloc/new/new[], --alloc-fns, etc.", out);
 	else if (node->merged_count)
@@ -60,8 +60,8 @@ static void write_node(const struct massif *massif, const struct call_tree *tree
 	else
 		write_frame(out, &massif->profile->frames.items[node->frame]);
 	putc('\n', out);
-	for (uint32_t child = families[index].first_child; child; child = families[child].next_sibling)
-		write_node(massif, tree, families, child, depth + 1);
+	for (uint32_t child = links[index].first_child; child; child = links[child].next_sibling)
+		write_node(massif, tree, links, child, depth + 1);
 }
 
 static struct call_tree build_tree(const struct massif *massif, const int64_t *live_by_row)
@@ -84,7 +84,7 @@ static struct call_tree build_tree(const struct massif *massif, const int64_t *l
 static void write_tree(const struct massif *massif, const int64_t *live_by_row)
 {
 	AUTO(call_tree_deinit) struct call_tree tree = build_tree(massif, live_by_row);
-	AUTO_FREE struct family *families = must_calloc(tree.nodes.count, sizeof *families);
+	AUTO_FREE struct child_links *links = must_calloc(tree.nodes.count, sizeof *links);
 	/* Which of a node's callers are too deep to list is not a matter of the threshold. */
 	AUTO_FREE uint32_t *depths = must_calloc(tree.nodes.count, sizeof *depths);
 	for (uint32_t index = 1; index < tree.nodes.count; index++)
@@ -92,20 +92,20 @@ static void write_tree(const struct massif *massif, const int64_t *live_by_row)
 	for (uint32_t index = tree.nodes.count - 1; index > 0; index--) {
 		if (depths[index] > MASSIF_DEPTH_LIMIT)
 			continue;
-		struct family *parent = &families[tree.nodes.items[index].parent];
-		families[index].next_sibling = parent->first_child;
+		struct child_links *parent = &links[tree.nodes.items[index].parent];
+		links[index].next_sibling = parent->first_child;
 		parent->first_child = index;
 		parent->child_count++;
 	}
-	write_node(massif, &tree, families, 0, 0);
+	write_node(massif, &tree, links, 0, 0);
 }
 
-static void begin_snapshot(struct massif *massif, uint64_t ms, int64_t bytes, const char *kind)
+static void begin_snapshot(struct massif *massif, uint64_t ms, int64_t bytes, const char *tree_type)
 {
 	fprintf(massif->out,
 		"#-----------\nsnapshot=%zu\n#-----------\ntime=%" PRIu64 "\nmem_heap_B=%" PRId64
 		"\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree=%s\n",
-		massif->snapshot_count++, ms, bytes, kind);
+		massif->snapshot_count++, ms, bytes, tree_type);
 }
 
 static int64_t sum_visible(const struct profile *profile, const int64_t *live_by_row)

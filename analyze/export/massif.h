@@ -1,4 +1,4 @@
-/* The heap over time in the format of valgrind's massif, for ms_print and massif-visualizer. */
+/* Writes the heap over time in the format of valgrind's massif, for ms_print and massif-visualizer. */
 #pragma once
 
 #include <stdio.h>

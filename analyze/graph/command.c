@@ -199,7 +199,7 @@ static bool take_operands(struct command *command, const char **words, bool at_p
 	}
 	command->settings.only_new |= verb->compares;
 	if ((verb->options & OPTIONS_CHOICE) && *words)
-		command->settings.criteria.subject = *words++;
+		command->settings.criteria.class_or_address = *words++;
 	struct criteria *criteria = &command->settings.criteria;
 	criteria->names_class_too = (verb->needs_choice || (verb->options & OPTIONS_SUBGRAPH)) && !criteria->type &&
 				    !criteria->site && !criteria->lost;

@@ -1,4 +1,4 @@
-/* The verbs at a prompt. */
+/* The interactive shell of heaptrack-graph, which loads a graph once and then answers commands at a prompt. */
 #pragma once
 
 #include "analyze/graph/workspace.h"

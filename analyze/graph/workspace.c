@@ -109,17 +109,17 @@ static bool narrow(struct workspace *workspace, const struct question *question,
 	return true;
 }
 
-/* Nothing of a class is an answer for the verbs that count, but leaves the others with no subject. */
+/* For the verbs that count, no match is an answer. The others would have nothing to work on. */
 static bool check_choice(const struct command *command, const struct graph *graph, const bool *selected,
 			 struct error *err)
 {
-	const char *subject = command->settings.criteria.subject;
+	const char *wanted = command->settings.criteria.class_or_address;
 	bool needs_objects = command->verb->needs_choice || (command->verb->options & OPTIONS_SUBGRAPH);
-	if (!subject || !needs_objects || memchr(selected, true, graph->object_count))
+	if (!wanted || !needs_objects || memchr(selected, true, graph->object_count))
 		return true;
 	return fail(err,
 		    "no %s matches '%s': `stats --by class` lists the classes, and '*part*' matches part of a name",
-		    object_noun(graph), subject);
+		    object_noun(graph), wanted);
 }
 
 bool workspace_run(struct workspace *workspace, const struct command *command, struct error *err)

@@ -1,4 +1,4 @@
-/* The graphs that commands work on. Empty when zeroed. */
+/* Holds the graphs that commands work on, and runs a command on them. A workspace is empty when zeroed. */
 #pragma once
 
 #include "analyze/graph/command.h"

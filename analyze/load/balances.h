@@ -1,4 +1,4 @@
-/* Live blocks by account, their highest total, and each account's share at that moment, in one pass.
+/* Counts live blocks by account, and finds their highest total and each account's share of it, in one pass.
  *
  * Copying every account at each new peak would be quadratic. Instead a clock ticks at each peak, and an account saves
  * its old balance when it first changes after one. The same clock finds the accounts that changed since a sample. */

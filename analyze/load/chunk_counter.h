@@ -1,4 +1,5 @@
-/* Counts chunks from their index where that gives the same answers as their events, and from their events elsewhere. */
+/* Adds chunks to a tally. It reads only a chunk's index wherever that gives the same answers as its events, and goes
+ * back for the events of the one chunk that turns out to hold the peak. */
 #pragma once
 
 #include "analyze/load/tally.h"

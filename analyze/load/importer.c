@@ -84,10 +84,8 @@ static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t 
 uint32_t importer_row(struct importer *importer, uint32_t trace)
 {
 	const struct record_reader *records = importer->records;
-	while (importer->stack_of_trace.count < records->traces.count)
-		*ARRAY_APPEND(&importer->stack_of_trace) = 0;
-	while (importer->frames_of_address.count < records->addresses.count)
-		*ARRAY_APPEND(&importer->frames_of_address) = 0;
+	ARRAY_EXTEND(&importer->stack_of_trace, records->traces.count);
+	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
 
 	for (; trace && !importer->stack_of_trace.items[trace]; trace = records->traces.items[trace].parent)
 		*ARRAY_APPEND(&importer->path) = trace;

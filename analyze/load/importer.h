@@ -1,4 +1,5 @@
-/* Maps one recording's stack nodes to a profile's, expanding inlined frames. */
+/* Adds a recording's stacks to a profile, as each is first needed. One address becomes several frames where
+ * functions were inlined. */
 #pragma once
 
 #include "analyze/profile/profile.h"

@@ -1,30 +1,9 @@
 /* Reads recordings into a profile. */
 #pragma once
 
+#include "analyze/load/load_options.h"
 #include "analyze/profile/profile.h"
-#include "analyze/profile/suppressions.h"
 #include "common/base/error.h"
-
-/* One end of a window. */
-struct moment {
-	enum { MOMENT_NONE, MOMENT_TIME, MOMENT_MARK } type;
-	uint64_t ms;
-	const char *mark;
-};
-
-/* All zero is the whole recording. What it points to must outlive the loader. */
-struct load_options {
-	struct moment from, to;
-	bool window_may_miss;        /* A recording that lacks an end of the window gets a note, not an error. */
-	const char *filter_function; /* Keep only stacks with a function whose name contains this. */
-	const struct suppressions *suppressions;
-	bool no_embedded_suppressions;
-	bool no_index;
-	bool details;      /* Each site's own peak, which takes reading every event. */
-	bool fine_history; /* Look inside slow chunks for longer, for a drawing of the history. */
-	bool sizes;        /* Fill `sizes`. */
-	bool progress;     /* A bar on standard error during a long read. */
-};
 
 /* Adds one recording to the profile; "-" is standard input. Set the profile's grouping first. */
 bool profile_load(struct profile *profile, const char *path, const struct load_options *options, struct error *err);

@@ -1,4 +1,4 @@
-/* What a reader of the figures should know about the recording that they come from. */
+/* Adds the warnings and advice that a reader of the figures needs: what the recording lacks, and what it suggests. */
 #pragma once
 
 #include "analyze/load/tally.h"

@@ -49,8 +49,7 @@ static const char *count_ages(struct tally *tally, const struct record *record)
 	if (numbers[0] >= tally->records.traces.count)
 		return RECORD_BAD_ID;
 	uint32_t row = importer_row(&tally->importer, numbers[0]);
-	while (tally->lifetimes_by_row.count <= row)
-		*ARRAY_APPEND(&tally->lifetimes_by_row) = (struct lifetimes){ 0 };
+	ARRAY_EXTEND(&tally->lifetimes_by_row, row + 1);
 	lifetimes_add(&tally->lifetimes_by_row.items[row], &(struct lifetimes){ .total_ms = numbers[1],
 										.longest_ms = numbers[2],
 										.total_generations = numbers[3],

@@ -74,8 +74,7 @@ static void assign_balance(struct tally *tally, const struct row *row)
 {
 	uint32_t balance = passes_filter(tally, row->stack) ? row->site + 1 : 0;
 	*ARRAY_APPEND(&tally->balance_of_info) = balance;
-	while (tally->site_balances.count <= balance)
-		*ARRAY_APPEND(&tally->site_balances) = (struct site_balance){ 0 };
+	ARRAY_EXTEND(&tally->site_balances, balance + 1);
 }
 
 void tally_add_info(struct tally *tally)

@@ -1,9 +1,10 @@
-/* What has been counted so far in one recording. The files that fill it and publish it share this header. */
+/* The running totals of one recording while it is read. A loader owns one, and publishes it into the profile at the
+ * end. The files that fill and publish it share this header. */
 #pragma once
 
 #include "analyze/load/balances.h"
 #include "analyze/load/importer.h"
-#include "analyze/load/loader.h"
+#include "analyze/load/load_options.h"
 #include "common/format/record_reader.h"
 
 enum window_phase { BEFORE_WINDOW, INSIDE_WINDOW, AFTER_WINDOW };

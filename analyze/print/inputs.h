@@ -1,4 +1,4 @@
-/* From the paths on the command line to one profile. */
+/* Loads the recordings, folders and suppression files that the command line names into one profile. */
 #pragma once
 
 #include "analyze/print/options.h"

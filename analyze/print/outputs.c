@@ -12,45 +12,27 @@
 #include "common/base/cleanup.h"
 #include "common/base/messages.h"
 
-static void write_folded(FILE *out, const struct profile *profile, const struct options *options)
+enum file_output { OUTPUT_FOLDED, OUTPUT_HISTOGRAM, OUTPUT_HTML, OUTPUT_PPROF, OUTPUT_MASSIF, FILE_OUTPUTS };
+
+static const char *path_of(enum file_output output, const struct options *options)
 {
-	folded_write(out, profile, options->folded_cost);
+	return (const char *[]){ options->folded_path, options->histogram_path, options->html_path, options->pprof_path,
+				 options->massif_path }[output];
 }
 
-static void write_histogram(FILE *out, const struct profile *profile, UNUSED const struct options *options)
+static void write_output(enum file_output output, FILE *out, const struct profile *profile,
+			 const struct options *options)
 {
-	histogram_write(out, profile);
-}
-
-static void write_html(FILE *out, const struct profile *profile, UNUSED const struct options *options)
-{
-	html_write(out, profile);
-}
-
-static void write_pprof(FILE *out, const struct profile *profile, UNUSED const struct options *options)
-{
-	pprof_write(out, profile);
-}
-
-static void write_massif(FILE *out, const struct profile *profile, const struct options *options)
-{
-	massif_write(out, profile, &options->massif);
-}
-
-static const struct file_output {
-	size_t path_field;
-	void (*write)(FILE *out, const struct profile *profile, const struct options *options);
-} file_outputs[] = {
-	{ offsetof(struct options, folded_path), write_folded },
-	{ offsetof(struct options, histogram_path), write_histogram },
-	{ offsetof(struct options, html_path), write_html },
-	{ offsetof(struct options, pprof_path), write_pprof },
-	{ offsetof(struct options, massif_path), write_massif },
-};
-
-static const char *path_of(const struct file_output *output, const struct options *options)
-{
-	return *(const char *const *)((const char *)options + output->path_field);
+	if (output == OUTPUT_FOLDED)
+		folded_write(out, profile, options->folded_cost);
+	else if (output == OUTPUT_HISTOGRAM)
+		histogram_write(out, profile);
+	else if (output == OUTPUT_HTML)
+		html_write(out, profile);
+	else if (output == OUTPUT_PPROF)
+		pprof_write(out, profile);
+	else
+		massif_write(out, profile, &options->massif);
 }
 
 static bool is_standard_output(const char *path)
@@ -61,8 +43,8 @@ static bool is_standard_output(const char *path)
 static size_t count_on_standard_output(const struct options *options)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++)
-		count += is_standard_output(path_of(&file_outputs[i], options));
+	for (enum file_output output = 0; output < FILE_OUTPUTS; output++)
+		count += is_standard_output(path_of(output, options));
 	return count;
 }
 
@@ -80,8 +62,8 @@ static bool is_among(const char *path, const path_list *inputs)
 
 bool outputs_check(const struct options *options, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++) {
-		const char *path = path_of(&file_outputs[i], options);
+	for (enum file_output output = 0; output < FILE_OUTPUTS; output++) {
+		const char *path = path_of(output, options);
 		if (options->watch && (path || options->json))
 			return fail(err, "--watch cannot be used with another output");
 		if (path && (is_among(path, &options->paths) || is_among(path, &options->baseline_paths)))
@@ -91,18 +73,18 @@ bool outputs_check(const struct options *options, struct error *err)
 	       fail(err, "only one output can go to standard output");
 }
 
-static bool write_file(const struct file_output *output, const struct options *options, const struct profile *profile,
+static bool write_file(enum file_output output, const struct options *options, const struct profile *profile,
 		       struct error *err)
 {
 	const char *path = path_of(output, options);
 	if (is_standard_output(path)) {
-		output->write(stdout, profile, options);
+		write_output(output, stdout, profile, options);
 		return true;
 	}
 	FILE *out = fopen(path, "we");
 	if (!out)
 		return fail_errno(err, "cannot write %s", path);
-	output->write(out, profile, options);
+	write_output(output, out, profile, options);
 	bool written = !ferror(out);
 	return (fclose(out) == 0 && written) || fail_errno(err, "cannot write %s", path);
 }
@@ -134,8 +116,8 @@ bool outputs_write(const struct options *options, const struct profile *profile,
 	bool text = !options->json && !count_on_standard_output(options);
 	if (!text || !isatty(STDOUT_FILENO))
 		print_warnings(profile);
-	for (size_t i = 0; i < ARRAY_LENGTH(file_outputs); i++)
-		if (path_of(&file_outputs[i], options) && !write_file(&file_outputs[i], options, profile, err))
+	for (enum file_output output = 0; output < FILE_OUTPUTS; output++)
+		if (path_of(output, options) && !write_file(output, options, profile, err))
 			return false;
 	if (options->json)
 		json_write(stdout, profile,

@@ -1,4 +1,4 @@
-/* From a profile to the files and the report that were asked for. */
+/* Writes the report and the files that the command line asks for. */
 #pragma once
 
 #include "analyze/print/options.h"

@@ -1,4 +1,4 @@
-/* The figures kept for each stack, site and thread. */
+/* The costs: the figures, such as calls and peak bytes, that are kept for each stack, site and thread. */
 #pragma once
 
 #include <stdbool.h>

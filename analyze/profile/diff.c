@@ -36,13 +36,8 @@ static uint32_t scope_of(struct string_table *scopes, const struct frame *frame)
 static int compare_members(const void *left_item, const void *right_item)
 {
 	const struct member *left = left_item, *right = right_item;
-	if (left->scope != right->scope)
-		return left->scope < right->scope ? -1 : 1;
-	if (left->side != right->side)
-		return left->side < right->side ? -1 : 1;
-	if (left->line != right->line)
-		return left->line < right->line ? -1 : 1;
-	return (left->frame > right->frame) - (left->frame < right->frame);
+	int order = COMPARE(left->scope, right->scope) ?: COMPARE(left->side, right->side);
+	return order ?: COMPARE(left->line, right->line) ?: COMPARE(left->frame, right->frame);
 }
 
 static bool is_new_line(const struct member *members, size_t i)
@@ -117,8 +112,7 @@ static void match_frames(struct comparison *comparison)
 					(struct member){ scope_of(&scopes, frame), frame->line, i, side };
 		}
 	}
-	if (members.count)
-		qsort(members.items, members.count, sizeof *members.items, compare_members);
+	ARRAY_SORT(&members, compare_members);
 	for (size_t first = 0, end = 0; first < members.count; first = end) {
 		while (end < members.count && members.items[end].scope == members.items[first].scope)
 			end++;

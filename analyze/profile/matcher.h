@@ -1,4 +1,4 @@
-/* Finds the stacks that hold a frame of some sort, testing each frame and visiting each node only once. */
+/* Finds the stacks that hold a frame which passes a test. It tests each frame and visits each node only once. */
 #pragma once
 
 #include "analyze/profile/profile.h"

@@ -1,9 +1,7 @@
 #include "analyze/profile/profile.h"
 
-#include <stdarg.h>
 #include <string.h>
 
-#include "analyze/profile/sites.h"
 #include "common/base/cleanup.h"
 
 static void destroy_side(struct profile *side)
@@ -158,20 +156,6 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t fr
 	return profile->stacks.count - 1;
 }
 
-uint32_t profile_add_row(struct profile *profile, uint32_t stack)
-{
-	if (!stack) {
-		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
-		stack = profile_add_stack(profile, 0, profile_add_frame(profile, &none));
-	}
-	if (!profile->stacks.items[stack].row) {
-		uint32_t node = site_node_of(profile, stack), site = site_of(profile, node);
-		*ARRAY_APPEND(&profile->rows) = (struct row){ .stack = stack, .site = site, .site_node = node };
-		profile->stacks.items[stack].row = profile->rows.count;
-	}
-	return profile->stacks.items[stack].row - 1;
-}
-
 struct thread *profile_add_thread(struct profile *profile, const char *name)
 {
 	uint32_t name_id = string_id(profile, name), id = pair_map_get(&profile->thread_ids, 0, name_id);
@@ -196,10 +180,7 @@ struct suppression_use *profile_add_suppression(struct profile *profile, const c
 
 void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	AUTO_FREE char *text = must_vformat(format, args);
-	va_end(args);
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	struct note note = { warning, profile_intern(profile, text, strlen(text)) };
 	for (size_t i = 0; i < profile->notes.count; i++)
 		if (profile->notes.items[i].text == note.text)

@@ -11,9 +11,7 @@ struct ranked {
 static int compare_ranked(const void *left_item, const void *right_item)
 {
 	const struct ranked *left = left_item, *right = right_item;
-	if (left->magnitude != right->magnitude)
-		return left->magnitude > right->magnitude ? -1 : 1;
-	return left->index < right->index ? -1 : 1;
+	return COMPARE(right->magnitude, left->magnitude) ?: COMPARE(left->index, right->index);
 }
 
 /* Ranks by the int64_t at `offset` within each item. */

@@ -1,7 +1,7 @@
-#include "analyze/profile/sites.h"
-
+/* Chooses the site of each stack: the frame that its allocations are blamed on. */
 #include <inttypes.h>
 
+#include "analyze/profile/profile.h"
 #include "common/base/files.h"
 #include "common/base/wrappers.h"
 
@@ -27,7 +27,8 @@ static uint32_t wrapper_around(struct profile *profile, uint32_t stack)
 	return stack && frame_at(profile, stack)->module == module && is_wrapper(frame_at(profile, stack)) ? stack : 0;
 }
 
-uint32_t site_node_of(struct profile *profile, uint32_t stack)
+/* The node of the innermost Ruby or Python line, or else of the innermost frame that is not an allocator wrapper. */
+static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 {
 	for (uint32_t node = stack; node && profile->has_scripts; node = profile->stacks.items[node].parent)
 		if (frame_at(profile, node)->script && frame_at(profile, node)->line)
@@ -57,7 +58,8 @@ static struct frame grouped(struct profile *profile, struct frame frame)
 	return frame;
 }
 
-uint32_t site_of(struct profile *profile, uint32_t node)
+/* The site of such a node under the profile's grouping, added if it is new. */
+static uint32_t site_of(struct profile *profile, uint32_t node)
 {
 	uint32_t frame = profile->stacks.items[node].frame;
 	if (profile->grouping != GROUP_BY_LINE) {
@@ -69,6 +71,20 @@ uint32_t site_of(struct profile *profile, uint32_t node)
 		profile->frames.items[frame].site = profile->sites.count;
 	}
 	return profile->frames.items[frame].site - 1;
+}
+
+uint32_t profile_add_row(struct profile *profile, uint32_t stack)
+{
+	if (!stack) {
+		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
+		stack = profile_add_stack(profile, 0, profile_add_frame(profile, &none));
+	}
+	if (!profile->stacks.items[stack].row) {
+		uint32_t node = site_node_of(profile, stack), site = site_of(profile, node);
+		*ARRAY_APPEND(&profile->rows) = (struct row){ .stack = stack, .site = site, .site_node = node };
+		profile->stacks.items[stack].row = profile->rows.count;
+	}
+	return profile->stacks.items[stack].row - 1;
 }
 
 char *frame_describe(const struct frame *frame, const char *function)

@@ -27,7 +27,7 @@ void benchmark_deinit(struct benchmark *benchmark)
 static int compare_values(const void *left, const void *right)
 {
 	double a = *(const double *)left, b = *(const double *)right;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 struct spread spread_of(double *values, size_t count)
@@ -36,7 +36,7 @@ struct spread spread_of(double *values, size_t count)
 	return (struct spread){ (values[(count - 1) / 2] + values[count / 2]) / 2, values[0], values[count - 1] };
 }
 
-/* The timed runs of one allocator, then its itemised run; or the dry runs. */
+/* The timed runs of one allocator, then its sampled run; or the dry runs. */
 struct series {
 	const struct allocator *allocator;
 	struct run *runs;
@@ -64,12 +64,12 @@ static struct spread measure_series(const struct series *series, unsigned runs, 
 	return spread_of(values, runs);
 }
 
-/* Sampling slows the itemised run, so it gives only the shares. */
-static void share_out(struct result *result, const struct run *itemised)
+/* Sampling slows the sampled run, so it gives only the shares. */
+static void share_out(struct result *result, const struct run *sampled)
 {
 	double *seconds = result->category_seconds, sum = 0;
 	for (size_t i = 0; i < CATEGORIES; i++)
-		sum += seconds[i] = (double)itemised->totals.category_ns[i];
+		sum += seconds[i] = (double)sampled->totals.category_ns[i];
 	for (size_t i = 0; i < CATEGORIES && sum > 0; i++)
 		seconds[i] *= result->measures[MEASURE_SECONDS].median / sum;
 }

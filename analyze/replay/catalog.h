@@ -1,4 +1,4 @@
-/* Finds allocators, and proves in a player that each serves the calls. */
+/* Finds the library of an allocator, and checks in a player process that it really serves the calls. */
 #pragma once
 
 #include "analyze/replay/allocator.h"

@@ -1,4 +1,4 @@
-/* What the figures of a replay lack, or why they may mislead. */
+/* Gathers the sentences that say what the figures of a replay lack, or why they may mislead. */
 #pragma once
 
 #include "analyze/replay/survey.h"

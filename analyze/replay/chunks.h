@@ -1,10 +1,16 @@
 /* Finds the replay frames of a recording, and reads the few other records that matter to a replay. */
 #pragma once
 
-#include "analyze/replay/stream.h"
 #include "common/format/chunk_reader.h"
 #include "common/format/lines.h"
 #include "common/format/record_reader.h"
+
+/* What the recording says beside its calls, as far as it has been read. */
+struct stream_facts {
+	uint64_t chunks, pool_allocations, last_ms, peak_resident_bytes;
+	uint32_t slot_count;
+	bool is_attached, was_paused, has_end, has_gaps;
+};
 
 struct replay_chunks {
 	struct chunk_reader *reader;

@@ -20,7 +20,7 @@ static void write_spread(FILE *out, const char *name, int decimals, struct sprea
 		decimals, spread.least, name, decimals, spread.most);
 }
 
-static void write_accounts(FILE *out, const struct result *result, const struct survey *survey)
+static void write_categories(FILE *out, const struct result *result, const struct survey *survey)
 {
 	const char *separator = "";
 	fputs(",\n   \"functions\": {", out);
@@ -50,7 +50,7 @@ static void write_result(FILE *out, const struct result *result, const struct su
 	write_spread(out, "final_rss_bytes", 0, result->measures[MEASURE_FINAL_BYTES]);
 	fprintf(out, ",\n   \"overhead_bytes\": %" PRId64,
 		(int64_t)result->measures[MEASURE_PEAK_BYTES].median - (int64_t)survey->peak_live_bytes);
-	write_accounts(out, result, survey);
+	write_categories(out, result, survey);
 	fputc('}', out);
 }
 

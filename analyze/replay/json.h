@@ -1,3 +1,4 @@
+/* Writes the result of a replay as JSON, which docs/replay.md describes. */
 #pragma once
 
 #include <stdio.h>
@@ -5,5 +6,4 @@
 #include "analyze/replay/benchmark.h"
 #include "analyze/replay/caveats.h"
 
-/* The report for programs, which docs/replay.md describes. */
 void replay_json_write(FILE *out, const struct benchmark *benchmark, const struct caveats *caveats);

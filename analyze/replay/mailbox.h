@@ -1,5 +1,6 @@
-/* What heaptrack-replay shares with the player, the process that makes the calls. They take turns: one writes a batch
- * of calls and sends a byte, the other plays it and answers. So reading the file is no part of what is measured. */
+/* The memory that heaptrack-replay shares with the player, the process that makes the calls. The two take turns: the
+ * command writes a batch of calls and sends a byte, then the player plays the batch and answers with a byte. So they
+ * never use the mailbox at once, and reading the file is no part of what is measured. */
 #pragma once
 
 #include <limits.h>
@@ -26,17 +27,17 @@ enum call_type {
 	CALL_DELETE_ALIGNED,
 	CALL_TYPES,
 
-	DIRECTIVE_OLD_SIZE = CALL_TYPES, /* Of the block in the realloc that follows: its pages have been touched. */
+	DIRECTIVE_OLD_SIZE = CALL_TYPES, /* The old size in the realloc that follows, whose pages need no touching. */
 	DIRECTIVE_WAIT,                  /* Until the gate `slot` is open. */
 	DIRECTIVE_JUMP,                  /* To the entry `slot`. */
-	DIRECTIVE_NEW_THREAD,            /* The thread ends, and a new one goes on in its worker. */
+	DIRECTIVE_NEW_THREAD,            /* The thread ends, and a new one takes over the worker. */
 	DIRECTIVE_END,
 };
 
 struct entry {
 	uint64_t size : 48, type : 8, alignment_log2 : 8;
 	uint32_t slot;
-	uint32_t gate; /* Arrived at once the entry is done; 0 for none. */
+	uint32_t gate; /* The gate to arrive at after this entry, or 0. */
 };
 
 /* A gate holds twice the arrivals that it still awaits, plus 1 if a thread sleeps on it. */

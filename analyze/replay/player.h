@@ -1,4 +1,4 @@
-/* A player process, as heaptrack-replay sees it. */
+/* Starts and drives a player: the separate process that makes the recorded calls against one allocator. */
 #pragma once
 
 #include <sys/types.h>

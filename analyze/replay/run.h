@@ -1,4 +1,4 @@
-/* One pass over the recording, in a fresh process. */
+/* Replays the whole recording once, in a fresh player process. */
 #pragma once
 
 #include "analyze/replay/player.h"

@@ -2,7 +2,8 @@
  *
  * A call on a block waits for the previous one, if another thread made it. Beyond that, a batch is cut into steps, and
  * no thread begins a step before all have finished the one before. A step ends when the order of its threads could
- * move the live total too far from the recording's. A wait only ever points to an earlier call, so none is for good. */
+ * move the live total too far from the recording's. A wait only ever points to an earlier call, so there can be no
+ * deadlock. */
 #pragma once
 
 #include "analyze/replay/survey.h"

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "analyze/replay/chunks.h"
 #include "common/base/memory.h"
 #include "common/base/slot_ring.h"
 #include "common/format/replay_format.h"
@@ -16,9 +15,7 @@ struct live_block {
 struct stream {
 	struct replay_chunks chunks;
 	uint64_t chunk_limit;
-	ZSTD_DCtx *zstd;
-	ZSTD_inBuffer frame;
-	bool inside_frame;
+	struct decompressor calls_frame;
 	struct cursor unread;
 
 	struct slot_ring slots;
@@ -36,15 +33,13 @@ struct stream *stream_create(int fd, uint64_t chunk_limit)
 	replay_chunks_init(&stream->chunks, fd);
 	stream->chunk_limit = chunk_limit;
 	stream->unread = cursor_over(stream->records, 0);
-	if (!(stream->zstd = ZSTD_createDCtx()))
-		out_of_memory();
 	return stream;
 }
 
 void stream_destroy(struct stream **stream)
 {
 	replay_chunks_deinit(&(*stream)->chunks);
-	ZSTD_freeDCtx((*stream)->zstd);
+	decompressor_deinit(&(*stream)->calls_frame);
 	slot_ring_deinit(&(*stream)->slots);
 	free((*stream)->blocks.items);
 	free(*stream);
@@ -56,8 +51,8 @@ static bool start_frame(struct stream *stream, struct error *err)
 	struct cursor frame = { 0 };
 	if (stream->chunks.facts.chunks < stream->chunk_limit && !replay_chunks_next(&stream->chunks, &frame, err))
 		return false;
-	stream->frame = (ZSTD_inBuffer){ frame.pos, cursor_left(&frame), 0 };
-	stream->inside_frame = stream->frame.size > 0;
+	if (cursor_left(&frame))
+		decompressor_start(&stream->calls_frame, frame);
 	return true;
 }
 
@@ -66,13 +61,8 @@ static bool decompress_more(struct stream *stream, struct error *err)
 	size_t kept = cursor_left(&stream->unread);
 	memmove(stream->records, stream->unread.pos, kept);
 	ZSTD_outBuffer out = { stream->records, RECORDS_BYTES, kept };
-	size_t status = ZSTD_decompressStream(stream->zstd, &out, &stream->frame);
-	if (ZSTD_isError(status))
-		return fail(err, "damaged zstd data (%s)", ZSTD_getErrorName(status));
-	bool all_read = stream->frame.pos == stream->frame.size;
-	stream->inside_frame = status != 0;
-	if (stream->inside_frame ? all_read && out.pos == kept : !all_read)
-		return fail(err, "damaged: a frame of calls has the wrong length");
+	if (!decompressor_read(&stream->calls_frame, &out, err))
+		return false;
 	stream->unread = cursor_over(stream->records, out.pos);
 	return true;
 }
@@ -158,7 +148,7 @@ ALWAYS_INLINE bool read_record(struct stream *stream, struct cursor *records, st
 /* Inside a frame, the last bytes may be part of a record. */
 static size_t bytes_held_back(const struct stream *stream)
 {
-	return stream->inside_frame ? REPLAY_RECORD_MAX_BYTES : 0;
+	return stream->calls_frame.inside_frame ? REPLAY_RECORD_MAX_BYTES : 0;
 }
 
 static bool read_records(struct stream *stream, size_t *count, struct error *err)
@@ -183,9 +173,9 @@ bool stream_next(struct stream *stream, const struct call **calls, size_t *count
 				return false;
 			continue;
 		}
-		if (!stream->inside_frame && !start_frame(stream, err))
+		if (!stream->calls_frame.inside_frame && !start_frame(stream, err))
 			return false;
-		if (!stream->inside_frame)
+		if (!stream->calls_frame.inside_frame)
 			return true;
 		if (!decompress_more(stream, err))
 			return false;

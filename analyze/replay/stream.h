@@ -1,10 +1,8 @@
 /* Reads the calls of a replayable recording, in order, and checks each. Its memory follows the live blocks. */
 #pragma once
 
-#include <stddef.h>
-
+#include "analyze/replay/chunks.h"
 #include "analyze/replay/mailbox.h"
-#include "common/base/error.h"
 
 struct call {
 	uint64_t size, old_size; /* Of the block after and before the call; 0 where there is none. */
@@ -12,13 +10,6 @@ struct call {
 	uint16_t lane;
 	uint8_t type; /* A call_type, or DIRECTIVE_NEW_THREAD. */
 	uint8_t alignment_log2;
-};
-
-/* What the recording says beside its calls, as far as it has been read. */
-struct stream_facts {
-	uint64_t chunks, pool_allocations, last_ms, peak_resident_bytes;
-	uint32_t slot_count;
-	bool is_attached, was_paused, has_end, has_gaps;
 };
 
 struct stream;

@@ -68,7 +68,7 @@ static void write_totals(FILE *out, const struct benchmark *benchmark)
 	}
 }
 
-static void write_accounts(FILE *out, const struct benchmark *benchmark)
+static void write_categories(FILE *out, const struct benchmark *benchmark)
 {
 	const uint64_t *calls = benchmark->survey->category_calls;
 	int width = label_width(benchmark);
@@ -155,7 +155,7 @@ void replay_table_write(FILE *out, const struct benchmark *benchmark)
 		format_bytes(survey->final_live_bytes).text);
 	write_verdicts(out, benchmark);
 	write_totals(out, benchmark);
-	write_accounts(out, benchmark);
+	write_categories(out, benchmark);
 	fprintf(out,
 		"\nMedians of %u run%s, less the replay's own memory and time (%s).\n"
 		"Overhead is peak RSS beyond the live bytes. \"pages\" is writing to new blocks.\n",

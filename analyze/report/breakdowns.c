@@ -7,9 +7,7 @@ static int compare_inputs(const void *left_item, const void *right_item)
 {
 	const struct input *left = *(const struct input *const *)left_item;
 	const struct input *right = *(const struct input *const *)right_item;
-	if (left->peak_bytes != right->peak_bytes)
-		return left->peak_bytes > right->peak_bytes ? -1 : 1;
-	return left < right ? -1 : 1;
+	return COMPARE(right->peak_bytes, left->peak_bytes) ?: COMPARE(left, right);
 }
 
 void recordings_write(const struct screen *screen)

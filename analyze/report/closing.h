@@ -1,4 +1,4 @@
-/* The totals in the words and notation of KDE's heaptrack_print, which scripts parse. */
+/* Writes the six lines of totals in the words and notation of KDE's heaptrack_print, because scripts parse them. */
 #pragma once
 
 #include <stdio.h>

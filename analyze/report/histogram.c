@@ -18,7 +18,7 @@ struct size_buckets *histogram_by_site(const struct profile *profile)
 static int compare_sizes(const void *left_item, const void *right_item)
 {
 	const struct size_count *left = left_item, *right = right_item;
-	return (left->size > right->size) - (left->size < right->size);
+	return COMPARE(left->size, right->size);
 }
 
 void histogram_write(FILE *out, const struct profile *profile)

@@ -1,4 +1,4 @@
-/* Allocations by size, from a profile that was loaded with `sizes`. */
+/* Counts allocations by size. The profile must have been loaded with `sizes`. */
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* Stacks in the text report, innermost frame first, with recursion folded. */
+/* Writes stacks in the text report, innermost frame first, with recursion folded. */
 #pragma once
 
 #include "analyze/report/screen.h"

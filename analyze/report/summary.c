@@ -5,21 +5,22 @@
 #include "analyze/report/closing.h"
 #include "analyze/report/sections.h"
 #include "common/base/cleanup.h"
+#include "common/format/record.h"
 
 enum { COMMAND_BYTES = 100, NOTES_SHOWN = 8, MARKS_SHOWN = 8 };
 
 static void write_ending(const struct screen *screen, const struct input *input)
 {
 	const char *signal = input->end_code < NSIG ? sigabbrev_np(input->end_code) : NULL;
-	if (strcmp(input->end_how, "exit") == 0)
+	if (strcmp(input->end_how, ENDING_EXIT) == 0)
 		fprintf(screen->out, ", exited with %" PRIu64, input->end_code);
-	else if (strcmp(input->end_how, "signal") == 0 && signal)
+	else if (strcmp(input->end_how, ENDING_SIGNAL) == 0 && signal)
 		screen_print(screen, STYLE_WARNING, ", killed by SIG%s", signal);
-	else if (strcmp(input->end_how, "signal") == 0)
+	else if (strcmp(input->end_how, ENDING_SIGNAL) == 0)
 		screen_print(screen, STYLE_WARNING, ", killed by signal %" PRIu64, input->end_code);
-	else if (strcmp(input->end_how, "exec") == 0)
+	else if (strcmp(input->end_how, ENDING_EXEC) == 0)
 		fputs(", until it ran another program", screen->out);
-	else if (strcmp(input->end_how, "detach") == 0)
+	else if (strcmp(input->end_how, ENDING_DETACH) == 0)
 		fputs(", until heaptrack detached", screen->out);
 }
 

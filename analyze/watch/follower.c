@@ -43,8 +43,7 @@ static void measure_pace(struct site_pace *pace, const struct costs *costs, uint
 static void measure_paces(struct follower *follower)
 {
 	const struct profile *profile = &follower->profile;
-	while (follower->paces.count < profile->sites.count)
-		*ARRAY_APPEND(&follower->paces) = (struct site_pace){ 0 };
+	ARRAY_EXTEND(&follower->paces, profile->sites.count);
 	uint64_t recorded_ms = profile->inputs.items[0].duration_ms;
 	if (recorded_ms <= follower->recorded_ms)
 		return;

@@ -1,7 +1,6 @@
 #include "analyze/watch/view.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 
 #include "analyze/report/screen.h"
@@ -9,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/units.h"
+#include "common/format/record.h"
 
 enum { NOTES_SHOWN = 3, SILENCE_WORTH_SAYING_MS = 3000, LEAST_NAME_WIDTH = 28 };
 
@@ -55,10 +55,7 @@ static __attribute__((format(printf, 3, 4))) void add_line(struct view *view, en
 {
 	if (!lines_left(view))
 		return;
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO_FREE char *text = must_vformat(format, arguments);
-	va_end(arguments);
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	*ARRAY_APPEND(&view->lines) = (struct view_line){ escape_for_terminal(text), style };
 }
 
@@ -157,7 +154,7 @@ static char *describe_state(const struct view *view, const struct follower *foll
 	const struct input *input = &follower->profile.inputs.items[0];
 	if (view->paused)
 		return must_strdup("paused");
-	if (strcmp(input->end_how, "exit") == 0 || strcmp(input->end_how, "signal") == 0)
+	if (strcmp(input->end_how, ENDING_EXIT) == 0 || strcmp(input->end_how, ENDING_SIGNAL) == 0)
 		return must_format("ended (%s %" PRIu64 ")", input->end_how, input->end_code);
 	if (follower_has_ended(follower))
 		return *input->end_how ? must_format("ended (%s)", input->end_how) : must_strdup("ended");

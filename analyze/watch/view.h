@@ -1,4 +1,4 @@
-/* The watch view as lines of text that are safe to put on a terminal. */
+/* Lays out the screen of --watch as lines of text that are safe to put on a terminal. */
 #pragma once
 
 #include "analyze/watch/follower.h"

@@ -13,5 +13,8 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #endif
 
+/* -1, 0 or 1, for sorting. Several keys chain as `COMPARE(a->x, b->x) ?: COMPARE(a->y, b->y)`. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define ALIGN_DOWN(value, unit) ((value) / (unit) * (unit))
 #define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -72,11 +71,7 @@ char *must_vformat(const char *format, va_list args)
 
 char *must_format(const char *format, ...)
 {
-	va_list args;
-	va_start(args, format);
-	char *text = must_vformat(format, args);
-	va_end(args);
-	return text;
+	return FORMAT_ARGUMENTS(format);
 }
 
 void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)

@@ -16,6 +16,16 @@ char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;
 char *must_format(const char *format, ...) MUST_ALLOCATE __attribute__((format(printf, 1, 2)));
 char *must_vformat(const char *format, va_list args) MUST_ALLOCATE __attribute__((format(printf, 1, 0)));
 
+/* In a variadic function whose last named parameter is `format`: its text, which the caller frees. */
+#define FORMAT_ARGUMENTS(format) \
+	({ \
+		va_list args_; \
+		va_start(args_, format); \
+		char *text_ = must_vformat(format, args_); \
+		va_end(args_); \
+		text_; \
+	})
+
 /* From now on, large blocks get huge pages where the system has them. For commands that go through large tables in no
  * order, at the price of a few megabytes for each such block. */
 void memory_prefer_huge_pages(void);
@@ -38,3 +48,12 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes
 
 /* Appends one item and gives its address, valid until the array next grows. */
 #define ARRAY_APPEND(array) (ARRAY_RESERVE(array, (array)->count + 1), &(array)->items[(array)->count++])
+
+/* Appends zeroed items until there are `wanted`. */
+#define ARRAY_EXTEND(array, wanted) \
+	while ((array)->count < (wanted)) \
+	__builtin_memset(ARRAY_APPEND(array), 0, sizeof *(array)->items)
+
+/* qsort() may not be given the NULL of an empty array. */
+#define ARRAY_SORT(array, compare) \
+	((array)->count ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare) : (void)0)

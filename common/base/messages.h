@@ -1,3 +1,4 @@
+/* Messages from a command to its user. */
 #pragma once
 
 /* One line on standard error, after the command's name, and safe for a terminal whatever the arguments hold. */

@@ -1,5 +1,6 @@
 #include "common/format/compressor.h"
 
+#include "common/base/error.h"
 #include "common/base/memory.h"
 
 ZSTD_CCtx *compressor_create(int level)
@@ -27,4 +28,30 @@ void compressor_feed(ZSTD_CCtx *compressor, const void *bytes, size_t length, bo
 		if (ends_frame ? unwritten == 0 : input.pos == input.size)
 			return;
 	}
+}
+
+void decompressor_deinit(struct decompressor *decompressor)
+{
+	ZSTD_freeDCtx(decompressor->zstd);
+}
+
+void decompressor_start(struct decompressor *decompressor, struct cursor frame)
+{
+	if (!decompressor->zstd && !(decompressor->zstd = ZSTD_createDCtx()))
+		out_of_memory();
+	ZSTD_DCtx_reset(decompressor->zstd, ZSTD_reset_session_only);
+	decompressor->input = (ZSTD_inBuffer){ frame.pos, cursor_left(&frame), 0 };
+	decompressor->inside_frame = true;
+}
+
+bool decompressor_read(struct decompressor *decompressor, ZSTD_outBuffer *out, struct error *err)
+{
+	size_t before = out->pos, status = ZSTD_decompressStream(decompressor->zstd, out, &decompressor->input);
+	if (ZSTD_isError(status))
+		return fail(err, "damaged zstd data (%s)", ZSTD_getErrorName(status));
+	bool all_read = decompressor->input.pos == decompressor->input.size;
+	decompressor->inside_frame = status != 0;
+	if (decompressor->inside_frame ? all_read && out->pos == before : !all_read)
+		return fail(err, "damaged: a frame is not as long as its chunk says");
+	return true;
 }

@@ -1,10 +1,11 @@
-/* Makes zstd frames, for recordings and heap graphs. */
+/* Makes zstd frames, for recordings and heap graphs, and reads one back that is whole in memory. */
 #pragma once
 
 #include <stdbool.h>
 #include <zstd.h>
 
 #include "common/base/buffer.h"
+#include "common/base/cursor.h"
 
 /* On events, lower levels miss the long repeats of a program's loops: they are larger, and no faster. */
 enum { COMPRESSOR_TEXT_LEVEL = 3 };
@@ -14,3 +15,20 @@ ZSTD_CCtx *compressor_create(int level);
 
 /* Appends compressed bytes to `out`. With `ends_frame`, the next call starts a new frame. */
 void compressor_feed(ZSTD_CCtx *compressor, const void *bytes, size_t length, bool ends_frame, struct buffer *out);
+
+/* Empty when zeroed, and may be started again and again. */
+struct decompressor {
+	ZSTD_DCtx *zstd;
+	ZSTD_inBuffer input;
+	bool inside_frame;
+};
+
+void decompressor_deinit(struct decompressor *decompressor);
+
+/* Borrows the frame. */
+void decompressor_start(struct decompressor *decompressor, struct cursor frame);
+
+struct error;
+
+/* Adds to `out`, which must have room, and clears `inside_frame` at the frame's end. */
+bool decompressor_read(struct decompressor *decompressor, ZSTD_outBuffer *out, struct error *err);

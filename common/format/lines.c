@@ -1,7 +1,5 @@
 #include "common/format/lines.h"
 
-#include "common/base/memory.h"
-
 void lines_deinit(struct lines *lines)
 {
 	buffer_deinit(&lines->partial);
@@ -49,7 +47,7 @@ bool lines_has_partial(const struct lines *lines)
 
 void zstd_lines_deinit(struct zstd_lines *lines)
 {
-	ZSTD_freeDCtx(lines->zstd);
+	decompressor_deinit(&lines->frame);
 	buffer_deinit(&lines->text);
 	lines_deinit(&lines->splitter);
 	*lines = (struct zstd_lines){ 0 };
@@ -57,26 +55,8 @@ void zstd_lines_deinit(struct zstd_lines *lines)
 
 void zstd_lines_start(struct zstd_lines *lines, const char *bytes, size_t length)
 {
-	if (!lines->zstd && !(lines->zstd = ZSTD_createDCtx()))
-		out_of_memory();
-	ZSTD_DCtx_reset(lines->zstd, ZSTD_reset_session_only);
-	lines->compressed = (ZSTD_inBuffer){ bytes, length, 0 };
-	lines->finished = false;
+	decompressor_start(&lines->frame, cursor_over(bytes, length));
 	lines->splitter = (struct lines){ .partial = lines->splitter.partial, .partial_given = true };
-}
-
-static bool decompress_more(struct zstd_lines *lines, struct error *err)
-{
-	ZSTD_outBuffer out = { buffer_reserve(&lines->text, ZSTD_BLOCKSIZE_MAX), ZSTD_BLOCKSIZE_MAX, 0 };
-	size_t status = ZSTD_decompressStream(lines->zstd, &out, &lines->compressed);
-	if (ZSTD_isError(status))
-		return fail(err, "damaged zstd data (%s)", ZSTD_getErrorName(status));
-	bool all_read = lines->compressed.pos == lines->compressed.size;
-	lines->finished = status == 0;
-	if (lines->finished ? !all_read : all_read && out.pos == 0)
-		return fail(err, "damaged: a frame is not as long as its index says");
-	lines_feed(&lines->splitter, out.dst, out.pos);
-	return true;
 }
 
 bool zstd_lines_next(struct zstd_lines *lines, struct cursor *run, struct error *err)
@@ -86,9 +66,11 @@ bool zstd_lines_next(struct zstd_lines *lines, struct cursor *run, struct error 
 			return false;
 		if (cursor_left(run))
 			return true;
-		if (lines->finished)
+		if (!lines->frame.inside_frame)
 			return !lines_has_partial(&lines->splitter) || fail(err, "damaged: a chunk ends inside a line");
-		if (!decompress_more(lines, err))
+		ZSTD_outBuffer out = { buffer_reserve(&lines->text, ZSTD_BLOCKSIZE_MAX), ZSTD_BLOCKSIZE_MAX, 0 };
+		if (!decompressor_read(&lines->frame, &out, err))
 			return false;
+		lines_feed(&lines->splitter, out.dst, out.pos);
 	}
 }

@@ -1,12 +1,8 @@
 /* Turns text that arrives in arbitrary runs, or as a zstd frame in memory, into runs of whole lines. */
 #pragma once
 
-#include <stdbool.h>
-#include <zstd.h>
-
-#include "common/base/buffer.h"
-#include "common/base/cursor.h"
 #include "common/base/error.h"
+#include "common/format/compressor.h"
 
 enum { LINE_LIMIT_BYTES = 16 << 20 };
 
@@ -37,11 +33,9 @@ static inline struct cursor take_line(struct cursor *run)
 
 /* The lines of one whole zstd frame. Empty when zeroed, and may be started again and again. */
 struct zstd_lines {
-	ZSTD_DCtx *zstd;
-	ZSTD_inBuffer compressed;
+	struct decompressor frame;
 	struct buffer text;
 	struct lines splitter;
-	bool finished;
 };
 
 void zstd_lines_deinit(struct zstd_lines *lines);

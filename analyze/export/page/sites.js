@@ -105,8 +105,8 @@ class SiteTable {
 		byId("sites-more").hidden = shown.length === sites.length;
 		const someMerged = this.data.sites.some(site => site.stacks.length < site.stackCount);
 		const searched = someMerged ? "stacks, merged ones aside" : "stacks";
-		const kind = this.matchingFrames ? ` with a match in their ${searched}` : "";
-		byId("sites-count").textContent = `${formatCount(shown.length)} of ${formatCount(sites.length)}${kind}`;
+		const qualifier = this.matchingFrames ? ` with a match in their ${searched}` : "";
+		byId("sites-count").textContent = `${formatCount(shown.length)} of ${formatCount(sites.length)}${qualifier}`;
 	}
 
 	/**

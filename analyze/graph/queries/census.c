@@ -58,17 +58,12 @@ void census_add(struct census *census, int set, const struct graph *graph, const
 static int compare_rows(const void *left, const void *right)
 {
 	const struct census_row *a = left, *b = right;
-	for (int set = 0; set < 2; set++) {
-		if (a->bytes[set] != b->bytes[set])
-			return a->bytes[set] > b->bytes[set] ? -1 : 1;
-		if (a->count[set] != b->count[set])
-			return a->count[set] > b->count[set] ? -1 : 1;
-	}
-	return strcmp(a->name, b->name);
+	int first = COMPARE(b->bytes[0], a->bytes[0]) ?: COMPARE(b->count[0], a->count[0]);
+	int second = COMPARE(b->bytes[1], a->bytes[1]) ?: COMPARE(b->count[1], a->count[1]);
+	return first ?: second ?: strcmp(a->name, b->name);
 }
 
 void census_sort(struct census *census)
 {
-	if (census->rows.count)
-		qsort(census->rows.items, census->rows.count, sizeof *census->rows.items, compare_rows);
+	ARRAY_SORT(&census->rows, compare_rows);
 }

@@ -1,4 +1,5 @@
-/* Counts and bytes by name. Empty when zeroed. */
+/* Counts objects and their bytes by class, type or site, for one set of objects or for two side by side. A census is
+ * empty when zeroed. */
 #pragma once
 
 #include "common/heap/graph.h"

@@ -1,4 +1,4 @@
-/* How nodes are named in reports. The caller frees each string, which is not yet escaped. */
+/* Names the nodes of a graph for reports. The caller frees each string, and must still escape it. */
 #pragma once
 
 #include "common/heap/graph.h"

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/base/macros.h"
+
 void leaders_deinit(struct leaders *leaders)
 {
 	free(leaders->list.items);
@@ -11,27 +13,24 @@ void leaders_deinit(struct leaders *leaders)
 static int compare_leaders(const void *left, const void *right)
 {
 	const struct leader *a = left, *b = right;
-	if (a->score != b->score)
-		return a->score > b->score ? -1 : 1;
-	return (a->item > b->item) - (a->item < b->item);
+	return COMPARE(b->weight, a->weight) ?: COMPARE(a->item, b->item);
 }
 
 void leaders_settle(struct leaders *leaders)
 {
-	if (leaders->list.count)
-		qsort(leaders->list.items, leaders->list.count, sizeof *leaders->list.items, compare_leaders);
+	ARRAY_SORT(&leaders->list, compare_leaders);
 	if (leaders->list.count > leaders->limit) {
 		leaders->list.count = leaders->limit;
-		leaders->bar = leaders->limit ? leaders->list.items[leaders->limit - 1].score : UINT64_MAX;
+		leaders->bar = leaders->limit ? leaders->list.items[leaders->limit - 1].weight : UINT64_MAX;
 	}
 }
 
-void leaders_offer(struct leaders *leaders, uint32_t item, uint64_t score)
+void leaders_offer(struct leaders *leaders, uint32_t item, uint64_t weight)
 {
 	leaders->offered++;
-	if (leaders->bar && score <= leaders->bar)
+	if (leaders->bar && weight <= leaders->bar)
 		return;
-	*ARRAY_APPEND(&leaders->list) = (struct leader){ score, item };
+	*ARRAY_APPEND(&leaders->list) = (struct leader){ weight, item };
 	if (leaders->list.count / 2 > leaders->limit)
 		leaders_settle(leaders);
 }

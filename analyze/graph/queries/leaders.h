@@ -1,4 +1,4 @@
-/* Keeps the items with the highest scores, out of any number. Start with only `limit` set. */
+/* Keeps the items with the highest weights, out of any number. Start with only `limit` set. */
 #pragma once
 
 #include <stdint.h>
@@ -6,7 +6,7 @@
 #include "common/base/memory.h"
 
 struct leader {
-	uint64_t score;
+	uint64_t weight;
 	uint32_t item;
 };
 
@@ -18,8 +18,8 @@ struct leaders {
 
 void leaders_deinit(struct leaders *leaders);
 
-/* Offer items in rising order: of those with one score, the lowest win. */
-void leaders_offer(struct leaders *leaders, uint32_t item, uint64_t score);
+/* Offer items in rising order: of those with one weight, the lowest win. */
+void leaders_offer(struct leaders *leaders, uint32_t item, uint64_t weight);
 
 /* Leaves at most `limit` in the list, highest first. */
 void leaders_settle(struct leaders *leaders);

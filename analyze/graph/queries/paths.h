@@ -1,4 +1,4 @@
-/* Shortest paths from the roots, and edges read backwards. */
+/* Finds the shortest paths from the roots to objects, and who refers to an object. */
 #pragma once
 
 #include "common/heap/graph.h"

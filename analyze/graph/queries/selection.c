@@ -51,12 +51,12 @@ static void select_class_itself(const struct graph *graph, const char *name, boo
 bool *select_objects(const struct graph *graph, const struct criteria *criteria)
 {
 	uint64_t address;
-	bool by_address = parse_address(criteria->subject, &address);
+	bool by_address = parse_address(criteria->class_or_address, &address);
 	AUTO_FREE bool *kind_matches = must_calloc(graph->kinds.count + 1, sizeof *kind_matches);
 	for (size_t i = 0; i < graph->kinds.count; i++) {
 		const struct node_kind *kind = &graph->kinds.items[i];
 		kind_matches[i] =
-			(by_address || name_matches(criteria->subject, graph_text(graph, kind->class_name))) &&
+			(by_address || name_matches(criteria->class_or_address, graph_text(graph, kind->class_name))) &&
 			name_matches(criteria->type, graph_text(graph, kind->type)) &&
 			(!criteria->site || site_matches(criteria->site, graph_text(graph, kind->site)));
 	}
@@ -66,8 +66,8 @@ bool *select_objects(const struct graph *graph, const struct criteria *criteria)
 	for (uint32_t node = 0; node < graph->object_count; node++)
 		selected[node] = kind_matches[graph->nodes.items[node].kind] && (!by_address || node == only) &&
 				 (!fates || fates[node] != FATE_HELD);
-	if (criteria->names_class_too && criteria->subject && !memchr(selected, true, graph->object_count))
-		select_class_itself(graph, criteria->subject, selected);
+	if (criteria->names_class_too && criteria->class_or_address && !memchr(selected, true, graph->object_count))
+		select_class_itself(graph, criteria->class_or_address, selected);
 	return selected;
 }
 

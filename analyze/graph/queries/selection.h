@@ -1,4 +1,4 @@
-/* Choosing objects. A selection is an array with a bool for each node. */
+/* Chooses the objects that a command is about. A selection is an array with a bool for each node. */
 #pragma once
 
 #include "common/base/error.h"
@@ -6,15 +6,15 @@
 
 /* An object must meet all that are set. A pattern is a whole name, or a glob. */
 struct criteria {
-	const char *subject; /* A pattern for the class, or an address. */
+	const char *class_or_address;
 	const char *type, *site;
 	bool lost;
-	bool names_class_too; /* If nothing meets them, the subject may be the name of a class or module. */
+	bool names_class_too; /* If nothing meets them, that may name a class or module itself. */
 };
 
 static inline bool criteria_are_set(const struct criteria *criteria)
 {
-	return criteria->subject || criteria->type || criteria->site || criteria->lost;
+	return criteria->class_or_address || criteria->type || criteria->site || criteria->lost;
 }
 
 /* The caller frees it. */

@@ -1,4 +1,4 @@
-/* A part of a graph as a graph of its own. */
+/* Copies a part of a graph into a graph of its own, for exporting it or for narrowing the shell to it. */
 #pragma once
 
 #include "common/base/error.h"

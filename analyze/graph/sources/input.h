@@ -1,4 +1,4 @@
-/* The bytes of a plain, gzip or zstd file, with as much look-ahead as a parser asks for. */
+/* Gives a parser the bytes of a plain, gzip or zstd file, with as much look-ahead as it asks for. */
 #pragma once
 
 #include "common/base/buffer.h"

@@ -1,4 +1,5 @@
-/* The sources of a graph. Each fills an empty one, which the caller releases whether that succeeds or not. */
+/* Builds a graph from a file or a process. Each function fills an empty graph, which the caller must release even
+ * after a failure. */
 #pragma once
 
 #include <sys/types.h>

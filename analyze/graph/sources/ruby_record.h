@@ -1,4 +1,5 @@
-/* One line of ObjectSpace.dump_all. It is JSON except that `file` and `method` are written unescaped. */
+/* Parses one line of Ruby's ObjectSpace.dump_all. That is JSON, except that `file` and `method` are written
+ * unescaped. */
 #pragma once
 
 #include "common/base/cursor.h"

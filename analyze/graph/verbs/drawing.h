@@ -1,4 +1,4 @@
-/* A graph in the formats of drawing programs. `is_new` is by node, and may be NULL. */
+/* Writes a graph in the formats of drawing programs. `is_new` has a bool for each node, and may be NULL. */
 #pragma once
 
 #include <stdio.h>

@@ -1,6 +1,5 @@
 #include "analyze/graph/verbs/output.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "common/base/buffer.h"
@@ -20,10 +19,7 @@ void output_line(struct output *out, const char *format, ...)
 {
 	if (out->json.file)
 		return;
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO_FREE char *line = must_vformat(format, arguments);
-	va_end(arguments);
+	AUTO_FREE char *line = FORMAT_ARGUMENTS(format);
 	AUTO_FREE char *safe = escape_for_terminal(line);
 	fprintf(out->file, "%s\n", safe);
 	out->has_text = true;
@@ -47,7 +43,7 @@ struct table table_begin(struct output *out, const char *key, const struct colum
 
 static char *format_cell(const struct column *column, union cell cell)
 {
-	switch (column->kind) {
+	switch (column->type) {
 	case COLUMN_COUNT:
 		return must_strdup(format_count((int64_t)cell.number).text);
 	case COLUMN_BYTES:
@@ -66,9 +62,9 @@ void table_row(struct table *table, const union cell *cells)
 		const struct column *column = &table->columns[i];
 		if (!table->out->json.file)
 			*ARRAY_APPEND(&table->cells) = format_cell(column, cells[i]);
-		else if (column->kind == COLUMN_TEXT)
+		else if (column->type == COLUMN_TEXT)
 			json_text(&table->out->json, column->key, cells[i].text);
-		else if (column->kind == COLUMN_ADDRESS)
+		else if (column->type == COLUMN_ADDRESS)
 			json_address(&table->out->json, column->key, cells[i].number);
 		else
 			json_unsigned(&table->out->json, column->key, cells[i].number);
@@ -89,7 +85,7 @@ static void print_table(const struct table *table)
 		for (size_t i = 0; i < table->column_count; i++)
 			if (table->columns[i].heading)
 				buffer_printf(&line, "  %*s",
-					      table->columns[i].kind >= COLUMN_ADDRESS ? -widths[i] : widths[i],
+					      table->columns[i].type >= COLUMN_ADDRESS ? -widths[i] : widths[i],
 					      table->cells.items[first + i]);
 		while (line.length && line.bytes[line.length - 1] == ' ')
 			line.length--;

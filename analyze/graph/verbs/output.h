@@ -23,7 +23,7 @@ void output_gap(struct output *out);
 
 struct column {
 	const char *key, *heading; /* Without a heading it is only in JSON. */
-	enum { COLUMN_COUNT, COLUMN_BYTES, COLUMN_ADDRESS, COLUMN_TEXT } kind;
+	enum { COLUMN_COUNT, COLUMN_BYTES, COLUMN_ADDRESS, COLUMN_TEXT } type;
 };
 
 union cell {

@@ -2,13 +2,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "analyze/replay/player/gate.h"
 #include "analyze/replay/player/stopwatch.h"
 #include "analyze/replay/player/system.h"
 #include "common/base/macros.h"
 
-enum { PAGE_BYTES = 4096, PREFETCH_ENTRIES = 16 };
+enum { PREFETCH_ENTRIES = 16 };
 
 /* C++'s operators, if the allocator brings them. The forms that do not throw take a tag. */
 void *cxx_new(size_t size, const void *tag) __asm__("_ZnwmRKSt9nothrow_t") __attribute__((weak));
@@ -19,13 +20,14 @@ void cxx_delete_aligned(void *block, size_t alignment) __asm__("_ZdlPvSt11align_
 
 static struct mailbox *mailbox;
 static void **blocks;
-static uint64_t touch_bytes;
+static uint64_t touch_bytes, page_bytes;
 static bool has_operators;
 
 void calls_init(struct mailbox *shared)
 {
 	mailbox = shared;
 	blocks = system_map((size_t)mailbox->slot_count * sizeof *blocks);
+	page_bytes = getpagesize();
 	touch_bytes = mailbox->touch_bytes;
 	if (mailbox->job == JOB_BREAK_DOWN)
 		sampler_install();
@@ -76,7 +78,7 @@ ALWAYS_INLINE void touch(volatile char *block, uint64_t from, uint64_t size, boo
 	size = MIN(size, touch_bytes);
 	if (from >= size)
 		return;
-	for (uint64_t at = from; at < size; at += PAGE_BYTES)
+	for (uint64_t at = from; at < size; at += page_bytes)
 		block[is_dry ? 0 : at] = 1;
 	block[is_dry ? 0 : size - 1] = 1;
 }
@@ -88,33 +90,34 @@ struct turn {
 	char dry_block;
 };
 
-ALWAYS_INLINE void charge_to(struct turn *turn, int category, bool itemises)
+ALWAYS_INLINE void charge_to(struct turn *turn, int category, bool breaks_down)
 {
-	if (itemises)
+	if (breaks_down)
 		turn->sampler->category = category;
 }
 
-ALWAYS_INLINE void play_allocation(struct turn *turn, struct entry entry, uint64_t old_size, bool is_dry, bool itemises)
+ALWAYS_INLINE void play_allocation(struct turn *turn, struct entry entry, uint64_t old_size, bool is_dry,
+				   bool breaks_down)
 {
 	void *old = entry.type == CALL_REALLOC ? blocks[entry.slot] : NULL;
-	charge_to(turn, category_of(entry.type), itemises);
+	charge_to(turn, category_of(entry.type), breaks_down);
 	void *block = is_dry ? &turn->dry_block : allocate(entry, old);
 	if (UNLIKELY(!block && entry.size))
 		system_fail("it refused a request for %" PRIu64 " bytes (see ulimit -v)", (uint64_t)entry.size);
-	charge_to(turn, CATEGORY_PAGES, itemises);
+	charge_to(turn, CATEGORY_PAGES, breaks_down);
 	touch(block, entry.type == CALL_REALLOC ? old_size : 0, entry.size, is_dry);
-	charge_to(turn, SAMPLER_OWN_WORK, itemises);
+	charge_to(turn, SAMPLER_OWN_WORK, breaks_down);
 	blocks[entry.slot] = block;
 	turn->totals->allocations++;
 }
 
-ALWAYS_INLINE void play_release(struct turn *turn, struct entry entry, bool is_dry, bool itemises)
+ALWAYS_INLINE void play_release(struct turn *turn, struct entry entry, bool is_dry, bool breaks_down)
 {
 	void *block = *(void *volatile *)&blocks[entry.slot];
-	charge_to(turn, category_of(entry.type), itemises);
+	charge_to(turn, category_of(entry.type), breaks_down);
 	if (!is_dry)
 		release(entry, block);
-	charge_to(turn, SAMPLER_OWN_WORK, itemises);
+	charge_to(turn, SAMPLER_OWN_WORK, breaks_down);
 }
 
 static void start_clocks(struct turn *turn)
@@ -139,7 +142,7 @@ static NOINLINE void off_the_clock(struct turn *turn, void (*action)(_Atomic uin
 }
 
 /* Returns the entry that ended the turn. */
-ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry, bool itemises)
+ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry, bool breaks_down)
 {
 	const struct entry *entries = mailbox->entries;
 	for (uint64_t old_size = 0;;) {
@@ -147,9 +150,9 @@ ALWAYS_INLINE uint32_t play_entries(struct turn *turn, uint32_t at, bool is_dry,
 		__builtin_prefetch(&blocks[entries[(at + PREFETCH_ENTRIES) % BATCH_ENTRIES].slot]);
 		uint32_t next = at + 1;
 		if (entry.type <= CALL_REALLOC) {
-			play_allocation(turn, entry, old_size, is_dry, itemises);
+			play_allocation(turn, entry, old_size, is_dry, breaks_down);
 		} else if (entry.type < CALL_TYPES) {
-			play_release(turn, entry, is_dry, itemises);
+			play_release(turn, entry, is_dry, breaks_down);
 		} else if (entry.type == DIRECTIVE_OLD_SIZE) {
 			old_size = entry.size;
 		} else if (entry.type == DIRECTIVE_JUMP) {

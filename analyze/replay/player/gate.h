@@ -1,4 +1,5 @@
-/* One thread waits until others have arrived. */
+/* A gate lets one thread wait until others have reached given points. Arriving releases and passing acquires, so the
+ * waiter sees all that the others did before they arrived. */
 #pragma once
 
 #include <linux/futex.h>

@@ -1,3 +1,4 @@
+/* Checks that the allocator under test is the one that serves the player's calls. */
 #pragma once
 
 #include "analyze/replay/mailbox.h"

@@ -1,5 +1,5 @@
-/* A thread's processor time while it plays. That, unlike the time of day, means the same on a busy machine and with
- * more threads than cores. */
+/* Measures the processor time that a thread spends playing. Unlike the time of day, that means the same on a busy
+ * machine and with more threads than cores. */
 #pragma once
 
 #include <time.h>

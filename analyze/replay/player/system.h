@@ -1,4 +1,4 @@
-/* The player's own memory and failures. It asks the allocator under test for nothing. */
+/* Gives the player memory and a way to fail, without calling the allocator under test. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,5 @@
-/* The threads that play. Each is started for its first call and lasts until its worker goes to another. */
+/* Runs the workers that play a batch. A worker stands for one lane of the recording. Its thread starts with its
+ * first call, and is replaced by a new one wherever the recorded thread was. */
 #pragma once
 
 #include "analyze/replay/mailbox.h"
