@@ -5,6 +5,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/memory.h"
+#include "common/process/pid_namespace.h"
 #include "common/protocol/control.h"
 #include "injector/attach/attach.h"
 #include "injector/command/messages.h"
@@ -70,7 +71,10 @@ int main(int argc, char **argv)
 	case ACTION_ANALYZE:
 		return analyze(options.command);
 	case ACTION_ATTACH:
-		return attach_run(&options);
+		if (proc_is_ours(&err))
+			return attach_run(&options);
+		say("cannot attach: %s", err.text);
+		return EXIT_RECORDING_FAILED;
 	case ACTION_INTERPRET:
 		return interpret(&options);
 	case ACTION_LAUNCH:

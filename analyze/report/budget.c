@@ -5,6 +5,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/units.h"
+#include "common/format/record.h"
 
 enum { SITES_BLAMED = 5 };
 
@@ -56,4 +57,44 @@ void budget_explain(FILE *out, const struct budget *budget, const struct profile
 		shown++;
 	}
 	free(sites.items);
+}
+
+/* The collector's own account of why a search that was asked for gave no answer, or NULL. */
+static const char *recorded_cause(const struct profile *profile)
+{
+	static const char start[] = "lost blocks are unknown: ";
+	for (size_t i = 0; i < profile->notes.count; i++) {
+		const char *found = strstr(profile->notes.items[i].text, start);
+		if (found)
+			return profile->inputs.count == 1 ? found + strlen(start)
+							  : "a report on that file alone says why";
+	}
+	return NULL;
+}
+
+bool budget_check_lost_is_known(const struct profile *profile, struct error *err)
+{
+	for (size_t i = 0; i < profile->inputs.count; i++) {
+		const struct input *input = &profile->inputs.items[i];
+		if (input->scanned)
+			continue;
+		const char *cause = recorded_cause(profile);
+		if (cause)
+			return fail(err, "%s: lost blocks are not known: %s", input->path, cause);
+		if (input->windowed)
+			return fail(err, "%s: lost blocks are not known for a window; leave out --from and --to",
+				    input->path);
+		if (strcmp(input->end_how, ENDING_EXEC) == 0)
+			return fail(err,
+				    "%s: lost blocks are not known: the process ran another program, and --find-leaks "
+				    "searches only at exit; leave this file out",
+				    input->path);
+		if (!input->complete && input->pid)
+			return fail(err,
+				    "%s: lost blocks are not known: the recording is unfinished or was cut short, and "
+				    "--find-leaks searches only at its end",
+				    input->path);
+		return fail(err, "%s: lost blocks are not known; record with heaptrack --find-leaks", input->path);
+	}
+	return true;
 }

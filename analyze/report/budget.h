@@ -18,3 +18,7 @@ bool budget_is_exceeded(const struct budget *budget, const struct profile *profi
 
 /* Says by how much it is exceeded, and which sites are to blame. */
 void budget_explain(FILE *out, const struct budget *budget, const struct profile *profile);
+
+/* Without a search, lost blocks would count as 0 and a budget on them would always pass. This fails with the reason
+ * unless every input was searched. */
+bool budget_check_lost_is_known(const struct profile *profile, struct error *err);

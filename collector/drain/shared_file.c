@@ -6,9 +6,19 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #include "common/base/cleanup.h"
+
+/* When the owning thread dies, the kernel follows this list, for up to 2,048 entries, and marks the word at a fixed
+ * distance from each. So a file's entry is on a private page just before it, out of the process's reach. */
+static struct robust_list_head owned_files = { { &owned_files.list },
+					       WIRE_PAGE_BYTES + offsetof(struct wire_header, owner),
+					       NULL };
+
+static struct robust_list *entry_of(const struct shared_file *file)
+{
+	return (struct robust_list *)(file->bytes - WIRE_PAGE_BYTES);
+}
 
 /* The file is sparse, but its length counts against the limits on file size and address space. */
 static uint32_t affordable_extents(void)
@@ -32,9 +42,15 @@ bool shared_file_init(struct shared_file *file, struct error *err)
 	if (fd < 0 || fchmod(fd, 0600) != 0 || ftruncate(fd, (off_t)bytes) != 0 ||
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
 		return fail_errno(err, "cannot make %zu bytes of shared memory (see ulimit -f and -n)", bytes);
-	char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
-	if (start == MAP_FAILED)
+	char *entry = mmap(NULL, WIRE_PAGE_BYTES + bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (entry == MAP_FAILED)
 		return fail_errno(err, "cannot map shared memory (see ulimit -v)");
+	char *start = entry + WIRE_PAGE_BYTES;
+	if (mprotect(entry, WIRE_PAGE_BYTES, PROT_READ | PROT_WRITE) != 0 ||
+	    mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, fd, 0) == MAP_FAILED) {
+		munmap(entry, WIRE_PAGE_BYTES + bytes);
+		return fail_errno(err, "cannot map shared memory (see vm.max_map_count)");
+	}
 	madvise(start, bytes, MADV_DONTDUMP);
 	*file = (struct shared_file){ take_fd(&fd), start, extent_count, .header = (struct wire_header *)start };
 	file->header->extent_count = extent_count;
@@ -43,45 +59,36 @@ bool shared_file_init(struct shared_file *file, struct error *err)
 
 void shared_file_deinit(struct shared_file *file)
 {
-	munmap(file->bytes, wire_extent_offset(file->extent_count));
+	for (struct robust_list *before = &owned_files.list; before->next != &owned_files.list; before = before->next) {
+		if (before->next == entry_of(file)) {
+			before->next = before->next->next;
+			break;
+		}
+	}
+	munmap(entry_of(file), WIRE_PAGE_BYTES + wire_extent_offset(file->extent_count));
 	close(file->fd);
 }
 
 void shared_file_own(struct shared_file *file)
 {
-	file->robust_entry.next = &file->robust_head.list;
-	file->robust_head = (struct robust_list_head){
-		.list.next = &file->robust_entry,
-		.futex_offset = (long)((uintptr_t)&file->header->owner - (uintptr_t)&file->robust_entry),
-	};
+	entry_of(file)->next = owned_files.list.next;
+	owned_files.list.next = entry_of(file);
 	file->header->owner = gettid();
-	syscall(SYS_set_robust_list, &file->robust_head, sizeof file->robust_head);
+	syscall(SYS_set_robust_list, &owned_files, sizeof owned_files);
 }
 
 void shared_file_close(struct shared_file *file)
 {
 	file->header->owner = 0;
 	file->header->clock |= WIRE_CLOCK_STOPPED;
-	file->robust_head.list.next = &file->robust_head.list;
 	fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WIRE_FILTER_OFFSET,
 		  (off_t)wire_extent_offset(file->extent_count));
-}
-
-void shared_file_sleep(struct shared_file *file, unsigned timeout_ms)
-{
-	struct timespec timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
-	syscall(SYS_futex, &file->header->asleep, FUTEX_WAIT, 1, &timeout);
 }
 
 void shared_file_wake_word(_Atomic uint32_t *word)
 {
 	if (atomic_exchange(word, 0))
 		syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
-}
-
-void shared_file_wake(struct shared_file *file)
-{
-	shared_file_wake_word(&file->header->asleep);
 }
 
 uint64_t shared_file_resident_bytes(const struct shared_file *file)

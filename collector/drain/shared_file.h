@@ -11,25 +11,17 @@ struct shared_file {
 	char *bytes;
 	uint32_t extent_count;
 	struct wire_header *header;
-	/* The kernel follows these when the owning thread dies. They are here, out of the process's reach. */
-	struct robust_list_head robust_head;
-	struct robust_list robust_entry;
 };
 
 bool shared_file_init(struct shared_file *file, struct error *err);
 void shared_file_deinit(struct shared_file *file);
 
-/* Opens the recording for as long as the calling thread lives. That thread must use no robust mutex. */
+/* Opens the recording for as long as the calling thread lives. That must be the same thread for all files, must be the
+ * one that calls shared_file_deinit(), and must use no robust mutex. */
 void shared_file_own(struct shared_file *file);
 
-/* On the owning thread: tells the process that the recording is over, and gives the lanes' memory back. */
+/* Tells the process that the recording is over, and gives the lanes' memory back. */
 void shared_file_close(struct shared_file *file);
-
-/* Sleeps unless the process has asked for attention since `asleep` was set. */
-void shared_file_sleep(struct shared_file *file, unsigned timeout_ms);
-
-/* Ends a sleep. Thread-safe. */
-void shared_file_wake(struct shared_file *file);
 
 void shared_file_wake_word(_Atomic uint32_t *word);
 

@@ -1,33 +1,11 @@
 #include "collector/output/writer.h"
 
-#include <endian.h>
-#include <string.h>
-
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
-#include "common/format/compressor.h"
-#include "common/format/file_format.h"
+#include "common/base/units.h"
+#include "common/format/chunk_writer.h"
 
-enum { QUEUE_LIMIT_BYTES = 256 << 20 };
-
-void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer)
-{
-	*writer = (struct writer){ .fd = fd,
-				   .symbolizer = symbolizer,
-				   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL),
-				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .changed = PTHREAD_COND_INITIALIZER };
-}
-
-static void append_index_frame(struct writer *writer, const struct chunk *chunk, struct buffer *out)
-{
-	uint32_t head[] = { htole32(FILE_INDEX_MAGIC), 0, htole32(chunk->events_frame.length) };
-	size_t start = out->length;
-	buffer_append(out, head, sizeof head);
-	compressor_feed(writer->compressor, chunk->index_text.bytes, chunk->index_text.length, true, out);
-	head[1] = htole32(out->length - start - 2 * sizeof *head);
-	memcpy(out->bytes + start, head, sizeof head);
-}
+enum { QUEUE_LIMIT_BYTES = 256 << 20, LONGEST_NAP_MS = 50 };
 
 static void write_chunk(struct writer *writer, const struct chunk *chunk)
 {
@@ -39,8 +17,7 @@ static void write_chunk(struct writer *writer, const struct chunk *chunk)
 	if (text.length)
 		compressor_feed(writer->compressor, text.bytes, text.length, true, &out);
 	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);
-	append_index_frame(writer, chunk, &out);
-	buffer_append(&out, chunk->events_frame.bytes, chunk->events_frame.length);
+	chunk_write_events(&out, writer->compressor, &chunk->index_text, &chunk->events_frame);
 	if (write_all(writer->fd, out.bytes, out.length)) {
 		writer->whole_bytes += (off_t)out.length;
 		return;
@@ -55,62 +32,87 @@ static size_t chunk_bytes(const struct chunk *chunk)
 	return chunk->events_frame.capacity + chunk->index_text.capacity + chunk->side_frames.capacity;
 }
 
-static struct chunk *take_next(struct writer *writer)
+static bool has_all_names(struct writer *writer, const struct chunk *chunk)
 {
-	pthread_mutex_lock(&writer->lock);
-	while (!writer->first && !writer->closing)
-		pthread_cond_wait(&writer->changed, &writer->lock);
-	struct chunk *chunk = writer->first;
-	if (chunk) {
-		writer->first = chunk->next;
-		writer->queued_bytes -= chunk_bytes(chunk);
-		pthread_cond_broadcast(&writer->changed);
+	for (; writer->named_frames < chunk->definitions.frames.count; writer->named_frames++) {
+		const struct frame_definition *frame = &chunk->definitions.frames.items[writer->named_frames];
+		if (frame->module && frame->module->symbols &&
+		    !symbolizer_prefetch(writer->symbolizer, frame->module->symbols,
+					 frame->address - frame->module->bias))
+			return false;
 	}
-	pthread_mutex_unlock(&writer->lock);
-	return chunk;
+	return true;
 }
 
-static void *write_chunks(void *argument)
+static void close_file(struct writer *writer)
 {
-	for (struct chunk *chunk; (chunk = take_next(argument)); chunk_destroy(chunk))
-		write_chunk(argument, chunk);
-	return NULL;
-}
-
-void writer_submit(struct writer *writer, struct chunk *chunk)
-{
-	if (!writer->has_thread)
-		writer->has_thread = pthread_create(&writer->thread, NULL, write_chunks, writer) == 0;
-	if (!writer->has_thread) {
-		write_chunk(writer, chunk);
-		chunk_destroy(chunk);
-		return;
-	}
-	pthread_mutex_lock(&writer->lock);
-	while (writer->queued_bytes > QUEUE_LIMIT_BYTES)
-		pthread_cond_wait(&writer->changed, &writer->lock);
-	*(writer->first ? &writer->last->next : &writer->first) = chunk;
-	writer->last = chunk;
-	writer->queued_bytes += chunk_bytes(chunk);
-	pthread_cond_broadcast(&writer->changed);
-	pthread_mutex_unlock(&writer->lock);
-}
-
-void writer_finish(struct writer *writer, struct chunk *last)
-{
-	if (writer->has_thread) {
-		pthread_mutex_lock(&writer->lock);
-		writer->closing = true;
-		pthread_cond_broadcast(&writer->changed);
-		pthread_mutex_unlock(&writer->lock);
-		pthread_join(writer->thread, NULL);
-	}
-	if (last) {
-		write_chunk(writer, last);
-		chunk_destroy(last);
-	}
 	if (close(writer->fd) != 0 && !writer->error)
 		writer->error = errno;
 	definition_names_deinit(&writer->names);
 	ZSTD_freeCCtx(writer->compressor);
+	writer->on_closed(writer);
+}
+
+static enum job_result write_first_chunk(struct job *job)
+{
+	struct writer *writer = CONTAINER_OF(job, struct writer, job);
+	struct chunk *chunk = writer->first;
+	if (writer->pool && !has_all_names(writer, chunk)) {
+		/* The naps grow slowly, so that they add only a small share to the wait. */
+		writer->naps++;
+		job->due_ms = monotonic_ms() + MIN(1 + writer->naps / 32, LONGEST_NAP_MS);
+		writer->asleep = 1;
+		return JOB_SLEEP;
+	}
+	writer->named_frames = writer->naps = 0;
+	write_chunk(writer, chunk);
+	writer->queued_bytes -= chunk_bytes(chunk);
+	pthread_mutex_lock(&writer->lock);
+	writer->first = chunk->next;
+	bool has_more = writer->first, was_last = !has_more && writer->on_closed;
+	pthread_mutex_unlock(&writer->lock);
+	chunk_destroy(chunk);
+	if (was_last)
+		close_file(writer);
+	return has_more ? JOB_AGAIN : JOB_DONE;
+}
+
+void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, struct thread_pool *pool)
+{
+	*writer = (struct writer){ .job = { write_first_chunk, &writer->asleep },
+				   .pool = pool,
+				   .fd = fd,
+				   .symbolizer = symbolizer,
+				   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL),
+				   .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+static void enqueue(struct writer *writer, struct chunk *chunk, void (*on_closed)(struct writer *writer))
+{
+	writer->queued_bytes += chunk_bytes(chunk);
+	pthread_mutex_lock(&writer->lock);
+	bool was_empty = !writer->first;
+	*(was_empty ? &writer->first : &writer->last->next) = chunk;
+	writer->last = chunk;
+	writer->on_closed = on_closed;
+	pthread_mutex_unlock(&writer->lock);
+	if (was_empty && writer->pool)
+		thread_pool_add(writer->pool, &writer->job);
+	else if (was_empty)
+		write_first_chunk(&writer->job);
+}
+
+void writer_submit(struct writer *writer, struct chunk *chunk)
+{
+	enqueue(writer, chunk, NULL);
+}
+
+bool writer_is_full(const struct writer *writer)
+{
+	return writer->queued_bytes > QUEUE_LIMIT_BYTES;
+}
+
+void writer_finish(struct writer *writer, struct chunk *last, void (*on_closed)(struct writer *writer))
+{
+	enqueue(writer, last, on_closed);
 }

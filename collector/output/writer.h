@@ -1,34 +1,45 @@
-/* A thread that waits for a chunk's names and appends the chunk to the file, so that draining waits for neither. */
+/* Appends a recording's chunks to its file, in order, so that draining waits for neither symbols nor the disk.
+ *
+ * One thread at a time submits chunks. The writing is a job of a thread pool, which sleeps while a chunk's names are
+ * being looked up, so slow symbols hold back only the recordings that need them. `lock` guards the queue, and
+ * the job is in the pool exactly while the queue is not empty. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "collector/output/chunk.h"
+#include "common/base/thread_pool.h"
 
 struct writer {
+	struct job job;
+	_Atomic uint32_t asleep;
+	struct thread_pool *pool;
+	void (*on_closed)(struct writer *writer);
+	_Atomic int error; /* The errno of the first write that failed. Later chunks are dropped. */
+
+	/* The job's own. */
 	int fd;
 	struct symbolizer *symbolizer;
-	_Atomic int error; /* The errno of the first write that failed. Later chunks are dropped. */
 	struct definition_names names;
 	ZSTD_CCtx *compressor;
 	off_t whole_bytes;
+	size_t named_frames; /* Of the first chunk in the queue. */
+	uint64_t naps;
 
-	pthread_t thread;
-	bool has_thread;
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
 	struct chunk *first, *last;
-	size_t queued_bytes;
-	bool closing;
+	_Atomic size_t queued_bytes;
 };
 
-/* Takes the descriptor. */
-void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer);
+/* Takes the descriptor. With no pool, each chunk is written as it is submitted. */
+void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, struct thread_pool *pool);
 
-/* Takes the chunk. Waits only when the queue has grown very long. */
+/* Takes the chunk, and never waits. */
 void writer_submit(struct writer *writer, struct chunk *chunk);
 
-/* Writes the last chunk, if any, after all others and closes the file. `error` stays readable. */
-void writer_finish(struct writer *writer, struct chunk *last);
+/* Whether so much is queued that the caller should stop making chunks for now. */
+bool writer_is_full(const struct writer *writer);
+
+/* Submits the last chunk. Once the file is closed, `on_closed` is called on the thread that closed it, which may be
+ * before this returns. It may free the writer, and `error` is all that it can still read. */
+void writer_finish(struct writer *writer, struct chunk *last, void (*on_closed)(struct writer *writer));

@@ -9,6 +9,7 @@
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/process/pid_namespace.h"
 
 enum { CHILD_PATIENCE_MS = 2000, KEPT_RESULTS = 8 };
 
@@ -33,7 +34,7 @@ static void end_member(struct family *family, struct member *member, enum subjec
 static void end_dead_member(struct family *family, struct member *member)
 {
 	int status;
-	if (!process_wait_status(member->subject->pid, member->pid_fd, &status))
+	if (!process_wait_status(member->subject->proc_pid, member->pid_fd, &status))
 		status = SUBJECT_STATUS_UNKNOWN;
 	end_member(family, member, SUBJECT_DIED, status);
 }
@@ -54,16 +55,16 @@ static struct member *find_running(struct family *family, pid_t pid)
 /* The first process's latest program has the output's name. */
 static int take_output(struct family *family, struct member *previous)
 {
-	const struct control_settings *settings = &family->context->settings;
+	struct outputs *outputs = &family->context->outputs;
 	struct error err;
 	if (!family->first_has_joined) {
 		family->first_has_joined = true;
-		if (outputs_begin(settings, family->output_fd, &err))
+		if (outputs_begin(outputs, family->output_fd, &err))
 			return take_fd(&family->output_fd);
 	} else if (previous && previous->subject->is_first) {
-		int fd = outputs_pass_on(settings, previous->subject->program, family->first_pid, &previous->moved_path,
+		int fd = outputs_pass_on(outputs, previous->subject->program, family->first_pid, &previous->moved_path,
 					 &err);
-		previous->subject->is_first = !previous->moved_path;
+		previous->subject->is_first = fd < 0 && !previous->moved_path;
 		if (fd >= 0)
 			return fd;
 	} else {
@@ -79,6 +80,7 @@ static bool start_member(struct family *family, struct subject_origin origin, st
 	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, origin.pid, 0);
 	if (pid_fd < 0)
 		return fail_errno(err, "cannot watch it (Linux 5.3 or later is needed; see also ulimit -n)");
+	origin.proc_pid = pid_in_proc(origin.pid);
 	struct subject *subject = subject_start(family->context, origin, err);
 	if (!subject)
 		return false;
@@ -105,7 +107,7 @@ void family_admit(struct family *family, pid_t pid, int greeting_fd)
 		previous = NULL;
 	}
 	family->children_joined += !previous && !is_first_process;
-	struct subject_origin origin = { pid, greeting_fd,
+	struct subject_origin origin = { pid, .greeting_fd = greeting_fd,
 					 .is_attached = settings->attached && !family->first_has_joined };
 	origin.output_fd = is_first_process ? take_output(family, previous) : -1;
 	origin.is_first = origin.output_fd >= 0;
@@ -207,7 +209,8 @@ void family_collect(struct family *family)
 			continue;
 		/* It has stopped by itself. A launched program runs on, and heaptrack waits for it. */
 		end_member(family, member, family->client_tells_end ? SUBJECT_REPLACED : SUBJECT_DETACHED, 0);
-		subject_join(subject);
+		if (subject->is_first)
+			outputs_note_first_closed(&family->context->outputs);
 		keep_result(family, member);
 		family->children_started += subject->children_started;
 		family->last_child_ms = MAX(family->last_child_ms, subject->last_child_ms);

@@ -1,10 +1,12 @@
 #include "collector/server/process_facts.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"
 
@@ -49,7 +51,9 @@ void process_command_line(pid_t pid, struct buffer *line)
 pid_t process_parent(pid_t pid)
 {
 	AUTO(buffer_deinit) struct buffer stat = { 0 };
-	return proc_read(pid, "stat", &stat) ? (pid_t)strtol(proc_stat_field(&stat, PROC_STAT_PARENT), NULL, 10) : 0;
+	return proc_read(pid, "stat", &stat)
+		       ? pid_from_proc((pid_t)strtol(proc_stat_field(&stat, PROC_STAT_PARENT), NULL, 10))
+		       : 0;
 }
 
 bool process_is_plain_fork(pid_t pid)
@@ -86,7 +90,7 @@ bool process_wait_status(pid_t pid, int pid_fd, int *status)
 	return status_from_pidfd(pid_fd, status);
 }
 
-bool process_resident_pages(int statm_fd, uint64_t *resident, uint64_t *shared)
+static bool read_statm(int statm_fd, uint64_t *resident, uint64_t *shared)
 {
 	char text[128] = "", *end;
 	if (pread(statm_fd, text, sizeof text - 1, 0) <= 0)
@@ -94,4 +98,14 @@ bool process_resident_pages(int statm_fd, uint64_t *resident, uint64_t *shared)
 	*resident = strtoull(text + strcspn(text, " "), &end, 10);
 	*shared = strtoull(end, NULL, 10);
 	return *resident != 0;
+}
+
+bool process_resident_pages(pid_t pid, int *statm_fd, uint64_t *resident, uint64_t *shared)
+{
+	if (read_statm(*statm_fd, resident, shared))
+		return true;
+	/* The file belongs to one thread, and shows nothing once that has exited. */
+	cleanup_close(statm_fd);
+	*statm_fd = open(proc_path(process_live_thread(pid), "statm").text, O_RDONLY | O_CLOEXEC);
+	return read_statm(*statm_fd, resident, shared);
 }

@@ -1,4 +1,4 @@
-/* What /proc and a pidfd tell about a process. */
+/* What /proc and a pidfd tell about a process. Ids that are passed in are as /proc numbers them. Thread-safe. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,6 +13,7 @@ void process_program_name(pid_t pid, char *name, size_t size);
 /* The arguments, with spaces between them. */
 void process_command_line(pid_t pid, struct buffer *line);
 
+/* As our own pid namespace numbers it. */
 pid_t process_parent(pid_t pid);
 
 /* It was forked and has run no program since, so it has blocks that only its parent's recording knows. Also true if
@@ -22,5 +23,5 @@ bool process_is_plain_fork(pid_t pid);
 /* For a process that has ended, where the kernel still knows. */
 bool process_wait_status(pid_t pid, int pid_fd, int *status);
 
-/* Reads an open /proc/PID/statm. Fails once the process has no memory. */
-bool process_resident_pages(int statm_fd, uint64_t *resident, uint64_t *shared);
+/* Fails once the process has no memory. `*statm_fd` starts as -1, and stays open between calls. */
+bool process_resident_pages(pid_t pid, int *statm_fd, uint64_t *resident, uint64_t *shared);

@@ -1,6 +1,6 @@
 #include "collector/server/server.h"
 
-#include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -18,6 +18,7 @@ enum { MOST_CALLERS = 512 };
 struct server {
 	struct family family;
 	int signal_fd;
+	int spare_fd;       /* Given up for a moment, to turn a caller away when no descriptor is left. */
 	ARRAY(int) callers; /* Connected, but not yet heard; the oldest first. */
 	bool has_client;
 	uint64_t detach_ms; /* 0 for never. */
@@ -36,17 +37,6 @@ static int take_caller(struct server *server, size_t index)
 	memmove(&server->callers.items[index], &server->callers.items[index + 1],
 		(--server->callers.count - index) * sizeof fd);
 	return fd;
-}
-
-static void accept_caller(struct server *server, int listener_fd)
-{
-	int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	if (fd < 0)
-		return;
-	if (server->callers.count == MOST_CALLERS)
-		close(take_caller(server, 0));
-	*ARRAY_APPEND(&server->callers) = fd;
-	watch(server, fd);
 }
 
 static void hear_caller(struct server *server, size_t index)
@@ -68,11 +58,40 @@ static void hear_caller(struct server *server, size_t index)
 	family_admit(&server->family, peer.pid, take_fd(&fd));
 }
 
-/* Whoever reads heaptrack's standard error should not have to wait for us. */
+/* A caller that stayed in the backlog would wait for us, and epoll would report it again at once. */
+static void make_room_or_turn_away(struct server *server, int listener_fd)
+{
+	enum { PAUSE_US = 10000 };
+	if (server->callers.count) {
+		hear_caller(server, 0);
+		return;
+	}
+	control_send_text(CONTROL_FD, CONTROL_WARNING, "some processes are not recorded: %s (see ulimit -n)",
+			  strerror(errno));
+	cleanup_close(&server->spare_fd);
+	int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
+	cleanup_close(&fd);
+	server->spare_fd = eventfd(0, EFD_CLOEXEC);
+	if (fd < 0)
+		usleep(PAUSE_US);
+}
+
+static void accept_caller(struct server *server, int listener_fd)
+{
+	int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	if (fd < 0) {
+		if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
+			make_room_or_turn_away(server, listener_fd);
+		return;
+	}
+	if (server->callers.count == MOST_CALLERS)
+		hear_caller(server, 0);
+	*ARRAY_APPEND(&server->callers) = fd;
+	watch(server, fd);
+}
+
 static void part_from_client(struct server *server)
 {
-	AUTO_CLOSE int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	dup2(null_fd, STDERR_FILENO);
 	epoll_ctl(server->family.poll_fd, EPOLL_CTL_DEL, CONTROL_FD, NULL);
 	shutdown(CONTROL_FD, SHUT_RDWR);
 	server->has_client = false;
@@ -156,23 +175,25 @@ static int open_signal_fd(void)
 	return signalfd(-1, &endings, SFD_CLOEXEC);
 }
 
-bool server_run(struct subject_context *context, int output_fd, struct error *err)
+static bool serve(struct subject_context *context, int signal_fd, int output_fd, struct error *err)
 {
 	const struct control_settings *settings = &context->settings;
 	AUTO_CLOSE int poll_fd = epoll_create1(EPOLL_CLOEXEC);
-	AUTO_CLOSE int signal_fd = open_signal_fd();
-	AUTO_CLOSE int finished_fd = context->finished_fd = eventfd(0, EFD_CLOEXEC);
+	int finished_fd = context->finished_fd;
 	if (poll_fd < 0 || signal_fd < 0 || finished_fd < 0)
-		return fail_errno(err, "cannot open the collector's descriptors (see ulimit -n)");
+		return fail_errno(err, "cannot open its descriptors (see ulimit -n)");
 	struct server server = { .family = { context, poll_fd, .output_fd = output_fd, .first_pid = settings->first_pid,
 					     .client_tells_end = !settings->attached && settings->first_pid },
 				 .signal_fd = signal_fd,
+				 .spare_fd = eventfd(0, EFD_CLOEXEC),
 				 .has_client = true };
 	if (!watch(&server, signal_fd) || !watch(&server, finished_fd) || !watch(&server, CONTROL_FD) ||
 	    !watch(&server, CONTROL_ABSTRACT_LISTENER_FD))
 		return fail_errno(err, "cannot wait for processes");
 	if (settings->session[SESSION_PATH_AT])
 		watch(&server, CONTROL_FILE_LISTENER_FD);
+	control_send_packet(CONTROL_FD, &(struct control_message){ .kind = CONTROL_READY },
+			    sizeof(struct control_message), -1);
 	/* One event at a time, since handling it may close a descriptor that the next would name. */
 	struct epoll_event event;
 	for (int wait_ms; (wait_ms = settle(&server)) != 0;)
@@ -181,6 +202,27 @@ bool server_run(struct subject_context *context, int output_fd, struct error *er
 	while (server.callers.count)
 		close(take_caller(&server, 0));
 	free(server.callers.items);
+	cleanup_close(&server.spare_fd);
 	family_deinit(&server.family);
 	return true;
+}
+
+static size_t usable_processors(void)
+{
+	cpu_set_t allowed;
+	return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
+
+bool server_run(struct subject_context *context, int output_fd, struct error *err)
+{
+	/* The pools' threads inherit the blocked signals, and use the eventfd until they are joined. */
+	AUTO_CLOSE int signal_fd = open_signal_fd();
+	AUTO_CLOSE int finished_fd = context->finished_fd = eventfd(0, EFD_CLOEXEC);
+	bool has_threads = thread_pool_init(&context->drain_pool, usable_processors() + 1, err);
+	has_threads &= thread_pool_init(&context->write_pool, 0, err);
+	outputs_init(&context->outputs, &context->settings);
+	bool served = has_threads && serve(context, signal_fd, output_fd, err);
+	thread_pool_deinit(&context->drain_pool);
+	thread_pool_deinit(&context->write_pool);
+	return served;
 }

@@ -1,11 +1,10 @@
-/* One program in one process, from its greeting to its finished file. Each has a thread that drains it. */
+/* One program in one process, from its greeting to its finished file. It is a job of the draining pool. */
 #pragma once
-
-#include <pthread.h>
 
 #include "collector/drain/merge.h"
 #include "collector/output/writer.h"
 #include "collector/server/leak_search.h"
+#include "collector/server/outputs.h"
 #include "common/protocol/control.h"
 
 enum subject_end { SUBJECT_RUNNING, SUBJECT_DIED, SUBJECT_REPLACED, SUBJECT_DETACHED };
@@ -16,15 +15,17 @@ enum { SUBJECT_STATUS_UNKNOWN = -1 };
 struct subject_context {
 	struct control_settings settings;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
-	int finished_fd;               /* An eventfd that each thread adds to when it has finished. */
+	int finished_fd;               /* An eventfd that each subject adds to when it has finished. */
+	struct thread_pool drain_pool, write_pool;
+	struct outputs outputs;
 };
 
 struct subject {
-	const struct subject_context *context;
-	pid_t pid;
+	struct job job;
+	struct subject_context *context;
+	pid_t pid, proc_pid; /* /proc may number it differently. */
 	char program[64];
 	struct shared_file file;
-	pthread_t thread;
 
 	/* Any thread's. */
 	_Atomic enum subject_end end;
@@ -50,20 +51,19 @@ struct subject {
 };
 
 struct subject_origin {
-	pid_t pid;
+	pid_t pid, proc_pid;
 	int greeting_fd;
 	int output_fd; /* With -1, a file is made among the children once there is something to write. */
 	bool is_first, is_attached;
 };
 
 /* Takes the descriptors, unless it fails. */
-struct subject *subject_start(const struct subject_context *context, struct subject_origin origin, struct error *err);
+struct subject *subject_start(struct subject_context *context, struct subject_origin origin, struct error *err);
 
 /* The first call counts. */
 void subject_end(struct subject *subject, enum subject_end end, int wait_status);
 
-/* Waits for the thread. Its fields can be read afterwards. */
-void subject_join(struct subject *subject);
+/* Once it has finished. */
 void subject_destroy(struct subject *subject);
 
 /* Answers a greeting. `shared_fd` is -1 for a refusal. */

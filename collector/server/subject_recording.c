@@ -28,15 +28,15 @@ void subject_add_head(struct subject *subject)
 	AUTO(buffer_deinit) struct buffer command = { 0 };
 	struct timespec now;
 	clock_gettime(CLOCK_REALTIME, &now);
-	process_command_line(subject->pid, &command);
+	process_command_line(subject->proc_pid, &command);
 	buffer_printf(lines, "v %x %x\n#format %x\n", KDE_TOOL_VERSION, KDE_FORMAT_VERSION, FILE_FORMAT_VERSION);
 	append_text_record(lines, "X ", command.length ? command.bytes : subject->program,
 			   command.length ?: strlen(subject->program));
 	append_hex_record(lines, "I", (uint64_t[]){ sysconf(_SC_PAGESIZE), sysconf(_SC_PHYS_PAGES) }, 2);
-	append_hex_record(
-		lines, "#process",
-		(uint64_t[]){ subject->pid, process_parent(subject->pid), now.tv_sec * 1000 + now.tv_nsec / 1000000 },
-		3);
+	append_hex_record(lines, "#process",
+			  (uint64_t[]){ subject->pid, process_parent(subject->proc_pid),
+					now.tv_sec * 1000 + now.tv_nsec / 1000000 },
+			  3);
 	if (subject->is_attached)
 		buffer_printf(lines, "A\n");
 	if (settings->sample_bytes)
@@ -48,7 +48,7 @@ void subject_add_head(struct subject *subject)
 void subject_add_resident_size(struct subject *subject)
 {
 	uint64_t resident, shared;
-	if (!process_resident_pages(subject->statm_fd, &resident, &shared))
+	if (!process_resident_pages(subject->proc_pid, &subject->statm_fd, &resident, &shared))
 		return;
 	chunk_builder_add_numbers(&subject->ledger.chunks, "R", &resident, 1);
 	if (resident == subject->resident_pages)
@@ -67,14 +67,15 @@ static bool open_writer(struct subject *subject)
 	if (subject->has_writer)
 		return true;
 	if (subject->output_fd < 0)
-		subject->output_fd = outputs_open_child(&subject->context->settings, subject->program, subject->pid,
+		subject->output_fd = outputs_open_child(&subject->context->outputs, subject->program, subject->pid,
 							&subject->path, &err);
 	if (subject->output_fd < 0) {
 		if (!subject->failed)
 			subject_report(subject, CONTROL_FAILURE, "%s", err.text);
 		return false;
 	}
-	writer_init(&subject->writer, take_fd(&subject->output_fd), subject->context->symbolizer);
+	writer_init(&subject->writer, take_fd(&subject->output_fd), subject->context->symbolizer,
+		    &subject->context->write_pool);
 	return subject->has_writer = true;
 }
 
@@ -110,17 +111,16 @@ void subject_flush(struct subject *subject, uint64_t now_ms)
 	}
 }
 
-void subject_finish_file(struct subject *subject)
+void subject_finish_file(struct subject *subject, void (*on_closed)(struct writer *writer))
 {
 	subject_report_lost_child(subject);
 	subject_report_gaps(subject);
-	if (!subject_deserves_file(subject) || !open_writer(subject))
+	if (!subject_deserves_file(subject) || !open_writer(subject)) {
+		on_closed(&subject->writer);
 		return;
+	}
 	kind_table_write_ages(&subject->ledger.kinds);
 	ruby_figures_write_ages(&subject->ledger);
 	subject_add_end(subject);
-	writer_finish(&subject->writer, finish_chunk(subject, subject_elapsed_ms(subject)));
-	if (subject->writer.error)
-		subject_report(subject, CONTROL_FAILURE, "cannot write the recording: %s; choose another place with -o",
-			       strerror(subject->writer.error));
+	writer_finish(&subject->writer, finish_chunk(subject, subject_elapsed_ms(subject)), on_closed);
 }

@@ -15,5 +15,5 @@ void subject_add_resident_size(struct subject *subject);
 /* Ends a chunk and hands it to the writer. The first one opens the file. */
 void subject_flush(struct subject *subject, uint64_t now_ms);
 
-/* Reports the outcome, writes the last chunk and waits for the writer. */
-void subject_finish_file(struct subject *subject);
+/* Reports the outcome, and submits the last chunk. `on_closed` is called even if there is no file. */
+void subject_finish_file(struct subject *subject, void (*on_closed)(struct writer *writer));

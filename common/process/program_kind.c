@@ -1,6 +1,7 @@
 #include "common/process/program_kind.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <gelf.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -97,7 +98,8 @@ static void inspect_elf(int fd, struct program *program)
 	if (!elf)
 		return;
 	program->kind = kind_of_elf(elf, fd);
-	if (program->kind == PROGRAM_DYNAMIC)
+	program->is_loader = program->kind == PROGRAM_DYNAMIC && !find_segment(elf, PT_INTERP, &(GElf_Phdr){ 0 });
+	if (program->kind == PROGRAM_DYNAMIC && !program->is_loader)
 		program->own_allocator = find_own_allocator(elf);
 	elf_end(elf);
 }
@@ -145,6 +147,25 @@ void program_inspect(const char *path, struct program *program)
 			inspect_elf(fd, program);
 		return;
 	}
+}
+
+const char *program_inspect_command(const char *path, char *const *command, struct program *program)
+{
+	static const char options_with_values[] = "--@(library-path|preload|audit|argv0|inhibit-rpath|glibc-hwcaps-*)";
+	program_inspect(path, program);
+	if (strstr(program->path, "ld-musl"))
+		program->kind = PROGRAM_MUSL;
+	if (!program->is_loader || program->kind != PROGRAM_DYNAMIC)
+		return command[0];
+	char *const *word = command + 1;
+	while (*word && strncmp(*word, "--", 2) == 0)
+		word += word[1] && fnmatch(options_with_values, *word, FNM_EXTMATCH) == 0 ? 2 : 1;
+	if (!*word)
+		return command[0];
+	program_inspect(*word, program);
+	/* The loader only maps the file, so its setuid bit and its capabilities have no effect. */
+	program->privilege = PRIVILEGE_NONE;
+	return *word;
 }
 
 bool program_can_load_library(const struct program *program, const char *name, struct error *err)

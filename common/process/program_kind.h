@@ -22,11 +22,16 @@ struct program {
 	char path[PATH_MAX]; /* The file that was judged: for a script, its interpreter. */
 	enum program_kind kind;
 	enum program_privilege privilege;
+	bool is_loader;            /* It is ld.so, run as a program. */
 	const char *own_allocator; /* The allocation function that the file defines itself, or NULL. */
 };
 
 /* Follows #! lines, as the kernel does. */
 void program_inspect(const char *path, struct program *program);
+
+/* Where `path` is the loader, this judges the program that the command gives to it. Returns the word of the command
+ * that names what was judged. */
+const char *program_inspect_command(const char *path, char *const *command, struct program *program);
 
 /* Each of these is false with the cause and a remedy. They speak of the program as `name`. */
 bool program_can_load_library(const struct program *program, const char *name, struct error *err);

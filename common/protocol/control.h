@@ -28,11 +28,13 @@ enum { CONTROL_FD = 3, CONTROL_ABSTRACT_LISTENER_FD, CONTROL_FILE_LISTENER_FD, C
 /* The first packet to the collector. The output file's descriptor comes along. */
 struct control_settings {
 	char session[SESSION_MAX_BYTES];
-	char output_path[PATH_MAX]; /* Absolute, and ends in .zst. */
+	char output_path[PATH_MAX];   /* Absolute. */
+	char children_path[PATH_MAX]; /* An absolute folder, or empty to discard the children's recordings. */
 	char library_path[WIRE_PATH_BYTES];
 	char sysroot[PATH_MAX], debug_paths[PATH_MAX], extra_paths[PATH_MAX];
 	char graph_path[PATH_MAX]; /* Absolute, or empty. */
 	pid_t first_pid;           /* 0 for whichever process joins first. */
+	bool output_is_stream;     /* It has no name of its own, so it can be neither moved nor replaced. */
 	bool attached, raw, replayable;
 	uint32_t wire_flags;
 	uint64_t sample_bytes, duration_ms;
@@ -44,7 +46,9 @@ enum control_kind {
 	CONTROL_DETACH,
 
 	/* To heaptrack. */
-	CONTROL_PROGRESS, /* The first process's totals, a few times a second while attached. */
+	CONTROL_READY,     /* The first packet, unless the collector fails to start. */
+	CONTROL_SEARCHING, /* The first process has called exit, and waits for the search for leaks. */
+	CONTROL_PROGRESS,  /* The first process's totals, a few times a second while attached. */
 	CONTROL_WARNING,
 	CONTROL_FAILURE,
 	CONTROL_RESULT, /* A finished recording; the text is its path. */

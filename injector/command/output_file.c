@@ -1,16 +1,32 @@
 #include "injector/command/output_file.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/memory.h"
+#include "injector/command/messages.h"
 
 #define EXTENSION ".zst"
+
+static bool has_extension(const char *name)
+{
+	return fnmatch("*" EXTENSION, name, 0) == 0;
+}
+
+bool output_is_stream(const char *name)
+{
+	struct stat status;
+	return fnmatch("@(/dev/std@(in|out|err)|/dev/fd/+([0-9])|/proc/*/fd/+([0-9]))", name, FNM_EXTMATCH) == 0 ||
+	       (stat(name, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
 
 char *output_file_name(const char *pattern, const char *program, pid_t pid)
 {
@@ -28,18 +44,65 @@ char *output_file_name(const char *pattern, const char *program, pid_t pid)
 			buffer_printf(&name, "%c", *letter);
 		letter += letter[0] == '%' && (letter[1] == 'p' || letter[1] == 'h');
 	}
-	if (name.length < strlen(EXTENSION) || strcmp(name.bytes + name.length - strlen(EXTENSION), EXTENSION) != 0)
+	if (!name.length || (!has_extension(name.bytes) && !output_is_stream(name.bytes)))
 		buffer_printf(&name, EXTENSION);
 	return name.bytes;
 }
 
-int output_file_open(const char *name, bool is_private, bool *created, struct error *err)
+char *output_children_name(const char *name, const char *program, pid_t pid)
+{
+	enum { NULL_MAJOR = 1, NULL_MINOR = 3 };
+	struct stat status;
+	if (stat(name, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == makedev(NULL_MAJOR, NULL_MINOR))
+		return must_strdup("");
+	AUTO_FREE char *default_name = output_file_name(NULL, program, pid);
+	return path_of_children(has_extension(name) ? name : default_name);
+}
+
+/* Gives blocked signals their default effect for a moment, and returns one that would end the process, or 0. */
+static int wait_for_signal(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	struct sigaction action;
+	int number = sigtimedwait(&all, NULL, &(struct timespec){ .tv_nsec = 20000000 });
+	if (number < 0 || sigaction(number, NULL, &action) != 0 || action.sa_handler == SIG_IGN)
+		return 0;
+	if (number == SIGTSTP)
+		return raise(SIGSTOP);
+	return number == SIGCHLD || number == SIGCONT || number == SIGWINCH || number == SIGURG ? 0 : number;
+}
+
+static int open_when_ready(const char *name, mode_t mode, int *ending_signal)
+{
+	enum { SILENT_TRIES = 50 };
+	for (unsigned tries = 1;; tries++) {
+		struct stat status;
+		int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, mode);
+		if (fd >= 0) {
+			fcntl(fd, F_SETFL, 0);
+			return fd;
+		}
+		if (errno != EWOULDBLOCK && (errno != ENXIO || stat(name, &status) != 0 || !S_ISFIFO(status.st_mode)))
+			return -1;
+		if (tries == SILENT_TRIES)
+			say("waiting for a reader of %s", name);
+		if ((*ending_signal = wait_for_signal()) != 0)
+			return -1;
+	}
+}
+
+int output_file_open(const char *name, bool is_private, bool *created, int *ending_signal, struct error *err)
 {
 	struct stat status;
 	*created = lstat(name, &status) != 0;
-	AUTO_CLOSE int fd = make_parent_folders(name)
-				    ? open(name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, is_private ? 0600 : 0666)
-				    : -1;
+	AUTO_CLOSE int fd =
+		make_parent_folders(name) ? open_when_ready(name, is_private ? 0600 : 0666, ending_signal) : -1;
+	if (*ending_signal) {
+		error_set(err, "signal %d (%s) ended the wait for a reader of %s", *ending_signal,
+			  strsignal(*ending_signal), name);
+		return -1;
+	}
 	if (fd < 0) {
 		error_set(err, "cannot create %s: %s; choose another place with -o", name, strerror(errno));
 		*created = false;

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -14,6 +15,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
+#include "common/process/pid_namespace.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
 #include "injector/command/summary.h"
@@ -93,13 +95,13 @@ static bool spawn_collector(struct session *session, const int *passed_fds, stru
 	posix_spawnattr_t attributes;
 	int copies[COUNT];
 	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, session->collector_stderr_fd, STDERR_FILENO);
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
 	posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
 	for (int i = 0; i < COUNT; i++) {
 		copies[i] = fcntl(passed_fds[i], F_DUPFD_CLOEXEC, CONTROL_FD_END);
 		posix_spawn_file_actions_adddup2(&actions, copies[i] < 0 ? STDIN_FILENO : copies[i], CONTROL_FD + i);
 	}
-	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDERR_FILENO);
 	posix_spawn_file_actions_addclosefrom_np(&actions, CONTROL_FD_END);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -109,7 +111,11 @@ static bool spawn_collector(struct session *session, const int *passed_fds, stru
 	posix_spawn_file_actions_destroy(&actions);
 	for (int i = 0; i < COUNT; i++)
 		cleanup_close(&copies[i]);
-	return !error || fail(err, "cannot run %s: %s; build or install heaptrack again", path, strerror(error));
+	const char *remedy = error == EAGAIN                     ? "raise ulimit -u, or the control group's pids.max"
+			     : error == EMFILE || error == EBADF ? "raise ulimit -n"
+			     : error == ENOMEM                   ? "free some memory, or raise ulimit -v"
+								 : "build or install heaptrack again";
+	return !error || fail(err, "cannot run %s: %s; %s", path, strerror(error), remedy);
 }
 
 bool session_init(struct session *session, const struct options *options, int network_namespace_fd, struct error *err)
@@ -126,6 +132,9 @@ bool session_init(struct session *session, const struct options *options, int ne
 		return fail_errno(err, "cannot make a socket");
 	session->control_fd = pair[0];
 	AUTO_CLOSE int their_fd = pair[1];
+	session->collector_stderr_fd = memfd_create("heaptrack-stderr", MFD_CLOEXEC);
+	if (session->collector_stderr_fd < 0)
+		return fail_errno(err, "cannot make a file in memory (see ulimit -n)");
 	AUTO_CLOSE int abstract_fd = listen_in_namespace(session->id, network_namespace_fd);
 	if (abstract_fd < 0)
 		return fail_errno(err, "cannot listen for the program%s",
@@ -136,7 +145,8 @@ bool session_init(struct session *session, const struct options *options, int ne
 	/* LD_PRELOAD has no quoting. */
 	if (strpbrk(session->library_path, " :$") || strlen(session->library_path) >= WIRE_PATH_BYTES) {
 		free(session->library_path);
-		session->library_path = must_format("/proc/%d/fd/%d", session->collector, CONTROL_LIBRARY_FD);
+		session->library_path =
+			must_format("/proc/%d/fd/%d", pid_in_proc(session->collector), CONTROL_LIBRARY_FD);
 	}
 	return true;
 }
@@ -144,6 +154,8 @@ bool session_init(struct session *session, const struct options *options, int ne
 void session_deinit(struct session *session)
 {
 	struct stat status;
+	if (session->control_fd >= 0)
+		cleanup_close(&session->collector_stderr_fd);
 	cleanup_close(&session->control_fd);
 	if (!session->still_running.count && session->id[SESSION_PATH_AT])
 		unlink(session->id + SESSION_PATH_AT);
@@ -151,6 +163,7 @@ void session_deinit(struct session *session)
 		unlink(session->output_name);
 	free(session->library_path);
 	free(session->output_name);
+	free(session->children_name);
 	string_table_deinit(&session->warnings);
 	free(session->results.items);
 	free(session->still_running.items);
@@ -161,6 +174,29 @@ static bool copy_path(char *out, size_t size, const char *path, bool make_absolu
 	AUTO_FREE char *absolute = path && make_absolute ? absolute_path(path) : NULL;
 	return (size_t)snprintf(out, size, "%s", absolute ?: path ?: "") < size ||
 	       fail(err, "the path %.100s... is too long; choose a shorter one", path);
+}
+
+static void describe_collector_death(const struct session *session, struct error *err)
+{
+	/* Its last words are the loader's, or tell of a lack of memory. */
+	char words[256] = "";
+	bool has_words = pread(session->collector_stderr_fd, words, sizeof words - 1, 0) > 0;
+	int status = session->collector_status;
+	waitpid(session->collector, &status, 0);
+	error_set(err, "the collector %s %d%s%.*s%s",
+		  WIFSIGNALED(status) ? "was killed by signal" : "ended with status",
+		  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), has_words ? " (" : "",
+		  (int)strcspn(words, "\n"), words, has_words ? ")" : "");
+}
+
+/* The collector thus takes the threads that it needs before the program can use up the allowance of both. */
+static bool wait_until_ready(const struct session *session, struct error *err)
+{
+	struct control_message message;
+	if (control_receive_packet(session->control_fd, &message, sizeof message, NULL))
+		return message.kind == CONTROL_READY || fail(err, "the collector %s", message.text);
+	describe_collector_death(session, err);
+	return false;
 }
 
 bool session_configure(struct session *session, pid_t pid, const char *program, struct error *err)
@@ -179,7 +215,10 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	};
 	memcpy(settings.session, session->id, sizeof settings.session);
 	session->output_name = output_file_name(options->output, program, pid ?: getpid());
+	session->children_name = output_children_name(session->output_name, program, pid ?: getpid());
+	settings.output_is_stream = output_is_stream(session->output_name);
 	if (!copy_path(settings.output_path, PATH_MAX, session->output_name, true, err) ||
+	    !copy_path(settings.children_path, PATH_MAX, session->children_name, *session->children_name, err) ||
 	    !copy_path(settings.graph_path, PATH_MAX, options->graph_path, true, err) ||
 	    !copy_path(settings.library_path, WIRE_PATH_BYTES, session->library_path, false, err) ||
 	    !copy_path(settings.sysroot, PATH_MAX, options->sysroot, false, err) ||
@@ -188,22 +227,12 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		return false;
 	if (options->graph_path && !output_file_check(options->graph_path, err))
 		return false;
-	AUTO_CLOSE int output_fd =
-		output_file_open(session->output_name, options->find_leaks, &session->created_output, err);
+	AUTO_CLOSE int output_fd = output_file_open(session->output_name, options->find_leaks, &session->created_output,
+						    &session->ending_signal, err);
 	if (output_fd < 0)
 		return false;
-	return control_send_packet(session->control_fd, &settings, sizeof settings, output_fd) ||
-	       fail_errno(err, "the collector did not start");
-}
-
-static void note_collector_death(struct session *session)
-{
-	int status = 0;
-	waitpid(session->collector, &status, 0);
-	say("the collector %s %d, so the recording stops here; the program is not affected",
-	    WIFSIGNALED(status) ? "was killed by signal" : "ended with status",
-	    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
-	session->done = session->failed = true;
+	control_send_packet(session->control_fd, &settings, sizeof settings, output_fd);
+	return wait_until_ready(session, err);
 }
 
 /* A build may run the same static tool a thousand times. */
@@ -220,10 +249,14 @@ void session_receive(struct session *session)
 {
 	struct control_message message;
 	if (!control_receive_packet(session->control_fd, &message, sizeof message, NULL)) {
-		note_collector_death(session);
+		struct error err;
+		describe_collector_death(session, &err);
+		say("%s, so the recording stops here; the program is not affected", err.text);
+		session->done = session->failed = true;
 		return;
 	}
 	session->failed |= message.kind == CONTROL_FAILURE;
+	session->is_searching |= message.kind == CONTROL_SEARCHING;
 	if (message.kind == CONTROL_WARNING || message.kind == CONTROL_FAILURE)
 		warn_once(session, message.text);
 	else if (message.kind == CONTROL_PROGRESS)

@@ -11,10 +11,13 @@ struct session {
 	int control_fd;             /* Readable when session_receive() has something to do. */
 	char id[SESSION_MAX_BYTES]; /* What a process needs in order to join. */
 	char *library_path;         /* Fit for LD_PRELOAD. */
-	char *output_name;
+	int collector_stderr_fd; /* A file in memory, so that the collector holds none of the program's descriptors. */
+	int collector_status;    /* Its wait status, if the caller has reaped it. */
+	char *output_name, *children_name;
 	bool created_output;
+	int ending_signal; /* What interrupted session_configure(), or 0. */
 
-	bool done, failed;
+	bool done, failed, is_searching;
 	struct control_totals progress; /* While attached. */
 	ARRAY(struct control_message) results, still_running;
 	uint64_t recording_count;
@@ -29,7 +32,8 @@ bool session_init(struct session *session, const struct options *options, int ne
 /* Leaves a collector running if it still has processes to record. Removes an output file that stayed empty. */
 void session_deinit(struct session *session);
 
-/* Opens the output. Processes can join from now on. With a pid of 0, the first to join has the output. */
+/* Opens the output and waits for the collector. Processes can join from now on. With a pid of 0, the first to join has
+ * the output. */
 bool session_configure(struct session *session, pid_t pid, const char *program, struct error *err);
 
 /* Waits for one message, and prints it if it is a warning or a failure. */

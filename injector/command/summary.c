@@ -8,6 +8,7 @@
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "injector/command/messages.h"
+#include "injector/command/output_file.h"
 
 enum { LISTED_PROCESSES = 5 };
 
@@ -35,13 +36,13 @@ static void print_children(const struct session *session, size_t first)
 	uint64_t count = session->recording_count - first;
 	if (count == 0)
 		return;
-	AUTO_FREE char *folder = path_of_children(session->output_name);
-	say("%s more in %s%s", format_count((int64_t)count).text, folder,
-	    count > LISTED_PROCESSES ? "; the largest:" : ":");
+	say("%s more%s%s%s", format_count((int64_t)count).text, *session->children_name ? " in " : "",
+	    session->children_name, count > LISTED_PROCESSES ? "; the largest:" : ":");
 	for (size_t i = first; i < MIN(session->results.count, first + LISTED_PROCESSES); i++) {
 		const struct control_message *result = &session->results.items[i];
 		say("  peak %-8s %12s allocations  %s", format_bytes((int64_t)result->totals.peak_bytes).text,
-		    format_count((int64_t)result->totals.allocations).text, path_base_name(result->text));
+		    format_count((int64_t)result->totals.allocations).text,
+		    *session->children_name ? path_base_name(result->text) : result->program);
 	}
 	if (session->lost_in_children.lost_blocks)
 		print_lost("lost in those", &session->lost_in_children);
@@ -84,12 +85,12 @@ void summary_print(const struct session *session)
 		print_totals(session, &session->results.items[0]);
 	print_children(session, has_first);
 	print_still_running(session);
-	if (stat(session->output_name, &status) != 0 || status.st_size == 0 || (!has_first && session->recording_count))
+	if (output_is_stream(session->output_name) || stat(session->output_name, &status) != 0 || status.st_size == 0 ||
+	    (!has_first && session->recording_count))
 		return;
 	AUTO_FREE char *file = escape_for_shell(session->output_name);
 	AUTO_FREE char *command = sibling_command(session->options->raw ? "heaptrack" : "heaptrack-print");
-	AUTO_FREE char *folder = path_of_children(session->output_name);
-	AUTO_FREE char *children = escape_for_shell(folder);
+	AUTO_FREE char *children = escape_for_shell(session->children_name);
 	if (session->options->raw)
 		say("next: %s --interpret %s", command, file);
 	else if (children_matter_more(session))

@@ -14,6 +14,7 @@
 #include "common/process/program_kind.h"
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
+#include "injector/launch/inherited_fds.h"
 #include "injector/launch/relay.h"
 
 static int runnable_error(const char *path)
@@ -55,16 +56,18 @@ static int explain_cannot_run(const char *name, int error)
 		say("%s is not in PATH; write ./%s for the one in this folder", name, name);
 	else if (error == ENOENT && isdigit((unsigned char)*name) && !strchr(name, '/'))
 		say("cannot run %s: command not found; a process id needs -p, and a sampling interval --sample=", name);
+	else if (error == EAGAIN)
+		say("cannot run %s: %s; raise ulimit -u, or the control group's pids.max", name, strerror(error));
 	else
 		say("cannot run %s: %s", name,
 		    error == ENOENT && !strchr(name, '/') ? "command not found" : strerror(error));
 	return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static bool can_be_recorded(const char *path, const char *name, struct error *err)
+static bool can_be_recorded(const char *path, char *const *command, struct error *err)
 {
 	struct program program;
-	program_inspect(path, &program);
+	const char *name = program_inspect_command(path, command, &program);
 	return program_can_load_library(&program, name, err) && program_honours_preload(&program, name, err) &&
 	       program_uses_shared_allocator(&program, name, err);
 }
@@ -146,9 +149,10 @@ static int start_program(struct session *session, struct relay *relay, const cha
 	struct error err;
 	if (!session_configure(session, options->debug ? 0 : pid, options->command[0], &err)) {
 		say("%s", err.text);
-		return EXIT_RECORDING_FAILED;
+		return session->ending_signal ? 128 + session->ending_signal : EXIT_RECORDING_FAILED;
 	}
 	relay_start(relay, pid);
+	inherited_fds_close();
 	if (write_all(gate_fd, "", 1) && read_all(gate_fd, &error, sizeof error))
 		return explain_cannot_run(options->debug ? "gdb" : options->command[0], error);
 	return 0;
@@ -156,14 +160,26 @@ static int start_program(struct session *session, struct relay *relay, const cha
 
 static int wait_for_program(struct session *session, struct relay *relay)
 {
-	for (int wait_status;;) {
+	AUTO(shared_stderr_deinit) struct shared_stderr shared_stderr;
+	shared_stderr_init(&shared_stderr, relay->program);
+	for (;;) {
 		struct pollfd sources[] = { { relay->signal_fd, POLLIN, 0 },
 					    { session->done ? -1 : session->control_fd, POLLIN, 0 } };
-		poll(sources, ARRAY_LENGTH(sources), -1);
-		if (sources[1].revents)
+		/* Many programs close their standard error on the way out, and the summary must survive that. */
+		poll(sources, ARRAY_LENGTH(sources), session->is_searching ? -1 : shared_stderr_check(&shared_stderr));
+		if (sources[1].revents) {
+			shared_stderr_reopen(&shared_stderr);
 			session_receive(session);
-		if (sources[0].revents && relay_take(relay, &wait_status))
-			return wait_status;
+		}
+		if (sources[0].revents)
+			relay_take(relay);
+		int wait_status;
+		for (pid_t pid; (pid = relay_reap(relay, &wait_status)) > 0;) {
+			if (pid == relay->program)
+				return wait_status;
+			if (pid == session->collector)
+				session->collector_status = wait_status;
+		}
 	}
 }
 
@@ -179,6 +195,9 @@ static int record(const struct options *options, const char *path)
 	int refusal = start_program(&session, &relay, path);
 	int wait_status = refusal ? 0 : wait_for_program(&session, &relay);
 	session_tell_exit(&session, wait_status);
+	/* The end of a container's first process kills all others, the collector among them. */
+	if (getpid() == 1)
+		session_detach(&session);
 	relay_deinit(&relay);
 	if (refusal)
 		return refusal;
@@ -198,7 +217,7 @@ int launch_run(const struct options *options)
 	if (!path)
 		return explain_cannot_run(name, errno);
 	struct error err;
-	if (!can_be_recorded(path, name, &err)) {
+	if (!can_be_recorded(path, options->command, &err)) {
 		say("%s", err.text);
 		return EXIT_RECORDING_FAILED;
 	}

@@ -88,20 +88,22 @@ static void stop_too(int number)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-bool relay_take(struct relay *relay, int *wait_status)
+void relay_take(const struct relay *relay)
 {
 	struct signalfd_siginfo info;
-	if (read(relay->signal_fd, &info, sizeof info) != sizeof info)
-		return false;
-	if (info.ssi_signo != SIGCHLD) {
+	if (read(relay->signal_fd, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
 		pass_on(relay, &info);
-		return false;
-	}
-	if (waitpid(relay->program, wait_status, WNOHANG | WUNTRACED) != relay->program)
-		return false;
-	if (WIFSTOPPED(*wait_status) && WSTOPSIG(*wait_status) != SIGSTOP)
-		stop_too(WSTOPSIG(*wait_status));
-	return !WIFSTOPPED(*wait_status);
+}
+
+pid_t relay_reap(struct relay *relay, int *wait_status)
+{
+	pid_t pid;
+	while ((pid = waitpid(-1, wait_status, WNOHANG | WUNTRACED)) > 0 && WIFSTOPPED(*wait_status))
+		if (pid == relay->program && WSTOPSIG(*wait_status) != SIGSTOP)
+			stop_too(WSTOPSIG(*wait_status));
+	if (pid == relay->witness)
+		relay->witness = 0;
+	return pid;
 }
 
 void relay_deinit(struct relay *relay)

@@ -23,8 +23,12 @@ void relay_restore(const struct relay *relay);
 
 void relay_start(struct relay *relay, pid_t program);
 
-/* Handles one signal. Returns true, with the wait status, once the program has ended. */
-bool relay_take(struct relay *relay, int *wait_status);
+/* Handles one signal. */
+void relay_take(const struct relay *relay);
+
+/* Reaps one child and returns its id, or 0 or -1 if none has ended. As a container's first process, heaptrack is also
+ * the parent of every orphan. */
+pid_t relay_reap(struct relay *relay, int *wait_status);
 
 /* Signals act on heaptrack itself again, except for those that came meanwhile. */
 void relay_deinit(struct relay *relay);

@@ -56,6 +56,10 @@ static void run_steps(struct collector *collector, struct cursor input)
 		merge_round(&collector->merge);
 }
 
+static void ignore_close(UNUSED struct writer *writer)
+{
+}
+
 static void collect(struct cursor input, uint64_t sample_bytes, int out_fd)
 {
 	struct collector collector;
@@ -67,11 +71,11 @@ static void collect(struct cursor input, uint64_t sample_bytes, int out_fd)
 					       .filter = (void *)(collector.file.bytes + WIRE_FILTER_OFFSET),
 					       .listener = ignore });
 	collector.merge = (struct merge){ .file = &collector.file, .ledger = &collector.ledger };
-	writer_init(&collector.writer, dup(out_fd), NULL);
+	writer_init(&collector.writer, dup(out_fd), NULL, NULL);
 	buffer_printf(&collector.ledger.chunks.chunk.definitions.lines, "v 10400 3\n#format 1\nX a\n%s",
 		      sample_bytes ? "#sample 1000\n" : "");
 	run_steps(&collector, input);
-	writer_finish(&collector.writer, finish_chunk(&collector.ledger));
+	writer_finish(&collector.writer, finish_chunk(&collector.ledger), ignore_close);
 	merge_deinit(&collector.merge);
 	ledger_deinit(&collector.ledger);
 	shared_file_deinit(&collector.file);

@@ -1,0 +1,56 @@
+#include "common/process/pid_namespace.h"
+
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/memory.h"
+#include "common/process/proc_files.h"
+
+enum { MOST_LEVELS = 33, FILE_LIMIT_BYTES = 1 << 20 };
+
+/* Reads the ids on a file's line, which are a process's in /proc's namespace and in each one further in. */
+static size_t read_ids(const char *path, const char *key, pid_t ids[MOST_LEVELS])
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	char *rest = read_file(path, FILE_LIMIT_BYTES, &text) ? strstr(text.bytes, key) : NULL;
+	size_t count = 0;
+	for (rest = rest ? rest + strlen(key) : ""; *rest == '\t' && count < MOST_LEVELS; count++)
+		ids[count] = (pid_t)strtol(rest, &rest, 10);
+	return count;
+}
+
+/* How many namespaces ours lies below that of /proc. */
+static size_t own_level(void)
+{
+	static _Atomic size_t known_count;
+	pid_t ids[MOST_LEVELS];
+	if (!known_count)
+		known_count = read_ids("/proc/self/status", "\nNSpid:", ids) ?: 1;
+	return known_count - 1;
+}
+
+bool proc_is_ours(struct error *err)
+{
+	return own_level() == 0 ||
+	       fail(err, "/proc belongs to another pid namespace; mount this one's, as unshare --mount-proc does");
+}
+
+pid_t pid_in_proc(pid_t pid)
+{
+	if (own_level() == 0)
+		return pid;
+	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	AUTO_FREE char *path = must_format("/proc/self/fdinfo/%d", pid_fd);
+	pid_t ids[MOST_LEVELS];
+	return read_ids(path, "\nPid:", ids) && ids[0] > 0 ? ids[0] : 0;
+}
+
+pid_t pid_from_proc(pid_t proc_pid)
+{
+	size_t level = own_level();
+	pid_t ids[MOST_LEVELS] = { proc_pid };
+	return level == 0 || read_ids(proc_path(proc_pid, "status").text, "\nNSpid:", ids) > level ? ids[level] : 0;
+}
