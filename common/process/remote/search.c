@@ -201,7 +201,7 @@ static bool prefer_forking_thread(struct search *search)
 
 static enum outcome probe_all(struct search *search)
 {
-	if (!list_candidates(search))
+	if (!target_check_same_program(search->target, search->err) || !list_candidates(search))
 		return OUTCOME_FAILED;
 	if (!prefer_forking_thread(search))
 		return OUTCOME_GO_ON;
@@ -237,8 +237,6 @@ bool search_safe_thread(const struct target *target, const struct search_options
 	search.deadline_ms = search.start_ms + (options->wait_ms ? options->wait_ms : SEARCH_MS);
 	enum outcome outcome;
 	for (unsigned pause_us = MIN_PAUSE_US; (outcome = probe_all(&search)) == OUTCOME_GO_ON;) {
-		if (!target_check_same_program(target, err))
-			break;
 		if (monotonic_ms() >= search.deadline_ms) {
 			give_up(&search);
 			break;

@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include "common/base/cleanup.h"
+#include "common/process/process_memory.h"
 #include "common/process/remote/stub_slot.h"
 
 /* No call transfers more than this. */
@@ -202,11 +204,9 @@ static void leave_stub(const struct target *target, struct registers *registers,
 	*done += frame.done;
 }
 
-void transfer_complete(const struct target *target, struct tracee *tracee)
+static void enter_stub(const struct target *target, struct tracee *tracee)
 {
 	struct registers outer = tracee->registers;
-	if (tracee->stop != STOP_PAUSED || registers_result(&outer) <= 0)
-		return;
 	struct transfer_frame frame = { .done = registers_result(&outer), .first_bytes = UINT64_MAX };
 	leave_stub(target, &outer, &frame.done);
 	struct system_call rest = frame.original = registers_call(&outer);
@@ -224,6 +224,22 @@ void transfer_complete(const struct target *target, struct tracee *tracee)
 	registers_set_call(&tracee->registers, &rest);
 	blocked_call_make_pending(&tracee->registers);
 	tracee_store_registers(tracee);
+}
+
+void transfer_complete(const struct target *target, struct tracee *tracee)
+{
+	struct error ignored;
+	if (tracee->stop != STOP_PAUSED || registers_call(&tracee->registers).number < 0 ||
+	    registers_result(&tracee->registers) <= 0)
+		return;
+	if (target_check_same_program(target, &ignored)) {
+		enter_stub(target, tracee);
+		return;
+	}
+	/* The process has called exec since it was opened, and it is the new program that we have disturbed. */
+	AUTO(target_close) struct target fresh = { .memory_fd = process_memory_open(tracee->tid, O_RDWR) };
+	if (modules_read(&fresh.modules, tracee->tid, fresh.memory_fd, &ignored))
+		enter_stub(&fresh, tracee);
 }
 
 struct registers transfer_outer_registers(const struct target *target, const struct registers *registers)
