@@ -11,6 +11,7 @@
 #include "common/heap/lost.h"
 #include "common/heap/recorded_scan.h"
 #include "common/process/proc_files.h"
+#include "common/process/threads.h"
 
 enum { SAMPLE_BYTES = 32, MOST_SAMPLES = 10000 };
 
@@ -56,6 +57,19 @@ static const struct block *block_being_resized(const struct ledger *ledger, cons
 	return thread->releasing_block && block->key ? block : NULL;
 }
 
+/* After an exec, the process no longer has the file that it shared with us, nor any of the recorded blocks. */
+static bool check_same_program(pid_t pid, const struct wire_header *header, struct error *err)
+{
+	AUTO(process_maps_deinit) struct process_maps ours = { 0 }, theirs = { 0 };
+	if (!process_maps_read(&ours, getpid(), err) || !process_maps_read(&theirs, process_live_thread(pid), err))
+		return false;
+	const struct mapping *shared = process_maps_find(&ours, (uintptr_t)header);
+	for (size_t i = 0; shared && i < theirs.mappings.count; i++)
+		if (theirs.mappings.items[i].shared && theirs.mappings.items[i].inode == shared->inode)
+			return true;
+	return fail(err, "it has started another program");
+}
+
 static bool catch_up(void *context, struct recorded_state *state, struct error *err)
 {
 	const struct run *run = context;
@@ -66,6 +80,8 @@ static bool catch_up(void *context, struct recorded_state *state, struct error *
 		merge_round(merge);
 	if (merge->malformed || header->stop_cause != WIRE_RUNNING)
 		return fail(err, "the recording stopped early");
+	if (!check_same_program(run->request->pid, header, err))
+		return false;
 	state->has_every_block = !run->request->attached && !ledger->has_paused && !header->missed_calls &&
 				 !process_is_plain_fork(run->request->pid);
 	mapping_table_visit(&ledger->mappings, add_own_mapping, &state->own_mappings);

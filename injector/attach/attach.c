@@ -1,10 +1,8 @@
 #include "injector/attach/attach.h"
 
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
@@ -51,17 +49,6 @@ static bool configure(struct session *session, const struct target *target, stru
 	return session_configure(session, target->pid, has_path ? target->program_name : status.name, err);
 }
 
-/* The borrowed thread would otherwise do this waiting. The collector has started once it has read its settings. */
-static void wait_for_collector(const struct session *session)
-{
-	enum { WAIT_MS = 2000, PAUSE_US = 100 };
-	uint64_t deadline_ms = monotonic_ms() + WAIT_MS;
-	int unread_bytes;
-	while (ioctl(session->control_fd, SIOCOUTQ, &unread_bytes) == 0 && unread_bytes > 0 &&
-	       monotonic_ms() < deadline_ms)
-		usleep(PAUSE_US);
-}
-
 static void announce(const struct options *options, const struct injection *injection, uint64_t start_ns)
 {
 	char ending[64] = "Ctrl-C detaches";
@@ -82,10 +69,7 @@ static bool begin_recording(struct session *session, const struct options *optio
 	if (!session_init(session, options, namespace_fd, err))
 		return false;
 	*signal_fd = catch_stop_signals();
-	if (!configure(session, &injection.target, err))
-		return target_blame_end(&injection.target, err);
-	wait_for_collector(session);
-	if (!injection_run(&injection, session->id, err))
+	if (!configure(session, &injection.target, err) || !injection_run(&injection, session->id, err))
 		return target_blame_end(&injection.target, err);
 	announce(options, &injection, start_ns);
 	return true;

@@ -7,6 +7,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/units.h"
+#include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_memory.h"
 #include "common/process/program_kind.h"
@@ -17,11 +18,8 @@ enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000, DYING_WAI
 
 static bool identify(struct target *target, pid_t pid, struct error *err)
 {
-	char self[16] = "";
-	if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid())
-		return fail(
-			err,
-			"/proc is missing or belongs to another pid namespace; mount it anew, as `unshare --mount-proc` does");
+	if (!proc_is_ours(err))
+		return false;
 	struct thread_status status;
 	if (pid <= 0 || !thread_status_read(pid, &status))
 		return fail(err, "there is no process %d; look up its id with ps, outside any container it is in", pid);
