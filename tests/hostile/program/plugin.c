@@ -1,0 +1,18 @@
+/* Built twice, once with SECOND. The code is the same length in both, and the frames differ. */
+#include "hostile.h"
+
+#ifdef SECOND
+#define ROUTE route_plugin_b
+#define FRAME_BYTES 72
+#else
+#define ROUTE route_plugin_a
+#define FRAME_BYTES 24
+#endif
+
+void ROUTE(struct job *job, work *next)
+{
+	char frame[FRAME_BYTES];
+	__asm__ volatile("" : : "r"(frame) : "memory");
+	next(job);
+	NO_TAIL_CALL();
+}
