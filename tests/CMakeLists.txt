@@ -24,8 +24,9 @@ endforeach()
 file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(source ${e2e_tests})
 	get_filename_component(name ${source} NAME_WE)
-	add_test(NAME e2e.${name} COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${source})
-	set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600
+	add_test(NAME e2e.${name} COMMAND ${PYTEST} -q -rsfE -p no:cacheprovider ${source})
+	# pytest ends with 5 when all of a file's tests are skipped or deselected.
+	set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 5
 		ENVIRONMENT "HEAPTRACK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
 

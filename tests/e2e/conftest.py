@@ -6,6 +6,18 @@ pytest.register_assert_rewrite("harness", "interpreters")
 import harness  # noqa: E402
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unsanitized(reason): left out of the runs under a sanitizer")
+
+
+def pytest_collection_modifyitems(config, items):
+    """What cannot work under a sanitizer is deselected, since a skip means that the machine lacks something."""
+    if "HEAPTRACK_SANITIZED" in os.environ:
+        left_out = [item for item in items if item.get_closest_marker("unsanitized")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     """Each test runs in an empty folder, and whatever it started ends with it."""

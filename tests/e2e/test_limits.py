@@ -1,5 +1,4 @@
 """Small files that unpack to too much are refused under a memory cap, and the largest real ones are read."""
-import os
 import resource
 import struct
 from pathlib import Path
@@ -8,7 +7,7 @@ import pytest
 
 import harness as h
 
-pytestmark = [h.needs("zstd"), pytest.mark.skipif("HEAPTRACK_SANITIZED" in os.environ, reason="ASan needs more room")]
+pytestmark = [h.needs("zstd"), pytest.mark.unsanitized("ASan needs more room")]
 
 MIB = 1 << 20
 HEAD = b"v 10400 3\n#format 1\nX a\nI 1000 100\ns 1 f\ni 10 1 1\n"
