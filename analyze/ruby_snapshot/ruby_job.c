@@ -131,8 +131,8 @@ bool ruby_post_code(const struct ruby *ruby, struct borrowed *borrowed, const ch
 
 void ruby_nudge(struct ruby *ruby)
 {
-	AUTO(thread_list_deinit) struct thread_list list = { 0 };
-	thread_list_read(&list, ruby->target.pid);
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	tid_list_read(&list, ruby->target.pid);
 	if (list.tids.count == 0)
 		return;
 	const struct search_options options = { .only_tid = list.tids.items[ruby->nudges++ % list.tids.count],

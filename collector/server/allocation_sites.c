@@ -61,7 +61,7 @@ static void add_frame(struct description *description, const struct frame_defini
 }
 
 /* Only the site and the stack are set. */
-static struct node_kind describe_trace(struct graph *graph, const struct stack_table *stacks, uint32_t trace)
+static struct node_type describe_trace(struct graph *graph, const struct stack_table *stacks, uint32_t trace)
 {
 	struct description description = { 0 };
 	for (; trace; trace = stacks->traces.items[trace - 1].parent) {
@@ -76,25 +76,25 @@ static struct node_kind describe_trace(struct graph *graph, const struct stack_t
 		for (size_t i = 0; i < sources.count; i++)
 			add_frame(&description, frame, &sources.items[i]);
 	}
-	struct node_kind kind = { .site = graph_string(graph, description.frames ? description.site.bytes : "") };
-	kind.stack = graph_string(graph, description.frames ? description.stack.bytes : "");
+	struct node_type type = { .site = graph_string(graph, description.frames ? description.site.bytes : "") };
+	type.stack = graph_string(graph, description.frames ? description.stack.bytes : "");
 	buffer_deinit(&description.site);
 	buffer_deinit(&description.stack);
-	return kind;
+	return type;
 }
 
 void add_allocation_sites(struct graph *graph, const struct ledger *ledger)
 {
-	AUTO_FREE uint32_t *kind_of_trace = must_calloc(ledger->stacks.traces.count + 1, sizeof *kind_of_trace);
+	AUTO_FREE uint32_t *type_of_trace = must_calloc(ledger->stacks.traces.count + 1, sizeof *type_of_trace);
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		struct node *node = &graph->nodes.items[i];
 		uint32_t trace = ledger->kinds.kinds[node->generation].trace;
-		if (!kind_of_trace[trace])
-			kind_of_trace[trace] = graph_kind(graph, describe_trace(graph, &ledger->stacks, trace)) + 1;
-		struct node_kind kind = graph->kinds.items[node->kind];
-		kind.site = graph->kinds.items[kind_of_trace[trace] - 1].site;
-		kind.stack = graph->kinds.items[kind_of_trace[trace] - 1].stack;
-		node->kind = graph_kind(graph, kind);
+		if (!type_of_trace[trace])
+			type_of_trace[trace] = graph_add_type(graph, describe_trace(graph, &ledger->stacks, trace)) + 1;
+		struct node_type type = graph->types.items[node->type_id];
+		type.site = graph->types.items[type_of_trace[trace] - 1].site;
+		type.stack = graph->types.items[type_of_trace[trace] - 1].stack;
+		node->type_id = graph_add_type(graph, type);
 		node->generation = 0;
 	}
 }

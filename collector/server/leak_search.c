@@ -124,7 +124,7 @@ static uint64_t caller_of(void *context, const struct node *block)
 	return trace ? ledger->stacks.frame_addresses.items[ledger->stacks.traces.items[trace - 1].frame - 1] : 0;
 }
 
-static void count_lost(void *context, const struct graph *graph, struct image *image)
+static void count_lost(void *context, const struct graph *graph, struct address_space *space)
 {
 	struct run *run = context;
 	AUTO_FREE uint8_t *fates = find_lost(graph);
@@ -137,7 +137,7 @@ static void count_lost(void *context, const struct graph *graph, struct image *i
 			continue;
 		size_t length = MIN(node->bytes, sizeof lost->sample);
 		if (!lost->direct && !lost->indirect && samples++ < MOST_SAMPLES &&
-		    image_read(image, node->address, lost->sample, length))
+		    space_read(space, node->address, lost->sample, length))
 			lost->sample_length = length;
 		++*(fates[i] == FATE_LOST_DIRECTLY ? &lost->direct : &lost->indirect);
 	}

@@ -14,9 +14,9 @@ static char *class_of_vtable_symbol(const char *symbol)
 	return strncmp(readable, prefix, strlen(prefix)) == 0 ? must_strdup(readable + strlen(prefix)) : NULL;
 }
 
-static bool read_mangled_name(struct image *image, uint64_t address, char *name, size_t room)
+static bool read_mangled_name(struct address_space *space, uint64_t address, char *name, size_t room)
 {
-	for (size_t length = 0; length < room && image_read(image, address + length, &name[length], 1); length++) {
+	for (size_t length = 0; length < room && space_read(space, address + length, &name[length], 1); length++) {
 		if (!name[length])
 			return length > 0;
 		if (!isgraph((unsigned char)name[length]))
@@ -26,21 +26,21 @@ static bool read_mangled_name(struct image *image, uint64_t address, char *name,
 }
 
 /* A type_info is an object itself: its own class tells it from other data, even in a stripped file. */
-static bool is_type_info(struct image *image, uint64_t address)
+static bool is_type_info(struct address_space *space, uint64_t address)
 {
 	static const char abi_namespace[] = "N10__cxxabiv1";
-	uint64_t own_type_info = image_word(image, image_word(image, address) - sizeof address);
+	uint64_t own_type_info = space_word(space, space_word(space, address) - sizeof address);
 	char name[sizeof abi_namespace - 1];
-	return image_read(image, image_word(image, own_type_info + sizeof address), name, sizeof name) &&
+	return space_read(space, space_word(space, own_type_info + sizeof address), name, sizeof name) &&
 	       memcmp(name, abi_namespace, sizeof name) == 0;
 }
 
-static char *class_of_type_info(struct image *image, uint64_t type_info)
+static char *class_of_type_info(struct address_space *space, uint64_t type_info)
 {
 	char symbol[NAME_LIMIT_BYTES] = "_ZTV";
 	char *name = symbol + strlen(symbol);
-	if (!image_module_at(image, type_info) || !is_type_info(image, type_info) ||
-	    !read_mangled_name(image, image_word(image, type_info + sizeof type_info), name,
+	if (!space_module_at(space, type_info) || !is_type_info(space, type_info) ||
+	    !read_mangled_name(space, space_word(space, type_info + sizeof type_info), name,
 			       sizeof symbol - (name - symbol)))
 		return NULL;
 	/* A star marks a type that is local to its file. */
@@ -49,14 +49,14 @@ static char *class_of_type_info(struct image *image, uint64_t type_info)
 	return class_of_vtable_symbol(symbol);
 }
 
-char *class_name_from_vtable(struct image *image, uint64_t first_word)
+char *class_name_from_vtable(struct address_space *space, uint64_t first_word)
 {
 	/* Before the functions stand the offset to the whole object, 0 at its start, and its type_info. */
-	if (first_word % sizeof first_word || image_word(image, first_word - 2 * sizeof first_word))
+	if (first_word % sizeof first_word || space_word(space, first_word - 2 * sizeof first_word))
 		return NULL;
-	char *name = class_of_type_info(image, image_word(image, first_word - sizeof first_word));
+	char *name = class_of_type_info(space, space_word(space, first_word - sizeof first_word));
 	if (name)
 		return name;
-	const char *symbol = image_data_symbol(image, first_word - sizeof first_word);
+	const char *symbol = space_data_symbol(space, first_word - sizeof first_word);
 	return symbol && strncmp(symbol, "_ZTV", 4) == 0 ? class_of_vtable_symbol(symbol) : NULL;
 }

@@ -7,7 +7,7 @@ enum { TCACHE_SMALL_BINS = 64, TCACHE_LARGE_BINS = 12, STORAGE_OFFSET_LIMIT = 1 
 
 struct walk {
 	struct glibc_heap *heap;
-	struct image *image;
+	struct address_space *space;
 };
 
 /* A block that turns out not to be the program's is emptied, and dropped at the end. */
@@ -34,9 +34,9 @@ static void add_mmapped_block(struct walk *walk, const struct malloc_layout *lay
 	uint64_t earliest = start + (layout->mmapped_trailer_bytes ? 0 : CHUNK_SMALLEST_BYTES);
 	for (uint64_t alignment = CHUNK_SMALLEST_BYTES; alignment < chunk.end - chunk.start; alignment *= 2) {
 		uint64_t header = ALIGN_UP(earliest, alignment) - CHUNK_HEADER_BYTES;
-		if (header < end && (image_page_state(walk->image, header) & PAGE_WRITTEN) &&
-		    (image_word(walk->image, header) & ~layout->mmapped_offset_flags) == header - chunk.start &&
-		    image_word(walk->image, header + CHUNK_SIZE_FIELD) == ((end - header) | CHUNK_MMAPPED)) {
+		if (header < end && (space_page_state(walk->space, header) & PAGE_WRITTEN) &&
+		    (space_word(walk->space, header) & ~layout->mmapped_offset_flags) == header - chunk.start &&
+		    space_word(walk->space, header + CHUNK_SIZE_FIELD) == ((end - header) | CHUNK_MMAPPED)) {
 			start = header + CHUNK_HEADER_BYTES;
 			break;
 		}
@@ -50,7 +50,7 @@ static void walk_chunks(struct walk *walk, const struct heap_span *span)
 {
 	struct glibc_heap *heap = walk->heap;
 	for (uint64_t chunk = span->first_chunk;;) {
-		uint64_t bytes = chunk_bytes(walk->image, chunk), room = span->range.end - chunk;
+		uint64_t bytes = chunk_bytes(walk->space, chunk), room = span->range.end - chunk;
 		if (chunk == span->top && bytes == room) {
 			heap->figures[HEAP_FREE_BYTES] += bytes;
 			return;
@@ -64,10 +64,10 @@ static void walk_chunks(struct walk *walk, const struct heap_span *span)
 			return;
 		}
 		uint64_t next = chunk + bytes;
-		if (image_word(walk->image, next + CHUNK_SIZE_FIELD) & CHUNK_PREVIOUS_IN_USE) {
+		if (space_word(walk->space, next + CHUNK_SIZE_FIELD) & CHUNK_PREVIOUS_IN_USE) {
 			*ARRAY_APPEND(&heap->blocks) =
 				(struct range){ chunk + CHUNK_HEADER_BYTES, next + CHUNK_SIZE_FIELD };
-		} else if (image_word(walk->image, next) == bytes) {
+		} else if (space_word(walk->space, next) == bytes) {
 			heap->figures[HEAP_FREE_BYTES] += bytes;
 		} else {
 			glibc_heap_damaged(
@@ -81,7 +81,7 @@ static void walk_chunks(struct walk *walk, const struct heap_span *span)
 /* Since 2.32 the links of these lists are scrambled with their own address. `offset` leads from a link to a block. */
 static uint64_t next_cached(struct walk *walk, uint64_t block, uint64_t offset)
 {
-	uint64_t stored = image_word(walk->image, block), unscrambled = stored ^ block >> 12;
+	uint64_t stored = space_word(walk->space, block), unscrambled = stored ^ block >> 12;
 	if (!stored || !unscrambled)
 		return 0;
 	return (find_block(walk->heap, unscrambled + offset) ? unscrambled : stored) + offset;
@@ -117,7 +117,7 @@ static void drop_cached_list(struct walk *walk, uint64_t address, size_t bin, ui
 static void drop_fastbins(struct walk *walk, uint64_t arena)
 {
 	for (size_t bin = 0; bin < ARENA_FASTBIN_COUNT; bin++) {
-		uint64_t chunk = image_word(walk->image, arena + ARENA_FASTBINS + bin * sizeof chunk);
+		uint64_t chunk = space_word(walk->space, arena + ARENA_FASTBINS + bin * sizeof chunk);
 		drop_cached_list(walk, chunk ? chunk + CHUNK_HEADER_BYTES : 0, bin, CHUNK_HEADER_BYTES);
 	}
 }
@@ -139,11 +139,11 @@ static bool drop_if_tcache(struct walk *walk, uint64_t address, struct tcache_la
 	if (!block || block->end - end > CHUNK_SMALLEST_BYTES)
 		return false;
 	for (size_t bin = 0; bin < layout.bin_count; bin++)
-		if (image_word(walk->image, lists + bin * sizeof lists) % CHUNK_ALIGNMENT)
+		if (space_word(walk->space, lists + bin * sizeof lists) % CHUNK_ALIGNMENT)
 			return false;
 	block->end = block->start;
 	for (size_t bin = 0; bin < layout.bin_count; bin++)
-		drop_cached_list(walk, image_word(walk->image, lists + bin * sizeof lists), bin, 0);
+		drop_cached_list(walk, space_word(walk->space, lists + bin * sizeof lists), bin, 0);
 	return true;
 }
 
@@ -158,11 +158,11 @@ static bool drop_if_any_tcache(struct walk *walk, uint64_t address)
 /* libc reaches its thread-local variables through negative offsets in its global offset table. */
 static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads)
 {
-	const struct image_module *libc = image_libc(walk->image);
-	const struct mapping *table = process_maps_find(&walk->image->maps, libc->data.start);
+	const struct space_module *libc = space_libc(walk->space);
+	const struct mapping *table = process_maps_find(&walk->space->maps, libc->data.start);
 	ARRAY(uint64_t) distances = { 0 };
 	for (uint64_t entry = libc->data.start; module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
-		uint64_t distance = -image_word(walk->image, entry);
+		uint64_t distance = -space_word(walk->space, entry);
 		if (distance && distance < STORAGE_OFFSET_LIMIT && distance % sizeof entry == 0)
 			*ARRAY_APPEND(&distances) = distance;
 	}
@@ -172,7 +172,7 @@ static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads
 	for (size_t i = 0; i < threads->list.count; i++) {
 		uint64_t descriptor = threads->list.items[i].descriptor;
 		for (size_t k = 0; descriptor && k < distances.count; k++)
-			if (drop_if_any_tcache(walk, image_word(walk->image, descriptor - distances.items[k])))
+			if (drop_if_any_tcache(walk, space_word(walk->space, descriptor - distances.items[k])))
 				break;
 	}
 	free(distances.items);
@@ -194,20 +194,20 @@ static void sum_up(struct walk *walk, const struct glibc_arenas *arenas)
 		struct range span = arenas->spans.items[i].range;
 		heap->figures[HEAP_TOTAL_BYTES] += span.end - span.start;
 		for (uint64_t page = ALIGN_DOWN(span.start, MACHINE_PAGE_BYTES); page < span.end;
-		     page = image_next_page(walk->image, page))
-			if (image_page_state(walk->image, page) & PAGE_RESIDENT)
+		     page = space_next_page(walk->space, page))
+			if (space_page_state(walk->space, page) & PAGE_RESIDENT)
 				heap->figures[HEAP_RESIDENT_BYTES] +=
 					MIN(page + MACHINE_PAGE_BYTES, span.end) - MAX(page, span.start);
 	}
-	for (size_t i = 0; i < walk->image->maps.mappings.count; i++)
-		heap->figures[HEAP_PROCESS_RESIDENT_BYTES] += walk->image->maps.mappings.items[i].resident_bytes;
+	for (size_t i = 0; i < walk->space->maps.mappings.count; i++)
+		heap->figures[HEAP_PROCESS_RESIDENT_BYTES] += walk->space->maps.mappings.items[i].resident_bytes;
 }
 
-void glibc_heap_walk(struct glibc_heap *heap, struct image *image, const struct thread_layouts *threads)
+void glibc_heap_walk(struct glibc_heap *heap, struct address_space *space, const struct thread_layouts *threads)
 {
-	struct walk walk = { heap, image };
+	struct walk walk = { heap, space };
 	struct glibc_arenas arenas = { 0 };
-	glibc_arenas_find(&arenas, image, heap);
+	glibc_arenas_find(&arenas, space, heap);
 	uint64_t covered = 0;
 	for (size_t i = 0; i < arenas.spans.count && heap->state == HEAP_SOUND; i++) {
 		const struct heap_span *span = &arenas.spans.items[i];

@@ -22,7 +22,7 @@ struct glibc_heap {
 	int64_t unfound_mmapped_bytes; /* What glibc counts, less what was found. */
 };
 
-void glibc_heap_walk(struct glibc_heap *heap, struct image *image, const struct thread_layouts *threads);
+void glibc_heap_walk(struct glibc_heap *heap, struct address_space *space, const struct thread_layouts *threads);
 
 /* Adds a warning if the heap was walked with a layout that may be out of date. */
 void glibc_heap_note_version(const struct glibc_heap *heap, struct graph *graph);

@@ -50,13 +50,13 @@ struct glibc_arenas {
 };
 
 /* Sets the heap's state, and if the heap is there finds what it can. */
-void glibc_arenas_find(struct glibc_arenas *arenas, struct image *image, struct glibc_heap *heap);
+void glibc_arenas_find(struct glibc_arenas *arenas, struct address_space *space, struct glibc_heap *heap);
 void glibc_arenas_deinit(struct glibc_arenas *arenas);
 
 /* Records the first damage that is seen. */
 void glibc_heap_damaged(struct glibc_heap *heap, const char *what, uint64_t address);
 
-static inline uint64_t chunk_bytes(struct image *image, uint64_t chunk)
+static inline uint64_t chunk_bytes(struct address_space *space, uint64_t chunk)
 {
-	return image_word(image, chunk + CHUNK_SIZE_FIELD) & ~(uint64_t)CHUNK_FLAGS;
+	return space_word(space, chunk + CHUNK_SIZE_FIELD) & ~(uint64_t)CHUNK_FLAGS;
 }

@@ -9,11 +9,11 @@ void graph_deinit(struct graph *graph)
 {
 	free(graph->nodes.items);
 	free(graph->edges.items);
-	free(graph->kinds.items);
+	free(graph->types.items);
 	free(graph->notes.items);
 	buffer_deinit(&graph->contents);
 	string_table_deinit(&graph->strings);
-	pair_map_deinit(&graph->kind_ids);
+	pair_map_deinit(&graph->type_ids);
 	*graph = (struct graph){ 0 };
 }
 
@@ -22,19 +22,19 @@ uint32_t graph_string(struct graph *graph, const char *text)
 	return *text ? string_table_intern(&graph->strings, text, strlen(text)) : 0;
 }
 
-uint32_t graph_kind(struct graph *graph, struct node_kind kind)
+uint32_t graph_add_type(struct graph *graph, struct node_type type)
 {
 	const uint64_t mixer = 0x9e3779b97f4a7c15;
-	uint64_t hash = ((uint64_t)kind.class_name << 32 | kind.site) * mixer;
-	hash = ((hash ^ ((uint64_t)kind.type << 32 | kind.stack)) * mixer) ^ kind.flags;
+	uint64_t hash = ((uint64_t)type.class_name << 32 | type.site) * mixer;
+	hash = ((hash ^ ((uint64_t)type.type_name << 32 | type.stack)) * mixer) ^ type.flags;
 	for (uint32_t rank = 0;; rank++) {
-		uint32_t id = pair_map_get(&graph->kind_ids, hash, rank);
+		uint32_t id = pair_map_get(&graph->type_ids, hash, rank);
 		if (!id) {
-			*ARRAY_APPEND(&graph->kinds) = kind;
-			pair_map_set(&graph->kind_ids, hash, rank, graph->kinds.count);
-			return graph->kinds.count - 1;
+			*ARRAY_APPEND(&graph->types) = type;
+			pair_map_set(&graph->type_ids, hash, rank, graph->types.count);
+			return graph->types.count - 1;
 		}
-		if (memcmp(&graph->kinds.items[id - 1], &kind, sizeof kind) == 0)
+		if (memcmp(&graph->types.items[id - 1], &type, sizeof type) == 0)
 			return id - 1;
 	}
 }
@@ -63,10 +63,11 @@ uint32_t graph_store_contents(struct graph *graph, const void *bytes, size_t len
 	return offset;
 }
 
-void graph_add_root_edge(struct graph *graph, uint32_t root_kind, uint32_t target)
+void graph_add_root_edge(struct graph *graph, uint32_t root_type, uint32_t target)
 {
-	if (graph->nodes.count == graph->object_count || graph->nodes.items[graph->nodes.count - 1].kind != root_kind)
-		*ARRAY_APPEND(&graph->nodes) = (struct node){ .kind = root_kind };
+	if (graph->nodes.count == graph->object_count ||
+	    graph->nodes.items[graph->nodes.count - 1].type_id != root_type)
+		*ARRAY_APPEND(&graph->nodes) = (struct node){ .type_id = root_type };
 	*ARRAY_APPEND(&graph->edges) = target;
 	graph->nodes.items[graph->nodes.count - 1].edge_end = graph->edges.count;
 }

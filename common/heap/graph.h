@@ -18,11 +18,11 @@ enum { GRAPH_CONTENTS_LIMIT_BYTES = 255 };
 /* The values of these three enums and the order of the figures are part of the graph file's format. */
 enum graph_source { SOURCE_RECORDING, SOURCE_PROCESS, SOURCE_CORE, SOURCE_RUBY, SOURCE_COUNT };
 
-enum kind_flag {
-	KIND_CONTAINER = 1, /* An array, a hash, or a block without a class. */
-	KIND_INTERNAL = 2,  /* Belongs to the virtual machine. */
-	KIND_NAMED = 4,     /* Its contents are its name: a class or a module. */
-	KIND_INCIDENTAL = 8 /* A cache or a register: paths avoid it where they can. */
+enum type_flag {
+	TYPE_CONTAINER = 1, /* An array, a hash, or a block without a class. */
+	TYPE_INTERNAL = 2,  /* Belongs to the virtual machine. */
+	TYPE_NAMED = 4,     /* Its contents are its name: a class or a module. */
+	TYPE_INCIDENTAL = 8 /* A cache or a register: paths avoid it where they can. */
 };
 
 /* How the allocator's memory is used. All are 0 where unknown. */
@@ -39,15 +39,15 @@ enum heap_figure {
 };
 
 /* What like nodes share. All but the flags are string ids. A root has its name as class and its sort as type. */
-struct node_kind {
-	uint32_t class_name, type, site;
+struct node_type {
+	uint32_t class_name, type_name, site;
 	uint32_t stack; /* Frames, innermost first, one a line. */
 	uint32_t flags;
 };
 
 struct node {
 	uint64_t address, bytes;
-	uint32_t kind;
+	uint32_t type_id;
 	uint32_t generation; /* Ruby's GC count at allocation, plus 1; 0 if unknown. */
 	uint32_t edge_end;   /* Its edges start where those of the node before it end. */
 	uint32_t contents;   /* Where its length byte is in `contents`, or 0. */
@@ -63,11 +63,11 @@ struct graph {
 	ARRAY(struct node) nodes;
 	uint32_t object_count;
 	ARRAY(uint32_t) edges;
-	ARRAY(struct node_kind) kinds;
+	ARRAY(struct node_type) types;
 	ARRAY(struct graph_note) notes;
 	struct buffer contents;
 	struct string_table strings;
-	struct pair_map kind_ids;
+	struct pair_map type_ids;
 
 	enum graph_source source;
 	uint64_t figures[HEAP_FIGURE_COUNT];
@@ -82,8 +82,8 @@ void graph_deinit(struct graph *graph);
 
 uint32_t graph_string(struct graph *graph, const char *text);
 
-/* Returns the index of an equal kind, or adds it. */
-uint32_t graph_kind(struct graph *graph, struct node_kind kind);
+/* Returns the index of an equal type, or adds it. */
+uint32_t graph_add_type(struct graph *graph, struct node_type type);
 
 void graph_note(struct graph *graph, bool warning, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
@@ -92,16 +92,16 @@ uint32_t graph_store_contents(struct graph *graph, const void *bytes, size_t len
 
 /* Adds a reference to the last root if that has this name and sort, and otherwise to a new root.
  * The objects and their edges must all be there. */
-void graph_add_root_edge(struct graph *graph, uint32_t root_kind, uint32_t target);
+void graph_add_root_edge(struct graph *graph, uint32_t root_type, uint32_t target);
 
 static inline const char *graph_text(const struct graph *graph, uint32_t string)
 {
 	return string_table_text(&graph->strings, string);
 }
 
-static inline const struct node_kind *graph_kind_of(const struct graph *graph, uint32_t node)
+static inline const struct node_type *graph_type_of(const struct graph *graph, uint32_t node)
 {
-	return &graph->kinds.items[graph->nodes.items[node].kind];
+	return &graph->types.items[graph->nodes.items[node].type_id];
 }
 
 static inline bool graph_is_root(const struct graph *graph, uint32_t node)

@@ -17,10 +17,10 @@ struct writer {
 	struct buffer plain, packed;
 };
 
-static void flush(struct writer *writer, bool ends_frame)
+static void flush(struct writer *writer, bool is_last)
 {
 	if (!writer->failure) {
-		compressor_feed(writer->zstd, writer->plain.bytes, writer->plain.length, ends_frame, &writer->packed);
+		compressor_feed(writer->zstd, writer->plain.bytes, writer->plain.length, is_last, &writer->packed);
 		if (!write_all(writer->fd, writer->packed.bytes, writer->packed.length))
 			writer->failure = errno;
 	}
@@ -63,14 +63,14 @@ static void put_tables(struct writer *writer, const struct graph *graph)
 		put_number(writer, graph->notes.items[i].warning);
 		put_number(writer, graph->notes.items[i].text);
 	}
-	put_number(writer, graph->kinds.count);
-	for (size_t i = 0; i < graph->kinds.count; i++) {
-		const struct node_kind *kind = &graph->kinds.items[i];
-		put_number(writer, kind->class_name);
-		put_number(writer, kind->type);
-		put_number(writer, kind->site);
-		put_number(writer, kind->stack);
-		put_number(writer, kind->flags);
+	put_number(writer, graph->types.count);
+	for (size_t i = 0; i < graph->types.count; i++) {
+		const struct node_type *type = &graph->types.items[i];
+		put_number(writer, type->class_name);
+		put_number(writer, type->type_name);
+		put_number(writer, type->site);
+		put_number(writer, type->stack);
+		put_number(writer, type->flags);
 	}
 }
 
@@ -91,7 +91,7 @@ static void put_nodes(struct writer *writer, const struct graph *graph)
 	uint64_t previous_address = 0;
 	for (uint32_t i = 0; i < graph->nodes.count; i++) {
 		const struct node *node = &graph->nodes.items[i];
-		put_number(writer, node->kind);
+		put_number(writer, node->type_id);
 		if (!graph_is_root(graph, i)) {
 			put_number(writer, node->address - previous_address);
 			previous_address = node->address;

@@ -4,7 +4,7 @@
 #include "common/base/units.h"
 #include "common/heap/address_index.h"
 #include "common/heap/glibc_heap.h"
-#include "common/heap/process_image.h"
+#include "common/heap/live_process.h"
 #include "common/heap/scan.h"
 #include "common/protocol/wire.h"
 
@@ -16,7 +16,7 @@ struct attempt {
 	bool is_retry;
 	struct stopped_process process;
 	struct recorded_state state;
-	struct image image;
+	struct address_space space;
 	struct thread_layouts threads;
 	struct glibc_heap heap;
 	struct ranges not_roots, older_blocks;
@@ -31,15 +31,15 @@ static void attempt_deinit(struct attempt *attempt)
 	ranges_deinit(&attempt->older_blocks);
 	glibc_heap_deinit(&attempt->heap);
 	thread_layouts_deinit(&attempt->threads);
-	image_deinit(&attempt->image);
+	space_deinit(&attempt->space);
 }
 
 /* The frames of `exit` lie where those of finished calls were, and their unused slots still hold old pointers. */
-static void step_out_of_exit(struct image *image, const struct exiting_thread *exiting)
+static void step_out_of_exit(struct address_space *space, const struct exiting_thread *exiting)
 {
-	for (size_t i = 0; exiting->thread_pointer && i < image->threads.count; i++)
-		if (image->threads.items[i].thread_pointer == exiting->thread_pointer)
-			thread_state_set_caller(&image->threads.items[i], exiting->stack_pointer, exiting->preserved);
+	for (size_t i = 0; exiting->thread_pointer && i < space->threads.count; i++)
+		if (space->threads.items[i].thread_pointer == exiting->thread_pointer)
+			thread_state_set_caller(&space->threads.items[i], exiting->stack_pointer, exiting->preserved);
 }
 
 static bool stop_and_look(struct attempt *attempt, struct error *err)
@@ -48,11 +48,11 @@ static bool stop_and_look(struct attempt *attempt, struct error *err)
 	if (!process_stop(&attempt->process, scan->pid, err) ||
 	    (attempt->is_retry && !process_step_out_of_libc(&attempt->process, err)) ||
 	    !scan->view.catch_up(scan->view.context, &attempt->state, err) ||
-	    !process_image(&attempt->process, &attempt->image, err))
+	    !live_process_open(&attempt->process, &attempt->space, err))
 		return false;
-	step_out_of_exit(&attempt->image, &scan->exiting);
-	thread_layouts_find(&attempt->threads, &attempt->image);
-	glibc_heap_walk(&attempt->heap, &attempt->image, &attempt->threads);
+	step_out_of_exit(&attempt->space, &scan->exiting);
+	thread_layouts_find(&attempt->threads, &attempt->space);
+	glibc_heap_walk(&attempt->heap, &attempt->space, &attempt->threads);
 	return true;
 }
 
@@ -65,12 +65,12 @@ static bool is_good_moment(const struct attempt *attempt)
 
 static void exclude_profiler(struct attempt *attempt)
 {
-	const struct image *image = &attempt->image;
-	const struct image_module *library = image_module_named(image, PRELOAD_FILE_NAME);
+	const struct address_space *space = &attempt->space;
+	const struct space_module *library = space_module_named(space, PRELOAD_FILE_NAME);
 	if (library)
 		ranges_add(&attempt->not_roots, library->range.start, library->range.end);
-	for (size_t i = 0; i < image->maps.mappings.count; i++) {
-		const struct mapping *mapping = &image->maps.mappings.items[i];
+	for (size_t i = 0; i < space->maps.mappings.count; i++) {
+		const struct mapping *mapping = &space->maps.mappings.items[i];
 		if ((mapping->wiped_on_fork && !ranges_contain(&attempt->state.own_mappings, mapping->start)) ||
 		    strncmp(mapping->path, "/memfd:heaptrack", strlen("/memfd:heaptrack")) == 0)
 			ranges_add(&attempt->not_roots, mapping->start, mapping->end);
@@ -92,7 +92,7 @@ static void find_older_blocks(struct attempt *attempt, const struct graph *graph
 
 static void add_if_resized(struct attempt *attempt, uint64_t word, uint64_t bytes)
 {
-	const struct mapping *mapping = process_maps_find(&attempt->image.maps, word);
+	const struct mapping *mapping = process_maps_find(&attempt->space.maps, word);
 	if (mapping && mapping_is_anonymous(mapping) && !ranges_contain(&attempt->not_roots, word))
 		ranges_add(&attempt->older_blocks, word, MIN(word + bytes, mapping->end));
 }
@@ -106,12 +106,12 @@ static void add_resized_blocks(struct attempt *attempt)
 		bytes = MAX(bytes, old.end - old.start);
 		add_if_resized(attempt, old.start, old.end - old.start);
 	}
-	for (size_t i = 0; bytes && i < attempt->image.threads.count; i++) {
-		const struct thread_state *thread = &attempt->image.threads.items[i];
+	for (size_t i = 0; bytes && i < attempt->space.threads.count; i++) {
+		const struct thread_state *thread = &attempt->space.threads.items[i];
 		for (size_t k = 0; k < GENERAL_REGISTER_COUNT; k++)
 			add_if_resized(attempt, thread->general[k], bytes);
 		for (uint64_t offset = 0; offset < RESIZE_FRAMES_BYTES; offset += sizeof offset)
-			add_if_resized(attempt, image_word(&attempt->image, thread->stack_pointer + offset), bytes);
+			add_if_resized(attempt, space_word(&attempt->space, thread->stack_pointer + offset), bytes);
 	}
 }
 
@@ -129,7 +129,7 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 	const struct recorded_state *state = &attempt->state;
 	bool outside = has_block_outside_heap(attempt, graph), sound = attempt->heap.state == HEAP_SOUND;
 	bool glibc =
-		(sound || attempt->heap.state == HEAP_DAMAGED) && !(outside && image_other_allocator(&attempt->image));
+		(sound || attempt->heap.state == HEAP_DAMAGED) && !(outside && space_other_allocator(&attempt->space));
 	bool walked = glibc && sound;
 	ranges_settle(&attempt->state.own_mappings);
 	exclude_profiler(attempt);
@@ -163,14 +163,14 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 static void hold_bookkeeping(const struct attempt *attempt, struct graph *graph)
 {
 	const struct recording_view *view = &attempt->scan->view;
-	struct node_kind kind = { .class_name = graph_string(graph, "the loader's and the allocator's records") };
-	kind.type = graph_string(graph, "runtime");
-	uint32_t root_kind = graph_kind(graph, kind);
+	struct node_type type = { .class_name = graph_string(graph, "the loader's and the allocator's records") };
+	type.type_name = graph_string(graph, "runtime");
+	uint32_t root_type = graph_add_type(graph, type);
 	for (uint32_t node = 0; node < graph->object_count; node++) {
-		const struct image_module *caller =
-			image_module_at(&attempt->image, view->caller_of(view->context, &graph->nodes.items[node]));
+		const struct space_module *caller =
+			space_module_at(&attempt->space, view->caller_of(view->context, &graph->nodes.items[node]));
 		if (caller && (module_is_loader(caller) || module_allocator_name(caller)))
-			graph_add_root_edge(graph, root_kind, node);
+			graph_add_root_edge(graph, root_type, node);
 	}
 }
 
@@ -178,18 +178,18 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 {
 	const struct recording_view *view = &attempt->scan->view;
 	graph->source = SOURCE_RECORDING;
-	graph_kind(graph, (struct node_kind){ 0 });
+	graph_add_type(graph, (struct node_type){ 0 });
 	view->add_blocks(view->context, graph);
 	if (graph->nodes.count > GRAPH_NODE_LIMIT)
 		return fail(err, "more than %s blocks are live", format_count(GRAPH_NODE_LIMIT).text);
 	/* The allocator's variables would pass for globals, and hold lost blocks. */
-	if (attempt->heap.state == HEAP_UNRECOGNISED && graph->nodes.count && !image_other_allocator(&attempt->image))
+	if (attempt->heap.state == HEAP_UNRECOGNISED && graph->nodes.count && !space_other_allocator(&attempt->space))
 		return fail(
 			err,
 			"the heap of this process's glibc has a layout that heaptrack does not know; use a newer heaptrack");
 	graph->object_count = graph->nodes.count;
 	sort_nodes_by_address(graph->nodes.items, graph->nodes.count);
-	struct scan_plan plan = { .image = &attempt->image,
+	struct scan_plan plan = { .space = &attempt->space,
 				  .threads = &attempt->threads,
 				  .not_roots = &attempt->not_roots,
 				  .only_anonymous = plan_roots(attempt, graph),
@@ -197,12 +197,12 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 				  .describe = attempt->scan->describe };
 	if (!scan_graph(graph, &plan, err))
 		return false;
-	if (image_other_allocator(&attempt->image) || plan.only_anonymous)
+	if (space_other_allocator(&attempt->space) || plan.only_anonymous)
 		hold_bookkeeping(attempt, graph);
 	else if (attempt->heap.state == HEAP_SOUND)
 		memcpy(graph->figures, attempt->heap.figures, sizeof graph->figures);
-	process_note_watched(&attempt->process, graph);
-	view->inspect(view->context, graph, &attempt->image);
+	live_process_note_watched(&attempt->process, graph);
+	view->inspect(view->context, graph, &attempt->space);
 	return true;
 }
 

@@ -1,8 +1,8 @@
 /* The graph of a recorded process: its objects are the blocks that the recording knows to be live. */
 #pragma once
 
+#include "common/heap/address_space.h"
 #include "common/heap/graph.h"
-#include "common/heap/image.h"
 
 /* What the recording knows, once every event up to the stop has been read. Empty when zeroed. */
 struct recorded_state {
@@ -15,13 +15,13 @@ struct recording_view {
 	void *context;
 	/* Called while the process is stopped, perhaps several times, each time with an empty state. */
 	bool (*catch_up)(void *context, struct recorded_state *state, struct error *err);
-	/* Then adds the blocks to the nodes, in any order and each with kind 0. Their generations are the view's to
+	/* Then adds the blocks to the nodes, in any order and each with type 0. Their generations are the view's to
 	 * use. */
 	void (*add_blocks)(void *context, struct graph *graph);
 	/* The address of the code that allocated this block. */
 	uint64_t (*caller_of)(void *context, const struct node *block);
 	/* Called with the finished graph while the process is still stopped. */
-	void (*inspect)(void *context, const struct graph *graph, struct image *image);
+	void (*inspect)(void *context, const struct graph *graph, struct address_space *space);
 };
 
 /* A thread that waits for the scan inside `exit`, and the registers of the code that called that. */

@@ -7,9 +7,9 @@
 struct root_scan {
 	struct scanner *scanner;
 	struct ranges covered;    /* What other mappings leave out: it is no root, or has been one already. */
-	uint32_t *last_root_kind; /* For each object, plus 1, so that a root refers to it once. */
-	uint32_t kind;
-	/* Of the next root, until it has a kind. */
+	uint32_t *last_root_type; /* For each object, plus 1, so that a root refers to it once. */
+	uint32_t type;
+	/* Of the next root, until it has a type. */
 	char *name;
 	const char *sort;
 	uint32_t flags;
@@ -29,9 +29,9 @@ static void name_root(struct root_scan *roots, const char *sort, uint32_t flags,
 /* Most candidates point to nothing, and leave no trace in the graph. */
 static void define_root(struct root_scan *roots, struct graph *graph)
 {
-	struct node_kind kind = { .class_name = graph_string(graph, roots->name), .flags = roots->flags };
-	kind.type = graph_string(graph, roots->sort);
-	roots->kind = graph_kind(graph, kind);
+	struct node_type type = { .class_name = graph_string(graph, roots->name), .flags = roots->flags };
+	type.type_name = graph_string(graph, roots->sort);
+	roots->type = graph_add_type(graph, type);
 	free(TAKE(roots->name));
 }
 
@@ -40,10 +40,10 @@ static void add_reference(struct scanner *scanner, uint64_t slot UNUSED, uint32_
 	struct root_scan *roots = context;
 	if (roots->name)
 		define_root(roots, scanner->graph);
-	if (roots->last_root_kind[target] == roots->kind + 1)
+	if (roots->last_root_type[target] == roots->type + 1)
 		return;
-	roots->last_root_kind[target] = roots->kind + 1;
-	graph_add_root_edge(scanner->graph, roots->kind, target);
+	roots->last_root_type[target] = roots->type + 1;
+	graph_add_root_edge(scanner->graph, roots->type, target);
 }
 
 static void name_global(struct root_scan *roots, const char *symbol)
@@ -58,7 +58,7 @@ static void name_global(struct root_scan *roots, const char *symbol)
 static void add_global_reference(struct scanner *scanner, uint64_t slot, uint32_t target, void *context)
 {
 	struct root_scan *roots = context;
-	const char *symbol = scanner->plan->describe ? image_data_symbol(scanner->image, slot) : NULL;
+	const char *symbol = scanner->plan->describe ? space_data_symbol(scanner->space, slot) : NULL;
 	if (symbol != roots->symbol)
 		name_global(roots, symbol);
 	add_reference(scanner, slot, target, roots);
@@ -87,16 +87,16 @@ static void scan_uncovered(struct root_scan *roots, struct range range, referenc
 
 static void scan_globals(struct root_scan *roots)
 {
-	const struct image *image = roots->scanner->image;
-	for (size_t i = 0; i < image->modules.count; i++) {
-		const struct image_module *module = &image->modules.items[i];
+	const struct address_space *space = roots->scanner->space;
+	for (size_t i = 0; i < space->modules.count; i++) {
+		const struct space_module *module = &space->modules.items[i];
 		if (module_allocator_name(module))
 			continue;
 		roots->module_name = path_base_name(module->path);
 		name_global(roots, NULL);
 		/* Segments can have holes between them. */
-		const struct mapping *mapping = process_maps_find(&image->maps, module->data.start);
-		const struct mapping *end = image->maps.mappings.items + image->maps.mappings.count;
+		const struct mapping *mapping = process_maps_find(&space->maps, module->data.start);
+		const struct mapping *end = space->maps.mappings.items + space->maps.mappings.count;
 		for (; mapping < end && mapping->start < module->data.end; mapping++)
 			if (mapping->anonymous_bytes + mapping->swapped_bytes)
 				scan_uncovered(roots,
@@ -104,8 +104,8 @@ static void scan_globals(struct root_scan *roots)
 							       MIN(mapping->end, module->data.end) },
 					       add_global_reference);
 	}
-	for (size_t i = 0; i < image->modules.count; i++)
-		ranges_add(&roots->covered, image->modules.items[i].range.start, image->modules.items[i].range.end);
+	for (size_t i = 0; i < space->modules.count; i++)
+		ranges_add(&roots->covered, space->modules.items[i].range.start, space->modules.items[i].range.end);
 	ranges_settle(&roots->covered);
 }
 
@@ -117,9 +117,9 @@ static char *thread_part_name(const char *part, const struct thread_state *state
 }
 
 /* A thread that called into libc to wait has nothing below its stack pointer, and nothing in vector registers. */
-static bool waits_in_libc(const struct image *image, const struct thread_state *state)
+static bool waits_in_libc(const struct address_space *space, const struct thread_state *state)
 {
-	const struct image_module *module = image_module_at(image, state->program_counter);
+	const struct space_module *module = space_module_at(space, state->program_counter);
 	return state->at_call || (state->system_call >= 0 && module && module_is_libc(module));
 }
 
@@ -133,7 +133,7 @@ static void scan_stack(struct root_scan *roots, const struct thread_layout *thre
 	if (range_contains(thread->stack, state->stack_pointer))
 		live.start =
 			MAX(live.start,
-			    state->stack_pointer - (waits_in_libc(roots->scanner->image, state) ? 0 : RED_ZONE_BYTES));
+			    state->stack_pointer - (waits_in_libc(roots->scanner->space, state) ? 0 : RED_ZONE_BYTES));
 	name_root(roots, "stack", 0, thread_part_name("stack", state));
 	scan_range(roots->scanner, live, add_reference, roots);
 }
@@ -159,7 +159,7 @@ static void scan_register(struct root_scan *roots, const struct thread_state *st
 	uint32_t target = address_index_holding(&roots->scanner->index, value);
 	if (target == NO_NODE)
 		return;
-	name_root(roots, "register", KIND_INCIDENTAL, thread_part_name(name, state));
+	name_root(roots, "register", TYPE_INCIDENTAL, thread_part_name(name, state));
 	add_reference(roots->scanner, 0, target, roots);
 }
 
@@ -167,7 +167,7 @@ static void scan_registers(struct root_scan *roots, const struct thread_state *s
 {
 	for (size_t i = 0; i < GENERAL_REGISTER_COUNT; i++)
 		scan_register(roots, state, general_register_name(i), state->general[i]);
-	if (!waits_in_libc(roots->scanner->image, state))
+	if (!waits_in_libc(roots->scanner->space, state))
 		for (size_t i = 0; i < VECTOR_STATE_WORDS; i++)
 			scan_register(roots, state, "vector registers", state->vector[i]);
 }
@@ -200,9 +200,9 @@ static void scan_mapping(struct root_scan *roots, const struct mapping *mapping)
 static void scan_other_memory(struct root_scan *roots)
 {
 	const struct scan_plan *plan = roots->scanner->plan;
-	for (size_t i = 0; i < plan->image->maps.mappings.count; i++)
-		if (may_hold_pointers(&plan->image->maps.mappings.items[i]))
-			scan_mapping(roots, &plan->image->maps.mappings.items[i]);
+	for (size_t i = 0; i < plan->space->maps.mappings.count; i++)
+		if (may_hold_pointers(&plan->space->maps.mappings.items[i]))
+			scan_mapping(roots, &plan->space->maps.mappings.items[i]);
 	if (!plan->older_blocks)
 		return;
 	name_root(roots, "older", 0, must_strdup("blocks that were not recorded"));
@@ -215,7 +215,7 @@ void scan_roots(struct scanner *scanner)
 	const struct thread_layout *threads = scanner->plan->threads->list.items;
 	size_t thread_count = scanner->plan->threads->list.count;
 	struct root_scan roots = { .scanner = scanner,
-				   .last_root_kind = must_calloc(scanner->graph->object_count + 1, sizeof(uint32_t)) };
+				   .last_root_type = must_calloc(scanner->graph->object_count + 1, sizeof(uint32_t)) };
 	ranges_add_all(&roots.covered, scanner->plan->not_roots);
 	for (size_t i = 0; i < thread_count; i++) {
 		ranges_add(&roots.covered, threads[i].stack.start, threads[i].stack.end);
@@ -234,6 +234,6 @@ void scan_roots(struct scanner *scanner)
 		if (threads[i].state)
 			scan_registers(&roots, threads[i].state);
 	ranges_deinit(&roots.covered);
-	free(roots.last_root_kind);
+	free(roots.last_root_type);
 	free(roots.name);
 }

@@ -18,11 +18,11 @@ void scan_range(struct scanner *scanner, struct range range, reference_visitor *
 	uint64_t slot = ALIGN_UP(range.start, WORD), end = ALIGN_DOWN(range.end, WORD);
 	while (slot < end && !scanner->full) {
 		uint64_t page_end = MIN(ALIGN_DOWN(slot, MACHINE_PAGE_BYTES) + MACHINE_PAGE_BYTES, end);
-		if (page_end - slot == MACHINE_PAGE_BYTES && !(image_page_state(scanner->image, slot) & PAGE_WRITTEN)) {
-			slot = image_next_page(scanner->image, slot);
+		if (page_end - slot == MACHINE_PAGE_BYTES && !(space_page_state(scanner->space, slot) & PAGE_WRITTEN)) {
+			slot = space_next_page(scanner->space, slot);
 			continue;
 		}
-		const uint64_t *word = image_words(scanner->image, slot);
+		const uint64_t *word = space_words(scanner->space, slot);
 		if (!word) {
 			scanner->unreadable_bytes += page_end - slot;
 			slot = page_end;
@@ -51,11 +51,11 @@ static void add_block_edge(struct scanner *scanner, uint64_t slot UNUSED, uint32
 
 static uint32_t class_by_vtable(struct scanner *scanner, struct class_cache *cache, uint64_t first_word)
 {
-	if (!image_module_at(scanner->image, first_word))
+	if (!space_module_at(scanner->space, first_word))
 		return 0;
 	uint32_t known = pair_map_get(&cache->by_vtable, first_word, 0);
 	if (!known) {
-		AUTO_FREE char *name = class_name_from_vtable(scanner->image, first_word);
+		AUTO_FREE char *name = class_name_from_vtable(scanner->space, first_word);
 		known = graph_string(scanner->graph, name ? name : "") + 1;
 		pair_map_set(&cache->by_vtable, first_word, 0, known);
 	}
@@ -90,18 +90,18 @@ static void describe_block(struct scanner *scanner, struct class_cache *cache, s
 		uint64_t first_word;
 	} head = { { 0 } };
 	size_t length = MIN(node->bytes, sizeof head);
-	if (!image_read(scanner->image, node->address, head.bytes, length))
+	if (!space_read(scanner->space, node->address, head.bytes, length))
 		length = 0;
 	node->contents = graph_store_contents(scanner->graph, head.bytes, length);
-	struct node_kind kind = scanner->graph->kinds.items[node->kind];
-	kind.class_name = class_by_vtable(scanner, cache, head.first_word);
-	kind.type = cache->object_type;
-	if (!kind.class_name) {
-		kind.class_name = class_by_size(scanner, cache, node->bytes);
-		kind.flags = KIND_CONTAINER;
-		kind.type = starts_with_text(head.bytes, length) ? cache->text_type : cache->data_type;
+	struct node_type type = scanner->graph->types.items[node->type_id];
+	type.class_name = class_by_vtable(scanner, cache, head.first_word);
+	type.type_name = cache->object_type;
+	if (!type.class_name) {
+		type.class_name = class_by_size(scanner, cache, node->bytes);
+		type.flags = TYPE_CONTAINER;
+		type.type_name = starts_with_text(head.bytes, length) ? cache->text_type : cache->data_type;
 	}
-	node->kind = graph_kind(scanner->graph, kind);
+	node->type_id = graph_add_type(scanner->graph, type);
 }
 
 /* The targets of small blocks are all over the memory. Looking them up one at a time would wait for each. */
@@ -114,8 +114,8 @@ static void prefetch_targets(struct scanner *scanner, uint32_t node)
 	if (later->address - graph->nodes.items[node].address > MACHINE_PAGE_BYTES)
 		return;
 	for (uint64_t offset = 0; offset < MIN(later->bytes, (uint64_t)SCAN_CONTENTS_BYTES); offset += WORD)
-		address_index_prefetch(&scanner->index, image_word(scanner->image, soon->address + offset),
-				       image_word(scanner->image, later->address + offset));
+		address_index_prefetch(&scanner->index, space_word(scanner->space, soon->address + offset),
+				       space_word(scanner->space, later->address + offset));
 }
 
 static void scan_blocks(struct scanner *scanner)
@@ -131,7 +131,7 @@ static void scan_blocks(struct scanner *scanner)
 			describe_block(scanner, &cache, node);
 		/* A block can lie only in memory that is mapped, whatever size an untrusted source gives it. */
 		if (node->bytes && (node->bytes <= MACHINE_PAGE_BYTES ||
-				    process_maps_find(&scanner->image->maps, node->address + node->bytes - 1)))
+				    process_maps_find(&scanner->space->maps, node->address + node->bytes - 1)))
 			scan_range(scanner, (struct range){ node->address, node->address + node->bytes },
 				   add_block_edge, &(struct block_scan){ i, NO_NODE });
 		node->edge_end = graph->edges.count;
@@ -142,7 +142,7 @@ static void scan_blocks(struct scanner *scanner)
 
 bool scan_graph(struct graph *graph, const struct scan_plan *plan, struct error *err)
 {
-	struct scanner scanner = { .graph = graph, .image = plan->image, .plan = plan };
+	struct scanner scanner = { .graph = graph, .space = plan->space, .plan = plan };
 	address_index_init(&scanner.index, graph);
 	scan_blocks(&scanner);
 	scan_roots(&scanner);

@@ -5,7 +5,7 @@
 #include "common/heap/thread_layout.h"
 
 struct scan_plan {
-	struct image *image;
+	struct address_space *space;
 	const struct thread_layouts *threads;
 	const struct ranges *not_roots; /* The allocator's memory and our own. */
 
@@ -16,7 +16,7 @@ struct scan_plan {
 	bool describe; /* Also find classes, contents and the names of globals. */
 };
 
-/* The graph has its objects, without edges; of their kinds only the site and stack are kept. This adds the edges and
+/* The graph has its objects, without edges; of their types only the site and stack are kept. This adds the edges and
  * the roots. */
 bool scan_graph(struct graph *graph, const struct scan_plan *plan, struct error *err);
 

@@ -6,7 +6,7 @@
 
 struct scanner {
 	struct graph *graph;
-	struct image *image;
+	struct address_space *space;
 	const struct scan_plan *plan;
 	struct address_index index;
 	uint64_t unreadable_bytes;

@@ -1,7 +1,7 @@
 /* Where glibc keeps each thread's stack, thread-local storage and descriptor, found without debug symbols. */
 #pragma once
 
-#include "common/heap/image.h"
+#include "common/heap/address_space.h"
 
 struct thread_layout {
 	const struct thread_state *state; /* NULL for a thread that has ended, whose stack glibc keeps for reuse. */
@@ -15,5 +15,5 @@ struct thread_layouts {
 	ARRAY(struct thread_layout) list;
 };
 
-void thread_layouts_find(struct thread_layouts *layouts, struct image *image);
+void thread_layouts_find(struct thread_layouts *layouts, struct address_space *space);
 void thread_layouts_deinit(struct thread_layouts *layouts);

@@ -16,7 +16,7 @@ static FILE *open_entry(pid_t tid, const char *name)
 	return fopen(path, "re");
 }
 
-bool thread_list_read(struct thread_list *list, pid_t pid)
+bool tid_list_read(struct tid_list *list, pid_t pid)
 {
 	list->tids.count = 0;
 	AUTO_CLOSEDIR DIR *folder = opendir(proc_path(pid, "task").text);
@@ -28,7 +28,7 @@ bool thread_list_read(struct thread_list *list, pid_t pid)
 	return true;
 }
 
-void thread_list_deinit(struct thread_list *list)
+void tid_list_deinit(struct tid_list *list)
 {
 	free(list->tids.items);
 }
@@ -43,8 +43,8 @@ pid_t process_live_thread(pid_t pid)
 {
 	if (has_files(pid))
 		return pid;
-	AUTO(thread_list_deinit) struct thread_list list = { 0 };
-	thread_list_read(&list, pid);
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	tid_list_read(&list, pid);
 	for (size_t i = 0; i < list.tids.count; i++)
 		if (has_files(list.tids.items[i]))
 			return list.tids.items[i];

@@ -34,13 +34,13 @@ struct thread_status {
 	bool has_shadow_stack;
 };
 
-struct thread_list {
+struct tid_list {
 	ARRAY(pid_t) tids; /* The main thread is first. */
 };
 
 /* A failure leaves the list empty, and its cause in errno. */
-bool thread_list_read(struct thread_list *list, pid_t pid);
-void thread_list_deinit(struct thread_list *list);
+bool tid_list_read(struct tid_list *list, pid_t pid);
+void tid_list_deinit(struct tid_list *list);
 
 /* The id under which /proc shows a process's memory and files: its own, or another thread's once the main thread has
  * exited. */

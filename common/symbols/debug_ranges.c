@@ -30,11 +30,11 @@ static bool read_address(struct debug_unit *unit, struct cursor *cur, bool index
 static bool add_range_list(struct debug_unit *unit, uint64_t offset, struct range_index *index, uint64_t value)
 {
 	struct cursor cur = section_from(&unit->file->sections[DEBUG_RNGLISTS], offset);
-	uint64_t base = unit->base_address, kind, start, end;
+	uint64_t base = unit->base_address, code, start, end;
 	bool base_dropped = false;
-	while (cursor_number(&cur, 1, &kind)) {
-		bool indexed = kind < DW_RLE_offset_pair;
-		switch (kind) {
+	while (cursor_number(&cur, 1, &code)) {
+		bool indexed = code < DW_RLE_offset_pair;
+		switch (code) {
 		case DW_RLE_end_of_list:
 			return true;
 		case DW_RLE_base_addressx:
@@ -81,11 +81,11 @@ bool entry_add_ranges(struct debug_unit *unit, Dwarf_Die entry, struct range_ind
 {
 	size_t before = index->ranges.count;
 	uint64_t start, end, list;
-	enum number_kind kind = entry_number(unit, entry, DW_AT_high_pc, &end);
-	if (kind && entry_number(unit, entry, DW_AT_low_pc, &start)) {
-		range_index_add(index, start, kind == NUMBER_ADDRESS ? end : start + end, value);
-	} else if ((kind = entry_number(unit, entry, DW_AT_ranges, &list))) {
-		bool whole = kind == NUMBER_LIST_INDEX ? add_indexed_list(unit, list, index, value)
+	enum number_form form = entry_number(unit, entry, DW_AT_high_pc, &end);
+	if (form && entry_number(unit, entry, DW_AT_low_pc, &start)) {
+		range_index_add(index, start, form == NUMBER_ADDRESS ? end : start + end, value);
+	} else if ((form = entry_number(unit, entry, DW_AT_ranges, &list))) {
+		bool whole = form == NUMBER_LIST_INDEX ? add_indexed_list(unit, list, index, value)
 			     : unit->version >= 5      ? add_range_list(unit, list, index, value)
 						       : add_address_pairs(unit, list, index, value);
 		if (!whole)

@@ -210,11 +210,11 @@ bool debug_unit_address(struct debug_unit *unit, uint64_t index, uint64_t *addre
 	return cursor_number(&table, 8, address) || debug_unit_fail(unit);
 }
 
-enum number_kind entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name, uint64_t *value)
+enum number_form entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name, uint64_t *value)
 {
 	AUTO(attribute_release) struct attribute number = attribute_of(unit, entry, name);
 	Dwarf_Unsigned read;
-	enum number_kind kind = NUMBER_PLAIN;
+	enum number_form form = NUMBER_PLAIN;
 	int result;
 	switch (number.form) {
 	case 0:
@@ -229,7 +229,7 @@ enum number_kind entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Ha
 		return debug_unit_check(unit, result) && debug_unit_address(unit, read, value) ? NUMBER_ADDRESS
 											       : NUMBER_ABSENT;
 	case DW_FORM_addr:
-		kind = NUMBER_ADDRESS;
+		form = NUMBER_ADDRESS;
 		result = dwarf_formaddr(number.handle, &read, &unit->error);
 		break;
 	case DW_FORM_sec_offset:
@@ -240,11 +240,11 @@ enum number_kind entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Ha
 		result = dwarf_formsdata(number.handle, (Dwarf_Signed *)&read, &unit->error);
 		break;
 	default:
-		kind = number.form == DW_FORM_rnglistx ? NUMBER_LIST_INDEX : NUMBER_PLAIN;
+		form = number.form == DW_FORM_rnglistx ? NUMBER_LIST_INDEX : NUMBER_PLAIN;
 		result = dwarf_formudata(number.handle, &read, &unit->error);
 	}
 	if (!debug_unit_check(unit, result))
 		return NUMBER_ABSENT;
 	*value = read;
-	return kind;
+	return form;
 }

@@ -76,10 +76,10 @@ uint64_t entry_offset(struct debug_unit *unit, Dwarf_Die entry);
 /* Lives as long as the file; NULL if absent. */
 const char *entry_string(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name);
 
-enum number_kind { NUMBER_ABSENT, NUMBER_PLAIN, NUMBER_ADDRESS, NUMBER_LIST_INDEX };
+enum number_form { NUMBER_ABSENT, NUMBER_PLAIN, NUMBER_ADDRESS, NUMBER_LIST_INDEX };
 
 /* A constant, a section offset, an address or the index of a range list. */
-enum number_kind entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name, uint64_t *value);
+enum number_form entry_number(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name, uint64_t *value);
 
 /* An address from the unit's table in .debug_addr. */
 bool debug_unit_address(struct debug_unit *unit, uint64_t index, uint64_t *address);

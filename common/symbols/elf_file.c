@@ -42,14 +42,14 @@ struct elf_file *elf_file_open(int fd, int root_fd, const char *path)
 	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	const Elf64_Ehdr *header = elf64_getehdr(elf);
 	size_t size = 0;
-	const char *image = header && header->e_ident[EI_DATA] == ELFDATA2LSB ? elf_rawfile(elf, &size) : NULL;
-	if (!image) {
+	const char *contents = header && header->e_ident[EI_DATA] == ELFDATA2LSB ? elf_rawfile(elf, &size) : NULL;
+	if (!contents) {
 		elf_end(elf);
 		return NULL;
 	}
 	elf_cntl(elf, ELF_C_FDDONE);
 	struct elf_file *file = must_calloc(1, sizeof *file);
-	*file = (struct elf_file){ elf, cursor_over(image, size), find_build_id(elf), must_strdup(path), root_fd };
+	*file = (struct elf_file){ elf, cursor_over(contents, size), find_build_id(elf), must_strdup(path), root_fd };
 	return file;
 }
 
@@ -91,10 +91,10 @@ struct section elf_file_section(const struct elf_file *file, const char *name)
 	const char *found = find_section(file, name, &header);
 	if (!found)
 		return (struct section){ 0 };
-	size_t file_bytes = cursor_left(&file->image);
+	size_t file_bytes = cursor_left(&file->contents);
 	if (header.sh_offset > file_bytes || header.sh_size > file_bytes - header.sh_offset)
 		return damaged;
-	struct cursor stored = cursor_over(file->image.pos + header.sh_offset, header.sh_size);
+	struct cursor stored = cursor_over(file->contents.pos + header.sh_offset, header.sh_size);
 
 	uint64_t size;
 	if (found[1] == 'z' && cursor_skip(&stored, "ZLIB") && cursor_number(&stored, 8, &size))

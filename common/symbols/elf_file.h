@@ -7,7 +7,7 @@
 
 struct elf_file {
 	Elf *elf;
-	struct cursor image, build_id;
+	struct cursor contents, build_id;
 	char *path;  /* Absolute, within the root. */
 	int root_fd; /* Borrowed. */
 };

@@ -48,7 +48,7 @@ static bool is_wanted(struct hunt *hunt, struct elf_file *file)
 	if (id_bytes && (MIN(cursor_left(&file->build_id), BUILD_ID_MAX_BYTES) != id_bytes ||
 			 memcmp(file->build_id.pos, hunt->build_id.pos, id_bytes) != 0))
 		return fail(refusal, "%s has the wrong build id and was not used", file->path);
-	if (hunt->has_crc && libdeflate_crc32(0, file->image.pos, cursor_left(&file->image)) != hunt->crc)
+	if (hunt->has_crc && libdeflate_crc32(0, file->contents.pos, cursor_left(&file->contents)) != hunt->crc)
 		return fail(refusal, "%s has the wrong checksum and was not used", file->path);
 	if (hunt->needs_symbols && !elf_file_has_section(file, ".debug_info") && !elf_file_has_section(file, ".symtab"))
 		return false;

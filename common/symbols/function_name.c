@@ -21,14 +21,14 @@ bool function_name_is_mangled(const char *name)
 
 static bool is_clone_suffix(const char *dot)
 {
-	static const char *const kinds[] = { "isra",     "constprop",  "cold",        "part",   "clone", "llvm",
-					     "lto_priv", "localalias", "specialized", "__uniq", "__part" };
+	static const char *const suffixes[] = { "isra",     "constprop",  "cold",        "part",   "clone", "llvm",
+						"lto_priv", "localalias", "specialized", "__uniq", "__part" };
 	/* Rust's older scheme writes "::" as "..". */
 	if (dot[-1] == '.')
 		return false;
 	size_t length = strcspn(dot + 1, ".");
-	for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++)
-		if (strlen(kinds[i]) == length && memcmp(dot + 1, kinds[i], length) == 0)
+	for (size_t i = 0; i < ARRAY_LENGTH(suffixes); i++)
+		if (strlen(suffixes[i]) == length && memcmp(dot + 1, suffixes[i], length) == 0)
 			return true;
 	return length && strspn(dot + 1, "0123456789") == length;
 }

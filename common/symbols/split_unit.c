@@ -47,7 +47,7 @@ static bool take_package(struct elf_file *elf, void *context)
 
 /* One unit's row in the tables of a package's index. Each has a 32-bit cell for each section. */
 struct package_row {
-	struct cursor kinds, offsets, sizes;
+	struct cursor section_ids, offsets, sizes;
 };
 
 static struct cursor cells_at(struct section *index, uint64_t offset, uint64_t count)
@@ -85,7 +85,7 @@ static bool find_row(struct section *index, uint64_t split_id, struct package_ro
 static struct debug_unit *unit_in_package(struct split_units *units, const struct debug_unit *skeleton)
 {
 	static const struct {
-		uint64_t kind;
+		uint64_t section_id;
 		enum debug_section section;
 	} parts[] = { { DW_SECT_INFO, DEBUG_INFO },
 		      { DW_SECT_ABBREV, DEBUG_ABBREV },
@@ -97,12 +97,12 @@ static struct debug_unit *unit_in_package(struct split_units *units, const struc
 	struct debug_file *file = must_calloc(1, sizeof *file);
 	*file = (struct debug_file){ .split = true, .damaged = units->package->damaged };
 	file->sections[DEBUG_STR] = section_plain(section_from(&units->package->sections[DEBUG_STR], 0));
-	for (uint64_t kind, offset, size; cursor_number(&row.kinds, 4, &kind) &&
-					  cursor_number(&row.offsets, 4, &offset) &&
-					  cursor_number(&row.sizes, 4, &size);) {
+	for (uint64_t section_id, offset, size; cursor_number(&row.section_ids, 4, &section_id) &&
+						cursor_number(&row.offsets, 4, &offset) &&
+						cursor_number(&row.sizes, 4, &size);) {
 		for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
 			struct section *whole = &units->package->sections[parts[i].section];
-			if (parts[i].kind == kind && size && section_load(whole, offset + size))
+			if (parts[i].section_id == section_id && size && section_load(whole, offset + size))
 				file->sections[parts[i].section] =
 					section_plain(cursor_over(whole->bytes + offset, size));
 		}

@@ -7,7 +7,7 @@
 #include "common/base/files.h"
 #include "common/process/program_kind.h"
 #include "common/protocol/wire.h"
-#include "injector/attach/sheltered.h"
+#include "injector/attach/subprocess.h"
 
 enum { MAX_ATTEMPTS = 20 };
 
@@ -94,5 +94,5 @@ static bool inject(void *context, struct error *err)
 bool injection_run(struct injection *injection, const char *session_id, struct error *err)
 {
 	injection->session_id = session_id;
-	return run_sheltered(inject, injection, sizeof *injection, err);
+	return run_in_subprocess(inject, injection, sizeof *injection, err);
 }

@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!workspace_load(&workspace, fuzz_packed_file_of(0, cursor_over(data + 1, size - 1)).path, &err))
 		return 0;
 
-	/* Half of a dump is a dump too. The other kinds are compared with themselves. */
+	/* Half of a dump is a dump too. The other types are compared with themselves. */
 	size_t before_size = workspace.graphs.items[0].source == SOURCE_RUBY ? size / 2 : size - 1;
 	__auto_type question = &questions[data[0] % ARRAY_LENGTH(questions)];
 	struct fuzz_words words;

@@ -24,12 +24,12 @@ enum { MOST_NODES = 40, ROUNDS = 300, FILE_ROOM_BYTES = 4096 };
 static void make_graph(struct graph *graph, unsigned seed)
 {
 	uint32_t objects = 1 + seed % (MOST_NODES - 3), most_edges = 2 + rand_r(&seed) % 3;
-	uint32_t kind = graph_kind(graph, (struct node_kind){ .class_name = graph_string(graph, "Thing") });
+	uint32_t type = graph_add_type(graph, (struct node_type){ .class_name = graph_string(graph, "Thing") });
 	uint64_t address = 4096;
 	for (uint32_t i = 0; i < objects + 2; i++) {
 		for (uint32_t left = rand_r(&seed) % most_edges; left; left--)
 			*ARRAY_APPEND(&graph->edges) = rand_r(&seed) % objects;
-		struct node node = { .kind = kind, .edge_end = graph->edges.count };
+		struct node node = { .type_id = type, .edge_end = graph->edges.count };
 		if (i < objects) {
 			node.address = address;
 			node.bytes = rand_r(&seed) % 64;

@@ -11,9 +11,9 @@ void census_deinit(struct census *census)
 	*census = (struct census){ 0 };
 }
 
-uint32_t census_key_string(const struct node_kind *kind, enum census_key key)
+uint32_t census_key_string(const struct node_type *type, enum census_key key)
 {
-	return key == BY_CLASS ? kind->class_name : key == BY_TYPE ? kind->type : kind->site;
+	return key == BY_CLASS ? type->class_name : key == BY_TYPE ? type->type_name : type->site;
 }
 
 const char *census_name(const struct graph *graph, uint32_t string)
@@ -36,18 +36,18 @@ struct census_row *census_row(struct census *census, const char *name)
 
 void census_add(struct census *census, int set, const struct graph *graph, const bool *selected, enum census_key key)
 {
-	AUTO_FREE uint64_t *counts = must_calloc(graph->kinds.count + 1, sizeof *counts);
-	AUTO_FREE uint64_t *bytes = must_calloc(graph->kinds.count + 1, sizeof *bytes);
+	AUTO_FREE uint64_t *counts = must_calloc(graph->types.count + 1, sizeof *counts);
+	AUTO_FREE uint64_t *bytes = must_calloc(graph->types.count + 1, sizeof *bytes);
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		const struct node *node = &graph->nodes.items[i];
-		counts[node->kind] += selected[i];
-		bytes[node->kind] += selected[i] ? node->bytes : 0;
+		counts[node->type_id] += selected[i];
+		bytes[node->type_id] += selected[i] ? node->bytes : 0;
 	}
-	for (size_t i = 0; i < graph->kinds.count; i++) {
+	for (size_t i = 0; i < graph->types.count; i++) {
 		if (!counts[i])
 			continue;
 		struct census_row *row =
-			census_row(census, census_name(graph, census_key_string(&graph->kinds.items[i], key)));
+			census_row(census, census_name(graph, census_key_string(&graph->types.items[i], key)));
 		row->count[set] += counts[i];
 		row->bytes[set] += bytes[i];
 		census->total.count[set] += counts[i];

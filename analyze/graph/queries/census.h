@@ -29,8 +29,8 @@ struct census_row *census_row(struct census *census, const char *name);
 /* Most bytes first. Nothing can be added afterwards. */
 void census_sort(struct census *census);
 
-/* The string that objects of this kind are grouped under, and how to show it. */
-uint32_t census_key_string(const struct node_kind *kind, enum census_key key);
+/* The string that objects of this type are grouped under, and how to show it. */
+uint32_t census_key_string(const struct node_type *type, enum census_key key);
 const char *census_name(const struct graph *graph, uint32_t string);
 
 const char *census_key_name(enum census_key key);

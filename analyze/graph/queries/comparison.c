@@ -24,14 +24,14 @@ static uint32_t *translate_strings(const struct graph *from, const struct graph 
 static bool is_same_object(const struct pair *pair, uint32_t old, uint32_t later)
 {
 	const struct node *a = &pair->before->nodes.items[old], *b = &pair->after->nodes.items[later];
-	const struct node_kind *a_kind = graph_kind_of(pair->before, old), *b_kind = graph_kind_of(pair->after, later);
+	const struct node_type *a_type = graph_type_of(pair->before, old), *b_type = graph_type_of(pair->after, later);
 	if (b->generation)
 		return a->generation == b->generation;
-	if (pair->string_in_after[a_kind->class_name] != b_kind->class_name)
+	if (pair->string_in_after[a_type->class_name] != b_type->class_name)
 		return false;
 	if (pair->after->source == SOURCE_RUBY)
-		return pair->string_in_after[a_kind->type] == b_kind->type;
-	return a->bytes == b->bytes && pair->string_in_after[a_kind->stack] == b_kind->stack;
+		return pair->string_in_after[a_type->type_name] == b_type->type_name;
+	return a->bytes == b->bytes && pair->string_in_after[a_type->stack] == b_type->stack;
 }
 
 static uint32_t latest_generation(const struct graph *graph)

@@ -7,7 +7,7 @@ enum { LANDMARK_STEP_LIMIT = 100 };
 
 static bool is_incidental(const struct graph *graph, uint32_t node)
 {
-	return graph_kind_of(graph, node)->flags & KIND_INCIDENTAL;
+	return graph_type_of(graph, node)->flags & TYPE_INCIDENTAL;
 }
 
 static void expand(struct path_tree *tree, const struct graph *graph, uint32_t node)
@@ -58,7 +58,7 @@ uint32_t path_tree_landmark(const struct path_tree *tree, const struct graph *gr
 {
 	for (int step = 0; step < LANDMARK_STEP_LIMIT && node != NO_NODE; step++, node = tree->parent[node])
 		if (graph_is_root(graph, node) ||
-		    ((graph_kind_of(graph, node)->flags & KIND_NAMED) && graph->nodes.items[node].contents))
+		    ((graph_type_of(graph, node)->flags & TYPE_NAMED) && graph->nodes.items[node].contents))
 			return node;
 	return NO_NODE;
 }

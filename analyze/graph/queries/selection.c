@@ -43,7 +43,7 @@ static void select_class_itself(const struct graph *graph, const char *name, boo
 	for (uint32_t node = 0; node < graph->object_count; node++) {
 		size_t length;
 		const uint8_t *own_name = graph_contents(graph, node, &length);
-		selected[node] = (graph_kind_of(graph, node)->flags & KIND_NAMED) && length == strlen(name) &&
+		selected[node] = (graph_type_of(graph, node)->flags & TYPE_NAMED) && length == strlen(name) &&
 				 memcmp(own_name, name, length) == 0;
 	}
 }
@@ -52,19 +52,19 @@ bool *select_objects(const struct graph *graph, const struct criteria *criteria)
 {
 	uint64_t address;
 	bool by_address = parse_address(criteria->class_or_address, &address);
-	AUTO_FREE bool *kind_matches = must_calloc(graph->kinds.count + 1, sizeof *kind_matches);
-	for (size_t i = 0; i < graph->kinds.count; i++) {
-		const struct node_kind *kind = &graph->kinds.items[i];
-		kind_matches[i] =
-			(by_address || name_matches(criteria->class_or_address, graph_text(graph, kind->class_name))) &&
-			name_matches(criteria->type, graph_text(graph, kind->type)) &&
-			(!criteria->site || site_matches(criteria->site, graph_text(graph, kind->site)));
+	AUTO_FREE bool *type_matches = must_calloc(graph->types.count + 1, sizeof *type_matches);
+	for (size_t i = 0; i < graph->types.count; i++) {
+		const struct node_type *type = &graph->types.items[i];
+		type_matches[i] =
+			(by_address || name_matches(criteria->class_or_address, graph_text(graph, type->class_name))) &&
+			name_matches(criteria->type, graph_text(graph, type->type_name)) &&
+			(!criteria->site || site_matches(criteria->site, graph_text(graph, type->site)));
 	}
 	uint32_t only = by_address ? object_at(graph, address) : NO_NODE;
 	AUTO_FREE uint8_t *fates = criteria->lost ? find_lost(graph) : NULL;
 	bool *selected = must_calloc(graph->nodes.count + 1, sizeof *selected);
 	for (uint32_t node = 0; node < graph->object_count; node++)
-		selected[node] = kind_matches[graph->nodes.items[node].kind] && (!by_address || node == only) &&
+		selected[node] = type_matches[graph->nodes.items[node].type_id] && (!by_address || node == only) &&
 				 (!fates || fates[node] != FATE_HELD);
 	if (criteria->names_class_too && criteria->class_or_address && !memchr(selected, true, graph->object_count))
 		select_class_itself(graph, criteria->class_or_address, selected);

@@ -12,7 +12,7 @@ struct copy {
 	struct graph *part;
 	const struct graph *whole;
 	const struct subgraph_plan *plan;
-	uint32_t *index_in_part, *kind_in_part; /* Each plus 1. */
+	uint32_t *index_in_part, *type_in_part; /* Each plus 1. */
 	uint32_t *last_visitor, *stack;
 	uint64_t steps;
 };
@@ -22,16 +22,16 @@ static uint32_t copy_string(struct copy *copy, uint32_t string)
 	return graph_string(copy->part, graph_text(copy->whole, string));
 }
 
-static uint32_t copy_kind(struct copy *copy, uint32_t node)
+static uint32_t copy_type(struct copy *copy, uint32_t node)
 {
-	uint32_t *known = &copy->kind_in_part[copy->whole->nodes.items[node].kind];
+	uint32_t *known = &copy->type_in_part[copy->whole->nodes.items[node].type_id];
 	if (!*known) {
-		struct node_kind kind = *graph_kind_of(copy->whole, node);
-		kind.class_name = copy_string(copy, kind.class_name);
-		kind.type = copy_string(copy, kind.type);
-		kind.site = copy_string(copy, kind.site);
-		kind.stack = copy_string(copy, kind.stack);
-		*known = graph_kind(copy->part, kind) + 1;
+		struct node_type type = *graph_type_of(copy->whole, node);
+		type.class_name = copy_string(copy, type.class_name);
+		type.type_name = copy_string(copy, type.type_name);
+		type.site = copy_string(copy, type.site);
+		type.stack = copy_string(copy, type.stack);
+		*known = graph_add_type(copy->part, type) + 1;
 	}
 	return *known - 1;
 }
@@ -62,7 +62,7 @@ static void copy_node(struct copy *copy, uint32_t from)
 		return;
 	struct node node = copy->whole->nodes.items[from];
 	const uint8_t *contents = graph_contents(copy->whole, from, &length);
-	node.kind = copy_kind(copy, from);
+	node.type_id = copy_type(copy, from);
 	node.contents = graph_store_contents(copy->part, contents, length);
 	node.edge_end = copy->part->edges.count;
 	*ARRAY_APPEND(&copy->part->nodes) = node;
@@ -71,10 +71,10 @@ static void copy_node(struct copy *copy, uint32_t from)
 static void add_outside_root(struct copy *copy)
 {
 	const struct graph *whole = copy->whole;
-	struct node_kind kind = { .class_name = graph_string(copy->part, "objects outside this subgraph"),
-				  .flags = KIND_INCIDENTAL };
-	kind.type = graph_string(copy->part, "outside");
-	uint32_t root_kind = graph_kind(copy->part, kind);
+	struct node_type type = { .class_name = graph_string(copy->part, "objects outside this subgraph"),
+				  .flags = TYPE_INCIDENTAL };
+	type.type_name = graph_string(copy->part, "outside");
+	uint32_t root_type = graph_add_type(copy->part, type);
 	AUTO_FREE uint8_t *fates = find_lost(whole);
 	AUTO_FREE bool *held_from_outside = must_calloc(whole->nodes.count + 1, sizeof(bool));
 	for (uint32_t node = 0; node < whole->object_count; node++) {
@@ -85,17 +85,17 @@ static void add_outside_root(struct copy *copy)
 	}
 	for (uint32_t node = 0; node < whole->object_count; node++)
 		if (held_from_outside[node] && copy->index_in_part[node])
-			graph_add_root_edge(copy->part, root_kind, copy->index_in_part[node] - 1);
+			graph_add_root_edge(copy->part, root_type, copy->index_in_part[node] - 1);
 }
 
 bool subgraph_build(struct graph *part, const struct graph *whole, const struct subgraph_plan *plan, struct error *err)
 {
 	size_t count = whole->nodes.count + 1;
 	AUTO_FREE uint32_t *index_in_part = must_calloc(count, sizeof(uint32_t));
-	AUTO_FREE uint32_t *kind_in_part = must_calloc(whole->kinds.count + 1, sizeof(uint32_t));
+	AUTO_FREE uint32_t *type_in_part = must_calloc(whole->types.count + 1, sizeof(uint32_t));
 	AUTO_FREE uint32_t *last_visitor = must_calloc(count, sizeof(uint32_t));
 	AUTO_FREE uint32_t *stack = must_calloc(count, sizeof(uint32_t));
-	struct copy copy = { part, whole, plan, index_in_part, kind_in_part, last_visitor, stack, 0 };
+	struct copy copy = { part, whole, plan, index_in_part, type_in_part, last_visitor, stack, 0 };
 	part->source = whole->source;
 	for (size_t i = 0; i < whole->notes.count; i++)
 		graph_note(part, whole->notes.items[i].warning, "%s", graph_text(whole, whole->notes.items[i].text));

@@ -57,12 +57,12 @@ static void read_tables(struct reader *reader)
 		*ARRAY_APPEND(&graph->notes) = note;
 	}
 	for (uint64_t count = take_number(reader, TABLE_LIMIT), index = 0; index < count && !reader->bad; index++) {
-		struct node_kind kind = { .class_name = take_string_id(reader) };
-		kind.type = take_string_id(reader);
-		kind.site = take_string_id(reader);
-		kind.stack = take_string_id(reader);
-		kind.flags = take_number(reader, UINT32_MAX);
-		reader->bad |= graph_kind(graph, kind) != index;
+		struct node_type type = { .class_name = take_string_id(reader) };
+		type.type_name = take_string_id(reader);
+		type.site = take_string_id(reader);
+		type.stack = take_string_id(reader);
+		type.flags = take_number(reader, UINT32_MAX);
+		reader->bad |= graph_add_type(graph, type) != index;
 	}
 }
 
@@ -84,7 +84,7 @@ static void read_nodes(struct reader *reader)
 	uint64_t count = graph->object_count + take_number(reader, GRAPH_NODE_LIMIT - graph->object_count);
 	uint64_t address = 0, total_bytes = 0;
 	for (uint32_t index = 0; index < count && !reader->bad; index++) {
-		struct node node = { .kind = take_index(reader, graph->kinds.count) };
+		struct node node = { .type_id = take_index(reader, graph->types.count) };
 		if (!graph_is_root(graph, index)) {
 			uint64_t step = take_number(reader, ADDRESS_LIMIT - address);
 			reader->bad |= index && !step;

@@ -1,13 +1,13 @@
 /* The graph of glibc's heap in a process or a core file. */
 #include <signal.h>
 
-#include "analyze/graph/sources/core_image.h"
+#include "analyze/graph/sources/core_file.h"
 #include "analyze/graph/sources/load.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "common/heap/glibc_heap.h"
-#include "common/heap/process_image.h"
+#include "common/heap/live_process.h"
 #include "common/heap/scan.h"
 #include "common/process/program_kind.h"
 
@@ -18,7 +18,7 @@ enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500
 enum { UNEXPLAINED_BYTES = 1 << 20 };
 
 struct inspection {
-	struct image image;
+	struct address_space space;
 	struct thread_layouts threads;
 	struct glibc_heap heap;
 };
@@ -27,25 +27,25 @@ static void inspection_deinit(struct inspection *inspection)
 {
 	glibc_heap_deinit(&inspection->heap);
 	thread_layouts_deinit(&inspection->threads);
-	image_deinit(&inspection->image);
+	space_deinit(&inspection->space);
 }
 
 static void walk(struct inspection *inspection)
 {
-	thread_layouts_find(&inspection->threads, &inspection->image);
-	glibc_heap_walk(&inspection->heap, &inspection->image, &inspection->threads);
+	thread_layouts_find(&inspection->threads, &inspection->space);
+	glibc_heap_walk(&inspection->heap, &inspection->space, &inspection->threads);
 }
 
 /* The function by which the program's file shows an allocator of its own, or NULL. */
-static const char *built_in_allocator(const struct image *image)
+static const char *built_in_allocator(const struct address_space *space)
 {
 	struct program program = { 0 };
-	for (size_t i = 0; i < image->modules.count && !program.own_allocator; i++) {
-		const struct image_module *module = &image->modules.items[i];
+	for (size_t i = 0; i < space->modules.count && !program.own_allocator; i++) {
+		const struct space_module *module = &space->modules.items[i];
 		if (strstr(path_base_name(module->path), ".so"))
 			continue;
 		AUTO_CLOSE int fd =
-			image->source->open_file(image->context, process_maps_find(&image->maps, module->range.start));
+			space->source->open_file(space->context, process_maps_find(&space->maps, module->range.start));
 		AUTO_FREE char *path = must_format("/proc/self/fd/%d", fd);
 		program_inspect(path, &program);
 	}
@@ -56,25 +56,25 @@ static const char *built_in_allocator(const struct image *image)
  * in a stripped program. */
 static uint64_t unexplained_bytes(struct inspection *inspection)
 {
-	struct image *image = &inspection->image;
+	struct address_space *space = &inspection->space;
 	AUTO(ranges_deinit) struct ranges known = { 0 };
 	ranges_add_all(&known, &inspection->heap.memory);
 	for (size_t i = 0; i < inspection->threads.list.count; i++)
 		ranges_add(&known, inspection->threads.list.items[i].stack.start,
 			   inspection->threads.list.items[i].stack.end);
-	for (size_t i = 0; i < image->modules.count; i++)
-		ranges_add(&known, image->modules.items[i].range.start, image->modules.items[i].range.end);
+	for (size_t i = 0; i < space->modules.count; i++)
+		ranges_add(&known, space->modules.items[i].range.start, space->modules.items[i].range.end);
 	ranges_settle(&known);
 	uint64_t bytes = 0;
-	for (size_t i = 0; i < image->maps.mappings.count; i++) {
-		const struct mapping *mapping = &image->maps.mappings.items[i];
+	for (size_t i = 0; i < space->maps.mappings.count; i++) {
+		const struct mapping *mapping = &space->maps.mappings.items[i];
 		if (!mapping_is_anonymous(mapping) || !mapping->writable || mapping->wiped_on_fork)
 			continue;
 		for (struct range rest = { mapping->start, mapping->end }, part;
 		     ranges_next_outside(&known, &rest, &part);)
 			for (uint64_t page = ALIGN_UP(part.start, MACHINE_PAGE_BYTES); page < part.end;
-			     page = image_next_page(image, page))
-				bytes += image_page_state(image, page) & PAGE_WRITTEN ? MACHINE_PAGE_BYTES : 0;
+			     page = space_next_page(space, page))
+				bytes += space_page_state(space, page) & PAGE_WRITTEN ? MACHINE_PAGE_BYTES : 0;
 	}
 	return bytes;
 }
@@ -82,7 +82,7 @@ static uint64_t unexplained_bytes(struct inspection *inspection)
 static bool check_allocator(struct graph *graph, struct inspection *inspection, struct error *err)
 {
 	const struct glibc_heap *heap = &inspection->heap;
-	const char *other = image_other_allocator(&inspection->image), *own = built_in_allocator(&inspection->image);
+	const char *other = space_other_allocator(&inspection->space), *own = built_in_allocator(&inspection->space);
 	bool has_heap = heap->state == HEAP_SOUND || heap->state == HEAP_DAMAGED;
 	if (!has_heap && other)
 		return fail(
@@ -141,28 +141,28 @@ static bool build_graph(struct graph *graph, struct inspection *inspection, stru
 	if (!check_allocator(graph, inspection, err) || !check_heap(graph, heap, err))
 		return false;
 	memcpy(graph->figures, heap->figures, sizeof graph->figures);
-	uint32_t kind = graph_kind(graph, (struct node_kind){ 0 });
+	uint32_t type = graph_add_type(graph, (struct node_type){ 0 });
 	for (size_t i = 0; i < heap->blocks.count; i++) {
 		struct range block = heap->blocks.items[i];
 		*ARRAY_APPEND(&graph->nodes) =
-			(struct node){ .address = block.start, .bytes = block.end - block.start, .kind = kind };
+			(struct node){ .address = block.start, .bytes = block.end - block.start, .type_id = type };
 	}
 	graph->object_count = graph->nodes.count;
-	struct scan_plan plan = { .image = &inspection->image,
+	struct scan_plan plan = { .space = &inspection->space,
 				  .threads = &inspection->threads,
 				  .not_roots = &heap->memory,
 				  .describe = true };
 	return scan_graph(graph, &plan, err);
 }
 
-static void note_missing_files(struct graph *graph, const struct image *image)
+static void note_missing_files(struct graph *graph, const struct address_space *space)
 {
 	const char *first = NULL;
 	size_t count = 0;
-	for (size_t i = 0; i < image->modules.count; i++) {
-		const struct image_module *module = &image->modules.items[i];
+	for (size_t i = 0; i < space->modules.count; i++) {
+		const struct space_module *module = &space->modules.items[i];
 		AUTO_CLOSE int fd =
-			image->source->open_file(image->context, process_maps_find(&image->maps, module->range.start));
+			space->source->open_file(space->context, process_maps_find(&space->maps, module->range.start));
 		if (fd < 0 && !count++)
 			first = module->path;
 	}
@@ -175,9 +175,9 @@ bool graph_from_core(struct graph *graph, int fd, struct error *err)
 {
 	AUTO(inspection_deinit) struct inspection inspection = { 0 };
 	graph->source = SOURCE_CORE;
-	if (!core_image(&inspection.image, fd, err))
+	if (!core_file_open(&inspection.space, fd, err))
 		return false;
-	note_missing_files(graph, &inspection.image);
+	note_missing_files(graph, &inspection.space);
 	walk(&inspection);
 	return build_graph(graph, &inspection, err);
 }
@@ -196,7 +196,7 @@ static bool look_at_process(struct graph *graph, pid_t pid, unsigned attempt, bo
 	AUTO(process_release) struct stopped_process process = PROCESS_NOT_STOPPED;
 	*unsettled = false;
 	if (!process_stop(&process, pid, err) || !process_step_out_of_libc(&process, err) ||
-	    !process_image(&process, &inspection.image, err))
+	    !live_process_open(&process, &inspection.space, err))
 		return target_blame_end(&process.target, err);
 	walk(&inspection);
 	*unsettled = deserves_another_look(&inspection.heap, attempt);
@@ -204,7 +204,7 @@ static bool look_at_process(struct graph *graph, pid_t pid, unsigned attempt, bo
 		return false;
 	if (!build_graph(graph, &inspection, err) || !target_check_same_program(&process.target, err))
 		return target_blame_end(&process.target, err);
-	process_note_watched(&process, graph);
+	live_process_note_watched(&process, graph);
 	return true;
 }
 

@@ -8,10 +8,10 @@ enum { VALUE_BYTES = 64, NAME_LIMIT_BYTES = 4096, ANCESTOR_LIMIT = 1000, LOOKAHE
 
 #define TOTAL_BYTES_LIMIT (UINT64_C(1) << 60)
 
-/* A kind whose class is still an address. */
-struct raw_kind {
+/* A type whose class is still an address. */
+struct raw_type {
 	uint64_t class_address;
-	uint32_t kind; /* With a class name only if that does not depend on the address. */
+	uint32_t type_id; /* With a class name only if that does not depend on the address. */
 	uint32_t class_node;
 };
 
@@ -23,17 +23,17 @@ struct ruby_class {
 };
 
 struct raw_root {
-	uint32_t kind;
+	uint32_t type_id;
 	size_t first_reference;
 };
 
 struct ruby_builder {
-	struct graph *graph;        /* Until the end, a node has a raw kind, and `edge_end` is its first reference. */
+	struct graph *graph;        /* Until the end, a node has a raw type, and `edge_end` is its first reference. */
 	ARRAY(uint64_t) references; /* A 0 follows those of each node. */
-	ARRAY(struct raw_kind) raw_kinds;
+	ARRAY(struct raw_type) raw_types;
 	ARRAY(struct ruby_class) classes;
 	ARRAY(struct raw_root) roots;
-	struct pair_map raw_kind_ids, class_ids;
+	struct pair_map raw_type_ids, class_ids;
 	struct buffer text;
 	uint64_t total_bytes, dangling_references;
 	bool unsorted;
@@ -50,10 +50,10 @@ struct ruby_builder *ruby_builder_create(struct graph *graph)
 void ruby_builder_destroy(struct ruby_builder *builder)
 {
 	free(builder->references.items);
-	free(builder->raw_kinds.items);
+	free(builder->raw_types.items);
 	free(builder->classes.items);
 	free(builder->roots.items);
-	pair_map_deinit(&builder->raw_kind_ids);
+	pair_map_deinit(&builder->raw_type_ids);
 	pair_map_deinit(&builder->class_ids);
 	buffer_deinit(&builder->text);
 	free(builder);
@@ -96,41 +96,41 @@ static uint32_t site_of(struct ruby_builder *builder, const struct ruby_record *
 	return take_text(builder);
 }
 
-static struct node_kind kind_of(struct ruby_builder *builder, const struct ruby_record *record)
+static struct node_type type_of(struct ruby_builder *builder, const struct ruby_record *record)
 {
-	struct node_kind kind = { .site = site_of(builder, record) };
+	struct node_type type = { .site = site_of(builder, record) };
 	append(builder, "", record->type);
 	append(builder, " ", record->imemo_type);
-	kind.type = take_text(builder);
+	type.type_name = take_text(builder);
 	if (is(record->type, "IMEMO") || is(record->type, "ICLASS")) {
 		/* Their `class` is something that they refer to, not what they are. */
-		kind.class_name = kind.type;
-		kind.flags = KIND_INTERNAL;
+		type.class_name = type.type_name;
+		type.flags = TYPE_INTERNAL;
 		if (is(record->imemo_type, "constcache") || is(record->imemo_type, "callcache") ||
 		    is(record->imemo_type, "cref"))
-			kind.flags |= KIND_INCIDENTAL;
+			type.flags |= TYPE_INCIDENTAL;
 	} else if (is(record->type, "CLASS") || is(record->type, "MODULE")) {
-		kind.class_name = graph_string(builder->graph, is(record->type, "CLASS") ? "Class" : "Module");
-		kind.flags = record->singleton ? KIND_INTERNAL : KIND_NAMED;
+		type.class_name = graph_string(builder->graph, is(record->type, "CLASS") ? "Class" : "Module");
+		type.flags = record->singleton ? TYPE_INTERNAL : TYPE_NAMED;
 	} else if (!record->class_address) {
 		append(builder, "hidden ", record->type);
 		append(builder, " ", record->data_type);
-		kind.class_name = take_text(builder);
-		kind.flags = KIND_INTERNAL;
+		type.class_name = take_text(builder);
+		type.flags = TYPE_INTERNAL;
 	} else if (is(record->type, "ARRAY") || is(record->type, "HASH")) {
-		kind.flags = KIND_CONTAINER;
+		type.flags = TYPE_CONTAINER;
 	}
-	return kind;
+	return type;
 }
 
-static uint32_t raw_kind_of(struct ruby_builder *builder, const struct ruby_record *record)
+static uint32_t raw_type_of(struct ruby_builder *builder, const struct ruby_record *record)
 {
-	uint32_t kind = graph_kind(builder->graph, kind_of(builder, record));
-	uint32_t id = pair_map_get(&builder->raw_kind_ids, record->class_address, kind);
+	uint32_t type = graph_add_type(builder->graph, type_of(builder, record));
+	uint32_t id = pair_map_get(&builder->raw_type_ids, record->class_address, type);
 	if (!id) {
-		*ARRAY_APPEND(&builder->raw_kinds) = (struct raw_kind){ record->class_address, kind, NO_NODE };
-		id = builder->raw_kinds.count;
-		pair_map_set(&builder->raw_kind_ids, record->class_address, kind, id);
+		*ARRAY_APPEND(&builder->raw_types) = (struct raw_type){ record->class_address, type, NO_NODE };
+		id = builder->raw_types.count;
+		pair_map_set(&builder->raw_type_ids, record->class_address, type, id);
 	}
 	return id - 1;
 }
@@ -170,10 +170,10 @@ static size_t add_references(struct ruby_builder *builder, struct cursor referen
 static void add_root(struct ruby_builder *builder, const struct ruby_record *record)
 {
 	append(builder, "", record->root);
-	struct node_kind kind = { .class_name = take_text(builder),
-				  .flags = is(record->root, "machine_context") ? KIND_INCIDENTAL : 0 };
-	kind.type = graph_string(builder->graph, "root");
-	struct raw_root root = { graph_kind(builder->graph, kind), add_references(builder, record->references) };
+	struct node_type type = { .class_name = take_text(builder),
+				  .flags = is(record->root, "machine_context") ? TYPE_INCIDENTAL : 0 };
+	type.type_name = graph_string(builder->graph, "root");
+	struct raw_root root = { graph_add_type(builder->graph, type), add_references(builder, record->references) };
 	*ARRAY_APPEND(&builder->roots) = root;
 }
 
@@ -184,7 +184,7 @@ static void add_object(struct ruby_builder *builder, const struct ruby_record *r
 		add_class(builder, record);
 	struct node node = { .address = record->address,
 			     .bytes = record->bytes,
-			     .kind = raw_kind_of(builder, record),
+			     .type_id = raw_type_of(builder, record),
 			     .generation = record->has_generation ? MIN(record->generation + 1, UINT32_MAX) : 0,
 			     .edge_end = add_references(builder, record->references),
 			     .contents = contents_of(graph, record) };
@@ -247,14 +247,14 @@ static void order_objects(struct ruby_builder *builder)
 	graph->object_count = graph->nodes.count = kept;
 }
 
-static void resolve_kinds(struct ruby_builder *builder, const struct address_index *index)
+static void resolve_types(struct ruby_builder *builder, const struct address_index *index)
 {
-	for (size_t i = 0; i < builder->raw_kinds.count; i++) {
-		struct raw_kind *raw = &builder->raw_kinds.items[i];
-		struct node_kind kind = builder->graph->kinds.items[raw->kind];
-		if (!kind.class_name)
-			kind.class_name = class_name(builder, raw->class_address);
-		raw->kind = graph_kind(builder->graph, kind);
+	for (size_t i = 0; i < builder->raw_types.count; i++) {
+		struct raw_type *raw = &builder->raw_types.items[i];
+		struct node_type type = builder->graph->types.items[raw->type_id];
+		if (!type.class_name)
+			type.class_name = class_name(builder, raw->class_address);
+		raw->type_id = graph_add_type(builder->graph, type);
 		raw->class_node = address_index_exact(index, raw->class_address);
 	}
 }
@@ -294,21 +294,22 @@ void ruby_builder_finish(struct ruby_builder *builder)
 	order_objects(builder);
 	AUTO(address_index_deinit) struct address_index index;
 	address_index_init(&index, graph);
-	resolve_kinds(builder, &index);
+	resolve_types(builder, &index);
 	resolve_references(builder, &index);
 	AUTO_FREE uint32_t *last_holder = must_calloc(graph->object_count + 1, sizeof *last_holder);
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		struct node *node = &graph->nodes.items[i];
-		const struct raw_kind *raw = &builder->raw_kinds.items[node->kind];
+		const struct raw_type *raw = &builder->raw_types.items[node->type_id];
 		add_edges(builder, last_holder, i, node->edge_end);
 		add_edge(graph, last_holder, i, raw->class_node);
-		node->kind = raw->kind;
+		node->type_id = raw->type_id;
 		node->edge_end = graph->edges.count;
 	}
 	for (size_t i = 0; i < builder->roots.count; i++) {
 		const struct raw_root *root = &builder->roots.items[i];
 		add_edges(builder, last_holder, graph->nodes.count, root->first_reference);
-		*ARRAY_APPEND(&graph->nodes) = (struct node){ .kind = root->kind, .edge_end = graph->edges.count };
+		*ARRAY_APPEND(&graph->nodes) =
+			(struct node){ .type_id = root->type_id, .edge_end = graph->edges.count };
 	}
 	if (!builder->roots.count)
 		graph_note(graph, true, "The dump has no roots, so every object appears unreachable.");

@@ -22,7 +22,7 @@ bool question_subgraph(const struct question *question, bool keep_reachability, 
 		memset(kept, true, graph->nodes.count);
 	AUTO_FREE bool *bypassed = settings->collapse ? must_calloc(graph->nodes.count + 1, sizeof *bypassed) : NULL;
 	for (uint32_t node = 0; bypassed && node < graph->object_count; node++)
-		bypassed[node] = (graph_kind_of(graph, node)->flags & (KIND_CONTAINER | KIND_INTERNAL)) &&
+		bypassed[node] = (graph_type_of(graph, node)->flags & (TYPE_CONTAINER | TYPE_INTERNAL)) &&
 				 !(chosen && question->selected[node]);
 	return subgraph_build(part, graph, &(struct subgraph_plan){ kept, bypassed, keep_reachability }, err);
 }

@@ -27,14 +27,14 @@ static void put_text(FILE *out, const char *key, const char *text)
 static void put_node(FILE *out, const struct graph *graph, uint32_t index, const bool *is_new)
 {
 	const struct node *node = &graph->nodes.items[index];
-	const struct node_kind *kind = graph_kind_of(graph, index);
+	const struct node_type *type = graph_type_of(graph, index);
 	AUTO_FREE char *label = node_label(graph, index);
 	fprintf(out, "  node [\n    id %u\n", index);
 	put_text(out, "label", label);
-	put_text(out, "class", graph_text(graph, kind->class_name));
-	put_text(out, "type", graph_text(graph, kind->type));
-	if (kind->site)
-		put_text(out, "site", graph_text(graph, kind->site));
+	put_text(out, "class", graph_text(graph, type->class_name));
+	put_text(out, "type", graph_text(graph, type->type_name));
+	if (type->site)
+		put_text(out, "site", graph_text(graph, type->site));
 	fprintf(out, "    address \"0x%lx\"\n    bytes %lu\n    root %d\n", node->address, node->bytes,
 		graph_is_root(graph, index));
 	if (is_new)

@@ -65,24 +65,24 @@ static void print_object(const struct question *question, uint32_t index)
 {
 	const struct graph *graph = question->graph;
 	const struct node *node = &graph->nodes.items[index];
-	const struct node_kind *kind = graph_kind_of(graph, index);
+	const struct node_type *type = graph_type_of(graph, index);
 	struct output *out = question->out;
 	AUTO_FREE char *contents = node_contents_text(graph, index);
 	output_gap(out);
-	output_line(out, "0x%lx  %s, %s%s%s", node->address, graph_text(graph, kind->class_name),
+	output_line(out, "0x%lx  %s, %s%s%s", node->address, graph_text(graph, type->class_name),
 		    format_bytes(node->bytes).text, *contents ? ": " : "", contents);
-	if (kind->site && !kind->stack)
-		output_line(out, "      at %s", graph_text(graph, kind->site));
+	if (type->site && !type->stack)
+		output_line(out, "      at %s", graph_text(graph, type->site));
 	json_open(&out->json, NULL, '{');
 	json_address(&out->json, "address", node->address);
-	json_text(&out->json, "class", graph_text(graph, kind->class_name));
-	json_text(&out->json, "type", graph_text(graph, kind->type));
-	json_text(&out->json, "site", graph_text(graph, kind->site));
+	json_text(&out->json, "class", graph_text(graph, type->class_name));
+	json_text(&out->json, "type", graph_text(graph, type->type_name));
+	json_text(&out->json, "site", graph_text(graph, type->site));
 	json_unsigned(&out->json, "bytes", node->bytes);
 	if (node->generation)
 		json_unsigned(&out->json, "generation", node->generation - 1);
 	json_text(&out->json, "contents", contents);
-	print_stack(out, graph_text(graph, kind->stack));
+	print_stack(out, graph_text(graph, type->stack));
 	print_references(question, index, NULL);
 	json_close(&out->json, '}');
 }
@@ -125,8 +125,8 @@ static void print_root(const struct question *question, uint32_t root)
 	output_line(out, "%s: %s in %s", label, format_bytes(bytes).text,
 		    format_amount(count, object_noun(graph)).text);
 	json_open(&out->json, NULL, '{');
-	json_text(&out->json, "name", graph_text(graph, graph_kind_of(graph, root)->class_name));
-	json_text(&out->json, "kind", graph_text(graph, graph_kind_of(graph, root)->type));
+	json_text(&out->json, "name", graph_text(graph, graph_type_of(graph, root)->class_name));
+	json_text(&out->json, "kind", graph_text(graph, graph_type_of(graph, root)->type_name));
 	json_unsigned(&out->json, "count", count);
 	json_unsigned(&out->json, "bytes", bytes);
 	print_references(question, root, question->selected);

@@ -123,7 +123,7 @@ static void print_groups(const struct question *question, const struct retention
 		uint32_t node = nested[place];
 		if (!question->selected[node])
 			continue;
-		struct group *group = &groups[census_key_string(graph_kind_of(graph, node), key)];
+		struct group *group = &groups[census_key_string(graph_type_of(graph, node), key)];
 		group->count++;
 		if (place >= group->covered_until) {
 			group->retained_bytes += retention->bytes[node];

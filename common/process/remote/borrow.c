@@ -48,14 +48,14 @@ static bool furnish_stack(struct borrowed *borrowed, uint64_t stack, const struc
 {
 	uint64_t vector_area = stack + STACK_BYTES;
 	borrowed->scratch = vector_area + VECTOR_STATE_MAX_BYTES;
-	borrowed->frame_address = stub_frame_address(vector_area);
-	borrowed->frame = (struct stub_frame){ .fd_to_close = -1,
+	borrowed->state_address = stub_state_address(vector_area);
+	borrowed->state = (struct stub_state){ .fd_to_close = -1,
 					       .errno_address = borrowed->scratch,
 					       .dlerror_address = borrowed->scratch,
 					       .vector_state = vector_area,
 					       .stack = stack,
 					       .stack_bytes = MAPPING_BYTES };
-	stub_frame_save(&borrowed->frame, resume, vectors);
+	stub_state_save(&borrowed->state, resume, vectors);
 	return target_write(borrowed->target, vector_area, vectors->bytes, vectors->length) &&
 	       stub_slot_tie_to_stack(&borrowed->slot, borrowed->target, borrowed->thread.tracee.tid, stack);
 }
@@ -65,23 +65,23 @@ static bool save_thread_variables(struct borrowed *borrowed, struct error *err)
 {
 	const struct target *target = borrowed->target;
 	const struct modules *modules = &target->modules;
-	struct stub_frame *frame = &borrowed->frame;
+	struct stub_state *state = &borrowed->state;
 	const struct remote_call locate = { .function = modules_libc_function(modules, "__errno_location") };
 	uint64_t errno_address;
 	if (!borrow_call(borrowed, &locate, &errno_address, err))
 		return false;
-	if (!target_read(target, errno_address, &frame->errno_value, sizeof(int)))
+	if (!target_read(target, errno_address, &state->errno_value, sizeof(int)))
 		return borrow_fail_lost(borrowed, err);
-	frame->errno_address = errno_address;
+	state->errno_address = errno_address;
 
 	struct remote_symbol errno_symbol = module_symbol(modules, modules->libc, "errno");
 	struct remote_symbol message = module_symbol(modules, modules->libc, "__libc_dlerror_result");
 	uint64_t message_address = errno_address - errno_symbol.address + message.address, none = 0;
 	if (!errno_symbol.size || message.size != sizeof none ||
-	    !target_read(target, message_address, &frame->dlerror_value, sizeof none))
+	    !target_read(target, message_address, &state->dlerror_value, sizeof none))
 		return true;
-	frame->dlerror_address = message_address;
-	return (borrow_store_frame(borrowed) && target_write(target, message_address, &none, sizeof none)) ||
+	state->dlerror_address = message_address;
+	return (borrow_store_state(borrowed) && target_write(target, message_address, &none, sizeof none)) ||
 	       borrow_fail_lost(borrowed, err);
 }
 
@@ -129,9 +129,9 @@ static bool take_over(struct borrowed *borrowed, struct error *err)
 		return fail_errno(err, "cannot save the state of a thread of %s", name);
 	struct registers resume = borrowed->original;
 	blocked_call_rewind(&resume);
-	struct stub_image image;
-	stub_image_build(&image, &resume, borrowed->signal_mask);
-	if (!stub_slot_fill(&borrowed->slot, borrowed->target, tracee->tid, &image)) {
+	struct stub_code code;
+	stub_code_build(&code, &resume, borrowed->signal_mask);
+	if (!stub_slot_fill(&borrowed->slot, borrowed->target, tracee->tid, &code)) {
 		borrowed->slot.address = 0;
 		return fail(err, "cannot place code in %s; start it under heaptrack instead", name);
 	}

@@ -23,8 +23,8 @@ struct borrowed {
 	int announcement; /* The signal with which functions announce their return, or 0. */
 	bool sleep_forgotten, parked;
 	struct stub_slot slot;
-	struct stub_frame frame;
-	uint64_t frame_address;
+	struct stub_state state;
+	uint64_t state_address;
 	sigset_t own_signal_mask;
 };
 

@@ -36,22 +36,22 @@ bool borrow_run_to(struct borrowed *borrowed, enum stub_place place)
 	return true;
 }
 
-bool borrow_store_frame(const struct borrowed *borrowed)
+bool borrow_store_state(const struct borrowed *borrowed)
 {
-	return target_write(borrowed->target, borrowed->frame_address, &borrowed->frame, sizeof borrowed->frame);
+	return target_write(borrowed->target, borrowed->state_address, &borrowed->state, sizeof borrowed->state);
 }
 
 void borrow_guard_fd(struct borrowed *borrowed, int fd)
 {
-	borrowed->frame.fd_to_close = fd;
+	borrowed->state.fd_to_close = fd;
 	if (borrowed->parked)
-		borrow_store_frame(borrowed);
+		borrow_store_state(borrowed);
 }
 
 static void abandon_call(struct borrowed *borrowed)
 {
 	struct tracee *tracee = &borrowed->thread.tracee;
-	registers_prepare_abandon(&tracee->registers, borrowed->slot.address, borrowed->frame_address);
+	registers_prepare_abandon(&tracee->registers, borrowed->slot.address, borrowed->state_address);
 	tracee->signal = 0;
 	borrowed->parked = tracee_store_registers(tracee) && borrow_run_to(borrowed, STUB_PARKED);
 }
@@ -93,12 +93,12 @@ static void watch_system_call(struct borrowed *borrowed, const struct remote_cal
 	struct tracee *tracee = &borrowed->thread.tracee;
 	struct system_call made = registers_call(&tracee->registers);
 	borrowed->sleep_forgotten |= blocked_call_overwrites_restart(made.number);
-	if (!call->stand_in_path || borrowed->frame.fd_to_close < 0 || registers_result(&tracee->registers) >= 0 ||
+	if (!call->stand_in_path || borrowed->state.fd_to_close < 0 || registers_result(&tracee->registers) >= 0 ||
 	    !opens_path(borrowed, &made, call->stand_in_path))
 		return;
-	registers_set_result(&tracee->registers, borrowed->frame.fd_to_close);
-	borrowed->frame.fd_to_close = -1;
-	if (borrow_store_frame(borrowed))
+	registers_set_result(&tracee->registers, borrowed->state.fd_to_close);
+	borrowed->state.fd_to_close = -1;
+	if (borrow_store_state(borrowed))
 		tracee_store_registers(tracee);
 }
 
@@ -109,8 +109,8 @@ static void take_announcement(struct borrowed *borrowed)
 	struct tracee *tracee = &borrowed->thread.tracee;
 	if (borrow_is_at(borrowed, STOP_SIGNAL, STUB_ANNOUNCED))
 		tracee->signal = 0;
-	borrowed->frame.return_address = stub_address(borrowed->slot.address, STUB_RETURNED);
-	borrow_store_frame(borrowed);
+	borrowed->state.return_address = stub_address(borrowed->slot.address, STUB_RETURNED);
+	borrow_store_state(borrowed);
 	tracee_set_signal_mask(tracee, borrowed->mask_meanwhile);
 }
 
@@ -127,7 +127,7 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 	struct tracee *tracee = &borrowed->thread.tracee;
 	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
 	do {
-		bool watched = !announces || (call->stand_in_path && borrowed->frame.fd_to_close >= 0);
+		bool watched = !announces || (call->stand_in_path && borrowed->state.fd_to_close >= 0);
 		enum stop stop =
 			(watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOADER_LOCK_WAIT_MS);
 		if (stop == STOP_NONE && call->starts_with_loader_lock && withdraw_from_loader_lock(borrowed))
@@ -156,11 +156,11 @@ static bool start_call(struct borrowed *borrowed, long number, const struct remo
 	struct system_call first = { .number = number };
 	memcpy(first.arguments, call->arguments, sizeof first.arguments);
 	uint64_t stub = borrowed->slot.address;
-	registers_prepare_call(&tracee->registers, stub, borrowed->frame_address, &first, call->function);
+	registers_prepare_call(&tracee->registers, stub, borrowed->state_address, &first, call->function);
 	registers_prepare_announcement(&tracee->registers, borrowed->thread.status.inner_tid, borrowed->announcement);
-	borrowed->frame.return_address = stub_address(stub, announces ? STUB_ANNOUNCE : STUB_RETURNED);
+	borrowed->state.return_address = stub_address(stub, announces ? STUB_ANNOUNCE : STUB_RETURNED);
 	borrowed->parked = false;
-	return borrow_store_frame(borrowed) && tracee_store_registers(tracee) &&
+	return borrow_store_state(borrowed) && tracee_store_registers(tracee) &&
 	       (!announces ||
 		tracee_set_signal_mask(tracee, borrowed->mask_meanwhile & ~SIGNAL_BIT(borrowed->announcement)));
 }

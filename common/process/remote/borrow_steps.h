@@ -10,7 +10,7 @@ bool borrow_is_at(const struct borrowed *borrowed, enum stop stop, enum stub_pla
 /* Runs the stub's own code up to one of its system calls. */
 bool borrow_run_to(struct borrowed *borrowed, enum stub_place place);
 
-bool borrow_store_frame(const struct borrowed *borrowed);
+bool borrow_store_state(const struct borrowed *borrowed);
 
 /* Always false: says why the thread no longer answers. */
 bool borrow_fail_lost(const struct borrowed *borrowed, struct error *err);

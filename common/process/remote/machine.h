@@ -64,7 +64,7 @@ enum { STUB_BYTES = 320, STUB_MAGIC_BYTES = 8 };
 /* In place of the address of a stack, for a stub that is never removed. Earlier releases used the next higher value. */
 #define STUB_PERMANENT (UINT64_MAX - 1)
 
-struct stub_image {
+struct stub_code {
 	char magic[STUB_MAGIC_BYTES];
 	uint64_t stack; /* The stack that was mapped for it; the stub is in use while that exists. */
 	uint8_t rest[STUB_BYTES - STUB_MAGIC_BYTES - sizeof(uint64_t)];
@@ -85,16 +85,16 @@ enum stub_place {
 uint64_t stub_address(uint64_t stub, enum stub_place place);
 
 /* A stub that ends by going on from `resume`, with the signal mask restored. */
-void stub_image_build(struct stub_image *image, const struct registers *resume, uint64_t signal_mask);
+void stub_code_build(struct stub_code *code, const struct registers *resume, uint64_t signal_mask);
 
 /* A stub whose trap goes on to `return_address`. */
-void stub_image_build_trap(struct stub_image *image, uint64_t return_address);
+void stub_code_build_trap(struct stub_code *code, uint64_t return_address);
 
 /* Turns the registers at STUB_TRAPPED into those that the thread would have had after a plain return. */
 void registers_leave_trap(struct registers *registers, uint64_t return_address);
 
 /* A second stub completes a transfer, with one or two system calls. This is its state, on the thread's own stack. */
-struct transfer_frame {
+struct transfer_state {
 	uint64_t done;                /* The result so far. */
 	uint64_t first_bytes;         /* The second call is made only if the first returns this. */
 	uint64_t second_arguments[2]; /* They replace the arguments after the descriptor. */
@@ -105,18 +105,18 @@ struct transfer_frame {
 	struct msghdr messages[2];
 };
 
-extern const struct stub_image transfer_stub_template;
+extern const struct stub_code transfer_stub_template;
 
 /* Where that stub is, if the thread is in its system call. */
 uint64_t registers_transfer_stub(const struct registers *registers);
 
-/* Moves a thread from its own system call into that of the stub, and back. The frame belongs at the stack pointer that
+/* Moves a thread from its own system call into that of the stub, and back. The state belongs at the stack pointer that
  * the thread has in the stub. */
 void registers_enter_transfer(struct registers *registers, uint64_t stub);
-void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame);
+void registers_leave_transfer(struct registers *registers, const struct transfer_state *state);
 
 /* What the stub undoes after a function returns. It lies at the top of our stack. */
-struct stub_frame {
+struct stub_state {
 	uint64_t return_address;
 	int64_t fd_to_close;
 	uint64_t errno_address, errno_value;
@@ -125,20 +125,20 @@ struct stub_frame {
 	uint64_t saved[10];
 };
 
-void stub_frame_save(struct stub_frame *frame, const struct registers *resume, const struct vector_state *vectors);
+void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors);
 
-/* The address for a frame that ends at or below `top`, aligned for calls. */
-uint64_t stub_frame_address(uint64_t top);
+/* The address for a state that ends at or below `top`, aligned for calls. */
+uint64_t stub_state_address(uint64_t top);
 
 /* For a thread outside any system call: it makes the call and leaves. */
 void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct system_call *call);
 
 /* For a thread that is entering a system call: it makes this one in its place, then runs the function with the same
  * arguments, if there is one, and comes to STUB_PARKED with the result. */
-void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t frame, const struct system_call *call,
+void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t state, const struct system_call *call,
 			    uint64_t function);
 void registers_prepare_announcement(struct registers *registers, pid_t inner_tid, int signal);
 uint64_t registers_parked_result(const struct registers *registers);
 
 /* For a thread outside any system call: it drops the function that it is in and comes to STUB_PARKED. */
-void registers_prepare_abandon(struct registers *registers, uint64_t stub, uint64_t frame);
+void registers_prepare_abandon(struct registers *registers, uint64_t stub, uint64_t state);

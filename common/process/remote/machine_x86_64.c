@@ -151,18 +151,18 @@ uint64_t stub_address(uint64_t stub, enum stub_place place)
 	return stub + ((uintptr_t)labels[place] - (uintptr_t)stub_template);
 }
 
-void stub_image_build(struct stub_image *image, const struct registers *resume, uint64_t signal_mask)
+void stub_code_build(struct stub_code *code, const struct registers *resume, uint64_t signal_mask)
 {
 	const struct user_regs_struct *r = &resume->values;
 	const uint64_t values[] = { signal_mask, r->rip, r->rax, r->rdi, r->rsi, r->rdx,
 				    r->r10,      r->r8,  r->r9,  r->rcx, r->r11 };
-	memcpy(image, stub_template, sizeof *image);
-	memcpy((char *)image + ((uintptr_t)stub_values - (uintptr_t)stub_template), values, sizeof values);
+	memcpy(code, stub_template, sizeof *code);
+	memcpy((char *)code + ((uintptr_t)stub_values - (uintptr_t)stub_template), values, sizeof values);
 }
 
-void stub_image_build_trap(struct stub_image *image, uint64_t return_address)
+void stub_code_build_trap(struct stub_code *code, uint64_t return_address)
 {
-	stub_image_build(image, &(struct registers){ .values.rip = return_address }, 0);
+	stub_code_build(code, &(struct registers){ .values.rip = return_address }, 0);
 }
 
 void registers_leave_trap(struct registers *registers, uint64_t return_address)
@@ -172,7 +172,7 @@ void registers_leave_trap(struct registers *registers, uint64_t return_address)
 	registers->values.orig_rax = -1;
 }
 
-_Static_assert(sizeof(struct transfer_frame) == 224 && offsetof(struct transfer_frame, return_address) == 88,
+_Static_assert(sizeof(struct transfer_state) == 224 && offsetof(struct transfer_state, return_address) == 88,
 	       "the stub has these numbers");
 
 uint64_t registers_transfer_stub(const struct registers *registers)
@@ -182,18 +182,18 @@ uint64_t registers_transfer_stub(const struct registers *registers)
 
 void registers_enter_transfer(struct registers *registers, uint64_t stub)
 {
-	registers->values.rsp -= RED_ZONE_BYTES + sizeof(struct transfer_frame);
+	registers->values.rsp -= RED_ZONE_BYTES + sizeof(struct transfer_state);
 	registers->values.rip += stub - registers_transfer_stub(registers);
 }
 
-void registers_leave_transfer(struct registers *registers, const struct transfer_frame *frame)
+void registers_leave_transfer(struct registers *registers, const struct transfer_state *state)
 {
-	registers_set_call(registers, &frame->original);
-	registers->values.rsp += RED_ZONE_BYTES + sizeof *frame;
-	registers->values.rip = frame->return_address;
+	registers_set_call(registers, &state->original);
+	registers->values.rsp += RED_ZONE_BYTES + sizeof *state;
+	registers->values.rip = state->return_address;
 }
 
-void stub_frame_save(struct stub_frame *frame, const struct registers *resume, const struct vector_state *vectors)
+void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors)
 {
 	uint64_t enabled, in_use;
 	memcpy(&enabled, vectors->bytes + XSAVE_ENABLED_OFFSET, sizeof enabled);
@@ -204,13 +204,13 @@ void stub_frame_save(struct stub_frame *frame, const struct registers *resume, c
 	const uint64_t saved[] = {
 		(uint32_t)features, features >> 32, r->eflags, r->rbx, r->rbp, r->r12, r->r13, r->r14, r->r15, r->rsp
 	};
-	_Static_assert(sizeof saved == sizeof frame->saved, "the stub pops exactly these");
-	memcpy(frame->saved, saved, sizeof saved);
+	_Static_assert(sizeof saved == sizeof state->saved, "the stub pops exactly these");
+	memcpy(state->saved, saved, sizeof saved);
 }
 
-uint64_t stub_frame_address(uint64_t top)
+uint64_t stub_state_address(uint64_t top)
 {
-	return ALIGN_DOWN(top - sizeof(struct stub_frame), 16) - sizeof(uint64_t);
+	return ALIGN_DOWN(top - sizeof(struct stub_state), 16) - sizeof(uint64_t);
 }
 
 void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct system_call *call)
@@ -222,26 +222,26 @@ void registers_prepare_first_call(struct registers *registers, uint64_t stub, co
 	r->rip = stub_address(stub, STUB_SYSTEM_CALL);
 }
 
-void registers_prepare_abandon(struct registers *registers, uint64_t stub, uint64_t frame)
+void registers_prepare_abandon(struct registers *registers, uint64_t stub, uint64_t state)
 {
 	struct user_regs_struct *r = &registers->values;
 	r->rip = stub_address(stub, STUB_RETURNED);
-	r->rsp = frame + offsetof(struct stub_frame, fd_to_close);
+	r->rsp = state + offsetof(struct stub_state, fd_to_close);
 	r->orig_rax = -1;
 }
 
-void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t frame, const struct system_call *call,
+void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t state, const struct system_call *call,
 			    uint64_t function)
 {
 	struct user_regs_struct *r = &registers->values;
-	registers_prepare_abandon(registers, stub, frame);
+	registers_prepare_abandon(registers, stub, state);
 	registers_set_call(registers, call);
 	r->rcx = r->r10; /* Where a function takes its fourth argument. */
 	r->eflags &= ~(uint64_t)(DIRECTION_FLAG | ALIGNMENT_CHECK_FLAG);
 	r->rbp = 0; /* Ends the stack for unwinders, which find no table for the stub. */
 	if (function) {
 		r->rip = function;
-		r->rsp = frame;
+		r->rsp = state;
 	}
 }
 

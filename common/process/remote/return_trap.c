@@ -41,10 +41,10 @@ bool return_trap_run(const struct target *target, struct tracee *tracee, uint64_
 	uint64_t return_address;
 	if (!target_read(target, return_slot, &return_address, sizeof return_address))
 		return false;
-	struct stub_image image;
+	struct stub_code code;
 	struct stub_slot slot;
-	stub_image_build_trap(&image, return_address);
-	if (!stub_slot_fill(&slot, target, tracee->tid, &image))
+	stub_code_build_trap(&code, return_address);
+	if (!stub_slot_fill(&slot, target, tracee->tid, &code))
 		return false;
 	uint64_t trap = stub_address(slot.address, STUB_TRAP);
 	target_write(target, return_slot, &trap, sizeof trap);

@@ -68,8 +68,8 @@ static bool rank_thread(struct search *search, pid_t tid, enum rank *rank)
 
 static bool list_candidates(struct search *search)
 {
-	AUTO(thread_list_deinit) struct thread_list list = { 0 };
-	thread_list_read(&list, search->target->pid);
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	tid_list_read(&list, search->target->pid);
 	search->candidates.count = 0;
 	search->thread_count = 0;
 	for (size_t i = 0; i < list.tids.count; i++) {

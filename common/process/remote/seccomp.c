@@ -11,7 +11,7 @@ enum { SYSTEM_CALL_LIMIT = 512 };
 
 /* What is known of the accumulator on reaching an instruction. */
 struct state {
-	enum { UNREACHED, KNOWN, UNKNOWN } kind;
+	enum { UNREACHED, KNOWN, UNKNOWN } knowledge;
 	uint32_t value;
 };
 
@@ -25,10 +25,10 @@ static void reach(struct walk *walk, size_t index, struct state state)
 	if (index >= walk->length)
 		return;
 	struct state *before = &walk->states[index];
-	if (before->kind == UNREACHED)
+	if (before->knowledge == UNREACHED)
 		*before = state;
-	else if (before->kind != state.kind || before->value != state.value)
-		before->kind = UNKNOWN;
+	else if (before->knowledge != state.knowledge || before->value != state.value)
+		before->knowledge = UNKNOWN;
 }
 
 static void follow_jump(struct walk *walk, size_t index, const struct sock_filter *jump)
@@ -39,7 +39,7 @@ static void follow_jump(struct walk *walk, size_t index, const struct sock_filte
 		reach(walk, index + 1 + jump->k, state);
 		return;
 	}
-	bool known = state.kind == KNOWN && BPF_SRC(jump->code) == BPF_K;
+	bool known = state.knowledge == KNOWN && BPF_SRC(jump->code) == BPF_K;
 	bool holds = test == BPF_JEQ   ? state.value == jump->k
 		     : test == BPF_JGT ? state.value > jump->k
 		     : test == BPF_JGE ? state.value >= jump->k
@@ -74,7 +74,7 @@ static bool may_kill_for(struct walk *walk, const struct sock_filter *filter, ui
 	memset(walk->states, 0, walk->length * sizeof *walk->states);
 	reach(walk, 0, (struct state){ KNOWN, 0 });
 	for (size_t i = 0; i < walk->length; i++) {
-		if (walk->states[i].kind == UNREACHED)
+		if (walk->states[i].knowledge == UNREACHED)
 			continue;
 		if (BPF_CLASS(filter[i].code) == BPF_JMP)
 			follow_jump(walk, i, &filter[i]);

@@ -54,8 +54,8 @@ static bool await_stop(const struct target *target, struct tracee *tracee, uint6
 
 static bool request_new_stops(struct stopped_process *process, struct error *err)
 {
-	AUTO(thread_list_deinit) struct thread_list list = { 0 };
-	if (!thread_list_read(&list, process->target.pid))
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	if (!tid_list_read(&list, process->target.pid))
 		return fail_errno(err, "cannot list the threads of %s", process->target.name);
 	size_t known_count = process->threads.count;
 	for (size_t listed = 0; listed < list.tids.count; listed++) {
@@ -131,8 +131,8 @@ static void *reap_ended_threads(void *argument)
 		const struct timespec next = { (time_t)(next_ns / NS_PER_SECOND), (long)(next_ns % NS_PER_SECOND) };
 		if (sem_clockwait(&reaper->done, CLOCK_MONOTONIC, &next) == 0)
 			return NULL;
-		AUTO(thread_list_deinit) struct thread_list list = { 0 };
-		thread_list_read(&list, reaper->pid);
+		AUTO(tid_list_deinit) struct tid_list list = { 0 };
+		tid_list_read(&list, reaper->pid);
 		for (size_t i = 1; i < list.tids.count; i++) {
 			struct thread_status status;
 			if (thread_status_read(list.tids.items[i], &status) && status.state == 'Z')

@@ -24,20 +24,20 @@ static bool write_code(const struct target *target, pid_t tid, uint64_t address,
 	return true;
 }
 
-static bool is_available(const struct target *target, uint64_t address, const struct stub_image *found,
-			 const struct stub_image *image, enum choice choice)
+static bool is_available(const struct target *target, uint64_t address, const struct stub_code *found,
+			 const struct stub_code *code, enum choice choice)
 {
-	if (memcmp(found->magic, image->magic, sizeof found->magic) != 0)
+	if (memcmp(found->magic, code->magic, sizeof found->magic) != 0)
 		return true;
 	if (found->stack >= STUB_PERMANENT)
-		return memcmp(found, image, sizeof *image) == 0;
+		return memcmp(found, code, sizeof *code) == 0;
 	uint64_t owner = 0;
 	return choice != UNUSED_IN_LASTING_MODULE &&
 	       !(target_read(target, found->stack, &owner, sizeof owner) && owner == address);
 }
 
 static bool find_in_module(struct stub_slot *slot, const struct target *target, const struct module *module,
-			   const struct stub_image *image, enum choice choice)
+			   const struct stub_code *code, enum choice choice)
 {
 	bool lasting = module == target->modules.libc || module->role == MODULE_LOADER ||
 		       module->role == MODULE_PROGRAM || module->role == MODULE_HEAPTRACK;
@@ -47,7 +47,7 @@ static bool find_in_module(struct stub_slot *slot, const struct target *target, 
 	for (uint64_t address = page_end - STUB_BYTES; address >= module->code_end; address -= STUB_BYTES) {
 		if (!target_read(target, address, &slot->former, sizeof slot->former))
 			return false;
-		if (is_available(target, address, &slot->former, image, choice)) {
+		if (is_available(target, address, &slot->former, code, choice)) {
 			slot->address = address;
 			return true;
 		}
@@ -55,20 +55,20 @@ static bool find_in_module(struct stub_slot *slot, const struct target *target, 
 	return false;
 }
 
-bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_image *image)
+bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_code *code)
 {
 	slot->address = 0;
 	for (enum choice choice = 0; choice < CHOICE_COUNT; choice++)
 		for (size_t i = 0; i < target->modules.all.count; i++)
-			if (find_in_module(slot, target, &target->modules.all.items[i], image, choice))
-				return write_code(target, tid, slot->address, image, sizeof *image);
+			if (find_in_module(slot, target, &target->modules.all.items[i], code, choice))
+				return write_code(target, tid, slot->address, code, sizeof *code);
 	return false;
 }
 
 bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack)
 {
 	return target_write(target, stack, &slot->address, sizeof slot->address) &&
-	       write_code(target, tid, slot->address + offsetof(struct stub_image, stack), &stack, sizeof stack);
+	       write_code(target, tid, slot->address + offsetof(struct stub_code, stack), &stack, sizeof stack);
 }
 
 void stub_slot_clear(struct stub_slot *slot, const struct target *target, pid_t tid)

@@ -7,11 +7,11 @@
 
 struct stub_slot {
 	uint64_t address; /* 0 while nothing is placed. */
-	struct stub_image former;
+	struct stub_code former;
 };
 
 /* `tid` is a stopped thread that we trace. */
-bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_image *image);
+bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_code *code);
 
 /* Marks the stub as in use for as long as this stack is mapped, should we die and leave it behind. */
 bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack);

@@ -32,7 +32,7 @@ LABEL(stub_returned)
 	mov $SYS_getpid, %eax
 	syscall
 LABEL(stub_parked)
-	/* The rest of struct stub_frame, in order. */
+	/* The rest of struct stub_state, in order. */
 	pop %rdi
 	mov $SYS_close, %eax
 	syscall
@@ -90,7 +90,7 @@ LABEL(stub_trapped)
 	/* STUB_BYTES. The assembler refuses to move backwards if the code outgrows it. */
 	.org stub_template + 320, 0xcc
 
-	/* The stub that completes a transfer. The stack pointer is at struct transfer_frame, below the red zone. */
+	/* The stub that completes a transfer. The stack pointer is at struct transfer_state, below the red zone. */
 LABEL(transfer_stub_template)
 	.ascii "heaptrk1"
 	.quad -2 /* STUB_PERMANENT */

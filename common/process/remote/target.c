@@ -34,8 +34,8 @@ static bool identify(struct target *target, pid_t pid, struct error *err)
 
 static bool find_live_thread(struct target *target, struct thread_status *status, struct error *err)
 {
-	AUTO(thread_list_deinit) struct thread_list list = { 0 };
-	thread_list_read(&list, target->pid);
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	tid_list_read(&list, target->pid);
 	for (size_t i = 0; i < list.tids.count; i++) {
 		target->live_tid = list.tids.items[i];
 		if (thread_status_read(target->live_tid, status) && status->has_memory)

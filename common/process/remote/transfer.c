@@ -119,42 +119,42 @@ static bool skip_buffer(uint64_t *address_and_length, uint64_t done)
 }
 
 /* The program's array must not change, so the buffer that was cut gets a call of its own. */
-static bool skip_vector(const struct target *target, struct system_call *call, struct transfer_frame *frame,
-			uint64_t frame_address, uint64_t array, uint64_t count)
+static bool skip_vector(const struct target *target, struct system_call *call, struct transfer_state *state,
+			uint64_t state_address, uint64_t array, uint64_t count)
 {
 	struct iovec buffers[IOV_MAX];
 	if (count > IOV_MAX || !target_read(target, array, buffers, count * sizeof *buffers))
 		return false;
-	uint64_t cut = 0, skipped = frame->done;
+	uint64_t cut = 0, skipped = state->done;
 	while (cut < count && skipped >= buffers[cut].iov_len)
 		skipped -= buffers[cut++].iov_len;
 	if (cut == count)
 		return false;
-	frame->first_buffer = (struct iovec){ (char *)buffers[cut].iov_base + skipped, buffers[cut].iov_len - skipped };
+	state->first_buffer = (struct iovec){ (char *)buffers[cut].iov_base + skipped, buffers[cut].iov_len - skipped };
 	if (cut + 1 < count)
-		frame->first_bytes = frame->first_buffer.iov_len;
-	call->arguments[1] = frame_address + offsetof(struct transfer_frame, first_buffer);
+		state->first_bytes = state->first_buffer.iov_len;
+	call->arguments[1] = state_address + offsetof(struct transfer_state, first_buffer);
 	call->arguments[2] = 1;
-	frame->second_arguments[0] = array + (cut + 1) * sizeof *buffers;
-	frame->second_arguments[1] = count - cut - 1;
+	state->second_arguments[0] = array + (cut + 1) * sizeof *buffers;
+	state->second_arguments[1] = count - cut - 1;
 	return true;
 }
 
 /* The address and the control data have gone with the first part. */
-static bool skip_message(const struct target *target, struct system_call *call, struct transfer_frame *frame,
-			 uint64_t frame_address)
+static bool skip_message(const struct target *target, struct system_call *call, struct transfer_state *state,
+			 uint64_t state_address)
 {
 	struct msghdr message;
 	struct system_call first;
 	if (!target_read(target, call->arguments[1], &message, sizeof message) ||
-	    !skip_vector(target, &first, frame, frame_address, (uint64_t)message.msg_iov, message.msg_iovlen))
+	    !skip_vector(target, &first, state, state_address, (uint64_t)message.msg_iov, message.msg_iovlen))
 		return false;
-	frame->messages[0] = (struct msghdr){ .msg_iov = (struct iovec *)first.arguments[1], .msg_iovlen = 1 };
-	frame->messages[1] = (struct msghdr){ .msg_iov = (struct iovec *)frame->second_arguments[0],
-					      .msg_iovlen = frame->second_arguments[1] };
-	call->arguments[1] = frame_address + offsetof(struct transfer_frame, messages);
-	frame->second_arguments[0] = call->arguments[1] + sizeof message;
-	frame->second_arguments[1] = call->arguments[2];
+	state->messages[0] = (struct msghdr){ .msg_iov = (struct iovec *)first.arguments[1], .msg_iovlen = 1 };
+	state->messages[1] = (struct msghdr){ .msg_iov = (struct iovec *)state->second_arguments[0],
+					      .msg_iovlen = state->second_arguments[1] };
+	call->arguments[1] = state_address + offsetof(struct transfer_state, messages);
+	state->second_arguments[0] = call->arguments[1] + sizeof message;
+	state->second_arguments[1] = call->arguments[2];
 	return true;
 }
 
@@ -173,18 +173,18 @@ static bool skip_other(struct system_call *call, uint64_t done)
 	}
 }
 
-static bool skip_done(const struct target *target, pid_t tid, struct system_call *call, struct transfer_frame *frame,
-		      uint64_t frame_address)
+static bool skip_done(const struct target *target, pid_t tid, struct system_call *call, struct transfer_state *state,
+		      uint64_t state_address)
 {
 	switch (shape_of(target, tid, call)) {
 	case SHAPE_BUFFER:
-		return skip_buffer(&call->arguments[1], frame->done);
+		return skip_buffer(&call->arguments[1], state->done);
 	case SHAPE_VECTOR:
-		return skip_vector(target, call, frame, frame_address, call->arguments[1], call->arguments[2]);
+		return skip_vector(target, call, state, state_address, call->arguments[1], call->arguments[2]);
 	case SHAPE_MESSAGE:
-		return skip_message(target, call, frame, frame_address);
+		return skip_message(target, call, state, state_address);
 	case SHAPE_OTHER:
-		return skip_other(call, frame->done);
+		return skip_other(call, state->done);
 	default:
 		return false;
 	}
@@ -193,31 +193,31 @@ static bool skip_done(const struct target *target, pid_t tid, struct system_call
 /* Leaves both as they are unless the thread is in the stub's system call. */
 static void leave_stub(const struct target *target, struct registers *registers, uint64_t *done)
 {
-	struct stub_image found;
-	struct transfer_frame frame;
+	struct stub_code found;
+	struct transfer_state state;
 	if (registers_call(registers).number < 0 ||
 	    !target_read(target, registers_transfer_stub(registers), &found, sizeof found) ||
 	    memcmp(&found, &transfer_stub_template, sizeof found) != 0 ||
-	    !target_read(target, registers_sp(registers), &frame, sizeof frame))
+	    !target_read(target, registers_sp(registers), &state, sizeof state))
 		return;
-	registers_leave_transfer(registers, &frame);
-	*done += frame.done;
+	registers_leave_transfer(registers, &state);
+	*done += state.done;
 }
 
 static void enter_stub(const struct target *target, struct tracee *tracee)
 {
 	struct registers outer = tracee->registers;
-	struct transfer_frame frame = { .done = registers_result(&outer), .first_bytes = UINT64_MAX };
-	leave_stub(target, &outer, &frame.done);
-	struct system_call rest = frame.original = registers_call(&outer);
-	frame.return_address = registers_pc(&outer);
+	struct transfer_state state = { .done = registers_result(&outer), .first_bytes = UINT64_MAX };
+	leave_stub(target, &outer, &state.done);
+	struct system_call rest = state.original = registers_call(&outer);
+	state.return_address = registers_pc(&outer);
 	struct registers inside = outer;
 	registers_enter_transfer(&inside, 0);
-	uint64_t frame_address = registers_sp(&inside);
+	uint64_t state_address = registers_sp(&inside);
 	struct stub_slot slot;
-	if (frame.done >= MAX_TRANSFER_BYTES || !skip_done(target, tracee->tid, &rest, &frame, frame_address) ||
+	if (state.done >= MAX_TRANSFER_BYTES || !skip_done(target, tracee->tid, &rest, &state, state_address) ||
 	    !stub_slot_fill(&slot, target, tracee->tid, &transfer_stub_template) ||
-	    !target_write(target, frame_address, &frame, sizeof frame))
+	    !target_write(target, state_address, &state, sizeof state))
 		return;
 	tracee->registers = outer;
 	registers_enter_transfer(&tracee->registers, slot.address);

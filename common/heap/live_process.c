@@ -1,4 +1,4 @@
-#include "common/heap/process_image.h"
+#include "common/heap/live_process.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -97,7 +97,7 @@ static void read_thread(const struct target *target, const struct stopped_thread
 		thread_state_set_vectors(thread, vectors.bytes, vectors.length);
 }
 
-void process_note_watched(const struct stopped_process *process, struct graph *graph)
+void live_process_note_watched(const struct stopped_process *process, struct graph *graph)
 {
 	size_t watched = 0, woken = 0;
 	for (size_t i = 0; i < process->threads.count; i++) {
@@ -113,19 +113,19 @@ void process_note_watched(const struct stopped_process *process, struct graph *g
 			watched, woken);
 }
 
-bool process_image(const struct stopped_process *process, struct image *image, struct error *err)
+bool live_process_open(const struct stopped_process *process, struct address_space *space, struct error *err)
 {
-	static const struct image_source source = { read_page, page_state, skip_untouched, open_file, close_source };
+	static const struct space_source source = { read_page, page_state, skip_untouched, open_file, close_source };
 	for (size_t i = 0; i < process->threads.count; i++) {
 		const struct stopped_thread *thread = &process->threads.items[i];
 		if (tracee_is_paused(&thread->tracee) || thread->watched)
-			read_thread(&process->target, thread, ARRAY_APPEND(&image->threads));
+			read_thread(&process->target, thread, ARRAY_APPEND(&space->threads));
 	}
-	if (!image->threads.count)
+	if (!space->threads.count)
 		return fail(err, "%s has ended", process->target.name);
 	/* Not the process's own id: its first thread may have ended, and then shows no memory. */
-	pid_t tid = image->threads.items[0].tid;
-	if (!process_maps_read_usage(&image->maps, tid, err))
+	pid_t tid = space->threads.items[0].tid;
+	if (!process_maps_read_usage(&space->maps, tid, err))
 		return false;
 	int memory_fd = process_memory_open(tid, O_RDONLY);
 	if (memory_fd < 0)
@@ -134,10 +134,10 @@ bool process_image(const struct stopped_process *process, struct image *image, s
 	live->tid = tid;
 	live->memory_fd = memory_fd;
 	live->pagemap_fd = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
-	live->maps = &image->maps;
-	for (size_t i = 0; i < image->maps.mappings.count; i++)
-		page_map_find_used(live->pagemap_fd, &image->maps.mappings.items[i], &live->used);
+	live->maps = &space->maps;
+	for (size_t i = 0; i < space->maps.mappings.count; i++)
+		page_map_find_used(live->pagemap_fd, &space->maps.mappings.items[i], &live->used);
 	ranges_settle(&live->used);
-	image_start(image, &source, live);
+	space_start(space, &source, live);
 	return true;
 }

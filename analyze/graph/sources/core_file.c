@@ -1,4 +1,4 @@
-#include "analyze/graph/sources/core_image.h"
+#include "analyze/graph/sources/core_file.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -23,8 +23,8 @@ struct region {
 
 struct core {
 	int fd;
-	struct image *image;
-	ARRAY(struct region) regions; /* In the end, one for each of the image's mappings. */
+	struct address_space *space;
+	ARRAY(struct region) regions; /* In the end, one for each of the address space's mappings. */
 	uint64_t address_on_first_stack;
 	const char *open_path;
 	int open_fd;
@@ -37,14 +37,14 @@ static bool read_at(int fd, uint64_t position, void *bytes, size_t length)
 
 static const struct region *region_of(const struct core *core, const struct mapping *mapping)
 {
-	return &core->regions.items[mapping - core->image->maps.mappings.items];
+	return &core->regions.items[mapping - core->space->maps.mappings.items];
 }
 
 /* A core has the first page of each program and library, and with it the build id. */
 static bool is_same_file(const struct core *core, const struct mapping *mapping, int fd)
 {
 	const struct mapping *first = mapping;
-	while (first->offset && first > core->image->maps.mappings.items && strcmp(first[-1].path, mapping->path) == 0)
+	while (first->offset && first > core->space->maps.mappings.items && strcmp(first[-1].path, mapping->path) == 0)
 		first--;
 	char stored[MACHINE_PAGE_BYTES], present[MACHINE_PAGE_BYTES];
 	if (first->offset || region_of(core, first)->stored_bytes < sizeof stored ||
@@ -66,7 +66,7 @@ static int open_file(void *context, const struct mapping *mapping)
 static bool read_page(void *context, uint64_t address, void *page)
 {
 	struct core *core = context;
-	const struct mapping *mapping = process_maps_find(&core->image->maps, address);
+	const struct mapping *mapping = process_maps_find(&core->space->maps, address);
 	if (!mapping)
 		return false;
 	uint64_t offset = address - mapping->start;
@@ -86,7 +86,7 @@ static bool read_page(void *context, uint64_t address, void *page)
 static unsigned page_state(void *context, uint64_t address)
 {
 	const struct core *core = context;
-	const struct mapping *mapping = process_maps_find(&core->image->maps, address);
+	const struct mapping *mapping = process_maps_find(&core->space->maps, address);
 	return mapping && address - mapping->start < region_of(core, mapping)->stored_bytes ? PAGE_WRITTEN : 0;
 }
 
@@ -134,16 +134,16 @@ static void read_file_note(struct core *core, struct cursor note)
 
 static void read_note(struct core *core, uint32_t type, struct cursor note)
 {
-	struct image *image = core->image;
+	struct address_space *space = core->space;
 	struct elf_prstatus status;
-	if (type == NT_PRSTATUS && image->threads.count < THREAD_LIMIT && cursor_copy(&note, sizeof status, &status)) {
+	if (type == NT_PRSTATUS && space->threads.count < THREAD_LIMIT && cursor_copy(&note, sizeof status, &status)) {
 		struct user_regs_struct registers;
 		memcpy(&registers, &status.pr_reg, sizeof registers);
-		struct thread_state *thread = ARRAY_APPEND(&image->threads);
+		struct thread_state *thread = ARRAY_APPEND(&space->threads);
 		*thread = (struct thread_state){ .tid = status.pr_pid };
 		thread_state_set_registers(thread, &registers);
-	} else if (type == MACHINE_VECTOR_NOTE && image->threads.count) {
-		thread_state_set_vectors(&image->threads.items[image->threads.count - 1], note.pos, cursor_left(&note));
+	} else if (type == MACHINE_VECTOR_NOTE && space->threads.count) {
+		thread_state_set_vectors(&space->threads.items[space->threads.count - 1], note.pos, cursor_left(&note));
 	} else if (type == NT_FILE) {
 		read_file_note(core, note);
 	} else if (type == NT_AUXV) {
@@ -214,7 +214,7 @@ static bool read_segments(struct core *core, struct error *err)
 		if ((claimed_bytes += segment.p_filesz) > (uint64_t)status.st_size)
 			return fail(err, "the core file's segments overlap");
 	}
-	return core->image->threads.count || fail(err, "the core file has no threads");
+	return core->space->threads.count || fail(err, "the core file has no threads");
 }
 
 /* At one address, the segment comes before the entry that names its file. */
@@ -250,20 +250,20 @@ static void merge_regions(struct core *core)
 		bool is_stack =
 			range_contains((struct range){ mapping.start, mapping.end }, core->address_on_first_stack);
 		mapping.path = must_strdup(mapping.path ? mapping.path : is_stack ? "[stack]" : "");
-		*ARRAY_APPEND(&core->image->maps.mappings) = mapping;
+		*ARRAY_APPEND(&core->space->maps.mappings) = mapping;
 	}
 }
 
-bool core_image(struct image *image, int fd, struct error *err)
+bool core_file_open(struct address_space *space, int fd, struct error *err)
 {
-	static const struct image_source source = { read_page, page_state, skip_untouched, open_file, close_core };
+	static const struct space_source source = { read_page, page_state, skip_untouched, open_file, close_core };
 	struct core *core = must_calloc(1, sizeof *core);
-	*core = (struct core){ .fd = fd, .image = image, .open_fd = -1 };
+	*core = (struct core){ .fd = fd, .space = space, .open_fd = -1 };
 	if (!read_segments(core, err)) {
 		close_core(core);
 		return false;
 	}
 	merge_regions(core);
-	image_start(image, &source, core);
+	space_start(space, &source, core);
 	return true;
 }

@@ -1,4 +1,4 @@
-#include "injector/attach/sheltered.h"
+#include "injector/attach/subprocess.h"
 
 #include <errno.h>
 #include <string.h>
@@ -12,8 +12,8 @@ struct report {
 	char context[];
 };
 
-bool run_sheltered(bool (*work)(void *context, struct error *err), void *context, size_t context_bytes,
-		   struct error *err)
+bool run_in_subprocess(bool (*work)(void *context, struct error *err), void *context, size_t context_bytes,
+		       struct error *err)
 {
 	size_t report_bytes = sizeof(struct report) + context_bytes;
 	struct report *report = mmap(NULL, report_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -7,5 +7,5 @@
 #include "common/base/error.h"
 
 /* Of all that the work changes, only the context and the error come back. */
-bool run_sheltered(bool (*work)(void *context, struct error *err), void *context, size_t context_bytes,
-		   struct error *err);
+bool run_in_subprocess(bool (*work)(void *context, struct error *err), void *context, size_t context_bytes,
+		       struct error *err);
