@@ -49,7 +49,7 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 	return fault;
 }
 
-static const char *count_next_events(struct tally *tally, struct cursor *run)
+static NOINLINE const char *count_next_events(struct tally *tally, struct cursor *run)
 {
 	bool kde = !tally->records.format_version;
 	if (tally->options->details)

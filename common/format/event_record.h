@@ -64,18 +64,31 @@ struct event {
 /* The value of a hex digit plus 1, or 0. */
 extern const uint8_t event_digits[256];
 
+/* Reads a space and 1 to 16 hex digits, in a line that ends in a newline. Returns their end, or NULL. */
+ALWAYS_INLINE const uint8_t *read_hex_field(const uint8_t *start, uint64_t *out)
+{
+	if (UNLIKELY(*start != ' ' || !event_digits[start[1]]))
+		return NULL;
+	const uint8_t *pos = start + 2;
+	uint64_t value = event_digits[start[1]] - 1;
+	for (; event_digits[*pos]; pos++)
+		value = value * 16 + event_digits[*pos] - 1;
+	if (UNLIKELY(pos - start > HEX_FIELD_MAX_BYTES))
+		return NULL;
+	*out = value;
+	return pos;
+}
+
 /* Reads the event at `line` and returns the next line. The newline before `end` stops every scan. */
 ALWAYS_INLINE const uint8_t *event_parse(const uint8_t *line, const uint8_t *end, struct event *event)
 {
 	*event = (struct event){ .info = UINT64_MAX };
-	const uint8_t *pos = line + 1;
-	if (LIKELY(*pos == ' ' && event_digits[pos[1]])) {
-		uint64_t info = event_digits[pos[1]] - 1;
-		for (pos += 2; event_digits[*pos]; pos++)
-			info = info * 16 + event_digits[*pos] - 1;
-		if (LIKELY(pos - line <= 18 && (*pos == '\n' || *pos == ' ')))
-			event->info = info;
-	}
+	uint64_t info;
+	const uint8_t *pos = read_hex_field(line + 1, &info);
+	if (LIKELY(pos && (*pos == '\n' || *pos == ' ')))
+		event->info = info;
+	else
+		pos = line + 1;
 	if (LIKELY(*pos == '\n'))
 		return pos + 1;
 	event->marked_temporary = pos[1] == '1' && (pos[2] == '\n' || pos[2] == ' ');

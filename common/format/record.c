@@ -44,8 +44,9 @@ void record_parse(struct cursor line, struct record *record)
 	const struct tag_syntax *syntax = &tags[record->tag];
 	unsigned count = 0;
 	line.pos += syntax->length;
-	while (count < syntax->most_numbers && cursor_field(&line, &record->numbers[count]))
-		count++;
+	for (const uint8_t *end;
+	     count < syntax->most_numbers && (end = read_hex_field(line.pos, &record->numbers[count])); count++)
+		line.pos = end;
 	record->count = count;
 	record->rest = line;
 	record->malformed = count < syntax->least_numbers;

@@ -68,7 +68,8 @@ struct record {
 	struct cursor line, rest;             /* `rest` is what follows the numbers. */
 };
 
-/* Splits a line, given without its newline. What the numbers mean is for the caller to check. */
+/* Splits a line. Its newline must follow its end, as after take_line(), because that is what stops each scan. What the
+ * numbers mean is for the caller to check. */
 void record_parse(struct cursor line, struct record *record);
 
 const char *record_tag_spelling(enum record_tag tag);

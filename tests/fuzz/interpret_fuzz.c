@@ -19,9 +19,10 @@ void symbolizer_destroy(UNUSED struct symbolizer *symbolizer)
 {
 }
 
-void symbolizer_prefetch(UNUSED struct symbolizer *symbolizer, UNUSED struct symbol_module *module,
+bool symbolizer_prefetch(UNUSED struct symbolizer *symbolizer, UNUSED struct symbol_module *module,
 			 UNUSED uint64_t address)
 {
+	return true;
 }
 
 struct source_frames symbolizer_resolve(UNUSED struct symbolizer *symbolizer, UNUSED struct symbol_module *module,
