@@ -1,7 +1,6 @@
 #include "common/process/program_kind.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <gelf.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -10,6 +9,7 @@
 #include <sys/xattr.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/loader_arguments.h"
 #include "common/base/macros.h"
 
 #if defined(__x86_64__)
@@ -151,21 +151,17 @@ void program_inspect(const char *path, struct program *program)
 
 const char *program_inspect_command(const char *path, char *const *command, struct program *program)
 {
-	static const char options_with_values[] = "--@(library-path|preload|audit|argv0|inhibit-rpath|glibc-hwcaps-*)";
 	program_inspect(path, program);
 	if (strstr(program->path, "ld-musl"))
 		program->kind = PROGRAM_MUSL;
-	if (!program->is_loader || program->kind != PROGRAM_DYNAMIC)
+	const char *given =
+		program->is_loader && program->kind == PROGRAM_DYNAMIC ? loader_find_program(command) : NULL;
+	if (!given)
 		return command[0];
-	char *const *word = command + 1;
-	while (*word && strncmp(*word, "--", 2) == 0)
-		word += word[1] && fnmatch(options_with_values, *word, FNM_EXTMATCH) == 0 ? 2 : 1;
-	if (!*word)
-		return command[0];
-	program_inspect(*word, program);
+	program_inspect(given, program);
 	/* The loader only maps the file, so its setuid bit and its capabilities have no effect. */
 	program->privilege = PRIVILEGE_NONE;
-	return *word;
+	return given;
 }
 
 bool program_can_load_library(const struct program *program, const char *name, struct error *err)

@@ -289,8 +289,8 @@ bool session_finish(struct session *session)
 	while (!session->done)
 		session_receive(session);
 	if (!session->failed && !(session->results.count && session->results.items[0].is_first)) {
-		say("the program did not load heaptrack's library, so it has no recording; "
-		    "check that it starts, and is not static or setuid");
+		say("the program has no recording: it did not load heaptrack's library, or that could not reach the "
+		    "collector; check that it starts, is not static or setuid, and may open a Unix socket");
 		session->failed = true;
 	}
 	if (!session->options->quiet)

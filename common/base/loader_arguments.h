@@ -1,0 +1,18 @@
+/* Reads the command line of glibc's loader, run as in `ld.so --library-path lib ./program`. Safe inside the program. */
+#pragma once
+
+#include <string.h>
+
+/* Returns the word that names the program to run, or NULL. */
+static inline const char *loader_find_program(char *const *command)
+{
+	static const char options_with_values[] =
+		"--library-path --preload --audit --argv0 --inhibit-rpath --glibc-hwcaps-prepend --glibc-hwcaps-mask ";
+	if (!command || !*command)
+		return NULL;
+	while (*++command && strncmp(*command, "--", 2) == 0) {
+		const char *known = strstr(options_with_values, *command);
+		command += known && known[strlen(*command)] == ' ' && command[1];
+	}
+	return *command;
+}
