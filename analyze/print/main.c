@@ -25,20 +25,12 @@ static bool default_to_standard_input(struct options *options, struct error *err
 	return true;
 }
 
-/* Without a scan "lost" would be 0, and a budget on it would always pass. */
 static bool check_lost_is_known(const struct options *options, const struct profile *profile, struct error *err)
 {
 	bool wanted = options->folded_path && options->folded_cost == COST_LOST;
 	for (size_t i = 0; i < options->budgets.count; i++)
 		wanted |= options->budgets.items[i].cost == COST_LOST;
-	for (size_t i = 0; wanted && i < profile->inputs.count; i++) {
-		const struct input *input = &profile->inputs.items[i];
-		if (!input->scanned)
-			return fail(err, "%s: lost blocks are not known%s", input->path,
-				    input->windowed ? " for a window; leave out --from and --to"
-						    : "; record with heaptrack --find-leaks");
-	}
-	return true;
+	return !wanted || budget_check_lost_is_known(profile, err);
 }
 
 static enum status check_budgets(const struct options *options, const struct profile *profile)

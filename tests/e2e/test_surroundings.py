@@ -194,3 +194,11 @@ def test_program_given_to_the_loader_is_the_one_judged():
     assert h.report()["totals"]["peak_bytes"] == 9000000
     process = h.record(LOADER, "--argv0", "x", h.build("peak.c", "-static", output="alone"))
     assert process.wait() == 125 and "alone is statically linked" in process.err
+
+
+def test_budget_on_lost_names_why_there_was_no_search():
+    process = h.record("sh", "-c", "echo READY; read x", flags=["--find-leaks"], stdin=subprocess.PIPE).ready()
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait() == 130
+    check = h.Process(h.PRINT, "rec.zst", "--fail-if", "lost>0")
+    assert check.wait() and "without calling exit" in check.err and "record with" not in check.err
