@@ -33,18 +33,17 @@ static const struct option_type as_allocator = { VALUE_NEEDED, .store = store_al
 static const struct option_type as_runs = { VALUE_NEEDED, .store = store_runs };
 static const struct option_type as_size = { VALUE_NEEDED, store_size, .expects = "a size such as 64kB" };
 
-#define FIELD(name) offsetof(struct replay_options, name)
+#define OPTION_VALUES struct replay_options
 
 static const struct option_spec table[] = {
-	{ 'a', "allocator", " NAME|PATH[,VARIABLE=VALUE]...", &as_allocator, FIELD(allocators),
-	  .help = "try this allocator, with these settings; may be repeated" },
-	{ 'r', "runs", " N", &as_runs, FIELD(runs), .help = "timed runs of each allocator (default 5)" },
-	{ 0, "touch", " SIZE", &as_size, FIELD(touch_bytes),
-	  .help = "write to only the first SIZE bytes of each block" },
-	{ 0, "json", "", &option_flag, FIELD(json), .help = "print one JSON object" },
-	{ 'q', "quiet", "", &option_flag, FIELD(quiet), .help = "show no progress" },
-	{ 'h', "help", "", &option_flag, FIELD(help), .help = "show this help" },
-	{ 0, "version", "", &option_flag, FIELD(version), .help = "show the version" },
+	OPTION('a', "allocator", " NAME|PATH[,VARIABLE=VALUE]...", as_allocator, allocators,
+	       "try this allocator, with these settings; may be repeated"),
+	OPTION('r', "runs", " N", as_runs, runs, "timed runs of each allocator (default 5)"),
+	OPTION(0, "touch", " SIZE", as_size, touch_bytes, "write to only the first SIZE bytes of each block"),
+	OPTION(0, "json", "", option_flag, json, "print one JSON object"),
+	OPTION('q', "quiet", "", option_flag, quiet, "show no progress"),
+	OPTION('h', "help", "", option_flag, help, "show this help"),
+	OPTION(0, "version", "", option_flag, version, "show the version"),
 	{ 0 },
 };
 

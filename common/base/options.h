@@ -40,10 +40,16 @@ struct option_spec {
 	const char *name;
 	const char *value_name; /* As the help shows it after the name, with its space or brackets. */
 	const struct option_type *type;
-	size_t field; /* An offset in the parser's `values`. */
-	const char *help;
+	unsigned field; /* An offset in the parser's `values`. */
 	unsigned group; /* For the command's own use. */
+	const char *help;
 };
+
+/* A row, which ends with its help. Define OPTION_VALUES first, as the struct that `member` is in. */
+#define OPTION(letter, name, value_name, type, member, ...) \
+	{ \
+		letter, name, value_name, &(type), offsetof(OPTION_VALUES, member), .help = __VA_ARGS__ \
+	}
 
 /* Ready when given its first three members. */
 struct option_parser {

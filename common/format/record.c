@@ -28,7 +28,7 @@ static enum record_tag find_tag(struct cursor line)
 #pragma GCC unroll 64
 	for (size_t tag = 0; tag < ARRAY_LENGTH(tags); tag++) {
 		const struct tag_syntax *syntax = &tags[tag];
-		if (*line.pos == *syntax->spelling && length >= syntax->length &&
+		if (*line.pos == (uint8_t)*syntax->spelling && length >= syntax->length &&
 		    memcmp(line.pos, syntax->spelling, syntax->length) == 0 &&
 		    (length == syntax->length || line.pos[syntax->length] == ' '))
 			return tag;
