@@ -21,9 +21,10 @@ VARIANTS = {
     "plain": ["-O0", "-fno-pie", "-no-pie"],
     "frame-pointers": ["-O1", "-fno-omit-frame-pointer", "-fstack-protector-all"],
     "bound-now": ["-Os", "-fno-plt", "-Wl,-z,now,-z,relro"],
+    "jemalloc": ["-O1", "-ljemalloc"],
 }
 EXIT_STATUS = 7
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = int(os.environ.get("HOSTILE_PATIENCE_SECONDS", 30))
 
 Word = Union[str, int, Path]
 
@@ -59,7 +60,7 @@ def build(variant: str) -> Path:
     compile_once(f"{variant}-a.so", [plugin], ["-O2", "-shared", "-fPIC"])
     compile_once(f"{variant}-b.so", [plugin], ["-O2", "-shared", "-fPIC", "-DSECOND"])
     sources = sorted(set(plugin.parent.glob("*.c")) - {plugin})
-    return compile_once(variant, sources, [*VARIANTS[variant], "-lm", "-ldl", "-lrt"])
+    return compile_once(variant, sources, [*VARIANTS[variant], "-rdynamic", "-lm", "-ldl", "-lrt"])
 
 
 def list_behaviours(program: Path) -> list[str]:

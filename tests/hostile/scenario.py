@@ -12,10 +12,10 @@ from figures import MISSED_CALLS
 from programs import Command, Fault, Word
 from trial import Recording, Trial
 
-ACTIONS = ["launch", "sample", "find_leaks", "snapshot", "no_children", "duration", "kill_heaptrack"]
+ACTIONS = ["launch", "sample", "find_leaks", "snapshot", "no_children", "duration", "kill_heaptrack", "early_end"]
 # With these, two flows of control can be inside hooks on one thread, and heaptrack may say that it missed calls.
 OVERLAPPING = {"timer", "signal_stack", "autodisarm", "timer_jump", "timer_switch", "timer_move", "signal_stream",
-               "clone_vm"}
+               "clone_vm", "timer_fork", "timer_exit", "slow_vfork"}
 ATTEMPTS = 5
 
 
@@ -59,7 +59,7 @@ class Scenario:
 
     def work_and_maybe_snapshot(self, trial: Trial, probability: float) -> None:
         trial.let_work(self.random.randint(1, 8))
-        if self.chance("snapshot", probability):
+        if self.chance("snapshot", probability) and self.program.name != "jemalloc":
             snapshot = trial.snapshot()
             trial.fail_if_ended()
             if snapshot.wait() and not self.may_miss_exec(snapshot) and "allocated nothing" not in snapshot.err:
@@ -128,6 +128,17 @@ class Scenario:
                     trial.let_work(self.random.randint(1, 8))
             self.finish(trial)
 
+    def run_ending_early(self) -> None:
+        """The program ends while heaptrack is getting in, which may then fail, but only with a true cause."""
+        with self.trial("early-end") as trial:
+            trial.start(*self.words)
+            client = trial.run("heaptrack", *trial.heaptrack("attached", self.pick_flags()), "-p", trial.board.pid)
+            time.sleep(self.random.random() * 0.02)
+            trial.finish()
+            if client.wait() and not re.search("ended|ending|exit|zombie|another program", client.err):
+                raise Fault(f"heaptrack ended with {client.wait()}: {client.err}")
+            self.tally["ends during an attach"] += 1
+
     def run_launched(self) -> None:
         with self.trial("launch") as trial:
             duration = ["--duration", f"{self.random.randint(1, 15)}ms"] * self.chance("duration", 0.2)
@@ -143,7 +154,9 @@ class Scenario:
             trial.finish()
 
     def run(self) -> None:
-        launches = self.chance("launch", 0.5)
+        launches, ends_early = self.chance("launch", 0.5), self.chance("early_end", 0.1)
         self.run_attached()
         if launches:
             self.run_launched()
+        if ends_early:
+            self.run_ending_early()

@@ -224,5 +224,8 @@ void with_live_registers(struct job *job)
 	REQUIRE(fesetround(FE_UPWARD) == 0);
 	volatile long double first = compute(rounds);
 	proceed(job);
-	REQUIRE(compute(rounds) == first && fegetround() == FE_UPWARD && fesetround(before) == 0);
+	errno = EDOM;
+	NO_TAIL_CALL();
+	REQUIRE(compute(rounds) == first && *(volatile int *)&errno == EDOM && fegetround() == FE_UPWARD &&
+		fesetround(before) == 0);
 }

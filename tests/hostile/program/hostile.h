@@ -96,21 +96,30 @@ void thread_join(pthread_t thread);
 /* When `run` returns, `link` goes on. */
 void context_init(ucontext_t *context, void (*run)(void *), void *argument, char *stack, size_t bytes,
 		  ucontext_t *link);
-work in_threads, in_cancelled_thread, on_small_stack, in_coroutine, in_moved_coroutine, without_tables,
-	beside_unmapped_stack;
+work in_threads, in_crowd, cancel_sleeper, deep_down, in_cancelled_thread, on_small_stack, in_coroutine,
+	in_moved_coroutine, without_tables, beside_unmapped_stack;
 
 /* signals.c */
 void signals_init(void);
 void signals_check_mask(void);
-work in_handler, under_timer, on_signal_stack, on_disarmed_stack, jump_from_timer, switch_from_timer, move_after_timer,
-	under_signal_stream;
+work in_handler, under_timer, on_signal_stack, on_disarmed_stack, jump_from_timer, fork_from_timer, leave_from_timer,
+	switch_from_timer, move_after_timer, under_signal_stream;
 
 /* processes.c */
-work in_fork, in_raw_fork, after_vfork, after_spawn, spawn_from_small_stack, through_shell, beside_clone;
+void wait_for_child(pid_t child);
+/* Like fork(), but safe beside the program's other threads. */
+pid_t fork_safely(struct job *job);
+work in_fork, kill_child, in_vfork, in_raw_fork, after_vfork, after_spawn, spawn_from_small_stack, through_shell,
+	beside_clone;
 
 /* loader.c. The lock keeps the program from forking while it is inside the loader, which would be its own fault. */
 extern pthread_mutex_t loader_lock;
-work in_plugin, in_loader_callback;
+void plugin_comes_or_goes(void);
+work in_plugin, in_constructor, in_loader_callback;
+
+/* memory.c */
+void memory_init(void);
+work with_protected_block, with_odd_calls;
 
 /* blocking.c */
 void nap(struct job *job);

@@ -32,6 +32,31 @@ void in_plugin(struct job *job)
 	REQUIRE(dlerror());
 }
 
+static _Thread_local struct job *job_of_constructor;
+
+/* The plugins call this from their constructors and destructors, while the loader holds its lock. */
+void plugin_comes_or_goes(void)
+{
+	if (!job_of_constructor)
+		return;
+	route_plain(job_of_constructor, use_heap);
+	if (pick(job_of_constructor, 4) == 0)
+		nap(job_of_constructor);
+}
+
+void in_constructor(struct job *job)
+{
+	char path[PAGE_BYTES];
+	snprintf(path, sizeof path, "%s-a.so", program_path);
+	REQUIRE(pthread_mutex_lock(&loader_lock) == 0);
+	job_of_constructor = job;
+	void *plugin = dlopen(path, RTLD_NOW);
+	REQUIRE(plugin && dlclose(plugin) == 0);
+	job_of_constructor = NULL;
+	REQUIRE(pthread_mutex_unlock(&loader_lock) == 0);
+	proceed(job);
+}
+
 static int work_in_callback(struct dl_phdr_info *module, size_t size, void *job)
 {
 	use_heap(job);

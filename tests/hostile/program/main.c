@@ -47,6 +47,17 @@ static struct behaviour {
 	{ .name = "ignored_signal", with_ignored_signals, true },
 	{ .name = "long_transfer", in_long_transfer, true },
 	{ .name = "registers", with_live_registers },
+	{ .name = "crowd", in_crowd },
+	{ .name = "cancel_sleeper", cancel_sleeper },
+	{ .name = "deep", deep_down },
+	{ .name = "timer_fork", fork_from_timer, true },
+	{ .name = "timer_exit", leave_from_timer, true },
+	{ .name = "killed_child", kill_child },
+	{ .name = "slow_vfork", in_vfork, true },
+	{ .name = "constructor", in_constructor },
+	{ .name = "protected_block", with_protected_block },
+	{ .name = "odd_calls", with_odd_calls },
+	{ .name = "busy_exit" },
 	{ .name = "exec" },
 	{ .name = "main_exits" },
 };
@@ -199,8 +210,25 @@ static void print_counts(void)
 	}
 }
 
+static void work_for_ever(struct job *job)
+{
+	job->window = 0;
+	for (;;) {
+		use_heap(job);
+		use_mappings(job);
+		if (pick(job, 8) == 0)
+			nap(job);
+	}
+}
+
 static _Noreturn void finish(struct job *job)
 {
+	static struct task straggler = { .run = work_for_ever };
+	straggler.job = job_split(job);
+	if (is_enabled("busy_exit")) {
+		thread_start(&straggler, ROOMY_STACK_BYTES);
+		nap(job);
+	}
 	if (!board->stop) {
 		char number[24];
 		snprintf(number, sizeof number, "%u", restarts + 1);
@@ -250,10 +278,11 @@ static void set_up(char **argv)
 	board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	REQUIRE(board != MAP_FAILED && close(fd) == 0);
 	signals_init();
+	memory_init();
 	disown_kept_blocks();
 	/* glibc loads its unwinder at the first use, which must not come while another thread forks. */
 	void *frame;
-	if (is_enabled("cancel") || is_enabled("main_exits"))
+	if (is_enabled("cancel") || is_enabled("cancel_sleeper") || is_enabled("main_exits"))
 		backtrace(&frame, 1);
 }
 

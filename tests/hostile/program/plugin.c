@@ -16,3 +16,8 @@ void ROUTE(struct job *job, work *next)
 	next(job);
 	NO_TAIL_CALL();
 }
+
+__attribute__((constructor, destructor)) static void come_or_go(void)
+{
+	plugin_comes_or_goes();
+}

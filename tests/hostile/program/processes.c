@@ -18,7 +18,7 @@ static void check_status(int status)
 	REQUIRE(status == 0);
 }
 
-static void wait_for_child(pid_t child)
+void wait_for_child(pid_t child)
 {
 	int status;
 	REQUIRE(child > 0 && waitpid(child, &status, __WALL) == child);
@@ -48,7 +48,6 @@ static int lowest_free_descriptor(void)
 
 static _Noreturn void run_forked_child(struct job *job)
 {
-	become_child(job);
 	if (pick(job, 3) == 0)
 		closefrom(STDERR_FILENO + 1);
 	int lowest = lowest_free_descriptor();
@@ -59,7 +58,10 @@ static _Noreturn void run_forked_child(struct job *job)
 	case 0:
 		job->behaviours_left = 0;
 		command_init(&command, job);
-		execve(program_path, command.words, pick_environment(job));
+		if (pick(job, 2))
+			execve(program_path, command.words, pick_environment(job));
+		else if (clearenv() == 0)
+			execvp(program_path, command.words);
 		fail("exec works", __FILE__, __LINE__);
 	case 1:
 	case 2:
@@ -69,14 +71,37 @@ static _Noreturn void run_forked_child(struct job *job)
 	}
 }
 
-void in_fork(struct job *job)
+pid_t fork_safely(struct job *job)
 {
 	struct job child_job = job_split(job);
 	REQUIRE(pthread_mutex_lock(&loader_lock) == 0);
 	pid_t child = fork();
 	REQUIRE(pthread_mutex_unlock(&loader_lock) == 0);
+	if (child == 0) {
+		*job = child_job;
+		become_child(job);
+	}
+	return child;
+}
+
+void kill_child(struct job *job)
+{
+	pid_t child = fork_safely(job);
+	if (child == 0) {
+		for (job->window = 0;; nap(job))
+			use_heap(job);
+	}
+	int status;
+	if (pick(job, 4))
+		nap(job);
+	REQUIRE(child > 0 && kill(child, SIGKILL) == 0 && waitpid(child, &status, 0) == child && status == SIGKILL);
+}
+
+void in_fork(struct job *job)
+{
+	pid_t child = fork_safely(job);
 	if (child == 0)
-		run_forked_child(&child_job);
+		run_forked_child(job);
 	use_heap(job);
 	wait_for_child(child);
 }
@@ -108,6 +133,25 @@ void after_vfork(struct job *job)
 	}
 	use_heap(job);
 	wait_for_child(child);
+}
+
+static int work_in_vfork_child(void *job)
+{
+	route_plain(job, use_heap);
+	nap(job);
+	route_plain(job, use_mappings);
+	return 0;
+}
+
+/* The child allocates in its parent's heap, as some shells do, and the parent's thread cannot be stopped meanwhile. */
+void in_vfork(struct job *job)
+{
+	struct job child_job = job_split(job);
+	char *stack = stack_map(ROOMY_STACK_BYTES);
+	wait_for_child(
+		clone(work_in_vfork_child, stack + ROOMY_STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, &child_job));
+	stack_unmap(stack, ROOMY_STACK_BYTES);
+	proceed(job);
 }
 
 static void spawn_with(struct job *job, char **environment)

@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -173,6 +174,67 @@ void jump_from_timer(struct job *job)
 	REQUIRE(timer_delete(jump.event.timer) == 0 && fesetround(rounding) == 0);
 	proceed(job);
 	stack_unmap(page, PAGE_BYTES);
+}
+
+/* glibc has this since 2.34. */
+pid_t _Fork(void) __attribute__((weak)); /* NOLINT(readability-redundant-declaration) */
+
+struct split {
+	struct event event;
+	volatile pid_t child;
+};
+
+static void fork_in_handler(struct event *event)
+{
+	bool by_name = _Fork && pick(&event->job, 2);
+	((struct split *)event)->child = by_name ? _Fork() : (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	event->ticks_left = 0;
+}
+
+/* The child returns from the handler into the call that it interrupted. */
+void fork_from_timer(struct job *job)
+{
+	struct split split;
+	struct job uncounted = job_split(job);
+	uncounted.window = 0;
+	timer_start(&split.event, job, fork_in_handler);
+	while (split.event.ticks_left)
+		use_mappings(&uncounted);
+	if (split.child == 0) {
+		use_mappings(&uncounted);
+		_exit(0);
+	}
+	REQUIRE(timer_delete(split.event.timer) == 0);
+	wait_for_child(split.child);
+}
+
+struct departure {
+	struct event event;
+	struct command command;
+};
+
+static void leave_in_handler(struct event *event)
+{
+	if (pick(&event->job, 2))
+		_exit(0);
+	execv(program_path, ((struct departure *)event)->command.words);
+	fail("exec works", __FILE__, __LINE__);
+}
+
+/* A child ends, or runs another program, in the middle of a call. */
+void leave_from_timer(struct job *job)
+{
+	pid_t child = fork_safely(job);
+	if (child == 0) {
+		struct departure departure;
+		job->behaviours_left = 0;
+		command_init(&departure.command, job);
+		job->window = 0;
+		timer_start(&departure.event, job, leave_in_handler);
+		for (;;)
+			use_heap(job);
+	}
+	wait_for_child(child);
 }
 
 /* Two flows that a timer switches between. Both have the signal blocked whenever they switch. */

@@ -89,6 +89,73 @@ void in_threads(struct job *job)
 		thread_join(threads[i]);
 }
 
+struct crowd {
+	struct job job;
+	pthread_barrier_t all_there;
+	_Atomic uint64_t arrivals;
+};
+
+static void *join_crowd(void *argument)
+{
+	struct crowd *crowd = argument;
+	struct job job = crowd->job;
+	job.random_state ^= crowd->arrivals++ << 40;
+	route_plain(&job, use_heap);
+	pthread_barrier_wait(&crowd->all_there);
+	route_plain(&job, use_mappings);
+	return NULL;
+}
+
+/* Now and then, many threads are alive at once. */
+void in_crowd(struct job *job)
+{
+	pthread_t threads[70];
+	pthread_attr_t attributes;
+	struct crowd crowd = { .job = job_split(job) };
+	unsigned count = pick(job, 20) ? 2 : LENGTH(threads);
+	REQUIRE(pthread_barrier_init(&crowd.all_there, NULL, count + 1) == 0 && pthread_attr_init(&attributes) == 0);
+	REQUIRE(pthread_attr_setstacksize(&attributes, ROOMY_STACK_BYTES) == 0);
+	for (unsigned i = 0; i < count; i++)
+		REQUIRE(pthread_create(&threads[i], &attributes, join_crowd, &crowd) == 0);
+	nap(job);
+	pthread_barrier_wait(&crowd.all_there);
+	for (unsigned i = 0; i < count; i++)
+		thread_join(threads[i]);
+}
+
+static void *sleep_until_cancelled(void *task)
+{
+	pthread_cleanup_push(enter_task, task);
+	for (;;)
+		pause();
+	pthread_cleanup_pop(0);
+}
+
+/* A sleeping thread is the kind that heaptrack borrows, and glibc makes its cancellation asynchronous. */
+void cancel_sleeper(struct job *job)
+{
+	struct task task = { job_split(job), use_heap };
+	pthread_t thread;
+	void *result;
+	REQUIRE(pthread_create(&thread, NULL, sleep_until_cancelled, &task) == 0);
+	proceed(job);
+	REQUIRE(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+}
+
+static OWN_FRAME void recurse(struct job *job, unsigned depth)
+{
+	if (depth)
+		recurse(job, depth - 1);
+	else
+		route_plain(job, proceed);
+	NO_TAIL_CALL();
+}
+
+static void recurse_near_limit(struct job *job)
+{
+	recurse(job, 1200 + pick(job, 150));
+}
+
 /* Nothing that it calls is a cancellation point, so it must get to its end. */
 static void *work_while_cancelled(void *argument)
 {
@@ -132,6 +199,13 @@ static void run_on_new_stack(struct job *job, work *run, size_t bytes)
 	char *stack = stack_map(bytes);
 	run_on(&(struct task){ job_split(job), run }, stack, bytes);
 	stack_unmap(stack, bytes);
+}
+
+/* Some stacks are just within the number of frames that heaptrack keeps, and some are beyond it. */
+void deep_down(struct job *job)
+{
+	job->behaviours_left = 0;
+	run_on_new_stack(job, recurse_near_limit, ROOMY_STACK_BYTES);
 }
 
 static void work_and_nap(struct job *job)
