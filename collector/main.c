@@ -18,15 +18,10 @@ static void prepare_process(void)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
-static const char *unless_empty(const char *text)
-{
-	return *text ? text : NULL;
-}
-
 int main(void)
 {
-	static struct subject_context context;
-	struct control_settings *settings = &context.settings;
+	static struct run run;
+	struct control_settings *settings = &run.settings;
 	int output_fd = -1;
 	if (!control_receive_packet(CONTROL_FD, settings, sizeof *settings, &output_fd)) {
 		/* If heaptrack has given up before it began, it has said why. */
@@ -36,14 +31,14 @@ int main(void)
 	}
 	prepare_process();
 	if (!settings->raw)
-		context.symbolizer = symbolizer_create(&(struct symbolizer_options){
-			unless_empty(settings->sysroot), unless_empty(settings->debug_paths),
-			unless_empty(settings->extra_paths) });
+		run.symbolizer = symbolizer_create(
+			&(struct symbolizer_options){ *settings->sysroot ? settings->sysroot : NULL,
+						      *settings->debug_paths ? settings->debug_paths : NULL,
+						      *settings->extra_paths ? settings->extra_paths : NULL });
 	struct error err;
-	bool served = server_run(&context, output_fd, &err);
+	bool served = server_run(&run, output_fd, &err);
 	if (!served)
 		control_send_text(CONTROL_FD, CONTROL_FAILURE, "%s", err.text);
-	if (context.symbolizer)
-		symbolizer_destroy(context.symbolizer);
+	symbolizer_destroy(run.symbolizer);
 	return !served;
 }

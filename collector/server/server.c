@@ -8,62 +8,56 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
-#include "collector/server/family.h"
+#include "collector/server/process_tree.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 
-/* Anyone can connect to an abstract socket, so silent callers must not pile up. */
-enum { MOST_CALLERS = 512 };
+/* Anyone can connect to an abstract socket, so silent connections must not pile up. */
+enum { MOST_CONNECTIONS = 512 };
 
 struct server {
-	struct family family;
+	struct process_tree tree;
 	int signal_fd;
-	int spare_fd;       /* Given up for a moment, to turn a caller away when no descriptor is left. */
-	ARRAY(int) callers; /* Connected, but not yet heard; the oldest first. */
+	int spare_fd;           /* Given up for a moment, to turn a process away when no descriptor is left. */
+	ARRAY(int) connections; /* Those that have not sent their greeting yet, the oldest first. */
 	bool has_client;
 	uint64_t detach_ms; /* 0 for never. */
 };
 
-static bool watch(const struct server *server, int fd)
+static int take_connection(struct server *server, size_t index)
 {
-	return epoll_ctl(server->family.poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN, .data.fd = fd }) ==
-	       0;
-}
-
-static int take_caller(struct server *server, size_t index)
-{
-	int fd = server->callers.items[index];
-	epoll_ctl(server->family.poll_fd, EPOLL_CTL_DEL, fd, NULL);
-	memmove(&server->callers.items[index], &server->callers.items[index + 1],
-		(--server->callers.count - index) * sizeof fd);
+	int fd = server->connections.items[index];
+	epoll_ctl(server->tree.poll_fd, EPOLL_CTL_DEL, fd, NULL);
+	memmove(&server->connections.items[index], &server->connections.items[index + 1],
+		(--server->connections.count - index) * sizeof fd);
 	return fd;
 }
 
-static void hear_caller(struct server *server, size_t index)
+static void read_greeting(struct server *server, size_t index)
 {
-	const struct control_settings *settings = &server->family.context->settings;
-	AUTO_CLOSE int fd = take_caller(server, index);
+	const struct control_settings *settings = &server->tree.run->settings;
+	AUTO_CLOSE int fd = take_connection(server, index);
 	struct wire_hello hello;
 	struct ucred peer;
 	if (!control_receive_packet(fd, &hello, sizeof hello, NULL) ||
-	    memcmp(hello.password, settings->session + SESSION_PROCESS_PASSWORD_AT, sizeof hello.password) != 0 ||
+	    memcmp(hello.password, settings->session_id + SESSION_PROCESS_PASSWORD_AT, sizeof hello.password) != 0 ||
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) != 0)
 		return;
 	if (hello.version != WIRE_VERSION) {
-		subject_send_welcome(settings, fd, ATTACH_OTHER_VERSION, -1);
+		send_welcome(settings, fd, ATTACH_OTHER_VERSION, -1);
 		return;
 	}
-	if (settings->duration_ms && !server->family.first_has_joined)
+	if (settings->duration_ms && !server->tree.first_has_joined)
 		server->detach_ms = monotonic_ms() + settings->duration_ms;
-	family_admit(&server->family, peer.pid, take_fd(&fd));
+	process_tree_admit(&server->tree, peer.pid, take_fd(&fd));
 }
 
-/* A caller that stayed in the backlog would wait for us, and epoll would report it again at once. */
+/* A process that stayed in the backlog would wait for us, and epoll would report it again at once. */
 static void make_room_or_turn_away(struct server *server, int listener_fd)
 {
 	enum { PAUSE_US = 10000 };
-	if (server->callers.count) {
-		hear_caller(server, 0);
+	if (server->connections.count) {
+		read_greeting(server, 0);
 		return;
 	}
 	control_send_text(CONTROL_FD, CONTROL_WARNING, "some processes are not recorded: %s (see ulimit -n)",
@@ -76,7 +70,7 @@ static void make_room_or_turn_away(struct server *server, int listener_fd)
 		usleep(PAUSE_US);
 }
 
-static void accept_caller(struct server *server, int listener_fd)
+static void accept_connection(struct server *server, int listener_fd)
 {
 	int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	if (fd < 0) {
@@ -84,32 +78,32 @@ static void accept_caller(struct server *server, int listener_fd)
 			make_room_or_turn_away(server, listener_fd);
 		return;
 	}
-	if (server->callers.count == MOST_CALLERS)
-		hear_caller(server, 0);
-	*ARRAY_APPEND(&server->callers) = fd;
-	watch(server, fd);
+	if (server->connections.count == MOST_CONNECTIONS)
+		read_greeting(server, 0);
+	*ARRAY_APPEND(&server->connections) = fd;
+	process_tree_watch(&server->tree, fd);
 }
 
-static void part_from_client(struct server *server)
+static void disconnect_client(struct server *server)
 {
-	epoll_ctl(server->family.poll_fd, EPOLL_CTL_DEL, CONTROL_FD, NULL);
+	epoll_ctl(server->tree.poll_fd, EPOLL_CTL_DEL, CONTROL_FD, NULL);
 	shutdown(CONTROL_FD, SHUT_RDWR);
 	server->has_client = false;
 }
 
-static void hear_client(struct server *server)
+static void read_client_message(struct server *server)
 {
 	struct control_message message;
 	if (!control_receive_packet(CONTROL_FD, &message, sizeof message, NULL)) {
-		part_from_client(server);
-		if (server->family.context->settings.attached)
-			family_detach(&server->family);
+		disconnect_client(server);
+		if (server->tree.run->settings.attached)
+			process_tree_detach(&server->tree);
 		else
-			family_lose_client(&server->family);
-	} else if (message.kind == CONTROL_EXITED) {
-		family_note_client_child_ended(&server->family, message.wait_status);
+			process_tree_lose_client(&server->tree);
+	} else if (message.type == CONTROL_EXITED) {
+		process_tree_note_exit_status(&server->tree, message.wait_status);
 	} else {
-		family_detach(&server->family);
+		process_tree_detach(&server->tree);
 	}
 }
 
@@ -118,46 +112,47 @@ static void handle(struct server *server, int fd)
 	struct signalfd_siginfo signal_info;
 	eventfd_t finished;
 	if (fd == CONTROL_FD) {
-		hear_client(server);
+		read_client_message(server);
 	} else if (fd == CONTROL_ABSTRACT_LISTENER_FD || fd == CONTROL_FILE_LISTENER_FD) {
-		accept_caller(server, fd);
+		accept_connection(server, fd);
 	} else if (fd == server->signal_fd) {
 		if (read(fd, &signal_info, sizeof signal_info) > 0)
-			family_detach(&server->family);
-	} else if (fd == server->family.context->finished_fd) {
+			process_tree_detach(&server->tree);
+	} else if (fd == server->tree.run->finished_fd) {
 		eventfd_read(fd, &finished);
-		family_collect(&server->family);
-	} else if (!family_note_death(&server->family, fd)) {
-		for (size_t i = server->callers.count; i-- > 0;)
-			if (server->callers.items[i] == fd)
-				hear_caller(server, i);
+		process_tree_collect(&server->tree);
+	} else if (!process_tree_note_death(&server->tree, fd)) {
+		for (size_t i = server->connections.count; i-- > 0;)
+			if (server->connections.items[i] == fd)
+				read_greeting(server, i);
 	}
 }
 
 static void remove_socket_file(const struct control_settings *settings)
 {
-	if (settings->session[SESSION_PATH_AT])
-		unlink(settings->session + SESSION_PATH_AT);
+	if (settings->session_id[SESSION_PATH_AT])
+		unlink(settings->session_id + SESSION_PATH_AT);
 }
 
-/* Returns how long to wait, with -1 for no limit and 0 once all is over. */
-static int settle(struct server *server)
+/* Acts on deadlines and on the end of the run. Returns how long to wait for the next event, with -1 for no limit and 0
+ * once all is over. */
+static int advance(struct server *server)
 {
-	struct family *family = &server->family;
+	struct process_tree *tree = &server->tree;
 	uint64_t now_ms = monotonic_ms();
 	if (server->detach_ms && now_ms >= server->detach_ms) {
 		server->detach_ms = 0;
-		family_detach(family);
+		process_tree_detach(tree);
 	}
 	uint64_t wait_ms = server->detach_ms ? server->detach_ms - now_ms : UINT64_MAX;
-	if (family->first_has_ended && !family_is_finishing(family)) {
-		uint64_t child_ms = family_awaits_child_ms(family);
-		bool over = !child_ms && !family->members.count;
+	if (tree->first_has_ended && !process_tree_is_finishing(tree)) {
+		uint64_t child_ms = process_tree_child_wait_ms(tree);
+		bool over = !child_ms && !tree->processes.count;
 		if (over)
-			remove_socket_file(&family->context->settings);
+			remove_socket_file(&tree->run->settings);
 		if (!child_ms && server->has_client) {
-			family_report(family);
-			part_from_client(server);
+			process_tree_report(tree);
+			disconnect_client(server);
 		}
 		wait_ms = over ? 0 : MIN(wait_ms, child_ms ?: UINT64_MAX);
 	}
@@ -175,35 +170,35 @@ static int open_signal_fd(void)
 	return signalfd(-1, &endings, SFD_CLOEXEC);
 }
 
-static bool serve(struct subject_context *context, int signal_fd, int output_fd, struct error *err)
+static bool serve(struct run *run, int signal_fd, int output_fd, struct error *err)
 {
-	const struct control_settings *settings = &context->settings;
+	const struct control_settings *settings = &run->settings;
 	AUTO_CLOSE int poll_fd = epoll_create1(EPOLL_CLOEXEC);
-	int finished_fd = context->finished_fd;
+	int finished_fd = run->finished_fd;
 	if (poll_fd < 0 || signal_fd < 0 || finished_fd < 0)
 		return fail_errno(err, "cannot open its descriptors (see ulimit -n)");
-	struct server server = { .family = { context, poll_fd, .output_fd = output_fd, .first_pid = settings->first_pid,
-					     .client_tells_end = !settings->attached && settings->first_pid },
+	struct server server = { .tree = { run, poll_fd, .output_fd = output_fd, .first_pid = settings->first_pid,
+					   .client_reports_exit = !settings->attached && settings->first_pid },
 				 .signal_fd = signal_fd,
 				 .spare_fd = eventfd(0, EFD_CLOEXEC),
 				 .has_client = true };
-	if (!watch(&server, signal_fd) || !watch(&server, finished_fd) || !watch(&server, CONTROL_FD) ||
-	    !watch(&server, CONTROL_ABSTRACT_LISTENER_FD))
+	if (!process_tree_watch(&server.tree, signal_fd) || !process_tree_watch(&server.tree, finished_fd) ||
+	    !process_tree_watch(&server.tree, CONTROL_FD) ||
+	    !process_tree_watch(&server.tree, CONTROL_ABSTRACT_LISTENER_FD))
 		return fail_errno(err, "cannot wait for processes");
-	if (settings->session[SESSION_PATH_AT])
-		watch(&server, CONTROL_FILE_LISTENER_FD);
-	control_send_packet(CONTROL_FD, &(struct control_message){ .kind = CONTROL_READY },
-			    sizeof(struct control_message), -1);
+	if (settings->session_id[SESSION_PATH_AT])
+		process_tree_watch(&server.tree, CONTROL_FILE_LISTENER_FD);
+	control_send(CONTROL_FD, &(struct control_message){ .type = CONTROL_READY });
 	/* One event at a time, since handling it may close a descriptor that the next would name. */
 	struct epoll_event event;
-	for (int wait_ms; (wait_ms = settle(&server)) != 0;)
+	for (int wait_ms; (wait_ms = advance(&server)) != 0;)
 		if (epoll_wait(poll_fd, &event, 1, wait_ms) == 1)
 			handle(&server, event.data.fd);
-	while (server.callers.count)
-		close(take_caller(&server, 0));
-	free(server.callers.items);
+	while (server.connections.count)
+		close(take_connection(&server, 0));
+	free(server.connections.items);
 	cleanup_close(&server.spare_fd);
-	family_deinit(&server.family);
+	process_tree_deinit(&server.tree);
 	return true;
 }
 
@@ -213,16 +208,16 @@ static size_t usable_processors(void)
 	return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
 }
 
-bool server_run(struct subject_context *context, int output_fd, struct error *err)
+bool server_run(struct run *run, int output_fd, struct error *err)
 {
 	/* The pools' threads inherit the blocked signals, and use the eventfd until they are joined. */
 	AUTO_CLOSE int signal_fd = open_signal_fd();
-	AUTO_CLOSE int finished_fd = context->finished_fd = eventfd(0, EFD_CLOEXEC);
-	bool has_threads = thread_pool_init(&context->drain_pool, usable_processors() + 1, err);
-	has_threads &= thread_pool_init(&context->write_pool, 0, err);
-	outputs_init(&context->outputs, &context->settings);
-	bool served = has_threads && serve(context, signal_fd, output_fd, err);
-	thread_pool_deinit(&context->drain_pool);
-	thread_pool_deinit(&context->write_pool);
+	AUTO_CLOSE int finished_fd = run->finished_fd = eventfd(0, EFD_CLOEXEC);
+	bool has_threads = thread_pool_init(&run->drain_pool, usable_processors() + 1, err);
+	has_threads &= thread_pool_init(&run->write_pool, 0, err);
+	output_files_init(&run->files, &run->settings);
+	bool served = has_threads && serve(run, signal_fd, output_fd, err);
+	thread_pool_deinit(&run->drain_pool);
+	thread_pool_deinit(&run->write_pool);
 	return served;
 }

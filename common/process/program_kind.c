@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <link.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -12,11 +13,8 @@
 #include "common/base/loader_arguments.h"
 #include "common/base/macros.h"
 
-#if defined(__x86_64__)
-#define OUR_MACHINE EM_X86_64
-#elif defined(__aarch64__)
-#define OUR_MACHINE EM_AARCH64
-#endif
+/* The linker points this at the header of our own file, which says what processor we were built for. */
+extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
 
 /* The kernel's own limits. */
 enum { SCRIPT_LINE_BYTES = 256, MAX_SCRIPT_DEPTH = 5 };
@@ -78,7 +76,7 @@ static enum program_kind kind_of_elf(Elf *elf, int fd)
 		return PROGRAM_UNKNOWN;
 	if (header.e_ident[EI_CLASS] == ELFCLASS32)
 		return PROGRAM_32_BIT;
-	if (header.e_machine != OUR_MACHINE)
+	if (header.e_machine != own_header.e_machine)
 		return PROGRAM_OTHER_MACHINE;
 	GElf_Phdr segment;
 	if (!find_segment(elf, PT_LOAD, &segment))

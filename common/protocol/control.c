@@ -22,9 +22,14 @@ bool control_send_packet(int socket_fd, const void *packet, size_t bytes, int fd
 	return TEMP_FAILURE_RETRY(sendmsg(socket_fd, &message, MSG_NOSIGNAL)) == (ssize_t)bytes;
 }
 
-void control_send_packet_if_room(int socket_fd, const void *packet, size_t bytes)
+void control_send(int socket_fd, const struct control_message *message)
 {
-	send(socket_fd, packet, bytes, MSG_NOSIGNAL | MSG_DONTWAIT);
+	control_send_packet(socket_fd, message, sizeof *message, -1);
+}
+
+void control_send_if_room(int socket_fd, const struct control_message *message)
+{
+	send(socket_fd, message, sizeof *message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd)
@@ -41,12 +46,12 @@ bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd)
 	return length == (ssize_t)bytes;
 }
 
-void control_send_text(int socket_fd, enum control_kind kind, const char *format, ...)
+void control_send_text(int socket_fd, enum control_type type, const char *format, ...)
 {
-	struct control_message message = { .kind = kind };
+	struct control_message message = { .type = type };
 	va_list args;
 	va_start(args, format);
 	vsnprintf(message.text, sizeof message.text, format, args);
 	va_end(args);
-	control_send_packet(socket_fd, &message, sizeof message, -1);
+	control_send(socket_fd, &message);
 }

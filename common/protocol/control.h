@@ -1,4 +1,5 @@
-/* What heaptrack and its collector say to each other, one struct to a packet. */
+/* What the heaptrack command and its collector say to each other, over a socket that keeps packets whole. Each packet
+ * is one struct, and both ends are of the same build, so there is no version. All functions are thread-safe. */
 #pragma once
 
 #include <limits.h>
@@ -27,7 +28,7 @@ enum { CONTROL_FD = 3, CONTROL_ABSTRACT_LISTENER_FD, CONTROL_FILE_LISTENER_FD, C
 
 /* The first packet to the collector. The output file's descriptor comes along. */
 struct control_settings {
-	char session[SESSION_MAX_BYTES];
+	char session_id[SESSION_MAX_BYTES];
 	char output_path[PATH_MAX];   /* Absolute. */
 	char children_path[PATH_MAX]; /* An absolute folder, or empty to discard the children's recordings. */
 	char library_path[WIRE_PATH_BYTES];
@@ -40,7 +41,7 @@ struct control_settings {
 	uint64_t sample_bytes, duration_ms;
 };
 
-enum control_kind {
+enum control_type {
 	/* To the collector. */
 	CONTROL_EXITED, /* heaptrack's child has ended, with `wait_status`. */
 	CONTROL_DETACH,
@@ -63,7 +64,7 @@ struct control_totals {
 };
 
 struct control_message {
-	enum control_kind kind;
+	enum control_type type;
 	int wait_status;
 	pid_t pid;
 	uint64_t recording_count; /* With CONTROL_DONE: only the largest results were sent. */
@@ -76,12 +77,13 @@ struct control_message {
 /* `fd` travels with the packet unless it is -1. */
 bool control_send_packet(int socket_fd, const void *packet, size_t bytes, int fd);
 
-/* Drops the packet if the other side is not reading. */
-void control_send_packet_if_room(int socket_fd, const void *packet, size_t bytes);
+void control_send(int socket_fd, const struct control_message *message);
+
+/* Drops the message if the other side is not reading. */
+void control_send_if_room(int socket_fd, const struct control_message *message);
 
 /* Fails at the end of the stream, and on a packet of another size. `fd` may be NULL. */
 bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd);
 
-/* Thread-safe. */
-void control_send_text(int socket_fd, enum control_kind kind, const char *format, ...)
+void control_send_text(int socket_fd, enum control_type type, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

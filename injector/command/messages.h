@@ -1,3 +1,4 @@
+/* heaptrack's own messages: one line each on standard error. */
 #pragma once
 
 #include "common/base/messages.h"

@@ -1,4 +1,4 @@
-/* The file that -o names. */
+/* Names and opens the file that -o asks for, before the program starts, so that a bad path costs no run. */
 #pragma once
 
 #include <sys/types.h>

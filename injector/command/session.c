@@ -18,7 +18,6 @@
 #include "common/process/pid_namespace.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
-#include "injector/command/summary.h"
 
 #define NAME_PREFIX "heaptrack-"
 
@@ -85,7 +84,7 @@ static char **collector_environment(void)
 	return kept.items;
 }
 
-/* In a session of its own, so that what is sent to the program's group or terminal does not reach it. */
+/* The collector calls setsid, so that what is sent to the program's group or terminal does not reach it. */
 static bool spawn_collector(struct session *session, const int *passed_fds, struct error *err)
 {
 	enum { COUNT = CONTROL_FD_END - CONTROL_FD };
@@ -142,7 +141,7 @@ bool session_init(struct session *session, const struct options *options, int ne
 	AUTO_CLOSE int file_fd = listen_at_file(session->id);
 	if (!spawn_collector(session, (int[]){ their_fd, abstract_fd, file_fd, library_fd }, err))
 		return false;
-	/* LD_PRELOAD has no quoting. */
+	/* LD_PRELOAD has no quoting, so an awkward path is replaced by that of the collector's descriptor. */
 	if (strpbrk(session->library_path, " :$") || strlen(session->library_path) >= WIRE_PATH_BYTES) {
 		free(session->library_path);
 		session->library_path =
@@ -157,16 +156,16 @@ void session_deinit(struct session *session)
 	if (session->control_fd >= 0)
 		cleanup_close(&session->collector_stderr_fd);
 	cleanup_close(&session->control_fd);
-	if (!session->still_running.count && session->id[SESSION_PATH_AT])
+	if (!session->summary.still_running.count && session->id[SESSION_PATH_AT])
 		unlink(session->id + SESSION_PATH_AT);
-	if (session->created_output && stat(session->output_name, &status) == 0 && status.st_size == 0)
-		unlink(session->output_name);
+	if (session->created_output && stat(session->summary.output_name, &status) == 0 && status.st_size == 0)
+		unlink(session->summary.output_name);
 	free(session->library_path);
-	free(session->output_name);
-	free(session->children_name);
+	free(session->summary.output_name);
+	free(session->summary.children_name);
 	string_table_deinit(&session->warnings);
-	free(session->results.items);
-	free(session->still_running.items);
+	free(session->summary.results.items);
+	free(session->summary.still_running.items);
 }
 
 static bool copy_path(char *out, size_t size, const char *path, bool make_absolute, struct error *err)
@@ -194,7 +193,7 @@ static bool wait_until_ready(const struct session *session, struct error *err)
 {
 	struct control_message message;
 	if (control_receive_packet(session->control_fd, &message, sizeof message, NULL))
-		return message.kind == CONTROL_READY || fail(err, "the collector %s", message.text);
+		return message.type == CONTROL_READY || fail(err, "the collector %s", message.text);
 	describe_collector_death(session, err);
 	return false;
 }
@@ -213,12 +212,13 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		.sample_bytes = options->sample_bytes,
 		.duration_ms = options->duration_ms,
 	};
-	memcpy(settings.session, session->id, sizeof settings.session);
-	session->output_name = output_file_name(options->output, program, pid ?: getpid());
-	session->children_name = output_children_name(session->output_name, program, pid ?: getpid());
-	settings.output_is_stream = output_is_stream(session->output_name);
-	if (!copy_path(settings.output_path, PATH_MAX, session->output_name, true, err) ||
-	    !copy_path(settings.children_path, PATH_MAX, session->children_name, *session->children_name, err) ||
+	memcpy(settings.session_id, session->id, sizeof settings.session_id);
+	session->summary.output_name = output_file_name(options->output, program, pid ?: getpid());
+	session->summary.children_name = output_children_name(session->summary.output_name, program, pid ?: getpid());
+	settings.output_is_stream = output_is_stream(session->summary.output_name);
+	if (!copy_path(settings.output_path, PATH_MAX, session->summary.output_name, true, err) ||
+	    !copy_path(settings.children_path, PATH_MAX, session->summary.children_name,
+		       *session->summary.children_name, err) ||
 	    !copy_path(settings.graph_path, PATH_MAX, options->graph_path, true, err) ||
 	    !copy_path(settings.library_path, WIRE_PATH_BYTES, session->library_path, false, err) ||
 	    !copy_path(settings.sysroot, PATH_MAX, options->sysroot, false, err) ||
@@ -227,8 +227,8 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		return false;
 	if (options->graph_path && !output_file_check(options->graph_path, err))
 		return false;
-	AUTO_CLOSE int output_fd = output_file_open(session->output_name, options->find_leaks, &session->created_output,
-						    &session->ending_signal, err);
+	AUTO_CLOSE int output_fd = output_file_open(session->summary.output_name, options->find_leaks,
+						    &session->created_output, &session->ending_signal, err);
 	if (output_fd < 0)
 		return false;
 	control_send_packet(session->control_fd, &settings, sizeof settings, output_fd);
@@ -255,45 +255,43 @@ void session_receive(struct session *session)
 		session->done = session->failed = true;
 		return;
 	}
-	session->failed |= message.kind == CONTROL_FAILURE;
-	session->is_searching |= message.kind == CONTROL_SEARCHING;
-	if (message.kind == CONTROL_WARNING || message.kind == CONTROL_FAILURE)
+	session->failed |= message.type == CONTROL_FAILURE;
+	session->is_searching |= message.type == CONTROL_SEARCHING;
+	if (message.type == CONTROL_WARNING || message.type == CONTROL_FAILURE)
 		warn_once(session, message.text);
-	else if (message.kind == CONTROL_PROGRESS)
+	else if (message.type == CONTROL_PROGRESS)
 		session->progress = message.totals;
-	else if (message.kind == CONTROL_RESULT)
-		*ARRAY_APPEND(&session->results) = message;
-	else if (message.kind == CONTROL_STILL_RUNNING)
-		*ARRAY_APPEND(&session->still_running) = message;
-	session->done = message.kind == CONTROL_DONE;
+	else if (message.type == CONTROL_RESULT)
+		*ARRAY_APPEND(&session->summary.results) = message;
+	else if (message.type == CONTROL_STILL_RUNNING)
+		*ARRAY_APPEND(&session->summary.still_running) = message;
+	session->done = message.type == CONTROL_DONE;
 	if (session->done) {
-		session->recording_count = message.recording_count;
-		session->lost_in_children = message.totals;
+		session->summary.recording_count = message.recording_count;
+		session->summary.lost_in_children = message.totals;
 	}
 }
 
 void session_tell_exit(struct session *session, int wait_status)
 {
-	struct control_message message = { CONTROL_EXITED, .wait_status = wait_status };
-	control_send_packet(session->control_fd, &message, sizeof message, -1);
+	control_send(session->control_fd, &(struct control_message){ CONTROL_EXITED, .wait_status = wait_status });
 }
 
 void session_detach(struct session *session)
 {
-	struct control_message message = { .kind = CONTROL_DETACH };
-	control_send_packet(session->control_fd, &message, sizeof message, -1);
+	control_send(session->control_fd, &(struct control_message){ .type = CONTROL_DETACH });
 }
 
 bool session_finish(struct session *session)
 {
 	while (!session->done)
 		session_receive(session);
-	if (!session->failed && !(session->results.count && session->results.items[0].is_first)) {
+	if (!session->failed && !summary_has_first(&session->summary)) {
 		say("the program has no recording: it did not load heaptrack's library, or that could not reach the "
 		    "collector; check that it starts, is not static or setuid, and may open a Unix socket");
 		session->failed = true;
 	}
 	if (!session->options->quiet)
-		summary_print(session);
+		summary_print(&session->summary, session->options, session->collector);
 	return !session->failed;
 }

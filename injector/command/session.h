@@ -1,9 +1,9 @@
-/* A collector, from heaptrack's side: starting it, hearing from it, and its results. */
+/* heaptrack's side of a run, which launch and attach share: it makes the sockets that processes join through, starts
+ * the collector, and receives its messages. For heaptrack's only thread. */
 #pragma once
 
 #include "common/base/string_table.h"
-#include "common/protocol/control.h"
-#include "injector/command/options.h"
+#include "injector/command/summary.h"
 
 struct session {
 	const struct options *options;
@@ -13,15 +13,12 @@ struct session {
 	char *library_path;         /* Fit for LD_PRELOAD. */
 	int collector_stderr_fd; /* A file in memory, so that the collector holds none of the program's descriptors. */
 	int collector_status;    /* Its wait status, if the caller has reaped it. */
-	char *output_name, *children_name;
 	bool created_output;
 	int ending_signal; /* What interrupted session_configure(), or 0. */
 
 	bool done, failed, is_searching;
 	struct control_totals progress; /* While attached. */
-	ARRAY(struct control_message) results, still_running;
-	uint64_t recording_count;
-	struct control_totals lost_in_children;
+	struct summary summary;
 	struct string_table warnings;
 };
 

@@ -6,6 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/files.h"
+#include "common/base/macros.h"
 #include "common/base/units.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
@@ -18,55 +19,56 @@ static void print_lost(const char *label, const struct control_totals *totals)
 	    format_amount(totals->lost_blocks, "block").text);
 }
 
-static void print_totals(const struct session *session, const struct control_message *result)
+static void print_totals(const struct summary *summary, const struct options *options)
 {
+	const struct control_message *result = &summary->results.items[0];
 	const struct control_totals *totals = &result->totals;
 	say("%s (%d), %s: %s%s (%s temporary), peak %s, %s not freed", result->program, result->pid,
-	    format_duration(totals->elapsed_ms).text, session->options->sample_bytes ? "an estimated " : "",
+	    format_duration(totals->elapsed_ms).text, options->sample_bytes ? "an estimated " : "",
 	    format_amount(totals->allocations, "allocation").text, format_count((int64_t)totals->temporary).text,
 	    format_bytes((int64_t)totals->peak_bytes).text, format_bytes((int64_t)totals->live_bytes).text);
 	if (totals->knows_lost && totals->lost_blocks)
 		print_lost("lost", totals);
 	else if (totals->knows_lost)
-		say("no block is lost%s", session->recording_count > 1 ? " in this process" : "");
+		say("no block is lost%s", summary->recording_count > 1 ? " in this process" : "");
 }
 
-static void print_children(const struct session *session, size_t first)
+static void print_children(const struct summary *summary, size_t first)
 {
-	uint64_t count = session->recording_count - first;
+	uint64_t count = summary->recording_count - first;
 	if (count == 0)
 		return;
-	say("%s more%s%s%s", format_count((int64_t)count).text, *session->children_name ? " in " : "",
-	    session->children_name, count > LISTED_PROCESSES ? "; the largest:" : ":");
-	for (size_t i = first; i < MIN(session->results.count, first + LISTED_PROCESSES); i++) {
-		const struct control_message *result = &session->results.items[i];
+	say("%s more%s%s%s", format_count((int64_t)count).text, *summary->children_name ? " in " : "",
+	    summary->children_name, count > LISTED_PROCESSES ? "; the largest:" : ":");
+	for (size_t i = first; i < MIN(summary->results.count, first + LISTED_PROCESSES); i++) {
+		const struct control_message *result = &summary->results.items[i];
 		say("  peak %-8s %12s allocations  %s", format_bytes((int64_t)result->totals.peak_bytes).text,
 		    format_count((int64_t)result->totals.allocations).text,
-		    *session->children_name ? path_base_name(result->text) : result->program);
+		    *summary->children_name ? path_base_name(result->text) : result->program);
 	}
-	if (session->lost_in_children.lost_blocks)
-		print_lost("lost in those", &session->lost_in_children);
+	if (summary->lost_in_children.lost_blocks)
+		print_lost("lost in those", &summary->lost_in_children);
 }
 
-/* As under `make` or a shell, where the first process alone would miss the point. */
-static bool children_matter_more(const struct session *session)
+/* Under `make` or a shell, a report on the first process alone would miss the point. */
+static bool children_matter_more(const struct summary *summary)
 {
-	const struct control_message *results = session->results.items;
-	return session->lost_in_children.lost_blocks ||
-	       (session->results.count > 1 && results[1].totals.peak_bytes > results[0].totals.peak_bytes);
+	const struct control_message *results = summary->results.items;
+	return summary->lost_in_children.lost_blocks ||
+	       (summary->results.count > 1 && results[1].totals.peak_bytes > results[0].totals.peak_bytes);
 }
 
-static void print_still_running(const struct session *session)
+static void print_still_running(const struct summary *summary, pid_t collector)
 {
-	size_t count = session->still_running.count;
+	size_t count = summary->still_running.count;
 	AUTO(buffer_deinit) struct buffer list = { 0 };
 	for (size_t i = 0; i < MIN(count, LISTED_PROCESSES); i++)
-		buffer_printf(&list, "%s%s (%d)", i ? ", " : "", session->still_running.items[i].program,
-			      session->still_running.items[i].pid);
+		buffer_printf(&list, "%s%s (%d)", i ? ", " : "", summary->still_running.items[i].program,
+			      summary->still_running.items[i].pid);
 	if (count > LISTED_PROCESSES)
 		buffer_printf(&list, " and %zu more", count - LISTED_PROCESSES);
 	if (count)
-		say("still recorded until they end: %s; to stop that now: kill %d", list.bytes, session->collector);
+		say("still recorded until they end: %s; to stop that now: kill %d", list.bytes, collector);
 }
 
 /* A sibling of this command, spelled so that the user's shell will find it. */
@@ -77,23 +79,23 @@ static char *sibling_command(const char *name)
 	return escape_for_shell(access(path, X_OK) == 0 ? path : name);
 }
 
-void summary_print(const struct session *session)
+void summary_print(const struct summary *summary, const struct options *options, pid_t collector)
 {
-	bool has_first = session->results.count && session->results.items[0].is_first;
+	bool has_first = summary_has_first(summary);
 	struct stat status;
 	if (has_first)
-		print_totals(session, &session->results.items[0]);
-	print_children(session, has_first);
-	print_still_running(session);
-	if (output_is_stream(session->output_name) || stat(session->output_name, &status) != 0 || status.st_size == 0 ||
-	    (!has_first && session->recording_count))
+		print_totals(summary, options);
+	print_children(summary, has_first);
+	print_still_running(summary, collector);
+	if (output_is_stream(summary->output_name) || stat(summary->output_name, &status) != 0 || status.st_size == 0 ||
+	    (!has_first && summary->recording_count))
 		return;
-	AUTO_FREE char *file = escape_for_shell(session->output_name);
-	AUTO_FREE char *command = sibling_command(session->options->raw ? "heaptrack" : "heaptrack-print");
-	AUTO_FREE char *children = escape_for_shell(session->children_name);
-	if (session->options->raw)
+	AUTO_FREE char *file = escape_for_shell(summary->output_name);
+	AUTO_FREE char *command = sibling_command(options->raw ? "heaptrack" : "heaptrack-print");
+	AUTO_FREE char *children = escape_for_shell(summary->children_name);
+	if (options->raw)
 		say("next: %s --interpret %s", command, file);
-	else if (children_matter_more(session))
+	else if (children_matter_more(summary))
 		say("next: %s %s %s", command, file, children);
 	else
 		say("next: %s %s", command, file);

@@ -27,7 +27,7 @@ static int runnable_error(const char *path)
 	return access(path, X_OK) == 0 ? 0 : errno;
 }
 
-/* Looks as a shell does. Returns NULL with errno set. */
+/* Searches PATH as a shell does. Returns NULL with errno set. */
 static char *find_program(const char *name)
 {
 	if (strchr(name, '/')) {
@@ -118,7 +118,8 @@ static void exec_program(const struct session *session, const char *path)
 	execvp(path, options->command);
 }
 
-/* The output's name may hold the pid, so the child waits for a word on `gate_fd`. It answers there if it cannot run. */
+/* The output's name may hold the child's pid, so the child waits for a byte on `gate_fd` until that file is open. If
+ * it then cannot run the program, it sends its errno back. */
 __attribute__((noreturn)) static void run_child(const struct session *session, const struct relay *relay,
 						const char *path, int gate_fd)
 {

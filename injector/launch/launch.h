@@ -1,3 +1,5 @@
+/* `heaptrack PROGRAM`: checks that the program can be recorded, starts it with the library preloaded, and waits for it.
+ */
 #pragma once
 
 #include "injector/command/options.h"

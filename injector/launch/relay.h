@@ -1,5 +1,6 @@
-/* Passes signals meant for the program on to it, once. A signal to the whole process group reaches the program by
- * itself; a witness process in the group tells which those are. */
+/* Passes the signals that heaptrack receives on to the program, so that each arrives exactly once. A signal to the
+ * whole process group reaches the program by itself and must not be passed on. To tell which those are, a small process
+ * in the group, the witness, is asked whether it got the signal too. For heaptrack's only thread. */
 #pragma once
 
 #include <signal.h>

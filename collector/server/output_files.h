@@ -11,23 +11,24 @@
 #include "common/base/error.h"
 #include "common/protocol/control.h"
 
-struct outputs {
+struct output_files {
 	const struct control_settings *settings;
 	pthread_mutex_t lock; /* Guards the rest. */
 	struct stat first;    /* What the first process's file was like when we last touched it. */
 	bool first_is_closed, name_is_lost;
 };
 
-void outputs_init(struct outputs *outputs, const struct control_settings *settings);
+void output_files_init(struct output_files *files, const struct control_settings *settings);
 
 /* Empties the first process's file, and removes the children of the recording that it held. */
-bool outputs_begin(struct outputs *outputs, int fd, struct error *err);
+bool output_files_begin(struct output_files *files, int fd, struct error *err);
 
 /* From now on, any change to the first process's file is taken for a later run's. */
-void outputs_note_first_closed(struct outputs *outputs);
+void output_files_note_first_closed(struct output_files *files);
 
 /* Makes a file with a name of its own, and returns its descriptor or -1. The caller frees `path`. */
-int outputs_open_child(struct outputs *outputs, const char *program, pid_t pid, char **path, struct error *err);
+int output_files_open_child(struct output_files *files, const char *program, pid_t pid, char **path, struct error *err);
 
 /* Moves the first process's file among the children, and returns the descriptor of a new one or -1. */
-int outputs_pass_on(struct outputs *outputs, const char *program, pid_t pid, char **moved_path, struct error *err);
+int output_files_pass_on(struct output_files *files, const char *program, pid_t pid, char **moved_path,
+			 struct error *err);

@@ -1,0 +1,295 @@
+#include "collector/server/drain_job.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "collector/server/outcome.h"
+#include "collector/server/process_facts.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/process/pid_namespace.h"
+
+enum {
+	/* How often the time and the resident size are noted. */
+	TICK_MS = 10,
+	/* After this long without events, a process is looked at and written less often. */
+	IDLE_AFTER_MS = 1000,
+	IDLE_TICK_MS = 50,
+	FLUSH_MS = 500,
+	IDLE_FLUSH_MS = 1000,
+	/* Bounds what a report must replay to find the peak. */
+	CHUNK_TEXT_BYTES = 8 << 20,
+	/* A process that sends this much in one round may keep a thread to itself. */
+	BUSY_ROUND_BYTES = 16 << 10,
+};
+
+static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t value, const char *text)
+{
+	struct recording *recording = CONTAINER_OF(ledger, struct recording, ledger);
+	if (op == WIRE_EXIT) {
+		recording->exit_status = (int)(value & 0xff);
+		recording_add_resident_size(recording);
+	} else if (value == WIRE_TEXT_MARK) {
+		ledger_add_time(ledger, ledger->now_ms);
+	} else if (value == WIRE_TEXT_EXEC) {
+		free(recording->exec_path);
+		recording->exec_path = *text ? must_strdup(text) : NULL;
+		recording->exec_is_explained &= *text != '\0';
+	} else if (value == WIRE_TEXT_UNRECORDED) {
+		recording->exec_is_explained = true;
+		control_send_text(CONTROL_FD, CONTROL_WARNING, "%s", text);
+	} else if (value == WIRE_TEXT_MISSING) {
+		control_send_text(CONTROL_FD, CONTROL_WARNING, "%s (%d): %s", recording->program, recording->pid, text);
+	}
+}
+
+static void count_children(struct recording *recording)
+{
+	int32_t started = recording->file.header->children_started;
+	if (started != recording->children_started)
+		recording->last_child_ms = monotonic_ms();
+	recording->children_started = started;
+}
+
+static bool is_idle(const struct recording *recording, uint64_t now_ms)
+{
+	return now_ms - recording->last_event_ms > IDLE_AFTER_MS;
+}
+
+static void flush(struct recording *recording, uint64_t now_ms)
+{
+	if (!recording_open_file(recording))
+		return;
+	recording_add_resident_size(recording);
+	recording_add_ages(recording);
+	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
+	if (recording->is_first && recording->run->settings.attached)
+		control_send_if_room(CONTROL_FD,
+				     &(struct control_message){ CONTROL_PROGRESS, .totals = recording->totals });
+}
+
+static void take_events(struct recording *recording)
+{
+	uint64_t now_ms = recording_elapsed_ms(recording);
+	recording->ledger.now_ms = now_ms;
+	size_t taken_bytes = merge_round(&recording->merge);
+	recording->job.is_busy = taken_bytes >= BUSY_ROUND_BYTES;
+	if (taken_bytes)
+		recording->last_event_ms = now_ms;
+	count_children(recording);
+	if (!recording_needs_file(recording)) {
+		recording->tick_ms = now_ms;
+	} else if (now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
+		   chunk_builder_text_bytes(&recording->ledger.chunks) >= CHUNK_TEXT_BYTES) {
+		flush(recording, now_ms);
+	} else if (now_ms - recording->tick_ms >= TICK_MS || !recording->resident_pages) {
+		recording->tick_ms = now_ms;
+		recording_add_resident_size(recording);
+		ledger_add_time(&recording->ledger, now_ms);
+	}
+}
+
+static bool is_healthy(const struct recording *recording)
+{
+	return !recording->failed && !recording->merge.malformed && !(recording->has_writer && recording->writer.error);
+}
+
+static bool wants_leak_search(const struct recording *recording)
+{
+	return (recording->run->settings.wire_flags & WIRE_FIND_LEAKS) && !recording->leaks.tried;
+}
+
+static bool wants_graph(const struct recording *recording)
+{
+	return recording->is_first && *recording->run->settings.graph_path;
+}
+
+static void warn_about_search(struct ledger *ledger, const char *text)
+{
+	recording_report(CONTAINER_OF(ledger, struct recording, ledger), CONTROL_WARNING, "%s", text);
+}
+
+/* Returns false if the search must wait its turn. The process is drained meanwhile. */
+static bool search_for_leaks(struct recording *recording)
+{
+	struct error err;
+	struct leak_search_request request = { recording->pid, &recording->merge, recording->is_attached,
+					       wants_graph(recording), warn_about_search };
+	if (recording->is_first && !recording->is_attached)
+		control_send_if_room(CONTROL_FD, &(struct control_message){ .type = CONTROL_SEARCHING });
+	if (recording_needs_file(recording)) {
+		if (!thread_pool_begin_blocking(&recording->run->drain_pool))
+			return false;
+		if (!proc_is_ours(&err) || !leak_search_run(&recording->leaks, &request, &err))
+			recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s", err.text);
+		thread_pool_end_blocking(&recording->run->drain_pool);
+	}
+	leak_search_release(&recording->leaks, recording->file.header);
+	return true;
+}
+
+static void report_missed_search(struct recording *recording)
+{
+	if (wants_leak_search(recording) && recording_needs_file(recording) && recording->end == RECORDING_DIED &&
+	    !outcome_is_exec(recording))
+		recording_report(
+			recording, CONTROL_WARNING,
+			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it");
+}
+
+static void save_graph(struct recording *recording)
+{
+	struct error err;
+	if (wants_graph(recording) && !outcome_is_exec(recording) &&
+	    !leak_search_save_graph(&recording->leaks, &recording->ledger, recording->run->settings.graph_path, &err))
+		control_send_text(CONTROL_FD, CONTROL_FAILURE, "%s", err.text);
+	leak_search_deinit(&recording->leaks);
+}
+
+/* The recording may be freed as soon as it is marked as finished. */
+static void mark_finished(struct writer *writer)
+{
+	struct recording *recording = CONTAINER_OF(writer, struct recording, writer);
+	int finished_fd = recording->run->finished_fd;
+	if (writer->error)
+		recording_report(recording, CONTROL_FAILURE,
+				 "cannot write the recording: %s; choose another place with -o",
+				 strerror(writer->error));
+	save_graph(recording);
+	recording->finished = true;
+	eventfd_write(finished_fd, 1);
+}
+
+static enum job_result finish(struct recording *recording)
+{
+	/* After a detach the process runs on, and events later than the search would not match its answer. */
+	if (recording->end != RECORDING_DETACHED || !recording->leaks.done)
+		merge_set_goal(&recording->merge);
+	while (!merge_reached_goal(&recording->merge) && is_healthy(recording))
+		take_events(recording);
+	count_children(recording);
+	cleanup_close(&recording->statm_fd);
+	shared_file_close(&recording->file);
+	report_missed_search(recording);
+	outcome_report_gaps(recording);
+	if (recording_needs_file(recording) && recording_open_file(recording)) {
+		recording_add_ages(recording);
+		outcome_add_ending(recording);
+		writer_finish(&recording->writer, recording_finish_chunk(recording, recording_elapsed_ms(recording)),
+			      mark_finished);
+	} else {
+		mark_finished(&recording->writer);
+	}
+	return JOB_DONE;
+}
+
+static enum job_result sleep_until_events(struct recording *recording)
+{
+	if (recording->merge.has_backlog)
+		return JOB_AGAIN;
+	recording->file.header->asleep = 1;
+	/* Idle processes are all looked at together, which saves wake-ups. */
+	recording->job.due_ms = is_idle(recording, recording->tick_ms)
+					? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
+					: recording->start_ms + recording->tick_ms + TICK_MS;
+	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
+			(wants_leak_search(recording) && leak_search_is_awaited(recording->file.header));
+	return has_work ? JOB_AGAIN : JOB_SLEEP;
+}
+
+/* For when the recording waits for the collector itself, and not for events. */
+static enum job_result sleep_for_a_tick(struct recording *recording)
+{
+	recording->file.header->asleep = 1;
+	recording->job.due_ms = monotonic_ms() + TICK_MS;
+	return JOB_SLEEP;
+}
+
+static enum job_result drain(struct job *job)
+{
+	struct recording *recording = CONTAINER_OF(job, struct recording, job);
+	struct wire_header *header = recording->file.header;
+	header->asleep = 0;
+	enum recording_end end = recording->end;
+	bool goes_on = end == RECORDING_RUNNING && header->stop_cause == WIRE_RUNNING && is_healthy(recording);
+	if (goes_on && writer_is_full(&recording->writer))
+		return sleep_for_a_tick(recording);
+	bool searches = wants_leak_search(recording) && is_healthy(recording) &&
+			(end == RECORDING_DETACHED || (goes_on && leak_search_is_awaited(header)));
+	if (goes_on || searches)
+		take_events(recording);
+	if (searches && !search_for_leaks(recording))
+		return recording->merge.has_backlog ? JOB_AGAIN : sleep_for_a_tick(recording);
+	return goes_on ? sleep_until_events(recording) : finish(recording);
+}
+
+void send_welcome(const struct control_settings *settings, int greeting_fd, enum attach_result result, int shared_fd)
+{
+	struct wire_welcome welcome = { .result = result };
+	memcpy(welcome.password, settings->session_id + SESSION_COLLECTOR_PASSWORD_AT, sizeof welcome.password);
+	control_send_packet(greeting_fd, &welcome, sizeof welcome, shared_fd);
+}
+
+static void welcome(struct recording *recording)
+{
+	const struct control_settings *settings = &recording->run->settings;
+	struct wire_header *header = recording->file.header;
+	header->sample_bytes = settings->sample_bytes;
+	header->flags = settings->wire_flags;
+	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
+	if (wants_leak_search(recording))
+		leak_search_prepare(header, recording->pid);
+	send_welcome(settings, recording->greeting_fd, ATTACH_OK, recording->file.fd);
+	close(recording->greeting_fd);
+}
+
+static enum job_result begin(struct job *job)
+{
+	struct recording *recording = CONTAINER_OF(job, struct recording, job);
+	ledger_init(&recording->ledger, &(struct ledger_settings){ recording->proc_pid, recording->run->symbolizer,
+								   recording->run->settings.sample_bytes,
+								   (void *)(recording->file.bytes + WIRE_FILTER_OFFSET),
+								   listen_to_ledger });
+	recording->merge = (struct merge){ .file = &recording->file, .ledger = &recording->ledger };
+	recording->ledger.stacks.keeps_frames = *recording->run->settings.graph_path;
+	if (recording->run->settings.replayable)
+		recording->merge.replay = replay_log_create();
+	recording_add_head(recording);
+	welcome(recording);
+	job->step = drain;
+	return sleep_until_events(recording);
+}
+
+bool drain_job_start(struct recording *recording, struct error *err)
+{
+	recording->wait_status = recording->exit_status = STATUS_UNKNOWN;
+	recording->statm_fd = -1;
+	recording->start_ms = monotonic_ms();
+	process_program_name(recording->proc_pid, recording->program, sizeof recording->program);
+	if (!shared_file_init(&recording->file, err))
+		return false;
+	shared_file_own(&recording->file);
+	recording->job = (struct job){ begin, .asleep = &recording->file.header->asleep };
+	thread_pool_add(&recording->run->drain_pool, &recording->job);
+	return true;
+}
+
+void drain_job_end(struct recording *recording, enum recording_end end, int wait_status)
+{
+	if (recording->end != RECORDING_RUNNING)
+		return;
+	recording->wait_status = wait_status;
+	recording->end = end;
+	futex_clear_and_wake(recording->job.asleep);
+}
+
+void drain_job_destroy(struct recording *recording)
+{
+	leak_search_deinit(&recording->leaks);
+	merge_deinit(&recording->merge);
+	ledger_deinit(&recording->ledger);
+	shared_file_deinit(&recording->file);
+	free(recording->exec_path);
+	free(recording->path);
+	free(recording);
+}

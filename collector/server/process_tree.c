@@ -1,0 +1,268 @@
+#include "collector/server/process_tree.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+#include "collector/server/process_facts.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/process/pid_namespace.h"
+
+enum { CHILD_WAIT_MS = 2000, KEPT_RESULTS = 8 };
+
+void process_tree_deinit(struct process_tree *tree)
+{
+	free(tree->processes.items);
+	free(tree->results.items);
+	cleanup_close(&tree->output_fd);
+}
+
+bool process_tree_watch(const struct process_tree *tree, int fd)
+{
+	return epoll_ctl(tree->poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN, .data.fd = fd }) == 0;
+}
+
+static void end_process(struct process_tree *tree, struct tree_process *process, enum recording_end end,
+			int wait_status)
+{
+	if (process->pid_fd < 0)
+		return;
+	epoll_ctl(tree->poll_fd, EPOLL_CTL_DEL, process->pid_fd, NULL);
+	close(take_fd(&process->pid_fd));
+	drain_job_end(process->recording, end, wait_status);
+	if (process->recording->pid == tree->first_pid && end != RECORDING_REPLACED)
+		tree->first_has_ended = true;
+}
+
+static void end_dead_process(struct process_tree *tree, struct tree_process *process)
+{
+	int status;
+	if (!process_wait_status(process->recording->proc_pid, process->pid_fd, &status))
+		status = STATUS_UNKNOWN;
+	end_process(tree, process, RECORDING_DIED, status);
+}
+
+static bool has_died(const struct tree_process *process)
+{
+	return poll(&(struct pollfd){ .fd = process->pid_fd, .events = POLLIN }, 1, 0) > 0;
+}
+
+static struct tree_process *find_running(struct process_tree *tree, pid_t pid)
+{
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (tree->processes.items[i].recording->pid == pid && tree->processes.items[i].pid_fd >= 0)
+			return &tree->processes.items[i];
+	return NULL;
+}
+
+/* The file that -o names goes to the program that the first process ran last. Returns its descriptor or -1. */
+static int take_output(struct process_tree *tree, struct tree_process *previous)
+{
+	struct output_files *files = &tree->run->files;
+	struct error err;
+	if (!tree->first_has_joined) {
+		tree->first_has_joined = true;
+		if (output_files_begin(files, tree->output_fd, &err))
+			return take_fd(&tree->output_fd);
+	} else if (previous && previous->recording->is_first) {
+		int fd = output_files_pass_on(files, previous->recording->program, tree->first_pid,
+					      &previous->moved_path, &err);
+		previous->recording->is_first = fd < 0 && !previous->moved_path;
+		if (fd >= 0)
+			return fd;
+	} else {
+		return -1;
+	}
+	control_send_text(CONTROL_FD, CONTROL_WARNING, "%s, so the program's recording is among the children",
+			  err.text);
+	return -1;
+}
+
+/* Takes the recording, unless it fails. */
+static bool start_process(struct process_tree *tree, struct recording *recording, struct error *err)
+{
+	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, recording->pid, 0);
+	if (pid_fd < 0)
+		return fail_errno(err, "cannot watch it (Linux 5.3 or later is needed; see also ulimit -n)");
+	if (!drain_job_start(recording, err))
+		return false;
+	if (recording->pid != tree->first_pid || !tree->client_reports_exit)
+		process_tree_watch(tree, pid_fd);
+	*ARRAY_APPEND(&tree->processes) = (struct tree_process){ recording, take_fd(&pid_fd), NULL };
+	return true;
+}
+
+void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd)
+{
+	const struct control_settings *settings = &tree->run->settings;
+	if (!tree->first_pid)
+		tree->first_pid = pid;
+	bool is_first_process = pid == tree->first_pid && !tree->first_has_ended;
+	if (tree->detached || (!is_first_process && !(settings->wire_flags & WIRE_FOLLOW_CHILDREN))) {
+		send_welcome(settings, greeting_fd, ATTACH_REFUSED, -1);
+		close(greeting_fd);
+		return;
+	}
+	struct tree_process *previous = find_running(tree, pid);
+	if (previous && has_died(previous)) {
+		end_dead_process(tree, previous);
+		previous = NULL;
+	}
+	tree->children_joined += !previous && !is_first_process;
+	struct recording *recording = must_calloc(1, sizeof *recording);
+	*recording = (struct recording){ tree->run, pid, pid_in_proc(pid), .greeting_fd = greeting_fd,
+					 .is_attached = settings->attached && !tree->first_has_joined };
+	recording->output_fd = is_first_process ? take_output(tree, previous) : -1;
+	recording->is_first = recording->output_fd >= 0;
+	if (previous)
+		end_process(tree, previous, RECORDING_REPLACED, STATUS_UNKNOWN);
+	struct error err;
+	if (start_process(tree, recording, &err))
+		return;
+	control_send_text(CONTROL_FD, CONTROL_FAILURE, "process %d is not recorded: %s", pid, err.text);
+	send_welcome(settings, greeting_fd, ATTACH_NO_MEMORY, -1);
+	close(greeting_fd);
+	cleanup_close(&recording->output_fd);
+	free(recording);
+	tree->first_has_ended |= is_first_process && !tree->client_reports_exit;
+}
+
+bool process_tree_note_death(struct process_tree *tree, int pid_fd)
+{
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		if (tree->processes.items[i].pid_fd == pid_fd) {
+			end_dead_process(tree, &tree->processes.items[i]);
+			return true;
+		}
+	}
+	return false;
+}
+
+void process_tree_note_exit_status(struct process_tree *tree, int wait_status)
+{
+	struct tree_process *first = tree->client_reports_exit ? find_running(tree, tree->first_pid) : NULL;
+	if (first)
+		end_process(tree, first, RECORDING_DIED, wait_status);
+	tree->first_has_ended = true;
+	tree->client_reports_exit = false;
+}
+
+void process_tree_lose_client(struct process_tree *tree)
+{
+	struct tree_process *first = tree->client_reports_exit ? find_running(tree, tree->first_pid) : NULL;
+	if (first)
+		process_tree_watch(tree, first->pid_fd);
+	else
+		tree->first_has_ended = true;
+	tree->client_reports_exit = false;
+}
+
+void process_tree_detach(struct process_tree *tree)
+{
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		struct tree_process *process = &tree->processes.items[i];
+		if (process->pid_fd >= 0 && has_died(process))
+			end_dead_process(tree, process);
+		end_process(tree, process, RECORDING_DETACHED, STATUS_UNKNOWN);
+	}
+	tree->detached = tree->first_has_ended = true;
+}
+
+static struct control_message describe(enum control_type type, const struct recording *recording)
+{
+	struct control_message message = { type, .pid = recording->pid, .is_first = recording->is_first };
+	memcpy(message.program, recording->program, sizeof message.program);
+	return message;
+}
+
+/* The first process comes first, and the others follow by falling peak. */
+static int compare_results(const void *left, const void *right)
+{
+	const struct control_message *a = left, *b = right;
+	if (a->is_first != b->is_first)
+		return b->is_first - a->is_first;
+	return (a->totals.peak_bytes < b->totals.peak_bytes) - (a->totals.peak_bytes > b->totals.peak_bytes);
+}
+
+static void keep_result(struct process_tree *tree, const struct tree_process *process)
+{
+	const struct recording *recording = process->recording;
+	const char *path = recording->is_first ? tree->run->settings.output_path : process->moved_path ?: recording->path;
+	if (!path || !recording->has_writer)
+		return;
+	struct control_message *result = ARRAY_APPEND(&tree->results);
+	*result = describe(CONTROL_RESULT, recording);
+	result->totals = recording->totals;
+	snprintf(result->text, sizeof result->text, "%s", path);
+	qsort(tree->results.items, tree->results.count, sizeof *result, compare_results);
+	tree->results.count = MIN(tree->results.count, KEPT_RESULTS);
+	tree->result_count++;
+	if (!recording->is_first) {
+		tree->lost_in_children.lost_bytes += recording->totals.lost_bytes;
+		tree->lost_in_children.lost_blocks += recording->totals.lost_blocks;
+	}
+}
+
+void process_tree_collect(struct process_tree *tree)
+{
+	for (size_t i = tree->processes.count; i-- > 0;) {
+		struct tree_process *process = &tree->processes.items[i];
+		struct recording *recording = process->recording;
+		if (!recording->finished)
+			continue;
+		/* A recording that has failed finishes while its process lives. That ends an attach, but after a launch
+		 * we go on until heaptrack reports the exit. */
+		end_process(tree, process, tree->client_reports_exit ? RECORDING_REPLACED : RECORDING_DETACHED, 0);
+		if (recording->is_first)
+			output_files_note_first_closed(&tree->run->files);
+		keep_result(tree, process);
+		tree->children_started += recording->children_started;
+		tree->last_child_ms = MAX(tree->last_child_ms, recording->last_child_ms);
+		drain_job_destroy(recording);
+		free(process->moved_path);
+		*process = tree->processes.items[--tree->processes.count];
+	}
+}
+
+bool process_tree_is_finishing(const struct process_tree *tree)
+{
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (tree->processes.items[i].pid_fd < 0)
+			return true;
+	return false;
+}
+
+/* How many children the recorded processes have started that have not greeted us. */
+static int64_t absent_children(const struct process_tree *tree)
+{
+	int64_t started = tree->children_started;
+	for (size_t i = 0; i < tree->processes.count; i++)
+		started += tree->processes.items[i].recording->children_started;
+	return tree->detached ? 0 : started - tree->children_joined;
+}
+
+uint64_t process_tree_child_wait_ms(const struct process_tree *tree)
+{
+	uint64_t now_ms = monotonic_ms(), until_ms = tree->last_child_ms + CHILD_WAIT_MS;
+	return absent_children(tree) > 0 && until_ms > now_ms ? until_ms - now_ms : 0;
+}
+
+void process_tree_report(struct process_tree *tree)
+{
+	if (!tree->processes.count && absent_children(tree) > 0)
+		control_send_text(
+			CONTROL_FD, CONTROL_WARNING,
+			"%lld child processes are not recorded: they may be setuid or sandboxed, or have ended early",
+			(long long)absent_children(tree));
+	for (size_t i = 0; i < tree->results.count; i++)
+		control_send(CONTROL_FD, &tree->results.items[i]);
+	for (size_t i = 0; i < tree->processes.count; i++) {
+		struct control_message running = describe(CONTROL_STILL_RUNNING, tree->processes.items[i].recording);
+		control_send(CONTROL_FD, &running);
+	}
+	struct control_message done = { CONTROL_DONE, .recording_count = tree->result_count,
+					.totals = tree->lost_in_children };
+	control_send(CONTROL_FD, &done);
+}

@@ -1,0 +1,58 @@
+/* The processes of one run: which have joined, which has the output's name, which are still expected, and how they
+ * ended. The client is the heaptrack command. After a launch it is the first process's parent, so only it knows that
+ * process's exit status. For the main thread alone. */
+#pragma once
+
+#include "collector/server/drain_job.h"
+
+struct tree_process {
+	struct recording *recording;
+	int pid_fd;       /* -1 once its drain job has been told to finish. */
+	char *moved_path; /* Where its file went when the first process ran another program. */
+};
+
+struct process_tree {
+	struct run *run;
+	int poll_fd;                          /* The server's epoll, which also watches each pidfd. */
+	ARRAY(struct tree_process) processes; /* Those whose files are not finished. */
+	ARRAY(struct control_message) results;
+	size_t result_count;
+	struct control_totals lost_in_children;
+	int output_fd; /* Until the first process joins. */
+	pid_t first_pid;
+	bool first_has_joined, first_has_ended, client_reports_exit, detached;
+	int64_t children_started, children_joined;
+	uint64_t last_child_ms;
+};
+
+void process_tree_deinit(struct process_tree *tree);
+
+/* Adds a descriptor to `poll_fd`, under its own number. */
+bool process_tree_watch(const struct process_tree *tree, int fd);
+
+/* Takes the descriptor of a process that has given the password. */
+void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd);
+
+/* For a descriptor that has become readable. Returns false if it is no process's pidfd. */
+bool process_tree_note_death(struct process_tree *tree, int pid_fd);
+
+/* The client has reported the end of the program that it launched. */
+void process_tree_note_exit_status(struct process_tree *tree, int wait_status);
+
+/* The client is gone, so from now on the first process's end is taken from its pidfd. */
+void process_tree_lose_client(struct process_tree *tree);
+
+/* Ends all recordings, and admits no more processes. */
+void process_tree_detach(struct process_tree *tree);
+
+/* Takes the results of the processes that have finished. */
+void process_tree_collect(struct process_tree *tree);
+
+/* Whether a process has ended whose file is not yet finished. */
+bool process_tree_is_finishing(const struct process_tree *tree);
+
+/* For how much longer a child that has been started may yet join. */
+uint64_t process_tree_child_wait_ms(const struct process_tree *tree);
+
+/* Tells the client of the results so far, and of who is still recorded. */
+void process_tree_report(struct process_tree *tree);

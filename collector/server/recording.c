@@ -1,0 +1,110 @@
+#include "collector/server/recording.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "collector/server/process_facts.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+
+uint64_t recording_elapsed_ms(const struct recording *recording)
+{
+	return monotonic_ms() - recording->start_ms;
+}
+
+bool recording_needs_file(const struct recording *recording)
+{
+	return recording->has_writer || recording->output_fd >= 0 || recording->ledger.stacks.traces.count > 0;
+}
+
+void recording_report(struct recording *recording, enum control_type type, const char *format, ...)
+{
+	char text[sizeof(struct error)];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+	recording->failed |= type == CONTROL_FAILURE;
+	ledger_say(&recording->ledger, "#missing ", text);
+	control_send_text(CONTROL_FD, type, "%s (%d): %s", recording->program, recording->pid, text);
+}
+
+void recording_add_head(struct recording *recording)
+{
+	const struct control_settings *settings = &recording->run->settings;
+	struct buffer *lines = &recording->ledger.chunks.chunk.definitions.lines;
+	AUTO(buffer_deinit) struct buffer command = { 0 };
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	process_command_line(recording->proc_pid, &command);
+	record_write_versions(lines);
+	record_write_text(lines, TAG_COMMAND, command.length ? command.bytes : recording->program,
+			  command.length ?: strlen(recording->program));
+	record_write(lines, TAG_MEMORY, NUMBERS(getpagesize(), sysconf(_SC_PHYS_PAGES)));
+	uint64_t unix_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	record_write(lines, TAG_PROCESS, NUMBERS(recording->pid, process_parent(recording->proc_pid), unix_ms));
+	if (recording->is_attached)
+		record_write(lines, TAG_ATTACHED, NO_NUMBERS);
+	if (settings->sample_bytes)
+		record_write(lines, TAG_SAMPLE, NUMBERS(settings->sample_bytes));
+	if (settings->raw)
+		record_write(lines, TAG_RAW, NO_NUMBERS);
+}
+
+void recording_add_resident_size(struct recording *recording)
+{
+	uint64_t resident, shared;
+	if (!process_resident_pages(recording->proc_pid, &recording->statm_fd, &resident, &shared))
+		return;
+	chunk_builder_add(&recording->ledger.chunks, TAG_RESIDENT, NUMBERS(resident));
+	if (resident == recording->resident_pages)
+		return;
+	recording->resident_pages = resident;
+	/* The report sets apart the pages of files, and those that heaptrack itself has added to the process. */
+	uint64_t lanes = MIN(shared, shared_file_resident_bytes(&recording->file) / getpagesize());
+	uint64_t private = recording->file.header->private_bytes / getpagesize();
+	chunk_builder_add(&recording->ledger.chunks, TAG_RESIDENT_PARTS,
+			  NUMBERS(shared - lanes, lanes + MIN(private, resident - MIN(shared, resident))));
+}
+
+bool recording_open_file(struct recording *recording)
+{
+	struct error err;
+	if (recording->has_writer)
+		return true;
+	if (recording->output_fd < 0)
+		recording->output_fd = output_files_open_child(&recording->run->files, recording->program,
+							       recording->pid, &recording->path, &err);
+	if (recording->output_fd < 0) {
+		if (!recording->failed)
+			recording_report(recording, CONTROL_FAILURE, "%s", err.text);
+		return false;
+	}
+	writer_init(&recording->writer, take_fd(&recording->output_fd), recording->run->symbolizer,
+		    &recording->run->write_pool);
+	return recording->has_writer = true;
+}
+
+void recording_add_ages(struct recording *recording)
+{
+	kind_table_write_ages(&recording->ledger.kinds);
+	ruby_figures_write_ages(&recording->ledger);
+}
+
+struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_ms)
+{
+	struct ledger *ledger = &recording->ledger;
+	struct chunk *chunk = ledger_finish_chunk(ledger, now_ms);
+	if (recording->merge.replay)
+		replay_log_finish_frame(recording->merge.replay, &chunk->side_frames);
+	recording->flush_ms = recording->tick_ms = now_ms;
+	recording->totals = (struct control_totals){ now_ms,
+						     ledger->kinds.weighted_allocations / FILE_WEIGHT_UNIT,
+						     ledger->kinds.weighted_temporary / FILE_WEIGHT_UNIT,
+						     ledger->live_bytes,
+						     ledger->peak_bytes,
+						     recording->leaks.done,
+						     recording->leaks.lost_bytes,
+						     recording->leaks.lost_blocks };
+	return chunk;
+}

@@ -1,0 +1,76 @@
+/* The recording of one program in one process: its state, its head, its chunks and its file.
+ *
+ * The main thread makes it and frees it. In between, the drain job (drain_job.h) owns it, and hands it to the writer
+ * with the last chunk. The main thread touches only the constant and atomic members until it sees `finished`, which is
+ * stored last. All atomics are sequentially consistent. */
+#pragma once
+
+#include "collector/drain/merge.h"
+#include "collector/output/writer.h"
+#include "collector/server/leak_search.h"
+#include "collector/server/output_files.h"
+
+/* What all the recordings of one heaptrack command share. It outlives them. */
+struct run {
+	struct control_settings settings;
+	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
+	int finished_fd;               /* An eventfd that is added to when a recording has finished. */
+	struct thread_pool drain_pool, write_pool;
+	struct output_files files;
+};
+
+enum recording_end { RECORDING_RUNNING, RECORDING_DIED, RECORDING_REPLACED, RECORDING_DETACHED };
+
+enum { STATUS_UNKNOWN = -1 };
+
+struct recording {
+	struct run *run;
+	pid_t pid, proc_pid; /* /proc may number it differently. */
+	char program[64];
+	bool is_attached;
+	struct shared_file file;
+
+	_Atomic enum recording_end end;
+	_Atomic int wait_status; /* Stored before `end`. */
+	_Atomic bool is_first;   /* Its file has the name that -o gave. */
+	_Atomic bool finished;
+	_Atomic int32_t children_started;
+
+	struct job job;
+	int greeting_fd, statm_fd;
+	int output_fd; /* With -1, a file is made among the children once there is something to write. */
+	char *path;    /* Of that file. */
+	bool has_writer, failed;
+	uint64_t start_ms, last_child_ms;          /* On the monotonic clock. */
+	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
+	uint64_t resident_pages;
+	int exit_status;        /* What the program passed to exit. */
+	char *exec_path;        /* The program that it said it was about to run. */
+	bool exec_is_explained; /* The user has been told why that program is not recorded. */
+	struct control_totals totals;
+	struct ledger ledger;
+	struct merge merge;
+	struct writer writer;
+	struct leak_search leaks;
+};
+
+uint64_t recording_elapsed_ms(const struct recording *recording);
+
+/* A child that only forks and runs another program gets no file. */
+bool recording_needs_file(const struct recording *recording);
+
+/* Says what is missing, both in the file and to the user. A failure also ends the recording. */
+void recording_report(struct recording *recording, enum control_type type, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+void recording_add_head(struct recording *recording);
+void recording_add_resident_size(struct recording *recording);
+
+/* Opens the file unless it is open. A failure has been reported. */
+bool recording_open_file(struct recording *recording);
+
+/* Adds the lifetimes of the blocks that were freed during this chunk. */
+void recording_add_ages(struct recording *recording);
+
+/* Ends the chunk and brings `totals` up to date. The caller gives the chunk to the writer. */
+struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_ms);
