@@ -6,7 +6,7 @@ import harness as h
 HOSTILE = h.ROOT / "tests" / "hostile"
 SEEDS = 60
 LEFT_OUT = "large_environment,clone_vm,autodisarm,timer_switch,timer_move,unmapped_stack," \
-    "fork,raw_fork,timer_fork,timer_exit,killed_child"
+    "fork,raw_fork,timer_fork,timer_exit,killed_child,dlmopen,locked_file,drops_preload,stop_the_world"
 
 pytestmark = h.needs_root
 

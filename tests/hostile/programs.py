@@ -57,8 +57,8 @@ def compile_once(name: str, sources: Sequence[Path], flags: Sequence[str]) -> Pa
 
 def build(variant: str) -> Path:
     plugin = HERE / "program" / "plugin.c"
-    compile_once(f"{variant}-a.so", [plugin], ["-O2", "-shared", "-fPIC"])
-    compile_once(f"{variant}-b.so", [plugin], ["-O2", "-shared", "-fPIC", "-DSECOND"])
+    compile_once(f"{variant}-a.so", [plugin], ["-O2", "-shared", "-nostdlib", "-fPIC"])
+    compile_once(f"{variant}-b.so", [plugin], ["-O2", "-shared", "-nostdlib", "-fPIC", "-DSECOND"])
     sources = sorted(set(plugin.parent.glob("*.c")) - {plugin})
     return compile_once(variant, sources, [*VARIANTS[variant], "-rdynamic", "-lm", "-ldl", "-lrt"])
 

@@ -102,8 +102,8 @@ work in_threads, in_crowd, cancel_sleeper, deep_down, in_cancelled_thread, on_sm
 /* signals.c */
 void signals_init(void);
 void signals_check_mask(void);
-work in_handler, under_timer, on_signal_stack, on_disarmed_stack, jump_from_timer, fork_from_timer, leave_from_timer,
-	switch_from_timer, move_after_timer, under_signal_stream;
+work in_handler, under_timer, on_signal_stack, on_disarmed_stack, jump_from_timer, fork_from_timer, stop_other_thread,
+	leave_from_timer, switch_from_timer, move_after_timer, under_signal_stream;
 
 /* processes.c */
 void wait_for_child(pid_t child);
@@ -115,7 +115,7 @@ work in_fork, kill_child, in_vfork, in_raw_fork, after_vfork, after_spawn, spawn
 /* loader.c. The lock keeps the program from forking while it is inside the loader, which would be its own fault. */
 extern pthread_mutex_t loader_lock;
 void plugin_comes_or_goes(void);
-work in_plugin, in_constructor, in_loader_callback;
+work in_plugin, in_other_namespace, in_constructor, in_loader_callback;
 
 /* memory.c */
 void memory_init(void);

@@ -8,13 +8,14 @@
 pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The two plugins take turns at the same addresses, with different names and frame sizes. */
-void in_plugin(struct job *job)
+static void call_plugin(struct job *job, bool apart)
 {
 	bool first = pick(job, 2);
 	char path[PAGE_BYTES];
 	snprintf(path, sizeof path, "%s-%c.so", program_path, first ? 'a' : 'b');
 	REQUIRE(pthread_mutex_lock(&loader_lock) == 0);
-	void *plugin = dlopen(path, pick(job, 2) ? RTLD_NOW : RTLD_LAZY | RTLD_GLOBAL);
+	void *plugin = apart ? dlmopen(LM_ID_NEWLM, path, RTLD_NOW)
+			     : dlopen(path, pick(job, 2) ? RTLD_NOW : RTLD_LAZY | RTLD_GLOBAL);
 	REQUIRE(plugin);
 	void (*route)(struct job *, work *) = dlsym(plugin, first ? "route_plugin_a" : "route_plugin_b");
 	REQUIRE(route && !dlerror());
@@ -30,6 +31,16 @@ void in_plugin(struct job *job)
 	REQUIRE(pthread_mutex_unlock(&loader_lock) == 0);
 	nap(job);
 	REQUIRE(dlerror());
+}
+
+void in_plugin(struct job *job)
+{
+	call_plugin(job, false);
+}
+
+void in_other_namespace(struct job *job)
+{
+	call_plugin(job, true);
 }
 
 static _Thread_local struct job *job_of_constructor;

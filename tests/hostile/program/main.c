@@ -5,6 +5,7 @@
 #include <execinfo.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,11 @@ static struct behaviour {
 	{ .name = "constructor", in_constructor },
 	{ .name = "protected_block", with_protected_block },
 	{ .name = "odd_calls", with_odd_calls },
+	{ .name = "dlmopen", in_other_namespace },
+	{ .name = "stop_the_world", stop_other_thread, true },
+	{ .name = "one_arena" },
+	{ .name = "locked_file" },
+	{ .name = "drops_preload" },
 	{ .name = "busy_exit" },
 	{ .name = "exec" },
 	{ .name = "main_exits" },
@@ -68,7 +74,7 @@ const char *program_path;
 static char *seed_word, *behaviour_list;
 static unsigned restarts;
 static uint64_t restart_at_step = UINT64_MAX, descriptors_at_start;
-static int done_pipe[2];
+static int done_pipe[2], locked_fd = -1;
 
 void fail(const char *condition, const char *file, int line)
 {
@@ -194,6 +200,20 @@ static uint64_t open_descriptors(void)
 	return open;
 }
 
+/* A process loses such a lock when it closes any descriptor of the file. */
+static void lock_own_file(void)
+{
+	locked_fd = open(program_path, O_RDONLY | O_CLOEXEC);
+	REQUIRE(locked_fd >= 0 &&
+		fcntl(locked_fd, F_SETLK, &(struct flock){ .l_type = F_RDLCK, .l_start = getpid(), .l_len = 1 }) == 0);
+}
+
+static bool still_has_lock(void)
+{
+	struct flock query = { .l_type = F_WRLCK, .l_start = getpid(), .l_len = 1 };
+	return fcntl(locked_fd, F_OFD_GETLK, &query) == 0 && query.l_type == F_RDLCK;
+}
+
 static void print_counts(void)
 {
 	for (unsigned window = 1; window < MAX_WINDOWS; window += 2) {
@@ -237,6 +257,7 @@ static _Noreturn void finish(struct job *job)
 	}
 	REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
 	REQUIRE(open_descriptors() == descriptors_at_start);
+	REQUIRE(locked_fd < 0 || still_has_lock());
 	print_counts();
 	REQUIRE(puts("OK") >= 0 && fflush(stdout) == 0);
 	if (pick(job, 4) == 0)
@@ -279,6 +300,8 @@ static void set_up(char **argv)
 	REQUIRE(board != MAP_FAILED && close(fd) == 0);
 	signals_init();
 	memory_init();
+	if (is_enabled("one_arena"))
+		mallopt(M_ARENA_MAX, 1);
 	disown_kept_blocks();
 	/* glibc loads its unwinder at the first use, which must not come while another thread forks. */
 	void *frame;
@@ -303,6 +326,13 @@ int main(int argc, char **argv)
 		route_plain(job, proceed);
 		return 0;
 	}
+	if (is_enabled("drops_preload") && getenv("LD_PRELOAD")) {
+		REQUIRE(unsetenv("LD_PRELOAD") == 0);
+		execv(program_path, argv);
+		fail("exec works", __FILE__, __LINE__);
+	}
+	if (is_enabled("locked_file"))
+		lock_own_file();
 	restarts = argc == 5 ? strtoul(argv[4], NULL, 10) : 0;
 	job->random_state += (uint64_t)restarts << 32;
 	if (is_enabled("exec") && restarts < MAX_RESTARTS)

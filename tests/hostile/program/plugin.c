@@ -17,7 +17,11 @@ void ROUTE(struct job *job, work *next)
 	NO_TAIL_CALL();
 }
 
+/* In a namespace of its own, the plugin does not see the program. */
+#pragma weak plugin_comes_or_goes
+
 __attribute__((constructor, destructor)) static void come_or_go(void)
 {
-	plugin_comes_or_goes();
+	if (plugin_comes_or_goes)
+		plugin_comes_or_goes();
 }

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <fenv.h>
+#include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -301,6 +302,48 @@ void switch_from_timer(struct job *job)
 void move_after_timer(struct job *job)
 {
 	share_thread(job, true);
+}
+
+struct world {
+	struct event event;
+	sem_t has_stopped, may_go_on;
+	_Atomic bool has_begun, must_end;
+};
+
+static void stand_still(struct event *event)
+{
+	struct world *world = (struct world *)event;
+	REQUIRE(sem_post(&world->has_stopped) == 0 && sem_wait(&world->may_go_on) == 0);
+}
+
+static void *work_until_told(void *argument)
+{
+	struct world *world = argument;
+	for (unsigned left = 100; left && !world->must_end; left--) {
+		route_plain(&world->event.job, use_heap);
+		world->has_begun = true;
+	}
+	while (!world->must_end)
+		usleep(100);
+	return NULL;
+}
+
+/* As a garbage collector does, one thread holds another in a signal handler, with whatever locks that one has. */
+void stop_other_thread(struct job *job)
+{
+	struct world world = { .event = { .handle = stand_still, .job = job_split(job) } };
+	pthread_t thread;
+	REQUIRE(sem_init(&world.has_stopped, 0, 0) == 0 && sem_init(&world.may_go_on, 0, 0) == 0);
+	REQUIRE(pthread_create(&thread, NULL, work_until_told, &world) == 0);
+	while (!world.has_begun)
+		usleep(20);
+	send_event(thread, &world.event);
+	REQUIRE(sem_wait(&world.has_stopped) == 0);
+	use_mappings(job);
+	nap(job);
+	world.must_end = true;
+	REQUIRE(sem_post(&world.may_go_on) == 0);
+	thread_join(thread);
 }
 
 struct stream {
