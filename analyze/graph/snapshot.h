@@ -1,4 +1,4 @@
-/* snapshot: saves the heap of a running process. */
+/* `heaptrack-graph snapshot`: saves the heap of a running process, either glibc's blocks or Ruby's objects. */
 #pragma once
 
 #include "analyze/graph/command.h"

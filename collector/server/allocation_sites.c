@@ -6,7 +6,7 @@
 #include "common/base/files.h"
 #include "common/base/wrappers.h"
 
-/* The recording has the whole stack. */
+/* A graph keeps only the innermost frames, as the recording has the whole stack. */
 enum { KEPT_FRAMES = 24 };
 
 enum site_rank { RANK_NONE, RANK_WRAPPER, RANK_CODE, RANK_SCRIPT };
@@ -83,18 +83,17 @@ static struct node_type describe_trace(struct graph *graph, const struct stack_t
 	return type;
 }
 
-void add_allocation_sites(struct graph *graph, const struct ledger *ledger)
+void add_allocation_sites(struct graph *graph, const uint32_t *traces, const struct ledger *ledger)
 {
 	AUTO_FREE uint32_t *type_of_trace = must_calloc(ledger->stacks.traces.count + 1, sizeof *type_of_trace);
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		struct node *node = &graph->nodes.items[i];
-		uint32_t trace = ledger->kinds.kinds[node->generation].trace;
+		uint32_t trace = traces[i];
 		if (!type_of_trace[trace])
 			type_of_trace[trace] = graph_add_type(graph, describe_trace(graph, &ledger->stacks, trace)) + 1;
 		struct node_type type = graph->types.items[node->type_id];
 		type.site = graph->types.items[type_of_trace[trace] - 1].site;
 		type.stack = graph->types.items[type_of_trace[trace] - 1].stack;
 		node->type_id = graph_add_type(graph, type);
-		node->generation = 0;
 	}
 }

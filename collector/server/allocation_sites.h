@@ -4,6 +4,5 @@
 #include "collector/accounting/ledger.h"
 #include "common/heap/graph.h"
 
-/* The objects come with their kinds of allocation as generations, which are cleared. The ledger's stack table must
- * have kept its frames. Waits for symbols. */
-void add_allocation_sites(struct graph *graph, const struct ledger *ledger);
+/* `traces` has the id of each object's stack. The ledger's stack table must have kept its frames. Waits for symbols. */
+void add_allocation_sites(struct graph *graph, const uint32_t *traces, const struct ledger *ledger);

@@ -25,7 +25,7 @@ struct run {
 	const struct leak_search_request *request;
 	struct ledger *ledger;
 	struct recorded_scan scan;
-	struct graph *graph;
+	struct leak_search *search;
 	struct lost_kind *lost; /* By kind of allocation. */
 	bool succeeded, has_pool_blocks;
 	struct error *err;
@@ -111,16 +111,21 @@ static void add_blocks(void *context, struct graph *graph)
 		if (address & WIRE_POOL_BIT)
 			run->has_pool_blocks = true;
 		else if (block->key && !pair_map_get(&resized, address, 0))
-			*ARRAY_APPEND(&graph->nodes) = (struct node){ .address = address,
-								      .bytes = ledger->kinds.kinds[block->kind].bytes,
-								      .generation = block->kind };
+			*ARRAY_APPEND(&graph->nodes) =
+				(struct node){ .address = address, .bytes = ledger->kinds.kinds[block->kind].bytes };
 	}
+}
+
+/* Good only while the process is stopped, when the ledger has just the blocks that the graph has. */
+static uint32_t kind_of(const struct ledger *ledger, const struct node *node)
+{
+	return block_table_probe(&ledger->blocks, node->address)->kind;
 }
 
 static uint64_t caller_of(void *context, const struct node *block)
 {
 	const struct ledger *ledger = ((const struct run *)context)->ledger;
-	uint32_t trace = ledger->kinds.kinds[block->generation].trace;
+	uint32_t trace = ledger->kinds.kinds[kind_of(ledger, block)].trace;
 	return trace ? ledger->stacks.frame_addresses.items[ledger->stacks.traces.items[trace - 1].frame - 1] : 0;
 }
 
@@ -129,12 +134,16 @@ static void count_lost(void *context, const struct graph *graph, struct address_
 	struct run *run = context;
 	AUTO_FREE uint8_t *fates = find_lost(graph);
 	run->lost = must_calloc(run->ledger->kinds.count + 1, sizeof *run->lost);
+	if (run->request->keep_graph)
+		run->search->traces = must_calloc(graph->object_count + 1, sizeof(uint32_t));
 	size_t samples = 0;
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		const struct node *node = &graph->nodes.items[i];
-		struct lost_kind *lost = &run->lost[node->generation];
+		if (run->request->keep_graph)
+			run->search->traces[i] = run->ledger->kinds.kinds[kind_of(run->ledger, node)].trace;
 		if (fates[i] == FATE_HELD)
 			continue;
+		struct lost_kind *lost = &run->lost[kind_of(run->ledger, node)];
 		size_t length = MIN(node->bytes, sizeof lost->sample);
 		if (!lost->direct && !lost->indirect && samples++ < MOST_SAMPLES &&
 		    space_read(space, node->address, lost->sample, length))
@@ -145,8 +154,9 @@ static void count_lost(void *context, const struct graph *graph, struct address_
 	run->request->merge->file->header->progress++;
 }
 
-static void write_answer(struct leak_search *search, const struct run *run)
+static void write_answer(const struct run *run)
 {
+	struct leak_search *search = run->search;
 	struct ledger *ledger = run->ledger;
 	chunk_builder_add_numbers(&ledger->chunks, "#scan", NULL, 0);
 	for (size_t kind = 0; kind < ledger->kinds.count; kind++) {
@@ -165,8 +175,8 @@ static void write_answer(struct leak_search *search, const struct run *run)
 		if (lost->sample_length)
 			chunk_builder_add_text(&ledger->chunks, "#contents ", text.bytes, text.length);
 	}
-	for (size_t i = 0; i < run->graph->notes.count; i++)
-		run->request->warn(ledger, graph_text(run->graph, run->graph->notes.items[i].text));
+	for (size_t i = 0; i < run->search->graph->notes.count; i++)
+		run->request->warn(ledger, graph_text(run->search->graph, run->search->graph->notes.items[i].text));
 	if (run->has_pool_blocks)
 		run->request->warn(ledger, "Blocks of pool allocators are not searched, and count as held.");
 }
@@ -174,7 +184,7 @@ static void write_answer(struct leak_search *search, const struct run *run)
 static void *scan(void *argument)
 {
 	struct run *run = argument;
-	run->succeeded = scan_recorded_process(run->graph, &run->scan, run->err);
+	run->succeeded = scan_recorded_process(run->search->graph, &run->scan, run->err);
 	return NULL;
 }
 
@@ -182,7 +192,7 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 {
 	const struct wire_leak_search *asked = &request->merge->file->header->leak_search;
 	search->graph = must_calloc(1, sizeof *search->graph);
-	struct run run = { request, request->merge->ledger, .graph = search->graph, .err = err };
+	struct run run = { request, request->merge->ledger, .search = search, .err = err };
 	run.scan = (struct recorded_scan){ request->pid,
 					   { &run, catch_up, add_blocks, caller_of, count_lost },
 					   .describe = request->keep_graph };
@@ -190,14 +200,15 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 		run.scan.exiting = (struct exiting_thread){ asked->thread_pointer, asked->stack_pointer, { 0 } };
 		memcpy(run.scan.exiting.preserved, asked->preserved, sizeof run.scan.exiting.preserved);
 	}
-	/* Only the end of its tracer frees a thread that was told to stop and never did. */
+	/* A thread that does not stop cannot be detached, and is released only when its tracer ends. So the tracer is a
+	 * thread of its own. */
 	pthread_t tracer;
 	if ((errno = pthread_create(&tracer, NULL, scan, &run)) == 0)
 		pthread_join(tracer, NULL);
 	else
 		error_set_errno(err, "cannot start a thread (see ulimit -u)");
 	if (run.succeeded)
-		write_answer(search, &run);
+		write_answer(&run);
 	free(run.lost);
 	if (!run.succeeded || !request->keep_graph)
 		leak_search_deinit(search);
@@ -220,7 +231,7 @@ bool leak_search_save_graph(struct leak_search *search, const struct ledger *led
 			unlink(path);
 		return fail(err, "%s is not written, as the heap was not searched", path);
 	}
-	add_allocation_sites(search->graph, ledger);
+	add_allocation_sites(search->graph, search->traces, ledger);
 	AUTO_CLOSE int fd = create_owner_only_file(path, err);
 	return fd >= 0 && graph_write(search->graph, fd, err);
 }
@@ -230,4 +241,5 @@ void leak_search_deinit(struct leak_search *search)
 	if (search->graph)
 		graph_deinit(search->graph);
 	free(TAKE(search->graph));
+	free(TAKE(search->traces));
 }

@@ -1,14 +1,18 @@
-/* --find-leaks and --graph for one recorded process: the bridge between its ledger and the scan. */
+/* Searches one recorded process for lost blocks, for --find-leaks and --graph.
+ *
+ * The ledger knows which blocks are live, and the scan in common/heap finds which of them nothing points to. Nothing
+ * else may change the ledger during a search. */
 #pragma once
 
 #include "collector/drain/merge.h"
 #include "common/protocol/control.h"
 
-/* Empty when zeroed. The draining thread's. */
+/* Empty when zeroed. Only the thread that drains the process may use it. */
 struct leak_search {
 	bool tried, done;
 	uint64_t lost_bytes, lost_blocks;
-	struct graph *graph; /* Until it is saved; its nodes have their kinds of allocation as generations. */
+	struct graph *graph; /* Kept until it is saved. */
+	uint32_t *traces;    /* For each of its objects, the id of the stack that allocated it. */
 };
 
 struct leak_search_request {
@@ -18,7 +22,7 @@ struct leak_search_request {
 	void (*warn)(struct ledger *ledger, const char *text); /* The answer lacks something. */
 };
 
-/* Before the welcome. */
+/* Call it before the process gets the shared file: it asks the process to wait for a search at its end. */
 void leak_search_prepare(struct wire_header *header, pid_t pid);
 
 /* Whether the process has reached its end and waits. */

@@ -57,3 +57,16 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes
 /* qsort() may not be given the NULL of an empty array. */
 #define ARRAY_SORT(array, compare) \
 	((array)->count ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare) : (void)0)
+
+/* In an array where the condition holds for the first items and for none after them: how many those are. The condition
+ * sees the item as `*item`. */
+#define ARRAY_PARTITION_POINT(array, condition) \
+	({ \
+		size_t low_ = 0; \
+		for (size_t high_ = (array)->count; low_ < high_;) { \
+			size_t middle_ = low_ + (high_ - low_) / 2; \
+			const __typeof__(*(array)->items) *item = &(array)->items[middle_]; \
+			(void)((condition) ? (low_ = middle_ + 1) : (high_ = middle_)); \
+		} \
+		low_; \
+	})

@@ -1,1 +1,1 @@
-add_module(heap remote common dep::zstd dep::elf dep::iberty)
+add_module(heap remote common dep::zstd dep::elf dep::iberty FOLDERS glibc)

@@ -1,13 +1,12 @@
 #include "common/heap/address_space.h"
 
-#include <elf.h>
-
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/base/known_allocators.h"
 #include "common/base/macros.h"
 #include "common/heap/data_symbols.h"
 
-enum { SEGMENT_LIMIT = 64, TLS_LIMIT_BYTES = 1 << 28 };
+enum { TLS_LIMIT_BYTES = 1 << 28 };
 
 const uint64_t *space_words(struct address_space *space, uint64_t address)
 {
@@ -45,11 +44,6 @@ static bool read_for_elf(void *space, uint64_t address, void *bytes, size_t leng
 	return space_read(space, address, bytes, length);
 }
 
-struct elf_memory space_as_elf_memory(struct address_space *space)
-{
-	return (struct elf_memory){ read_for_elf, space };
-}
-
 uint64_t space_next_page(struct address_space *space, uint64_t page)
 {
 	page += MACHINE_PAGE_BYTES;
@@ -64,41 +58,19 @@ uint64_t space_next_page(struct address_space *space, uint64_t page)
 	return UINT64_MAX;
 }
 
-static bool read_segments(struct address_space *space, uint64_t start, Elf64_Phdr *segments, size_t *count)
-{
-	Elf64_Ehdr header;
-	if (!space_read(space, start, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_phnum > SEGMENT_LIMIT)
-		return false;
-	*count = header.e_phnum;
-	return space_read(space, start + header.e_phoff, segments, *count * sizeof *segments);
-}
-
 /* Fails for a file that is merely mapped, not loaded. */
 static bool describe_module(struct address_space *space, const struct mapping *first, struct space_module *module)
 {
-	Elf64_Phdr segments[SEGMENT_LIMIT] = { 0 };
-	size_t count;
-	if (!read_segments(space, first->start, segments, &count))
+	*module = (struct space_module){ .path = first->path };
+	struct elf_image *image = &module->image;
+	if (!elf_image_read_at(&(struct elf_memory){ read_for_elf, space }, first->start, image))
 		return false;
-	*module = (struct space_module){ .path = first->path, .range.start = first->start };
-	for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
-		if (segment->p_type == PT_TLS && segment->p_memsz < TLS_LIMIT_BYTES &&
-		    segment->p_align < TLS_LIMIT_BYTES)
-			module->tls_bytes = segment->p_memsz + segment->p_align;
-		if (segment->p_type != PT_LOAD)
-			continue;
-		if (!module->range.end)
-			module->bias = first->start - ALIGN_DOWN(segment->p_vaddr, MACHINE_PAGE_BYTES);
-		uint64_t start = module->bias + segment->p_vaddr;
-		module->range.end = start + segment->p_memsz;
-		if ((segment->p_flags & PF_W) && !module->data.start)
-			module->data.start = ALIGN_DOWN(start, sizeof(uint64_t));
-	}
-	module->data.end = module->range.end;
+	module->data = (struct range){ ALIGN_DOWN(image->data_start, sizeof(uint64_t)), image->end };
+	if (image->tls_bytes >= TLS_LIMIT_BYTES)
+		image->tls_bytes = 0;
 	const struct mapping *data = process_maps_find(&space->maps, module->data.start);
 	return data && data != first && module->data.start < module->data.end &&
-	       process_maps_find(&space->maps, module->range.end - 1) &&
+	       process_maps_find(&space->maps, module->image.end - 1) &&
 	       (strcmp(data->path, first->path) == 0 || mapping_is_anonymous(data));
 }
 
@@ -114,7 +86,7 @@ void space_start(struct address_space *space, const struct space_source *source,
 		if (mapping->start >= covered && !mapping->offset && !mapping->shared && *mapping->path == '/' &&
 		    describe_module(space, mapping, &module)) {
 			*ARRAY_APPEND(&space->modules) = module;
-			covered = module.range.end;
+			covered = module.image.end;
 		}
 	}
 }
@@ -134,40 +106,37 @@ void space_deinit(struct address_space *space)
 
 struct space_module *space_module_at(const struct address_space *space, uint64_t address)
 {
-	for (size_t low = 0, high = space->modules.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		struct space_module *module = &space->modules.items[middle];
-		if (range_contains(module->range, address))
-			return module;
-		if (address < module->range.start)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return NULL;
+	size_t next = ARRAY_PARTITION_POINT(&space->modules, item->image.end <= address);
+	bool found = next < space->modules.count && space->modules.items[next].image.start <= address;
+	return found ? &space->modules.items[next] : NULL;
 }
 
-static bool is_named(const struct space_module *module, const char *prefix)
+/* Which of the prefixes the name of the module's file has, or NULL. */
+#define PREFIX_AMONG(module, ...) prefix_among(module, (const char *const[]){ __VA_ARGS__, NULL })
+
+static const char *prefix_among(const struct space_module *module, const char *const *prefixes)
 {
-	return strncmp(path_base_name(module->path), prefix, strlen(prefix)) == 0;
+	while (*prefixes && strncmp(path_base_name(module->path), *prefixes, strlen(*prefixes)) != 0)
+		prefixes++;
+	return *prefixes;
 }
 
 struct space_module *space_module_named(const struct address_space *space, const char *prefix)
 {
 	for (size_t i = 0; i < space->modules.count; i++)
-		if (is_named(&space->modules.items[i], prefix))
+		if (PREFIX_AMONG(&space->modules.items[i], prefix))
 			return &space->modules.items[i];
 	return NULL;
 }
 
 bool module_is_libc(const struct space_module *module)
 {
-	return is_named(module, "libc.so") || is_named(module, "libc-2.");
+	return PREFIX_AMONG(module, LIBC_FILE_PREFIXES);
 }
 
 bool module_is_loader(const struct space_module *module)
 {
-	return is_named(module, "ld-linux") || is_named(module, "ld-2.");
+	return PREFIX_AMONG(module, LOADER_FILE_PREFIXES);
 }
 
 struct space_module *space_libc(const struct address_space *space)
@@ -180,12 +149,8 @@ struct space_module *space_libc(const struct address_space *space)
 
 const char *module_allocator_name(const struct space_module *module)
 {
-	static const char *const libraries[] = { "libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc",
-						 "libsnmalloc", "libhoard",    "libasan" };
-	for (size_t i = 0; i < ARRAY_LENGTH(libraries); i++)
-		if (is_named(module, libraries[i]))
-			return libraries[i] + strlen("lib");
-	return NULL;
+	const char *prefix = PREFIX_AMONG(module, KNOWN_ALLOCATORS(ALLOCATOR_FILE_PREFIX) "libasan");
+	return prefix ? prefix + strlen("lib") : NULL;
 }
 
 const char *space_other_allocator(const struct address_space *space)
@@ -196,17 +161,21 @@ const char *space_other_allocator(const struct address_space *space)
 	return NULL;
 }
 
+int space_open_module(const struct address_space *space, const struct space_module *module)
+{
+	return space->source->open_file(space->context, process_maps_find(&space->maps, module->image.start));
+}
+
 const char *space_data_symbol(struct address_space *space, uint64_t address)
 {
 	struct space_module *module = space_module_at(space, address);
 	if (!module)
 		return NULL;
 	if (!module->symbols) {
-		const struct mapping *first = process_maps_find(&space->maps, module->range.start);
-		AUTO_CLOSE int fd = space->source->open_file(space->context, first);
+		AUTO_CLOSE int fd = space_open_module(space, module);
 		module->symbols = data_symbols_read(fd);
 	}
-	return data_symbols_find(module->symbols, address - module->bias);
+	return data_symbols_find(module->symbols, address - module->image.bias);
 }
 
 bool mapping_is_anonymous(const struct mapping *mapping)

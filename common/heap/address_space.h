@@ -1,24 +1,26 @@
-/* The memory, threads and modules of a process at one moment: a stopped one, or a core file.
- * What it holds is untrusted. Empty when zeroed; not thread-safe. */
+/* The memory, threads and modules of a process at one moment. They come from a source: a stopped process or a core
+ * file.
+ *
+ * Nothing in that memory is trusted, so every read may fail, and every loop over it needs a bound. An address space is
+ * empty when zeroed, and is not thread-safe. */
 #pragma once
 
 #include <string.h>
 
-#include "common/heap/machine.h"
 #include "common/process/elf_image.h"
+#include "common/process/platform/platform.h"
 #include "common/process/process_maps.h"
 #include "common/process/ranges.h"
 
 enum page_state {
 	PAGE_RESIDENT = 1,
-	PAGE_WRITTEN = 2 /* It may differ from zeroes or from its file. Others hold no pointers. */
+	PAGE_WRITTEN = 2 /* It may differ from zeroes or from its file. Only such pages can hold pointers. */
 };
 
 struct space_module {
 	const char *path;
-	struct range range; /* With its zero-filled data. */
-	struct range data;  /* From its first writable segment on. */
-	uint64_t bias, tls_bytes;
+	struct elf_image image;
+	struct range data;            /* From its first writable segment to its end. */
 	struct data_symbols *symbols; /* Read when first needed. */
 };
 
@@ -56,8 +58,6 @@ const uint64_t *space_words(struct address_space *space, uint64_t address);
 
 bool space_read(struct address_space *space, uint64_t address, void *bytes, size_t length);
 
-struct elf_memory space_as_elf_memory(struct address_space *space);
-
 /* An aligned word, or 0 if it cannot be read. */
 static inline uint64_t space_word(struct address_space *space, uint64_t address)
 {
@@ -88,6 +88,9 @@ const char *module_allocator_name(const struct space_module *module);
 
 /* The name of such a library among the modules, or NULL. */
 const char *space_other_allocator(const struct address_space *space);
+
+/* A descriptor for the very file that was loaded, or -1. */
+int space_open_module(const struct address_space *space, const struct space_module *module);
 
 /* The mangled name of the variable or vtable that holds the address, or NULL. */
 const char *space_data_symbol(struct address_space *space, uint64_t address);

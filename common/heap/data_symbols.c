@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/buffer.h"
+#include "common/base/macros.h"
 #include "common/base/memory.h"
 
 struct data_symbol {
@@ -38,9 +39,7 @@ static void add_table(struct data_symbols *symbols, Elf *elf, Elf_Scn *section, 
 static int compare_addresses(const void *left, const void *right)
 {
 	const struct data_symbol *a = left, *b = right;
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	return (a->bytes > b->bytes) - (a->bytes < b->bytes);
+	return COMPARE(a->address, b->address) ?: COMPARE(a->bytes, b->bytes);
 }
 
 struct data_symbols *data_symbols_read(int fd)
@@ -55,8 +54,7 @@ struct data_symbols *data_symbols_read(int fd)
 			add_table(symbols, elf, section, header.sh_link);
 	}
 	elf_end(elf);
-	if (symbols->list.count)
-		qsort(symbols->list.items, symbols->list.count, sizeof *symbols->list.items, compare_addresses);
+	ARRAY_SORT(&symbols->list, compare_addresses);
 	return symbols;
 }
 
@@ -71,14 +69,7 @@ void data_symbols_destroy(struct data_symbols *symbols)
 
 const char *data_symbols_find(const struct data_symbols *symbols, uint64_t address)
 {
-	size_t low = 0;
-	for (size_t high = symbols->list.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (symbols->list.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = ARRAY_PARTITION_POINT(&symbols->list, item->address <= address);
 	const struct data_symbol *symbol = low ? &symbols->list.items[low - 1] : NULL;
 	return symbol && address - symbol->address < symbol->bytes ? symbols->names.bytes + symbol->name : NULL;
 }

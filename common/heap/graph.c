@@ -1,6 +1,5 @@
 #include "common/heap/graph.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "common/base/cleanup.h"
@@ -41,11 +40,7 @@ uint32_t graph_add_type(struct graph *graph, struct node_type type)
 
 void graph_note(struct graph *graph, bool warning, const char *format, ...)
 {
-	char text[1024];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof text, format, arguments);
-	va_end(arguments);
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
 	struct graph_note note = { warning, graph_string(graph, text) };
 	*ARRAY_APPEND(&graph->notes) = note;
 }

@@ -38,7 +38,8 @@ enum heap_figure {
 	HEAP_FIGURE_COUNT
 };
 
-/* What like nodes share. All but the flags are string ids. A root has its name as class and its sort as type. */
+/* What many nodes have in common, stored once. All but the flags are string ids. A root has its name as the class, and
+ * a word such as "global" or "stack" as the name of its type. */
 struct node_type {
 	uint32_t class_name, type_name, site;
 	uint32_t stack; /* Frames, innermost first, one a line. */
@@ -90,7 +91,7 @@ void graph_note(struct graph *graph, bool warning, const char *format, ...) __at
 /* Keeps the first bytes, and returns the value for a node's `contents`. */
 uint32_t graph_store_contents(struct graph *graph, const void *bytes, size_t length);
 
-/* Adds a reference to the last root if that has this name and sort, and otherwise to a new root.
+/* Adds a reference to the last root if that has this type, and otherwise to a new root.
  * The objects and their edges must all be there. */
 void graph_add_root_edge(struct graph *graph, uint32_t root_type, uint32_t target);
 

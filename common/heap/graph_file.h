@@ -1,4 +1,4 @@
-/* The graph file, which docs/heap-graphs.md describes. */
+/* Writes a graph to a file, in the format that docs/heap-graphs.md describes. */
 #pragma once
 
 #include "common/base/error.h"

@@ -86,12 +86,11 @@ static void read_thread(const struct target *target, const struct stopped_thread
 	if (proc_read(thread->tid, "comm", &name))
 		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
 	if (stopped->watched) {
-		const struct thread_sleep *sleep = &stopped->sleep.at;
-		thread_state_set_call(thread, sleep->call.arguments, sleep->stack_pointer, sleep->program_counter);
+		thread_state_set_call(thread, &stopped->sleep.at);
 		return;
 	}
 	struct registers registers = transfer_outer_registers(target, &stopped->tracee.registers);
-	thread_state_set_registers(thread, &registers.values);
+	thread_state_set_registers(thread, &registers);
 	struct vector_state vectors;
 	if (vector_state_read(thread->tid, &vectors))
 		thread_state_set_vectors(thread, vectors.bytes, vectors.length);

@@ -30,7 +30,8 @@ uint8_t *find_lost(const struct graph *graph)
 	for (uint32_t root = graph->object_count; root < count; root++)
 		spread(graph, root, marks, UNSEEN, FATE_HELD, stack);
 
-	/* No leader reaches a later one. Taken backwards, then, one that is still unmarked has nothing above it. */
+	/* A leader is a lost object that no earlier leader reaches. When they are taken from the last to the first, one
+	 * that is still unmarked has no lost holder outside its own cycle, and so is lost directly. */
 	ARRAY(uint32_t) leaders = { 0 };
 	for (uint32_t node = 0; node < graph->object_count; node++) {
 		if (marks[node] == UNSEEN) {

@@ -1,4 +1,4 @@
-/* Which objects no root reaches. */
+/* Finds the objects of a graph that no root reaches, and which of those only other lost objects point to. */
 #pragma once
 
 #include "common/heap/graph.h"

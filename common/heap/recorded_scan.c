@@ -3,7 +3,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/heap/address_index.h"
-#include "common/heap/glibc_heap.h"
+#include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
 #include "common/heap/scan.h"
 #include "common/protocol/wire.h"
@@ -68,7 +68,7 @@ static void exclude_profiler(struct attempt *attempt)
 	const struct address_space *space = &attempt->space;
 	const struct space_module *library = space_module_named(space, PRELOAD_FILE_NAME);
 	if (library)
-		ranges_add(&attempt->not_roots, library->range.start, library->range.end);
+		ranges_add(&attempt->not_roots, library->image.start, library->image.end);
 	for (size_t i = 0; i < space->maps.mappings.count; i++) {
 		const struct mapping *mapping = &space->maps.mappings.items[i];
 		if ((mapping->wiped_on_fork && !ranges_contain(&attempt->state.own_mappings, mapping->start)) ||

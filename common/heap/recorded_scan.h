@@ -1,4 +1,6 @@
-/* The graph of a recorded process: its objects are the blocks that the recording knows to be live. */
+/* Builds the heap graph of a recorded process, whose objects are the blocks that the recording knows to be live.
+ *
+ * The process is stopped for the scan. The caller supplies what the recording knows through `struct recording_view`. */
 #pragma once
 
 #include "common/heap/address_space.h"
@@ -15,8 +17,7 @@ struct recording_view {
 	void *context;
 	/* Called while the process is stopped, perhaps several times, each time with an empty state. */
 	bool (*catch_up)(void *context, struct recorded_state *state, struct error *err);
-	/* Then adds the blocks to the nodes, in any order and each with type 0. Their generations are the view's to
-	 * use. */
+	/* Then adds the blocks to the nodes, in any order, with only their addresses and sizes. */
 	void (*add_blocks)(void *context, struct graph *graph);
 	/* The address of the code that allocated this block. */
 	uint64_t (*caller_of)(void *context, const struct node *block);

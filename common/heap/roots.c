@@ -1,15 +1,15 @@
-/* The roots of the scan. Their order is that in which they are worth naming as the reason why a block lives. */
+#include "common/heap/roots.h"
+
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/heap/data_symbols.h"
-#include "common/heap/scanner.h"
 
 struct root_scan {
 	struct scanner *scanner;
 	struct ranges covered;    /* What other mappings leave out: it is no root, or has been one already. */
 	uint32_t *last_root_type; /* For each object, plus 1, so that a root refers to it once. */
 	uint32_t type;
-	/* Of the next root, until it has a type. */
+	/* These describe the next root. It gets its type only once it turns out to point to a block. */
 	char *name;
 	const char *sort;
 	uint32_t flags;
@@ -17,7 +17,7 @@ struct root_scan {
 	const char *module_name, *symbol;
 };
 
-/* Takes the name. */
+/* Takes ownership of the name. */
 static void name_root(struct root_scan *roots, const char *sort, uint32_t flags, char *name)
 {
 	free(roots->name);
@@ -26,7 +26,6 @@ static void name_root(struct root_scan *roots, const char *sort, uint32_t flags,
 	roots->flags = flags;
 }
 
-/* Most candidates point to nothing, and leave no trace in the graph. */
 static void define_root(struct root_scan *roots, struct graph *graph)
 {
 	struct node_type type = { .class_name = graph_string(graph, roots->name), .flags = roots->flags };
@@ -105,7 +104,7 @@ static void scan_globals(struct root_scan *roots)
 					       add_global_reference);
 	}
 	for (size_t i = 0; i < space->modules.count; i++)
-		ranges_add(&roots->covered, space->modules.items[i].range.start, space->modules.items[i].range.end);
+		ranges_add(&roots->covered, space->modules.items[i].image.start, space->modules.items[i].image.end);
 	ranges_settle(&roots->covered);
 }
 
@@ -145,7 +144,8 @@ static void scan_storage(struct root_scan *roots, const struct thread_layout *th
 		name_root(roots, "thread-local", 0, thread_part_name("storage", thread->state));
 	} else {
 		name_root(roots, "thread-local", 0, must_strdup("descriptor of an ended thread"));
-		/* A first thread that ended early keeps its storage, as it has no stack to hand on. */
+		/* The storage of an ended thread is dead, as glibc reuses it with the stack. That of the main thread is
+		 * not. */
 		if (thread->stack.end)
 			storage.start = thread->descriptor;
 		if (!thread->awaits_join)

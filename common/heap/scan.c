@@ -1,9 +1,11 @@
+#include "common/heap/scan.h"
+
 #include <stdlib.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/heap/class_names.h"
-#include "common/heap/scanner.h"
+#include "common/heap/roots.h"
 
 enum { WORD = sizeof(uint64_t), SHORTEST_TEXT_BYTES = 7, LOOKAHEAD_BLOCKS = 6 };
 
@@ -12,30 +14,6 @@ struct class_cache {
 	struct pair_map by_vtable, by_size; /* To a string id plus 1. */
 	uint32_t object_type, text_type, data_type;
 };
-
-void scan_range(struct scanner *scanner, struct range range, reference_visitor *visit, void *context)
-{
-	uint64_t slot = ALIGN_UP(range.start, WORD), end = ALIGN_DOWN(range.end, WORD);
-	while (slot < end && !scanner->full) {
-		uint64_t page_end = MIN(ALIGN_DOWN(slot, MACHINE_PAGE_BYTES) + MACHINE_PAGE_BYTES, end);
-		if (page_end - slot == MACHINE_PAGE_BYTES && !(space_page_state(scanner->space, slot) & PAGE_WRITTEN)) {
-			slot = space_next_page(scanner->space, slot);
-			continue;
-		}
-		const uint64_t *word = space_words(scanner->space, slot);
-		if (!word) {
-			scanner->unreadable_bytes += page_end - slot;
-			slot = page_end;
-		}
-		for (; slot < page_end; slot += WORD, word++) {
-			uint32_t target = address_index_holding(&scanner->index, *word);
-			if (target != NO_NODE)
-				visit(scanner, slot, target, context);
-		}
-		scanner->full = scanner->graph->edges.count > GRAPH_EDGE_LIMIT ||
-				scanner->graph->nodes.count > GRAPH_NODE_LIMIT;
-	}
-}
 
 struct block_scan {
 	uint32_t node, previous_target;

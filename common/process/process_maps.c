@@ -3,6 +3,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
 #include "common/base/files.h"
+#include "common/process/proc_files.h"
 
 #define MAPS_LIMIT_BYTES ((size_t)1 << 31)
 
@@ -101,10 +102,10 @@ bool process_maps_parse(struct process_maps *maps, const char *text, size_t leng
 
 static bool read_proc_file(struct process_maps *maps, pid_t pid, const char *name, struct error *err)
 {
-	AUTO_FREE char *path = must_format("/proc/%d/%s", pid, name);
+	struct proc_path path = proc_path(pid, name);
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (!read_file(path, MAPS_LIMIT_BYTES, &text))
-		return fail_errno(err, "cannot read %s", path);
+	if (!read_file(path.text, MAPS_LIMIT_BYTES, &text))
+		return fail_errno(err, "cannot read %s", path.text);
 	return process_maps_parse(maps, text.bytes, text.length, err);
 }
 
@@ -120,15 +121,7 @@ bool process_maps_read_usage(struct process_maps *maps, pid_t pid, struct error 
 
 const struct mapping *process_maps_find(const struct process_maps *maps, uint64_t address)
 {
-	for (size_t low = 0, high = maps->mappings.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		const struct mapping *mapping = &maps->mappings.items[middle];
-		if (address < mapping->start)
-			high = middle;
-		else if (address >= mapping->end)
-			low = middle + 1;
-		else
-			return mapping;
-	}
-	return NULL;
+	size_t next = ARRAY_PARTITION_POINT(&maps->mappings, item->end <= address);
+	bool found = next < maps->mappings.count && maps->mappings.items[next].start <= address;
+	return found ? &maps->mappings.items[next] : NULL;
 }

@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
+
+#include "common/process/proc_files.h"
 
 int process_memory_open(pid_t pid, int flags)
 {
-	char path[32];
-	snprintf(path, sizeof path, "/proc/%d/mem", pid);
-	return open(path, flags | O_CLOEXEC);
+	return open(proc_path(pid, "mem").text, flags | O_CLOEXEC);
 }
 
 size_t process_memory_read(int memory_fd, uint64_t address, void *bytes, size_t length)

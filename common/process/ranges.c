@@ -22,10 +22,9 @@ void ranges_add_all(struct ranges *ranges, const struct ranges *others)
 		*ARRAY_APPEND(&ranges->list) = others->list.items[i];
 }
 
-static int compare_starts(const void *left, const void *right)
+int compare_range_starts(const void *left, const void *right)
 {
-	const struct range *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
+	return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
 }
 
 void ranges_settle(struct ranges *ranges)
@@ -33,7 +32,7 @@ void ranges_settle(struct ranges *ranges)
 	if (!ranges->list.count)
 		return;
 	struct range *items = ranges->list.items;
-	qsort(items, ranges->list.count, sizeof *items, compare_starts);
+	ARRAY_SORT(&ranges->list, compare_range_starts);
 	size_t last = 0;
 	for (size_t i = 1; i < ranges->list.count; i++) {
 		if (items[i].start <= items[last].end)
@@ -46,15 +45,7 @@ void ranges_settle(struct ranges *ranges)
 
 static size_t first_ending_after(const struct ranges *ranges, uint64_t address)
 {
-	size_t low = 0;
-	for (size_t high = ranges->list.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (ranges->list.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return ARRAY_PARTITION_POINT(&ranges->list, item->end <= address);
 }
 
 uint64_t ranges_next_inside(const struct ranges *ranges, uint64_t address)
@@ -65,8 +56,7 @@ uint64_t ranges_next_inside(const struct ranges *ranges, uint64_t address)
 
 bool ranges_contain(const struct ranges *ranges, uint64_t address)
 {
-	size_t next = first_ending_after(ranges, address);
-	return next < ranges->list.count && ranges->list.items[next].start <= address;
+	return address != UINT64_MAX && ranges_next_inside(ranges, address) == address;
 }
 
 bool ranges_next_outside(const struct ranges *ranges, struct range *rest, struct range *part)

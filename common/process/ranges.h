@@ -1,4 +1,4 @@
-/* A set of addresses. Empty when zeroed. */
+/* A set of addresses, kept as a list of ranges that exclude their ends. Empty when zeroed. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,6 +30,9 @@ uint64_t ranges_next_inside(const struct ranges *ranges, uint64_t address);
 
 /* Takes the next part that is outside the set from the front of `rest`. Returns false if there is none. */
 bool ranges_next_outside(const struct ranges *ranges, struct range *rest, struct range *part);
+
+/* For sorting ranges, and structures that begin with one. */
+int compare_range_starts(const void *left, const void *right);
 
 static inline bool range_contains(struct range range, uint64_t address)
 {

@@ -1,4 +1,4 @@
-/* A mapped 64-bit little-endian ELF file. */
+/* Maps a 64-bit little-endian ELF file from the disk, and finds its sections and build id. */
 #pragma once
 
 #include <libelf.h>

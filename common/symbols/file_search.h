@@ -4,7 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/symbols/elf_file.h"
-#include "common/symbols/symbolizer.h"
+#include "common/symbols/lookup.h"
 
 struct file_search {
 	const struct symbolizer_options *options;

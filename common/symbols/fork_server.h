@@ -2,9 +2,7 @@
  * and catch its threads holding locks. The server and its workers end when its socket is closed. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "common/symbols/symbolizer.h"
+#include "common/symbols/lookup.h"
 
 struct fork_server {
 	int socket; /* -1 if the server could not start. */

@@ -1,4 +1,4 @@
-/* From the names that linkers use to the names that people wrote. */
+/* Turns the names that linkers use for functions into the names that people wrote. */
 #pragma once
 
 #include <stdbool.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/symbols/line_header.h"
+#include "common/symbols/lookup.h"
 #include "common/symbols/range_index.h"
-#include "common/symbols/symbolizer.h"
 
 struct line_row {
 	uint64_t address;

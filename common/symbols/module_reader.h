@@ -2,9 +2,7 @@
  * frees nothing of what it has read: it is for a worker process that ends with the module. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "common/symbols/symbolizer.h"
+#include "common/symbols/lookup.h"
 
 struct module_reader;
 

@@ -1,11 +1,10 @@
-/* The collector's side of one module: its look-ups, and the stream to its worker. Never blocks; not thread-safe. */
+/* One module as the symbolizer sees it: the addresses asked for, their answers, and the stream to the worker process
+ * that reads the module's files. Answers come in the order of the addresses. Never blocks; not thread-safe. */
 #pragma once
-
-#include <stdbool.h>
 
 #include "common/base/buffer.h"
 #include "common/base/string_table.h"
-#include "common/symbols/symbolizer.h"
+#include "common/symbols/lookup.h"
 
 #define SYMBOLS_CANNOT_START "no process could be started to read its symbols (see ulimit -u and -n)"
 

@@ -5,9 +5,7 @@
  * none. The problem is sent only once. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "common/symbols/symbolizer.h"
+#include "common/symbols/lookup.h"
 
 struct reply_header {
 	uint32_t body_bytes, frame_count;

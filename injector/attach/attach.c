@@ -14,7 +14,7 @@
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
 
-/* Returns -1 if the process shares our own. */
+/* Returns -1 if the process is in the same one as we are. */
 static int open_network_namespace(const struct target *target)
 {
 	char path[48];
@@ -58,7 +58,7 @@ static void announce(const struct options *options, const struct injection *inje
 	    (double)(monotonic_ns() - start_ns) / 1e6, (double)injection->held_ns / 1e6, ending);
 }
 
-/* The session needs its deinit whether or not this works. */
+/* The caller releases the session whether or not this succeeds. */
 static bool begin_recording(struct session *session, const struct options *options, int *signal_fd, struct error *err)
 {
 	uint64_t start_ns = monotonic_ns();

@@ -1,3 +1,4 @@
+/* `heaptrack -p`: starts a collector, has a running process join it, and detaches again. */
 #pragma once
 
 #include "injector/command/options.h"

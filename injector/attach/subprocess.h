@@ -1,5 +1,8 @@
-/* Runs a short piece of work in a process that outlives ours. A borrowed thread survives our death at any point, but in
- * the microseconds after it stops, an epoll_wait would still return EINTR and a large write come out short. */
+/* Runs a short piece of work in a child process, which finishes it even if heaptrack is killed.
+ *
+ * Attaching needs this for one short moment. A borrowed thread survives its tracer's death, but between stopping a
+ * thread and repairing its system call, that death would leave an epoll_wait ended by EINTR, or a large write cut
+ * short. */
 #pragma once
 
 #include <stddef.h>

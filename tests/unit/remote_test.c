@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 #include "common/base/macros.h"
+#include "common/process/platform/platform.h"
 #include "common/process/process_memory.h"
-#include "common/process/remote/machine.h"
 #include "common/process/remote/modules.h"
 #include "common/process/remote/refusals.h"
 #include "common/process/remote/seccomp.h"
@@ -28,7 +28,7 @@ static void filter_that_kills_only_foreign_calls_is_harmless(UNUSED void **state
 {
 	const struct sock_filter like_dockers[] = {
 		LOAD(arch),
-		SKIP_IF(BPF_JEQ, machine_audit_arch),
+		SKIP_IF(BPF_JEQ, MACHINE_AUDIT_ARCH),
 		RETURN(SECCOMP_RET_KILL),
 		LOAD(nr),
 		BPF_JUMP(BPF_JMP | BPF_JGE, 0x40000000, 0, 1),

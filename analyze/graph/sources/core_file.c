@@ -13,8 +13,6 @@
 
 enum { SEGMENT_LIMIT = 1 << 22, NOTES_LIMIT_BYTES = 1 << 30, THREAD_LIMIT = 1 << 17 };
 
-#define ADDRESS_LIMIT (UINT64_C(1) << 57)
-
 /* A mapping, and where the core has its first `stored_bytes`. */
 struct region {
 	struct mapping mapping;
@@ -109,7 +107,8 @@ static void close_core(void *context)
 static void add_region(struct core *core, struct region region)
 {
 	const struct mapping *mapping = &region.mapping;
-	if (mapping->start < mapping->end && mapping->end <= ADDRESS_LIMIT && mapping->start % MACHINE_PAGE_BYTES == 0)
+	if (mapping->start < mapping->end && mapping->end <= MACHINE_ADDRESS_LIMIT &&
+	    mapping->start % MACHINE_PAGE_BYTES == 0)
 		*ARRAY_APPEND(&core->regions) = region;
 	else
 		free(mapping->path);
@@ -137,7 +136,7 @@ static void read_note(struct core *core, uint32_t type, struct cursor note)
 	struct address_space *space = core->space;
 	struct elf_prstatus status;
 	if (type == NT_PRSTATUS && space->threads.count < THREAD_LIMIT && cursor_copy(&note, sizeof status, &status)) {
-		struct user_regs_struct registers;
+		struct registers registers;
 		memcpy(&registers, &status.pr_reg, sizeof registers);
 		struct thread_state *thread = ARRAY_APPEND(&space->threads);
 		*thread = (struct thread_state){ .tid = status.pr_pid };

@@ -1,4 +1,5 @@
-/* A core file, the kernel's or gcore's, as an space. Pages that it leaves out come from the files that were mapped. */
+/* A core file, the kernel's or gcore's, as an address space. Pages that it leaves out come from the files that were
+ * mapped. */
 #pragma once
 
 #include "common/heap/address_space.h"

@@ -6,7 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
-#include "common/heap/glibc_heap.h"
+#include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
 #include "common/heap/scan.h"
 #include "common/process/program_kind.h"
@@ -44,8 +44,7 @@ static const char *built_in_allocator(const struct address_space *space)
 		const struct space_module *module = &space->modules.items[i];
 		if (strstr(path_base_name(module->path), ".so"))
 			continue;
-		AUTO_CLOSE int fd =
-			space->source->open_file(space->context, process_maps_find(&space->maps, module->range.start));
+		AUTO_CLOSE int fd = space_open_module(space, module);
 		AUTO_FREE char *path = must_format("/proc/self/fd/%d", fd);
 		program_inspect(path, &program);
 	}
@@ -63,7 +62,7 @@ static uint64_t unexplained_bytes(struct inspection *inspection)
 		ranges_add(&known, inspection->threads.list.items[i].stack.start,
 			   inspection->threads.list.items[i].stack.end);
 	for (size_t i = 0; i < space->modules.count; i++)
-		ranges_add(&known, space->modules.items[i].range.start, space->modules.items[i].range.end);
+		ranges_add(&known, space->modules.items[i].image.start, space->modules.items[i].image.end);
 	ranges_settle(&known);
 	uint64_t bytes = 0;
 	for (size_t i = 0; i < space->maps.mappings.count; i++) {
@@ -161,8 +160,7 @@ static void note_missing_files(struct graph *graph, const struct address_space *
 	size_t count = 0;
 	for (size_t i = 0; i < space->modules.count; i++) {
 		const struct space_module *module = &space->modules.items[i];
-		AUTO_CLOSE int fd =
-			space->source->open_file(space->context, process_maps_find(&space->maps, module->range.start));
+		AUTO_CLOSE int fd = space_open_module(space, module);
 		if (fd < 0 && !count++)
 			first = module->path;
 	}

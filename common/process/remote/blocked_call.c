@@ -7,8 +7,6 @@
 /* The kernel's own results, which only a tracer sees. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
-enum { LOCK_HAS_WAITERS = 2 };
-
 static bool is_cut_short(const struct system_call *call)
 {
 	switch (call->number) {
@@ -75,7 +73,7 @@ bool blocked_call_hide_stop(struct registers *registers)
 	/* close has given up the descriptor even when it says EINTR. */
 	if (number < 0 || number == SYS_close || registers_result(registers) != -EINTR)
 		return false;
-	/* Here a handler has run and made the kernel forget the sleep. */
+	/* This gives EINTR only after a signal handler has run, and the kernel no longer knows the sleep to resume. */
 	if (number == SYS_restart_syscall)
 		return false;
 	blocked_call_make_pending(registers);
@@ -103,5 +101,5 @@ bool blocked_call_has_progress(const struct registers *registers)
 bool blocked_call_is_lock_wait(const struct system_call *call)
 {
 	return call->number == SYS_futex && (call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
-	       (int)call->arguments[2] == LOCK_HAS_WAITERS;
+	       (int)call->arguments[2] == LIBC_LOCK_HAS_WAITERS;
 }

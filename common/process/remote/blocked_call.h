@@ -1,7 +1,7 @@
 /* What a ptrace stop does to the system call that a thread is blocked in, and how the call goes on afterwards. */
 #pragma once
 
-#include "common/process/remote/machine.h"
+#include "common/process/platform/platform.h"
 
 enum stop_effect {
 	EFFECT_NONE,            /* The kernel resumes the call exactly. */
@@ -27,7 +27,7 @@ void blocked_call_rewind(struct registers *registers);
 /* Whether the kernel remembers how much of the interrupted wait is left. */
 bool blocked_call_has_progress(const struct registers *registers);
 
-/* It forgets when the thread makes one of these calls. */
+/* Whether making this call has the kernel forget how much was left of an interrupted wait. */
 bool blocked_call_overwrites_restart(long number);
 
 /* Whether the call is a wait for a lock inside glibc, or for a mutex. */

@@ -1,4 +1,5 @@
-/* The order of the steps matters: after each one, the thread must find its way home through the stub without us. */
+/* The order of the steps matters. We may die after any of them, and the stub must then be able to restore the thread.
+ */
 #include "common/process/remote/borrow.h"
 
 #include <errno.h>
@@ -9,13 +10,10 @@
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
-#include "common/process/remote/borrow_steps.h"
 
 enum {
 	STACK_BYTES = 256 * 1024,
 	MAPPING_BYTES = STACK_BYTES + VECTOR_STATE_MAX_BYTES + BORROW_SCRATCH_BYTES,
-	/* glibc sends this to every thread for setuid, and holds a lock that dlopen needs until all have taken it. */
-	SIGNAL_SETXID = 33,
 	MAX_ERRNO = 4095,
 };
 
@@ -32,7 +30,7 @@ static bool map_stack(struct borrowed *borrowed, long *stack)
 		{ 0, MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0 },
 	};
 	registers_prepare_first_call(&tracee->registers, borrowed->slot.address, &call);
-	borrowed->mask_meanwhile = borrowed->signal_mask | ~(fault_signals | SIGNAL_BIT(SIGNAL_SETXID));
+	borrowed->mask_meanwhile = borrowed->signal_mask | ~(fault_signals | SIGNAL_BIT(LIBC_SETXID_SIGNAL));
 	if (!tracee_store_registers(tracee) || !tracee_set_signal_mask(tracee, borrowed->mask_meanwhile))
 		return false;
 	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
@@ -43,7 +41,7 @@ static bool map_stack(struct borrowed *borrowed, long *stack)
 	return borrow_run_to(borrowed, STUB_LEAVING);
 }
 
-static bool furnish_stack(struct borrowed *borrowed, uint64_t stack, const struct registers *resume,
+static bool prepare_stack(struct borrowed *borrowed, uint64_t stack, const struct registers *resume,
 			  const struct vector_state *vectors)
 {
 	uint64_t vector_area = stack + STACK_BYTES;
@@ -75,7 +73,7 @@ static bool save_thread_variables(struct borrowed *borrowed, struct error *err)
 	state->errno_address = errno_address;
 
 	struct remote_symbol errno_symbol = module_symbol(modules, modules->libc, "errno");
-	struct remote_symbol message = module_symbol(modules, modules->libc, "__libc_dlerror_result");
+	struct remote_symbol message = module_symbol(modules, modules->libc, LIBC_DLERROR_VARIABLE);
 	uint64_t message_address = errno_address - errno_symbol.address + message.address, none = 0;
 	if (!errno_symbol.size || message.size != sizeof none ||
 	    !target_read(target, message_address, &state->dlerror_value, sizeof none))
@@ -140,7 +138,7 @@ static bool take_over(struct borrowed *borrowed, struct error *err)
 		return borrow_fail_lost(borrowed, err);
 	if (stack < 0 && stack >= -MAX_ERRNO)
 		return fail(err, "%s cannot map memory (%s); raise its limits", name, strerror((int)-stack));
-	borrowed->parked = furnish_stack(borrowed, stack, &resume, &vectors);
+	borrowed->parked = prepare_stack(borrowed, stack, &resume, &vectors);
 	return save_thread_variables(borrowed, err) && choose_announcement(borrowed, err) &&
 	       (vector_state_reset(tracee->tid) || borrow_fail_lost(borrowed, err));
 }
@@ -181,7 +179,7 @@ static bool must_restart_whatever_comes(const struct borrowed *borrowed)
 
 /* The stub restores everything but the last registers. Those we set, with the blocked call still pending, so that
  * the kernel treats a signal that came meanwhile just as if the thread had never left the call. */
-static void send_home(struct borrowed *borrowed)
+static void restore_thread(struct borrowed *borrowed)
 {
 	struct tracee *tracee = &borrowed->thread.tracee;
 	if (borrowed->parked)
@@ -200,7 +198,7 @@ static void send_home(struct borrowed *borrowed)
 void borrow_end(struct borrowed *borrowed)
 {
 	if (borrowed->slot.address)
-		send_home(borrowed);
+		restore_thread(borrowed);
 	borrowed->parked = false;
 	tracee_detach(&borrowed->thread.tracee);
 	borrowed->held_ns = monotonic_ns() - borrowed->thread.stopped_ns;

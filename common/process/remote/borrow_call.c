@@ -1,10 +1,11 @@
+#include "common/process/remote/borrow_call.h"
+
 #include <string.h>
 #include <sys/syscall.h>
 
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
-#include "common/process/remote/borrow_steps.h"
 #include "common/process/remote/loader_locks.h"
 
 enum { LOADER_LOCK_WAIT_MS = 250 };

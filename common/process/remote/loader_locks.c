@@ -1,25 +1,17 @@
 #include "common/process/remote/loader_locks.h"
 
-#include <pthread.h>
 #include <string.h>
 
 #include "common/base/macros.h"
+#include "common/process/platform/platform.h"
 
-enum { MAX_AREA_BYTES = 16384, MAX_THREAD_ID = 1 << 22 };
+enum { MAX_AREA_BYTES = 16384 };
 
 /* The layout of the loader's state changes between versions, but a held recursive mutex in it is unmistakable. */
-static bool is_held_recursive_mutex(const pthread_mutex_t *mutex)
-{
-	const struct __pthread_mutex_s *fields = &mutex->__data;
-	return fields->__kind == PTHREAD_MUTEX_RECURSIVE_NP && (fields->__lock == 1 || fields->__lock == 2) &&
-	       fields->__count > 0 && fields->__owner > 0 && fields->__owner <= MAX_THREAD_ID &&
-	       !fields->__list.__prev && !fields->__list.__next;
-}
-
 void loader_locks_read(struct loader_locks *locks, const struct target *target)
 {
 	*locks = (struct loader_locks){ .area = module_symbol(&target->modules, target->modules.loader,
-							      "_rtld_global") };
+							      LOADER_STATE_SYMBOL) };
 	uint8_t bytes[MAX_AREA_BYTES];
 	size_t length = MIN(locks->area.size, sizeof bytes);
 	if (!target_read(target, locks->area.address, bytes, length))
@@ -27,8 +19,9 @@ void loader_locks_read(struct loader_locks *locks, const struct target *target)
 	pthread_mutex_t mutex;
 	for (size_t offset = 0; offset + sizeof mutex <= length; offset += _Alignof(pthread_mutex_t)) {
 		memcpy(&mutex, bytes + offset, sizeof mutex);
-		if (is_held_recursive_mutex(&mutex) && locks->held_count < MAX_LOADER_LOCKS)
-			locks->owners[locks->held_count++] = mutex.__data.__owner;
+		pid_t owner = libc_recursive_mutex_owner(&mutex);
+		if (owner && locks->held_count < MAX_LOADER_LOCKS)
+			locks->owners[locks->held_count++] = owner;
 	}
 }
 

@@ -1,4 +1,5 @@
-/* The locks of the target's dynamic loader, read without stopping anything. */
+/* Tells which threads hold the locks of the target's dynamic loader. Nothing is stopped, so the answer may be out of
+ * date. */
 #pragma once
 
 #include "common/process/remote/target.h"

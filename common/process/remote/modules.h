@@ -2,12 +2,11 @@
  * be out of sight, replaced or deleted. */
 #pragma once
 
-#include <elf.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "common/base/error.h"
 #include "common/base/memory.h"
+#include "common/process/elf_image.h"
 
 enum module_role {
 	MODULE_OTHER,
@@ -20,12 +19,11 @@ enum module_role {
 
 struct module {
 	enum module_role role;
-	uint64_t start, end, bias, code_end;
-	uint64_t symbols, strings, strings_bytes, gnu_hash, sysv_hash, unwind_header;
+	struct elf_image image;
 };
 
 struct modules {
-	int memory_fd; /* Borrowed. */
+	struct elf_memory memory; /* It borrows the descriptor. */
 	ARRAY(struct module) all;
 	const struct module *program, *libc, *loader; /* Each may be NULL. */
 	char *program_loaded_from; /* The program's path if it was started through the loader, or else NULL. */

@@ -12,7 +12,7 @@ struct trace_rights {
 
 void trace_rights_read(struct trace_rights *rights, const struct thread_status *thread);
 
-/* Always false: words the kernel's "permission denied". */
+/* Always false: explains why the kernel does not let us trace the process. */
 bool refuse_for_rights(const struct trace_rights *rights, const char *name, struct error *err);
 
 /* False if the thread's state rules out borrowing from its process. */

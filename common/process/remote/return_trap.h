@@ -1,6 +1,8 @@
-/* Catches a thread at the moment a function returns. Sampling would hardly ever find a thread outside the allocator
- * that spends all its time there, and a breakpoint would kill the process if we died while it is set. So the return
- * address is swapped for the stub's trap, which makes a harmless system call and goes on. */
+/* Catches a thread at the moment when a function returns.
+ *
+ * A thread that spends all its time in the allocator would hardly ever be stopped outside it by chance. A breakpoint
+ * would kill the process if we died while it is set. So the function's return address is swapped for that of the stub's
+ * trap, which makes a harmless system call, at which we stop the thread, and then goes on to the real address. */
 #pragma once
 
 #include "common/process/remote/target.h"

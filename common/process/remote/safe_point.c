@@ -175,8 +175,7 @@ static bool is_in_restartable_sequence(const struct target *target, const struct
 static bool is_glibc_thread(const struct target *target, const struct tracee *tracee)
 {
 	uint64_t thread_pointer = registers_thread_pointer(&tracee->registers), words[3];
-	return target_read(target, thread_pointer, words, sizeof words) &&
-	       machine_is_glibc_thread(thread_pointer, words);
+	return target_read(target, thread_pointer, words, sizeof words) && libc_is_own_thread(thread_pointer, words);
 }
 
 /* A swapped return address must be used for nothing but one return: no exception may pass it, and the function may

@@ -1,4 +1,6 @@
-/* Whether a stopped thread may call malloc and dlopen from where it is. */
+/* Judges whether a stopped thread is at a safe point, where it may call malloc and dlopen.
+ *
+ * It is not if it may hold one of their locks, or be halfway through changing their data. Doubt counts as unsafe. */
 #pragma once
 
 #include "common/process/remote/tracee.h"

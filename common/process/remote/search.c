@@ -88,6 +88,7 @@ static bool list_candidates(struct search *search)
 		struct candidate candidate = { .tid = status.tid, .inner_tid = status.inner_tid };
 		if (search->options->only_tid && status.tid != search->options->only_tid)
 			continue;
+		/* A thread is often in this state while it forks, and is then no candidate for a moment. */
 		if (status.state == 'D' && thread_has_children(status.tid) && !search->forking_tid)
 			search->forking_tid = status.tid;
 		if (status.state == 'D')

@@ -1,4 +1,6 @@
-/* Looks for a thread at a safe point, stopping one at a time. */
+/* Looks for a thread to borrow: one at a safe point, where it may call malloc and dlopen.
+ *
+ * Only one thread is stopped at a time, and a thread that is not taken is let go at once. */
 #pragma once
 
 #include "common/process/remote/target.h"

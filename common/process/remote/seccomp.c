@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
-#include "common/process/remote/machine.h"
+#include "common/process/platform/platform.h"
 
 enum { SYSTEM_CALL_LIMIT = 512 };
 
@@ -56,7 +56,7 @@ static struct state state_after(const struct sock_filter *instruction, uint32_t 
 	if (loads_field && instruction->k == offsetof(struct seccomp_data, nr))
 		return (struct state){ KNOWN, number };
 	if (loads_field && instruction->k == offsetof(struct seccomp_data, arch))
-		return (struct state){ KNOWN, machine_audit_arch };
+		return (struct state){ KNOWN, MACHINE_AUDIT_ARCH };
 	return (struct state){ UNKNOWN, 0 };
 }
 

@@ -1,4 +1,5 @@
-/* Whether a seccomp filter could end a process. One that only makes calls fail, as Docker's does, is no danger. */
+/* Tells whether a seccomp filter could end a process for a system call that we make in it. One that only makes calls
+ * fail, as Docker's does, is no danger. */
 #pragma once
 
 #include <linux/filter.h>

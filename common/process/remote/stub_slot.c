@@ -3,11 +3,10 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <unistd.h>
 
 #include "common/base/macros.h"
 
-/* From the best kind of place to the worst. */
+/* From the best place to the worst. */
 enum choice { UNUSED_IN_LASTING_MODULE, LEFT_BEHIND_IN_LASTING_MODULE, IN_ANY_MODULE, CHOICE_COUNT };
 
 /* Hardened kernels write read-only pages for ptrace only, not through /proc. */
@@ -43,8 +42,8 @@ static bool find_in_module(struct stub_slot *slot, const struct target *target, 
 		       module->role == MODULE_PROGRAM || module->role == MODULE_HEAPTRACK;
 	if (!lasting && choice != IN_ANY_MODULE)
 		return false;
-	uint64_t page_end = ALIGN_UP(module->code_end, (uint64_t)getpagesize());
-	for (uint64_t address = page_end - STUB_BYTES; address >= module->code_end; address -= STUB_BYTES) {
+	uint64_t page_end = ALIGN_UP(module->image.code_end, MACHINE_PAGE_BYTES);
+	for (uint64_t address = page_end - STUB_BYTES; address >= module->image.code_end; address -= STUB_BYTES) {
 		if (!target_read(target, address, &slot->former, sizeof slot->former))
 			return false;
 		if (is_available(target, address, &slot->former, code, choice)) {

@@ -1,8 +1,11 @@
-/* A place for the stub: the unused rest of the page in which a module's code ends. It is executable already, so the
- * target need not run before the stub is there, and its own stack is never written. */
+/* Finds a place for a stub in the target, and writes it there.
+ *
+ * The place is the unused rest of the page in which a module's code ends. That is executable already, so the target
+ * need not run to make room. A stub that a dead heaptrack left behind is not overwritten while a thread may be in it.
+ */
 #pragma once
 
-#include "common/process/remote/machine.h"
+#include "common/process/platform/platform.h"
 #include "common/process/remote/target.h"
 
 struct stub_slot {

@@ -1,4 +1,8 @@
-/* A running process as seen from outside: its threads, memory and modules. Nothing here disturbs it. */
+/* The target is the process that we attach to or scan. This module opens its memory and finds its modules, without
+ * stopping it.
+ *
+ * An open target holds a lock, so that two heaptracks take turns. It stands for one program: after an exec, every read
+ * and write fails. */
 #pragma once
 
 #include <limits.h>

@@ -3,7 +3,7 @@
  * Every call for a tracee must come from the thread that seized it. Waits end sooner if SIGCHLD is blocked. */
 #pragma once
 
-#include "common/process/remote/machine.h"
+#include "common/process/platform/platform.h"
 
 enum stop {
 	STOP_PAUSED,     /* On its way to user code, before signals are taken and calls restarted. */

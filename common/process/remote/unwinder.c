@@ -38,15 +38,15 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
 	const struct unwinder *unwinder = context;
 	const struct module *module = modules_at(&unwinder->target->modules, ip);
 	struct unwind_header header;
-	if (!module || !target_read(unwinder->target, module->unwind_header, &header, sizeof header) ||
+	if (!module || !target_read(unwinder->target, module->image.unwind_header, &header, sizeof header) ||
 	    header.count_encoding != ENCODING_UDATA4 || header.table_encoding != ENCODING_DATAREL_SDATA4)
 		return -UNW_EINVAL; /* With UNW_ENOINFO, libunwind would guess from the frame pointer. */
 	unw_dyn_info_t table = {
 		.format = UNW_INFO_FORMAT_REMOTE_TABLE,
-		.start_ip = module->start,
-		.end_ip = module->end,
-		.u.rti = { .segbase = module->unwind_header,
-			   .table_data = module->unwind_header + sizeof header,
+		.start_ip = module->image.start,
+		.end_ip = module->image.end,
+		.u.rti = { .segbase = module->image.unwind_header,
+			   .table_data = module->image.unwind_header + sizeof header,
 			   .table_len = (uint64_t)header.count * TABLE_ENTRY_BYTES / sizeof(unw_word_t) },
 	};
 	int result = search_unwind_table(space, ip, &table, info, need_unwind_info, context);

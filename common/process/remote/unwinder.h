@@ -1,7 +1,7 @@
 /* The stack of a stopped thread, unwound with the tables in its process's memory. */
 #pragma once
 
-#include "common/process/remote/machine.h"
+#include "common/process/platform/platform.h"
 #include "common/process/remote/target.h"
 
 enum { MAX_REMOTE_FRAMES = 256 };

@@ -1,9 +1,9 @@
-/* Finds the arenas and the memory that they and the mmapped chunks take. */
+#include "common/heap/glibc/arenas.h"
+
 #include <stdlib.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
-#include "common/heap/glibc_layout.h"
 
 enum {
 	ARENA_LIMIT = 1 << 16,
@@ -250,12 +250,6 @@ static void check_mmapped_total(const struct glibc_arenas *arenas, struct addres
 	}
 }
 
-static int compare_spans(const void *left, const void *right)
-{
-	const struct heap_span *a = left, *b = right;
-	return (a->range.start > b->range.start) - (a->range.start < b->range.start);
-}
-
 static void find_spans(struct glibc_arenas *arenas, struct address_space *space, struct glibc_heap *heap)
 {
 	uint64_t main_arena = arenas->addresses.items[0], top_field = main_arena + arenas->layout.top_offset;
@@ -283,16 +277,14 @@ static void find_spans(struct glibc_arenas *arenas, struct address_space *space,
 		ranges_add(&heap->memory, arenas->spans.items[i].range.start, arenas->spans.items[i].range.end);
 	if (uses_break)
 		check_mmapped_total(arenas, space, in_break.start, heap);
-	if (arenas->spans.count)
-		qsort(arenas->spans.items, arenas->spans.count, sizeof *arenas->spans.items, compare_spans);
+	ARRAY_SORT(&arenas->spans, compare_range_starts);
 }
 
 /* libc names each version that added a symbol, and nearly every version has. */
 static unsigned newer_minor_version(struct address_space *space, const struct space_module *libc)
 {
-	const struct elf_memory memory = space_as_elf_memory(space);
-	struct elf_image elf;
-	if (!elf_image_read_at(&memory, libc->range.start, &elf) || elf.strings_bytes > STRINGS_LIMIT_BYTES)
+	const struct elf_image elf = libc->image;
+	if (elf.strings_bytes > STRINGS_LIMIT_BYTES)
 		return 0;
 	AUTO_FREE char *strings = must_calloc(elf.strings_bytes + 1, 1);
 	space_read(space, elf.strings, strings, elf.strings_bytes);

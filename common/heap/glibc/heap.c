@@ -1,7 +1,8 @@
+#include "common/heap/glibc/heap.h"
+
 #include <stdlib.h>
 
 #include "common/base/macros.h"
-#include "common/heap/glibc_layout.h"
 
 enum { TCACHE_SMALL_BINS = 64, TCACHE_LARGE_BINS = 12, STORAGE_OFFSET_LIMIT = 1 << 28 };
 
@@ -13,17 +14,9 @@ struct walk {
 /* A block that turns out not to be the program's is emptied, and dropped at the end. */
 static struct range *find_block(const struct glibc_heap *heap, uint64_t address)
 {
-	for (size_t low = 0, high = heap->blocks.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		struct range *block = &heap->blocks.items[middle];
-		if (block->start == address)
-			return block->end > block->start ? block : NULL;
-		if (block->start < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NULL;
+	size_t next = ARRAY_PARTITION_POINT(&heap->blocks, item->start < address);
+	struct range *block = next < heap->blocks.count ? &heap->blocks.items[next] : NULL;
+	return block && block->start == address && block->end > address ? block : NULL;
 }
 
 static void add_mmapped_block(struct walk *walk, const struct malloc_layout *layout, struct range chunk)
@@ -167,7 +160,7 @@ static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads
 			*ARRAY_APPEND(&distances) = distance;
 	}
 	/* In a static program they are at the near end, after the program's own. */
-	for (uint64_t distance = 8; !module_is_libc(libc) && distance <= libc->tls_bytes; distance += 8)
+	for (uint64_t distance = 8; !module_is_libc(libc) && distance <= libc->image.tls_bytes; distance += 8)
 		*ARRAY_APPEND(&distances) = distance;
 	for (size_t i = 0; i < threads->list.count; i++) {
 		uint64_t descriptor = threads->list.items[i].descriptor;

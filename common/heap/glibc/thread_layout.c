@@ -1,4 +1,4 @@
-#include "common/heap/thread_layout.h"
+#include "common/heap/glibc/thread_layout.h"
 
 #include <stdlib.h>
 
@@ -52,10 +52,11 @@ static struct thread_layout describe(struct address_space *space, uint64_t descr
 	if (is_descriptor(space, descriptor)) {
 		layout.descriptor = descriptor;
 		layout.stack = find_own_stack(space, descriptor);
-		/* On a stack, what this misses is scanned anyway, so there it is better too short than too long. */
+		/* The size of the storage is an estimate. At the top of a stack it had better be too small, since the
+		 * rest is then scanned as part of the stack. */
 		uint64_t storage_bytes = layout.stack.end ? 0 : STORAGE_SURPLUS_BYTES;
 		for (size_t i = 0; i < space->modules.count; i++)
-			storage_bytes += space->modules.items[i].tls_bytes;
+			storage_bytes += space->modules.items[i].image.tls_bytes;
 		uint64_t floor = layout.stack.start;
 		if (state && range_contains(layout.stack, state->stack_pointer))
 			floor = state->stack_pointer;

@@ -1,4 +1,4 @@
-/* The stub of machine.h, as data to be copied into the target. From stub_system_call to the jump home it uses no
+/* The stubs that platform.h describes, as data to be copied into the target. From stub_system_call to the jump home it uses no
  * stack and changes no flag. */
 #include <sys/syscall.h>
 

@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "common/base/macros.h"
-#include "common/heap/machine.h"
+#include "common/process/platform/platform.h"
 
 /* In the XSAVE area, the vector registers start here. */
 enum { FIRST_VECTOR_OFFSET = 160 };
@@ -25,42 +25,35 @@ const char *general_register_name(size_t index)
 	return general_registers[index].name;
 }
 
-void thread_state_set_registers(struct thread_state *thread, const struct user_regs_struct *registers)
+void thread_state_set_registers(struct thread_state *thread, const struct registers *registers)
 {
-	thread->stack_pointer = registers->rsp;
-	thread->program_counter = registers->rip;
-	thread->thread_pointer = registers->fs_base;
-	thread->system_call = (long)registers->orig_rax;
+	thread->stack_pointer = registers->values.rsp;
+	thread->program_counter = registers->values.rip;
+	thread->thread_pointer = registers->values.fs_base;
+	thread->system_call = (long)registers->values.orig_rax;
 	for (size_t i = 0; i < GENERAL_REGISTER_COUNT; i++)
 		memcpy(&thread->general[i], (const char *)registers + general_registers[i].offset, sizeof(uint64_t));
 }
 
-void thread_state_set_call(struct thread_state *thread, const uint64_t arguments[6], uint64_t stack_pointer,
-			   uint64_t program_counter)
+void thread_state_set_call(struct thread_state *thread, const struct thread_sleep *sleep)
 {
-	struct user_regs_struct registers = { .rdi = arguments[0],
-					      .rsi = arguments[1],
-					      .rdx = arguments[2],
-					      .r10 = arguments[3],
-					      .r8 = arguments[4],
-					      .r9 = arguments[5],
-					      .rsp = stack_pointer,
-					      .rip = program_counter };
+	struct registers registers = { .values = { .rsp = sleep->stack_pointer, .rip = sleep->program_counter } };
+	registers_set_call(&registers, &sleep->call);
 	thread_state_set_registers(thread, &registers);
 }
 
 void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer,
 			     const uint64_t preserved[PRESERVED_REGISTER_COUNT])
 {
-	struct user_regs_struct registers = { .rbx = preserved[0],
-					      .rbp = preserved[1],
-					      .r12 = preserved[2],
-					      .r13 = preserved[3],
-					      .r14 = preserved[4],
-					      .r15 = preserved[5],
-					      .rsp = stack_pointer,
-					      .fs_base = thread->thread_pointer };
-	thread_state_set_registers(thread, &registers);
+	struct user_regs_struct values = { .rbx = preserved[0],
+					   .rbp = preserved[1],
+					   .r12 = preserved[2],
+					   .r13 = preserved[3],
+					   .r14 = preserved[4],
+					   .r15 = preserved[5],
+					   .rsp = stack_pointer,
+					   .fs_base = thread->thread_pointer };
+	thread_state_set_registers(thread, &(struct registers){ values });
 	thread->at_call = true;
 }
 

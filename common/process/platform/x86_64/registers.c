@@ -1,6 +1,4 @@
-#include <elf.h>
 #include <libunwind.h>
-#include <linux/audit.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -8,11 +6,10 @@
 #include <sys/uio.h>
 
 #include "common/base/macros.h"
-#include "common/process/remote/machine.h"
+#include "common/process/platform/platform.h"
 
 enum {
 	SYSCALL_INSTRUCTION_BYTES = 2,
-	RED_ZONE_BYTES = 128,
 	DIRECTION_FLAG = 1 << 10,
 	ALIGNMENT_CHECK_FLAG = 1 << 18,
 	/* Where ptrace puts the features that the system has enabled, and xsave those that are in use. */
@@ -26,8 +23,6 @@ enum {
 extern const char stub_template[], stub_values[], stub_returned[], stub_announce[], stub_announced[], stub_parked[],
 	stub_system_call[], stub_system_call_made[], stub_leaving[], stub_trap[], stub_trapped[],
 	transfer_stub_call_made[];
-
-const uint32_t machine_audit_arch = AUDIT_ARCH_X86_64;
 
 bool registers_read(pid_t tid, struct registers *registers)
 {
@@ -99,11 +94,6 @@ void registers_rewind(struct registers *registers, long number)
 	registers->values.rip -= SYSCALL_INSTRUCTION_BYTES;
 	registers->values.rax = number;
 	registers->values.orig_rax = -1;
-}
-
-bool machine_is_glibc_thread(uint64_t thread_pointer, const uint64_t words[3])
-{
-	return words[0] == thread_pointer && words[2] == thread_pointer;
 }
 
 uint64_t machine_return_slot(uint64_t caller_sp)

@@ -1,7 +1,7 @@
 /* The structures of glibc's malloc on 64-bit systems, in versions 2.27 to 2.43. */
 #pragma once
 
-#include "common/heap/glibc_heap.h"
+#include "common/heap/address_space.h"
 
 enum {
 	/* A chunk: the size of a free chunk before it, its own size with flags, then the block. */
@@ -35,26 +35,6 @@ struct malloc_layout {
 	/* An mmapped chunk's size leaves out this much at its end, and the field before its size has these flags. */
 	uint64_t mmapped_trailer_bytes, mmapped_offset_flags;
 };
-
-/* A run of chunks that ends with an arena's top chunk or with a fencepost; or one mmapped chunk. */
-struct heap_span {
-	struct range range;
-	uint64_t first_chunk;
-	uint64_t top; /* The arena's, wherever that is. 0 for an mmapped chunk. */
-};
-
-struct glibc_arenas {
-	struct malloc_layout layout;
-	ARRAY(uint64_t) addresses;     /* The main arena first. */
-	ARRAY(struct heap_span) spans; /* In rising order of address. */
-};
-
-/* Sets the heap's state, and if the heap is there finds what it can. */
-void glibc_arenas_find(struct glibc_arenas *arenas, struct address_space *space, struct glibc_heap *heap);
-void glibc_arenas_deinit(struct glibc_arenas *arenas);
-
-/* Records the first damage that is seen. */
-void glibc_heap_damaged(struct glibc_heap *heap, const char *what, uint64_t address);
 
 static inline uint64_t chunk_bytes(struct address_space *space, uint64_t chunk)
 {

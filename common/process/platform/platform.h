@@ -1,17 +1,19 @@
-/* Everything about borrowing a thread that depends on the processor. */
+/* All that stopping, borrowing and scanning a thread needs to know about the processor and the C library. Each of
+ * those has a folder here, and no other code names a register or an instruction. The C library's heap is a subject of
+ * its own, in common/heap/glibc. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
-#include <sys/types.h>
-#include <sys/user.h>
 
+#include "common/process/platform/glibc/libc.h"
 #include "common/process/threads.h"
 
-struct registers {
-	struct user_regs_struct values;
-};
+#ifdef __x86_64__
+#include "common/process/platform/x86_64/processor.h"
+#else
+#error "Only x86-64 is supported"
+#endif
 
 bool registers_read(pid_t tid, struct registers *registers);
 bool registers_write(pid_t tid, const struct registers *registers);
@@ -32,21 +34,13 @@ void registers_set_result(struct registers *registers, long result);
 /* Moves back to before the interrupted system call, so that it is made again as `number`. */
 void registers_rewind(struct registers *registers, long number);
 
-/* Whether the words at the thread pointer are those of a thread that glibc made. */
-bool machine_is_glibc_thread(uint64_t thread_pointer, const uint64_t words[3]);
-
 /* Where a function's return address is kept, given its caller's stack pointer. */
 uint64_t machine_return_slot(uint64_t caller_sp);
 
 /* The system calls of this processor that wait for input or events, and only for that. */
 bool machine_call_waits_for_events(long number);
 
-/* The architecture as seccomp filters see it. */
-extern const uint32_t machine_audit_arch;
-
 /* Vector and floating-point state. */
-enum { VECTOR_STATE_MAX_BYTES = 32768 };
-
 struct vector_state {
 	size_t length;
 	uint8_t bytes[VECTOR_STATE_MAX_BYTES];
@@ -57,9 +51,34 @@ bool vector_state_read(pid_t tid, struct vector_state *state);
 /* Sets what functions may assume on entry, such as masked exceptions and an empty x87 stack. */
 bool vector_state_reset(pid_t tid);
 
+/* What a scan needs of a thread: any of its registers may hold a pointer. */
+struct thread_state {
+	pid_t tid;
+	char name[16];
+	uint64_t stack_pointer, program_counter, thread_pointer;
+	long system_call; /* The one that it is in, or negative. */
+	bool at_call; /* It is about to call a function, so that only its stack and preserved registers are in use. */
+	uint64_t general[GENERAL_REGISTER_COUNT];
+	uint64_t vector[VECTOR_STATE_WORDS];
+};
+
+const char *general_register_name(size_t index);
+
+void thread_state_set_registers(struct thread_state *thread, const struct registers *registers);
+
+/* For a thread of which only its system call is known. Its thread pointer stays 0. */
+void thread_state_set_call(struct thread_state *thread, const struct thread_sleep *sleep);
+
+/* Replaces the state with that of a caller further out. The registers are those that calls preserve. */
+void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer,
+			     const uint64_t preserved[PRESERVED_REGISTER_COUNT]);
+
+/* Takes the state as ptrace and core files give it. */
+void thread_state_set_vectors(struct thread_state *thread, const void *state, size_t length);
+
 /* The stub: code that we place in the target. Whenever the borrowed thread runs on without us, it comes through the
  * stub, which puts back all that we changed. On its way it makes system calls, and at those we take over. */
-enum { STUB_BYTES = 320, STUB_MAGIC_BYTES = 8 };
+enum { STUB_MAGIC_BYTES = 8 };
 
 /* In place of the address of a stack, for a stub that is never removed. Earlier releases used the next higher value. */
 #define STUB_PERMANENT (UINT64_MAX - 1)
@@ -110,8 +129,8 @@ extern const struct stub_code transfer_stub_template;
 /* Where that stub is, if the thread is in its system call. */
 uint64_t registers_transfer_stub(const struct registers *registers);
 
-/* Moves a thread from its own system call into that of the stub, and back. The state belongs at the stack pointer that
- * the thread has in the stub. */
+/* Moves a thread from its own system call into that of the stub, and back. `struct transfer_state` belongs at the stack
+ * pointer that the thread has in the stub. */
 void registers_enter_transfer(struct registers *registers, uint64_t stub);
 void registers_leave_transfer(struct registers *registers, const struct transfer_state *state);
 
@@ -122,12 +141,12 @@ struct stub_state {
 	uint64_t errno_address, errno_value;
 	uint64_t dlerror_address, dlerror_value;
 	uint64_t vector_state, stack, stack_bytes;
-	uint64_t saved[10];
+	uint64_t saved[STUB_SAVED_WORDS];
 };
 
 void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors);
 
-/* The address for a state that ends at or below `top`, aligned for calls. */
+/* The address for a `struct stub_state` that ends at or below `top`, aligned for calls. */
 uint64_t stub_state_address(uint64_t top);
 
 /* For a thread outside any system call: it makes the call and leaves. */

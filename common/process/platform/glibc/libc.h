@@ -1,0 +1,45 @@
+/* What we rely on inside glibc, apart from its heap. Only platform.h includes this. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Symbols that libc and the loader define. */
+#define LIBC_IDENTIFYING_SYMBOL "gnu_get_libc_version"
+#define LIBC_DLERROR_VARIABLE "__libc_dlerror_result"
+#define LOADER_STATE_SYMBOL "_rtld_global"
+
+enum {
+	/* glibc sends this to every thread for setuid, and holds a lock that dlopen needs until all have taken it. */
+	LIBC_SETXID_SIGNAL = 33,
+	LIBC_LOCK_HAS_WAITERS = 2, /* The value on which a thread waits for a lock inside glibc, or for a mutex. */
+
+	/* Offsets in a thread's descriptor, `struct pthread`, to which the thread pointer of x86-64 points. */
+	DESCRIPTOR_DTV = 8,
+	DESCRIPTOR_SELF = 16,
+	DESCRIPTOR_LIST = 0x2c0,
+	DESCRIPTOR_TID = 0x2d0,
+	DESCRIPTOR_CANCEL_STATE = 0x308,
+	DESCRIPTOR_BYTES = 0x900,
+};
+
+/* Whether the words at the thread pointer are those of a thread that libc made. */
+static inline bool libc_is_own_thread(uint64_t thread_pointer, const uint64_t words[3])
+{
+	return words[0] == thread_pointer && words[DESCRIPTOR_SELF / sizeof *words] == thread_pointer;
+}
+
+/* The thread that holds these bytes as a recursive mutex, or 0 if they are no such mutex or it is free. */
+static inline pid_t libc_recursive_mutex_owner(const pthread_mutex_t *mutex)
+{
+	enum { MAX_THREAD_ID = 1 << 22 };
+	const struct __pthread_mutex_s *fields = &mutex->__data;
+	bool held = fields->__kind == PTHREAD_MUTEX_RECURSIVE_NP && (fields->__lock == 1 || fields->__lock == 2) &&
+		    fields->__count > 0 && fields->__owner > 0 && fields->__owner <= MAX_THREAD_ID &&
+		    !fields->__list.__prev && !fields->__list.__next;
+	return held ? fields->__owner : 0;
+}
+
+#define LIBC_FILE_PREFIXES "libc.so", "libc-2."
+#define LOADER_FILE_PREFIXES "ld-linux", "ld-2."
