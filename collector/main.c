@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
+#include "collector/server/client.h"
 #include "collector/server/server.h"
 
 static void prepare_process(void)
@@ -14,6 +16,8 @@ static void prepare_process(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
+	/* client.h relies on this room. */
+	setsockopt(CONTROL_FD, SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 20 }, sizeof(int));
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 }
@@ -38,7 +42,7 @@ int main(void)
 	struct error err;
 	bool served = server_run(&run, output_fd, &err);
 	if (!served)
-		control_send_text(CONTROL_FD, CONTROL_FAILURE, "%s", err.text);
+		client_say(CONTROL_FAILURE, "%s", err.text);
 	symbolizer_destroy(run.symbolizer);
 	return !served;
 }

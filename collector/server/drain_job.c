@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "collector/server/client.h"
 #include "collector/server/outcome.h"
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
@@ -37,9 +38,9 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 		recording->exec_is_explained &= *text != '\0';
 	} else if (value == WIRE_TEXT_UNRECORDED) {
 		recording->exec_is_explained = true;
-		control_send_text(CONTROL_FD, CONTROL_WARNING, "%s", text);
+		client_say(CONTROL_WARNING, "%s", text);
 	} else if (value == WIRE_TEXT_MISSING) {
-		control_send_text(CONTROL_FD, CONTROL_WARNING, "%s (%d): %s", recording->program, recording->pid, text);
+		client_say(CONTROL_WARNING, "%s (%d): %s", recording->program, recording->pid, text);
 	}
 }
 
@@ -64,8 +65,7 @@ static void flush(struct recording *recording, uint64_t now_ms)
 	recording_add_ages(recording);
 	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
 	if (recording->is_first && recording->run->settings.attached)
-		control_send_if_room(CONTROL_FD,
-				     &(struct control_message){ CONTROL_PROGRESS, .totals = recording->totals });
+		client_send_if_room(&(struct control_message){ CONTROL_PROGRESS, .totals = recording->totals });
 }
 
 static void take_events(struct recording *recording)
@@ -116,7 +116,7 @@ static bool search_for_leaks(struct recording *recording)
 	struct leak_search_request request = { recording->pid, &recording->merge, recording->is_attached,
 					       wants_graph(recording), warn_about_search };
 	if (recording->is_first && !recording->is_attached)
-		control_send_if_room(CONTROL_FD, &(struct control_message){ .type = CONTROL_SEARCHING });
+		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHING });
 	if (recording_needs_file(recording)) {
 		if (!thread_pool_begin_blocking(&recording->run->drain_pool))
 			return false;
@@ -142,7 +142,7 @@ static void save_graph(struct recording *recording)
 	struct error err;
 	if (wants_graph(recording) && !outcome_is_exec(recording) &&
 	    !leak_search_save_graph(&recording->leaks, &recording->ledger, recording->run->settings.graph_path, &err))
-		control_send_text(CONTROL_FD, CONTROL_FAILURE, "%s", err.text);
+		client_say(CONTROL_FAILURE, "%s", err.text);
 	leak_search_deinit(&recording->leaks);
 }
 

@@ -1,5 +1,6 @@
 #include "collector/server/outcome.h"
 
+#include "collector/server/client.h"
 #include <inttypes.h>
 #include <sys/wait.h>
 
@@ -45,9 +46,8 @@ void outcome_report_gaps(struct recording *recording)
 	/* For the first process this is a failure, which is reported with its ending. */
 	if (recording->end == RECORDING_DIED && recording->exec_path && !recording->is_first &&
 	    !recording->exec_is_explained)
-		control_send_text(CONTROL_FD, CONTROL_WARNING,
-				  "%s is not recorded: it may be setuid, or have ended before it began",
-				  recording->exec_path);
+		client_say(CONTROL_WARNING, "%s is not recorded: it may be setuid, or have ended before it began",
+			   recording->exec_path);
 	if (cause)
 		recording_report(recording, CONTROL_FAILURE, "recording stopped early: %s", cause);
 	else if (never_began(recording))

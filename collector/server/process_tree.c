@@ -1,10 +1,12 @@
 #include "collector/server/process_tree.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
+#include "collector/server/client.h"
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
@@ -75,8 +77,7 @@ static int take_output(struct process_tree *tree, struct tree_process *previous)
 	} else {
 		return -1;
 	}
-	control_send_text(CONTROL_FD, CONTROL_WARNING, "%s, so the program's recording is among the children",
-			  err.text);
+	client_say(CONTROL_WARNING, "%s, so the program's recording is among the children", err.text);
 	return -1;
 }
 
@@ -85,7 +86,10 @@ static bool start_process(struct process_tree *tree, struct recording *recording
 {
 	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, recording->pid, 0);
 	if (pid_fd < 0)
-		return fail_errno(err, "cannot watch it (Linux 5.3 or later is needed; see also ulimit -n)");
+		return fail_errno(err, "cannot watch it%s",
+				  errno == ENOSYS   ? " (Linux 5.3 or later is needed)"
+				  : errno == EMFILE ? " (see ulimit -n)"
+						    : "");
 	if (!drain_job_start(recording, err))
 		return false;
 	if (recording->pid != tree->first_pid || !tree->client_reports_exit)
@@ -121,7 +125,9 @@ void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd)
 	struct error err;
 	if (start_process(tree, recording, &err))
 		return;
-	control_send_text(CONTROL_FD, CONTROL_FAILURE, "process %d is not recorded: %s", pid, err.text);
+	/* One that was killed while it waited for the welcome had nothing to record. */
+	if (kill(pid, 0) == 0 || errno != ESRCH)
+		client_say(CONTROL_FAILURE, "process %d is not recorded: %s", pid, err.text);
 	send_welcome(settings, greeting_fd, ATTACH_NO_MEMORY, -1);
 	close(greeting_fd);
 	cleanup_close(&recording->output_fd);
@@ -240,22 +246,23 @@ static int64_t absent_children(const struct process_tree *tree)
 	int64_t started = tree->children_started;
 	for (size_t i = 0; i < tree->processes.count; i++)
 		started += tree->processes.items[i].recording->children_started;
-	return tree->detached ? 0 : started - tree->children_joined;
+	return started - tree->children_joined;
 }
 
 uint64_t process_tree_child_wait_ms(const struct process_tree *tree)
 {
 	uint64_t now_ms = monotonic_ms(), until_ms = tree->last_child_ms + CHILD_WAIT_MS;
-	return absent_children(tree) > 0 && until_ms > now_ms ? until_ms - now_ms : 0;
+	return !tree->detached && absent_children(tree) > 0 && until_ms > now_ms ? until_ms - now_ms : 0;
 }
 
 void process_tree_report(struct process_tree *tree)
 {
+	AUTO_FREE char *many = must_format("%lld child processes are", (long long)absent_children(tree));
 	if (!tree->processes.count && absent_children(tree) > 0)
-		control_send_text(
-			CONTROL_FD, CONTROL_WARNING,
-			"%lld child processes are not recorded: they may be setuid or sandboxed, or have ended early",
-			(long long)absent_children(tree));
+		client_say(CONTROL_WARNING, "%s not recorded: %s may be setuid or sandboxed, or have %s",
+			   absent_children(tree) == 1 ? "1 child process is" : many,
+			   absent_children(tree) == 1 ? "it" : "they",
+			   tree->detached ? "started as the recording ended" : "ended early");
 	for (size_t i = 0; i < tree->results.count; i++)
 		control_send(CONTROL_FD, &tree->results.items[i]);
 	for (size_t i = 0; i < tree->processes.count; i++) {

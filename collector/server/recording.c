@@ -3,6 +3,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "collector/server/client.h"
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
@@ -26,7 +27,7 @@ void recording_report(struct recording *recording, enum control_type type, const
 	va_end(args);
 	recording->failed |= type == CONTROL_FAILURE;
 	ledger_say(&recording->ledger, "#missing ", text);
-	control_send_text(CONTROL_FD, type, "%s (%d): %s", recording->program, recording->pid, text);
+	client_say(type, "%s (%d): %s", recording->program, recording->pid, text);
 }
 
 void recording_add_head(struct recording *recording)

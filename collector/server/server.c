@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
+#include "collector/server/client.h"
 #include "collector/server/process_tree.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
@@ -60,8 +61,7 @@ static void make_room_or_turn_away(struct server *server, int listener_fd)
 		read_greeting(server, 0);
 		return;
 	}
-	control_send_text(CONTROL_FD, CONTROL_WARNING, "some processes are not recorded: %s (see ulimit -n)",
-			  strerror(errno));
+	client_say(CONTROL_WARNING, "some processes are not recorded: %s (see ulimit -n)", strerror(errno));
 	cleanup_close(&server->spare_fd);
 	int fd = accept4(listener_fd, NULL, NULL, SOCK_CLOEXEC);
 	cleanup_close(&fd);

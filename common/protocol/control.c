@@ -1,8 +1,6 @@
 #include "common/protocol/control.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -27,11 +25,6 @@ void control_send(int socket_fd, const struct control_message *message)
 	control_send_packet(socket_fd, message, sizeof *message, -1);
 }
 
-void control_send_if_room(int socket_fd, const struct control_message *message)
-{
-	send(socket_fd, message, sizeof *message, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
 bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd)
 {
 	struct iovec part = { packet, bytes };
@@ -44,14 +37,4 @@ bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd)
 	if (rights && rights->cmsg_type == SCM_RIGHTS)
 		memcpy(fd, CMSG_DATA(rights), sizeof *fd);
 	return length == (ssize_t)bytes;
-}
-
-void control_send_text(int socket_fd, enum control_type type, const char *format, ...)
-{
-	struct control_message message = { .type = type };
-	va_list args;
-	va_start(args, format);
-	vsnprintf(message.text, sizeof message.text, format, args);
-	va_end(args);
-	control_send(socket_fd, &message);
 }

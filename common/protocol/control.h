@@ -79,11 +79,5 @@ bool control_send_packet(int socket_fd, const void *packet, size_t bytes, int fd
 
 void control_send(int socket_fd, const struct control_message *message);
 
-/* Drops the message if the other side is not reading. */
-void control_send_if_room(int socket_fd, const struct control_message *message);
-
 /* Fails at the end of the stream, and on a packet of another size. `fd` may be NULL. */
 bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd);
-
-void control_send_text(int socket_fd, enum control_type type, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));

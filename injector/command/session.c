@@ -163,7 +163,6 @@ void session_deinit(struct session *session)
 	free(session->library_path);
 	free(session->summary.output_name);
 	free(session->summary.children_name);
-	string_table_deinit(&session->warnings);
 	free(session->summary.results.items);
 	free(session->summary.still_running.items);
 }
@@ -235,16 +234,6 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	return wait_until_ready(session, err);
 }
 
-/* A build may run the same static tool a thousand times. */
-static void warn_once(struct session *session, const char *text)
-{
-	enum { MOST_WARNINGS = 20 };
-	size_t known = session->warnings.strings.count;
-	if (known > MOST_WARNINGS || string_table_intern(&session->warnings, text, strlen(text)) <= known)
-		return;
-	say("%s", known < MOST_WARNINGS ? text : "further warnings are only in the recordings");
-}
-
 void session_receive(struct session *session)
 {
 	struct control_message message;
@@ -258,7 +247,7 @@ void session_receive(struct session *session)
 	session->failed |= message.type == CONTROL_FAILURE;
 	session->is_searching |= message.type == CONTROL_SEARCHING;
 	if (message.type == CONTROL_WARNING || message.type == CONTROL_FAILURE)
-		warn_once(session, message.text);
+		say("%s", message.text);
 	else if (message.type == CONTROL_PROGRESS)
 		session->progress = message.totals;
 	else if (message.type == CONTROL_RESULT)

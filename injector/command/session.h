@@ -2,7 +2,6 @@
  * the collector, and receives its messages. For heaptrack's only thread. */
 #pragma once
 
-#include "common/base/string_table.h"
 #include "injector/command/summary.h"
 
 struct session {
@@ -19,7 +18,6 @@ struct session {
 	bool done, failed, is_searching;
 	struct control_totals progress; /* While attached. */
 	struct summary summary;
-	struct string_table warnings;
 };
 
 /* Starts the collector, which waits for session_configure(). It listens in the network namespace given, or with -1 in

@@ -11,6 +11,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/files.h"
+#include "common/base/macros.h"
 #include "common/process/program_kind.h"
 #include "injector/command/messages.h"
 #include "injector/command/session.h"

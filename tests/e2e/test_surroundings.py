@@ -13,6 +13,7 @@ import pytest
 
 import harness as h
 
+unsanitized = pytest.mark.unsanitized("a sanitizer needs threads, descriptors and a /proc of its own")
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
@@ -65,6 +66,7 @@ def test_summary_survives_a_program_that_closes_stderr_at_exit():
 
 
 @h.needs_root
+@unsanitized
 def test_first_process_of_a_container_reaps_orphans_and_finishes_files():
     script = "(true & echo $! > orphan); while [ -e /proc/$(cat orphan) ]; do sleep 0.01; done; $0 > up & " \
              "until [ -s up ]; do sleep 0.01; done"
@@ -93,6 +95,7 @@ def test_output_to_a_fifo():
 
 
 @h.needs_root
+@unsanitized
 def test_output_to_devices_makes_no_files():
     script = """mkdir dev; mount -t tmpfs none dev; mknod -m 666 dev/null c 1 3; ln -s /proc/self/fd/1 dev/stdout
         mount --move dev /dev; $0 -o /dev/null env sh -c '$0; :' $1 > /dev/null
@@ -114,6 +117,7 @@ def test_earlier_runs_daemon_keeps_out_of_a_new_run(removed):
     assert not list(Path("rec.children").glob("peak.*"))
 
 
+@unsanitized
 def test_threads_do_not_grow_with_processes():
     process = h.record(h.build("many_children.c"), 200, stdin=subprocess.PIPE).ready()
     assert len(os.listdir(f"/proc/{collector_of(process)}/task")) <= len(os.sched_getaffinity(0)) + 6
@@ -148,7 +152,30 @@ def test_blocked_output_holds_no_other_process_back():
         assert h.report(file=next(Path("rec.children").glob("peak.*")))["totals"]["peak_bytes"] == 9000000
 
 
+def test_stopped_heaptrack_holds_no_process_back():
+    script = "echo READY; read x; for i in $(seq 150); do $0 0 > /dev/null; done; echo DONE"
+    process = h.record("sh", "-c", script, h.build("many_children.c", "-static"), stdin=subprocess.PIPE).ready()
+    os.kill(process.pid, signal.SIGSTOP)
+    os.write(process.popen.stdin.fileno(), b"\n")
+    h.wait_for(lambda: "DONE" in process.out, "end of the program", 60)
+    os.kill(process.pid, signal.SIGCONT)
+    assert process.succeeds().err.count("it is static") == 1 and h.report()["complete"]
+
+
 @h.needs_root
+def test_attach_with_children_and_a_search():
+    program = h.Process("sh", "-c", "echo READY; read x; $0 6 2000 < /dev/null; read x", h.build("many_children.c"),
+                        stdin=subprocess.PIPE).ready()
+    h.wait_until_reading_input(program.pid)
+    client = h.attach(program.pid, flags=["--find-leaks"])
+    os.write(program.popen.stdin.fileno(), b"\n")
+    h.wait_for(lambda: "DONE" in program.out, "end of the children", 60)
+    assert "not recorded" not in h.detach(client).err
+    h.expect(h.recordings(), churn=(6 * 3 * 2000, 0))
+
+
+@h.needs_root
+@unsanitized
 def test_program_keeps_its_allowance_of_processes(record_within):
     record_within(54 + len(os.sched_getaffinity(0)), h.build("many_children.c"), 40).succeeds()
     assert len(h.recordings()) == 41
@@ -156,12 +183,14 @@ def test_program_keeps_its_allowance_of_processes(record_within):
 
 @h.needs_root
 @pytest.mark.parametrize("limit", [1, 2, 4, 5, 8])
+@unsanitized
 def test_limit_on_processes_is_named_as_the_cause(record_within, limit):
     process = record_within(limit, h.build("peak.c"))
     said = process.err if process.wait() else h.run(h.PRINT, "rec.zst")
     assert "ulimit -u" in said and "install" not in said and "damaged" not in said
 
 
+@unsanitized
 def test_collector_without_descriptors_turns_callers_away():
     process = h.record("sh", "-c", "echo READY; read x; /bin/echo OK; read x", stdin=subprocess.PIPE).ready()
     h.run("prlimit", "--pid", collector_of(process), "--nofile=3:")
@@ -172,12 +201,31 @@ def test_collector_without_descriptors_turns_callers_away():
     assert "OK" in process.out and h.report()["complete"]
 
 
+def test_child_killed_before_its_welcome_is_no_failure():
+    script = "echo READY; read x; sleep 100 & echo $! > child; wait; echo DONE; read x"
+    process = h.record("sh", "-c", script, stdin=subprocess.PIPE).ready()
+    collector = collector_of(process)
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        os.write(process.popen.stdin.fileno(), b"\n")
+        h.wait_for(lambda: Path("child").exists() and Path("child").read_text(), "child")
+        child = int(Path("child").read_text())
+        h.wait_for(lambda: Path(f"/proc/{child}/syscall").read_text().startswith("47 "), "wait in recvmsg")
+        os.kill(child, signal.SIGKILL)
+        h.wait_for(lambda: "DONE" in process.out, "end of the child")
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    process.popen.communicate(b"\n", timeout=60)
+    assert process.wait() == 0 and "cannot watch" not in process.err
+
+
 def test_resident_size_after_the_main_thread_exits():
     h.record(h.build("main_thread_exits.c")).succeeds()
     assert h.report()["totals"]["peak_resident_bytes"] > 60_000_000
 
 
 @h.needs_root
+@unsanitized
 def test_proc_of_another_pid_namespace():
     inside = "unshare", "-pf", "--kill-child", h.HEAPTRACK, "-o", "rec"
     h.run(*inside, h.build("main_thread_exits.c"))
