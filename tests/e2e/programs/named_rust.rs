@@ -1,11 +1,13 @@
-// One allocation of 4321 bytes.
+// One allocation of 4321 bytes. Debian 12's rustc has no black_box, so volatile reads keep it from being optimised away.
 mod store {
     #[inline(never)]
     pub fn fill(bytes: usize) -> Vec<u8> {
-        std::hint::black_box(Vec::with_capacity(bytes))
+        Vec::with_capacity(bytes)
     }
 }
 
 fn main() {
-    std::mem::forget(store::fill(std::hint::black_box(4321)));
+    let block = store::fill(unsafe { std::ptr::read_volatile(&4321) });
+    unsafe { std::ptr::read_volatile(&block.as_ptr()) };
+    std::mem::forget(block);
 }
