@@ -1,20 +1,25 @@
 /* Behaviours that use memory in unusual ways. */
 #include "hostile.h"
 
+#include <execinfo.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static _Thread_local char *volatile protected_page;
 
-/* Any other fault comes again, and then kills the program. */
+/* Any other fault comes again, and then kills the program. The place is printed in a form that addr2line takes. */
 static void lift_protection(int number, siginfo_t *info, void *context)
 {
-	if (context && protected_page && info->si_addr == protected_page)
+	if (protected_page && info->si_addr == protected_page) {
 		mprotect(protected_page, PAGE_BYTES, PROT_READ | PROT_WRITE);
-	else
-		signal(number, SIG_DFL);
+		return;
+	}
+	signal(number, SIG_DFL);
+	void *place = (void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+	backtrace_symbols_fd(&place, 1, STDERR_FILENO);
 }
 
 void memory_init(void)
@@ -39,7 +44,8 @@ void with_protected_block(struct job *job)
 void with_odd_calls(struct job *job)
 {
 	volatile size_t too_much = SIZE_MAX / 2 - pick(job, 1000), nothing = 0;
-	void *volatile block = malloc(nothing);
+	void *volatile block =
+		malloc(nothing); /* NOLINT(clang-analyzer-optin.portability.UnixAPI): glibc defines it. */
 	void *volatile refused[] = { calloc(too_much, 4), realloc(block, too_much), malloc(too_much) };
 	REQUIRE(block && !refused[0] && !refused[1] && !refused[2]);
 	free(realloc(block, nothing));
