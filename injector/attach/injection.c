@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/base/files.h"
 #include "common/process/program_kind.h"
 #include "common/protocol/wire.h"
 #include "injector/attach/subprocess.h"
 
-enum { MAX_ATTEMPTS = 20 };
+enum { MAX_ATTEMPTS = 20, RETRY_STEP_US = 200 };
 
 static bool check_allocator(const struct target *target, struct error *err)
 {
@@ -56,8 +57,10 @@ static const char *describe(enum attach_result result)
 	}
 }
 
-static bool borrow_and_join(struct injection *injection, enum attach_result *result, struct error *err)
+/* Sets `may_retry` where the cause of a failure passes. */
+static bool borrow_and_join(struct injection *injection, bool *may_retry, struct error *err)
 {
+	*may_retry = false;
 	struct borrowed borrowed;
 	const struct search_options options = {
 		.loads_library = !injection->library.entry_address,
@@ -75,8 +78,9 @@ static bool borrow_and_join(struct injection *injection, enum attach_result *res
 				  &value, err);
 	borrow_end(&borrowed);
 	injection->held_ns += borrowed.held_ns;
-	*result = (enum attach_result)value;
-	return called;
+	enum attach_result result = (enum attach_result)value;
+	*may_retry = called ? result == ATTACH_THREAD_BUSY : borrowed.found_allocator_locked;
+	return called && (result == ATTACH_OK || fail(err, "%s %s", injection->target.name, describe(result)));
 }
 
 static bool inject(void *context, struct error *err)
@@ -84,11 +88,11 @@ static bool inject(void *context, struct error *err)
 	struct injection *injection = context;
 	/* On a busy machine, the thread is held mostly while we wait for a processor. Only root may do this. */
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-	enum attach_result result = ATTACH_THREAD_BUSY;
-	for (int attempt = 0; result == ATTACH_THREAD_BUSY && attempt < MAX_ATTEMPTS; attempt++)
-		if (!borrow_and_join(injection, &result, err))
-			return false;
-	return result == ATTACH_OK || fail(err, "%s %s", injection->target.name, describe(result));
+	bool may_retry = true;
+	for (int attempt = 0; may_retry && attempt < MAX_ATTEMPTS; attempt++, usleep(attempt * RETRY_STEP_US))
+		if (borrow_and_join(injection, &may_retry, err))
+			return true;
+	return false;
 }
 
 bool injection_run(struct injection *injection, const char *session_id, struct error *err)

@@ -136,7 +136,8 @@ def test_second_attach_leaves_the_first_alone():
 def test_no_safe_point():
     reasons = {"dl_iterate_phdr": "dynamic loader", "constructor": "dynamic loader", "fork": "forking",
                "beside_constructor": "dynamic loader", "beside_dl_iterate_phdr": "dynamic loader",
-               "allocator": "inside the allocator", "handler": "inside the allocator", "recvmmsg": "cut short"}
+               "allocator": "inside the allocator", "handler": "inside the allocator", "recvmmsg": "cut short",
+               "coroutine": "a timer may have switched", "beside_allocator": "keeps the allocator's lock"}
     targets = {mode: a.start("stuck", mode) for mode in reasons}
     for target in targets.values():
         a.wait_until_asleep(target.pid)

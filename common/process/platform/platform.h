@@ -34,6 +34,9 @@ void registers_set_result(struct registers *registers, long result);
 /* Moves back to before the interrupted system call, so that it is made again as `number`. */
 void registers_rewind(struct registers *registers, long number);
 
+/* Whether this code is where libc has the function of a context from makecontext return to. */
+bool machine_is_context_start(const uint8_t code[8]);
+
 /* Where a function's return address is kept, given its caller's stack pointer. */
 uint64_t machine_return_slot(uint64_t caller_sp);
 

@@ -55,6 +55,17 @@ enum stop_effect blocked_call_effect(const struct system_call *call)
 	}
 }
 
+bool blocked_call_resumes_by_itself(long number)
+{
+#ifdef SYS_poll
+	if (number == SYS_poll || number == SYS_select || number == SYS_pause)
+		return true;
+#endif
+	return number == SYS_futex || number == SYS_ppoll || number == SYS_pselect6 || number == SYS_rt_sigsuspend ||
+	       number == SYS_wait4 || number == SYS_waitid || number == SYS_restart_syscall ||
+	       blocked_call_overwrites_restart(number);
+}
+
 bool blocked_call_is_pending(const struct registers *registers)
 {
 	long code = -registers_result(registers);

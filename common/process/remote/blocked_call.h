@@ -11,6 +11,9 @@ enum stop_effect {
 
 enum stop_effect blocked_call_effect(const struct system_call *call);
 
+/* Whether the kernel resumes this wait unnoticed, even in a thread that we do not trace. */
+bool blocked_call_resumes_by_itself(long number);
+
 /* Whether the stop interrupted a call that is to go on. */
 bool blocked_call_is_pending(const struct registers *registers);
 

@@ -8,7 +8,7 @@
 #include "common/process/remote/blocked_call.h"
 #include "common/process/remote/loader_locks.h"
 
-enum { LOADER_LOCK_WAIT_MS = 250 };
+enum { LOCK_WAIT_MS = 250 };
 
 bool borrow_is_at(const struct borrowed *borrowed, enum stop stop, enum stub_place place)
 {
@@ -57,26 +57,29 @@ static void abandon_call(struct borrowed *borrowed)
 	borrowed->parked = tracee_store_registers(tracee) && borrow_run_to(borrowed, STUB_PARKED);
 }
 
-static bool awaits_first_loader_lock(const struct borrowed *borrowed, const struct system_call *call)
+static bool awaits_first_lock(const struct borrowed *borrowed, const struct remote_call *function, const struct system_call *call)
 {
+	if (function->first_lock != FIRST_LOCK_LOADER)
+		return function->first_lock == FIRST_LOCK_ALLOCATOR && blocked_call_is_lock_wait(call);
 	struct loader_locks locks;
 	loader_locks_read(&locks, borrowed->target);
 	return blocked_call_is_lock_wait(call) && loader_locks_contain(&locks, call->arguments[0]) &&
 	       !loader_locks_held_by(&locks, borrowed->thread.status.inner_tid);
 }
 
-static bool withdraw_from_loader_lock(struct borrowed *borrowed)
+static bool withdraw_from_first_lock(struct borrowed *borrowed, const struct remote_call *function)
 {
 	struct tracee *tracee = &borrowed->thread.tracee;
 	struct system_call call;
-	if (!thread_sleeping_call(tracee->tid, &call) || !awaits_first_loader_lock(borrowed, &call) ||
+	if (!thread_sleeping_call(tracee->tid, &call) || !awaits_first_lock(borrowed, function, &call) ||
 	    !tracee_pause(tracee))
 		return false;
 	/* A waiter that has been woken meanwhile must go on, or the next one would never be. */
 	call = registers_call(&tracee->registers);
-	if (!blocked_call_is_pending(&tracee->registers) || !awaits_first_loader_lock(borrowed, &call))
+	if (!blocked_call_is_pending(&tracee->registers) || !awaits_first_lock(borrowed, function, &call))
 		return false;
 	abandon_call(borrowed);
+	borrowed->found_allocator_locked = function->first_lock == FIRST_LOCK_ALLOCATOR;
 	return true;
 }
 
@@ -130,12 +133,12 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 	do {
 		bool watched = !announces || (call->stand_in_path && borrowed->state.fd_to_close >= 0);
 		enum stop stop =
-			(watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOADER_LOCK_WAIT_MS);
-		if (stop == STOP_NONE && call->starts_with_loader_lock && withdraw_from_loader_lock(borrowed))
+			(watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOCK_WAIT_MS);
+		if (stop == STOP_NONE && withdraw_from_first_lock(borrowed, call))
 			return fail(err,
-				    "%s came to no safe point: one of its threads keeps the dynamic loader's lock. "
+				    "%s came to no safe point: one of its threads keeps the %s's lock. "
 				    "It is unchanged; try again later, or start it under heaptrack",
-				    borrowed->target->name);
+				    borrowed->target->name, borrowed->found_allocator_locked ? "allocator" : "dynamic loader");
 		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
 			return borrow_fail_lost(borrowed, err);
 		if (tracee_has_faulted(tracee))

@@ -19,6 +19,7 @@ struct borrowed {
 	uint64_t signal_mask, mask_meanwhile;
 	int announcement; /* The signal with which functions announce their return, or 0. */
 	bool sleep_forgotten, parked;
+	bool found_allocator_locked; /* A call was dropped for this reason, and a later try may succeed. */
 	struct stub_slot slot;
 	struct stub_state state;
 	uint64_t state_address;
@@ -27,8 +28,8 @@ struct borrowed {
 
 struct remote_call {
 	uint64_t function, arguments[6];
-	/* The function may be dropped while it waits for its first lock of the loader, as it has done nothing yet. */
-	bool starts_with_loader_lock;
+	/* The lock that the function takes before it does anything. It is dropped if it has to wait long for that. */
+	enum { FIRST_LOCK_UNKNOWN, FIRST_LOCK_LOADER, FIRST_LOCK_ALLOCATOR } first_lock;
 	/* If set: when the function fails to open the path at this address, it gets the guarded descriptor and owns it.
 	 */
 	uint64_t stand_in_path;

@@ -167,7 +167,7 @@ static bool call_dlopen(struct borrowed *borrowed, const char *path, bool stands
 {
 	const struct remote_call open = { .function = modules_libc_function(&borrowed->target->modules, "dlopen"),
 					  .arguments = { borrowed->scratch, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE },
-					  .starts_with_loader_lock = true,
+					  .first_lock = FIRST_LOCK_LOADER,
 					  .stand_in_path = stands_in ? borrowed->scratch : 0 };
 	return borrow_put_text(borrowed, path, err) && borrow_call(borrowed, &open, handle, err) &&
 	       (*handle || fetch_loader_error(borrowed, err));
@@ -192,10 +192,29 @@ static bool find_entry(struct library *library, const struct target *target, uin
 	return library->entry_address || fail(err, "%s lacks %s; reinstall heaptrack", library->path, library->entry);
 }
 
+/* The borrowed thread may have suspended another inside malloc, as a garbage collector does, and dlopen would then wait
+ * for ever halfway through. glibc's malloc can be dropped while it waits, so it is tried first. */
+static bool try_allocator(struct borrowed *borrowed, struct error *err)
+{
+	enum { PAST_TCACHE_BYTES = 4096 };
+	const struct modules *modules = &borrowed->target->modules;
+	for (size_t i = 0; i < modules->all.count; i++)
+		if (modules->program_has_allocator || modules->all.items[i].role == MODULE_ALLOCATOR)
+			return true;
+	const struct remote_call allocate = { .function = modules_libc_function(modules, "malloc"),
+					      .arguments = { PAST_TCACHE_BYTES },
+					      .first_lock = FIRST_LOCK_ALLOCATOR };
+	struct remote_call release = { .function = modules_libc_function(modules, "free") };
+	uint64_t nothing;
+	return borrow_call(borrowed, &allocate, release.arguments, err) && borrow_call(borrowed, &release, &nothing, err);
+}
+
 bool library_load(struct library *library, struct borrowed *borrowed, struct error *err)
 {
 	if (library->entry_address)
 		return true;
+	if (!try_allocator(borrowed, err))
+		return false;
 	/* By its path if possible: then debuggers find it, and so do the programs that the process starts. */
 	uint64_t handle = 0;
 	if (library->target_sees_path && !call_dlopen(borrowed, library->path, false, &handle, err))

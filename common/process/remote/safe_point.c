@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 #include <linux/rseq.h>
+#include <signal.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -214,8 +215,26 @@ static struct verdict judge_stack(const struct target *target, const struct trac
 	return (struct verdict){ HAZARD_NONE, 0 };
 }
 
-struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee, pid_t inner_tid,
-				const struct remote_stack *stack)
+/* A timer's handler may have switched to this coroutine from code that is inside malloc, of which its stack shows
+ * nothing. */
+static bool may_have_preempted(const struct target *target, const struct thread_status *status,
+			       const struct remote_stack *stack)
+{
+	const uint64_t timer_signals =
+		SIGNAL_BIT(SIGALRM) | SIGNAL_BIT(SIGVTALRM) | SIGNAL_BIT(SIGPROF) | -SIGNAL_BIT(SIGRTMIN);
+	uint8_t code[8];
+	if (!(status->caught_signals & timer_signals))
+		return false;
+	/* Without a table for the start of a context, the unwinder may go one wrong step past it. */
+	for (size_t i = stack->count - MIN(stack->count, (size_t)2); i < stack->count; i++)
+		if (role_of(&stack->frames[i]) == MODULE_LIBC &&
+		    target_read(target, stack->frames[i].pc, code, sizeof code) && machine_is_context_start(code))
+			return true;
+	return false;
+}
+
+struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
+				const struct thread_status *status, const struct remote_stack *stack)
 {
 	if (!is_glibc_thread(target, tracee))
 		return (struct verdict){ HAZARD_FOREIGN_THREAD, 0 };
@@ -225,12 +244,14 @@ struct verdict safe_point_judge(const struct target *target, const struct tracee
 	/* The stack may have ended early, in generated code or on a coroutine. */
 	struct loader_locks locks;
 	loader_locks_read(&locks, target);
-	if (loader_locks_held_by(&locks, inner_tid))
+	if (loader_locks_held_by(&locks, status->inner_tid))
 		verdict.hazard = HAZARD_LOADER;
 	else if (target->modules.program_has_allocator && !is_idle(tracee))
 		verdict.hazard = HAZARD_OWN_ALLOCATOR;
 	else if (is_in_restartable_sequence(target, tracee))
 		verdict.hazard = HAZARD_ALLOCATOR;
+	else if (may_have_preempted(target, status, stack))
+		verdict.hazard = HAZARD_COROUTINE;
 	return verdict;
 }
 
@@ -243,6 +264,7 @@ const char *hazard_describe(enum hazard hazard)
 		[HAZARD_FORK_OR_EXIT] = "forking or exiting",
 		[HAZARD_LIBC] = "inside libc, where they may hold a lock",
 		[HAZARD_OWN_ALLOCATOR] = "busy, perhaps inside the program's built-in allocator",
+		[HAZARD_COROUTINE] = "on a coroutine that a timer may have switched to from inside the allocator",
 		[HAZARD_FOREIGN_THREAD] = "not started by glibc",
 		[HAZARD_TRANSFER] = "blocked in a transfer that stopping them would cut short",
 		[HAZARD_UNINTERRUPTIBLE] = "in an uninterruptible wait, or frozen",

@@ -13,6 +13,7 @@ enum hazard {
 	HAZARD_FORK_OR_EXIT,
 	HAZARD_LIBC,           /* Somewhere in libc that cannot be told from its allocator. */
 	HAZARD_OWN_ALLOCATOR,  /* Somewhere in a program that cannot be told from its built-in allocator. */
+	HAZARD_COROUTINE,      /* Other code of the same thread may be suspended inside the allocator. */
 	HAZARD_FOREIGN_THREAD, /* glibc did not make it, so it has no errno and no allocator state. */
 	HAZARD_TRANSFER,       /* Stopping it would cut a transfer short. */
 	HAZARD_UNINTERRUPTIBLE,
@@ -25,8 +26,8 @@ struct verdict {
 	uint64_t return_slot;
 };
 
-struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee, pid_t inner_tid,
-				const struct remote_stack *stack);
+struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
+				const struct thread_status *status, const struct remote_stack *stack);
 
 /* Completes "its threads were ...". */
 const char *hazard_describe(enum hazard hazard);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@
 enum {
 	SEARCH_MS = 4000,
 	FORKING_THREAD_SEARCH_MS = 10,
-	FORKING_THREAD_WAIT_MS = 300,
+	FORKING_THREAD_WAIT_MS = 1000,
 	PROBES_BEFORE_TRAPS = 4,
 	TRAP_WAIT_MS = 200,
 	MIN_PAUSE_US = 50,
@@ -111,7 +112,7 @@ static bool check_seccomp(const struct search *search)
 		    search->target->name, search->options->seccomp_remedy);
 }
 
-static struct verdict judge(struct search *search, pid_t inner_tid)
+static struct verdict judge(struct search *search)
 {
 	struct found_thread *found = search->found;
 	struct remote_stack stack;
@@ -122,10 +123,10 @@ static struct verdict judge(struct search *search, pid_t inner_tid)
 	for (size_t i = stack.count; i-- > 0;)
 		if (stack.frames[i].module != search->target->modules.libc)
 			found->caller = stack.frames[i].module;
-	return safe_point_judge(search->target, &found->tracee, inner_tid, &stack);
+	return safe_point_judge(search->target, &found->tracee, &found->status, &stack);
 }
 
-static enum outcome examine(struct search *search, const struct candidate *candidate)
+static enum outcome examine(struct search *search)
 {
 	struct tracee *tracee = &search->found->tracee;
 	if (!tracee_pause(tracee) && tracee->stop == STOP_NONE) {
@@ -138,12 +139,12 @@ static enum outcome examine(struct search *search, const struct candidate *candi
 		return OUTCOME_GO_ON;
 	if (search->probes++ == 0 && !check_seccomp(search))
 		return OUTCOME_FAILED;
-	struct verdict verdict = judge(search, candidate->inner_tid);
+	struct verdict verdict = judge(search);
 	if (verdict.return_slot && search->probes > PROBES_BEFORE_TRAPS &&
 	    !blocked_call_is_pending(&tracee->registers) &&
 	    return_trap_run(search->target, tracee, verdict.return_slot, TRAP_WAIT_MS) &&
 	    thread_status_read(tracee->tid, &search->found->status))
-		verdict = judge(search, candidate->inner_tid);
+		verdict = judge(search);
 	search->hazards[verdict.hazard]++;
 	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
 }
@@ -168,7 +169,7 @@ static enum outcome probe(struct search *search, const struct candidate *candida
 	if (!tracee_seize(&search->found->tracee, candidate->tid))
 		return check_failed_seize(candidate->tid, search->target->name, search->err) ? OUTCOME_GO_ON
 											     : OUTCOME_FAILED;
-	enum outcome outcome = examine(search, candidate);
+	enum outcome outcome = examine(search);
 	if (outcome != OUTCOME_FOUND)
 		tracee_detach(&search->found->tracee);
 	return outcome;
@@ -180,6 +181,24 @@ static bool has_reaped_children(pid_t pid)
 	return proc_read(pid, "stat", &stat) && atol(proc_stat_field(&stat, PROC_STAT_CHILDREN_FAULTS)) != 0;
 }
 
+/* The kernel does not drop an ignored signal that is meant for a traced thread, but wakes another thread for it. So the
+ * end of a child must be no surprise to the others: the program handles SIGCHLD, or their calls resume by themselves.
+ */
+static bool others_can_bear_child_signal(const struct search *search)
+{
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	tid_list_read(&list, search->target->pid);
+	for (size_t i = 0; i < list.tids.count; i++) {
+		struct thread_status status;
+		struct system_call call;
+		if (list.tids.items[i] != search->forking_tid && thread_status_read(list.tids.items[i], &status) &&
+		    status.has_memory && !((status.caught_signals | status.blocked_signals) & SIGNAL_BIT(SIGCHLD)) &&
+		    !(thread_sleeping_call(status.tid, &call) && blocked_call_resumes_by_itself(call.number)))
+			return false;
+	}
+	return true;
+}
+
 /* A child that is forked during our dlopen inherits a loader in the middle of a change. Most programs fork from one
  * thread, and while we borrow that one it cannot. Returns false to look again before any thread is tried. */
 static bool prefer_forking_thread(struct search *search)
@@ -187,17 +206,19 @@ static bool prefer_forking_thread(struct search *search)
 	uint64_t elapsed_ms = monotonic_ms() - search->start_ms;
 	if (!search->options->loads_library || search->thread_count < 2 || elapsed_ms > FORKING_THREAD_WAIT_MS)
 		return true;
-	for (size_t i = 0; i < search->candidates.count; i++) {
-		struct candidate candidate = search->candidates.items[i];
-		if (search->forking_tid ? candidate.tid == search->forking_tid : thread_has_children(candidate.tid)) {
-			search->forking_tid = candidate.tid;
-			search->candidates.items[0] = candidate;
-			search->candidates.count = 1;
-			return true;
-		}
-	}
-	return !search->forking_tid &&
-	       (elapsed_ms > FORKING_THREAD_SEARCH_MS || !has_reaped_children(search->target->pid));
+	for (size_t i = 0; i < search->candidates.count && !search->forking_tid; i++)
+		if (thread_has_children(search->candidates.items[i].tid))
+			search->forking_tid = search->candidates.items[i].tid;
+	if (!search->forking_tid)
+		return elapsed_ms > FORKING_THREAD_SEARCH_MS || !has_reaped_children(search->target->pid);
+	if (!others_can_bear_child_signal(search))
+		return true;
+	size_t kept = 0;
+	for (size_t i = 0; i < search->candidates.count; i++)
+		if (search->candidates.items[i].tid == search->forking_tid)
+			search->candidates.items[kept++] = search->candidates.items[i];
+	search->candidates.count = kept;
+	return true;
 }
 
 static enum outcome probe_all(struct search *search)

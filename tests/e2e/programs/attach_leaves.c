@@ -36,12 +36,17 @@ static void *leave(void *argument)
 
 static void *fork_loaders(void *argument)
 {
-	while (!told_to_stop()) {
+	if (fork() == 0) {
+		wait_for_stop();
+		_exit(0);
+	}
+	for (say("READY\n"); !told_to_stop();) {
+		pid_t children[4];
 		for (int i = 0; i < 4; i++)
-			if (fork() == 0)
+			if ((children[i] = fork()) == 0)
 				_exit(!dlopen("libm.so.6", RTLD_NOW));
-		for (int status; wait(&status) > 0;)
-			REQUIRE(status == 0);
+		for (int i = 0, status; i < 4; i++)
+			REQUIRE(waitpid(children[i], &status, 0) > 0 && status == 0);
 	}
 	_exit(at_stop());
 	return argument;
@@ -61,6 +66,7 @@ int main(int argc, char **argv)
 	for (int i = 0; i < (forks ? 0 : 50); i++)
 		pthread_create(&thread, NULL, rest, NULL);
 	pthread_create(&thread, NULL, forks ? fork_loaders : leave, NULL);
-	say("READY\n");
+	if (!forks)
+		say("READY\n");
 	rest(NULL);
 }

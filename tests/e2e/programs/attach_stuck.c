@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <ucontext.h>
 
 enum { TRANSFER_BYTES = 1 << 20 };
 
@@ -123,6 +124,44 @@ static void in_recvmmsg(void)
 	REQUIRE(recvmmsg(ends[0], messages, 2, 0, NULL) == 2);
 }
 
+static void *lock_arena(void *argument)
+{
+	in_allocator();
+	return argument;
+}
+
+/* This thread is at a safe point, but the only arena is locked. */
+static void beside_allocator(void)
+{
+	pthread_t thread;
+	mallopt(M_ARENA_MAX, 1);
+	pthread_create(&thread, NULL, lock_arena, NULL);
+	pthread_join(thread, NULL);
+}
+
+static void on_timer(int signal)
+{
+	(void)signal;
+}
+
+static void wait_on_coroutine(void)
+{
+	say("READY\n");
+	wait_for_stop();
+}
+
+static void on_timed_coroutine(void)
+{
+	static char stack[65536];
+	static ucontext_t first, second;
+	signal(SIGALRM, on_timer);
+	getcontext(&second);
+	second.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof stack };
+	second.uc_link = &first;
+	makecontext(&second, wait_on_coroutine, 0);
+	swapcontext(&first, &second);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
@@ -134,6 +173,8 @@ int main(int argc, char **argv)
 		{ "allocator", in_allocator },
 		{ "handler", in_handler_above_allocator },
 		{ "recvmmsg", in_recvmmsg },
+		{ "coroutine", on_timed_coroutine },
+		{ "beside_allocator", beside_allocator },
 		{ 0 },
 	};
 	REQUIRE(argc == 2);
