@@ -79,7 +79,7 @@ static enum job_result write_first_chunk(struct job *job)
 
 void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, struct thread_pool *pool)
 {
-	*writer = (struct writer){ .job = { write_first_chunk, &writer->asleep },
+	*writer = (struct writer){ .job = { write_first_chunk, .asleep = &writer->asleep },
 				   .pool = pool,
 				   .fd = fd,
 				   .symbolizer = symbolizer,

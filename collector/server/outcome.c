@@ -23,7 +23,7 @@ static const char *early_stop_cause(const struct recording *recording)
 	_Static_assert(WIRE_STALL_SECONDS == 5, "a message below has this number");
 	if (recording->merge.malformed)
 		return "the program wrote over heaptrack's buffers";
-	switch (recording->file.header->stop_cause) {
+	switch (atomic_load(&recording->file.header->stop_cause)) {
 	case WIRE_RUNNING:
 		return NULL;
 	case WIRE_STOP_STALLED:

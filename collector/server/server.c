@@ -212,12 +212,13 @@ bool server_run(struct run *run, int output_fd, struct error *err)
 {
 	/* The pools' threads inherit the blocked signals, and use the eventfd until they are joined. */
 	AUTO_CLOSE int signal_fd = open_signal_fd();
-	AUTO_CLOSE int finished_fd = run->finished_fd = eventfd(0, EFD_CLOEXEC);
+	run->finished_fd = eventfd(0, EFD_CLOEXEC);
 	bool has_threads = thread_pool_init(&run->drain_pool, usable_processors() + 1, err);
 	has_threads &= thread_pool_init(&run->write_pool, 0, err);
 	output_files_init(&run->files, &run->settings);
 	bool served = has_threads && serve(run, signal_fd, output_fd, err);
 	thread_pool_deinit(&run->drain_pool);
 	thread_pool_deinit(&run->write_pool);
+	cleanup_close(&run->finished_fd);
 	return served;
 }

@@ -17,9 +17,13 @@ unsanitized = pytest.mark.unsanitized("a sanitizer needs threads, descriptors an
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
+def child_named(name, parent):
+    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith(name))
+
+
 def collector_of(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith("heaptrack-coll"))
+    return child_named("heaptrack-coll", process.pid)
 
 
 def sees_end_of_file(fd):
@@ -150,6 +154,25 @@ def test_blocked_output_holds_no_other_process_back():
         h.record("sh", "-c", "sleep 0.6; $0; echo READY; read x", h.build("peak.c"), stdin=subprocess.PIPE).ready()
         h.wait_for(lambda: any(file.stat().st_size for file in Path("rec.children").glob("peak.*")), "child's file")
         assert h.report(file=next(Path("rec.children").glob("peak.*")))["totals"]["peak_bytes"] == 9000000
+
+
+def test_slow_symbols_hold_no_other_file_back():
+    script = "echo READY; read x; for i in 1 2 3 4; do $0 0; done; sh -c 'echo $$ > last'; read x"
+    process = h.record("sh", "-c", script, h.build("many_children.c"), stdin=subprocess.PIPE).ready()
+    h.wait_for_recording(lambda: True, "names for the shell")
+    # Only modules that have no worker yet, as the program's own, need this process.
+    fork_server = child_named("heaptrack-names", collector_of(process))
+    os.kill(fork_server, signal.SIGSTOP)
+    try:
+        os.write(process.popen.stdin.fileno(), b"\n")
+        h.wait_for(lambda: Path("last").exists() and Path("last").read_text(), "last child")
+        pattern = f"sh*.{int(Path('last').read_text())}.zst"
+        h.wait_for(lambda: any(file.stat().st_size for file in Path("rec.children").glob(pattern)), "its file")
+        assert not any(file.stat().st_size for file in Path("rec.children").glob("many_children.*"))
+    finally:
+        os.kill(fork_server, signal.SIGCONT)
+    process.popen.communicate(b"\n", timeout=60)
+    assert process.wait() == 0 and h.run_json(h.PRINT, "--json", "rec.children")["complete"]
 
 
 def test_stopped_heaptrack_holds_no_process_back():
