@@ -125,9 +125,10 @@ void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd)
 	struct error err;
 	if (start_process(tree, recording, &err))
 		return;
-	/* One that was killed while it waited for the welcome had nothing to record. */
-	if (kill(pid, 0) == 0 || errno != ESRCH)
-		client_say(CONTROL_FAILURE, "process %d is not recorded: %s", pid, err.text);
+	/* One that ended while it waited for the welcome is no failure of ours. */
+	bool is_gone = kill(pid, 0) != 0 && errno == ESRCH;
+	client_say(is_gone ? CONTROL_WARNING : CONTROL_FAILURE, "process %d is not recorded: %s", pid,
+		   is_gone ? "it ended before its recording could begin" : err.text);
 	send_welcome(settings, greeting_fd, ATTACH_NO_MEMORY, -1);
 	close(greeting_fd);
 	cleanup_close(&recording->output_fd);

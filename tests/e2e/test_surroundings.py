@@ -239,7 +239,7 @@ def test_child_killed_before_its_welcome_is_no_failure():
     finally:
         os.kill(collector, signal.SIGCONT)
     process.popen.communicate(b"\n", timeout=60)
-    assert process.wait() == 0 and "cannot watch" not in process.err
+    assert process.wait() == 0 and "ended before its recording" in process.err
 
 
 def test_resident_size_after_the_main_thread_exits():
