@@ -96,8 +96,12 @@ void thread_join(pthread_t thread);
 /* When `run` returns, `link` goes on. */
 void context_init(ucontext_t *context, void (*run)(void *), void *argument, char *stack, size_t bytes,
 		  ucontext_t *link);
+void run_on(struct task *task, char *stack, size_t bytes);
 work in_threads, in_crowd, cancel_sleeper, deep_down, in_cancelled_thread, on_small_stack, in_coroutine,
-	in_moved_coroutine, without_tables, beside_unmapped_stack;
+	in_moved_coroutine;
+
+/* frames.c */
+work without_tables, beside_unmapped_stack, under_protected_frames, under_raw_protection, as_orphan;
 
 /* signals.c */
 void signals_init(void);

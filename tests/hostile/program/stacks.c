@@ -1,4 +1,4 @@
-/* Behaviours that run on other stacks: threads, coroutines, and frames that no table describes. */
+/* Behaviours that run on other stacks: threads and coroutines. */
 #include "hostile.h"
 
 #include <limits.h>
@@ -187,7 +187,7 @@ void context_init(ucontext_t *context, void (*run)(void *), void *argument, char
 	makecontext(context, (void (*)(void))run, 1, argument);
 }
 
-static void run_on(struct task *task, char *stack, size_t bytes)
+void run_on(struct task *task, char *stack, size_t bytes)
 {
 	ucontext_t caller, coroutine;
 	context_init(&coroutine, enter_task, task, stack, bytes, &caller);
@@ -269,51 +269,4 @@ void in_moved_coroutine(struct job *job)
 		use_heap(job);
 	}
 	stack_unmap(stack, ROOMY_STACK_BYTES);
-}
-
-/* Calls route(job, next) as generated code might: with no unwind table, and with any value in rbp. */
-void call_without_tables(struct job *job, work *next, void (*route)(struct job *, work *), uintptr_t rbp);
-__asm__(".pushsection .text\n"
-	".globl call_without_tables\n"
-	"call_without_tables:\n"
-	"	push %rbp\n"
-	"	mov %rcx, %rbp\n"
-	"	call *%rdx\n"
-	"	pop %rbp\n"
-	"	ret\n"
-	".popsection\n");
-
-void without_tables(struct job *job)
-{
-	uintptr_t loop[2] = { (uintptr_t)loop, (uintptr_t)call_without_tables + 6 };
-	uintptr_t nearby = (uintptr_t)loop + pick(job, 1 << 17);
-	uintptr_t values[] = { 0, 1, UINTPTR_MAX - 7, (uintptr_t)loop, nearby, nearby & ~7UL, (uintptr_t)board };
-	call_without_tables(job, proceed, route_plain, values[pick(job, LENGTH(values))]);
-}
-
-enum { NEIGHBOUR_BYTES = 8 * PAGE_BYTES };
-
-static _Thread_local uintptr_t stale_frame;
-
-static void note_frame_and_work(struct job *job)
-{
-	stale_frame = (uintptr_t)__builtin_frame_address(0);
-	use_heap(job);
-}
-
-static void work_below_stale_frame(struct job *job)
-{
-	call_without_tables(job, use_heap, route_plain, stale_frame);
-}
-
-/* A stack that has been walked is taken away, and a register still points into it. */
-void beside_unmapped_stack(struct job *job)
-{
-	char *lower = stack_map(2 * NEIGHBOUR_BYTES), *upper = lower + NEIGHBOUR_BYTES;
-	run_on(&(struct task){ job_split(job), note_frame_and_work }, upper, NEIGHBOUR_BYTES);
-	bool unmaps = pick(job, 2);
-	REQUIRE((unmaps ? munmap(upper, NEIGHBOUR_BYTES) : mprotect(upper, NEIGHBOUR_BYTES, PROT_NONE)) == 0);
-	run_on(&(struct task){ job_split(job), work_below_stale_frame }, lower, NEIGHBOUR_BYTES);
-	stack_unmap(lower, unmaps ? NEIGHBOUR_BYTES : 2 * NEIGHBOUR_BYTES);
-	proceed(job);
 }
