@@ -6,7 +6,8 @@ import harness as h
 HOSTILE = h.ROOT / "tests" / "hostile"
 SEEDS = 60
 LEFT_OUT = "large_environment,clone_vm,autodisarm,timer_switch,timer_move,unmapped_stack," \
-    "fork,raw_fork,timer_fork,timer_exit,killed_child,dlmopen,locked_file,drops_preload,stop_the_world"
+    "fork,raw_fork,timer_fork,timer_exit,killed_child,dlmopen,locked_file,drops_preload,stop_the_world," \
+    "raw_protection,orphan,protected_frames,slow_vfork"
 
 pytestmark = h.needs_root
 

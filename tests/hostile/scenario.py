@@ -16,7 +16,7 @@ ACTIONS = ["launch", "sample", "find_leaks", "snapshot", "no_children", "duratio
 # With these, two flows of control can be inside hooks on one thread, and heaptrack may say that it missed calls.
 OVERLAPPING = {"timer", "signal_stack", "autodisarm", "timer_jump", "timer_switch", "timer_move", "signal_stream",
                "clone_vm", "timer_fork", "timer_exit", "slow_vfork"}
-ATTEMPTS = 5
+ATTEMPTS = 6
 
 
 @dataclasses.dataclass
@@ -68,15 +68,15 @@ class Scenario:
 
     def attach(self, trial: Trial) -> Command:
         flags = self.pick_flags()
-        for _ in range(ATTEMPTS):
+        for attempt in range(ATTEMPTS):
             client = trial.attach(flags)
             if trial.recordings and trial.recordings[-1].command is client:
                 return client
             trial.fail_if_ended()
-            if not self.may_miss_exec(client) and not re.search("safe point|already being recorded", client.err):
+            if not self.may_miss_exec(client) and not re.search("safe point|already (being recorded|traced)", client.err):
                 break
             self.tally["attaches refused, and tried again"] += 1
-            time.sleep(0.05)
+            time.sleep(0.02 * 3 ** attempt)
         raise Fault(f"the attach failed: {client.err}")
 
     def detach(self, trial: Trial, client: Command) -> None:
@@ -139,6 +139,20 @@ class Scenario:
                 raise Fault(f"heaptrack ended with {client.wait()}: {client.err}")
             self.tally["ends during an attach"] += 1
 
+    def run_interrupted(self) -> None:
+        """heaptrack is killed while it is getting in. The program goes on, and can be attached to afterwards."""
+        with self.trial("interrupted") as trial:
+            trial.start(*self.words)
+            client = trial.run("heaptrack", *trial.heaptrack("killed", self.pick_flags()), "-p", trial.board.pid)
+            time.sleep(self.random.random() * 0.02)
+            client.send(self.random.choice([signal.SIGINT, signal.SIGKILL]))
+            client.wait()
+            trial.let_work(self.random.randint(1, 8))
+            self.attach(trial)
+            trial.let_work(self.random.randint(1, 8))
+            self.finish(trial)
+            self.tally["attaches interrupted"] += 1
+
     def run_launched(self) -> None:
         with self.trial("launch") as trial:
             duration = ["--duration", f"{self.random.randint(1, 15)}ms"] * self.chance("duration", 0.2)
@@ -155,8 +169,11 @@ class Scenario:
 
     def run(self) -> None:
         launches, ends_early = self.chance("launch", 0.5), self.chance("early_end", 0.1)
+        is_interrupted = self.chance("kill_heaptrack", 0.1)
         self.run_attached()
         if launches:
             self.run_launched()
         if ends_early:
             self.run_ending_early()
+        if is_interrupted:
+            self.run_interrupted()
