@@ -12,13 +12,28 @@ endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+function(add_unit_test name source library)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} ${library} ${cmocka_LIBRARY} Threads::Threads)
+	add_test(NAME unit.${name} COMMAND ${name})
+	set_tests_properties(unit.${name} PROPERTIES TIMEOUT 120)
+endfunction()
+
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
 foreach(source ${unit_tests})
 	get_filename_component(name ${source} NAME_WE)
-	add_executable(${name} ${source})
-	target_link_libraries(${name} all_modules ${cmocka_LIBRARY})
-	add_test(NAME unit.${name} COMMAND ${name})
-	set_tests_properties(unit.${name} PROPERTIES TIMEOUT 120)
+	add_unit_test(${name} ${source} all_modules)
+endforeach()
+
+# The library's parts without its hooks, so that a test's own malloc stays the real one.
+set(preload_parts ${preload_sources})
+list(FILTER preload_parts INCLUDE REGEX "/preload/(unwind|transport)/|/(system|sandbox|image|sampler|sender|scratch)\\.c$")
+add_library(preload_parts STATIC ${preload_parts})
+target_compile_options(preload_parts PUBLIC -fno-sanitize=address)
+file(GLOB preload_tests CONFIGURE_DEPENDS unit/preload/*_test.c)
+foreach(source ${preload_tests})
+	get_filename_component(name ${source} NAME_WE)
+	add_unit_test(preload_${name} ${source} preload_parts)
 endforeach()
 
 file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
@@ -33,7 +48,7 @@ endforeach()
 # libgcc_s comes first, so that programs still throw through it and not through libunwind.
 require_library(unwind libunwind.h libunwind-dev)
 add_preload_library(heaptrack_verify verify/verify_stack.c)
-target_compile_definitions(heaptrack_verify PRIVATE HEAPTRACK_VERIFY_STACKS)
+target_link_options(heaptrack_verify PRIVATE -Wl,--wrap=walk_stack)
 target_link_libraries(heaptrack_verify -Wl,--no-as-needed gcc_s dep::unwind)
 
 add_subdirectory(fuzz)

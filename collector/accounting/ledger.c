@@ -41,6 +41,7 @@ struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane)
 	while (ledger->threads.count <= lane) {
 		struct ledger_thread *thread = must_calloc(1, sizeof *thread);
 		thread->lane = ledger->threads.count;
+		thread->first = thread;
 		*ARRAY_APPEND(&ledger->threads) = thread;
 	}
 	return ledger->threads.items[lane];

@@ -13,9 +13,10 @@
 /* What is known of the thread on a lane. */
 struct ledger_thread {
 	uint32_t lane, depth;
+	struct ledger_thread *first; /* Itself, unless this is a spare lane of another's thread. */
 	struct script_stack *script; /* NULL unless the process has an interpreter. */
 	uint64_t name_key;
-	uint64_t latest_block;    /* Freeing it now would make it temporary. */
+	uint64_t latest_block;    /* Of `first`: freeing it now would make it temporary. */
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */
 	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
 	uint64_t moving_address, moving_bytes;

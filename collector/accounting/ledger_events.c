@@ -85,10 +85,10 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 	struct block *slot = block_table_probe(&ledger->blocks, address);
 	if (UNLIKELY(slot->key))
 		slot = make_way(ledger, slot);
-	block_table_fill(&ledger->blocks, slot, address, thread->lane, id, ledger->now_ms);
+	block_table_fill(&ledger->blocks, slot, address, thread->first->lane, id, ledger->now_ms);
 	if (UNLIKELY(ledger->ruby.is_on))
 		ruby_figures_note_allocation(ledger, slot);
-	thread->latest_block = ledger->filter ? 0 : address;
+	thread->first->latest_block = ledger->filter ? 0 : address;
 	struct kind *kind = &ledger->kinds.kinds[id];
 	kind->allocations++;
 	ledger->live_bytes += kind->bytes;

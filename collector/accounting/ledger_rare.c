@@ -39,12 +39,26 @@ static bool take_module(struct ledger *ledger, struct cursor payload)
 	return true;
 }
 
-static void take_thread(struct ledger *ledger, struct ledger_thread *thread, bool is_new, struct cursor payload)
+static bool take_thread(struct ledger *ledger, struct ledger_thread *thread, bool is_new, struct cursor payload)
 {
-	AUTO_FREE char *name = copy_text(payload);
-	thread->name_key = kind_table_thread_key(&ledger->kinds, name, strlen(name));
+	struct wire_thread announced;
+	if (!cursor_copy(&payload, sizeof announced, &announced) || announced.first_lane > thread->lane)
+		return false;
+	thread->first = ledger->threads.items[announced.first_lane];
+	thread->name_key =
+		kind_table_thread_key(&ledger->kinds, announced.name, strnlen(announced.name, sizeof announced.name));
 	if (is_new)
 		thread->latest_block = thread->releasing_block = thread->moving_bytes = 0;
+	return true;
+}
+
+static void note_unreadable_tables(struct ledger *ledger, uint64_t module_start)
+{
+	AUTO_FREE char *note =
+		must_format("%s has code without unwind tables that heaptrack can read, so stacks through "
+			    "it may skip frames or end early; build it with -fasynchronous-unwind-tables",
+			    stack_table_module_path(&ledger->stacks, module_start) ?: "A module");
+	ledger_say(ledger, "#note ", note);
 }
 
 static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payload)
@@ -116,14 +130,16 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 	enum wire_op op = wire_head_op(head);
 	switch (op) {
 	case WIRE_STILL_LATEST:
-		thread->latest_block = value;
+		thread->first->latest_block = value;
 		return true;
 	case WIRE_UNMAP:
 	case WIRE_REMAP_BEGIN:
 	case WIRE_REMAP_FAILED:
 		return take_range(ledger, thread, op, value, payload);
 	case WIRE_THREAD:
-		take_thread(ledger, thread, value, payload);
+		return take_thread(ledger, thread, value, payload);
+	case WIRE_UNREADABLE_TABLES:
+		note_unreadable_tables(ledger, value);
 		return true;
 	case WIRE_MODULE:
 		return take_module(ledger, payload);

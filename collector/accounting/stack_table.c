@@ -52,6 +52,12 @@ bool stack_table_has_module(const struct stack_table *table, uint64_t start, uin
 	return known && known->start == start && known->end == end;
 }
 
+const char *stack_table_module_path(const struct stack_table *table, uint64_t address)
+{
+	uint32_t number = module_number_at(table, address);
+	return number ? table->modules.items[number - 1]->identity.path : NULL;
+}
+
 static void unload(struct stack_table *table, struct module *module)
 {
 	for (size_t i = 0; i < module->traces.count; i++) {

@@ -34,6 +34,9 @@ void stack_table_deinit(struct stack_table *table);
 /* Whether this module is loaded, as far as the table knows. */
 bool stack_table_has_module(const struct stack_table *table, uint64_t start, uint64_t end);
 
+/* The path of the module that is loaded at an address, or NULL. */
+const char *stack_table_module_path(const struct stack_table *table, uint64_t address);
+
 /* Takes the identity's path. */
 void stack_table_load(struct stack_table *table, struct module_identity identity, bool is_profiler);
 void stack_table_unload(struct stack_table *table, uint64_t start);

@@ -127,6 +127,8 @@ static void take_in_order(struct merge *merge)
 
 size_t merge_round(struct merge *merge)
 {
+	if (merge->file->header->roll_call)
+		merge->file->header->roll_call = 0;
 	if (merge->malformed)
 		return 0;
 	merge->has_backlog = false;

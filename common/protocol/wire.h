@@ -2,12 +2,15 @@
  * each thread. docs/architecture.md has the reasoning. The collector trusts none of it. */
 #pragma once
 
+#include <linux/futex.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Changes with every change to this file: a library from another build may still be loaded in a process. */
-#define WIRE_VERSION 2
+/* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
+ * loaded in a process. */
+#define WIRE_VERSION 3
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 
@@ -29,7 +32,7 @@ enum {
 enum attach_result {
 	ATTACH_OK,
 	ATTACH_ALREADY_RECORDED,
-	ATTACH_THREAD_BUSY, /* The calling thread was stopped inside the library: try again elsewhere. */
+	ATTACH_THREAD_BUSY, /* From an older library: its thread was stopped inside it, so try another. */
 	ATTACH_NO_SOCKET,
 	ATTACH_NO_COLLECTOR,
 	ATTACH_OTHER_VERSION,
@@ -83,6 +86,7 @@ struct wire_header {
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t owner;
 	_Atomic uint32_t asleep; /* A futex: 1 while the collector waits for news. */
 	_Atomic uint32_t progress;
+	_Atomic uint32_t roll_call; /* Set by the process, and cleared by a collector that is running. */
 
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t lane_count;
 	_Atomic uint32_t stop_cause;
@@ -96,6 +100,12 @@ struct wire_header {
 	uint32_t flags, extent_count;
 	char library_path[WIRE_PATH_BYTES];
 };
+
+/* False once the collector has closed the recording or has died, or the process has given up. */
+static inline bool wire_is_open(const struct wire_header *header)
+{
+	return (header->owner & FUTEX_TID_MASK) && header->stop_cause == WIRE_RUNNING;
+}
 
 /* Positions count bytes since the start, and never wrap. */
 struct wire_lane {
@@ -186,7 +196,7 @@ enum wire_op {
 
 	WIRE_TICKET, /* Value: the ticket under which the lane's next records are ordered. */
 	WIRE_WRAP,   /* The next record is at the start of the lane. */
-	WIRE_THREAD, /* Value: whether the lane has a new thread. Then its name. */
+	WIRE_THREAD, /* Value: whether the lane has a new thread. Then a wire_thread. */
 	WIRE_MODULE, /* Then a wire_module. */
 	WIRE_UNLOAD, /* Value: the module's start. */
 	WIRE_PAUSE,  /* Value: 1 to pause, 0 to resume. */
@@ -201,6 +211,8 @@ enum wire_op {
 	WIRE_GENERATION,   /* Value: Ruby's GC count. */
 	/* Value: a wire_question. Then room in which the collector puts a length and that much of its answer. */
 	WIRE_QUESTION,
+
+	WIRE_UNREADABLE_TABLES, /* Value: the start of a module through which a stack has had to be guessed. */
 };
 
 enum wire_runtime { WIRE_RUBY, WIRE_PYTHON };
@@ -228,6 +240,14 @@ enum {
 
 /* Pool allocators name blocks inside heap blocks, so theirs are kept apart by a bit that addresses lack. */
 #define WIRE_POOL_BIT (UINT64_C(1) << 47)
+
+/* Sizes are below this. */
+#define WIRE_MAX_BYTES (UINT64_C(1) << 47)
+
+struct wire_thread {
+	char name[16];
+	uint64_t first_lane; /* Another lane's number if this is a spare lane of that one's thread. */
+};
 
 struct wire_module {
 	uint64_t start, end, bias;

@@ -62,19 +62,13 @@ ALWAYS_INLINE size_t array_bytes(size_t count, size_t item_bytes)
 	return __builtin_mul_overflow(count, item_bytes, &bytes) ? SIZE_MAX : bytes;
 }
 
-struct resize {
-	struct thread *thread;
-	bool releasing, wanted;
-};
-
 ALWAYS_INLINE struct resize resize_begin(const void *old, size_t size, const struct call_frame *frame)
 {
 	struct resize resize = { .thread = recorder_thread() };
 	if (!resize.thread)
 		return resize;
-	resize.releasing = old && recorder_wants_free(resize.thread, old);
-	if (resize.releasing)
-		recorder_note_release(resize.thread, old, WIRE_RELEASE_BEGIN, frame);
+	if (old && recorder_wants_free(resize.thread, old))
+		recorder_note_release(resize.thread, resize.releasing = old, WIRE_RELEASE_BEGIN, frame);
 	resize.wanted = recorder_wants_allocation(resize.thread, size);
 	return resize;
 }
@@ -82,10 +76,8 @@ ALWAYS_INLINE struct resize resize_begin(const void *old, size_t size, const str
 ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t size, bool released,
 				 const struct call_frame *frame)
 {
-	if (resize.releasing && (!resize.wanted || !block || block == resize.thread->last_block))
-		recorder_note(WIRE_RELEASE_END, released, NULL, 0);
-	if (resize.wanted)
-		recorder_note_allocation(resize.thread, block, size, WIRE_REALLOC, frame);
+	if (resize.releasing || resize.wanted)
+		recorder_note_resize(&resize, block, size, released, frame);
 	KEEP_FRAME();
 }
 
@@ -99,7 +91,7 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 #define PAGE_MALLOC_LIKE(declare, scope, name) \
 	declare(scope, void *, name, size_t size) \
 	{ \
-		ALLOCATE(WIRE_ALIGNED, WIRE_PAGE_BYTES, size, REAL(name)(size)); \
+		ALLOCATE(WIRE_ALIGNED, MACHINE_PAGE_BYTES, size, REAL(name)(size)); \
 	}
 
 #define CALLOC_LIKE(declare, scope, op, name) \

@@ -3,26 +3,22 @@
 #include <string.h>
 
 #include "common/base/macros.h"
+#include "preload/platform/hook.h"
 #include "preload/record/recording.h"
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 #define PRELOAD_SEPARATORS ": "
+#define HIDDEN_VARIABLE "HEAPTRACK_" /* As long as the name that it is written over. */
+#define RESTORED_VARIABLE "HEAPTRACK_RESTORED"
 
-enum { SPARE_BYTES = 128 };
+enum { SPARE_BYTES = 160, ADDED_ENTRIES = 4, MAX_RESTARTS = 9 };
 
-static const char *value_of(const char *entry, const char *name)
+/* The digit in RESTORED_VARIABLE when this program started, or -1. From 1 on, the library hides. */
+static int restarts = -1;
+
+static bool is_variable(const char *entry, const char *name)
 {
-	size_t length = strlen(name);
-	return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : NULL;
-}
-
-const char *environment_get(char *const *environment, const char *name)
-{
-	const char *value = NULL;
-	/* The last one counts, as it does for the loader. */
-	for (; environment && *environment; environment++)
-		value = value_of(*environment, name) ?: value;
-	return value;
+	return libc_find_variable((char *[]){ (char *)entry, NULL }, name) != NULL;
 }
 
 /* Takes the next library from a list, or returns 0 at its end. */
@@ -40,16 +36,49 @@ static bool is_our_library(const char *path, size_t length)
 
 enum environment_state environment_inspect(char *const *environment)
 {
-	const char *session = environment_get(environment, SESSION_VARIABLE);
+	const char *session = libc_find_variable(environment, SESSION_VARIABLE);
 	if (!session)
 		return ENVIRONMENT_PLAIN;
 	if (strcmp(session, recording_inheritance.session) != 0)
 		return strcmp(session, recording_inheritance.session_at_birth) ? ENVIRONMENT_FOREIGN
 									       : ENVIRONMENT_PLAIN;
 	/* Ours must be the first: an allocator in front of it would hide every call. */
-	const char *list = environment_get(environment, PRELOAD_VARIABLE) ?: "";
+	const char *list = libc_find_variable(environment, PRELOAD_VARIABLE) ?: "";
 	size_t length = next_library(&list);
 	return is_our_library(list, length) ? ENVIRONMENT_READY : ENVIRONMENT_PLAIN;
+}
+
+void environment_hide_library(void)
+{
+	const char *digit = libc_find_variable(libc_environment(), RESTORED_VARIABLE);
+	char *list = libc_find_variable(libc_environment(), PRELOAD_VARIABLE);
+	restarts = digit ? *digit - '0' : -1;
+	size_t length = list ? strcspn(list, PRELOAD_SEPARATORS) : 0, own_length = strlen(PRELOAD_FILE_NAME);
+	if (restarts < 1 || !hook_setting.preloaded || length < own_length ||
+	    memcmp(list + length - own_length, PRELOAD_FILE_NAME, own_length) != 0)
+		return;
+	/* The change is made in place, because some runtimes look for the auxiliary vector behind the array's end. */
+	if (list[length]) {
+		size_t rest = strlen(list + length);
+		memset((char *)memmove(list, list + length + 1, rest) + rest, 0, length);
+	} else {
+		memcpy(list - strlen(PRELOAD_VARIABLE "="), HIDDEN_VARIABLE, strlen(PRELOAD_VARIABLE));
+	}
+}
+
+bool environment_restarts_in_vain(void)
+{
+	return restarts >= MAX_RESTARTS;
+}
+
+static int restarts_of(char *const *environment, enum environment_use use)
+{
+	/* An environment that still has the session has lost the library on purpose. */
+	const char *list = libc_find_variable(environment, PRELOAD_VARIABLE) ?: "";
+	if (strstr(list, recording_inheritance.library_path) ||
+	    (restarts < 0 && !libc_find_variable(environment, SESSION_VARIABLE)))
+		return 0;
+	return use == ENVIRONMENT_FOR_SUCCESSOR && restarts > 0 ? MIN(restarts + 1, MAX_RESTARTS) : 1;
 }
 
 static size_t variables_bytes(void)
@@ -67,8 +96,8 @@ static size_t entry_count(char *const *environment)
 
 size_t environment_room(char *const *environment)
 {
-	size_t text_bytes = variables_bytes() + strlen(environment_get(environment, PRELOAD_VARIABLE) ?: "");
-	return entry_count(environment) + 3 + text_bytes / sizeof(char *);
+	size_t text_bytes = variables_bytes() + strlen(libc_find_variable(environment, PRELOAD_VARIABLE) ?: "");
+	return (entry_count(environment) + ADDED_ENTRIES) * sizeof(char *) + text_bytes;
 }
 
 /* Returns the end of the variable, or NULL if it names no library. */
@@ -87,19 +116,22 @@ static char *write_preloads(char *text, const char *others, bool recorded)
 	return end == list ? NULL : end + 1;
 }
 
-void environment_copy(char *const *environment, bool recorded, char **room)
+void environment_copy(char *const *environment, enum environment_use use, char **room)
 {
 	size_t count = entry_count(environment);
-	char *text = (char *)(room + count + 3);
+	bool recorded = use != ENVIRONMENT_UNRECORDED;
+	char *text = (char *)(room + count + ADDED_ENTRIES);
 	for (size_t i = 0; i < count; i++)
-		if (!value_of(environment[i], PRELOAD_VARIABLE) && !value_of(environment[i], SESSION_VARIABLE))
+		if (!is_variable(environment[i], PRELOAD_VARIABLE) && !is_variable(environment[i], SESSION_VARIABLE) &&
+		    !is_variable(environment[i], RESTORED_VARIABLE) && !is_variable(environment[i], HIDDEN_VARIABLE))
 			*room++ = environment[i];
-	char *end = write_preloads(text, environment_get(environment, PRELOAD_VARIABLE) ?: "", recorded);
+	char *end = write_preloads(text, libc_find_variable(environment, PRELOAD_VARIABLE) ?: "", recorded);
 	if (end)
 		*room++ = text;
 	if (end && recorded) {
 		*room++ = end;
-		stpcpy(stpcpy(end, SESSION_VARIABLE "="), recording_inheritance.session);
+		*room++ = end = stpcpy(stpcpy(end, SESSION_VARIABLE "="), recording_inheritance.session) + 1;
+		stpcpy(stpcpy(end, RESTORED_VARIABLE "="), (char[]){ (char)('0' + restarts_of(environment, use)), 0 });
 	}
 	*room = NULL;
 }
@@ -116,7 +148,7 @@ bool environment_prefix_command(const char *command, char *room)
 				library,
 				"'\"${LD_PRELOAD:+:$LD_PRELOAD}\" " SESSION_VARIABLE "='",
 				session,
-				"'; ",
+				restarts_of(environ, ENVIRONMENT_FOR_CHILD) ? "' " RESTORED_VARIABLE "=1; " : "'; ",
 				command };
 	if (strchr(library, '\'') || strchr(session, '\''))
 		return false;

@@ -1,11 +1,12 @@
-/* Makes the environment of a program about to be run, in room on the caller's stack: it may be a child of vfork. */
+/* Makes the environment of a program that is about to be run, so that it joins the recording or is left out of it.
+ *
+ * Where a process has taken the library out of LD_PRELOAD, we put it back. But some programs restart themselves until
+ * they are rid of that variable. So when it was taken out on purpose, or for the second time, the new program's library
+ * takes itself out again before the program can look. HEAPTRACK_RESTORED tells it to, and counts the restarts. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
-
-/* `environment` may be NULL. */
-const char *environment_get(char *const *environment, const char *name);
 
 enum environment_state {
 	ENVIRONMENT_PLAIN, /* It lacks some of what a program needs to join the recording. */
@@ -15,11 +16,19 @@ enum environment_state {
 
 enum environment_state environment_inspect(char *const *environment);
 
-/* The room that a changed copy needs, in pointers. */
+/* Call once, from the constructor. */
+void environment_hide_library(void);
+
+/* Whether this process has restarted so often without the library that it must be seeing it by some other means. */
+bool environment_restarts_in_vain(void);
+
+/* The room, in bytes, that a changed copy needs. */
 size_t environment_room(char *const *environment);
 
+enum environment_use { ENVIRONMENT_UNRECORDED, ENVIRONMENT_FOR_CHILD, ENVIRONMENT_FOR_SUCCESSOR };
+
 /* Copies the environment, with the library and the session added or taken out. Other preloads are kept. */
-void environment_copy(char *const *environment, bool recorded, char **room);
+void environment_copy(char *const *environment, enum environment_use use, char **room);
 
 /* The room, in bytes, for a shell command with the variables set in front of it. */
 size_t environment_command_room(const char *command);

@@ -1,4 +1,5 @@
 /* Passes the recording on to the programs that this one runs, whatever it has done to their environment. */
+#include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
@@ -9,12 +10,14 @@
 
 #include "preload/hooks/environment.h"
 #include "preload/hooks/executable.h"
+#include "preload/hooks/scratch.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
 #include "preload/record/recorder.h"
 
 #define SANDBOX_REASON "a seccomp filter forbids calls that heaptrack needs; turn the sandbox off"
+#define RESTART_REASON "it keeps restarting itself without heaptrack's library; attach to it with -p"
 
 struct launch {
 	int (*run)(const struct launch *launch, char *const *environment);
@@ -23,8 +26,9 @@ struct launch {
 	bool search;
 	char *const *arguments;
 	/* Only for posix_spawn, which returns 0 when it works. */
-	bool spawns;
-	pid_t *pid;
+	int (*spawn)(pid_t *, const char *, const posix_spawn_file_actions_t *, const posix_spawnattr_t *,
+		     char *const *, char *const *);
+	pid_t *pid; /* Or room for a pidfd. */
 	const posix_spawn_file_actions_t *actions;
 	const posix_spawnattr_t *attributes;
 };
@@ -42,24 +46,32 @@ static void note_unrecorded(const char *path, const char *reason)
 	recorder_note_text(WIRE_TEXT_UNRECORDED, text);
 }
 
-static int run_with_copy(const struct launch *launch, char *const *environment, bool recorded)
-{
-	char *room[environment_room(environment)];
-	environment_copy(environment, recorded, room);
-	return launch->run(launch, room);
-}
-
-/* A static program keeps the variables, for the sake of what it runs in turn. */
-static int run_as(const struct launch *launch, char *const *environment, enum environment_state state, bool recorded)
-{
-	if (state == ENVIRONMENT_FOREIGN || (state == ENVIRONMENT_READY && recorded))
-		return launch->run(launch, environment);
-	return run_with_copy(launch, environment, recorded);
-}
-
 static const char *name_of(const struct launch *launch)
 {
 	return launch->path && *launch->path ? launch->path : "a program";
+}
+
+static int run_with_copy(const struct launch *launch, char *const *environment, enum environment_use use)
+{
+	SCRATCH(scratch);
+	char **room = scratch_take(&scratch, environment_room(environment));
+	if (room) {
+		environment_copy(environment, use, room);
+		int result = launch->run(launch, room);
+		if ((launch->spawn ? result : errno) != E2BIG)
+			return result;
+	}
+	note_unrecorded(name_of(launch), "its environment has no room for heaptrack's variables");
+	return launch->run(launch, environment);
+}
+
+/* A static program keeps the variables, for the sake of what it runs in turn. */
+static int run_as(const struct launch *launch, char *const *environment, enum environment_state state,
+		  enum environment_use use)
+{
+	if (state == ENVIRONMENT_FOREIGN || (state == ENVIRONMENT_READY && use != ENVIRONMENT_UNRECORDED))
+		return launch->run(launch, environment);
+	return run_with_copy(launch, environment, use);
 }
 
 static int announce_and_run(const struct launch *launch, char *const *environment, enum environment_state state,
@@ -67,7 +79,8 @@ static int announce_and_run(const struct launch *launch, char *const *environmen
 {
 	if (replaces_us)
 		recorder_note_text(WIRE_TEXT_EXEC, name_of(launch));
-	int result = run_as(launch, environment, state, recorded);
+	enum environment_use use = replaces_us ? ENVIRONMENT_FOR_SUCCESSOR : ENVIRONMENT_FOR_CHILD;
+	int result = run_as(launch, environment, state, recorded ? use : ENVIRONMENT_UNRECORDED);
 	if (replaces_us)
 		recorder_note_text(WIRE_TEXT_EXEC, "");
 	return result;
@@ -76,16 +89,17 @@ static int announce_and_run(const struct launch *launch, char *const *environmen
 static int run_recorded(const struct launch *launch, char *const *environment)
 {
 	bool in_own_process, open = recording_is_open(&in_own_process);
-	bool replaces_us = in_own_process && !launch->spawns;
+	bool replaces_us = in_own_process && !launch->spawn;
 	enum environment_state state = environment_inspect(environment);
 	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
-		return hook_setting.preloaded ? run_as(launch, environment, state, false)
+		return hook_setting.preloaded ? run_as(launch, environment, state, ENVIRONMENT_UNRECORDED)
 					      : launch->run(launch, environment);
-	if (sandbox_would_kill_new_library()) {
-		note_unrecorded(name_of(launch), SANDBOX_REASON);
+	bool restarts_in_vain = replaces_us && state == ENVIRONMENT_PLAIN && environment_restarts_in_vain();
+	if (restarts_in_vain || sandbox_would_kill_new_library()) {
+		note_unrecorded(name_of(launch), restarts_in_vain ? RESTART_REASON : SANDBOX_REASON);
 		return announce_and_run(launch, environment, state, false, replaces_us);
 	}
-	enum executable_kind kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
+	enum executable_type kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
 	if (kind == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 
@@ -102,7 +116,7 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 				"it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
 	bool expected = !replaces_us && loadable && kind == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
 	if (expected)
-		recording_expect_child(1);
+		loadable = recording_expect_child(1);
 	int result = announce_and_run(launch, environment, state, loadable, replaces_us);
 	if (expected && result != 0)
 		recording_expect_child(-1);
@@ -171,8 +185,8 @@ static int exec_list(const char *path, bool search, bool ends_in_environment, co
 	HOOK(HOOK_ANY, int, name, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
 	     const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
 	{ \
-		struct launch launch = { run_spawn, AT_FDCWD, 0,   path,    searches, \
-					 arguments, true,     pid, actions, attributes }; \
+		struct launch launch = { run_spawn, AT_FDCWD,   0,   path,    searches, \
+					 arguments, REAL(name), pid, actions, attributes }; \
 		return run_recorded(&launch, environment); \
 	}
 
@@ -182,6 +196,8 @@ EXECL_LIKE(execlp, true, false)
 EXECL_LIKE(execle, false, true)
 SPAWN_LIKE(posix_spawn, false)
 SPAWN_LIKE(posix_spawnp, true)
+SPAWN_LIKE(pidfd_spawn, false)
+SPAWN_LIKE(pidfd_spawnp, true)
 
 HOOK(HOOK_ANY, int, fexecve, int fd, char *const *arguments, char *const *environment)
 // clang-format on
@@ -219,50 +235,62 @@ static int run_fexecve(const struct launch *launch, char *const *environment)
 
 static int run_spawn(const struct launch *launch, char *const *environment)
 {
-	return (launch->search ? REAL(posix_spawnp) : REAL(posix_spawn))(
-		launch->pid, launch->path, launch->actions, launch->attributes, launch->arguments, environment);
+	return launch->spawn(launch->pid, launch->path, launch->actions, launch->attributes, launch->arguments,
+			     environment);
 }
 
 /* For good, and with the old array left as it is, since other threads may be reading it. */
 static void take_library_out_of_environ(void)
 {
-	if (!environment_get(environ, SESSION_VARIABLE) || environment_inspect(environ) == ENVIRONMENT_FOREIGN)
+	if (!libc_find_variable(environ, SESSION_VARIABLE) || environment_inspect(environ) == ENVIRONMENT_FOREIGN)
 		return;
-	long room = SYSCALL(SYS_mmap, 0, environment_room(environ) * sizeof *environ, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	long room = SYSCALL(SYS_mmap, 0, environment_room(environ), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			    -1, 0);
 	if (room < 0)
 		return;
-	environment_copy(environ, false, (char **)room);
+	environment_copy(environ, ENVIRONMENT_UNRECORDED, (char **)room);
 	__atomic_store_n(&environ, (char **)room, __ATOMIC_RELEASE);
 }
 
 /* libc starts these shells with `environ`, out of our reach. If that lacks the variables, the shell sets them. */
-static size_t shell_command_room(const char *command)
+static const char *shell_command(const char *command, struct scratch *scratch)
 {
-	enum { LONGEST_BYTES = 16384 };
+	enum { MAX_ARGUMENT_BYTES = 32 * MACHINE_PAGE_BYTES };
 	if (sandbox_would_kill_new_library()) {
 		note_unrecorded("sh", SANDBOX_REASON);
 		take_library_out_of_environ();
-		return 1;
+		return command;
 	}
 	bool in_own_process;
-	if (!command || !recording_is_open(&in_own_process) || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
-		return 1;
+	if (!command || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
+		return command;
+	if (!recording_is_open(&in_own_process)) {
+		/* Each shell would wait for a collector that may be frozen. */
+		if (recording_inheritance.has_stalled)
+			take_library_out_of_environ();
+		return command;
+	}
 	enum environment_state state = environment_inspect(environ);
-	if (state == ENVIRONMENT_READY)
-		recording_expect_child(1);
-	size_t room = environment_command_room(command);
-	return state == ENVIRONMENT_PLAIN && room < LONGEST_BYTES && library_is_readable() ? room : 1;
+	if (state == ENVIRONMENT_READY && !recording_expect_child(1))
+		take_library_out_of_environ();
+	if (state != ENVIRONMENT_PLAIN)
+		return command;
+	size_t bytes = environment_command_room(command);
+	char *room = bytes < MAX_ARGUMENT_BYTES && library_is_readable() ? scratch_take(scratch, bytes) : NULL;
+	if (room && environment_prefix_command(command, room))
+		return room;
+	note_unrecorded("sh", "heaptrack's variables cannot be put in front of its command");
+	return command;
 }
 
 HOOK(HOOK_ANY, int, system, const char *command)
 {
-	char room[shell_command_room(command)];
-	return REAL(system)(sizeof room > 1 && environment_prefix_command(command, room) ? room : command);
+	SCRATCH(scratch);
+	return REAL(system)(shell_command(command, &scratch));
 }
 
 HOOK(HOOK_ANY, FILE *, popen, const char *command, const char *mode)
 {
-	char room[shell_command_room(command)];
-	return REAL(popen)(sizeof room > 1 && environment_prefix_command(command, room) ? room : command, mode);
+	SCRATCH(scratch);
+	return REAL(popen)(shell_command(command, &scratch), mode);
 }

@@ -1,20 +1,20 @@
 #include "preload/hooks/executable.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload/hooks/environment.h"
+#include "preload/hooks/scratch.h"
 #include "preload/platform/system.h"
 
 enum { SCRIPT_DEPTH = 4, FIRST_LINE_BYTES = 256 };
 
-static enum executable_kind inspect_path(int folder_fd, const char *path, int depth);
+static enum executable_type inspect_path(int folder_fd, const char *path, int depth);
 
-static enum executable_kind inspect_elf(long fd, const ElfW(Ehdr) *header)
+static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 {
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != MACHINE_ELF)
 		return EXECUTABLE_FOREIGN;
@@ -30,7 +30,7 @@ static enum executable_kind inspect_elf(long fd, const ElfW(Ehdr) *header)
 	return EXECUTABLE_STATIC;
 }
 
-static enum executable_kind inspect_file(long fd, int depth)
+static enum executable_type inspect_file(long fd, int depth)
 {
 	union {
 		ElfW(Ehdr) header;
@@ -46,26 +46,29 @@ static enum executable_kind inspect_file(long fd, int depth)
 	return inspect_path(AT_FDCWD, interpreter, depth + 1);
 }
 
-static enum executable_kind inspect_path(int folder_fd, const char *path, int depth)
+static enum executable_type inspect_path(int folder_fd, const char *path, int depth)
 {
 	struct stat status = { 0 };
-	if (SYSCALL(SYS_newfstatat, folder_fd, path, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
-	    !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+	long result = SYSCALL(SYS_newfstatat, folder_fd, path, &status, 0);
+	if (result < 0 && result != -ENOENT && result != -ENOTDIR && result != -EACCES && result != -ENAMETOOLONG)
+		return EXECUTABLE_LOADS_US;
+	if (!S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
 		return EXECUTABLE_ABSENT;
 	long fd = SYSCALL(SYS_openat, folder_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return EXECUTABLE_LOADS_US;
-	enum executable_kind kind = inspect_file(fd, depth);
+	enum executable_type kind = inspect_file(fd, depth);
 	SYSCALL(SYS_close, fd);
 	return kind;
 }
 
-static enum executable_kind inspect_in_folder(const char *folder, size_t folder_length, const char *name)
+static enum executable_type inspect_in_folder(const char *folder, size_t folder_length, const char *name)
 {
 	size_t name_length = strlen(name);
-	if (folder_length + name_length >= PATH_MAX)
-		return EXECUTABLE_ABSENT;
-	char path[folder_length + name_length + 2];
+	SCRATCH(scratch);
+	char *path = scratch_take(&scratch, folder_length + name_length + 2);
+	if (!path)
+		return EXECUTABLE_LOADS_US;
 	char *end = mempcpy(path, folder, folder_length);
 	if (folder_length)
 		*end++ = '/';
@@ -73,7 +76,7 @@ static enum executable_kind inspect_in_folder(const char *folder, size_t folder_
 	return inspect_path(AT_FDCWD, path, 0);
 }
 
-enum executable_kind executable_inspect(int folder_fd, const char *path, bool search)
+enum executable_type executable_inspect(int folder_fd, const char *path, bool search)
 {
 	if (!path)
 		return EXECUTABLE_ABSENT;
@@ -81,9 +84,9 @@ enum executable_kind executable_inspect(int folder_fd, const char *path, bool se
 		return inspect_file(folder_fd, 0);
 	if (!search || strchr(path, '/'))
 		return inspect_path(folder_fd, path, 0);
-	for (const char *folders = environment_get(environ, "PATH") ?: "/bin:/usr/bin";; folders++) {
+	for (const char *folders = libc_find_variable(environ, "PATH") ?: "/bin:/usr/bin";; folders++) {
 		size_t length = strcspn(folders, ":");
-		enum executable_kind kind = inspect_in_folder(folders, length, path);
+		enum executable_type kind = inspect_in_folder(folders, length, path);
 		folders += length;
 		if (kind != EXECUTABLE_ABSENT || !*folders)
 			return kind;

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-enum executable_kind {
+enum executable_type {
 	EXECUTABLE_ABSENT,
 	EXECUTABLE_LOADS_US, /* Or it cannot be told. */
 	EXECUTABLE_STATIC,
@@ -11,4 +11,4 @@ enum executable_kind {
 };
 
 /* An empty path stands for `folder_fd` itself. With `search`, a bare name is looked up in PATH. */
-enum executable_kind executable_inspect(int folder_fd, const char *path, bool search);
+enum executable_type executable_inspect(int folder_fd, const char *path, bool search);

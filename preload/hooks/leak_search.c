@@ -4,35 +4,26 @@
 #include <sys/prctl.h>
 
 #include "preload/hooks/allocation.h"
+#include "preload/record/modules.h"
 
 enum {
 	/* Time during which the collector has the thread stopped does not count. */
 	NAP_MS = 100,
 	MOST_NAPS = 300,
-	/* Larger blocks nearly always come fresh from the kernel, and reading them would fill page tables. */
-	WIPE_LIMIT_BYTES = 1 << 20,
 	/* Between a handler and the program: exit or quick_exit, and their loop. */
 	EXIT_FRAMES = 2,
 };
 
-void leak_search_wipe(void *block, size_t size)
-{
-	/* Writing only where there is something leaves untouched pages as they are. */
-	volatile uintptr_t *words = block;
-	for (size_t i = 0; i < MIN(size, (size_t)WIPE_LIMIT_BYTES) / sizeof *words; i++)
-		if (words[i])
-			words[i] = 0;
-}
-
-static void describe_caller(struct thread *thread, const struct call_frame *frame, unsigned further_frames,
+static void describe_caller(struct sender *sender, const struct call_frame *frame, unsigned further_frames,
 			    struct wire_leak_search *search)
 {
-	if (!walk_to_caller(&thread->walk, frame, further_frames))
-		return;
+	while (!slow_walk_to_caller(&sender->walk, frame, further_frames))
+		if (!modules_clear_obstacle(sender))
+			return;
 	search->thread_pointer = machine_thread_pointer();
-	search->stack_pointer = thread->walk.registers[REGISTER_SP];
+	search->stack_pointer = sender->walk.registers[REGISTER_SP];
 	for (size_t i = 0; i < ARRAY_LENGTH(preserved_registers); i++)
-		search->preserved[i] = thread->walk.registers[preserved_registers[i]];
+		search->preserved[i] = sender->walk.registers[preserved_registers[i]];
 }
 
 static bool is_wanted(void)
@@ -43,25 +34,24 @@ static bool is_wanted(void)
 
 static NOINLINE void hold(const struct call_frame *frame, unsigned further_frames)
 {
-	struct thread *thread = is_wanted() ? recorder_enter(frame) : NULL;
-	if (!thread)
+	struct sender *sender = is_wanted() ? recorder_enter(frame) : NULL;
+	if (!sender)
 		return;
-	struct wire_header *header = thread->lane.header;
+	struct wire_header *header = sender->lane.header;
 	struct wire_leak_search *search = &header->leak_search;
 	uint32_t state = WIRE_SEARCH_NOT_YET;
 	/* Of several threads that exit at once, one asks and all wait. */
 	if (atomic_compare_exchange_strong(&search->state, &state, WIRE_SEARCH_CLAIMED)) {
-		describe_caller(thread, frame, further_frames, search);
+		describe_caller(sender, frame, further_frames, search);
 		if (search->tracer)
 			SYSCALL(SYS_prctl, PR_SET_PTRACER, search->tracer);
 		search->state = WIRE_SEARCH_WANTED;
-		header->asleep = 0;
-		system_wake(&header->asleep);
+		lane_wake_collector(header);
 	}
-	for (int naps = 0;
-	     (state = search->state) != WIRE_SEARCH_DONE && connection_is_open(header) && naps < MOST_NAPS; naps++)
+	for (int naps = 0; (state = search->state) != WIRE_SEARCH_DONE && wire_is_open(header) && naps < MOST_NAPS;
+	     naps++)
 		system_wait(&search->state, state, NAP_MS);
-	recorder_leave(thread);
+	sender_release(sender);
 }
 
 void leak_search_hold(const struct call_frame *frame)

@@ -1,12 +1,7 @@
 /* The library's part in --find-leaks. The search itself is the collector's, from outside. */
 #pragma once
 
-#include <stddef.h>
-
 #include "preload/platform/system.h"
 
 /* Waits while the collector searches. `frame` is that of a function which the program called to end itself. */
 void leak_search_hold(const struct call_frame *frame);
-
-/* Wipes what earlier blocks left in a new one, since old pointers there would hide leaks. */
-void leak_search_wipe(void *block, size_t size);

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "preload/hooks/environment.h"
 #include "preload/hooks/leak_search.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/image.h"
 #include "preload/record/interrupted_fork.h"
+#include "preload/record/modules.h"
 #include "preload/record/recorder.h"
 
 /* Looked up under the loader's lock, for use at each attach. */
@@ -15,7 +17,7 @@ static const char *(*default_suppressions)(void);
 static void find_default_suppressions(void)
 {
 	struct image program;
-	ElfW(Sym) *symbol = image_read(recorder_loader->r_map, &program)
+	ElfW(Sym) *symbol = image_read(image_loader->r_map, &program)
 				    ? image_find_symbol(&program, "__lsan_default_suppressions")
 				    : NULL;
 	if (symbol)
@@ -67,6 +69,18 @@ HOOK(HOOK_ANY, pid_t, fork, void)
 	return child;
 }
 
+/* This one runs no handlers. Its child joins the recording at its first allocation. */
+HOOK(HOOK_ANY, pid_t, _Fork, void)
+{
+	interrupted_fork_prepare();
+	pid_t child = REAL(_Fork)();
+	if (child)
+		interrupted_fork_finish_in_parent();
+	else
+		interrupted_fork_finish_in_child();
+	return child;
+}
+
 /* A child would join at its first allocation anyway, but by then the collector might have left. */
 static void after_fork_in_child(void)
 {
@@ -77,14 +91,14 @@ static void after_fork_in_child(void)
 static void before_exit(int status, UNUSED void *argument)
 {
 	bool in_own_process;
-	struct thread *thread =
+	struct sender *sender =
 		recording_is_open(&in_own_process) && in_own_process ? recorder_enter(CALL_FRAME) : NULL;
-	if (!thread)
+	if (!sender)
 		return;
 	/* The collector takes a last look at the process. */
-	recorder_send(thread, WIRE_EXIT, status & 0xff, NULL, 0);
-	lane_wait_until_drained(&thread->lane);
-	recorder_leave(thread);
+	sender_send(sender, WIRE_EXIT, status & 0xff, NULL, 0);
+	sender_wait(sender);
+	sender_release(sender);
 }
 
 HOOK(HOOK_ANY, void, _exit, int status)
@@ -103,11 +117,12 @@ HOOK(HOOK_ANY, void, _Exit, int status)
 
 __attribute__((constructor)) static void when_loaded(void)
 {
-	struct thread *thread = recorder_enter(CALL_FRAME);
-	if (thread) {
-		modules_announce_all(thread);
-		recorder_leave(thread);
+	struct sender *sender = recorder_enter(CALL_FRAME);
+	if (sender) {
+		modules_announce_all(sender);
+		sender_release(sender);
 	}
+	environment_hide_library();
 	find_default_suppressions();
 	describe_process();
 	pthread_atfork(before_fork, interrupted_fork_finish_in_parent, after_fork_in_child);

@@ -1,4 +1,5 @@
-/* The program's own anonymous mappings. Those of an allocator hold its heap, and are left out. */
+/* The program's own anonymous mappings. Those of an allocator hold its heap, and are left out. The walker is told of
+ * all memory that may have become unreadable: before the call, and again after it in case a walk came between. */
 #include <sys/mman.h>
 
 #include "preload/hooks/allocation.h"
@@ -9,9 +10,29 @@ static bool is_the_programs(const struct call_frame *frame)
 	return !hooks_is_allocator_code(frame->return_address) && recorder_thread();
 }
 
-static void note_range(enum wire_op op, const void *address, uint64_t bytes)
+static void send_range(struct sender *sender, enum wire_op op, const void *address, uint64_t bytes)
 {
-	recorder_note(op, (uintptr_t)address, &bytes, sizeof bytes);
+	sender_send(sender, op, (uintptr_t)address, &bytes, sizeof bytes);
+}
+
+#define LOSING(address, bytes, real_call) \
+	({ \
+		readable_forget((uintptr_t)(address), bytes); \
+		__auto_type result_ = real_call; \
+		readable_forget((uintptr_t)(address), bytes); \
+		result_; \
+	})
+
+static void note_mapping(const void *address, size_t bytes, int flags, const struct call_frame *frame)
+{
+	struct sender *sender = flags & (MAP_ANONYMOUS | MAP_FIXED) ? recorder_enter(frame) : NULL;
+	if (!sender)
+		return;
+	if (!(flags & MAP_ANONYMOUS))
+		send_range(sender, WIRE_UNMAP, address, bytes);
+	else if (!sender->recording->paused)
+		recorder_send_with_stack(sender, WIRE_MAP, address, bytes, frame);
+	sender_release(sender);
 }
 
 #define MMAP_LIKE(name) \
@@ -19,11 +40,10 @@ static void note_range(enum wire_op op, const void *address, uint64_t bytes)
 		      off_t offset) \
 	{ \
 		bool recorded = is_the_programs(CALL_FRAME); \
-		void *address = REAL(name)(hint, bytes, protection, flags, fd, offset); \
-		if (recorded && address != MAP_FAILED && flags & MAP_ANONYMOUS) \
-			recorder_note_with_stack(WIRE_MAP, address, bytes, CALL_FRAME); \
-		else if (recorded && address != MAP_FAILED && flags & MAP_FIXED) \
-			note_range(WIRE_UNMAP, address, bytes); \
+		void *address = LOSING(hint, flags & MAP_FIXED ? bytes : 0, \
+				       REAL(name)(hint, bytes, protection, flags, fd, offset)); \
+		if (recorded && address != MAP_FAILED) \
+			note_mapping(address, bytes, flags, CALL_FRAME); \
 		KEEP_FRAME(); \
 		return address; \
 	}
@@ -36,23 +56,37 @@ EXPORTED_HOOK(HOOK_ANY, int, munmap, void *address, size_t bytes)
 // clang-format on
 {
 	/* The record comes first, so a call that is bound to fail is told by its arguments. */
-	bool valid = (uintptr_t)address % WIRE_PAGE_BYTES == 0 && bytes < WIRE_POOL_BIT &&
-		     (uintptr_t)address < WIRE_POOL_BIT - bytes;
+	bool valid = (uintptr_t)address % MACHINE_PAGE_BYTES == 0 && bytes < WIRE_MAX_BYTES &&
+		     (uintptr_t)address < WIRE_MAX_BYTES - bytes;
 	if (is_the_programs(CALL_FRAME) && valid)
-		note_range(WIRE_UNMAP, address, bytes);
-	return REAL(munmap)(address, bytes);
+		recorder_note(WIRE_UNMAP, (uintptr_t)address, &(uint64_t){ bytes }, sizeof(uint64_t));
+	return LOSING(address, bytes, REAL(munmap)(address, bytes));
 }
 
+/* The two records belong together, so the sender is held across the real call, which cannot throw. */
 EXPORTED_HOOK(HOOK_ANY, void *, mremap, void *old, size_t old_bytes, size_t bytes, int flags, void *target)
 {
-	if (!is_the_programs(CALL_FRAME))
-		return REAL(mremap)(old, old_bytes, bytes, flags, target);
-	note_range(WIRE_REMAP_BEGIN, old, flags & MREMAP_DONTUNMAP ? 0 : old_bytes);
-	void *address = REAL(mremap)(old, old_bytes, bytes, flags, target);
+	struct sender *sender = is_the_programs(CALL_FRAME) ? recorder_enter(CALL_FRAME) : NULL;
+	if (sender)
+		send_range(sender, WIRE_REMAP_BEGIN, old, flags & MREMAP_DONTUNMAP ? 0 : old_bytes);
+	void *address = LOSING(old, old_bytes, REAL(mremap)(old, old_bytes, bytes, flags, target));
+	if (!sender)
+		return address;
 	if (address == MAP_FAILED)
-		note_range(WIRE_REMAP_FAILED, old, old_bytes);
+		send_range(sender, WIRE_REMAP_FAILED, old, old_bytes);
 	else
-		recorder_note_with_stack(WIRE_REMAP, address, bytes, CALL_FRAME);
-	KEEP_FRAME();
+		recorder_send_with_stack(sender, WIRE_REMAP, address, bytes, CALL_FRAME);
+	sender_release(sender);
 	return address;
+}
+
+HOOK(HOOK_ANY, int, mprotect, void *address, size_t bytes, int protection)
+{
+	return LOSING(address, protection & PROT_READ ? 0 : bytes, REAL(mprotect)(address, bytes, protection));
+}
+
+HOOK(HOOK_ANY, int, madvise, void *address, size_t bytes, int advice)
+{
+	enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */
+	return LOSING(address, advice == GUARD_INSTALL ? bytes : 0, REAL(madvise)(address, bytes, advice));
 }

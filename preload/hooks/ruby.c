@@ -1,7 +1,9 @@
-/* The functions that heaptrack.rb calls. */
+/* The functions that heaptrack.rb calls, and the one call by which Ruby shows that it is about to move objects. */
+#include <signal.h>
 #include <string.h>
 
 #include "preload/hooks/allocation.h"
+#include "preload/runtimes/ruby_compaction.h"
 
 /* Stops or resumes the recording of the calling thread's allocations. Returns the previous setting. */
 EXPORTED_HOOK(HOOK_API, int, heaptrack_set_quiet, int quiet)
@@ -13,7 +15,7 @@ EXPORTED_HOOK(HOOK_API, int, heaptrack_set_quiet, int quiet)
 	if (quiet)
 		recorder_note_text(WIRE_TEXT_NOTE, "What the program allocated inside Heaptrack.quiet is not counted.");
 	thread->quiet = quiet;
-	recording_advance_epoch();
+	epoch_advance();
 	return was_quiet;
 }
 
@@ -22,20 +24,27 @@ EXPORTED_HOOK(HOOK_API, int, heaptrack_set_quiet, int quiet)
 EXPORTED_HOOK(HOOK_API, size_t, heaptrack_ask, unsigned question, char *answer)
 {
 	enum { WORDS = 1 + WIRE_MAX_TEXT_BYTES / sizeof(uint64_t) };
-	struct thread *thread = recorder_enter(CALL_FRAME);
-	if (!thread)
+	struct sender *sender = recorder_enter(CALL_FRAME);
+	if (!sender)
 		return 0;
 	size_t length = 0;
-	uint64_t *record = recorder_begin(thread, 1 + WORDS);
+	uint64_t *record = sender_begin(sender, 1 + WORDS);
 	if (record) {
 		record[0] = wire_head(WIRE_QUESTION, WORDS, question);
 		record[1] = 0;
-		lane_commit(&thread->lane, record + 1 + WORDS);
-		if (lane_wait_until_drained(&thread->lane))
+		lane_commit(&sender->lane, record + 1 + WORDS);
+		if (sender_wait(sender))
 			length = record[1];
 		length = MIN(length, WIRE_MAX_TEXT_BYTES);
 		memcpy(answer, record + 2, length);
 	}
-	recorder_leave(thread);
+	sender_release(sender);
 	return length;
+}
+
+HOOK(HOOK_ANY, int, sigaction, int number, const struct sigaction *action, struct sigaction *previous)
+{
+	if (number == SIGBUS && action)
+		ruby_compaction_note_handler((uintptr_t)__builtin_return_address(0), previous != NULL);
+	return REAL(sigaction)(number, action, previous);
 }

@@ -11,16 +11,16 @@
 HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 {
 	int error = REAL(pthread_setname_np)(thread, name);
-	recording_advance_epoch();
+	epoch_advance();
 	return error;
 }
 
 static bool is_readable(const void *start, size_t bytes)
 {
-	for (size_t at = 0; at < bytes; at += WIRE_PAGE_BYTES)
-		if (!system_is_readable((uintptr_t)start + at))
+	for (size_t at = 0; at < bytes; at += MACHINE_PAGE_BYTES)
+		if (system_probe((uintptr_t)start + at) != SYSTEM_READABLE)
 			return false;
-	return system_is_readable((uintptr_t)start + bytes - 1);
+	return system_probe((uintptr_t)start + bytes - 1) == SYSTEM_READABLE;
 }
 
 /* Before the real call, which can bind other threads at once. Programs probe for seccomp with bad pointers. */
@@ -49,7 +49,7 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 	if (option == PR_SET_SECCOMP)
 		settle_filter(filter, result == 0);
 	if (option == PR_SET_NAME)
-		recording_advance_epoch();
+		epoch_advance();
 	return result;
 }
 

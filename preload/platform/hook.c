@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/base/macros.h"
+#include "common/base/known_allocators.h"
 
 struct hook_setting hook_setting;
 
@@ -14,13 +14,13 @@ static bool libc_is_displaced;
 
 static bool is_libc(const struct image *image)
 {
-	return image_find_symbol(image, "gnu_get_libc_version") != NULL;
+	return image_find_symbol(image, LIBC_TELLTALE) != NULL;
 }
 
 bool hooks_is_known_allocator(const struct image *image)
 {
-	return image_is_named(image, "libjemalloc") || image_is_named(image, "libtcmalloc") ||
-	       image_is_named(image, "libmimalloc");
+#define IS_THIS_ALLOCATOR(name, has_own_entries, ...) || ((has_own_entries) && image_is_named(image, "lib" name))
+	return false KNOWN_ALLOCATORS(IS_THIS_ALLOCATOR);
 }
 
 static bool in_scope(const struct hook *hook, const struct image *image, bool is_allocator)
@@ -45,8 +45,8 @@ static void resolve_in(const struct image *image)
 	bool is_allocator = image_find_symbol(image, "malloc") && !is_libc(image);
 	libc_is_displaced |= is_allocator && hooks_is_known_allocator(image);
 	if (is_allocator && allocator_count < ARRAY_LENGTH(allocators)) {
-		allocators[allocator_count].start = image->start;
-		allocators[allocator_count++].bytes = image->end - image->start;
+		allocators[allocator_count].start = image->elf.start;
+		allocators[allocator_count++].bytes = image->elf.end - image->elf.start;
 	}
 	FOR_EACH_HOOK (hook) {
 		if (hook->real || !in_scope(hook, image, is_allocator))
@@ -74,7 +74,8 @@ void hooks_resolve(void)
 {
 	if (hook_setting.resolved)
 		return;
-	const struct link_map *program = image_loader()->r_map, *own = image_own_map();
+	image_find_loader();
+	const struct link_map *program = image_loader->r_map, *own = image_own_map();
 	hook_setting.preloaded = is_preloaded(own);
 	/* What comes before us calls us, if anything, so it is never the real function. */
 	const struct link_map *first = hook_setting.preloaded ? own->l_next : program->l_next;

@@ -1,6 +1,5 @@
 #include "preload/platform/image.h"
 
-#include <dlfcn.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -8,13 +7,14 @@
 #include "common/base/macros.h"
 #include "preload/platform/system.h"
 
-const struct r_debug *image_loader(void)
+const struct r_debug *image_loader = &_r_debug;
+
+void image_find_loader(void)
 {
 	/* A program that names _r_debug has a stale copy of it; DT_DEBUG points at the loader's own. */
 	for (const ElfW(Dyn) *entry = _r_debug.r_map->l_ld; entry && entry->d_tag != DT_NULL; entry++)
 		if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
-			return (const struct r_debug *)entry->d_un.d_ptr;
-	return &_r_debug;
+			image_loader = (const struct r_debug *)entry->d_un.d_ptr;
 }
 
 const struct link_map *image_own_map(void)
@@ -25,144 +25,39 @@ const struct link_map *image_own_map(void)
 	return map;
 }
 
-static bool find_segments(struct image *image)
+/* The real functions must be found even if the kernel will not answer, and the loader's pointers are nearly always
+ * good. */
+static bool may_be_read(uintptr_t address)
 {
-	struct dl_find_object found;
-	if (image->map == _r_debug.r_map) {
-		/* The main program may have gaps, for which _dl_find_object reports each piece apart. */
-		image->segments = (const ElfW(Phdr) *)getauxval(AT_PHDR);
-		image->segment_count = getauxval(AT_PHNUM);
-		return true;
-	}
-	if (_dl_find_object(image->map->l_ld, &found) != 0)
-		return false;
-	const ElfW(Ehdr) *header = found.dlfo_map_start;
-	if (!system_is_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
-		header = (const ElfW(Ehdr) *)image->map->l_addr;
-	if (!system_is_readable((uintptr_t)header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
-		return false;
-	image->segments = (const ElfW(Phdr) *)((uintptr_t)header + header->e_phoff);
-	image->segment_count = header->e_phnum;
-	return system_is_readable((uintptr_t)(image->segments + image->segment_count) - 1);
+	return system_probe(address) != SYSTEM_UNREADABLE;
 }
 
-static void find_extent(struct image *image)
+static bool is_elf_header(uintptr_t address)
 {
-	image->start = UINTPTR_MAX;
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const ElfW(Phdr) *segment = &image->segments[i];
-		if (segment->p_type != PT_LOAD)
-			continue;
-		image->start = MIN(image->start, image->map->l_addr + segment->p_vaddr);
-		image->end = MAX(image->end, image->map->l_addr + segment->p_vaddr + segment->p_memsz);
-	}
-}
-
-static void read_dynamic_section(struct image *image)
-{
-	size_t relative_count = 0;
-	for (const ElfW(Dyn) *entry = image->map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-		uintptr_t value = entry->d_un.d_ptr;
-		/* The loader has added the bias, unless the section is read-only. */
-		void *address = (void *)(image_holds(image, value) ? value : image->map->l_addr + value);
-		switch (entry->d_tag) {
-		case DT_SYMTAB:
-			image->symbols = address;
-			break;
-		case DT_STRTAB:
-			image->strings = address;
-			break;
-		case DT_GNU_HASH:
-			image->gnu_hash = address;
-			break;
-		case DT_HASH:
-			image->sysv_hash = address;
-			break;
-		case DT_VERSYM:
-			image->versions = address;
-			break;
-		case DT_JMPREL:
-			image->plt_relocations.items = address;
-			break;
-		case DT_PLTRELSZ:
-			image->plt_relocations.count = value / sizeof(ElfW(Rela));
-			break;
-		case DT_RELA:
-			image->data_relocations.items = address;
-			break;
-		case DT_RELASZ:
-			image->data_relocations.count = value / sizeof(ElfW(Rela));
-			break;
-		case DT_RELACOUNT:
-			relative_count = value;
-			break;
-		default:
-			break;
-		}
-	}
-	if (relative_count && relative_count <= image->data_relocations.count) {
-		image->data_relocations.items += relative_count;
-		image->data_relocations.count -= relative_count;
-	}
+	return may_be_read(address) && memcmp((const void *)address, ELFMAG, SELFMAG) == 0;
 }
 
 bool image_read(const struct link_map *map, struct image *image)
 {
-	*image = (struct image){ .map = map };
-	if (!find_segments(image))
+	image->map = map;
+	/* The main program may have gaps, for which the loader reports each piece apart. */
+	if (map == _r_debug.r_map)
+		return elf_image_read(NULL, map->l_addr, getauxval(AT_PHDR), getauxval(AT_PHNUM), &image->elf);
+	struct address_range range;
+	if (!libc_find_module((uintptr_t)map->l_ld, &range) ||
+	    !(is_elf_header(range.start) || is_elf_header(range.start = map->l_addr)))
 		return false;
-	find_extent(image);
-	read_dynamic_section(image);
-	return image->start < image->end;
-}
-
-static bool defines(const struct image *image, uint32_t index, const char *name)
-{
-	enum { VERSION_HIDDEN = 0x8000 };
-	const ElfW(Sym) *symbol = &image->symbols[index];
-	return symbol->st_shndx != SHN_UNDEF && !(image->versions && image->versions[index] & VERSION_HIDDEN) &&
-	       strcmp(image->strings + symbol->st_name, name) == 0;
-}
-
-static ElfW(Sym) *find_by_gnu_hash(const struct image *image, const char *name)
-{
-	uint32_t hash = 5381;
-	for (const char *letter = name; *letter; letter++)
-		hash = hash * 33 + (unsigned char)*letter;
-	uint32_t bucket_count = image->gnu_hash[0], first_hashed = image->gnu_hash[1];
-	const uint32_t *buckets = image->gnu_hash + 4 + image->gnu_hash[2] * (sizeof(ElfW(Addr)) / sizeof *buckets);
-	for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
-		uint32_t chained = buckets[bucket_count + index - first_hashed];
-		if ((chained | 1) == (hash | 1) && defines(image, index, name))
-			return &image->symbols[index];
-		if (chained & 1)
-			break;
-	}
-	return NULL;
-}
-
-static ElfW(Sym) *find_by_sysv_hash(const struct image *image, const char *name)
-{
-	uint32_t hash = 0;
-	for (const char *letter = name; *letter; letter++) {
-		hash = (hash << 4) + (unsigned char)*letter;
-		hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
-	}
-	uint32_t bucket_count = image->sysv_hash[0];
-	const uint32_t *buckets = image->sysv_hash + 2, *chains = buckets + bucket_count;
-	for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index = chains[index])
-		if (defines(image, index, name))
-			return &image->symbols[index];
-	return NULL;
+	const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)range.start;
+	uintptr_t segments = range.start + header->e_phoff;
+	return may_be_read(segments + header->e_phnum * sizeof(ElfW(Phdr)) - 1) &&
+	       elf_image_read(NULL, map->l_addr, segments, header->e_phnum, &image->elf);
 }
 
 ElfW(Sym) *image_find_symbol(const struct image *image, const char *name)
 {
-	if (!image->symbols || !image->strings)
-		return NULL;
-	if (image->gnu_hash)
-		return find_by_gnu_hash(image, name);
-	return image->sysv_hash ? find_by_sysv_hash(image, name) : NULL;
+	ElfW(Sym) symbol;
+	uint32_t index = elf_image_find_symbol(NULL, &image->elf, name, &symbol);
+	return index ? (ElfW(Sym) *)image->elf.symbols + index : NULL;
 }
 
 void *image_symbol_address(const struct image *image, const ElfW(Sym) *symbol)
@@ -179,10 +74,9 @@ bool image_is_named(const struct image *image, const char *prefix)
 
 size_t image_build_id(const struct image *image, const uint8_t **build_id)
 {
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const ElfW(Phdr) *segment = &image->segments[i];
+	FOR_EACH_SEGMENT (segment, &image->elf) {
 		uintptr_t start = image->map->l_addr + segment->p_vaddr;
-		if (segment->p_type != PT_NOTE || !image_holds(image, start) || !system_is_readable(start))
+		if (segment->p_type != PT_NOTE || !elf_image_holds(&image->elf, start) || !may_be_read(start))
 			continue;
 		struct cursor cur = cursor_over((const void *)start, segment->p_memsz);
 		size_t unit = segment->p_align == 8 ? 8 : 4;

@@ -1,28 +1,19 @@
-/* A loaded module, read from memory. Unlike dlsym and dl_iterate_phdr, this takes no lock and allocates nothing, so
- * the caller must know that the module stays loaded. */
+/* Reads the modules of this process, by way of the loader's list. Unlike dlsym and dl_iterate_phdr, this takes no lock
+ * and allocates nothing, so the caller must know that the module stays loaded. */
 #pragma once
 
-#include <link.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "common/process/elf_image.h"
+#include "preload/platform/platform.h"
 
 struct image {
 	const struct link_map *map;
-	uintptr_t start, end;
-	const ElfW(Phdr) *segments;
-	size_t segment_count;
-	ElfW(Sym) *symbols;
-	const char *strings;
-	const uint32_t *gnu_hash, *sysv_hash;
-	const ElfW(Versym) *versions;
-	struct image_relocations {
-		const ElfW(Rela) *items;
-		size_t count;
-	} plt_relocations, data_relocations;
+	struct elf_image elf;
 };
 
-/* The loader's list of modules and its state. */
-const struct r_debug *image_loader(void);
+/* The loader's list of modules and its state. Known once image_find_loader() has been called. */
+extern const struct r_debug *image_loader __attribute__((visibility("hidden")));
+
+void image_find_loader(void);
 
 const struct link_map *image_own_map(void);
 
@@ -39,7 +30,6 @@ bool image_is_named(const struct image *image, const char *prefix);
 /* Returns the length, or 0 where there is none. */
 size_t image_build_id(const struct image *image, const uint8_t **build_id);
 
-static inline bool image_holds(const struct image *image, uintptr_t address)
-{
-	return address - image->start < image->end - image->start;
-}
+#define FOR_EACH_SEGMENT(segment, elf) \
+	for (const ElfW(Phdr) *(segment) = (const void *)(elf)->segments; \
+	     (segment) < (const ElfW(Phdr) *)(elf)->segments + (elf)->segment_count; (segment)++)

@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 
 #include "common/base/macros.h"
-#include "common/protocol/wire.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/image.h"
 #include "preload/platform/system.h"
@@ -35,8 +34,7 @@ static const struct hook *hook_for_real(uintptr_t value)
 
 static int read_only_protection(const struct image *image, uintptr_t address)
 {
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const ElfW(Phdr) *segment = &image->segments[i];
+	FOR_EACH_SEGMENT (segment, &image->elf) {
 		if (segment->p_type == PT_LOAD && address - (image->map->l_addr + segment->p_vaddr) < segment->p_memsz)
 			return PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0);
 	}
@@ -46,16 +44,16 @@ static int read_only_protection(const struct image *image, uintptr_t address)
 /* Leaves the word alone if another thread has changed it meanwhile. */
 static void replace_word(const struct image *image, uintptr_t *word, uintptr_t from, uintptr_t to)
 {
-	uintptr_t page = ALIGN_DOWN((uintptr_t)word, WIRE_PAGE_BYTES);
+	uintptr_t page = ALIGN_DOWN((uintptr_t)word, MACHINE_PAGE_BYTES);
 	int protection = read_only_protection(image, (uintptr_t)word);
 	bool locked = !system_is_writable(word);
-	if (locked && SYSCALL(SYS_mprotect, page, WIRE_PAGE_BYTES, protection | PROT_WRITE) < 0) {
+	if (locked && SYSCALL(SYS_mprotect, page, MACHINE_PAGE_BYTES, protection | PROT_WRITE) < 0) {
 		hook_setting.redirection_failed = true;
 		return;
 	}
 	__atomic_compare_exchange_n(word, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 	if (locked)
-		SYSCALL(SYS_mprotect, page, WIRE_PAGE_BYTES, protection);
+		SYSCALL(SYS_mprotect, page, MACHINE_PAGE_BYTES, protection);
 }
 
 static void redirect_word(const struct image *image, uintptr_t *word)
@@ -68,7 +66,7 @@ static void redirect_word(const struct image *image, uintptr_t *word)
 
 static void redirect_slot(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol)
 {
-	const char *name = image->strings + symbol->st_name;
+	const char *name = (const char *)image->elf.strings + symbol->st_name;
 	if (hook_setting.preloaded || ELF64_ST_BIND(symbol->st_info) != STB_WEAK || symbol->st_shndx != SHN_UNDEF ||
 	    name[0] != 'h') {
 		redirect_word(image, slot);
@@ -90,31 +88,32 @@ static void bind_slot_to_real(const struct image *image, uintptr_t *slot, const 
 
 typedef void slot_visitor(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol);
 
-static void visit_slots(const struct image *image, const struct image_relocations *relocations, slot_visitor *visit)
+static void visit_slots(const struct image *image, uintptr_t relocations, size_t bytes, size_t first,
+			slot_visitor *visit)
 {
-	for (size_t i = 0; relocations->items && i < relocations->count; i++) {
-		const ElfW(Rela) *relocation = &relocations->items[i];
+	for (size_t i = first; relocations && i < bytes / sizeof(ElfW(Rela)); i++) {
+		const ElfW(Rela) *relocation = (const ElfW(Rela) *)relocations + i;
 		uint32_t type = ELF64_R_TYPE(relocation->r_info);
 		uintptr_t slot = image->map->l_addr + relocation->r_offset;
 		bool holds_pointer = type == MACHINE_JUMP_SLOT || type == MACHINE_GLOBAL_DATA ||
 				     (type == MACHINE_ABSOLUTE && relocation->r_addend == 0);
 		if (holds_pointer && slot % sizeof slot == 0)
-			visit(image, (uintptr_t *)slot, &image->symbols[ELF64_R_SYM(relocation->r_info)]);
+			visit(image, (uintptr_t *)slot,
+			      (const ElfW(Sym) *)image->elf.symbols + ELF64_R_SYM(relocation->r_info));
 	}
 }
 
 /* A running program has copied pointers into its variables, and so has the loader. */
 static void redirect_variables(const struct image *image)
 {
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const ElfW(Phdr) *segment = &image->segments[i];
+	FOR_EACH_SEGMENT (segment, &image->elf) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
 			continue;
 		uintptr_t start = image->map->l_addr + segment->p_vaddr;
 		uintptr_t end = start + MIN(segment->p_memsz, segment->p_filesz + SCANNED_BSS_BYTES);
 		for (uintptr_t at = ALIGN_UP(start, sizeof at); at < end;) {
-			uintptr_t page_end = ALIGN_DOWN(at, WIRE_PAGE_BYTES) + WIRE_PAGE_BYTES;
-			if (system_is_readable(at))
+			uintptr_t page_end = ALIGN_DOWN(at, MACHINE_PAGE_BYTES) + MACHINE_PAGE_BYTES;
+			if (system_probe(at) == SYSTEM_READABLE)
 				for (; at + sizeof at <= MIN(page_end, end); at += sizeof at)
 					redirect_word(image, (uintptr_t *)at);
 			at = page_end;
@@ -140,8 +139,9 @@ static void redirect_module(const struct image *image)
 	bool only_allocates = hooks_is_known_allocator(image);
 	slot_visitor *visit = only_allocates ? bind_slot_to_real : redirect_slot;
 	/* Calls first: a program tests a weak function's address, and then calls it through the PLT. */
-	visit_slots(image, &image->plt_relocations, visit);
-	visit_slots(image, &image->data_relocations, visit);
+	const struct elf_image *elf = &image->elf;
+	visit_slots(image, elf->plt_relocations, elf->plt_relocations_bytes, 0, visit);
+	visit_slots(image, elf->relocations, elf->relocations_bytes, elf->relative_relocation_count, visit);
 	if (!hook_setting.preloaded && !only_allocates)
 		redirect_variables(image);
 }
@@ -150,8 +150,8 @@ static void visit_other_modules(void (*visit)(const struct image *image))
 {
 	const struct link_map *own = image_own_map();
 	struct image image;
-	for (const struct link_map *map = image_loader()->r_map; map; map = map->l_next)
-		if (map != own && image_read(map, &image) && image.symbols && image.strings)
+	for (const struct link_map *map = image_loader->r_map; map; map = map->l_next)
+		if (map != own && image_read(map, &image) && image.elf.symbols && image.elf.strings)
 			visit(&image);
 }
 

@@ -1,3 +1,4 @@
+/* Makes the program call the hooks that the loader does not bind by name, and after an attach all of them. */
 #pragma once
 
 /* Sends calls of the real functions to their hooks, in the modules of today and of the future, for good. Call after

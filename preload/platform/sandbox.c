@@ -2,14 +2,16 @@
 
 #include <linux/futex.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "common/base/macros.h"
-#include "preload/platform/system.h"
+#include "preload/platform/platform.h"
 
 struct sandbox_filter {
 	_Atomic unsigned short length; /* 0 unless it is in force. */
@@ -204,9 +206,10 @@ static const struct seccomp_data further_calls[] = {
 	CALL(madvise, 0, 0, MADV_DONTDUMP),
 	CALL(futex, 0, FUTEX_WAKE_OP_PRIVATE),
 	CALL(prctl, PR_GET_NAME),
+	CALL(prctl, PR_GET_SECCOMP),
+	CALL(madvise, 0, 0, MADV_WILLNEED),
 	CALL(gettid, 0),
 	CALL(tgkill, 0),
-	CALL(sigaltstack, 0),
 };
 
 bool sandbox_allows_recording(void)

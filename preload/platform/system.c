@@ -4,7 +4,10 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
 #include <time.h>
 
 #include "common/base/macros.h"
@@ -41,16 +44,68 @@ void system_release(void *memory, size_t bytes)
 	SYSCALL(SYS_munmap, memory, bytes);
 }
 
-void system_discard(void *memory, size_t bytes)
+/* The first page of a mapping that is handed out in pieces. A forked child sees it zeroed, and so as used up. */
+struct arena {
+	_Atomic size_t used_bytes;
+	size_t bytes, total_bytes;
+};
+
+void *system_allocate_for_good(size_t bytes)
 {
-	SYSCALL(SYS_madvise, memory, bytes, MADV_DONTNEED);
+	static struct arena *_Atomic current;
+	bytes = ALIGN_UP(bytes, MACHINE_PAGE_BYTES);
+	struct arena *arena = current;
+	size_t offset = arena ? atomic_fetch_add(&arena->used_bytes, bytes) : 0;
+	if (arena && offset + bytes <= arena->bytes)
+		return (char *)arena + MACHINE_PAGE_BYTES + offset;
+	size_t total_bytes = arena ? arena->total_bytes : 0, new_bytes = ALIGN_UP(total_bytes / 2 + 1, bytes);
+	arena = system_allocate(MACHINE_PAGE_BYTES + new_bytes);
+	if (!arena)
+		return system_allocate(bytes);
+	*arena = (struct arena){ bytes, new_bytes, total_bytes + new_bytes };
+	current = arena;
+	return (char *)arena + MACHINE_PAGE_BYTES;
 }
 
-bool system_is_readable(uintptr_t address)
+void system_discard(void *memory, size_t bytes)
+{
+	uintptr_t start = ALIGN_UP((uintptr_t)memory, MACHINE_PAGE_BYTES);
+	SYSCALL(SYS_madvise, start, ALIGN_DOWN((uintptr_t)memory + bytes, MACHINE_PAGE_BYTES) - start, MADV_DONTNEED);
+}
+
+static _Atomic bool may_have_unknown_filter;
+
+void system_look_for_unknown_filter(void)
+{
+	may_have_unknown_filter = SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0;
+}
+
+enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes)
+{
+	/* Some services' filters kill for this call. Without it, only an unmapping at this very moment can do harm. */
+	if (!may_have_unknown_filter) {
+		struct iovec local = { to, bytes }, remote = { (void *)from, bytes };
+		long result = SYSCALL(SYS_process_vm_readv, tid, &local, 1, &remote, 1);
+		if (result >= 0 || result == -EFAULT)
+			return result == (long)bytes ? SYSTEM_READABLE : SYSTEM_UNREADABLE;
+	}
+	enum system_access access = system_probe(from);
+	if (access == SYSTEM_READABLE)
+		memcpy(to, (const void *)from, bytes);
+	return access;
+}
+
+bool system_is_mapped(uintptr_t address)
+{
+	return SYSCALL(SYS_madvise, ALIGN_DOWN(address, MACHINE_PAGE_BYTES), 1, MADV_WILLNEED) != -ENOMEM;
+}
+
+enum system_access system_probe(uintptr_t address)
 {
 	/* The kernel reads the set before it rejects the operation. Few seccomp filters forbid this call. */
 	uintptr_t word = ALIGN_DOWN(address, sizeof(uint64_t));
-	return word && SYSCALL(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == -EINVAL;
+	long result = word ? SYSCALL(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) : -EFAULT;
+	return result == -EINVAL ? SYSTEM_READABLE : result == -EFAULT ? SYSTEM_UNREADABLE : SYSTEM_UNKNOWN;
 }
 
 bool system_is_writable(void *address)

@@ -1,4 +1,5 @@
-/* The kernel, reached without libc: no errno, no cancellation, and no other library's wrappers. */
+/* The library's way to the kernel. It does not go through libc, so it leaves errno alone, is no cancellation point and
+ * meets no other library's wrappers. All of it is safe in any thread and in a signal handler. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,7 +8,8 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
-#include "preload/platform/x86_64/machine.h"
+#include "common/base/macros.h"
+#include "preload/platform/platform.h"
 
 /* Returns a negative errno on failure, which is EPERM if a seccomp filter of the program's forbids the call. */
 long system_call(long number, long a, long b, long c, long d, long e, long f);
@@ -20,10 +22,24 @@ long system_call(long number, long a, long b, long c, long d, long e, long f);
 void *system_allocate(size_t bytes);
 void system_release(void *memory, size_t bytes);
 
-/* Gives the pages back. They read as zero afterwards. */
+/* The same in whole pages, for what each thread needs and is never released. The pieces come from a few large mappings,
+ * because the number of mappings that a process may have is limited. */
+void *system_allocate_for_good(size_t bytes);
+
+/* Gives back the whole pages within the range. They read as zero afterwards. */
 void system_discard(void *memory, size_t bytes);
 
-bool system_is_readable(uintptr_t address);
+/* The last is for when the kernel refuses to say, which only a seccomp filter brings about. */
+enum system_access { SYSTEM_READABLE, SYSTEM_UNREADABLE, SYSTEM_UNKNOWN };
+
+/* Call at the start of each recording. */
+void system_look_for_unknown_filter(void);
+
+/* Copies from within one page, which may be unreadable or be unmapped meanwhile. `tid` is that of a running thread. */
+enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes);
+
+bool system_is_mapped(uintptr_t address);
+enum system_access system_probe(uintptr_t address);
 bool system_is_writable(void *address);
 
 uint64_t system_time_ms(void);

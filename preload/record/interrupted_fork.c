@@ -5,36 +5,59 @@
 #include "preload/platform/system.h"
 #include "preload/record/recording.h"
 
-static struct thread *interrupted_thread(void)
+static void advise(const void *start, size_t bytes, int advice)
 {
-	struct thread *thread = thread_current;
-	return thread && thread->busy && thread->recording ? thread : NULL;
+	uintptr_t page = ALIGN_DOWN((uintptr_t)start, MACHINE_PAGE_BYTES);
+	if (start)
+		SYSCALL(SYS_madvise, page, (uintptr_t)start + bytes - page, advice);
 }
 
-/* Only the thread's state has to be wiped again later: other children never look at the rest. */
+/* A child must find every link from one sender to the next, so all of a thread's are kept or none. */
+static bool has_interrupted_hook(const struct thread *thread)
+{
+	for (const struct sender *sender = thread ? &thread->sender : NULL; sender; sender = sender->spare)
+		if (sender->claim)
+			return true;
+	return false;
+}
+
+/* Only the senders have to be wiped again later: other children never look at the rest. */
 void interrupted_fork_prepare(void)
 {
-	struct thread *thread = interrupted_thread();
-	if (!thread)
+	struct thread *thread = thread_current;
+	if (!has_interrupted_hook(thread))
 		return;
-	SYSCALL(SYS_madvise, thread, sizeof *thread, MADV_KEEPONFORK);
-	SYSCALL(SYS_madvise, thread->recording, sizeof *thread->recording, MADV_KEEPONFORK);
-	step_cache_keep_on_fork(&thread->recording->steps);
+	thread->is_kept_on_fork = true;
+	for (struct sender *sender = &thread->sender; sender; sender = sender->spare) {
+		advise(sender, sizeof *sender, MADV_KEEPONFORK);
+		if (sender->claim && sender->recording) {
+			advise(sender->script, scripts_sender_bytes, MADV_KEEPONFORK);
+			advise(sender->recording, sizeof *sender->recording, MADV_KEEPONFORK);
+			step_cache_keep_on_fork(&sender->recording->tables.steps);
+		}
+	}
 }
 
 void interrupted_fork_finish_in_parent(void)
 {
-	struct thread *thread = interrupted_thread();
-	if (thread)
-		SYSCALL(SYS_madvise, thread, sizeof *thread, MADV_WIPEONFORK);
+	struct thread *thread = thread_current;
+	if (!thread || !thread->is_kept_on_fork)
+		return;
+	thread->is_kept_on_fork = false;
+	for (struct sender *sender = &thread->sender; sender; sender = sender->spare)
+		advise(sender, sizeof *sender, MADV_WIPEONFORK);
 }
 
 void interrupted_fork_finish_in_child(void)
 {
-	struct thread *thread = interrupted_thread();
-	if (!thread)
+	struct thread *thread = thread_current;
+	if (!thread || !thread->is_kept_on_fork)
 		return;
-	connection_replace_with_blank(&thread->recording->connection);
+	for (struct sender *sender = &thread->sender; sender; sender = sender->spare) {
+		if (sender->claim && sender->recording)
+			connection_replace_with_blank(&sender->recording->connection);
+		sender->epoch = 0;
+	}
 	thread->epoch = 0;
 	thread_current = NULL;
 }

@@ -1,5 +1,5 @@
-/* A signal handler may fork while its thread is inside the recorder, and the child may return from the handler. The
- * interrupted hook then needs what a child normally loses. These are for the three handlers of pthread_atfork. */
+/* A signal handler or a coroutine may fork while it has interrupted a hook, and the child may go back to that hook. The
+ * hook then needs the memory that a child normally loses. These three are called around every fork. */
 #pragma once
 
 void interrupted_fork_prepare(void);

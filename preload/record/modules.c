@@ -1,44 +1,21 @@
 #include "preload/record/modules.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
-#include "preload/platform/image.h"
-#include "preload/record/recorder.h"
+#include "preload/record/scripts.h"
+#include "preload/transport/connection.h"
 
-#define SLOT_CLAIMED ((const struct link_map *)1)
-
-static struct known_module *find(struct module_table *table, const void *map)
-{
-	for (size_t i = 0, count = MIN(table->count, ARRAY_LENGTH(table->items)); i < count; i++)
-		if (table->items[i].map == map)
-			return &table->items[i];
-	return NULL;
-}
-
-static struct known_module *claim_slot(struct module_table *table)
-{
-	for (;;) {
-		struct known_module *slot = find(table, NULL);
-		const struct link_map *empty = NULL;
-		if (slot && atomic_compare_exchange_strong(&slot->map, &empty, SLOT_CLAIMED))
-			return slot;
-		if (!slot && atomic_fetch_add(&table->count, 1) >= ARRAY_LENGTH(table->items))
-			return NULL;
-	}
-}
-
-static void send_module(struct thread *thread, const struct image *image)
+static void send_module(struct sender *sender, const struct image *image)
 {
 	size_t path_length = strnlen(image->map->l_name, WIRE_MAX_TEXT_BYTES - 1);
 	size_t words = (sizeof(struct wire_module) + path_length) / sizeof(uint64_t) + 1;
-	uint64_t *record = recorder_begin(thread, 1 + words);
+	uint64_t *record = sender_begin(sender, 1 + words);
 	if (!record)
 		return;
 	record[0] = wire_head(WIRE_MODULE, words, 0);
 	struct wire_module *module = memset(record + 1, 0, words * sizeof *record);
-	module->start = image->start;
-	module->end = image->end;
+	module->start = image->elf.start;
+	module->end = image->elf.end;
 	module->bias = image->map->l_addr;
 	module->is_profiler = image->map->l_ld == _DYNAMIC;
 	const uint8_t *build_id;
@@ -48,61 +25,73 @@ static void send_module(struct thread *thread, const struct image *image)
 		memcpy(module->build_id, build_id, build_id_bytes);
 	}
 	memcpy(module->path, image->map->l_name, path_length);
-	lane_commit(&thread->lane, record + 1 + words);
+	lane_commit(&sender->lane, record + 1 + words);
 }
 
 /* Two threads may announce one module; the collector takes the second for what it is. */
-static bool announce(struct thread *thread, const struct link_map *map)
+static bool announce(struct sender *sender, const struct link_map *map)
 {
-	struct module_table *table = &thread->recording->modules;
 	struct image image;
-	if (find(table, map) || !image_read(map, &image))
-		return false;
-	send_module(thread, &image);
-	scripts_note_module(thread, &image);
-	struct known_module *slot = claim_slot(table);
-	if (!slot) {
-		recording_stop(thread->recording, WIRE_STOP_LIMIT);
+	if (image_read(map, &image)) {
+		send_module(sender, &image);
+		scripts_note_module(sender, &image);
+	} else {
+		image.elf = (struct elf_image){ 0 };
+	}
+	if (sender->sampling)
+		connection_filter[wire_filter_slot((uintptr_t)map)] = UINT8_MAX;
+	/* From now on, each sender looks at the state of the other namespaces too. */
+	if (libc_next_namespace(image_loader))
+		epoch_advance();
+	if (module_table_add(&sender->walk.tables->modules, &image))
+		return true;
+	sender_stop_recording(sender, WIRE_STOP_LIMIT);
+	return false;
+}
+
+void modules_announce_all(struct sender *sender)
+{
+	for (const struct link_map *map = image_loader->r_map; map; map = map->l_next)
+		if (!module_table_find(&sender->walk.tables->modules, map))
+			announce(sender, map);
+	sender_wait(sender);
+}
+
+bool modules_clear_obstacle(struct sender *sender)
+{
+	if (sender->walk.reader.is_blind) {
+		sender_stop_recording(sender, WIRE_STOP_SANDBOX);
 		return false;
 	}
-	slot->start = image.start;
-	slot->end = image.end;
-	if (thread->sampling)
-		connection_filter[wire_filter_slot((uintptr_t)map)] = UINT8_MAX;
-	slot->map = map;
+	const struct link_map *map = sender->walk.obstacle;
+	struct known_module *module = map ? module_table_find(&sender->walk.tables->modules, map) : NULL;
+	/* The collector opens the file through this process, which might otherwise be gone by then. */
+	if (!module)
+		return map && announce(sender, map) && sender_wait(sender);
+	if (sender->walk.obstacle_is_unreadable) {
+		sender_send(sender, WIRE_UNREADABLE_TABLES, module->range.start, NULL, 0);
+		module->may_be_guessed = true;
+	}
 	return true;
 }
 
-void modules_announce_all(struct thread *thread)
+static bool loader_is_unloading(void)
 {
-	for (const struct link_map *map = recorder_loader->r_map; map; map = map->l_next)
-		announce(thread, map);
-	lane_wait_until_drained(&thread->lane);
+	const struct r_debug *loader = image_loader;
+	while (loader && loader->r_state != RT_DELETE)
+		loader = libc_next_namespace(loader);
+	return loader != NULL;
 }
 
-union step walk_learn_step(struct walk *walk, uintptr_t address)
+void modules_note_free(struct sender *sender, const void *block)
 {
-	struct thread *thread = (struct thread *)((char *)walk - offsetof(struct thread, walk));
-	struct dl_find_object found;
-	/* Generated code comes and goes, so its steps are not remembered. */
-	if (_dl_find_object((void *)(address - 1), &found) != 0)
-		return STEP_BY_FRAME_POINTER;
-	/* The collector opens the file through this process, which might otherwise be gone by then. */
-	if (announce(thread, found.dlfo_link_map))
-		lane_wait_until_drained(&thread->lane);
-	union step step = step_learn(found.dlfo_eh_frame, address, &walk->cfi);
-	step_cache_add(&thread->recording->steps, address, step);
-	return step;
-}
-
-void modules_note_loader_free(struct thread *thread, const void *block)
-{
+	struct walk_tables *tables = sender->walk.tables;
 	struct known_module *module;
-	while ((module = find(&thread->recording->modules, block))) {
-		step_cache_forget(&thread->recording->steps, module->start, module->end);
-		scripts_note_unload(&thread->recording->scripts, module->start);
-		recorder_send(thread, WIRE_UNLOAD, module->start, NULL, 0);
+	while (loader_is_unloading() && (module = module_table_find(&tables->modules, block))) {
+		step_cache_forget(&tables->steps, module->range.start, module->range.end);
+		scripts_note_unload(sender->scripts, module->range.start);
+		sender_send(sender, WIRE_UNLOAD, module->range.start, NULL, 0);
 		module->map = NULL;
-		recording_advance_epoch();
+		epoch_advance();
 	}
 }

@@ -1,23 +1,15 @@
-/* Tells the collector of each module before a stack names it, and notices when one is unloaded. */
+/* Tells the collector of each module before a stack names it, and notices when one is unloaded. Every function needs a
+ * claimed sender that is up to date. */
 #pragma once
 
-#include <link.h>
-#include <stdatomic.h>
-#include <stdint.h>
+#include "preload/record/sender.h"
 
-struct thread;
+/* Announces every module now, while its file is still in place. Call from the constructor. */
+void modules_announce_all(struct sender *sender);
 
-struct module_table {
-	_Atomic size_t count;
-	struct known_module {
-		const struct link_map *_Atomic map; /* NULL in a free slot. */
-		uintptr_t start, end;
-	} items[8192];
-};
-
-/* Announces every module now, while its file is still in place. Call inside the recorder, from the constructor. */
-void modules_announce_all(struct thread *thread);
+/* Deals with the module at which a walk has failed. Returns whether to walk again. */
+bool modules_clear_obstacle(struct sender *sender);
 
 /* The loader frees a module's link_map after unmapping it, while it still holds its lock. That catches every unloading,
- * libc's own too, before the addresses can be reused. Call inside the recorder. */
-void modules_note_loader_free(struct thread *thread, const void *block);
+ * libc's own too, before the addresses can be reused. */
+void modules_note_free(struct sender *sender, const void *block);

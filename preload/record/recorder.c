@@ -1,113 +1,98 @@
 #include "preload/record/recorder.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 
-#include "preload/hooks/leak_search.h"
+#include "preload/record/modules.h"
 #include "preload/record/sampler.h"
 
-#ifdef HEAPTRACK_VERIFY_STACKS
-#include "tests/verify/verify_stack.h"
-#else
-#define verify_stack(walk, frame) ((void)0)
-#endif
-
-const struct r_debug *recorder_loader;
-
-ALWAYS_INLINE bool try_to_enter(struct thread *thread, const struct call_frame *frame)
+ALWAYS_INLINE bool try_to_enter(struct sender *sender, const struct call_frame *frame)
 {
-	if (UNLIKELY(thread->busy))
+	if (UNLIKELY(!sender_claim(sender, frame)))
 		return false;
-	thread->busy_return_address = frame->return_address;
-	atomic_signal_fence(memory_order_seq_cst);
-	thread->busy = frame;
-	atomic_signal_fence(memory_order_seq_cst);
-	if (LIKELY(thread->epoch == atomic_load_explicit(&recording_epoch, memory_order_relaxed)))
+	if (LIKELY(sender->epoch == current_epoch))
 		return true;
-	thread->busy = NULL;
+	sender_release(sender);
 	return false;
 }
 
-/* Whether a signal handler has jumped out of the hook that was in the recorder, rather than being inside it still. */
-static bool was_abandoned(const struct thread *thread, const struct call_frame *frame)
+static struct sender *claim_any(struct thread *thread, const struct call_frame *frame)
 {
-	const struct call_frame *busy = thread->busy;
-	if (!system_is_readable((uintptr_t)&busy->return_address) ||
-	    busy->return_address != thread->busy_return_address)
-		return true;
-	stack_t signal_stack = { 0 };
-	return frame >= busy && SYSCALL(SYS_sigaltstack, NULL, &signal_stack) == 0 &&
-	       !(signal_stack.ss_flags & SS_ONSTACK);
+	/* Now and then, look whether the first sender can be had back. */
+	enum { USES_BETWEEN_LOOKS = 256 };
+	if (sender_claim(&thread->sender, frame))
+		return &thread->sender;
+	if (++thread->spare_uses % USES_BETWEEN_LOOKS)
+		for (struct sender *spare = thread->sender.spare; spare; spare = spare->spare)
+			if (sender_claim(spare, frame))
+				return spare;
+	return recording_claim_spare(thread, frame);
 }
 
-static NOINLINE struct thread *enter_slowly(struct thread *thread, const struct call_frame *frame)
+NOINLINE struct sender *recorder_enter(const struct call_frame *frame)
 {
-	if (thread->busy) {
-		bool abandoned = was_abandoned(thread, frame);
-		if (thread->recording && thread->epoch == recording_epoch)
-			thread->lane.header->missed_calls++;
-		if (!abandoned)
-			return NULL;
-		thread->recording = NULL;
-		thread->busy = NULL;
+	for (struct thread *thread; (thread = recorder_thread());) {
+		struct sender *sender = claim_any(thread, frame);
+		if (!sender || sender->epoch == current_epoch || recording_synchronise_sender(sender))
+			return sender;
+		sender_release(sender);
+		thread->epoch = 0;
 	}
-	do
-		thread = recording_synchronise();
-	while (thread && !try_to_enter(thread, frame));
-	return thread;
-}
-
-struct thread *recorder_enter(const struct call_frame *frame)
-{
-	struct thread *thread = recorder_thread();
-	return !thread || try_to_enter(thread, frame) ? thread : enter_slowly(thread, frame);
-}
-
-NOINLINE uint64_t *recorder_begin(struct thread *thread, size_t words)
-{
-	if (lane_has_room(&thread->lane, words) || lane_make_room(&thread->lane, words))
-		return lane_begin(&thread->lane);
-	recording_stop(thread->recording, WIRE_RUNNING);
 	return NULL;
 }
 
-void recorder_send(struct thread *thread, enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes)
+ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_frame *frame)
 {
-	size_t words = (payload_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
-	uint64_t *record = recorder_begin(thread, 1 + words);
-	if (!record)
-		return;
-	record[words] = 0;
-	record[0] = wire_head(op, words, value);
-	if (payload_bytes)
-		memcpy(record + 1, payload, payload_bytes);
-	lane_commit(&thread->lane, record + 1 + words);
+	return LIKELY(try_to_enter(&thread->sender, frame)) ? &thread->sender : recorder_enter(frame);
 }
 
-ALWAYS_INLINE void send_with_stack(struct thread *thread, const void *block, size_t size, unsigned call,
+static NOINLINE bool walk_past_obstacles(struct sender *sender, const struct call_frame *frame)
+{
+	while (modules_clear_obstacle(sender))
+		if (walk_stack(&sender->walk, frame))
+			return true;
+	return false;
+}
+
+static NOINLINE void note_too_large(struct sender *sender)
+{
+	sender_send_text(sender, WIRE_TEXT_MISSING, "blocks whose size or address is past 128 TiB are not recorded");
+}
+
+ALWAYS_INLINE void send_with_stack(struct sender *sender, const void *block, size_t size, unsigned call,
 				   const struct call_frame *frame)
 {
-	struct walk *walk = &thread->walk;
-	walk_stack(walk, atomic_load_explicit(&thread->recording->steps, memory_order_acquire), frame);
-	verify_stack(walk, frame);
-	if (UNLIKELY(thread->recording->scripts.active))
-		scripts_send_stack(thread, call & (CALL_UNWRITTEN - 1), frame);
+	struct walk *walk = &sender->walk;
+	if (UNLIKELY((size | (uintptr_t)block >> 1) >= WIRE_MAX_BYTES)) {
+		note_too_large(sender);
+		return;
+	}
+	if (UNLIKELY(!walk_stack(walk, frame)) && !walk_past_obstacles(sender, frame))
+		return;
+	if (UNLIKELY(sender->scripts->active) && !scripts_send_stack(sender, call & (CALL_UNWRITTEN - 1), frame))
+		return;
 	size_t count = walk->fresh_count;
-	uint64_t *record = LIKELY(lane_has_room(&thread->lane, 2 + count)) ? lane_begin(&thread->lane)
-									   : recorder_begin(thread, 2 + count);
+	uint64_t *record = LIKELY(lane_has_room(&sender->lane, 2 + count)) ? lane_begin(&sender->lane)
+									   : sender_begin(sender, 2 + count);
 	if (UNLIKELY(!record))
 		return;
 	record[0] = wire_head(call & (CALL_UNWRITTEN - 1), 1 + count, (uintptr_t)block);
 	record[1] = wire_allocation(size, call >> 8, walk->kept_count);
 	for (size_t i = 0; i < count; i++)
 		record[2 + i] = walk->fresh[i].address;
-	lane_commit(&thread->lane, record + 2 + count);
+	lane_commit(&sender->lane, record + 2 + count);
 }
 
-static NOINLINE void take_sample(struct thread *thread, const void *block)
+NOINLINE void recorder_send_with_stack(struct sender *sender, enum wire_op op, const void *address, size_t size,
+				       const struct call_frame *frame)
 {
-	thread->skip_bytes = sampler_draw(&thread->random_state, thread->lane.header->sample_bytes);
+	send_with_stack(sender, address, size, op, frame);
+}
+
+static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
+{
+	if (sender->recording->paused)
+		return;
+	thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
 	_Atomic uint8_t *count = &connection_filter[wire_filter_slot((uintptr_t)block)];
@@ -116,95 +101,111 @@ static NOINLINE void take_sample(struct thread *thread, const void *block)
 		;
 }
 
+/* What earlier blocks left in a new one would pass for pointers, and hide leaks. */
+static NOINLINE void wipe_for_leak_search(void *block, size_t size)
+{
+	/* Larger blocks nearly always come fresh from the kernel, and reading them would fill page tables. */
+	enum { LIMIT_BYTES = 1 << 20 };
+	/* Writing only where there is something leaves untouched pages as they are. */
+	volatile uintptr_t *words = block;
+	for (size_t i = 0; i < MIN(size, (size_t)LIMIT_BYTES) / sizeof *words; i++)
+		if (words[i])
+			words[i] = 0;
+}
+
+/* A hook within a hook gives the same bytes a second chance, which an unsampled call has no time to prevent. */
+static NOINLINE void note_nested_sample(void)
+{
+	recorder_note_text(WIRE_TEXT_MISSING, "the allocator's functions call one another, so such calls are estimated "
+					      "too high; record without --sample");
+}
+
 void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 			      const struct call_frame *frame)
 {
 	if (UNLIKELY(block && block == thread->last_block)) {
 		if (thread->sampling)
-			sampler_note_nested_call();
+			note_nested_sample();
 		return;
 	}
-	if (UNLIKELY(!try_to_enter(thread, frame)) && !(thread = enter_slowly(thread, frame)))
+	struct sender *sender = enter(thread, frame);
+	if (UNLIKELY(!sender))
 		return;
-	if (UNLIKELY(thread->sampling) && !thread->recording->paused)
-		take_sample(thread, block);
-	if (UNLIKELY(thread->finding_leaks) && block && (call & CALL_UNWRITTEN))
-		leak_search_wipe((void *)block, size);
+	if (UNLIKELY(sender->sampling))
+		take_sample(thread, sender, block);
+	if (UNLIKELY(sender->finding_leaks) && block && (call & CALL_UNWRITTEN))
+		wipe_for_leak_search((void *)block, size);
 	if (LIKELY(block))
-		send_with_stack(thread, block, size, call, frame);
+		send_with_stack(sender, block, size, call, frame);
 	thread->last_block = block;
-	recorder_leave(thread);
+	sender_release(sender);
 }
 
-static NOINLINE void note_release_slowly(struct thread *thread, const void *block, enum wire_op op)
+static NOINLINE void send_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
 {
-	if (recorder_loader->r_state == RT_DELETE)
-		modules_note_loader_free(thread, block);
-	if (thread->recording->scripts.watches_frees)
-		scripts_note_release(thread, block);
-	if (thread->sampling && block == thread->sampled_block && thread->skip_bytes == thread->skip_bytes_after_sample)
-		recorder_send(thread, WIRE_STILL_LATEST, (uintptr_t)block, NULL, 0);
-	recorder_send(thread, op, (uintptr_t)block, NULL, 0);
-	recorder_leave(thread);
-}
-
-static NOINLINE void enter_and_note_release(struct thread *thread, const void *block, enum wire_op op,
-					    const struct call_frame *frame)
-{
-	thread = enter_slowly(thread, frame);
-	if (thread)
-		note_release_slowly(thread, block, op);
+	modules_note_free(sender, block);
+	scripts_note_release(sender, block);
+	if (sender->sampling && block == thread->sampled_block && thread->skip_bytes == thread->skip_bytes_after_sample)
+		sender_send(sender, WIRE_STILL_LATEST, (uintptr_t)block, NULL, 0);
+	sender_send(sender, op, (uintptr_t)block, NULL, 0);
 }
 
 void recorder_note_release(struct thread *thread, const void *block, enum wire_op op, const struct call_frame *frame)
 {
-	if (UNLIKELY(!try_to_enter(thread, frame))) {
-		enter_and_note_release(thread, block, op, frame);
-	} else if (UNLIKELY(recorder_loader->r_state == RT_DELETE || thread->sampling ||
-			    thread->recording->scripts.watches_frees || !lane_has_room(&thread->lane, 1))) {
-		note_release_slowly(thread, block, op);
+	struct sender *sender = enter(thread, frame);
+	if (UNLIKELY(!sender))
+		return;
+	/* A hook that this flow has interrupted may be given the same address. */
+	if (block == thread->last_block)
+		thread->last_block = NULL;
+	if (op != WIRE_FREE)
+		sender->resizing = block;
+	if (UNLIKELY(image_loader->r_state == RT_DELETE || sender->sampling || sender->watches_frees ||
+		     !lane_has_room(&sender->lane, 1))) {
+		send_release(thread, sender, block, op);
 	} else {
-		uint64_t *record = lane_begin(&thread->lane);
+		uint64_t *record = lane_begin(&sender->lane);
 		*record = wire_head(op, 0, (uintptr_t)block);
-		lane_commit(&thread->lane, record + 1);
-		recorder_leave(thread);
+		lane_commit(&sender->lane, record + 1);
 	}
+	sender_release(sender);
 }
 
-void recorder_note_with_stack(enum wire_op op, const void *address, size_t size, const struct call_frame *frame)
+void recorder_note_resize(const struct resize *resize, const void *block, size_t size, bool released,
+			  const struct call_frame *frame)
 {
-	struct thread *thread = recorder_enter(frame);
-	if (!thread)
+	struct thread *thread = resize->thread;
+	bool is_nested = block && block == thread->last_block, is_recorded = resize->wanted && block && !is_nested;
+	if (UNLIKELY(is_nested && resize->wanted && thread->sampling))
+		note_nested_sample();
+	struct sender *sender = enter(thread, frame);
+	if (UNLIKELY(!sender))
 		return;
-	if (op != WIRE_MAP || !thread->recording->paused)
-		send_with_stack(thread, address, size, op, frame);
-	recorder_leave(thread);
+	/* The collector knows one realloc on each lane. Another flow's has come between, so ours is lost. */
+	bool is_displaced = resize->releasing && resize->releasing != sender->resizing && sender->resizing;
+	if (UNLIKELY(is_displaced))
+		sender->lane.header->missed_calls++;
+	else if (resize->releasing && !is_recorded)
+		sender_send(sender, WIRE_RELEASE_END, released, NULL, 0);
+	if (UNLIKELY(sender->sampling) && resize->wanted && !is_nested)
+		take_sample(thread, sender, block);
+	if (is_recorded)
+		recorder_send_with_stack(sender, is_displaced ? WIRE_MALLOC : WIRE_REALLOC, block, size, frame);
+	if (resize->wanted)
+		thread->last_block = block;
+	sender_release(sender);
 }
 
 NOINLINE void recorder_note(enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes)
 {
-	struct thread *thread = recorder_enter(CALL_FRAME);
-	if (!thread)
+	struct sender *sender = recorder_enter(CALL_FRAME);
+	if (!sender)
 		return;
-	recorder_send(thread, op, value, payload, payload_bytes);
-	recorder_leave(thread);
+	sender_send(sender, op, value, payload, payload_bytes);
+	sender_release(sender);
 }
 
-void recorder_note_text(enum wire_text kind, const char *text)
+void recorder_note_text(enum wire_text purpose, const char *text)
 {
-	recorder_note(WIRE_TEXT, kind, text, strnlen(text, WIRE_MAX_TEXT_BYTES));
-}
-
-void recorder_announce_thread(struct thread *thread)
-{
-	/* If the epoch has moved on, the thread will be back here before it sends anything. */
-	if (!try_to_enter(thread, CALL_FRAME))
-		return;
-	char name[sizeof thread->name] = "";
-	bool has_name = SYSCALL(SYS_prctl, PR_GET_NAME, name) == 0;
-	if (!thread->announced || (has_name && memcmp(name, thread->name, sizeof name) != 0))
-		recorder_send(thread, WIRE_THREAD, !thread->announced, name, sizeof name);
-	memcpy(thread->name, name, sizeof name);
-	thread->announced = true;
-	recorder_leave(thread);
+	recorder_note(WIRE_TEXT, purpose, text, strnlen(text, WIRE_MAX_TEXT_BYTES));
 }

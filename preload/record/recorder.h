@@ -1,18 +1,15 @@
-/* What hooks call. Nothing here touches errno or holds anything while the real function runs, so that function may
- * throw, jump, fork or call other hooks. */
+/* What hooks call to record an event. Nothing here touches errno, and the functions that note an event hold nothing
+ * once they return, so the real function may throw, jump, fork or call other hooks. */
 #pragma once
 
 #include "preload/platform/system.h"
 #include "preload/record/recording.h"
 
-extern const struct r_debug *recorder_loader __attribute__((visibility("hidden")));
-
 /* The calling thread if it is up to date, or else NULL. */
 ALWAYS_INLINE struct thread *recorder_ready_thread(void)
 {
 	struct thread *thread = thread_current;
-	if (UNLIKELY(!thread) ||
-	    UNLIKELY(thread->epoch != atomic_load_explicit(&recording_epoch, memory_order_relaxed)))
+	if (UNLIKELY(!thread) || UNLIKELY(thread->epoch != atomic_load_explicit(&current_epoch, memory_order_relaxed)))
 		return NULL;
 	return thread;
 }
@@ -43,7 +40,7 @@ ALWAYS_INLINE bool recorder_wants_free(const struct thread *thread, const void *
 /* Added to an operation whose block has no defined contents. */
 enum { CALL_UNWRITTEN = 0x80 };
 
-/* A kind of call, with the alignment that it asked for. */
+/* An operation, with the alignment that the call asked for. */
 ALWAYS_INLINE unsigned recorder_call(unsigned op, size_t alignment)
 {
 	return op | (alignment > 1 ? 64 - __builtin_clzll(alignment - 1) : 0) % 64 << 8;
@@ -56,27 +53,24 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 /* Before the real call, since another thread may reuse the address at once. `op` is WIRE_FREE or WIRE_RELEASE_BEGIN. */
 void recorder_note_release(struct thread *thread, const void *block, enum wire_op op, const struct call_frame *frame);
 
-/* Any record with a stack, never sampled. */
-void recorder_note_with_stack(enum wire_op op, const void *address, size_t size, const struct call_frame *frame);
+struct resize {
+	struct thread *thread;
+	const void *releasing; /* The old block, if its release has been announced. */
+	bool wanted;
+};
+
+/* After the real call of a realloc. `released` tells whether the old block is gone. */
+void recorder_note_resize(const struct resize *resize, const void *block, size_t size, bool released,
+			  const struct call_frame *frame);
 
 /* Any record without a stack. */
 void recorder_note(enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes);
-void recorder_note_text(enum wire_text kind, const char *text);
+void recorder_note_text(enum wire_text purpose, const char *text);
 
-/* Sends the thread's name, if the collector does not have it. */
-void recorder_announce_thread(struct thread *thread);
+/* For several steps in one stay. Gives a claimed sender for sender_release(), or NULL if there is nothing to do.
+ * `frame` must last until then. */
+struct sender *recorder_enter(const struct call_frame *frame);
 
-/* For several steps in one stay. Gives the thread to use, or NULL if there is nothing to do or to leave. */
-struct thread *recorder_enter(const struct call_frame *frame);
-
-ALWAYS_INLINE void recorder_leave(struct thread *thread)
-{
-	atomic_signal_fence(memory_order_seq_cst);
-	thread->busy = NULL;
-}
-
-/* Inside the recorder: where to write a record before lane_commit(), or NULL if the recording has ended. */
-uint64_t *recorder_begin(struct thread *thread, size_t words);
-
-/* Inside the recorder. The payload is padded with NULs. */
-void recorder_send(struct thread *thread, enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes);
+/* Within a stay: any record with a stack, never sampled. */
+void recorder_send_with_stack(struct sender *sender, enum wire_op op, const void *address, size_t size,
+			      const struct call_frame *frame);

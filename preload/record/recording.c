@@ -2,58 +2,68 @@
 
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include "preload/hooks/environment.h"
 #include "preload/platform/hook.h"
-#include "preload/platform/image.h"
 #include "preload/platform/redirect.h"
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
-#include "preload/record/recorder.h"
 #include "preload/record/sampler.h"
 
-extern void *__libc_stack_end;
-
-_Atomic uint32_t recording_epoch = 1;
 struct inheritance recording_inheritance;
 
 /* A page of its own, which a forked child sees zeroed. */
 static struct {
-	_Alignas(WIRE_PAGE_BYTES) struct system_lock lock;
+	_Alignas(MACHINE_PAGE_BYTES) struct system_lock lock;
 	bool started;
 	_Atomic bool idle;
 	pid_t pid;
-	struct recording *current, *retired;
-	struct thread_list threads;
+	struct recording *current;
+	struct recording *_Atomic retired;
+	struct thread_registry registry;
 } process;
 
-void recording_advance_epoch(void)
+/* These two last across fork. */
+static _Atomic bool is_wiped_on_fork;
+static bool library_has_started;
+
+/* The page must be marked before the lock is first taken, or a child that is forked meanwhile would find it held. */
+static void lock_process(void)
 {
-	while (atomic_fetch_add(&recording_epoch, 1) == UINT32_MAX)
-		;
+	if (!is_wiped_on_fork)
+		is_wiped_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
+	system_lock(&process.lock);
+}
+
+static void unlock_process(void)
+{
+	system_unlock(&process.lock);
 }
 
 static void destroy(struct recording *recording)
 {
 	connection_close(&recording->connection);
-	step_cache_deinit(&recording->steps);
-	scripts_deinit(&recording->scripts);
+	step_cache_deinit(&recording->tables.steps);
 	system_release(recording, sizeof *recording);
 }
 
-/* A thread that enters the recorder from now on sees the new epoch before it touches an old recording. */
+static bool has_retired_recording(const struct sender *sender)
+{
+	return sender->recording && sender->recording != process.current;
+}
+
+/* The epoch has moved since they were retired, so a sender that is not claimed now will not touch them again. */
 static void release_retired(void)
 {
 	if (!process.retired)
 		return;
-	for (const struct thread *thread = process.threads.first; thread; thread = thread->next)
-		if (thread->busy && thread->recording && thread->recording != process.current)
+	for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
+		if (sender->claim && has_retired_recording(sender))
 			return;
-	for (struct thread *thread = process.threads.first; thread; thread = thread->next) {
-		if (thread->recording && thread->recording != process.current) {
-			thread->recording = NULL;
-			thread_trim(thread);
+	for (struct sender *sender = process.registry.senders; sender; sender = sender->next) {
+		if (has_retired_recording(sender)) {
+			sender->recording = NULL;
+			scripts_reset_sender(sender);
+			sender_trim(sender);
 		}
 	}
 	while (process.retired) {
@@ -67,28 +77,29 @@ static void retire_current(enum wire_stop_cause cause)
 {
 	if (cause != WIRE_RUNNING)
 		process.current->connection.header->stop_cause = cause;
+	recording_inheritance.has_stalled = process.current->connection.header->stop_cause == WIRE_STOP_STALLED;
 	process.current->next_retired = process.retired;
 	process.retired = process.current;
 	process.current = NULL;
 	process.idle = true;
 	recording_inheritance.session[0] = '\0';
-	recording_advance_epoch();
+	epoch_advance();
 	connection_release_filter();
 	release_retired();
 }
 
 static void retire_if_closed(void)
 {
-	if (process.current && !connection_is_open(process.current->connection.header))
+	if (process.current && !wire_is_open(process.current->connection.header))
 		retire_current(WIRE_RUNNING);
 }
 
 static enum attach_result begin(const char *session)
 {
-	struct recording *recording = system_allocate(sizeof *recording);
+	struct recording *recording = is_wiped_on_fork ? system_allocate(sizeof *recording) : NULL;
 	if (!recording)
 		return ATTACH_NO_MEMORY;
-	enum attach_result result = step_cache_init(&recording->steps)
+	enum attach_result result = step_cache_init(&recording->tables.steps)
 					    ? connection_open(&recording->connection, session)
 					    : ATTACH_NO_MEMORY;
 	if (result != ATTACH_OK) {
@@ -99,22 +110,23 @@ static enum attach_result begin(const char *session)
 	memmove(recording_inheritance.session, session, strlen(session) + 1);
 	memcpy(recording_inheritance.library_path, header->library_path, sizeof header->library_path - 1);
 	recording_inheritance.flags = header->flags;
+	system_look_for_unknown_filter();
+	for (struct thread *thread = process.registry.threads; thread; thread = thread->next)
+		thread->recording = NULL;
 	process.current = recording;
 	process.idle = false;
-	recording_advance_epoch();
+	epoch_advance();
 	return ATTACH_OK;
 }
 
-/* Once for each program; a forked child finds it done. */
+/* Once for each program. A child that is forked halfway through does it again. */
 static void start_library(void)
 {
 	hooks_resolve();
-	redirect_to_hooks();
-	recorder_loader = image_loader();
-	/* Before libc's own constructor, the environment is only on the stack. */
-	char **arguments = (char **)__libc_stack_end + 1;
-	const char *session =
-		environment_get(environ ? environ : arguments + (uintptr_t)arguments[-1] + 1, SESSION_VARIABLE);
+	if (is_wiped_on_fork)
+		redirect_to_hooks();
+	library_has_started = true;
+	const char *session = libc_find_variable(libc_environment(), SESSION_VARIABLE);
 	size_t bytes = session ? strlen(session) + 1 : 0;
 	if (!session || bytes > SESSION_MAX_BYTES)
 		return;
@@ -129,106 +141,163 @@ static void start_process(void)
 {
 	if (process.started)
 		return;
-	if (!recorder_loader)
+	if (!library_has_started)
 		start_library();
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
-	bool notices_forks = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
-	if (notices_forks && sandbox_allows_recording() && recording_inheritance.session[0] &&
+	if (sandbox_allows_recording() && recording_inheritance.session[0] &&
 	    (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) && begin(recording_inheritance.session) == ATTACH_OK)
 		return;
 	recording_inheritance.session[0] = '\0';
 	process.idle = true;
 }
 
-static bool join(struct thread *thread, struct recording *recording)
+static void retire_for_lack_of_room(void)
 {
-	struct connection *connection = &recording->connection;
-	uint32_t extent = thread->index / WIRE_EXTENT_LANES;
-	if (!connection_map_extent(connection, extent))
-		return false;
-	lane_init(&thread->lane, connection->header, connection->extents[extent], thread->index);
-	if (connection->header->lane_count <= thread->index)
-		connection->header->lane_count = thread->index + 1;
-	thread->recording = recording;
-	thread->announced = thread->quiet = false;
-	thread->sampling = connection->header->sample_bytes != 0;
-	thread->finding_leaks = connection->header->flags & WIRE_FIND_LEAKS;
-	sampler_seed(&thread->random_state, thread->id);
-	return true;
-}
-
-static enum wire_stop_cause why_no_thread_can_join(void)
-{
-	if (process.threads.count == WIRE_MAX_LANES)
-		return WIRE_STOP_LIMIT;
-	return sandbox_is_present() ? WIRE_STOP_SANDBOX : WIRE_STOP_NO_MEMORY;
+	if (process.registry.sender_count == WIRE_MAX_LANES)
+		retire_current(WIRE_STOP_LIMIT);
+	else
+		retire_current(sandbox_is_present() ? WIRE_STOP_SANDBOX : WIRE_STOP_NO_MEMORY);
 }
 
 static struct thread *update_thread(struct thread *thread)
 {
+	uint32_t epoch = current_epoch;
+	retire_if_closed();
 	struct recording *recording = process.current;
 	if (!recording)
 		return NULL;
-	if (!thread || !thread->id) {
-		/* A child of vfork would leave its parent's thread with the wrong id. */
-		if (SYSCALL(SYS_getpid) != process.pid) {
-			recording->connection.header->missed_calls++;
-			return NULL;
-		}
-		thread = thread_adopt(&process.threads);
-	}
-	if (!thread || (thread->recording != recording && !join(thread, recording))) {
-		retire_current(why_no_thread_can_join());
+	if ((!thread || !thread->id) && !(thread = thread_adopt(&process.registry, process.pid))) {
+		retire_for_lack_of_room();
 		return NULL;
 	}
-	struct wire_header *header = recording->connection.header;
-	header->private_bytes = step_cache_bytes(&recording->steps) + process.threads.count * 3 * WIRE_PAGE_BYTES;
-	thread->epoch = recording_epoch;
-	thread->skip_bytes = recording->paused || thread->quiet
-				     ? UINT64_MAX
-				     : sampler_draw(&thread->random_state, header->sample_bytes);
-	walk_forget(&thread->walk);
+	if (thread->recording != recording) {
+		thread->recording = recording;
+		thread->quiet = false;
+		sampler_seed(&thread->random_state, thread->id);
+	}
+	uint64_t sample_bytes = recording->connection.header->sample_bytes;
+	thread->sampling = sample_bytes != 0;
+	thread->skip_bytes =
+		recording->paused || thread->quiet ? UINT64_MAX : sampler_draw(&thread->random_state, sample_bytes);
+	thread->epoch = epoch;
 	return thread;
 }
 
 static NOINLINE struct thread *synchronise_under_lock(struct thread *thread)
 {
-	system_lock(&process.lock);
+	lock_process();
 	start_process();
 	release_retired();
-	if (thread && thread->recording != process.current)
+	if (thread && !process.current)
 		thread->recording = NULL;
-	thread = update_thread(thread);
-	system_unlock(&process.lock);
-	if (thread)
-		recorder_announce_thread(thread);
+	thread = update_thread(thread_current);
+	unlock_process();
 	return thread;
 }
 
 struct thread *recording_synchronise(void)
 {
+	/* Each thread comes by once after the end, since its own hook may have kept the buffers from being released. */
 	struct thread *thread = thread_current;
-	if (process.idle && !(thread && thread->recording))
-		return NULL;
-	/* In a signal handler, the interrupted hook's state must stay as it is. */
-	return thread && thread->busy ? thread : synchronise_under_lock(thread);
+	return process.idle && !(thread && thread->recording) ? NULL : synchronise_under_lock(thread);
 }
 
-void recording_stop(struct recording *recording, enum wire_stop_cause cause)
+static bool join(struct sender *sender, struct recording *recording)
 {
-	system_lock(&process.lock);
-	if (recording && recording == process.current)
-		retire_current(cause);
-	system_unlock(&process.lock);
+	struct connection *connection = &recording->connection;
+	if (!connection_open_lane(connection, sender->index, &sender->lane))
+		return false;
+	sender->recording = recording;
+	sender->scripts = &recording->scripts;
+	sender->resizing = NULL;
+	sender->announced = false;
+	sender->sampling = connection->header->sample_bytes != 0;
+	sender->finding_leaks = connection->header->flags & WIRE_FIND_LEAKS;
+	scripts_reset_sender(sender);
+	return true;
+}
+
+static bool update_sender(struct sender *sender)
+{
+	uint32_t epoch = current_epoch;
+	if (sender->recording != process.current)
+		sender->recording = NULL;
+	retire_if_closed();
+	struct recording *recording = process.current;
+	/* A sender from before a fork is not this process's. */
+	if (!recording || sender->pid != process.pid)
+		return false;
+	if (!sender->recording && !join(sender, recording)) {
+		retire_for_lack_of_room();
+		return false;
+	}
+	recording->connection.header->private_bytes =
+		step_cache_bytes(&recording->tables.steps) + process.registry.sender_count * 3 * MACHINE_PAGE_BYTES;
+	sender->watches_frees = recording->scripts.watches_frees || libc_next_namespace(image_loader);
+	sender->epoch = epoch;
+	walk_reset(&sender->walk, &recording->tables, thread_current ? thread_current->id : process.pid);
+	return true;
+}
+
+bool recording_synchronise_sender(struct sender *sender)
+{
+	lock_process();
+	bool updated = update_sender(sender);
+	unlock_process();
+	if (updated)
+		sender_announce(sender);
+	return updated;
+}
+
+static struct sender *claim_spare(struct thread *thread, const struct call_frame *frame)
+{
+	enum { MAX_SENDERS_OF_A_THREAD = 256 };
+	struct wire_header *header = process.current->connection.header;
+	struct sender *last = NULL;
+	size_t count = 0;
+	for (struct sender *sender = &thread->sender; sender; last = sender, sender = sender->spare, count++) {
+		if (sender_claim(sender, frame))
+			return sender;
+		if (sender_claim_if_abandoned(sender, frame, SYSCALL(SYS_gettid))) {
+			/* It may have been left in the middle of anything, so it joins afresh. */
+			header->missed_calls++;
+			sender->recording = NULL;
+			sender->epoch = 0;
+			return sender;
+		}
+	}
+	struct sender *spare = count < MAX_SENDERS_OF_A_THREAD ? thread_add_spare(&process.registry, last) : NULL;
+	if (spare && sender_claim(spare, frame))
+		last->spare = spare;
+	else
+		header->missed_calls++;
+	return spare;
+}
+
+struct sender *recording_claim_spare(struct thread *thread, const struct call_frame *frame)
+{
+	lock_process();
+	struct sender *sender =
+		process.current && thread->sender.pid == process.pid ? claim_spare(thread, frame) : NULL;
+	unlock_process();
+	return sender;
 }
 
 void recording_give_way(enum wire_stop_cause cause)
 {
-	system_lock(&process.lock);
-	if (process.current)
-		retire_current(cause);
-	system_unlock(&process.lock);
+	enum { PATIENCE_MS = 200 };
+	_Atomic uint32_t never_woken = 0;
+	for (int waited_ms = 0; (!process.idle || process.retired) && waited_ms < PATIENCE_MS; waited_ms++) {
+		if (waited_ms)
+			system_wait(&never_woken, 0, 1);
+		lock_process();
+		start_process();
+		if (process.current)
+			retire_current(cause);
+		release_retired();
+		unlock_process();
+	}
 }
 
 void recording_stop_if_sandboxed(void)
@@ -239,47 +308,51 @@ void recording_stop_if_sandboxed(void)
 
 enum attach_result recording_attach(const char *session)
 {
-	if (thread_current && thread_current->busy)
-		return ATTACH_THREAD_BUSY;
 	if (hook_setting.allocator_built_in && !hook_setting.preloaded)
 		return ATTACH_BUILT_IN_ALLOCATOR;
-	system_lock(&process.lock);
+	lock_process();
 	start_process();
 	retire_if_closed();
 	enum attach_result result = process.current ? ATTACH_ALREADY_RECORDED : begin(session);
-	system_unlock(&process.lock);
+	unlock_process();
 	return result;
 }
 
 bool recording_set_paused(bool paused)
 {
-	system_lock(&process.lock);
+	lock_process();
 	bool changes = process.current && process.current->paused != paused;
 	if (changes) {
 		process.current->paused = paused;
-		recording_advance_epoch();
+		epoch_advance();
 	}
-	system_unlock(&process.lock);
+	unlock_process();
 	return changes;
 }
 
-void recording_expect_child(int count)
+bool recording_expect_child(int count)
 {
 	if (process.idle)
-		return;
-	system_lock(&process.lock);
+		return false;
+	lock_process();
+	if (process.current && count > 0 && connection_is_frozen(&process.current->connection))
+		retire_current(WIRE_STOP_STALLED);
 	if (process.current)
 		process.current->connection.header->children_started += count;
-	system_unlock(&process.lock);
+	unlock_process();
+	return !process.idle;
 }
 
 bool recording_is_open(bool *in_own_process)
 {
-	system_lock(&process.lock);
+	*in_own_process = false;
+	if (process.idle)
+		return false;
+	lock_process();
 	start_process();
 	*in_own_process = SYSCALL(SYS_getpid) == process.pid;
 	retire_if_closed();
 	bool open = process.current != NULL;
-	system_unlock(&process.lock);
+	unlock_process();
 	return open;
 }

@@ -1,34 +1,30 @@
-/* The life of a recording in this process: its start at launch, fork or attach, its end, and keeping each thread in
- * step with it. Hooks notice every change through one number, the epoch. */
+/* The life of a recording in this process: its start at launch, fork or attach, its end, and keeping each thread and
+ * sender in step with it. One lock guards all of that. Signals are blocked while it is held, and a forked child finds
+ * it free, because its page is wiped. */
 #pragma once
 
-#include "preload/record/modules.h"
 #include "preload/record/scripts.h"
 #include "preload/record/thread.h"
 #include "preload/transport/connection.h"
 
 struct recording {
-	step_cache steps;
 	bool paused;
 	struct scripts scripts;
 	struct recording *next_retired;
 	struct connection connection;
-	struct module_table modules;
+	struct walk_tables tables;
 };
-
-/* Never 0. */
-extern _Atomic uint32_t recording_epoch __attribute__((visibility("hidden")));
 
 /* Brings the calling thread up to date, starting the library if need be. NULL when nothing is being recorded. */
 struct thread *recording_synchronise(void);
 
-/* Makes every thread synchronise, read its name again and forget its previous stack. */
-void recording_advance_epoch(void);
+/* Brings a claimed sender of the calling thread up to date. Fails when nothing is being recorded. */
+bool recording_synchronise_sender(struct sender *sender);
 
-/* Ends the recording, if it is still the current one, and tells the collector the cause unless it is WIRE_RUNNING. */
-void recording_stop(struct recording *recording, enum wire_stop_cause cause);
+/* Claims a sender of a thread whose first one is in use: an abandoned one, or a spare. NULL if there is none. */
+struct sender *recording_claim_spare(struct thread *thread, const struct call_frame *frame);
 
-/* Ends whichever recording is current, because the program needs that. */
+/* Ends the recording because the program needs that. Waits a little for other threads to leave its buffers. */
 void recording_give_way(enum wire_stop_cause cause);
 
 /* Call when a seccomp filter has been added. */
@@ -39,8 +35,9 @@ enum attach_result recording_attach(const char *session);
 /* Returns whether that changed anything. */
 bool recording_set_paused(bool paused);
 
-/* Tells the collector to wait for a child's greeting, or with -1 no longer to. Safe in a child of vfork. */
-void recording_expect_child(int count);
+/* Tells the collector to wait for a child's greeting, or with -1 no longer to. Safe in a child of vfork. Returns
+ * whether the recording goes on. */
+bool recording_expect_child(int count);
 
 /* What a program that this process runs needs in order to be recorded. It lasts across fork. */
 struct inheritance {
@@ -48,6 +45,7 @@ struct inheritance {
 	char session_at_birth[SESSION_MAX_BYTES];
 	char library_path[WIRE_PATH_BYTES];
 	uint32_t flags;
+	bool has_stalled; /* The latest recording ended because its collector stood still. */
 };
 
 extern struct inheritance recording_inheritance;

@@ -3,7 +3,6 @@
 #include <time.h>
 
 #include "preload/platform/system.h"
-#include "preload/record/recorder.h"
 
 enum { FRACTION_BITS = 28 };
 
@@ -42,11 +41,4 @@ uint64_t sampler_draw(uint64_t *state, uint64_t mean_bytes)
 		return 0;
 	unsigned __int128 natural_log = (unsigned __int128)negative_log2(next_random(state) | 1) * LN2_IN_32_BITS >> 32;
 	return natural_log * mean_bytes >> FRACTION_BITS;
-}
-
-void sampler_note_nested_call(void)
-{
-	recorder_note_text(WIRE_TEXT_MISSING,
-			   "the allocator's functions call one another, so such calls are estimated too "
-			   "high; record without --sample");
 }

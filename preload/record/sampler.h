@@ -7,6 +7,3 @@ void sampler_seed(uint64_t *state, uint64_t thread_id);
 
 /* The bytes until the next sample, exponentially distributed and rounded down. 0 for a mean of 0. */
 uint64_t sampler_draw(uint64_t *state, uint64_t mean_bytes);
-
-/* A hook within a hook gives the same bytes a second chance, which an unsampled call has no time to prevent. */
-void sampler_note_nested_call(void);

@@ -1,9 +1,8 @@
-/* Sends the stack of a Ruby or Python interpreter, as a change to the thread's previous one. The collector puts its
- * frames among the native ones. Call all of this inside the recorder. */
+/* Sends the stack of a Ruby or Python interpreter, as a change to the sender's previous one. The collector puts its
+ * frames among the native ones. All but scripts_reset_sender() need a claimed sender that is up to date. */
 #pragma once
 
-#include "preload/platform/image.h"
-#include "preload/record/thread.h"
+#include "preload/record/sender.h"
 
 /* One recording's, and ready for use when zeroed. It follows one interpreter at a time. */
 struct scripts {
@@ -12,17 +11,21 @@ struct scripts {
 	_Atomic uintptr_t module_start;
 	uintptr_t module_end;
 	struct runtime *_Atomic runtime;
-	struct script_thread **threads; /* By lane. */
+	/* The code that counts as the interpreter's loop: the whole module, until the runtime has shown its loop. */
+	_Atomic uintptr_t loop_start, loop_end;
 };
 
-void scripts_deinit(struct scripts *scripts);
+extern const size_t scripts_sender_bytes;
+
+/* Forgets what a sender has sent, and gives the memory back. */
+void scripts_reset_sender(struct sender *sender);
 
 /* Before any stack with a frame in the module is sent. */
-void scripts_note_module(struct thread *thread, const struct image *image);
+void scripts_note_module(struct sender *sender, const struct image *image);
 void scripts_note_unload(struct scripts *scripts, uintptr_t module_start);
 
-/* After the walk from `frame`, and before its record. It may walk again. */
-void scripts_send_stack(struct thread *thread, enum wire_op op, const struct call_frame *frame);
+/* After the walk from `frame`, and before its record. It may walk again. Fails if the recording has ended. */
+bool scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
 
 /* Before the record of a free. */
-void scripts_note_release(struct thread *thread, const void *block);
+void scripts_note_release(struct sender *sender, const void *block);

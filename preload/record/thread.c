@@ -8,68 +8,85 @@ enum { PROBES_PER_ADOPTION = 8 };
 
 _Thread_local struct thread *thread_current;
 
-/* The link to the state that has this thread pointer, or the empty one where it would go. */
-static struct thread **find_link(struct thread_list *list, uintptr_t thread_pointer)
+/* The link to the entry that has this thread pointer, or the empty one where it would go. */
+static struct thread **find_link(struct thread_registry *registry, uintptr_t thread_pointer)
 {
-	size_t bucket = (thread_pointer * 0x9e3779b97f4a7c15 >> 48) % ARRAY_LENGTH(list->by_thread_pointer);
-	struct thread **link = &list->by_thread_pointer[bucket];
+	size_t bucket = (thread_pointer * 0x9e3779b97f4a7c15 >> 48) % ARRAY_LENGTH(registry->by_thread_pointer);
+	struct thread **link = &registry->by_thread_pointer[bucket];
 	while (*link && (*link)->thread_pointer != thread_pointer)
 		link = &(*link)->next_in_bucket;
 	return link;
 }
 
-static void set_thread_pointer(struct thread_list *list, struct thread *thread, uintptr_t thread_pointer)
+static void set_thread_pointer(struct thread_registry *registry, struct thread *thread, uintptr_t thread_pointer)
 {
 	if (thread->thread_pointer)
-		*find_link(list, thread->thread_pointer) = thread->next_in_bucket;
+		*find_link(registry, thread->thread_pointer) = thread->next_in_bucket;
 	thread->thread_pointer = thread_pointer;
 	thread->next_in_bucket = NULL;
-	*find_link(list, thread_pointer) = thread;
+	*find_link(registry, thread_pointer) = thread;
 }
 
-static struct thread *find_ended(struct thread_list *list, uintptr_t thread_pointer)
+static struct thread *find_ended(struct thread_registry *registry, pid_t pid, uintptr_t thread_pointer)
 {
 	/* glibc reuses stacks, and with them thread pointers. */
-	struct thread *predecessor = *find_link(list, thread_pointer);
+	struct thread *predecessor = *find_link(registry, thread_pointer);
 	if (predecessor)
 		return predecessor;
-	long pid = SYSCALL(SYS_getpid);
-	for (uint32_t i = 0; list->first && i < MIN(list->count, PROBES_PER_ADOPTION); i++) {
-		struct thread *thread = list->next_to_probe ? list->next_to_probe : list->first;
-		list->next_to_probe = thread->next;
+	for (uint32_t i = 0; i < MIN(registry->thread_count, PROBES_PER_ADOPTION); i++) {
+		struct thread *thread = registry->next_to_probe ? registry->next_to_probe : registry->threads;
+		registry->next_to_probe = thread->next;
 		if (SYSCALL(SYS_tgkill, pid, thread->id, 0) == -ESRCH)
 			return thread;
 	}
 	return NULL;
 }
 
-static struct thread *append_new(struct thread_list *list)
+static void *allocate_with_lane(const struct thread_registry *registry, size_t bytes)
 {
-	struct thread *thread = list->count < WIRE_MAX_LANES ? system_allocate(sizeof *thread) : NULL;
-	if (!thread)
-		return NULL;
-	thread->index = list->count++;
-	*(list->last ? &list->last->next : &list->first) = thread;
-	return list->last = thread;
+	return registry->sender_count < WIRE_MAX_LANES ? system_allocate_for_good(bytes) : NULL;
 }
 
-struct thread *thread_adopt(struct thread_list *list)
+static void add_sender(struct thread_registry *registry, struct sender *sender, pid_t pid)
+{
+	sender->thread_index = sender->index = registry->sender_count++;
+	sender->pid = pid;
+	sender->next = registry->senders;
+	registry->senders = sender;
+}
+
+struct thread *thread_adopt(struct thread_registry *registry, pid_t pid)
 {
 	uintptr_t thread_pointer = machine_thread_pointer();
-	struct thread *thread = find_ended(list, thread_pointer);
-	if (!thread && !(thread = append_new(list)))
-		return NULL;
-	thread->id = SYSCALL(SYS_gettid);
-	set_thread_pointer(list, thread, thread_pointer);
+	struct thread *thread = find_ended(registry, pid, thread_pointer);
+	if (!thread) {
+		if (!(thread = allocate_with_lane(registry, sizeof *thread)))
+			return NULL;
+		add_sender(registry, &thread->sender, pid);
+		thread->next = registry->threads;
+		registry->threads = thread;
+		registry->thread_count++;
+	}
+	/* A child of vfork cannot learn its parent's thread's id. The process's own keeps the entry from being taken.
+	 */
+	thread->id = SYSCALL(SYS_getpid) == pid ? SYSCALL(SYS_gettid) : pid;
+	set_thread_pointer(registry, thread, thread_pointer);
 	thread->epoch = 0;
-	thread->busy = NULL;
 	thread->recording = NULL;
-	thread->walk.pages = (struct readable_pages){ 0 };
+	/* A claim stays: a coroutine that was interrupted inside a hook may go on in another thread. */
+	for (struct sender *sender = &thread->sender; sender; sender = sender->spare) {
+		sender->epoch = 0;
+		sender->announced = false;
+	}
 	return thread_current = thread;
 }
 
-void thread_trim(struct thread *thread)
+struct sender *thread_add_spare(struct thread_registry *registry, struct sender *last)
 {
-	_Static_assert(offsetof(struct thread, walk.fresh) < WIRE_PAGE_BYTES, "only the walk's arrays are discarded");
-	system_discard((char *)thread + WIRE_PAGE_BYTES, sizeof *thread - WIRE_PAGE_BYTES);
+	struct sender *spare = allocate_with_lane(registry, sizeof *spare);
+	if (spare) {
+		add_sender(registry, spare, last->pid);
+		spare->thread_index = last->thread_index;
+	}
+	return spare;
 }

@@ -1,53 +1,43 @@
-/* What the library keeps for each thread. */
+/* What the library keeps for each thread, and the list of all threads and senders. */
 #pragma once
 
-#include <sys/types.h>
+#include "preload/record/sender.h"
 
-#include "preload/transport/lane.h"
-#include "preload/unwind/walk.h"
-
-struct recording;
-
-/* All zero in a forked child. */
+/* All zero in a forked child. Flows of control that share a thread use the first fields without any claim: a lost
+ * update there only moves a sample. */
 struct thread {
-	/* The rest is up to date while this equals recording_epoch. */
-	uint32_t epoch;
-	bool sampling, finding_leaks;
-	/* Bytes to let pass before the next allocation is recorded. */
-	uint64_t skip_bytes;
+	uint32_t epoch; /* The next two are up to date while this is the current one. */
+	bool sampling;
+	uint64_t skip_bytes; /* To let pass before the next allocation is recorded. */
 	/* Set by a recorded allocation. If a call returns this block, a hook within the call has recorded it. */
 	const void *last_block;
-	/* The hook that is inside the recorder, and what it will return to. */
-	const struct call_frame *volatile busy;
-	uintptr_t busy_return_address;
-	struct recording *recording;
-	struct lane lane;
-
 	uint64_t random_state, skip_bytes_after_sample;
 	const void *sampled_block;
-	char name[16];
-	bool announced, quiet;
+	uint32_t spare_uses;
+	bool quiet, is_kept_on_fork;
 
-	/* Under the process lock. */
+	/* Under the process's lock. */
+	const struct recording *recording;
 	struct thread *next, *next_in_bucket;
-	uint32_t index;
 	pid_t id;
 	uintptr_t thread_pointer;
 
-	struct walk walk;
+	struct sender sender;
 };
 
 extern _Thread_local struct thread *thread_current __attribute__((tls_model("initial-exec"), visibility("hidden")));
 
-/* In the order of their lanes. States outlive their threads, since a thread allocates after its last destructor. */
-struct thread_list {
-	struct thread *first, *last, *next_to_probe;
-	uint32_t count;
+/* Used under the process's lock. An entry outlives its thread, since a thread allocates after its last destructor. */
+struct thread_registry {
+	struct thread *threads, *next_to_probe;
+	struct sender *senders;
+	uint32_t thread_count, sender_count;
 	struct thread *by_thread_pointer[256];
 };
 
-/* Gives the calling thread the state of one that has ended, or a new one. NULL when memory or lanes run out. */
-struct thread *thread_adopt(struct thread_list *list);
+/* Gives the calling thread the entry of one that has ended, or a new one. NULL when memory or lanes run out. */
+struct thread *thread_adopt(struct thread_registry *registry, pid_t pid);
 
-/* Gives back most of the memory of a thread that is outside the recorder, and will not enter it meanwhile. */
-void thread_trim(struct thread *thread);
+/* A new sender for the thread of `last`, for the caller to claim and then link after that one. NULL when memory or
+ * lanes run out. */
+struct sender *thread_add_spare(struct thread_registry *registry, struct sender *last);

@@ -69,7 +69,7 @@ static void count_and_destroy_code(void *code)
 static void watch_code_deaths(const struct image *image, char *code_type)
 {
 	destructor **slot = (destructor **)(code_type + TYPE_DEALLOC);
-	if (slot == python.watched_slot && !image_holds(image, (uintptr_t)*slot))
+	if (slot == python.watched_slot && !elf_image_holds(&image->elf, (uintptr_t)*slot))
 		return;
 	python.watched_slot = slot;
 	python.destroy_code = *slot;
@@ -90,8 +90,8 @@ static bool bind_python(const struct image *image)
 		return false;
 	python.layout = *layout;
 	python.code_type = code_type;
-	python.start = image->start;
-	python.end = image->end;
+	python.start = image->elf.start;
+	python.end = image->elf.end;
 	python.thread_state = runtime_symbol(image, "PyGILState_GetThisThreadState");
 	python.is_finalizing = runtime_symbol(image, "Py_IsFinalizing") ?: runtime_symbol(image, "_Py_IsFinalizing");
 	python.line_at = runtime_symbol(image, "PyCode_Addr2Line");
@@ -103,9 +103,10 @@ static bool bind_python(const struct image *image)
 }
 
 /* Goes outwards from `host` to the native frame that holds this address. */
-ALWAYS_INLINE uint32_t host_of(const struct walk *walk, uint32_t host, const void *stack_address)
+ALWAYS_INLINE const struct script_loop *host_of(const struct script_reading *reading, const struct script_loop *host,
+						const void *stack_address)
 {
-	while (host > 1 && walk->known[host - 1].sp <= (uintptr_t)stack_address)
+	while (host != reading->loops && host->end <= (uintptr_t)stack_address)
 		host--;
 	return host;
 }
@@ -113,9 +114,8 @@ ALWAYS_INLINE uint32_t host_of(const struct walk *walk, uint32_t host, const voi
 ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame, const char *cframe, unsigned minor)
 {
 	const struct layout layout = layouts[minor - layouts[0].minor_version];
-	const struct walk *walk = &reading->thread->walk;
 	struct script_frame *next = reading->frames, *unplaced = next, *end = next + WIRE_MAX_SCRIPT_FRAMES;
-	uint32_t host = walk->depth;
+	const struct script_loop *host = &reading->loops[reading->loop_count - 1];
 	for (; frame && next != end; frame = FIELD(char *, frame, layout.frame_previous)) {
 		const char *code = FIELD(char *, frame, layout.frame_code), *entry = NULL;
 		if (minor > 11 && FIELD(char, frame, FRAME_OWNER) == OWNED_BY_C_STACK) {
@@ -132,11 +132,11 @@ ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame
 			cframe = FIELD(char *, cframe, CFRAME_PREVIOUS);
 		}
 		if (entry)
-			for (host = host_of(walk, host, entry); unplaced != next; unplaced++)
-				unplaced->host = host;
+			for (host = host_of(reading, host, entry); unplaced != next; unplaced++)
+				unplaced->host = host->depth;
 	}
 	for (; unplaced != next; unplaced++)
-		unplaced->host = MIN(host, reading->loops[0]);
+		unplaced->host = reading->loops->depth;
 	reading->count = next - reading->frames;
 }
 
@@ -206,7 +206,7 @@ static bool describe_python(UNUSED const struct script_reading *reading, const s
 }
 
 struct runtime python_runtime = {
-	.kind = WIRE_PYTHON,
+	.language = WIRE_PYTHON,
 	.unknown_version_note = "Stacks have no Python frames: heaptrack reads those of CPython 3.11, 3.12 and 3.13 "
 				"(not free-threaded), and this is another version.",
 	.telltale = "PyCode_Addr2Line",

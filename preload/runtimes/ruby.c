@@ -1,9 +1,7 @@
 /* Ruby's frames. Names, lines and the state of the VM come from its exported functions. The control frames are read
  * directly: rb_profile_frames() looks up every line at every call, and does not say which loop runs a frame. */
-#include <dlfcn.h>
 #include <string.h>
 
-#include "preload/record/recorder.h"
 #include "preload/runtimes/ruby_compaction.h"
 #include "preload/runtimes/runtime.h"
 
@@ -63,7 +61,8 @@ static struct {
 	unsigned (*line_at)(const void *iseq, size_t position);
 	const char *(*string_bytes)(ruby_value *string);
 	const ruby_value *thread_class;
-	uintptr_t start, end, loader_start, loader_end;
+	uintptr_t start, end;
+	struct address_range loader;
 	const char *_Atomic vm;
 	_Atomic bool knows_loop, has_ended;
 } ruby;
@@ -78,15 +77,11 @@ static bool bind_ruby(const struct image *image)
 	if (!layout)
 		return false;
 	ruby.layout = *layout;
-	ruby.start = image->start;
-	ruby.end = image->end;
+	ruby.start = image->elf.start;
+	ruby.end = image->elf.end;
 	ruby.vm = NULL;
 	ruby.knows_loop = ruby.has_ended = false;
-	struct dl_find_object loader;
-	if (_dl_find_object((void *)recorder_loader->r_brk, &loader) == 0) {
-		ruby.loader_start = (uintptr_t)loader.dlfo_map_start;
-		ruby.loader_end = (uintptr_t)loader.dlfo_map_end;
-	}
+	libc_find_module(image_loader->r_brk, &ruby.loader);
 	ruby.is_ruby_thread = runtime_symbol(image, "ruby_native_thread_p");
 	ruby.has_gvl = runtime_symbol(image, "ruby_thread_has_gvl_p");
 	ruby.during_gc = runtime_symbol(image, "rb_during_gc");
@@ -100,14 +95,13 @@ static bool bind_ruby(const struct image *image)
 	ruby.thread_class = runtime_symbol(image, "rb_cThread");
 	return ruby.is_ruby_thread && ruby.has_gvl && ruby.during_gc && ruby.gc_count && ruby.current_thread &&
 	       ruby.label && ruby.path && ruby.id_name && ruby.line_at && ruby.string_bytes && ruby.thread_class &&
-	       ruby_compaction_watch(ruby.during_gc, (void *)ALIGN_DOWN(image->start, WIRE_PAGE_BYTES));
+	       ruby_compaction_watch(ruby.during_gc, image->map);
 }
 
 static bool can_read_frames(struct script_reading *reading)
 {
 	/* The loader may be moving the table through which Ruby finds its thread-local variables. */
-	uintptr_t caller = reading->thread->busy_return_address;
-	if (reading->is_realloc && caller >= ruby.loader_start && caller < ruby.loader_end)
+	if (reading->realloc_caller - ruby.loader.start < ruby.loader.end - ruby.loader.start)
 		return false;
 	if (!*ruby.thread_class || ruby.has_ended)
 		return false;
@@ -129,9 +123,7 @@ static const char *readable_context(struct script_reading *reading)
 		return NULL;
 	if (UNLIKELY(!ruby.vm)) {
 		ruby.vm = FIELD(char *, thread, THREAD_VM);
-		/* Even when sampling, the VM's own free must be seen. */
-		if (reading->thread->sampling)
-			connection_filter[wire_filter_slot((uintptr_t)ruby.vm)] = UINT8_MAX;
+		reading->watched_block = (uintptr_t)ruby.vm;
 	}
 	return context;
 }
@@ -142,15 +134,11 @@ static const uintptr_t *instructions_of(const void *iseq)
 }
 
 /* The loop has no exported symbol, but each instruction is the address of its code in the loop. */
-static NOINLINE void find_loop(struct walk *walk, const void *iseq)
+static NOINLINE void find_loop(struct script_reading *reading, const void *iseq)
 {
 	uintptr_t address = *instructions_of(iseq);
-	struct dl_find_object module;
-	if (atomic_exchange(&ruby.knows_loop, true) || address < ruby.start || address >= ruby.end ||
-	    _dl_find_object((void *)address, &module) != 0 || !cfi_find(module.dlfo_eh_frame, address, &walk->cfi))
-		return;
-	ruby_runtime.loop_end = walk->cfi.function_end;
-	ruby_runtime.loop_start = walk->cfi.function_start;
+	if (!atomic_exchange(&ruby.knows_loop, true) && address >= ruby.start && address < ruby.end)
+		reading->address_in_loop = address;
 }
 
 static void read_ruby(struct script_reading *reading)
@@ -162,27 +150,27 @@ static void read_ruby(struct script_reading *reading)
 	const char *bottom = FIELD(char *, context, CONTEXT_STACK) +
 			     FIELD(size_t, context, CONTEXT_STACK_WORDS) * sizeof(ruby_value);
 	struct script_frame *next = reading->frames, *end = next + WIRE_MAX_SCRIPT_FRAMES;
-	const uint16_t *loop = &reading->loops[reading->loop_count - 1];
+	const struct script_loop *loop = &reading->loops[reading->loop_count - 1];
 	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && next != end; frame += step) {
 		const char *environment = FIELD(char *, frame, FRAME_ENVIRONMENT);
 		uintptr_t flags = FIELD(uintptr_t, environment, 0), kind = flags & FRAME_KIND_MASK;
 		const void *iseq = FIELD(void *, frame, FRAME_ISEQ);
 		if (kind == FRAME_C_METHOD) {
-			*next++ = (struct script_frame){ FIELD(void *, environment, ENVIRONMENT_METHOD), NULL, *loop };
+			*next++ = (struct script_frame){ FIELD(void *, environment, ENVIRONMENT_METHOD), NULL,
+							 loop->depth };
 		} else if (!(flags & FRAME_IS_C) && kind != FRAME_DUMMY && iseq) {
 			/* Compiled code may not have stored its place yet. */
-			*next++ = (struct script_frame){ iseq, FIELD(void *, frame, FRAME_PC) ?: iseq, *loop };
+			*next++ = (struct script_frame){ iseq, FIELD(void *, frame, FRAME_PC) ?: iseq, loop->depth };
 			loop -= (flags & FRAME_STARTS_LOOP) && loop != reading->loops;
 			if (UNLIKELY(!ruby.knows_loop))
-				find_loop(&reading->thread->walk, iseq);
+				find_loop(reading, iseq);
 		}
 	}
 	reading->count = next - reading->frames;
 	/* Code is freed and moved only by a collection, but one that is under way can hand an address out again. New
 	 * code is allocated, though: this thread would be seen without the old frame, or another would move the clock.
 	 */
-	uint64_t clock = atomic_load_explicit(&reading->thread->lane.header->clock, memory_order_relaxed);
-	reading->era = clock << 24 ^ ruby.gc_count();
+	reading->era = reading->clock << 24 ^ ruby.gc_count();
 }
 
 static const char *text_of(ruby_value string)
@@ -246,7 +234,7 @@ static bool describe_ruby(const struct script_reading *reading, const struct scr
 	}
 	/* The table of names may be the block that has just moved. It needs the GVL, and among Ractors a lock. */
 	bool can_look_up =
-		!reading->is_realloc && !reading->needs_finish && FIELD(unsigned, ruby.vm, VM_RACTOR_COUNT) <= 1;
+		!reading->realloc_caller && !reading->needs_finish && FIELD(unsigned, ruby.vm, VM_RACTOR_COUNT) <= 1;
 	uintptr_t id = can_look_up ? method_id(frame->code) : 0;
 	const char *name = id ? text_of(ruby.id_name(id)) : "";
 	script_text_add(text, *name ? name : "[C method]");
@@ -269,7 +257,7 @@ static bool ruby_generation(uint32_t *count)
 }
 
 struct runtime ruby_runtime = {
-	.kind = WIRE_RUBY,
+	.language = WIRE_RUBY,
 	.unknown_version_note =
 		"Stacks have no Ruby frames: heaptrack reads those of Ruby 3.1 to 3.4 and 4.0, and this "
 		"is another version.",

@@ -1,30 +1,26 @@
 #include "preload/runtimes/ruby_compaction.h"
 
-#include <dlfcn.h>
-#include <signal.h>
-
 #include "common/base/macros.h"
 #include "common/protocol/wire.h"
-#include "preload/platform/hook.h"
 #include "preload/platform/system.h"
 
 /* A reader can be held up by a stalled collector. After that, a signal handler must have jumped out of it. */
 enum { PATIENCE_MS = 2 * WIRE_STALL_SECONDS * 1000 };
 
 static int (*ruby_during_gc)(void);
-static const void *_Atomic ruby_module;
+static const struct link_map *_Atomic ruby_module;
 static _Atomic int swapped_handlers;
 /* A collection updates references after it has put the handlers back. An attach may also come in the middle of one. */
 static _Atomic bool may_be_finishing;
 static _Atomic uint32_t *readers; /* 0 again in a forked child. */
 
-bool ruby_compaction_watch(int (*during_gc)(void), const void *module_start)
+bool ruby_compaction_watch(int (*during_gc)(void), const struct link_map *module)
 {
 	if (!readers && !(readers = system_allocate(sizeof *readers)))
 		return false;
 	ruby_during_gc = during_gc;
 	may_be_finishing = true;
-	ruby_module = module_start;
+	ruby_module = module;
 	return true;
 }
 
@@ -51,24 +47,16 @@ static void wait_for_readers(void)
 		system_wait(readers, count, 1);
 }
 
-static bool is_in_ruby(void *address)
+void ruby_compaction_note_handler(uintptr_t caller, bool saves_previous)
 {
-	struct dl_find_object module;
-	return _dl_find_object(address, &module) == 0 && module.dlfo_map_start == ruby_module;
-}
-
-/* Before it moves anything, a compaction swaps in the handlers of its read barrier, and it puts the old ones back at
- * its end. The barrier itself makes the same pair of calls. */
-HOOK(HOOK_ANY, int, sigaction, int number, const struct sigaction *action, struct sigaction *previous)
-{
-	if (number == SIGBUS && action && ruby_module && is_in_ruby(__builtin_return_address(0))) {
-		if (swapped_handlers) {
-			may_be_finishing = true;
-			swapped_handlers += previous ? 1 : -1;
-		} else if (previous && ruby_during_gc()) {
-			swapped_handlers = 1;
-			wait_for_readers();
-		}
+	struct address_range range;
+	if (!ruby_module || libc_find_module(caller, &range) != ruby_module)
+		return;
+	if (swapped_handlers) {
+		may_be_finishing = true;
+		swapped_handlers += saves_previous ? 1 : -1;
+	} else if (saves_previous && ruby_during_gc()) {
+		swapped_handlers = 1;
+		wait_for_readers();
 	}
-	return REAL(sigaction)(number, action, previous);
 }

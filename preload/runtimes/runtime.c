@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "preload/record/recorder.h"
-
 void *runtime_symbol(const struct image *image, const char *name)
 {
 	const ElfW(Sym) *symbol = image_find_symbol(image, name), *copy;
@@ -11,7 +9,7 @@ void *runtime_symbol(const struct image *image, const char *name)
 	if (!symbol)
 		return NULL;
 	/* A program that links to the interpreter may hold the live copy of its variables. */
-	if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && image_read(recorder_loader->r_map, &program) &&
+	if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && image_read(image_loader->r_map, &program) &&
 	    (copy = image_find_symbol(&program, name)))
 		return image_symbol_address(&program, copy);
 	return image_symbol_address(image, symbol);

@@ -2,8 +2,8 @@
  * it may not allocate, wait, or run script code. */
 #pragma once
 
+#include "common/protocol/wire.h"
 #include "preload/platform/image.h"
-#include "preload/record/thread.h"
 
 struct script_frame {
 	/* The runtime's own names for a function and a place in it. */
@@ -12,13 +12,17 @@ struct script_frame {
 	uint32_t host;
 };
 
+/* A native frame in the interpreter's loop, or in generated code. */
+struct script_loop {
+	uintptr_t end; /* Its variables lie below this address. */
+	uint32_t depth;
+};
+
 /* One reading of the calling thread's stack. */
 struct script_reading {
-	struct thread *thread;
-	bool is_realloc;
-	/* The depths of the native frames in the runtime's `loop` or in generated code, outermost first. Never empty.
-	 */
-	const uint16_t *loops;
+	uintptr_t realloc_caller;        /* The return address, if the call is a realloc. */
+	uint64_t clock;                  /* It moves when another thread has allocated. */
+	const struct script_loop *loops; /* Outermost first, and never empty. */
 	size_t loop_count;
 
 	/* Results. While `era` stays the same, a frame that stays on the stack keeps its meaning. */
@@ -26,6 +30,8 @@ struct script_reading {
 	size_t count;
 	uint64_t era;
 	bool needs_finish;
+	/* Each is given once, if at all: an address in the interpreter's loop, and a block whose free must be seen. */
+	uintptr_t address_in_loop, watched_block;
 };
 
 /* A frame's function and file, each ending in a NUL. */
@@ -35,7 +41,7 @@ struct script_text {
 };
 
 struct runtime {
-	enum wire_runtime kind;
+	enum wire_runtime language;
 	const char *unknown_version_note;
 	/* A module that defines this function is the interpreter. */
 	const char *telltale;
@@ -53,8 +59,6 @@ struct runtime {
 	/* Both NULL where there are no GC generations. A free is shown to the first before the second is asked. */
 	void (*before_free)(const void *block);
 	bool (*generation)(uint32_t *count);
-	/* The code that counts as the interpreter's loop: the whole module, until the runtime knows better. */
-	_Atomic uintptr_t loop_start, loop_end;
 };
 
 extern struct runtime ruby_runtime, python_runtime;

@@ -1,7 +1,6 @@
 #include "preload/transport/connection.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -69,7 +68,9 @@ static bool map_shared_file(struct connection *connection, int fd)
 		return false;
 	connection->header = (struct wire_header *)start;
 	connection->extents[0] = (char *)start + WIRE_EXTENTS_OFFSET;
-	SYSCALL(SYS_madvise, start, bytes, MADV_DONTFORK);
+	/* A forked child that had the lanes could write to its parent's. */
+	if (SYSCALL(SYS_madvise, start, bytes, MADV_DONTFORK) < 0)
+		return false;
 	SYSCALL(SYS_madvise, start, bytes, MADV_DONTDUMP);
 	return !connection->header->sample_bytes ||
 	       SYSCALL(SYS_mmap, connection_filter, sizeof connection_filter, PROT_READ | PROT_WRITE,
@@ -96,8 +97,6 @@ enum attach_result connection_open(struct connection *connection, const char *se
 
 void connection_release_filter(void)
 {
-	/* Replacing a page that is present makes the kernel interrupt the processors that run our other threads. */
-	atomic_fetch_or(&connection_filter[0], 0);
 	SYSCALL(SYS_mmap, connection_filter, sizeof connection_filter, PROT_READ | PROT_WRITE,
 		MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
@@ -123,26 +122,49 @@ void connection_replace_with_blank(struct connection *connection)
 		map_blank(connection->extents[i], wire_extent_bytes(i));
 }
 
-bool connection_map_extent(struct connection *connection, uint32_t extent)
+/* Maps half as many extents again as there are, so that even a crowd of threads takes few mappings. */
+static bool map_more_extents(struct connection *connection, uint32_t first)
 {
-	if (extent >= connection->header->extent_count)
-		return false;
-	for (uint32_t i = 1; i <= extent; i++) {
-		if (connection->extents[i])
-			continue;
-		/* With an old size of 0, mremap maps the file again from a given page: no descriptor is needed. */
-		char *page_before = connection->extents[i - 1] + wire_extent_bytes(i - 1) - WIRE_PAGE_BYTES;
-		long start =
-			SYSCALL(SYS_mremap, page_before, 0, WIRE_PAGE_BYTES + wire_extent_bytes(i), MREMAP_MAYMOVE);
+	/* With an old size of 0, mremap maps the file again from a given page: no descriptor is needed. */
+	char *page_before = connection->extents[first - 1] + wire_extent_bytes(first - 1) - WIRE_PAGE_BYTES;
+	uint32_t limit = MIN(connection->header->extent_count, ARRAY_LENGTH(connection->extents));
+	for (uint32_t count = first < limit ? MIN(first / 2 + 1, limit - first) : 0; count; count /= 2) {
+		size_t bytes = wire_extent_bytes(first);
+		long start = SYSCALL(SYS_mremap, page_before, 0, WIRE_PAGE_BYTES + count * bytes, MREMAP_MAYMOVE);
 		if (start < 0)
-			return false;
+			continue;
 		system_release((void *)start, WIRE_PAGE_BYTES);
-		connection->extents[i] = (char *)start + WIRE_PAGE_BYTES;
+		for (uint32_t i = 0; i < count; i++)
+			connection->extents[first + i] = (char *)start + WIRE_PAGE_BYTES + i * bytes;
+		return true;
 	}
+	return false;
+}
+
+bool connection_open_lane(struct connection *connection, uint32_t index, struct lane *lane)
+{
+	uint32_t extent = index / WIRE_EXTENT_LANES;
+	for (uint32_t i = 1; i <= extent; i++)
+		if (!connection->extents[i] && !map_more_extents(connection, i))
+			return false;
+	lane_init(lane, connection->header, connection->extents[extent], index);
+	if (connection->header->lane_count <= index)
+		connection->header->lane_count = index + 1;
 	return true;
 }
 
-bool connection_is_open(const struct wire_header *header)
+bool connection_is_frozen(struct connection *connection)
 {
-	return (header->owner & FUTEX_TID_MASK) && header->stop_cause == WIRE_RUNNING;
+	/* The last wait is for a collector that was only stopped along with us. */
+	enum { LAST_WAIT_MS = 500 };
+	struct wire_header *header = connection->header;
+	uint64_t now_ms = system_time_ms();
+	if (!atomic_exchange(&header->roll_call, 1))
+		connection->roll_call_ms = now_ms;
+	if (now_ms - connection->roll_call_ms < WIRE_STALL_SECONDS * 1000 - LAST_WAIT_MS)
+		return false;
+	lane_wake_collector(header);
+	for (int waited_ms = 0; header->roll_call && waited_ms < LAST_WAIT_MS; waited_ms++)
+		system_wait(&header->roll_call, 1, 1);
+	return header->roll_call;
 }

@@ -5,9 +5,11 @@
 #include <stdbool.h>
 
 #include "common/protocol/wire.h"
+#include "preload/transport/lane.h"
 
 struct connection {
 	struct wire_header *header;
+	uint64_t roll_call_ms;
 	char *extents[WIRE_MAX_LANES / WIRE_EXTENT_LANES];
 };
 
@@ -16,7 +18,7 @@ extern _Atomic uint8_t connection_filter[WIRE_FILTER_BYTES] __attribute__((visib
 
 enum attach_result connection_open(struct connection *connection, const char *session);
 
-/* Empties the filter. Once this returns, every thread's earlier stores are visible. */
+/* Empties the filter. If that fails, frees only take a longer way. */
 void connection_release_filter(void);
 
 /* No thread may be using it. */
@@ -25,8 +27,9 @@ void connection_close(struct connection *connection);
 /* In a forked child, which lacks the mappings: puts zeroes there, which read as a closed recording. */
 void connection_replace_with_blank(struct connection *connection);
 
-/* Maps the extents up to this one. Not thread-safe. */
-bool connection_map_extent(struct connection *connection, uint32_t extent);
+/* Sets up a lane to go on from where its previous user stopped. Not thread-safe. */
+bool connection_open_lane(struct connection *connection, uint32_t index, struct lane *lane);
 
-/* False once the collector has closed the recording, or has died. */
-bool connection_is_open(const struct wire_header *header);
+/* Whether the collector has stood still since an earlier call, for as long as a process would wait for it. A parent
+ * asks this so that not every child of its has to find out for itself. Not thread-safe. */
+bool connection_is_frozen(struct connection *connection);

@@ -1,7 +1,6 @@
 #include "preload/transport/lane.h"
 
 #include "preload/platform/system.h"
-#include "preload/transport/connection.h"
 
 enum {
 	/* How often a thread looks up from its writing, to see whether the collector is there and needs waking. */
@@ -33,7 +32,7 @@ void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint
 	move_to(lane, lane->positions->head);
 }
 
-static void wake_collector(struct wire_header *header)
+void lane_wake_collector(struct wire_header *header)
 {
 	atomic_thread_fence(memory_order_seq_cst);
 	if (header->asleep && atomic_exchange(&header->asleep, 0))
@@ -46,13 +45,13 @@ static bool wait_for_tail(struct lane *lane, uint64_t wanted)
 	uint32_t progress = header->progress;
 	uint64_t stalled_ms = 0, then_ms = system_time_ms();
 	lane->positions->wake_at_tail = wanted;
-	while (connection_is_open(header)) {
+	while (wire_is_open(header)) {
 		lane->positions->waiting = 1;
 		if (lane->positions->tail >= wanted) {
 			lane->positions->waiting = 0;
 			return true;
 		}
-		wake_collector(header);
+		lane_wake_collector(header);
 		system_wait(&lane->positions->waiting, 1, WAIT_STEP_MS);
 		/* A long gap is time for which we were stopped ourselves, perhaps along with the collector. */
 		uint64_t now_ms = system_time_ms();
@@ -79,7 +78,7 @@ bool lane_make_room(struct lane *lane, size_t words)
 	/* The ticket before the record, and the wrap that may follow it. */
 	size_t bytes = (words + 2) * sizeof *lane->words;
 	size_t to_end = lane->bytes - (lane->cursor - lane->words) * sizeof *lane->words;
-	if (!connection_is_open(lane->header))
+	if (!wire_is_open(lane->header))
 		return false;
 	if (to_end < bytes) {
 		if (!wait_for_free_bytes(lane, to_end))
@@ -93,7 +92,7 @@ bool lane_make_room(struct lane *lane, size_t words)
 	if (!wait_for_free_bytes(lane, granted))
 		return false;
 	if (lane_position(lane) - lane->positions->tail >= wire_wake_backlog_bytes(lane->bytes))
-		wake_collector(lane->header);
+		lane_wake_collector(lane->header);
 	lane->limit = lane->cursor + granted / sizeof *lane->words - 1;
 	return true;
 }

@@ -6,7 +6,7 @@
 
 #include "common/base/macros.h"
 #include "common/protocol/wire.h"
-#include "preload/platform/x86_64/machine.h"
+#include "preload/platform/platform.h"
 
 enum { LANE_PREFETCH_WORDS = 64 };
 
@@ -22,6 +22,8 @@ struct lane {
 
 /* Goes on from where the lane's previous thread stopped. The extent must be mapped. */
 void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint32_t index);
+
+void lane_wake_collector(struct wire_header *header);
 
 /* These sleep while the collector is behind, and fail when the recording is over. */
 bool lane_make_room(struct lane *lane, size_t words);

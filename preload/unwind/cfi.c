@@ -110,8 +110,9 @@ struct cursor cfi_expression(const struct cfi_frame *frame, struct cfi_rule rule
 static bool read_expression(const struct program *program, struct cursor *cur, uint8_t kind, struct cfi_rule *rule)
 {
 	struct cursor block;
-	*rule = (struct cfi_rule){ .kind = kind, .offset = cur->pos - program->frame->expressions };
-	return take_block(cur, &block);
+	*rule = (struct cfi_rule){ .kind = kind };
+	return !__builtin_sub_overflow((intptr_t)cur->pos, (intptr_t)program->frame->expressions, &rule->offset) &&
+	       take_block(cur, &block);
 }
 
 static bool read_offset(struct cursor *cur, bool is_signed, int64_t unit, int32_t *offset)
@@ -235,13 +236,29 @@ static bool run_instructions(struct program *program, struct cursor cur, uintptr
 	return understood;
 }
 
-/* Gives the body of a common or a function entry, after its length. */
-static bool open_entry(const uint8_t *entry, struct cursor *body, uint32_t *common_distance)
+struct cursor cfi_segment_from(const struct cfi_module *module, uintptr_t address, unsigned flags)
 {
-	uint32_t length;
-	memcpy(&length, entry, sizeof length);
-	*body = cursor_over(entry + sizeof length, length);
-	return length != UINT32_MAX && cursor_copy(body, sizeof *common_distance, common_distance);
+	FOR_EACH_SEGMENT (segment, module) {
+		uintptr_t offset = address - (module->bias + segment->p_vaddr);
+		if (segment->p_type == PT_LOAD && !(~segment->p_flags & (flags | PF_R)) && offset < segment->p_filesz)
+			return cursor_over((const void *)address, segment->p_filesz - offset);
+	}
+	return (struct cursor){ 0 };
+}
+
+/* An entry describes a function, or else what several have in common. `common` is 0 for the latter. */
+static bool take_entry(struct cursor *cur, struct cursor *body, uintptr_t *common)
+{
+	uint64_t length, distance;
+	if (!cfi_number(cur, 4, false, &length) || (length == UINT32_MAX && !cfi_number(cur, 8, false, &length)) ||
+	    !cursor_take(cur, length, &body->pos))
+		return false;
+	body->end = cur->pos;
+	uintptr_t start = (uintptr_t)body->pos;
+	if (!cfi_number(body, 4, false, &distance))
+		return false;
+	*common = distance ? start - distance : 0;
+	return true;
 }
 
 static bool read_augmentation(struct program *program, const char *letters, struct cursor data)
@@ -261,17 +278,18 @@ static bool read_augmentation(struct program *program, const char *letters, stru
 }
 
 /* Leaves `cur` at the entry's initial instructions. */
-static bool read_common_entry(struct program *program, const uint8_t *entry, struct cursor *cur)
+static bool read_common_entry(struct program *program, struct cursor entry, struct cursor *cur)
 {
-	uint32_t id;
+	uintptr_t common;
 	uint8_t version;
-	const uint8_t *letters;
+	const uint8_t *letters, *address_sizes;
 	uint64_t return_register;
 	struct cursor data;
-	if (!open_entry(entry, cur, &id) || id != 0 || !cursor_copy(cur, 1, &version) || version > 3 ||
+	if (!take_entry(&entry, cur, &common) || common || !cursor_copy(cur, 1, &version) || version > 4 ||
 	    !cursor_take(cur, strnlen((const char *)cur->pos, cursor_left(cur)) + 1, &letters) ||
-	    !cursor_varint(cur, &program->code_unit) || !cfi_signed_varint(cur, &program->data_unit) ||
-	    !cursor_varint(cur, &return_register) || return_register != REGISTER_RETURN)
+	    !cursor_take(cur, version == 4 ? 2 : 0, &address_sizes) || !cursor_varint(cur, &program->code_unit) ||
+	    !cfi_signed_varint(cur, &program->data_unit) || !cursor_varint(cur, &return_register) ||
+	    return_register != REGISTER_RETURN)
 		return false;
 	program->has_augmentation = letters[0] == 'z';
 	if (!program->has_augmentation)
@@ -279,34 +297,17 @@ static bool read_common_entry(struct program *program, const uint8_t *entry, str
 	return take_block(cur, &data) && read_augmentation(program, (const char *)letters + 1, data);
 }
 
-static const uint8_t *find_function_entry(const uint8_t *table, uintptr_t pc)
+/* Fails unless the entry is that of the function which holds `pc`. */
+static bool run_entry(const struct cfi_module *module, struct cursor body, uintptr_t common, uintptr_t pc,
+		      struct cfi_frame *frame)
 {
-	struct cursor cur = cursor_over(table + 4, 2 * sizeof(uint64_t));
-	uint64_t section, count;
-	if (table[0] != 1 || table[3] != ENCODING_SORTED_TABLE || !read_pointer(&cur, table[1], &section) ||
-	    !read_pointer(&cur, table[2], &count) || count == 0)
-		return NULL;
-	const struct {
-		int32_t start, entry;
-	} *row = (const void *)cur.pos;
-	for (intptr_t wanted = pc - (uintptr_t)table; count > 1; count -= count / 2)
-		if (row[count / 2].start <= wanted)
-			row += count / 2;
-	return table + row->entry;
-}
-
-bool cfi_find(const void *table, uintptr_t pc, struct cfi_frame *frame)
-{
-	const uint8_t *entry = table ? find_function_entry(table, pc) : NULL;
 	struct program program = { .frame = frame };
-	struct cursor body, initial, skipped;
-	uint32_t common_distance;
+	struct cursor initial, skipped;
 	uint64_t start, length;
-	frame->row = (struct cfi_row){ .cfa.kind = CFI_UNDEFINED };
-	frame->expressions = entry;
+	frame->initial = frame->row = (struct cfi_row){ .cfa.kind = CFI_UNDEFINED };
+	frame->expressions = body.pos;
 	frame->is_signal_frame = false;
-	if (!entry || !open_entry(entry, &body, &common_distance) ||
-	    !read_common_entry(&program, entry + sizeof common_distance - common_distance, &initial) ||
+	if (!read_common_entry(&program, cfi_segment_from(module, common, 0), &initial) ||
 	    !read_pointer(&body, program.pointer_encoding, &start) ||
 	    !read_pointer(&body, program.pointer_encoding & ~ENCODING_BASE, &length) || pc - start >= length ||
 	    (program.has_augmentation && !take_block(&body, &skipped)) || !run_instructions(&program, initial, pc))
@@ -316,4 +317,41 @@ bool cfi_find(const void *table, uintptr_t pc, struct cfi_frame *frame)
 	frame->initial = frame->row;
 	program.location = start;
 	return run_instructions(&program, body, pc);
+}
+
+/* The index has a row for each function, in the order of their addresses. Both numbers count from the header. */
+static uintptr_t search_index(uintptr_t header, struct cursor index, uint64_t count, uintptr_t pc)
+{
+	const struct __attribute__((packed)) {
+		int32_t start, entry;
+	} *row = (const void *)index.pos;
+	if (!count || count > cursor_left(&index) / sizeof *row)
+		return 0;
+	for (intptr_t wanted = (intptr_t)(pc - header); count > 1; count -= count / 2)
+		if (row[count / 2].start <= wanted)
+			row += count / 2;
+	return header + row->entry;
+}
+
+bool cfi_find(const struct cfi_module *module, uintptr_t pc, struct cfi_frame *frame)
+{
+	struct cursor cur = cfi_segment_from(module, module->unwind_header, 0), body;
+	struct {
+		uint8_t version, section_encoding, count_encoding, index_encoding;
+	} header;
+	uint64_t first, count;
+	if (!module->unwind_header || !cursor_copy(&cur, sizeof header, &header) || header.version != 1 ||
+	    !read_pointer(&cur, header.section_encoding, &first))
+		return false;
+	/* A linker that does not understand every entry leaves the index out. Each entry is then tried in turn. */
+	bool has_index =
+		header.index_encoding == ENCODING_SORTED_TABLE && read_pointer(&cur, header.count_encoding, &count);
+	cur = cfi_segment_from(module, has_index ? search_index(module->unwind_header, cur, count, pc) : first, 0);
+	for (uintptr_t common; take_entry(&cur, &body, &common);) {
+		if (common && run_entry(module, body, common, pc, frame))
+			return true;
+		if (has_index)
+			break;
+	}
+	return false;
 }

@@ -1,12 +1,12 @@
-/* Reads a module's .eh_frame: how to get from a place in a function to its caller. It takes no lock, makes no system
- * call and needs little stack. */
+/* Reads a module's unwind tables (.eh_frame), which tell how to get from a place in a function to its caller. It takes
+ * no lock, makes no system call, needs little stack, and reads nothing outside the module's segments. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "common/base/cursor.h"
-#include "preload/platform/x86_64/registers.h"
+#include "preload/platform/image.h"
 
 enum cfi_rule_kind {
 	CFI_SAME,
@@ -38,8 +38,16 @@ struct cfi_frame {
 	struct cfi_row initial, remembered[4];
 };
 
-/* `table` is the module's .eh_frame_hdr. Fails where nothing describes `pc`. */
-bool cfi_find(const void *table, uintptr_t pc, struct cfi_frame *frame);
+/* Where a module's tables are. The names are those of struct elf_image. */
+struct cfi_module {
+	uintptr_t bias, segments, segment_count, unwind_header;
+};
+
+/* Fails where nothing describes `pc`, or what does cannot be understood. */
+bool cfi_find(const struct cfi_module *module, uintptr_t pc, struct cfi_frame *frame);
+
+/* The bytes from an address to the end of its segment. Empty unless that is readable and has all of `flags`. */
+struct cursor cfi_segment_from(const struct cfi_module *module, uintptr_t address, unsigned flags);
 
 struct cursor cfi_expression(const struct cfi_frame *frame, struct cfi_rule rule);
 

@@ -76,7 +76,7 @@ static bool combine(uint8_t op, uintptr_t *left, uintptr_t right)
 }
 
 bool expression_evaluate(struct cursor code, const uintptr_t registers[REGISTER_COUNT], uintptr_t cfa,
-			 struct readable_pages *pages, uintptr_t *result)
+			 struct stack_reader *reader, uintptr_t *result)
 {
 	uintptr_t stack[8] = { cfa }, *top = stack;
 	while (cursor_left(&code)) {
@@ -87,7 +87,7 @@ bool expression_evaluate(struct cursor code, const uintptr_t registers[REGISTER_
 				return false;
 			*top = value;
 		} else if (op == EXPRESSION_DEREF) {
-			if (!readable_load(pages, value, top))
+			if (!stack_reader_load(reader, value, top))
 				return false;
 		} else if (op == OP_PLUS_UCONST && cursor_varint(&code, &value)) {
 			*top += value;

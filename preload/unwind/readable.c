@@ -1,52 +1,47 @@
 #include "preload/unwind/readable.h"
 
-#include "common/protocol/wire.h"
 #include "preload/platform/system.h"
 
-/* An address further from the window than this is taken to be on another stack. */
-enum { WINDOW_REACH_BYTES = 16 * WIRE_PAGE_BYTES };
+_Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS];
 
-static bool is_readable(struct readable_pages *pages, uintptr_t address)
+static void remember(uintptr_t address)
 {
-	uintptr_t page_end = address | (WIRE_PAGE_BYTES - 1);
-	uintptr_t *known = &pages->page_ends[address / WIRE_PAGE_BYTES % ARRAY_LENGTH(pages->page_ends)];
-	if (*known != page_end && !system_is_readable(address))
-		return false;
-	*known = page_end;
-	return true;
+	uintptr_t page = address / MACHINE_PAGE_BYTES, group = page / READABLE_GROUP_PAGES;
+	_Atomic uint64_t *entry = readable_entry(group);
+	uint64_t old = *entry, others = old >> READABLE_GROUP_PAGES == group ? old : group << READABLE_GROUP_PAGES;
+	/* A plain store could bring back a page that another thread has just removed. */
+	atomic_compare_exchange_strong(entry, &old, others | 1U << page % READABLE_GROUP_PAGES);
 }
 
-static bool all_readable(struct readable_pages *pages, uintptr_t start, uintptr_t end)
+bool readable_span(uintptr_t start, uintptr_t end)
 {
-	if (end - start > WINDOW_REACH_BYTES)
-		return false;
-	while (start < end && is_readable(pages, start))
-		start += WIRE_PAGE_BYTES;
-	return start >= end;
-}
-
-void readable_move_window(struct readable_pages *pages, uintptr_t address)
-{
-	enum { LAST_WORD = sizeof(uintptr_t) - 1 };
-	uintptr_t start = ALIGN_DOWN(address, WIRE_PAGE_BYTES), end = start + WIRE_PAGE_BYTES - LAST_WORD;
-	if (readable_window_holds(pages, address))
-		return;
-	if (start < pages->window_start && all_readable(pages, start, pages->window_start)) {
-		pages->window_start = start;
-	} else if (pages->window_end && end >= pages->window_end &&
-		   all_readable(pages, pages->window_end + LAST_WORD, end + LAST_WORD)) {
-		pages->window_end = end;
-	} else {
-		bool readable = is_readable(pages, address);
-		pages->window_start = readable ? start : 0;
-		pages->window_end = readable ? end : 0;
+	while (start < end) {
+		uintptr_t known_end = readable_known_end(start);
+		if (known_end <= start) {
+			if (system_probe(start) != SYSTEM_READABLE)
+				return false;
+			remember(start);
+			known_end += MACHINE_PAGE_BYTES;
+		}
+		start = known_end;
 	}
+	return true;
 }
 
-bool readable_load(struct readable_pages *pages, uintptr_t address, uintptr_t *value)
+void readable_forget(uintptr_t start, size_t bytes)
 {
-	if (address % sizeof *value || !is_readable(pages, address))
-		return false;
-	*value = *(const uintptr_t *)address;
-	return true;
+	uintptr_t first = start / READABLE_GROUP_BYTES, count = bytes ? bytes / READABLE_GROUP_BYTES + 2 : 0;
+	bool is_vast = count > ARRAY_LENGTH(readable_table);
+	for (size_t i = 0; i < MIN(count, ARRAY_LENGTH(readable_table)); i++) {
+		_Atomic uint64_t *entry = is_vast ? &readable_table[i] : readable_entry(first + i);
+		uintptr_t group = atomic_load_explicit(entry, memory_order_relaxed) >> READABLE_GROUP_PAGES;
+		if (group - first >= count)
+			continue;
+		uint64_t gone = 0;
+		for (uintptr_t page = 0; page < READABLE_GROUP_PAGES; page++)
+			gone |= (uint64_t)(group * READABLE_GROUP_BYTES + page * MACHINE_PAGE_BYTES - start < bytes)
+				<< page;
+		if (*entry & gone)
+			atomic_fetch_and(entry, ~gone);
+	}
 }

@@ -1,25 +1,35 @@
-/* Unwind tables can be wrong or absent, so a walk reads only pages that the kernel has called readable. */
+/* Remembers which pages of stacks the kernel has called readable, since asking it takes as long as many walks.
+ *
+ * The table is shared by all threads and needs no ordering: an entry is one word, and a lost entry is only asked for
+ * again. The hooks remove what the program unmaps or protects through libc. They do not see raw system calls or libc's
+ * own, so an answer from here is never enough by itself: stack_reader.h has the rules. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <stdatomic.h>
 
 #include "common/base/macros.h"
+#include "preload/platform/platform.h"
 
-/* One thread's, and empty when zeroed. */
-struct readable_pages {
-	/* A run of pages around the stack pointer. A word at any address in it can be read. */
-	uintptr_t window_start, window_end;
-	uintptr_t page_ends[128];
-};
+enum { READABLE_GROUP_PAGES = 16, READABLE_GROUP_BYTES = 16 * MACHINE_PAGE_BYTES, READABLE_TABLE_BITS = 14 };
 
-ALWAYS_INLINE bool readable_window_holds(const struct readable_pages *pages, uintptr_t address)
+/* An entry has the number of a group of pages above a bit for each of them. */
+extern _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS] __attribute__((visibility("hidden")));
+
+ALWAYS_INLINE _Atomic uint64_t *readable_entry(uintptr_t group)
 {
-	return address - pages->window_start < pages->window_end - pages->window_start;
+	return &readable_table[(uint32_t)group * 0x9e3779b9 >> (32 - READABLE_TABLE_BITS)];
 }
 
-/* Stretches the window to the address, or starts it afresh there. It is empty if the address cannot be read. */
-void readable_move_window(struct readable_pages *pages, uintptr_t address);
+/* The end of the pages that are known to be readable from this address on, as far as its group goes. */
+ALWAYS_INLINE uintptr_t readable_known_end(uintptr_t address)
+{
+	uintptr_t page = address / MACHINE_PAGE_BYTES, group = page / READABLE_GROUP_PAGES;
+	uint64_t entry = atomic_load_explicit(readable_entry(group), memory_order_relaxed);
+	uint32_t pages = entry >> READABLE_GROUP_PAGES == group ? (uint16_t)entry : 0;
+	return (page + __builtin_ctz(~(pages >> page % READABLE_GROUP_PAGES))) * MACHINE_PAGE_BYTES;
+}
 
-/* Fails also for a word that is not aligned. */
-bool readable_load(struct readable_pages *pages, uintptr_t address, uintptr_t *value);
+/* Whether all of a range is readable. Asks the kernel about the pages that are not known. */
+bool readable_span(uintptr_t start, uintptr_t end);
+
+void readable_forget(uintptr_t start, size_t bytes);

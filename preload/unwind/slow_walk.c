@@ -1,8 +1,6 @@
-/* For stacks with a frame that needs more than the stack and frame pointers, as hand-written assembly may. */
-#include <dlfcn.h>
+#include "preload/unwind/slow_walk.h"
 
 #include "preload/unwind/expression.h"
-#include "preload/unwind/walk.h"
 
 static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, uintptr_t *value)
 {
@@ -10,7 +8,7 @@ static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, u
 	case CFI_SAME:
 		return true;
 	case CFI_AT_OFFSET:
-		return readable_load(&walk->pages, cfa + rule.offset, value);
+		return stack_reader_load(&walk->reader, cfa + rule.offset, value);
 	case CFI_IS_OFFSET:
 		*value = cfa + rule.offset;
 		return true;
@@ -19,9 +17,9 @@ static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, u
 		return true;
 	case CFI_AT_EXPRESSION:
 	case CFI_IS_EXPRESSION:
-		return expression_evaluate(cfi_expression(&walk->cfi, rule), walk->registers, cfa, &walk->pages,
+		return expression_evaluate(cfi_expression(&walk->cfi, rule), walk->registers, cfa, &walk->reader,
 					   value) &&
-		       (rule.kind == CFI_IS_EXPRESSION || readable_load(&walk->pages, *value, value));
+		       (rule.kind == CFI_IS_EXPRESSION || stack_reader_load(&walk->reader, *value, value));
 	default:
 		*value = 0;
 		return true;
@@ -34,51 +32,54 @@ static bool step_by_frame_pointer(struct walk *walk)
 	if (fp - registers[REGISTER_SP] > STEP_GUESS_REACH_BYTES)
 		return false;
 	registers[REGISTER_SP] = fp + sizeof(struct call_frame);
-	return readable_load(&walk->pages, fp, &registers[REGISTER_FP]) &&
-	       readable_load(&walk->pages, fp + sizeof fp, &registers[REGISTER_RETURN]);
+	return stack_reader_load(&walk->reader, fp, &registers[REGISTER_FP]) &&
+	       stack_reader_load(&walk->reader, fp + sizeof fp, &registers[REGISTER_RETURN]);
 }
 
 static bool step(struct walk *walk)
 {
 	uintptr_t pc = walk->registers[REGISTER_RETURN] - 1, *caller = walk->caller_registers, cfa = 0;
-	struct dl_find_object module;
-	if (_dl_find_object((void *)pc, &module) != 0 || !cfi_find(module.dlfo_eh_frame, pc, &walk->cfi))
-		return step_by_frame_pointer(walk);
-	if (!apply_rule(walk, walk->cfi.row.cfa, 0, &cfa))
-		return false;
+	const struct known_module *module = walk_find_module(walk, pc);
+	if (!module)
+		return !walk->obstacle && step_by_frame_pointer(walk);
+	if (!cfi_find(&module->tables, pc, &walk->cfi))
+		return walk_learn_step(walk, pc + 1).kind == STEP_GUESS && step_by_frame_pointer(walk);
+	bool applies = apply_rule(walk, walk->cfi.row.cfa, 0, &cfa);
 	memcpy(caller, walk->registers, sizeof walk->registers);
 	caller[REGISTER_SP] = cfa;
-	for (size_t i = 0; i < REGISTER_COUNT; i++)
-		if (!apply_rule(walk, walk->cfi.row.registers[i], cfa, &caller[i]))
-			return false;
+	for (size_t i = 0; applies && i < REGISTER_COUNT; i++)
+		applies = apply_rule(walk, walk->cfi.row.registers[i], cfa, &caller[i]);
+	if (!applies)
+		return walk_may_guess(walk, module, pc) && step_by_frame_pointer(walk);
 	caller[REGISTER_RETURN] += walk->cfi.is_signal_frame;
 	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_RETURN] != pc + 1;
 	memcpy(walk->registers, caller, sizeof walk->registers);
 	return moved;
 }
 
-NOINLINE bool walk_to_caller(struct walk *walk, const struct call_frame *frame, unsigned further_frames)
+NOINLINE bool slow_walk_to_caller(struct walk *walk, const struct call_frame *frame, unsigned further_frames)
 {
 	registers_capture(walk->registers);
+	/* The library's own frames are live, from here up to `frame`. */
+	stack_reader_begin(&walk->reader, (uintptr_t)&frame->return_address);
+	walk->reader.window_start = walk->registers[REGISTER_SP];
 	while (walk->registers[REGISTER_SP] <= (uintptr_t)frame || further_frames--)
 		if (!step(walk))
 			return false;
 	return true;
 }
 
-NOINLINE void walk_stack_slowly(struct walk *walk, const struct call_frame *frame)
+NOINLINE bool slow_walk_stack(struct walk *walk, const struct call_frame *frame)
 {
-	walk->kept_count = walk->fresh_count = walk->depth = 0;
-	if (!walk_to_caller(walk, frame, 0))
-		return;
-	do {
+	walk->kept_count = walk->fresh_count = walk->known_count = 0;
+	for (bool more = slow_walk_to_caller(walk, frame, 0);
+	     more && walk->registers[REGISTER_RETURN] >= MACHINE_PAGE_BYTES; more = step(walk)) {
 		if (walk->fresh_count == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);
-			return;
+			break;
 		}
-		uintptr_t address = walk->registers[REGISTER_RETURN];
-		walk->fresh[walk->fresh_count++].address = address;
-		/* The collector hears of a module when a step in it is learned. */
-		walk_learn_step(walk, address);
-	} while (step(walk) && walk->registers[REGISTER_RETURN] >= WIRE_PAGE_BYTES);
+		walk->fresh[walk->fresh_count++] = (struct walk_frame){ walk->registers[REGISTER_SP],
+									.address = walk->registers[REGISTER_RETURN] };
+	}
+	return !walk->obstacle && !walk->reader.is_blind;
 }

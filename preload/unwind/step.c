@@ -113,12 +113,17 @@ static union step classify(const struct cfi_frame *frame)
 	uint16_t kind = cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP;
 	/* The quick walk counts on a frame that lies above its stack pointer. */
 	if (cfa.offset < (int)sizeof(uintptr_t) ||
-	    (kind == STEP_FROM_SP && fp_saved && cfa.offset + fp.offset < -RED_ZONE_BYTES))
+	    (kind == STEP_FROM_SP && fp_saved && cfa.offset + fp.offset < -(int)sizeof(uintptr_t)))
 		return complex;
 	return (union step){ { kind, fp_saved ? fp.offset : 0, cfa.offset } };
 }
 
-union step step_learn(const void *table, uintptr_t return_address, struct cfi_frame *scratch)
+union step step_learn(const struct cfi_module *module, uintptr_t return_address, struct cfi_frame *scratch)
 {
-	return cfi_find(table, return_address - 1, scratch) ? classify(scratch) : STEP_BY_FRAME_POINTER;
+	if (cfi_find(module, return_address - 1, scratch))
+		return classify(scratch);
+	/* No call returns to the start of a function. makecontext() puts such an address at the end of a stack. */
+	if (cfi_find(module, return_address, scratch))
+		return (union step){ .kind = STEP_OUTERMOST };
+	return STEP_BY_FRAME_POINTER;
 }

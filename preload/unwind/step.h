@@ -16,7 +16,7 @@ enum step_kind {
 	STEP_GUESS,     /* There is no table: follow the frame pointer if it looks like one. */
 	STEP_SIGNAL,
 	STEP_OUTERMOST,
-	STEP_DEAD_END, /* With these registers, the table leads off the stack. */
+	STEP_DEAD_END, /* With these registers, the step leads off the stack. */
 	STEP_COMPLEX,  /* It takes other registers. */
 };
 
@@ -68,5 +68,5 @@ ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t add
 	}
 }
 
-/* Reads the step from a module's .eh_frame_hdr, which may be NULL. */
-union step step_learn(const void *table, uintptr_t return_address, struct cfi_frame *scratch);
+/* Reads the step from a module's tables. */
+union step step_learn(const struct cfi_module *module, uintptr_t return_address, struct cfi_frame *scratch);

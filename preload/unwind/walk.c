@@ -47,53 +47,57 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 }
 
 /* Any step, with every read made sure of. Fails where the stack ends. */
-static NOINLINE bool step_carefully(struct walk *walk, const struct walk_frame *frame, struct walk_frame *caller,
-				    struct step_slots *slots)
+static bool step_carefully(struct stack_reader *reader, const struct walk_frame *frame, struct walk_frame *caller)
 {
+	struct step_slots slots;
+	bool by_table = frame->step.kind <= STEP_FROM_FP;
 	caller->fp = frame->fp;
-	if (!find_slots(frame, &caller->sp, slots) ||
-	    (slots->sp && !readable_load(&walk->pages, slots->sp, &caller->sp)))
+	if (!find_slots(frame, &caller->sp, &slots) || (slots.sp && !stack_reader_load(reader, slots.sp, &caller->sp)))
 		return false;
-	if (!slots->address)
-		slots->address = caller->sp - sizeof(uintptr_t);
-	if (!readable_load(&walk->pages, slots->address, &caller->address) ||
-	    (slots->fp && !readable_load(&walk->pages, slots->fp, &caller->fp)))
+	if (by_table)
+		stack_reader_enter_frame(reader, frame->address, frame->sp, caller->sp);
+	if (!stack_reader_load(reader, slots.address ?: caller->sp - sizeof(uintptr_t), &caller->address) ||
+	    (slots.fp && !stack_reader_load(reader, slots.fp, &caller->fp)))
 		return false;
 	caller->address += frame->step.kind == STEP_SIGNAL;
+	/* A later walk makes sure of the pages from its first known frame up to `known_end`, and of no others. */
+	reader->is_repeatable &= caller->sp > MAX(frame->sp, MAX(slots.sp, MAX(slots.fp, slots.address))) &&
+				 (frame->step.kind != STEP_SIGNAL || stack_reader_is_own(reader, frame->sp) ||
+				  caller->sp < reader->window_end);
+	stack_reader_leave_frame(reader, caller->sp, by_table);
 	return true;
 }
 
 /* Leaves the caller after the frame, with an address of 0 if there is none. */
 static NOINLINE void leave_carefully(struct walk *walk, struct walk_frame *frame)
 {
-	struct step_slots slots;
-	if (step_carefully(walk, frame, frame + 1, &slots)) {
-		readable_move_window(&walk->pages, frame[1].sp);
+	if (step_carefully(&walk->reader, frame, frame + 1))
 		return;
-	}
-	frame[1].address = 0;
-	if (frame->step.kind <= STEP_FROM_FP)
+	frame[1] = (struct walk_frame){ .sp = frame->sp };
+	if (frame->step.kind != STEP_OUTERMOST)
 		frame->step = (union step){ .kind = STEP_DEAD_END };
 }
 
 /* Checks are added after `last`, which is returned anew. */
-ALWAYS_INLINE struct walk_check *add_check(struct walk_check *last, uintptr_t slot)
+ALWAYS_INLINE struct walk_check *add_check(struct walk_check *last, uintptr_t slot, uintptr_t value)
 {
-	last[1] = (struct walk_check){ (const uintptr_t *)slot, WORD_AT(slot) };
+	last[1] = (struct walk_check){ (const uintptr_t *)slot, value };
 	return last + 1;
 }
 
-static NOINLINE struct walk_check *add_unusual_checks(struct walk *walk, const struct walk_frame *frame,
-						      struct walk_check *last, bool caller_depends_on_fp)
+static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *frame, struct walk_check *last,
+						      bool caller_depends_on_fp)
 {
-	struct walk_frame caller;
+	const struct walk_frame *caller = frame + 1;
 	struct step_slots slots;
-	if (!step_carefully(walk, frame, &caller, &slots))
+	uintptr_t cfa;
+	if (!find_slots(frame, &cfa, &slots))
 		return last;
 	if (caller_depends_on_fp && slots.fp)
-		last = add_check(last, slots.fp);
-	last = add_check(last, slots.address);
-	return slots.sp ? add_check(last, slots.sp) : last;
+		last = add_check(last, slots.fp, caller->fp);
+	last = add_check(last, slots.address ?: caller->sp - sizeof(uintptr_t),
+			 caller->address - (frame->step.kind == STEP_SIGNAL));
+	return slots.sp ? add_check(last, slots.sp, caller->sp) : last;
 }
 
 /* Puts the fresh frames on top of `known`, for the next walk to meet. `frame` is the one after them. */
@@ -105,13 +109,13 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 		uint16_t kind = frame->step.kind;
 		if (LIKELY(kind <= STEP_FROM_FP)) {
 			if (depends_on_fp && frame->step.fp_offset) {
-				last = add_check(last, frame[1].sp + frame->step.fp_offset);
+				last = add_check(last, frame[1].sp + frame->step.fp_offset, frame[1].fp);
 				depends_on_fp = false;
 			}
-			*++last = (struct walk_check){ (const uintptr_t *)frame[1].sp - 1, frame[1].address };
+			last = add_check(last, frame[1].sp - sizeof(uintptr_t), frame[1].address);
 			depends_on_fp |= kind - STEP_FROM_SP;
 		} else {
-			last = add_unusual_checks(walk, frame, last, depends_on_fp);
+			last = add_unusual_checks(frame, last, depends_on_fp);
 			depends_on_fp = kind != STEP_SIGNAL && kind != STEP_OUTERMOST;
 		}
 		*++known = (struct walk_frame){ frame->sp, frame->address,
@@ -119,28 +123,42 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 	}
 }
 
-static NOINLINE void prepare(struct walk *walk, uintptr_t sp)
+/* Whether the checks of the known frames from `sp` outwards can be run without a fault. */
+ALWAYS_INLINE bool may_run_checks(const struct walk *walk, uintptr_t sp)
 {
-	readable_move_window(&walk->pages, sp);
-	walk->known[0] = (struct walk_frame){ .sp = UINTPTR_MAX, .last_check = walk->checks };
-	walk->checks[0] = (struct walk_check){ &walk->known[0].sp, 0 };
+	const struct stack_reader *reader = &walk->reader;
+	return LIKELY(walk->known_end < reader->window_end) ||
+	       (reader->window_end && !reader->has_guessed && readable_span(sp, walk->known_end));
 }
 
-void walk_stack(struct walk *walk, struct step_table *steps, const struct call_frame *frame)
+void walk_reset(struct walk *walk, struct walk_tables *tables, long tid)
+{
+	walk->tables = tables;
+	walk->reader.tid = tid;
+	walk->reader.is_blind = false;
+	walk->reader.own_stack = libc_thread_stack(machine_thread_pointer());
+	walk->known[0] = (struct walk_frame){ .sp = UINTPTR_MAX, .last_check = walk->checks };
+	walk->checks[0] = (struct walk_check){ &walk->known[0].sp, 0 };
+	walk_forget(walk);
+}
+
+bool walk_stack(struct walk *walk, const struct call_frame *frame)
 {
 	uintptr_t sp = (uintptr_t)(frame + 1), address = frame->return_address, fp = frame->caller_frame_pointer;
-	if (UNLIKELY(!walk->depth || !readable_window_holds(&walk->pages, sp)))
-		prepare(walk, sp);
-	struct walk_frame *fresh = walk->fresh, *known = &walk->known[walk->depth];
+	struct step_table *steps = atomic_load_explicit(&walk->tables->steps, memory_order_acquire);
+	struct walk_frame *fresh = walk->fresh, *known = &walk->known[walk->known_count];
+	stack_reader_begin(&walk->reader, (uintptr_t)&frame->return_address);
 	for (;;) {
 		while (known->sp < sp)
 			known--;
 		fresh->sp = sp;
 		fresh->address = address;
+		fresh->fp = fp;
 		if (known->address == address && known->sp == sp &&
 		    (!known->needed_fp || known->needed_fp == needed(fp))) {
-			const struct walk_check *failed = run_checks(known->last_check);
-			if (LIKELY(failed == walk->checks &&
+			bool may_run = may_run_checks(walk, sp);
+			const struct walk_check *failed = may_run ? run_checks(known->last_check) : walk->checks;
+			if (LIKELY(may_run && failed == walk->checks &&
 				   (known - walk->known) + (fresh - walk->fresh) < WIRE_MAX_FRAMES))
 				break;
 			while (known != walk->known && known->last_check >= failed)
@@ -148,12 +166,11 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 		}
 		if (UNLIKELY(fresh == &walk->fresh[WIRE_MAX_FRAMES - 1])) {
 			walk_cut(walk);
-			return;
+			return true;
 		}
 		union step step = step_table_find(steps, address);
-		if (UNLIKELY(step.kind == STEP_UNKNOWN))
-			step = walk_learn_step(walk, address);
-		fresh->fp = fp;
+		if (UNLIKELY(step.kind == STEP_UNKNOWN) && (step = walk_learn_step(walk, address)).kind == STEP_UNKNOWN)
+			return false;
 		fresh++->step.bits = step.bits;
 		uintptr_t cfa = sp + step.cfa_offset;
 		if (step.kind != STEP_FROM_SP) {
@@ -162,28 +179,40 @@ void walk_stack(struct walk *walk, struct step_table *steps, const struct call_f
 				     cfa < sp + MAX(-step.fp_offset, (int)sizeof(uintptr_t))))
 				cfa = UINTPTR_MAX;
 		}
-		if (LIKELY(cfa < walk->pages.window_end)) {
+		if (LIKELY(cfa < walk->reader.window_end)) {
 			uintptr_t saved_fp = WORD_AT(cfa + step.fp_offset);
 			fp = machine_select(step.fp_offset, saved_fp, fp);
 			address = WORD_AT(cfa - sizeof(uintptr_t));
 			sp = cfa;
 		} else if (step.kind == STEP_COMPLEX) {
-			walk_stack_slowly(walk, frame);
-			return;
+			return slow_walk_stack(walk, frame);
 		} else {
 			leave_carefully(walk, fresh - 1);
+			if (UNLIKELY(walk->reader.is_blind))
+				return false;
 			sp = fresh->sp;
 			fp = fresh->fp;
 			address = fresh->address;
 		}
-		if (UNLIKELY(address < WIRE_PAGE_BYTES)) {
+		if (UNLIKELY(address < MACHINE_PAGE_BYTES)) {
 			*fresh = (struct walk_frame){ .sp = sp, .address = address };
 			known = walk->known;
+			walk->known_end = sp;
 			break;
 		}
 	}
 	walk->kept_count = known - walk->known;
 	walk->fresh_count = fresh - walk->fresh;
-	walk->depth = walk->kept_count + walk->fresh_count;
+	walk->known_count = walk->reader.is_repeatable ? walk->kept_count + walk->fresh_count : 0;
 	remember(walk, known, fresh);
+	return true;
+}
+
+bool walk_find_function(struct walk *walk, uintptr_t address, struct address_range *function)
+{
+	const struct known_module *module = walk_find_module(walk, address);
+	if (!module || !cfi_find(&module->tables, address, &walk->cfi))
+		return false;
+	*function = (struct address_range){ walk->cfi.function_start, walk->cfi.function_end };
+	return true;
 }

@@ -90,12 +90,16 @@ static void compare_learning(void)
 	unw_getcontext(&context);
 	for (unw_init_local(&cursor, &context); unw_step(&cursor) > 0; frames++) {
 		static struct cfi_frame scratch;
-		struct dl_find_object module;
+		struct address_range range;
+		struct elf_image elf;
 		unw_word_t address;
 		unw_get_reg(&cursor, UNW_REG_IP, &address);
+		if (!libc_find_module(address, &range) || !elf_image_read_at(NULL, range.start, &elf))
+			continue;
+		struct cfi_module module = { elf.bias, elf.segments, elf.segment_count, elf.unwind_header };
 		double began = thread_ns();
-		for (int i = 0; i < ROUNDS && _dl_find_object((void *)address, &module) == 0; i++)
-			sink = step_learn(module.dlfo_eh_frame, address, &scratch).bits;
+		for (int i = 0; i < ROUNDS && libc_find_module(address, &range); i++)
+			sink = step_learn(&module, address, &scratch).bits;
 		double between = thread_ns();
 		for (int i = 0; i < 2 * ROUNDS; i++) {
 			unw_cursor_t copy = cursor;

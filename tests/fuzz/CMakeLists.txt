@@ -25,3 +25,6 @@ add_fuzzer(replay replay)
 add_fuzzer(suppressions profile)
 add_fuzzer(symbols symbols -Wl,--wrap=mmap)
 add_fuzzer(wire collector load)
+add_fuzzer(unwind)
+target_sources(unwind_fuzz PRIVATE ../../preload/unwind/cfi.c ../../preload/unwind/expression.c
+	../../preload/unwind/step.c ../../preload/platform/system.c ../../preload/platform/sandbox.c)

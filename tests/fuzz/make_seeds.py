@@ -75,9 +75,9 @@ def wire() -> bytes:
         return bytes([action, len(b"".join(records)) // 8]) + b"".join(records)
 
     return b"".join([
-        step(0, record(16, 1, text=b"main"), record(17, 0, 0x1000, 0x9000, 0x1000, text=bytes(64) + b"/program"),
+        step(0, record(16, 1, text=b"main".ljust(24, b"\0")), record(17, 0, 0x1000, 0x9000, 0x1000, text=bytes(64) + b"/program"),
              record(14, 1), record(0, 0x100, 24 << 17, 0x1100, 0x1200), record(1, 0x200, 900 << 17 | 1, 0x1300)),
-        step(1 | 8 | 16, record(14, 2), record(16, 1, text=b"worker"), record(7, 0x100), record(9, 0x200),
+        step(1 | 8 | 16, record(14, 2), record(16, 1, text=b"worker".ljust(24, b"\0")), record(7, 0x100), record(9, 0x200),
              record(4, 0x300, 5000 << 17, 0x1400, 1), record(8, 0x300), record(9, 0x300), record(10, 1)),
         step(8 | 32, record(14, 3), record(5, 0x10000, 8192 << 17 | 1), record(12, 0x10000, 4096),
              record(6, 0x20000, 8192 << 17), record(11, 0x20000, 4096), record(13, 0x11000, 4096)),
@@ -93,11 +93,18 @@ def compile_program(*flags: str) -> bytes:
     return squeeze_zeros((WORK / "program").read_bytes())
 
 
+def unwind_tables() -> bytes:
+    """Those of the latest program, from their header on."""
+    run("objcopy", "-O", "binary", "-j", ".eh_frame_hdr", "-j", ".eh_frame", "program", "tables")
+    return (WORK / "tables").read_bytes()
+
+
 def make_seeds() -> Seeds:
     seeds = {"symbols/dwarf-4": compile_program("-gdwarf-4"), "symbols/compressed": compile_program("-gz"),
              "symbols/dwarf-5": compile_program(), "program/script": b"#! /bin/sh -e\n"}
     seeds["program/dynamic"] = compile_program("-s")
     compile_program()
+    seeds["unwind/program"] = unwind_tables()
     seeds["recording/exact"] = b"\0" + record("--graph", "seed.graph")
     seeds["graph-file/recorded"] = b"\0" + decompress((WORK / "seed.graph").read_bytes())
     seeds["recording/sampled"] = b"\1" + record("--sample=64")

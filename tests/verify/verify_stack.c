@@ -1,7 +1,8 @@
-#include "tests/verify/verify_stack.h"
+/* The test build of the library compares every stack with libunwind's, and reports on standard error at exit. The
+ * linker puts this file between the recorder and the walker. */
+#include "preload/unwind/walk.h"
 
 #define UNW_LOCAL_ONLY
-#include <dlfcn.h>
 #include <errno.h>
 #include <libunwind.h>
 #include <stdio.h>
@@ -14,16 +15,12 @@ static _Thread_local void *reference[OWN_FRAMES + WIRE_MAX_FRAMES];
 
 static uintptr_t our_address(const struct walk *walk, size_t from_inside)
 {
-	if (from_inside < walk->fresh_count)
-		return walk->fresh[from_inside].address;
-	return walk->known[walk->kept_count + walk->fresh_count - from_inside].address;
+	return walk_frame_at(walk, walk->kept_count + walk->fresh_count - from_inside)->address;
 }
 
 static bool returns_from_signal(struct walk *walk, uintptr_t address)
 {
-	struct dl_find_object module;
-	return _dl_find_object((void *)address, &module) == 0 &&
-	       step_learn(module.dlfo_eh_frame, address, &walk->cfi).kind == STEP_SIGNAL;
+	return walk_learn_step(walk, address).kind == STEP_SIGNAL;
 }
 
 /* Returns the number of frames, from the inside, on which both agree. */
@@ -44,7 +41,7 @@ static void report(const char *text, int length)
 	UNUSED ssize_t written = write(STDERR_FILENO, text, length);
 }
 
-void verify_stack(struct walk *walk, const struct call_frame *frame)
+static void verify_stack(struct walk *walk, const struct call_frame *frame)
 {
 	int saved_errno = errno;
 	void **theirs = reference;
@@ -64,6 +61,23 @@ void verify_stack(struct walk *walk, const struct call_frame *frame)
 				      equal < their_count ? theirs[equal] : NULL));
 	}
 	errno = saved_errno;
+}
+
+bool real_walk_stack(struct walk *walk, const struct call_frame *frame) __asm__("__real_walk_stack");
+bool walk_and_verify(struct walk *walk, const struct call_frame *frame) __asm__("__wrap_walk_stack");
+
+bool walk_and_verify(struct walk *walk, const struct call_frame *frame)
+{
+	if (!real_walk_stack(walk, frame))
+		return false;
+	/* libunwind maps memory while it holds its lock. */
+	static _Thread_local bool is_verifying;
+	if (!is_verifying) {
+		is_verifying = true;
+		verify_stack(walk, frame);
+		is_verifying = false;
+	}
+	return true;
 }
 
 __attribute__((destructor)) static void report_totals(void)

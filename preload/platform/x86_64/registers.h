@@ -12,9 +12,6 @@ enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_RETURN = 16, REGISTER_COUNT };
 /* rbx, rbp and r12 to r15 */
 static const unsigned char preserved_registers[] = { 3, 6, 12, 13, 14, 15 };
 
-/* What a function may use below its stack pointer. */
-enum { RED_ZONE_BYTES = 128 };
-
 /* From the stack pointer of the frame that a handler returns to. */
 enum {
 	SIGNAL_SAVED_FP = offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP]),

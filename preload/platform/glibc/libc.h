@@ -1,0 +1,66 @@
+/* What the library knows about glibc and its loader. None of this takes a lock or allocates. */
+#pragma once
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+extern void *__libc_stack_end;
+
+/* Only the C library defines this symbol. */
+#define LIBC_TELLTALE "gnu_get_libc_version"
+
+struct address_range {
+	uintptr_t start, end;
+};
+
+/* The module that is loaded at an address, or NULL. */
+static inline const struct link_map *libc_find_module(uintptr_t address, struct address_range *range)
+{
+	struct dl_find_object found;
+	if (_dl_find_object((void *)address, &found) != 0)
+		return NULL;
+	*range = (struct address_range){ (uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end };
+	return found.dlfo_link_map;
+}
+
+/* The loader's state in the next namespace, which dlmopen has made, or NULL. */
+static inline const struct r_debug *libc_next_namespace(const struct r_debug *loader)
+{
+	return loader->r_version >= 2 ? (const void *)((const struct r_debug_extended *)loader)->r_next : NULL;
+}
+
+/* The value of a variable, or NULL. The last one counts, as it does for the loader. */
+static inline char *libc_find_variable(char *const *environment, const char *name)
+{
+	char *value = NULL;
+	for (size_t length = strlen(name); environment && *environment; environment++)
+		if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
+			value = *environment + length + 1;
+	return value;
+}
+
+/* Before libc's own constructor has run, the environment is only on the stack, after the arguments. */
+static inline char **libc_environment(void)
+{
+	char **arguments = (char **)__libc_stack_end + 1;
+	return environ ? environ : arguments + (uintptr_t)arguments[-1] + 1;
+}
+
+/* Where a thread's own stack may lie. pthread_getattr_np() would allocate, so this looks in the thread's descriptor for
+ * the start and size of the block at whose end the descriptor itself is. The main thread has no such block, but the
+ * kernel maps nothing else just below its stack. */
+static inline struct address_range libc_thread_stack(uintptr_t thread_pointer)
+{
+	enum { FIRST_OFFSET = 0x520, LAST_OFFSET = 0x7f0, MAX_DESCRIPTOR_BYTES = 8192, MAIN_GAP_BYTES = 128 << 20 };
+	for (uintptr_t at = thread_pointer + FIRST_OFFSET; at < thread_pointer + LAST_OFFSET; at += sizeof at) {
+		uintptr_t start = ((const uintptr_t *)at)[0], bytes = ((const uintptr_t *)at)[1];
+		if (start && start < thread_pointer &&
+		    start + bytes - (thread_pointer + LAST_OFFSET) < MAX_DESCRIPTOR_BYTES)
+			return (struct address_range){ start, thread_pointer };
+	}
+	return (struct address_range){ (uintptr_t)__libc_stack_end - MAIN_GAP_BYTES, (uintptr_t)__libc_stack_end };
+}

@@ -1,0 +1,11 @@
+/* All that the library knows about the processor and the C library. Each has a folder with the same names in it. */
+#pragma once
+
+#if defined(__x86_64__)
+#include "preload/platform/x86_64/machine.h"
+#include "preload/platform/x86_64/registers.h"
+#else
+#error "heaptrack does not support this processor"
+#endif
+
+#include "preload/platform/glibc/libc.h"

@@ -1,0 +1,78 @@
+/* A sender is what one flow of control needs to send records: a lane, and the walker's memory of its previous stack.
+ *
+ * A thread nearly always has just one. But a signal handler, a coroutine that a timer has switched to, or a child of
+ * clone(CLONE_VM) can enter a hook while another flow with the same thread-local storage is inside one. So each stay in
+ * the recorder first claims a sender with an atomic instruction, and takes a spare if that one is in use.
+ *
+ * Only the flow that holds the claim touches a sender, but for the fields that are marked otherwise. Claiming and then
+ * reading the epoch are both sequentially consistent, as are advancing the epoch and then reading the claims. So either
+ * a flow sees that its recording has ended, or whoever would unmap that recording sees the claim. */
+#pragma once
+
+#include "preload/record/epoch.h"
+#include "preload/transport/lane.h"
+#include "preload/unwind/walk.h"
+
+/* All zero in a forked child. */
+struct sender {
+	_Atomic uintptr_t claim; /* 0, or the sender_claim_of() the hook that is using it. */
+	uint32_t epoch;          /* The rest is up to date while this is the current one. */
+	bool sampling, finding_leaks;
+	bool watches_frees; /* Each free may be that of a module in another namespace, or concern an interpreter. */
+	bool announced;
+	struct lane lane;
+	struct scripts *scripts;
+	struct script_sender *script; /* NULL until the process has an interpreter. */
+	const void *resizing;         /* The block of the latest WIRE_RELEASE_BEGIN. */
+	char name[16];
+
+	/* Written under the process's lock. */
+	struct recording *recording;
+	struct sender *_Atomic spare; /* The same thread's next one. */
+	struct sender *next;
+	uint32_t index, thread_index; /* The number of its lane, and of the lane of its thread's first sender. */
+	pid_t pid;
+
+	struct walk walk;
+};
+
+enum { SENDER_FRAME_BITS = 48 };
+
+/* The hook's frame, under the low bits of what it will return to. When those change, the hook is gone. */
+ALWAYS_INLINE uintptr_t sender_claim_of(const struct call_frame *frame)
+{
+	return (uintptr_t)frame | frame->return_address << SENDER_FRAME_BITS;
+}
+
+ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *frame)
+{
+	uintptr_t unclaimed = 0;
+	return atomic_compare_exchange_strong(&sender->claim, &unclaimed, sender_claim_of(frame));
+}
+
+ALWAYS_INLINE void sender_release(struct sender *sender)
+{
+	atomic_store_explicit(&sender->claim, 0, memory_order_release);
+}
+
+/* Takes over a claim whose hook a signal handler has jumped out of. One caller at a time, with its own thread's id. */
+bool sender_claim_if_abandoned(struct sender *sender, const struct call_frame *frame, long tid);
+
+/* Where to write a record before lane_commit(), or NULL if the recording has ended. */
+uint64_t *sender_begin(struct sender *sender, size_t words);
+
+/* The payload is padded with NULs. */
+void sender_send(struct sender *sender, enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes);
+void sender_send_text(struct sender *sender, enum wire_text purpose, const char *text);
+
+/* Waits until the collector has taken all that was sent. Fails if the recording has ended. */
+bool sender_wait(struct sender *sender);
+
+/* Ends the recording, and tells the collector why. The next hook clears it away. */
+void sender_stop_recording(struct sender *sender, enum wire_stop_cause cause);
+
+/* Sends the thread's name, if the collector does not have it. */
+void sender_announce(struct sender *sender);
+
+/* Gives back most of the memory of a sender that has no recording. */
+void sender_trim(struct sender *sender);

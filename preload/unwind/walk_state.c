@@ -1,0 +1,41 @@
+#include "preload/unwind/walk_state.h"
+
+struct known_module *walk_find_module(struct walk *walk, uintptr_t address)
+{
+	struct address_range range;
+	const struct link_map *map = libc_find_module(address, &range);
+	struct known_module *module = map ? module_table_find(&walk->tables->modules, map) : NULL;
+	walk->obstacle = module ? NULL : map;
+	walk->obstacle_is_unreadable = false;
+	return module;
+}
+
+bool walk_may_guess(struct walk *walk, const struct known_module *module, uintptr_t address)
+{
+	/* An earlier guess may have led to something that is not code. */
+	if (module->may_be_guessed || !cfi_segment_from(&module->tables, address, PF_X).pos)
+		return true;
+	walk->obstacle = module->map;
+	walk->obstacle_is_unreadable = true;
+	return false;
+}
+
+union step walk_learn_step(struct walk *walk, uintptr_t address)
+{
+	const struct known_module *module = walk_find_module(walk, address - 1);
+	/* Generated code comes and goes, so its steps are not remembered. */
+	if (!module)
+		return walk->obstacle ? (union step){ .bits = 0 } : STEP_BY_FRAME_POINTER;
+	union step step = step_learn(&module->tables, address, &walk->cfi);
+	if (step.kind == STEP_GUESS && !walk_may_guess(walk, module, address - 1))
+		return (union step){ .bits = 0 };
+	step_cache_add(&walk->tables->steps, address, step);
+	return step;
+}
+
+void walk_cut(struct walk *walk)
+{
+	walk->fresh[WIRE_MAX_FRAMES - 1] = (struct walk_frame){ UINTPTR_MAX, .address = WIRE_FRAME_CUT };
+	walk->fresh_count = WIRE_MAX_FRAMES;
+	walk->kept_count = walk->known_count = 0;
+}

@@ -1,0 +1,67 @@
+/* What the walker keeps for one sender, and how it learns the step from a return address. Only the walker's own files
+ * look inside; others use walk.h. */
+#pragma once
+
+#include "common/protocol/wire.h"
+#include "preload/unwind/module_table.h"
+#include "preload/unwind/stack_reader.h"
+#include "preload/unwind/step.h"
+
+/* What all walks of a recording share. */
+struct walk_tables {
+	step_cache steps;
+	struct module_table modules;
+};
+
+/* The `address` of an interrupted frame is its next instruction plus 1, so that every address less 1 is in its frame.
+ */
+struct walk_frame {
+	uintptr_t sp, address;
+	union {
+		struct { /* Of a fresh frame. */
+			uintptr_t fp;
+			union step step;
+		};
+		struct {                               /* Of a known one. */
+			uintptr_t needed_fp;           /* 0 if neither it nor its callers depend on the register. */
+			struct walk_check *last_check; /* Of those that vouch for its callers. */
+		};
+	};
+};
+
+/* A slot and what it held. Checks run from the inside out, so each reads only what a real step would have read. */
+struct walk_check {
+	const uintptr_t *slot;
+	uintptr_t value;
+};
+
+struct walk {
+	/* The result: the outer frames that stay, and how many of `fresh` go on top. */
+	size_t kept_count, fresh_count;
+	/* Why a walk has failed: it has met this module, which is not in the table or may not yet be guessed through.
+	 */
+	const struct link_map *obstacle;
+	bool obstacle_is_unreadable;
+
+	struct walk_tables *tables;
+	size_t known_count;
+	uintptr_t known_end; /* The checks read nothing from here on. */
+	struct stack_reader reader;
+	struct cfi_frame cfi;
+	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
+	struct walk_frame fresh[WIRE_MAX_FRAMES + 1];      /* Innermost first. */
+	struct walk_frame known[WIRE_MAX_FRAMES + 1];      /* Outermost first, from 1. */
+	struct walk_check checks[3 * WIRE_MAX_FRAMES + 1]; /* From 1. */
+};
+
+/* The module that holds an address. NULL for generated code, and for an obstacle. */
+struct known_module *walk_find_module(struct walk *walk, uintptr_t address);
+
+/* Whether the walk may go on without tables at an address. If not, the module is an obstacle. */
+bool walk_may_guess(struct walk *walk, const struct known_module *module, uintptr_t address);
+
+/* For a return address that the cache lacks. Gives STEP_UNKNOWN at an obstacle. */
+union step walk_learn_step(struct walk *walk, uintptr_t address);
+
+/* Ends a walk that has filled `fresh` and found no end. */
+void walk_cut(struct walk *walk);

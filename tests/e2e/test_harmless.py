@@ -1,0 +1,106 @@
+"""Programs that lean on the library's assumptions run as they do alone, and get exact figures or a stated gap."""
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+BOUND = {"LD_BIND_NOW": "1"}
+
+
+@pytest.mark.parametrize("how", ["munmap", "raw", "mprotect", "racing"])
+@pytest.mark.parametrize("led_by", ["guess", "table"])
+def test_walk_into_a_stack_that_is_gone(led_by, how):
+    h.record(h.build("vanishing_stacks.c"), led_by, how, env=BOUND).succeeds()
+    h.expect(on_upper=(1, 10), on_lower=(2000, 40000))
+
+
+def test_walk_into_live_frames_that_are_protected():
+    h.record(h.build("vanishing_stacks.c"), "callers").succeeds()
+    h.expect(under_protected=(1, 30))
+
+
+@pytest.mark.parametrize("mode", ["clone", "autodisarm", "preempt"])
+def test_two_flows_of_control_in_one_thread(mode):
+    kept_pages = int(h.record(h.build("shared_thread.c"), mode).succeeds().out)
+    h.expect(first_flow=(200000, 0))
+    h.expect_cost("temporary", first_flow=200000)
+    h.expect_cost("mapped", kept_mapping=kept_pages * 4096, passing_mapping=0)
+    assert h.report()["warnings"] == []
+
+
+def test_large_environments_and_commands_on_a_small_stack():
+    h.record(h.build("large_launches.c")).succeeds()
+    h.expect(h.recordings(), in_child=(23, 2300))
+
+
+@pytest.mark.parametrize("mode, restarts", [("empty", 1), ("unset", 1), ("child", 1), ("clear", 2)])
+def test_program_that_restarts_to_be_rid_of_preloads(mode, restarts):
+    assert int(h.record(h.build("shuns_preloads.c"), mode).succeeds().out) == restarts
+    h.expect(h.recordings(), at_work=(1, 1000))
+
+
+def test_script_that_restarts_to_be_rid_of_preloads():
+    Path("script").write_text(f'[ -z "$LD_PRELOAD" ] || exec env -u LD_PRELOAD sh script\n{h.build("peak.c")}\n')
+    assert "OK" in h.record("sh", "script").succeeds(20).out
+    assert any("peak" in file.name or "peak" in h.text_of(file) for file in h.recordings())
+
+
+def test_program_that_restarts_whenever_it_finds_the_library():
+    process = h.record(h.build("shuns_preloads.c"), "maps")
+    process.wait()
+    assert int(process.out) == 10 and "keeps restarting itself" in process.err
+
+
+def test_threads_take_few_mappings():
+    program = h.build("thread_mappings.c")
+    assert int(h.record(program).succeeds().out) - int(h.run(program)) < 60
+    h.expect(in_thread=(3000, 30000))
+
+
+def test_only_the_first_child_waits_for_a_frozen_collector():
+    script = "echo READY; until [ -e go ]; do :; done; /bin/true; /usr/bin/env; echo DONE"
+    process = h.record("bash", "-c", script).ready()
+    collector = h.collector_of(process)
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        Path("go").touch()
+        h.wait_for(lambda: "DONE" in process.out, "end of the script", 60)
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    assert "HEAPTRACK_SESSION" not in process.out
+    assert process.wait() == 125 and "no progress for 5 seconds" in process.err
+
+
+@pytest.mark.parametrize("flags", [[], ["--sample=1"]])
+def test_library_replaced_in_another_namespace(flags):
+    libraries = [h.build("namespace_reuse.c", "-shared", "-fPIC", f"-DCALLER={name}", output=f"{name}.so")
+                 for name in ("from_a", "from_b")]
+    h.record(h.build("namespace_reuse.c"), *libraries, flags=flags).succeeds()
+    h.expect(from_a=(10, 1000), from_b=(10, 1000))
+
+
+def test_size_past_what_can_be_recorded():
+    h.record(h.build("vast_block.c")).succeeds()
+    report = h.report()
+    assert report["totals"]["peak_bytes"] < 1000000 and "128 TiB" in str(report["warnings"])
+    h.expect(small=(1, 10))
+
+
+@pytest.mark.parametrize("flag", ["-Wl,--no-eh-frame-hdr", "-fno-asynchronous-unwind-tables"])
+def test_missing_unwind_tables_are_mentioned(flag):
+    h.record(h.build("runpath.c", output="whole"), env={"LD_LIBRARY_PATH": str(h.build_plugin("a").parent)}).succeeds()
+    assert "unwind tables" not in str(h.report())
+    h.build("plugin.c", "-shared", "-fPIC", flag, output="plugin_a.so")
+    h.record("./whole", env={"LD_LIBRARY_PATH": "."}).succeeds()
+    assert "plugin_a.so has code without unwind tables" in str(h.report()["notes"])
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_later_versions_of_unwind_tables(version):
+    program = h.build("hard_stacks.c", f"-Wa,--gdwarf-cie-version={version}")
+    assert f"Version:               {version}" in h.run("readelf", "--debug-dump=frames", program)
+    h.record(program).succeeds()
+    assert [frames.count("recurse") for frames, _ in h.stacks("leaked") if "at_depth_1000" in frames] == [1000]
