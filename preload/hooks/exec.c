@@ -99,22 +99,22 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 		note_unrecorded(name_of(launch), restarts_in_vain ? RESTART_REASON : SANDBOX_REASON);
 		return announce_and_run(launch, environment, state, false, replaces_us);
 	}
-	enum executable_type kind = executable_inspect(launch->folder_fd, launch->path, launch->search);
-	if (kind == EXECUTABLE_ABSENT)
+	enum executable_type type = executable_inspect(launch->folder_fd, launch->path, launch->search);
+	if (type == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 
-	bool loadable = kind != EXECUTABLE_FOREIGN && library_is_readable();
+	bool loadable = type != EXECUTABLE_FOREIGN && library_is_readable();
 	const char *name = name_of(launch);
 	if (state == ENVIRONMENT_FOREIGN)
 		note_unrecorded(name, "it belongs to another heaptrack's recording");
-	else if (kind == EXECUTABLE_STATIC)
+	else if (type == EXECUTABLE_STATIC)
 		note_unrecorded(name, "it is static; link it dynamically");
-	else if (kind == EXECUTABLE_FOREIGN)
+	else if (type == EXECUTABLE_FOREIGN)
 		note_unrecorded(name, "it is 32-bit or uses musl; build it for x86-64 and glibc");
 	else if (!loadable)
 		note_unrecorded(name,
 				"it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
-	bool expected = !replaces_us && loadable && kind == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
+	bool expected = !replaces_us && loadable && type == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
 	if (expected)
 		loadable = recording_expect_child(1);
 	int result = announce_and_run(launch, environment, state, loadable, replaces_us);

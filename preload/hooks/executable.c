@@ -12,6 +12,15 @@
 
 enum { SCRIPT_DEPTH = 4, FIRST_LINE_BYTES = 256 };
 
+/* Closing any descriptor of a file drops the process's fcntl locks on it, and so does an exec that closes one. A script
+ * may lock itself to be the only instance. Such a file is opened once, and stays open. */
+static struct locked_file {
+	dev_t device;
+	ino_t inode;
+	enum executable_type type;
+} locked_files[8];
+static _Atomic size_t locked_count;
+
 static enum executable_type inspect_path(int folder_fd, const char *path, int depth);
 
 static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
@@ -54,12 +63,23 @@ static enum executable_type inspect_path(int folder_fd, const char *path, int de
 		return EXECUTABLE_LOADS_US;
 	if (!S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
 		return EXECUTABLE_ABSENT;
+	for (size_t i = 0; i < MIN(locked_count, ARRAY_LENGTH(locked_files)); i++)
+		if (locked_files[i].device == status.st_dev && locked_files[i].inode == status.st_ino)
+			return locked_files[i].type;
 	long fd = SYSCALL(SYS_openat, folder_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return EXECUTABLE_LOADS_US;
-	enum executable_type kind = inspect_file(fd, depth);
-	SYSCALL(SYS_close, fd);
-	return kind;
+	enum executable_type type = inspect_file(fd, depth);
+	struct flock lock = { .l_type = F_WRLCK };
+	if (SYSCALL(SYS_fcntl, fd, F_OFD_GETLK, &lock) < 0 || lock.l_type == F_UNLCK ||
+	    lock.l_pid != SYSCALL(SYS_getpid)) {
+		SYSCALL(SYS_close, fd);
+		return type;
+	}
+	SYSCALL(SYS_fcntl, fd, F_SETFD, 0);
+	locked_files[locked_count++ % ARRAY_LENGTH(locked_files)] =
+		(struct locked_file){ status.st_dev, status.st_ino, type };
+	return type;
 }
 
 static enum executable_type inspect_in_folder(const char *folder, size_t folder_length, const char *name)
@@ -86,9 +106,9 @@ enum executable_type executable_inspect(int folder_fd, const char *path, bool se
 		return inspect_path(folder_fd, path, 0);
 	for (const char *folders = libc_find_variable(environ, "PATH") ?: "/bin:/usr/bin";; folders++) {
 		size_t length = strcspn(folders, ":");
-		enum executable_type kind = inspect_in_folder(folders, length, path);
+		enum executable_type type = inspect_in_folder(folders, length, path);
 		folders += length;
-		if (kind != EXECUTABLE_ABSENT || !*folders)
-			return kind;
+		if (type != EXECUTABLE_ABSENT || !*folders)
+			return type;
 	}
 }

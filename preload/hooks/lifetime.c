@@ -73,12 +73,7 @@ HOOK(HOOK_ANY, pid_t, fork, void)
 HOOK(HOOK_ANY, pid_t, _Fork, void)
 {
 	interrupted_fork_prepare();
-	pid_t child = REAL(_Fork)();
-	if (child)
-		interrupted_fork_finish_in_parent();
-	else
-		interrupted_fork_finish_in_child();
-	return child;
+	return (pid_t)interrupted_fork_finish(REAL(_Fork)());
 }
 
 /* A child would join at its first allocation anyway, but by then the collector might have left. */

@@ -1,10 +1,12 @@
 /* What the program changes about itself that the library must know: the names of threads, and seccomp filters. */
 #include <pthread.h>
+#include <sched.h>
 #include <sys/prctl.h>
 
 #include "preload/platform/hook.h"
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
+#include "preload/record/interrupted_fork.h"
 #include "preload/record/recording.h"
 
 /* A thread reads its name again after any thread has been renamed. */
@@ -54,6 +56,14 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 }
 
 static long call_seccomp(unsigned operation, unsigned flags, const void *argument);
+static long call_fork(long number, long a, long b, long c, long d, long e);
+
+static bool is_fork(long number, long first_argument)
+{
+	if (number == SYS_clone3 && is_readable((const void *)first_argument, sizeof(uint64_t)))
+		return !(*(const uint64_t *)first_argument & CLONE_VM);
+	return number == SYS_fork || (number == SYS_clone && !(first_argument & CLONE_VM));
+}
 
 /* libc has no function for seccomp. Other calls go on by a jump, which leaves a sixth argument where it is on the
  * stack. Naming that one would make the compiler store to its slot, which may be a variable of the caller's. */
@@ -61,7 +71,15 @@ HOOK(HOOK_ANY, long, syscall, long number, long a, long b, long c, long d, long 
 {
 	if (UNLIKELY(number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER))
 		return call_seccomp(a, b, (const void *)c);
+	if (UNLIKELY(is_fork(number, a)))
+		return call_fork(number, a, b, c, d, e);
 	return REAL(syscall)(number, a, b, c, d, e);
+}
+
+static NOINLINE long call_fork(long number, long a, long b, long c, long d, long e)
+{
+	interrupted_fork_prepare();
+	return interrupted_fork_finish(REAL(syscall)(number, a, b, c, d, e));
 }
 
 static NOINLINE long call_seccomp(unsigned operation, unsigned flags, const void *argument)

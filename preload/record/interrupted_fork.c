@@ -61,3 +61,12 @@ void interrupted_fork_finish_in_child(void)
 	thread->epoch = 0;
 	thread_current = NULL;
 }
+
+long interrupted_fork_finish(long child)
+{
+	if (child)
+		interrupted_fork_finish_in_parent();
+	else
+		interrupted_fork_finish_in_child();
+	return child;
+}

@@ -5,5 +5,8 @@
 void interrupted_fork_prepare(void);
 void interrupted_fork_finish_in_parent(void);
 
+/* For a fork that runs no handlers: whichever of the two its result calls for. Returns that result. */
+long interrupted_fork_finish(long child);
+
 /* The hook will finish in memory that nobody reads, and the thread takes a new state afterwards. */
 void interrupted_fork_finish_in_child(void);

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import harness as h
+from test_other_glibc import build as build_with, glibc  # noqa: F401
+from test_survive import collector_of
 
 BOUND = {"LD_BIND_NOW": "1"}
 
@@ -54,6 +56,11 @@ def test_program_that_restarts_whenever_it_finds_the_library():
     assert int(process.out) == 10 and "keeps restarting itself" in process.err
 
 
+def test_child_of_pidfd_spawn(glibc):  # noqa: F811
+    h.record(build_with("pidfd_child.c", glibc)).succeeds()
+    h.expect(h.recordings(), in_child=(1, 100))
+
+
 def test_threads_take_few_mappings():
     program = h.build("thread_mappings.c")
     assert int(h.record(program).succeeds().out) - int(h.run(program)) < 60
@@ -63,7 +70,7 @@ def test_threads_take_few_mappings():
 def test_only_the_first_child_waits_for_a_frozen_collector():
     script = "echo READY; until [ -e go ]; do :; done; /bin/true; /usr/bin/env; echo DONE"
     process = h.record("bash", "-c", script).ready()
-    collector = h.collector_of(process)
+    collector = collector_of(process)
     os.kill(collector, signal.SIGSTOP)
     try:
         Path("go").touch()

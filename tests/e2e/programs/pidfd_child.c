@@ -16,6 +16,7 @@ int main(int argc, char **argv)
 	}
 	int (*spawn)(int *, const char *, void *, void *, char **, char **) = dlsym(RTLD_DEFAULT, "pidfd_spawn");
 	int fd, status;
-	REQUIRE(spawn && spawn(&fd, argv[0], NULL, NULL, (char *[]){ argv[0], "child", NULL }, (char *[]){ NULL }) == 0);
+	REQUIRE(spawn &&
+		spawn(&fd, argv[0], NULL, NULL, (char *[]){ argv[0], "child", NULL }, (char *[]){ NULL }) == 0);
 	return wait(&status) < 0 || status;
 }

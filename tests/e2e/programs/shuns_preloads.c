@@ -1,5 +1,5 @@
-/* Usage: shuns_preloads empty|unset|clear|child|maps. Restarts itself until it sees no preloaded library, and prints how
- * often that took. Right answer: at_work 1 call / 1000 leaked, except with `maps`. */
+/* Usage: shuns_preloads empty|unset|clear|child|maps. Restarts itself until it sees no preloaded library, and prints
+ * how often that took. Right answer: at_work 1 call / 1000 leaked, except with `maps`. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <string.h>

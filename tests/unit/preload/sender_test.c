@@ -73,9 +73,9 @@ static void the_gaps_between_samples_are_exponential(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(a_claim_is_taken_over_only_when_its_frame_is_gone),
-cmocka_unit_test(a_lane_wraps_between_records_and_ends_with_its_recording),
-cmocka_unit_test(the_gaps_between_samples_are_exponential),
-};
+		cmocka_unit_test(a_claim_is_taken_over_only_when_its_frame_is_gone),
+		cmocka_unit_test(a_lane_wraps_between_records_and_ends_with_its_recording),
+		cmocka_unit_test(the_gaps_between_samples_are_exponential),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

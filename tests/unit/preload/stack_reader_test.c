@@ -89,10 +89,10 @@ static void each_thread_finds_its_own_stack(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(only_the_forgotten_pages_are_asked_for_again),
-cmocka_unit_test(another_stack_is_not_trusted_for_having_been_readable),
-cmocka_unit_test(a_step_widens_the_window_only_once_it_has_found_code),
-cmocka_unit_test(each_thread_finds_its_own_stack),
-};
+		cmocka_unit_test(only_the_forgotten_pages_are_asked_for_again),
+		cmocka_unit_test(another_stack_is_not_trusted_for_having_been_readable),
+		cmocka_unit_test(a_step_widens_the_window_only_once_it_has_found_code),
+		cmocka_unit_test(each_thread_finds_its_own_stack),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

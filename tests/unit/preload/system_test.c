@@ -65,9 +65,9 @@ static void a_call_that_a_filter_forbids_is_not_made(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(pieces_for_threads_share_few_mappings),
-cmocka_unit_test(what_a_child_of_vfork_leaves_is_cleared_away),
-cmocka_unit_test(a_call_that_a_filter_forbids_is_not_made),
-};
+		cmocka_unit_test(pieces_for_threads_share_few_mappings),
+		cmocka_unit_test(what_a_child_of_vfork_leaves_is_cleared_away),
+		cmocka_unit_test(a_call_that_a_filter_forbids_is_not_made),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

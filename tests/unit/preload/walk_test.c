@@ -69,8 +69,8 @@ static void the_step_cache_grows_and_forgets(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-cmocka_unit_test(a_walk_stops_at_each_new_module_and_reuses_the_outer_frames),
-cmocka_unit_test(the_step_cache_grows_and_forgets),
-};
+		cmocka_unit_test(a_walk_stops_at_each_new_module_and_reuses_the_outer_frames),
+		cmocka_unit_test(the_step_cache_grows_and_forgets),
+	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
