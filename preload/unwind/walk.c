@@ -68,13 +68,13 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 	return true;
 }
 
-/* Leaves the caller after the frame, with an address of 0 if there is none. */
+/* Leaves the caller after the frame, or with the same stack pointer and an address of 0 if there is none. */
 static NOINLINE void leave_carefully(struct walk *walk, struct walk_frame *frame)
 {
 	if (step_carefully(&walk->reader, frame, frame + 1))
 		return;
 	frame[1] = (struct walk_frame){ .sp = frame->sp };
-	if (frame->step.kind != STEP_OUTERMOST)
+	if (frame->step.kind <= STEP_FROM_FP)
 		frame->step = (union step){ .kind = STEP_DEAD_END };
 }
 
@@ -91,7 +91,7 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *f
 	const struct walk_frame *caller = frame + 1;
 	struct step_slots slots;
 	uintptr_t cfa;
-	if (!find_slots(frame, &cfa, &slots))
+	if (caller->sp == frame->sp || !find_slots(frame, &cfa, &slots))
 		return last;
 	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp, caller->fp);
