@@ -14,7 +14,7 @@ enum { PAGEMAP_WINDOW = 512 };
 
 struct live_source {
 	pid_t tid;
-	int memory_fd, pagemap_fd;
+	int memory_fd, pagemap_fd; /* The first is borrowed. */
 	const struct process_maps *maps;
 	struct ranges used;
 	uint64_t window_tag, window[PAGEMAP_WINDOW];
@@ -73,7 +73,6 @@ static int open_file(void *context, const struct mapping *mapping)
 static void close_source(void *context)
 {
 	struct live_source *live = context;
-	cleanup_close(&live->memory_fd);
 	cleanup_close(&live->pagemap_fd);
 	ranges_deinit(&live->used);
 	free(live);
@@ -122,16 +121,13 @@ bool live_process_open(const struct stopped_process *process, struct address_spa
 	}
 	if (!space->threads.count)
 		return fail(err, "%s has ended", process->target.name);
-	/* Not the process's own id: its first thread may have ended, and then shows no memory. */
+	/* The main thread may have ended, and /proc then shows no memory under the process's own id. */
 	pid_t tid = space->threads.items[0].tid;
 	if (!process_maps_read_usage(&space->maps, tid, err))
 		return false;
-	int memory_fd = process_memory_open(tid, O_RDONLY);
-	if (memory_fd < 0)
-		return fail_errno(err, "cannot read the memory of process %d", tid);
 	struct live_source *live = must_calloc(1, sizeof *live);
 	live->tid = tid;
-	live->memory_fd = memory_fd;
+	live->memory_fd = process->target.memory_fd;
 	live->pagemap_fd = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 	live->maps = &space->maps;
 	for (size_t i = 0; i < space->maps.mappings.count; i++)

@@ -83,9 +83,12 @@ static void add_mapping(struct process_maps *maps, struct mapping mapping)
 	*ARRAY_APPEND(&maps->mappings) = mapping;
 }
 
-bool process_maps_parse(struct process_maps *maps, const char *text, size_t length, struct error *err)
+static bool read_proc_file(struct process_maps *maps, pid_t pid, const char *name, struct error *err)
 {
-	for (struct cursor rest = cursor_over(text, length); cursor_left(&rest);) {
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	if (!read_file(proc_path(pid, name).text, MAPS_LIMIT_BYTES, &text))
+		return fail_errno(err, "cannot read /proc/%d/%s", pid, name);
+	for (struct cursor rest = cursor_over(text.bytes, text.length); cursor_left(&rest);) {
 		const uint8_t *newline = memchr(rest.pos, '\n', cursor_left(&rest));
 		struct cursor line = { rest.pos, newline ? newline : rest.end };
 		rest.pos = newline ? newline + 1 : rest.end;
@@ -98,15 +101,6 @@ bool process_maps_parse(struct process_maps *maps, const char *text, size_t leng
 			return fail(err, "the memory map has an unknown layout");
 	}
 	return true;
-}
-
-static bool read_proc_file(struct process_maps *maps, pid_t pid, const char *name, struct error *err)
-{
-	struct proc_path path = proc_path(pid, name);
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (!read_file(path.text, MAPS_LIMIT_BYTES, &text))
-		return fail_errno(err, "cannot read %s", path.text);
-	return process_maps_parse(maps, text.bytes, text.length, err);
 }
 
 bool process_maps_read(struct process_maps *maps, pid_t pid, struct error *err)

@@ -28,7 +28,5 @@ bool process_maps_read(struct process_maps *maps, pid_t pid, struct error *err);
 /* Also fills in the usage, which takes time in proportion to the resident size. */
 bool process_maps_read_usage(struct process_maps *maps, pid_t pid, struct error *err);
 
-bool process_maps_parse(struct process_maps *maps, const char *text, size_t length, struct error *err);
-
 /* The mapping that holds the address, or NULL. */
 const struct mapping *process_maps_find(const struct process_maps *maps, uint64_t address);

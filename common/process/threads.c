@@ -112,14 +112,6 @@ bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep)
 	return fscanf(file, "%" SCNx64 " %" SCNx64, &sleep->stack_pointer, &sleep->program_counter) == 2;
 }
 
-bool thread_sleeping_call(pid_t tid, struct system_call *call)
-{
-	struct thread_sleep sleep;
-	bool asleep = thread_sleep_read(tid, &sleep);
-	*call = sleep.call;
-	return asleep;
-}
-
 bool thread_is_kernel_worker(pid_t tid)
 {
 	/* The thread's own file: that of the process would be summed over all its threads. */

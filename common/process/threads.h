@@ -51,7 +51,6 @@ bool thread_status_read(pid_t tid, struct thread_status *status);
 
 /* False if the thread is not asleep in a system call. */
 bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep);
-bool thread_sleeping_call(pid_t tid, struct system_call *call);
 
 /* Threads that the kernel adds to a process, as for io_uring, never run its code. */
 bool thread_is_kernel_worker(pid_t tid);

@@ -109,14 +109,7 @@ static struct debug_unit *unit_holding(struct debug_file *file, uint64_t offset)
 			return NULL;
 		}
 	}
-	size_t low = 0, high = file->unit_ends.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (file->unit_ends.items[middle] <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = ARRAY_PARTITION_POINT(&file->unit_ends, *item <= offset);
 	return debug_file_unit(file, low ? file->unit_ends.items[low - 1] : 0);
 }
 

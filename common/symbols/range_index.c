@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/process/ranges.h"
+
 #include "common/base/macros.h"
 
 /* Sorting costs about as much as this many scans, and most modules are asked for fewer addresses. */
@@ -21,15 +23,9 @@ void range_index_add(struct range_index *index, uint64_t start, uint64_t end, ui
 	index->searches = 0;
 }
 
-static int compare_starts(const void *left, const void *right)
-{
-	const struct address_range *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
-}
-
 static void sort_ranges(struct range_index *index)
 {
-	qsort(index->ranges.items, index->ranges.count, sizeof *index->ranges.items, compare_starts);
+	ARRAY_SORT(&index->ranges, compare_range_starts);
 	uint64_t reach = 0;
 	for (size_t i = 0; i < index->ranges.count; i++) {
 		reach = MAX(reach, index->ranges.items[i].end);
@@ -44,16 +40,10 @@ static bool is_sorted(const struct range_index *index)
 
 struct range_search range_index_search(struct range_index *index, uint64_t address)
 {
-	size_t low = 0, high = index->ranges.count;
-	if (high && !is_sorted(index) && ++index->searches == SCANS_BEFORE_SORTING)
+	size_t count = index->ranges.count;
+	if (count && !is_sorted(index) && ++index->searches == SCANS_BEFORE_SORTING)
 		sort_ranges(index);
-	while (is_sorted(index) && low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (index->ranges.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t high = is_sorted(index) ? ARRAY_PARTITION_POINT(&index->ranges, item->start <= address) : count;
 	return (struct range_search){ index, address, high };
 }
 

@@ -9,6 +9,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
+#include "common/process/proc_files.h"
 #include "injector/attach/injection.h"
 #include "injector/attach/status_line.h"
 #include "injector/command/messages.h"
@@ -17,12 +18,11 @@
 /* Returns -1 if the process is in the same one as we are. */
 static int open_network_namespace(const struct target *target)
 {
-	char path[48];
-	snprintf(path, sizeof path, "/proc/%d/ns/net", target->live_tid);
+	struct proc_path path = proc_path(target->live_tid, "ns/net");
 	struct stat ours, theirs;
-	if (stat("/proc/self/ns/net", &ours) != 0 || stat(path, &theirs) != 0 || ours.st_ino == theirs.st_ino)
+	if (stat("/proc/self/ns/net", &ours) != 0 || stat(path.text, &theirs) != 0 || ours.st_ino == theirs.st_ino)
 		return -1;
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(path.text, O_RDONLY | O_CLOEXEC);
 }
 
 /* From now on these signals wait in the descriptor. Under nohup, a hang-up stays ignored. */

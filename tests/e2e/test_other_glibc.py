@@ -22,8 +22,10 @@ def glibc(request):
 
 
 def build(source, glibc=None):
-    flags = [f"-Wl,--dynamic-linker={next(glibc.glob('ld-linux*'))},--disable-new-dtags,-rpath,{glibc}"] if glibc else []
-    return h.build(source, "-w", *flags)
+    if not glibc:
+        return h.build(source, "-w")
+    loader = next(glibc.glob("ld-linux*"))
+    return h.build(source, "-w", f"-Wl,--dynamic-linker={loader},--disable-new-dtags,-rpath,{glibc}")
 
 
 def start(*command, **options):
@@ -46,7 +48,8 @@ def test_snapshot(glibc):
 
 
 def test_large_blocks_in_the_tcache_are_free(glibc):
-    target = start(build("heap_versions.c", glibc), "large_caches", env={"GLIBC_TUNABLES": "glibc.malloc.tcache_max=65536"})
+    target = start(build("heap_versions.c", glibc), "large_caches",
+                   env={"GLIBC_TUNABLES": "glibc.malloc.tcache_max=65536"})
     file = snapshot(target)
     assert counts(ask("stats", file)) == counts(ask("leaks", file)) == {"block-1000": 1}
 

@@ -23,7 +23,7 @@ def search(target):
 
 
 @pytest.mark.parametrize("call", ["write", "writev", "terminal", "send", "sendmsg", "sendfile", "recv", "recvmsg",
-                                  "random", "io_uring"])
+                                  "random", "copy", "io_uring"])
 def test_transfers_are_completed(call):
     target = a.start("transfers", call)
     for _ in range(6):

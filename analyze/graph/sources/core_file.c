@@ -220,17 +220,14 @@ static bool read_segments(struct core *core, struct error *err)
 static int compare_regions(const void *left, const void *right)
 {
 	const struct mapping *a = left, *b = right;
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
-	return !!a->path - !!b->path;
+	return COMPARE(a->start, b->start) ?: COMPARE(!!a->path, !!b->path);
 }
 
 /* gcore has no segment for a file's pages that it leaves out, and the kernel has an empty one. */
 static void merge_regions(struct core *core)
 {
 	struct region *regions = core->regions.items;
-	if (regions)
-		qsort(regions, core->regions.count, sizeof *regions, compare_regions);
+	ARRAY_SORT(&core->regions, compare_regions);
 	size_t kept = 0;
 	for (size_t i = 0; i < core->regions.count; i++) {
 		struct mapping *last = kept ? &regions[kept - 1].mapping : NULL, *next = &regions[i].mapping;

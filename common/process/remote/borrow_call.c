@@ -57,7 +57,8 @@ static void abandon_call(struct borrowed *borrowed)
 	borrowed->parked = tracee_store_registers(tracee) && borrow_run_to(borrowed, STUB_PARKED);
 }
 
-static bool awaits_first_lock(const struct borrowed *borrowed, const struct remote_call *function, const struct system_call *call)
+static bool awaits_first_lock(const struct borrowed *borrowed, const struct remote_call *function,
+			      const struct system_call *call)
 {
 	if (function->first_lock != FIRST_LOCK_LOADER)
 		return function->first_lock == FIRST_LOCK_ALLOCATOR && blocked_call_is_lock_wait(call);
@@ -70,12 +71,12 @@ static bool awaits_first_lock(const struct borrowed *borrowed, const struct remo
 static bool withdraw_from_first_lock(struct borrowed *borrowed, const struct remote_call *function)
 {
 	struct tracee *tracee = &borrowed->thread.tracee;
-	struct system_call call;
-	if (!thread_sleeping_call(tracee->tid, &call) || !awaits_first_lock(borrowed, function, &call) ||
+	struct thread_sleep sleep;
+	if (!thread_sleep_read(tracee->tid, &sleep) || !awaits_first_lock(borrowed, function, &sleep.call) ||
 	    !tracee_pause(tracee))
 		return false;
 	/* A waiter that has been woken meanwhile must go on, or the next one would never be. */
-	call = registers_call(&tracee->registers);
+	struct system_call call = registers_call(&tracee->registers);
 	if (!blocked_call_is_pending(&tracee->registers) || !awaits_first_lock(borrowed, function, &call))
 		return false;
 	abandon_call(borrowed);
@@ -132,13 +133,13 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
 	do {
 		bool watched = !announces || (call->stand_in_path && borrowed->state.fd_to_close >= 0);
-		enum stop stop =
-			(watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOCK_WAIT_MS);
+		enum stop stop = (watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOCK_WAIT_MS);
 		if (stop == STOP_NONE && withdraw_from_first_lock(borrowed, call))
 			return fail(err,
 				    "%s came to no safe point: one of its threads keeps the %s's lock. "
 				    "It is unchanged; try again later, or start it under heaptrack",
-				    borrowed->target->name, borrowed->found_allocator_locked ? "allocator" : "dynamic loader");
+				    borrowed->target->name,
+				    borrowed->found_allocator_locked ? "allocator" : "dynamic loader");
 		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
 			return borrow_fail_lost(borrowed, err);
 		if (tracee_has_faulted(tracee))

@@ -53,7 +53,19 @@ const struct module *modules_at(const struct modules *modules, uint64_t address)
 	return NULL;
 }
 
-const char *modules_libc_function_at(const struct modules *modules, uint64_t address, bool (*accept)(const char *))
+/* Aliases count too: once our library is loaded, libc's symbol "malloc" names the hook, and only __libc_malloc the
+ * function. */
+static bool is_among(const char *name, const char *const *names)
+{
+	if (strncmp(name, "__libc_", strlen("__libc_")) == 0)
+		name += strlen("__libc_");
+	name += strspn(name, "_");
+	while (*names && strcmp(*names, name) != 0)
+		names++;
+	return *names;
+}
+
+const char *modules_libc_function_at(const struct modules *modules, uint64_t address, const char *const *names)
 {
 	for (size_t i = 0; i < modules->libc_symbols.count; i++) {
 		const Elf64_Sym *symbol = &modules->libc_symbols.items[i];
@@ -61,7 +73,7 @@ const char *modules_libc_function_at(const struct modules *modules, uint64_t add
 		    ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_name >= modules->libc->image.strings_bytes)
 			continue;
 		const char *name = modules->libc_strings + symbol->st_name;
-		if (!accept || accept(name))
+		if (!names || is_among(name, names))
 			return name;
 	}
 	return NULL;

@@ -53,8 +53,8 @@ uint64_t modules_symbol_at_base(const struct modules *modules, uint64_t base, co
 /* The first module that defines the symbol, or NULL. */
 const struct module *modules_defining(const struct modules *modules, const char *name);
 
-/* The name of an exported function of libc that holds the address and that `accept` takes (NULL takes any). */
-const char *modules_libc_function_at(const struct modules *modules, uint64_t address, bool (*accept)(const char *));
+/* The name of an exported function of libc that holds the address. Unless `names` is NULL, it is one of those. */
+const char *modules_libc_function_at(const struct modules *modules, uint64_t address, const char *const *names);
 
 /* Whether libc defines a symbol version, such as "GLIBC_2.34". */
 bool modules_libc_has_version(const struct modules *modules, const char *version);

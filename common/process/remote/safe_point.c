@@ -14,72 +14,20 @@
 #include "common/process/remote/blocked_call.h"
 #include "common/process/remote/loader_locks.h"
 
-static const char *const allocator_functions[] = {
-	"malloc",        "free",           "calloc",      "realloc",      "reallocarray", "memalign",
-	"aligned_alloc", "posix_memalign", "valloc",      "pvalloc",      "malloc_trim",  "mallopt",
-	"mallinfo",      "mallinfo2",      "malloc_info", "malloc_stats", "cfree",        NULL,
-};
-static const char *const loading_functions[] = { "dlopen", "dlmopen", "dlclose", NULL };
-static const char *const other_loader_functions[] = {
-	"dl_iterate_phdr", "dlsym", "dlvsym", "dladdr", "dladdr1", "dlinfo", "dlerror", "pthread_create", NULL,
-};
-static const char *const fork_and_exit_functions[] = {
-	"fork",       "Fork", "vfork", "clone",      "register_atfork", "exit",
-	"quick_exit", "Exit", "abort", "cxa_atexit", "cxa_finalize",    NULL,
-};
-static const char *const program_lock_functions[] = { "pthread_mutex_lock", "syscall", NULL };
-
-/* Aliases count too: once our library is loaded, libc's symbol "malloc" names the hook, and only __libc_malloc the
- * function. */
-static bool is_among(const char *name, const char *const *names)
-{
-	if (strncmp(name, "__libc_", strlen("__libc_")) == 0)
-		name += strlen("__libc_");
-	name += strspn(name, "_");
-	while (*names && strcmp(*names, name) != 0)
-		names++;
-	return *names;
-}
-
-static bool is_allocating(const char *name)
-{
-	return is_among(name, allocator_functions);
-}
-
-static bool is_loading(const char *name)
-{
-	return is_among(name, loading_functions);
-}
-
-static bool uses_loader(const char *name)
-{
-	return is_loading(name) || is_among(name, other_loader_functions);
-}
-
-static bool is_forking_or_exiting(const char *name)
-{
-	return is_among(name, fork_and_exit_functions);
-}
-
-static bool takes_program_lock(const char *name)
-{
-	return is_among(name, program_lock_functions);
-}
-
 static enum module_role role_of(const struct remote_frame *frame)
 {
 	return frame->module ? frame->module->role : MODULE_OTHER;
 }
 
-static bool in_libc_function(const struct target *target, const struct remote_frame *frame,
-			     bool (*accept)(const char *))
+static bool in_libc_function(const struct target *target, const struct remote_frame *frame, const char *const *names)
 {
-	return modules_libc_function_at(&target->modules, frame->place, accept);
+	return modules_libc_function_at(&target->modules, frame->place, names);
 }
 
 static bool in_programs_allocator(const struct target *target, const struct remote_frame *frame)
 {
-	for (const char *const *name = allocator_functions; target->modules.program_has_allocator && *name; name++) {
+	for (const char *const *name = libc_allocator_functions; target->modules.program_has_allocator && *name;
+	     name++) {
 		struct remote_symbol symbol = module_symbol(&target->modules, target->modules.program, *name);
 		if (frame->place - symbol.address < symbol.size)
 			return true;
@@ -89,12 +37,14 @@ static bool in_programs_allocator(const struct target *target, const struct remo
 
 static enum hazard hazard_of_libc_frame(const struct target *target, const struct remote_frame *frame, bool outermost)
 {
-	if (in_libc_function(target, frame, is_allocating))
+	if (in_libc_function(target, frame, libc_allocator_functions))
 		return HAZARD_ALLOCATOR;
-	if (in_libc_function(target, frame, uses_loader))
+	if (in_libc_function(target, frame, libc_loading_functions) ||
+	    in_libc_function(target, frame, libc_other_loader_functions))
 		return HAZARD_LOADER;
 	/* Every thread's stack begins in clone. */
-	return !outermost && in_libc_function(target, frame, is_forking_or_exiting) ? HAZARD_FORK_OR_EXIT : HAZARD_NONE;
+	return !outermost && in_libc_function(target, frame, libc_fork_and_exit_functions) ? HAZARD_FORK_OR_EXIT
+											   : HAZARD_NONE;
 }
 
 static enum hazard hazard_of_frame(const struct target *target, const struct remote_stack *stack, size_t index)
@@ -132,7 +82,7 @@ static bool is_safely_blocked(const struct target *target, const struct tracee *
 	struct system_call call = registers_call(&tracee->registers);
 	size_t depth = count_libc_frames(stack, 0);
 	return !blocked_call_is_lock_wait(&call) ||
-	       (depth > 0 && in_libc_function(target, &stack->frames[depth - 1], takes_program_lock));
+	       (depth > 0 && in_libc_function(target, &stack->frames[depth - 1], libc_program_lock_functions));
 }
 
 /* No allocator waits for input, for a condition variable or for long while it holds a lock. */
@@ -192,8 +142,8 @@ static bool may_swap_return(const struct target *target, const struct remote_sta
 		return false;
 	bool is_string_function =
 		index == 0 && !in_libc_function(target, frame, NULL) && machine_return_slot(frame[1].sp) == frame->sp;
-	return is_string_function || in_libc_function(target, frame, is_allocating) ||
-	       (index > 0 && in_libc_function(target, frame, is_loading));
+	return is_string_function || in_libc_function(target, frame, libc_allocator_functions) ||
+	       (index > 0 && in_libc_function(target, frame, libc_loading_functions));
 }
 
 static struct verdict judge_stack(const struct target *target, const struct tracee *tracee,

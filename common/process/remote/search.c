@@ -56,12 +56,12 @@ struct search {
 /* False, with the reason counted, if the thread must be left alone for now. */
 static bool rank_thread(struct search *search, pid_t tid, enum rank *rank)
 {
-	struct system_call call;
-	if (!thread_sleeping_call(tid, &call)) {
+	struct thread_sleep sleep;
+	if (!thread_sleep_read(tid, &sleep)) {
 		*rank = RANK_RUNNING;
 		return true;
 	}
-	enum stop_effect effect = transfer_stop_effect(search->target, tid, &call);
+	enum stop_effect effect = transfer_stop_effect(search->target, tid, &sleep.call);
 	search->hazards[HAZARD_TRANSFER] += effect == EFFECT_CUT_SHORT;
 	*rank = effect == EFFECT_NONE ? RANK_ASLEEP : RANK_TIMEOUT_RESTARTS;
 	return effect != EFFECT_CUT_SHORT;
@@ -190,10 +190,10 @@ static bool others_can_bear_child_signal(const struct search *search)
 	tid_list_read(&list, search->target->pid);
 	for (size_t i = 0; i < list.tids.count; i++) {
 		struct thread_status status;
-		struct system_call call;
+		struct thread_sleep sleep;
 		if (list.tids.items[i] != search->forking_tid && thread_status_read(list.tids.items[i], &status) &&
 		    status.has_memory && !((status.caught_signals | status.blocked_signals) & SIGNAL_BIT(SIGCHLD)) &&
-		    !(thread_sleeping_call(status.tid, &call) && blocked_call_resumes_by_itself(call.number)))
+		    !(thread_sleep_read(status.tid, &sleep) && blocked_call_resumes_by_itself(sleep.call.number)))
 			return false;
 	}
 	return true;

@@ -18,6 +18,7 @@ enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000, DYING_WAI
 
 static bool identify(struct target *target, pid_t pid, struct error *err)
 {
+	*target = TARGET_CLOSED;
 	if (!proc_is_ours(err))
 		return false;
 	struct thread_status status;
@@ -115,14 +116,12 @@ static bool inspect(struct target *target, struct thread_status *status, struct 
 
 bool target_open_any(struct target *target, pid_t pid, struct error *err)
 {
-	*target = TARGET_CLOSED;
 	struct thread_status status;
 	return identify(target, pid, err) && inspect(target, &status, err);
 }
 
 bool target_open(struct target *target, pid_t pid, struct error *err)
 {
-	*target = TARGET_CLOSED;
 	if (!identify(target, pid, err))
 		return false;
 	for (uint64_t deadline_ms = monotonic_ms() + START_UP_WAIT_MS; monotonic_ms() < deadline_ms; usleep(RETRY_US)) {

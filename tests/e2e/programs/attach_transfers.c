@@ -153,6 +153,14 @@ static void from_random(void)
 	REPEAT(read(file, received, LARGE_BYTES) == LARGE_BYTES && getrandom(received, LARGE_BYTES, 0) == LARGE_BYTES);
 }
 
+static void by_copy_file_range(void)
+{
+	int copy = memfd_create("copy", 0);
+	file = memfd_create("original", 0);
+	REQUIRE(write(file, received, LARGE_BYTES) == LARGE_BYTES);
+	REPEAT(copy_file_range(file, &(off_t){ 0 }, copy, &(off_t){ 0 }, LARGE_BYTES, 0) == LARGE_BYTES);
+}
+
 /* Each call submits a timer and waits for it. Where io_uring is forbidden, there is nothing to cut short. */
 static void by_io_uring(void)
 {
@@ -177,17 +185,10 @@ static void by_io_uring(void)
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "write", by_write },
-		{ "writev", by_writev },
-		{ "terminal", to_terminal },
-		{ "send", by_send },
-		{ "sendmsg", by_sendmsg },
-		{ "sendfile", by_sendfile },
-		{ "recv", by_recv },
-		{ "recvmsg", by_recvmsg },
-		{ "random", from_random },
-		{ "io_uring", by_io_uring },
-		{ 0 },
+		{ "write", by_write },       { "writev", by_writev },        { "terminal", to_terminal },
+		{ "send", by_send },         { "sendmsg", by_sendmsg },      { "sendfile", by_sendfile },
+		{ "recv", by_recv },         { "recvmsg", by_recvmsg },      { "random", from_random },
+		{ "io_uring", by_io_uring }, { "copy", by_copy_file_range }, { 0 },
 	};
 	REQUIRE(argc == 2);
 	sink = malloc(100);

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Symbols that libc and the loader define. */
@@ -23,6 +24,22 @@ enum {
 	DESCRIPTOR_CANCEL_STATE = 0x308,
 	DESCRIPTOR_BYTES = 0x900,
 };
+
+/* Exported functions by what they do, without leading underscores. Each list ends with NULL. */
+static const char *const libc_allocator_functions[] = {
+	"malloc",        "free",           "calloc",      "realloc",      "reallocarray", "memalign",
+	"aligned_alloc", "posix_memalign", "valloc",      "pvalloc",      "malloc_trim",  "mallopt",
+	"mallinfo",      "mallinfo2",      "malloc_info", "malloc_stats", "cfree",        NULL,
+};
+static const char *const libc_loading_functions[] = { "dlopen", "dlmopen", "dlclose", NULL };
+static const char *const libc_other_loader_functions[] = {
+	"dl_iterate_phdr", "dlsym", "dlvsym", "dladdr", "dladdr1", "dlinfo", "dlerror", "pthread_create", NULL,
+};
+static const char *const libc_fork_and_exit_functions[] = {
+	"fork",       "Fork", "vfork", "clone",      "register_atfork", "exit",
+	"quick_exit", "Exit", "abort", "cxa_atexit", "cxa_finalize",    NULL,
+};
+static const char *const libc_program_lock_functions[] = { "pthread_mutex_lock", "syscall", NULL };
 
 /* Whether the words at the thread pointer are those of a thread that libc made. */
 static inline bool libc_is_own_thread(uint64_t thread_pointer, const uint64_t words[3])
