@@ -300,7 +300,7 @@ void glibc_arenas_find(struct glibc_arenas *arenas, struct address_space *space,
 	const struct space_module *libc = space_libc(space);
 	if (libc)
 		find_ring(arenas, space, libc->data, heap);
-	if (heap->state != HEAP_SOUND)
+	if (!libc || heap->state != HEAP_SOUND)
 		return;
 	heap->newer_minor_version = newer_minor_version(space, libc);
 	for (size_t i = 0; i < arenas->addresses.count; i++)
