@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "common/format/file_format.h"
-#include "common/format/hex.h"
 
 enum { THREAD_KEY_SHIFT = 64 - KIND_THREAD_NAME_BITS };
 
@@ -63,8 +62,7 @@ uint32_t kind_table_add(struct kind_table *table, uint64_t size, uint64_t thread
 	*kind = (struct kind){ .bytes = definition.bytes,
 			       .weight = definition.weight ?: FILE_WEIGHT_UNIT,
 			       .trace = trace };
-	kind->text_length = write_hex_field(kind->text, id) - kind->text;
-	kind->text[kind->text_length] = '\n';
+	event_id_init(&kind->event_id, id);
 	pair_map_set(&table->ids, size | thread_key, trace, id + 1);
 	return id;
 }
@@ -98,8 +96,7 @@ void kind_table_write_ages(struct kind_table *table)
 			sum.total_ms += all.items[i].total_ms;
 			sum.longest_ms = MAX(sum.longest_ms, all.items[i].longest_ms);
 		}
-		chunk_builder_add_numbers(table->chunks, "#ages",
-					  (uint64_t[]){ sum.trace, sum.total_ms, sum.longest_ms }, 3);
+		chunk_builder_add(table->chunks, TAG_AGES, NUMBERS(sum.trace, sum.total_ms, sum.longest_ms));
 	}
 	free(all.items);
 }
@@ -110,8 +107,8 @@ void kind_table_write_counts(struct kind_table *table)
 		struct kind *kind = &table->kinds[id];
 		if (!kind->allocations && !kind->frees)
 			continue;
-		append_hex_record(&table->chunks->chunk.index_text, "=",
-				  (uint64_t[]){ id - previous, kind->allocations, kind->frees, kind->temporary }, 4);
+		record_write(&table->chunks->chunk.index_text, TAG_COUNTS,
+			     NUMBERS(id - previous, kind->allocations, kind->frees, kind->temporary));
 		table->weighted_allocations += kind->allocations * kind->weight;
 		table->weighted_temporary += kind->temporary * kind->weight;
 		kind->allocations = kind->frees = kind->temporary = 0;

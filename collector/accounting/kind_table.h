@@ -2,14 +2,13 @@
 #pragma once
 
 #include "collector/output/chunk.h"
+#include "common/format/event_record.h"
 #include "common/protocol/control.h"
 
-enum { KIND_TEXT_BYTES = 15, KIND_THREAD_NAME_BITS = 17 };
+enum { KIND_THREAD_NAME_BITS = 17 };
 
 struct kind {
-	/* The id as a record's field, with a newline after it. `text_length` leaves the newline out. */
-	_Alignas(64) char text[KIND_TEXT_BYTES];
-	uint8_t text_length;
+	_Alignas(64) struct event_id event_id;
 	uint64_t bytes;
 	uint32_t allocations, frees, temporary, longest_age_ms;
 	uint64_t total_age_ms;

@@ -47,13 +47,13 @@ struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane)
 	return ledger->threads.items[lane];
 }
 
-bool ledger_say(struct ledger *ledger, const char *prefix, const char *text)
+bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text)
 {
 	size_t said = ledger->said.strings.count, length = strlen(text);
-	if (said >= MOST_NOTES && strcmp(prefix, "#note ") == 0)
+	if (said >= MOST_NOTES && tag == TAG_NOTE)
 		return false;
 	if (said < 2 * MOST_NOTES && string_table_intern(&ledger->said, text, length) > said) {
-		append_text_record(&ledger->chunks.chunk.definitions.lines, prefix, text, length);
+		record_write_text(&ledger->chunks.chunk.definitions.lines, tag, text, length);
 		return true;
 	}
 	return false;

@@ -73,7 +73,7 @@ const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread,
 bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words);
 
 /* Adds a `#note ` or a `#missing `, and returns whether it was new. */
-bool ledger_say(struct ledger *ledger, const char *prefix, const char *text);
+bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text);
 
 void ledger_add_time(struct ledger *ledger, uint64_t ms);
 

@@ -9,13 +9,6 @@ enum { PREFETCH_RECORDS = 12, PREFETCH_WORDS = 128, CACHED_SLOTS = 1 << 15 };
 /* The process can change its lanes at any time, so each word is read once. */
 #define READ_WORD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
 
-ALWAYS_INLINE char *write_event(char *out, char sign, const struct kind *kind)
-{
-	*out = sign;
-	memcpy(out + 1, kind->text, sizeof kind->text + sizeof kind->text_length);
-	return out + 1 + kind->text_length;
-}
-
 ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
 {
 	uint64_t address = block_address(block);
@@ -27,10 +20,7 @@ ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
 	kind->total_age_ms += age_ms;
 	kind->longest_age_ms = MAX(kind->longest_age_ms, age_ms);
 	ledger->live_bytes -= kind->bytes;
-	char *end = write_event(ledger->chunks.end, '-', kind);
-	uint32_t ending = temporary ? ' ' | '1' << 8 | '\n' << 16 : '\n';
-	memcpy(end, &ending, sizeof ending);
-	ledger->chunks.end = end + 1 + 2 * temporary;
+	ledger->chunks.end = event_write_free(ledger->chunks.end, &kind->event_id, temporary);
 	if (UNLIKELY(ledger->filter)) {
 		_Atomic uint8_t *count = &ledger->filter[wire_filter_slot(address)];
 		for (uint8_t seen = *count;
@@ -93,7 +83,7 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 	kind->allocations++;
 	ledger->live_bytes += kind->bytes;
 	ledger->highest_bytes = MAX(ledger->highest_bytes, ledger->live_bytes);
-	ledger->chunks.end = write_event(ledger->chunks.end, '+', kind) + 1;
+	ledger->chunks.end = event_write_allocation(ledger->chunks.end, &kind->event_id);
 }
 
 static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,

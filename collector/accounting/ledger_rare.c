@@ -33,7 +33,7 @@ static bool take_module(struct ledger *ledger, struct cursor payload)
 	if (!module_files_identify(&ledger->module_files, loader_name, &identity)) {
 		AUTO_FREE char *note =
 			must_format("%s: it was deleted, so its frames have no names; record as root", identity.path);
-		ledger_say(ledger, "#note ", note);
+		ledger_say(ledger, TAG_NOTE, note);
 	}
 	stack_table_load(&ledger->stacks, identity, module.is_profiler);
 	return true;
@@ -58,25 +58,23 @@ static void note_unreadable_tables(struct ledger *ledger, uint64_t module_start)
 		must_format("%s has code without unwind tables that heaptrack can read, so stacks through "
 			    "it may skip frames or end early; build it with -fasynchronous-unwind-tables",
 			    stack_table_module_path(&ledger->stacks, module_start) ?: "A module");
-	ledger_say(ledger, "#note ", note);
+	ledger_say(ledger, TAG_NOTE, note);
 }
 
 static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payload)
 {
 	AUTO_FREE char *text = copy_text(payload);
-	char prefix[32];
 	switch (kind) {
 	case WIRE_TEXT_MARK:
-		chunk_builder_add_text(&ledger->chunks, "#mark ", text, strlen(text));
+		chunk_builder_add_mark(&ledger->chunks, text);
 		break;
 	case WIRE_TEXT_SUPPRESSION:
-		snprintf(prefix, sizeof prefix, "S %zx ", strlen(text));
-		append_text_record(&ledger->chunks.chunk.definitions.lines, prefix, text, strlen(text));
+		record_write_text(&ledger->chunks.chunk.definitions.lines, TAG_SUPPRESSION, text, strlen(text));
 		break;
 	case WIRE_TEXT_EXEC:
 		break;
 	default:
-		if (!ledger_say(ledger, kind == WIRE_TEXT_MISSING ? "#missing " : "#note ", text))
+		if (!ledger_say(ledger, kind == WIRE_TEXT_MISSING ? TAG_MISSING : TAG_NOTE, text))
 			return;
 	}
 	ledger->listener(ledger, WIRE_TEXT, kind, text);
@@ -148,7 +146,7 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 		return true;
 	case WIRE_PAUSE:
 		ledger->has_paused = true;
-		chunk_builder_add_numbers(&ledger->chunks, value ? "#pause" : "#resume", NULL, 0);
+		chunk_builder_add(&ledger->chunks, value ? TAG_PAUSE : TAG_RESUME, NO_NUMBERS);
 		return true;
 	case WIRE_EXIT:
 		ledger->listener(ledger, op, value, "");

@@ -45,7 +45,7 @@ void mapping_table_remove(struct mapping_table *table, uint64_t start, uint64_t 
 		struct range *range = *found;
 		tdelete(range, &table->tree, compare_ranges);
 		uint64_t overlap = MIN(range->end, gone.end) - MAX(range->start, gone.start);
-		chunk_builder_add_numbers(table->chunks, "#unmap", (uint64_t[]){ overlap, range->trace }, 2);
+		chunk_builder_add(table->chunks, TAG_UNMAP, NUMBERS(overlap, range->trace));
 		insert(table, (struct range){ range->start, gone.start, range->trace });
 		insert(table, (struct range){ gone.end, range->end, range->trace });
 		free(range);
@@ -59,7 +59,7 @@ void mapping_table_add(struct mapping_table *table, uint64_t start, uint64_t byt
 	struct range range = whole_pages(start, bytes, trace);
 	mapping_table_remove(table, start, bytes);
 	insert(table, range);
-	chunk_builder_add_numbers(table->chunks, "#map", (uint64_t[]){ range.end - range.start, trace }, 2);
+	chunk_builder_add(table->chunks, TAG_MAP, NUMBERS(range.end - range.start, trace));
 }
 
 uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t address)

@@ -81,7 +81,7 @@ void ruby_figures_write_ages(struct ledger *ledger)
 			continue;
 		uint64_t fields[] = { trace, 0, 0, account->chunk_total_age / FILE_WEIGHT_UNIT,
 				      account->chunk_longest_age };
-		chunk_builder_add_numbers(&ledger->chunks, "#ages", fields, ARRAY_LENGTH(fields));
+		chunk_builder_add(&ledger->chunks, TAG_AGES, fields, ARRAY_LENGTH(fields));
 		account->chunk_total_age = account->chunk_longest_age = 0;
 	}
 }
@@ -139,7 +139,7 @@ static void write_locations(const struct ledger *ledger, struct buffer *out)
 			      sum->allocations / FILE_WEIGHT_UNIT, sum->frees / FILE_WEIGHT_UNIT,
 			      sum->total_age / FILE_WEIGHT_UNIT, sum->longest_age);
 		const char *name = string_table_text(&names, id);
-		append_text_record(out, "", name, strlen(name));
+		append_line_text(out, name, strlen(name));
 	}
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "common/format/compressor.h"
-#include "common/format/hex.h"
 
 static void chunk_deinit(struct chunk *chunk)
 {
@@ -84,20 +83,6 @@ void chunk_builder_add_ending(struct chunk_builder *builder, const char *how, ui
 {
 	size_t start = builder->chunk.index_text.length;
 	record_write_ending(&builder->chunk.index_text, how, code);
-	stage_index_tail(builder, start);
-}
-
-void chunk_builder_add_numbers(struct chunk_builder *builder, const char *name, const uint64_t *fields, size_t count)
-{
-	size_t start = builder->chunk.index_text.length;
-	append_hex_record(&builder->chunk.index_text, name, fields, count);
-	stage_index_tail(builder, start);
-}
-
-void chunk_builder_add_text(struct chunk_builder *builder, const char *prefix, const char *text, size_t length)
-{
-	size_t start = builder->chunk.index_text.length;
-	append_text_record(&builder->chunk.index_text, prefix, text, length);
 	stage_index_tail(builder, start);
 }
 

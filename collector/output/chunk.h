@@ -39,8 +39,6 @@ void chunk_builder_add(struct chunk_builder *builder, enum record_tag tag, const
 void chunk_builder_add_mark(struct chunk_builder *builder, const char *name);
 void chunk_builder_add_contents(struct chunk_builder *builder, uint32_t info, const uint8_t *bytes, size_t length);
 void chunk_builder_add_ending(struct chunk_builder *builder, const char *how, uint64_t code);
-void chunk_builder_add_numbers(struct chunk_builder *builder, const char *name, const uint64_t *fields, size_t count);
-void chunk_builder_add_text(struct chunk_builder *builder, const char *prefix, const char *text, size_t length);
 void chunk_builder_add_time(struct chunk_builder *builder, uint64_t ms, uint64_t live_bytes, uint64_t highest_bytes);
 
 static inline size_t chunk_builder_text_bytes(const struct chunk_builder *builder)

@@ -21,12 +21,6 @@ void definition_names_deinit(struct definition_names *names)
 	free(names->locations.items);
 }
 
-void append_text_record(struct buffer *out, const char *prefix, const char *text, size_t length)
-{
-	buffer_append(out, prefix, strlen(prefix));
-	append_line_text(out, text, length);
-}
-
 static void mention_trouble(const struct module_identity *module, struct symbolizer *symbolizer,
 			    struct definition_names *names, struct buffer *text)
 {

@@ -60,6 +60,3 @@ void definition_names_deinit(struct definition_names *names);
 /* Appends the records. Waits for symbols. */
 void definitions_format(const struct definitions *definitions, struct symbolizer *symbolizer,
 			struct definition_names *names, struct buffer *text);
-
-/* Appends `prefix`, the text made fit for one line, and a newline. */
-void append_text_record(struct buffer *out, const char *prefix, const char *text, size_t length);

@@ -158,7 +158,7 @@ static void write_answer(const struct run *run)
 {
 	struct leak_search *search = run->search;
 	struct ledger *ledger = run->ledger;
-	chunk_builder_add_numbers(&ledger->chunks, "#scan", NULL, 0);
+	chunk_builder_add(&ledger->chunks, TAG_SCAN, NO_NUMBERS);
 	for (size_t kind = 0; kind < ledger->kinds.count; kind++) {
 		const struct lost_kind *lost = &run->lost[kind];
 		uint64_t blocks = lost->direct + lost->indirect;
@@ -166,14 +166,9 @@ static void write_answer(const struct run *run)
 			continue;
 		search->lost_blocks += blocks;
 		search->lost_bytes += blocks * ledger->kinds.kinds[kind].bytes;
-		chunk_builder_add_numbers(&ledger->chunks, "#lost", (uint64_t[]){ kind, lost->direct, lost->indirect },
-					  3);
-		AUTO(buffer_deinit) struct buffer text = { 0 };
-		buffer_printf(&text, "%zx ", kind);
-		for (size_t i = 0; i < lost->sample_length; i++)
-			buffer_printf(&text, "%02x", lost->sample[i]);
+		chunk_builder_add(&ledger->chunks, TAG_LOST, NUMBERS(kind, lost->direct, lost->indirect));
 		if (lost->sample_length)
-			chunk_builder_add_text(&ledger->chunks, "#contents ", text.bytes, text.length);
+			chunk_builder_add_contents(&ledger->chunks, kind, lost->sample, lost->sample_length);
 	}
 	for (size_t i = 0; i < run->search->graph->notes.count; i++)
 		run->request->warn(ledger, graph_text(run->search->graph, run->search->graph->notes.items[i].text));

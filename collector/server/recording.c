@@ -26,7 +26,7 @@ void recording_report(struct recording *recording, enum control_type type, const
 	vsnprintf(text, sizeof text, format, args);
 	va_end(args);
 	recording->failed |= type == CONTROL_FAILURE;
-	ledger_say(&recording->ledger, "#missing ", text);
+	ledger_say(&recording->ledger, TAG_MISSING, text);
 	client_say(type, "%s (%d): %s", recording->program, recording->pid, text);
 }
 
