@@ -16,6 +16,7 @@ ACTIONS = ["launch", "sample", "find_leaks", "snapshot", "no_children", "duratio
 # With these, two flows of control can be inside hooks on one thread, and heaptrack may say that it missed calls.
 OVERLAPPING = {"timer", "signal_stack", "autodisarm", "timer_jump", "timer_switch", "timer_move", "signal_stream",
                "clone_vm", "timer_fork", "timer_exit", "slow_vfork"}
+PASSING_REFUSAL = re.compile("safe point|already (being recorded|traced)")
 ATTEMPTS = 6
 
 
@@ -73,7 +74,7 @@ class Scenario:
             if trial.recordings and trial.recordings[-1].command is client:
                 return client
             trial.fail_if_ended()
-            if not self.may_miss_exec(client) and not re.search("safe point|already (being recorded|traced)", client.err):
+            if not self.may_miss_exec(client) and not PASSING_REFUSAL.search(client.err):
                 break
             self.tally["attaches refused, and tried again"] += 1
             time.sleep(0.02 * 3 ** attempt)
