@@ -21,10 +21,15 @@ static bool has_extension(const char *name)
 	return fnmatch("*" EXTENSION, name, 0) == 0;
 }
 
+static bool names_descriptor(const char *name)
+{
+	return fnmatch("@(/dev/std@(in|out|err)|/dev/fd/+([0-9])|/proc/*/fd/+([0-9]))", name, FNM_EXTMATCH) == 0;
+}
+
 bool output_is_stream(const char *name)
 {
 	struct stat status;
-	return fnmatch("@(/dev/std@(in|out|err)|/dev/fd/+([0-9])|/proc/*/fd/+([0-9]))", name, FNM_EXTMATCH) == 0 ||
+	return names_descriptor(name) ||
 	       (stat(name, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
@@ -124,6 +129,10 @@ char *absolute_path(const char *path)
 
 bool output_file_check(const char *path, struct error *err)
 {
+	/* The collector opens the file, and would find its own descriptor under that name. */
+	if (names_descriptor(path))
+		return fail(err, "%s is a descriptor, and cannot be written after the run; name a file or a FIFO",
+			    path);
 	AUTO_CLOSE int fd = make_parent_folders(path) ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
 	struct stat status;
 	if (fd >= 0)

@@ -109,6 +109,11 @@ def test_output_to_devices_makes_no_files():
     assert "9.00 MB" in process.err and h.report(file="got.zst")["complete"]
 
 
+def test_graph_to_a_descriptor_is_refused():
+    process = h.record("true", flags=["--find-leaks", "--graph", "/dev/stdout"])
+    assert process.wait() == 125 and "name a file or a FIFO" in process.err
+
+
 @pytest.mark.parametrize("removed", [False, True])
 def test_earlier_runs_daemon_keeps_out_of_a_new_run(removed):
     os.mkfifo("go")
