@@ -22,6 +22,16 @@ static void reserve_standard_descriptors(void)
 	cleanup_close(&fd);
 }
 
+/* Replaces this process with another of our programs. Returns only if that fails. */
+static int exec_sibling(const char *name, const char **command)
+{
+	AUTO_FREE char *path = private_file_path(name);
+	*command = path;
+	execv(path, (char **)command);
+	say("cannot run %s: %s; build or install heaptrack again", path, strerror(errno));
+	return EXIT_NOT_FOUND;
+}
+
 static int analyze(char **arguments)
 {
 	char **command = arguments - 1;
@@ -29,27 +39,20 @@ static int analyze(char **arguments)
 		*command = "heaptrack_gui";
 		execvp(*command, command);
 	}
-	AUTO_FREE char *path = private_file_path("heaptrack-print");
-	*command = path;
-	execv(path, command);
-	say("cannot run heaptrack-print: %s; build or install heaptrack again", strerror(errno));
-	return EXIT_NOT_FOUND;
+	return exec_sibling("heaptrack-print", (const char **)command);
 }
 
 static int interpret(const struct options *options)
 {
-	AUTO_FREE char *path = private_file_path(INTERPRET_FILE_NAME);
 	AUTO_FREE char *output = options->output ? output_file_name(options->output, "", getpid()) : NULL;
-	const char *command[1 + INTERPRET_WORD_COUNT + 1] = { path }, **words = command + 1;
+	const char *command[1 + INTERPRET_WORD_COUNT + 1] = { NULL }, **words = command + 1;
 	words[INTERPRET_INPUT] = options->interpret_path;
 	words[INTERPRET_OUTPUT] = output ? output : options->interpret_path;
 	words[INTERPRET_SYSROOT] = options->sysroot ? options->sysroot : "";
 	words[INTERPRET_DEBUG_PATHS] = options->debug_paths ? options->debug_paths : "";
 	words[INTERPRET_EXTRA_PATHS] = options->extra_paths ? options->extra_paths : "";
 	words[INTERPRET_QUIET] = options->quiet ? "quiet" : "";
-	execv(path, (char **)command);
-	say("cannot run %s: %s; build or install heaptrack again", path, strerror(errno));
-	return EXIT_NOT_FOUND;
+	return exec_sibling(INTERPRET_FILE_NAME, command);
 }
 
 int main(int argc, char **argv)
@@ -77,9 +80,7 @@ int main(int argc, char **argv)
 		return EXIT_RECORDING_FAILED;
 	case ACTION_INTERPRET:
 		return interpret(&options);
-	case ACTION_LAUNCH:
-		return launch_run(&options);
 	default:
-		return EXIT_USAGE;
+		return launch_run(&options);
 	}
 }

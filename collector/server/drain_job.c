@@ -128,15 +128,6 @@ static bool search_for_leaks(struct recording *recording)
 	return true;
 }
 
-static void report_missed_search(struct recording *recording)
-{
-	if (wants_leak_search(recording) && recording_needs_file(recording) && recording->end == RECORDING_DIED &&
-	    !outcome_is_exec(recording))
-		recording_report(
-			recording, CONTROL_WARNING,
-			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it");
-}
-
 static void save_graph(struct recording *recording)
 {
 	struct error err;
@@ -170,7 +161,11 @@ static enum job_result finish(struct recording *recording)
 	count_children(recording);
 	cleanup_close(&recording->statm_fd);
 	shared_file_close(&recording->file);
-	report_missed_search(recording);
+	if (wants_leak_search(recording) && recording_needs_file(recording) && recording->end == RECORDING_DIED &&
+	    !outcome_is_exec(recording))
+		recording_report(
+			recording, CONTROL_WARNING,
+			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it");
 	outcome_report_gaps(recording);
 	if (recording_needs_file(recording) && recording_open_file(recording)) {
 		recording_add_ages(recording);

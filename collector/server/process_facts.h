@@ -7,7 +7,7 @@
 
 #include "common/base/buffer.h"
 
-/* The program's file name, fit to be part of another. */
+/* The program's name, without anything that would be unsafe in a file's name. */
 void process_program_name(pid_t pid, char *name, size_t size);
 
 /* The arguments, with spaces between them. */
@@ -16,11 +16,11 @@ void process_command_line(pid_t pid, struct buffer *line);
 /* As our own pid namespace numbers it. */
 pid_t process_parent(pid_t pid);
 
-/* It was forked and has run no program since, so it has blocks that only its parent's recording knows. Also true if
- * that cannot be told. */
+/* Whether it was forked and has run no program since, so that it has blocks that only its parent's recording knows.
+ * Also true if that cannot be told. */
 bool process_is_plain_fork(pid_t pid);
 
-/* For a process that has ended, where the kernel still knows. */
+/* The wait status of a process that has ended. Fails if the kernel has forgotten it, or will not tell us. */
 bool process_wait_status(pid_t pid, int pid_fd, int *status);
 
 /* Fails once the process has no memory. `*statm_fd` starts as -1, and stays open between calls. */

@@ -128,12 +128,6 @@ static void handle(struct server *server, int fd)
 	}
 }
 
-static void remove_socket_file(const struct control_settings *settings)
-{
-	if (settings->session_id[SESSION_PATH_AT])
-		unlink(settings->session_id + SESSION_PATH_AT);
-}
-
 /* Acts on deadlines and on the end of the run. Returns how long to wait for the next event, with -1 for no limit and 0
  * once all is over. */
 static int advance(struct server *server)
@@ -148,8 +142,9 @@ static int advance(struct server *server)
 	if (tree->first_has_ended && !process_tree_is_finishing(tree)) {
 		uint64_t child_ms = process_tree_child_wait_ms(tree);
 		bool over = !child_ms && !tree->processes.count;
-		if (over)
-			remove_socket_file(&tree->run->settings);
+		const char *socket_path = tree->run->settings.session_id + SESSION_PATH_AT;
+		if (over && *socket_path)
+			unlink(socket_path);
 		if (!child_ms && server->has_client) {
 			process_tree_report(tree);
 			disconnect_client(server);
@@ -174,15 +169,14 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 {
 	const struct control_settings *settings = &run->settings;
 	AUTO_CLOSE int poll_fd = epoll_create1(EPOLL_CLOEXEC);
-	int finished_fd = run->finished_fd;
-	if (poll_fd < 0 || signal_fd < 0 || finished_fd < 0)
+	if (poll_fd < 0 || signal_fd < 0 || run->finished_fd < 0)
 		return fail_errno(err, "cannot open its descriptors (see ulimit -n)");
 	struct server server = { .tree = { run, poll_fd, .output_fd = output_fd, .first_pid = settings->first_pid,
 					   .client_reports_exit = !settings->attached && settings->first_pid },
 				 .signal_fd = signal_fd,
 				 .spare_fd = eventfd(0, EFD_CLOEXEC),
 				 .has_client = true };
-	if (!process_tree_watch(&server.tree, signal_fd) || !process_tree_watch(&server.tree, finished_fd) ||
+	if (!process_tree_watch(&server.tree, signal_fd) || !process_tree_watch(&server.tree, run->finished_fd) ||
 	    !process_tree_watch(&server.tree, CONTROL_FD) ||
 	    !process_tree_watch(&server.tree, CONTROL_ABSTRACT_LISTENER_FD))
 		return fail_errno(err, "cannot wait for processes");

@@ -65,14 +65,6 @@ static int explain_cannot_run(const char *name, int error)
 	return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static bool can_be_recorded(const char *path, char *const *command, struct error *err)
-{
-	struct program program;
-	const char *name = program_inspect_command(path, command, &program);
-	return program_can_load_library(&program, name, err) && program_honours_preload(&program, name, err) &&
-	       program_uses_shared_allocator(&program, name, err);
-}
-
 static char *in_front_of_variable(const char *first, const char *name)
 {
 	const char *rest = getenv(name);
@@ -219,7 +211,10 @@ int launch_run(const struct options *options)
 	if (!path)
 		return explain_cannot_run(name, errno);
 	struct error err;
-	if (!can_be_recorded(path, options->command, &err)) {
+	struct program program;
+	name = program_inspect_command(path, options->command, &program);
+	if (!program_can_load_library(&program, name, &err) || !program_honours_preload(&program, name, &err) ||
+	    !program_uses_shared_allocator(&program, name, &err)) {
 		say("%s", err.text);
 		return EXIT_RECORDING_FAILED;
 	}
