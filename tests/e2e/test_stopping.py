@@ -77,6 +77,7 @@ def test_the_forking_thread_is_borrowed_for_dlopen():
     for _ in range(5):
         Path("stop").unlink(missing_ok=True)
         target = a.start("leaves", "fork")
+        a.wait_until_asleep(target.pid)
         h.detach(h.attach(target.pid))
         a.finish(target)
 

@@ -212,7 +212,7 @@ static bool prefer_forking_thread(struct search *search)
 	if (!search->forking_tid)
 		return elapsed_ms > FORKING_THREAD_SEARCH_MS || !has_reaped_children(search->target->pid);
 	if (!others_can_bear_child_signal(search))
-		return true;
+		return elapsed_ms > FORKING_THREAD_SEARCH_MS;
 	size_t kept = 0;
 	for (size_t i = 0; i < search->candidates.count; i++)
 		if (search->candidates.items[i].tid == search->forking_tid)
