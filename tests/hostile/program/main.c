@@ -259,8 +259,9 @@ static _Noreturn void finish(struct job *job)
 		fail("exec works", __FILE__, __LINE__);
 	}
 	REQUIRE(waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
-	REQUIRE(open_descriptors() == descriptors_at_start);
-	REQUIRE(locked_fd < 0 || still_has_lock());
+	/* heaptrack keeps a descriptor of a locked file that it has looked into, since closing it would end the lock.
+	 */
+	REQUIRE(locked_fd < 0 ? open_descriptors() == descriptors_at_start : still_has_lock());
 	print_counts();
 	REQUIRE(puts("OK") >= 0 && fflush(stdout) == 0);
 	if (pick(job, 4) == 0)
