@@ -9,7 +9,7 @@
 
 struct block {
 	uint64_t key; /* The address above the allocating thread's lane; 0 in an empty slot. */
-	uint32_t kind, birth_ms;
+	uint32_t info, birth_ms;
 };
 
 /* What only some recordings keep for a block. */
@@ -58,9 +58,9 @@ ALWAYS_INLINE struct block *block_table_probe(const struct block_table *table, u
 
 /* Fills an empty slot that a probe gave. Call block_table_grow() before the probe when the count is at its limit. */
 ALWAYS_INLINE void block_table_fill(struct block_table *table, struct block *slot, uint64_t address, uint32_t lane,
-				    uint32_t kind, uint32_t birth_ms)
+				    uint32_t info, uint32_t birth_ms)
 {
-	*slot = (struct block){ address << 16 | lane, kind, birth_ms };
+	*slot = (struct block){ address << 16 | lane, info, birth_ms };
 	table->count++;
 }
 

@@ -8,13 +8,14 @@ enum { MOST_NOTES = 1000 };
 void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 {
 	*ledger = (struct ledger){ .filter = settings->sample_bytes ? settings->filter : NULL,
+				   .ruby = { &ledger->blocks, &ledger->infos, &ledger->stacks, &ledger->scripts },
 				   .mappings.chunks = &ledger->chunks,
 				   .module_files = { .pid = settings->pid, .symbolizer = settings->symbolizer },
 				   .listener = settings->listener };
 	chunk_builder_init(&ledger->chunks);
 	block_table_init(&ledger->blocks);
 	stack_table_init(&ledger->stacks, &ledger->chunks.chunk.definitions, settings->symbolizer);
-	kind_table_init(&ledger->kinds, &ledger->chunks, settings->sample_bytes);
+	info_table_init(&ledger->infos, &ledger->chunks, settings->sample_bytes);
 }
 
 void ledger_deinit(struct ledger *ledger)
@@ -30,7 +31,7 @@ void ledger_deinit(struct ledger *ledger)
 	string_table_deinit(&ledger->said);
 	module_files_forget_maps(&ledger->module_files);
 	mapping_table_deinit(&ledger->mappings);
-	kind_table_deinit(&ledger->kinds);
+	info_table_deinit(&ledger->infos);
 	stack_table_deinit(&ledger->stacks);
 	block_table_deinit(&ledger->blocks);
 	chunk_builder_deinit(&ledger->chunks);
@@ -69,7 +70,7 @@ void ledger_add_time(struct ledger *ledger, uint64_t ms)
 struct chunk *ledger_finish_chunk(struct ledger *ledger, uint64_t ms)
 {
 	ledger_add_time(ledger, ms);
-	kind_table_write_counts(&ledger->kinds);
+	info_table_write_counts(&ledger->infos);
 	block_table_shrink_if_sparse(&ledger->blocks);
 	return chunk_builder_finish(&ledger->chunks);
 }

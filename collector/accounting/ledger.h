@@ -1,8 +1,11 @@
-/* The books of one process: takes its records in order, matches frees, and fills chunks. It trusts no record. */
+/* The accounts of one process: takes its records in order, matches each free to its allocation, and fills chunks.
+ *
+ * One thread at a time uses a ledger and the tables in it, so none of them has locks. The process can change its lanes
+ * at any moment: each word of a record is read once, and checked before it is used. */
 #pragma once
 
 #include "collector/accounting/block_table.h"
-#include "collector/accounting/kind_table.h"
+#include "collector/accounting/info_table.h"
 #include "collector/accounting/mapping_table.h"
 #include "collector/accounting/module_files.h"
 #include "collector/accounting/ruby_figures.h"
@@ -39,7 +42,7 @@ struct ledger {
 	struct ruby_figures ruby;
 	struct script_frames scripts;
 	struct stack_table stacks;
-	struct kind_table kinds;
+	struct info_table infos;
 	ARRAY(struct ledger_thread *) threads;
 	struct mapping_table mappings;
 	struct module_files module_files;
@@ -70,7 +73,7 @@ const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread,
 			    const uint64_t *pause, const uint64_t *end);
 
 /* For ledger_take(): any record that neither allocates nor frees. `words` has the payload. */
-bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words);
+bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words);
 
 /* Adds a `#note ` or a `#missing `, and returns whether it was new. */
 bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text);

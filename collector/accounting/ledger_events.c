@@ -12,15 +12,15 @@ enum { PREFETCH_RECORDS = 12, PREFETCH_WORDS = 128, CACHED_SLOTS = 1 << 15 };
 ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
 {
 	uint64_t address = block_address(block);
-	struct kind *kind = &ledger->kinds.kinds[block->kind];
+	struct info *info = &ledger->infos.items[block->info];
 	bool temporary = ledger->threads.items[block_lane(block)]->latest_block == address;
 	uint32_t age_ms = ledger->now_ms - block->birth_ms;
-	kind->frees++;
-	kind->temporary += temporary;
-	kind->total_age_ms += age_ms;
-	kind->longest_age_ms = MAX(kind->longest_age_ms, age_ms);
-	ledger->live_bytes -= kind->bytes;
-	ledger->chunks.end = event_write_free(ledger->chunks.end, &kind->event_id, temporary);
+	info->frees++;
+	info->temporary += temporary;
+	info->total_age_ms += age_ms;
+	info->longest_age_ms = MAX(info->longest_age_ms, age_ms);
+	ledger->live_bytes -= info->bytes;
+	ledger->chunks.end = event_write_free(ledger->chunks.end, &info->event_id, temporary);
 	if (UNLIKELY(ledger->filter)) {
 		_Atomic uint8_t *count = &ledger->filter[wire_filter_slot(address)];
 		for (uint8_t seen = *count;
@@ -28,7 +28,7 @@ ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
 			;
 	}
 	if (UNLIKELY(ledger->ruby.is_on))
-		ruby_figures_note_free(ledger, block);
+		ruby_figures_note_free(&ledger->ruby, block);
 	block_table_remove(&ledger->blocks, block);
 }
 
@@ -58,7 +58,7 @@ static NOINLINE struct block *make_way(struct ledger *ledger, struct block *bloc
 		struct ledger_thread *resizer = ledger->threads.items[i];
 		resizer->releasing_block = 0;
 		resizer->moving_address = address;
-		resizer->moving_bytes = ledger->kinds.kinds[block->kind].bytes;
+		resizer->moving_bytes = ledger->infos.items[block->info].bytes;
 	} else {
 		ledger->unseen_frees++;
 	}
@@ -69,7 +69,7 @@ static NOINLINE struct block *make_way(struct ledger *ledger, struct block *bloc
 ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t size,
 			    uint32_t trace)
 {
-	uint32_t id = kind_table_id(&ledger->kinds, size, thread->name_key, trace);
+	uint32_t id = info_table_id(&ledger->infos, size, thread->name_key, trace);
 	if (UNLIKELY(ledger->blocks.count >= ledger->blocks.count_limit))
 		block_table_grow(&ledger->blocks);
 	struct block *slot = block_table_probe(&ledger->blocks, address);
@@ -77,13 +77,13 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 		slot = make_way(ledger, slot);
 	block_table_fill(&ledger->blocks, slot, address, thread->first->lane, id, ledger->now_ms);
 	if (UNLIKELY(ledger->ruby.is_on))
-		ruby_figures_note_allocation(ledger, slot);
+		ruby_figures_note_allocation(&ledger->ruby, slot);
 	thread->first->latest_block = ledger->filter ? 0 : address;
-	struct kind *kind = &ledger->kinds.kinds[id];
-	kind->allocations++;
-	ledger->live_bytes += kind->bytes;
+	struct info *info = &ledger->infos.items[id];
+	info->allocations++;
+	ledger->live_bytes += info->bytes;
 	ledger->highest_bytes = MAX(ledger->highest_bytes, ledger->live_bytes);
-	ledger->chunks.end = event_write_allocation(ledger->chunks.end, &kind->event_id);
+	ledger->chunks.end = event_write_allocation(ledger->chunks.end, &info->event_id);
 }
 
 static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
@@ -176,7 +176,7 @@ const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread,
 			thread->releasing_block = wire_head_value(head);
 		} else if (op == WIRE_RELEASE_END) {
 			finish_release(ledger, thread, wire_head_value(head));
-		} else if (!ledger_take_rare(ledger, thread, head, pos + 1)) {
+		} else if (!ledger_take_metadata(ledger, thread, head, pos + 1)) {
 			return NULL;
 		}
 		pos += 1 + wire_head_more_words(head);

@@ -1,4 +1,5 @@
-/* A process's own anonymous mappings, in whole pages, with the stack that made each. Changes go into the chunk. */
+/* Follows the anonymous mappings that a program makes itself, and the stack that made each. Ranges are whole pages and
+ * never overlap. Each change is also written to the chunk. */
 #pragma once
 
 #include "collector/output/chunk.h"

@@ -2,7 +2,7 @@
  * mount namespaces and, for root, deleted ones. */
 #pragma once
 
-#include "collector/output/definitions.h"
+#include "collector/output/pending_definitions.h"
 #include "common/process/process_maps.h"
 
 struct module_files {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collector/accounting/ledger.h"
 #include "common/base/cleanup.h"
 #include "common/format/file_format.h"
 
@@ -16,20 +15,20 @@ void ruby_figures_deinit(struct ruby_figures *figures)
 	free(figures->accounts.items);
 }
 
-static uint32_t *generation_of(struct ledger *ledger, const struct block *block)
+static uint32_t *generation_of(struct ruby_figures *figures, const struct block *block)
 {
-	return &ledger->blocks.extras[block - ledger->blocks.slots].generation;
+	return &figures->blocks->extras[block - figures->blocks->slots].generation;
 }
 
-void ruby_figures_start(struct ledger *ledger)
+void ruby_figures_start(struct ruby_figures *figures)
 {
-	if (ledger->ruby.is_on)
+	if (figures->is_on)
 		return;
-	ledger->ruby.is_on = true;
-	block_table_keep_extras(&ledger->blocks);
-	for (size_t i = 0; i <= ledger->blocks.mask; i++)
-		if (ledger->blocks.slots[i].key)
-			ruby_figures_note_allocation(ledger, &ledger->blocks.slots[i]);
+	figures->is_on = true;
+	block_table_keep_extras(figures->blocks);
+	for (size_t i = 0; i <= figures->blocks->mask; i++)
+		if (figures->blocks->slots[i].key)
+			ruby_figures_note_allocation(figures, &figures->blocks->slots[i]);
 }
 
 void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count)
@@ -42,73 +41,70 @@ void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count
 		figures->generation = MAX(figures->generation, (gc_count - figures->first_generation) & ~CLEARED);
 }
 
-void ruby_figures_note_allocation(struct ledger *ledger, const struct block *block)
+void ruby_figures_note_allocation(struct ruby_figures *figures, const struct block *block)
 {
-	struct ruby_figures *figures = &ledger->ruby;
-	const struct kind *kind = &ledger->kinds.kinds[block->kind];
-	while (figures->accounts.count <= kind->trace)
+	const struct info *info = &figures->infos->items[block->info];
+	while (figures->accounts.count <= info->trace)
 		*ARRAY_APPEND(&figures->accounts) = (struct ruby_account){ 0 };
-	struct ruby_totals *totals = &figures->accounts.items[kind->trace].since_clear;
-	totals->allocations += kind->weight;
-	totals->live_bytes += kind->bytes;
-	figures->allocated_bytes += kind->bytes;
-	*generation_of(ledger, block) = figures->generation;
+	struct ruby_totals *totals = &figures->accounts.items[info->trace].since_clear;
+	totals->allocations += info->weight;
+	totals->live_bytes += info->bytes;
+	figures->allocated_bytes += info->bytes;
+	*generation_of(figures, block) = figures->generation;
 }
 
-void ruby_figures_note_free(struct ledger *ledger, const struct block *block)
+void ruby_figures_note_free(struct ruby_figures *figures, const struct block *block)
 {
-	struct ruby_figures *figures = &ledger->ruby;
-	const struct kind *kind = &ledger->kinds.kinds[block->kind];
-	struct ruby_account *account = &figures->accounts.items[kind->trace];
-	uint32_t birth = *generation_of(ledger, block), age = figures->generation - (birth & ~CLEARED);
-	account->chunk_total_age += age * kind->weight;
+	const struct info *info = &figures->infos->items[block->info];
+	struct ruby_account *account = &figures->accounts.items[info->trace];
+	uint32_t birth = *generation_of(figures, block), age = figures->generation - (birth & ~CLEARED);
+	account->chunk_total_age += age * info->weight;
 	account->chunk_longest_age = MAX(account->chunk_longest_age, age);
 	if (birth & CLEARED)
 		return;
 	struct ruby_totals *totals = &account->since_clear;
-	totals->frees += kind->weight;
-	totals->live_bytes -= kind->bytes;
-	totals->total_age += age * kind->weight;
+	totals->frees += info->weight;
+	totals->live_bytes -= info->bytes;
+	totals->total_age += age * info->weight;
 	totals->longest_age = MAX(totals->longest_age, age);
-	figures->freed_bytes += kind->bytes;
+	figures->freed_bytes += info->bytes;
 }
 
-void ruby_figures_write_ages(struct ledger *ledger)
+void ruby_figures_write_ages(struct ruby_figures *figures)
 {
-	for (size_t trace = 0; trace < ledger->ruby.accounts.count; trace++) {
-		struct ruby_account *account = &ledger->ruby.accounts.items[trace];
+	for (size_t trace = 0; trace < figures->accounts.count; trace++) {
+		struct ruby_account *account = &figures->accounts.items[trace];
 		if (!account->chunk_longest_age)
 			continue;
 		uint64_t fields[] = { trace, 0, 0, account->chunk_total_age / FILE_WEIGHT_UNIT,
 				      account->chunk_longest_age };
-		chunk_builder_add(&ledger->chunks, TAG_AGES, fields, ARRAY_LENGTH(fields));
+		chunk_builder_add(figures->infos->chunks, TAG_AGES, fields, ARRAY_LENGTH(fields));
 		account->chunk_total_age = account->chunk_longest_age = 0;
 	}
 }
 
-static void clear(struct ledger *ledger)
+static void clear(struct ruby_figures *figures)
 {
-	struct ruby_figures *figures = &ledger->ruby;
 	figures->allocated_bytes = figures->freed_bytes = 0;
 	for (size_t trace = 0; trace < figures->accounts.count; trace++)
 		figures->accounts.items[trace].since_clear = (struct ruby_totals){ 0 };
-	for (size_t i = 0; i <= ledger->blocks.mask; i++)
-		if (ledger->blocks.slots[i].key)
-			ledger->blocks.extras[i].generation |= CLEARED;
+	for (size_t i = 0; i <= figures->blocks->mask; i++)
+		if (figures->blocks->slots[i].key)
+			figures->blocks->extras[i].generation |= CLEARED;
 }
 
 /* For each trace, the id in `names` of its innermost line. A trace comes after its parent. */
-static uint32_t *locate_traces(const struct ledger *ledger, struct string_table *names)
+static uint32_t *locate_traces(const struct ruby_figures *figures, struct string_table *names)
 {
-	size_t count = ledger->ruby.accounts.count;
+	size_t count = figures->accounts.count;
 	uint32_t *locations = must_calloc(count + 1, sizeof *locations), line;
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	locations[0] = string_table_intern(names, "[native]", strlen("[native]"));
 	for (size_t id = 1; id < count; id++) {
-		struct trace_definition trace = ledger->stacks.traces.items[id - 1];
+		struct trace_definition trace = figures->stacks->traces.items[id - 1];
 		const char *file;
 		locations[id] = locations[trace.parent];
-		if (!script_frames_locate(&ledger->scripts, trace.frame, &file, &line))
+		if (!script_frames_locate(figures->scripts, trace.frame, &file, &line))
 			continue;
 		name.length = 0;
 		buffer_printf(&name, "%s:%" PRIu32, file, line);
@@ -117,13 +113,13 @@ static uint32_t *locate_traces(const struct ledger *ledger, struct string_table 
 	return locations;
 }
 
-static void write_locations(const struct ledger *ledger, struct buffer *out)
+static void write_locations(const struct ruby_figures *figures, struct buffer *out)
 {
 	AUTO(string_table_deinit) struct string_table names = { 0 };
-	AUTO_FREE uint32_t *locations = locate_traces(ledger, &names);
+	AUTO_FREE uint32_t *locations = locate_traces(figures, &names);
 	AUTO_FREE struct ruby_totals *sums = must_calloc(names.strings.count + 1, sizeof *sums);
-	for (size_t trace = 0; trace < ledger->ruby.accounts.count; trace++) {
-		const struct ruby_totals *totals = &ledger->ruby.accounts.items[trace].since_clear;
+	for (size_t trace = 0; trace < figures->accounts.count; trace++) {
+		const struct ruby_totals *totals = &figures->accounts.items[trace].since_clear;
 		struct ruby_totals *sum = &sums[locations[trace]];
 		sum->allocations += totals->allocations;
 		sum->frees += totals->frees;
@@ -143,22 +139,21 @@ static void write_locations(const struct ledger *ledger, struct buffer *out)
 	}
 }
 
-bool ruby_figures_answer(struct ledger *ledger, uint64_t question, uint64_t *words, size_t word_count,
+bool ruby_figures_answer(struct ruby_figures *figures, uint64_t question, uint64_t *words, size_t word_count,
 			 struct buffer *unsent)
 {
 	if (!word_count)
 		return false;
 	if (question != WIRE_ASK_MORE)
 		unsent->length = 0;
-	if (!ledger->ruby.is_on)
+	if (!figures->is_on)
 		return true;
 	if (question == WIRE_ASK_CLEAR)
-		clear(ledger);
+		clear(figures);
 	else if (question == WIRE_ASK_TOTALS)
-		buffer_printf(unsent, "%" PRIu64 " %" PRIu64 "\n", ledger->ruby.allocated_bytes,
-			      ledger->ruby.freed_bytes);
+		buffer_printf(unsent, "%" PRIu64 " %" PRIu64 "\n", figures->allocated_bytes, figures->freed_bytes);
 	else if (question == WIRE_ASK_LOCATIONS)
-		write_locations(ledger, unsent);
+		write_locations(figures, unsent);
 	size_t bytes = MIN(unsent->length, (word_count - 1) * sizeof *words);
 	words[0] = bytes;
 	if (bytes) {

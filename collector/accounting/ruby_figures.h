@@ -2,10 +2,8 @@
 #pragma once
 
 #include "collector/accounting/block_table.h"
-#include "common/base/buffer.h"
-#include "common/base/memory.h"
-
-struct ledger;
+#include "collector/accounting/info_table.h"
+#include "collector/accounting/script_stacks.h"
 
 /* Counts are in FILE_WEIGHT_UNITs, and so are sums of ages. */
 struct ruby_totals {
@@ -19,8 +17,12 @@ struct ruby_account {
 	uint32_t chunk_longest_age;
 };
 
-/* Off when zeroed. */
+/* Off until ruby_figures_start(). The tables are borrowed from the ledger. */
 struct ruby_figures {
+	struct block_table *blocks;
+	struct info_table *infos;
+	const struct stack_table *stacks;
+	const struct script_frames *scripts;
 	bool is_on, has_first_generation;
 	uint32_t first_generation, generation; /* The latter counts from the former. */
 	uint64_t allocated_bytes, freed_bytes;
@@ -30,17 +32,17 @@ struct ruby_figures {
 void ruby_figures_deinit(struct ruby_figures *figures);
 
 /* Blocks that are live by now count as just allocated. */
-void ruby_figures_start(struct ledger *ledger);
+void ruby_figures_start(struct ruby_figures *figures);
 
 void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count);
 
 /* Only when on, and while the block is in the ledger's table. */
-void ruby_figures_note_allocation(struct ledger *ledger, const struct block *block);
-void ruby_figures_note_free(struct ledger *ledger, const struct block *block);
+void ruby_figures_note_allocation(struct ruby_figures *figures, const struct block *block);
+void ruby_figures_note_free(struct ruby_figures *figures, const struct block *block);
 
 /* Adds `#ages` records, and starts their figures afresh. */
-void ruby_figures_write_ages(struct ledger *ledger);
+void ruby_figures_write_ages(struct ruby_figures *figures);
 
 /* Answers a wire_question in the record's own `words`. `unsent` is the lane's, and holds the rest of a long answer. */
-bool ruby_figures_answer(struct ledger *ledger, uint64_t question, uint64_t *words, size_t word_count,
+bool ruby_figures_answer(struct ruby_figures *figures, uint64_t question, uint64_t *words, size_t word_count,
 			 struct buffer *unsent);

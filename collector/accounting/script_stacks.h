@@ -6,7 +6,7 @@
 #include "common/base/cursor.h"
 #include "common/protocol/wire.h"
 
-/* One lane's previous stack, in both kinds of frames. */
+/* One lane's previous stack, with its native frames and its script frames. */
 struct script_stack {
 	uint32_t count;
 	uint32_t spliced_count; /* The frames whose `trace` still holds. */

@@ -9,7 +9,7 @@
 /* Named frames get addresses that no code has. */
 #define NAMED_FRAME_ADDRESSES (UINT64_C(1) << 60)
 
-void stack_table_init(struct stack_table *table, struct definitions *definitions, struct symbolizer *symbolizer)
+void stack_table_init(struct stack_table *table, struct pending_definitions *definitions, struct symbolizer *symbolizer)
 {
 	*table = (struct stack_table){ .definitions = definitions, .symbolizer = symbolizer };
 	*ARRAY_APPEND(&table->step_to_next) = 0;
@@ -38,7 +38,7 @@ void stack_table_deinit(struct stack_table *table)
 static uint32_t module_number_at(const struct stack_table *table, uint64_t address)
 {
 	for (size_t i = table->modules.count; i > 0; i--) {
-		const struct module *module = table->modules.items[i - 1];
+		const struct code_module *module = table->modules.items[i - 1];
 		if (module->is_loaded && address >= module->identity.start && address < module->identity.end)
 			return i;
 	}
@@ -58,7 +58,7 @@ const char *stack_table_module_path(const struct stack_table *table, uint64_t ad
 	return number ? table->modules.items[number - 1]->identity.path : NULL;
 }
 
-static void unload(struct stack_table *table, struct module *module)
+static void unload(struct stack_table *table, struct code_module *module)
 {
 	for (size_t i = 0; i < module->traces.count; i++) {
 		uint32_t id = module->traces.items[i];
@@ -98,8 +98,8 @@ void stack_table_load(struct stack_table *table, struct module_identity identity
 			return;
 		}
 	}
-	struct module *module = must_calloc(1, sizeof *module);
-	*module = (struct module){ identity, is_profiler, .is_loaded = true };
+	struct code_module *module = must_calloc(1, sizeof *module);
+	*module = (struct code_module){ identity, is_profiler, .is_loaded = true };
 	*ARRAY_APPEND(&table->modules) = module;
 }
 
@@ -118,7 +118,8 @@ uint32_t stack_table_add_named_frame(struct stack_table *table, const char *modu
 	return add_frame(table, (struct frame_definition){ address, .module_name = module_name, .source = source });
 }
 
-static uint32_t code_frame(struct stack_table *table, uint64_t address, uint32_t module_number, struct module *module)
+static uint32_t code_frame(struct stack_table *table, uint64_t address, uint32_t module_number,
+			   struct code_module *module)
 {
 	uint32_t frame = pair_map_get(&table->frames, address, module_number);
 	if (frame)
@@ -162,7 +163,7 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 		return stack_table_extend_by_frame(table, parent, table->cut_frame);
 	}
 	uint32_t module_number = module_number_at(table, return_address - 1);
-	struct module *module = module_number ? table->modules.items[module_number - 1] : NULL;
+	struct code_module *module = module_number ? table->modules.items[module_number - 1] : NULL;
 	if (module && module->is_profiler)
 		return parent;
 	uint32_t frame = code_frame(table, return_address - 1, module_number, module);

@@ -1,9 +1,10 @@
-/* Deduplicates a process's frames and stacks, and follows which module lies at each address. */
+/* Gives each distinct frame and stack of a process an id, and follows which module lies at each address. A trace is a
+ * stack: a frame, and the trace of its caller. Ids count from 1, and a trace's id is higher than its parent's. */
 #pragma once
 
-#include "collector/output/definitions.h"
+#include "collector/output/pending_definitions.h"
 
-struct module {
+struct code_module {
 	struct module_identity identity;
 	bool is_profiler, is_loaded, is_defined;
 	ARRAY(uint32_t) traces; /* Those that end in it, to be set aside if it is unloaded. */
@@ -19,16 +20,17 @@ struct stack_table {
 	struct pair_map frames;  /* By return address and module. */
 	ARRAY(struct trace_definition) traces;
 	ARRAY(uint64_t) frame_addresses;
-	ARRAY(struct module *) modules;
+	ARRAY(struct code_module *) modules;
 	bool keeps_frames; /* For a heap graph. Set it before the first frame. */
 	ARRAY(struct frame_definition) kept_frames;
 	uint32_t cut_frame;
-	struct definitions *definitions;
+	struct pending_definitions *definitions;
 	struct symbolizer *symbolizer;
 };
 
 /* New things are listed in `definitions`. */
-void stack_table_init(struct stack_table *table, struct definitions *definitions, struct symbolizer *symbolizer);
+void stack_table_init(struct stack_table *table, struct pending_definitions *definitions,
+		      struct symbolizer *symbolizer);
 void stack_table_deinit(struct stack_table *table);
 
 /* Whether this module is loaded, as far as the table knows. */

@@ -1,9 +1,12 @@
-/* Feeds a process's lanes to its ledger, in the order of their tickets. */
+/* Feeds a process's lanes to its ledger, in the order of their tickets.
+ *
+ * A lane's head is read with acquire ordering, so the records before it are complete. Its tail is stored only when they
+ * are no longer needed, since the process may then overwrite them. One thread at a time uses a merge. */
 #pragma once
 
 #include "collector/accounting/ledger.h"
+#include "collector/accounting/replay_log.h"
 #include "collector/drain/shared_file.h"
-#include "collector/output/replay_log.h"
 
 struct lane_reader {
 	struct wire_lane *positions;

@@ -6,7 +6,7 @@
 
 static void chunk_deinit(struct chunk *chunk)
 {
-	definitions_release(&chunk->definitions);
+	pending_definitions_deinit(&chunk->definitions);
 	buffer_deinit(&chunk->side_frames);
 	buffer_deinit(&chunk->index_text);
 	buffer_deinit(&chunk->events_frame);

@@ -4,11 +4,11 @@
 
 #include <zstd.h>
 
-#include "collector/output/definitions.h"
+#include "collector/output/pending_definitions.h"
 
 /* A chunk that lacks only its names. */
 struct chunk {
-	struct definitions definitions;
+	struct pending_definitions definitions;
 	struct buffer side_frames; /* Whole skippable frames that go before the index. */
 	struct buffer index_text, events_frame;
 	struct chunk *next;

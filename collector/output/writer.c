@@ -13,7 +13,7 @@ static void write_chunk(struct writer *writer, const struct chunk *chunk)
 		return;
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	AUTO(buffer_deinit) struct buffer out = { 0 };
-	definitions_format(&chunk->definitions, writer->symbolizer, &writer->names, &text);
+	pending_definitions_format(&chunk->definitions, writer->symbolizer, &writer->names, &text);
 	if (text.length)
 		compressor_feed(writer->compressor, text.bytes, text.length, true, &out);
 	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);

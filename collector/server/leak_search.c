@@ -15,7 +15,7 @@
 
 enum { SAMPLE_BYTES = 32, MOST_SAMPLES = 10000 };
 
-struct lost_kind {
+struct lost_info {
 	uint64_t direct, indirect;
 	uint8_t sample[SAMPLE_BYTES];
 	size_t sample_length;
@@ -26,7 +26,7 @@ struct run {
 	struct ledger *ledger;
 	struct recorded_scan scan;
 	struct leak_search *search;
-	struct lost_kind *lost; /* By kind of allocation. */
+	struct lost_info *lost; /* By allocation info. */
 	bool succeeded, has_pool_blocks;
 	struct error *err;
 };
@@ -90,7 +90,7 @@ static bool catch_up(void *context, struct recorded_state *state, struct error *
 		const struct block *block = block_being_resized(ledger, thread);
 		if (block)
 			ranges_add(&state->resizing, thread->releasing_block,
-				   thread->releasing_block + ledger->kinds.kinds[block->kind].bytes);
+				   thread->releasing_block + ledger->infos.items[block->info].bytes);
 		ranges_add(&state->resizing, thread->moving_address, thread->moving_address + thread->moving_bytes);
 	}
 	return true;
@@ -112,20 +112,20 @@ static void add_blocks(void *context, struct graph *graph)
 			run->has_pool_blocks = true;
 		else if (block->key && !pair_map_get(&resized, address, 0))
 			*ARRAY_APPEND(&graph->nodes) =
-				(struct node){ .address = address, .bytes = ledger->kinds.kinds[block->kind].bytes };
+				(struct node){ .address = address, .bytes = ledger->infos.items[block->info].bytes };
 	}
 }
 
 /* Good only while the process is stopped, when the ledger has just the blocks that the graph has. */
-static uint32_t kind_of(const struct ledger *ledger, const struct node *node)
+static uint32_t info_of(const struct ledger *ledger, const struct node *node)
 {
-	return block_table_probe(&ledger->blocks, node->address)->kind;
+	return block_table_probe(&ledger->blocks, node->address)->info;
 }
 
 static uint64_t caller_of(void *context, const struct node *block)
 {
 	const struct ledger *ledger = ((const struct run *)context)->ledger;
-	uint32_t trace = ledger->kinds.kinds[kind_of(ledger, block)].trace;
+	uint32_t trace = ledger->infos.items[info_of(ledger, block)].trace;
 	return trace ? ledger->stacks.frame_addresses.items[ledger->stacks.traces.items[trace - 1].frame - 1] : 0;
 }
 
@@ -133,17 +133,17 @@ static void count_lost(void *context, const struct graph *graph, struct address_
 {
 	struct run *run = context;
 	AUTO_FREE uint8_t *fates = find_lost(graph);
-	run->lost = must_calloc(run->ledger->kinds.count + 1, sizeof *run->lost);
+	run->lost = must_calloc(run->ledger->infos.count + 1, sizeof *run->lost);
 	if (run->request->keep_graph)
 		run->search->traces = must_calloc(graph->object_count + 1, sizeof(uint32_t));
 	size_t samples = 0;
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		const struct node *node = &graph->nodes.items[i];
 		if (run->request->keep_graph)
-			run->search->traces[i] = run->ledger->kinds.kinds[kind_of(run->ledger, node)].trace;
+			run->search->traces[i] = run->ledger->infos.items[info_of(run->ledger, node)].trace;
 		if (fates[i] == FATE_HELD)
 			continue;
-		struct lost_kind *lost = &run->lost[kind_of(run->ledger, node)];
+		struct lost_info *lost = &run->lost[info_of(run->ledger, node)];
 		size_t length = MIN(node->bytes, sizeof lost->sample);
 		if (!lost->direct && !lost->indirect && samples++ < MOST_SAMPLES &&
 		    space_read(space, node->address, lost->sample, length))
@@ -159,16 +159,16 @@ static void write_answer(const struct run *run)
 	struct leak_search *search = run->search;
 	struct ledger *ledger = run->ledger;
 	chunk_builder_add(&ledger->chunks, TAG_SCAN, NO_NUMBERS);
-	for (size_t kind = 0; kind < ledger->kinds.count; kind++) {
-		const struct lost_kind *lost = &run->lost[kind];
+	for (size_t info = 0; info < ledger->infos.count; info++) {
+		const struct lost_info *lost = &run->lost[info];
 		uint64_t blocks = lost->direct + lost->indirect;
 		if (!blocks)
 			continue;
 		search->lost_blocks += blocks;
-		search->lost_bytes += blocks * ledger->kinds.kinds[kind].bytes;
-		chunk_builder_add(&ledger->chunks, TAG_LOST, NUMBERS(kind, lost->direct, lost->indirect));
+		search->lost_bytes += blocks * ledger->infos.items[info].bytes;
+		chunk_builder_add(&ledger->chunks, TAG_LOST, NUMBERS(info, lost->direct, lost->indirect));
 		if (lost->sample_length)
-			chunk_builder_add_contents(&ledger->chunks, kind, lost->sample, lost->sample_length);
+			chunk_builder_add_contents(&ledger->chunks, info, lost->sample, lost->sample_length);
 	}
 	for (size_t i = 0; i < run->search->graph->notes.count; i++)
 		run->request->warn(ledger, graph_text(run->search->graph, run->search->graph->notes.items[i].text));

@@ -88,8 +88,8 @@ bool recording_open_file(struct recording *recording)
 
 void recording_add_ages(struct recording *recording)
 {
-	kind_table_write_ages(&recording->ledger.kinds);
-	ruby_figures_write_ages(&recording->ledger);
+	info_table_write_ages(&recording->ledger.infos);
+	ruby_figures_write_ages(&recording->ledger.ruby);
 }
 
 struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_ms)
@@ -100,8 +100,8 @@ struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_m
 		replay_log_finish_frame(recording->merge.replay, &chunk->side_frames);
 	recording->flush_ms = recording->tick_ms = now_ms;
 	recording->totals = (struct control_totals){ now_ms,
-						     ledger->kinds.weighted_allocations / FILE_WEIGHT_UNIT,
-						     ledger->kinds.weighted_temporary / FILE_WEIGHT_UNIT,
+						     ledger->infos.weighted_allocations / FILE_WEIGHT_UNIT,
+						     ledger->infos.weighted_temporary / FILE_WEIGHT_UNIT,
 						     ledger->live_bytes,
 						     ledger->peak_bytes,
 						     recording->leaks.done,

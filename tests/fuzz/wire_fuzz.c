@@ -35,7 +35,7 @@ static void send_words(struct shared_file *file, uint8_t action, uint8_t count, 
 
 static struct chunk *finish_chunk(struct ledger *ledger)
 {
-	kind_table_write_ages(&ledger->kinds);
+	info_table_write_ages(&ledger->infos);
 	return ledger_finish_chunk(ledger, ledger->now_ms);
 }
 

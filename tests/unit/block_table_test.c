@@ -30,7 +30,7 @@ static void expect_contents(const struct block_table *table, const bool *present
 		const struct block *block = block_table_probe(table, address_of(number));
 		assert_int_equal(block->key != 0, present[number]);
 		count += present[number];
-		assert_true(!present[number] || (block->kind == number && block_lane(block) == number % 1000 &&
+		assert_true(!present[number] || (block->info == number && block_lane(block) == number % 1000 &&
 						 table->extras[block - table->slots].generation == number));
 	}
 	assert_int_equal(table->count, count);

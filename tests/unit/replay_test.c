@@ -6,7 +6,7 @@
 
 #include "analyze/replay/benchmark.h"
 #include "analyze/replay/scheduler.h"
-#include "collector/output/replay_log.h"
+#include "collector/accounting/replay_log.h"
 #include "common/base/slot_ring.h"
 #include "common/format/replay_format.h"
 #include "common/protocol/wire.h"

@@ -14,7 +14,7 @@
 enum { MAIN = 0x11, LOOP = 0x111, LOOP_ELSEWHERE = 0x121, GLUE = 0x131, EXTENSION = 0x211 };
 
 struct fixture {
-	struct definitions definitions;
+	struct pending_definitions definitions;
 	struct stack_table table;
 	struct script_frames frames;
 	struct script_stack stack;
@@ -39,7 +39,7 @@ static int tear_down(void **state)
 	buffer_deinit(&f->text);
 	script_frames_deinit(&f->frames);
 	stack_table_deinit(&f->table);
-	definitions_release(&f->definitions);
+	pending_definitions_deinit(&f->definitions);
 	free(f);
 	return 0;
 }

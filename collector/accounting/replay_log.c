@@ -1,14 +1,12 @@
-#include "collector/output/replay_log.h"
+#include "collector/accounting/replay_log.h"
 
-#include <endian.h>
 #include <stdlib.h>
 
 #include "collector/accounting/block_table.h"
 #include "common/base/memory.h"
 #include "common/base/slot_ring.h"
 #include "common/base/varint.h"
-#include "common/format/compressor.h"
-#include "common/format/file_format.h"
+#include "common/format/chunk_writer.h"
 #include "common/format/replay_format.h"
 #include "common/protocol/wire.h"
 
@@ -23,7 +21,7 @@ struct resizing {
 };
 
 struct replay_log {
-	struct block_table blocks; /* A block's `kind` is its slot. */
+	struct block_table blocks; /* A block's `info` is its slot. */
 	struct slot_ring slots;
 	ARRAY(struct resizing) resizing; /* By lane. */
 	uint32_t lane, written_lane, taken_slot, named_slot;
@@ -100,8 +98,8 @@ ALWAYS_INLINE void remember(struct replay_log *log, uint64_t address, uint32_t s
 	struct block *block = block_table_probe(&log->blocks, address);
 	if (UNLIKELY(block->key)) {
 		/* The address is in use again, so its free went unseen. */
-		put_free(log, block->kind);
-		block->kind = slot;
+		put_free(log, block->info);
+		block->info = slot;
 	} else {
 		block_table_fill(&log->blocks, block, address, 0, slot, 0);
 	}
@@ -113,7 +111,7 @@ ALWAYS_INLINE bool forget(struct replay_log *log, uint64_t address, uint32_t *sl
 	struct block *block = block_table_probe(&log->blocks, address);
 	if (!block->key)
 		return false;
-	*slot = block->kind;
+	*slot = block->info;
 	block_table_remove(&log->blocks, block);
 	return true;
 }
@@ -221,11 +219,7 @@ void replay_log_take(struct replay_log *log, uint32_t lane, const uint64_t *pos,
 void replay_log_finish_frame(struct replay_log *log, struct buffer *out)
 {
 	compress_stage(log, true);
-	uint8_t version = REPLAY_FORMAT_VERSION;
-	uint32_t head[] = { htole32(FILE_REPLAY_MAGIC), htole32(sizeof version + log->frame.length) };
-	buffer_append(out, head, sizeof head);
-	buffer_append(out, &version, sizeof version);
-	buffer_append(out, log->frame.bytes, log->frame.length);
+	chunk_write_replay(out, &log->frame);
 	log->frame.length = 0;
 	block_table_shrink_if_sparse(&log->blocks);
 }

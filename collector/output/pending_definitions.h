@@ -32,21 +32,21 @@ struct trace_definition {
 	uint32_t frame, parent;
 };
 
-struct kind_definition {
+struct info_definition {
 	uint64_t bytes, size;
 	uint32_t trace;
 	uint64_t weight; /* 0 unless sampling. */
 	const char *thread_name;
 };
 
-struct definitions {
+struct pending_definitions {
 	struct buffer lines; /* Records that need no ids. They come first. */
 	ARRAY(struct frame_definition) frames;
 	ARRAY(struct trace_definition) traces;
-	ARRAY(struct kind_definition) kinds;
+	ARRAY(struct info_definition) infos;
 };
 
-void definitions_release(struct definitions *definitions);
+void pending_definitions_deinit(struct pending_definitions *definitions);
 
 /* One recording's strings, and the modules whose trouble it has mentioned. Empty when zeroed. */
 struct definition_names {
@@ -58,5 +58,5 @@ struct definition_names {
 void definition_names_deinit(struct definition_names *names);
 
 /* Appends the records. Waits for symbols. */
-void definitions_format(const struct definitions *definitions, struct symbolizer *symbolizer,
-			struct definition_names *names, struct buffer *text);
+void pending_definitions_format(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
+				struct definition_names *names, struct buffer *text);

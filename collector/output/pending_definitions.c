@@ -1,17 +1,17 @@
-#include "collector/output/definitions.h"
+#include "collector/output/pending_definitions.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/cleanup.h"
 
-void definitions_release(struct definitions *definitions)
+void pending_definitions_deinit(struct pending_definitions *definitions)
 {
 	buffer_deinit(&definitions->lines);
 	free(definitions->frames.items);
 	free(definitions->traces.items);
-	free(definitions->kinds.items);
-	*definitions = (struct definitions){ 0 };
+	free(definitions->infos.items);
+	*definitions = (struct pending_definitions){ 0 };
 }
 
 void definition_names_deinit(struct definition_names *names)
@@ -55,8 +55,8 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 	record_write_address(text, frame->address, module_name, names->locations.items, sources.count);
 }
 
-void definitions_format(const struct definitions *definitions, struct symbolizer *symbolizer,
-			struct definition_names *names, struct buffer *text)
+void pending_definitions_format(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
+				struct definition_names *names, struct buffer *text)
 {
 	buffer_append(text, definitions->lines.bytes, definitions->lines.length);
 	for (size_t i = 0; i < definitions->frames.count; i++)
@@ -65,11 +65,11 @@ void definitions_format(const struct definitions *definitions, struct symbolizer
 		const struct trace_definition *trace = &definitions->traces.items[i];
 		record_write(text, TAG_TRACE, NUMBERS(trace->frame, trace->parent));
 	}
-	for (size_t i = 0; i < definitions->kinds.count; i++) {
-		const struct kind_definition *kind = &definitions->kinds.items[i];
-		uint64_t fields[] = { kind->bytes, kind->trace,
-				      record_write_string(text, &names->strings, kind->thread_name), kind->size,
-				      kind->weight };
-		record_write(text, TAG_ALLOCATION_INFO, fields, kind->weight ? 5 : 3);
+	for (size_t i = 0; i < definitions->infos.count; i++) {
+		const struct info_definition *info = &definitions->infos.items[i];
+		uint64_t fields[] = { info->bytes, info->trace,
+				      record_write_string(text, &names->strings, info->thread_name), info->size,
+				      info->weight };
+		record_write(text, TAG_ALLOCATION_INFO, fields, info->weight ? 5 : 3);
 	}
 }

@@ -1,4 +1,4 @@
-/* The records that neither allocate nor free. */
+/* The records that neither allocate nor free: modules, threads, script frames, unmapped ranges and texts. */
 #include <stdio.h>
 #include <string.h>
 
@@ -46,7 +46,7 @@ static bool take_thread(struct ledger *ledger, struct ledger_thread *thread, boo
 		return false;
 	thread->first = ledger->threads.items[announced.first_lane];
 	thread->name_key =
-		kind_table_thread_key(&ledger->kinds, announced.name, strnlen(announced.name, sizeof announced.name));
+		info_table_thread_key(&ledger->infos, announced.name, strnlen(announced.name, sizeof announced.name));
 	if (is_new)
 		thread->latest_block = thread->releasing_block = thread->moving_bytes = 0;
 	return true;
@@ -61,10 +61,10 @@ static void note_unreadable_tables(struct ledger *ledger, uint64_t module_start)
 	ledger_say(ledger, TAG_NOTE, note);
 }
 
-static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payload)
+static void take_text(struct ledger *ledger, uint64_t type, struct cursor payload)
 {
 	AUTO_FREE char *text = copy_text(payload);
-	switch (kind) {
+	switch (type) {
 	case WIRE_TEXT_MARK:
 		chunk_builder_add_mark(&ledger->chunks, text);
 		break;
@@ -74,10 +74,10 @@ static void take_text(struct ledger *ledger, uint64_t kind, struct cursor payloa
 	case WIRE_TEXT_EXEC:
 		break;
 	default:
-		if (!ledger_say(ledger, kind == WIRE_TEXT_MISSING ? TAG_MISSING : TAG_NOTE, text))
+		if (!ledger_say(ledger, type == WIRE_TEXT_MISSING ? TAG_MISSING : TAG_NOTE, text))
 			return;
 	}
-	ledger->listener(ledger, WIRE_TEXT, kind, text);
+	ledger->listener(ledger, WIRE_TEXT, type, text);
 }
 
 static bool take_bypass(struct ledger *ledger, struct cursor payload)
@@ -121,7 +121,7 @@ static struct script_stack *script_of(struct ledger_thread *thread)
 	return thread->script;
 }
 
-bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
+bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
 {
 	struct cursor payload = cursor_over(words, wire_head_more_words(head) * sizeof *words);
 	uint64_t value = wire_head_value(head);
@@ -158,7 +158,7 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 		return true;
 	case WIRE_RUNTIME:
 		if (value == WIRE_RUBY)
-			ruby_figures_start(ledger);
+			ruby_figures_start(&ledger->ruby);
 		return script_frames_take_runtime(&ledger->scripts, value, payload);
 	case WIRE_SCRIPT_NAME:
 		return script_stack_take_name(script_of(thread), &ledger->scripts, &ledger->stacks, value, payload);
@@ -170,7 +170,7 @@ bool ledger_take_rare(struct ledger *ledger, struct ledger_thread *thread, uint6
 		ruby_figures_set_generation(&ledger->ruby, value);
 		return true;
 	case WIRE_QUESTION:
-		return ruby_figures_answer(ledger, value, (uint64_t *)words, wire_head_more_words(head),
+		return ruby_figures_answer(&ledger->ruby, value, (uint64_t *)words, wire_head_more_words(head),
 					   &thread->unsent_answer);
 	default:
 		return false;
