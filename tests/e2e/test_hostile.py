@@ -1,13 +1,13 @@
-"""A short round of tests/hostile. A failure prints its seed, and the command that repeats it."""
+"""A short round of tests/hostile. A failure prints its seed or its failed call, and the command that repeats it."""
 import sys
+
+import pytest
 
 import harness as h
 
 HOSTILE = h.ROOT / "tests" / "hostile"
-SEEDS = 60
-LEFT_OUT = "large_environment,clone_vm,autodisarm,timer_switch,timer_move,unmapped_stack," \
-    "fork,raw_fork,timer_fork,timer_exit,killed_child,dlmopen,locked_file,drops_preload,stop_the_world," \
-    "raw_protection,orphan,protected_frames,slow_vfork"
+SEEDS = 100
+LEFT_OUT = "raw_protection,orphan,timer_switch,timer_move,clone_vm"
 
 pytestmark = h.needs_root
 
@@ -20,3 +20,9 @@ def run(script, *arguments):
 
 def test_generated_programs():
     assert f" {SEEDS} first attaches\n" in run("run.py", f"1-{SEEDS}", f"--without={LEFT_OUT}")
+
+
+@pytest.mark.unsanitized("the library is the same in both builds")
+@pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "attach"])
+def test_failed_system_calls(case):
+    assert "; 0 faults" in run("failed_calls.py", case, "--most=2")
