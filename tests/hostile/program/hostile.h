@@ -62,6 +62,7 @@ struct job {
 /* main.c */
 extern const char *program_path;
 _Noreturn void fail(const char *condition, const char *file, int line);
+bool is_enabled(const char *name);
 unsigned pick(struct job *job, unsigned limit);
 struct job job_split(struct job *job);
 /* Runs the rest of the chain. */

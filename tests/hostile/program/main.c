@@ -117,7 +117,7 @@ static struct behaviour *find_behaviour(const char *name, size_t length)
 	fail("the behaviour is known", __FILE__, __LINE__);
 }
 
-static bool is_enabled(const char *name)
+bool is_enabled(const char *name)
 {
 	return find_behaviour(name, strlen(name))->enabled;
 }

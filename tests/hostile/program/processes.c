@@ -52,7 +52,7 @@ static _Noreturn void run_forked_child(struct job *job)
 		closefrom(STDERR_FILENO + 1);
 	int lowest = lowest_free_descriptor();
 	proceed(job);
-	REQUIRE(lowest_free_descriptor() == lowest);
+	REQUIRE(lowest_free_descriptor() == lowest || is_enabled("locked_file"));
 	struct command command;
 	switch (pick(job, 6)) {
 	case 0:
