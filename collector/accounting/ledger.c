@@ -22,6 +22,7 @@ void ledger_deinit(struct ledger *ledger)
 {
 	for (size_t i = 0; i < ledger->threads.count; i++) {
 		free(ledger->threads.items[i]->script);
+		free(ledger->threads.items[i]->numbers.items);
 		buffer_deinit(&ledger->threads.items[i]->unsent_answer);
 		free(ledger->threads.items[i]);
 	}

@@ -10,7 +10,7 @@
 #include "collector/accounting/module_files.h"
 #include "collector/accounting/ruby_figures.h"
 #include "collector/accounting/script_stacks.h"
-#include "collector/accounting/stack_table.h"
+#include "collector/accounting/stack_numbers.h"
 #include "common/protocol/wire.h"
 
 /* What is known of the thread on a lane. */
@@ -18,6 +18,8 @@ struct ledger_thread {
 	uint32_t lane, depth;
 	struct ledger_thread *first; /* Itself, unless this is a spare lane of another's thread. */
 	struct script_stack *script; /* NULL unless the process has an interpreter. */
+	uint32_t script_id;          /* Of `script` as it is now. */
+	stack_numbers numbers;
 	uint64_t name_key;
 	uint64_t latest_block;    /* Of `first`: freeing it now would make it temporary. */
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */

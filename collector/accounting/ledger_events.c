@@ -132,6 +132,24 @@ ALWAYS_INLINE bool take_with_stack(struct ledger *ledger, struct ledger_thread *
 	return true;
 }
 
+ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
+				 const uint64_t *words)
+{
+	if (UNLIKELY(wire_head_more_words(head) != 1 || !wire_head_value(head)))
+		return false;
+	uint64_t word = READ_WORD(words);
+	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count || wire_numbered_op(word) > WIRE_REALLOC))
+		return false;
+	struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
+	if (stack->script_id != thread->script_id &&
+	    !numbered_stack_update(stack, thread->script, &ledger->scripts, &ledger->stacks))
+		return false;
+	if (wire_numbered_op(word) == WIRE_REALLOC)
+		finish_release(ledger, thread, true);
+	allocate(ledger, thread, wire_head_value(head), wire_numbered_size(word), stack->trace);
+	return true;
+}
+
 ALWAYS_INLINE const uint64_t *prefetch_record(const struct ledger *ledger, const uint64_t *pos, const uint64_t *end)
 {
 	if (pos >= end)
@@ -167,6 +185,9 @@ const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread,
 			chunk_builder_make_room(&ledger->chunks);
 		if (op == WIRE_FREE) {
 			release_address(ledger, wire_head_value(head));
+		} else if (op == WIRE_NUMBERED) {
+			if (UNLIKELY(!take_numbered(ledger, thread, head, pos + 1)))
+				return NULL;
 		} else if (LIKELY(op <= WIRE_REMAP)) {
 			if (UNLIKELY(!take_with_stack(ledger, thread, head, pos + 1)))
 				return NULL;

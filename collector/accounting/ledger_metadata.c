@@ -47,8 +47,10 @@ static bool take_thread(struct ledger *ledger, struct ledger_thread *thread, boo
 	thread->first = ledger->threads.items[announced.first_lane];
 	thread->name_key =
 		info_table_thread_key(&ledger->infos, announced.name, strnlen(announced.name, sizeof announced.name));
-	if (is_new)
+	if (is_new) {
 		thread->latest_block = thread->releasing_block = thread->moving_bytes = 0;
+		thread->numbers.count = 0;
+	}
 	return true;
 }
 
@@ -116,9 +118,18 @@ static struct script_stack *script_of(struct ledger_thread *thread)
 {
 	if (!thread->script) {
 		thread->script = must_calloc(1, sizeof *thread->script);
-		thread->depth = 0;
+		thread->depth = thread->numbers.count = 0;
 	}
 	return thread->script;
+}
+
+static bool take_script_change(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t value)
+{
+	struct script_stack *script = script_of(thread);
+	bool is_valid = op == WIRE_SCRIPT_FRAME ? script_stack_take_frame(script, &ledger->scripts, value)
+						: script_stack_take_depth(script, value);
+	thread->script_id = script_stack_id(script);
+	return is_valid;
 }
 
 bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
@@ -143,6 +154,7 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 		return take_module(ledger, payload);
 	case WIRE_UNLOAD:
 		stack_table_unload(&ledger->stacks, value);
+		pair_map_deinit(&ledger->scripts.spliced_traces);
 		return true;
 	case WIRE_PAUSE:
 		ledger->has_paused = true;
@@ -163,9 +175,11 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 	case WIRE_SCRIPT_NAME:
 		return script_stack_take_name(script_of(thread), &ledger->scripts, &ledger->stacks, value, payload);
 	case WIRE_SCRIPT_FRAME:
-		return script_stack_take_frame(script_of(thread), value);
 	case WIRE_SCRIPT_DEPTH:
-		return script_stack_take_depth(script_of(thread), value);
+		return take_script_change(ledger, thread, op, value);
+	case WIRE_NUMBER_STACK:
+		return stack_numbers_set(&thread->numbers, value, thread->traces[thread->depth], thread->depth,
+					 thread->script, &ledger->scripts);
 	case WIRE_GENERATION:
 		ruby_figures_set_generation(&ledger->ruby, value);
 		return true;

@@ -149,19 +149,23 @@ ALWAYS_INLINE enum replay_op allocation_op(enum wire_op op, unsigned alignment_l
 	}
 }
 
-ALWAYS_INLINE void allocate(struct replay_log *log, struct resizing *resizing, uint64_t head, uint64_t allocation)
+ALWAYS_INLINE void allocate(struct replay_log *log, struct resizing *resizing, uint64_t head, uint64_t word)
 {
-	uint64_t address = wire_head_value(head), size = wire_allocation_size(allocation);
+	bool is_numbered = wire_head_op(head) == WIRE_NUMBERED;
+	enum wire_op call = is_numbered ? wire_numbered_op(word) : wire_head_op(head);
+	uint64_t address = wire_head_value(head),
+		 size = is_numbered ? wire_numbered_size(word) : wire_allocation_size(word);
 	if (UNLIKELY(address & WIRE_POOL_BIT)) {
 		put_record(log, REPLAY_POOL, 0);
-	} else if (wire_head_op(head) == WIRE_REALLOC && resizing->address) {
+	} else if (call == WIRE_REALLOC && resizing->address) {
 		put_slot(log, REPLAY_REALLOC_FROM_TAKEN, resizing->slot);
 		put_number(log, size);
 		resizing->address = 0;
 		remember(log, address, resizing->slot);
 	} else {
-		unsigned alignment_log2 = wire_allocation_alignment_log2(allocation);
-		enum replay_op op = allocation_op(wire_head_op(head), alignment_log2);
+		unsigned alignment_log2 =
+			is_numbered ? wire_numbered_alignment_log2(word) : wire_allocation_alignment_log2(word);
+		enum replay_op op = allocation_op(call, alignment_log2);
 		put_record(log, op, size);
 		if (op >= REPLAY_ALIGNED)
 			put_number(log, alignment_log2);
@@ -208,7 +212,7 @@ void replay_log_take(struct replay_log *log, uint32_t lane, const uint64_t *pos,
 			ahead += 1 + wire_head_more_words(later);
 		}
 		uint64_t head = read_word(pos + at);
-		if (wire_head_op(head) > WIRE_REALLOC)
+		if (wire_head_op(head) > WIRE_REALLOC && wire_head_op(head) != WIRE_NUMBERED)
 			take_other(log, resizing, wire_head_op(head), wire_head_value(head));
 		else if (at + 1 < count && wire_head_value(head))
 			allocate(log, resizing, head, read_word(pos + at + 1));

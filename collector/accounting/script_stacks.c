@@ -1,8 +1,11 @@
 #include "collector/accounting/script_stacks.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/format/file_format.h"
+
+enum { EMPTY_NATIVE_ID = 1, FIRST_NATIVE_ID };
 
 void script_frames_deinit(struct script_frames *frames)
 {
@@ -10,6 +13,10 @@ void script_frames_deinit(struct script_frames *frames)
 	pair_map_deinit(&frames->ids);
 	pair_map_deinit(&frames->names_by_id);
 	pair_map_deinit(&frames->lines_by_id);
+	pair_map_deinit(&frames->script_ids);
+	pair_map_deinit(&frames->native_ids);
+	pair_map_deinit(&frames->spliced_traces);
+	free(frames->native_nodes.items);
 }
 
 bool script_frames_locate(const struct script_frames *frames, uint32_t frame, const char **file, uint32_t *line)
@@ -72,7 +79,7 @@ bool script_stack_take_depth(struct script_stack *stack, uint64_t value)
 	return true;
 }
 
-bool script_stack_take_frame(struct script_stack *stack, uint64_t value)
+bool script_stack_take_frame(struct script_stack *stack, struct script_frames *frames, uint64_t value)
 {
 	size_t depth = wire_script_frame_depth(value), host = wire_script_frame_host(value);
 	size_t slot = wire_script_frame_slot(value);
@@ -80,8 +87,23 @@ bool script_stack_take_frame(struct script_stack *stack, uint64_t value)
 	    host > WIRE_MAX_FRAMES || !script_stack_take_depth(stack, depth) ||
 	    (depth && host < stack->frames[depth - 1].host))
 		return false;
-	stack->frames[stack->count++] = (struct script_stack_frame){ stack->slots[slot], host, 0 };
+	uint64_t key = (uint64_t)host << 48 | stack->slots[slot];
+	uint32_t parent = script_stack_id(stack), id = pair_map_get(&frames->script_ids, key, parent);
+	if (!id)
+		pair_map_set(&frames->script_ids, key, parent, id = frames->script_ids.count + 1);
+	stack->frames[stack->count++] = (struct script_stack_frame){ stack->slots[slot], host, .id = id };
 	return true;
+}
+
+/* Adds the native frames that lie between two depths. Inside the outermost script frame, the interpreter's are left
+ * out. */
+static uint32_t extend_to_host(const struct script_frames *frames, struct stack_table *table, uint32_t trace,
+			       const uint64_t *addresses, size_t depth, size_t host, bool is_inside)
+{
+	while (++depth < host)
+		if (!is_inside || addresses[depth] - frames->module_start >= frames->module_bytes)
+			trace = stack_table_extend(table, trace, addresses[depth]);
+	return trace;
 }
 
 /* Brings the script's frames up to date. Returns the native depth reached, whose trace it has stored. */
@@ -96,12 +118,9 @@ static size_t splice_frames(struct script_stack *stack, const struct script_fram
 	uint32_t trace = done ? stack->frames[done - 1].trace : 0;
 	for (; done < stack->count; done++) {
 		struct script_stack_frame *frame = &stack->frames[done];
-		for (size_t host = MIN(frame->host, native_count); depth < host;) {
-			uint64_t address = stack->addresses[++depth];
-			bool is_noise = done && address - frames->module_start < frames->module_bytes;
-			if (!is_noise && depth != host)
-				trace = stack_table_extend(table, trace, address);
-		}
+		size_t host = MIN(frame->host, native_count);
+		trace = extend_to_host(frames, table, trace, stack->addresses, depth, host, done > 0);
+		depth = MAX(depth, host);
 		frame->trace = trace = stack_table_extend_by_frame(table, trace, frame->frame);
 	}
 	stack->spliced_count = done;
@@ -114,6 +133,7 @@ uint32_t script_stack_splice(struct script_stack *stack, const struct script_fra
 			     uint32_t *traces, size_t kept, const uint64_t *fresh, size_t count)
 {
 	size_t native_count = kept + count, depth = kept;
+	stack->identified_depth = MIN(stack->identified_depth, kept);
 	for (size_t i = 0; i < count; i++)
 		stack->addresses[native_count - i] = __atomic_load_n(&fresh[i], __ATOMIC_RELAXED);
 	if (stack->has_changed || (stack->count && stack->frames[stack->count - 1].host > kept))
@@ -124,4 +144,54 @@ uint32_t script_stack_splice(struct script_stack *stack, const struct script_fra
 		traces[depth] = trace = stack_table_extend(table, trace, stack->addresses[depth]);
 	}
 	return trace;
+}
+
+uint32_t script_stack_native_id(struct script_stack *stack, struct script_frames *frames, size_t depth)
+{
+	stack->native_ids[0] = EMPTY_NATIVE_ID;
+	while (stack->identified_depth < depth) {
+		uint32_t parent = stack->native_ids[stack->identified_depth++];
+		uint64_t address = stack->addresses[stack->identified_depth];
+		uint32_t id = pair_map_get(&frames->native_ids, address, parent);
+		if (!id) {
+			pair_map_set(&frames->native_ids, address, parent,
+				     id = FIRST_NATIVE_ID + frames->native_nodes.count);
+			*ARRAY_APPEND(&frames->native_nodes) =
+				(struct native_node){ address, parent, stack->identified_depth };
+		}
+		stack->native_ids[stack->identified_depth] = id;
+	}
+	return stack->native_ids[depth];
+}
+
+static NOINLINE uint32_t splice_whole(const struct script_stack *stack, const struct script_frames *frames,
+				      struct stack_table *table, uint32_t native_id)
+{
+	uint64_t addresses[WIRE_MAX_FRAMES + 1];
+	size_t native_count = 0, depth = 0;
+	while (native_id >= FIRST_NATIVE_ID) {
+		const struct native_node *node = &frames->native_nodes.items[native_id - FIRST_NATIVE_ID];
+		addresses[node->depth] = node->address;
+		native_count = MAX(native_count, node->depth);
+		native_id = node->parent;
+	}
+	uint32_t trace = 0;
+	for (size_t i = 0; i < stack->count; i++) {
+		size_t host = MIN(stack->frames[i].host, native_count);
+		trace = extend_to_host(frames, table, trace, addresses, depth, host, i > 0);
+		trace = stack_table_extend_by_frame(table, trace, stack->frames[i].frame);
+		depth = host;
+	}
+	return extend_to_host(frames, table, trace, addresses, depth, native_count + 1, false);
+}
+
+uint32_t script_stack_splice_by_id(const struct script_stack *stack, struct script_frames *frames,
+				   struct stack_table *table, uint32_t native_id)
+{
+	uint64_t key = (uint64_t)script_stack_id(stack) << 24;
+	uint32_t known = pair_map_get(&frames->spliced_traces, key, native_id);
+	if (!known)
+		pair_map_set(&frames->spliced_traces, key, native_id,
+			     known = splice_whole(stack, frames, table, native_id) + 1);
+	return known - 1;
 }

@@ -10,7 +10,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 3
+#define WIRE_VERSION 4
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 
@@ -213,6 +213,13 @@ enum wire_op {
 	WIRE_QUESTION,
 
 	WIRE_UNREADABLE_TABLES, /* Value: the start of a module through which a stack has had to be guessed. */
+
+	/* Directly after an allocation with frames. Value: the number that its stack has on this lane from now on.
+	 * A lane's numbers end when it gets a new thread, and at its first script record. */
+	WIRE_NUMBER_STACK,
+	/* An allocation whose stack has a number. Value: the block. Then a wire_numbered() word. The stack is that
+	 * number's native frames with the lane's current script stack. The lane's previous stack stays as it was. */
+	WIRE_NUMBERED,
 };
 
 enum wire_runtime { WIRE_RUBY, WIRE_PYTHON };
@@ -233,6 +240,7 @@ enum {
 	WIRE_MAX_FRAMES = 1280,
 	WIRE_MAX_SCRIPT_FRAMES = 1024,
 	WIRE_SCRIPT_SLOTS = 8192,
+	WIRE_STACK_NUMBERS = 16384,
 	WIRE_MAX_TEXT_BYTES = 4096,
 	/* In place of a return address: the frames further out were left out. */
 	WIRE_FRAME_CUT = 1,
@@ -294,6 +302,35 @@ static inline unsigned wire_allocation_alignment_log2(uint64_t word)
 static inline size_t wire_allocation_kept_frames(uint64_t word)
 {
 	return word & 2047;
+}
+
+/* A larger allocation needs a record with frames. */
+#define WIRE_NUMBERED_MAX_BYTES ((UINT64_C(1) << 39) - 1)
+
+/* `op` is WIRE_MALLOC to WIRE_REALLOC, and means what it would in a head. */
+static inline uint64_t wire_numbered(enum wire_op op, uint64_t size, unsigned alignment_log2, size_t number)
+{
+	return size << 25 | alignment_log2 << 19 | (unsigned)op << 16 | number;
+}
+
+static inline uint64_t wire_numbered_size(uint64_t word)
+{
+	return word >> 25;
+}
+
+static inline unsigned wire_numbered_alignment_log2(uint64_t word)
+{
+	return word >> 19 & 63;
+}
+
+static inline enum wire_op wire_numbered_op(uint64_t word)
+{
+	return (enum wire_op)(word >> 16 & 7);
+}
+
+static inline size_t wire_numbered_stack(uint64_t word)
+{
+	return (uint16_t)word;
 }
 
 /* `host` is the depth, from 1 at the outside, of the native frame that runs it. */

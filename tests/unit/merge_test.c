@@ -114,6 +114,30 @@ static void stack_that_keeps_frames_never_sent_is_malformed(UNUSED void **state)
 	assert_true(merge.malformed);
 }
 
+static void send_numbered(uint32_t lane, enum wire_op op, uint64_t block, uint64_t size, size_t number)
+{
+	put(lane, wire_head(WIRE_NUMBERED, 1, block));
+	put(lane, wire_numbered(op, size, 0, number));
+}
+
+static void number_stands_for_its_stack_and_leaves_the_previous_one(UNUSED void **state)
+{
+	send_allocation(0, WIRE_MALLOC, 0x1000, 10);
+	send(0, WIRE_NUMBER_STACK, 7);
+	send(0, WIRE_MALLOC, 0x2000);
+	put(0, wire_allocation(10, 0, 1));
+	put(0, 0x402000);
+	send(0, WIRE_RELEASE_BEGIN, 0x1000);
+	send_numbered(0, WIRE_REALLOC, 0x3000, 10, 7);
+	put(0, wire_head(WIRE_MALLOC, 1, 0x4000));
+	put(0, wire_allocation(10, 0, 2));
+	send(0, WIRE_NUMBER_STACK, 7);
+	send_numbered(0, WIRE_MALLOC, 0x5000, 10, 7);
+	send_numbered(0, WIRE_MALLOC, 0x6000, 10, 6);
+	expect_text("+ 0\n+ 1\n- 0\n+ 0\n+ 1\n+ 1\n");
+	assert_true(merge.malformed);
+}
+
 static void head_beyond_the_lane_is_malformed(UNUSED void **state)
 {
 	positions(1)->head = wire_lane_bytes(1) + sizeof(uint64_t);
@@ -126,11 +150,9 @@ static void head_beyond_the_lane_is_malformed(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(lanes_are_merged_by_ticket),
-		TEST(address_reused_while_realloc_runs),
-		TEST(failed_realloc_is_nothing),
-		TEST(free_that_went_unseen_is_counted),
-		TEST(stack_that_keeps_frames_never_sent_is_malformed),
+		TEST(lanes_are_merged_by_ticket),        TEST(address_reused_while_realloc_runs),
+		TEST(failed_realloc_is_nothing),         TEST(number_stands_for_its_stack_and_leaves_the_previous_one),
+		TEST(free_that_went_unseen_is_counted),  TEST(stack_that_keeps_frames_never_sent_is_malformed),
 		TEST(head_beyond_the_lane_is_malformed),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
