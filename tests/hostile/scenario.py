@@ -3,6 +3,7 @@ import collections
 import dataclasses
 import random
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -40,6 +41,11 @@ class Scenario:
         self.program = self.random.choice(setup.programs)
         chosen = self.random.sample(setup.behaviours, self.random.choice([1, 2, 3, 4, 6, 10]))
         self.behaviours = sorted(set(chosen if setup.only is None else setup.only) - setup.left_out)
+        if "locked_file" in self.behaviours:
+            # Another run's lock on the same file would hide this one's from heaptrack.
+            for ending in "", "-a.so", "-b.so":
+                shutil.copy(f"{self.program}{ending}", folder)
+            self.program = folder / self.program.name
         self.words: list[Word] = [self.program, seed, ",".join(self.behaviours)]
 
     def chance(self, action: str, probability: float) -> bool:
