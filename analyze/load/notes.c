@@ -7,8 +7,8 @@
 #include "common/base/units.h"
 #include "common/format/file_format.h"
 
-/* Below these, neither arenas nor slack are worth a user's attention. */
-enum { NOTABLE_ARENA_BYTES = 8 << 20, NOTABLE_SLACK_BYTES = 32 << 20 };
+/* Below this, arenas are not worth a user's attention. */
+enum { NOTABLE_ARENA_BYTES = 8 << 20 };
 
 enum { PYTHON_FRAME = 1, ARENA_FRAME };
 
@@ -44,33 +44,28 @@ static void note_python_arenas(const struct tally *tally)
 				 format_bytes(bytes).text);
 }
 
-static int64_t unexplained_bytes(const struct timeline_point *point)
+static int64_t freed_bytes(const struct balances *heap)
 {
-	return point->resident - point->resident_files - point->resident_profiler - point->mapped - point->highest;
+	double bytes = 0;
+	for (size_t i = 0; i < heap->accounts.count; i++) {
+		const struct account *account = &heap->accounts.items[i];
+		bytes += (double)(account->allocations - account->live + account->live_at_start) *
+			 (double)account->bytes;
+	}
+	return (int64_t)MIN(bytes, (double)BLOCK_LIMIT_BYTES);
 }
 
-/* Slack counts when it lasts: the resident size is read only now and then, and lags behind a large free. */
-static void note_fragmentation(const struct tally *tally, const struct input *input)
+static void note_fragmentation(const struct tally *tally)
 {
-	enum { LASTING_MS = 100 };
-	const struct timeline_point *points = tally->timeline.points.items, *worst = NULL;
-	if (input->attached || tally->paused)
-		return;
-	for (size_t i = 0, first = 0; i < tally->timeline.points.count; i++) {
-		int64_t slack = unexplained_bytes(&points[i]);
-		if (slack < NOTABLE_SLACK_BYTES || slack < points[i].resident / 2)
-			first = i + 1;
-		else if (points[i].ms - points[first].ms >= MAX(LASTING_MS, (input->to_ms - input->from_ms) / 10) &&
-			 (!worst || slack > unexplained_bytes(worst)))
-			worst = &points[i];
-	}
-	if (worst)
+	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached };
+	struct fragmentation worst;
+	if (!tally->paused && fragmentation_find(&tally->timeline, clues, &worst))
 		profile_add_note(tally->profile, false,
-				 "Fragmentation is the likely story: at %s, %s was resident for a live heap of %s. The "
-				 "allocator holds memory that was freed; try malloc_trim(), MALLOC_ARENA_MAX=2 or "
-				 "another allocator (see heaptrack-replay).",
-				 format_duration(worst->ms).text, format_bytes(worst->resident).text,
-				 format_bytes(worst->live).text);
+				 "Fragmentation is the likely story: at %s, %s was resident for a live heap of %s, and "
+				 "about %s of it had been freed. The allocator still holds that; try malloc_trim(), "
+				 "MALLOC_ARENA_MAX=2 or another allocator (see heaptrack-replay).",
+				 format_duration(worst.ms).text, format_bytes(worst.resident).text,
+				 format_bytes(worst.live).text, format_bytes(worst.freed).text);
 }
 
 void notes_add(const struct tally *tally, const struct input *input)
@@ -104,5 +99,5 @@ void notes_add(const struct tally *tally, const struct input *input)
 		profile_add_note(profile, false,
 				 "Recorded without symbols: add names with heaptrack --interpret FILE.");
 	note_python_arenas(tally);
-	note_fragmentation(tally, input);
+	note_fragmentation(tally);
 }

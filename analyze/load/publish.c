@@ -223,6 +223,7 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 		.peak_ms = tally->heap.peak_bytes > tally->timed_peak_bytes ? tally->to_ms : tally->peak_ms,
 		.peak_bytes = tally->heap.peak_bytes,
 		.at_peak_resident = tally->at_peak_resident,
+		.highest_split = tally->resident.highest_split,
 		.complete = tally->ended && !cut && strcmp(tally->end_how, ENDING_FAILED) != 0,
 		.attached = records->attached,
 		.raw = records->raw,
@@ -250,7 +251,7 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 			publish_lost(&out);
 		publish_site_details(&out);
 		publish_time(&out, last);
-		profile->peak_resident_bytes += tally->peak_resident_bytes;
+		profile->peak_resident_bytes += tally->resident.peak_bytes;
 	}
 	profile->duration_ms = MAX(profile->duration_ms, (int64_t)(tally->to_ms - tally->from_ms));
 	*ARRAY_APPEND(&profile->inputs) = out.input;

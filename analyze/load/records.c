@@ -17,13 +17,6 @@ static const char *count_time(struct tally *tally, uint64_t ms)
 	return NULL;
 }
 
-static const char *count_pages(const struct tally *tally, uint64_t pages, int64_t *bytes)
-{
-	bool valid = !__builtin_mul_overflow(pages, tally->records.page_bytes, bytes) &&
-		     *bytes <= (int64_t)BLOCK_LIMIT_BYTES;
-	return valid ? NULL : RECORD_MALFORMED;
-}
-
 static const char *count_mapping(struct tally *tally, uint64_t bytes, uint64_t trace, int sign)
 {
 	if (bytes > BLOCK_LIMIT_BYTES)
@@ -94,16 +87,12 @@ static const char *count_end(struct tally *tally, const struct record *record)
 static const char *count_within_window(struct tally *tally, const struct record *record)
 {
 	const uint64_t *numbers = record->numbers;
-	struct timeline_point *latest = &tally->resident;
-	const char *fault = NULL;
 	switch (record->tag) {
 	case TAG_RESIDENT:
-		fault = count_pages(tally, numbers[0], &latest->resident);
-		tally->peak_resident_bytes = MAX(tally->peak_resident_bytes, latest->resident);
-		return fault;
 	case TAG_RESIDENT_PARTS:
-		return count_pages(tally, numbers[0], &latest->resident_files)
-			       ?: count_pages(tally, numbers[1], &latest->resident_profiler);
+	case TAG_RESIDENT_SPLIT:
+	case TAG_HEAP_USE:
+		return resident_readings_take(&tally->resident, record, tally->records.page_bytes);
 	case TAG_AGES:
 		return count_ages(tally, record);
 	case TAG_MAP:

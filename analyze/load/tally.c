@@ -22,7 +22,7 @@ static void open_window(struct tally *tally)
 	tally->phase = INSIDE_WINDOW;
 	tally->from_ms = tally->to_ms = tally->peak_ms = tally->now_ms;
 	tally->timed_peak_bytes = tally->heap.peak_bytes;
-	tally->peak_resident_bytes = tally->resident.resident;
+	resident_readings_open_window(&tally->resident, tally->now_ms);
 	add_point(tally, tally->heap.live_bytes, tally->heap.live_bytes);
 	tally_sample(tally);
 }
@@ -131,7 +131,7 @@ void tally_mark(struct tally *tally, const char *name)
 
 struct timeline_point tally_point(const struct tally *tally, int64_t live_bytes, int64_t high_bytes)
 {
-	struct timeline_point point = tally->resident;
+	struct timeline_point point = tally->resident.latest;
 	point.ms = tally->to_ms;
 	point.live = live_bytes;
 	point.highest = high_bytes;
@@ -142,6 +142,7 @@ struct timeline_point tally_point(const struct tally *tally, int64_t live_bytes,
 void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t high_bytes)
 {
 	tally->now_ms = MAX(tally->now_ms, ms);
+	resident_readings_time(&tally->resident, tally->now_ms, live_bytes, high_bytes);
 	if (tally->phase == INSIDE_WINDOW) {
 		tally->to_ms = tally->now_ms;
 		if (high_bytes > tally->timed_peak_bytes) {

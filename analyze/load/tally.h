@@ -5,6 +5,7 @@
 #include "analyze/load/balances.h"
 #include "analyze/load/importer.h"
 #include "analyze/load/load_options.h"
+#include "analyze/load/resident_readings.h"
 #include "common/format/record_reader.h"
 
 enum window_phase { BEFORE_WINDOW, INSIDE_WINDOW, AFTER_WINDOW };
@@ -44,10 +45,9 @@ struct tally {
 
 	enum window_phase phase;
 	uint64_t now_ms, from_ms, to_ms, peak_ms;
-	int64_t timed_peak_bytes;       /* The peak that `peak_ms` is the time of. */
-	struct timeline_point resident; /* The latest readings. */
+	int64_t timed_peak_bytes; /* The peak that `peak_ms` is the time of. */
+	struct resident_readings resident;
 	struct timeline_point at_peak_resident;
-	int64_t peak_resident_bytes;
 	struct timeline timeline;
 	struct history history;
 	bool sample_at_every_time;      /* Otherwise the history gets points only where chunks end. */

@@ -19,6 +19,7 @@ static const struct {
 	[COST_MAPPED_PEAK] = { "mapped peak", "mapped_peak_bytes", true },
 	[COST_LOST_BLOCKS] = { "lost blocks", "lost_blocks", false },
 	[COST_LOST_INDIRECTLY] = { "lost indirectly", "lost_indirectly_bytes", true },
+	[COST_RESIDENT] = { "resident", "resident_bytes", true },
 };
 
 const char *cost_name(enum cost cost)

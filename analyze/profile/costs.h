@@ -20,6 +20,7 @@ enum cost {
 	COST_MAPPED_PEAK, /* The share of the highest mapped total. */
 	COST_LOST_BLOCKS,
 	COST_LOST_INDIRECTLY,
+	COST_RESIDENT, /* Of the leaked bytes, at the leak search. */
 	COST_COUNT
 };
 

@@ -60,6 +60,14 @@ bool profile_is_scanned(const struct profile *profile)
 	return profile->inputs.count > 0;
 }
 
+bool profile_knows_resident_sites(const struct profile *profile)
+{
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (!profile->inputs.items[i].has_resident_sites)
+			return false;
+	return profile_is_scanned(profile);
+}
+
 bool profile_is_sampled(const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->inputs.count; i++)

@@ -93,8 +93,10 @@ struct input {
 	uint64_t peak_ms;
 	int64_t peak_bytes, leaked_bytes, allocations;
 	struct timeline_point at_peak_resident;
+	struct resident_split highest_split;
 	bool complete, attached, raw, windowed;
-	bool scanned; /* Lost blocks are known. */
+	bool scanned;            /* Lost blocks are known. */
+	bool has_resident_sites; /* The search also counted the resident bytes of each site. */
 	bool has_lifetimes;
 	bool outside_window; /* It ended before the window began, and adds nothing. */
 	bool baseline;       /* Subtracted, in a diff. */
@@ -149,6 +151,9 @@ char *profile_site_name(const struct profile *profile, uint32_t site);
 bool profile_is_complete(const struct profile *profile);
 bool profile_is_scanned(const struct profile *profile);
 bool profile_is_sampled(const struct profile *profile);
+
+/* Whether COST_RESIDENT is known for all inputs. */
+bool profile_knows_resident_sites(const struct profile *profile);
 
 /* For each site, the first bytes of one of its lost blocks in hex, or NULL. The caller frees the array. */
 const char **profile_lost_samples_by_site(const struct profile *profile);

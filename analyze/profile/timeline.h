@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "analyze/profile/resident.h"
 #include "common/base/memory.h"
 
 enum { TIMELINE_POINT_LIMIT = 4096 };
@@ -15,6 +16,7 @@ struct timeline_point {
 	int64_t mapped;
 	int64_t resident;                          /* 0 before the first reading. */
 	int64_t resident_files, resident_profiler; /* Parts of `resident`; 0 in KDE's files. */
+	struct resident_split split;               /* The latest one. */
 };
 
 struct mark {

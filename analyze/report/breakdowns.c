@@ -64,51 +64,6 @@ void threads_write(const struct screen *screen)
 	free(threads.items);
 }
 
-/* Returns whether the heap and the mappings are more than is resident. */
-static bool write_resident_row(const struct screen *screen, const struct timeline_point *point, bool highest)
-{
-	int64_t rest = point->resident - point->live - point->mapped - point->resident_profiler - point->resident_files;
-	bool split = point->resident_files || point->resident_profiler;
-	fprintf(screen->out, "%12s%10s%10s%10s%10s%12s%10s%s\n", format_duration(point->ms).text,
-		format_bytes(point->resident).text, format_bytes(point->live).text,
-		split ? format_bytes(point->mapped).text : "?", split ? format_bytes(point->resident_files).text : "?",
-		split ? format_bytes(point->resident_profiler).text : "?", format_bytes(rest).text,
-		highest ? "  highest" : "");
-	return rest < 0;
-}
-
-void resident_write(const struct screen *screen)
-{
-	enum { ROWS = 3, SHORT_RUN_MS = 100 };
-	const struct profile *profile = screen->profile;
-	const struct input *input = &profile->inputs.items[0];
-	const struct timeline_point *highest = &input->at_peak_resident, *points = profile->timeline.points.items;
-	if (!profile->timeline.points.count || !highest->resident || screen->options->peaks == CHOICE_NO)
-		return;
-	screen_print(screen, STYLE_HEADING, "\nResident size\n");
-	screen_print(screen, STYLE_FAINT, "%12s%10s%10s%10s%10s%12s%10s\n", "time", "resident", "= heap", "+ mapped",
-		     "+ files", "+ profiler", "+ rest");
-	uint64_t span_ms = input->to_ms - input->from_ms;
-	bool highest_written = false, untouched = false;
-	for (size_t row = 1, at = 0, previous = 0; row <= ROWS && span_ms >= SHORT_RUN_MS; row++) {
-		while (at + 1 < profile->timeline.points.count &&
-		       points[at + 1].ms <= input->from_ms + span_ms * row / ROWS)
-			at++;
-		if (!highest_written && highest->ms <= points[at].ms) {
-			untouched |= write_resident_row(screen, highest, true);
-			highest_written = true;
-		}
-		if (at != previous && points[at].resident &&
-		    llabs((int64_t)(points[at].ms - highest->ms)) > (int64_t)span_ms / 50)
-			untouched |= write_resident_row(screen, &points[at], false);
-		previous = at;
-	}
-	if (!highest_written)
-		untouched |= write_resident_row(screen, highest, true);
-	screen_print(screen, STYLE_FAINT, "    The rest is allocator slack, fragmentation%s and stacks%s.\n",
-		     input->attached ? ", older blocks" : "", untouched ? ", less what was never touched" : "");
-}
-
 void suppressions_write(const struct screen *screen)
 {
 	const struct profile *profile = screen->profile;

@@ -1,6 +1,7 @@
 #include "analyze/report/json.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyze/report/histogram.h"
 #include "common/base/cleanup.h"
@@ -11,7 +12,7 @@ enum { JSON_VERSION = 1, SPREAD_DEPTH = 2 };
 struct writer {
 	struct json_writer json;
 	const struct profile *profile;
-	bool scanned;
+	bool scanned, knows_resident;
 };
 
 static void put_mean(struct writer *writer, const char *key, uint64_t total, uint64_t count)
@@ -19,10 +20,17 @@ static void put_mean(struct writer *writer, const char *key, uint64_t total, uin
 	json_decimal(&writer->json, key, (double)total / (double)count, 3);
 }
 
+static bool cost_is_known(const struct writer *writer, enum cost cost)
+{
+	if (cost == COST_RESIDENT)
+		return writer->knows_resident;
+	return writer->scanned || (cost != COST_LOST && cost != COST_LOST_BLOCKS && cost != COST_LOST_INDIRECTLY);
+}
+
 static void put_costs(struct writer *writer, const struct costs *costs)
 {
 	for (enum cost cost = 0; cost < COST_COUNT; cost++)
-		if (writer->scanned || (cost != COST_LOST && cost != COST_LOST_BLOCKS && cost != COST_LOST_INDIRECTLY))
+		if (cost_is_known(writer, cost))
 			json_signed(&writer->json, cost_json_name(cost), costs->of[cost]);
 	if (writer->scanned)
 		json_signed(&writer->json, "held_bytes", costs->of[COST_LEAKED] - costs->of[COST_LOST]);
@@ -182,6 +190,27 @@ static void put_point(struct writer *writer, const struct timeline_point *point)
 	json_close(&writer->json, '}');
 }
 
+/* Each point has the latest split, so that most of them repeat one. */
+static void put_splits(struct writer *writer, const struct timeline *timeline)
+{
+	json_open(&writer->json, "resident", '[');
+	for (size_t i = 0; i < timeline->points.count; i++) {
+		const struct resident_split *split = &timeline->points.items[i].split;
+		if (!split->resident || (i && memcmp(split, &timeline->points.items[i - 1].split, sizeof *split) == 0))
+			continue;
+		json_open(&writer->json, NULL, '{');
+		json_signed(&writer->json, "ms", split->ms);
+		json_signed(&writer->json, "live_bytes", split->live);
+		json_signed(&writer->json, "resident_bytes", split->resident);
+		for (enum resident_part part = 0; part < RESIDENT_PART_COUNT; part++) {
+			AUTO_FREE char *key = must_format("%s_bytes", resident_part_name(part));
+			json_signed(&writer->json, key, split->parts[part]);
+		}
+		json_close(&writer->json, '}');
+	}
+	json_close(&writer->json, ']');
+}
+
 static void put_suppression(struct writer *writer, const struct suppression_use *use)
 {
 	json_open(&writer->json, NULL, '{');
@@ -213,7 +242,8 @@ void json_write(FILE *out, const struct profile *profile, const struct json_opti
 {
 	struct writer writer = { .json = { .file = out, .spread_depth = SPREAD_DEPTH },
 				 .profile = profile,
-				 .scanned = profile_is_scanned(profile) };
+				 .scanned = profile_is_scanned(profile),
+				 .knows_resident = profile_knows_resident_sites(profile) };
 	json_open(&writer.json, NULL, '{');
 	json_signed(&writer.json, "version", JSON_VERSION);
 	json_bool(&writer.json, "complete", profile_is_complete(profile));
@@ -229,6 +259,7 @@ void json_write(FILE *out, const struct profile *profile, const struct json_opti
 	PUT_ARRAY(&writer, "suppressions", profile->suppressions.items, profile->suppressions.count, put_suppression);
 	PUT_ARRAY(&writer, "marks", profile->timeline.marks.items, profile->timeline.marks.count, put_mark);
 	PUT_ARRAY(&writer, "timeline", profile->timeline.points.items, profile->timeline.points.count, put_point);
+	put_splits(&writer, &profile->timeline);
 	json_close(&writer.json, '}');
 	putc('\n', out);
 }

@@ -9,8 +9,10 @@ void summary_write(const struct screen *screen);
 /* breakdowns.c */
 void recordings_write(const struct screen *screen);
 void threads_write(const struct screen *screen);
-void resident_write(const struct screen *screen);
 void suppressions_write(const struct screen *screen);
+
+/* resident.c */
+void resident_write(const struct screen *screen);
 
 /* details.c: all that is known of each site in the tables. */
 void details_write(const struct screen *screen);

@@ -29,7 +29,7 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 	struct recording *recording = CONTAINER_OF(ledger, struct recording, ledger);
 	if (op == WIRE_EXIT) {
 		recording->exit_status = (int)(value & 0xff);
-		recording_add_resident_size(recording);
+		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_END);
 	} else if (value == WIRE_TEXT_MARK) {
 		ledger_add_time(ledger, ledger->now_ms);
 	} else if (value == WIRE_TEXT_EXEC) {
@@ -61,7 +61,7 @@ static void flush(struct recording *recording, uint64_t now_ms)
 {
 	if (!recording_open_file(recording))
 		return;
-	recording_add_resident_size(recording);
+	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
 	recording_add_ages(recording);
 	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
 	if (recording->is_first && recording->run->settings.attached)
@@ -82,9 +82,9 @@ static void take_events(struct recording *recording)
 	} else if (now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
 		   chunk_builder_text_bytes(&recording->ledger.chunks) >= CHUNK_TEXT_BYTES) {
 		flush(recording, now_ms);
-	} else if (now_ms - recording->tick_ms >= TICK_MS || !recording->resident_pages) {
+	} else if (now_ms - recording->tick_ms >= TICK_MS || !recording->resident.pages) {
 		recording->tick_ms = now_ms;
-		recording_add_resident_size(recording);
+		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_TICK);
 		ledger_add_time(&recording->ledger, now_ms);
 	}
 }
@@ -159,7 +159,7 @@ static enum job_result finish(struct recording *recording)
 	while (!merge_reached_goal(&recording->merge) && is_healthy(recording))
 		take_events(recording);
 	count_children(recording);
-	cleanup_close(&recording->statm_fd);
+	resident_size_deinit(&recording->resident);
 	shared_file_close(&recording->file);
 	if (wants_leak_search(recording) && recording_needs_file(recording) && recording->end == RECORDING_DIED &&
 	    !outcome_is_exec(recording))
@@ -250,6 +250,7 @@ static enum job_result begin(struct job *job)
 	if (recording->run->settings.replayable)
 		recording->merge.replay = replay_log_create();
 	recording_add_head(recording);
+	resident_size_init(&recording->resident, recording->proc_pid, recording->is_attached);
 	welcome(recording);
 	job->step = drain;
 	return sleep_until_events(recording);
@@ -258,7 +259,6 @@ static enum job_result begin(struct job *job)
 bool drain_job_start(struct recording *recording, struct error *err)
 {
 	recording->wait_status = recording->exit_status = STATUS_UNKNOWN;
-	recording->statm_fd = -1;
 	recording->start_ms = monotonic_ms();
 	process_program_name(recording->proc_pid, recording->program, sizeof recording->program);
 	if (!shared_file_init(&recording->file, err))

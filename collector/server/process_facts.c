@@ -89,23 +89,3 @@ bool process_wait_status(pid_t pid, int pid_fd, int *status)
 	}
 	return status_from_pidfd(pid_fd, status);
 }
-
-static bool read_statm(int statm_fd, uint64_t *resident, uint64_t *shared)
-{
-	char text[128] = "", *end;
-	if (pread(statm_fd, text, sizeof text - 1, 0) <= 0)
-		return false;
-	*resident = strtoull(text + strcspn(text, " "), &end, 10);
-	*shared = strtoull(end, NULL, 10);
-	return *resident != 0;
-}
-
-bool process_resident_pages(pid_t pid, int *statm_fd, uint64_t *resident, uint64_t *shared)
-{
-	if (read_statm(*statm_fd, resident, shared))
-		return true;
-	/* The file belongs to one thread, and shows nothing once that has exited. */
-	cleanup_close(statm_fd);
-	*statm_fd = open(proc_path(process_live_thread(pid), "statm").text, O_RDONLY | O_CLOEXEC);
-	return read_statm(*statm_fd, resident, shared);
-}

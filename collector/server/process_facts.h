@@ -22,6 +22,3 @@ bool process_is_plain_fork(pid_t pid);
 
 /* The wait status of a process that has ended. Fails if the kernel has forgotten it, or will not tell us. */
 bool process_wait_status(pid_t pid, int pid_fd, int *status);
-
-/* Fails once the process has no memory. `*statm_fd` starts as -1, and stays open between calls. */
-bool process_resident_pages(pid_t pid, int *statm_fd, uint64_t *resident, uint64_t *shared);

@@ -52,22 +52,6 @@ void recording_add_head(struct recording *recording)
 		record_write(lines, TAG_RAW, NO_NUMBERS);
 }
 
-void recording_add_resident_size(struct recording *recording)
-{
-	uint64_t resident, shared;
-	if (!process_resident_pages(recording->proc_pid, &recording->statm_fd, &resident, &shared))
-		return;
-	chunk_builder_add(&recording->ledger.chunks, TAG_RESIDENT, NUMBERS(resident));
-	if (resident == recording->resident_pages)
-		return;
-	recording->resident_pages = resident;
-	/* The report sets apart the pages of files, and those that heaptrack itself has added to the process. */
-	uint64_t lanes = MIN(shared, shared_file_resident_bytes(&recording->file) / getpagesize());
-	uint64_t private = recording->file.header->private_bytes / getpagesize();
-	chunk_builder_add(&recording->ledger.chunks, TAG_RESIDENT_PARTS,
-			  NUMBERS(shared - lanes, lanes + MIN(private, resident - MIN(shared, resident))));
-}
-
 bool recording_open_file(struct recording *recording)
 {
 	struct error err;

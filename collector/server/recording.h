@@ -9,6 +9,7 @@
 #include "collector/output/writer.h"
 #include "collector/server/leak_search.h"
 #include "collector/server/output_files.h"
+#include "collector/server/resident_size.h"
 
 /* What all the recordings of one heaptrack command share. It outlives them. */
 struct run {
@@ -37,20 +38,20 @@ struct recording {
 	_Atomic int32_t children_started;
 
 	struct job job;
-	int greeting_fd, statm_fd;
+	int greeting_fd;
 	int output_fd; /* With -1, a file is made among the children once there is something to write. */
 	char *path;    /* Of that file. */
 	bool has_writer, failed;
 	uint64_t start_ms, last_child_ms;          /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
-	uint64_t resident_pages;
-	int exit_status;        /* What the program passed to exit. */
-	char *exec_path;        /* The program that it said it was about to run. */
-	bool exec_is_explained; /* The user has been told why that program is not recorded. */
+	int exit_status;                           /* What the program passed to exit. */
+	char *exec_path;                           /* The program that it said it was about to run. */
+	bool exec_is_explained;                    /* The user has been told why that program is not recorded. */
 	struct control_totals totals;
 	struct ledger ledger;
 	struct merge merge;
 	struct writer writer;
+	struct resident_size resident;
 	struct leak_search leaks;
 };
 
@@ -64,7 +65,6 @@ void recording_report(struct recording *recording, enum control_type type, const
 	__attribute__((format(printf, 3, 4)));
 
 void recording_add_head(struct recording *recording);
-void recording_add_resident_size(struct recording *recording);
 
 /* Opens the file unless it is open. A failure has been reported. */
 bool recording_open_file(struct recording *recording);

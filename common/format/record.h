@@ -15,8 +15,10 @@
 	X(TAG_ADDRESS, "i", 2, 2) \
 	X(TAG_STRING, "s", 0, 0) \
 	X(TAG_AGES, "#ages", 3, 5) \
-	X(TAG_RESIDENT, "R", 1, 1) \
+	X(TAG_RESIDENT, "R", 1, 2) \
 	X(TAG_RESIDENT_PARTS, "#resident", 2, 2) \
+	X(TAG_RESIDENT_SPLIT, "#split", 5, 5) \
+	X(TAG_HEAP_USE, "#heap", 3, 3) \
 	X(TAG_MAP, "#map", 2, 2) \
 	X(TAG_UNMAP, "#unmap", 2, 2) \
 	X(TAG_MARK, "#mark", 0, 0) \
@@ -24,9 +26,14 @@
 	X(TAG_RESUME, "#resume", 0, 0) \
 	X(TAG_SCAN, "#scan", 0, 0) \
 	X(TAG_LOST, "#lost", 3, 3) \
+	X(TAG_PRESENT, "#present", 2, 2) \
+	X(TAG_OWNERS, "#owners", 3, 3) \
+	X(TAG_OWNED, "#owned", 5, 5) \
 	X(TAG_CONTENTS, "#contents", 1, 1) \
 	X(TAG_END, "#end", 0, 0) \
 	X(TAG_MODULE, "#module", 4, 4) \
+	X(TAG_ALIAS, "#alias", 1, 1) \
+	X(TAG_ENTRY, "#entry", 1, 1) \
 	X(TAG_SUPPRESSION, "S", 0, 0) \
 	X(TAG_NOTE, "#note", 0, 0) \
 	X(TAG_MISSING, "#missing", 0, 0) \

@@ -1,7 +1,6 @@
 #include "common/heap/live_process.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
@@ -51,23 +50,10 @@ static uint64_t skip_untouched(void *context, const struct mapping *mapping, uin
 	return MIN(ranges_next_inside(&live->used, page + MACHINE_PAGE_BYTES), mapping->end);
 }
 
-static int open_if_mapped(const char *path, const struct mapping *mapping)
-{
-	struct stat status;
-	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != mapping->inode)
-		return -1;
-	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
 static int open_file(void *context, const struct mapping *mapping)
 {
 	const struct live_source *live = context;
-	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", live->tid, mapping->path);
-	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", live->tid, mapping->start, mapping->end);
-	int fd = open_if_mapped(by_name, mapping);
-	if (fd < 0)
-		fd = open(by_address, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return fd >= 0 ? fd : open_if_mapped(proc_path(live->tid, "exe").text, mapping);
+	return mapping_open_file(live->tid, mapping);
 }
 
 static void close_source(void *context)

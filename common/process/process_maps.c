@@ -1,5 +1,8 @@
 #include "common/process/process_maps.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
 #include "common/base/files.h"
@@ -118,4 +121,22 @@ const struct mapping *process_maps_find(const struct process_maps *maps, uint64_
 	size_t next = ARRAY_PARTITION_POINT(&maps->mappings, item->end <= address);
 	bool found = next < maps->mappings.count && maps->mappings.items[next].start <= address;
 	return found ? &maps->mappings.items[next] : NULL;
+}
+
+static int open_if_mapped(const char *path, const struct mapping *mapping)
+{
+	struct stat status;
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != mapping->inode)
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+int mapping_open_file(pid_t pid, const struct mapping *mapping)
+{
+	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", pid, mapping->path);
+	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end);
+	int fd = open_if_mapped(by_name, mapping);
+	if (fd < 0)
+		fd = open(by_address, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return fd >= 0 ? fd : open_if_mapped(proc_path(pid, "exe").text, mapping);
 }

@@ -30,3 +30,6 @@ bool process_maps_read_usage(struct process_maps *maps, pid_t pid, struct error 
 
 /* The mapping that holds the address, or NULL. */
 const struct mapping *process_maps_find(const struct process_maps *maps, uint64_t address);
+
+/* A descriptor for the very file that the process has mapped there, or -1. */
+int mapping_open_file(pid_t pid, const struct mapping *mapping);

@@ -238,7 +238,7 @@ def test_fragmentation_is_named_when_the_heap_does_not_explain_resident_size(fre
         recording.tick()
     recording.save()
     assert ("Fragmentation is the likely story" in text()) == hinted
-    assert re.search(rf"105 MB +{100 - freed}.0 MB +0 B +1.05 MB +65.5 kB", text())
+    assert re.search(rf"{100 - freed}.0 MB +105 MB", text())
 
 
 @pytest.mark.parametrize("contents", [

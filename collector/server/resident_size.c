@@ -1,0 +1,249 @@
+#include "collector/server/resident_size.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "collector/server/process_facts.h"
+#include "common/base/cleanup.h"
+#include "common/base/units.h"
+#include "common/process/page_count.h"
+#include "common/process/proc_files.h"
+#include "common/process/threads.h"
+
+enum {
+	/* A process with less private memory than this is not worth a split. */
+	SMALLEST_SPLIT_BYTES = 2 << 20,
+	/* A change of one part in this many calls for a new split. So does time, as pages stop being shared. */
+	NOTABLE_CHANGE = 32,
+	SHORTEST_PAUSE_MS = 50,
+	LONGEST_PAUSE_MS = 2000,
+	/* Splits take at most one part in so many of a process's time, and of one core for all processes together. */
+	PROCESS_TIME_SHARE = 200,
+	COLLECTOR_TIME_SHARE = 20,
+	COLLECTOR_CREDIT_NS = 1000000000,
+	SAMPLED_BLOCKS = 4096,
+	/* glibc gives no smaller block a mapping of its own, unless it is told to. */
+	LARGE_BLOCK_BYTES = 128 << 10,
+};
+
+/* In pages. `shared` are those of files and shared memory. */
+struct reading {
+	uint64_t resident, shared;
+};
+
+static bool read_statm(int statm_fd, struct reading *reading)
+{
+	char text[128] = "", *end;
+	if (pread(statm_fd, text, sizeof text - 1, 0) <= 0)
+		return false;
+	reading->resident = strtoull(text + strcspn(text, " "), &end, 10);
+	reading->shared = strtoull(end, NULL, 10);
+	return reading->resident != 0 && reading->shared <= reading->resident;
+}
+
+static bool take_reading(struct resident_size *size, struct reading *reading)
+{
+	if (read_statm(size->statm_fd, reading))
+		return true;
+	/* The file belongs to one thread, and shows nothing once that has exited. */
+	cleanup_close(&size->statm_fd);
+	size->tid = process_live_thread(size->pid);
+	size->statm_fd = open(proc_path(size->tid, "statm").text, O_RDONLY | O_CLOEXEC);
+	return read_statm(size->statm_fd, reading);
+}
+
+static uint64_t read_high_water_pages(const struct resident_size *size)
+{
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	return proc_read(size->tid, "status", &status) ? proc_size_bytes(&status, "VmHWM:", 0) / getpagesize() : 0;
+}
+
+void resident_size_init(struct resident_size *size, pid_t pid, bool attached)
+{
+	*size = (struct resident_size){ .pid = pid, .statm_fd = -1 };
+	struct reading reading;
+	if (!take_reading(size, &reading))
+		return;
+	size->older_pages = reading.resident - reading.shared;
+	if (attached)
+		size->highest_pages = read_high_water_pages(size);
+}
+
+void resident_size_deinit(struct resident_size *size)
+{
+	cleanup_close(&size->statm_fd);
+	size->statm_fd = -1;
+}
+
+/* A peak between two readings shows only in the kernel's mark. */
+static void record_high_water(struct resident_size *size, struct ledger *ledger)
+{
+	uint64_t pages = read_high_water_pages(size);
+	if (pages > size->highest_pages) {
+		chunk_builder_add(&ledger->chunks, TAG_RESIDENT, NUMBERS(pages, size->highest_checked_ms));
+		size->highest_pages = pages;
+	}
+	size->highest_checked_ms = ledger->now_ms;
+}
+
+/* In bytes, from a sample of the live blocks. */
+struct block_estimate {
+	uint64_t small, overhead;
+};
+
+/* glibc puts a word before each block, and rounds up to 16 bytes and to at least 32. The other allocators' size
+ * classes are up to a quarter apart. */
+static double overhead_of(double size, bool other_allocator)
+{
+	double in_glibc = (double)MAX(ALIGN_UP((uint64_t)size + 8, 16), 32) - size;
+	return other_allocator ? MAX(size / 4, 16) : size < LARGE_BLOCK_BYTES ? in_glibc : getpagesize();
+}
+
+static struct block_estimate estimate_blocks(const struct ledger *ledger, bool other_allocator)
+{
+	const struct block_table *blocks = &ledger->blocks;
+	double small = 0, overhead = 0, seen = 0;
+	for (size_t slot = 0, step = blocks->mask / SAMPLED_BLOCKS | 1; slot <= blocks->mask; slot += step) {
+		if (!blocks->slots[slot].key)
+			continue;
+		const struct info *info = &ledger->infos.items[blocks->slots[slot].info];
+		double calls = (double)MAX(info->weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT;
+		double size = (double)info->bytes / calls;
+		small += size < LARGE_BLOCK_BYTES ? (double)info->bytes : 0;
+		overhead += calls * overhead_of(size, other_allocator);
+		seen++;
+	}
+	double scale = seen ? (double)blocks->count / seen : 0;
+	return (struct block_estimate){ (uint64_t)(small * scale), (uint64_t)(overhead * scale) };
+}
+
+static void add_own_mapping(void *ranges, uint64_t start, uint64_t end)
+{
+	ranges_add(ranges, start, end);
+}
+
+static bool find_regions(struct regions *regions, pid_t tid, const struct ledger *ledger)
+{
+	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
+	AUTO(ranges_deinit) struct ranges own_mappings = { 0 };
+	struct error ended;
+	if (!process_maps_read(&maps, tid, &ended) || !maps.mappings.count)
+		return false;
+	mapping_table_visit(&ledger->mappings, add_own_mapping, &own_mappings);
+	ranges_settle(&own_mappings);
+	regions_find(regions, tid, &maps, &own_mappings);
+	return true;
+}
+
+/* Pages that a process shares with its own children stay in their regions. So no more count as inherited than it had
+ * at its start. */
+static uint64_t set_inherited_apart(const struct resident_size *size, const struct page_count counts[REGION_COUNT],
+				    uint64_t pages[REGION_COUNT])
+{
+	uint64_t shared = 0, inherited = 0;
+	for (enum region region = 0; region < REGION_COUNT; region++)
+		shared += counts[region].shared;
+	double share =
+		shared && process_is_plain_fork(size->pid) ? MIN((double)size->older_pages / (double)shared, 1) : 0;
+	for (enum region region = 0; region < REGION_COUNT; region++) {
+		uint64_t part = (uint64_t)((double)counts[region].shared * share);
+		pages[region] = counts[region].exclusive + counts[region].shared - part;
+		inherited += part;
+	}
+	return inherited;
+}
+
+/* Lowers `*profiler_pages` to what can be resident of them. */
+static bool record_split(const struct resident_size *size, struct ledger *ledger, uint64_t private_pages,
+			 uint64_t *profiler_pages)
+{
+	AUTO(regions_deinit) struct regions regions = { 0 };
+	AUTO_CLOSE int pagemap_fd = open(proc_path(size->tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
+	struct page_count counts[REGION_COUNT];
+	if (pagemap_fd < 0 || !find_regions(&regions, size->tid, ledger) ||
+	    !page_count_regions(pagemap_fd, &regions, private_pages, counts))
+		return false;
+	uint64_t pages[REGION_COUNT], inherited = set_inherited_apart(size, counts, pages);
+	*profiler_pages = MIN(*profiler_pages, pages[REGION_UNNAMED]);
+	uint64_t unnamed = pages[REGION_UNNAMED] - *profiler_pages, page_bytes = getpagesize();
+	struct block_estimate blocks = estimate_blocks(ledger, regions.has_other_allocator);
+	uint64_t needed = ledger->live_bytes + blocks.overhead;
+	/* Outside its arenas glibc has only live blocks, and only large ones. */
+	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
+	uint64_t heap = pages[REGION_ARENAS] + (regions.has_other_allocator ? unnamed : MIN(unnamed, large_pages));
+	chunk_builder_add(&ledger->chunks, TAG_RESIDENT_SPLIT,
+			  NUMBERS(heap, pages[REGION_MAPPINGS], pages[REGION_STATIC], pages[REGION_STACKS], inherited));
+	chunk_builder_add(&ledger->chunks, TAG_HEAP_USE,
+			  NUMBERS(regions.has_other_allocator ? 0 : pages[REGION_ARENAS], needed / page_bytes,
+				  size->older_pages - MIN(inherited, size->older_pages)));
+	return true;
+}
+
+static bool differs(uint64_t now, uint64_t before, uint64_t whole)
+{
+	return MAX(now, before) - MIN(now, before) > whole / NOTABLE_CHANGE;
+}
+
+/* When the collector will have paid for all the splits so far. */
+static _Atomic uint64_t paid_off_ns;
+
+static bool split_is_due(const struct resident_size *size, const struct ledger *ledger, uint64_t private_pages,
+			 enum resident_occasion occasion)
+{
+	uint64_t private_bytes = private_pages * getpagesize();
+	if (MAX(private_bytes, size->split_pages * getpagesize()) < SMALLEST_SPLIT_BYTES)
+		return false;
+	bool changed = differs(private_pages, size->split_pages, private_pages) ||
+		       differs(ledger->live_bytes, size->split_live_bytes, private_bytes);
+	bool stale = ledger->now_ms - size->split_ms >= LONGEST_PAUSE_MS;
+	return (changed || stale) && (occasion == RESIDENT_AT_END || ledger->now_ms >= size->next_split_ms) &&
+	       paid_off_ns < monotonic_ns() + COLLECTOR_CREDIT_NS;
+}
+
+static uint64_t thread_time_ns(void)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
+}
+
+static void charge_split(struct resident_size *size, const struct ledger *ledger, uint64_t private_pages,
+			 uint64_t cost_ns)
+{
+	size->split_ms = ledger->now_ms;
+	size->split_pages = private_pages;
+	size->split_live_bytes = ledger->live_bytes;
+	size->next_split_ms = ledger->now_ms + MAX(cost_ns * PROCESS_TIME_SHARE / 1000000, SHORTEST_PAUSE_MS);
+	uint64_t seen_ns = paid_off_ns, now_ns = monotonic_ns();
+	while (!atomic_compare_exchange_weak(&paid_off_ns, &seen_ns,
+					     MAX(seen_ns, now_ns) + cost_ns * COLLECTOR_TIME_SHARE))
+		;
+}
+
+void resident_size_record(struct resident_size *size, const struct merge *merge, enum resident_occasion occasion)
+{
+	struct ledger *ledger = merge->ledger;
+	struct reading reading;
+	if (!take_reading(size, &reading))
+		return;
+	bool changed = reading.resident != size->pages;
+	size->pages = reading.resident;
+	size->highest_pages = MAX(size->highest_pages, reading.resident);
+	if (changed || occasion != RESIDENT_AT_TICK)
+		record_high_water(size, ledger);
+	chunk_builder_add(&ledger->chunks, TAG_RESIDENT, NUMBERS(reading.resident));
+
+	uint64_t private_pages = reading.resident - reading.shared;
+	uint64_t profiler_pages = MIN(merge->file->header->private_bytes / getpagesize(), private_pages);
+	if (split_is_due(size, ledger, private_pages, occasion)) {
+		uint64_t start_ns = thread_time_ns();
+		changed |= record_split(size, ledger, private_pages, &profiler_pages);
+		charge_split(size, ledger, private_pages, thread_time_ns() - start_ns);
+	}
+	if (!changed)
+		return;
+	/* The report sets apart the pages of files, and those that heaptrack itself has added to the process. */
+	uint64_t lanes = MIN(reading.shared, shared_file_resident_bytes(merge->file) / getpagesize());
+	chunk_builder_add(&ledger->chunks, TAG_RESIDENT_PARTS, NUMBERS(reading.shared - lanes, lanes + profiler_pages));
+}

@@ -1,0 +1,26 @@
+/* Records how much of a process is resident, and now and then what that memory is for.
+ *
+ * The kernel's totals are cheap, and are read at every tick. A split walks page tables, so it is made only when
+ * something has changed, and within a small share of the time. Only the thread that drains the process may call. */
+#pragma once
+
+#include "collector/drain/merge.h"
+
+struct resident_size {
+	pid_t pid, tid; /* The process and a live thread of it, as /proc numbers them. */
+	int statm_fd;
+	uint64_t pages;       /* At the latest reading; 0 before the first. */
+	uint64_t older_pages; /* The private ones that it had before the recording began. */
+	/* The kernel's high-water mark or the highest reading, and when the mark was last looked at. */
+	uint64_t highest_pages, highest_checked_ms;
+	uint64_t split_ms, next_split_ms, split_pages, split_live_bytes; /* Of the latest split. */
+};
+
+/* Call it while the process still waits for its welcome. */
+void resident_size_init(struct resident_size *size, pid_t pid, bool attached);
+void resident_size_deinit(struct resident_size *size);
+
+enum resident_occasion { RESIDENT_AT_TICK, RESIDENT_AT_FLUSH, RESIDENT_AT_END };
+
+/* Adds the records to the ledger's chunk. It adds none once the process has no memory. */
+void resident_size_record(struct resident_size *size, const struct merge *merge, enum resident_occasion occasion);

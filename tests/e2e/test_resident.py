@@ -1,0 +1,90 @@
+"""What resident memory is said to be for, and when fragmentation is named."""
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+from made_up import Recording, TextRecording
+
+MB = 1_000_000
+BYTES = 96 << 20
+PARTS = "heap mapped static stacks inherited files profiler other".split()
+
+
+def is_named(report):
+    return any("Fragmentation" in note for note in report["notes"])
+
+
+def settled(way, flags=(), **options):
+    """The report on the process that holds the memory, once that has been split and has stayed so for a while."""
+    program = h.record(h.build("resident.c"), way, flags=flags, stdin=subprocess.PIPE, **options)
+    h.wait_for(lambda: "ready" in program.out, "set-up")
+
+    def has_lasted():
+        file = h.recordings()[-1]
+        if not file.stat().st_size:
+            return False
+        report = h.report(file=file)
+        now, splits = report["timeline"][-1], report["resident"]
+        return (splits and abs(splits[-1]["resident_bytes"] - now["resident_bytes"]) < 4 * MB and
+                abs(splits[-1]["live_bytes"] - now["live_bytes"]) < 4 * MB and now["ms"] > splits[0]["ms"] * 2 + 600)
+
+    h.wait_for(has_lasted, "split")
+    program.popen.stdin.close()
+    program.succeeds()
+    return h.report(file=h.recordings()[-1])
+
+
+@pytest.mark.parametrize("way, part", [
+    ("static", "static"), ("mapped", "mapped"), ("reserved", "mapped"), ("unseen", "other"), ("stacks", "stacks"),
+    ("large", "heap"), ("tiny", "heap"), ("inherited", "inherited"), ("rewritten", "heap")])
+def test_memory_in_use_is_put_in_its_part_and_is_not_fragmentation(way, part):
+    report = settled(way)
+    last = report["resident"][-1]
+    assert last[f"{part}_bytes"] == pytest.approx(BYTES, rel=0.05)
+    assert sum(last[f"{name}_bytes"] for name in PARTS) == last["resident_bytes"]
+    assert not is_named(report)
+    table = h.run(h.PRINT, h.recordings()[-1]).split("Resident size\n")[1].split("\n\n")[0]
+    assert f" {part}" in table and "-" not in table
+
+
+@pytest.mark.parametrize("way, flags, named", [
+    ("holes", (), True), ("holes-in-thread", (), True), ("holes", ("--sample=64k",), True),
+    ("tiny", ("--sample=64k",), False)])
+def test_freed_memory_that_stays_resident_is_fragmentation(way, flags, named):
+    assert is_named(settled(way, flags)) == named
+
+
+def test_the_peak_is_the_kernels_high_water_mark():
+    program = h.record(h.build("resident.c"), "spike", stdin=subprocess.PIPE)
+    h.wait_for(lambda: "ready" in program.out, "set-up")
+    h.wait_for_recording(lambda: True, "file")
+    status = Path(f"/proc/{h.report()['recordings'][0]['pid']}/status").read_text()
+    program.popen.stdin.close()
+    program.succeeds()
+    mark = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+    assert h.report()["totals"]["peak_resident_bytes"] == pytest.approx(mark, rel=0.02)
+
+
+def test_a_high_water_mark_counts_only_in_a_window_that_holds_it():
+    recording = Recording()
+    recording.allocate(recording.kind(8, "main"))
+    for line in ["R 100", "#mark later", "R 900 5", "R 200", "R 300"]:
+        recording.record(line)
+        recording.tick()
+    recording.save()
+    assert h.report()["totals"]["peak_resident_bytes"] == 0x900 * 4096
+    assert max(point["resident_bytes"] for point in h.report()["timeline"]) == 0x300 * 4096
+    assert h.report("--from", "later")["totals"]["peak_resident_bytes"] == 0x300 * 4096
+
+
+@pytest.mark.parametrize("before, full, after, named", [
+    (1, 101, 101, True), (1, 101, 11, False), (100, 100, 100, False)], ids=["kept", "returned", "untouched"])
+def test_without_a_split_the_resident_size_must_rise_with_the_heap_and_stay(before, full, after, named):
+    recording = TextRecording().time(10, before * 256).allocate("main", MB, 100).time(20, full * 256)
+    recording.add(*["- 0"] * 90)
+    for ms in range(30, 500, 10):
+        recording.time(ms, after * 256)
+    assert is_named(h.report(file=recording.save("rec.txt"))) == named
