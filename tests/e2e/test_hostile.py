@@ -7,7 +7,7 @@ import harness as h
 
 HOSTILE = h.ROOT / "tests" / "hostile"
 SEEDS = 100
-LEFT_OUT = "raw_protection,orphan,timer_switch,timer_move,clone_vm,locked_file"
+LEFT_OUT = "raw_protection,orphan,timer_switch,timer_move,clone_vm"
 
 pytestmark = h.needs_root
 
