@@ -99,7 +99,8 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 		note_unrecorded(name_of(launch), restarts_in_vain ? RESTART_REASON : SANDBOX_REASON);
 		return announce_and_run(launch, environment, state, false, replaces_us);
 	}
-	enum executable_type type = executable_inspect(launch->folder_fd, launch->path, launch->search);
+	enum executable_type type =
+		executable_inspect(launch->folder_fd, launch->path, launch->search, launch->arguments);
 	if (type == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/loader_arguments.h"
 #include "preload/hooks/scratch.h"
 #include "preload/platform/system.h"
 
@@ -23,20 +24,33 @@ static _Atomic size_t locked_count;
 
 static enum executable_type inspect_path(int folder_fd, const char *path, int depth);
 
+/* Like a static program the loader names no loader, but it has a library's name. */
+static bool has_soname(long fd, long dynamic_offset)
+{
+	ElfW(Dyn) entry = { 0 };
+	while (SYSCALL(SYS_pread64, fd, &entry, sizeof entry, dynamic_offset) == sizeof entry &&
+	       entry.d_tag != DT_NULL && entry.d_tag != DT_SONAME)
+		dynamic_offset += sizeof entry;
+	return entry.d_tag == DT_SONAME;
+}
+
 static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 {
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != MACHINE_ELF)
 		return EXECUTABLE_FOREIGN;
+	long dynamic_offset = 0;
 	for (size_t i = 0; i < header->e_phnum; i++) {
 		ElfW(Phdr) segment = { 0 };
 		char loader[FIRST_LINE_BYTES] = "";
 		SYSCALL(SYS_pread64, fd, &segment, sizeof segment, header->e_phoff + i * sizeof segment);
+		if (segment.p_type == PT_DYNAMIC)
+			dynamic_offset = (long)segment.p_offset;
 		if (segment.p_type != PT_INTERP)
 			continue;
 		SYSCALL(SYS_pread64, fd, loader, sizeof loader - 1, segment.p_offset);
 		return strstr(loader, "ld-musl") ? EXECUTABLE_FOREIGN : EXECUTABLE_LOADS_US;
 	}
-	return EXECUTABLE_STATIC;
+	return dynamic_offset && has_soname(fd, dynamic_offset) ? EXECUTABLE_LOADER : EXECUTABLE_STATIC;
 }
 
 static enum executable_type inspect_file(long fd, int depth)
@@ -96,7 +110,7 @@ static enum executable_type inspect_in_folder(const char *folder, size_t folder_
 	return inspect_path(AT_FDCWD, path, 0);
 }
 
-enum executable_type executable_inspect(int folder_fd, const char *path, bool search)
+static enum executable_type find_and_inspect(int folder_fd, const char *path, bool search)
 {
 	if (!path)
 		return EXECUTABLE_ABSENT;
@@ -111,4 +125,16 @@ enum executable_type executable_inspect(int folder_fd, const char *path, bool se
 		if (type != EXECUTABLE_ABSENT || !*folders)
 			return type;
 	}
+}
+
+enum executable_type executable_inspect(int folder_fd, const char *path, bool search, char *const *arguments)
+{
+	enum executable_type type = find_and_inspect(folder_fd, path, search);
+	if (type != EXECUTABLE_LOADER)
+		return type;
+	if (strstr(path, "ld-musl"))
+		return EXECUTABLE_FOREIGN;
+	const char *program = loader_find_program(arguments);
+	type = program ? inspect_path(AT_FDCWD, program, SCRIPT_DEPTH) : EXECUTABLE_ABSENT;
+	return type == EXECUTABLE_STATIC || type == EXECUTABLE_FOREIGN ? type : EXECUTABLE_LOADS_US;
 }

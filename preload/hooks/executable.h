@@ -7,8 +7,9 @@ enum executable_type {
 	EXECUTABLE_ABSENT,
 	EXECUTABLE_LOADS_US, /* Or it cannot be told. */
 	EXECUTABLE_STATIC,
+	EXECUTABLE_LOADER,  /* ld.so itself. executable_inspect() judges the program that it is given instead. */
 	EXECUTABLE_FOREIGN, /* For another machine or another C library. */
 };
 
 /* An empty path stands for `folder_fd` itself. With `search`, a bare name is looked up in PATH. */
-enum executable_type executable_inspect(int folder_fd, const char *path, bool search);
+enum executable_type executable_inspect(int folder_fd, const char *path, bool search, char *const *arguments);

@@ -85,6 +85,11 @@ HOOK(HOOK_ANY, int, mprotect, void *address, size_t bytes, int protection)
 	return LOSING(address, protection & PROT_READ ? 0 : bytes, REAL(mprotect)(address, bytes, protection));
 }
 
+HOOK(HOOK_ANY, int, pkey_mprotect, void *address, size_t bytes, int protection, int key)
+{
+	return LOSING(address, bytes, REAL(pkey_mprotect)(address, bytes, protection, key));
+}
+
 HOOK(HOOK_ANY, int, madvise, void *address, size_t bytes, int advice)
 {
 	enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */

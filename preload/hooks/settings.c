@@ -1,4 +1,5 @@
-/* What the program changes about itself that the library must know: the names of threads, and seccomp filters. */
+/* What the program changes about itself that the library must know: the names of threads and seccomp
+ * filters, and whatever else it does through syscall(). */
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -71,6 +72,9 @@ HOOK(HOOK_ANY, long, syscall, long number, long a, long b, long c, long d, long 
 {
 	if (UNLIKELY(number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER))
 		return call_seccomp(a, b, (const void *)c);
+	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mremap ||
+	    (number == SYS_mmap && a))
+		readable_forget(a, b);
 	if (UNLIKELY(is_fork(number, a)))
 		return call_fork(number, a, b, c, d, e);
 	return REAL(syscall)(number, a, b, c, d, e);

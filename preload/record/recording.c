@@ -23,13 +23,12 @@ static struct {
 } process;
 
 /* These two last across fork. */
-static _Atomic bool is_wiped_on_fork;
-static bool library_has_started;
+static _Atomic bool is_wiped_on_fork, library_has_started;
 
 /* The page must be marked before the lock is first taken, or a child that is forked meanwhile would find it held. */
 static void lock_process(void)
 {
-	if (!is_wiped_on_fork)
+	if (!is_wiped_on_fork && !library_has_started)
 		is_wiped_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
 	system_lock(&process.lock);
 }

@@ -69,8 +69,7 @@ static bool leads_to_caller(struct stack_reader *reader, uintptr_t return_addres
 
 void stack_reader_enter_frame(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa)
 {
-	/* A larger frame is more likely a switch to another stack, which may be gone. */
-	enum { MAX_FRAME_BYTES = 1 << 20 };
+	enum { MAX_FRAME_BYTES = 1 << 20 }; /* Each of its pages is asked about. */
 	uintptr_t slot = cfa - sizeof slot;
 	if (is_in_window(reader, slot) || stack_reader_is_own(reader, slot) || reader->has_guessed ||
 	    !is_in_window(reader, sp - sizeof sp) || cfa - sp > MAX_FRAME_BYTES)

@@ -50,10 +50,12 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 static bool step_carefully(struct stack_reader *reader, const struct walk_frame *frame, struct walk_frame *caller)
 {
 	struct step_slots slots;
-	bool by_table = frame->step.kind <= STEP_FROM_FP;
 	caller->fp = frame->fp;
 	if (!find_slots(frame, &caller->sp, &slots) || (slots.sp && !stack_reader_load(reader, slots.sp, &caller->sp)))
 		return false;
+	/* A frame pointer that leads far may lead to another stack, which may be gone. */
+	bool by_table = frame->step.kind == STEP_FROM_SP ||
+			(frame->step.kind == STEP_FROM_FP && caller->sp - frame->sp <= STEP_GUESS_REACH_BYTES);
 	if (by_table)
 		stack_reader_enter_frame(reader, frame->address, frame->sp, caller->sp);
 	if (!stack_reader_load(reader, slots.address ?: caller->sp - sizeof(uintptr_t), &caller->address) ||

@@ -128,3 +128,11 @@ def test_files_have_the_name_that_a_program_was_called_by():
 def test_a_failed_fork_is_no_missing_child():
     process = h.record(h.build("fork_fails.c")).succeeds()
     assert process.out == "OK\n" and "not recorded" not in process.err
+
+
+def test_child_started_through_the_loader():
+    loader = "/lib64/ld-linux-x86-64.so.2"
+    process = h.record("sh", "-c", f"{loader} $0; :", h.build("peak.c")).succeeds()
+    assert "not recorded" not in process.err and h.report(file=h.recordings()[1])["totals"]["peak_bytes"] == 9000000
+    alone = h.build("peak.c", "-static", output="alone")
+    assert "it is static" in h.record("sh", "-c", f"{loader} --argv0 x $0; :", alone).succeeds().err
