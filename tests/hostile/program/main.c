@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_WORKERS = 4, MAX_CHAIN = 3, MAX_RESTARTS = 2, EXIT_STATUS = 7 };
+enum { MAX_WORKERS = 4, MAX_CHAIN = 3, MAX_RESTARTS = 2, EXIT_STATUS = 7, LONGEST_LIFE_SECONDS = 300 };
 
 static struct behaviour {
 	const char *name;
@@ -302,6 +302,8 @@ static void set_up(char **argv)
 	REQUIRE(fd >= 0 && ftruncate(fd, sizeof *board) == 0);
 	board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	REQUIRE(board != MAP_FAILED && close(fd) == 0);
+	/* A runner that is killed cannot say stop. */
+	alarm(LONGEST_LIFE_SECONDS);
 	signals_init();
 	memory_init();
 	if (is_enabled("one_arena"))
