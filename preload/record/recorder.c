@@ -171,6 +171,15 @@ void recorder_note_release(struct thread *thread, const void *block, enum wire_o
 	sender_release(sender);
 }
 
+/* Whether the release was announced on another of the thread's lanes, whose sender some other flow has now. */
+static NOINLINE bool began_on_other_sender(struct thread *thread, const void *old_block)
+{
+	for (const struct sender *sender = &thread->sender; sender; sender = sender->spare)
+		if (sender->resizing == old_block)
+			return true;
+	return false;
+}
+
 void recorder_note_resize(const struct resize *resize, const void *block, size_t size, bool released,
 			  const struct call_frame *frame)
 {
@@ -182,7 +191,9 @@ void recorder_note_resize(const struct resize *resize, const void *block, size_t
 	if (UNLIKELY(!sender))
 		return;
 	/* The collector knows one realloc on each lane. Another flow's has come between, so ours is lost. */
-	bool is_displaced = resize->releasing && resize->releasing != sender->resizing && sender->resizing;
+	bool is_displaced = resize->releasing && resize->releasing != sender->resizing &&
+			    (sender->resizing || began_on_other_sender(thread, resize->releasing));
+	sender->resizing = NULL;
 	if (UNLIKELY(is_displaced))
 		sender->lane.header->missed_calls++;
 	else if (resize->releasing && !is_recorded)

@@ -7,7 +7,6 @@ import harness as h
 
 HOSTILE = h.ROOT / "tests" / "hostile"
 SEEDS = 100
-LEFT_OUT = "raw_protection,orphan,timer_switch,timer_move,clone_vm"
 
 pytestmark = h.needs_root
 
@@ -19,10 +18,10 @@ def run(script, *arguments):
 
 
 def test_generated_programs():
-    assert f" {SEEDS} first attaches\n" in run("run.py", f"1-{SEEDS}", f"--without={LEFT_OUT}")
+    assert f" {SEEDS} first attaches\n" in run("run.py", f"1-{SEEDS}")
 
 
 @pytest.mark.unsanitized("the library is the same in both builds")
-@pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "attach"])
+@pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "attach", "attach-sample", "attach-leaks"])
 def test_failed_system_calls(case):
     assert "; 0 faults" in run("failed_calls.py", case, "--most=2")
