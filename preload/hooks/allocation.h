@@ -32,9 +32,9 @@
 	} while (0)
 
 /* `released_on_null` says whether the old block is gone when the call gives NULL. */
-#define REALLOCATE(old, size, released_on_null, real_call) \
+#define REALLOCATE(name, old, size, released_on_null, real_call) \
 	do { \
-		struct resize resize_ = resize_begin(old, size, CALL_FRAME); \
+		struct resize resize_ = resize_begin(&entry_##name, old, size, CALL_FRAME); \
 		if (!resize_.releasing && !resize_.wanted) \
 			return real_call; \
 		void *block_ = real_call; \
@@ -42,13 +42,13 @@
 		return block_; \
 	} while (0)
 
-#define RELEASE(block, real_call) RELEASE_ON(recorder_thread(), block, real_call)
+#define RELEASE(name, block, real_call) RELEASE_ON(recorder_thread(), name, block, real_call)
 
-#define RELEASE_ON(calling_thread, block, real_call) \
+#define RELEASE_ON(calling_thread, name, block, real_call) \
 	do { \
 		struct thread *thread_ = (calling_thread); \
 		if (thread_ && recorder_wants_free(thread_, block) && (block)) \
-			recorder_note_release(thread_, block, WIRE_FREE, CALL_FRAME); \
+			recorder_note_release(thread_, &entry_##name, block, WIRE_FREE, CALL_FRAME); \
 		real_call; \
 	} while (0)
 
@@ -62,13 +62,14 @@ ALWAYS_INLINE size_t array_bytes(size_t count, size_t item_bytes)
 	return __builtin_mul_overflow(count, item_bytes, &bytes) ? SIZE_MAX : bytes;
 }
 
-ALWAYS_INLINE struct resize resize_begin(const void *old, size_t size, const struct call_frame *frame)
+ALWAYS_INLINE struct resize resize_begin(const struct hook *hook, const void *old, size_t size,
+					 const struct call_frame *frame)
 {
 	struct resize resize = { .thread = recorder_thread() };
 	if (!resize.thread)
 		return resize;
 	if (old && recorder_wants_free(resize.thread, old))
-		recorder_note_release(resize.thread, resize.releasing = old, WIRE_RELEASE_BEGIN, frame);
+		recorder_note_release(resize.thread, hook, resize.releasing = old, WIRE_RELEASE_BEGIN, frame);
 	resize.wanted = recorder_wants_allocation(resize.thread, size);
 	return resize;
 }
@@ -115,21 +116,21 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 #define REALLOC_LIKE(declare, scope, name) \
 	declare(scope, void *, name, void *old, size_t size) \
 	{ \
-		REALLOCATE(old, size, size == 0, REAL(name)(old, size)); \
+		REALLOCATE(name, old, size, size == 0, REAL(name)(old, size)); \
 	}
 
 #define REALLOCARRAY_LIKE(declare, scope, name) \
 	declare(scope, void *, name, void *old, size_t count, size_t item_bytes) \
 	{ \
 		size_t size = array_bytes(count, item_bytes); \
-		REALLOCATE(old, size, size == 0, REAL(name)(old, count, item_bytes)); \
+		REALLOCATE(name, old, size, size == 0, REAL(name)(old, count, item_bytes)); \
 	}
 
 /* Sizes, alignments, flags and tags travel in registers, so one signature passes on whichever an entry takes. */
 #define FREE_LIKE(declare, scope, name) \
 	declare(scope, void, name, void *block, size_t second, size_t third) \
 	{ \
-		RELEASE(block, REAL(name)(block, second, third)); \
+		RELEASE(name, block, REAL(name)(block, second, third)); \
 	}
 
 /* The entries beside malloc and free that glibc, tcmalloc and mimalloc all have. */

@@ -16,7 +16,7 @@
 #define RESIZES(name, old, size, released_on_null) \
 	HOOK(HOOK_ALLOCATOR, void *, name, ARGUMENTS, size_t f) \
 	{ \
-		REALLOCATE((void *)(old), size, released_on_null, REAL(name)(a, b, c, d, e, f)); \
+		REALLOCATE(name, (void *)(old), size, released_on_null, REAL(name)(a, b, c, d, e, f)); \
 	}
 
 #define FREES(name) FREE_LIKE(HOOK, HOOK_ALLOCATOR, name)
@@ -74,7 +74,7 @@ HOOK(HOOK_ALLOCATOR, size_t, xallocx, void *block, size_t size, size_t extra, in
 {
 	size_t granted = REAL(xallocx)(block, size, extra, flags);
 	if (granted >= size)
-		resize_finish(resize_begin(block, size, CALL_FRAME), block, size, true, CALL_FRAME);
+		resize_finish(resize_begin(&entry_xallocx, block, size, CALL_FRAME), block, size, true, CALL_FRAME);
 	return granted;
 }
 

@@ -18,13 +18,13 @@ EXPORTED_HOOK(HOOK_API, void, heaptrack_malloc, void *block, size_t size)
 
 EXPORTED_HOOK(HOOK_API, void, heaptrack_realloc, void *old, size_t size, void *block)
 {
-	resize_finish(resize_begin(pool_block(old), size, CALL_FRAME), pool_block(block), size, block || size == 0,
-		      CALL_FRAME);
+	resize_finish(resize_begin(&entry_heaptrack_realloc, pool_block(old), size, CALL_FRAME), pool_block(block),
+		      size, block || size == 0, CALL_FRAME);
 }
 
 EXPORTED_HOOK(HOOK_API, void, heaptrack_free, void *block)
 {
-	RELEASE(pool_block(block), KEEP_FRAME());
+	RELEASE(heaptrack_free, pool_block(block), KEEP_FRAME());
 }
 
 static void set_paused(bool paused)

@@ -38,5 +38,5 @@ static NOINLINE void *record_malloc(size_t size, struct thread *ready)
 
 static NOINLINE void record_free(void *block, struct thread *ready)
 {
-	RELEASE_ON(ready ?: recording_synchronise(), block, REAL(free)(block));
+	RELEASE_ON(ready ?: recording_synchronise(), free, block, REAL(free)(block));
 }

@@ -48,6 +48,7 @@ static void resolve_in(const struct image *image)
 		allocators[allocator_count].start = image->elf.start;
 		allocators[allocator_count++].bytes = image->elf.end - image->elf.start;
 	}
+	const ElfW(Sym) *usable_size = image_find_symbol(image, "malloc_usable_size");
 	FOR_EACH_HOOK (hook) {
 		if (hook->real || !in_scope(hook, image, is_allocator))
 			continue;
@@ -55,6 +56,9 @@ static void resolve_in(const struct image *image)
 		if (!symbol)
 			continue;
 		hook->real = image_symbol_address(image, symbol);
+		/* mimalloc's cfree also takes pointers that are not its own. */
+		if (usable_size && !strstr(hook->symbol, "cfree"))
+			hook->usable_size = image_symbol_address(image, usable_size);
 		hook->provider = image->map;
 		hook->definition = symbol;
 	}

@@ -22,6 +22,7 @@ struct hook {
 	enum hook_scope scope;
 	/* Set by hooks_resolve(). */
 	void *real;
+	size_t (*usable_size)(void *block); /* The provider's malloc_usable_size, or NULL. */
 	const struct link_map *provider;
 	ElfW(Sym) *definition; /* NULL unless calls of `real` are to be redirected. */
 };

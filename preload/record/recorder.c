@@ -141,16 +141,19 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 	sender_release(sender);
 }
 
-static NOINLINE void send_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
+static NOINLINE void send_release(struct thread *thread, struct sender *sender, const struct hook *hook,
+				  const void *block, enum wire_op op)
 {
 	modules_note_free(sender, block);
 	scripts_note_release(sender, block);
 	if (sender->sampling && block == thread->sampled_block && thread->skip_bytes == thread->skip_bytes_after_sample)
 		sender_send(sender, WIRE_STILL_LATEST, (uintptr_t)block, NULL, 0);
-	sender_send(sender, op, (uintptr_t)block, NULL, 0);
+	uint64_t size = sender->sends_freed_sizes && hook->usable_size ? hook->usable_size((void *)block) : 0;
+	sender_send(sender, op, (uintptr_t)block, &size, size ? sizeof size : 0);
 }
 
-void recorder_note_release(struct thread *thread, const void *block, enum wire_op op, const struct call_frame *frame)
+void recorder_note_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
+			   const struct call_frame *frame)
 {
 	struct sender *sender = enter(thread, frame);
 	if (UNLIKELY(!sender))
@@ -162,7 +165,7 @@ void recorder_note_release(struct thread *thread, const void *block, enum wire_o
 		sender->resizing = block;
 	if (UNLIKELY(image_loader->r_state == RT_DELETE || sender->sampling || sender->watches_frees ||
 		     !lane_has_room(&sender->lane, 1))) {
-		send_release(thread, sender, block, op);
+		send_release(thread, sender, hook, block, op);
 	} else {
 		uint64_t *record = lane_begin(&sender->lane);
 		*record = wire_head(op, 0, (uintptr_t)block);

@@ -2,6 +2,7 @@
  * once they return, so the real function may throw, jump, fork or call other hooks. */
 #pragma once
 
+#include "preload/platform/hook.h"
 #include "preload/platform/system.h"
 #include "preload/record/recording.h"
 
@@ -51,7 +52,8 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 			      const struct call_frame *frame);
 
 /* Before the real call, since another thread may reuse the address at once. `op` is WIRE_FREE or WIRE_RELEASE_BEGIN. */
-void recorder_note_release(struct thread *thread, const void *block, enum wire_op op, const struct call_frame *frame);
+void recorder_note_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
+			   const struct call_frame *frame);
 
 struct resize {
 	struct thread *thread;

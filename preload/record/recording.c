@@ -22,8 +22,8 @@ static struct {
 	struct thread_registry registry;
 } process;
 
-/* These two last across fork. */
-static _Atomic bool is_wiped_on_fork, library_has_started;
+/* These last across fork. */
+static _Atomic bool is_wiped_on_fork, library_has_started, was_attached;
 
 /* The page must be marked before the lock is first taken, or a child that is forked meanwhile would find it held. */
 static void lock_process(void)
@@ -233,7 +233,9 @@ static bool update_sender(struct sender *sender)
 	}
 	recording->connection.header->private_bytes =
 		step_cache_bytes(&recording->tables.steps) + process.registry.sender_count * 3 * MACHINE_PAGE_BYTES;
-	sender->watches_frees = recording->scripts.watches_frees || libc_next_namespace(image_loader);
+	sender->sends_freed_sizes = was_attached && !sender->sampling;
+	sender->watches_frees =
+		sender->sends_freed_sizes || recording->scripts.watches_frees || libc_next_namespace(image_loader);
 	sender->epoch = epoch;
 	walk_reset(&sender->walk, &recording->tables, thread_current ? thread_current->id : process.pid);
 	return true;
@@ -312,6 +314,7 @@ enum attach_result recording_attach(const char *session)
 	lock_process();
 	start_process();
 	retire_if_closed();
+	was_attached |= !process.current;
 	enum attach_result result = process.current ? ATTACH_ALREADY_RECORDED : begin(session);
 	unlock_process();
 	return result;

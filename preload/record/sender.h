@@ -18,7 +18,9 @@ struct sender {
 	_Atomic uintptr_t claim; /* 0, or the sender_claim_of() the hook that is using it. */
 	uint32_t epoch;          /* The rest is up to date while this is the current one. */
 	bool sampling, finding_leaks;
-	bool watches_frees; /* Each free may be that of a module in another namespace, or concern an interpreter. */
+	bool watches_frees; /* Each free may be that of a module in another namespace, concern an interpreter, or need
+			       its size. */
+	bool sends_freed_sizes; /* After an attach, the collector does not know the size of older blocks. */
 	bool announced;
 	struct lane lane;
 	struct scripts *scripts;
