@@ -66,7 +66,7 @@ static int64_t site_value(const struct site *site, int column)
 {
 	switch (column) {
 	case COLUMN_GROWTH:
-		return site->growth_bytes_per_second;
+		return site->growth.bytes_per_second;
 	case COLUMN_OWN_PEAK:
 		return site->own_peak_bytes;
 	case COLUMN_MEAN_LIFE:

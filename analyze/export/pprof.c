@@ -38,10 +38,9 @@ static const struct {
 	const char *name, *unit;
 	enum cost cost;
 } sample_types[] = {
-	{ "alloc_objects", "count", COST_ALLOCATIONS },
-	{ "alloc_space", "bytes", COST_ALLOCATED_BYTES },
-	{ "inuse_objects", "count", COST_LEAKED_BLOCKS },
-	{ "inuse_space", "bytes", COST_LEAKED },
+	{ "alloc_objects", "count", COST_ALLOCATIONS },   { "alloc_space", "bytes", COST_ALLOCATED_BYTES },
+	{ "inuse_objects", "count", COST_LEAKED_BLOCKS }, { "inuse_space", "bytes", COST_LEAKED },
+	{ "mapped_space", "bytes", COST_MAPPED },
 };
 
 /* A message's fields may come in any order, so each string, function and location is written when first needed. */
@@ -53,6 +52,7 @@ struct pprof {
 	struct string_table strings;
 	struct pair_map functions, mappings;
 	bool *frames_written;
+	size_t type_count;
 };
 
 static void put_number(struct buffer *message, int field, uint64_t value)
@@ -173,7 +173,7 @@ static uint32_t innermost_stack(const struct profile *profile, const struct row 
 static void add_sample(struct pprof *pprof, const struct row *row)
 {
 	bool has_cost = false;
-	for (size_t type = 0; type < ARRAY_LENGTH(sample_types); type++)
+	for (size_t type = 0; type < pprof->type_count; type++)
 		has_cost |= row->costs.of[sample_types[type].cost] != 0;
 	if (!has_cost)
 		return;
@@ -182,7 +182,7 @@ static void add_sample(struct pprof *pprof, const struct row *row)
 	struct buffer sample = { 0 }, locations = { 0 }, values = { 0 };
 	for (uint32_t stack = innermost_stack(pprof->profile, row); stack; stack = stacks[stack].parent)
 		append_varint(&locations, add_location(pprof, stacks[stack].frame));
-	for (size_t type = 0; type < ARRAY_LENGTH(sample_types); type++)
+	for (size_t type = 0; type < pprof->type_count; type++)
 		append_varint(&values, row->costs.of[sample_types[type].cost]);
 	put_message(&sample, SAMPLE_LOCATIONS, &locations);
 	put_message(&sample, SAMPLE_VALUES, &values);
@@ -208,7 +208,7 @@ static void add_head(struct pprof *pprof)
 	const struct input *input = &profile->inputs.items[0];
 	struct buffer *head = &pprof->pending;
 	put_bytes(head, PROFILE_STRING, "", 0);
-	for (size_t type = 0; type < ARRAY_LENGTH(sample_types); type++)
+	for (size_t type = 0; type < pprof->type_count; type++)
 		add_value_type(pprof, PROFILE_SAMPLE_TYPE, sample_types[type].name, sample_types[type].unit);
 	put_number(head, PROFILE_DEFAULT_SAMPLE_TYPE, add_string(pprof, "inuse_space"));
 	add_value_type(pprof, PROFILE_PERIOD_TYPE, "space", "bytes");
@@ -235,6 +235,11 @@ static void pprof_deinit(struct pprof *pprof)
 void pprof_write(FILE *out, const struct profile *profile)
 {
 	AUTO(pprof_deinit) struct pprof pprof = { .out = out, .profile = profile };
+	/* Without mappings, a profile has the four types of Go's heap profiles, and can be merged with those. */
+	bool has_mappings = false;
+	for (size_t row = 0; row < profile->rows.count; row++)
+		has_mappings |= profile->rows.items[row].costs.of[COST_MAPPED] != 0;
+	pprof.type_count = ARRAY_LENGTH(sample_types) - !has_mappings;
 	pprof.frames_written = must_calloc(profile->frames.count, sizeof *pprof.frames_written);
 	if (deflateInit2(&pprof.gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
 			 Z_DEFAULT_STRATEGY) != Z_OK)

@@ -42,6 +42,11 @@ struct outline {
 	bool has_edge;
 };
 
+static bool is_early_in_window(const struct tally *tally)
+{
+	return tally->phase == INSIDE_WINDOW && tally->now_ms - tally->from_ms < SHORT_RUN_MS;
+}
+
 static struct outline outline_chunk(const struct chunk_counter *counter)
 {
 	const struct moment *edge = tally_next_edge(counter->tally);
@@ -50,7 +55,7 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 		struct record record;
 		record_parse(take_line(&run), &record);
 		if (record.tag == TAG_COUNTS) {
-			if (counter->tally->now_ms >= SHORT_RUN_MS || outline.events > SLOW_CHUNK_EVENTS)
+			if (!is_early_in_window(counter->tally) || outline.events > SLOW_CHUNK_EVENTS)
 				break;
 			outline.events += record.numbers[1] + record.numbers[2];
 		} else if (record.tag == TAG_TIME && record.count) {
@@ -67,16 +72,20 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 static bool is_worth_seeing_inside(struct chunk_counter *counter, const struct outline *outline)
 {
 	uint64_t start_ms = counter->tally->now_ms;
-	bool for_growth = start_ms < SHORT_RUN_MS && outline->end_ms >= start_ms + SLOW_CHUNK_MS &&
-			  outline->events <= SLOW_CHUNK_EVENTS &&
-			  counter->events_replayed_for_growth <= SHORT_RUN_EVENTS;
-	bool for_drawing = counter->tally->options->fine_history && counter->tally->phase == INSIDE_WINDOW &&
-			   outline->end_ms > start_ms + 2 * counter->tally->history.step_ms &&
-			   counter->events_replayed_for_growth <= FINE_HISTORY_EVENTS;
-	if (!for_growth && !for_drawing)
-		return false;
-	counter->events_replayed_for_growth += outline->events;
-	return true;
+	bool worth = is_early_in_window(counter->tally) && outline->end_ms >= start_ms + SLOW_CHUNK_MS &&
+		     outline->events <= SLOW_CHUNK_EVENTS && counter->events_replayed_for_growth <= SHORT_RUN_EVENTS;
+	counter->events_replayed_for_growth += worth ? outline->events : 0;
+	return worth;
+}
+
+static bool is_worth_drawing_inside(struct chunk_counter *counter, const struct outline *outline)
+{
+	const struct tally *tally = counter->tally;
+	bool worth = tally->options->fine_history && tally->phase == INSIDE_WINDOW &&
+		     outline->end_ms > tally->now_ms + 2 * tally->history.step_ms &&
+		     counter->events_replayed_for_drawing <= FINE_HISTORY_EVENTS;
+	counter->events_replayed_for_drawing += worth ? outline->events : 0;
+	return worth;
 }
 
 static bool start_events(struct chunk_counter *counter, uint64_t offset, size_t length, struct error *err)
@@ -171,11 +180,12 @@ bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chun
 			return fail_within(err, "cannot read the index (try --no-index)");
 		counter->index.length = 0;
 	}
-	/* This choice does not depend on the options, so the history is the same with and without the index. */
+	/* This choice does not depend on the options, so growth is the same with every output and without the index. */
 	struct outline outline = outline_chunk(counter);
 	tally->sample_at_every_time = is_worth_seeing_inside(counter, &outline) || outline.has_edge;
-	bool needs_events =
-		tally->sample_at_every_time || tally->options->details || !chunk_reader_is_seekable(counter->reader);
+	tally->draw_at_every_time = is_worth_drawing_inside(counter, &outline);
+	bool needs_events = tally->sample_at_every_time || tally->draw_at_every_time || tally->options->details ||
+			    !chunk_reader_is_seekable(counter->reader);
 	bool use_events = tally->options->no_index || (needs_events && tally->phase != AFTER_WINDOW);
 	if (!(use_events ? replay : sum_up)(counter, chunk, err))
 		return false;

@@ -12,7 +12,7 @@ struct chunk_counter {
 	struct chunk_reader *reader;
 	struct zstd_lines lines;
 	struct buffer index;
-	uint64_t events_replayed_for_growth;
+	uint64_t events_replayed_for_growth, events_replayed_for_drawing;
 	/* The summarised chunk that holds the peak, if the balances' last peak is still this one. */
 	struct {
 		uint64_t clock, offset;

@@ -21,7 +21,7 @@ struct load_options {
 	bool no_embedded_suppressions;
 	bool no_index;
 	bool details;      /* Each site's own peak, which takes reading every event. */
-	bool fine_history; /* Look inside slow chunks for longer, for a drawing of the history. */
+	bool fine_history; /* Fill `history`, for a drawing. That takes looking inside slow chunks. */
 	bool sizes;        /* Fill `sizes`. */
 	bool progress;     /* A bar on standard error during a long read. */
 };

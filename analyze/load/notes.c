@@ -2,47 +2,7 @@
 
 #include <string.h>
 
-#include "analyze/profile/matcher.h"
-#include "common/base/cleanup.h"
 #include "common/base/units.h"
-#include "common/format/file_format.h"
-
-/* Below this, arenas are not worth a user's attention. */
-enum { NOTABLE_ARENA_BYTES = 8 << 20 };
-
-enum { PYTHON_FRAME = 1, ARENA_FRAME };
-
-static uint32_t test_python(const struct frame *frame, UNUSED const void *context)
-{
-	if (strcmp(frame->function, "_PyObject_ArenaMmap") == 0 || strcmp(frame->function, "new_arena") == 0 ||
-	    strcmp(frame->function, "_PyMem_ArenaAlloc") == 0)
-		return ARENA_FRAME;
-	return strcmp(frame->module, FILE_MODULE_PYTHON) == 0 || strncmp(frame->function, "_PyEval_", 8) == 0
-		       ? PYTHON_FRAME
-		       : 0;
-}
-
-static void note_python_arenas(const struct tally *tally)
-{
-	const struct balances *mappings = &tally->mappings;
-	if (mappings->peak_bytes < NOTABLE_ARENA_BYTES)
-		return;
-	AUTO(matcher_deinit) struct matcher python = matcher_make(tally->profile, test_python, NULL);
-	int64_t bytes = 0;
-	for (size_t i = 0; i < mappings->accounts.count; i++) {
-		const struct mapping_source *source = &tally->mapping_sources.items[i];
-		uint32_t found = matcher_find(&python, tally->profile->rows.items[source->row].stack);
-		/* A stripped interpreter has no names here, but its arenas have known sizes. */
-		bool arena_sized = source->piece_bytes == 1 << 20 || source->piece_bytes == 256 << 10;
-		if (found == ARENA_FRAME || (found == PYTHON_FRAME && arena_sized))
-			bytes += balances_live_at_peak(mappings, &mappings->accounts.items[i]);
-	}
-	if (bytes >= NOTABLE_ARENA_BYTES && bytes > tally->heap.peak_bytes + mappings->peak_bytes - bytes)
-		profile_add_note(tally->profile, false,
-				 "Python's own arenas hold most of the memory (%s), and the small objects in them are "
-				 "not in the heap figures. Record with --python-objects to see them.",
-				 format_bytes(bytes).text);
-}
 
 static int64_t freed_bytes(const struct balances *heap)
 {
@@ -98,6 +58,5 @@ void notes_add(const struct tally *tally, const struct input *input)
 	if (input->raw)
 		profile_add_note(profile, false,
 				 "Recorded without symbols: add names with heaptrack --interpret FILE.");
-	note_python_arenas(tally);
 	note_fragmentation(tally);
 }

@@ -2,7 +2,6 @@
 
 #include "analyze/load/notes.h"
 #include "analyze/load/tally.h"
-#include "analyze/profile/growth.h"
 #include "analyze/profile/matcher.h"
 #include "common/base/cleanup.h"
 #include "common/format/file_format.h"
@@ -57,7 +56,7 @@ static void count_suppressed(struct publication *out, const char *pattern, struc
 	use->bytes += costs->of[COST_LEAKED];
 	use->blocks += costs->of[COST_LEAKED_BLOCKS];
 	out->profile->suppressed_bytes += costs->of[COST_LEAKED];
-	costs->of[COST_LEAKED] = costs->of[COST_LEAKED_BLOCKS] = 0;
+	costs->of[COST_LEAKED] = costs->of[COST_LEAKED_BLOCKS] = costs->of[COST_KEPT] = 0;
 	costs->of[COST_LOST] = costs->of[COST_LOST_BLOCKS] = costs->of[COST_LOST_INDIRECTLY] = 0;
 }
 
@@ -73,11 +72,12 @@ static void add_to_row(struct publication *out, uint32_t index, struct costs *co
 	}
 	uint32_t rule = out->suppressions.patterns.count ? matcher_find(&out->suppressor, row->stack) : 0;
 	row->suppressed |= rule != 0;
-	if (rule && (costs->of[COST_LEAKED_BLOCKS] || costs->of[COST_LOST_BLOCKS]))
+	if (rule && (costs->of[COST_LEAKED_BLOCKS] || costs->of[COST_LOST_BLOCKS] || costs->of[COST_KEPT]))
 		count_suppressed(out, out->suppressions.patterns.items[rule - 1], costs);
 	costs_add(&row->costs, costs, 1);
 	costs_add(&out->profile->sites.items[row->site].costs, costs, 1);
 	costs_add(&out->profile->totals, costs, 1);
+	costs_add(&out->input.totals, costs, 1);
 	out->input.allocations += costs->of[COST_ALLOCATIONS];
 	out->input.leaked_bytes += costs->of[COST_LEAKED];
 }
@@ -123,6 +123,25 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 		count_size(out, info->size, site, costs->of[COST_ALLOCATIONS]);
 }
 
+/* A free names an allocation info and not a block, so only a window that starts with an epoch knows which of them
+ * were of older blocks. For any other this is the fewest that there can have been. */
+static int64_t kept_blocks(const struct tally *tally, size_t info)
+{
+	const struct account *account = &tally->heap.accounts.items[info];
+	int64_t outlived = info < tally->outlived.count ? tally->outlived.items[info] : 0;
+	return MAX(account->live - account->live_at_start + outlived, 0);
+}
+
+/* How many more may have been kept. Of the temporary blocks, only the first can be older than the window. */
+static int64_t maybe_kept_blocks(const struct tally *tally, size_t info)
+{
+	const struct account *account = &tally->heap.accounts.items[info];
+	const struct row *row = &tally->profile->rows.items[tally->row_of_info.items[info]];
+	if (tally->from_epoch || row->hidden || row->suppressed)
+		return 0;
+	return MIN(account->live, account->allocations - MAX(account->temporary - 1, 0)) - kept_blocks(tally, info);
+}
+
 static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 {
 	const struct balances *heap = &out->tally->heap;
@@ -135,9 +154,13 @@ static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 					 [COST_TEMPORARY] = account->temporary,
 					 [COST_LEAKED] = net * account->bytes,
 					 [COST_LEAKED_BLOCKS] = net,
+					 [COST_KEPT] = kept_blocks(out->tally, i) * account->bytes,
+					 [COST_RISE] = (live_at_peak[i] - account->live_at_start) * account->bytes,
 					 [COST_PEAK] = live_at_peak[i] * account->bytes,
 					 [COST_PEAK_BLOCKS] = live_at_peak[i] } };
 		add_for_info(out, i, &costs);
+		if (account->live_at_start)
+			out->input.maybe_kept_bytes += maybe_kept_blocks(out->tally, i) * account->bytes;
 	}
 }
 
@@ -186,17 +209,14 @@ static void publish_time(struct publication *out, bool last_time)
 	struct profile *profile = out->profile;
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
-	if (last_time) {
+	tally_take_changes(tally);
+	growth_tally_publish(tally, &out->input);
+	if (profile->inputs.count)
+		return;
+	if (last_time && tally->options->fine_history) {
+		history_close_point(&tally->history, tally->to_ms);
 		profile->history = tally->history;
 		tally->history = (struct history){ 0 };
-	} else {
-		history_copy(&profile->history, &tally->history);
-	}
-	tally_append_changes(tally, &profile->history);
-	growth_find(profile, &profile->history, tally->ended && tally->phase == INSIDE_WINDOW);
-	if (profile->inputs.count) {
-		history_deinit(&profile->history);
-		return;
 	}
 	timeline_copy(&profile->timeline, &tally->timeline);
 	struct timeline_point last = tally_point(tally, tally->heap.live_bytes, tally->heap.high_bytes);
@@ -228,6 +248,7 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 		.attached = records->attached,
 		.raw = records->raw,
 		.windowed = windowed,
+		.starts_late = late_start,
 		.outside_window = tally->phase == BEFORE_WINDOW,
 		/* A scan does not say when a lost block was allocated, nor `#ages` on which side of an edge it died. */
 		.scanned = tally->scanned && !late_start,

@@ -73,6 +73,27 @@ static const char *count_contents(struct tally *tally, uint64_t info, struct cur
 	return NULL;
 }
 
+static const char *count_older(struct tally *tally, uint64_t size, uint64_t blocks, bool mapped)
+{
+	if (size > BLOCK_LIMIT_BYTES || blocks > UINT32_MAX)
+		return RECORD_MALFORMED;
+	growth_tally_free_older(tally, size, blocks, mapped);
+	return NULL;
+}
+
+static const char *count_outlived(struct tally *tally, uint64_t info, uint64_t blocks, uint64_t epoch)
+{
+	if (blocks > UINT32_MAX)
+		return RECORD_MALFORMED;
+	if (info >= tally->row_of_info.count)
+		return RECORD_BAD_ID;
+	if (epoch < tally->from_epoch) {
+		ARRAY_EXTEND(&tally->outlived, info + 1);
+		tally->outlived.items[info] += blocks;
+	}
+	return NULL;
+}
+
 static const char *count_end(struct tally *tally, const struct record *record)
 {
 	struct cursor how;
@@ -98,6 +119,13 @@ static const char *count_within_window(struct tally *tally, const struct record 
 	case TAG_MAP:
 	case TAG_UNMAP:
 		return count_mapping(tally, numbers[0], numbers[1], record->tag == TAG_MAP ? 1 : -1);
+	case TAG_OLDER:
+		return count_older(tally, numbers[0], numbers[1], numbers[2]);
+	case TAG_OUTLIVED:
+		return count_outlived(tally, numbers[0], numbers[1], numbers[2]);
+	case TAG_EPOCH:
+		tally->next_epoch = numbers[0];
+		return NULL;
 	case TAG_PAUSE:
 		tally->paused = true;
 		return NULL;

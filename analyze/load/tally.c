@@ -5,6 +5,8 @@
 
 enum { FIRST_SAMPLE_STEP_MS = 10, MARK_LIMIT = 1 << 16 };
 
+static void sample(struct tally *tally, bool for_growth);
+
 static void add_point(struct tally *tally, int64_t live_bytes, int64_t high_bytes)
 {
 	struct timeline_point point = tally_point(tally, live_bytes, high_bytes);
@@ -52,6 +54,8 @@ void tally_deinit(struct tally *tally)
 	pair_map_deinit(&tally->mapping_of_row);
 	timeline_deinit(&tally->timeline);
 	history_deinit(&tally->history);
+	growth_tally_deinit(&tally->growth);
+	free(tally->outlived.items);
 	free(tally->row_of_info.items);
 	free(tally->mapping_sources.items);
 	free(tally->site_balances.items);
@@ -99,6 +103,7 @@ void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)
 		tally->mapping_sources.items[id - 1].piece_bytes = bytes;
 	balances_change(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
 	balances_watch_peak(&tally->mappings);
+	growth_tally_map(tally, row, bytes);
 }
 
 const struct moment *tally_next_edge(const struct tally *tally)
@@ -119,8 +124,11 @@ void tally_mark(struct tally *tally, const char *name)
 {
 	const struct moment *edge = tally_next_edge(tally);
 	bool was_inside = tally->phase == INSIDE_WINDOW;
-	if (edge && edge->type == MOMENT_MARK && strcmp(edge->mark, name) == 0)
+	if (edge && edge->type == MOMENT_MARK && strcmp(edge->mark, name) == 0) {
+		tally->from_epoch = was_inside ? tally->from_epoch : tally->next_epoch;
 		cross_edge(tally);
+	}
+	tally->next_epoch = 0;
 	if (tally->mark_names.count == MARK_LIMIT)
 		return;
 	name = profile_intern(tally->profile, name, strlen(name));
@@ -150,8 +158,8 @@ void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t hi
 			tally->peak_ms = tally->now_ms;
 		}
 		add_point(tally, live_bytes, high_bytes);
-		if (tally->sample_at_every_time)
-			tally_sample(tally);
+		if (tally->sample_at_every_time || tally->draw_at_every_time)
+			sample(tally, tally->sample_at_every_time);
 	}
 	if (tally->phase != AFTER_WINDOW)
 		tally->heap.high_bytes = live_bytes;
@@ -159,27 +167,52 @@ void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t hi
 		cross_edge(tally);
 }
 
-void tally_append_changes(const struct tally *tally, struct history *history)
+static void append_to_history(struct tally *tally)
 {
 	for (size_t i = 0; i < tally->heap.changed.count; i++) {
 		uint32_t info = tally->heap.changed.items[i];
 		const struct account *account = &tally->heap.accounts.items[info];
 		int64_t bytes = (account->live - account->live_at_sample) * account->bytes;
 		if (bytes)
-			*ARRAY_APPEND(&history->changes) =
+			*ARRAY_APPEND(&tally->history.changes) =
 				(struct history_change){ bytes, tally->row_of_info.items[info] };
 	}
-	history_close_point(history, tally->to_ms);
+	history_sum_open_changes(&tally->history, tally->profile->rows.count);
+}
+
+void tally_take_changes(struct tally *tally)
+{
+	growth_tally_take_changes(tally);
+	if (tally->options->fine_history)
+		append_to_history(tally);
+	balances_end_sample(&tally->heap);
+}
+
+/* A drawing may ask for more samples, but those for growth are the same whatever the output. */
+static void sample(struct tally *tally, bool for_growth)
+{
+	struct history *history = &tally->history;
+	struct growth_tally *growth = &tally->growth;
+	size_t count = history->points.count;
+	bool for_drawing =
+		tally->options->fine_history &&
+		(!count || history->points.items[count - 1].ms / history->step_ms != tally->now_ms / history->step_ms);
+	for_growth &= !growth->trend.points.count ||
+		      growth->sample_ms / FIRST_SAMPLE_STEP_MS != tally->now_ms / FIRST_SAMPLE_STEP_MS;
+	if (tally->phase != INSIDE_WINDOW || (!for_growth && !for_drawing))
+		return;
+	tally_take_changes(tally);
+	if (for_growth) {
+		growth->sample_ms = tally->now_ms;
+		trend_sample(&growth->trend, tally->now_ms);
+	}
+	if (for_drawing) {
+		history_close_point(history, tally->now_ms);
+		history_thin_out(history, tally->profile->rows.count);
+	}
 }
 
 void tally_sample(struct tally *tally)
 {
-	struct history *history = &tally->history;
-	size_t count = history->points.count;
-	if (tally->phase != INSIDE_WINDOW ||
-	    (count && history->points.items[count - 1].ms / history->step_ms == tally->now_ms / history->step_ms))
-		return;
-	tally_append_changes(tally, history);
-	balances_end_sample(&tally->heap);
-	history_thin_out(history, tally->profile->rows.count);
+	sample(tally, true);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/load/balances.h"
+#include "analyze/load/growth_tally.h"
 #include "analyze/load/importer.h"
 #include "analyze/load/load_options.h"
 #include "analyze/load/resident_readings.h"
@@ -49,8 +50,13 @@ struct tally {
 	struct resident_readings resident;
 	struct timeline_point at_peak_resident;
 	struct timeline timeline;
-	struct history history;
-	bool sample_at_every_time;      /* Otherwise the history gets points only where chunks end. */
+	struct history history; /* Only with `fine_history`. */
+	struct growth_tally growth;
+	/* Otherwise growth and the history get samples only where chunks end. The first is for both of them. */
+	bool sample_at_every_time, draw_at_every_time;
+	/* The epoch that the next mark starts, and the one that the window starts with; 0 if there is none. */
+	uint64_t next_epoch, from_epoch;
+	ARRAY(int64_t) outlived;        /* For each `a` id: the blocks from before that epoch that the window freed. */
 	ARRAY(const char *) mark_names; /* Of the whole recording, for error messages. */
 
 	const char *end_how;
@@ -68,8 +74,8 @@ void tally_mark(struct tally *tally, const char *name);
 void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t high_bytes);
 void tally_sample(struct tally *tally);
 struct timeline_point tally_point(const struct tally *tally, int64_t live_bytes, int64_t high_bytes);
-/* Appends what has changed since the last sample as a point. */
-void tally_append_changes(const struct tally *tally, struct history *history);
+/* Hands on what has changed since the last sample. */
+void tally_take_changes(struct tally *tally);
 /* The end of the window that has not been reached yet, if any. */
 const struct moment *tally_next_edge(const struct tally *tally);
 

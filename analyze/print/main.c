@@ -25,12 +25,12 @@ static bool default_to_standard_input(struct options *options, struct error *err
 	return true;
 }
 
-static bool check_lost_is_known(const struct options *options, const struct profile *profile, struct error *err)
+static bool check_figures_are_known(const struct options *options, const struct profile *profile, struct error *err)
 {
-	bool wanted = options->folded_path && options->folded_cost == COST_LOST;
 	for (size_t i = 0; i < options->budgets.count; i++)
-		wanted |= options->budgets.items[i].cost == COST_LOST;
-	return !wanted || budget_check_lost_is_known(profile, err);
+		if (!budget_check_is_known(&options->budgets.items[i], profile, err))
+			return false;
+	return !options->folded_path || options->folded_cost != COST_LOST || budget_check_lost_is_known(profile, err);
 }
 
 static enum status check_budgets(const struct options *options, const struct profile *profile)
@@ -74,7 +74,7 @@ int main(int argc, char **argv)
 	AUTO(profile_deinit) struct profile profile = { 0 };
 	if (!inputs_load(&options, &profile, &err))
 		return complain(STATUS_FAILED, &err);
-	if (!check_lost_is_known(&options, &profile, &err))
+	if (!check_figures_are_known(&options, &profile, &err))
 		return complain(STATUS_USAGE, &err);
 	if (!outputs_write(&options, &profile, &err))
 		return complain(STATUS_FAILED, &err);

@@ -99,6 +99,7 @@ static const struct option_spec table[] = {
 	{ .help = "What to count:" },
 	OPTION('f', "file", " FILE", as_paths, paths, "another way to name a FILE"),
 	OPTION('d', "diff", " OTHER", as_paths, baseline_paths, "subtract this recording"),
+	OPTION(0, "children", "", option_flag, children, "add the recordings in each FILE's .children folder"),
 	OPTION(0, "from", " WHEN", as_moment, load.from,
 	       "start of a window: a time (250ms, 1.5s, 2m) or the name of a mark"),
 	OPTION(0, "to", " WHEN", as_moment, load.to, "end of the window"),
@@ -132,7 +133,7 @@ static const struct option_spec table[] = {
 	{ .help = "Other output (OUT may be - for standard output):" },
 	OPTION(0, "json", "", option_flag, json, "the report as JSON"),
 	OPTION(0, "fail-if", " 'COST>LIMIT'", as_budget, budgets,
-	       "exit with 3 if so, and name the sites to blame; repeatable"),
+	       "exit with 3 if so: peak>200MB, kept>0, growth>10kB/s, or peak>5% with --diff"),
 	OPTION('F', "print-flamegraph", " OUT", option_text, folded_path,
 	       "folded stacks, for flamegraph.pl or speedscope"),
 	OPTION(0, "flamegraph-cost-type", " COST", as_cost, folded_cost,
@@ -160,7 +161,7 @@ void print_options_help(FILE *out)
 	      "  heaptrack-print app.zst                          what grows, peaks, leaks and churns\n"
 	      "  heaptrack-print app.zst --from 1m --to 5m        what a stretch of the run left behind\n"
 	      "  heaptrack-print new.zst --diff old.zst           what changed\n"
-	      "  heaptrack-print app.zst app.children             a whole process tree\n"
+	      "  heaptrack-print app.zst --children               a whole process tree\n"
 	      "  heaptrack-print app.zst --fail-if 'peak>200MB'   a budget for a pipeline\n"
 	      "  heaptrack-print app.zst --html report.html       a page with a timeline and flame graphs\n"
 	      "  heaptrack-print --watch app.zst                  a live view while it is recorded\n",
@@ -181,8 +182,12 @@ static bool check_together(const struct options *options, struct error *err)
 		return fail(err, "-M writes one recording, without --diff");
 	if (options->watch && (options->paths.count != 1 || options->baseline_paths.count))
 		return fail(err, "--watch follows one recording, without --diff");
-	if (options->watch && (load->from.type || load->to.type || options->budgets.count))
-		return fail(err, "--watch cannot be used with --from, --to or --fail-if");
+	if (options->watch && (load->from.type || load->to.type || options->budgets.count || options->children))
+		return fail(err, "--watch cannot be used with --from, --to, --children or --fail-if");
+	for (size_t i = 0; i < options->budgets.count; i++)
+		if (options->budgets.items[i].is_relative && !options->baseline_paths.count)
+			return fail(err, "--fail-if '%s': a percentage needs --diff, to say of what",
+				    options->budgets.items[i].rule);
 	return true;
 }
 

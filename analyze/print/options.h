@@ -13,7 +13,7 @@ typedef ARRAY(struct budget) budget_list;
 struct options {
 	path_list paths, baseline_paths, suppression_paths;
 	budget_list budgets;
-	bool no_builtin_suppressions;
+	bool children, no_builtin_suppressions;
 	enum choice details;
 	enum grouping grouping;
 	struct load_options load;

@@ -20,6 +20,8 @@ static const struct {
 	[COST_LOST_BLOCKS] = { "lost blocks", "lost_blocks", false },
 	[COST_LOST_INDIRECTLY] = { "lost indirectly", "lost_indirectly_bytes", true },
 	[COST_RESIDENT] = { "resident", "resident_bytes", true },
+	[COST_KEPT] = { "kept", "kept_bytes", true },
+	[COST_RISE] = { "rise", "rise_bytes", true },
 };
 
 const char *cost_name(enum cost cost)

@@ -21,6 +21,8 @@ enum cost {
 	COST_LOST_BLOCKS,
 	COST_LOST_INDIRECTLY,
 	COST_RESIDENT, /* Of the leaked bytes, at the leak search. */
+	COST_KEPT,     /* Allocated within the window, and live at its end. */
+	COST_RISE,     /* The share of the peak, less what was live at the start of the window. */
 	COST_COUNT
 };
 

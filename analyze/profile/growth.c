@@ -1,179 +1,270 @@
 #include "analyze/profile/growth.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "analyze/profile/curve.h"
+#include "analyze/profile/replacements.h"
 #include "common/base/cleanup.h"
 
-enum { SHORTEST_SPAN_MS = 400, FEWEST_POINTS = 5, SMALLEST_GROWTH_BYTES = 256 };
+enum { LEAST_BYTES = 256, LEAST_SAMPLES = 3, FEWEST_RISES = 3 };
 
-/* A site's live bytes are judged at evenly spaced times, which form parts of the span. */
-enum { PARTS = 6, STEPS_PER_PART = 8, STEPS = PARTS * STEPS_PER_PART };
+/* Curves are made for this many sites at a time, to bound the memory. */
+enum { BATCH = 1 << 13 };
 
-struct span {
-	const struct history *history;
-	size_t count; /* Of the points in it. */
-	uint64_t ms;
-	size_t point_at[STEPS + 1];
+#define NO_SITE UINT32_MAX
+
+/* A search of either the heap or the mappings. */
+struct search {
+	struct profile *profile;
+	const struct trend *trend;
+	bool mapped;
+	struct curve curve;
+	uint32_t *site_of_track; /* NO_SITE for a track that is not searched. */
+	struct replacements replacements;
+	struct stretch *stretches; /* For each site; empty unless it grows. */
 };
 
-/* Leaves out the exit, and a teardown in the last quarter of the run. */
-static size_t points_before_teardown(const struct history *history)
+#define FOR_EACH_CHANGE(change, trend, point) \
+	for (const struct trend_change *change = (trend)->changes.items + trend_first_change(trend, point), \
+				       *end_ = (trend)->changes.items + (trend)->points.items[point].changes_end; \
+	     change < end_; change++)
+
+static void sum_tracks(const struct trend *trend, bool mapped, const bool *chosen_rows, int64_t *live)
 {
-	const struct history_point *points = history->points.items;
-	size_t count = history->points.count, highest = count - 1;
-	uint64_t end_ms = points[count - 1].ms, last_quarter_ms = end_ms - (end_ms - points[0].ms) / 4;
-	int64_t live = 0, highest_live = 0;
-	for (size_t i = 0; i < count; i++) {
-		for (size_t change = 0; change < points[i].change_count; change++)
-			live += history->changes.items[points[i].first_change + change].bytes;
-		if (points[i].ms >= last_quarter_ms && live >= highest_live) {
-			highest_live = live;
-			highest = i;
+	for (size_t point = 0; point < trend->points.count; point++) {
+		live[point] = point ? live[point - 1] : 0;
+		FOR_EACH_CHANGE (change, trend, point) {
+			const struct track *track = &trend->tracks.items[change->track];
+			if (track->mapped == mapped && track->row != ROW_OF_OLDER &&
+			    (!chosen_rows || chosen_rows[track->row]))
+				live[point] += change->amount;
 		}
 	}
-	while (count > 1 && points[count - 1].ms == end_ms)
+}
+
+/* Leaves out the last moments, and a fall in the last quarter of the run that leads straight to the exit. */
+static size_t points_before_teardown(const struct trend *trend, bool mapped)
+{
+	enum { EXIT_MS = 50, PROMPTLY_MS = 200 };
+	const struct trend_point *points = trend->points.items;
+	int64_t live[TREND_POINT_LIMIT] = { 0 };
+	sum_tracks(trend, mapped, NULL, live);
+	size_t end = trend->points.count - 1, highest = end, count = end + 1;
+	uint64_t run_ms = points[end].ms - points[0].ms;
+	while (count > 1 && points[end].ms - points[count - 1].ms <= MIN((uint64_t)EXIT_MS, run_ms / 20))
 		count--;
-	return live < highest_live - highest_live / 4 ? MIN(highest + 1, count) : count;
+	for (size_t point = end; point-- > 0 && points[end].ms - points[point].ms <= run_ms / 4;)
+		if (live[point] > live[highest])
+			highest = point;
+	int64_t fall = live[highest] - live[end];
+	size_t fallen = highest;
+	while (fallen < end && live[fallen] > live[end] + fall / 10)
+		fallen++;
+	bool is_teardown = fall > live[highest] / 4 &&
+			   points[end].ms - points[fallen].ms <= MAX((uint64_t)PROMPTLY_MS, run_ms / 50);
+	return is_teardown ? MIN(highest + 1, count) : count;
 }
 
-static bool choose_span(struct span *span, bool ends_with_exit)
+static struct curve make_curve(const struct growth_context *context, bool mapped)
 {
-	const struct history_point *points = span->history->points.items;
-	span->count = ends_with_exit ? points_before_teardown(span->history) : span->history->points.count;
-	span->ms = points[span->count - 1].ms - points[0].ms;
-	for (size_t step = 0, point = 0; step <= STEPS; step++) {
-		while (point + 1 < span->count && points[point + 1].ms <= points[0].ms + span->ms * step / STEPS)
-			point++;
-		span->point_at[step] = point;
-	}
-	return span->count >= FEWEST_POINTS && span->ms >= SHORTEST_SPAN_MS;
+	const struct trend *trend = context->trend;
+	int64_t sampled_bytes = mapped ? 0 : (int64_t)MIN(context->sample_bytes, (uint64_t)INT32_MAX) * LEAST_SAMPLES;
+	return (struct curve){ .points = trend->points.items,
+			       .count = context->ends_with_exit ? points_before_teardown(trend, mapped)
+								: trend->points.count,
+			       .least_bytes = MAX(sampled_bytes, (int64_t)LEAST_BYTES),
+			       .includes_start_up = context->includes_start_up };
 }
 
-static int64_t floor_of_part(const struct span *span, const int64_t *live, int part)
+static int64_t whole_rate(double bytes_per_second)
 {
-	int64_t lowest = INT64_MAX;
-	for (int step = part * STEPS_PER_PART; step < (part + 1) * STEPS_PER_PART; step++)
-		lowest = MIN(lowest, live[span->point_at[step]]);
-	return lowest;
+	return llround(fmin(fmax(bytes_per_second, 1), 0x1p60));
 }
 
-static int64_t deepest_fall(const struct span *span, const int64_t *live)
+/* Returns whether there is any track to search. */
+static bool choose_tracks(struct search *search)
 {
-	int64_t highest = 0, fall = 0;
-	for (size_t point = span->point_at[STEPS / 2]; point < span->count; point++) {
-		highest = MAX(highest, live[point]);
-		fall = MAX(fall, highest - live[point]);
-	}
-	return fall;
-}
-
-/* Floors see through a garbage collector's sawtooth. They must rise to the end, at a pace that is not fading, and by
- * more than chance would give a site that swings this much. */
-static bool rises_steadily(const struct span *span, const int64_t *live)
-{
-	int64_t floors[PARTS];
-	for (int part = 0; part < PARTS; part++)
-		floors[part] = floor_of_part(span, live, part);
-	int64_t grown = floors[5] - floors[2], pace = grown / 3, fall = deepest_fall(span, live);
-	int64_t in_last_part = live[span->count - 1] + fall - floors[5];
-	return floors[3] >= floors[2] && floors[4] > floors[3] && floors[5] - floors[4] > pace / 3 &&
-	       in_last_part > pace / 3 && grown > fall;
-}
-
-/* An array that doubles rises ever more seldom, but by half again or more each time that the run doubles. */
-static bool rises_by_doubling(const struct span *span, const int64_t *live)
-{
-	int rises = 0;
-	for (size_t point = span->point_at[STEPS / 2] + 1; point < span->count; point++)
-		rises += live[point] > live[point - 1];
-	for (int step = STEPS; step > STEPS / 8; step /= 2) {
-		int64_t earlier = live[span->point_at[step / 2]];
-		if (earlier <= 0 || live[span->point_at[step]] < earlier + earlier * 2 / 5)
-			return false;
-	}
-	return rises <= 2 && deepest_fall(span, live) == 0;
-}
-
-/* The least-squares slope from the point `first` on. */
-static double bytes_per_ms(const struct span *span, const int64_t *live, size_t first)
-{
-	const struct history_point *points = span->history->points.items;
-	double count = span->count - first, sum_ms = 0, sum_bytes = 0, sum_squares = 0, sum_products = 0;
-	for (size_t point = first; point < span->count; point++) {
-		double ms = points[point].ms - points[first].ms, bytes = live[point] - live[first];
-		sum_ms += ms;
-		sum_bytes += bytes;
-		sum_squares += ms * ms;
-		sum_products += ms * bytes;
-	}
-	double spread = count * sum_squares - sum_ms * sum_ms;
-	return spread > 0 ? (count * sum_products - sum_ms * sum_bytes) / spread : 0;
-}
-
-static void judge(const struct span *span, const int64_t *live, struct site *site)
-{
-	bool steady = rises_steadily(span, live);
-	if (!steady && !rises_by_doubling(span, live))
-		return;
-	size_t half = span->point_at[STEPS / 2];
-	double rate = 1000 * bytes_per_ms(span, live, steady ? half : 0);
-	if (rate <= 0)
-		return;
-	site->growth_bytes_per_second += llround(fmin(fmax(rate, 1), 0x1p60));
-	site->grown_bytes += live[span->count - 1] - live[half];
-}
-
-/* Adds a point's changes to `live_by_site`. */
-static void apply_to_sites(const struct profile *profile, const struct history *history, size_t point,
-			   int64_t *live_by_site)
-{
-	const struct history_point *at = &history->points.items[point];
-	for (size_t i = at->first_change; i < at->first_change + at->change_count; i++) {
-		const struct row *row = &profile->rows.items[history->changes.items[i].row];
+	bool any = false;
+	for (size_t i = 0; i < search->trend->tracks.count; i++) {
+		const struct track *track = &search->trend->tracks.items[i];
+		search->site_of_track[i] = NO_SITE;
+		if (track->mapped != search->mapped || track->row == ROW_OF_OLDER)
+			continue;
+		const struct row *row = &search->profile->rows.items[track->row];
 		if (!row->hidden && !row->suppressed)
-			live_by_site[row->site] += history->changes.items[i].bytes;
+			search->site_of_track[i] = row->site;
+		any = true;
 	}
+	return any;
 }
 
-static void credit_rows(struct profile *profile, const struct span *span)
+/* Only the sites that gained, and at several moments, are worth a curve. */
+static struct ranking find_candidates(const struct search *search)
 {
-	const struct history_point *first = &span->history->points.items[span->point_at[STEPS / 2]];
-	const struct history_point *last = &span->history->points.items[span->count - 1];
-	for (size_t i = first->first_change + first->change_count; i < last->first_change + last->change_count; i++) {
-		struct row *row = &profile->rows.items[span->history->changes.items[i].row];
-		if (!row->hidden && !row->suppressed)
-			row->grown_bytes += span->history->changes.items[i].bytes;
-	}
-}
-
-void growth_find(struct profile *profile, const struct history *history, bool ends_with_exit)
-{
-	struct span span = { .history = history };
-	if (!choose_span(&span, ends_with_exit))
-		return;
-	credit_rows(profile, &span);
-
-	/* Only the sites that gained in the second half get a series. */
-	AUTO_FREE int64_t *gained = must_calloc(profile->sites.count, sizeof *gained);
-	for (size_t point = span.point_at[STEPS / 2] + 1; point < span.count; point++)
-		apply_to_sites(profile, history, point, gained);
-	ARRAY(uint32_t) candidates = { 0 };
-	for (size_t site = 0; site < profile->sites.count; site++)
-		if (gained[site] >= SMALLEST_GROWTH_BYTES)
-			*ARRAY_APPEND(&candidates) = site;
-
-	enum { BATCH = 1 << 14 };
-	AUTO_FREE int64_t *series = must_calloc(MIN(candidates.count, BATCH) * span.count, sizeof *series);
-	for (size_t first = 0; first < candidates.count; first += BATCH) {
-		size_t count = MIN(candidates.count - first, BATCH);
-		AUTO_FREE int64_t *live = must_calloc(profile->sites.count, sizeof *live);
-		for (size_t point = 0; point < span.count; point++) {
-			apply_to_sites(profile, history, point, live);
-			for (size_t i = 0; i < count; i++)
-				series[i * span.count + point] = live[candidates.items[first + i]];
+	size_t site_count = search->profile->sites.count;
+	AUTO_FREE struct {
+		int64_t bytes;
+		uint32_t rises, last_rise;
+	} *gains = must_calloc(site_count, sizeof *gains);
+	for (size_t point = 1; point < search->curve.count; point++) {
+		FOR_EACH_CHANGE (change, search->trend, point) {
+			uint32_t site = search->site_of_track[change->track];
+			if (site == NO_SITE)
+				continue;
+			gains[site].bytes += change->amount;
+			if (change->amount > 0 && gains[site].last_rise != point) {
+				gains[site].rises++;
+				gains[site].last_rise = point;
+			}
 		}
-		for (size_t i = 0; i < count; i++)
-			judge(&span, &series[i * span.count], &profile->sites.items[candidates.items[first + i]]);
 	}
+	struct ranking candidates = { must_calloc(site_count, sizeof *candidates.items), 0 };
+	const struct site_replacements *replaced = search->replacements.sites;
+	for (size_t site = 0; site < site_count; site++)
+		if (gains[site].bytes >= search->curve.least_bytes && gains[site].rises >= FEWEST_RISES &&
+		    !(replaced && replaced[site].complete))
+			candidates.items[candidates.count++] = site;
+	return candidates;
+}
+
+/* `slot_of_site` has a curve's number plus 1. The curves hold changes as yet. */
+static void subtract_replacements(const struct search *search, const uint32_t *slot_of_site, int64_t *curves)
+{
+	const struct replacements *replacements = &search->replacements;
+	AUTO_FREE int64_t *freed = must_calloc(search->trend->tracks.count, sizeof *freed);
+	AUTO_FREE int64_t *subtracted = must_calloc(replacements->shares.count, sizeof *subtracted);
+	for (size_t point = 1; point < search->curve.count; point++) {
+		FOR_EACH_CHANGE (change, search->trend, point)
+			freed[change->track] += change->amount;
+		for (size_t i = 0; i < replacements->shares.count; i++) {
+			const struct replacement *share = &replacements->shares.items[i];
+			if (!slot_of_site[share->site])
+				continue;
+			int64_t bytes = llround(share->bytes_per_block * freed[share->older_track]);
+			curves[(slot_of_site[share->site] - 1) * search->curve.count + point] -= bytes - subtracted[i];
+			subtracted[i] = bytes;
+		}
+	}
+}
+
+/* One curve after another. The caller frees them. */
+static int64_t *make_curves(const struct search *search, const uint32_t *sites, size_t count)
+{
+	size_t points = search->curve.count;
+	int64_t *curves = must_calloc(count * points, sizeof *curves);
+	AUTO_FREE uint32_t *slot_of_site = must_calloc(search->profile->sites.count, sizeof *slot_of_site);
+	for (size_t i = 0; i < count; i++)
+		slot_of_site[sites[i]] = i + 1;
+	for (size_t point = 0; point < points; point++) {
+		FOR_EACH_CHANGE (change, search->trend, point) {
+			uint32_t site = search->site_of_track[change->track];
+			if (site != NO_SITE && slot_of_site[site])
+				curves[(slot_of_site[site] - 1) * points + point] += change->amount;
+		}
+	}
+	if (search->replacements.shares.count)
+		subtract_replacements(search, slot_of_site, curves);
+	for (size_t i = 0; i < count; i++)
+		for (size_t point = 1; point < points; point++)
+			curves[i * points + point] += curves[i * points + point - 1];
+	return curves;
+}
+
+void growth_add(struct growth *sum, const struct growth *growth)
+{
+	if (!growth->bytes_per_second)
+		return;
+	sum->from_ms = sum->bytes_per_second ? MIN(sum->from_ms, growth->from_ms) : growth->from_ms;
+	sum->to_ms = MAX(sum->to_ms, growth->to_ms);
+	sum->bytes_per_second += growth->bytes_per_second;
+	sum->mapped_bytes_per_second += growth->mapped_bytes_per_second;
+	sum->bytes += growth->bytes;
+}
+
+static void judge_site(struct search *search, uint32_t site, const int64_t *live, struct growth_summary *summary)
+{
+	struct stretch stretch;
+	search->curve.live = live;
+	if (!curve_find_growth(&search->curve, &stretch))
+		return;
+	search->stretches[site] = stretch;
+	int64_t rate = whole_rate(stretch.bytes_per_second), bytes = live[stretch.last] - live[stretch.first];
+	growth_add(&search->profile->sites.items[site].growth,
+		   &(struct growth){ .bytes_per_second = rate,
+				     .mapped_bytes_per_second = search->mapped ? rate : 0,
+				     .bytes = bytes,
+				     .from_ms = search->curve.points[stretch.first].ms,
+				     .to_ms = search->curve.points[stretch.last].ms });
+	summary->bytes_per_second += rate;
+	summary->bytes += bytes;
+	summary->contested |= search->replacements.sites && search->replacements.sites[site].contested;
+}
+
+static void credit_rows(const struct search *search)
+{
+	for (size_t point = 1; point < search->curve.count; point++) {
+		FOR_EACH_CHANGE (change, search->trend, point) {
+			uint32_t site = search->site_of_track[change->track];
+			if (site != NO_SITE && point > search->stretches[site].first &&
+			    point <= search->stretches[site].last)
+				search->profile->rows.items[search->trend->tracks.items[change->track].row]
+					.grown_bytes += change->amount;
+		}
+	}
+}
+
+static void search_sites(struct profile *profile, const struct growth_context *context, bool mapped,
+			 struct growth_summary *summary)
+{
+	AUTO_FREE uint32_t *site_of_track = must_calloc(context->trend->tracks.count, sizeof *site_of_track);
+	struct search search = { profile, context->trend, mapped, .site_of_track = site_of_track };
+	if (!choose_tracks(&search))
+		return;
+	search.curve = make_curve(context, mapped);
+	if (!curve_is_long_enough(search.curve.points, search.curve.count))
+		return;
+	replacements_find(&search.replacements, profile, search.trend, search.curve.count, mapped);
+	summary->unmatched_bytes += llround(search.replacements.unmatched_bytes);
+	for (size_t site = 0; search.replacements.sites && site < profile->sites.count; site++)
+		summary->replaced_bytes += llround(search.replacements.sites[site].replaced_bytes);
+	search.stretches = must_calloc(profile->sites.count, sizeof *search.stretches);
+	struct ranking candidates = find_candidates(&search);
+	int64_t rate_before = summary->bytes_per_second;
+	for (size_t first = 0; first < candidates.count; first += BATCH) {
+		size_t count = MIN(candidates.count - first, (size_t)BATCH);
+		AUTO_FREE int64_t *curves = make_curves(&search, candidates.items + first, count);
+		for (size_t i = 0; i < count; i++)
+			judge_site(&search, candidates.items[first + i], curves + i * search.curve.count, summary);
+	}
+	if (summary->bytes_per_second != rate_before)
+		credit_rows(&search);
 	free(candidates.items);
+	free(search.stretches);
+	replacements_deinit(&search.replacements);
+}
+
+struct growth_summary growth_find(struct profile *profile, const struct growth_context *context)
+{
+	const struct trend *trend = context->trend;
+	struct growth_summary summary = { .judged = curve_is_long_enough(trend->points.items, trend->points.count) };
+	if (summary.judged && trend->changes.count) {
+		search_sites(profile, context, false, &summary);
+		search_sites(profile, context, true, &summary);
+	}
+	return summary;
+}
+
+int64_t growth_of_mappings(const struct growth_context *context, const bool *chosen_rows)
+{
+	if (!context->trend->changes.count)
+		return 0;
+	int64_t live[TREND_POINT_LIMIT] = { 0 };
+	sum_tracks(context->trend, true, chosen_rows, live);
+	struct curve curve = make_curve(context, true);
+	curve.live = live;
+	struct stretch stretch;
+	return curve_is_long_enough(curve.points, curve.count) && curve_find_growth(&curve, &stretch)
+		       ? whole_rate(stretch.bytes_per_second)
+		       : 0;
 }

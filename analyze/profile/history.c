@@ -15,16 +15,6 @@ void history_deinit(struct history *history)
 	*history = (struct history){ 0 };
 }
 
-void history_copy(struct history *copy, const struct history *history)
-{
-	*copy = (struct history){ .step_ms = history->step_ms };
-	ARRAY_RESERVE(&copy->changes, history->changes.count);
-	for (size_t i = 0; i < history->points.count; i++)
-		*ARRAY_APPEND(&copy->points) = history->points.items[i];
-	for (size_t i = 0; i < history->changes.count; i++)
-		*ARRAY_APPEND(&copy->changes) = history->changes.items[i];
-}
-
 void history_apply(const struct history *history, size_t point, int64_t *live_by_row)
 {
 	const struct history_point *at = &history->points.items[point];
@@ -32,13 +22,17 @@ void history_apply(const struct history *history, size_t point, int64_t *live_by
 		live_by_row[history->changes.items[i].row] += history->changes.items[i].bytes;
 }
 
+static size_t first_open_change(const struct history *history)
+{
+	if (!history->points.count)
+		return 0;
+	const struct history_point *last = &history->points.items[history->points.count - 1];
+	return last->first_change + last->change_count;
+}
+
 void history_close_point(struct history *history, uint64_t ms)
 {
-	size_t first = 0;
-	if (history->points.count) {
-		const struct history_point *last = &history->points.items[history->points.count - 1];
-		first = last->first_change + last->change_count;
-	}
+	size_t first = first_open_change(history);
 	*ARRAY_APPEND(&history->points) = (struct history_point){ ms, first, history->changes.count - first };
 }
 
@@ -54,6 +48,16 @@ static void append_sums(struct history *history, size_t first, size_t end, int64
 			changes[history->changes.count++] = (struct history_change){ sums[row], row };
 		sums[row] = 0;
 	}
+}
+
+void history_sum_open_changes(struct history *history, size_t row_count)
+{
+	size_t first = first_open_change(history), end = history->changes.count;
+	if (end - first <= 2 * row_count)
+		return;
+	AUTO_FREE int64_t *sums = must_calloc(row_count, sizeof *sums);
+	history->changes.count = first;
+	append_sums(history, first, end, sums);
 }
 
 /* Keeps the first point in each step of time, and the last of all. */

@@ -1,4 +1,4 @@
-/* Live bytes per row at up to HISTORY_POINT_LIMIT moments, kept as changes from one to the next:
+/* For drawings: live bytes per row at up to HISTORY_POINT_LIMIT moments, kept as changes from one to the next:
  *
  *	int64_t *live = must_calloc(profile->rows.count, sizeof *live);
  *	for (size_t point = 0; point < profile->history.points.count; point++)
@@ -31,13 +31,15 @@ struct history {
 };
 
 void history_deinit(struct history *history);
-void history_copy(struct history *copy, const struct history *history);
 
 /* Takes `live_by_row` from the previous point to this one. */
 void history_apply(const struct history *history, size_t point, int64_t *live_by_row);
 
 /* Ends a point made of the changes appended since the last one. */
 void history_close_point(struct history *history, uint64_t ms);
+
+/* Sums the changes since the last point by row, if there are many more of them than rows. */
+void history_sum_open_changes(struct history *history, size_t row_count);
 
 /* Merges neighbouring points if there are too many of them or of their changes. */
 void history_thin_out(struct history *history, size_t row_count);

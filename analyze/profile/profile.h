@@ -36,7 +36,7 @@ struct row {
 	bool hidden;        /* By the filter, which leaves its costs at 0. */
 	bool suppressed;    /* Its leaked and lost costs are 0. */
 	struct costs costs;
-	int64_t grown_bytes; /* In the second half of the run. */
+	int64_t grown_bytes; /* While its site was growing. */
 };
 
 enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };
@@ -48,13 +48,21 @@ struct lifetimes {
 
 void lifetimes_add(struct lifetimes *sum, const struct lifetimes *lifetimes);
 
+/* All 0 unless live blocks or mappings keep rising, or did so for as long as the program was busy. */
+struct growth {
+	int64_t bytes_per_second, mapped_bytes_per_second; /* The second is a part of the first. */
+	int64_t bytes;
+	uint64_t from_ms, to_ms;
+};
+
+void growth_add(struct growth *sum, const struct growth *growth);
+
 struct site {
 	uint32_t frame; /* Without the fields that the grouping ignores; profile_site_name() describes it. */
 	struct costs costs;
 	struct lifetimes lifetimes;
-	int64_t own_peak_bytes;          /* Only when loaded with `details`. */
-	int64_t growth_bytes_per_second; /* 0 unless its live bytes keep rising. */
-	int64_t grown_bytes;             /* In the second half of the run, if it is growing. */
+	int64_t own_peak_bytes; /* Only when loaded with `details`. */
+	struct growth growth;
 };
 
 struct thread {
@@ -92,11 +100,16 @@ struct input {
 	uint64_t duration_ms, from_ms, to_ms; /* The window is the whole run unless `windowed`. */
 	uint64_t peak_ms;
 	int64_t peak_bytes, leaked_bytes, allocations;
+	struct costs totals;
+	int64_t maybe_kept_bytes; /* By how much its COST_KEPT may be too low. */
+	int64_t growth_bytes_per_second;
+	bool growth_is_judged; /* It is long enough for that. */
 	struct timeline_point at_peak_resident;
 	struct resident_split highest_split;
 	bool complete, attached, raw, windowed;
 	bool scanned;            /* Lost blocks are known. */
 	bool has_resident_sites; /* The search also counted the resident bytes of each site. */
+	bool starts_late;        /* Its window does. */
 	bool has_lifetimes;
 	bool outside_window; /* It ended before the window began, and adds nothing. */
 	bool baseline;       /* Subtracted, in a diff. */

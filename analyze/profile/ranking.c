@@ -51,7 +51,7 @@ struct ranking profile_rank_threads(const struct profile *profile, enum cost cos
 
 struct ranking profile_rank_growth(const struct profile *profile)
 {
-	return RANK(profile->sites, growth_bytes_per_second);
+	return RANK(profile->sites, growth.bytes_per_second);
 }
 
 struct ranking profile_rank_growing_rows(const struct profile *profile)

@@ -66,6 +66,8 @@ static void put_input(struct writer *writer, const struct input *input)
 	json_signed(&writer->json, "peak_bytes", input->peak_bytes);
 	json_signed(&writer->json, "leaked_bytes", input->leaked_bytes);
 	json_signed(&writer->json, "allocations", input->allocations);
+	json_signed(&writer->json, "maybe_kept_bytes", input->maybe_kept_bytes);
+	json_signed(&writer->json, "growth_bytes_per_second", input->growth_bytes_per_second);
 	json_close(&writer->json, '}');
 }
 
@@ -88,6 +90,17 @@ static void put_lifetimes(struct writer *writer, const struct lifetimes *lifetim
 		return;
 	put_mean(writer, "mean_lifetime_generations", lifetimes->total_generations, lifetimes->frees);
 	json_signed(&writer->json, "longest_lifetime_generations", lifetimes->longest_generations);
+}
+
+static void put_growth(struct writer *writer, const struct growth *growth)
+{
+	json_signed(&writer->json, "growth_bytes_per_second", growth->bytes_per_second);
+	if (!growth->bytes_per_second)
+		return;
+	json_signed(&writer->json, "growth_mapped_bytes_per_second", growth->mapped_bytes_per_second);
+	json_signed(&writer->json, "grown_bytes", growth->bytes);
+	json_signed(&writer->json, "growth_from_ms", growth->from_ms);
+	json_signed(&writer->json, "growth_to_ms", growth->to_ms);
 }
 
 static void put_sizes(struct writer *writer, const struct size_buckets *sizes)
@@ -118,7 +131,7 @@ static void put_site(struct writer *writer, uint32_t index, const struct size_bu
 	json_text(&writer->json, "module", frame->module);
 	put_costs(writer, &site->costs);
 	if (!writer->profile->is_diff)
-		json_signed(&writer->json, "growth_bytes_per_second", site->growth_bytes_per_second);
+		put_growth(writer, &site->growth);
 	if (writer->profile->has_own_peaks)
 		json_signed(&writer->json, "own_peak_bytes", site->own_peak_bytes);
 	put_lifetimes(writer, &site->lifetimes);
@@ -224,8 +237,8 @@ static void put_budget(struct writer *writer, const struct budget *budget)
 {
 	json_open(&writer->json, NULL, '{');
 	json_text(&writer->json, "rule", budget->rule);
-	json_signed(&writer->json, "value", writer->profile->totals.of[budget->cost]);
-	json_signed(&writer->json, "limit", budget->limit);
+	json_signed(&writer->json, "value", budget_value(budget, writer->profile));
+	json_signed(&writer->json, "limit", budget_limit(budget, writer->profile));
 	json_bool(&writer->json, "exceeded", budget_is_exceeded(budget, writer->profile));
 	json_close(&writer->json, '}');
 }

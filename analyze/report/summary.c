@@ -85,6 +85,25 @@ static void write_lost(const struct screen *screen)
 		screen_cost(screen, COST_LOST, totals[COST_LEAKED] - totals[COST_LOST]).text);
 }
 
+static void write_window(const struct screen *screen)
+{
+	const struct profile *profile = screen->profile;
+	int64_t kept = profile->totals.of[COST_KEPT], maybe_kept = 0;
+	bool starts_late = false;
+	for (size_t i = 0; i < profile->inputs.count; i++) {
+		const struct input *input = &profile->inputs.items[i];
+		maybe_kept += input->maybe_kept_bytes;
+		starts_late |= input->starts_late;
+	}
+	if (!starts_late || (maybe_kept && profile->is_diff))
+		return;
+	fprintf(screen->out, "kept by the window: %s", screen_cost(screen, COST_KEPT, kept).text);
+	if (maybe_kept)
+		fprintf(screen->out, " to %s", format_bytes(kept + maybe_kept).text);
+	fprintf(screen->out, "; rise above its start: %s\n",
+		screen_cost(screen, COST_RISE, profile->totals.of[COST_RISE]).text);
+}
+
 static void write_marks(const struct screen *screen)
 {
 	const struct timeline *timeline = &screen->profile->timeline;
@@ -122,6 +141,7 @@ void summary_write(const struct screen *screen)
 	closing_write(screen->out, profile);
 	if (profile_is_scanned(profile))
 		write_lost(screen);
+	write_window(screen);
 	write_marks(screen);
 	if (screen->options->filter_function)
 		write_filter(screen);

@@ -7,10 +7,18 @@
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
 
-enum { DEFAULT_ROWS = 5, COLUMN_LIMIT = 4, COLUMN_WIDTH = 12, SHARE_WIDTH = 7, SAMPLE_BYTES = 16, STACK_INDENT = 16 };
+enum {
+	DEFAULT_ROWS = 5,
+	COLUMN_LIMIT = 4,
+	COLUMN_WIDTH = 12,
+	SHARE_WIDTH = 7,
+	TIME_WIDTH = 8,
+	SAMPLE_BYTES = 16,
+	STACK_INDENT = 16
+};
 
 /* A column is a cost, or one of these. */
-enum { VALUE_SHARE = COST_COUNT, VALUE_RATE, VALUE_GROWN, VALUE_HELD, VALUE_LOST_DIRECTLY };
+enum { VALUE_SHARE = COST_COUNT, VALUE_RATE, VALUE_GROWN, VALUE_FROM, VALUE_TO, VALUE_HELD, VALUE_LOST_DIRECTLY };
 
 struct column {
 	const char *heading;
@@ -24,7 +32,10 @@ static const struct layout {
 } layouts[TABLE_COUNT] = {
 	[TABLE_GROWTH] = { "Growth: live bytes that keep rising",
 			   "growth",
-			   { { "per second", VALUE_RATE }, { "second half", VALUE_GROWN } } },
+			   { { "per second", VALUE_RATE },
+			     { "grown", VALUE_GROWN },
+			     { "from", VALUE_FROM },
+			     { "to", VALUE_TO } } },
 	[TABLE_LOST] = { "Lost: nothing points to these blocks any more",
 			 "lost",
 			 { { "lost", COST_LOST },
@@ -87,7 +98,7 @@ static bool is_wanted(const struct screen *screen, enum table table)
 
 static int64_t site_value(const struct site *site, enum table table)
 {
-	return table == TABLE_GROWTH ? site->growth_bytes_per_second : site->costs.of[cost_of(table)];
+	return table == TABLE_GROWTH ? site->growth.bytes_per_second : site->costs.of[cost_of(table)];
 }
 
 bool table_is_shown(const struct screen *screen, enum table table)
@@ -124,6 +135,8 @@ static bool has_column(const struct screen *screen, const struct column *column)
 
 static int width_of(const struct column *column)
 {
+	if (column->value == VALUE_FROM || column->value == VALUE_TO)
+		return TIME_WIDTH;
 	return column->value == VALUE_SHARE ? SHARE_WIDTH : COLUMN_WIDTH;
 }
 
@@ -134,9 +147,13 @@ static struct figure format_cell(const struct screen *screen, enum table table, 
 	case VALUE_SHARE:
 		return format_share(costs[cost_of(table)], screen->profile->totals.of[cost_of(table)]);
 	case VALUE_RATE:
-		return format_bytes(site->growth_bytes_per_second);
+		return format_bytes(site->growth.bytes_per_second);
 	case VALUE_GROWN:
-		return format_bytes(site->grown_bytes);
+		return format_bytes(site->growth.bytes);
+	case VALUE_FROM:
+		return format_duration(site->growth.from_ms);
+	case VALUE_TO:
+		return format_duration(site->growth.to_ms);
 	case VALUE_HELD:
 		return screen_cost(screen, COST_LEAKED, costs[COST_LEAKED] - costs[COST_LOST]);
 	case VALUE_LOST_DIRECTLY:
@@ -256,8 +273,7 @@ static void write_rest(const struct screen *screen, enum table table, struct ran
 		}
 		const struct site *site = &profile->sites.items[ranking.items[i]];
 		costs_add(&rest.costs, &site->costs, 1);
-		rest.growth_bytes_per_second += site->growth_bytes_per_second;
-		rest.grown_bytes += site->grown_bytes;
+		growth_add(&rest.growth, &site->growth);
 	}
 	write_cells(screen, table, &rest, STYLE_FAINT);
 	size_t count = ranking.count - first;
@@ -281,6 +297,14 @@ static void write_stack_rows(const struct screen *screen, enum table table)
 	free(rows.items);
 }
 
+static void write_mapped_part(const struct screen *screen, const struct growth *growth)
+{
+	if (growth->mapped_bytes_per_second)
+		screen_print(screen, STYLE_FAINT, "%s",
+			     growth->mapped_bytes_per_second == growth->bytes_per_second ? ", mapped"
+											 : ", partly mapped");
+}
+
 static void write_site_rows(const struct screen *screen, enum table table)
 {
 	const struct profile *profile = screen->profile;
@@ -293,6 +317,8 @@ static void write_site_rows(const struct screen *screen, enum table table)
 		uint32_t site = sites.items[i];
 		screen_site(screen, site, write_cells(screen, table, &profile->sites.items[site], STYLE_PLAIN));
 		write_named_caller(screen, table, site);
+		if (table == TABLE_GROWTH)
+			write_mapped_part(screen, &profile->sites.items[site].growth);
 		putc('\n', screen->out);
 		if (table == TABLE_LOST && samples[site])
 			write_lost_sample(screen, samples[site], COLUMN_WIDTH);
@@ -307,7 +333,7 @@ static void write_site_rows(const struct screen *screen, enum table table)
 void table_write(const struct screen *screen, enum table table)
 {
 	const struct profile *profile = screen->profile;
-	bool net = table == TABLE_LEAKED && profile->inputs.items[0].from_ms;
+	bool net = table == TABLE_LEAKED && profile->inputs.items[0].starts_late;
 	screen_print(screen, STYLE_HEADING, "\n%s",
 		     net ? "Leaked: the net change in live bytes" : layouts[table].title);
 	if (table == TABLE_PEAK && profile->inputs.count == 1)

@@ -65,7 +65,7 @@ static int64_t site_value(const struct follower *follower, uint32_t index, enum 
 	const int64_t values[VIEW_COLUMNS] = {
 		[VIEW_LIVE] = site->costs.of[COST_LEAKED],
 		[VIEW_CHANGE] = follower->paces.items[index].bytes_per_second,
-		[VIEW_GROWTH] = site->growth_bytes_per_second,
+		[VIEW_GROWTH] = site->growth.bytes_per_second,
 		[VIEW_PEAK] = site->costs.of[COST_PEAK],
 		[VIEW_RATE] = follower->paces.items[index].allocations_per_second,
 		[VIEW_ALLOCATIONS] = site->costs.of[COST_ALLOCATIONS],

@@ -21,6 +21,9 @@
 	X(TAG_HEAP_USE, "#heap", 3, 3) \
 	X(TAG_MAP, "#map", 2, 2) \
 	X(TAG_UNMAP, "#unmap", 2, 2) \
+	X(TAG_OLDER, "#older", 3, 3) \
+	X(TAG_OUTLIVED, "#outlived", 3, 3) \
+	X(TAG_EPOCH, "#epoch", 1, 1) \
 	X(TAG_MARK, "#mark", 0, 0) \
 	X(TAG_PAUSE, "#pause", 0, 0) \
 	X(TAG_RESUME, "#resume", 0, 0) \

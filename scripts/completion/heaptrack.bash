@@ -66,7 +66,7 @@ _heaptrack_print() {
 				--details -n --peak-limit -s --sub-peak-limit -m --merge-backtraces -t --shorten-templates \
 				--json --fail-if -F --print-flamegraph --flamegraph-cost-type -H --print-histogram --html \
 				--pprof -M --print-massif --massif-threshold --massif-detailed-freq --watch -h --help \
-				-v --version
+				--children -v --version
 		else
 			_filedir
 		fi

@@ -33,6 +33,7 @@ _heaptrack_print() {
 	_arguments -S \
 		'*'{-f+,--file=}'[a recording to read]:recording:_files' \
 		'*'{-d+,--diff=}'[subtract this recording]:recording:_files' \
+		'--children[add the recordings of child processes]' \
 		'--from=[start of the window]:time or mark' \
 		'--to=[end of the window]:time or mark' \
 		'--filter-bt-function=[only stacks with such a function]:text' \

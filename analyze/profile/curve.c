@@ -1,0 +1,369 @@
+#include "analyze/profile/curve.h"
+
+#include <math.h>
+
+enum { SHORTEST_MS = 400, FEWEST_POINTS = 5, FEWEST_STAIRS = 4 };
+
+/* A curve that stays level for this long has paused. */
+enum { PAUSE_MS = 200 };
+
+/* A stretch is judged by the lowest value in each of its parts. */
+enum { PARTS = 6 };
+
+/* A curve, with what all the rules need to know of it. */
+struct shape {
+	const struct trend_point *points;
+	const int64_t *live;
+	size_t count;
+	int64_t least_bytes;
+	int64_t lasting[TREND_POINT_LIMIT]; /* The bytes that are never given back: the lowest value from here on. */
+	double ms[TREND_POINT_LIMIT];       /* The clock that it is judged by, which may leave idle time out. */
+};
+
+bool curve_is_long_enough(const struct trend_point *points, size_t count)
+{
+	return count >= FEWEST_POINTS && points[count - 1].ms - points[0].ms >= SHORTEST_MS;
+}
+
+static double ms_between(const struct shape *shape, size_t first, size_t last)
+{
+	return shape->points[last].ms - shape->points[first].ms;
+}
+
+/* Frees measure work best: a cache that has filled ends the allocations that were kept, while the requests go on. */
+static double work_between(const struct shape *shape, size_t first, size_t last)
+{
+	enum { ALLOCATIONS_PER_FREE = 64 };
+	const struct trend_point *from = &shape->points[first], *to = &shape->points[last];
+	return (double)(to->frees - from->frees) + (double)(to->allocations - from->allocations) / ALLOCATIONS_PER_FREE;
+}
+
+static bool rises_at(const struct shape *shape, size_t point)
+{
+	return shape->lasting[point] > shape->lasting[point - 1];
+}
+
+static double value_at(const struct shape *shape, size_t first, size_t last, double ms)
+{
+	size_t point = first;
+	while (point < last && shape->ms[point + 1] <= ms)
+		point++;
+	if (point == last)
+		return shape->live[last];
+	double share = (ms - shape->ms[point]) / (shape->ms[point + 1] - shape->ms[point]);
+	return shape->live[point] + share * (shape->live[point + 1] - shape->live[point]);
+}
+
+static double ms_at_share(const struct shape *shape, size_t first, size_t last, double share)
+{
+	return shape->ms[first] + (shape->ms[last] - shape->ms[first]) * share;
+}
+
+static size_t middle_point(const struct shape *shape, size_t first, size_t last)
+{
+	size_t point = first;
+	while (point < last && shape->ms[point + 1] <= ms_at_share(shape, first, last, 0.5))
+		point++;
+	return point;
+}
+
+static double floor_of_part(const struct shape *shape, size_t first, size_t last, int part)
+{
+	double from_ms = ms_at_share(shape, first, last, (double)part / PARTS);
+	double to_ms = ms_at_share(shape, first, last, (part + 1.0) / PARTS);
+	double lowest = value_at(shape, first, last, from_ms);
+	for (size_t point = first; point <= last && shape->ms[point] <= to_ms; point++)
+		if (shape->ms[point] > from_ms)
+			lowest = fmin(lowest, shape->live[point]);
+	return lowest;
+}
+
+static int64_t deepest_fall(const struct shape *shape, size_t first, size_t last)
+{
+	int64_t highest = shape->live[first], fall = 0;
+	for (size_t point = first; point <= last; point++) {
+		highest = MAX(highest, shape->live[point]);
+		fall = MAX(fall, highest - shape->live[point]);
+	}
+	return fall;
+}
+
+/* A cache that fills at random gains less in each part than in the one before. */
+static bool is_fading(const double *floors)
+{
+	double gains[PARTS] = { 0 };
+	for (int part = 2; part < PARTS; part++)
+		gains[part] = floors[part] - floors[part - 1];
+	return gains[2] > gains[3] && gains[3] > gains[4] && gains[4] > gains[5] && gains[5] < gains[2] / 2 &&
+	       gains[5] < gains[3] * 0.7;
+}
+
+/* Floors see through a garbage collector's sawtooth. They must rise to the end, at a pace that is not fading, and by
+ * more than chance would give a site that swings this much. */
+static bool rises_steadily(const struct shape *shape, size_t first, size_t last)
+{
+	if (last + 1 - first < FEWEST_POINTS || shape->ms[last] - shape->ms[first] < SHORTEST_MS)
+		return false;
+	double floors[PARTS];
+	for (int part = 0; part < PARTS; part++)
+		floors[part] = floor_of_part(shape, first, last, part);
+	double grown = floors[5] - floors[2], pace = grown / 3;
+	double fall = deepest_fall(shape, middle_point(shape, first, last), shape->count - 1);
+	double in_last_part = shape->live[last] + fall - floors[5];
+	return floors[3] >= floors[2] && floors[4] - floors[3] > pace / 10 && floors[5] - floors[4] > pace / 3 &&
+	       in_last_part > pace / 3 && grown > fall && grown >= shape->least_bytes && !is_fading(floors);
+}
+
+/* An array that doubles rises ever more seldom, but by half again or more each time that the run doubles. */
+static bool rises_by_doubling(const struct shape *shape, size_t first, size_t last)
+{
+	size_t middle = middle_point(shape, first, last);
+	int rises = 0;
+	for (size_t point = middle + 1; point <= last; point++)
+		rises += shape->live[point] > shape->live[point - 1];
+	double later = shape->live[last];
+	for (int divisor = 2; divisor <= 8; divisor *= 2) {
+		double earlier = value_at(shape, first, last, ms_at_share(shape, first, last, 1.0 / divisor));
+		if (earlier <= 0 || later < earlier * 1.4)
+			return false;
+		later = earlier;
+	}
+	return rises <= 2 && shape->live[last] - shape->live[middle] >= shape->least_bytes &&
+	       deepest_fall(shape, middle, shape->count - 1) == 0;
+}
+
+/* The least-squares slope over the second half. */
+static double late_bytes_per_ms(const struct shape *shape, size_t first, size_t last)
+{
+	enum { STEPS = 48 };
+	double sum_squares = 0, sum_products = 0, half_ms = (shape->ms[last] - shape->ms[first]) / 2;
+	for (int step = 0; step <= STEPS; step++) {
+		double offset_ms = half_ms * ((double)step / STEPS - 0.5);
+		sum_squares += offset_ms * offset_ms;
+		sum_products += offset_ms * value_at(shape, first, last, shape->ms[last] - half_ms / 2 + offset_ms);
+	}
+	return sum_products / sum_squares;
+}
+
+static double mean_bytes_per_ms(const struct shape *shape, size_t first, size_t last)
+{
+	return (shape->lasting[last] - shape->lasting[first]) / fmax(ms_between(shape, first, last), 1);
+}
+
+/* The point at which a level run that starts at `point` ends. */
+static size_t end_of_level(const struct shape *shape, size_t point, size_t last)
+{
+	while (point < last && !rises_at(shape, point + 1))
+		point++;
+	return point;
+}
+
+/* The spells in which a stretch rises, and the pauses between them. */
+struct stairs {
+	size_t count;
+	size_t first[TREND_POINT_LIMIT], last[TREND_POINT_LIMIT];
+};
+
+static void find_stairs(const struct shape *shape, size_t first, size_t last, struct stairs *stairs)
+{
+	stairs->count = 0;
+	for (size_t point = end_of_level(shape, first, last); point < last; point = end_of_level(shape, point, last)) {
+		if (!stairs->count || ms_between(shape, stairs->last[stairs->count - 1], point) >= PAUSE_MS)
+			stairs->first[stairs->count++] = point;
+		stairs->last[stairs->count - 1] = ++point;
+	}
+}
+
+static double pause_before(const struct shape *shape, const struct stairs *stairs, size_t stair)
+{
+	return ms_between(shape, stairs->last[stair - 1], stairs->first[stair]);
+}
+
+/* From the first lasting rise to the last. It leaves out a short load that stands apart at the start, and crumbs that
+ * come long after the end. */
+static bool find_stretch(const struct shape *shape, struct stretch *stretch)
+{
+	struct stairs stairs;
+	find_stairs(shape, 0, shape->count - 1, &stairs);
+	if (!stairs.count)
+		return false;
+	size_t first = 0, last = stairs.count - 1;
+	double longest_later_pause_ms = 0, later_ms = 0;
+	for (size_t stair = last; stair > 0 && !first; stair--) {
+		double pause_ms = pause_before(shape, &stairs, stair);
+		later_ms = ms_between(shape, stairs.first[stair], stairs.last[last]);
+		if (pause_ms > 2 * longest_later_pause_ms &&
+		    ms_between(shape, stairs.first[0], stairs.last[stair - 1]) < later_ms / 4)
+			first = stair;
+		longest_later_pause_ms = fmax(longest_later_pause_ms, pause_ms);
+	}
+	/* The first rise may be a start-up load that dwarfs the rest. */
+	int64_t top = shape->lasting[shape->count - 1], crumbs = (top - shape->lasting[stairs.first[first] + 1]) / 50;
+	while (last > first && top - shape->lasting[stairs.first[last]] <= crumbs &&
+	       pause_before(shape, &stairs, last) > ms_between(shape, stairs.first[first], stairs.last[last - 1]) / 6)
+		last--;
+	*stretch = (struct stretch){ .first = stairs.first[first], .last = stairs.last[last] };
+	return true;
+}
+
+/* For how long the program did more than a third of the given work. */
+static double busy_ms(const struct shape *shape, size_t first, size_t last, double work_per_ms)
+{
+	enum { SLOT_MS = 100 };
+	double busy = 0;
+	for (size_t point = first + 1; point <= last; point++) {
+		double ms = ms_between(shape, first, point);
+		if (ms < SLOT_MS)
+			continue;
+		busy += work_between(shape, first, point) > work_per_ms * ms / 3 ? ms : 0;
+		first = point;
+	}
+	return busy;
+}
+
+/* A leak stops when the work stops. A cache stops when it is full, and the work goes on. */
+static bool is_idle(const struct shape *shape, size_t first, size_t last, double work, double work_ms)
+{
+	double work_per_ms = work / fmax(work_ms, 1);
+	return work_between(shape, first, last) <= work_per_ms * ms_between(shape, first, last) / 3 &&
+	       busy_ms(shape, first, last, work_per_ms) <= work_ms / 6;
+}
+
+/* Whether a rise that came to an end may have been the program's start-up. */
+static bool is_start_up(const struct shape *shape, struct stretch stretch)
+{
+	enum { WAIT_MS = 250, LONG_MS = 1000, FULL_SPEED_CALLS_PER_MS = 20, SILENT_MS_PER_CALL = 500 };
+	const struct trend_point *from = &shape->points[stretch.first], *to = &shape->points[stretch.last];
+	size_t end = shape->count - 1;
+	double ms = ms_between(shape, stretch.first, stretch.last), calls = to->allocations - from->allocations;
+	double work_per_ms = work_between(shape, stretch.first, stretch.last) / fmax(ms, 1);
+	if (ms_between(shape, 0, stretch.first) - busy_ms(shape, 0, stretch.first, work_per_ms) >= WAIT_MS)
+		return false;
+	if (ms < LONG_MS && ms < ms_between(shape, 0, end) / 3)
+		return true;
+	/* Loading runs at full speed and keeps much of what it allocates, and then the program gets to work. */
+	double later_calls = shape->points[end].allocations - to->allocations;
+	return calls > ms * FULL_SPEED_CALLS_PER_MS && (double)(to->frees - from->frees) < calls * 0.9 &&
+	       later_calls * SILENT_MS_PER_CALL > ms_between(shape, stretch.last, end);
+}
+
+/* Stairs that keep coming, no smaller and no rarer than before. */
+static bool rises_in_stairs(const struct shape *shape, const struct stairs *stairs)
+{
+	if (stairs->count < FEWEST_STAIRS)
+		return false;
+	size_t last = stairs->count - 1, middle = stairs->count / 2, notable = 0;
+	int64_t grown = shape->lasting[stairs->last[last]] - shape->lasting[stairs->last[0]];
+	for (size_t stair = 1; stair <= last; stair++) {
+		if (pause_before(shape, stairs, stair) > ms_between(shape, stairs->first[0], stairs->last[last]) / 2)
+			return false;
+		int64_t height = shape->lasting[stairs->last[stair]] - shape->lasting[stairs->first[stair]];
+		notable += height >= grown / (int64_t)last / 3;
+	}
+	return notable >= FEWEST_STAIRS - 1 && grown >= 2 * shape->least_bytes &&
+	       mean_bytes_per_ms(shape, stairs->last[middle], stairs->last[last]) >
+		       mean_bytes_per_ms(shape, stairs->last[0], stairs->last[middle]) / 2;
+}
+
+/* Stops the clock in the pauses in which the program was idle. */
+static void leave_out_idle_pauses(struct shape *shape, const struct stairs *stairs)
+{
+	double work = 0, work_ms = 0;
+	for (size_t stair = 0; stair < stairs->count; stair++) {
+		work += work_between(shape, stairs->first[stair], stairs->last[stair]);
+		work_ms += ms_between(shape, stairs->first[stair], stairs->last[stair]);
+	}
+	for (size_t stair = 1; stair < stairs->count; stair++) {
+		size_t first = stairs->last[stair - 1], last = stairs->first[stair];
+		if (!is_idle(shape, first, last, work, work_ms))
+			continue;
+		for (size_t point = first + 1; point < shape->count; point++)
+			shape->ms[point] -= ms_between(shape, first, MIN(point, last));
+	}
+}
+
+/* Judges a stretch that begins late, has pauses or ends early. Returns its rate, or 0. */
+static double judge_stretch(struct shape *shape, struct stretch stretch, bool includes_start_up)
+{
+	size_t first = stretch.first, last = stretch.last, end = shape->count - 1;
+	double ms = ms_between(shape, first, last), work = work_between(shape, first, last);
+	double tail_ms = ms_between(shape, last, end);
+	/* The last tooth of a saw also rises and stays. */
+	if (ms < SHORTEST_MS || shape->lasting[last] - shape->lasting[first] <= 2 * deepest_fall(shape, 0, end))
+		return 0;
+	/* A short rise in a long and busy run is a load. */
+	if (ms < busy_ms(shape, 0, first, work / ms) / 10)
+		return 0;
+	bool goes_on = tail_ms <= ms / 10;
+	bool ends_with_work =
+		!goes_on && is_idle(shape, last, end, work, ms) && !(includes_start_up && is_start_up(shape, stretch));
+	struct stairs stairs;
+	find_stairs(shape, first, last, &stairs);
+	if (rises_in_stairs(shape, &stairs) &&
+	    (goes_on || ends_with_work || tail_ms <= 1.25 * ms / (double)(stairs.count - 1)))
+		return mean_bytes_per_ms(shape, stairs.last[0], last);
+	if (!goes_on && !ends_with_work)
+		return 0;
+	if (rises_steadily(shape, first, last))
+		return late_bytes_per_ms(shape, first, last);
+	leave_out_idle_pauses(shape, &stairs);
+	return rises_steadily(shape, first, last) ? mean_bytes_per_ms(shape, first, last) : 0;
+}
+
+/* The last doubling may come long before the load ends, so the stretch reaches as far as the work does. */
+static bool doubles_until_idle(const struct shape *shape, struct stretch *stretch, bool includes_start_up)
+{
+	size_t first = stretch->first, last = stretch->last, end = shape->count - 1;
+	double ms = ms_between(shape, first, last), work = work_between(shape, first, last);
+	while (last < end && ms_between(shape, first, last) < 2 * ms && !is_idle(shape, last, end, work, ms))
+		last++;
+	if (ms < SHORTEST_MS || last + 1 - first < FEWEST_POINTS || !is_idle(shape, last, end, work, ms) ||
+	    (includes_start_up && is_start_up(shape, *stretch)))
+		return false;
+	/* That test lets a sixth of the stretch's length be busy, which still belongs to the load. */
+	while (last < end && busy_ms(shape, last, end, work / ms) > 0 && ms_between(shape, first, last) < 2 * ms)
+		last++;
+	if (!rises_by_doubling(shape, first, last))
+		return false;
+	stretch->last = last;
+	return true;
+}
+
+/* What a site loads at once as the stretch begins is no part of its growth. */
+static void skip_load(const struct shape *shape, struct stretch *stretch, double bytes_per_ms)
+{
+	double ms = ms_between(shape, stretch->first, stretch->last);
+	for (size_t start = stretch->first, point = start + 1;
+	     point < stretch->last && ms_between(shape, start, point) <= ms / 2; point++) {
+		double expected = bytes_per_ms * (ms_between(shape, point - 1, point) + ms / 3);
+		if (shape->lasting[point] - shape->lasting[point - 1] > expected)
+			stretch->first = point;
+	}
+}
+
+bool curve_find_growth(const struct curve *curve, struct stretch *growth)
+{
+	struct shape shape = { curve->points, curve->live, curve->count, .least_bytes = curve->least_bytes };
+	size_t end = curve->count - 1;
+	for (size_t point = curve->count; point-- > 0;) {
+		shape.lasting[point] = MIN(curve->live[point], point < end ? shape.lasting[point + 1] : INT64_MAX);
+		shape.ms[point] = ms_between(&shape, 0, point);
+	}
+	if (!find_stretch(&shape, growth))
+		return false;
+	double rate;
+	if (rises_by_doubling(&shape, 0, end)) {
+		growth->last = end;
+		rate = mean_bytes_per_ms(&shape, growth->first, end);
+	} else if (rises_steadily(&shape, 0, end)) {
+		rate = late_bytes_per_ms(&shape, shape.ms[growth->first] > shape.ms[end] / 2 ? growth->first : 0, end);
+		skip_load(&shape, growth, rate);
+	} else if (doubles_until_idle(&shape, growth, curve->includes_start_up)) {
+		rate = mean_bytes_per_ms(&shape, growth->first, growth->last);
+	} else {
+		rate = judge_stretch(&shape, *growth, curve->includes_start_up);
+		skip_load(&shape, growth, rate);
+	}
+	growth->bytes_per_second = 1000 * rate;
+	return rate > 0;
+}

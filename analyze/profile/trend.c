@@ -1,0 +1,131 @@
+#include "analyze/profile/trend.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "common/base/cleanup.h"
+
+enum { CHANGE_LIMIT = 3 << 20, FEWEST_POINTS = 16 };
+
+void trend_deinit(struct trend *trend)
+{
+	free(trend->tracks.items);
+	free(trend->points.items);
+	free(trend->changes.items);
+	free(trend->recent.items);
+	free(trend->open.items);
+	pair_map_deinit(&trend->track_ids);
+	*trend = (struct trend){ 0 };
+}
+
+uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped)
+{
+	uint64_t key = size << 1 | mapped;
+	uint32_t id = pair_map_get(&trend->track_ids, key, row);
+	if (!id) {
+		*ARRAY_APPEND(&trend->tracks) = (struct track){ .size = size, .row = row, .mapped = mapped };
+		pair_map_set(&trend->track_ids, key, row, id = trend->tracks.count);
+	}
+	return id - 1;
+}
+
+/* How much is lost by not seeing between two points. Busy time weighs more than idle time, and a stretch that has both
+ * weighs more than its parts together, so the edges of a load stay sharp. */
+static double weight_between(const struct trend_point *from, const struct trend_point *to)
+{
+	const double idle_calls_per_ms = 1e-4;
+	double ms = to->ms - from->ms;
+	return ms ? ms * cbrt((double)(to->allocations - from->allocations) / ms + idle_calls_per_ms) : 0;
+}
+
+static void add_to_open(struct trend *trend, uint32_t index, int64_t amount)
+{
+	struct track *track = &trend->tracks.items[index];
+	if (!track->is_open)
+		*ARRAY_APPEND(&trend->open) = index;
+	track->is_open = true;
+	track->open_amount += amount;
+}
+
+static void close_point(struct trend *trend, struct trend_point point)
+{
+	for (size_t i = 0; i < trend->open.count; i++) {
+		struct track *track = &trend->tracks.items[trend->open.items[i]];
+		if (track->open_amount)
+			*ARRAY_APPEND(&trend->changes) =
+				(struct trend_change){ track->open_amount, trend->open.items[i] };
+		track->open_amount = 0;
+		track->is_open = false;
+	}
+	trend->open.count = 0;
+	point.changes_end = trend->changes.count;
+	*ARRAY_APPEND(&trend->points) = point;
+}
+
+/* Marks the points that stay at the present least weight, and counts them. The first and the last always stay. */
+static size_t choose_points(const struct trend *trend, bool *stays)
+{
+	const struct trend_point *points = trend->points.items;
+	size_t count = 0;
+	for (size_t i = 0, previous = 0; i < trend->points.count; i++) {
+		stays[i] = i == 0 || i + 1 == trend->points.count ||
+			   weight_between(&points[previous], &points[i + 1]) > trend->least_weight;
+		previous = stays[i] ? i : previous;
+		count += stays[i];
+	}
+	return count;
+}
+
+/* Works in place: what is written never passes what has been read. */
+static void thin_out(struct trend *trend)
+{
+	size_t count = trend->points.count;
+	AUTO_FREE bool *stays = must_calloc(count, sizeof *stays);
+	while (choose_points(trend, stays) > count * 2 / 3)
+		trend->least_weight = trend->least_weight * 1.2 + 0.1;
+	trend->points.count = trend->changes.count = 0;
+	for (size_t i = 0, change = 0; i < count; i++) {
+		struct trend_point point = trend->points.items[i];
+		for (; change < point.changes_end; change++)
+			add_to_open(trend, trend->changes.items[change].track, trend->changes.items[change].amount);
+		if (stays[i])
+			close_point(trend, point);
+	}
+}
+
+static void close_sample(struct trend *trend)
+{
+	close_point(trend, trend->sample);
+	trend->has_open_sample = false;
+	while (trend->points.count >= TREND_POINT_LIMIT ||
+	       (trend->changes.count > CHANGE_LIMIT && trend->points.count > FEWEST_POINTS))
+		thin_out(trend);
+}
+
+void trend_sample(struct trend *trend, uint64_t ms)
+{
+	struct trend_point sample = { ms, trend->allocations, trend->frees, 0 };
+	size_t count = trend->points.count;
+	if (trend->has_open_sample && weight_between(&trend->points.items[count - 1], &sample) > trend->least_weight)
+		close_sample(trend);
+	for (size_t i = 0; i < trend->recent.count; i++) {
+		struct track *track = &trend->tracks.items[trend->recent.items[i]];
+		add_to_open(trend, trend->recent.items[i], track->recent_amount);
+		track->recent_amount = 0;
+		track->is_recent = false;
+	}
+	trend->recent.count = 0;
+	trend->sample = sample;
+	trend->has_open_sample = true;
+	if (!count)
+		close_sample(trend);
+}
+
+void trend_finish(struct trend *trend, uint64_t ms)
+{
+	if (trend->has_open_sample)
+		close_sample(trend);
+	trend_sample(trend, ms);
+	if (trend->has_open_sample)
+		close_sample(trend);
+}

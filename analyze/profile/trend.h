@@ -1,0 +1,75 @@
+/* What growth is judged from: how live bytes changed, and how busy the program was, at up to TREND_POINT_LIMIT moments.
+ * The moments lie closer where the program is busy, so that a short load test still shows in a long recording. They
+ * depend on the recording and the window alone, never on the output. Empty when zeroed; not thread-safe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/base/memory.h"
+#include "common/base/pair_map.h"
+
+enum { TREND_POINT_LIMIT = 192 };
+
+/* The row of a track that counts frees of what is older than the recording. Its changes are in blocks, not bytes. */
+#define ROW_OF_OLDER UINT32_MAX
+
+/* One quantity that is followed over time: a row's live blocks or mappings. */
+struct track {
+	uint64_t size; /* Of each block or mapping; 0 where sizes are not told apart. */
+	uint32_t row;
+	bool mapped;
+	bool is_recent, is_open; /* Whether it is in the trend's lists of those names. */
+	int64_t recent_amount, open_amount;
+};
+
+struct __attribute__((packed)) trend_change {
+	int64_t amount;
+	uint32_t track;
+};
+
+/* The counts are totals so far. A point's changes start where the previous point's end, and name no track twice. */
+struct trend_point {
+	uint64_t ms, allocations, frees;
+	size_t changes_end;
+};
+
+struct trend {
+	ARRAY(struct track) tracks;
+	ARRAY(struct trend_point) points;
+	ARRAY(struct trend_change) changes;
+	uint64_t allocations, frees; /* For the owner to add to. */
+
+	struct pair_map track_ids;
+	/* The tracks that changed since the last sample, and those that changed between the last point and that sample.
+	 */
+	ARRAY(uint32_t) recent, open;
+	struct trend_point sample;
+	bool has_open_sample;
+	double least_weight; /* Samples are merged until a point weighs this much. */
+};
+
+void trend_deinit(struct trend *trend);
+
+/* Finds or adds the track. */
+uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped);
+
+static inline void trend_change(struct trend *trend, uint32_t index, int64_t amount)
+{
+	struct track *track = &trend->tracks.items[index];
+	if (!track->is_recent)
+		*ARRAY_APPEND(&trend->recent) = index;
+	track->is_recent = true;
+	track->recent_amount += amount;
+}
+
+/* Says that the changes so far had happened by this time. */
+void trend_sample(struct trend *trend, uint64_t ms);
+
+/* Takes a last sample and makes it a point of its own. More may follow. */
+void trend_finish(struct trend *trend, uint64_t ms);
+
+static inline size_t trend_first_change(const struct trend *trend, size_t point)
+{
+	return point ? trend->points.items[point - 1].changes_end : 0;
+}
