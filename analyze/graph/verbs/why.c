@@ -1,6 +1,7 @@
-/* why: who refers to the selected objects, and how the roots reach them. */
+/* why: who refers to the selected objects, how the roots reach them, and which lost cycles hold them. */
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/queries/leaders.h"
+#include "analyze/graph/queries/lost_cycles.h"
 #include "analyze/graph/queries/path_groups.h"
 #include "analyze/graph/verbs/verbs.h"
 #include "common/base/cleanup.h"
@@ -17,6 +18,9 @@ struct referrer_group {
 struct step {
 	uint32_t node, times;
 };
+
+/* The last step comes first. */
+typedef ARRAY(struct step) step_list;
 
 static void print_referrers(const struct question *question)
 {
@@ -78,18 +82,37 @@ static void print_step(struct output *out, const struct graph *graph, struct ste
 	json_close(&out->json, '}');
 }
 
+/* Puts a node before the steps so far. */
+static void prepend_step(step_list *steps, const struct graph *graph, uint32_t node)
+{
+	if (!steps->count || node_label_key(graph, steps->items[steps->count - 1].node) != node_label_key(graph, node))
+		*ARRAY_APPEND(steps) = (struct step){ node, 0 };
+	steps->items[steps->count - 1].times++;
+}
+
+static void print_steps(struct output *out, const struct graph *graph, const step_list *steps)
+{
+	json_open(&out->json, "steps", '[');
+	size_t left_out = steps->count - MIN(steps->count, (size_t)2 * SHOWN_STEPS_AT_EACH_END);
+	for (size_t i = 0; i < steps->count; i++) {
+		if (i == SHOWN_STEPS_AT_EACH_END && left_out) {
+			output_line(out, "       ... %s", format_amount(left_out, "more step").text);
+			i += left_out;
+		}
+		print_step(out, graph, steps->items[steps->count - 1 - i]);
+	}
+	json_close(&out->json, ']');
+	json_unsigned(&out->json, "steps_left_out", left_out);
+}
+
 static void print_path(const struct question *question, const struct path_tree *tree, const struct path_group *group)
 {
 	const struct graph *graph = question->graph;
 	struct output *out = question->out;
-	ARRAY(struct step) steps = { 0 };
+	step_list steps = { 0 };
 	uint32_t length = 0;
-	for (uint32_t node = group->example; node != NO_NODE; node = tree->parent[node], length++) {
-		if (!steps.count ||
-		    node_label_key(graph, steps.items[steps.count - 1].node) != node_label_key(graph, node))
-			*ARRAY_APPEND(&steps) = (struct step){ node, 0 };
-		steps.items[steps.count - 1].times++;
-	}
+	for (uint32_t node = group->example; node != NO_NODE; node = tree->parent[node], length++)
+		prepend_step(&steps, graph, node);
 	output_gap(out);
 	output_line(out, "%s in %s, held like this:", format_bytes(group->bytes).text,
 		    format_amount(group->count, object_noun(graph)).text);
@@ -97,17 +120,7 @@ static void print_path(const struct question *question, const struct path_tree *
 	json_unsigned(&out->json, "count", group->count);
 	json_unsigned(&out->json, "bytes", group->bytes);
 	json_unsigned(&out->json, "longest", group->longest);
-	json_open(&out->json, "steps", '[');
-	size_t left_out = steps.count - MIN(steps.count, (size_t)2 * SHOWN_STEPS_AT_EACH_END);
-	for (size_t i = 0; i < steps.count; i++) {
-		if (i == SHOWN_STEPS_AT_EACH_END && left_out) {
-			output_line(out, "       ... %s", format_amount(left_out, "more step").text);
-			i += left_out;
-		}
-		print_step(out, graph, steps.items[steps.count - 1 - i]);
-	}
-	json_close(&out->json, ']');
-	json_unsigned(&out->json, "steps_left_out", left_out);
+	print_steps(out, graph, &steps);
 	json_close(&out->json, '}');
 	if (group->longest >= length)
 		output_line(out, "    Steps repeat for the others, up to %s from the root.",
@@ -130,6 +143,46 @@ static void print_paths(const struct question *question, const struct path_tree 
 	if (largest.offered > largest.list.count)
 		output_gap(question->out);
 	output_left_out(question->out, "paths", largest.offered - largest.list.count);
+}
+
+static void print_cycle(const struct question *question, const struct cycle_group *group)
+{
+	const struct graph *graph = question->graph;
+	struct output *out = question->out;
+	step_list steps = { 0 };
+	/* The first object is a step of its own, as the round comes back to it. */
+	for (size_t i = group->example.count; --i;)
+		prepend_step(&steps, graph, group->example.items[i]);
+	*ARRAY_APPEND(&steps) = (struct step){ group->example.items[0], 1 };
+	output_gap(out);
+	output_line(out, "%s in %s, lost in %s like this:", format_bytes(group->bytes).text,
+		    format_amount(group->count, object_noun(graph)).text, format_amount(group->cycles, "cycle").text);
+	json_open(&out->json, NULL, '{');
+	json_unsigned(&out->json, "cycles", group->cycles);
+	json_unsigned(&out->json, "count", group->count);
+	json_unsigned(&out->json, "bytes", group->bytes);
+	print_steps(out, graph, &steps);
+	json_close(&out->json, '}');
+	output_line(out, "    -> back to 0x%lx", graph->nodes.items[group->example.items[0]].address);
+	free(steps.items);
+}
+
+static void print_cycles(const struct question *question, bool any_lost)
+{
+	AUTO(lost_cycles_deinit) struct lost_cycles cycles = { 0 };
+	if (any_lost)
+		lost_cycles_init(&cycles, question->graph, question->selected);
+	AUTO(leaders_deinit) struct leaders largest = { .limit = question->settings->item_limit };
+	for (uint32_t i = 0; i < cycles.groups.count; i++)
+		leaders_offer(&largest, i, cycles.groups.items[i].bytes);
+	leaders_settle(&largest);
+	json_open(&question->out->json, "cycles", '[');
+	for (size_t i = 0; cycles.groups.items && i < largest.list.count; i++)
+		print_cycle(question, &cycles.groups.items[largest.list.items[i].item]);
+	json_close(&question->out->json, ']');
+	if (largest.offered > largest.list.count)
+		output_gap(question->out);
+	output_left_out(question->out, "cycles", largest.offered - largest.list.count);
 }
 
 bool verb_why(const struct question *question, struct error *err UNUSED)
@@ -155,5 +208,6 @@ bool verb_why(const struct question *question, struct error *err UNUSED)
 			    count == 1 ? "it" : format_amount(unreachable, object_noun(graph)).text);
 	print_referrers(question);
 	print_paths(question, &tree);
+	print_cycles(question, unreachable > 0);
 	return true;
 }
