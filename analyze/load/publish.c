@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "analyze/load/notes.h"
+#include "analyze/load/suppressor.h"
 #include "analyze/load/tally.h"
 #include "analyze/profile/matcher.h"
 #include "common/base/cleanup.h"
@@ -10,8 +11,8 @@ struct publication {
 	struct tally *tally;
 	struct profile *profile;
 	struct input input;
-	struct suppressions suppressions;
-	struct matcher filter, suppressor;
+	struct suppressor suppressor;
+	struct matcher filter;
 	int64_t remainders[COST_COUNT];
 	struct pair_map size_ids;
 };
@@ -21,42 +22,20 @@ static uint32_t test_filter(const struct frame *frame, const void *wanted)
 	return strstr(frame->function, wanted) != NULL;
 }
 
-static uint32_t test_suppressions(const struct frame *frame, const void *context)
+static void count_suppressed(struct publication *out, uint32_t rule, int64_t bytes, int64_t blocks)
 {
-	const struct suppressions *suppressions = context;
-	for (size_t i = 0; i < suppressions->patterns.count; i++) {
-		const char *pattern = suppressions->patterns.items[i];
-		if (suppression_matches(pattern, frame->function) || suppression_matches(pattern, frame->file) ||
-		    suppression_matches(pattern, frame->module))
-			return i + 1;
-	}
-	return 0;
+	struct suppression_use *use =
+		profile_add_suppression(out->profile, out->suppressor.suppressions.patterns.items[rule - 1]);
+	use->bytes += bytes;
+	use->blocks += blocks;
+	out->profile->suppressed_bytes += bytes;
 }
 
-static void gather_suppressions(struct publication *out)
+static void suppress(struct publication *out, uint32_t rule, struct costs *costs)
 {
-	const struct load_options *options = out->tally->options;
-	for (size_t i = 0; options->suppressions && i < options->suppressions->patterns.count; i++) {
-		const char *pattern = options->suppressions->patterns.items[i];
-		suppressions_add(&out->suppressions, pattern, strlen(pattern));
-	}
-	const struct record_reader *records = &out->tally->records;
-	for (size_t i = 0; !options->no_embedded_suppressions && i < records->suppressions.count; i++) {
-		/* KDE's reader takes them with "leak:"; a bare pattern is plain enough too. */
-		const char *line = records->suppressions.items[i];
-		struct error not_lsan;
-		if (!suppressions_parse(&out->suppressions, line, strlen(line), &not_lsan))
-			suppressions_add(&out->suppressions, line, strlen(line));
-	}
-}
-
-static void count_suppressed(struct publication *out, const char *pattern, struct costs *costs)
-{
-	struct suppression_use *use = profile_add_suppression(out->profile, pattern);
-	use->bytes += costs->of[COST_LEAKED];
-	use->blocks += costs->of[COST_LEAKED_BLOCKS];
-	out->profile->suppressed_bytes += costs->of[COST_LEAKED];
-	costs->of[COST_LEAKED] = costs->of[COST_LEAKED_BLOCKS] = costs->of[COST_KEPT] = 0;
+	if (costs->of[COST_LEAKED_BLOCKS] || costs->of[COST_LOST_BLOCKS] || costs->of[COST_KEPT])
+		count_suppressed(out, rule, costs->of[COST_LEAKED], costs->of[COST_LEAKED_BLOCKS]);
+	costs->of[COST_LEAKED] = costs->of[COST_LEAKED_BLOCKS] = costs->of[COST_KEPT] = costs->of[COST_RESIDENT] = 0;
 	costs->of[COST_LOST] = costs->of[COST_LOST_BLOCKS] = costs->of[COST_LOST_INDIRECTLY] = 0;
 }
 
@@ -70,10 +49,10 @@ static void add_to_row(struct publication *out, uint32_t index, struct costs *co
 		*costs = (struct costs){ 0 };
 		return;
 	}
-	uint32_t rule = out->suppressions.patterns.count ? matcher_find(&out->suppressor, row->stack) : 0;
+	uint32_t rule = suppressor_rule_for_row(&out->suppressor, index);
 	row->suppressed |= rule != 0;
-	if (rule && (costs->of[COST_LEAKED_BLOCKS] || costs->of[COST_LOST_BLOCKS] || costs->of[COST_KEPT]))
-		count_suppressed(out, out->suppressions.patterns.items[rule - 1], costs);
+	if (rule)
+		suppress(out, rule, costs);
 	costs_add(&row->costs, costs, 1);
 	costs_add(&out->profile->sites.items[row->site].costs, costs, 1);
 	costs_add(&out->profile->totals, costs, 1);
@@ -175,19 +154,41 @@ static void publish_mappings(struct publication *out)
 	}
 }
 
+static struct costs searched_costs(const struct tally *tally, size_t info, const struct searched_blocks *blocks)
+{
+	int64_t bytes = tally->heap.accounts.items[info].bytes;
+	return (struct costs){ { [COST_LOST] = (blocks->direct + blocks->indirect) * bytes,
+				 [COST_LOST_BLOCKS] = blocks->direct + blocks->indirect,
+				 [COST_LOST_INDIRECTLY] = blocks->indirect * bytes,
+				 [COST_RESIDENT] = blocks->resident_bytes } };
+}
+
+/* Takes back the lost blocks that a suppressed block leads to. They count as suppressed, and so not as leaked. */
+static void excuse(struct publication *out, const struct searched_blocks *owned)
+{
+	uint32_t rule = suppressor_rule_for_owned(&out->suppressor, owned);
+	const struct row *row = &out->profile->rows.items[out->tally->row_of_info.items[owned->info]];
+	if (!rule || row->hidden || row->suppressed)
+		return;
+	struct costs excused = searched_costs(out->tally, owned->info, owned), change = { 0 };
+	excused.of[COST_LEAKED] = excused.of[COST_KEPT] = excused.of[COST_LOST];
+	excused.of[COST_LEAKED_BLOCKS] = excused.of[COST_LOST_BLOCKS];
+	count_suppressed(out, rule, excused.of[COST_LEAKED], excused.of[COST_LEAKED_BLOCKS]);
+	costs_add(&change, &excused, -1);
+	add_for_info(out, owned->info, &change);
+}
+
 static void publish_lost(struct publication *out)
 {
-	const struct tally *tally = out->tally;
-	for (size_t i = 0; i < tally->lost.count; i++) {
-		const struct lost_blocks *lost = &tally->lost.items[i];
-		int64_t bytes = tally->heap.accounts.items[lost->info].bytes;
-		struct costs costs = { { [COST_LOST] = (lost->direct + lost->indirect) * bytes,
-					 [COST_LOST_BLOCKS] = lost->direct + lost->indirect,
-					 [COST_LOST_INDIRECTLY] = lost->indirect * bytes } };
-		add_for_info(out, lost->info, &costs);
+	const struct search_results *search = &out->tally->search;
+	for (size_t i = 0; i < search->by_info.count; i++) {
+		struct costs costs = searched_costs(out->tally, i, &search->by_info.items[i]);
+		add_for_info(out, i, &costs);
 	}
-	for (size_t i = 0; i < tally->lost_samples.count; i++)
-		*ARRAY_APPEND(&out->profile->lost_samples) = tally->lost_samples.items[i];
+	for (size_t i = 0; i < search->owned.count; i++)
+		excuse(out, &search->owned.items[i]);
+	for (size_t i = 0; i < search->samples.count; i++)
+		*ARRAY_APPEND(&out->profile->lost_samples) = search->samples.items[i];
 }
 
 static void publish_site_details(struct publication *out)
@@ -251,7 +252,8 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 		.starts_late = late_start,
 		.outside_window = tally->phase == BEFORE_WINDOW,
 		/* A scan does not say when a lost block was allocated, nor `#ages` on which side of an edge it died. */
-		.scanned = tally->scanned && !late_start,
+		.scanned = tally->search.searched && !late_start,
+		.has_resident_sites = tally->search.has_resident_bytes,
 		.has_lifetimes = records->format_version && !windowed,
 	};
 }
@@ -262,9 +264,8 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	struct publication out = { .tally = tally, .profile = profile, .input = describe_input(tally, path, cut) };
 	if (!profile->stacks.count)
 		profile_sum_up(profile);
-	gather_suppressions(&out);
 	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
-	out.suppressor = matcher_make(profile, test_suppressions, &out.suppressions);
+	suppressor_init(&out.suppressor, tally);
 	if (!out.input.outside_window) {
 		publish_heap(&out, live_at_peak);
 		publish_mappings(&out);
@@ -279,6 +280,5 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	notes_add(tally, &out.input);
 	pair_map_deinit(&out.size_ids);
 	matcher_deinit(&out.filter);
-	matcher_deinit(&out.suppressor);
-	suppressions_deinit(&out.suppressions);
+	suppressor_deinit(&out.suppressor);
 }

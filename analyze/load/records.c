@@ -1,7 +1,7 @@
 #include "analyze/load/tally.h"
 #include "common/base/cleanup.h"
 
-enum { LOST_SAMPLE_DIGITS = 512, MARK_LIMIT_BYTES = 4096, ENDING_LIMIT_BYTES = 32 };
+enum { MARK_LIMIT_BYTES = 4096, ENDING_LIMIT_BYTES = 32 };
 
 static const char *intern_text(struct tally *tally, struct cursor text)
 {
@@ -47,29 +47,6 @@ static const char *count_ages(struct tally *tally, const struct record *record)
 										.longest_ms = numbers[2],
 										.total_generations = numbers[3],
 										.longest_generations = numbers[4] });
-	return NULL;
-}
-
-static const char *count_lost(struct tally *tally, uint64_t info, uint64_t direct, uint64_t indirect)
-{
-	if ((direct | indirect) > BLOCK_LIMIT_BYTES)
-		return RECORD_MALFORMED;
-	if (info >= tally->row_of_info.count)
-		return RECORD_BAD_ID;
-	if (tally->lost.count >= tally->row_of_info.count)
-		return "a repeated record";
-	*ARRAY_APPEND(&tally->lost) = (struct lost_blocks){ info, direct, indirect };
-	return NULL;
-}
-
-static const char *count_contents(struct tally *tally, uint64_t info, struct cursor digits)
-{
-	if (info >= tally->row_of_info.count)
-		return RECORD_BAD_ID;
-	digits.end = digits.pos + MIN(cursor_left(&digits), LOST_SAMPLE_DIGITS);
-	struct lost_sample sample = { tally->row_of_info.items[info], intern_text(tally, digits) };
-	if (tally->lost_samples.count < tally->row_of_info.count)
-		*ARRAY_APPEND(&tally->lost_samples) = sample;
 	return NULL;
 }
 
@@ -130,13 +107,12 @@ static const char *count_within_window(struct tally *tally, const struct record 
 		tally->paused = true;
 		return NULL;
 	case TAG_SCAN:
-		tally->scanned = true;
-		tally->lost.count = tally->lost_samples.count = 0;
-		return NULL;
 	case TAG_LOST:
-		return count_lost(tally, numbers[0], numbers[1], numbers[2]);
+	case TAG_PRESENT:
+	case TAG_OWNERS:
+	case TAG_OWNED:
 	case TAG_CONTENTS:
-		return count_contents(tally, numbers[0], record_text(record));
+		return search_results_take(&tally->search, record, &tally->importer);
 	default:
 		return NULL;
 	}

@@ -61,8 +61,7 @@ void tally_deinit(struct tally *tally)
 	free(tally->site_balances.items);
 	free(tally->balance_of_info.items);
 	free(tally->lifetimes_by_row.items);
-	free(tally->lost.items);
-	free(tally->lost_samples.items);
+	search_results_deinit(&tally->search);
 	free(tally->mark_names.items);
 }
 

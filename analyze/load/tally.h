@@ -7,6 +7,7 @@
 #include "analyze/load/importer.h"
 #include "analyze/load/load_options.h"
 #include "analyze/load/resident_readings.h"
+#include "analyze/load/search_results.h"
 #include "common/format/record_reader.h"
 
 enum window_phase { BEFORE_WINDOW, INSIDE_WINDOW, AFTER_WINDOW };
@@ -18,11 +19,6 @@ struct site_balance {
 struct mapping_source {
 	uint32_t row;
 	int64_t piece_bytes; /* Of its latest mapping. */
-};
-
-struct lost_blocks {
-	uint32_t info;
-	int64_t direct, indirect;
 };
 
 struct tally {
@@ -41,8 +37,7 @@ struct tally {
 	ARRAY(struct site_balance) site_balances;
 	ARRAY(uint32_t) balance_of_info;
 	ARRAY(struct lifetimes) lifetimes_by_row;
-	ARRAY(struct lost_blocks) lost;
-	ARRAY(struct lost_sample) lost_samples;
+	struct search_results search;
 
 	enum window_phase phase;
 	uint64_t now_ms, from_ms, to_ms, peak_ms;
@@ -61,7 +56,7 @@ struct tally {
 
 	const char *end_how;
 	uint64_t end_code;
-	bool ended, scanned, paused;
+	bool ended, paused;
 };
 
 /* tally.c: time, the window and the history. */

@@ -15,6 +15,9 @@ void suppressions_deinit(struct suppressions *suppressions)
 	for (size_t i = 0; i < suppressions->patterns.count; i++)
 		free(suppressions->patterns.items[i]);
 	free(suppressions->patterns.items);
+	for (size_t i = 0; i < suppressions->warnings.count; i++)
+		free(suppressions->warnings.items[i]);
+	free(suppressions->warnings.items);
 	*suppressions = (struct suppressions){ 0 };
 }
 
@@ -62,8 +65,9 @@ static void drop_comment(struct cursor *line)
 			line->end = pos;
 }
 
-static bool parse_line(struct suppressions *suppressions, struct cursor line)
+bool suppressions_add_line(struct suppressions *suppressions, const char *text, size_t length)
 {
+	struct cursor line = cursor_over(text, length);
 	trim(&line);
 	drop_comment(&line);
 	if (!cursor_left(&line))
@@ -79,11 +83,10 @@ static bool parse_line(struct suppressions *suppressions, struct cursor line)
 	return cursor_left(&line);
 }
 
-bool suppressions_parse(struct suppressions *suppressions, const char *text, size_t length, struct error *err)
+void suppressions_parse(struct suppressions *suppressions, const char *text, size_t length, const char *path)
 {
-	if (length && memchr(text, '\0', length))
-		return fail(err, "it is not UTF-8 text; if it is UTF-16, save it as UTF-8");
-	struct cursor rest = cursor_over(text, length);
+	struct cursor rest = cursor_over(text, length), first_stray = { 0 };
+	size_t strays = 0, first_number = 0;
 	for (size_t number = 1; cursor_left(&rest); number++) {
 		struct cursor line = rest;
 		while (cursor_left(&rest) && *rest.pos != '\n' && *rest.pos != '\r')
@@ -91,11 +94,17 @@ bool suppressions_parse(struct suppressions *suppressions, const char *text, siz
 		line.end = rest.pos;
 		cursor_skip(&rest, "\r");
 		cursor_skip(&rest, "\n");
-		if (!parse_line(suppressions, line))
-			return fail(err, "line %zu is not of the form leak:PATTERN: \"%.*s\"", number,
-				    (int)MIN(cursor_left(&line), QUOTE_BYTES), line.pos);
+		if (!suppressions_add_line(suppressions, (const char *)line.pos, cursor_left(&line)) && !strays++) {
+			first_stray = line;
+			first_number = number;
+		}
 	}
-	return true;
+	if (!strays)
+		return;
+	AUTO_FREE char *others = strays > 1 ? must_format(", and so are %zu more", strays - 1) : must_strdup("");
+	*ARRAY_APPEND(&suppressions->warnings) =
+		must_format("%s: line %zu (\"%.*s\") is not of the form leak:PATTERN. It is ignored%s.", path,
+			    first_number, (int)MIN(cursor_left(&first_stray), QUOTE_BYTES), first_stray.pos, others);
 }
 
 bool suppressions_read(struct suppressions *suppressions, const char *path, struct error *err)
@@ -103,7 +112,10 @@ bool suppressions_read(struct suppressions *suppressions, const char *path, stru
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	if (!read_file(path, FILE_LIMIT_BYTES, &text))
 		return fail_errno(err, "cannot read the suppressions in %s (at most 1 MiB)", path);
-	return suppressions_parse(suppressions, text.bytes, text.length, err) || fail_within(err, "%s", path);
+	if (text.length && memchr(text.bytes, '\0', text.length))
+		return fail(err, "%s is not UTF-8 text; if it is UTF-16, save it as UTF-8", path);
+	suppressions_parse(suppressions, text.bytes, text.length, path);
+	return true;
 }
 
 bool suppression_matches(const char *pattern, const char *text)

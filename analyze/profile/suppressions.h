@@ -8,14 +8,18 @@
 
 struct suppressions {
 	ARRAY(char *) patterns;
+	ARRAY(char *) warnings; /* A sentence for each file with lines that were ignored. */
 };
 
 void suppressions_deinit(struct suppressions *suppressions);
 void suppressions_add(struct suppressions *suppressions, const char *pattern, size_t length);
 void suppressions_add_builtin(struct suppressions *suppressions);
 
-/* An error names the wrong line. */
-bool suppressions_parse(struct suppressions *suppressions, const char *text, size_t length, struct error *err);
+/* Returns false for a line that is not a rule, a comment or empty. */
+bool suppressions_add_line(struct suppressions *suppressions, const char *text, size_t length);
+
+/* The path is for the warning. */
+void suppressions_parse(struct suppressions *suppressions, const char *text, size_t length, const char *path);
 bool suppressions_read(struct suppressions *suppressions, const char *path, struct error *err);
 
 /* A pattern matches anywhere in the text. `*` is any run of characters; `^` and `$` tie it to the ends. */

@@ -16,6 +16,12 @@ enum {
 	SKIPPABLE_HEADER_BYTES = 8,
 };
 
+/* A flag of the record that starts a leak search. */
+enum { SCAN_HAS_RESIDENT_BYTES = 1 };
+
+/* The function of the allocator that a program called. */
+enum entry { ENTRY_UNKNOWN, ENTRY_MALLOC, ENTRY_CALLOC, ENTRY_ALIGNED, ENTRY_NEW, ENTRY_REALLOC, ENTRY_COUNT };
+
 /* One frame of an address record. The function and the file are string ids. */
 struct source_location {
 	uint32_t function, file, line;

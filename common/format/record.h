@@ -27,7 +27,7 @@
 	X(TAG_MARK, "#mark", 0, 0) \
 	X(TAG_PAUSE, "#pause", 0, 0) \
 	X(TAG_RESUME, "#resume", 0, 0) \
-	X(TAG_SCAN, "#scan", 0, 0) \
+	X(TAG_SCAN, "#scan", 0, 1) \
 	X(TAG_LOST, "#lost", 3, 3) \
 	X(TAG_PRESENT, "#present", 2, 2) \
 	X(TAG_OWNERS, "#owners", 3, 3) \
@@ -35,7 +35,7 @@
 	X(TAG_CONTENTS, "#contents", 1, 1) \
 	X(TAG_END, "#end", 0, 0) \
 	X(TAG_MODULE, "#module", 4, 4) \
-	X(TAG_ALIAS, "#alias", 1, 1) \
+	X(TAG_ALIAS, "#alias", 0, 0) \
 	X(TAG_ENTRY, "#entry", 1, 1) \
 	X(TAG_SUPPRESSION, "S", 0, 0) \
 	X(TAG_NOTE, "#note", 0, 0) \

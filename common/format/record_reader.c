@@ -45,6 +45,9 @@ void record_reader_deinit(struct record_reader *reader)
 	free(reader->modules.items);
 	pair_map_deinit(&reader->latest_modules);
 	free(reader->suppressions.items);
+	for (size_t i = 0; i < reader->aliases.count; i++)
+		free(reader->aliases.items[i].name);
+	free(reader->aliases.items);
 	free(reader->remarks.items);
 }
 
@@ -141,7 +144,7 @@ static const char *parse_allocation_info(struct record_reader *reader, const str
 		return RECORD_BAD_ID;
 	if (bytes > BLOCK_LIMIT_BYTES || size > BLOCK_LIMIT_BYTES || weight > BLOCK_LIMIT_BYTES)
 		return "an impossible size";
-	*ARRAY_APPEND(&reader->infos) = (struct allocation_info){ bytes, size, weight, trace, thread };
+	*ARRAY_APPEND(&reader->infos) = (struct allocation_info){ bytes, size, weight, trace, thread, reader->entry };
 	return NULL;
 }
 
@@ -165,6 +168,19 @@ static const char *parse_module(struct record_reader *reader, const struct recor
 	return NULL;
 }
 
+enum { ALIAS_LIMIT = 1 << 18, ALIAS_LIMIT_BYTES = 1024 };
+
+/* It belongs to the outermost function of the latest address. */
+static void take_alias(struct record_reader *reader, struct cursor name)
+{
+	const struct code_address *code = &reader->addresses.items[reader->addresses.count - 1];
+	if (!code->location_count || reader->aliases.count == ALIAS_LIMIT || cursor_left(&name) > ALIAS_LIMIT_BYTES)
+		return;
+	*ARRAY_APPEND(&reader->aliases) =
+		(struct alias){ reader->locations.items[code->first_location + code->location_count - 1].function,
+				must_strndup((const char *)name.pos, cursor_left(&name)) };
+}
+
 static void take_head_or_remark(struct record_reader *reader, const struct record *record)
 {
 	struct cursor text = record_text(record), sized = record->rest;
@@ -179,6 +195,10 @@ static void take_head_or_remark(struct record_reader *reader, const struct recor
 		reader->format_version = record->numbers[0];
 	} else if (record->tag == TAG_SAMPLE) {
 		reader->sample_bytes = record->numbers[0];
+	} else if (record->tag == TAG_ENTRY) {
+		reader->entry = record->numbers[0] < ENTRY_COUNT ? record->numbers[0] : ENTRY_UNKNOWN;
+	} else if (record->tag == TAG_ALIAS) {
+		take_alias(reader, text);
 	} else if (record->tag == TAG_SUPPRESSION) {
 		*ARRAY_APPEND(&reader->suppressions) = copy_remark(reader, skip_length(&sized) ? sized : text);
 	} else if (record->tag == TAG_NOTE || record->tag == TAG_MISSING) {

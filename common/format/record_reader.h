@@ -30,6 +30,7 @@ struct trace_node {
 struct allocation_info {
 	uint64_t bytes, size, weight; /* When sampling, one sample of `size` stands for `bytes` and `weight`. */
 	uint32_t trace, thread;
+	enum entry entry;
 };
 
 struct loaded_module {
@@ -37,6 +38,12 @@ struct loaded_module {
 	uint32_t path;
 	uint32_t earlier; /* The position plus 1 of the previous module with this path. */
 	uint8_t build_id[FILE_BUILD_ID_LIMIT_BYTES], build_id_bytes;
+};
+
+/* Another symbol at the address of a function. */
+struct alias {
+	uint32_t function; /* A string id. */
+	char *name;
 };
 
 struct remark {
@@ -61,6 +68,8 @@ struct record_reader {
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct loaded_module) modules;
 	struct pair_map latest_modules; /* Positions plus 1, by path. */
+	enum entry entry;               /* Of the allocation infos that follow. */
+	ARRAY(struct alias) aliases;
 	ARRAY(char *) suppressions;
 	ARRAY(struct remark) remarks;
 };

@@ -252,10 +252,12 @@ def test_suppression_files(contents):
     assert re.search(r"20 B +1  \^tw\*o\$", text("--suppressions", "known.supp", "--print-suppressions"))
 
 
-def test_a_wrong_suppression_is_named():
-    Path("bad.supp").write_text("leak:fine\nrace:other\n")
-    status, message = failure(leaking(), "--suppressions", "bad.supp")
-    assert status == 1 and "bad.supp: line 2" in message and "race:other" in message
+def test_a_stray_line_among_suppressions_is_a_warning():
+    Path("bad.supp").write_text("leak:one\nrace:other\nleak:two\nleak:\n")
+    report = h.report("--suppressions", "bad.supp", file=leaking(one=1, two=20, other=300))
+    warning, = report["warnings"]
+    assert report["totals"]["leaked_bytes"] == 300
+    assert "bad.supp: line 2" in warning and "race:other" in warning and "1 more" in warning
 
 
 def test_embedded_and_builtin_suppressions():

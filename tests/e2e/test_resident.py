@@ -27,9 +27,10 @@ def settled(way, flags=(), **options):
         if not file.stat().st_size:
             return False
         report = h.report(file=file)
-        now, splits = report["timeline"][-1], report["resident"]
-        return (splits and abs(splits[-1]["resident_bytes"] - now["resident_bytes"]) < 4 * MB and
-                abs(splits[-1]["live_bytes"] - now["live_bytes"]) < 4 * MB and now["ms"] > splits[0]["ms"] * 2 + 600)
+        now, splits, marks = report["timeline"][-1], report["resident"], report["marks"]
+        return (splits and marks and now["ms"] > marks[0]["ms"] * 1.3 + 200 and
+                abs(splits[-1]["resident_bytes"] - now["resident_bytes"]) < 4 * MB and
+                abs(splits[-1]["live_bytes"] - now["live_bytes"]) < 4 * MB)
 
     h.wait_for(has_lasted, "split")
     program.popen.stdin.close()

@@ -32,8 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t length = strnlen(text, size), name_at = MIN(length + 1, size);
 	AUTO_FREE char *name = must_strndup(text + name_at, MIN(size - name_at, NAME_BYTES));
 	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
-	struct error err;
-	suppressions_parse(&suppressions, text, length, &err);
+	suppressions_parse(&suppressions, text, length, "input");
 	for (size_t i = 0; i < suppressions.patterns.count; i++) {
 		const char *pattern = suppressions.patterns.items[i];
 		if (suppression_matches(pattern, name) != matches_plainly(pattern, name))

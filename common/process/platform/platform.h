@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
+#include "common/base/cursor.h"
 #include "common/process/platform/glibc/libc.h"
 #include "common/process/threads.h"
 
@@ -164,3 +165,11 @@ uint64_t registers_parked_result(const struct registers *registers);
 
 /* For a thread outside any system call: it drops the function that it is in and comes to STUB_PARKED. */
 void registers_prepare_abandon(struct registers *registers, uint64_t stub, uint64_t state);
+
+struct returned_constant {
+	uint64_t value;
+	bool is_loaded; /* The function returns what is stored at that address. */
+};
+
+/* Whether the function whose code is at this address does nothing but return a constant. */
+bool code_returns_constant(struct cursor code, uint64_t address, struct returned_constant *returned);

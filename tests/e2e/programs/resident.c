@@ -1,4 +1,5 @@
 /* Makes about 96 MiB resident in the way that its argument names, and keeps it so for a while. */
+#include <heaptrack_api.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,7 @@ static void linger(void)
 {
 	for (int i = 0; i < 4000; i++)
 		free(touch(malloc(50000), 1));
+	heaptrack_report_mark("ready");
 	puts("ready");
 	fflush(stdout);
 	while (getchar() != EOF)

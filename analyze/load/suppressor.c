@@ -1,0 +1,132 @@
+#include "analyze/load/suppressor.h"
+
+#include <string.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+
+/* The recording does not tell the aligned allocators apart. */
+static const char *const entry_names[ENTRY_COUNT][5] = {
+	[ENTRY_MALLOC] = { "malloc" },
+	[ENTRY_CALLOC] = { "calloc" },
+	[ENTRY_ALIGNED] = { "posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc" },
+	[ENTRY_NEW] = { "operator new(unsigned long)" },
+	[ENTRY_REALLOC] = { "realloc" },
+};
+
+/* Patterns are copied from LeakSanitizer's stacks, where a function may have one of these before its name. */
+static bool matches_function(const char *pattern, const char *function)
+{
+	static const char *const prefixes[] = { "__interceptor_", "___interceptor_", "__GI_" };
+	if (suppression_matches(pattern, function))
+		return true;
+	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
+		if (strncmp(pattern + (*pattern == '^'), prefixes[i], strlen(prefixes[i])) == 0) {
+			const char *rest = pattern + (*pattern == '^') + strlen(prefixes[i]);
+			AUTO_FREE char *tied = must_format("^%s", rest);
+			return *rest && *rest != '*' && suppression_matches(tied, function);
+		}
+	}
+	return false;
+}
+
+static uint32_t rule_for_function(const struct suppressor *suppressor, const char *function)
+{
+	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
+		if (matches_function(suppressor->suppressions.patterns.items[i], function))
+			return i + 1;
+	return 0;
+}
+
+static uint32_t test_frame(const struct frame *frame, const void *context)
+{
+	const struct suppressor *suppressor = context;
+	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++) {
+		const char *pattern = suppressor->suppressions.patterns.items[i];
+		if (matches_function(pattern, frame->function) || suppression_matches(pattern, frame->file) ||
+		    suppression_matches(pattern, frame->module))
+			return i + 1;
+	}
+	return pair_map_get(&suppressor->rule_by_function, (uintptr_t)frame->function, 0);
+}
+
+static void gather_patterns(struct suppressor *suppressor, struct profile *profile, const struct load_options *options)
+{
+	const struct suppressions *given = options->suppressions;
+	for (size_t i = 0; given && i < given->patterns.count; i++)
+		suppressions_add(&suppressor->suppressions, given->patterns.items[i], strlen(given->patterns.items[i]));
+	for (size_t i = 0; given && i < given->warnings.count; i++)
+		profile_add_note(profile, true, "%s", given->warnings.items[i]);
+	const struct record_reader *records = suppressor->records;
+	for (size_t i = 0; !options->no_embedded_suppressions && i < records->suppressions.count; i++) {
+		/* KDE's reader takes them with "leak:"; a bare pattern is plain enough too. */
+		const char *line = records->suppressions.items[i];
+		if (!suppressions_add_line(&suppressor->suppressions, line, strlen(line)))
+			suppressions_add(&suppressor->suppressions, line, strlen(line));
+	}
+}
+
+static void match_unrecorded_names(struct suppressor *suppressor, struct profile *profile)
+{
+	const struct record_reader *records = suppressor->records;
+	for (size_t i = 0; i < records->aliases.count; i++) {
+		uint32_t rule = rule_for_function(suppressor, records->aliases.items[i].name);
+		if (!rule)
+			continue;
+		const char *function = record_reader_string(records, records->aliases.items[i].function);
+		pair_map_set(&suppressor->rule_by_function,
+			     (uintptr_t)profile_intern(profile, function, strlen(function)), 0, rule);
+	}
+	for (enum entry entry = 0; entry < ENTRY_COUNT; entry++)
+		for (size_t i = 0; i < ARRAY_LENGTH(*entry_names) && entry_names[entry][i]; i++)
+			suppressor->rule_by_entry[entry] =
+				suppressor->rule_by_entry[entry]
+					?: rule_for_function(suppressor, entry_names[entry][i]);
+}
+
+static void match_owners(struct suppressor *suppressor, const struct search_results *search)
+{
+	uint32_t *rules = suppressor->rule_by_owners = must_calloc(search->owner_sets.count + 1, sizeof *rules);
+	for (size_t i = 0; i < search->owner_sets.count; i++) {
+		const struct owner_union *set = &search->owner_sets.items[i];
+		rules[i + 1] = (set->row ? suppressor_rule_for_row(suppressor, set->row - 1) : 0) ?: rules[set->first] ?: rules[set->second];
+	}
+}
+
+/* A row's stack ends in one call, so all its allocation infos have the same entry. */
+static void match_entries(struct suppressor *suppressor, const uint32_t *row_of_info)
+{
+	const struct record_reader *records = suppressor->records;
+	for (size_t i = 0; i < records->infos.count; i++) {
+		uint32_t rule = suppressor->rule_by_entry[records->infos.items[i].entry];
+		if (rule)
+			pair_map_set(&suppressor->rule_by_row, row_of_info[i], 0, rule);
+	}
+}
+
+void suppressor_init(struct suppressor *suppressor, const struct tally *tally)
+{
+	*suppressor = (struct suppressor){ .profile = tally->profile, .records = &tally->records };
+	gather_patterns(suppressor, tally->profile, tally->options);
+	suppressor->matcher = matcher_make(tally->profile, test_frame, suppressor);
+	match_unrecorded_names(suppressor, tally->profile);
+	match_entries(suppressor, tally->row_of_info.items);
+	match_owners(suppressor, &tally->search);
+}
+
+void suppressor_deinit(struct suppressor *suppressor)
+{
+	suppressions_deinit(&suppressor->suppressions);
+	matcher_deinit(&suppressor->matcher);
+	pair_map_deinit(&suppressor->rule_by_function);
+	pair_map_deinit(&suppressor->rule_by_row);
+	free(suppressor->rule_by_owners);
+}
+
+uint32_t suppressor_rule_for_row(struct suppressor *suppressor, uint32_t row)
+{
+	if (!suppressor->suppressions.patterns.count)
+		return 0;
+	return pair_map_get(&suppressor->rule_by_row, row, 0)
+		       ?: matcher_find(&suppressor->matcher, suppressor->profile->rows.items[row].stack);
+}
