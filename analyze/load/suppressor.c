@@ -77,7 +77,7 @@ static void match_unrecorded_names(struct suppressor *suppressor, struct profile
 		pair_map_set(&suppressor->rule_by_function,
 			     (uintptr_t)profile_intern(profile, function, strlen(function)), 0, rule);
 	}
-	for (enum entry entry = 0; entry < ENTRY_COUNT; entry++)
+	for (enum allocator_entry entry = 0; entry < ENTRY_COUNT; entry++)
 		for (size_t i = 0; i < ARRAY_LENGTH(*entry_names) && entry_names[entry][i]; i++)
 			suppressor->rule_by_entry[entry] =
 				suppressor->rule_by_entry[entry]

@@ -20,7 +20,15 @@ enum {
 enum { SCAN_HAS_RESIDENT_BYTES = 1 };
 
 /* The function of the allocator that a program called. */
-enum entry { ENTRY_UNKNOWN, ENTRY_MALLOC, ENTRY_CALLOC, ENTRY_ALIGNED, ENTRY_NEW, ENTRY_REALLOC, ENTRY_COUNT };
+enum allocator_entry {
+	ENTRY_UNKNOWN,
+	ENTRY_MALLOC,
+	ENTRY_CALLOC,
+	ENTRY_ALIGNED,
+	ENTRY_NEW,
+	ENTRY_REALLOC,
+	ENTRY_COUNT
+};
 
 /* One frame of an address record. The function and the file are string ids. */
 struct source_location {

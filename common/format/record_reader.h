@@ -30,7 +30,7 @@ struct trace_node {
 struct allocation_info {
 	uint64_t bytes, size, weight; /* When sampling, one sample of `size` stands for `bytes` and `weight`. */
 	uint32_t trace, thread;
-	enum entry entry;
+	enum allocator_entry entry;
 };
 
 struct loaded_module {
@@ -68,7 +68,7 @@ struct record_reader {
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct loaded_module) modules;
 	struct pair_map latest_modules; /* Positions plus 1, by path. */
-	enum entry entry;               /* Of the allocation infos that follow. */
+	enum allocator_entry entry;     /* Of the allocation infos that follow. */
 	ARRAY(struct alias) aliases;
 	ARRAY(char *) suppressions;
 	ARRAY(struct remark) remarks;
