@@ -1,1 +1,1 @@
-add_module(load profile)
+add_module(load profile symbols)

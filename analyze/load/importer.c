@@ -6,6 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/format/file_format.h"
+#include "common/symbols/function_name.h"
 
 /* _start, __libc_start_main and __libc_start_call_main, with one to spare. */
 enum { START_UP_DEPTH = 4 };
@@ -28,6 +29,30 @@ static char *name_by_address(const struct record_reader *records, const struct c
 			   record_reader_offset(records, code));
 }
 
+/* Tells the profile of the modules that were defined since the last call, and which of them is the program. */
+static void import_modules(struct importer *importer)
+{
+	const struct record_reader *records = importer->records;
+	struct profile *profile = importer->profile;
+	if (!importer->program) {
+		const char *command = records->command.length ? records->command.bytes : "";
+		const char *space = memchr(command, ' ', records->command.length);
+		importer->program =
+			profile_intern(profile, command, space ? (size_t)(space - command) : records->command.length);
+	}
+	for (; importer->module_count < records->modules.count; importer->module_count++) {
+		const struct loaded_module *module = &records->modules.items[importer->module_count];
+		const char *path = record_reader_string(records, module->path);
+		AUTO_FREE char *id = must_format_hex(module->build_id, module->build_id_bytes);
+		struct module_file file = { profile_intern(profile, path, strlen(path)),
+					    profile_intern(profile, id, strlen(id)), records->started_unix_ms };
+		*ARRAY_APPEND(&profile->modules) = file;
+		if (*path == '/' && !module_is_shared_library(path))
+			importer->program = file.path;
+	}
+	profile->program = importer->program;
+}
+
 static uint32_t import_frame(struct importer *importer, const struct code_address *code, struct source_location at)
 {
 	struct frame frame = { .function = record_reader_string(importer->records, at.function),
@@ -37,6 +62,8 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 	frame.script = strcmp(frame.module, FILE_MODULE_RUBY) == 0 || strcmp(frame.module, FILE_MODULE_PYTHON) == 0;
 	frame.unnamed = !*frame.function;
 	AUTO_FREE char *name = frame.unnamed ? name_by_address(importer->records, code, frame.module) : NULL;
+	if (!name && !frame.script && !importer->records->format_version)
+		name = function_name_from_kde(frame.function);
 	if (name)
 		frame.function = name;
 	return profile_add_frame(importer->profile, &frame);
@@ -47,6 +74,7 @@ static const uint32_t *frames_of(struct importer *importer, uint32_t address)
 {
 	const struct code_address *code = &importer->records->addresses.items[address];
 	if (!importer->frames_of_address.items[address]) {
+		import_modules(importer);
 		importer->frames_of_address.items[address] = importer->frames.count + 1;
 		for (uint32_t i = MAX(code->location_count, 1); i-- > 0;) {
 			struct source_location at = { 0 };

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
 
 /* One end of a window. */
@@ -15,8 +16,9 @@ struct moment {
 /* All zero is the whole recording. What it points to must outlive the loader. */
 struct load_options {
 	struct moment from, to;
-	bool window_may_miss;        /* A recording that lacks an end of the window gets a note, not an error. */
-	const char *filter_function; /* Keep only stacks with a function whose name contains this. */
+	bool window_may_miss;         /* A recording that lacks an end of the window gets a note, not an error. */
+	const char *filter_function;  /* Keep only stacks with a function whose name contains this. */
+	const frame_rule_list *rules; /* These must outlive the profile too. */
 	const struct suppressions *suppressions;
 	bool no_embedded_suppressions;
 	bool no_index;

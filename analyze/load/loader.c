@@ -32,6 +32,7 @@ struct loader *loader_create(struct profile *profile, const char *path, const st
 	struct loader *loader = must_calloc(1, sizeof *loader);
 	loader->name = profile_intern(profile, name, strlen(name));
 	loader->options = *options;
+	profile->rules = options->rules;
 	loader->reader = chunk_reader_create(fd);
 	tally_init(&loader->tally, profile, &loader->options);
 	loader->chunks = (struct chunk_counter){ .tally = &loader->tally, .reader = loader->reader };

@@ -6,6 +6,7 @@
 
 #include "analyze/export/html.h"
 #include "analyze/export/pprof.h"
+#include "analyze/profile/classify.h"
 #include "analyze/report/folded.h"
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"
@@ -108,22 +109,34 @@ static void print_warnings(const struct profile *profile)
 			say_as("heaptrack-print", "warning: %s", profile->notes.items[i].text);
 }
 
-bool outputs_write(const struct options *options, const struct profile *profile, struct error *err)
+/* People get a row for each own line. The JSON and --details keep apart the places where that line's calls allocate. */
+static void merge_sites(const struct options *options, struct profile *profile)
+{
+	if (!profile || options->details == CHOICE_YES)
+		return;
+	profile_merge_sites(profile);
+	merge_sites(options, profile->after);
+	merge_sites(options, profile->before);
+}
+
+bool outputs_write(const struct options *options, struct profile *profile, struct error *err)
 {
 	if (options->massif_path && profile->inputs.count > 1)
 		return fail(err, "-M writes one recording; name one of the folder's files");
+	profile_note_idle_rules(profile);
 	/* The report holds the warnings too, so on a terminal they would show twice. */
 	bool text = !options->json && !count_on_standard_output(options);
 	if (!text || !isatty(STDOUT_FILENO))
 		print_warnings(profile);
-	for (enum file_output output = 0; output < FILE_OUTPUTS; output++)
-		if (path_of(output, options) && !write_file(output, options, profile, err))
-			return false;
 	if (options->json)
 		json_write(stdout, profile,
 			   &(struct json_options){ options->text.site_limit, options->budgets.items,
 						   options->budgets.count });
-	else if (text)
+	merge_sites(options, profile);
+	for (enum file_output output = 0; output < FILE_OUTPUTS; output++)
+		if (path_of(output, options) && !write_file(output, options, profile, err))
+			return false;
+	if (text)
 		write_text(options, profile);
 	return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the report");
 }

@@ -162,6 +162,13 @@ static void add_the_rest(struct profile *diff, const struct profile *profile, in
 		input.baseline = sign < 0;
 		*ARRAY_APPEND(&diff->inputs) = input;
 	}
+	/* The lines of a diff are those of the newer side. */
+	for (size_t i = 0; sign > 0 && i < profile->modules.count; i++) {
+		const struct module_file *module = &profile->modules.items[i];
+		*ARRAY_APPEND(&diff->modules) =
+			(struct module_file){ copy_text(diff, module->path), copy_text(diff, module->build_id),
+					      module->recorded_unix_ms };
+	}
 	for (size_t i = 0; i < profile->notes.count; i++)
 		profile_add_note(diff, profile->notes.items[i].warning, "%s", profile->notes.items[i].text);
 	for (size_t i = 0; i < profile->suppressions.count; i++) {
@@ -181,6 +188,8 @@ void profile_diff(struct profile *diff, const struct profile *after, const struc
 	struct comparison comparison = { .diff = diff, .profiles = { after, before } };
 	diff->is_diff = true;
 	diff->grouping = after->grouping;
+	diff->rules = after->rules;
+	diff->program = after->program ? copy_text(diff, after->program) : NULL;
 	match_frames(&comparison);
 	for (enum side side = 0; side < SIDES; side++) {
 		int sign = side == AFTER ? 1 : -1;

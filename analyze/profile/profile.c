@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/profile/classify.h"
 #include "common/base/cleanup.h"
 
 static void destroy_side(struct profile *side)
@@ -25,11 +26,13 @@ void profile_deinit(struct profile *profile)
 	free(profile->notes.items);
 	free(profile->suppressions.items);
 	free(profile->inputs.items);
+	free(profile->modules.items);
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
 	string_table_deinit(&profile->strings);
 	pair_map_deinit(&profile->scope_ids);
 	pair_map_deinit(&profile->frame_ids);
+	pair_map_deinit(&profile->site_ids);
 	free(profile->stack_slots);
 	pair_map_deinit(&profile->thread_ids);
 	*profile = (struct profile){ 0 };
@@ -113,7 +116,11 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
 			       .module = string_table_text(&profile->strings, module),
 			       .line = frame->line,
 			       .unnamed = frame->unnamed,
-			       .script = frame->script };
+			       .script = frame->script,
+			       .generated = frame->generated };
+	frame_classify(&added, profile->rules, profile->program ?: "");
+	if (!added.script)
+		profile->highest_origin = MAX(profile->highest_origin, added.origin);
 	*ARRAY_APPEND(&profile->frames) = added;
 	profile->has_scripts |= added.script;
 	pair_map_set(&profile->frame_ids, (uint64_t)scope << 32, added.line, profile->frames.count);
@@ -214,10 +221,14 @@ void profile_clear_figures(struct profile *profile)
 {
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		struct row *row = &profile->rows.items[i];
-		*row = (struct row){ .stack = row->stack, .site = row->site, .site_node = row->site_node };
+		*row = (struct row){
+			.stack = row->stack, .site = row->site, .site_node = row->site_node, .own_node = row->own_node
+		};
 	}
-	for (size_t i = 0; i < profile->sites.count; i++)
-		profile->sites.items[i] = (struct site){ .frame = profile->sites.items[i].frame };
+	for (size_t i = 0; i < profile->sites.count; i++) {
+		struct site *site = &profile->sites.items[i];
+		*site = (struct site){ .frame = site->frame, .own = site->own, .merged = site->merged };
+	}
 	for (size_t i = 0; i < profile->threads.count; i++)
 		profile->threads.items[i].costs = (struct costs){ 0 };
 	profile->sizes.count = profile->lost_samples.count = profile->notes.count = 0;

@@ -10,6 +10,7 @@
 #include "analyze/profile/history.h"
 #include "analyze/profile/timeline.h"
 #include "common/base/memory.h"
+#include "common/base/origin.h"
 #include "common/base/string_table.h"
 
 /* An inlined frame is a frame like any other. */
@@ -17,9 +18,25 @@ struct frame {
 	const char *function;      /* "module+0xoffset" where there is no symbol. */
 	const char *file, *module; /* Whole paths, or "". */
 	uint32_t line;             /* 0 if unknown. */
-	uint32_t site;             /* The site that is named after this frame, plus 1. */
 	bool unnamed, script;      /* Without a symbol; of Ruby or Python. */
-	enum __attribute__((packed)) { WRAPPER_UNTESTED, WRAPPER_YES, WRAPPER_NO } wrapper;
+	bool generated;            /* The debug data says that the compiler wrote the function. */
+	/* The profile works these out, once for each frame. */
+	bool wrapper, memberwise;
+	enum origin origin;
+};
+
+/* A --wrapper or --own option. */
+struct frame_rule {
+	const char *text;
+	bool own;
+};
+
+typedef ARRAY(struct frame_rule) frame_rule_list;
+
+/* A file of code, as it was when it was recorded. */
+struct module_file {
+	const char *path, *build_id; /* The id is in hex, or "". */
+	uint64_t recorded_unix_ms;
 };
 
 /* A node of the call tree. Node 0 is the root and has no frame. A parent's index is lower than its children's. */
@@ -32,7 +49,8 @@ struct stack {
 /* A stack that allocated or mapped, and its own costs. Never the root: an empty stack has the frame "[no stack]". */
 struct row {
 	uint32_t stack, site;
-	uint32_t site_node; /* The node of the stack that the site is named after. */
+	uint32_t site_node; /* The node of the stack that allocated: its innermost that is not a wrapper. */
+	uint32_t own_node;  /* The node of its own line, which is that one or a caller; 0 if it has none. */
 	bool hidden;        /* By the filter, which leaves its costs at 0. */
 	bool suppressed;    /* Its leaked and lost costs are 0. */
 	struct costs costs;
@@ -57,8 +75,11 @@ struct growth {
 
 void growth_add(struct growth *sum, const struct growth *growth);
 
+/* The rows that share the frame that allocated and the own line that led to it. */
 struct site {
 	uint32_t frame; /* Without the fields that the grouping ignores; profile_site_name() describes it. */
+	uint32_t own;   /* The frame of the own line, likewise, plus 1; or 0. */
+	bool merged;    /* It has taken in other sites: see profile_merge_sites(). */
 	struct costs costs;
 	struct lifetimes lifetimes;
 	int64_t own_peak_bytes; /* Only when loaded with `details`. */
@@ -126,6 +147,7 @@ struct profile {
 	ARRAY(struct note) notes;
 	ARRAY(struct suppression_use) suppressions;
 	ARRAY(struct input) inputs;
+	ARRAY(struct module_file) modules; /* One path may have several. KDE's files give none. */
 
 	/* Of one recording: both are empty in a diff and with several inputs. */
 	struct timeline timeline;
@@ -135,12 +157,15 @@ struct profile {
 	struct costs filtered_out;
 	int64_t suppressed_bytes, peak_resident_bytes, duration_ms;
 	enum grouping grouping;
+	const frame_rule_list *rules; /* Borrowed, or NULL. Set it before the first frame is added. */
+	const char *program;          /* Of the frames that are being added, or NULL. */
+	enum origin highest_origin;   /* Among the native frames. */
 	bool is_diff; /* Costs are differences and may be negative. So may leaked and mapped in a window. */
 	bool has_own_peaks, has_scripts;
 	struct profile *after, *before; /* The two sides of a diff where they were kept, or NULL. Owned. */
 
 	struct string_table strings;
-	struct pair_map scope_ids, frame_ids, thread_ids;
+	struct pair_map scope_ids, frame_ids, site_ids, thread_ids;
 	/* A hash table of the nodes that are not among `first_children`: a quarter the size of a pair_map, since there
 	 * may be many millions. */
 	uint32_t *stack_slots;
@@ -157,8 +182,20 @@ static inline const struct frame *profile_stack_frame(const struct profile *prof
 /* The frame with its place, under the given spelling of its function. The caller frees it. */
 char *frame_describe(const struct frame *frame, const char *function);
 
-/* "parse (json.c:12)", "cache.rb:6 (remember)", or a file or module when grouped so. The caller frees it. */
+/* "parse (json.c:12)", "cache.rb:6 (remember)", or a file or module when grouped so. An own line elsewhere
+ * follows after ", under ". The caller frees it. */
 char *profile_site_name(const struct profile *profile, uint32_t site);
+
+/* The site's own line, or NULL if it has none. */
+static inline const struct frame *profile_own_frame(const struct profile *profile, uint32_t site)
+{
+	uint32_t own = profile->sites.items[site].own;
+	return own ? &profile->frames.items[own - 1] : NULL;
+}
+
+/* Makes one site of all the native sites that share an own line, and names it after that line. The sites that are
+ * merged away keep their indices and have no costs. Own peaks cannot be added up, so they are dropped. */
+void profile_merge_sites(struct profile *profile);
 
 /* Whether all inputs are complete; all were scanned for lost blocks; any was sampled. */
 bool profile_is_complete(const struct profile *profile);

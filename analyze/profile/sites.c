@@ -1,21 +1,13 @@
-/* Chooses the site of each stack: the frame that its allocations are blamed on. */
+/* Chooses the site of each stack: the frame that allocated, and the user's own line that led to it. */
 #include <inttypes.h>
 
 #include "analyze/profile/profile.h"
+#include "common/base/cleanup.h"
 #include "common/base/files.h"
-#include "common/base/wrappers.h"
 
 static struct frame *frame_at(struct profile *profile, uint32_t stack)
 {
 	return &profile->frames.items[profile->stacks.items[stack].frame];
-}
-
-static bool is_wrapper(struct frame *frame)
-{
-	if (frame->wrapper == WRAPPER_UNTESTED)
-		frame->wrapper = !frame->unnamed && is_allocator_wrapper(frame->function, frame->file) ? WRAPPER_YES
-												       : WRAPPER_NO;
-	return frame->wrapper == WRAPPER_YES;
 }
 
 /* In a stripped library the inside of a wrapper has no names. Returns that wrapper's node, or 0. */
@@ -24,17 +16,18 @@ static uint32_t wrapper_around(struct profile *profile, uint32_t stack)
 	const char *module = frame_at(profile, stack)->module;
 	while (stack && frame_at(profile, stack)->unnamed && frame_at(profile, stack)->module == module)
 		stack = profile->stacks.items[stack].parent;
-	return stack && frame_at(profile, stack)->module == module && is_wrapper(frame_at(profile, stack)) ? stack : 0;
+	return stack && frame_at(profile, stack)->module == module && frame_at(profile, stack)->wrapper ? stack : 0;
 }
 
 /* The node of the innermost Ruby or Python line, or else of the innermost frame that is not an allocator wrapper. */
 static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 {
 	for (uint32_t node = stack; node && profile->has_scripts; node = profile->stacks.items[node].parent)
-		if (frame_at(profile, node)->script && frame_at(profile, node)->line)
+		if (frame_at(profile, node)->script && frame_at(profile, node)->line &&
+		    !frame_at(profile, node)->wrapper)
 			return node;
 	for (uint32_t node = stack; node; node = profile->stacks.items[node].parent) {
-		if (!is_wrapper(frame_at(profile, node))) {
+		if (!frame_at(profile, node)->wrapper) {
 			uint32_t wrapper = wrapper_around(profile, node);
 			if (!wrapper)
 				return node;
@@ -42,6 +35,26 @@ static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 		}
 	}
 	return stack;
+}
+
+/* A copy constructor or clone() that only passes the work on to a member's is as good as written by the compiler, which
+ * debug data does not always say. Above a script's line, only the script counts. */
+static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t site_node)
+{
+	bool script = frame_at(profile, site_node)->script, calls_memberwise = false, reached_site = false;
+	enum origin best = ORIGIN_FOREIGN, highest = script ? ORIGIN_OWN_LINE : profile->highest_origin;
+	uint32_t own = 0;
+	for (uint32_t node = stack; node && best < highest; node = profile->stacks.items[node].parent) {
+		const struct frame *frame = frame_at(profile, node);
+		reached_site |= node == site_node;
+		if (reached_site && frame->origin > best && frame->script == script &&
+		    !(frame->memberwise && calls_memberwise)) {
+			best = frame->origin;
+			own = node;
+		}
+		calls_memberwise = frame->memberwise;
+	}
+	return own;
 }
 
 static struct frame grouped(struct profile *profile, struct frame frame)
@@ -58,19 +71,31 @@ static struct frame grouped(struct profile *profile, struct frame frame)
 	return frame;
 }
 
-/* The site of such a node under the profile's grouping, added if it is new. */
-static uint32_t site_of(struct profile *profile, uint32_t node)
+static uint32_t grouped_frame(struct profile *profile, uint32_t node)
 {
 	uint32_t frame = profile->stacks.items[node].frame;
-	if (profile->grouping != GROUP_BY_LINE) {
-		struct frame key = grouped(profile, profile->frames.items[frame]);
-		frame = profile_add_frame(profile, &key);
+	if (profile->grouping == GROUP_BY_LINE)
+		return frame;
+	struct frame key = grouped(profile, profile->frames.items[frame]);
+	return profile_add_frame(profile, &key);
+}
+
+static uint32_t add_site(struct profile *profile, uint32_t frame, uint32_t own)
+{
+	uint32_t id = pair_map_get(&profile->site_ids, (uint64_t)own << 32 | frame, 0);
+	if (!id) {
+		*ARRAY_APPEND(&profile->sites) = (struct site){ .frame = frame, .own = own };
+		pair_map_set(&profile->site_ids, (uint64_t)own << 32 | frame, 0, id = profile->sites.count);
 	}
-	if (!profile->frames.items[frame].site) {
-		*ARRAY_APPEND(&profile->sites) = (struct site){ .frame = frame };
-		profile->frames.items[frame].site = profile->sites.count;
-	}
-	return profile->frames.items[frame].site - 1;
+	return id - 1;
+}
+
+/* Files and modules answer "which library is it?", so own lines do not divide them. */
+static uint32_t site_of(struct profile *profile, uint32_t site_node, uint32_t own_node)
+{
+	bool divided = own_node && profile->grouping <= GROUP_BY_FUNCTION;
+	uint32_t frame = grouped_frame(profile, site_node);
+	return add_site(profile, frame, divided ? grouped_frame(profile, own_node) + 1 : 0);
 }
 
 uint32_t profile_add_row(struct profile *profile, uint32_t stack)
@@ -80,11 +105,42 @@ uint32_t profile_add_row(struct profile *profile, uint32_t stack)
 		stack = profile_add_stack(profile, 0, profile_add_frame(profile, &none));
 	}
 	if (!profile->stacks.items[stack].row) {
-		uint32_t node = site_node_of(profile, stack), site = site_of(profile, node);
-		*ARRAY_APPEND(&profile->rows) = (struct row){ .stack = stack, .site = site, .site_node = node };
+		uint32_t node = site_node_of(profile, stack), own = own_node_of(profile, stack, node);
+		uint32_t site = site_of(profile, node, own);
+		*ARRAY_APPEND(&profile->rows) =
+			(struct row){ .stack = stack, .site = site, .site_node = node, .own_node = own };
 		profile->stacks.items[stack].row = profile->rows.count;
 	}
 	return profile->stacks.items[stack].row - 1;
+}
+
+static void site_add(struct site *sum, const struct site *site)
+{
+	costs_add(&sum->costs, &site->costs, 1);
+	lifetimes_add(&sum->lifetimes, &site->lifetimes);
+	growth_add(&sum->growth, &site->growth);
+	sum->merged = true;
+}
+
+void profile_merge_sites(struct profile *profile)
+{
+	size_t count = profile->sites.count, merged = 0;
+	AUTO_FREE uint32_t *targets = must_calloc(count, sizeof *targets);
+	for (size_t i = 0; i < count; i++) {
+		struct site site = profile->sites.items[i];
+		targets[i] = i;
+		if (!site.own || site.own - 1 == site.frame || profile->frames.items[site.frame].script)
+			continue;
+		targets[i] = add_site(profile, site.own - 1, site.own);
+		site_add(&profile->sites.items[targets[i]], &site);
+		profile->sites.items[i] = (struct site){ .frame = site.frame, .own = site.own };
+		merged++;
+	}
+	for (size_t i = 0; merged && i < profile->rows.count; i++)
+		profile->rows.items[i].site = targets[profile->rows.items[i].site];
+	for (size_t i = 0; i < profile->sizes.count; i++)
+		profile->sizes.items[i].site = targets[profile->sizes.items[i].site];
+	profile->has_own_peaks &= !merged;
 }
 
 char *frame_describe(const struct frame *frame, const char *function)
@@ -106,5 +162,8 @@ char *profile_site_name(const struct profile *profile, uint32_t site)
 	const struct frame *frame = &profile->frames.items[profile->sites.items[site].frame];
 	if (profile->grouping == GROUP_BY_FILE || profile->grouping == GROUP_BY_MODULE)
 		return must_strdup(frame->function);
-	return frame_describe(frame, frame->function);
+	const struct frame *own = profile_own_frame(profile, site);
+	AUTO_FREE char *name = frame_describe(frame, frame->function);
+	AUTO_FREE char *own_name = own && own != frame ? frame_describe(own, own->function) : NULL;
+	return own_name ? must_format("%s, under %s", name, own_name) : TAKE(name);
 }

@@ -1,1 +1,1 @@
-add_module(report profile)
+add_module(report profile symbols)

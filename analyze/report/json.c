@@ -117,18 +117,33 @@ static void put_sizes(struct writer *writer, const struct size_buckets *sizes)
 	json_close(&writer->json, ']');
 }
 
+static void put_own_line(struct writer *writer, const struct frame *own)
+{
+	if (!own)
+		return;
+	AUTO_FREE char *name = frame_describe(own, own->function);
+	json_open(&writer->json, "own_line", '{');
+	json_text(&writer->json, "name", name);
+	json_text(&writer->json, "function", own->function);
+	json_text(&writer->json, "file", own->file);
+	json_signed(&writer->json, "line", own->line);
+	json_text(&writer->json, "module", own->module);
+	json_close(&writer->json, '}');
+}
+
 static void put_site(struct writer *writer, uint32_t index, const struct size_buckets *sizes, const char *lost_sample)
 {
 	const struct site *site = &writer->profile->sites.items[index];
 	const struct frame *frame = &writer->profile->frames.items[site->frame];
-	AUTO_FREE char *name = profile_site_name(writer->profile, index);
 	bool has_function = writer->profile->grouping <= GROUP_BY_FUNCTION;
+	AUTO_FREE char *name = has_function ? frame_describe(frame, frame->function) : must_strdup(frame->function);
 	json_open(&writer->json, NULL, '{');
 	json_text(&writer->json, "name", name);
 	json_text(&writer->json, "function", has_function ? frame->function : "");
 	json_text(&writer->json, "file", frame->file);
 	json_signed(&writer->json, "line", frame->line);
 	json_text(&writer->json, "module", frame->module);
+	put_own_line(writer, profile_own_frame(writer->profile, index));
 	put_costs(writer, &site->costs);
 	if (!writer->profile->is_diff)
 		put_growth(writer, &site->growth);

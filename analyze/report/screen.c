@@ -1,13 +1,12 @@
 #include "analyze/report/screen.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 
-enum { PARAGRAPH_COLUMNS = 110, SHORTEST_NAME_BYTES = 24 };
+enum { PARAGRAPH_COLUMNS = 110, SHORTEST_NAME_BYTES = 8, SOURCE_BYTES = 80 };
 
 void screen_print(const struct screen *screen, enum style style, const char *format, ...)
 {
@@ -48,52 +47,6 @@ void screen_paragraph(const struct screen *screen, enum style style, const char 
 	putc('\n', screen->out);
 }
 
-static bool ends_with_operator(const char *name, size_t length)
-{
-	while (length && name[length - 1] == '<')
-		length--;
-	return length >= strlen("operator") && memcmp(name + length - strlen("operator"), "operator", 8) == 0;
-}
-
-/* The bracket that closes the one at `open`, or NULL. */
-static const char *find_closing(const char *open)
-{
-	char close = *open == '<' ? '>' : ')';
-	int depth = 0;
-	for (const char *pos = open; *pos; pos++) {
-		depth += (*pos == *open) - (*pos == close && pos[-1] != '-');
-		if (depth == 0)
-			return pos;
-	}
-	return NULL;
-}
-
-/* Arguments follow a name. That spares "<main>", "(anonymous namespace)" and Rust's "<T as Trait>". */
-static bool opens_arguments(const char *name, const char *pos)
-{
-	if (pos == name || (*pos != '<' && *pos != '('))
-		return false;
-	if (ends_with_operator(name, pos - name))
-		return *pos == '(';
-	return isalnum((unsigned char)pos[-1]) || strchr("_>])=", pos[-1]);
-}
-
-char *shorten_function(const char *name)
-{
-	char *shortened = must_strdup(name), *out = shortened;
-	bool balanced = true;
-	for (const char *pos = name; *pos; pos++) {
-		*out++ = *pos;
-		if (!balanced || !opens_arguments(name, pos))
-			continue;
-		const char *closing = find_closing(pos);
-		if ((balanced = closing != NULL))
-			*out++ = *(pos = closing);
-	}
-	*out = '\0';
-	return shortened;
-}
-
 /* Keeps the end, where a C++ name says most. */
 static void cut_start(char *name, size_t excess)
 {
@@ -107,26 +60,51 @@ static void cut_start(char *name, size_t excess)
 	memmove(name + strlen("..."), kept, strlen(kept) + 1);
 }
 
-void screen_frame(const struct screen *screen, const struct frame *frame, size_t column)
+size_t screen_frame(const struct screen *screen, const struct frame *frame, size_t column)
 {
 	bool shorten = screen->options->shorten_templates != CHOICE_NO && !frame->script;
-	AUTO_FREE char *function = shorten ? shorten_function(frame->function) : must_strdup(frame->function);
+	AUTO_FREE char *chosen = shorten ? name_for_screen(frame->function) : must_strdup(frame->function);
+	AUTO_FREE char *function = escape_for_terminal(chosen);
 	AUTO_FREE char *whole = frame_describe(frame, function);
 	size_t width = screen->options->width, needed = column + strlen(whole);
 	if (shorten && width && needed > width)
 		cut_start(function, needed - width);
 	AUTO_FREE char *fitted = frame_describe(frame, function);
 	screen_quote(screen, STYLE_PLAIN, fitted);
+	return strlen(fitted);
 }
 
-void screen_site(const struct screen *screen, uint32_t site, size_t column)
+size_t screen_site(const struct screen *screen, uint32_t index, size_t column)
 {
+	static const char joint[] = ", under ";
 	const struct profile *profile = screen->profile;
-	const struct frame *frame = &profile->frames.items[profile->sites.items[site].frame];
-	if (profile->grouping == GROUP_BY_FILE || profile->grouping == GROUP_BY_MODULE)
+	const struct frame *frame = &profile->frames.items[profile->sites.items[index].frame];
+	const struct frame *own = profile_own_frame(profile, index);
+	if (profile->grouping == GROUP_BY_FILE || profile->grouping == GROUP_BY_MODULE) {
 		screen_quote(screen, STYLE_PLAIN, frame->function);
-	else
-		screen_frame(screen, frame, column);
+		return strlen(frame->function);
+	}
+	if (!own || own == frame)
+		return screen_frame(screen, frame, column);
+	AUTO_FREE char *own_place = frame_describe(own, "");
+	size_t used = screen_frame(screen, frame, column + strlen(joint) + SHORTEST_NAME_BYTES + strlen(own_place));
+	screen_print(screen, STYLE_FAINT, "%s", joint);
+	used += strlen(joint);
+	return used + screen_frame(screen, own, column + used);
+}
+
+void screen_source_line(const struct screen *screen, const char *source, size_t column)
+{
+	static const char margin[] = "  | ";
+	size_t width = screen->options->width ?: SIZE_MAX, start = column + strlen(margin);
+	size_t room = MIN(MAX(width, start + SHORTEST_NAME_BYTES) - start, SOURCE_BYTES);
+	AUTO_FREE char *safe = escape_for_terminal(source);
+	size_t length = strlen(safe) > room ? room - strlen("...") : strlen(safe);
+	while ((safe[length] & 0xc0) == 0x80)
+		length--;
+	screen_print(screen, STYLE_FAINT, "%*s%s%.*s%s", (int)column, "", margin, (int)length, safe,
+		     safe[length] ? "..." : "");
+	putc('\n', screen->out);
 }
 
 struct figure screen_cost(const struct screen *screen, enum cost cost, int64_t value)

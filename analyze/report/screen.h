@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analyze/profile/profile.h"
+#include "common/base/names.h"
 #include "common/base/units.h"
 
 /* The report decides what is left at CHOICE_AUTO. */
@@ -14,7 +15,7 @@ enum choice { CHOICE_AUTO, CHOICE_NO, CHOICE_YES };
 
 struct text_options {
 	enum choice peaks, leaks, calls, temporary, threads, suppressions;
-	enum choice merge, shorten_templates;
+	enum choice merge, shorten_templates, source;
 	size_t site_limit;  /* Rows of a table. */
 	size_t stack_limit; /* Stacks for each site in a table. */
 	bool details;
@@ -25,10 +26,17 @@ struct text_options {
 
 enum style { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_WARNING };
 
+/* The frames whose source line a report has shown. */
+struct quoted_lines {
+	const struct frame *frames[6];
+	size_t count;
+};
+
 struct screen {
 	FILE *out;
 	const struct profile *profile;
 	const struct text_options *options;
+	struct quoted_lines *quoted; /* NULL to show no source. */
 };
 
 /* For text of our own. */
@@ -41,15 +49,16 @@ void screen_quote(const struct screen *screen, enum style style, const char *tex
 /* A label, then the text wrapped to the screen's width, and a newline. */
 void screen_paragraph(const struct screen *screen, enum style style, const char *label, const char *text);
 
-/* These fit the name into what is left of the line after `column`. */
-void screen_frame(const struct screen *screen, const struct frame *frame, size_t column);
-void screen_site(const struct screen *screen, uint32_t site, size_t column);
+/* These fit the name into what is left of the line after `column`, and return its length. The function is shortened,
+ * and never its file or line number. */
+size_t screen_frame(const struct screen *screen, const struct frame *frame, size_t column);
+size_t screen_site(const struct screen *screen, uint32_t site, size_t column);
+
+/* A whole line: the source, indented to `column` and cut to fit. */
+void screen_source_line(const struct screen *screen, const char *source, size_t column);
 
 /* With a plus sign in a diff. */
 struct figure screen_cost(const struct screen *screen, enum cost cost, int64_t value);
 
 /* "55%", "<1%", or nothing where it would mean nothing. */
 struct figure format_share(int64_t part, int64_t whole);
-
-/* Drops template and function arguments: "f<int>(char)" becomes "f<>()". The caller frees it. */
-char *shorten_function(const char *name);

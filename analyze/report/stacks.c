@@ -15,25 +15,33 @@ static bool starts_process_or_thread(const struct frame *frame)
 	       strcmp(frame->function, "start_thread") == 0;
 }
 
-bool frame_is_library_script(const struct frame *frame)
+/* Only the start-up code of Rust's standard library lies above it. */
+static bool is_rust_main(const struct frame *frame)
 {
-	static const char *const places[] = { "/gems/",      "/lib/ruby/",      "/site-packages/",
-					      "/lib/python", "/dist-packages/", "<frozen " };
-	for (size_t i = 0; frame->script && i < ARRAY_LENGTH(places); i++)
-		if (strstr(frame->file, places[i]))
-			return true;
-	return false;
+	const char *scope_end = strstr(frame->function, "::");
+	return scope_end && strcmp(scope_end, "::main") == 0;
 }
 
 const struct frame *stack_named_caller(const struct profile *profile, const struct row *row)
 {
-	bool script = profile_stack_frame(profile, row->site_node)->script;
 	for (uint32_t stack = row->site_node; stack; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
-		if (script ? frame->script && frame->line && !frame_is_library_script(frame) : !frame->unnamed)
+		if (!frame->unnamed)
 			return starts_process_or_thread(frame) ? NULL : frame;
 	}
 	return NULL;
+}
+
+const struct frame *stack_entry_frame(const struct profile *profile, const struct row *row)
+{
+	const struct frame *entry = NULL;
+	for (uint32_t stack = row->site_node; row->own_node && stack != row->own_node;
+	     stack = profile->stacks.items[stack].parent) {
+		const struct frame *frame = profile_stack_frame(profile, stack);
+		if (!frame->wrapper && (!frame->unnamed || !entry || entry->module != frame->module))
+			entry = frame;
+	}
+	return entry;
 }
 
 /* Under a script's line, a few native frames say what allocated; above it, only the script matters. */
@@ -52,6 +60,8 @@ static void collect_brief(const struct profile *profile, const struct row *row, 
 			return;
 		if (!script || frame->script)
 			*ARRAY_APPEND(frames) = frame;
+		if (row->own_node && is_rust_main(frame))
+			return;
 	}
 }
 
@@ -97,32 +107,56 @@ static void write_frame(const struct screen *screen, const struct frame *frame, 
 	putc('\n', screen->out);
 }
 
-static void write_unnamed(const struct screen *screen, const struct frame *frame, size_t count, int indent)
+/* Names the library by its module, or by the file of its outermost frame where it was compiled into the program. */
+static void write_folded(const struct screen *screen, const struct frame *const *frames, size_t count, int indent)
 {
-	screen_print(screen, STYLE_FAINT, "%*s%zu frames without symbols in ", indent, "", count);
-	screen_quote(screen, STYLE_FAINT, *frame->module ? path_base_name(frame->module) : "no module");
-	putc('\n', screen->out);
+	const struct frame *last = frames[count - 1];
+	const char *place =
+		*last->file && (last->script || !module_is_shared_library(last->module)) ? last->file : last->module;
+	bool elsewhere = false;
+	for (size_t i = 0; i < count; i++)
+		elsewhere |= place != frames[i]->module && place != frames[i]->file;
+	screen_print(screen, STYLE_FAINT, "%*s%zu %s in ", indent, "", count,
+		     count_unnamed(frames, count) == count ? "frames without symbols" : "library frames");
+	screen_quote(screen, STYLE_FAINT, *place ? path_base_name(place) : "no module");
+	screen_print(screen, STYLE_FAINT, "%s\n", elsewhere ? " and elsewhere" : "");
 }
 
-static void write_frames(const struct screen *screen, const frame_list *frames, bool brief, int indent)
+/* How many frames from `at` on to fold into one line. The first frame, which allocated, always shows, and so does the
+ * function that the own line called. `own` is the origin of that line. */
+static size_t count_foldable(const frame_list *frames, size_t at, enum origin own)
 {
+	size_t start = at, end = at;
+	while (end < frames->count && frames->items[end]->origin < own)
+		end++;
+	while (start && frames->items[start - 1]->origin < own)
+		start--;
+	size_t library = end - at - (!start && end > at);
+	size_t unnamed = count_unnamed(frames->items + at, frames->count - at);
+	return at ? MAX(library, unnamed) : 0;
+}
+
+static void write_frames(const struct screen *screen, const frame_list *frames, enum stack_form form, enum origin own,
+			 int indent)
+{
+	bool brief = form == STACK_BRIEF, whole = form == STACK_WHOLE;
 	for (size_t at = 0, lines = 0; at < frames->count; lines++) {
 		const struct frame *const *rest = frames->items + at;
-		size_t left = frames->count - at, unnamed = brief && at ? count_unnamed(rest, left) : 0;
+		size_t left = frames->count - at, folded = whole ? 0 : count_foldable(frames, at, own);
 		if (brief && lines >= BRIEF_LINES && left > 1) {
 			screen_print(screen, STYLE_FAINT, "%*s%zu more frames\n", indent, "", left);
 			return;
 		}
-		if (unnamed > 1) {
-			write_unnamed(screen, *rest, unnamed, indent);
-			at += unnamed;
+		if (folded > 1) {
+			write_folded(screen, rest, folded, indent);
+			at += folded;
 			continue;
 		}
 		struct cycle cycle = find_cycle(rest, left);
-		if (brief && lines + cycle.length > BRIEF_LINES + 1)
+		if (!whole && ((brief && lines + cycle.length > BRIEF_LINES + 1) || (*rest)->origin < own))
 			cycle = (struct cycle){ 1, 1 };
 		for (size_t i = 0; i < cycle.length; i++)
-			write_frame(screen, rest[i], brief, indent);
+			write_frame(screen, rest[i], !whole, indent);
 		if (cycle.length > 1)
 			screen_print(screen, STYLE_FAINT, "%*s(recursion: these %zu frames %zu times)\n", indent, "",
 				     cycle.length, cycle.repeats);
@@ -133,15 +167,16 @@ static void write_frames(const struct screen *screen, const frame_list *frames, 
 	}
 }
 
-void stack_write(const struct screen *screen, const struct row *row, bool brief, int indent)
+void stack_write(const struct screen *screen, const struct row *row, enum stack_form form, int indent)
 {
 	const struct profile *profile = screen->profile;
 	frame_list frames = { 0 };
-	if (brief)
+	if (form != STACK_WHOLE)
 		collect_brief(profile, row, &frames);
 	else
 		for (uint32_t stack = row->stack; stack; stack = profile->stacks.items[stack].parent)
 			*ARRAY_APPEND(&frames) = profile_stack_frame(profile, stack);
-	write_frames(screen, &frames, brief, indent);
+	enum origin own = row->own_node ? profile_stack_frame(profile, row->own_node)->origin : ORIGIN_FOREIGN;
+	write_frames(screen, &frames, form, own, indent);
 	free(frames.items);
 }

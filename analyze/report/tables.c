@@ -3,11 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/report/source_lines.h"
 #include "analyze/report/stacks.h"
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
+#include "common/base/files.h"
 
 enum {
+	QUOTED_ROWS = 3,
 	DEFAULT_ROWS = 5,
 	COLUMN_LIMIT = 4,
 	COLUMN_WIDTH = 12,
@@ -216,7 +219,7 @@ static void write_stacks_of_site(const struct screen *screen, enum table table, 
 			continue;
 		screen_print(screen, STYLE_FAINT, "%*s%s from:\n", STACK_INDENT - 2, "",
 			     format_row(screen, table, row).text);
-		stack_write(screen, row, false, STACK_INDENT);
+		stack_write(screen, row, STACK_WHOLE, STACK_INDENT);
 		shown++;
 	}
 }
@@ -233,14 +236,9 @@ static const struct row *find_largest_row(const struct profile *profile, enum ta
 	return largest;
 }
 
-/* An offset in a stripped library says little, so it is followed by the named function that leads to most of it.
- * Likewise a line of a gem or package is followed by the program's own. */
-static void write_named_caller(const struct screen *screen, enum table table, uint32_t site)
+/* An offset in a stripped library says little, so it is followed by the named function that leads to most of it. */
+static char *describe_named_caller(const struct profile *profile, enum table table, uint32_t site)
 {
-	const struct profile *profile = screen->profile;
-	const struct frame *frame = &profile->frames.items[profile->sites.items[site].frame];
-	if (!frame->unnamed && !frame_is_library_script(frame))
-		return;
 	const struct row *largest = find_largest_row(profile, table, site);
 	const struct frame *caller = largest ? stack_named_caller(profile, largest) : NULL;
 	int64_t under = 0, total = 0;
@@ -250,15 +248,76 @@ static void write_named_caller(const struct screen *screen, enum table table, ui
 			continue;
 		const struct frame *other = stack_named_caller(profile, row);
 		total += imaxabs(row_value(row, table));
-		bool same = other && (caller->script ? other == caller : other->function == caller->function);
-		under += same ? imaxabs(row_value(row, table)) : 0;
+		under += other && other->function == caller->function ? imaxabs(row_value(row, table)) : 0;
 	}
 	if (!caller || under <= total / 2)
+		return NULL;
+	AUTO_FREE char *name = shorten_function(caller->function);
+	return must_format(", %sunder %s", under == total ? "" : "mostly ", name);
+}
+
+static const char *entry_name(const struct frame *frame)
+{
+	return frame->unnamed && *frame->module ? path_base_name(frame->module) : frame->function;
+}
+
+/* The library function through which an own line allocates, if its largest stack has one. */
+static char *describe_entry(const struct profile *profile, enum table table, uint32_t site)
+{
+	/* A line that reaches more stacks than this calls into a whole framework, and walking them all would be slow.
+	 */
+	enum { STACKS_WALKED = 4096 };
+	const struct frame *entry = NULL;
+	int64_t largest = 0;
+	bool several = false;
+	for (size_t i = 0, walked = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		int64_t value = row->site == site ? imaxabs(row_value(row, table)) : 0;
+		if (!value || (++walked > STACKS_WALKED && value <= largest))
+			continue;
+		const struct frame *other = stack_entry_frame(profile, row);
+		several |= largest && (!entry || !other || strcmp(entry_name(entry), entry_name(other)) != 0);
+		if (value > largest) {
+			largest = value;
+			entry = other;
+		}
+	}
+	if (!entry)
+		return NULL;
+	AUTO_FREE char *name = name_without_scopes(entry_name(entry));
+	return must_format(", %svia %s", several ? "partly " : "", name);
+}
+
+static void write_site_name(const struct screen *screen, enum table table, uint32_t index, size_t column)
+{
+	const struct profile *profile = screen->profile;
+	const struct site *site = &profile->sites.items[index];
+	AUTO_FREE char *remark = NULL;
+	if (site->merged)
+		remark = describe_entry(profile, table, index);
+	else if (!site->own && profile->frames.items[site->frame].unnamed)
+		remark = describe_named_caller(profile, table, index);
+	column += screen_site(screen, index, column);
+	/* The remark is the first thing to go on a narrow terminal. */
+	if (remark && (!site->merged || !screen->options->width || column + strlen(remark) <= screen->options->width))
+		screen_quote(screen, site->merged ? STYLE_FAINT : STYLE_PLAIN, remark);
+}
+
+/* Each line is quoted once in a report, and only a few are, so that the report stays short. */
+static void write_source_line(const struct screen *screen, uint32_t site, size_t column)
+{
+	struct quoted_lines *quoted = screen->quoted;
+	const struct frame *own = profile_own_frame(screen->profile, site);
+	if (!own || !quoted || quoted->count == ARRAY_LENGTH(quoted->frames))
 		return;
-	AUTO_FREE char *name =
-		caller->script ? frame_describe(caller, caller->function) : shorten_function(caller->function);
-	screen_print(screen, STYLE_FAINT, under == total ? ", under " : ", mostly under ");
-	screen_quote(screen, STYLE_PLAIN, name);
+	for (size_t i = 0; i < quoted->count; i++)
+		if (quoted->frames[i] == own)
+			return;
+	AUTO_FREE char *line = source_line_of(screen->profile, own);
+	if (!line)
+		return;
+	quoted->frames[quoted->count++] = own;
+	screen_source_line(screen, line, column);
 }
 
 static void write_rest(const struct screen *screen, enum table table, struct ranking ranking, size_t first)
@@ -290,7 +349,7 @@ static void write_stack_rows(const struct screen *screen, enum table table)
 		screen_site(screen, row->site,
 			    write_cells(screen, table, &(struct site){ .costs = row->costs }, STYLE_PLAIN));
 		putc('\n', screen->out);
-		stack_write(screen, row, false, STACK_INDENT);
+		stack_write(screen, row, STACK_WHOLE, STACK_INDENT);
 	}
 	if (count < rows.count)
 		write_rest(screen, table, rows, count);
@@ -315,11 +374,13 @@ static void write_site_rows(const struct screen *screen, enum table table)
 	size_t count = MIN(sites.count, table_row_limit(screen));
 	for (size_t i = 0; i < count; i++) {
 		uint32_t site = sites.items[i];
-		screen_site(screen, site, write_cells(screen, table, &profile->sites.items[site], STYLE_PLAIN));
-		write_named_caller(screen, table, site);
+		size_t column = write_cells(screen, table, &profile->sites.items[site], STYLE_PLAIN);
+		write_site_name(screen, table, site, column);
 		if (table == TABLE_GROWTH)
 			write_mapped_part(screen, &profile->sites.items[site].growth);
 		putc('\n', screen->out);
+		if (i < QUOTED_ROWS)
+			write_source_line(screen, site, column);
 		if (table == TABLE_LOST && samples[site])
 			write_lost_sample(screen, samples[site], COLUMN_WIDTH);
 		write_stacks_of_site(screen, table, site, rows);
@@ -373,6 +434,6 @@ void tables_write_top_stacks(const struct screen *screen)
 			tops[other] = NULL;
 		}
 		putc('\n', screen->out);
-		stack_write(screen, row, true, 4);
+		stack_write(screen, row, STACK_BRIEF, 4);
 	}
 }

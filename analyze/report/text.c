@@ -5,7 +5,8 @@
 
 void text_write(FILE *out, const struct profile *profile, const struct text_options *options)
 {
-	struct screen screen = { out, profile, options };
+	struct quoted_lines quoted = { 0 };
+	struct screen screen = { out, profile, options, options->source == CHOICE_NO ? NULL : &quoted };
 	summary_write(&screen);
 	recordings_write(&screen);
 	for (enum table table = 0; table < TABLE_COUNT; table++)

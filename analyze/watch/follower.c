@@ -90,6 +90,7 @@ bool follower_poll(struct follower *follower, bool *changed, struct error *err)
 	follower->tail = read_tail(fd, status.st_size);
 	if (!loader_refresh(follower->loader, err))
 		return false;
+	profile_merge_sites(&follower->profile);
 	measure_paces(follower);
 	follower->inode = status.st_ino;
 	follower->file_bytes = status.st_size;

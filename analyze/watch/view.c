@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyze/report/screen.h"
+#include "analyze/report/stacks.h"
 #include "common/base/buffer.h"
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
@@ -229,10 +229,29 @@ static void choose_columns(const struct view *view, bool shown[VIEW_COLUMNS])
 	}
 }
 
-static char *describe_frame(const struct frame *frame)
+/* Lets the report's writers draw into memory, fitted to the view's width. */
+struct canvas {
+	struct text_options options;
+	struct screen screen;
+	char *text;
+	size_t length;
+};
+
+static void canvas_open(struct canvas *canvas, const struct view *view, const struct profile *profile)
 {
-	AUTO_FREE char *function = frame->script ? must_strdup(frame->function) : shorten_function(frame->function);
-	return frame_describe(frame, function);
+	*canvas = (struct canvas){ .options.width = MAX(view->width, 0) };
+	canvas->screen =
+		(struct screen){ open_memstream(&canvas->text, &canvas->length), profile, &canvas->options, NULL };
+	if (!canvas->screen.out)
+		out_of_memory();
+}
+
+/* Returns what was drawn, which the caller frees. */
+static char *canvas_close(struct canvas *canvas)
+{
+	if (fclose(canvas->screen.out) != 0)
+		out_of_memory();
+	return canvas->text;
 }
 
 static void add_heading(struct view *view, const bool shown[VIEW_COLUMNS])
@@ -256,10 +275,10 @@ static void add_site(struct view *view, const struct follower *follower, uint32_
 			buffer_printf(&line, " %*s", columns[column].width - 1,
 				      format_cell(column, site_value(follower, site, column)).text);
 	}
-	const struct profile *profile = &follower->profile;
-	AUTO_FREE char *name = profile->grouping == GROUP_BY_LINE
-				       ? describe_frame(&profile->frames.items[profile->sites.items[site].frame])
-				       : profile_site_name(profile, site);
+	struct canvas canvas;
+	canvas_open(&canvas, view, &follower->profile);
+	screen_site(&canvas.screen, site, line.length + 2);
+	AUTO_FREE char *name = canvas_close(&canvas);
 	bool selected = view->selectable && site == view->selected_site;
 	add_line(view, selected ? LINE_SELECTED : LINE_PLAIN, "%s  %s", line.bytes, name);
 }
@@ -285,15 +304,18 @@ static void add_stack(struct view *view, const struct profile *profile)
 	add_line(view, LINE_TITLE, "Largest of %s stacks: %s live, %s allocations", format_count(stack_count).text,
 		 format_bytes(largest->costs.of[COST_LEAKED]).text,
 		 format_count(largest->costs.of[COST_ALLOCATIONS]).text);
-	for (uint32_t stack = largest->stack; stack; stack = profile->stacks.items[stack].parent)
-		depth++;
+	struct canvas canvas;
+	canvas_open(&canvas, view, profile);
+	stack_write(&canvas.screen, largest, STACK_FOLDED, 2);
+	AUTO_FREE char *text = canvas_close(&canvas);
+	for (const char *pos = text; *pos; pos++)
+		depth += *pos == '\n';
 	view->first_frame_shown = MIN(view->first_frame_shown, depth - MIN(depth, lines_left(view)));
-	size_t skipped = 0;
-	for (uint32_t stack = largest->stack; stack && lines_left(view); stack = profile->stacks.items[stack].parent) {
-		if (skipped++ < view->first_frame_shown)
-			continue;
-		AUTO_FREE char *text = describe_frame(profile_stack_frame(profile, stack));
-		add_line(view, LINE_PLAIN, "  %s", text);
+	char *rest = text;
+	for (size_t i = 0; i < depth; i++) {
+		const char *line = strsep(&rest, "\n");
+		if (i >= view->first_frame_shown)
+			add_line(view, LINE_PLAIN, "%s", line);
 	}
 }
 

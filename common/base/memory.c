@@ -63,6 +63,14 @@ char *must_strndup(const char *text, size_t length)
 	return checked(strndup(text, length));
 }
 
+char *must_format_hex(const void *bytes, size_t length)
+{
+	char *hex = must_calloc(length + 1, 2);
+	for (size_t i = 0; i < length; i++)
+		snprintf(hex + 2 * i, 3, "%02x", ((const unsigned char *)bytes)[i]);
+	return hex;
+}
+
 char *must_vformat(const char *format, va_list args)
 {
 	char *text;

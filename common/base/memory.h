@@ -14,6 +14,7 @@ void *must_realloc(void *block, size_t count, size_t item_bytes) MUST_ALLOCATE;
 char *must_strdup(const char *text) MUST_ALLOCATE;
 char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;
 char *must_format(const char *format, ...) MUST_ALLOCATE __attribute__((format(printf, 1, 2)));
+char *must_format_hex(const void *bytes, size_t length) MUST_ALLOCATE;
 char *must_vformat(const char *format, va_list args) MUST_ALLOCATE __attribute__((format(printf, 1, 0)));
 
 /* In a variadic function whose last named parameter is `format`: its text, which the caller frees. */

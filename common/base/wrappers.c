@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/macros.h"
+#include "common/base/names.h"
 
 /* Whole names, apart from a parameter list or a compiler's suffix such as ".part.0". A `*` ends a prefix. */
 static const char *const wrapper_names[] = {
@@ -78,21 +79,6 @@ static const char *skip_decoration(const char *name)
 	return name + strspn(name, "_<");
 }
 
-/* A demangled template function begins with its return type, which may be std::string for any function. */
-static const char *skip_return_type(const char *name)
-{
-	const char *start = name;
-	int depth = 0;
-	for (const char *pos = name; *pos && (depth || *pos != '('); pos++) {
-		if (!depth && strncmp(pos, "operator", strlen("operator")) == 0)
-			break;
-		depth += (*pos == '<') - (*pos == '>');
-		if (!depth && *pos == ' ')
-			start = pos + 1;
-	}
-	return start;
-}
-
 static bool name_matches(const char *name, const char *pattern)
 {
 	for (; *pattern && *pattern == *name; pattern++)
@@ -108,23 +94,10 @@ static bool matches_any(const char *name, const char *const *patterns, size_t co
 	return false;
 }
 
-/* The last part of a qualified name. Scopes within template arguments and parameters do not count. */
-static const char *member_name(const char *name)
-{
-	const char *member = NULL;
-	int depth = 0;
-	for (const char *pos = name; *pos; pos++) {
-		depth += (*pos == '<' || *pos == '(') - (*pos == '>' || *pos == ')');
-		if (!depth && pos[0] == ':' && pos[1] == ':')
-			member = pos + 2;
-	}
-	return member;
-}
-
 bool is_allocator_wrapper(const char *function, const char *file)
 {
-	const char *name = skip_decoration(skip_return_type(function));
-	const char *member = member_name(name);
+	const char *name = skip_decoration(name_without_return_type(function));
+	const char *member = name_of_member(name);
 	if (matches_any(name, wrapper_names, ARRAY_LENGTH(wrapper_names)) ||
 	    (member && matches_any(member, wrapper_members, ARRAY_LENGTH(wrapper_members))))
 		return true;
@@ -132,4 +105,18 @@ bool is_allocator_wrapper(const char *function, const char *file)
 		if (strstr(file, wrapper_folders[i]))
 			return true;
 	return strstr(function, " as alloc::") != NULL;
+}
+
+bool is_named_like_allocator(const char *function)
+{
+	static const char *const endings[] = { "_malloc",   "_mallocz",  "_calloc", "_realloc", "_zalloc",  "_xmalloc",
+					       "_xcalloc",  "_xrealloc", "_strdup", "_strndup", "_xstrdup", "_memdup",
+					       "_memalign", "Malloc",    "Calloc",  "Realloc",  "Strdup" };
+	size_t length = strcspn(function, "(");
+	for (size_t i = 0; i < ARRAY_LENGTH(endings); i++) {
+		size_t ending = strlen(endings[i]);
+		if (length >= ending && memcmp(function + length - ending, endings[i], ending) == 0)
+			return true;
+	}
+	return false;
 }

@@ -6,6 +6,8 @@
 #define HAVE_DECL_BASENAME 1 /* Or libiberty declares its own. */
 #include <libiberty/demangle.h>
 
+#include "common/base/buffer.h"
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/base/memory.h"
 
@@ -59,4 +61,29 @@ char *function_name_for_display(const char *name)
 		return bare;
 	free(bare);
 	return demangled;
+}
+
+/* Read as C++, Rust's older scheme gives "a::_$LT$b$GT$::h0123456789abcdef". This puts the symbol together again. */
+static char *demangle_rust_path(const char *path)
+{
+	enum { HASH_DIGITS = 16 };
+	const char *hash = strrchr(path, ':');
+	if (!hash || hash[1] != 'h' || strlen(hash + 2) != HASH_DIGITS)
+		return NULL;
+	AUTO(buffer_deinit) struct buffer symbol = { 0 };
+	buffer_printf(&symbol, "_ZN");
+	for (const char *part = path; *part; part += strspn(part, ":")) {
+		int length = strcspn(part, ":");
+		buffer_printf(&symbol, "%d%.*s", length, length, part);
+		part += length;
+	}
+	buffer_printf(&symbol, "E");
+	return symbol.length > MANGLED_LIMIT_BYTES ? NULL : rust_demangle(symbol.bytes, 0);
+}
+
+char *function_name_from_kde(const char *name)
+{
+	const char *clone = strstr(name, " [clone ");
+	AUTO_FREE char *bare = must_strndup(name, clone ? (size_t)(clone - name) : strlen(name));
+	return demangle_rust_path(bare) ?: function_name_for_display(bare);
 }

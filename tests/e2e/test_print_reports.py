@@ -93,8 +93,8 @@ def test_folded_stacks_keep_empty_unnamed_and_inlined_frames():
 
 def test_a_site_without_a_symbol_is_shown_with_its_named_caller():
     recording = Recording()
-    recording.allocate(recording.kind(90, "parse", 0x20, 0x10))
-    recording.allocate(recording.kind(1, "render", 0x10), 5)
+    recording.allocate(recording.kind(90, "parse :0 /usr/bin/app", 0x20, 0x10))
+    recording.allocate(recording.kind(1, "render :0 /usr/bin/app", 0x10), 5)
     recording.save()
     assert re.findall(r"libstripped.so@0x10, mostly under (\w+)", text()) == ["parse", "parse", "render"]
 

@@ -101,13 +101,13 @@ def test_rates_are_those_of_the_latest_reading():
 
 
 def test_narrow_terminals_keep_the_names_and_names_stay_text():
-    recording = TextRecording("./a\x1b[2J").allocate("main;größe\x1b]0.title\x07" + "x" * 200, 100).time(10)
+    recording = TextRecording("./a\x1b[2J").allocate("main;" + "x" * 200 + "größe\x1b]0.title\x07", 100).time(10)
     terminal = Terminal(recording.save("rec.txt"))
-    terminal.shows(r"a\\x1b\[2J(.|\n)*TEMPORARY  SITE.*\n.*größe\\x1b\]0.title\\x07x+\n +\n")
+    terminal.shows(r"a\\x1b\[2J(.|\n)*TEMPORARY  SITE.*\n.*xgröße\\x1b\]0.title\\x07 \(a.c:4\) *\n +\n")
     for columns, lines in (1, 1), (40, 10):
         terminal.resize(columns, lines)
         terminal.process.popen.send_signal(signal.SIGWINCH)
-    terminal.shows(r"\*LIVE  SITE.*\n +100 B  größe")
+    terminal.shows(r"\*LIVE  SITE.*\n +100 B  \.\.\..*x07 \(a.c:4\)")
     terminal.press("q")
     terminal.ends_cleanly()
 

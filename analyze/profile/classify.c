@@ -1,0 +1,105 @@
+#include "analyze/profile/classify.h"
+
+#include <string.h>
+
+#include "analyze/profile/suppressions.h"
+#include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/names.h"
+#include "common/base/wrappers.h"
+
+/* What a rule matched. The narrower match wins, so `--own libfoo --wrapper foo_alloc` works in either order. */
+enum match { MATCH_NONE, MATCH_MODULE, MATCH_FILE, MATCH_FUNCTION };
+
+/* A function is not a library's just because it takes or returns one of that library's types. */
+static bool matches_function(const char *text, const struct frame *frame)
+{
+	bool whole = frame->script || strpbrk(text, "(<");
+	if (frame->unnamed || whole)
+		return !frame->unnamed && suppression_matches(text, frame->function);
+	AUTO_FREE char *shortened = name_for_screen(frame->function);
+	char *parameters = strstr(shortened, "()");
+	if (parameters && !strstr(parameters, "::"))
+		*parameters = '\0';
+	return suppression_matches(text, shortened);
+}
+
+/* A plain word such as "pool" must not match all of /src/pool_test/pool.c by chance. */
+static enum match match_rule(const char *text, const struct frame *frame)
+{
+	bool like_path = strpbrk(text, "/.") != NULL;
+	if (matches_function(text, frame))
+		return MATCH_FUNCTION;
+	if (like_path ? suppression_matches(text, frame->file) : path_has_folder(frame->file, text))
+		return MATCH_FILE;
+	if (like_path ? suppression_matches(text, frame->module)
+		      : module_is_shared_library(frame->module) &&
+				suppression_matches(text, path_base_name(frame->module)))
+		return MATCH_MODULE;
+	return MATCH_NONE;
+}
+
+/* Among equal matches, the longer text wins. */
+static const struct frame_rule *find_rule(const frame_rule_list *rules, const struct frame *frame, enum match *best)
+{
+	const struct frame_rule *found = NULL;
+	*best = MATCH_NONE;
+	for (size_t i = 0; rules && i < rules->count; i++) {
+		const struct frame_rule *rule = &rules->items[i];
+		enum match match = match_rule(rule->text, frame);
+		if (match > *best || (found && match == *best && strlen(rule->text) >= strlen(found->text))) {
+			found = rule;
+			*best = match;
+		}
+	}
+	return found;
+}
+
+/* `owned` is what an --own matched. It overrules the tests that are no narrower than itself. */
+static enum origin native_origin(const struct frame *frame, const char *program, enum match owned)
+{
+	if (frame->generated || (!owned && frame->unnamed))
+		return ORIGIN_FOREIGN;
+	/* The exported names of a stripped program from a package say less than the library that allocated. */
+	if (!owned && !frame->line && module_is_installed(frame->module))
+		return ORIGIN_FOREIGN;
+	enum origin module = owned ? ORIGIN_OWN_LINE : origin_of_module(frame->module, program);
+	if (!module || owned == MATCH_FILE)
+		return module;
+	enum origin source = origin_of_source(frame->file);
+	enum origin function = source ? origin_of_function(frame->function) : ORIGIN_FOREIGN;
+	enum origin place = frame->line || owned ? ORIGIN_OWN_LINE : ORIGIN_OWN_FUNCTION;
+	return MIN(MIN(module, source), MIN(function, place));
+}
+
+void frame_classify(struct frame *frame, const frame_rule_list *rules, const char *program)
+{
+	enum match match;
+	const struct frame_rule *rule = find_rule(rules, frame, &match);
+	if (rule && (!rule->own || match == MATCH_FUNCTION)) {
+		frame->wrapper = !rule->own;
+		frame->origin = rule->own ? ORIGIN_OWN_LINE : ORIGIN_FOREIGN;
+	} else if (frame->script) {
+		frame->origin = !frame->line ? ORIGIN_FOREIGN : rule ? ORIGIN_OWN_LINE : origin_of_script(frame->file);
+	} else {
+		frame->origin = native_origin(frame, program, match);
+		frame->memberwise = name_is_memberwise(frame->function);
+		frame->wrapper = !frame->unnamed && (is_allocator_wrapper(frame->function, frame->file) ||
+						     (!frame->origin && is_named_like_allocator(frame->function)));
+		if (frame->wrapper)
+			frame->origin = ORIGIN_FOREIGN;
+	}
+}
+
+void profile_note_idle_rules(struct profile *profile)
+{
+	for (size_t i = 0; profile->rules && i < profile->rules->count; i++) {
+		const struct frame_rule *rule = &profile->rules->items[i];
+		size_t frame = 0;
+		while (frame < profile->frames.count && !match_rule(rule->text, &profile->frames.items[frame]))
+			frame++;
+		if (frame == profile->frames.count)
+			profile_add_note(profile, false, "--%s %s matches no function, source file or library.",
+					 rule->own ? "own" : "wrapper", rule->text);
+	}
+}
