@@ -51,4 +51,7 @@ add_preload_library(heaptrack_verify verify/verify_stack.c)
 target_link_options(heaptrack_verify PRIVATE -Wl,--wrap=walk_stack)
 target_link_libraries(heaptrack_verify -Wl,--no-as-needed gcc_s dep::unwind)
 
+add_executable(drain_rate bench/drain_rate.c)
+target_link_libraries(drain_rate all_modules)
+
 add_subdirectory(fuzz)

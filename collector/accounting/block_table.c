@@ -4,7 +4,13 @@
 
 #include "common/base/memory.h"
 
-enum { SMALLEST_BITS = 10, HUGE_PAGE_BYTES = 2 << 20, MOVED_SLOTS_PER_RELEASE = 1 << 18 };
+enum {
+	SMALLEST_BITS = REGION_ADDRESS_BITS - BUCKET_ADDRESS_BITS,
+	/* A table of up to 4 MiB is kept sparse and never shrinks. */
+	SMALL_BITS = 15,
+	BUCKETS_PER_RELEASE = HUGE_PAGE_BYTES / sizeof(struct block_bucket),
+	EXTRAS_PER_BUCKET = sizeof(struct block_bucket) / sizeof(struct block),
+};
 
 static void *map_zeroed(size_t bytes)
 {
@@ -16,69 +22,130 @@ static void *map_zeroed(size_t bytes)
 	return memory;
 }
 
-/* A sparse table has fewer collisions to mispredict, which is worth its room until it crowds the program out of
- * the shared cache. */
-static size_t count_limit(unsigned bits)
+static size_t extras_bytes(const struct block_table *table)
 {
-	size_t slots = (size_t)1 << bits;
-	return bits <= 16 ? slots / 8 : bits <= 18 ? slots / 4 : bits <= 19 ? slots / 2 : slots / 4 * 3;
+	return (table->mask + 1) * EXTRAS_PER_BUCKET * sizeof *table->extras;
 }
 
-static void allocate(struct block_table *table, unsigned bits, bool with_extras)
+/* A sparse table has fewer full buckets, which is worth its room until that is a large share of the collector's. */
+static size_t count_limit(unsigned bits)
 {
-	size_t slots = (size_t)1 << bits;
-	table->slots = map_zeroed(slots * sizeof *table->slots);
-	table->extras = with_extras ? map_zeroed(slots * sizeof *table->extras) : NULL;
-	table->mask = slots - 1;
-	table->shift = 64 - bits;
-	table->count_limit = count_limit(bits);
+	size_t buckets = (size_t)1 << bits;
+	return bits <= SMALL_BITS ? buckets * 2 : bits <= 19 ? buckets * 7 / 2 : buckets * 21 / 4;
+}
+
+static void allocate(struct block_table *table, unsigned bits)
+{
+	size_t buckets = (size_t)1 << bits;
+	*table = (struct block_table){ map_zeroed(buckets * sizeof *table->buckets), .mask = buckets - 1,
+				       .count_limit = count_limit(bits), .shift = 64 - bits };
 }
 
 void block_table_init(struct block_table *table)
 {
-	table->count = 0;
-	allocate(table, SMALLEST_BITS, false);
+	allocate(table, SMALLEST_BITS);
 }
 
 void block_table_deinit(struct block_table *table)
 {
-	munmap(table->slots, (table->mask + 1) * sizeof *table->slots);
+	munmap(table->buckets, (table->mask + 1) * sizeof *table->buckets);
 	if (table->extras)
-		munmap(table->extras, (table->mask + 1) * sizeof *table->extras);
+		munmap(table->extras, extras_bytes(table));
 }
 
 void block_table_keep_extras(struct block_table *table)
 {
 	if (!table->extras)
-		table->extras = map_zeroed((table->mask + 1) * sizeof *table->extras);
+		table->extras = map_zeroed(extras_bytes(table));
+}
+
+struct block *block_table_sample(const struct block_table *table, size_t *position, size_t step)
+{
+	for (size_t index = *position / 8, slot = *position % 8; index <= table->mask; index += step, slot = 0) {
+		struct block_bucket *bucket = &table->buckets[index];
+		uint64_t used = bucket->tags & TAG_HIGH_BITS << 8 * slot;
+		if (used) {
+			*position = index * 8 + __builtin_ctzll(used) / 8 + 1;
+			return block_bucket_slot(bucket, used);
+		}
+	}
+	return NULL;
+}
+
+/* The step is odd, so it comes to every bucket in the end. */
+static struct block_bucket *next_bucket(const struct block_table *table, struct block_bucket *bucket, uint64_t address)
+{
+	size_t step = address * BLOCK_HASH_FACTOR >> table->shift | 1;
+	return &table->buckets[(bucket - table->buckets + step) & table->mask];
+}
+
+struct block *block_table_find(const struct block_table *table, uint64_t address)
+{
+	struct block_home at = block_table_home(table, address);
+	for (size_t seen = 0; seen <= table->mask; seen++, at.bucket = next_bucket(table, at.bucket, address)) {
+		for (uint64_t matches = block_home_matches(at); matches; matches &= matches - 1) {
+			struct block *block = block_bucket_slot(at.bucket, matches);
+			if (block_address(block) == address)
+				return block;
+		}
+		if (!at.bucket->passed_count)
+			break;
+	}
+	return NULL;
+}
+
+ALWAYS_INLINE struct block *place(struct block_table *table, uint64_t address)
+{
+	struct block_home at = block_table_home(table, address);
+	uint64_t free_slots;
+	for (; !(free_slots = ~at.bucket->tags & TAG_HIGH_BITS); at.bucket = next_bucket(table, at.bucket, address))
+		at.bucket->passed_count++;
+	at.bucket->tags |= at.tag << (__builtin_ctzll(free_slots) - 7);
+	table->count++;
+	return block_bucket_slot(at.bucket, free_slots);
 }
 
 static void resize(struct block_table *table, unsigned bits)
 {
 	struct block_table old = *table;
-	allocate(table, bits, old.extras != NULL);
+	allocate(table, bits);
+	if (old.extras)
+		block_table_keep_extras(table);
 	for (size_t i = 0; i <= old.mask; i++) {
-		if (old.slots[i].key) {
-			struct block *slot = block_table_probe(table, block_address(&old.slots[i]));
-			*slot = old.slots[i];
+		for (uint64_t used = old.buckets[i].tags & TAG_HIGH_BITS; used; used &= used - 1) {
+			const struct block *block = block_bucket_slot(&old.buckets[i], used);
+			struct block *slot = place(table, block_address(block));
+			*slot = *block;
 			if (old.extras)
-				table->extras[slot - table->slots] = old.extras[i];
+				*block_table_extra(table, slot) = *block_table_extra(&old, block);
 		}
-		if ((i + 1) % MOVED_SLOTS_PER_RELEASE == 0)
-			madvise(&old.slots[i + 1 - MOVED_SLOTS_PER_RELEASE],
-				MOVED_SLOTS_PER_RELEASE * sizeof *old.slots, MADV_DONTNEED);
+		if ((i + 1) % BUCKETS_PER_RELEASE == 0)
+			madvise(&old.buckets[i + 1 - BUCKETS_PER_RELEASE], HUGE_PAGE_BYTES, MADV_DONTNEED);
 	}
 	block_table_deinit(&old);
 }
 
-void block_table_grow(struct block_table *table)
+struct block *block_table_add(struct block_table *table, uint64_t address)
 {
-	resize(table, 64 - table->shift + 1);
+	if (table->count >= table->count_limit)
+		resize(table, 64 - table->shift + 1);
+	return place(table, address);
+}
+
+void block_table_remove(struct block_table *table, struct block *block)
+{
+	uint64_t address = block_address(block);
+	struct block_bucket *holder = (struct block_bucket *)ALIGN_DOWN((uintptr_t)block, sizeof *holder);
+	for (struct block_bucket *bucket = block_table_home(table, address).bucket; bucket != holder;
+	     bucket = next_bucket(table, bucket, address))
+		bucket->passed_count--;
+	holder->tags &= ~(UINT64_C(0xff) << 8 * (block - holder->blocks));
+	table->count--;
 }
 
 void block_table_shrink_if_sparse(struct block_table *table)
 {
 	unsigned bits = 64 - table->shift;
-	if (bits > 20 && table->count < count_limit(bits - 2) / 2)
+	if (bits > SMALL_BITS + 2 && table->count < count_limit(bits - 2) / 2)
 		resize(table, bits - 1);
 }

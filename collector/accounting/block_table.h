@@ -1,4 +1,10 @@
-/* The live blocks of a process, by address. Its memory peaks at 43 bytes a block, growth included. */
+/* Finds a process's live blocks by address. Its memory peaks at 49 bytes a block, growth included.
+ *
+ * It is a hash table of buckets. One word of a bucket holds a byte of each block's hash, so that a block or a free slot
+ * is found with no branch that the processor could mispredict. Neighbouring addresses get neighbouring buckets, which
+ * keeps the locality that the allocator gave them. A block whose home bucket is full goes to an unrelated one, and
+ * each bucket that it passed counts it, so that a search knows when to stop. Blocks move only when the table is
+ * resized. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +14,7 @@
 #include "common/base/macros.h"
 
 struct block {
-	uint64_t key; /* The address above the allocating thread's lane; 0 in an empty slot. */
+	uint64_t key; /* The address above the allocating thread's lane. */
 	uint32_t info, birth_ms;
 };
 
@@ -17,8 +23,24 @@ struct block_extra {
 	uint32_t generation;
 };
 
+enum {
+	HUGE_PAGE_BYTES = 2 << 20,
+	BUCKET_BLOCKS = 7,
+	/* Addresses that differ only in this many low bits share their home bucket. */
+	BUCKET_ADDRESS_BITS = 7,
+	/* Those that differ only in this many have their homes in the order of their addresses. */
+	REGION_ADDRESS_BITS = 16,
+	REGION_BUCKETS = 1 << (REGION_ADDRESS_BITS - BUCKET_ADDRESS_BITS),
+};
+
+struct block_bucket {
+	_Alignas(128) uint64_t tags; /* A byte for each block, from the lowest: 0 if the slot is free. */
+	uint64_t passed_count;
+	struct block blocks[BUCKET_BLOCKS];
+};
+
 struct block_table {
-	struct block *slots;
+	struct block_bucket *buckets;
 	struct block_extra *extras; /* NULL, or one for each slot. */
 	size_t mask, count, count_limit;
 	unsigned shift;
@@ -27,8 +49,26 @@ struct block_table {
 void block_table_init(struct block_table *table);
 void block_table_deinit(struct block_table *table);
 void block_table_keep_extras(struct block_table *table);
-void block_table_grow(struct block_table *table);
 void block_table_shrink_if_sparse(struct block_table *table);
+
+/* Gives the blocks of every `step`th bucket in turn, and then NULL. `*position` starts at 0. */
+struct block *block_table_sample(const struct block_table *table, size_t *position, size_t step);
+
+static inline struct block *block_table_next(const struct block_table *table, size_t *position)
+{
+	return block_table_sample(table, position, 1);
+}
+
+/* These three work wherever the block is. The inline functions below are faster, but look only in the home bucket. */
+struct block *block_table_find(const struct block_table *table, uint64_t address);
+/* The address must not be in the table. The caller fills in the slot. */
+struct block *block_table_add(struct block_table *table, uint64_t address);
+void block_table_remove(struct block_table *table, struct block *block);
+
+ALWAYS_INLINE uint64_t block_key(uint64_t address, uint32_t lane)
+{
+	return address << 16 | lane;
+}
 
 ALWAYS_INLINE uint64_t block_address(const struct block *block)
 {
@@ -40,42 +80,73 @@ ALWAYS_INLINE uint32_t block_lane(const struct block *block)
 	return (uint16_t)block->key;
 }
 
-/* The hash's top bits, so that resizing reads and writes both tables in order. */
-ALWAYS_INLINE size_t block_table_home(const struct block_table *table, uint64_t address)
+ALWAYS_INLINE struct block_extra *block_table_extra(const struct block_table *table, const struct block *block)
 {
-	return (address ^ address >> 21) * 0x9e3779b97f4a7c15 >> table->shift;
+	return &table->extras[((uintptr_t)block - (uintptr_t)table->buckets) / sizeof *block];
 }
 
-/* The block's slot, or the empty one where it would go. */
-ALWAYS_INLINE struct block *block_table_probe(const struct block_table *table, uint64_t address)
+#define BLOCK_HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+#define TAG_LOW_BITS UINT64_C(0x01010101010101)
+#define TAG_HIGH_BITS (TAG_LOW_BITS << 7)
+
+struct block_home {
+	struct block_bucket *bucket;
+	uint64_t tag;
+};
+
+/* The top bits of the product spread consecutive regions evenly, and let resizing go through both tables in order. */
+ALWAYS_INLINE struct block_home block_table_home(const struct block_table *table, uint64_t address)
 {
-	for (size_t slot = block_table_home(table, address);; slot = (slot + 1) & table->mask) {
-		struct block *block = &table->slots[slot];
-		if ((block_address(block) == address) | !block->key)
-			return block;
-	}
+	uint64_t hash = (address >> REGION_ADDRESS_BITS) * BLOCK_HASH_FACTOR;
+	size_t index = (hash >> table->shift) + ((uint16_t)address >> BUCKET_ADDRESS_BITS);
+	return (struct block_home){ &table->buckets[index & table->mask], (uint8_t)(hash + (address >> 3)) | 0x80 };
 }
 
-/* Fills an empty slot that a probe gave. Call block_table_grow() before the probe when the count is at its limit. */
-ALWAYS_INLINE void block_table_fill(struct block_table *table, struct block *slot, uint64_t address, uint32_t lane,
-				    uint32_t info, uint32_t birth_ms)
+_Static_assert(REGION_ADDRESS_BITS == 16, "an offset in a region is taken as a uint16_t");
+
+/* The high bit of each byte that has the tag. Bits above the lowest may be false. */
+ALWAYS_INLINE uint64_t block_home_matches(struct block_home home)
 {
-	*slot = (struct block){ address << 16 | lane, info, birth_ms };
-	table->count++;
+	uint64_t differences = home.bucket->tags ^ home.tag * TAG_LOW_BITS;
+	return (differences - TAG_LOW_BITS) & ~differences & TAG_HIGH_BITS;
 }
 
-ALWAYS_INLINE void block_table_remove(struct block_table *table, struct block *block)
+/* The slot of the lowest byte that has its high bit in `bits`. */
+ALWAYS_INLINE struct block *block_bucket_slot(struct block_bucket *bucket, uint64_t bits)
 {
-	size_t hole = block - table->slots, mask = table->mask;
-	for (size_t next = (hole + 1) & mask; table->slots[next].key; next = (next + 1) & mask) {
-		size_t home = block_table_home(table, block_address(&table->slots[next]));
-		if (((next - home) & mask) < ((next - hole) & mask))
-			continue;
-		table->slots[hole] = table->slots[next];
-		if (UNLIKELY(table->extras))
-			table->extras[hole] = table->extras[next];
-		hole = next;
-	}
-	table->slots[hole].key = 0;
+	return (struct block *)((char *)bucket->blocks +
+				(size_t)(__builtin_ctzll(bits) - 7) * (sizeof(struct block) / 8));
+}
+
+/* Removes the block, which stays readable until the next one is added. With NULL, it may yet be elsewhere. */
+ALWAYS_INLINE struct block *block_table_try_take(struct block_table *table, uint64_t address)
+{
+	struct block_home home = block_table_home(table, address);
+	uint64_t matches = block_home_matches(home);
+	if (UNLIKELY(!matches))
+		return NULL;
+	struct block *block = block_bucket_slot(home.bucket, matches);
+	if (UNLIKELY(block_address(block) != address))
+		return NULL;
+	home.bucket->tags ^= home.tag << (__builtin_ctzll(matches) - 7);
 	table->count--;
+	return block;
+}
+
+/* Whether the home bucket alone shows that an address is not in the table. */
+ALWAYS_INLINE bool block_home_lacks(struct block_home home)
+{
+	return !(block_home_matches(home) | home.bucket->passed_count);
+}
+
+/* NULL if the address may be in the table already, or its home bucket or the table is full. */
+ALWAYS_INLINE struct block *block_table_try_add(struct block_table *table, uint64_t address)
+{
+	struct block_home home = block_table_home(table, address);
+	uint64_t free_slots = ~home.bucket->tags & TAG_HIGH_BITS;
+	if (UNLIKELY(!block_home_lacks(home)) || UNLIKELY(!free_slots) || UNLIKELY(table->count >= table->count_limit))
+		return NULL;
+	home.bucket->tags |= home.tag << (__builtin_ctzll(free_slots) - 7);
+	table->count++;
+	return block_bucket_slot(home.bucket, free_slots);
 }

@@ -2,115 +2,216 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-#include "common/format/file_format.h"
+#include "common/base/cleanup.h"
 
-enum { THREAD_KEY_SHIFT = 64 - INFO_THREAD_NAME_BITS };
+enum {
+	FIRST_CAPACITY = 256,
+	/* A small table has more heads for each info, since a collision costs a mispredicted branch. */
+	SMALL_CAPACITY = 8192,
+	MOST_NAMES = (1 << (64 - INFO_SIZE_BITS)) - 1,
+	/* This many more infos, or names, are kept before any is forgotten. */
+	SPARE_INFOS = 120000,
+	SPARE_NAMES = 4096,
+};
+
+static void link_info(struct info_table *table, uint32_t index)
+{
+	uint32_t *head = info_table_head(table, table->items[index].key, table->items[index].trace);
+	table->details[index].next = *head;
+	*head = index;
+}
+
+static void link_all(struct info_table *table)
+{
+	size_t head_count = table->capacity * (table->capacity <= SMALL_CAPACITY ? 8 : 2);
+	free(table->heads);
+	table->heads = must_calloc(head_count, sizeof *table->heads);
+	table->shift = __builtin_clzll(head_count) + 1;
+	for (size_t index = 1; index < table->count; index++)
+		link_info(table, index);
+}
+
+static struct info *allocate_items(size_t count)
+{
+	size_t bytes = count * sizeof(struct info);
+	struct info *items = aligned_alloc(bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : _Alignof(struct info), bytes);
+	if (!items)
+		out_of_memory();
+	if (bytes >= HUGE_PAGE_BYTES)
+		madvise(items, bytes, MADV_HUGEPAGE);
+	return items;
+}
+
+static void grow(struct info_table *table)
+{
+	table->capacity = MAX(table->capacity * 2, FIRST_CAPACITY);
+	struct info *items = allocate_items(table->capacity);
+	if (table->count)
+		memcpy(items, table->items, table->count * sizeof *items);
+	free(table->items);
+	table->items = items;
+	table->details = must_realloc(table->details, table->capacity, sizeof *table->details);
+	if (table->sample_bytes)
+		table->estimates = must_realloc(table->estimates, table->capacity, sizeof *table->estimates);
+	link_all(table);
+}
 
 void info_table_init(struct info_table *table, struct chunk_builder *chunks, uint64_t sample_bytes)
 {
 	*table = (struct info_table){ .chunks = chunks, .sample_bytes = sample_bytes };
-	/* No trace has this id. The map then has entries, so that a look-up need not test for that. */
-	pair_map_set(&table->ids, 0, UINT32_MAX, 1);
+	grow(table);
+	/* No trace has this id, so a look-up need not test for an empty head. */
+	table->items[table->count++] = (struct info){ .trace = UINT32_MAX };
 }
 
 void info_table_deinit(struct info_table *table)
 {
 	free(table->items);
-	pair_map_deinit(&table->ids);
+	free(table->heads);
+	free(table->details);
+	free(table->estimates);
+	free(table->ages.items);
 	string_table_deinit(&table->thread_names);
 }
 
-uint64_t info_table_thread_key(struct info_table *table, const char *name, size_t length)
+bool info_table_thread_key(struct info_table *table, const char *name, size_t length, uint64_t *key)
 {
-	/* Past the limit, new names count as no name. */
-	bool has_room = table->thread_names.strings.count + 1 < 1 << INFO_THREAD_NAME_BITS;
-	uint64_t id = has_room ? string_table_intern(&table->thread_names, name, length)
-			       : string_table_find(&table->thread_names, name, length);
-	return id << THREAD_KEY_SHIFT;
-}
-
-static void grow(struct info_table *table)
-{
-	table->capacity = table->capacity * 2 + 256;
-	struct info *infos = aligned_alloc(_Alignof(struct info), table->capacity * sizeof *infos);
-	if (!infos)
-		out_of_memory();
-	if (table->count)
-		memcpy(infos, table->items, table->count * sizeof *infos);
-	free(table->items);
-	table->items = infos;
-}
-
-uint32_t info_table_add(struct info_table *table, uint64_t size, uint64_t thread_key, uint32_t trace)
-{
-	struct info_definition definition = { size, size, trace,
-					      .thread_name = string_table_text(&table->thread_names,
-									       thread_key >> THREAD_KEY_SHIFT) };
-	if (table->sample_bytes) {
-		/* One over the chance of being sampled. The library counts each size as one byte more. */
-		double calls = -1 / expm1(-((double)size + 1) / (double)table->sample_bytes);
-		definition.bytes = llround(calls * (double)size);
-		definition.weight = llround(calls * FILE_WEIGHT_UNIT);
+	size_t known = table->thread_names.strings.count;
+	uint64_t id = known < MOST_NAMES ? string_table_intern(&table->thread_names, name, length)
+					 : string_table_find(&table->thread_names, name, length);
+	if (id > known) {
+		struct thread_name_definition *definition =
+			ARRAY_APPEND(&table->chunks->chunk.definitions.thread_names);
+		*definition = (struct thread_name_definition){ .id = id };
+		memcpy(definition->text, name, MIN(length, sizeof definition->text - 1));
 	}
-	*ARRAY_APPEND(&table->chunks->chunk.definitions.infos) = definition;
+	*key = id << INFO_SIZE_BITS;
+	return id != 0;
+}
 
+static struct info_estimate estimate_sample(uint64_t size, uint64_t sample_bytes)
+{
+	/* One over the chance of being sampled. The library counts each size as one byte more. */
+	double calls = -1 / expm1(-((double)size + 1) / (double)sample_bytes);
+	return (struct info_estimate){ llround(calls * (double)size), llround(calls * FILE_WEIGHT_UNIT) };
+}
+
+static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace)
+{
 	if (table->count == table->capacity)
 		grow(table);
-	uint32_t id = table->count++;
-	struct info *info = &table->items[id];
-	*info = (struct info){ .bytes = definition.bytes,
-			       .weight = definition.weight ?: FILE_WEIGHT_UNIT,
-			       .trace = trace };
-	event_id_init(&info->event_id, id);
-	pair_map_set(&table->ids, size | thread_key, trace, id + 1);
-	return id;
+	uint32_t index = table->count++, id = table->next_id++;
+	struct info *info = &table->items[index];
+	*info = (struct info){ key, event_id_make(id), .trace = trace };
+	table->details[index].id = id;
+	link_info(table, index);
+	ARRAY_EXTEND(&table->ages, (size_t)trace + 1);
+
+	struct info_definition definition = { info_size(info), info_size(info), .trace = trace,
+					      .thread_name = key >> INFO_SIZE_BITS };
+	if (table->estimates) {
+		table->estimates[index] = estimate_sample(definition.size, table->sample_bytes);
+		definition.bytes = table->estimates[index].bytes;
+		definition.weight = table->estimates[index].weight;
+	}
+	*ARRAY_APPEND(&table->chunks->chunk.definitions.infos) = definition;
+	return index;
 }
 
-struct ages {
-	uint64_t trace, total_ms, longest_ms;
-};
-
-static int compare_traces(const void *left, const void *right)
+uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace)
 {
-	const struct ages *a = left, *b = right;
-	return (a->trace > b->trace) - (a->trace < b->trace);
+	for (uint32_t index = *info_table_head(table, key, trace); index; index = table->details[index].next)
+		if (table->items[index].key == key && table->items[index].trace == trace)
+			return index;
+	return add_info(table, key, trace);
 }
 
 void info_table_write_ages(struct info_table *table)
 {
-	ARRAY(struct ages) all = { 0 };
-	for (size_t i = 0; i < table->count; i++) {
-		struct info *info = &table->items[i];
-		if (!info->total_age_ms)
+	for (size_t trace = 0; table->has_ages && trace < table->ages.count; trace++) {
+		struct trace_ages *ages = &table->ages.items[trace];
+		if (!ages->longest_ms)
 			continue;
-		uint64_t total_ms = (unsigned __int128)info->total_age_ms * info->weight / FILE_WEIGHT_UNIT;
-		*ARRAY_APPEND(&all) = (struct ages){ info->trace, total_ms, info->longest_age_ms };
-		info->total_age_ms = info->longest_age_ms = 0;
+		chunk_builder_add(table->chunks, TAG_AGES, NUMBERS(trace, ages->total_ms, ages->longest_ms));
+		ages->total_ms = ages->longest_ms = 0;
 	}
-	ARRAY_SORT(&all, compare_traces);
-	for (size_t i = 0; i < all.count;) {
-		struct ages sum = { .trace = all.items[i].trace };
-		for (; i < all.count && all.items[i].trace == sum.trace; i++) {
-			sum.total_ms += all.items[i].total_ms;
-			sum.longest_ms = MAX(sum.longest_ms, all.items[i].longest_ms);
-		}
-		chunk_builder_add(table->chunks, TAG_AGES, NUMBERS(sum.trace, sum.total_ms, sum.longest_ms));
-	}
-	free(all.items);
+	table->has_ages = false;
 }
 
 void info_table_write_counts(struct info_table *table)
 {
-	for (size_t id = 0, previous = 0; id < table->count; id++) {
-		struct info *info = &table->items[id];
-		if (!info->allocations && !info->frees)
+	for (size_t index = 1, previous = 0; index < table->count; index++) {
+		struct info *info = &table->items[index];
+		uint64_t temporary = info->frees[true], frees = info->frees[false] + temporary;
+		if (!info->allocations && !frees)
 			continue;
+		uint64_t id = table->details[index].id, weight = info_table_estimate(table, index).weight;
 		record_write(&table->chunks->chunk.index_text, TAG_COUNTS,
-			     NUMBERS(id - previous, info->allocations, info->frees, info->temporary));
-		table->weighted_allocations += info->allocations * info->weight;
-		table->weighted_temporary += info->temporary * info->weight;
-		info->allocations = info->frees = info->temporary = 0;
+			     NUMBERS(id - previous, info->allocations, frees, temporary));
+		table->weighted_allocations += info->allocations * weight;
+		table->weighted_temporary += temporary * weight;
+		info->allocations = info->frees[false] = info->frees[true] = 0;
 		previous = id;
 	}
+}
+
+bool info_table_is_crowded(const struct info_table *table, const struct block_table *blocks)
+{
+	size_t traces = table->ages.count, names = table->thread_names.strings.count;
+	return table->count > SPARE_INFOS + 2 * table->kept_count + 2 * traces + blocks->mask ||
+	       names > SPARE_NAMES + 2 * table->kept_name_count + blocks->mask / 16;
+}
+
+static void rename_key(struct info_table *table, const struct string_table *old_names, uint32_t *new_ids, uint64_t *key)
+{
+	uint64_t old_id = *key >> INFO_SIZE_BITS, thread_key;
+	if (old_id && !new_ids[old_id]) {
+		const char *name = string_table_text(old_names, old_id);
+		info_table_thread_key(table, name, strlen(name), &thread_key);
+		new_ids[old_id] = thread_key >> INFO_SIZE_BITS;
+	}
+	*key += (new_ids[old_id] - old_id) << INFO_SIZE_BITS;
+}
+
+static void forget_names(struct info_table *table, uint64_t *const *keys, size_t key_count)
+{
+	AUTO(string_table_deinit) struct string_table old_names = table->thread_names;
+	AUTO_FREE uint32_t *new_ids = must_calloc(old_names.strings.count + 1, sizeof *new_ids);
+	table->thread_names = (struct string_table){ 0 };
+	for (size_t i = 0; i < key_count; i++)
+		rename_key(table, &old_names, new_ids, keys[i]);
+	for (size_t index = 1; index < table->count; index++)
+		rename_key(table, &old_names, new_ids, &table->items[index].key);
+	table->kept_name_count = table->thread_names.strings.count;
+}
+
+void info_table_forget(struct info_table *table, struct block_table *blocks, uint64_t *const *keys, size_t key_count)
+{
+	AUTO_FREE uint32_t *new_indices = must_calloc(table->count, sizeof *new_indices);
+	struct block *block;
+	for (size_t position = 0; (block = block_table_next(blocks, &position));)
+		new_indices[block->info] = true;
+	size_t kept = 1;
+	for (size_t index = 1; index < table->count; index++) {
+		if (!new_indices[index])
+			continue;
+		table->items[kept] = table->items[index];
+		table->details[kept] = table->details[index];
+		if (table->estimates)
+			table->estimates[kept] = table->estimates[index];
+		new_indices[index] = kept++;
+	}
+	for (size_t position = 0; (block = block_table_next(blocks, &position));)
+		block->info = new_indices[block->info];
+	table->count = table->kept_count = kept;
+	record_write(&table->chunks->chunk.definitions.lines, TAG_FORGET, NO_NUMBERS);
+	forget_names(table, keys, key_count);
+	link_all(table);
+}
+
+bool info_table_is_exhausted(const struct info_table *table)
+{
+	return table->next_id > UINT32_MAX - (1 << 28);
 }

@@ -16,12 +16,11 @@
 /* What is known of the thread on a lane. */
 struct ledger_thread {
 	uint32_t lane, depth;
-	struct ledger_thread *first; /* Itself, unless this is a spare lane of another's thread. */
+	uint32_t first_lane;         /* Its own, unless this is a spare lane of another's thread. */
 	struct script_stack *script; /* NULL unless the process has an interpreter. */
 	uint32_t script_id;          /* Of `script` as it is now. */
 	stack_numbers numbers;
 	uint64_t name_key;
-	uint64_t latest_block;    /* Of `first`: freeing it now would make it temporary. */
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */
 	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
 	uint64_t moving_address, moving_bytes;
@@ -40,7 +39,8 @@ struct ledger {
 	struct block_table blocks;
 	uint64_t live_bytes, highest_bytes; /* The highest since the last time record. */
 	uint32_t now_ms;
-	_Atomic uint8_t *filter; /* NULL unless sampling. */
+	ARRAY(uint64_t) latest_blocks; /* By first lane: the block that would be temporary if it were freed now. */
+	_Atomic uint8_t *filter;       /* NULL unless sampling. */
 	struct ruby_figures ruby;
 	struct script_frames scripts;
 	struct stack_table stacks;
@@ -66,6 +66,11 @@ struct ledger_settings {
 void ledger_init(struct ledger *ledger, const struct ledger_settings *settings);
 void ledger_deinit(struct ledger *ledger);
 
+static inline uint64_t ledger_block_bytes(const struct ledger *ledger, const struct block *block)
+{
+	return info_table_estimate(&ledger->infos, block->info).bytes;
+}
+
 /* Lanes are below WIRE_MAX_LANES. */
 struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane);
 
@@ -81,6 +86,9 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text);
 
 void ledger_add_time(struct ledger *ledger, uint64_t ms);
+
+/* Whether the chunk should end now, however little time has passed. */
+bool ledger_chunk_is_full(const struct ledger *ledger);
 
 /* Gives the chunk to the caller, who has written the ages. */
 struct chunk *ledger_finish_chunk(struct ledger *ledger, uint64_t ms);

@@ -1,54 +1,80 @@
-/* The collector's hot path: allocations and frees. */
+/* The collector's hot path: allocations and frees.
+ *
+ * Most of it is inline in one loop, which is compiled several times. Where `is_plain` is true, the recording is
+ * neither sampled nor of Ruby. What is rare is out of line, so that the loop keeps its values in registers. */
 #include <string.h>
 
 #include "collector/accounting/ledger.h"
 
-/* A slot of the block table is fetched this many records before it is needed, once the table outgrows the cache. */
-enum { PREFETCH_RECORDS = 12, PREFETCH_WORDS = 128, CACHED_SLOTS = 1 << 15 };
+enum {
+	/* Once the block table outgrows the cache, a bucket is fetched this many records before it is needed. */
+	PREFETCH_RECORDS = 16,
+	CACHED_BUCKETS = 1 << 13,
+	/* The lane's words come from another core's cache. */
+	PREFETCH_WORDS = 128,
+};
 
 /* The process can change its lanes at any time, so each word is read once. */
 #define READ_WORD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
 
-ALWAYS_INLINE void release(struct ledger *ledger, struct block *block)
+static void uncount_sample(struct ledger *ledger, uint64_t address)
 {
-	uint64_t address = block_address(block);
-	struct info *info = &ledger->infos.items[block->info];
-	bool temporary = ledger->threads.items[block_lane(block)]->latest_block == address;
-	uint32_t age_ms = ledger->now_ms - block->birth_ms;
-	info->frees++;
-	info->temporary += temporary;
-	info->total_age_ms += age_ms;
-	info->longest_age_ms = MAX(info->longest_age_ms, age_ms);
-	ledger->live_bytes -= info->bytes;
-	ledger->chunks.end = event_write_free(ledger->chunks.end, &info->event_id, temporary);
-	if (UNLIKELY(ledger->filter)) {
-		_Atomic uint8_t *count = &ledger->filter[wire_filter_slot(address)];
-		for (uint8_t seen = *count;
-		     seen && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
-			;
-	}
-	if (UNLIKELY(ledger->ruby.is_on))
-		ruby_figures_note_free(&ledger->ruby, block);
-	block_table_remove(&ledger->blocks, block);
+	_Atomic uint8_t *count = &ledger->filter[wire_filter_slot(address)];
+	for (uint8_t seen = *count; seen && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
+		;
 }
 
-ALWAYS_INLINE void release_address(struct ledger *ledger, uint64_t address)
+/* The block has just left the table. */
+ALWAYS_INLINE void count_free(struct ledger *ledger, const struct block *block, uint64_t address, bool is_plain)
 {
-	struct block *block = block_table_probe(&ledger->blocks, address);
-	if (LIKELY(block->key))
-		release(ledger, block);
+	struct info *info = &ledger->infos.items[block->info];
+	struct info_estimate estimate = is_plain ? (struct info_estimate){ info_size(info), FILE_WEIGHT_UNIT }
+						 : info_table_estimate(&ledger->infos, block->info);
+	bool temporary = ledger->latest_blocks.items[block_lane(block)] == address;
+	uint32_t age_ms = ledger->now_ms - block->birth_ms;
+	info->frees[temporary]++;
+	ledger->live_bytes -= estimate.bytes;
+	if (age_ms)
+		info_table_add_age(&ledger->infos, info->trace, age_ms, estimate.weight);
+	ledger->chunks.end = event_write_free(ledger->chunks.end, info->event_id, temporary);
+	if (!is_plain && ledger->filter)
+		uncount_sample(ledger, address);
+	if (!is_plain && ledger->ruby.is_on)
+		ruby_figures_note_free(&ledger->ruby, block);
+}
+
+static void release_block(struct ledger *ledger, struct block *block)
+{
+	block_table_remove(&ledger->blocks, block);
+	count_free(ledger, block, block_address(block), false);
+}
+
+static NOINLINE void release_slowly(struct ledger *ledger, uint64_t address)
+{
+	struct block *block = block_table_find(&ledger->blocks, address);
+	if (block)
+		release_block(ledger, block);
+}
+
+ALWAYS_INLINE void release(struct ledger *ledger, uint64_t address, bool is_plain)
+{
+	const struct block *block = block_table_try_take(&ledger->blocks, address);
+	if (LIKELY(block))
+		count_free(ledger, block, address, is_plain);
+	else
+		release_slowly(ledger, address);
 }
 
 static NOINLINE void finish_release(struct ledger *ledger, struct ledger_thread *thread, bool released)
 {
 	if (released && thread->releasing_block)
-		release_address(ledger, thread->releasing_block);
+		release(ledger, thread->releasing_block, false);
 	thread->releasing_block = thread->moving_bytes = 0;
 }
 
 /* A live block's address is handed out again: a realloc that has not yet returned let go of it, or a free went unseen.
  */
-static NOINLINE struct block *make_way(struct ledger *ledger, struct block *block)
+static void make_way(struct ledger *ledger, struct block *block)
 {
 	uint64_t address = block_address(block);
 	size_t i = 0;
@@ -58,32 +84,47 @@ static NOINLINE struct block *make_way(struct ledger *ledger, struct block *bloc
 		struct ledger_thread *resizer = ledger->threads.items[i];
 		resizer->releasing_block = 0;
 		resizer->moving_address = address;
-		resizer->moving_bytes = ledger->infos.items[block->info].bytes;
+		resizer->moving_bytes = ledger_block_bytes(ledger, block);
 	} else {
 		ledger->unseen_frees++;
 	}
-	release(ledger, block);
-	return block_table_probe(&ledger->blocks, address);
+	release_block(ledger, block);
+}
+
+static NOINLINE struct block *add_block_slowly(struct ledger *ledger, uint64_t address)
+{
+	struct block *block = block_table_find(&ledger->blocks, address);
+	if (block)
+		make_way(ledger, block);
+	return block_table_add(&ledger->blocks, address);
+}
+
+ALWAYS_INLINE uint32_t find_info(struct ledger *ledger, const struct ledger_thread *thread, uint64_t size,
+				 uint32_t trace)
+{
+	uint64_t key = size | thread->name_key;
+	uint32_t index = *info_table_head(&ledger->infos, key, trace);
+	const struct info *info = &ledger->infos.items[index];
+	return LIKELY(info->key == key) && LIKELY(info->trace == trace) ? index
+									: info_table_index(&ledger->infos, key, trace);
 }
 
 ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t size,
-			    uint32_t trace)
+			    uint32_t trace, bool is_plain)
 {
-	uint32_t id = info_table_id(&ledger->infos, size, thread->name_key, trace);
-	if (UNLIKELY(ledger->blocks.count >= ledger->blocks.count_limit))
-		block_table_grow(&ledger->blocks);
-	struct block *slot = block_table_probe(&ledger->blocks, address);
-	if (UNLIKELY(slot->key))
-		slot = make_way(ledger, slot);
-	block_table_fill(&ledger->blocks, slot, address, thread->first->lane, id, ledger->now_ms);
-	if (UNLIKELY(ledger->ruby.is_on))
-		ruby_figures_note_allocation(&ledger->ruby, slot);
-	thread->first->latest_block = ledger->filter ? 0 : address;
-	struct info *info = &ledger->infos.items[id];
+	uint32_t index = find_info(ledger, thread, size, trace);
+	struct block *block = block_table_try_add(&ledger->blocks, address);
+	if (UNLIKELY(!block))
+		block = add_block_slowly(ledger, address);
+	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->now_ms };
+	ledger->latest_blocks.items[thread->first_lane] = !is_plain && ledger->filter ? 0 : address;
+	struct info *info = &ledger->infos.items[index];
 	info->allocations++;
-	ledger->live_bytes += info->bytes;
+	ledger->live_bytes += is_plain ? size : info_table_estimate(&ledger->infos, index).bytes;
 	ledger->highest_bytes = MAX(ledger->highest_bytes, ledger->live_bytes);
-	ledger->chunks.end = event_write_allocation(ledger->chunks.end, &info->event_id);
+	ledger->chunks.end = event_write_allocation(ledger->chunks.end, info->event_id);
+	if (!is_plain && ledger->ruby.is_on)
+		ruby_figures_note_allocation(&ledger->ruby, block);
 }
 
 static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
@@ -97,8 +138,8 @@ static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, en
 		mapping_table_remove(&ledger->mappings, address, bytes);
 }
 
-ALWAYS_INLINE bool take_with_stack(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
-				   const uint64_t *words)
+ALWAYS_INLINE bool take_with_frames(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
+				    const uint64_t *words, bool is_plain)
 {
 	size_t count = wire_head_more_words(head);
 	uint64_t address = wire_head_value(head);
@@ -128,51 +169,69 @@ ALWAYS_INLINE bool take_with_stack(struct ledger *ledger, struct ledger_thread *
 		}
 		finish_release(ledger, thread, true);
 	}
-	allocate(ledger, thread, address, size, trace);
+	allocate(ledger, thread, address, size, trace, is_plain);
 	return true;
 }
 
-ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
-				 const uint64_t *words)
+ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t word,
+				 bool is_plain)
 {
-	if (UNLIKELY(wire_head_more_words(head) != 1 || !wire_head_value(head)))
-		return false;
-	uint64_t word = READ_WORD(words);
-	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count || wire_numbered_op(word) > WIRE_REALLOC))
+	if (UNLIKELY(!address) || UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
 		return false;
 	struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
-	if (stack->script_id != thread->script_id &&
+	if (UNLIKELY(stack->script_id != thread->script_id) &&
 	    !numbered_stack_update(stack, thread->script, &ledger->scripts, &ledger->stacks))
 		return false;
-	if (wire_numbered_op(word) == WIRE_REALLOC)
+	if (UNLIKELY(wire_numbered_op(word) >= WIRE_REALLOC)) {
+		if (wire_numbered_op(word) != WIRE_REALLOC)
+			return false;
 		finish_release(ledger, thread, true);
-	allocate(ledger, thread, wire_head_value(head), wire_numbered_size(word), stack->trace);
+	}
+	allocate(ledger, thread, address, wire_numbered_size(word), stack->trace, is_plain);
+	return true;
+}
+
+/* Takes a whole record of any type but a numbered allocation, a ticket or a wrap. */
+static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
+				const uint64_t *words)
+{
+	enum wire_op op = wire_head_op(head);
+	if (LIKELY(op <= WIRE_REMAP))
+		return take_with_frames(ledger, thread, head, words, false);
+	if (op == WIRE_FREE)
+		release_slowly(ledger, wire_head_value(head));
+	else if (op == WIRE_RELEASE_BEGIN)
+		thread->releasing_block = wire_head_value(head);
+	else if (op == WIRE_RELEASE_END)
+		finish_release(ledger, thread, wire_head_value(head));
+	else
+		return ledger_take_metadata(ledger, thread, head, words);
 	return true;
 }
 
 ALWAYS_INLINE const uint64_t *prefetch_record(const struct ledger *ledger, const uint64_t *pos, const uint64_t *end)
 {
-	if (pos >= end)
+	if (UNLIKELY(pos >= end))
 		return end;
 	uint64_t head = READ_WORD(pos);
-	const struct block *home = &ledger->blocks.slots[block_table_home(&ledger->blocks, wire_head_value(head))];
-	__builtin_prefetch(home, 1);
-	__builtin_prefetch(home + 1, 1);
-	if (UNLIKELY(ledger->blocks.extras))
-		__builtin_prefetch(&ledger->blocks.extras[home - ledger->blocks.slots], 1);
+	const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
+	__builtin_prefetch(bucket, 1);
+	__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
 	return pos + 1 + wire_head_more_words(head);
 }
 
-const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-			    const uint64_t *pause, const uint64_t *end)
+/* Whether a head has this operation and this many more words. */
+ALWAYS_INLINE bool head_is(uint64_t head, enum wire_op op, size_t more_words)
+{
+	return (uint16_t)head == wire_head(op, more_words, 0);
+}
+
+ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
+					   const uint64_t *pause, const uint64_t *end, bool is_plain, bool prefetches)
 {
 	const uint64_t *ahead = pos;
-	bool prefetches = ledger->blocks.mask >= CACHED_SLOTS;
 	for (size_t lead = 0; pos < pause;) {
-		uint64_t head = READ_WORD(pos);
-		enum wire_op op = wire_head_op(head);
-		if (UNLIKELY(wire_head_more_words(head) >= (size_t)(end - pos)))
-			return NULL;
+		uint64_t head = READ_WORD(pos++);
 		__builtin_prefetch(pos + PREFETCH_WORDS);
 		if (prefetches) {
 			ahead = prefetch_record(ledger, ahead, end);
@@ -183,24 +242,32 @@ const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread,
 		}
 		if (UNLIKELY(ledger->chunks.end >= ledger->chunks.limit))
 			chunk_builder_make_room(&ledger->chunks);
-		if (op == WIRE_FREE) {
-			release_address(ledger, wire_head_value(head));
-		} else if (op == WIRE_NUMBERED) {
-			if (UNLIKELY(!take_numbered(ledger, thread, head, pos + 1)))
+		if (head_is(head, WIRE_FREE, 0)) {
+			release(ledger, wire_head_value(head), is_plain);
+		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
+			if (UNLIKELY(pos == end) ||
+			    UNLIKELY(!take_numbered(ledger, thread, wire_head_value(head), READ_WORD(pos), is_plain)))
 				return NULL;
-		} else if (LIKELY(op <= WIRE_REMAP)) {
-			if (UNLIKELY(!take_with_stack(ledger, thread, head, pos + 1)))
+			pos++;
+		} else if (wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP) {
+			return pos - 1;
+		} else {
+			if (wire_head_more_words(head) > (size_t)(end - pos) || !take_other(ledger, thread, head, pos))
 				return NULL;
-		} else if (op == WIRE_TICKET || op == WIRE_WRAP) {
-			break;
-		} else if (op == WIRE_RELEASE_BEGIN) {
-			thread->releasing_block = wire_head_value(head);
-		} else if (op == WIRE_RELEASE_END) {
-			finish_release(ledger, thread, wire_head_value(head));
-		} else if (!ledger_take_metadata(ledger, thread, head, pos + 1)) {
-			return NULL;
+			pos += wire_head_more_words(head);
+			if (is_plain && UNLIKELY(ledger->ruby.is_on))
+				return ledger_take(ledger, thread, pos, pause, end);
 		}
-		pos += 1 + wire_head_more_words(head);
 	}
 	return pos;
+}
+
+const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
+			    const uint64_t *pause, const uint64_t *end)
+{
+	if (ledger->filter || ledger->ruby.is_on)
+		return take_records(ledger, thread, pos, pause, end, false, true);
+	if (ledger->blocks.mask >= CACHED_BUCKETS)
+		return take_records(ledger, thread, pos, pause, end, true, true);
+	return take_records(ledger, thread, pos, pause, end, true, false);
 }

@@ -44,11 +44,14 @@ static bool take_thread(struct ledger *ledger, struct ledger_thread *thread, boo
 	struct wire_thread announced;
 	if (!cursor_copy(&payload, sizeof announced, &announced) || announced.first_lane > thread->lane)
 		return false;
-	thread->first = ledger->threads.items[announced.first_lane];
-	thread->name_key =
-		info_table_thread_key(&ledger->infos, announced.name, strnlen(announced.name, sizeof announced.name));
+	thread->first_lane = announced.first_lane;
+	if (!info_table_thread_key(&ledger->infos, announced.name, strnlen(announced.name, sizeof announced.name),
+				   &thread->name_key))
+		ledger_say(
+			ledger, TAG_NOTE,
+			"threads of more than 131,071 names held memory at once, so the figures by thread leave some out");
 	if (is_new) {
-		thread->latest_block = thread->releasing_block = thread->moving_bytes = 0;
+		ledger->latest_blocks.items[thread->lane] = thread->releasing_block = thread->moving_bytes = 0;
 		thread->numbers.count = 0;
 	}
 	return true;
@@ -139,7 +142,7 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 	enum wire_op op = wire_head_op(head);
 	switch (op) {
 	case WIRE_STILL_LATEST:
-		thread->first->latest_block = value;
+		ledger->latest_blocks.items[thread->first_lane] = value;
 		return true;
 	case WIRE_UNMAP:
 	case WIRE_REMAP_BEGIN:

@@ -93,26 +93,23 @@ ALWAYS_INLINE void put_free(struct replay_log *log, uint32_t slot)
 
 ALWAYS_INLINE void remember(struct replay_log *log, uint64_t address, uint32_t slot)
 {
-	if (UNLIKELY(log->blocks.count >= log->blocks.count_limit))
-		block_table_grow(&log->blocks);
-	struct block *block = block_table_probe(&log->blocks, address);
-	if (UNLIKELY(block->key)) {
-		/* The address is in use again, so its free went unseen. */
+	struct block *block = block_table_try_add(&log->blocks, address);
+	/* If the address is in use again, its free went unseen. */
+	if (UNLIKELY(!block) && (block = block_table_find(&log->blocks, address)))
 		put_free(log, block->info);
-		block->info = slot;
-	} else {
-		block_table_fill(&log->blocks, block, address, 0, slot, 0);
-	}
+	*(block ?: block_table_add(&log->blocks, address)) = (struct block){ block_key(address, 0), .info = slot };
 }
 
 /* False for a block that is a pool's or older than the recording. */
 ALWAYS_INLINE bool forget(struct replay_log *log, uint64_t address, uint32_t *slot)
 {
-	struct block *block = block_table_probe(&log->blocks, address);
-	if (!block->key)
-		return false;
+	struct block *block = block_table_try_take(&log->blocks, address);
+	if (UNLIKELY(!block)) {
+		if (!(block = block_table_find(&log->blocks, address)))
+			return false;
+		block_table_remove(&log->blocks, block);
+	}
 	*slot = block->info;
-	block_table_remove(&log->blocks, block);
 	return true;
 }
 
@@ -208,7 +205,7 @@ void replay_log_take(struct replay_log *log, uint32_t lane, const uint64_t *pos,
 	for (size_t at = 0, ahead = 0; at < count; fetched--) {
 		for (; fetched < PREFETCH_RECORDS; fetched++) {
 			uint64_t later = ahead < count ? read_word(pos + ahead) : 0;
-			__builtin_prefetch(&log->blocks.slots[block_table_home(&log->blocks, wire_head_value(later))]);
+			__builtin_prefetch(block_table_home(&log->blocks, wire_head_value(later)).bucket);
 			ahead += 1 + wire_head_more_words(later);
 		}
 		uint64_t head = read_word(pos + at);

@@ -17,7 +17,7 @@ void ruby_figures_deinit(struct ruby_figures *figures)
 
 static uint32_t *generation_of(struct ruby_figures *figures, const struct block *block)
 {
-	return &figures->blocks->extras[block - figures->blocks->slots].generation;
+	return &block_table_extra(figures->blocks, block)->generation;
 }
 
 void ruby_figures_start(struct ruby_figures *figures)
@@ -26,9 +26,9 @@ void ruby_figures_start(struct ruby_figures *figures)
 		return;
 	figures->is_on = true;
 	block_table_keep_extras(figures->blocks);
-	for (size_t i = 0; i <= figures->blocks->mask; i++)
-		if (figures->blocks->slots[i].key)
-			ruby_figures_note_allocation(figures, &figures->blocks->slots[i]);
+	const struct block *block;
+	for (size_t position = 0; (block = block_table_next(figures->blocks, &position));)
+		ruby_figures_note_allocation(figures, block);
 }
 
 void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count)
@@ -43,31 +43,33 @@ void ruby_figures_set_generation(struct ruby_figures *figures, uint32_t gc_count
 
 void ruby_figures_note_allocation(struct ruby_figures *figures, const struct block *block)
 {
-	const struct info *info = &figures->infos->items[block->info];
-	while (figures->accounts.count <= info->trace)
+	uint32_t trace = figures->infos->items[block->info].trace;
+	struct info_estimate estimate = info_table_estimate(figures->infos, block->info);
+	while (figures->accounts.count <= trace)
 		*ARRAY_APPEND(&figures->accounts) = (struct ruby_account){ 0 };
-	struct ruby_totals *totals = &figures->accounts.items[info->trace].since_clear;
-	totals->allocations += info->weight;
-	totals->live_bytes += info->bytes;
-	figures->allocated_bytes += info->bytes;
+	struct ruby_totals *totals = &figures->accounts.items[trace].since_clear;
+	totals->allocations += estimate.weight;
+	totals->live_bytes += estimate.bytes;
+	figures->allocated_bytes += estimate.bytes;
 	*generation_of(figures, block) = figures->generation;
 }
 
 void ruby_figures_note_free(struct ruby_figures *figures, const struct block *block)
 {
-	const struct info *info = &figures->infos->items[block->info];
-	struct ruby_account *account = &figures->accounts.items[info->trace];
+	uint32_t trace = figures->infos->items[block->info].trace;
+	struct info_estimate estimate = info_table_estimate(figures->infos, block->info);
+	struct ruby_account *account = &figures->accounts.items[trace];
 	uint32_t birth = *generation_of(figures, block), age = figures->generation - (birth & ~CLEARED);
-	account->chunk_total_age += age * info->weight;
+	account->chunk_total_age += age * estimate.weight;
 	account->chunk_longest_age = MAX(account->chunk_longest_age, age);
 	if (birth & CLEARED)
 		return;
 	struct ruby_totals *totals = &account->since_clear;
-	totals->frees += info->weight;
-	totals->live_bytes -= info->bytes;
-	totals->total_age += age * info->weight;
+	totals->frees += estimate.weight;
+	totals->live_bytes -= estimate.bytes;
+	totals->total_age += age * estimate.weight;
 	totals->longest_age = MAX(totals->longest_age, age);
-	figures->freed_bytes += info->bytes;
+	figures->freed_bytes += estimate.bytes;
 }
 
 void ruby_figures_write_ages(struct ruby_figures *figures)
@@ -88,9 +90,9 @@ static void clear(struct ruby_figures *figures)
 	figures->allocated_bytes = figures->freed_bytes = 0;
 	for (size_t trace = 0; trace < figures->accounts.count; trace++)
 		figures->accounts.items[trace].since_clear = (struct ruby_totals){ 0 };
-	for (size_t i = 0; i <= figures->blocks->mask; i++)
-		if (figures->blocks->slots[i].key)
-			figures->blocks->extras[i].generation |= CLEARED;
+	const struct block *block;
+	for (size_t position = 0; (block = block_table_next(figures->blocks, &position));)
+		*generation_of(figures, block) |= CLEARED;
 }
 
 /* For each trace, the id in `names` of its innermost line. A trace comes after its parent. */

@@ -10,6 +10,7 @@ void pending_definitions_deinit(struct pending_definitions *definitions)
 	buffer_deinit(&definitions->lines);
 	free(definitions->frames.items);
 	free(definitions->traces.items);
+	free(definitions->thread_names.items);
 	free(definitions->infos.items);
 	*definitions = (struct pending_definitions){ 0 };
 }
@@ -19,6 +20,25 @@ void definition_names_deinit(struct definition_names *names)
 	string_table_deinit(&names->strings);
 	pair_map_deinit(&names->troubled_modules);
 	free(names->locations.items);
+	free(names->id_of_string.items);
+	free(names->id_of_thread_name.items);
+}
+
+static uint32_t write_string(struct buffer *text, struct definition_names *names, const char *string)
+{
+	uint32_t id = record_write_string(text, &names->strings, string);
+	if (id > names->id_of_string.count)
+		*ARRAY_APPEND(&names->id_of_string) = ++names->last_id;
+	return id ? names->id_of_string.items[id - 1] : 0;
+}
+
+static void format_thread_name(const struct thread_name_definition *name, struct definition_names *names,
+			       struct buffer *text)
+{
+	ARRAY_EXTEND(&names->id_of_thread_name, (size_t)name->id + 1);
+	names->id_of_thread_name.items[name->id] = *name->text ? ++names->last_id : 0;
+	if (*name->text)
+		record_write_text(text, TAG_STRING, name->text, strlen(name->text));
 }
 
 static void mention_trouble(const struct module_identity *module, struct symbolizer *symbolizer,
@@ -36,7 +56,7 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 			 struct definition_names *names, struct buffer *text)
 {
 	const struct module_identity *module = frame->module;
-	uint32_t module_name = record_write_string(text, &names->strings, module ? module->path : frame->module_name);
+	uint32_t module_name = write_string(text, names, module ? module->path : frame->module_name);
 	struct source_frames sources = { &frame->source, frame->module_name != NULL };
 	if (module && frame->defines_module)
 		record_write_bytes(text, TAG_MODULE, NUMBERS(module_name, module->start, module->end, module->bias),
@@ -48,8 +68,8 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 	names->locations.count = 0;
 	for (size_t i = 0; i < sources.count; i++) {
 		struct source_location *location = ARRAY_APPEND(&names->locations);
-		location->function = record_write_string(text, &names->strings, sources.items[i].function);
-		location->file = record_write_string(text, &names->strings, sources.items[i].file);
+		location->function = write_string(text, names, sources.items[i].function);
+		location->file = write_string(text, names, sources.items[i].file);
 		location->line = sources.items[i].line;
 	}
 	record_write_address(text, frame->address, module_name, names->locations.items, sources.count);
@@ -65,11 +85,13 @@ void pending_definitions_format(const struct pending_definitions *definitions, s
 		const struct trace_definition *trace = &definitions->traces.items[i];
 		record_write(text, TAG_TRACE, NUMBERS(trace->frame, trace->parent));
 	}
+	for (size_t i = 0; i < definitions->thread_names.count; i++)
+		format_thread_name(&definitions->thread_names.items[i], names, text);
 	for (size_t i = 0; i < definitions->infos.count; i++) {
 		const struct info_definition *info = &definitions->infos.items[i];
 		uint64_t fields[] = { info->bytes, info->trace,
-				      record_write_string(text, &names->strings, info->thread_name), info->size,
-				      info->weight };
+				      info->thread_name ? names->id_of_thread_name.items[info->thread_name] : 0,
+				      info->size, info->weight };
 		record_write(text, TAG_ALLOCATION_INFO, fields, info->weight ? 5 : 3);
 	}
 }

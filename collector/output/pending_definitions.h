@@ -34,15 +34,22 @@ struct trace_definition {
 
 struct info_definition {
 	uint64_t bytes, size;
-	uint32_t trace;
 	uint64_t weight; /* 0 unless sampling. */
-	const char *thread_name;
+	uint32_t trace;
+	uint32_t thread_name; /* The id of a thread_name_definition, or 0. */
+};
+
+/* A later chunk may give the id to another name. */
+struct thread_name_definition {
+	uint32_t id;
+	char text[20];
 };
 
 struct pending_definitions {
 	struct buffer lines; /* Records that need no ids. They come first. */
 	ARRAY(struct frame_definition) frames;
 	ARRAY(struct trace_definition) traces;
+	ARRAY(struct thread_name_definition) thread_names;
 	ARRAY(struct info_definition) infos;
 };
 
@@ -50,7 +57,11 @@ void pending_definitions_deinit(struct pending_definitions *definitions);
 
 /* One recording's strings, and the modules whose trouble it has mentioned. Empty when zeroed. */
 struct definition_names {
+	/* Thread names are not kept in `strings`, since there is no end to them. So the file's ids differ from its ids.
+	 */
 	struct string_table strings;
+	ARRAY(uint32_t) id_of_string, id_of_thread_name;
+	uint32_t last_id;
 	struct pair_map troubled_modules;
 	ARRAY(struct source_location) locations; /* Working space. */
 };

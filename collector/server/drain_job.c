@@ -18,8 +18,6 @@ enum {
 	IDLE_TICK_MS = 50,
 	FLUSH_MS = 500,
 	IDLE_FLUSH_MS = 1000,
-	/* Bounds what a report must replay to find the peak. */
-	CHUNK_TEXT_BYTES = 8 << 20,
 	/* A process that sends this much in one round may keep a thread to itself. */
 	BUSY_ROUND_BYTES = 16 << 10,
 };
@@ -61,6 +59,9 @@ static void flush(struct recording *recording, uint64_t now_ms)
 {
 	if (!recording_open_file(recording))
 		return;
+	if (info_table_is_exhausted(&recording->ledger.infos) && !recording->failed)
+		recording_report(recording, CONTROL_FAILURE,
+				 "the file has no ids left for new sizes, so the recording ends here; use --sample");
 	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
 	recording_add_ages(recording);
 	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
@@ -80,7 +81,7 @@ static void take_events(struct recording *recording)
 	if (!recording_needs_file(recording)) {
 		recording->tick_ms = now_ms;
 	} else if (now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
-		   chunk_builder_text_bytes(&recording->ledger.chunks) >= CHUNK_TEXT_BYTES) {
+		   ledger_chunk_is_full(&recording->ledger)) {
 		flush(recording, now_ms);
 	} else if (now_ms - recording->tick_ms >= TICK_MS || !recording->resident.pages) {
 		recording->tick_ms = now_ms;

@@ -53,8 +53,7 @@ static void add_own_mapping(void *ranges, uint64_t start, uint64_t end)
 
 static const struct block *block_being_resized(const struct ledger *ledger, const struct ledger_thread *thread)
 {
-	const struct block *block = block_table_probe(&ledger->blocks, thread->releasing_block);
-	return thread->releasing_block && block->key ? block : NULL;
+	return block_table_find(&ledger->blocks, thread->releasing_block);
 }
 
 /* After an exec, the process no longer has the file that it shared with us, nor any of the recorded blocks. */
@@ -90,7 +89,7 @@ static bool catch_up(void *context, struct recorded_state *state, struct error *
 		const struct block *block = block_being_resized(ledger, thread);
 		if (block)
 			ranges_add(&state->resizing, thread->releasing_block,
-				   thread->releasing_block + ledger->infos.items[block->info].bytes);
+				   thread->releasing_block + ledger_block_bytes(ledger, block));
 		ranges_add(&state->resizing, thread->moving_address, thread->moving_address + thread->moving_bytes);
 	}
 	return true;
@@ -105,21 +104,21 @@ static void add_blocks(void *context, struct graph *graph)
 		if (ledger->threads.items[i]->releasing_block)
 			pair_map_set(&resized, ledger->threads.items[i]->releasing_block, 0, 1);
 	ARRAY_RESERVE(&graph->nodes, ledger->blocks.count);
-	for (size_t slot = 0; slot <= ledger->blocks.mask; slot++) {
-		const struct block *block = &ledger->blocks.slots[slot];
+	const struct block *block;
+	for (size_t position = 0; (block = block_table_next(&ledger->blocks, &position));) {
 		uint64_t address = block_address(block);
 		if (address & WIRE_POOL_BIT)
 			run->has_pool_blocks = true;
-		else if (block->key && !pair_map_get(&resized, address, 0))
+		else if (!pair_map_get(&resized, address, 0))
 			*ARRAY_APPEND(&graph->nodes) =
-				(struct node){ .address = address, .bytes = ledger->infos.items[block->info].bytes };
+				(struct node){ .address = address, .bytes = ledger_block_bytes(ledger, block) };
 	}
 }
 
 /* Good only while the process is stopped, when the ledger has just the blocks that the graph has. */
 static uint32_t info_of(const struct ledger *ledger, const struct node *node)
 {
-	return block_table_probe(&ledger->blocks, node->address)->info;
+	return block_table_find(&ledger->blocks, node->address)->info;
 }
 
 static uint64_t caller_of(void *context, const struct node *block)
@@ -165,10 +164,11 @@ static void write_answer(const struct run *run)
 		if (!blocks)
 			continue;
 		search->lost_blocks += blocks;
-		search->lost_bytes += blocks * ledger->infos.items[info].bytes;
-		chunk_builder_add(&ledger->chunks, TAG_LOST, NUMBERS(info, lost->direct, lost->indirect));
+		search->lost_bytes += blocks * info_table_estimate(&ledger->infos, info).bytes;
+		uint32_t id = ledger->infos.details[info].id;
+		chunk_builder_add(&ledger->chunks, TAG_LOST, NUMBERS(id, lost->direct, lost->indirect));
 		if (lost->sample_length)
-			chunk_builder_add_contents(&ledger->chunks, info, lost->sample, lost->sample_length);
+			chunk_builder_add_contents(&ledger->chunks, id, lost->sample, lost->sample_length);
 	}
 	for (size_t i = 0; i < run->search->graph->notes.count; i++)
 		run->request->warn(ledger, graph_text(run->search->graph, run->search->graph->notes.items[i].text));

@@ -104,13 +104,13 @@ static struct block_estimate estimate_blocks(const struct ledger *ledger, bool o
 {
 	const struct block_table *blocks = &ledger->blocks;
 	double small = 0, overhead = 0, seen = 0;
-	for (size_t slot = 0, step = blocks->mask / SAMPLED_BLOCKS | 1; slot <= blocks->mask; slot += step) {
-		if (!blocks->slots[slot].key)
-			continue;
-		const struct info *info = &ledger->infos.items[blocks->slots[slot].info];
-		double calls = (double)MAX(info->weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT;
-		double size = (double)info->bytes / calls;
-		small += size < LARGE_BLOCK_BYTES ? (double)info->bytes : 0;
+	const struct block *block;
+	size_t step = blocks->mask * BUCKET_BLOCKS / SAMPLED_BLOCKS | 1;
+	for (size_t position = 0; (block = block_table_sample(blocks, &position, step));) {
+		struct info_estimate info = info_table_estimate(&ledger->infos, block->info);
+		double calls = (double)MAX(info.weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT;
+		double size = (double)info.bytes / calls;
+		small += size < LARGE_BLOCK_BYTES ? (double)info.bytes : 0;
 		overhead += calls * overhead_of(size, other_allocator);
 		seen++;
 	}

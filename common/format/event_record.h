@@ -23,32 +23,45 @@ static inline char *write_hex_field(char *out, uint64_t value)
 
 /* The id of an allocation info, formatted once so that each event copies it with one move. */
 struct event_id {
-	char text[15];  /* A space, the id and a newline. */
-	uint8_t length; /* Without the newline. */
+	uint64_t digits; /* The last in the highest byte, with zero bytes below the first. */
 };
 
-static inline void event_id_init(struct event_id *id, uint32_t info)
+static inline struct event_id event_id_make(uint32_t info)
 {
-	id->length = write_hex_field(id->text, info) - id->text;
-	id->text[id->length] = '\n';
+	struct event_id id = { 0 };
+	int shift = 56;
+	do {
+		id.digits |= (uint64_t) "0123456789abcdef"[info & 15] << shift;
+		shift -= 8;
+	} while (info >>= 4);
+	return id;
 }
 
-/* The two writers return the record's end. They may scribble past it, so `out` needs 32 bytes of room. */
-ALWAYS_INLINE char *event_write_allocation(char *out, const struct event_id *id)
+/* Writes a record without its newline, and returns its end. */
+ALWAYS_INLINE char *event_write_start(char *out, uint8_t tag, struct event_id id)
 {
-	*out = EVENT_ALLOCATION;
-	memcpy(out + 1, id, sizeof *id);
-	return out + 2 + id->length;
+	size_t padding_bits = __builtin_ctzll(id.digits) & 56;
+	uint16_t start = htole16(tag | ' ' << 8);
+	uint64_t digits = htole64(id.digits >> padding_bits);
+	memcpy(out, &start, sizeof start);
+	memcpy(out + sizeof start, &digits, sizeof digits);
+	return out + sizeof start + sizeof digits - padding_bits / 8;
 }
 
-ALWAYS_INLINE char *event_write_free(char *out, const struct event_id *id, bool temporary)
+/* The two writers return the record's end. They may scribble past it, so `out` needs 16 bytes of room. */
+ALWAYS_INLINE char *event_write_allocation(char *out, struct event_id id)
 {
-	*out = EVENT_FREE;
-	memcpy(out + 1, id, sizeof *id);
-	out += 1 + id->length;
-	uint32_t ending = htole32(temporary ? ' ' | '1' << 8 | '\n' << 16 : '\n');
-	memcpy(out, &ending, sizeof ending);
-	return out + 1 + 2 * temporary;
+	out = event_write_start(out, EVENT_ALLOCATION, id);
+	*out = '\n';
+	return out + 1;
+}
+
+ALWAYS_INLINE char *event_write_free(char *out, struct event_id id, bool temporary)
+{
+	static const char endings[2][4] = { "\n", " 1\n" };
+	out = event_write_start(out, EVENT_FREE, id);
+	memcpy(out, endings[temporary], sizeof *endings);
+	return out + 1 + 2 * (size_t)temporary;
 }
 
 ALWAYS_INLINE bool is_event(const uint8_t *line)

@@ -8,32 +8,45 @@
 
 enum { ADDRESSES = 700000 };
 
+/* A third are so close together that their buckets overflow, and a third are aligned to pages. */
 static uint64_t address_of(uint32_t number)
 {
-	return 0x7f0000000000 + (uint64_t)number * 32;
+	static const uint64_t strides[] = { 8, 48, 4096 };
+	return ((uint64_t)(number % 3 + 1) << 40) + number / 3 * strides[number % 3];
 }
 
 static void insert(struct block_table *table, uint32_t number)
 {
-	if (table->count >= table->count_limit)
-		block_table_grow(table);
-	struct block *slot = block_table_probe(table, address_of(number));
-	assert_int_equal(slot->key, 0);
-	block_table_fill(table, slot, address_of(number), number % 1000, number, ~number);
-	table->extras[slot - table->slots].generation = number;
+	uint64_t address = address_of(number);
+	struct block *block = block_table_try_add(table, address) ?: block_table_add(table, address);
+	*block = (struct block){ block_key(address, number % 1000), number, ~number };
+	block_table_extra(table, block)->generation = number;
 }
 
-static void expect_contents(const struct block_table *table, const bool *present)
+static void take_out(struct block_table *table, uint32_t number)
 {
-	size_t count = 0;
+	struct block *block = block_table_try_take(table, address_of(number));
+	if (!block)
+		block_table_remove(table, block = block_table_find(table, address_of(number)));
+	assert_int_equal(block->info, number);
+}
+
+static void expect_contents(struct block_table *table, const bool *present)
+{
+	size_t count = 0, visited = 0;
+	const struct block *block;
 	for (uint32_t number = 0; number < ADDRESSES; number++) {
-		const struct block *block = block_table_probe(table, address_of(number));
-		assert_int_equal(block->key != 0, present[number]);
+		block = block_table_find(table, address_of(number));
+		assert_int_equal(block != NULL, present[number]);
 		count += present[number];
-		assert_true(!present[number] || (block->info == number && block_lane(block) == number % 1000 &&
-						 table->extras[block - table->slots].generation == number));
+		assert_true(!block || (block->info == number && block_lane(block) == number % 1000 &&
+				       block_table_extra(table, block)->generation == number &&
+				       !block_table_try_add(table, address_of(number))));
 	}
+	for (size_t position = 0; (block = block_table_next(table, &position)); visited++)
+		assert_true(present[block->info]);
 	assert_int_equal(table->count, count);
+	assert_int_equal(visited, count);
 }
 
 static void agrees_with_an_array_through_growth_and_shrinking(UNUSED void **state)
@@ -47,12 +60,12 @@ static void agrees_with_an_array_through_growth_and_shrinking(UNUSED void **stat
 		insert(&table, number);
 		present[number] = true;
 	}
-	block_table_grow(&table);
+	expect_contents(&table, present);
 	size_t largest_mask = table.mask;
 	for (int i = 0; i < 4 * ADDRESSES; i++) {
 		uint32_t number = rand_r(&seed) % ADDRESSES;
 		if (present[number])
-			block_table_remove(&table, block_table_probe(&table, address_of(number)));
+			take_out(&table, number);
 		present[number] = i % 50 == 0;
 		if (present[number])
 			insert(&table, number);
