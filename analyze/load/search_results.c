@@ -1,5 +1,7 @@
 #include "analyze/load/search_results.h"
 
+#include <stdlib.h>
+
 #include "common/base/macros.h"
 
 enum { SAMPLE_DIGITS = 512 };
