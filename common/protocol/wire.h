@@ -183,7 +183,8 @@ enum wire_op {
 	WIRE_MAP,
 	WIRE_REMAP, /* Also completes the thread's WIRE_REMAP_BEGIN. */
 
-	/* Value: the block. */
+	/* Value: the block. After an attach, WIRE_FREE and WIRE_RELEASE_BEGIN may have its usable size as one more
+	   word. */
 	WIRE_FREE,
 	WIRE_STILL_LATEST,  /* When sampling: the thread has not allocated since this block. */
 	WIRE_RELEASE_BEGIN, /* A realloc is about to be called. */

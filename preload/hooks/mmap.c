@@ -1,5 +1,6 @@
-/* The program's own anonymous mappings. Those of an allocator hold its heap, and are left out. The walker is told of
- * all memory that may have become unreadable: before the call, and again after it in case a walk came between. */
+/* The program's own mappings of anonymous and shared memory. Those of an allocator hold its heap, and are left out. The
+ * walker is told of all memory that may have become unreadable: before the call, and again after it in case a walk came
+ * between. */
 #include <sys/mman.h>
 
 #include "preload/hooks/allocation.h"
@@ -23,12 +24,15 @@ static void send_range(struct sender *sender, enum wire_op op, const void *addre
 		result_; \
 	})
 
-static void note_mapping(const void *address, size_t bytes, int flags, const struct call_frame *frame)
+static void note_mapping(const void *address, size_t bytes, int protection, int flags, int fd,
+			 const struct call_frame *frame)
 {
-	struct sender *sender = flags & (MAP_ANONYMOUS | MAP_FIXED) ? recorder_enter(frame) : NULL;
+	bool is_memory = (flags & MAP_ANONYMOUS) ||
+			 ((flags & MAP_SHARED) && system_is_shared_memory(fd, protection & PROT_WRITE));
+	struct sender *sender = is_memory || (flags & MAP_FIXED) ? recorder_enter(frame) : NULL;
 	if (!sender)
 		return;
-	if (!(flags & MAP_ANONYMOUS))
+	if (!is_memory)
 		send_range(sender, WIRE_UNMAP, address, bytes);
 	else if (!sender->recording->paused)
 		recorder_send_with_stack(sender, WIRE_MAP, address, bytes, frame);
@@ -43,7 +47,7 @@ static void note_mapping(const void *address, size_t bytes, int flags, const str
 		void *address = LOSING(hint, flags & MAP_FIXED ? bytes : 0, \
 				       REAL(name)(hint, bytes, protection, flags, fd, offset)); \
 		if (recorded && address != MAP_FAILED) \
-			note_mapping(address, bytes, flags, CALL_FRAME); \
+			note_mapping(address, bytes, protection, flags, fd, CALL_FRAME); \
 		KEEP_FRAME(); \
 		return address; \
 	}

@@ -1,6 +1,7 @@
 #include "preload/platform/system.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -93,6 +94,13 @@ enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes)
 	if (access == SYSTEM_READABLE)
 		memcpy(to, (const void *)from, bytes);
 	return access;
+}
+
+bool system_is_shared_memory(int fd, bool guess)
+{
+	/* Only the files of tmpfs and hugetlbfs have seals, and those are what memfd_create and shm_open make. */
+	long seals = may_have_unknown_filter ? -EPERM : SYSCALL(SYS_fcntl, fd, F_GET_SEALS);
+	return seals == -EPERM ? guess : seals >= 0;
 }
 
 bool system_is_mapped(uintptr_t address)

@@ -38,6 +38,9 @@ void system_look_for_unknown_filter(void);
 /* Copies from within one page, which may be unreadable or be unmapped meanwhile. `tid` is that of a running thread. */
 enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes);
 
+/* Whether the file lives in memory alone. Gives `guess` if a seccomp filter might not let that be asked. */
+bool system_is_shared_memory(int fd, bool guess);
+
 bool system_is_mapped(uintptr_t address);
 enum system_access system_probe(uintptr_t address);
 bool system_is_writable(void *address);
