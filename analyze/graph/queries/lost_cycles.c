@@ -70,9 +70,7 @@ static void add_cycle(struct lost_cycles *cycles, struct finder *finder, const u
 	if (!id) {
 		struct cycle_group group = { 0 };
 		for (uint32_t node = last; node != NO_NODE; node = finder->parent[node] - 1)
-			ARRAY_EXTEND(&group.example, group.example.count + 1);
-		for (uint32_t node = last, at = group.example.count; at; node = finder->parent[node] - 1)
-			group.example.items[--at] = node;
+			*ARRAY_APPEND(&group.example) = node;
 		*ARRAY_APPEND(&cycles->groups) = group;
 		pair_map_set(&finder->group_ids, shape, 0, id = cycles->groups.count);
 	}

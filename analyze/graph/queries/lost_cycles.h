@@ -7,7 +7,7 @@
 struct cycle_group {
 	uint64_t cycles;
 	uint64_t count, bytes;   /* Of the objects in them. */
-	ARRAY(uint32_t) example; /* A round: each refers to the next, and the last to the first. */
+	ARRAY(uint32_t) example; /* A round, backwards: each refers to the one before, and the first to the last. */
 };
 
 struct lost_cycles {

@@ -151,9 +151,10 @@ static void print_cycle(const struct question *question, const struct cycle_grou
 	struct output *out = question->out;
 	step_list steps = { 0 };
 	/* The first object is a step of its own, as the round comes back to it. */
-	for (size_t i = group->example.count; --i;)
+	uint32_t first = group->example.items[group->example.count - 1];
+	for (size_t i = 0; i + 1 < group->example.count; i++)
 		prepend_step(&steps, graph, group->example.items[i]);
-	*ARRAY_APPEND(&steps) = (struct step){ group->example.items[0], 1 };
+	*ARRAY_APPEND(&steps) = (struct step){ first, 1 };
 	output_gap(out);
 	output_line(out, "%s in %s, lost in %s like this:", format_bytes(group->bytes).text,
 		    format_amount(group->count, object_noun(graph)).text, format_amount(group->cycles, "cycle").text);
@@ -163,7 +164,7 @@ static void print_cycle(const struct question *question, const struct cycle_grou
 	json_unsigned(&out->json, "bytes", group->bytes);
 	print_steps(out, graph, &steps);
 	json_close(&out->json, '}');
-	output_line(out, "    -> back to 0x%lx", graph->nodes.items[group->example.items[0]].address);
+	output_line(out, "    -> back to 0x%lx", graph->nodes.items[first].address);
 	free(steps.items);
 }
 
