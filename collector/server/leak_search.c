@@ -5,28 +5,20 @@
 
 #include "collector/server/allocation_sites.h"
 #include "collector/server/process_facts.h"
+#include "collector/server/search_figures.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/heap/graph_file.h"
-#include "common/heap/lost.h"
 #include "common/heap/recorded_scan.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"
-
-enum { SAMPLE_BYTES = 32, MOST_SAMPLES = 10000 };
-
-struct lost_info {
-	uint64_t direct, indirect;
-	uint8_t sample[SAMPLE_BYTES];
-	size_t sample_length;
-};
 
 struct run {
 	const struct leak_search_request *request;
 	struct ledger *ledger;
 	struct recorded_scan scan;
 	struct leak_search *search;
-	struct lost_info *lost; /* By allocation info. */
+	struct search_figures figures;
 	bool succeeded, has_pool_blocks;
 	struct error *err;
 };
@@ -131,23 +123,14 @@ static uint64_t caller_of(void *context, const struct node *block)
 static void count_lost(void *context, const struct graph *graph, struct address_space *space)
 {
 	struct run *run = context;
-	AUTO_FREE uint8_t *fates = find_lost(graph);
-	run->lost = must_calloc(run->ledger->infos.count + 1, sizeof *run->lost);
-	if (run->request->keep_graph)
+	AUTO_FREE uint32_t *infos = must_calloc(graph->object_count + 1, sizeof *infos);
+	for (uint32_t i = 0; i < graph->object_count; i++)
+		infos[i] = info_of(run->ledger, &graph->nodes.items[i]);
+	search_figures_count(&run->figures, run->ledger, graph, infos, space);
+	if (run->request->keep_graph) {
 		run->search->traces = must_calloc(graph->object_count + 1, sizeof(uint32_t));
-	size_t samples = 0;
-	for (uint32_t i = 0; i < graph->object_count; i++) {
-		const struct node *node = &graph->nodes.items[i];
-		if (run->request->keep_graph)
-			run->search->traces[i] = run->ledger->infos.items[info_of(run->ledger, node)].trace;
-		if (fates[i] == FATE_HELD)
-			continue;
-		struct lost_info *lost = &run->lost[info_of(run->ledger, node)];
-		size_t length = MIN(node->bytes, sizeof lost->sample);
-		if (!lost->direct && !lost->indirect && samples++ < MOST_SAMPLES &&
-		    space_read(space, node->address, lost->sample, length))
-			lost->sample_length = length;
-		++*(fates[i] == FATE_LOST_DIRECTLY ? &lost->direct : &lost->indirect);
+		for (uint32_t i = 0; i < graph->object_count; i++)
+			run->search->traces[i] = run->ledger->infos.items[infos[i]].trace;
 	}
 	/* A thread that waits for room in its lane must not take the stop for a stalled collector. */
 	run->request->merge->file->header->progress++;
@@ -157,19 +140,13 @@ static void write_answer(const struct run *run)
 {
 	struct leak_search *search = run->search;
 	struct ledger *ledger = run->ledger;
-	chunk_builder_add(&ledger->chunks, TAG_SCAN, NO_NUMBERS);
-	for (size_t info = 0; info < ledger->infos.count; info++) {
-		const struct lost_info *lost = &run->lost[info];
-		uint64_t blocks = lost->direct + lost->indirect;
-		if (!blocks)
-			continue;
-		search->lost_blocks += blocks;
-		search->lost_bytes += blocks * info_table_estimate(&ledger->infos, info).bytes;
-		uint32_t id = ledger->infos.details[info].id;
-		chunk_builder_add(&ledger->chunks, TAG_LOST, NUMBERS(id, lost->direct, lost->indirect));
-		if (lost->sample_length)
-			chunk_builder_add_contents(&ledger->chunks, id, lost->sample, lost->sample_length);
-	}
+	search_figures_write(&run->figures, ledger);
+	search->lost_blocks = run->figures.lost_blocks;
+	search->lost_bytes = run->figures.lost_bytes;
+	if (run->figures.owners.incomplete)
+		ledger_say(ledger, TAG_NOTE,
+			   "The lost blocks are too tangled to list all their owners: a suppressed block may not "
+			   "excuse all that it points to.");
 	for (size_t i = 0; i < run->search->graph->notes.count; i++)
 		run->request->warn(ledger, graph_text(run->search->graph, run->search->graph->notes.items[i].text));
 	if (run->has_pool_blocks)
@@ -186,6 +163,7 @@ static void *scan(void *argument)
 bool leak_search_run(struct leak_search *search, const struct leak_search_request *request, struct error *err)
 {
 	const struct wire_leak_search *asked = &request->merge->file->header->leak_search;
+	leak_search_deinit(search);
 	search->graph = must_calloc(1, sizeof *search->graph);
 	struct run run = { request, request->merge->ledger, .search = search, .err = err };
 	run.scan = (struct recorded_scan){ request->pid,
@@ -204,7 +182,7 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 		error_set_errno(err, "cannot start a thread (see ulimit -u)");
 	if (run.succeeded)
 		write_answer(&run);
-	free(run.lost);
+	search_figures_deinit(&run.figures);
 	if (!run.succeeded || !request->keep_graph)
 		leak_search_deinit(search);
 	return search->done = run.succeeded;

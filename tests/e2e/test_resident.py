@@ -89,3 +89,23 @@ def test_without_a_split_the_resident_size_must_rise_with_the_heap_and_stay(befo
     for ms in range(30, 500, 10):
         recording.time(ms, after * 256)
     assert is_named(h.report(file=recording.save("rec.txt"))) == named
+
+
+@h.needs_root
+def test_a_search_gives_the_resident_bytes_of_each_site():
+    Path("touch.c").write_text("""
+        #include <stdlib.h>
+        #include <string.h>
+        void *volatile block;
+        void untouched(void) { block = malloc(1 << 30); }
+        void half(void) { block = memset(malloc(16 << 20), 1, 8 << 20); }
+        void small(void) { for (int i = 0; i < 1000; i++) block = memset(malloc(100), 1, 100); }
+        int main(void) { untouched(); half(); small(); }""")
+    program = h.build("touch.c", "-O0", folder=Path())
+    h.record(program, flags=["--find-leaks"]).succeeds()
+    resident = {site["function"]: site["resident_bytes"] for site in h.report()["sites"]}
+    # With transparent huge pages, a touch can make 2 MiB resident.
+    assert resident["untouched"] <= 2 << 20 and 8 << 20 <= resident["half"] <= 10 << 20 and resident["small"] == 100_000
+    assert re.search(r"Only .* of 1.07 GB is resident for untouched", h.run(h.PRINT, "rec.zst"))
+    h.record(program).succeeds()
+    assert "resident_bytes" not in h.report()["sites"][0]
