@@ -55,7 +55,7 @@ void growth_tally_free_older(struct tally *tally, uint64_t size, uint64_t blocks
 	if (tally->phase != INSIDE_WINDOW)
 		return;
 	growth->trend.frees += blocks;
-	growth->has_unsized_frees |= blocks && !size;
+	growth->unsized_frees += size ? 0 : blocks;
 	if (size)
 		trend_change(&growth->trend, trend_track(&growth->trend, ROW_OF_OLDER, size, mapped), blocks);
 }
@@ -63,14 +63,17 @@ void growth_tally_free_older(struct tally *tally, uint64_t size, uint64_t blocks
 /* Why the frees of older blocks are not known, or NULL if they are or there are none. */
 static const char *older_frees_unknown(const struct tally *tally, const struct input *input)
 {
+	enum { FEW_FREES = 16 };
 	if (input->attached && input->sample_bytes)
 		return "Sampling does not see the frees of older blocks; attach without --sample to tell them apart.";
 	if (input->attached && !tally->growth.has_older_frees)
 		return "This recording lacks the frees of older blocks; record again to tell them apart.";
 	if (tally->growth.has_older_frees && tally->paused)
 		return "The frees of older blocks are not known once the program has paused recording.";
-	if (tally->growth.has_unsized_frees)
-		return "The allocator did not give the sizes of the older blocks that were freed.";
+	if (tally->growth.unsized_frees > MAX(input->totals.of[COST_LEAKED_BLOCKS] / 10, (int64_t)FEW_FREES))
+		return input->attached
+			       ? "The sizes of the older blocks that were freed are not known."
+			       : "It freed blocks of its parent's, whose sizes are not known; attach to it to tell them apart.";
 	return NULL;
 }
 

@@ -16,8 +16,8 @@ struct growth_tally {
 	struct trend trend;
 	ARRAY(struct sampled_info) infos;
 	uint64_t sample_ms;
-	bool has_older_frees;   /* The recording says which blocks from before its start were freed. */
-	bool has_unsized_frees; /* But not how large some of them were. */
+	bool has_older_frees;  /* The recording says which blocks from before its start were freed. */
+	int64_t unsized_frees; /* Of those, the ones whose size it does not give. */
 };
 
 void growth_tally_deinit(struct growth_tally *growth);

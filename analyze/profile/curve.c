@@ -132,17 +132,11 @@ static bool rises_by_doubling(const struct shape *shape, size_t first, size_t la
 	       deepest_fall(shape, middle, shape->count - 1) == 0;
 }
 
-/* The least-squares slope over the second half. */
+/* The pace of the floors over the second half. */
 static double late_bytes_per_ms(const struct shape *shape, size_t first, size_t last)
 {
-	enum { STEPS = 48 };
-	double sum_squares = 0, sum_products = 0, half_ms = (shape->ms[last] - shape->ms[first]) / 2;
-	for (int step = 0; step <= STEPS; step++) {
-		double offset_ms = half_ms * ((double)step / STEPS - 0.5);
-		sum_squares += offset_ms * offset_ms;
-		sum_products += offset_ms * value_at(shape, first, last, shape->ms[last] - half_ms / 2 + offset_ms);
-	}
-	return sum_products / sum_squares;
+	double grown = floor_of_part(shape, first, last, PARTS - 1) - floor_of_part(shape, first, last, PARTS / 2 - 1);
+	return grown / fmax((shape->ms[last] - shape->ms[first]) / 2, 1);
 }
 
 static double mean_bytes_per_ms(const struct shape *shape, size_t first, size_t last)
@@ -355,13 +349,12 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 	if (rises_by_doubling(&shape, 0, end)) {
 		growth->last = end;
 		rate = mean_bytes_per_ms(&shape, growth->first, end);
-	} else if (rises_steadily(&shape, 0, end)) {
-		rate = late_bytes_per_ms(&shape, shape.ms[growth->first] > shape.ms[end] / 2 ? growth->first : 0, end);
-		skip_load(&shape, growth, rate);
 	} else if (doubles_until_idle(&shape, growth, curve->includes_start_up)) {
 		rate = mean_bytes_per_ms(&shape, growth->first, growth->last);
 	} else {
-		rate = judge_stretch(&shape, *growth, curve->includes_start_up);
+		/* The whole run has the most teeth of a saw, and can show a rise that is small beside them. */
+		double whole_rate = rises_steadily(&shape, 0, end) ? late_bytes_per_ms(&shape, 0, end) : 0;
+		rate = judge_stretch(&shape, *growth, curve->includes_start_up) ?: whole_rate;
 		skip_load(&shape, growth, rate);
 	}
 	growth->bytes_per_second = 1000 * rate;

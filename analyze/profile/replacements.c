@@ -8,8 +8,8 @@
 /* Blocks of one size that a site gained, or older ones that were freed. */
 struct lot {
 	uint64_t size;
-	uint32_t owner; /* The site, or the track of older frees. */
-	double blocks;
+	uint32_t owner;            /* The site, or the track of older frees. */
+	double blocks, all_blocks; /* Those that are not matched yet, and all of them. */
 };
 
 typedef ARRAY(struct lot) lot_list;
@@ -57,11 +57,11 @@ static void gather_lots(struct matching *matching, const struct profile *profile
 		if (track->mapped != mapped || gains[i] <= 0 || !track->size)
 			continue;
 		if (track->row == ROW_OF_OLDER)
-			*ARRAY_APPEND(&matching->freed) = (struct lot){ track->size, i, gains[i] };
+			*ARRAY_APPEND(&matching->freed) = (struct lot){ track->size, i, gains[i], gains[i] };
 		else
 			*ARRAY_APPEND(&matching->gained) =
 				(struct lot){ track->size, profile->rows.items[track->row].site,
-					      (double)gains[i] / track->size };
+					      (double)gains[i] / track->size, (double)gains[i] / track->size };
 	}
 	ARRAY_SORT(&matching->gained, compare_lots);
 	ARRAY_SORT(&matching->freed, compare_lots);
@@ -110,14 +110,18 @@ static double grant_claims(struct matching *matching, double claimed, double fre
 	return freed;
 }
 
-static void match_size(struct matching *matching, const struct lot *older)
+/* Sets what is left of the older blocks against new blocks that are larger than `too_small` and that fit them. */
+static void match_size(struct matching *matching, struct lot *older, uint64_t too_small)
 {
 	struct replacements *found = matching->found;
 	struct lot *lots = matching->gained.items;
-	struct lot *first = lots + ARRAY_PARTITION_POINT(&matching->gained, is_too_small(item->size, older->size));
+	struct lot *first =
+		lots + ARRAY_PARTITION_POINT(&matching->gained,
+					     item->size <= too_small || is_too_small(item->size, older->size));
 	struct lot *end = lots + ARRAY_PARTITION_POINT(&matching->gained, item->size <= older->size);
-	found->unmatched_bytes +=
-		grant_claims(matching, gather_claims(matching, first, end), older->blocks) * older->size;
+	if (older->blocks <= 0)
+		return;
+	older->blocks = grant_claims(matching, gather_claims(matching, first, end), older->blocks);
 	for (struct lot *lot = first; lot < end; lot++) {
 		struct claim *claim = &matching->claims.items[matching->claim_of_site[lot->owner] - 1];
 		claim->granted_bytes += lot->blocks * claim->granted_share * lot->size;
@@ -129,7 +133,8 @@ static void match_size(struct matching *matching, const struct lot *older)
 		found->sites[claim->site].replaced_bytes += claim->granted_bytes;
 		if (claim->granted_bytes > 0)
 			*ARRAY_APPEND(&found->shares) =
-				(struct replacement){ claim->site, older->owner, claim->granted_bytes / older->blocks };
+				(struct replacement){ claim->site, older->owner,
+						      claim->granted_bytes / older->all_blocks };
 	}
 }
 
@@ -169,8 +174,14 @@ void replacements_find(struct replacements *found, const struct profile *profile
 		found->sites[lot->owner].new_blocks += lot->blocks;
 		found->sites[lot->owner].new_bytes += lot->blocks * lot->size;
 	}
+	/* A block most likely takes the place of the smallest older ones that it fits. */
+	struct lot *freed = matching.freed.items;
 	for (size_t i = 0; i < matching.freed.count; i++)
-		match_size(&matching, &matching.freed.items[i]);
+		match_size(&matching, &freed[i], i ? freed[i - 1].size : 0);
+	for (size_t i = 0; i < matching.freed.count; i++) {
+		match_size(&matching, &freed[i], 0);
+		found->unmatched_bytes += freed[i].blocks * freed[i].size;
+	}
 	for (size_t site = 0; site < profile->sites.count; site++)
 		settle_remainder(found, &found->sites[site]);
 	free(matching.gained.items);

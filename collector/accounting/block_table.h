@@ -14,8 +14,8 @@
 #include "common/base/macros.h"
 
 struct block {
-	uint64_t key; /* The address above the allocating thread's lane. */
-	uint32_t info, birth_ms;
+	uint64_t key;         /* The address above the allocating thread's lane. */
+	uint32_t info, birth; /* On the clock of older_frees.h, which counts milliseconds and marks. */
 };
 
 /* What only some recordings keep for a block. */

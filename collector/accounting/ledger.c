@@ -35,6 +35,7 @@ void ledger_deinit(struct ledger *ledger)
 		buffer_deinit(&ledger->threads.items[i]->unsent_answer);
 		free(ledger->threads.items[i]);
 	}
+	older_frees_deinit(&ledger->older);
 	ruby_figures_deinit(&ledger->ruby);
 	script_frames_deinit(&ledger->scripts);
 	free(ledger->threads.items);
@@ -73,6 +74,7 @@ bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text)
 
 void ledger_add_time(struct ledger *ledger, uint64_t ms)
 {
+	older_frees_write(&ledger->older, &ledger->chunks);
 	chunk_builder_add_time(&ledger->chunks, ms, ledger->live_bytes, ledger->highest_bytes);
 	ledger->peak_bytes = MAX(ledger->peak_bytes, ledger->highest_bytes);
 	ledger->highest_bytes = ledger->live_bytes;

@@ -8,6 +8,7 @@
 #include "collector/accounting/info_table.h"
 #include "collector/accounting/mapping_table.h"
 #include "collector/accounting/module_files.h"
+#include "collector/accounting/older_frees.h"
 #include "collector/accounting/ruby_figures.h"
 #include "collector/accounting/script_stacks.h"
 #include "collector/accounting/stack_numbers.h"
@@ -22,6 +23,7 @@ struct ledger_thread {
 	stack_numbers numbers;
 	uint64_t name_key;
 	uint64_t releasing_block; /* In a realloc that has not yet returned. */
+	uint64_t latest_sized_free;
 	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
 	uint64_t moving_address, moving_bytes;
 	uint32_t remapping_trace;
@@ -39,8 +41,10 @@ struct ledger {
 	struct block_table blocks;
 	uint64_t live_bytes, highest_bytes; /* The highest since the last time record. */
 	uint32_t now_ms;
+	uint32_t birth_clock;          /* older_frees_clock(), while records are taken. */
 	ARRAY(uint64_t) latest_blocks; /* By first lane: the block that would be temporary if it were freed now. */
 	_Atomic uint8_t *filter;       /* NULL unless sampling. */
+	struct older_frees older;
 	struct ruby_figures ruby;
 	struct script_frames scripts;
 	struct stack_table stacks;

@@ -31,11 +31,15 @@ ALWAYS_INLINE void count_free(struct ledger *ledger, const struct block *block, 
 	struct info_estimate estimate = is_plain ? (struct info_estimate){ info_size(info), FILE_WEIGHT_UNIT }
 						 : info_table_estimate(&ledger->infos, block->info);
 	bool temporary = ledger->latest_blocks.items[block_lane(block)] == address;
-	uint32_t age_ms = ledger->now_ms - block->birth_ms;
+	uint32_t age_ms = ledger->birth_clock - block->birth;
 	info->frees[temporary]++;
 	ledger->live_bytes -= estimate.bytes;
-	if (age_ms)
+	if (age_ms) {
+		if (UNLIKELY(block->birth < ledger->older.epoch_start))
+			age_ms -= older_frees_note_outlived(&ledger->older, ledger->infos.details[block->info].id,
+							    block->birth);
 		info_table_add_age(&ledger->infos, info->trace, age_ms, estimate.weight);
+	}
 	ledger->chunks.end = event_write_free(ledger->chunks.end, info->event_id, temporary);
 	if (!is_plain && ledger->filter)
 		uncount_sample(ledger, address);
@@ -54,6 +58,23 @@ static NOINLINE void release_slowly(struct ledger *ledger, uint64_t address)
 	struct block *block = block_table_find(&ledger->blocks, address);
 	if (block)
 		release_block(ledger, block);
+	else if (!ledger->has_paused)
+		older_frees_note_unrecorded(&ledger->older, 0, false);
+}
+
+/* After an attach, a free or a realloc gives the block's size, in case the block is older than the recording. */
+static void take_sized_release(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
+			       uint64_t size)
+{
+	struct block *block = block_table_find(&ledger->blocks, address);
+	if (op == WIRE_RELEASE_BEGIN)
+		thread->releasing_block = block ? address : 0;
+	else if (block)
+		release_block(ledger, block);
+	/* A hook within a hook reports the same free twice. */
+	if (!block && address != thread->latest_sized_free && !ledger->has_paused)
+		older_frees_note_unrecorded(&ledger->older, size, false);
+	thread->latest_sized_free = address;
 }
 
 ALWAYS_INLINE void release(struct ledger *ledger, uint64_t address, bool is_plain)
@@ -116,7 +137,7 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 	struct block *block = block_table_try_add(&ledger->blocks, address);
 	if (UNLIKELY(!block))
 		block = add_block_slowly(ledger, address);
-	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->now_ms };
+	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->birth_clock };
 	ledger->latest_blocks.items[thread->first_lane] = !is_plain && ledger->filter ? 0 : address;
 	struct info *info = &ledger->infos.items[index];
 	info->allocations++;
@@ -191,15 +212,15 @@ ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *th
 	return true;
 }
 
-/* Takes a whole record of any type but a numbered allocation, a ticket or a wrap. */
+/* Takes a whole record of any type but a free without a size, a numbered allocation, a ticket or a wrap. */
 static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
 				const uint64_t *words)
 {
 	enum wire_op op = wire_head_op(head);
 	if (LIKELY(op <= WIRE_REMAP))
 		return take_with_frames(ledger, thread, head, words, false);
-	if (op == WIRE_FREE)
-		release_slowly(ledger, wire_head_value(head));
+	if (op == WIRE_FREE || (op == WIRE_RELEASE_BEGIN && wire_head_more_words(head)))
+		take_sized_release(ledger, thread, op, wire_head_value(head), READ_WORD(words));
 	else if (op == WIRE_RELEASE_BEGIN)
 		thread->releasing_block = wire_head_value(head);
 	else if (op == WIRE_RELEASE_END)
@@ -265,6 +286,7 @@ ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_
 const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
 			    const uint64_t *pause, const uint64_t *end)
 {
+	ledger->birth_clock = older_frees_clock(&ledger->older, ledger->now_ms);
 	if (ledger->filter || ledger->ruby.is_on)
 		return take_records(ledger, thread, pos, pause, end, false, true);
 	if (ledger->blocks.mask >= CACHED_BUCKETS)

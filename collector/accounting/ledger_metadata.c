@@ -71,6 +71,8 @@ static void take_text(struct ledger *ledger, uint64_t type, struct cursor payloa
 	AUTO_FREE char *text = copy_text(payload);
 	switch (type) {
 	case WIRE_TEXT_MARK:
+		older_frees_start_epoch(&ledger->older, &ledger->chunks, ledger->now_ms);
+		ledger->birth_clock = older_frees_clock(&ledger->older, ledger->now_ms);
 		chunk_builder_add_mark(&ledger->chunks, text);
 		break;
 	case WIRE_TEXT_SUPPRESSION:
@@ -104,6 +106,8 @@ static bool take_range(struct ledger *ledger, struct ledger_thread *thread, enum
 	uint64_t bytes;
 	if (!cursor_copy(&payload, sizeof bytes, &bytes))
 		return false;
+	if (op == WIRE_UNMAP && bytes && !ledger->has_paused && !mapping_table_trace_at(&ledger->mappings, address))
+		older_frees_note_unrecorded(&ledger->older, ALIGN_UP(bytes, WIRE_PAGE_BYTES), true);
 	if (op == WIRE_REMAP_BEGIN)
 		thread->remapping_trace = mapping_table_trace_at(&ledger->mappings, address);
 	if (op != WIRE_UNMAP) {

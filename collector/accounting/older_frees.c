@@ -38,9 +38,15 @@ static uint64_t round_size_up(uint64_t size)
 	return spare_bits > 0 ? ALIGN_UP(size, UINT64_C(1) << spare_bits) : size;
 }
 
-void older_frees_note_unrecorded(struct older_frees *frees, uint64_t address, uint64_t size, bool mapped)
+void older_frees_count_unrecorded(struct older_frees *frees, struct chunk_builder *chunks)
 {
-	if (frees->counts_unrecorded && address && size < WIRE_MAX_BYTES)
+	frees->counts_unrecorded = true;
+	chunk_builder_add(chunks, TAG_OLDER, NUMBERS(0, 0, 0));
+}
+
+void older_frees_note_unrecorded(struct older_frees *frees, uint64_t size, bool mapped)
+{
+	if (frees->counts_unrecorded && size < WIRE_MAX_BYTES / 2)
 		count_one(&frees->unrecorded, round_size_up(size), mapped);
 }
 

@@ -20,7 +20,7 @@ struct older_frees {
 	 * differ. An epoch is the time between two marks. */
 	uint32_t epoch_start;
 	ARRAY(uint32_t) epoch_starts;
-	bool counts_unrecorded; /* The process has blocks from before the recording, and every free is seen. */
+	bool counts_unrecorded;
 	struct older_counts unrecorded, outlived;
 };
 
@@ -31,8 +31,11 @@ static inline uint32_t older_frees_clock(const struct older_frees *frees, uint32
 	return now_ms + frees->epoch_starts.count;
 }
 
+/* Call at the start, if the process has blocks from before the recording and every free will be seen. */
+void older_frees_count_unrecorded(struct older_frees *frees, struct chunk_builder *chunks);
+
 /* For a block or mapping from before the recording. The size is 0 if it is not known. */
-void older_frees_note_unrecorded(struct older_frees *frees, uint64_t address, uint64_t size, bool mapped);
+void older_frees_note_unrecorded(struct older_frees *frees, uint64_t size, bool mapped);
 
 /* For a block whose birth is before `epoch_start`. Returns the marks since, by which the clock overstates its age. */
 uint32_t older_frees_note_outlived(struct older_frees *frees, uint32_t info, uint32_t birth);

@@ -246,6 +246,10 @@ static enum job_result begin(struct job *job)
 								   recording->run->settings.sample_bytes,
 								   (void *)(recording->file.bytes + WIRE_FILTER_OFFSET),
 								   listen_to_ledger });
+	bool has_older_blocks = recording->run->settings.attached ||
+				(!recording->is_first && process_is_plain_fork(recording->proc_pid));
+	if (has_older_blocks && !recording->run->settings.sample_bytes)
+		older_frees_count_unrecorded(&recording->ledger.older, &recording->ledger.chunks);
 	recording->merge = (struct merge){ .file = &recording->file, .ledger = &recording->ledger };
 	recording->ledger.stacks.keeps_frames = *recording->run->settings.graph_path;
 	if (recording->run->settings.replayable)
