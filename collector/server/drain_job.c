@@ -1,16 +1,21 @@
 #include "collector/server/drain_job.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "collector/server/client.h"
+#include "collector/server/default_suppressions.h"
 #include "collector/server/outcome.h"
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/process/pid_namespace.h"
+#include "common/process/proc_files.h"
 
 enum {
+	/* A process that allocates for longer than this after a search has survived its signal. */
+	SIGNAL_GRACE_MS = 500,
 	/* How often the time and the resident size are noted. */
 	TICK_MS = 10,
 	/* After this long without events, a process is looked at and written less often. */
@@ -97,7 +102,13 @@ static bool is_healthy(const struct recording *recording)
 
 static bool wants_leak_search(const struct recording *recording)
 {
-	return (recording->run->settings.wire_flags & WIRE_FIND_LEAKS) && !recording->leaks.tried;
+	return (recording->run->settings.wire_flags & WIRE_FIND_LEAKS) &&
+	       !leak_search_is_over(&recording->leaks, recording->file.header);
+}
+
+static bool search_is_awaited(const struct recording *recording)
+{
+	return recording->leaks.is_asked_for || leak_search_is_awaited(recording->file.header);
 }
 
 static bool wants_graph(const struct recording *recording)
@@ -116,7 +127,8 @@ static bool search_for_leaks(struct recording *recording)
 	struct error err;
 	struct leak_search_request request = { recording->pid, &recording->merge, recording->is_attached,
 					       wants_graph(recording), warn_about_search };
-	if (recording->is_first && !recording->is_attached)
+	bool process_waits = leak_search_is_awaited(recording->file.header);
+	if (process_waits && recording->is_first && !recording->is_attached)
 		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHING });
 	if (recording_needs_file(recording)) {
 		if (!thread_pool_begin_blocking(&recording->run->drain_pool))
@@ -125,8 +137,32 @@ static bool search_for_leaks(struct recording *recording)
 			recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s", err.text);
 		thread_pool_end_blocking(&recording->run->drain_pool);
 	}
-	leak_search_release(&recording->leaks, recording->file.header);
+	recording->leaks.tried = true;
+	recording->leaks.tried_ms = recording_elapsed_ms(recording);
+	if (process_waits || recording->end == RECORDING_DETACHED)
+		leak_search_release(recording->file.header);
+	if (atomic_exchange(&recording->leaks.is_asked_for, false))
+		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHED });
 	return true;
+}
+
+static void report_missed_search(struct recording *recording)
+{
+	if (!wants_leak_search(recording) || !recording_needs_file(recording) || recording->end != RECORDING_DIED ||
+	    outcome_is_exec(recording))
+		return;
+	if (!recording->leaks.tried)
+		recording_report(
+			recording, CONTROL_WARNING,
+			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it. "
+			"Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
+			recording->is_first && !recording->is_attached
+				? "send the signal to heaptrack's process alone, which searches first"
+				: "detach before the end instead");
+	else if (recording->leaks.done && recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS)
+		recording_report(recording, CONTROL_WARNING,
+				 "lost blocks are as of %s, when a signal was expected to end the process; it ran on",
+				 format_duration(recording->leaks.tried_ms).text);
 }
 
 static void save_graph(struct recording *recording)
@@ -162,11 +198,7 @@ static enum job_result finish(struct recording *recording)
 	count_children(recording);
 	resident_size_deinit(&recording->resident);
 	shared_file_close(&recording->file);
-	if (wants_leak_search(recording) && recording_needs_file(recording) && recording->end == RECORDING_DIED &&
-	    !outcome_is_exec(recording))
-		recording_report(
-			recording, CONTROL_WARNING,
-			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it");
+	report_missed_search(recording);
 	outcome_report_gaps(recording);
 	if (recording_needs_file(recording) && recording_open_file(recording)) {
 		recording_add_ages(recording);
@@ -189,7 +221,7 @@ static enum job_result sleep_until_events(struct recording *recording)
 					? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
 					: recording->start_ms + recording->tick_ms + TICK_MS;
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
-			(wants_leak_search(recording) && leak_search_is_awaited(recording->file.header));
+			(wants_leak_search(recording) && search_is_awaited(recording));
 	return has_work ? JOB_AGAIN : JOB_SLEEP;
 }
 
@@ -211,7 +243,7 @@ static enum job_result drain(struct job *job)
 	if (goes_on && writer_is_full(&recording->writer))
 		return sleep_for_a_tick(recording);
 	bool searches = wants_leak_search(recording) && is_healthy(recording) &&
-			(end == RECORDING_DETACHED || (goes_on && leak_search_is_awaited(header)));
+			(end == RECORDING_DETACHED || (goes_on && search_is_awaited(recording)));
 	if (goes_on || searches)
 		take_events(recording);
 	if (searches && !search_for_leaks(recording))
@@ -256,7 +288,10 @@ static enum job_result begin(struct job *job)
 		recording->merge.replay = replay_log_create();
 	recording_add_head(recording);
 	resident_size_init(&recording->resident, recording->proc_pid, recording->is_attached);
+	/* Once it is welcomed, the process may end at any time. */
+	AUTO_CLOSE int program_fd = open(proc_path(recording->proc_pid, "exe").text, O_RDONLY | O_CLOEXEC);
 	welcome(recording);
+	default_suppressions_record(&recording->ledger, program_fd);
 	job->step = drain;
 	return sleep_until_events(recording);
 }
@@ -280,6 +315,12 @@ void drain_job_end(struct recording *recording, enum recording_end end, int wait
 		return;
 	recording->wait_status = wait_status;
 	recording->end = end;
+	futex_clear_and_wake(recording->job.asleep);
+}
+
+void drain_job_ask_for_search(struct recording *recording)
+{
+	recording->leaks.is_asked_for = true;
 	futex_clear_and_wake(recording->job.asleep);
 }
 

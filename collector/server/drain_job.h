@@ -14,6 +14,9 @@ bool drain_job_start(struct recording *recording, struct error *err);
 /* Tells the job to finish. Only the first call counts. */
 void drain_job_end(struct recording *recording, enum recording_end end, int wait_status);
 
+/* Tells the job to search for leaks now, and to answer the client. */
+void drain_job_ask_for_search(struct recording *recording);
+
 /* Frees a recording that has finished. */
 void drain_job_destroy(struct recording *recording);
 

@@ -188,9 +188,8 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 	return search->done = run.succeeded;
 }
 
-void leak_search_release(struct leak_search *search, struct wire_header *header)
+void leak_search_release(struct wire_header *header)
 {
-	search->tried = true;
 	shared_file_wake_word(&header->leak_search.state);
 }
 

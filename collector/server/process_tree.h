@@ -39,6 +39,9 @@ bool process_tree_note_death(struct process_tree *tree, int pid_fd);
 /* The client has reported the end of the program that it launched. */
 void process_tree_note_exit_status(struct process_tree *tree, int wait_status);
 
+/* Searches the program that the client launched for leaks, and then tells the client. */
+void process_tree_search_first(struct process_tree *tree);
+
 /* The client is gone, so from now on the first process's end is taken from its pidfd. */
 void process_tree_lose_client(struct process_tree *tree);
 

@@ -102,6 +102,8 @@ static void read_client_message(struct server *server)
 			process_tree_lose_client(&server->tree);
 	} else if (message.type == CONTROL_EXITED) {
 		process_tree_note_exit_status(&server->tree, message.wait_status);
+	} else if (message.type == CONTROL_SEARCH) {
+		process_tree_search_first(&server->tree);
 	} else {
 		process_tree_detach(&server->tree);
 	}

@@ -73,6 +73,8 @@ static void take_status_field(struct thread_status *status, const char *key, con
 		status->blocked_signals = strtoull(value, NULL, 16);
 	else if (strcmp(key, "SigCgt") == 0)
 		status->caught_signals = strtoull(value, NULL, 16);
+	else if (strcmp(key, "SigIgn") == 0)
+		status->ignored_signals = strtoull(value, NULL, 16);
 	else if (strcmp(key, "CapEff") == 0)
 		status->capabilities = strtoull(value, NULL, 16);
 	else if (strcmp(key, "voluntary_ctxt_switches") == 0)

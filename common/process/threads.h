@@ -27,7 +27,7 @@ struct thread_status {
 	char name[32];
 	char state; /* As ps shows it. */
 	uid_t uids[3];
-	uint64_t capabilities, pending_signals, blocked_signals, caught_signals;
+	uint64_t capabilities, pending_signals, blocked_signals, caught_signals, ignored_signals;
 	uint64_t voluntary_switches; /* Rises when it has been awake. */
 	int seccomp_mode, seccomp_filters;
 	bool has_memory; /* Kernel threads and zombies have none. */

@@ -45,11 +45,13 @@ enum control_type {
 	/* To the collector. */
 	CONTROL_EXITED, /* heaptrack's child has ended, with `wait_status`. */
 	CONTROL_DETACH,
+	CONTROL_SEARCH, /* heaptrack holds back a signal that would end its child, until CONTROL_SEARCHED. */
 
 	/* To heaptrack. */
 	CONTROL_READY,     /* The first packet, unless the collector fails to start. */
 	CONTROL_SEARCHING, /* The first process has called exit, and waits for the search for leaks. */
-	CONTROL_PROGRESS,  /* The first process's totals, a few times a second while attached. */
+	CONTROL_SEARCHED,
+	CONTROL_PROGRESS, /* The first process's totals, a few times a second while attached. */
 	CONTROL_WARNING,
 	CONTROL_FAILURE,
 	CONTROL_RESULT, /* A finished recording; the text is its path. */

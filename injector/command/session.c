@@ -246,6 +246,7 @@ void session_receive(struct session *session)
 	}
 	session->failed |= message.type == CONTROL_FAILURE;
 	session->is_searching |= message.type == CONTROL_SEARCHING;
+	session->awaits_search &= message.type != CONTROL_SEARCHED;
 	if (message.type == CONTROL_WARNING || message.type == CONTROL_FAILURE)
 		say("%s", message.text);
 	else if (message.type == CONTROL_PROGRESS)
@@ -264,6 +265,12 @@ void session_receive(struct session *session)
 void session_tell_exit(struct session *session, int wait_status)
 {
 	control_send(session->control_fd, &(struct control_message){ CONTROL_EXITED, .wait_status = wait_status });
+}
+
+void session_ask_for_search(struct session *session)
+{
+	session->awaits_search = true;
+	control_send(session->control_fd, &(struct control_message){ .type = CONTROL_SEARCH });
 }
 
 void session_detach(struct session *session)

@@ -15,7 +15,7 @@ struct session {
 	bool created_output;
 	int ending_signal; /* What interrupted session_configure(), or 0. */
 
-	bool done, failed, is_searching;
+	bool done, failed, is_searching, awaits_search;
 	struct control_totals progress; /* While attached. */
 	struct summary summary;
 };
@@ -37,6 +37,9 @@ void session_receive(struct session *session);
 /* These make the collector finish. It also does by itself after --duration, and when an attached process ends. */
 void session_tell_exit(struct session *session, int wait_status);
 void session_detach(struct session *session);
+
+/* Asks for a search for leaks in the first process. `awaits_search` is set until that is over. */
+void session_ask_for_search(struct session *session);
 
 /* Waits until the collector is done, prints the summary, and returns whether the recording worked. */
 bool session_finish(struct session *session);

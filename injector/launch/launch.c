@@ -1,4 +1,5 @@
 #include "injector/launch/launch.h"
+#include "common/base/units.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -146,11 +147,15 @@ static int start_program(struct session *session, struct relay *relay, const cha
 		return session->ending_signal ? 128 + session->ending_signal : EXIT_RECORDING_FAILED;
 	}
 	relay_start(relay, pid);
+	relay->holds_fatal_signals = options->find_leaks && !options->debug;
 	inherited_fds_close();
 	if (write_all(gate_fd, "", 1) && read_all(gate_fd, &error, sizeof error))
 		return explain_cannot_run(options->debug ? "gdb" : options->command[0], error);
 	return 0;
 }
+
+/* A search that has begun keeps the program stopped, so the limit only guards against one that never does. */
+enum { HELD_SIGNAL_LIMIT_MS = 2000, HELD_SIGNAL_POLL_MS = 100 };
 
 static int wait_for_program(struct session *session, struct relay *relay)
 {
@@ -160,13 +165,17 @@ static int wait_for_program(struct session *session, struct relay *relay)
 		struct pollfd sources[] = { { relay->signal_fd, POLLIN, 0 },
 					    { session->done ? -1 : session->control_fd, POLLIN, 0 } };
 		/* Many programs close their standard error on the way out, and the summary must survive that. */
-		poll(sources, ARRAY_LENGTH(sources), session->is_searching ? -1 : shared_stderr_check(&shared_stderr));
+		int timeout_ms = session->is_searching ? -1 : shared_stderr_check(&shared_stderr);
+		poll(sources, ARRAY_LENGTH(sources), relay->held.ssi_signo ? HELD_SIGNAL_POLL_MS : timeout_ms);
 		if (sources[1].revents) {
 			shared_stderr_reopen(&shared_stderr);
 			session_receive(session);
 		}
-		if (sources[0].revents)
-			relay_take(relay);
+		if (sources[0].revents && relay_take(relay))
+			session_ask_for_search(session);
+		if (session->done || !session->awaits_search ||
+		    monotonic_ms() - relay->held_since_ms > HELD_SIGNAL_LIMIT_MS)
+			relay_release(relay);
 		int wait_status;
 		for (pid_t pid; (pid = relay_reap(relay, &wait_status)) > 0;) {
 			if (pid == relay->program)

@@ -1,12 +1,15 @@
 #include "injector/launch/relay.h"
 
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/base/units.h"
+#include "common/process/fatal_signal.h"
+#include "common/process/pid_namespace.h"
+#include "common/process/threads.h"
 
 bool relay_init(struct relay *relay, struct error *err)
 {
@@ -63,18 +66,29 @@ static bool went_to_group(const struct relay *relay, int number)
 	       read_all(relay->witness_fd, &had_it, sizeof had_it) && had_it;
 }
 
+static bool is_for_passing_on(const struct relay *relay, const struct signalfd_siginfo *info)
+{
+	bool has_it = went_to_group(relay, (int)info->ssi_signo) && getpgid(relay->program) == getpgrp();
+	bool from_within =
+		info->ssi_code <= 0 && ((pid_t)info->ssi_pid == relay->program || (pid_t)info->ssi_pid == getpid());
+	return !has_it && !from_within;
+}
+
 static void pass_on(const struct relay *relay, const struct signalfd_siginfo *info)
 {
 	int number = (int)info->ssi_signo;
-	bool has_it = went_to_group(relay, number) && getpgid(relay->program) == getpgrp();
-	bool from_within =
-		info->ssi_code <= 0 && ((pid_t)info->ssi_pid == relay->program || (pid_t)info->ssi_pid == getpid());
-	if (has_it || from_within)
-		return;
 	if (info->ssi_code == SI_QUEUE)
 		sigqueue(relay->program, number, (union sigval){ .sival_ptr = (void *)(uintptr_t)info->ssi_ptr });
 	else
 		kill(relay->program, number);
+}
+
+static bool would_end_program(const struct relay *relay, int number)
+{
+	struct thread_status status;
+	return signal_ends_by_default(number) &&
+	       thread_status_read(process_live_thread(pid_in_proc(relay->program)), &status) &&
+	       !((status.caught_signals | status.ignored_signals | status.blocked_signals) & SIGNAL_BIT(number));
 }
 
 /* The shell watches heaptrack, so heaptrack stops when job control has stopped the program. */
@@ -88,11 +102,27 @@ static void stop_too(int number)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-void relay_take(const struct relay *relay)
+bool relay_take(struct relay *relay)
 {
 	struct signalfd_siginfo info;
-	if (read(relay->signal_fd, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD)
-		pass_on(relay, &info);
+	if (read(relay->signal_fd, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD ||
+	    !is_for_passing_on(relay, &info))
+		return false;
+	if (relay->holds_fatal_signals && !relay->held.ssi_signo && would_end_program(relay, (int)info.ssi_signo)) {
+		relay->held = info;
+		relay->held_since_ms = monotonic_ms();
+		return true;
+	}
+	relay_release(relay);
+	pass_on(relay, &info);
+	return false;
+}
+
+void relay_release(struct relay *relay)
+{
+	if (relay->held.ssi_signo)
+		pass_on(relay, &relay->held);
+	relay->held.ssi_signo = 0;
 }
 
 pid_t relay_reap(struct relay *relay, int *wait_status)

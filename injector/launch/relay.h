@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/signalfd.h>
 
 #include "common/base/error.h"
 
@@ -14,6 +15,9 @@ struct relay {
 	pid_t witness, program;
 	sigset_t original_mask;
 	struct sigaction original_child_action;
+	bool holds_fatal_signals;     /* Set by the caller, who wants to search the program first. */
+	struct signalfd_siginfo held; /* Its number is 0 if there is none. */
+	uint64_t held_since_ms;
 };
 
 /* Holds signals back from now on. */
@@ -24,8 +28,9 @@ void relay_restore(const struct relay *relay);
 
 void relay_start(struct relay *relay, pid_t program);
 
-/* Handles one signal. */
-void relay_take(const struct relay *relay);
+/* Handles one signal. Returns true if it holds that back until relay_release(), or until the next that it passes on. */
+bool relay_take(struct relay *relay);
+void relay_release(struct relay *relay);
 
 /* Reaps one child and returns its id, or 0 or -1 if none has ended. As a container's first process, heaptrack is also
  * the parent of every orphan. */

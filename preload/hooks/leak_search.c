@@ -12,6 +12,8 @@ enum {
 	MOST_NAPS = 300,
 	/* Between a handler and the program: exit or quick_exit, and their loop. */
 	EXIT_FRAMES = 2,
+	/* A program that takes its own signals from a descriptor survives them, and may send many. */
+	MOST_SIGNAL_SEARCHES = 3,
 };
 
 static void describe_caller(struct sender *sender, const struct call_frame *frame, unsigned further_frames,
@@ -26,48 +28,58 @@ static void describe_caller(struct sender *sender, const struct call_frame *fram
 		search->preserved[i] = sender->walk.registers[preserved_registers[i]];
 }
 
-static bool is_wanted(void)
+bool leak_search_is_wanted(void)
 {
 	bool in_own_process;
 	return (recording_inheritance.flags & WIRE_FIND_LEAKS) && recording_is_open(&in_own_process) && in_own_process;
 }
 
-static NOINLINE void hold(const struct call_frame *frame, unsigned further_frames)
+static NOINLINE void hold(const struct call_frame *frame, unsigned further_frames, bool may_survive)
 {
-	struct sender *sender = is_wanted() ? recorder_enter(frame) : NULL;
+	struct sender *sender = leak_search_is_wanted() ? recorder_enter(frame) : NULL;
 	if (!sender)
 		return;
 	struct wire_header *header = sender->lane.header;
 	struct wire_leak_search *search = &header->leak_search;
 	uint32_t state = WIRE_SEARCH_NOT_YET;
 	/* Of several threads that exit at once, one asks and all wait. */
-	if (atomic_compare_exchange_strong(&search->state, &state, WIRE_SEARCH_CLAIMED)) {
+	bool asks = atomic_compare_exchange_strong(&search->state, &state, WIRE_SEARCH_CLAIMED);
+	if (asks) {
 		describe_caller(sender, frame, further_frames, search);
 		if (search->tracer)
 			SYSCALL(SYS_prctl, PR_SET_PTRACER, search->tracer);
 		search->state = WIRE_SEARCH_WANTED;
 		lane_wake_collector(header);
 	}
-	for (int naps = 0; (state = search->state) != WIRE_SEARCH_DONE && wire_is_open(header) && naps < MOST_NAPS;
+	for (int naps = 0; (state = search->state) >= WIRE_SEARCH_CLAIMED && wire_is_open(header) && naps < MOST_NAPS;
 	     naps++)
 		system_wait(&search->state, state, NAP_MS);
+	if (asks && may_survive && state == WIRE_SEARCH_DONE)
+		search->state = WIRE_SEARCH_NOT_YET;
 	sender_release(sender);
 }
 
 void leak_search_hold(const struct call_frame *frame)
 {
-	hold(frame, 0);
+	hold(frame, 0, false);
+}
+
+void leak_search_hold_for_signal(const struct call_frame *frame)
+{
+	static _Atomic unsigned searches;
+	if (leak_search_is_wanted() && searches++ < MOST_SIGNAL_SEARCHES)
+		hold(frame, 0, true);
 }
 
 static void hold_in_exit(UNUSED int status, UNUSED void *argument)
 {
-	hold(CALL_FRAME, EXIT_FRAMES);
+	hold(CALL_FRAME, EXIT_FRAMES, false);
 	KEEP_FRAME();
 }
 
 static void hold_in_quick_exit(void)
 {
-	hold(CALL_FRAME, EXIT_FRAMES);
+	hold(CALL_FRAME, EXIT_FRAMES, false);
 	KEEP_FRAME();
 }
 
@@ -79,6 +91,6 @@ __attribute__((constructor)) static void when_loaded(void)
 /* A handler that is added now runs after the last destructor, however late the library was loaded. */
 __attribute__((destructor)) static void among_destructors(void)
 {
-	if (is_wanted())
+	if (leak_search_is_wanted())
 		on_exit(hold_in_exit, NULL);
 }

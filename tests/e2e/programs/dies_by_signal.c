@@ -1,0 +1,63 @@
+/* Loses 1000 bytes, holds 500, and comes to its end in the way that its argument names. */
+#include <assert.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void *volatile sink, *volatile held;
+
+__attribute__((noinline)) static void lose(size_t bytes)
+{
+	sink = malloc(bytes);
+	sink = NULL;
+}
+
+/* Overwrites the stack, and the registers that malloc used. */
+__attribute__((noinline)) static void scrub(void)
+{
+	char frame[16384];
+	explicit_bzero(frame, sizeof frame);
+	free(held);
+	held = malloc(500);
+}
+
+static void raise_again(int number)
+{
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+static void wait_for_signal(const sigset_t *set)
+{
+	int number;
+	puts("READY");
+	fflush(stdout);
+	sigwait(set, &number);
+}
+
+int main(int argc, char **argv)
+{
+	const char *way = argc > 1 ? argv[1] : "";
+	sigset_t set;
+	sigemptyset(&set);
+	lose(1000);
+	scrub();
+	assert(strcmp(way, "assert") != 0);
+	if (strcmp(way, "abort") == 0)
+		abort();
+	if (strcmp(way, "kill") == 0)
+		kill(getpid(), SIGTERM);
+	if (strcmp(way, "handler") == 0)
+		signal(SIGINT, raise_again);
+	if (strcmp(way, "survives") == 0) {
+		sigaddset(&set, SIGTERM);
+		sigprocmask(SIG_BLOCK, &set, NULL);
+		raise(SIGTERM);
+	}
+	wait_for_signal(&set);
+	lose(2000);
+	scrub();
+	return 0;
+}
