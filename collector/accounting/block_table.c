@@ -6,8 +6,9 @@
 
 enum {
 	SMALLEST_BITS = REGION_ADDRESS_BITS - BUCKET_ADDRESS_BITS,
-	/* A table of up to 4 MiB is kept sparse and never shrinks. */
-	SMALL_BITS = 15,
+	/* A table of up to 2 MiB is kept sparse, and one of up to 16 MiB never shrinks. */
+	SMALL_BITS = 14,
+	SHRINKING_BITS = 18,
 	BUCKETS_PER_RELEASE = HUGE_PAGE_BYTES / sizeof(struct block_bucket),
 	EXTRAS_PER_BUCKET = sizeof(struct block_bucket) / sizeof(struct block),
 };
@@ -31,7 +32,7 @@ static size_t extras_bytes(const struct block_table *table)
 static size_t count_limit(unsigned bits)
 {
 	size_t buckets = (size_t)1 << bits;
-	return bits <= SMALL_BITS ? buckets * 2 : bits <= 19 ? buckets * 7 / 2 : buckets * 21 / 4;
+	return bits <= SMALL_BITS ? buckets * 2 : bits <= 19 ? buckets * 9 / 2 : buckets * 21 / 4;
 }
 
 static void allocate(struct block_table *table, unsigned bits)
@@ -146,6 +147,6 @@ void block_table_remove(struct block_table *table, struct block *block)
 void block_table_shrink_if_sparse(struct block_table *table)
 {
 	unsigned bits = 64 - table->shift;
-	if (bits > SMALL_BITS + 2 && table->count < count_limit(bits - 2) / 2)
+	if (bits >= SHRINKING_BITS && table->count < count_limit(bits - 2) / 2)
 		resize(table, bits - 1);
 }

@@ -1,15 +1,16 @@
 /* The collector's hot path: allocations and frees.
  *
- * Most of it is inline in one loop, which is compiled several times. Where `is_plain` is true, the recording is
+ * Most of it is inline in one loop, which is compiled twice. Where `is_plain` is true, the recording is
  * neither sampled nor of Ruby. What is rare is out of line, so that the loop keeps its values in registers. */
 #include <string.h>
 
 #include "collector/accounting/ledger.h"
 
 enum {
-	/* Once the block table outgrows the cache, a bucket is fetched this many records before it is needed. */
-	PREFETCH_RECORDS = 16,
-	CACHED_BUCKETS = 1 << 13,
+	/* Once a table outgrows the cache, what a batch of records needs of it is fetched first, all at once. */
+	BATCH_WORDS = 192,
+	CACHED_BUCKETS = 1 << 12,
+	CACHED_INFOS = 1 << 13,
 	/* The lane's words come from another core's cache. */
 	PREFETCH_WORDS = 128,
 };
@@ -194,22 +195,45 @@ ALWAYS_INLINE bool take_with_frames(struct ledger *ledger, struct ledger_thread 
 	return true;
 }
 
-ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t word,
-				 bool is_plain)
+/* A block that is freed by the very next record need not enter the table. */
+ALWAYS_INLINE void allocate_and_free(struct ledger *ledger, struct ledger_thread *thread, uint64_t address,
+				     uint64_t size, uint32_t trace)
 {
-	if (UNLIKELY(!address) || UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
-		return false;
+	uint32_t index = find_info(ledger, thread, size, trace);
+	struct info *info = &ledger->infos.items[index];
+	struct event_id id = info->event_id;
+	info->allocations++;
+	info->frees[true]++;
+	ledger->latest_blocks.items[thread->first_lane] = address;
+	ledger->highest_bytes = MAX(ledger->highest_bytes, ledger->live_bytes + size);
+	ledger->chunks.end = event_write_free(event_write_allocation(ledger->chunks.end, id), id, true);
+}
+
+/* `pos` is just past the head. Returns the next record, or NULL. */
+ALWAYS_INLINE const uint64_t *take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t address,
+					    const uint64_t *pos, const uint64_t *end, bool is_plain)
+{
+	if (UNLIKELY(pos == end) || UNLIKELY(!address))
+		return NULL;
+	uint64_t word = READ_WORD(pos++);
+	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
+		return NULL;
 	struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
 	if (UNLIKELY(stack->script_id != thread->script_id) &&
 	    !numbered_stack_update(stack, thread->script, &ledger->scripts, &ledger->stacks))
-		return false;
+		return NULL;
 	if (UNLIKELY(wire_numbered_op(word) >= WIRE_REALLOC)) {
 		if (wire_numbered_op(word) != WIRE_REALLOC)
-			return false;
+			return NULL;
 		finish_release(ledger, thread, true);
 	}
+	if (is_plain && LIKELY(pos < end) && READ_WORD(pos) == wire_head(WIRE_FREE, 0, address) &&
+	    LIKELY(block_home_lacks(block_table_home(&ledger->blocks, address)))) {
+		allocate_and_free(ledger, thread, address, wire_numbered_size(word), stack->trace);
+		return pos + 1;
+	}
 	allocate(ledger, thread, address, wire_numbered_size(word), stack->trace, is_plain);
-	return true;
+	return pos;
 }
 
 /* Takes a whole record of any type but a free without a size, a numbered allocation, a ticket or a wrap. */
@@ -230,55 +254,104 @@ static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thr
 	return true;
 }
 
-ALWAYS_INLINE const uint64_t *prefetch_record(const struct ledger *ledger, const uint64_t *pos, const uint64_t *end)
-{
-	if (UNLIKELY(pos >= end))
-		return end;
-	uint64_t head = READ_WORD(pos);
-	const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
-	__builtin_prefetch(bucket, 1);
-	__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
-	return pos + 1 + wire_head_more_words(head);
-}
-
 /* Whether a head has this operation and this many more words. */
 ALWAYS_INLINE bool head_is(uint64_t head, enum wire_op op, size_t more_words)
 {
 	return (uint16_t)head == wire_head(op, more_words, 0);
 }
 
-ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-					   const uint64_t *pause, const uint64_t *end, bool is_plain, bool prefetches)
+ALWAYS_INLINE bool ends_run(uint64_t head)
 {
-	const uint64_t *ahead = pos;
-	for (size_t lead = 0; pos < pause;) {
+	return wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP;
+}
+
+static const uint64_t *take_any_records(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
+					const uint64_t *pause, const uint64_t *end);
+
+ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
+					   const uint64_t *pause, const uint64_t *end, bool is_plain)
+{
+	while (pos < pause) {
 		uint64_t head = READ_WORD(pos++);
-		__builtin_prefetch(pos + PREFETCH_WORDS);
-		if (prefetches) {
-			ahead = prefetch_record(ledger, ahead, end);
-			if (UNLIKELY(lead < PREFETCH_RECORDS)) {
-				ahead = prefetch_record(ledger, ahead, end);
-				lead++;
-			}
-		}
 		if (UNLIKELY(ledger->chunks.end >= ledger->chunks.limit))
 			chunk_builder_make_room(&ledger->chunks);
 		if (head_is(head, WIRE_FREE, 0)) {
 			release(ledger, wire_head_value(head), is_plain);
 		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
-			if (UNLIKELY(pos == end) ||
-			    UNLIKELY(!take_numbered(ledger, thread, wire_head_value(head), READ_WORD(pos), is_plain)))
+			__builtin_prefetch(pos + PREFETCH_WORDS);
+			if (UNLIKELY(!(pos = take_numbered(ledger, thread, wire_head_value(head), pos, end, is_plain))))
 				return NULL;
-			pos++;
-		} else if (wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP) {
+		} else if (ends_run(head)) {
 			return pos - 1;
 		} else {
+			__builtin_prefetch(pos + PREFETCH_WORDS);
 			if (wire_head_more_words(head) > (size_t)(end - pos) || !take_other(ledger, thread, head, pos))
 				return NULL;
 			pos += wire_head_more_words(head);
 			if (is_plain && UNLIKELY(ledger->ruby.is_on))
-				return ledger_take(ledger, thread, pos, pause, end);
+				return take_any_records(ledger, thread, pos, pause, end);
 		}
+	}
+	return pos;
+}
+
+static NOINLINE const uint64_t *take_any_records(struct ledger *ledger, struct ledger_thread *thread,
+						 const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
+{
+	return take_records(ledger, thread, pos, pause, end, false);
+}
+
+static NOINLINE const uint64_t *take_plain_records(struct ledger *ledger, struct ledger_thread *thread,
+						   const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
+{
+	return take_records(ledger, thread, pos, pause, end, true);
+}
+
+/* This and the next function only warm the cache, so records that are wrong or that change do no harm. */
+static void prefetch_buckets(const struct ledger *ledger, const uint64_t *pos, const uint64_t *pause)
+{
+	for (uint64_t head; pos < pause && !ends_run(head = READ_WORD(pos)); pos += 1 + wire_head_more_words(head)) {
+		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
+		__builtin_prefetch(bucket, 1);
+		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
+	}
+}
+
+static void prefetch_infos(const struct ledger *ledger, const struct ledger_thread *thread, const uint64_t *pos,
+			   const uint64_t *pause)
+{
+	const uint32_t *heads[BATCH_WORDS / 2];
+	size_t count = 0;
+	for (uint64_t head; pos + 1 < pause && !ends_run(head = READ_WORD(pos));
+	     pos += 1 + wire_head_more_words(head)) {
+		uint64_t word = READ_WORD(pos + 1);
+		if (!head_is(head, WIRE_NUMBERED, 1) || wire_numbered_stack(word) >= thread->numbers.count)
+			continue;
+		heads[count] = info_table_head(&ledger->infos, wire_numbered_size(word) | thread->name_key,
+					       thread->numbers.items[wire_numbered_stack(word)].trace);
+		__builtin_prefetch(heads[count++]);
+	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&ledger->infos.items[*heads[i]], 1);
+}
+
+ALWAYS_INLINE const uint64_t *take_batch(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
+					 const uint64_t *pause, const uint64_t *end)
+{
+	return ledger->filter || ledger->ruby.is_on ? take_any_records(ledger, thread, pos, pause, end)
+						    : take_plain_records(ledger, thread, pos, pause, end);
+}
+
+static NOINLINE const uint64_t *take_in_batches(struct ledger *ledger, struct ledger_thread *thread,
+						const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
+{
+	for (const uint64_t *batch_end = pos; pos && pos >= batch_end && pos < pause;) {
+		batch_end = pos + MIN(pause - pos, BATCH_WORDS);
+		if (ledger->blocks.mask >= CACHED_BUCKETS)
+			prefetch_buckets(ledger, pos, batch_end);
+		if (ledger->infos.count >= CACHED_INFOS)
+			prefetch_infos(ledger, thread, pos, batch_end);
+		pos = take_batch(ledger, thread, pos, batch_end, end);
 	}
 	return pos;
 }
@@ -286,10 +359,7 @@ ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_
 const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
 			    const uint64_t *pause, const uint64_t *end)
 {
-	ledger->birth_clock = older_frees_clock(&ledger->older, ledger->now_ms);
-	if (ledger->filter || ledger->ruby.is_on)
-		return take_records(ledger, thread, pos, pause, end, false, true);
-	if (ledger->blocks.mask >= CACHED_BUCKETS)
-		return take_records(ledger, thread, pos, pause, end, true, true);
-	return take_records(ledger, thread, pos, pause, end, true, false);
+	if (ledger->blocks.mask >= CACHED_BUCKETS || ledger->infos.count >= CACHED_INFOS)
+		return take_in_batches(ledger, thread, pos, pause, end);
+	return take_batch(ledger, thread, pos, pause, end);
 }

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/format/compressor.h"
-
 static void chunk_deinit(struct chunk *chunk)
 {
 	pending_definitions_deinit(&chunk->definitions);
@@ -18,26 +16,30 @@ void chunk_destroy(struct chunk *chunk)
 	free(chunk);
 }
 
+static void start_stage(struct chunk_builder *builder)
+{
+	builder->end = builder->stage = event_compressor_piece(builder->compressor);
+	builder->limit = builder->stage + EVENT_PIECE_BYTES - CHUNK_STAGE_SLACK_BYTES;
+}
+
 void chunk_builder_init(struct chunk_builder *builder)
 {
-	char *stage = must_realloc(NULL, CHUNK_STAGE_BYTES + CHUNK_STAGE_SLACK_BYTES, 1);
-	*builder = (struct chunk_builder){ stage, stage + CHUNK_STAGE_BYTES, stage,
-					   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL) };
+	*builder = (struct chunk_builder){ .compressor = event_compressor_create() };
+	start_stage(builder);
 }
 
 void chunk_builder_deinit(struct chunk_builder *builder)
 {
 	chunk_deinit(&builder->chunk);
-	ZSTD_freeCCtx(builder->compressor);
-	free(builder->stage);
+	event_compressor_destroy(builder->compressor);
 }
 
 static void compress_stage(struct chunk_builder *builder, bool ends_frame)
 {
 	size_t length = builder->end - builder->stage;
-	compressor_feed(builder->compressor, builder->stage, length, ends_frame, &builder->chunk.events_frame);
+	event_compressor_take(builder->compressor, length, ends_frame, &builder->chunk.events_frame);
 	builder->compressed_text_bytes += length;
-	builder->end = builder->stage;
+	start_stage(builder);
 }
 
 void chunk_builder_make_room(struct chunk_builder *builder)

@@ -2,9 +2,8 @@
  * while they are still in the processor's cache. A builder belongs to the one thread that drains its process. */
 #pragma once
 
-#include <zstd.h>
-
 #include "collector/output/pending_definitions.h"
+#include "common/format/event_compressor.h"
 
 /* A chunk that lacks only its names. */
 struct chunk {
@@ -16,7 +15,7 @@ struct chunk {
 
 void chunk_destroy(struct chunk *chunk);
 
-enum { CHUNK_STAGE_BYTES = 128 << 10, CHUNK_STAGE_SLACK_BYTES = 128 };
+enum { CHUNK_STAGE_SLACK_BYTES = 64 };
 
 struct chunk_builder {
 	/* Allocations and frees are written at `end`. While that is before `limit`, CHUNK_STAGE_SLACK_BYTES are free.
@@ -24,7 +23,7 @@ struct chunk_builder {
 	char *end, *limit;
 	char *stage;
 	size_t compressed_text_bytes;
-	ZSTD_CCtx *compressor;
+	struct event_compressor *compressor;
 	struct chunk chunk;
 };
 

@@ -9,6 +9,7 @@
 
 #include "collector/output/chunk.h"
 #include "common/base/thread_pool.h"
+#include "common/format/compressor.h"
 
 struct writer {
 	struct job job;

@@ -42,7 +42,8 @@ struct event_compressor {
 /* It is mapped, so that a process with few events touches few of its pages. */
 struct event_compressor *event_compressor_create(void)
 {
-	void *memory = mmap(NULL, sizeof(struct event_compressor), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *memory =
+		mmap(NULL, sizeof(struct event_compressor), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
 		out_of_memory();
 	return memory;
@@ -139,10 +140,11 @@ ALWAYS_INLINE struct match search(const struct parse *parse, const uint8_t *line
 	struct event_compressor *compressor = parse->compressor;
 	uint32_t position = compressor->lap_position + (line - compressor->window);
 	uint64_t short_hash = word_at(line) * 0x9e3779b97f4a7c15;
-	uint64_t long_hash = short_hash + word_at(line + 8) * 0xc2b2ae3d27d4eb4f + word_at(line + 16) * 0xff51afd7ed558ccd +
-			     word_at(line + 24) * 0xc13fa9a902a6328f;
+	uint64_t long_hash = short_hash + word_at(line + 8) * 0xc2b2ae3d27d4eb4f +
+			     word_at(line + 16) * 0xff51afd7ed558ccd + word_at(line + 24) * 0xc13fa9a902a6328f;
 	uint32_t long_offset = swap_position(&compressor->long_positions[long_hash >> (64 - LONG_HASH_BITS)], position);
-	uint32_t short_offset = swap_position(&compressor->short_positions[short_hash >> (64 - SHORT_HASH_BITS)], position);
+	uint32_t short_offset =
+		swap_position(&compressor->short_positions[short_hash >> (64 - SHORT_HASH_BITS)], position);
 	struct match best = { line, 0 };
 	try_offset(parse, line, long_offset, &best);
 	if (best.end < line + LONG_KEY_BYTES)
@@ -156,7 +158,9 @@ ALWAYS_INLINE uint32_t offset_value(uint32_t *recent, uint32_t offset, bool has_
 {
 	if (offset == recent[0] && has_literals)
 		return 1;
-	uint32_t value = offset == recent[1] ? 1 + has_literals : offset == recent[2] ? 2 + has_literals : offset + RECENT_OFFSETS;
+	uint32_t value = offset == recent[1]   ? 1U + has_literals
+			 : offset == recent[2] ? 2U + has_literals
+					       : offset + RECENT_OFFSETS;
 	recent[2] = offset == recent[1] ? recent[2] : recent[1];
 	recent[1] = recent[0];
 	recent[0] = offset;
@@ -181,7 +185,8 @@ ALWAYS_INLINE void add_sequence(struct parse *parse, const uint8_t *start, struc
 ALWAYS_INLINE const uint8_t *take_match(struct parse *parse, const uint8_t *line, struct match match)
 {
 	const uint8_t *start = MAX(line, parse->done);
-	while (start > parse->done && start - parse->compressor->window > match.offset && start[-1] == *(start - 1 - match.offset))
+	while (start > parse->done && start - parse->compressor->window > match.offset &&
+	       start[-1] == *(start - 1 - match.offset))
 		start--;
 	add_sequence(parse, start, match);
 	uint64_t newlines = newlines_at(match.end - SHORT_KEY_BYTES);
@@ -235,8 +240,13 @@ void event_compressor_take(struct event_compressor *compressor, size_t length, b
 	memcpy(parse.recent_offsets, compressor->recent_offsets, sizeof parse.recent_offsets);
 	checksum_add(&compressor->checksum, text, length);
 	find_matches(&parse);
-	struct block_parts parts = { text, compressor->literals, compressor->sequences, length, parse.literal - compressor->literals,
-				     parse.sequence - compressor->sequences, ends_frame };
+	struct block_parts parts = { text,
+				     compressor->literals,
+				     compressor->sequences,
+				     length,
+				     parse.literal - compressor->literals,
+				     parse.sequence - compressor->sequences,
+				     ends_frame };
 	if (zstd_block_write(out, &parts))
 		memcpy(compressor->recent_offsets, parse.recent_offsets, sizeof parse.recent_offsets);
 	if (ends_frame)
@@ -244,7 +254,8 @@ void event_compressor_take(struct event_compressor *compressor, size_t length, b
 
 	compressor->is_in_frame = !ends_frame;
 	compressor->used_bytes += length;
-	if (ends_frame || compressor->used_bytes + EVENT_PIECE_BYTES + EVENT_PIECE_SLACK_BYTES > sizeof compressor->window) {
+	if (ends_frame ||
+	    compressor->used_bytes + EVENT_PIECE_BYTES + EVENT_PIECE_SLACK_BYTES > sizeof compressor->window) {
 		compressor->lap_position += compressor->used_bytes;
 		compressor->previous_lap_bytes = ends_frame ? 0 : compressor->used_bytes;
 		compressor->used_bytes = 0;
