@@ -2,12 +2,14 @@
 
 #include "common/symbols/debug_info.h"
 #include "common/symbols/function_name.h"
+#include "common/symbols/mini_debug_info.h"
 #include "common/symbols/symbol_table.h"
 
 struct module_reader {
 	struct file_search search;
 	struct symbol_table symbols;
-	struct debug_info dwarf; /* Zeroed if there is none. */
+	struct symbol_table private_symbols; /* From MiniDebugInfo, which leaves out the exported ones. */
+	struct debug_info dwarf;             /* Zeroed if there is none. */
 	struct error problem;
 	struct frame_list answer; /* Owns its function names. */
 };
@@ -15,6 +17,15 @@ struct module_reader {
 static bool has_section(const struct elf_file *file, const char *name)
 {
 	return file && elf_file_has_section(file, name);
+}
+
+static void read_mini_debug_info(struct module_reader *reader, const struct elf_file *binary)
+{
+	const struct elf_file *embedded = mini_debug_info_open(binary);
+	if (embedded)
+		symbol_table_init(&reader->private_symbols, embedded);
+	else
+		error_set(&reader->problem, "its .gnu_debugdata is damaged or too large, so some names are missing");
 }
 
 struct module_reader *module_reader_create(const struct symbolizer_options *options, const struct module_source *source,
@@ -36,6 +47,8 @@ struct module_reader *module_reader_create(const struct symbolizer_options *opti
 	const struct elf_file *with_symbols = has_section(debug, ".symtab") || !binary ? debug : binary;
 	if (with_symbols)
 		symbol_table_init(&reader->symbols, with_symbols);
+	if (!has_section(with_symbols, ".symtab") && has_section(binary, ".gnu_debugdata"))
+		read_mini_debug_info(reader, binary);
 	if (with_dwarf && has_section(debug, ".debug_info"))
 		debug_info_init(&reader->dwarf, &reader->search, debug);
 	return reader;
@@ -47,7 +60,8 @@ static const char *outermost_name(struct module_reader *reader, const char *in_d
 {
 	if (in_dwarf && function_name_is_mangled(in_dwarf))
 		return in_dwarf;
-	const char *symbol = symbol_table_find(&reader->symbols, address);
+	const char *symbol =
+		symbol_table_find(&reader->symbols, address) ?: symbol_table_find(&reader->private_symbols, address);
 	if (symbol && (!in_dwarf || in_dwarf[0] == '_' || function_name_is_mangled(symbol)))
 		return symbol;
 	return in_dwarf;

@@ -184,3 +184,19 @@ def test_names_and_lines_agree_with_addr2line():
     agreeing = sum(frames_that_agree(address.frames, frames) for address, frames in zip(ours, theirs))
     assert total > 200
     assert agreeing >= 0.99 * total
+
+
+@needs("xz")
+def test_mini_debug_info_whole_and_damaged():
+    path = library("-g0")
+    run("objcopy", "--only-keep-debug", path, "mini")
+    run("strip", "--strip-symbol=entry", "mini")
+    run("xz", "mini")
+    run("strip", path)
+    run("objcopy", "--add-section", ".gnu_debugdata=mini.xz", path)
+    assert recorded_site(path) == NAME_ONLY
+    assert list(Frames().stack())[1].frames == [("entry", "", 0)]
+    Path("mini.xz").write_bytes(Path("mini.xz").read_bytes()[:-40])
+    run("objcopy", "--update-section", ".gnu_debugdata=mini.xz", path)
+    assert recorded_site(path) == []
+    assert ".gnu_debugdata is damaged" in text_of()
