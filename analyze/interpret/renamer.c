@@ -88,8 +88,9 @@ static struct source_frames old_frames_of(struct renamer *renamer, const struct 
 	renamer->old_frames.count = 0;
 	for (uint32_t i = 0; i < code->location_count; i++) {
 		const struct source_location *at = &renamer->old.locations.items[code->first_location + i];
-		*ARRAY_APPEND(&renamer->old_frames) = (struct source_frame){ old_string(renamer, at->function),
-									     old_string(renamer, at->file), at->line };
+		*ARRAY_APPEND(&renamer->old_frames) =
+			(struct source_frame){ old_string(renamer, at->function), old_string(renamer, at->file),
+					       at->line, at->generated };
 	}
 	return (struct source_frames){ renamer->old_frames.items, renamer->old_frames.count };
 }
@@ -173,13 +174,14 @@ static void rewrite_address(struct renamer *renamer, const struct code_address *
 		location->function = record_write_string(out, &renamer->new_strings, frames.items[i].function);
 		location->file = record_write_string(out, &renamer->new_strings, frames.items[i].file);
 		location->line = frames.items[i].line;
+		location->generated = frames.items[i].generated;
 	}
 	record_write_address(out, code->address, module, renamer->new_locations.items, frames.count);
 }
 
 bool renamer_rewrite(struct renamer *renamer, const struct record *record, struct buffer *out, struct error *err)
 {
-	if (record->tag == TAG_STRING || record->tag == TAG_RAW ||
+	if (record->tag == TAG_STRING || record->tag == TAG_RAW || record->tag == TAG_GENERATED ||
 	    (record->tag == TAG_NOTE && hold_module_note(renamer, record_text(record))))
 		return true;
 	if (record->tag == TAG_ADDRESS) {

@@ -70,8 +70,8 @@ bool tally_lines(struct tally *tally, struct cursor run, struct error *err)
 			take_line(&run);
 		} else {
 			const char *fault = count_next_events(tally, &run);
-			if (fault)
-				return fail_record(err, fault, take_line(&run));
+			if (fault && !record_reader_excuse(&tally->records, fault, take_line(&run), err))
+				return false;
 			if (tally->heap.peak_bytes > (int64_t)BLOCK_LIMIT_BYTES << 8)
 				return fail(err, "damaged: the heap grows past any address space");
 		}

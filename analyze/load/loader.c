@@ -53,7 +53,7 @@ void loader_destroy(struct loader *loader)
 static bool count_text(struct loader *loader, const struct piece *text, struct error *err)
 {
 	if (!loader->tally.records.kde_version && !lines_has_partial(&loader->lines) &&
-	    text->bytes[0] != *record_tag_spelling(TAG_VERSION))
+	    text->bytes[0] != *record_tag_spelling(TAG_VERSION) && text->bytes[0] != '#' && text->bytes[0] != '\n')
 		return fail(err, "not a heaptrack recording");
 	lines_feed(&loader->lines, text->bytes, text->length);
 	for (struct cursor run; lines_next(&loader->lines, &run, err);) {

@@ -36,6 +36,12 @@ void notes_add(const struct tally *tally, const struct input *input)
 				 strcmp(input->end_how, ENDING_FAILED) == 0 ? "the recording failed"
 									    : "cut short, or still being written",
 				 format_duration(input->duration_ms).text);
+	if (tally->records.flawed_records)
+		profile_add_note(
+			profile, true,
+			"%s has %s that could not be used, so figures or names may be missing. The first is %s.",
+			input->path, format_amount(tally->records.flawed_records, "record").text,
+			tally->records.first_flaw.text);
 	const struct moment *edge = tally_next_edge(tally);
 	if (input->outside_window)
 		profile_add_note(profile, false, "Recordings that do not reach the window's start add nothing.");

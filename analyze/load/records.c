@@ -122,6 +122,8 @@ static const char *count_record(struct tally *tally, const struct record *record
 {
 	switch (record->tag) {
 	case TAG_ALLOCATION_INFO:
+		/* Other tools that write KDE's format have neither its memory record nor its trailer. */
+		tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
 		tally_add_info(tally);
 		return NULL;
 	case TAG_TIME:
@@ -147,6 +149,6 @@ bool tally_record(struct tally *tally, const struct record *record, struct error
 {
 	if (!record_reader_take(&tally->records, record, err))
 		return false;
-	const char *fault = tally->records.inside_command ? NULL : count_record(tally, record);
-	return !fault || fail_record(err, fault, record->line);
+	const char *fault = tally->records.ignored ? NULL : count_record(tally, record);
+	return !fault || record_reader_excuse(&tally->records, fault, record->line, err);
 }

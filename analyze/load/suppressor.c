@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/profile/classify.h"
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
 
@@ -123,10 +124,20 @@ void suppressor_deinit(struct suppressor *suppressor)
 	free(suppressor->rule_by_owners);
 }
 
+static uint32_t rule_for_exception_pool(const struct suppressor *suppressor, const struct row *row)
+{
+	if (row->own_node || !row_is_exception_pool(suppressor->profile, row))
+		return 0;
+	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
+		if (strcmp(suppressor->suppressions.patterns.items[i], EXCEPTION_POOL_PATTERN) == 0)
+			return i + 1;
+	return 0;
+}
+
 uint32_t suppressor_rule_for_row(struct suppressor *suppressor, uint32_t row)
 {
 	if (!suppressor->suppressions.patterns.count)
 		return 0;
 	return pair_map_get(&suppressor->rule_by_row, row, 0)
-		       ?: matcher_find(&suppressor->matcher, suppressor->profile->rows.items[row].stack);
+		       ?: matcher_find(&suppressor->matcher, suppressor->profile->rows.items[row].stack) ?: rule_for_exception_pool(suppressor, &suppressor->profile->rows.items[row]);
 }

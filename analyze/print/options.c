@@ -52,6 +52,23 @@ static bool store_path(const struct option_value *value, UNUSED struct error *er
 	return true;
 }
 
+static bool store_rule(const struct option_value *value, bool own)
+{
+	frame_rule_list *rules = value->field;
+	*ARRAY_APPEND(rules) = (struct frame_rule){ value->text, own };
+	return *value->text;
+}
+
+static bool store_wrapper(const struct option_value *value, UNUSED struct error *err)
+{
+	return store_rule(value, false);
+}
+
+static bool store_own(const struct option_value *value, UNUSED struct error *err)
+{
+	return store_rule(value, true);
+}
+
 static bool store_budget(const struct option_value *value, struct error *err)
 {
 	budget_list *budgets = value->field;
@@ -86,6 +103,8 @@ static const struct option_type as_limit = { VALUE_OPTIONAL, store_limit, "a who
 static const struct option_type as_count = { VALUE_NEEDED, store_limit, .expects = "a whole number" };
 static const struct option_type as_percent = { VALUE_NEEDED, store_percent, .expects = "a percentage from 0 to 100" };
 static const struct option_type as_paths = { VALUE_NEEDED, .store = store_path };
+static const struct option_type as_wrapper = { VALUE_NEEDED, store_wrapper, .expects = "a function, path or library" };
+static const struct option_type as_own = { VALUE_NEEDED, store_own, .expects = "a function, path or library" };
 static const struct option_type as_budget = { VALUE_NEEDED, .store = store_budget };
 static const struct option_type as_moment = { VALUE_NEEDED, .store = store_moment };
 static const struct option_type as_cost = { VALUE_NEEDED, store_cost,
@@ -106,6 +125,9 @@ static const struct option_spec table[] = {
 	OPTION(0, "filter-bt-function", " TEXT", option_text, load.filter_function,
 	       "only stacks with a function whose name contains TEXT"),
 	OPTION(0, "group-by", " WHAT", as_grouping, grouping, "line (default), function, file or module"),
+	OPTION(0, "wrapper", " TEXT", as_wrapper, rules,
+	       "blame the callers of this function, path or library; repeatable"),
+	OPTION(0, "own", " TEXT", as_own, rules, "count this function, path or library as your own code; repeatable"),
 	OPTION(0, "suppressions", " FILE", as_paths, suppression_paths,
 	       "leave out the leaks that its leak:PATTERN lines match"),
 	OPTION(0, "disable-embedded-suppressions", "", option_flag, load.no_embedded_suppressions,
@@ -130,6 +152,8 @@ static const struct option_spec table[] = {
 	       "with 0, a row for each stack rather than each site"),
 	OPTION('t', "shorten-templates", " [0|1]", as_switch, text.shorten_templates,
 	       "with 0, names keep their template and function arguments"),
+	OPTION(0, "source", " [0|1]", as_switch, text.source,
+	       "the source line under the top rows, if it is at hand (on)"),
 	{ .help = "Other output (OUT may be - for standard output):" },
 	OPTION(0, "json", "", option_flag, json, "the report as JSON"),
 	OPTION(0, "fail-if", " 'COST>LIMIT'", as_budget, budgets,
@@ -204,6 +228,7 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 	} while (parser.option || parser.operand);
 	bool details_by_default = options->json && !options->baseline_paths.count;
 	options->load.details = options->details == CHOICE_AUTO ? details_by_default : options->details == CHOICE_YES;
+	options->load.rules = &options->rules;
 	options->text.details = options->load.details;
 	options->text.filter_function = options->load.filter_function;
 	options->load.sizes = options->json || options->histogram_path || options->load.details;
@@ -217,4 +242,5 @@ void options_deinit(struct options *options)
 	free(options->baseline_paths.items);
 	free(options->suppression_paths.items);
 	free(options->budgets.items);
+	free(options->rules.items);
 }

@@ -14,6 +14,7 @@ struct options {
 	path_list paths, baseline_paths, suppression_paths;
 	budget_list budgets;
 	bool children, no_builtin_suppressions;
+	frame_rule_list rules;
 	enum choice details;
 	enum grouping grouping;
 	struct load_options load;

@@ -91,6 +91,20 @@ void frame_classify(struct frame *frame, const frame_rule_list *rules, const cha
 	}
 }
 
+static bool is_in(const struct frame *frame, const char *library)
+{
+	return strncmp(path_base_name(frame->module), library, strlen(library)) == 0;
+}
+
+bool row_is_exception_pool(const struct profile *profile, const struct row *row)
+{
+	uint32_t node = row->stack;
+	while (node && profile_stack_frame(profile, node)->unnamed &&
+	       is_in(profile_stack_frame(profile, node), "libstdc++."))
+		node = profile->stacks.items[node].parent;
+	return node && node != row->stack && is_in(profile_stack_frame(profile, node), "ld-");
+}
+
 void profile_note_idle_rules(struct profile *profile)
 {
 	for (size_t i = 0; profile->rules && i < profile->rules->count; i++) {

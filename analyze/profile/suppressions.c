@@ -28,11 +28,15 @@ void suppressions_add(struct suppressions *suppressions, const char *pattern, si
 
 void suppressions_add_builtin(struct suppressions *suppressions)
 {
-	/* Set up once by glibc and GLib, and kept on purpose. */
-	static const char *const patterns[] = {
-		"^__nss_module_allocate$",           "^__gconv_read_conf$",      "^__new_exitfn$", "^tzset_internal$",
-		"^_dlfo_mappings_segment_allocate$", "^g_main_context_default$", "^g_thread_self$"
-	};
+	/* Set up once by glibc, libstdc++ and GLib, and kept on purpose. */
+	static const char *const patterns[] = { "^__nss_module_allocate$",
+						"^__gconv_read_conf$",
+						"^__new_exitfn$",
+						"^tzset_internal$",
+						"^_dlfo_mappings_segment_allocate$",
+						"^g_main_context_default$",
+						"^g_thread_self$",
+						EXCEPTION_POOL_PATTERN };
 	for (size_t i = 0; i < ARRAY_LENGTH(patterns); i++)
 		suppressions_add(suppressions, patterns[i], strlen(patterns[i]));
 }

@@ -6,6 +6,9 @@
 #include "common/base/error.h"
 #include "common/base/memory.h"
 
+/* libstdc++'s reserve for throwing when memory is out. It also applies where that function has no name. */
+#define EXCEPTION_POOL_PATTERN "^_GLOBAL__sub_I_eh_alloc.cc$"
+
 struct suppressions {
 	ARRAY(char *) patterns;
 	ARRAY(char *) warnings; /* A sentence for each file with lines that were ignored. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/profile/classify.h"
 #include "analyze/report/source_lines.h"
 #include "analyze/report/stacks.h"
 #include "common/base/cleanup.h"
@@ -240,6 +241,8 @@ static const struct row *find_largest_row(const struct profile *profile, enum ta
 static char *describe_named_caller(const struct profile *profile, enum table table, uint32_t site)
 {
 	const struct row *largest = find_largest_row(profile, table, site);
+	if (largest && row_is_exception_pool(profile, largest))
+		return must_strdup(", its start-up pool for exceptions");
 	const struct frame *caller = largest ? stack_named_caller(profile, largest) : NULL;
 	int64_t under = 0, total = 0;
 	for (size_t i = 0; caller && i < profile->rows.count; i++) {

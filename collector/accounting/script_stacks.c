@@ -44,7 +44,7 @@ static uint32_t define_frame(struct script_frames *frames, struct stack_table *t
 {
 	const char *function = string_table_text(&frames->names, name), *file = function + strlen(function) + 1;
 	uint32_t id = stack_table_add_named_frame(table, frames->module_name,
-						  (struct source_frame){ function, *file ? file : NULL, line });
+						  (struct source_frame){ function, *file ? file : NULL, line, false });
 	pair_map_set(&frames->ids, name, line, id);
 	if (line) {
 		pair_map_set(&frames->names_by_id, id, 0, name);

@@ -71,6 +71,7 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 		location->function = write_string(text, names, sources.items[i].function);
 		location->file = write_string(text, names, sources.items[i].file);
 		location->line = sources.items[i].line;
+		location->generated = sources.items[i].generated;
 	}
 	record_write_address(text, frame->address, module_name, names->locations.items, sources.count);
 }

@@ -1,6 +1,7 @@
 /* The constants of the recording format, which docs/file-format.md describes. The preload library includes this too. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -33,6 +34,7 @@ enum allocator_entry {
 /* One frame of an address record. The function and the file are string ids. */
 struct source_location {
 	uint32_t function, file, line;
+	bool generated; /* The compiler wrote the function. */
 };
 
 /* Magic numbers of zstd skippable frames. */

@@ -6,7 +6,7 @@
 #include "common/base/macros.h"
 #include "common/format/event_record.h"
 
-enum { OLDEST_KDE_VERSION = 2, PAGE_LIMIT_BYTES = 1 << 30, COMMAND_LIMIT_BYTES = 16 << 20 };
+enum { OLDEST_KDE_VERSION = 1, PAGE_LIMIT_BYTES = 1 << 30, COMMAND_LIMIT_BYTES = 16 << 20 };
 enum { DEPTH_LIMIT = UINT16_MAX, INLINE_LIMIT = 4096, REMARK_LIMIT_BYTES = 64 << 20 };
 
 /* For a file without a memory record, which says the page size of the machine that made it. */
@@ -60,11 +60,22 @@ static char *copy_remark(struct record_reader *reader, struct cursor text)
 static bool parse_version(struct record_reader *reader, const struct record *record, struct error *err)
 {
 	uint64_t version = record->numbers[1];
+	if (record->tag == TAG_COMMENT)
+		return true;
 	if (record->tag != TAG_VERSION || record->malformed)
 		return fail(err, "not a heaptrack recording");
 	if (version < OLDEST_KDE_VERSION || version > KDE_FORMAT_VERSION)
-		return fail(err, "it is in version %" PRIu64 " of KDE's format; versions 2 and 3 can be read", version);
+		return fail(err, "it is in version %" PRIu64 " of KDE's format; versions 1 to 3 can be read", version);
 	reader->kde_version = version;
+	return true;
+}
+
+bool record_reader_excuse(struct record_reader *reader, const char *fault, struct cursor line, struct error *err)
+{
+	if (reader->format_version)
+		return fail_record(err, fault, line);
+	if (!reader->flawed_records++)
+		fail_record(&reader->first_flaw, fault, line);
 	return true;
 }
 
@@ -111,7 +122,7 @@ static const char *parse_address(struct record_reader *reader, uint64_t address,
 			return RECORD_BAD_ID;
 		if (code.location_count == INLINE_LIMIT)
 			return "an address with more than 4,096 inlined frames";
-		*ARRAY_APPEND(&reader->locations) = (struct source_location){ function, file, line };
+		*ARRAY_APPEND(&reader->locations) = (struct source_location){ function, file, line, false };
 	}
 	code.loaded_module = find_module(reader, &code);
 	*ARRAY_APPEND(&reader->addresses) = code;
@@ -135,10 +146,11 @@ static const char *parse_trace(struct record_reader *reader, uint64_t address, u
 static const char *parse_allocation_info(struct record_reader *reader, const struct record *record)
 {
 	const uint64_t *numbers = record->numbers;
-	bool sampled = record->count == 5;
-	uint64_t bytes = numbers[0], trace = numbers[1], thread = numbers[2];
+	unsigned count = reader->format_version ? record->count : 2;
+	bool sampled = count == 5;
+	uint64_t bytes = numbers[0], trace = numbers[1], thread = count > 2 ? numbers[2] : 0;
 	uint64_t size = sampled ? numbers[3] : bytes, weight = sampled ? numbers[4] : FILE_WEIGHT_UNIT;
-	if (record->count == 4)
+	if (count == 4)
 		return RECORD_MALFORMED;
 	if (trace >= reader->traces.count || thread >= reader->string_offsets.count)
 		return RECORD_BAD_ID;
@@ -209,6 +221,24 @@ static void take_head_or_remark(struct record_reader *reader, const struct recor
 	reader->raw |= record->tag == TAG_RAW;
 }
 
+/* Marks a frame of the latest address. */
+static const char *parse_generated(struct record_reader *reader, uint64_t position)
+{
+	const struct code_address *code = &reader->addresses.items[reader->addresses.count - 1];
+	if (position >= code->location_count)
+		return RECORD_BAD_ID;
+	reader->locations.items[code->first_location + position].generated = true;
+	return NULL;
+}
+
+/* In KDE's version 2 a line of the command may look like a string, but KDE defines none before its memory record. */
+static void return_strings_to_command(struct record_reader *reader)
+{
+	for (size_t id = 1; id < reader->string_offsets.count; id++)
+		buffer_printf(&reader->command, " s %s", record_reader_string(reader, id));
+	reader->string_offsets.count = 1;
+}
+
 static const char *parse_record(struct record_reader *reader, const struct record *record)
 {
 	const uint64_t *numbers = record->numbers;
@@ -223,7 +253,12 @@ static const char *parse_record(struct record_reader *reader, const struct recor
 		return parse_allocation_info(reader, record);
 	case TAG_MODULE:
 		return parse_module(reader, record);
+	case TAG_GENERATED:
+		return parse_generated(reader, numbers[0]);
 	case TAG_MEMORY:
+		if (reader->kde_version < KDE_FORMAT_VERSION && reader->addresses.count == 1)
+			return_strings_to_command(reader);
+		reader->has_memory_record = true;
 		reader->page_bytes = numbers[0];
 		return reader->page_bytes <= PAGE_LIMIT_BYTES ? NULL : RECORD_MALFORMED;
 	case TAG_VERSION:
@@ -239,12 +274,15 @@ static const char *parse_record(struct record_reader *reader, const struct recor
 }
 
 /* Whether this is a record that KDE writes after the command line, rather than another line of the command. */
-static bool follows_command(const struct record *record)
+static bool follows_command(const struct record_reader *reader, const struct record *record)
 {
 	struct cursor rest = record->rest;
-	uint64_t length;
 	if (record->tag == TAG_STRING)
-		return cursor_field(&rest, &length) && cursor_skip(&rest, " ");
+		return reader->kde_version < KDE_FORMAT_VERSION || skip_length(&rest);
+	if (record->tag == TAG_SUPPRESSION)
+		return cursor_skip(&rest, " leak:");
+	if (record->tag == TAG_TIME || record->tag == TAG_RESIDENT || record->tag == TAG_ATTACHED)
+		return !record->malformed && !cursor_left(&rest);
 	return record->count >= 2 && (record->tag == TAG_MEMORY || record->tag == TAG_ADDRESS ||
 				      record->tag == TAG_TRACE || record->tag == TAG_ALLOCATION_INFO);
 }
@@ -258,24 +296,47 @@ static bool exceeds_limits(const struct record_reader *reader)
 	       reader->remarks.count + reader->suppressions.count > UINT16_MAX;
 }
 
+/* A definition that cannot be used still takes its id, or all later ones would be wrong. */
+static void define_unknown(struct record_reader *reader, const struct record *record)
+{
+	if (record->tag == TAG_STRING)
+		add_string(reader, record_text(record));
+	else if (record->tag == TAG_ADDRESS)
+		parse_address(reader, record->numbers[0], 0, cursor_over("", 0));
+	else if (record->tag == TAG_TRACE)
+		parse_trace(reader, 0, 0);
+	else if (record->tag == TAG_ALLOCATION_INFO && !record->malformed)
+		*ARRAY_APPEND(&reader->infos) =
+			(struct allocation_info){ .bytes = record->numbers[0] > BLOCK_LIMIT_BYTES ? 0
+												  : record->numbers[0],
+						  .weight = FILE_WEIGHT_UNIT };
+	else
+		reader->ignored = true;
+}
+
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err)
 {
+	reader->ignored = false;
 	if (!reader->kde_version)
 		return parse_version(reader, record, err);
 	if (exceeds_limits(reader))
 		return fail(err, "it defines more than can be read: 2^28 records of one type, 4 GiB of names, "
 				 "or 65,535 notes of 64 MiB in all");
-	if (reader->inside_command && !follows_command(record)) {
+	if (reader->inside_command && !follows_command(reader, record)) {
 		buffer_append(&reader->command, " ", 1);
 		buffer_append(&reader->command, record->line.pos, cursor_left(&record->line));
-		return true;
+		return reader->ignored = true;
 	}
 	reader->inside_command = false;
 	if (!reader->format_version && (record->tag == TAG_KDE_RAW_PROGRAM || record->tag == TAG_KDE_RAW_MODULE))
 		return fail(err, "it is a raw file of KDE heaptrack; pass it through KDE's heaptrack_interpret first");
 	const char *fault = record->malformed ? RECORD_MALFORMED : parse_record(reader, record);
-	if (fault)
+	if (fault && record->tag == TAG_VERSION && reader->infos.count)
 		return fail_record(err, fault, record->line);
+	if (fault) {
+		define_unknown(reader, record);
+		return record_reader_excuse(reader, fault, record->line, err);
+	}
 	if (reader->format_version > FILE_FORMAT_VERSION)
 		return fail(err, "it is in format version %" PRIu64 "; use a newer heaptrack to read it",
 			    reader->format_version);

@@ -58,6 +58,10 @@ struct record_reader {
 	uint64_t page_bytes, pid, started_unix_ms, sample_bytes;
 	bool attached, raw;
 	bool inside_command; /* KDE writes the newlines of a command line as they are. */
+	bool ignored;        /* The latest record is not to be counted. */
+	bool has_memory_record;
+	uint64_t flawed_records; /* Those that were excused. */
+	struct error first_flaw;
 	struct buffer command, string_bytes;
 	ARRAY(size_t) string_offsets;
 	ARRAY(struct source_location) locations;
@@ -77,9 +81,13 @@ struct record_reader {
 void record_reader_init(struct record_reader *reader);
 void record_reader_deinit(struct record_reader *reader);
 
-/* Takes the next record, and refuses one that is malformed or unknown. If `inside_command` is set afterwards, the line
- * was part of the command line, whatever it looked like. */
+/* Takes the next record, and refuses or excuses one that is malformed or unknown. If `ignored` is set afterwards, the
+ * line was unusable, or part of the command line, whatever it looked like. */
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err);
+
+/* KDE's reader passes over what it cannot use, and other tools that write its format rely on that. So a fault in such a
+ * file is counted, for a warning, and this returns true. In our own files it is an error. */
+bool record_reader_excuse(struct record_reader *reader, const char *fault, struct cursor line, struct error *err);
 
 /* Valid until the next record is taken. */
 static inline const char *record_reader_string(const struct record_reader *reader, uint32_t id)

@@ -90,4 +90,7 @@ void record_write_address(struct buffer *out, uint64_t address, uint32_t module,
 		}
 	}
 	buffer_append(out, "\n", 1);
+	for (size_t i = 0; i < count; i++)
+		if (locations[i].generated)
+			record_write(out, TAG_GENERATED, NUMBERS(i));
 }

@@ -197,6 +197,13 @@ const char *entry_string(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half na
 													   : NULL;
 }
 
+bool entry_flag(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name)
+{
+	AUTO(attribute_release) struct attribute flag = attribute_of(unit, entry, name);
+	Dwarf_Bool value = false;
+	return flag.form && debug_unit_check(unit, dwarf_formflag(flag.handle, &value, &unit->error)) && value;
+}
+
 bool debug_unit_address(struct debug_unit *unit, uint64_t index, uint64_t *address)
 {
 	struct cursor table = section_from(&unit->linked_file->sections[DEBUG_ADDR], unit->addr_base + 8 * index);

@@ -76,6 +76,8 @@ uint64_t entry_offset(struct debug_unit *unit, Dwarf_Die entry);
 /* Lives as long as the file; NULL if absent. */
 const char *entry_string(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name);
 
+bool entry_flag(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name);
+
 enum number_form { NUMBER_ABSENT, NUMBER_PLAIN, NUMBER_ADDRESS, NUMBER_LIST_INDEX };
 
 /* A constant, a section offset, an address or the index of a range list. */

@@ -124,6 +124,25 @@ static void read_names(struct debug_unit *unit, Dwarf_Die entry, unsigned depth,
 		read_names(unit, origin, depth + 1, facts);
 }
 
+/* Lambdas, OpenMP regions and the initialisers of globals are artificial too, but their lines are the user's. Of those,
+ * only a lambda is declared in a class. */
+static bool is_generated_member(struct debug_unit *unit, Dwarf_Die entry, bool declaration, unsigned depth)
+{
+	uint64_t defaulted = 0;
+	if (entry_number(unit, entry, DW_AT_defaulted, &defaulted) && defaulted)
+		return true;
+	if (declaration) {
+		const char *name =
+			entry_flag(unit, entry, DW_AT_artificial) ? entry_string(unit, entry, DW_AT_name) : NULL;
+		return name && strncmp(name, "operator()", strlen("operator()")) != 0;
+	}
+	AUTO_ENTRY Dwarf_Die origin = entry_follow(&unit, entry, DW_AT_abstract_origin);
+	declaration = !origin;
+	if (!origin)
+		origin = entry_follow(&unit, entry, DW_AT_specification);
+	return origin && depth < REFERENCE_LIMIT && is_generated_member(unit, origin, declaration, depth + 1);
+}
+
 struct scope_facts function_tree_describe(struct function_tree *tree, const struct function_scope *scope)
 {
 	struct scope_facts facts = { 0 };
@@ -131,6 +150,7 @@ struct scope_facts function_tree_describe(struct function_tree *tree, const stru
 	if (!entry)
 		return facts;
 	read_names(tree->unit, entry, 0, &facts);
+	facts.generated = is_generated_member(tree->unit, entry, false, 0);
 	if (scope->caller) {
 		entry_number(tree->unit, entry, DW_AT_call_file, &facts.call_file);
 		entry_number(tree->unit, entry, DW_AT_call_line, &facts.call_line);

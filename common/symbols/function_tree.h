@@ -22,6 +22,7 @@ struct function_tree {
 struct scope_facts {
 	const char *linkage_name, *name; /* NULL where unknown. */
 	uint64_t call_file, call_line;
+	bool generated;
 };
 
 /* The innermost scope that holds the address, or NULL. The tree starts zeroed but for `unit`. */

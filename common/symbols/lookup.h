@@ -23,6 +23,7 @@ struct module_source {
 struct source_frame {
 	const char *function, *file; /* NULL where unknown. */
 	uint32_t line;
+	bool generated; /* A constructor, destructor or assignment that the compiler wrote. */
 };
 
 /* The innermost inlined frame first. There are none where no symbol covers the address. */

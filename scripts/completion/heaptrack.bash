@@ -56,6 +56,7 @@ _heaptrack_print() {
 	case $prev in
 	--group-by) _heaptrack_offer line function file module ;;
 	--flamegraph-cost-type) _heaptrack_offer allocations temporary leaked peak mapped lost ;;
+	--wrapper | --own) ;;
 	--from | --to | --filter-bt-function | --fail-if | --massif-threshold | --massif-detailed-freq) ;;
 	-n | --peak-limit | -s | --sub-peak-limit) ;;
 	*)
@@ -66,7 +67,7 @@ _heaptrack_print() {
 				--details -n --peak-limit -s --sub-peak-limit -m --merge-backtraces -t --shorten-templates \
 				--json --fail-if -F --print-flamegraph --flamegraph-cost-type -H --print-histogram --html \
 				--pprof -M --print-massif --massif-threshold --massif-detailed-freq --watch -h --help \
-				--children -v --version
+				--children --wrapper --own --source -v --version
 		else
 			_filedir
 		fi

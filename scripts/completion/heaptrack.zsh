@@ -37,6 +37,8 @@ _heaptrack_print() {
 		'--from=[start of the window]:time or mark' \
 		'--to=[end of the window]:time or mark' \
 		'--filter-bt-function=[only stacks with such a function]:text' \
+		'*--wrapper=[blame the callers of this code]:function, path or library' \
+		'*--own=[count this code as your own]:function, path or library' \
 		'--group-by=[what a row stands for]:unit:(line function file module)' \
 		'*--suppressions=[leave out the leaks that this file lists]:file:_files' \
 		'--disable-embedded-suppressions[ignore the suppressions of the program]' \
@@ -53,6 +55,7 @@ _heaptrack_print() {
 		{-s+,--sub-peak-limit=}'[whole stacks for each site]:number' \
 		{-m+,--merge-backtraces=}'[with 0, a row for each stack]:switch:(0 1)' \
 		{-t+,--shorten-templates=}'[with 0, names keep their arguments]:switch:(0 1)' \
+		'--source=[with 0, no source lines under the top rows]:switch:(0 1)' \
 		'--json[the report as JSON]' \
 		'*--fail-if=[exit with 3 if a cost is over its limit]:COST>LIMIT' \
 		{-F+,--print-flamegraph=}'[write folded stacks]:file:_files' \

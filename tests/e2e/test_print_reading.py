@@ -12,7 +12,7 @@ import harness as h
 from made_up import Recording, leaking
 
 FIGURES = ("allocations", "frees", "temporary", "leaked_bytes", "peak_bytes")
-HEAD = "v 10400 3\nX ./app\nI 1000 100\ns 4 main\ni 10 0 1\nt 1 0\na 8 1\n"
+HEAD = "v 10400 3\n#format 1\nX ./app\nI 1000 100\ns 4 main\ni 10 0 1\nt 1 0\na 8 1\n"
 
 
 def random_run(seed):
@@ -165,7 +165,7 @@ def test_damage_anywhere_is_survived():
 
 
 def test_kde_meaning_of_temporary_and_its_command_lines():
-    Path("kde").write_text(HEAD.replace("./app", "python3 -c \nimport os\n-1") +
+    Path("kde").write_text(HEAD.replace("#format 1\n", "").replace("./app", "python3 -c \nimport os\n-1") +
                            "a 9 1\n+ 0\nc 5\n- 0\n+ 0\n+ 1\n- 0\n- 1\n# strings: 1\n# ips: 1\n")
     report = h.report(file="kde")
     assert (report["complete"], report["totals"]["temporary"]) == (True, 1)

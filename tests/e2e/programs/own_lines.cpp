@@ -1,0 +1,46 @@
+// Each line that ends in a name leaks through code that its author would not edit, and should be blamed for it.
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <unordered_map>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <x264.h>
+
+struct Order {
+	std::vector<char> body;
+};
+
+struct Session {
+	std::deque<int> queue;
+};
+
+struct ByHand {
+	char *volatile bytes = nullptr;
+	ByHand() = default;
+	ByHand(const ByHand &) : bytes(new char[30000]) {} // written
+};
+
+void *volatile kept;
+
+int main()
+{
+	auto &audit = *new std::unordered_map<int, Order>;
+	const Order order{ std::vector<char>(10000) };
+	const ByHand original;
+	const std::function<void()> callback = [] {
+		kept = new char[7000]; // lambda
+	};
+	for (int i = 0; i < 10; i++) {
+		x264_picture_t picture;
+		audit.emplace(i, order);                                                        // copied
+		kept = new Session;                                                             // constructed
+		kept = new nlohmann::json(nlohmann::json::parse(R"({"a": [1, {"b": "c"}]})"));  // parsed
+		kept = new std::string(fmt::format("{:>2000}", i));                             // formatted
+		x264_picture_alloc(&picture, X264_CSP_I420, 320, 240);                          // large
+		x264_picture_alloc(&picture, X264_CSP_I420, 160, 120);                          // small
+		kept = new ByHand(original);
+		callback();
+	}
+}
