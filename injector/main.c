@@ -8,6 +8,7 @@
 #include "common/process/pid_namespace.h"
 #include "common/protocol/control.h"
 #include "injector/attach/attach.h"
+#include "injector/command/interpreter.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
 #include "injector/launch/launch.h"
@@ -45,14 +46,9 @@ static int analyze(char **arguments)
 static int interpret(const struct options *options)
 {
 	AUTO_FREE char *output = options->output ? output_file_name(options->output, "", getpid()) : NULL;
-	const char *command[1 + INTERPRET_WORD_COUNT + 1] = { NULL }, **words = command + 1;
-	words[INTERPRET_INPUT] = options->interpret_path;
-	words[INTERPRET_OUTPUT] = output ? output : options->interpret_path;
-	words[INTERPRET_SYSROOT] = options->sysroot ? options->sysroot : "";
-	words[INTERPRET_DEBUG_PATHS] = options->debug_paths ? options->debug_paths : "";
-	words[INTERPRET_EXTRA_PATHS] = options->extra_paths ? options->extra_paths : "";
-	words[INTERPRET_QUIET] = options->quiet ? "quiet" : "";
-	return exec_sibling(INTERPRET_FILE_NAME, command);
+	struct interpreter_command command;
+	interpreter_command_init(&command, options, options->interpret_path, output ?: options->interpret_path);
+	return exec_sibling(INTERPRET_FILE_NAME, command.words);
 }
 
 int main(int argc, char **argv)

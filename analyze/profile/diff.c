@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/profile/line_pairing.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 
@@ -9,14 +10,16 @@ enum side { AFTER, BEFORE, SIDES };
 
 /* A frame of either profile. Those with one scope are in the same function. */
 struct member {
-	uint32_t scope, line, frame;
+	uint32_t scope, frame;
 	enum side side;
+	struct code_line line;
 };
 
 struct comparison {
 	struct profile *diff;
 	const struct profile *profiles[SIDES];
-	uint32_t *frames[SIDES]; /* From each profile's to the diff's. */
+	uint32_t *frames[SIDES];           /* From each profile's to the diff's. */
+	struct pair_map unchanged_modules; /* By the address of their path on the side AFTER. */
 };
 
 /* A function and its file's base name. Without a symbol it is a place in a module; where that place is an absolute
@@ -37,35 +40,29 @@ static int compare_members(const void *left_item, const void *right_item)
 {
 	const struct member *left = left_item, *right = right_item;
 	int order = COMPARE(left->scope, right->scope) ?: COMPARE(left->side, right->side);
-	return order ?: COMPARE(left->line, right->line) ?: COMPARE(left->frame, right->frame);
+	return order ?: COMPARE(left->line.number, right->line.number) ?: COMPARE(left->frame, right->frame);
 }
 
-static bool is_new_line(const struct member *members, size_t i)
+typedef ARRAY(struct member) member_list;
+typedef ARRAY(struct code_line) line_list;
+
+/* Several frames may have one line: the same function can be in several modules or folders. */
+static line_list distinct_lines(const struct member *members, size_t count)
 {
-	return i == 0 || members[i].line != members[i - 1].line;
+	line_list lines = { 0 };
+	for (size_t i = 0; i < count; i++)
+		if (!i || members[i].line.number != members[i - 1].line.number)
+			*ARRAY_APPEND(&lines) = members[i].line;
+	return lines;
 }
 
-enum line_match { SAME_LINES, MOVED_LINES, UNRELATED_LINES };
-
-/* If one side's lines are among the other's, the function has not moved. If there are as many, it has moved and they
- * pair up in order. Otherwise only the function as a whole can be compared. */
-static enum line_match match_lines(const struct member *after, size_t after_count, const struct member *before,
-				   size_t before_count)
+/* What an old line is called in the diff. One that is gone keeps its number, unless a new line has taken that. */
+static uint32_t new_number(const line_list *new, uint32_t old_number, size_t partner)
 {
-	size_t after_lines = 0, before_lines = 0, shared = 0;
-	for (size_t i = 0; i < before_count; i++)
-		before_lines += is_new_line(before, i);
-	for (size_t i = 0, other = 0; i < after_count; i++) {
-		if (!is_new_line(after, i))
-			continue;
-		after_lines++;
-		while (other < before_count && before[other].line < after[i].line)
-			other++;
-		shared += other < before_count && before[other].line == after[i].line;
-	}
-	if (shared == MIN(after_lines, before_lines))
-		return SAME_LINES;
-	return after_lines == before_lines ? MOVED_LINES : UNRELATED_LINES;
+	if (partner != NO_PARTNER)
+		return new->items[partner].number;
+	size_t at = ARRAY_PARTITION_POINT(new, item->number < old_number);
+	return at < new->count &&new->items[at].number == old_number ? 0 : old_number;
 }
 
 static void match_scope(struct comparison *comparison, const struct member *members, size_t count)
@@ -73,44 +70,82 @@ static void match_scope(struct comparison *comparison, const struct member *memb
 	size_t after_count = 0;
 	while (after_count < count && members[after_count].side == AFTER)
 		after_count++;
-	const struct member *before = members + after_count;
-	enum line_match match = match_lines(members, after_count, before, count - after_count);
 	struct frame frame = comparison->profiles[members->side]->frames.items[members->frame];
-	for (size_t i = 0, partner = 0; i < count; i++) {
-		frame.line = match == UNRELATED_LINES ? 0 : members[i].line;
-		if (match == MOVED_LINES && i >= after_count) {
-			if (i > after_count && is_new_line(members, i))
-				while (!is_new_line(members, ++partner))
-					;
-			frame.line = members[partner].line;
-		}
+	bool may_have_moved = !pair_map_get(&comparison->unchanged_modules, (uintptr_t)frame.module, 0);
+	line_list new = distinct_lines(members, after_count);
+	line_list old = distinct_lines(members + after_count, count - after_count);
+	AUTO_FREE size_t *partners = must_calloc(old.count, sizeof *partners);
+	if (may_have_moved)
+		lines_pair(old.items, old.count, new.items, new.count, partners);
+	for (size_t i = 0; i < count; i++) {
+		frame.line = members[i].line.number;
+		if (may_have_moved && i >= after_count)
+			frame.line = new_number(&new, frame.line,
+						partners[ARRAY_PARTITION_POINT(&old, item->number < frame.line)]);
 		comparison->frames[members[i].side][members[i].frame] = profile_add_frame(comparison->diff, &frame);
+	}
+	free(new.items);
+	free(old.items);
+}
+
+/* Frames that only name a group of sites are in no stack, and would disturb the pairing of lines. They get no scope. */
+static void add_members(member_list *members, struct string_table *scopes, const struct profile *profile,
+			enum side side)
+{
+	AUTO_FREE struct member *of_frame = must_calloc(profile->frames.count, sizeof *of_frame);
+	AUTO_FREE struct {
+		int64_t allocations, bytes;
+	} *sums = must_calloc(profile->stacks.count, sizeof *sums);
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		sums[row->stack].allocations = row->costs.of[COST_ALLOCATIONS];
+		sums[row->stack].bytes = row->costs.of[COST_ALLOCATED_BYTES];
+	}
+	for (size_t node = profile->stacks.count; node-- > 1;) {
+		const struct stack *stack = &profile->stacks.items[node];
+		struct member *member = &of_frame[stack->frame];
+		member->scope = member->scope ?: scope_of(scopes, &profile->frames.items[stack->frame]);
+		member->line.allocations += sums[node].allocations;
+		member->line.bytes += sums[node].bytes;
+		sums[stack->parent].allocations += sums[node].allocations;
+		sums[stack->parent].bytes += sums[node].bytes;
+		if (stack->parent) {
+			uint32_t *callee = &of_frame[profile->stacks.items[stack->parent].frame].line.callee;
+			*callee = *callee ? MIN(*callee, member->scope) : member->scope;
+		}
+	}
+	for (size_t i = 0; i < profile->frames.count; i++) {
+		of_frame[i].frame = i;
+		of_frame[i].side = side;
+		of_frame[i].line.number = profile->frames.items[i].line;
+		if (of_frame[i].scope)
+			*ARRAY_APPEND(members) = of_frame[i];
 	}
 }
 
-/* Frames that only name a group of sites are in no stack, and would disturb the pairing of lines. */
-static bool *find_frames_in_stacks(const struct profile *profile)
+/* No line has moved in a module that has the same build id on both sides. */
+static void find_unchanged_modules(struct comparison *comparison)
 {
-	bool *used = must_calloc(profile->frames.count, sizeof *used);
-	for (size_t i = 1; i < profile->stacks.count; i++)
-		used[profile->stacks.items[i].frame] = true;
-	return used;
+	const struct profile *after = comparison->profiles[AFTER], *before = comparison->profiles[BEFORE];
+	AUTO(string_table_deinit) struct string_table old_ids = { 0 };
+	for (size_t i = 0; i < before->modules.count; i++)
+		string_table_intern(&old_ids, before->modules.items[i].build_id,
+				    strlen(before->modules.items[i].build_id));
+	for (size_t i = 0; i < after->modules.count; i++) {
+		const struct module_file *module = &after->modules.items[i];
+		if (*module->build_id && string_table_find(&old_ids, module->build_id, strlen(module->build_id)))
+			pair_map_set(&comparison->unchanged_modules, (uintptr_t)module->path, 0, 1);
+	}
 }
 
 static void match_frames(struct comparison *comparison)
 {
 	AUTO(string_table_deinit) struct string_table scopes = { 0 };
-	ARRAY(struct member) members = { 0 };
+	member_list members = { 0 };
+	find_unchanged_modules(comparison);
 	for (enum side side = 0; side < SIDES; side++) {
-		const struct profile *profile = comparison->profiles[side];
-		AUTO_FREE bool *used = find_frames_in_stacks(profile);
-		comparison->frames[side] = must_calloc(profile->frames.count, sizeof(uint32_t));
-		for (size_t i = 0; i < profile->frames.count; i++) {
-			const struct frame *frame = &profile->frames.items[i];
-			if (used[i])
-				*ARRAY_APPEND(&members) =
-					(struct member){ scope_of(&scopes, frame), frame->line, i, side };
-		}
+		comparison->frames[side] = must_calloc(comparison->profiles[side]->frames.count, sizeof(uint32_t));
+		add_members(&members, &scopes, comparison->profiles[side], side);
 	}
 	ARRAY_SORT(&members, compare_members);
 	for (size_t first = 0, end = 0; first < members.count; first = end) {
@@ -119,6 +154,7 @@ static void match_frames(struct comparison *comparison)
 		match_scope(comparison, &members.items[first], end - first);
 	}
 	free(members.items);
+	pair_map_deinit(&comparison->unchanged_modules);
 }
 
 static const char *copy_text(struct profile *diff, const char *text)

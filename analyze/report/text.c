@@ -1,5 +1,6 @@
 #include "analyze/report/text.h"
 
+#include "analyze/report/missing_names.h"
 #include "analyze/report/sections.h"
 #include "analyze/report/tables.h"
 
@@ -12,6 +13,7 @@ void text_write(FILE *out, const struct profile *profile, const struct text_opti
 	for (enum table table = 0; table < TABLE_COUNT; table++)
 		if (table_is_shown(&screen, table))
 			table_write(&screen, table);
+	missing_names_write(&screen);
 	threads_write(&screen);
 	resident_write(&screen);
 	tables_write_top_stacks(&screen);

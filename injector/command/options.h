@@ -20,7 +20,7 @@ struct options {
 	pid_t pid;
 	const char *output, *interpret_path, *graph_path;
 	const char *sysroot, *debug_paths, *extra_paths;
-	uint64_t sample_bytes, duration_ms;
+	uint64_t sample_bytes, duration_ms, debuginfod_ms;
 	bool quiet, raw, debug, asan, no_children, native_only, python_objects, find_leaks, replayable, ignore_seccomp;
 	bool help, version, analyze, unused; /* For parsing only: `action` tells the outcome. */
 };

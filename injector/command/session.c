@@ -16,6 +16,7 @@
 #include "common/base/files.h"
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
+#include "injector/command/interpreter.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
 
@@ -287,6 +288,8 @@ bool session_finish(struct session *session)
 		    "collector; check that it starts, is not static or setuid, and may open a Unix socket");
 		session->failed = true;
 	}
+	if (session->options->debuginfod_ms && summary_has_first(&session->summary))
+		interpreter_fetch_names(session->options, session->summary.output_name, session->summary.children_name);
 	if (!session->options->quiet)
 		summary_print(&session->summary, session->options, session->collector);
 	return !session->failed;

@@ -41,7 +41,7 @@ _heaptrack_record() {
 		if [[ $cur == -* ]]; then
 			_heaptrack_offer -p --pid --duration --sample --no-children --native-only --python-objects \
 				--find-leaks --graph --replayable --ignore-seccomp --asan -d --debug -o --output -q --quiet \
-				-r --raw -i --interpret --sysroot --debug-paths --extra-paths -a --analyze --record-only \
+				-r --raw -i --interpret --sysroot --debug-paths --extra-paths --debuginfod -a --analyze --record-only \
 				--use-inject --output-file -v --version -h --help
 		elif [[ $split != true ]]; then
 			_command_offset "$COMP_CWORD"

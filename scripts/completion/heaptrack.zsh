@@ -18,6 +18,7 @@ _heaptrack_record() {
 		{-q,--quiet}'[print only warnings and errors]' \
 		{-r,--raw}'[record without symbols]' \
 		'(*)'{-i+,--interpret=}'[add symbols to a recording]:recording:_files' \
+		'--debuginfod=-[afterwards, fetch missing debug files]::time limit' \
 		'--sysroot=[look for the files of the program under this folder]:folder:_files -/' \
 		'--debug-paths=[more folders of debug files]:folders:_dir_list' \
 		'--extra-paths=[more folders of programs and libraries]:folders:_dir_list' \

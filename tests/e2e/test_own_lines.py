@@ -153,3 +153,38 @@ def test_source_is_quoted_only_while_it_is_what_was_compiled(change, build_id):
     elif change == "remove":
         source.unlink()
     assert "| kept" not in text()
+
+
+@needs("dpkg", "sqlite3")
+def test_rows_without_names_say_which_package_has_them():
+    library = next(path for path in run("dpkg", "-L", "libsqlite3-0").split() if path.endswith(".so.0"))
+    saved([("", ":0", library)])
+    assert "libsqlite3-0-dbgsym" in text()
+    saved([MAIN, ("", ":0", library)])
+    assert "Names:" not in text()
+
+
+@pytest.mark.parametrize("old, new, changes", [
+    ({10: 100, 11: 200}, {10: 700, 11: 100, 12: 200}, {10: 700}),
+    ({10: 100, 12: 200}, {15: 100, 16: 700, 18: 200}, {16: 700}),
+    ({10: 100, 11: 200}, {10: 100, 11: 200, 12: 700}, {12: 700}),
+    ({10: 100, 14: 200, 15: 300}, {20: 100, 24: 250, 25: 300, 30: 700}, {24: 50, 30: 700}),
+    ({10: 100, 12: 200, 14: 300}, {10: 100, 13: 300}, {12: -200}),
+    ({10: 100, 11: 200, 12: 300}, {10: 100, 11: 300}, {0: -200}),
+])
+def test_a_diff_keeps_lines_when_allocations_are_added_or_removed(old, new, changes):
+    for name, sizes in ("old.zst", old), ("rec.zst", new):
+        recording = Recording()
+        for line, size in sizes.items():
+            recording.allocate(recording.kind(size, MAIN, f"load /src/app.c:{line} /src/app"))
+        recording.save(name)
+    assert {site["line"]: site["leaked_bytes"] for site in report("--diff", "old.zst")["sites"]} == changes
+
+
+def test_a_diff_of_one_build_pairs_no_different_lines():
+    Path("a.c").write_text("#include <stdlib.h>\nvoid *kept;\nint main(int count) {\n"
+                           "if (count == 1) kept = malloc(50);\nelse kept = malloc(50);\n}\n")
+    run("cc", "-g", "-Wl,--build-id", "a.c")
+    record("./a.out", name="old").succeeds()
+    record("./a.out", "other").succeeds()
+    assert {site["line"]: site["leaked_bytes"] for site in report("--diff", "old.zst")["sites"]} == {4: -50, 5: 50}
