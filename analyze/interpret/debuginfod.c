@@ -72,7 +72,8 @@ static void read_definitions(struct record_reader *records, const char *path)
 	struct chunk_reader *reader = chunk_reader_create(fd);
 	AUTO(lines_deinit) struct lines lines = { 0 };
 	struct error err;
-	for (struct piece piece; chunk_reader_is_seekable(reader) && chunk_reader_next(reader, &piece, &err) && piece.type != PIECE_NONE;) {
+	for (struct piece piece;
+	     chunk_reader_is_seekable(reader) && chunk_reader_next(reader, &piece, &err) && piece.type != PIECE_NONE;) {
 		if (piece.type != PIECE_TEXT)
 			continue;
 		lines_feed(&lines, piece.bytes, piece.length);
@@ -90,9 +91,9 @@ static void want(struct debuginfod *debuginfod, const char *path, const struct l
 		if (known->build_id_bytes == bytes && memcmp(known->build_id, module->build_id, bytes) == 0)
 			return;
 	}
-	*ARRAY_APPEND(&debuginfod->wanted) = (struct module_source){
-		must_strdup(path), memcpy(must_calloc(bytes, 1), module->build_id, bytes), bytes, -1, -1
-	};
+	*ARRAY_APPEND(&debuginfod->wanted) =
+		(struct module_source){ must_strdup(path), memcpy(must_calloc(bytes, 1), module->build_id, bytes),
+					bytes, -1, -1 };
 }
 
 void debuginfod_add_recording(struct debuginfod *debuginfod, const char *path)
@@ -103,7 +104,8 @@ void debuginfod_add_recording(struct debuginfod *debuginfod, const char *path)
 	AUTO_FREE bool *has_lines = must_calloc(records.modules.count + 1, sizeof *has_lines);
 	for (size_t i = 0; i < records.addresses.count; i++) {
 		const struct code_address *code = &records.addresses.items[i];
-		has_lines[code->loaded_module] |= code->location_count && records.locations.items[code->first_location].line;
+		has_lines[code->loaded_module] |=
+			code->location_count && records.locations.items[code->first_location].line;
 	}
 	for (size_t i = 0; i < records.modules.count; i++) {
 		const struct loaded_module *module = &records.modules.items[i];
@@ -152,7 +154,8 @@ static void fetch_module(const struct client *client, const struct symbolizer_op
 	struct section link = debug ? elf_file_section(debug, ".gnu_debugaltlink") : (struct section){ 0 };
 	struct cursor shared_id = link.size ? section_from(&link, 0) : cursor_over("", 0);
 	const char *shared_name;
-	if (cursor_string(&shared_id, &shared_name) && cursor_left(&shared_id) > 1 && !file_search_shared(&search, debug))
+	if (cursor_string(&shared_id, &shared_name) && cursor_left(&shared_id) > 1 &&
+	    !file_search_shared(&search, debug))
 		fetch_file(client, shared_id, shared_name);
 }
 
@@ -204,9 +207,11 @@ size_t debuginfod_fetch(struct debuginfod *debuginfod, const struct symbolizer_o
 	if (child < 0 || waitpid(child, &status, 0) < 0)
 		SAY("cannot ask debuginfod: %s", strerror(errno));
 	else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-		SAY("debuginfod: gave up after %s; to go on: heaptrack --debuginfod=10m --interpret FILE", format_duration(limit_ms).text);
+		SAY("debuginfod: gave up after %s; to go on: heaptrack --debuginfod=10m --interpret FILE",
+		    format_duration(limit_ms).text);
 	else if (WIFSIGNALED(status))
-		SAY("debuginfod: the client ended with signal %d, so some debug files may be missing", WTERMSIG(status));
+		SAY("debuginfod: the client ended with signal %d, so some debug files may be missing",
+		    WTERMSIG(status));
 	size_t count = *fetched;
 	munmap(fetched, sizeof *fetched);
 	return count;

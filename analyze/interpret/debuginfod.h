@@ -1,4 +1,5 @@
-/* Fetches the debug files that recordings lack from the servers in DEBUGINFOD_URLS. It tells the user what came of it. */
+/* Fetches the debug files that recordings lack from the servers in DEBUGINFOD_URLS. It tells the user what came of it.
+ */
 #pragma once
 
 #include "common/base/memory.h"

@@ -24,7 +24,8 @@ static void print_summary(const struct interpret_summary *summary, const char *p
 	       format_count(summary->named).text, format_count(summary->addresses).text, word);
 }
 
-static bool interpret_and_report(const char *input, const char *output, const struct symbolizer_options *options, bool summarize, bool quiet)
+static bool interpret_and_report(const char *input, const char *output, const struct symbolizer_options *options,
+				 bool summarize, bool quiet)
 {
 	struct interpret_summary summary;
 	struct error err;

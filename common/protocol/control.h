@@ -21,7 +21,8 @@ enum {
 	INTERPRET_EXTRA_PATHS,
 	INTERPRET_QUIET,
 	INTERPRET_DEBUGINFOD_MS, /* The time limit for fetching debug files. */
-	INTERPRET_CHILDREN, /* Without an output: a folder of more recordings. All are rewritten if files are fetched. */
+	INTERPRET_CHILDREN, /* Without an output: a folder of more recordings. All are rewritten if files are fetched.
+			     */
 	INTERPRET_WORD_COUNT
 };
 

@@ -43,7 +43,8 @@ static bool store_time_limit(const struct option_value *value, UNUSED struct err
 	return parse_duration(value->text ?: "30s", ms) && *ms;
 }
 
-static const struct option_type as_time_limit = { VALUE_OPTIONAL, store_time_limit, .expects = "a time such as 30s or 5m" };
+static const struct option_type as_time_limit = { VALUE_OPTIONAL, store_time_limit,
+						  .expects = "a time such as 30s or 5m" };
 static const struct option_type as_pid = { VALUE_NEEDED, .store = store_pid };
 static const struct option_type as_sample = { VALUE_OPTIONAL, store_sample,
 					      .expects = "a size from 1 to 1GiB, such as --sample=64KiB" };
@@ -80,7 +81,8 @@ static const struct option_spec table[] = {
 	OPTION(0, "sysroot", " DIR", as_path, sysroot, "look for the program's files under this folder"),
 	OPTION(0, "debug-paths", " DIRS", as_path, debug_paths, "more folders of debug files, separated by colons"),
 	OPTION(0, "extra-paths", " DIRS", as_path, extra_paths, "more folders of programs and libraries"),
-	OPTION(0, "debuginfod", "[=TIME]", as_time_limit, debuginfod_ms, "afterwards, fetch missing debug files from $DEBUGINFOD_URLS for up to TIME (30s)"),
+	OPTION(0, "debuginfod", "[=TIME]", as_time_limit, debuginfod_ms,
+	       "afterwards, fetch missing debug files from $DEBUGINFOD_URLS for up to TIME (30s)"),
 	{ .help = "Other:" },
 	OPTION('a', "analyze", " FILE...", option_flag, analyze,
 	       "open a recording in heaptrack_gui if there is one, or else heaptrack-print"),

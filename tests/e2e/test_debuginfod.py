@@ -43,9 +43,10 @@ def silent_server():
 @needs_root
 @needs("unshare", "nsenter", "dwz")
 def test_names_are_fetched_after_a_run_and_for_an_old_recording():
-    run("dwz", "-m", "served/shared.debug", "-M", "/nowhere/shared.debug", "served/app", shutil.copy("served/app", "twin"))
-    server = Process("unshare", "--net", PYTHON, "-c", WITH_LOOPBACK, "debuginfod", "-p", "8002", "-d", ":memory:", "-F",
-                     "served", env={"DEBUGINFOD_URLS": ""})
+    twin = shutil.copy("served/app", "twin")
+    run("dwz", "-m", "served/shared.debug", "-M", "/nowhere/shared.debug", "served/app", twin)
+    server = Process("unshare", "--net", PYTHON, "-c", WITH_LOOPBACK, "debuginfod", "-p", "8002", "-d", "index.sqlite",
+                     "-c", "1", "-F", "served", env={"DEBUGINFOD_URLS": ""})
     wait_for(lambda: "started http server" in server.out + server.err, "server")
     inside = ["nsenter", f"--net=/proc/{server.pid}/ns/net"]
 
@@ -54,7 +55,8 @@ def test_names_are_fetched_after_a_run_and_for_an_old_recording():
         return Process(*inside, "debuginfod-find", "debuginfo", file, env=environment(8002, "probe")).wait() == 0
 
     wait_for(lambda: is_served("./app") and is_served("./served/shared.debug"), "index")
-    client = Process(*inside, HEAPTRACK, "--debuginfod", "-o", "rec", "sh", "-c", "./app; exit 7", env=environment(8002))
+    client = Process(*inside, HEAPTRACK, "--debuginfod", "-o", "rec", "sh", "-c", "./app; exit 7",
+                     env=environment(8002))
     assert client.wait() == 7
     assert "debuginfod gave 2 debug files" in client.err and "no server has its debug file" in client.err
     assert top_name("rec.children") == "hidden (app.c:3)"
@@ -66,7 +68,8 @@ def test_names_are_fetched_after_a_run_and_for_an_old_recording():
 
 
 def test_a_silent_server_costs_only_the_time_limit(silent_server):
-    client = Process(HEAPTRACK, "--debuginfod=300ms", "-o", "rec", "./app", env=environment(silent_server.getsockname()[1]))
+    variables = environment(silent_server.getsockname()[1])
+    client = Process(HEAPTRACK, "--debuginfod=300ms", "-o", "rec", "./app", env=variables)
     assert "gave up after 300 ms" in client.succeeds().err
     assert top_name().startswith("app+0x")
 
