@@ -59,10 +59,10 @@ static double ms_at_share(const struct shape *shape, size_t first, size_t last, 
 	return shape->ms[first] + (shape->ms[last] - shape->ms[first]) * share;
 }
 
-static size_t middle_point(const struct shape *shape, size_t first, size_t last)
+static size_t point_at_share(const struct shape *shape, size_t first, size_t last, double share)
 {
 	size_t point = first;
-	while (point < last && shape->ms[point + 1] <= ms_at_share(shape, first, last, 0.5))
+	while (point < last && shape->ms[point + 1] <= ms_at_share(shape, first, last, share))
 		point++;
 	return point;
 }
@@ -89,11 +89,11 @@ static int64_t deepest_fall(const struct shape *shape, size_t first, size_t last
 }
 
 /* A cache that fills at random gains less in each part than in the one before. */
-static bool is_fading(const double *floors)
+static bool is_fading(const struct shape *shape, size_t first, size_t last)
 {
 	double gains[PARTS] = { 0 };
 	for (int part = 2; part < PARTS; part++)
-		gains[part] = floors[part] - floors[part - 1];
+		gains[part] = floor_of_part(shape, first, last, part) - floor_of_part(shape, first, last, part - 1);
 	return gains[2] > gains[3] && gains[3] > gains[4] && gains[4] > gains[5] && gains[5] < gains[2] / 2 &&
 	       gains[5] < gains[3] * 0.7;
 }
@@ -108,16 +108,19 @@ static bool rises_steadily(const struct shape *shape, size_t first, size_t last)
 	for (int part = 0; part < PARTS; part++)
 		floors[part] = floor_of_part(shape, first, last, part);
 	double grown = floors[5] - floors[2], pace = grown / 3;
-	double fall = deepest_fall(shape, middle_point(shape, first, last), shape->count - 1);
+	double fall = deepest_fall(shape, point_at_share(shape, first, last, 1.0 / 3), shape->count - 1);
+	/* Without a late fall, the late floors may only be the side of a saw's last tooth. */
+	if (grown <= 2 * fall && deepest_fall(shape, point_at_share(shape, first, last, 2.0 / 3), last) < fall / 4)
+		return false;
 	double in_last_part = shape->live[last] + fall - floors[5];
 	return floors[3] >= floors[2] && floors[4] - floors[3] > pace / 10 && floors[5] - floors[4] > pace / 3 &&
-	       in_last_part > pace / 3 && grown > fall && grown >= shape->least_bytes && !is_fading(floors);
+	       in_last_part > pace / 3 && grown > fall && grown >= shape->least_bytes && !is_fading(shape, first, last);
 }
 
 /* An array that doubles rises ever more seldom, but by half again or more each time that the run doubles. */
 static bool rises_by_doubling(const struct shape *shape, size_t first, size_t last)
 {
-	size_t middle = middle_point(shape, first, last);
+	size_t middle = point_at_share(shape, first, last, 0.5);
 	int rises = 0;
 	for (size_t point = middle + 1; point <= last; point++)
 		rises += shape->live[point] > shape->live[point - 1];
@@ -241,6 +244,22 @@ static bool is_start_up(const struct shape *shape, struct stretch stretch)
 	       later_calls * SILENT_MS_PER_CALL > ms_between(shape, stretch.last, end);
 }
 
+/* A cache fills when its load begins. What begins in the midst of an even load is something else. */
+static bool begins_amid_load(const struct shape *shape, struct stretch stretch)
+{
+	enum { LONG_MS = 1000 };
+	double ms = ms_between(shape, stretch.first, stretch.last), lead_ms = fmax(ms / 4, LONG_MS / 2.0);
+	size_t before = stretch.first;
+	while (before > 0 && ms_between(shape, before, stretch.first) < lead_ms)
+		before--;
+	if (ms < LONG_MS || ms_between(shape, before, stretch.first) < lead_ms)
+		return false;
+	double during = work_between(shape, stretch.first, stretch.last) / ms;
+	double earlier = work_between(shape, before, stretch.first) / ms_between(shape, before, stretch.first);
+	return earlier > during / 2 && earlier < during * 2 &&
+	       busy_ms(shape, before, stretch.first, during) > lead_ms * 0.7;
+}
+
 /* Stairs that keep coming, no smaller and no rarer than before. */
 static bool rises_in_stairs(const struct shape *shape, const struct stairs *stairs)
 {
@@ -254,7 +273,8 @@ static bool rises_in_stairs(const struct shape *shape, const struct stairs *stai
 		int64_t height = shape->lasting[stairs->last[stair]] - shape->lasting[stairs->first[stair]];
 		notable += height >= grown / (int64_t)last / 3;
 	}
-	return notable >= FEWEST_STAIRS - 1 && grown >= 2 * shape->least_bytes &&
+	return !is_fading(shape, stairs->first[0], stairs->last[last]) && notable >= FEWEST_STAIRS - 1 &&
+	       grown >= 2 * shape->least_bytes &&
 	       mean_bytes_per_ms(shape, stairs->last[middle], stairs->last[last]) >
 		       mean_bytes_per_ms(shape, stairs->last[0], stairs->last[middle]) / 2;
 }
@@ -296,7 +316,7 @@ static double judge_stretch(struct shape *shape, struct stretch stretch, bool in
 	if (rises_in_stairs(shape, &stairs) &&
 	    (goes_on || ends_with_work || tail_ms <= 1.25 * ms / (double)(stairs.count - 1)))
 		return mean_bytes_per_ms(shape, stairs.last[0], last);
-	if (!goes_on && !ends_with_work)
+	if (!goes_on && !ends_with_work && !begins_amid_load(shape, stretch))
 		return 0;
 	if (rises_steadily(shape, first, last))
 		return late_bytes_per_ms(shape, first, last);

@@ -46,24 +46,26 @@ static void sum_tracks(const struct trend *trend, bool mapped, const bool *chose
 /* Leaves out the last moments, and a fall in the last quarter of the run that leads straight to the exit. */
 static size_t points_before_teardown(const struct trend *trend, bool mapped)
 {
-	enum { EXIT_MS = 50, PROMPTLY_MS = 200 };
+	enum { EXIT_MS = 50, LEVEL_MS = 300 };
 	const struct trend_point *points = trend->points.items;
 	int64_t live[TREND_POINT_LIMIT] = { 0 };
 	sum_tracks(trend, mapped, NULL, live);
-	size_t end = trend->points.count - 1, highest = end, count = end + 1;
-	uint64_t run_ms = points[end].ms - points[0].ms;
+	size_t end = trend->points.count - 1, top = end, count = end + 1;
+	uint64_t run_ms = points[end].ms - points[0].ms, level_ms = MAX((uint64_t)LEVEL_MS, run_ms / 50);
 	while (count > 1 && points[end].ms - points[count - 1].ms <= MIN((uint64_t)EXIT_MS, run_ms / 20))
 		count--;
-	for (size_t point = end; point-- > 0 && points[end].ms - points[point].ms <= run_ms / 4;)
-		if (live[point] > live[highest])
-			highest = point;
-	int64_t fall = live[highest] - live[end];
-	size_t fallen = highest;
-	while (fallen < end && live[fallen] > live[end] + fall / 10)
-		fallen++;
-	bool is_teardown = fall > live[highest] / 4 &&
-			   points[end].ms - points[fallen].ms <= MAX((uint64_t)PROMPTLY_MS, run_ms / 50);
-	return is_teardown ? MIN(highest + 1, count) : count;
+	int64_t highest = 0;
+	for (size_t point = 0; point <= end; point++)
+		highest = MAX(highest, live[point]);
+	for (size_t point = end; point > 0 && points[end].ms - points[point].ms <= run_ms / 4; point--) {
+		/* Between points that lie far apart, only a large fall shows that the heap was not level. */
+		bool far = points[top].ms - points[point - 1].ms > level_ms;
+		if (live[point - 1] - live[top] > highest / (far ? 10 : 200))
+			top = point - 1;
+		if (points[top].ms - points[point - 1].ms > level_ms)
+			break;
+	}
+	return live[top] - live[end] > live[top] / 4 ? MIN(top + 1, count) : count;
 }
 
 static struct curve make_curve(const struct growth_context *context, bool mapped)
