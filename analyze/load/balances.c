@@ -29,6 +29,17 @@ void balances_restart(struct balances *balances)
 	balances_mark_peak(balances);
 }
 
+void balances_set_peak(struct balances *balances, const int64_t *live_at_peak)
+{
+	for (size_t i = 0; i < balances->accounts.count; i++) {
+		struct account *account = &balances->accounts.items[i];
+		if (live_at_peak[i] == balances_live_at_peak(balances, account))
+			continue;
+		balances_change(balances, account, 0);
+		account->live_at_peak = live_at_peak[i];
+	}
+}
+
 void balances_end_sample(struct balances *balances)
 {
 	for (size_t i = 0; i < balances->changed.count; i++) {

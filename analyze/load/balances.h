@@ -32,6 +32,9 @@ void balances_add_account(struct balances *balances, int64_t bytes);
 /* Forgets the calls and the peak so far, and keeps what is live. */
 void balances_restart(struct balances *balances);
 
+/* Gives each account's share of the latest peak. */
+void balances_set_peak(struct balances *balances, const int64_t *live_at_peak);
+
 /* Empties `changed`. */
 void balances_end_sample(struct balances *balances);
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/cleanup.h"
 #include "common/format/event_record.h"
 
 /* A short run has too few chunks to show growth, so its slow chunks are replayed to see inside them. */
@@ -136,14 +137,16 @@ static bool sum_up_time(struct chunk_counter *counter, const struct piece *chunk
 	return true;
 }
 
-static bool sum_up_info(struct balances *heap, const struct record *record, struct summary *summary)
+static bool sum_up_info(struct tally *tally, const struct record *record, struct summary *summary)
 {
+	struct balances *heap = &tally->heap;
 	const uint64_t *numbers = record->numbers;
 	uint64_t step = numbers[0], allocations = numbers[1], frees = numbers[2], temporary = numbers[3];
-	if (record->malformed || (allocations | frees) > UINT32_MAX || temporary > frees ||
-	    step >= heap->accounts.count - summary->info)
+	uint64_t index = record_reader_info_index(&tally->records, summary->info += step);
+	if (record->malformed || (step | allocations | frees) > UINT32_MAX || temporary > frees ||
+	    index >= heap->accounts.count)
 		return false;
-	struct account *account = &heap->accounts.items[summary->info += step];
+	struct account *account = &heap->accounts.items[index];
 	account->allocations += allocations;
 	account->temporary += temporary;
 	balances_change(heap, account, allocations - frees);
@@ -159,7 +162,7 @@ static bool sum_up(struct chunk_counter *counter, const struct piece *chunk, str
 		record_parse(take_line(&run), &record);
 		bool valid = true;
 		if (record.tag == TAG_COUNTS)
-			valid = tally->phase == AFTER_WINDOW || sum_up_info(&tally->heap, &record, &summary);
+			valid = tally->phase == AFTER_WINDOW || sum_up_info(tally, &record, &summary);
 		else if (record.tag == TAG_TIME)
 			valid = sum_up_time(counter, chunk, &record, &summary);
 		else if (!tally_record(tally, &record, err))
@@ -195,8 +198,9 @@ bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chun
 }
 
 /* Applies the run's events until the total is the peak. */
-static bool advance_to_peak(const struct balances *heap, struct cursor run, int64_t *live_bytes, int64_t *live_at_peak)
+static bool advance_to_peak(const struct tally *tally, struct cursor run, int64_t *live_bytes, int64_t *live_at_peak)
 {
+	const struct balances *heap = &tally->heap;
 	int64_t total = *live_bytes, peak = heap->peak_bytes;
 	while (cursor_left(&run) && total < peak) {
 		if (!is_event(run.pos)) {
@@ -206,6 +210,7 @@ static bool advance_to_peak(const struct balances *heap, struct cursor run, int6
 		int64_t blocks = *run.pos == EVENT_ALLOCATION ? 1 : -1;
 		struct event event;
 		run.pos = event_parse(run.pos, run.end, &event);
+		event.info = record_reader_info_index(&tally->records, event.info);
 		if (event.info >= heap->accounts.count)
 			return false;
 		live_at_peak[event.info] += blocks;
@@ -225,7 +230,7 @@ static bool replay_to_peak(struct chunk_counter *counter, int64_t *live_at_peak,
 	for (struct cursor run; zstd_lines_next(&counter->lines, &run, err);) {
 		if (!cursor_left(&run))
 			return live_bytes == heap->peak_bytes || fail(err, disagrees);
-		if (!advance_to_peak(heap, run, &live_bytes, live_at_peak))
+		if (!advance_to_peak(counter->tally, run, &live_bytes, live_at_peak))
 			return fail(err, "damaged: an id out of range in the chunk that holds the peak");
 	}
 	return false;
@@ -248,5 +253,18 @@ bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_pea
 	counter->replayed_peak_clock = heap->peak_clock;
 	known->length = 0;
 	buffer_append(known, live_at_peak, heap->accounts.count * sizeof *live_at_peak);
+	return true;
+}
+
+bool chunk_counter_settle_peak(struct chunk_counter *counter, struct error *err)
+{
+	struct balances *heap = &counter->tally->heap;
+	if (counter->peak.clock != heap->peak_clock)
+		return true;
+	AUTO_FREE int64_t *live_at_peak = must_calloc(heap->accounts.count, sizeof *live_at_peak);
+	if (!chunk_counter_find_peak(counter, live_at_peak, err))
+		return false;
+	balances_set_peak(heap, live_at_peak);
+	counter->peak.clock = 0;
 	return true;
 }

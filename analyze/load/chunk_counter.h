@@ -30,3 +30,6 @@ bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chun
 
 /* The live blocks of each account at the peak. */
 bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err);
+
+/* Finds those now, and leaves them in the balances, so that accounts may move afterwards. */
+bool chunk_counter_settle_peak(struct chunk_counter *counter, struct error *err);

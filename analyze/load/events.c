@@ -11,7 +11,7 @@ static void post_to_site(struct tally *tally, uint64_t info, int64_t bytes)
 
 /* Counts events up to the first other line. Returns NULL, or the fault of the line that `run` then starts with.
  * The flags are constants in each caller, which gets a loop of its own. */
-ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, bool kde, bool details)
+ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, bool kde, bool details, bool has_moved)
 {
 	/* A local copy stays in registers: stores to accounts cannot alias it. */
 	struct balances heap = tally->heap;
@@ -21,8 +21,11 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 	while (line < end && is_event(line)) {
 		struct event event;
 		const uint8_t *next = event_parse(line, end, &event);
+		uint64_t id = event.info;
+		if (has_moved)
+			event.info = record_reader_info_index(&tally->records, id);
 		if (UNLIKELY(event.info >= heap.accounts.count)) {
-			fault = event.info == UINT64_MAX ? RECORD_MALFORMED : RECORD_BAD_ID;
+			fault = id == UINT64_MAX ? RECORD_MALFORMED : RECORD_BAD_ID;
 			break;
 		}
 		struct account *account = &heap.accounts.items[event.info];
@@ -52,9 +55,9 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 static NOINLINE const char *count_next_events(struct tally *tally, struct cursor *run)
 {
 	bool kde = !tally->records.format_version;
-	if (tally->options->details)
-		return count_events(tally, run, kde, true);
-	return kde ? count_events(tally, run, true, false) : count_events(tally, run, false, false);
+	if (tally->options->details || tally->records.first_plain_id)
+		return count_events(tally, run, kde, tally->options->details, true);
+	return kde ? count_events(tally, run, true, false, false) : count_events(tally, run, false, false, false);
 }
 
 bool tally_lines(struct tally *tally, struct cursor run, struct error *err)

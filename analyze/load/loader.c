@@ -83,6 +83,11 @@ static bool read_what_is_new(struct loader *loader, struct error *err)
 		if ((piece.type == PIECE_CHUNK && !chunk_counter_count(&loader->chunks, &piece, err)) ||
 		    (piece.type == PIECE_TEXT && !count_text(loader, &piece, err)))
 			return false;
+		if (tally_can_close_infos(&loader->tally)) {
+			if (!chunk_counter_settle_peak(&loader->chunks, err))
+				return false;
+			tally_close_infos(&loader->tally);
+		}
 		if (progress_is_due(&progress))
 			show_progress(loader->reader, &progress);
 	}

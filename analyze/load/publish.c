@@ -143,6 +143,40 @@ static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 	}
 }
 
+static struct costs closed_costs(struct publication *out, const struct closed_calls *calls)
+{
+	struct costs costs = { { [COST_ALLOCATIONS] = calls->allocations,
+				 [COST_ALLOCATED_BYTES] = calls->bytes,
+				 [COST_TEMPORARY] = calls->temporary } };
+	costs.of[COST_FREES] = costs.of[COST_ALLOCATIONS];
+	weigh(out, &costs, 1);
+	return costs;
+}
+
+static void publish_closed(struct publication *out)
+{
+	const struct closed_infos *closed = &out->tally->closed;
+	struct profile *profile = out->profile;
+	for (size_t row = 0; row < closed->by_row.count; row++) {
+		struct costs costs = closed_costs(out, &closed->by_row.items[row]);
+		if (!costs_are_zero(&costs))
+			add_to_row(out, row, &costs);
+		if (out->input.has_lifetimes)
+			profile->sites.items[profile->rows.items[row].site].lifetimes.frees += costs.of[COST_FREES];
+	}
+	for (size_t name = 1; name < closed->by_thread.count; name++) {
+		struct costs costs = closed_costs(out, &closed->by_thread.items[name]);
+		if (!costs_are_zero(&costs))
+			costs_add(&profile_add_thread(profile, record_reader_string(&out->tally->records, name))->costs,
+				  &costs, 1);
+	}
+	for (size_t i = 0; i < closed->sizes.count; i++) {
+		const struct closed_size *size = &closed->sizes.items[i];
+		struct costs costs = closed_costs(out, &(struct closed_calls){ .allocations = size->allocations });
+		count_size(out, size->size, profile->rows.items[size->row].site, costs.of[COST_ALLOCATIONS]);
+	}
+}
+
 static void publish_mappings(struct publication *out)
 {
 	const struct balances *mappings = &out->tally->mappings;
@@ -268,6 +302,7 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	suppressor_init(&out.suppressor, tally);
 	if (!out.input.outside_window) {
 		publish_heap(&out, live_at_peak);
+		publish_closed(&out);
 		publish_mappings(&out);
 		if (out.input.scanned)
 			publish_lost(&out);

@@ -99,7 +99,8 @@ static const char *count_within_window(struct tally *tally, const struct record 
 	case TAG_OLDER:
 		return count_older(tally, numbers[0], numbers[1], numbers[2]);
 	case TAG_OUTLIVED:
-		return count_outlived(tally, numbers[0], numbers[1], numbers[2]);
+		return count_outlived(tally, record_reader_info_index(&tally->records, numbers[0]), numbers[1],
+				      numbers[2]);
 	case TAG_EPOCH:
 		tally->next_epoch = numbers[0];
 		return NULL;
@@ -125,6 +126,9 @@ static const char *count_record(struct tally *tally, const struct record *record
 		/* Other tools that write KDE's format have neither its memory record nor its trailer. */
 		tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
 		tally_add_info(tally);
+		return NULL;
+	case TAG_FORGET:
+		tally->closed.promised_count = tally->records.infos.count;
 		return NULL;
 	case TAG_TIME:
 		return count_time(tally, record->numbers[0]);

@@ -57,6 +57,7 @@ void tally_deinit(struct tally *tally)
 	growth_tally_deinit(&tally->growth);
 	free(tally->outlived.items);
 	free(tally->row_of_info.items);
+	closed_infos_deinit(&tally->closed);
 	free(tally->mapping_sources.items);
 	free(tally->site_balances.items);
 	free(tally->balance_of_info.items);
@@ -65,7 +66,7 @@ void tally_deinit(struct tally *tally)
 	free(tally->mark_names.items);
 }
 
-static bool passes_filter(const struct tally *tally, uint32_t stack)
+bool tally_passes_filter(const struct tally *tally, uint32_t stack)
 {
 	const char *wanted = tally->options->filter_function;
 	while (wanted && stack && !strstr(profile_stack_frame(tally->profile, stack)->function, wanted))
@@ -75,7 +76,7 @@ static bool passes_filter(const struct tally *tally, uint32_t stack)
 
 static void assign_balance(struct tally *tally, const struct row *row)
 {
-	uint32_t balance = passes_filter(tally, row->stack) ? row->site + 1 : 0;
+	uint32_t balance = tally_passes_filter(tally, row->stack) ? row->site + 1 : 0;
 	*ARRAY_APPEND(&tally->balance_of_info) = balance;
 	ARRAY_EXTEND(&tally->site_balances, balance + 1);
 }

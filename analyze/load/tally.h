@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyze/load/balances.h"
+#include "analyze/load/closed_infos.h"
 #include "analyze/load/growth_tally.h"
 #include "analyze/load/importer.h"
 #include "analyze/load/load_options.h"
@@ -27,8 +28,9 @@ struct tally {
 	struct record_reader records;
 	struct importer importer;
 
-	struct balances heap; /* An account for each `a` id. */
+	struct balances heap; /* An account for each allocation info. */
 	ARRAY(uint32_t) row_of_info;
+	struct closed_infos closed;
 	uint64_t last_allocated_info; /* For KDE's meaning of temporary. */
 	struct balances mappings;     /* An account for each row that maps, with blocks of one byte. */
 	ARRAY(struct mapping_source) mapping_sources;
@@ -62,6 +64,7 @@ struct tally {
 /* tally.c: time, the window and the history. */
 void tally_init(struct tally *tally, struct profile *profile, const struct load_options *options);
 void tally_deinit(struct tally *tally);
+bool tally_passes_filter(const struct tally *tally, uint32_t stack);
 void tally_add_info(struct tally *tally);
 void tally_map(struct tally *tally, uint32_t trace, int64_t bytes);
 void tally_mark(struct tally *tally, const char *name);

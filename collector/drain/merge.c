@@ -7,11 +7,16 @@
 /* Keeps the ticks regular, and frees room for a waiting thread early. */
 enum { ROUND_BYTES_PER_LANE = 128 << 10 };
 
+enum { POSITION_BITS = 16 };
+
+_Static_assert(WIRE_MAX_LANES <= 1 << POSITION_BITS, "every lane can be in the queue");
+
 void merge_deinit(struct merge *merge)
 {
 	replay_log_destroy(merge->replay);
 	free(merge->lanes.items);
 	free(merge->queue.items);
+	free(merge->tournament.items);
 }
 
 static void add_new_lanes(struct merge *merge)
@@ -67,16 +72,31 @@ ALWAYS_INLINE bool find_record(struct merge *merge, struct lane_reader *lane)
 	return false;
 }
 
-ALWAYS_INLINE void sift_down(struct lane_reader **queue, size_t count, size_t at)
+/* A ticket has 48 bits, which leaves room for a position in the queue. */
+ALWAYS_INLINE uint64_t entry_of(const struct lane_reader *lane, size_t position)
 {
-	struct lane_reader *lane = queue[at];
-	for (size_t child; (child = 2 * at + 1) < count; at = child) {
-		child += child + 1 < count && queue[child + 1]->ticket < queue[child]->ticket;
-		if (lane->ticket <= queue[child]->ticket)
-			break;
-		queue[at] = queue[child];
+	return lane->ticket << POSITION_BITS | position;
+}
+
+static void start_tournament(struct merge *merge)
+{
+	size_t count = merge->queue.count;
+	ARRAY_RESERVE(&merge->tournament, 2 * count);
+	uint64_t *tree = merge->tournament.items;
+	for (size_t i = 0; i < count; i++)
+		tree[count + i] = entry_of(merge->queue.items[i], i);
+	for (size_t i = count; i-- > 1;)
+		tree[i] = MIN(tree[2 * i], tree[2 * i + 1]);
+}
+
+/* Returns the new lowest entry. Unlike a heap, this has no branch that depends on the tickets. */
+ALWAYS_INLINE uint64_t replace_entry(uint64_t *tree, size_t leaf, uint64_t entry)
+{
+	for (; leaf > 1; leaf /= 2) {
+		tree[leaf] = entry;
+		entry = MIN(entry, tree[leaf ^ 1]);
 	}
-	queue[at] = lane;
+	return entry;
 }
 
 static void queue_lanes(struct merge *merge)
@@ -93,15 +113,15 @@ static void queue_lanes(struct merge *merge)
 		if (find_record(merge, lane))
 			*ARRAY_APPEND(&merge->queue) = lane;
 	}
-	for (size_t i = merge->queue.count / 2; i-- > 0;)
-		sift_down(merge->queue.items, merge->queue.count, i);
+	start_tournament(merge);
 }
 
 static void take_in_order(struct merge *merge)
 {
-	struct lane_reader **queue = merge->queue.items;
+	uint64_t *tree = merge->tournament.items, lowest = merge->queue.count ? tree[1] : 0;
 	for (size_t count = merge->queue.count; count && !merge->malformed;) {
-		struct lane_reader *lane = queue[0];
+		size_t position = lowest % (1 << POSITION_BITS);
+		struct lane_reader *lane = merge->queue.items[position];
 		uint64_t pause_at = MIN(lane->safe_head, lane->published_tail + ROUND_BYTES_PER_LANE);
 		if (lane->tail >= pause_at) {
 			merge->has_backlog = lane->tail < lane->safe_head || count > 1;
@@ -119,9 +139,10 @@ static void take_in_order(struct merge *merge)
 		if (UNLIKELY(merge->replay))
 			replay_log_take(merge->replay, lane->thread->lane, pos, stop);
 		lane->tail += (stop - pos) * sizeof *pos;
-		if (!find_record(merge, lane))
-			queue[0] = queue[--count];
-		sift_down(queue, count, 0);
+		bool has_more = find_record(merge, lane);
+		count -= !has_more;
+		lowest = replace_entry(tree, merge->queue.count + position,
+				       has_more ? entry_of(lane, position) : UINT64_MAX);
 	}
 }
 

@@ -24,9 +24,12 @@ struct merge {
 	struct ledger *ledger;
 	struct replay_log *replay; /* Owned; NULL without --replayable. */
 	ARRAY(struct lane_reader) lanes;
-	ARRAY(struct lane_reader *) queue; /* A heap, with the lowest ticket first. */
-	bool has_backlog;                  /* The last round stopped short of what it saw. */
-	bool malformed;                    /* Nothing more is taken afterwards. */
+	ARRAY(struct lane_reader *) queue; /* Those with records to take in this round. */
+	/* A tree from index 1, whose leaves are the queue's tickets. Each other node is the lower of its two children.
+	 */
+	ARRAY(uint64_t) tournament;
+	bool has_backlog; /* The last round stopped short of what it saw. */
+	bool malformed;   /* Nothing more is taken afterwards. */
 };
 
 void merge_deinit(struct merge *merge);

@@ -18,6 +18,8 @@ enum {
 	SIGNAL_GRACE_MS = 500,
 	/* How often the time and the resident size are noted. */
 	TICK_MS = 10,
+	/* When sampling, waking up is most of the collector's work. So ticks grow to this share of the time so far. */
+	SAMPLING_TICK_SHARE = 8,
 	/* After this long without events, a process is looked at and written less often. */
 	IDLE_AFTER_MS = 1000,
 	IDLE_TICK_MS = 50,
@@ -74,6 +76,12 @@ static void flush(struct recording *recording, uint64_t now_ms)
 		client_send_if_room(&(struct control_message){ CONTROL_PROGRESS, .totals = recording->totals });
 }
 
+static uint64_t next_tick_ms(const struct recording *recording)
+{
+	uint64_t step_ms = recording->run->settings.sample_bytes ? recording->tick_ms / SAMPLING_TICK_SHARE : 0;
+	return recording->tick_ms + MIN(MAX(step_ms, TICK_MS), IDLE_TICK_MS);
+}
+
 static void take_events(struct recording *recording)
 {
 	uint64_t now_ms = recording_elapsed_ms(recording);
@@ -88,7 +96,7 @@ static void take_events(struct recording *recording)
 	} else if (now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
 		   ledger_chunk_is_full(&recording->ledger)) {
 		flush(recording, now_ms);
-	} else if (now_ms - recording->tick_ms >= TICK_MS || !recording->resident.pages) {
+	} else if (now_ms >= next_tick_ms(recording) || !recording->resident.pages) {
 		recording->tick_ms = now_ms;
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_TICK);
 		ledger_add_time(&recording->ledger, now_ms);
@@ -217,9 +225,8 @@ static enum job_result sleep_until_events(struct recording *recording)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	/* Idle processes are all looked at together, which saves wake-ups. */
-	recording->job.due_ms = is_idle(recording, recording->tick_ms)
-					? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
-					: recording->start_ms + recording->tick_ms + TICK_MS;
+	recording->job.due_ms = is_idle(recording, recording->tick_ms) ? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
+								       : recording->start_ms + next_tick_ms(recording);
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(wants_leak_search(recording) && search_is_awaited(recording));
 	return has_work ? JOB_AGAIN : JOB_SLEEP;

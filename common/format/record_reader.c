@@ -42,6 +42,8 @@ void record_reader_deinit(struct record_reader *reader)
 	free(reader->traces.items);
 	free(reader->trace_depths.items);
 	free(reader->infos.items);
+	free(reader->moved_ids.items);
+	pair_map_deinit(&reader->moved_indices);
 	free(reader->modules.items);
 	pair_map_deinit(&reader->latest_modules);
 	free(reader->suppressions.items);
@@ -158,6 +160,20 @@ static const char *parse_allocation_info(struct record_reader *reader, const str
 		return "an impossible size";
 	*ARRAY_APPEND(&reader->infos) = (struct allocation_info){ bytes, size, weight, trace, thread, reader->entry };
 	return NULL;
+}
+
+void record_reader_move_infos(struct record_reader *reader, const uint32_t *kept, size_t kept_count, size_t count)
+{
+	size_t moved_before = reader->moved_ids.count;
+	ARRAY_RESERVE(&reader->moved_ids, kept_count);
+	pair_map_deinit(&reader->moved_indices);
+	uint64_t *ids = reader->moved_ids.items;
+	for (size_t i = 0; i < kept_count; i++) {
+		ids[i] = kept[i] < moved_before ? ids[kept[i]] : reader->first_plain_id + kept[i] - moved_before;
+		pair_map_set(&reader->moved_indices, ids[i], 0, i + 1);
+	}
+	reader->moved_ids.count = kept_count;
+	reader->first_plain_id += count - moved_before;
 }
 
 static const char *parse_module(struct record_reader *reader, const struct record *record)

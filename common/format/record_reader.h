@@ -70,6 +70,11 @@ struct record_reader {
 	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. */
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
+	/* The infos from `first_plain_id` on follow those that have moved, whose indices plus 1 are in `moved_indices`.
+	 */
+	uint64_t first_plain_id;
+	ARRAY(uint64_t) moved_ids;
+	struct pair_map moved_indices;
 	ARRAY(struct loaded_module) modules;
 	struct pair_map latest_modules; /* Positions plus 1, by path. */
 	enum allocator_entry entry;     /* Of the allocation infos that follow. */
@@ -88,6 +93,18 @@ bool record_reader_take(struct record_reader *reader, const struct record *recor
 /* KDE's reader passes over what it cannot use, and other tools that write its format rely on that. So a fault in such a
  * file is counted, for a warning, and this returns true. In our own files it is an error. */
 bool record_reader_excuse(struct record_reader *reader, const char *fault, struct cursor line, struct error *err);
+
+/* Where an info is in `infos`: at its id, unless the caller has moved some. Past the end for an id that is not valid.
+ */
+ALWAYS_INLINE uint64_t record_reader_info_index(const struct record_reader *reader, uint64_t id)
+{
+	if (LIKELY(id >= reader->first_plain_id))
+		return id - reader->first_plain_id + reader->moved_ids.count;
+	return (uint64_t)pair_map_get(&reader->moved_indices, id, 0) - 1;
+}
+
+/* Notes that of the first `count` infos, only those at the indices in `kept` stay. The caller closes the gaps. */
+void record_reader_move_infos(struct record_reader *reader, const uint32_t *kept, size_t kept_count, size_t count);
 
 /* Valid until the next record is taken. */
 static inline const char *record_reader_string(const struct record_reader *reader, uint32_t id)

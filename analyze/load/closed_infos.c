@@ -1,0 +1,101 @@
+#include "analyze/load/tally.h"
+#include "common/base/cleanup.h"
+
+void closed_infos_deinit(struct closed_infos *closed)
+{
+	free(closed->by_row.items);
+	free(closed->by_thread.items);
+	free(closed->sizes.items);
+	pair_map_deinit(&closed->size_ids);
+}
+
+bool tally_can_close_infos(const struct tally *tally)
+{
+	/* A search's results name infos by their indices. */
+	return tally->closed.promised_count > 2 * tally->records.moved_ids.count && !tally->search.searched;
+}
+
+static void add_calls(struct closed_calls *sum, const struct closed_calls *calls)
+{
+	sum->allocations += calls->allocations;
+	sum->temporary += calls->temporary;
+	sum->bytes += calls->bytes;
+}
+
+static void add_size(struct closed_infos *closed, uint64_t size, uint32_t row, uint64_t allocations)
+{
+	uint32_t id = pair_map_get(&closed->size_ids, size, row);
+	if (!id) {
+		*ARRAY_APPEND(&closed->sizes) = (struct closed_size){ .size = size, .row = row };
+		pair_map_set(&closed->size_ids, size, row, id = closed->sizes.count);
+	}
+	closed->sizes.items[id - 1].allocations += allocations;
+}
+
+static void close_info(struct tally *tally, size_t index)
+{
+	struct closed_infos *closed = &tally->closed;
+	const struct account *account = &tally->heap.accounts.items[index];
+	const struct allocation_info *info = &tally->records.infos.items[index];
+	size_t row = tally->row_of_info.items[index];
+	struct closed_calls calls = { account->allocations * info->weight, account->temporary * info->weight,
+				      account->allocations * info->bytes };
+	if (!calls.allocations)
+		return;
+	ARRAY_EXTEND(&closed->by_row, row + 1);
+	add_calls(&closed->by_row.items[row], &calls);
+	if (!tally_passes_filter(tally, tally->profile->rows.items[row].stack))
+		return;
+	ARRAY_EXTEND(&closed->by_thread, (size_t)info->thread + 1);
+	add_calls(&closed->by_thread.items[info->thread], &calls);
+	if (tally->options->sizes)
+		add_size(closed, info->size, row, calls.allocations);
+}
+
+static bool must_stay(const struct tally *tally, size_t index)
+{
+	const struct account *account = &tally->heap.accounts.items[index];
+	return index >= tally->closed.promised_count || account->live || account->live_at_start ||
+	       account->live_at_sample || balances_live_at_peak(&tally->heap, account);
+}
+
+/* An array that ends early stands for zeros from there on. */
+static size_t keep_items(void *items, size_t count, size_t item_bytes, const uint32_t *kept, size_t kept_count)
+{
+	size_t i = 0;
+	for (; i < kept_count && kept[i] < count; i++)
+		memmove((char *)items + i * item_bytes, (char *)items + kept[i] * item_bytes, item_bytes);
+	return i;
+}
+
+#define KEEP(array) ((array).count = keep_items((array).items, (array).count, sizeof *(array).items, kept, count))
+
+void tally_close_infos(struct tally *tally)
+{
+	struct balances *heap = &tally->heap;
+	if (tally->phase == INSIDE_WINDOW)
+		tally_take_changes(tally);
+	AUTO_FREE uint32_t *kept = must_calloc(heap->accounts.count, sizeof *kept);
+	size_t count = 0, moved_count = 0;
+	heap->changed.count = 0;
+	for (size_t index = 0; index < heap->accounts.count; index++) {
+		if (!must_stay(tally, index)) {
+			if (tally->phase != BEFORE_WINDOW)
+				close_info(tally, index);
+			continue;
+		}
+		if (heap->accounts.items[index].stamp >= heap->sample_clock)
+			*ARRAY_APPEND(&heap->changed) = count;
+		kept[count++] = index;
+		moved_count += index < tally->closed.promised_count;
+	}
+	record_reader_move_infos(&tally->records, kept, moved_count, tally->closed.promised_count);
+	KEEP(tally->records.infos);
+	KEEP(heap->accounts);
+	KEEP(tally->row_of_info);
+	KEEP(tally->balance_of_info);
+	KEEP(tally->outlived);
+	KEEP(tally->growth.infos);
+	tally->closed.promised_count = 0;
+	tally->last_allocated_info = UINT64_MAX;
+}
