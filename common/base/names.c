@@ -54,6 +54,11 @@ char *shorten_function(const char *name)
 
 const char *name_without_return_type(const char *name)
 {
+	static const char deduced[] = "decltype (";
+	const char *end =
+		strncmp(name, deduced, strlen(deduced)) == 0 ? find_closing(name + strlen(deduced) - 1) : NULL;
+	if (end && end[1])
+		name = end + 1;
 	const char *start = name;
 	int depth = 0;
 	for (const char *pos = name; *pos && (depth || *pos != '('); pos++) {

@@ -28,7 +28,7 @@ LIST(script_places, "/gems/", "/lib/ruby/", "/site-packages/", "/lib/python", "/
 
 LIST(vendor_folders, "third_party", "third-party", "thirdparty", "ThirdParty", "3rdparty", "3rd_party", "3rdParty",
      "vendor", "vendored", "external", "externals", "extern", "deps", "_deps", "subprojects", "submodules", "bundled",
-     "node_modules");
+     "node_modules", "nlohmann", "boost", "absl", "spdlog", "rapidjson", "Eigen", "asio");
 
 /* Libraries that are copied into a tree as a file or two. */
 LIST(vendored_files, "json.hpp", "sqlite3.c", "stb_", "cJSON.c", "miniz.", "lodepng.", "httplib.h", "catch.hpp",
@@ -124,7 +124,8 @@ enum origin origin_of_source(const char *file)
 		return ORIGIN_FOREIGN;
 	const char *name = path_base_name(file);
 	bool generated = strstr(name, ".pb.") || starts_with(name, "moc_");
-	if (generated || starts_with_any(name, vendored_files) || is_in_vendor_folder(file))
+	if (generated || starts_with_any(name, vendored_files) || is_in_vendor_folder(file) ||
+	    strstr(file, "/include/fmt/"))
 		return ORIGIN_VENDORED;
 	return ORIGIN_OWN_LINE;
 }

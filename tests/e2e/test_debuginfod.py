@@ -9,7 +9,11 @@ from harness import HEAPTRACK, PRINT, PYTHON, Process, needs, needs_root, report
 
 pytestmark = needs("debuginfod")
 
-SOURCE = "#include <stdlib.h>\nvoid *kept;\nstatic void hidden(void) { kept = malloc(900); }\nint main() { hidden(); }\n"
+SOURCE = """#include <stdlib.h>
+void *kept;
+static void hidden(void) { kept = malloc(900); }
+int main(void) { hidden(); }
+"""
 WITH_LOOPBACK = """import fcntl, os, socket, struct, sys
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))

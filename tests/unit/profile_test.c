@@ -70,6 +70,30 @@ static void shortening_drops_only_arguments(UNUSED void **state)
 	}
 }
 
+static void names_lose_return_types_and_outer_scopes(UNUSED void **state)
+{
+	static const char *const cases[][2] = {
+		{ "std::string fmt::v9::format<int>(int&&)", "fmt::v9::format<>()" },
+		{ "decltype ((f({parm#1})),((void)())) a::b::call<int>(int) const", "b::call<>() const" },
+		{ "<app::Order as core::clone::Clone>::clone", "<app::Order as core::clone::Clone>::clone" },
+		{ "[stack cut]", "[stack cut]" },
+		{ "::", "::" },
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		AUTO_FREE char *shortened = name_without_scopes(cases[i][0]);
+		assert_string_equal(shortened, cases[i][1]);
+	}
+}
+
+static void only_copies_of_the_own_class_are_memberwise(UNUSED void **state)
+{
+	assert_true(name_is_memberwise("a::Box<b::C>::Box(a::Box<b::C> const&)"));
+	assert_true(name_is_memberwise("Order::operator=(Order&&)"));
+	assert_false(name_is_memberwise("Order::Order(OrderId const&)"));
+	assert_false(name_is_memberwise("Order::merge(Order const&)"));
+	assert_false(name_is_memberwise("Order::clone()"));
+}
+
 static void a_long_timeline_keeps_its_ends_and_its_spike(UNUSED void **state)
 {
 	AUTO(timeline_deinit) struct timeline timeline = { 0 };
@@ -126,6 +150,8 @@ int main(void)
 		cmocka_unit_test(names_that_resemble_wrappers_are_sites),
 		cmocka_unit_test(allocating_members_of_any_class_are_wrappers),
 		cmocka_unit_test(shortening_drops_only_arguments),
+		cmocka_unit_test(names_lose_return_types_and_outer_scopes),
+		cmocka_unit_test(only_copies_of_the_own_class_are_memberwise),
 		cmocka_unit_test(a_long_timeline_keeps_its_ends_and_its_spike),
 		cmocka_unit_test(a_thinned_history_stays_exact_at_its_points),
 		cmocka_unit_test(lines_are_whole_however_the_text_is_split),
