@@ -20,6 +20,7 @@ static const struct {
 	[COST_TEMPORARY] = { "Temporary", "count", "Allocations freed before their thread allocated again" },
 	[COST_MAPPED] = { "Mapped", "bytes", "The program's own anonymous mappings at the end; not part of the heap" },
 	[COST_LEAKED_BLOCKS] = { "Live blocks", "count", "The number of leaked blocks" },
+	[COST_RESIDENT] = { "Resident", "bytes", "The leaked bytes that were in memory at the leak search" },
 	[COST_ALLOCATED_BYTES] = { "Allocated", "bytes", "All bytes requested, whether freed or not" },
 	[COLUMN_GROWTH] = { "Growth", "rate", "The rate of a site whose live bytes keep rising" },
 	[COLUMN_OWN_PEAK] = { "Own peak", "bytes", "The most that this site held at any moment" },
@@ -88,12 +89,13 @@ static double column_total(const struct profile *profile, int column)
 
 static void choose_columns(struct site_table *table)
 {
-	static const int optional[] = { COLUMN_GROWTH,        COLUMN_OWN_PEAK,  COST_LEAKED_BLOCKS,
+	static const int optional[] = { COLUMN_GROWTH,        COLUMN_OWN_PEAK,  COST_RESIDENT,      COST_LEAKED_BLOCKS,
 					COST_ALLOCATED_BYTES, COLUMN_MEAN_LIFE, COLUMN_LONGEST_LIFE };
 	for (int cost = 0; cost < table->data->cost_count; cost++)
 		table->columns[table->column_count++] = table->data->costs[cost];
 	for (size_t i = 0; i < ARRAY_LENGTH(optional); i++) {
-		if (column_total(table->profile, optional[i]) > 0)
+		bool known = optional[i] != COST_RESIDENT || profile_knows_resident_sites(table->profile);
+		if (known && column_total(table->profile, optional[i]) > 0)
 			table->columns[table->column_count++] = optional[i];
 	}
 }

@@ -28,6 +28,18 @@ static char *describe_inputs(const struct profile *profile, bool baseline)
 	return count > 1 ? must_format("%s and %zu more", name, count - 1) : must_strdup(name);
 }
 
+/* The parts that are a twentieth of the whole or more. */
+static void write_split(struct html_data *data, size_t *count, const struct resident_split *split)
+{
+	AUTO(buffer_deinit) struct buffer parts = { 0 };
+	for (enum resident_part part = 0; part < RESIDENT_PART_COUNT; part++)
+		if (split->parts[part] > split->resident / 20)
+			buffer_printf(&parts, "%s%s %s", parts.length ? ", " : "", resident_part_name(part),
+				      format_bytes(split->parts[part]).text);
+	if (parts.length)
+		write_list_text(data, count, "resident at %s: %s", format_duration(split->ms).text, parts.bytes);
+}
+
 static void write_run_facts(struct html_data *data, size_t *count, const struct input *input)
 {
 	time_t started = input->started_unix_ms / 1000;
@@ -44,6 +56,7 @@ static void write_run_facts(struct html_data *data, size_t *count, const struct 
 	if (data->profile->peak_resident_bytes)
 		write_list_text(data, count, "%s resident at most",
 				format_bytes(data->profile->peak_resident_bytes).text);
+	write_split(data, count, &input->highest_split);
 }
 
 static void write_facts(struct html_data *data)

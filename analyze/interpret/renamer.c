@@ -19,8 +19,9 @@ struct renamer {
 	struct string_table new_strings;
 	ARRAY(struct source_frame) old_frames;
 	ARRAY(struct source_location) new_locations;
-	struct pair_map noted_modules;
-	char *old_note; /* About the module of the next address. */
+	struct pair_map noted_modules, written_aliases;
+	bool has_new_aliases; /* For the latest address, so that its old ones are dropped. */
+	char *old_note;       /* About the module of the next address. */
 };
 
 struct renamer *renamer_create(struct symbolizer *symbolizer, struct interpret_summary *summary)
@@ -37,6 +38,7 @@ void renamer_destroy(struct renamer *renamer)
 	record_reader_deinit(&renamer->old);
 	string_table_deinit(&renamer->new_strings);
 	pair_map_deinit(&renamer->noted_modules);
+	pair_map_deinit(&renamer->written_aliases);
 	free(renamer->old_note);
 	free(renamer->symbols.items);
 	free(renamer->old_frames.items);
@@ -92,7 +94,7 @@ static struct source_frames old_frames_of(struct renamer *renamer, const struct 
 			(struct source_frame){ old_string(renamer, at->function), old_string(renamer, at->file),
 					       at->line, at->generated };
 	}
-	return (struct source_frames){ renamer->old_frames.items, renamer->old_frames.count };
+	return (struct source_frames){ renamer->old_frames.items, renamer->old_frames.count, NULL };
 }
 
 static size_t count_facts(struct source_frames frames)
@@ -177,11 +179,17 @@ static void rewrite_address(struct renamer *renamer, const struct code_address *
 		location->generated = frames.items[i].generated;
 	}
 	record_write_address(out, code->address, module, renamer->new_locations.items, frames.count);
+	renamer->has_new_aliases = frames.aliases != NULL;
+	if (frames.aliases && !pair_map_get(&renamer->written_aliases, (uintptr_t)frames.aliases, 0)) {
+		pair_map_set(&renamer->written_aliases, (uintptr_t)frames.aliases, 0, 1);
+		record_write_aliases(out, frames.aliases);
+	}
 }
 
 bool renamer_rewrite(struct renamer *renamer, const struct record *record, struct buffer *out, struct error *err)
 {
 	if (record->tag == TAG_STRING || record->tag == TAG_RAW || record->tag == TAG_GENERATED ||
+	    (record->tag == TAG_ALIAS && renamer->has_new_aliases) ||
 	    (record->tag == TAG_NOTE && hold_module_note(renamer, record_text(record))))
 		return true;
 	if (record->tag == TAG_ADDRESS) {

@@ -20,12 +20,14 @@ static void note_fragmentation(const struct tally *tally)
 	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached };
 	struct fragmentation worst;
 	if (!tally->paused && fragmentation_find(&tally->timeline, clues, &worst))
-		profile_add_note(tally->profile, false,
-				 "Fragmentation is the likely story: at %s, %s was resident for a live heap of %s, and "
-				 "about %s of it had been freed. The allocator still holds that; try malloc_trim(), "
-				 "MALLOC_ARENA_MAX=2 or another allocator (see heaptrack-replay).",
-				 format_duration(worst.ms).text, format_bytes(worst.resident).text,
-				 format_bytes(worst.live).text, format_bytes(worst.freed).text);
+		profile_add_note(
+			tally->profile, false,
+			"Fragmentation is the likely story: at %s, %s was resident for a live heap of %s, and "
+			"about %s of it had been freed. The allocator still holds that; try %s or another allocator (see heaptrack-replay).",
+			format_duration(worst.ms).text, format_bytes(worst.resident).text,
+			format_bytes(worst.live).text, format_bytes(worst.freed).text,
+			worst.other_allocator ? "its settings for giving memory back,"
+					      : "malloc_trim(), MALLOC_ARENA_MAX=2");
 }
 
 void notes_add(const struct tally *tally, const struct input *input)

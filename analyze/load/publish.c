@@ -40,7 +40,7 @@ static void suppress(struct publication *out, uint32_t rule, struct costs *costs
 }
 
 /* Adds the costs to the row, and leaves in them what was not filtered out or suppressed. */
-static void add_to_row(struct publication *out, uint32_t index, struct costs *costs)
+static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, struct costs *costs)
 {
 	struct row *row = &out->profile->rows.items[index];
 	if (out->filter.context && !matcher_find(&out->filter, row->stack)) {
@@ -49,7 +49,7 @@ static void add_to_row(struct publication *out, uint32_t index, struct costs *co
 		*costs = (struct costs){ 0 };
 		return;
 	}
-	uint32_t rule = suppressor_rule_for_row(&out->suppressor, index);
+	uint32_t rule = suppressor_rule(&out->suppressor, index, trace);
 	row->suppressed |= rule != 0;
 	if (rule)
 		suppress(out, rule, costs);
@@ -92,7 +92,7 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 	if (info->weight != FILE_WEIGHT_UNIT)
 		weigh(out, costs, info->weight);
 	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
-	add_to_row(out, row, costs);
+	add_to_row(out, row, info->trace, costs);
 	if (info->thread)
 		costs_add(&profile_add_thread(out->profile, record_reader_string(records, info->thread))->costs, costs,
 			  1);
@@ -184,7 +184,7 @@ static void publish_mappings(struct publication *out)
 		const struct account *account = &mappings->accounts.items[i];
 		struct costs costs = { { [COST_MAPPED] = account->live - account->live_at_start,
 					 [COST_MAPPED_PEAK] = balances_live_at_peak(mappings, account) } };
-		add_to_row(out, out->tally->mapping_sources.items[i].row, &costs);
+		add_to_row(out, out->tally->mapping_sources.items[i].row, 0, &costs);
 	}
 }
 
@@ -201,8 +201,9 @@ static struct costs searched_costs(const struct tally *tally, size_t info, const
 static void excuse(struct publication *out, const struct searched_blocks *owned)
 {
 	uint32_t rule = suppressor_rule_for_owned(&out->suppressor, owned);
-	const struct row *row = &out->profile->rows.items[out->tally->row_of_info.items[owned->info]];
-	if (!rule || row->hidden || row->suppressed)
+	uint32_t row = out->tally->row_of_info.items[owned->info],
+		 trace = out->tally->records.infos.items[owned->info].trace;
+	if (!rule || out->profile->rows.items[row].hidden || suppressor_rule(&out->suppressor, row, trace))
 		return;
 	struct costs excused = searched_costs(out->tally, owned->info, owned), change = { 0 };
 	excused.of[COST_LEAKED] = excused.of[COST_KEPT] = excused.of[COST_LOST];

@@ -21,8 +21,8 @@ static const char *take_owners(struct search_results *results, const uint64_t *n
 	if (numbers[0] >= importer->records->traces.count || numbers[1] > count || numbers[2] > count ||
 	    count >= DEFINITION_LIMIT)
 		return RECORD_BAD_ID;
-	uint32_t row = numbers[0] ? importer_row(importer, numbers[0]) + 1 : 0;
-	*ARRAY_APPEND(&results->owner_sets) = (struct owner_union){ row, numbers[1], numbers[2] };
+	uint32_t row = numbers[0] ? importer_row(importer, numbers[0]) : 0;
+	*ARRAY_APPEND(&results->owner_sets) = (struct owner_union){ numbers[0], numbers[1], numbers[2], row };
 	return NULL;
 }
 

@@ -11,9 +11,10 @@ struct searched_blocks {
 	int64_t resident_bytes;
 };
 
-/* The union of a stack and two earlier sets. Each of the three is a position plus 1, or 0 for none. */
+/* The union of a stack and two earlier sets. Each of the three is an id, or 0 for none. */
 struct owner_union {
-	uint32_t row, first, second;
+	uint32_t trace, first, second;
+	uint32_t row; /* Of the trace. */
 };
 
 struct search_results {

@@ -90,18 +90,18 @@ static void match_owners(struct suppressor *suppressor, const struct search_resu
 	uint32_t *rules = suppressor->rule_by_owners = must_calloc(search->owner_sets.count + 1, sizeof *rules);
 	for (size_t i = 0; i < search->owner_sets.count; i++) {
 		const struct owner_union *set = &search->owner_sets.items[i];
-		rules[i + 1] = (set->row ? suppressor_rule_for_row(suppressor, set->row - 1) : 0) ?: rules[set->first] ?: rules[set->second];
+		rules[i + 1] = (set->trace ? suppressor_rule(suppressor, set->row, set->trace) : 0) ?: rules[set->first] ?: rules[set->second];
 	}
 }
 
-/* A row's stack ends in one call, so all its allocation infos have the same entry. */
-static void match_entries(struct suppressor *suppressor, const uint32_t *row_of_info)
+/* A trace ends in one call, so all its allocation infos have the same entry. */
+static void match_entries(struct suppressor *suppressor)
 {
 	const struct record_reader *records = suppressor->records;
 	for (size_t i = 0; i < records->infos.count; i++) {
 		uint32_t rule = suppressor->rule_by_entry[records->infos.items[i].entry];
-		if (rule)
-			pair_map_set(&suppressor->rule_by_row, row_of_info[i], 0, rule);
+		if (rule && records->infos.items[i].trace)
+			pair_map_set(&suppressor->rule_by_trace, records->infos.items[i].trace, 0, rule);
 	}
 }
 
@@ -111,7 +111,7 @@ void suppressor_init(struct suppressor *suppressor, const struct tally *tally)
 	gather_patterns(suppressor, tally->profile, tally->options);
 	suppressor->matcher = matcher_make(tally->profile, test_frame, suppressor);
 	match_unrecorded_names(suppressor, tally->profile);
-	match_entries(suppressor, tally->row_of_info.items);
+	match_entries(suppressor);
 	match_owners(suppressor, &tally->search);
 }
 
@@ -120,7 +120,7 @@ void suppressor_deinit(struct suppressor *suppressor)
 	suppressions_deinit(&suppressor->suppressions);
 	matcher_deinit(&suppressor->matcher);
 	pair_map_deinit(&suppressor->rule_by_function);
-	pair_map_deinit(&suppressor->rule_by_row);
+	pair_map_deinit(&suppressor->rule_by_trace);
 	free(suppressor->rule_by_owners);
 }
 
@@ -134,10 +134,10 @@ static uint32_t rule_for_exception_pool(const struct suppressor *suppressor, con
 	return 0;
 }
 
-uint32_t suppressor_rule_for_row(struct suppressor *suppressor, uint32_t row)
+uint32_t suppressor_rule(struct suppressor *suppressor, uint32_t row, uint32_t trace)
 {
 	if (!suppressor->suppressions.patterns.count)
 		return 0;
-	return pair_map_get(&suppressor->rule_by_row, row, 0)
+	return pair_map_get(&suppressor->rule_by_trace, trace, 0)
 		       ?: matcher_find(&suppressor->matcher, suppressor->profile->rows.items[row].stack) ?: rule_for_exception_pool(suppressor, &suppressor->profile->rows.items[row]);
 }

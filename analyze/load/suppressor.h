@@ -15,15 +15,16 @@ struct suppressor {
 	struct matcher matcher;
 	struct pair_map rule_by_function; /* For the functions that match by an alias. */
 	uint32_t rule_by_entry[ENTRY_COUNT];
-	struct pair_map rule_by_row; /* For the rows that match by their entry. */
-	uint32_t *rule_by_owners;    /* For each set of owners. */
+	struct pair_map rule_by_trace; /* For the traces that match by their entry. */
+	uint32_t *rule_by_owners;      /* For each set of owners. */
 };
 
 /* The suppressor must not move afterwards, and the profile must gain no frames or stacks while it lives. */
 void suppressor_init(struct suppressor *suppressor, const struct tally *tally);
 void suppressor_deinit(struct suppressor *suppressor);
 
-uint32_t suppressor_rule_for_row(struct suppressor *suppressor, uint32_t row);
+/* `trace` is one of the row's, or 0 for its mappings. A row has several where one line makes several calls. */
+uint32_t suppressor_rule(struct suppressor *suppressor, uint32_t row, uint32_t trace);
 
 /* The rule that suppresses one of these blocks' owners, and so excuses them. */
 static inline uint32_t suppressor_rule_for_owned(const struct suppressor *suppressor,

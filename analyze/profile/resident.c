@@ -68,7 +68,8 @@ bool fragmentation_find(const struct timeline *timeline, struct fragmentation_cl
 		if (freed < NOTABLE_FREED_BYTES || freed < point->resident / NOTABLE_SHARE)
 			first = i + 1;
 		else if (point->ms - points[first].ms >= lasting_ms && freed > worst->freed)
-			*worst = (struct fragmentation){ point->ms, point->resident, point->live, freed };
+			*worst = (struct fragmentation){ point->ms, point->resident, point->live, freed,
+							 point->split.resident && !point->split.arenas };
 	}
 	return worst->freed != 0;
 }

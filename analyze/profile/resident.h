@@ -34,7 +34,8 @@ const char *resident_part_name(enum resident_part part);
 struct fragmentation {
 	uint64_t ms;
 	int64_t resident, live;
-	int64_t freed; /* At least this much was freed and is still resident. */
+	int64_t freed;        /* At least this much was freed and is still resident. */
+	bool other_allocator; /* It is known not to be glibc's. */
 };
 
 struct timeline;

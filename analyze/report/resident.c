@@ -101,6 +101,17 @@ static void write_heading(const struct screen *screen, const struct rows *rows, 
 	putc('\n', screen->out);
 }
 
+/* Whether much is "other", in a process that had memory before it was recorded. */
+static bool has_older_memory(const struct rows *rows, const struct input *input)
+{
+	bool older = input->attached, notable = false;
+	for (const struct resident_split *row = rows->items; row < rows->items + rows->count; row++) {
+		older |= row->parts[RESIDENT_INHERITED] + row->older > row->resident / 10;
+		notable |= row->parts[RESIDENT_OTHER] > row->resident / 10;
+	}
+	return older && notable;
+}
+
 /* After a leak search: the sites whose size says least about the memory that they take. */
 static void write_untouched_sites(const struct screen *screen)
 {
@@ -141,9 +152,9 @@ void resident_write(const struct screen *screen)
 	}
 	if (!shows_peak)
 		screen_print(screen, STYLE_FAINT, "    It reached %s at another moment.\n", format_bytes(peak).text);
-	if (rows.is_split && input->attached)
-		screen_print(screen, STYLE_FAINT,
-			     "    Mappings and large blocks from before the attach count as other.\n");
+	if (rows.is_split && has_older_memory(&rows, input))
+		screen_print(screen, STYLE_FAINT, "    Mappings and large blocks from before the %s count as other.\n",
+			     input->attached ? "attach" : "fork");
 	if (profile_knows_resident_sites(profile))
 		write_untouched_sites(screen);
 }

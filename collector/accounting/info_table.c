@@ -98,8 +98,13 @@ static struct info_estimate estimate_sample(uint64_t size, uint64_t sample_bytes
 	return (struct info_estimate){ llround(calls * (double)size), llround(calls * FILE_WEIGHT_UNIT) };
 }
 
-static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace)
+static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace, enum wire_op op)
 {
+	static const enum allocator_entry entries[] = { [WIRE_MALLOC] = ENTRY_MALLOC,
+							[WIRE_CALLOC] = ENTRY_CALLOC,
+							[WIRE_ALIGNED] = ENTRY_ALIGNED,
+							[WIRE_NEW] = ENTRY_NEW,
+							[WIRE_REALLOC] = ENTRY_REALLOC };
 	if (table->count == table->capacity)
 		grow(table);
 	uint32_t index = table->count++, id = table->next_id++;
@@ -110,7 +115,8 @@ static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace)
 	ARRAY_EXTEND(&table->ages, (size_t)trace + 1);
 
 	struct info_definition definition = { info_size(info), info_size(info), .trace = trace,
-					      .thread_name = key >> INFO_SIZE_BITS };
+					      .thread_name = key >> INFO_SIZE_BITS,
+					      .entry = op < ARRAY_LENGTH(entries) ? entries[op] : ENTRY_UNKNOWN };
 	if (table->estimates) {
 		table->estimates[index] = estimate_sample(definition.size, table->sample_bytes);
 		definition.bytes = table->estimates[index].bytes;
@@ -120,12 +126,12 @@ static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace)
 	return index;
 }
 
-uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace)
+uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace, enum wire_op op)
 {
 	for (uint32_t index = *info_table_head(table, key, trace); index; index = table->details[index].next)
 		if (table->items[index].key == key && table->items[index].trace == trace)
 			return index;
-	return add_info(table, key, trace);
+	return add_info(table, key, trace, op);
 }
 
 void info_table_write_ages(struct info_table *table)

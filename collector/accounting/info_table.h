@@ -9,6 +9,7 @@
 #include "collector/accounting/block_table.h"
 #include "collector/output/chunk.h"
 #include "common/format/event_record.h"
+#include "common/protocol/wire.h"
 
 enum { INFO_SIZE_BITS = 47 };
 
@@ -60,7 +61,7 @@ void info_table_deinit(struct info_table *table);
 bool info_table_thread_key(struct info_table *table, const char *name, size_t length, uint64_t *key);
 
 /* The index of an info, which is added if it is new. */
-uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace);
+uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace, enum wire_op op);
 
 ALWAYS_INLINE uint32_t *info_table_head(const struct info_table *table, uint64_t key, uint32_t trace)
 {

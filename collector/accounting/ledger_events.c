@@ -122,19 +122,20 @@ static NOINLINE struct block *add_block_slowly(struct ledger *ledger, uint64_t a
 }
 
 ALWAYS_INLINE uint32_t find_info(struct ledger *ledger, const struct ledger_thread *thread, uint64_t size,
-				 uint32_t trace)
+				 uint32_t trace, enum wire_op op)
 {
 	uint64_t key = size | thread->name_key;
 	uint32_t index = *info_table_head(&ledger->infos, key, trace);
 	const struct info *info = &ledger->infos.items[index];
-	return LIKELY(info->key == key) && LIKELY(info->trace == trace) ? index
-									: info_table_index(&ledger->infos, key, trace);
+	return LIKELY(info->key == key) && LIKELY(info->trace == trace)
+		       ? index
+		       : info_table_index(&ledger->infos, key, trace, op);
 }
 
 ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t size,
-			    uint32_t trace, bool is_plain)
+			    uint32_t trace, enum wire_op op, bool is_plain)
 {
-	uint32_t index = find_info(ledger, thread, size, trace);
+	uint32_t index = find_info(ledger, thread, size, trace, op);
 	struct block *block = block_table_try_add(&ledger->blocks, address);
 	if (UNLIKELY(!block))
 		block = add_block_slowly(ledger, address);
@@ -191,15 +192,15 @@ ALWAYS_INLINE bool take_with_frames(struct ledger *ledger, struct ledger_thread 
 		}
 		finish_release(ledger, thread, true);
 	}
-	allocate(ledger, thread, address, size, trace, is_plain);
+	allocate(ledger, thread, address, size, trace, op, is_plain);
 	return true;
 }
 
 /* A block that is freed by the very next record need not enter the table. */
 ALWAYS_INLINE void allocate_and_free(struct ledger *ledger, struct ledger_thread *thread, uint64_t address,
-				     uint64_t size, uint32_t trace)
+				     uint64_t size, uint32_t trace, enum wire_op op)
 {
-	uint32_t index = find_info(ledger, thread, size, trace);
+	uint32_t index = find_info(ledger, thread, size, trace, op);
 	struct info *info = &ledger->infos.items[index];
 	struct event_id id = info->event_id;
 	info->allocations++;
@@ -229,10 +230,11 @@ ALWAYS_INLINE const uint64_t *take_numbered(struct ledger *ledger, struct ledger
 	}
 	if (is_plain && LIKELY(pos < end) && READ_WORD(pos) == wire_head(WIRE_FREE, 0, address) &&
 	    LIKELY(block_home_lacks(block_table_home(&ledger->blocks, address)))) {
-		allocate_and_free(ledger, thread, address, wire_numbered_size(word), stack->trace);
+		allocate_and_free(ledger, thread, address, wire_numbered_size(word), stack->trace,
+				  wire_numbered_op(word));
 		return pos + 1;
 	}
-	allocate(ledger, thread, address, wire_numbered_size(word), stack->trace, is_plain);
+	allocate(ledger, thread, address, wire_numbered_size(word), stack->trace, wire_numbered_op(word), is_plain);
 	return pos;
 }
 

@@ -19,6 +19,7 @@ void definition_names_deinit(struct definition_names *names)
 {
 	string_table_deinit(&names->strings);
 	pair_map_deinit(&names->troubled_modules);
+	pair_map_deinit(&names->written_aliases);
 	free(names->locations.items);
 	free(names->id_of_string.items);
 	free(names->id_of_thread_name.items);
@@ -57,7 +58,7 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 {
 	const struct module_identity *module = frame->module;
 	uint32_t module_name = write_string(text, names, module ? module->path : frame->module_name);
-	struct source_frames sources = { &frame->source, frame->module_name != NULL };
+	struct source_frames sources = { &frame->source, frame->module_name != NULL, NULL };
 	if (module && frame->defines_module)
 		record_write_bytes(text, TAG_MODULE, NUMBERS(module_name, module->start, module->end, module->bias),
 				   module->build_id, module->build_id_bytes);
@@ -74,6 +75,11 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 		location->generated = sources.items[i].generated;
 	}
 	record_write_address(text, frame->address, module_name, names->locations.items, sources.count);
+	/* The symbolizer keeps one copy of each list. */
+	if (sources.aliases && !pair_map_get(&names->written_aliases, (uintptr_t)sources.aliases, 0)) {
+		pair_map_set(&names->written_aliases, (uintptr_t)sources.aliases, 0, 1);
+		record_write_aliases(text, sources.aliases);
+	}
 }
 
 void pending_definitions_format(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
@@ -90,6 +96,9 @@ void pending_definitions_format(const struct pending_definitions *definitions, s
 		format_thread_name(&definitions->thread_names.items[i], names, text);
 	for (size_t i = 0; i < definitions->infos.count; i++) {
 		const struct info_definition *info = &definitions->infos.items[i];
+		if (info->entry != names->entry)
+			record_write(text, TAG_ENTRY, NUMBERS(info->entry));
+		names->entry = info->entry;
 		uint64_t fields[] = { info->bytes, info->trace,
 				      info->thread_name ? names->id_of_thread_name.items[info->thread_name] : 0,
 				      info->size, info->weight };

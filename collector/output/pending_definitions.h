@@ -37,6 +37,7 @@ struct info_definition {
 	uint64_t weight; /* 0 unless sampling. */
 	uint32_t trace;
 	uint32_t thread_name; /* The id of a thread_name_definition, or 0. */
+	enum allocator_entry entry;
 };
 
 /* A later chunk may give the id to another name. */
@@ -62,6 +63,8 @@ struct definition_names {
 	struct string_table strings;
 	ARRAY(uint32_t) id_of_string, id_of_thread_name;
 	uint32_t last_id;
+	enum allocator_entry entry; /* Of the latest allocation info. */
+	struct pair_map written_aliases;
 	struct pair_map troubled_modules;
 	ARRAY(struct source_location) locations; /* Working space. */
 };

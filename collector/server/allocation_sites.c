@@ -72,7 +72,7 @@ static struct node_type describe_trace(struct graph *graph, const struct stack_t
 			sources = symbolizer_resolve(stacks->symbolizer, frame->module->symbols,
 						     frame->address - frame->module->bias);
 		if (!sources.count)
-			sources = (struct source_frames){ &frame->source, 1 };
+			sources = (struct source_frames){ &frame->source, 1, NULL };
 		for (size_t i = 0; i < sources.count; i++)
 			add_frame(&description, frame, &sources.items[i]);
 	}

@@ -17,7 +17,8 @@ enum {
 	/* A change of one part in this many calls for a new split. So does time, as pages stop being shared. */
 	NOTABLE_CHANGE = 32,
 	SHORTEST_PAUSE_MS = 50,
-	LONGEST_PAUSE_MS = 2000,
+	BUSY_PAUSE_MS = 1000,
+	IDLE_PAUSE_MS = 30000,
 	/* Splits take at most one part in so many of a process's time, and of one core for all processes together. */
 	PROCESS_TIME_SHARE = 200,
 	COLLECTOR_TIME_SHARE = 20,
@@ -196,9 +197,11 @@ static bool split_is_due(const struct resident_size *size, const struct ledger *
 		return false;
 	bool changed = differs(private_pages, size->split_pages, private_pages) ||
 		       differs(ledger->live_bytes, size->split_live_bytes, private_bytes);
-	bool stale = ledger->now_ms - size->split_ms >= LONGEST_PAUSE_MS;
-	return (changed || stale) && (occasion == RESIDENT_AT_END || ledger->now_ms >= size->next_split_ms) &&
-	       paid_off_ns < monotonic_ns() + COLLECTOR_CREDIT_NS;
+	bool idle = private_pages == size->split_pages && ledger->live_bytes == size->split_live_bytes;
+	uint64_t pause_ms = occasion == RESIDENT_AT_END ? SHORTEST_PAUSE_MS : idle ? IDLE_PAUSE_MS : BUSY_PAUSE_MS;
+	bool stale = ledger->now_ms - size->split_ms >= pause_ms;
+	bool due = ledger->now_ms >= size->next_split_ms ? changed || stale : changed && occasion == RESIDENT_AT_END;
+	return due && paid_off_ns < monotonic_ns() + COLLECTOR_CREDIT_NS;
 }
 
 static uint64_t thread_time_ns(void)

@@ -94,3 +94,9 @@ void record_write_address(struct buffer *out, uint64_t address, uint32_t module,
 		if (locations[i].generated)
 			record_write(out, TAG_GENERATED, NUMBERS(i));
 }
+
+void record_write_aliases(struct buffer *out, const char *list)
+{
+	for (const char *end; (end = strchr(list, '\n')); list = end + 1)
+		record_write_text(out, TAG_ALIAS, list, end - list);
+}

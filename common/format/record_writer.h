@@ -33,5 +33,8 @@ uint32_t record_write_string(struct buffer *out, struct string_table *strings, c
 void record_write_address(struct buffer *out, uint64_t address, uint32_t module,
 			  const struct source_location *locations, size_t count);
 
+/* For the address just written. Each name in the list ends in a newline. */
+void record_write_aliases(struct buffer *out, const char *list);
+
 /* Ends the current line with a text. */
 void append_line_text(struct buffer *out, const char *text, size_t length);

@@ -30,4 +30,5 @@ struct source_frame {
 struct source_frames {
 	const struct source_frame *items;
 	size_t count;
+	const char *aliases; /* Other names of the outermost function, each ending in a newline; or NULL. */
 };

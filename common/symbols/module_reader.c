@@ -12,6 +12,7 @@ struct module_reader {
 	struct debug_info dwarf;             /* Zeroed if there is none. */
 	struct error problem;
 	struct frame_list answer; /* Owns its function names. */
+	struct buffer aliases;
 };
 
 static bool has_section(const struct elf_file *file, const char *name)
@@ -81,11 +82,17 @@ struct source_frames module_reader_find(struct module_reader *reader, uint64_t a
 	outermost->function = outermost_name(reader, outermost->function, address);
 	if (frames->count == 1 && !outermost->function && !outermost->file)
 		frames->count = 0;
+	/* C++ and Rust name their functions in one way, and looking would cost the sorting of a large table. */
+	bool may_have_aliases = outermost->function && !function_name_is_mangled(outermost->function);
 
 	for (size_t i = 0; i < frames->count; i++)
 		if (frames->items[i].function)
 			frames->items[i].function = function_name_for_display(frames->items[i].function);
-	return (struct source_frames){ frames->items, frames->count };
+	reader->aliases.length = 0;
+	if (may_have_aliases)
+		symbol_table_list_aliases(&reader->symbols, address, outermost->function, &reader->aliases);
+	return (struct source_frames){ frames->items, frames->count,
+				       reader->aliases.length ? reader->aliases.bytes : NULL };
 }
 
 uint64_t module_reader_debug_bytes(const struct module_reader *reader)

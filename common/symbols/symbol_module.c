@@ -103,9 +103,9 @@ static bool take_string(struct symbol_module *module, struct cursor *body, const
 
 static bool take_reply(struct symbol_module *module, struct cursor body, size_t frame_count)
 {
-	const char *problem;
+	const char *problem, *aliases;
 	if (!symbol_module_is_waiting(module) || frame_count > cursor_left(&body) ||
-	    !take_string(module, &body, &problem))
+	    !take_string(module, &body, &problem) || !take_string(module, &body, &aliases))
 		return false;
 	if (!module->problem)
 		module->problem = problem;
@@ -117,7 +117,7 @@ static bool take_reply(struct symbol_module *module, struct cursor body, size_t 
 			return false;
 		frames[i].generated = generated;
 	}
-	*ARRAY_APPEND(&module->answers) = (struct source_frames){ TAKE(frames), frame_count };
+	*ARRAY_APPEND(&module->answers) = (struct source_frames){ TAKE(frames), frame_count, aliases };
 	return true;
 }
 

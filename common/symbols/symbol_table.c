@@ -1,6 +1,11 @@
 #include "common/symbols/symbol_table.h"
 
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/symbols/function_name.h"
+
+/* A linker that folds equal functions can give one address thousands of names. */
+enum { MOST_ALIASES = 12 };
 
 static Elf64_Sym symbol_at(const struct symbol_table *table, size_t index)
 {
@@ -54,4 +59,26 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address)
 		best_obscurity = rank;
 	}
 	return best;
+}
+
+static bool is_listed(const struct buffer *list, const char *name)
+{
+	size_t length = strlen(name);
+	for (size_t at = 0; at < list->length; at += strcspn(list->bytes + at, "\n") + 1)
+		if (list->length - at > length && memcmp(list->bytes + at, name, length) == 0 &&
+		    list->bytes[at + length] == '\n')
+			return true;
+	return false;
+}
+
+void symbol_table_list_aliases(struct symbol_table *table, uint64_t address, const char *except, struct buffer *list)
+{
+	struct range_search search = range_index_search(&table->functions, address);
+	const struct address_range *range;
+	for (int count = 0; count < MOST_ALIASES && (range = range_search_next(&search)); count++) {
+		const char *name = section_string(&table->names, symbol_at(table, range->value).st_name);
+		AUTO_FREE char *shown = function_name_for_display(name ?: "");
+		if (*shown && strcmp(shown, except) != 0 && !is_listed(list, shown))
+			buffer_printf(list, "%s\n", shown);
+	}
 }

@@ -39,6 +39,7 @@ static void append_reply(struct buffer *out, struct source_frames frames, const 
 	struct reply_header header = { .frame_count = frames.count };
 	buffer_append(out, &header, sizeof header);
 	append_string(out, problem);
+	append_string(out, frames.aliases);
 	for (size_t i = 0; i < frames.count; i++) {
 		buffer_append(out, &frames.items[i].line, sizeof frames.items[i].line);
 		buffer_append(out, &(uint8_t){ frames.items[i].generated }, 1);

@@ -20,7 +20,8 @@ def raw_recording(*flags):
 
 
 def records_without_names(file):
-    return [line for line in text_of(file).splitlines() if line.split(" ")[0] not in ("s", "i", "a", "#module", "#raw")]
+    with_names = ("s", "i", "a", "#module", "#raw", "#alias")
+    return [line for line in text_of(file).splitlines() if line.split(" ")[0] not in with_names]
 
 
 def test_raw_then_interpret_gives_the_names_of_an_ordinary_recording():

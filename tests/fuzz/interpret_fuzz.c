@@ -31,7 +31,7 @@ struct source_frames symbolizer_resolve(UNUSED struct symbolizer *symbolizer, UN
 	static const struct source_frame frames[] = { { "inner", NULL, 0, true },
 						      { NULL, "a.c", 1, false },
 						      { "main", "a.c", 2, false } };
-	return (struct source_frames){ frames, address % (ARRAY_LENGTH(frames) + 1) };
+	return (struct source_frames){ frames, address % (ARRAY_LENGTH(frames) + 1), NULL };
 }
 
 const char *symbolizer_module_problem(UNUSED struct symbolizer *symbolizer, struct symbol_module *module)
