@@ -15,6 +15,9 @@ struct publication {
 	struct matcher filter;
 	int64_t remainders[COST_COUNT];
 	struct pair_map size_ids;
+	/* The latest info's, which is mostly the next one's too. */
+	uint32_t thread_name;
+	struct thread *thread;
 };
 
 static uint32_t test_filter(const struct frame *frame, const void *wanted)
@@ -55,10 +58,7 @@ static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, 
 		suppress(out, rule, costs);
 	costs_add(&row->costs, costs, 1);
 	costs_add(&out->profile->sites.items[row->site].costs, costs, 1);
-	costs_add(&out->profile->totals, costs, 1);
 	costs_add(&out->input.totals, costs, 1);
-	out->input.allocations += costs->of[COST_ALLOCATIONS];
-	out->input.leaked_bytes += costs->of[COST_LEAKED];
 }
 
 /* Turns counts of samples into counts of calls. Each remainder is carried on, so that rounding adds no bias. */
@@ -93,9 +93,12 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 		weigh(out, costs, info->weight);
 	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
 	add_to_row(out, row, info->trace, costs);
+	if (info->thread && info->thread != out->thread_name) {
+		out->thread_name = info->thread;
+		out->thread = profile_add_thread(out->profile, record_reader_string(records, info->thread));
+	}
 	if (info->thread)
-		costs_add(&profile_add_thread(out->profile, record_reader_string(records, info->thread))->costs, costs,
-			  1);
+		costs_add(&out->thread->costs, costs, 1);
 	if (out->input.has_lifetimes)
 		out->profile->sites.items[site].lifetimes.frees += costs->of[COST_FREES];
 	if (out->tally->options->sizes && costs->of[COST_ALLOCATIONS])
@@ -239,6 +242,13 @@ static void publish_site_details(struct publication *out)
 	profile->has_own_peaks = tally->options->details;
 }
 
+static void publish_totals(struct publication *out)
+{
+	costs_add(&out->profile->totals, &out->input.totals, 1);
+	out->input.allocations = out->input.totals.of[COST_ALLOCATIONS];
+	out->input.leaked_bytes = out->input.totals.of[COST_LEAKED];
+}
+
 static void publish_time(struct publication *out, bool last_time)
 {
 	struct tally *tally = out->tally;
@@ -308,6 +318,7 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 		if (out.input.scanned)
 			publish_lost(&out);
 		publish_site_details(&out);
+		publish_totals(&out);
 		publish_time(&out, last);
 		profile->peak_resident_bytes += tally->resident.peak_bytes;
 	}

@@ -41,6 +41,7 @@ bool costs_are_zero(const struct costs *costs);
 
 static inline void costs_add(struct costs *sum, const struct costs *costs, int sign)
 {
+#pragma GCC unroll 32
 	for (int cost = 0; cost < COST_COUNT; cost++)
 		sum->of[cost] += sign * costs->of[cost];
 }

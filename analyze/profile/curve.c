@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { SHORTEST_MS = 400, FEWEST_POINTS = 5, FEWEST_STAIRS = 4 };
+enum { SHORTEST_MS = 400, FEWEST_POINTS = 5, FEWEST_STAIRS = 4, FEWEST_TROUGHS = 6 };
 
 /* A curve that stays level for this long has paused. */
 enum { PAUSE_MS = 200 };
@@ -279,6 +279,29 @@ static bool rises_in_stairs(const struct shape *shape, const struct stairs *stai
 		       mean_bytes_per_ms(shape, stairs->last[0], stairs->last[middle]) / 2;
 }
 
+/* The pace of a saw's troughs, if nearly each is higher than the one before; or 0. Deep teeth do not hide that. */
+static double rise_of_troughs(const struct shape *shape, size_t first, size_t last, int64_t fall)
+{
+	size_t troughs[TREND_POINT_LIMIT], count = 0, lasting = 0;
+	int64_t highest = shape->live[first];
+	for (size_t point = first + 1; point < last; point++) {
+		highest = MAX(highest, shape->live[point]);
+		if (highest - shape->live[point] > fall / 8 && shape->live[point + 1] >= shape->live[point]) {
+			troughs[count++] = point;
+			lasting += shape->live[point] == shape->lasting[point];
+			highest = shape->live[point];
+		}
+	}
+	if (count < FEWEST_TROUGHS || lasting < count * 2 / 3)
+		return 0;
+	size_t early = troughs[0], middle = troughs[count / 2], late = troughs[count - 1];
+	double pace = mean_bytes_per_ms(shape, early, late);
+	bool rises = shape->lasting[late] - shape->lasting[first] > MAX(fall, 2 * shape->least_bytes) &&
+		     ms_between(shape, early, late) > ms_between(shape, first, last) / 2 &&
+		     mean_bytes_per_ms(shape, middle, late) > pace / 2;
+	return rises ? pace : 0;
+}
+
 /* Stops the clock in the pauses in which the program was idle. */
 static void leave_out_idle_pauses(struct shape *shape, const struct stairs *stairs)
 {
@@ -302,8 +325,7 @@ static double judge_stretch(struct shape *shape, struct stretch stretch, bool in
 	size_t first = stretch.first, last = stretch.last, end = shape->count - 1;
 	double ms = ms_between(shape, first, last), work = work_between(shape, first, last);
 	double tail_ms = ms_between(shape, last, end);
-	/* The last tooth of a saw also rises and stays. */
-	if (ms < SHORTEST_MS || shape->lasting[last] - shape->lasting[first] <= 2 * deepest_fall(shape, 0, end))
+	if (ms < SHORTEST_MS)
 		return 0;
 	/* A short rise in a long and busy run is a load. */
 	if (ms < busy_ms(shape, 0, first, work / ms) / 10)
@@ -311,6 +333,11 @@ static double judge_stretch(struct shape *shape, struct stretch stretch, bool in
 	bool goes_on = tail_ms <= ms / 10;
 	bool ends_with_work =
 		!goes_on && is_idle(shape, last, end, work, ms) && !(includes_start_up && is_start_up(shape, stretch));
+	/* The last tooth of a saw also rises and stays. */
+	int64_t fall = deepest_fall(shape, 0, end);
+	double trough_pace = goes_on || ends_with_work ? rise_of_troughs(shape, first, last, fall) : 0;
+	if (trough_pace > 0 || shape->lasting[last] - shape->lasting[first] <= 2 * fall)
+		return trough_pace;
 	struct stairs stairs;
 	find_stairs(shape, first, last, &stairs);
 	if (rises_in_stairs(shape, &stairs) &&

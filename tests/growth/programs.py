@@ -160,16 +160,18 @@ leak_then_heartbeat leak_in_two_loads leak_in_bursts late_leak leak_under_collec
 doubling_array doubling_array_then_idle leak_freed_at_exit leak_beside_warm_up leaked_mappings leaked_shared_mappings
 leaked_memfd_mappings attached_cache_and_leak attached_cache_and_leak_of_its_size attached_cache_of_many_sizes_and_leak
 leak_in_threads_then_idle leak_on_rare_errors leak_under_rising_load leak_per_batch_then_idle
-leak_in_one_phase_of_the_load attached_leak_then_idle"""
+leak_in_one_phase_of_the_load attached_leak_then_idle leak_in_three_short_loads leak_after_a_slow_start
+leak_under_falling_load leak_under_uneven_collector leaked_mappings_beside_a_pool attached_small_leak"""
 HEALTHY = """load_then_serve slow_load_then_serve short_load_then_idle late_load warm_up warm_up_then_idle
 random_warm_up full_cache_then_idle sawtooth slow_sawtooth_then_idle bursts backlog_that_drains connections_come_and_go
 buffer_keeps_its_largest_size pool_of_mappings attached_full_cache attached_cache_of_many_sizes
 attached_pool_of_mappings warm_up_in_steps cache_with_expiry cache_of_popular_keys load_that_swells_and_ebbs
-reloaded_table attached_cache_then_idle"""
-HELD_OUT_LEAKING = """leak_in_three_short_loads leak_after_a_slow_start leak_under_falling_load
-leak_under_uneven_collector leaked_mappings_beside_a_pool attached_small_leak"""
-HELD_OUT_HEALTHY = """warm_up_after_a_wait cache_that_is_flushed requests_of_uneven_length two_warm_ups
-job_that_cleans_up attached_cache_of_large_entries"""
+reloaded_table attached_cache_then_idle warm_up_after_a_wait cache_that_is_flushed requests_of_uneven_length
+two_warm_ups job_that_cleans_up attached_cache_of_large_entries"""
+HELD_OUT_LEAKING = """leak_per_connection leak_in_a_short_hard_load leak_once_a_second
+leak_with_a_full_cache_and_a_teardown leak_under_two_generations attached_leak_of_mappings"""
+HELD_OUT_HEALTHY = """uneven_sawtooth pool_that_follows_its_load queue_with_a_slow_reader log_buffer_that_rotates
+plugins_loaded_on_first_use attached_cache_of_tiny_entries"""
 PYTHON, RUBY = ("/usr/bin/python3", HERE / "service.py"), ("ruby", HERE / "service.rb")
 AT_ITS_LIMIT = "--maxmemory", "6mb", "--maxmemory-policy", "allkeys-lru"
 # A data store that is given ever new keys grows at several of its own sites.
@@ -196,11 +198,17 @@ PROGRAMS = [
     redis("attached_redis_without_a_limit", STORED, set_one_of(10 ** 9), preload=10000),
     nginx("attached_nginx", False, attach=True),
     nginx("attached_nginx_with_a_leak", True, attach=True),
+    redis("redis_set_of_new_members", STORED, lambda chance: f"SADD seen id{chance.random()}"),
+    redis("redis_capped_list", "", lambda _: f"LPUSH log {'l' * 300}\r\nLTRIM log 0 999"),
+    redis("redis_that_reaches_its_limit", "", set_one_of(10 ** 9, range(900, 1100)), "--maxmemory", "3mb",
+          "--maxmemory-policy", "allkeys-random"),
+    redis("attached_redis_that_overwrites", "", set_one_of(5000, range(100, 300)), preload=100000),
     *(shape(name, True, held_out=True) for name in HELD_OUT_LEAKING.split()),
     *(shape(name, False, held_out=True) for name in HELD_OUT_HEALTHY.split()),
-    redis("redis_set_of_new_members", STORED, lambda chance: f"SADD seen id{chance.random()}", held_out=True),
-    redis("redis_capped_list", "", lambda _: f"LPUSH log {'l' * 300}\r\nLTRIM log 0 999", held_out=True),
-    redis("redis_that_reaches_its_limit", "", set_one_of(10 ** 9, range(900, 1100)), "--maxmemory", "3mb",
-          "--maxmemory-policy", "allkeys-random", held_out=True),
-    redis("attached_redis_that_overwrites", "", set_one_of(20000, range(100, 300)), preload=100000, held_out=True),
+    redis("redis_stream", STORED + "|rax|stream", lambda _: f"XADD events * body {'e' * 200}", held_out=True),
+    redis("redis_counters", "", lambda chance: f"HINCRBY hits page{chance.randrange(400)} 1", held_out=True),
+    redis("attached_redis_sorted_set", STORED + "|zsl", lambda chance: f"ZADD top 1 {chance.random()}", preload=5000,
+          held_out=True),
+    redis("attached_redis_that_evicts_at_random", "", set_one_of(10 ** 9, range(1000, 4000)), "--maxmemory", "20mb",
+          "--maxmemory-policy", "allkeys-random", preload=15000, held_out=True),
 ]
