@@ -163,7 +163,7 @@ static void publish_closed(struct publication *out)
 	for (size_t row = 0; row < closed->by_row.count; row++) {
 		struct costs costs = closed_costs(out, &closed->by_row.items[row]);
 		if (!costs_are_zero(&costs))
-			add_to_row(out, row, &costs);
+			add_to_row(out, row, 0, &costs);
 		if (out->input.has_lifetimes)
 			profile->sites.items[profile->rows.items[row].site].lifetimes.frees += costs.of[COST_FREES];
 	}
