@@ -28,7 +28,7 @@ endif()
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libjemalloc2, libmimalloc2.0, libtcmalloc-minimal4")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, libjemalloc2, libmimalloc2.0, libtcmalloc-minimal4")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Records every heap allocation of a program with its stack, at launch or by
 attaching, and reports what grows, peaks and leaks. It also shows what holds
 memory in a native or Ruby heap, and compares allocators on a recorded run.

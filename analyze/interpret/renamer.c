@@ -92,7 +92,7 @@ static struct source_frames old_frames_of(struct renamer *renamer, const struct 
 		const struct source_location *at = &renamer->old.locations.items[code->first_location + i];
 		*ARRAY_APPEND(&renamer->old_frames) =
 			(struct source_frame){ old_string(renamer, at->function), old_string(renamer, at->file),
-					       at->line, at->generated };
+					       at->line, at->author };
 	}
 	return (struct source_frames){ renamer->old_frames.items, renamer->old_frames.count, NULL };
 }
@@ -176,7 +176,7 @@ static void rewrite_address(struct renamer *renamer, const struct code_address *
 		location->function = record_write_string(out, &renamer->new_strings, frames.items[i].function);
 		location->file = record_write_string(out, &renamer->new_strings, frames.items[i].file);
 		location->line = frames.items[i].line;
-		location->generated = frames.items[i].generated;
+		location->author = frames.items[i].author;
 	}
 	record_write_address(out, code->address, module, renamer->new_locations.items, frames.count);
 	renamer->has_new_aliases = frames.aliases != NULL;
@@ -188,7 +188,7 @@ static void rewrite_address(struct renamer *renamer, const struct code_address *
 
 bool renamer_rewrite(struct renamer *renamer, const struct record *record, struct buffer *out, struct error *err)
 {
-	if (record->tag == TAG_STRING || record->tag == TAG_RAW || record->tag == TAG_GENERATED ||
+	if (record->tag == TAG_STRING || record->tag == TAG_RAW || record->tag == TAG_AUTHOR ||
 	    (record->tag == TAG_ALIAS && renamer->has_new_aliases) ||
 	    (record->tag == TAG_NOTE && hold_module_note(renamer, record_text(record))))
 		return true;

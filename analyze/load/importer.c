@@ -59,7 +59,7 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 			       .file = record_reader_string(importer->records, at.file),
 			       .module = record_reader_string(importer->records, code->module),
 			       .line = at.line,
-			       .generated = at.generated };
+			       .author = at.author };
 	frame.script = strcmp(frame.module, FILE_MODULE_RUBY) == 0 || strcmp(frame.module, FILE_MODULE_PYTHON) == 0;
 	frame.unnamed = !*frame.function;
 	AUTO_FREE char *name = frame.unnamed ? name_by_address(importer->records, code, frame.module) : NULL;

@@ -58,7 +58,7 @@ static const struct frame_rule *find_rule(const frame_rule_list *rules, const st
 /* `owned` is what an --own matched. It overrules the tests that are no narrower than itself. */
 static enum origin native_origin(const struct frame *frame, const char *program, enum match owned)
 {
-	if (frame->generated || (!owned && frame->unnamed))
+	if (frame->author == AUTHOR_COMPILER || (!owned && frame->unnamed))
 		return ORIGIN_FOREIGN;
 	/* The exported names of a stripped program from a package say less than the library that allocated. */
 	if (!owned && !frame->line && module_is_installed(frame->module))

@@ -117,7 +117,7 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
 			       .line = frame->line,
 			       .unnamed = frame->unnamed,
 			       .script = frame->script,
-			       .generated = frame->generated };
+			       .author = frame->author };
 	frame_classify(&added, profile->rules, profile->program ?: "");
 	if (!added.script)
 		profile->highest_origin = MAX(profile->highest_origin, added.origin);

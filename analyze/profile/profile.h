@@ -19,7 +19,7 @@ struct frame {
 	const char *file, *module; /* Whole paths, or "". */
 	uint32_t line;             /* 0 if unknown. */
 	bool unnamed, script;      /* Without a symbol; of Ruby or Python. */
-	bool generated;            /* The debug data says that the compiler wrote the function. */
+	enum author author;
 	/* The profile works these out, once for each frame. */
 	bool wrapper, memberwise;
 	enum origin origin;

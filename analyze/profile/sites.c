@@ -37,8 +37,8 @@ static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 	return stack;
 }
 
-/* A copy constructor or clone() that only passes the work on to a member's is as good as written by the compiler, which
- * debug data does not always say. Above a script's line, only the script counts. */
+/* A copy constructor or clone() that only passes the work on to a member's is as good as written by the compiler,
+ * unless the debug data says otherwise. Above a script's line, only the script counts. */
 static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t site_node)
 {
 	bool script = frame_at(profile, site_node)->script, calls_memberwise = false, reached_site = false;
@@ -48,7 +48,7 @@ static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t si
 		const struct frame *frame = frame_at(profile, node);
 		reached_site |= node == site_node;
 		if (reached_site && frame->origin > best && frame->script == script &&
-		    !(frame->memberwise && calls_memberwise)) {
+		    !(frame->memberwise && calls_memberwise && frame->author != AUTHOR_PERSON)) {
 			best = frame->origin;
 			own = node;
 		}

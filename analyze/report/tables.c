@@ -225,13 +225,17 @@ static void write_stacks_of_site(const struct screen *screen, enum table table, 
 	}
 }
 
+static bool is_larger(const struct row *row, const struct row *largest, enum table table)
+{
+	return !largest || imaxabs(row_value(row, table)) > imaxabs(row_value(largest, table));
+}
+
 static const struct row *find_largest_row(const struct profile *profile, enum table table, uint32_t site)
 {
 	const struct row *largest = NULL;
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		if (row->site == site &&
-		    (!largest || imaxabs(row_value(row, table)) > imaxabs(row_value(largest, table))))
+		if (row->site == site && is_larger(row, largest, table))
 			largest = row;
 	}
 	return largest;
@@ -408,22 +412,29 @@ void table_write(const struct screen *screen, enum table table)
 	(lists_stacks(screen, table) ? write_stack_rows : write_site_rows)(screen, table);
 }
 
-/* The largest stack of the table's largest site. */
-static const struct row *find_top_stack(const struct screen *screen, enum table table)
+/* For each table, the largest stack of its largest site. One pass serves all, as there may be millions of rows. */
+static void find_top_stacks(const struct screen *screen, const struct row *tops[TABLE_COUNT])
 {
-	if (!table_is_shown(screen, table) || lists_stacks(screen, table))
-		return NULL;
-	struct ranking sites = table_sites(screen, table);
-	const struct row *top = find_largest_row(screen->profile, table, sites.items[0]);
-	free(sites.items);
-	return top;
+	uint32_t top_sites[TABLE_COUNT];
+	for (enum table table = 0; table < TABLE_COUNT; table++) {
+		bool wanted = table_is_shown(screen, table) && !lists_stacks(screen, table);
+		struct ranking sites = wanted ? table_sites(screen, table) : (struct ranking){ 0 };
+		top_sites[table] = sites.count ? sites.items[0] : UINT32_MAX;
+		free(sites.items);
+	}
+	for (size_t i = 0; i < screen->profile->rows.count; i++) {
+		const struct row *row = &screen->profile->rows.items[i];
+		for (enum table table = 0; table < TABLE_COUNT; table++)
+			if (row->site == top_sites[table] && is_larger(row, tops[table], table))
+				tops[table] = row;
+	}
 }
 
 void tables_write_top_stacks(const struct screen *screen)
 {
 	const struct row *tops[TABLE_COUNT] = { 0 };
-	for (enum table table = 0; table < TABLE_COUNT && screen->options->stack_limit == LIMIT_AUTO; table++)
-		tops[table] = find_top_stack(screen, table);
+	if (screen->options->stack_limit == LIMIT_AUTO)
+		find_top_stacks(screen, tops);
 	for (enum table table = 0; table < TABLE_COUNT; table++) {
 		const struct row *row = tops[table];
 		if (!row)

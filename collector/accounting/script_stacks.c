@@ -43,8 +43,9 @@ bool script_frames_take_runtime(struct script_frames *frames, uint64_t value, st
 static uint32_t define_frame(struct script_frames *frames, struct stack_table *table, uint32_t name, uint32_t line)
 {
 	const char *function = string_table_text(&frames->names, name), *file = function + strlen(function) + 1;
-	uint32_t id = stack_table_add_named_frame(table, frames->module_name,
-						  (struct source_frame){ function, *file ? file : NULL, line, false });
+	uint32_t id = stack_table_add_named_frame(
+		table, frames->module_name,
+		(struct source_frame){ function, *file ? file : NULL, line, AUTHOR_UNKNOWN });
 	pair_map_set(&frames->ids, name, line, id);
 	if (line) {
 		pair_map_set(&frames->names_by_id, id, 0, name);

@@ -72,7 +72,7 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 		location->function = write_string(text, names, sources.items[i].function);
 		location->file = write_string(text, names, sources.items[i].file);
 		location->line = sources.items[i].line;
-		location->generated = sources.items[i].generated;
+		location->author = sources.items[i].author;
 	}
 	record_write_address(text, frame->address, module_name, names->locations.items, sources.count);
 	/* The symbolizer keeps one copy of each list. */

@@ -28,3 +28,11 @@ bool module_is_shared_library(const char *module);
 
 /* Whether one of the folders in the path has exactly this name. */
 bool path_has_folder(const char *path, const char *name);
+
+/* Who wrote a function, as far as its debug data tells. Recordings hold these numbers. */
+enum __attribute__((packed)) author {
+	AUTHOR_UNKNOWN,
+	AUTHOR_COMPILER, /* An implicit or defaulted constructor, destructor or assignment. */
+	AUTHOR_PERSON,   /* Said only where the name would suggest the compiler. */
+	AUTHOR_COUNT
+};

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/base/origin.h"
+
 enum {
 	FILE_FORMAT_VERSION = 1,
 	KDE_FORMAT_VERSION = 3,
@@ -34,7 +36,7 @@ enum allocator_entry {
 /* One frame of an address record. The function and the file are string ids. */
 struct source_location {
 	uint32_t function, file, line;
-	bool generated; /* The compiler wrote the function. */
+	enum author author;
 };
 
 /* Magic numbers of zstd skippable frames. */

@@ -124,7 +124,7 @@ static const char *parse_address(struct record_reader *reader, uint64_t address,
 			return RECORD_BAD_ID;
 		if (code.location_count == INLINE_LIMIT)
 			return "an address with more than 4,096 inlined frames";
-		*ARRAY_APPEND(&reader->locations) = (struct source_location){ function, file, line, false };
+		*ARRAY_APPEND(&reader->locations) = (struct source_location){ function, file, line, AUTHOR_UNKNOWN };
 	}
 	code.loaded_module = find_module(reader, &code);
 	*ARRAY_APPEND(&reader->addresses) = code;
@@ -238,12 +238,13 @@ static void take_head_or_remark(struct record_reader *reader, const struct recor
 }
 
 /* Marks a frame of the latest address. */
-static const char *parse_generated(struct record_reader *reader, uint64_t position)
+static const char *parse_author(struct record_reader *reader, uint64_t position, uint64_t author)
 {
 	const struct code_address *code = &reader->addresses.items[reader->addresses.count - 1];
 	if (position >= code->location_count)
 		return RECORD_BAD_ID;
-	reader->locations.items[code->first_location + position].generated = true;
+	reader->locations.items[code->first_location + position].author =
+		author < AUTHOR_COUNT ? author : AUTHOR_UNKNOWN;
 	return NULL;
 }
 
@@ -269,8 +270,8 @@ static const char *parse_record(struct record_reader *reader, const struct recor
 		return parse_allocation_info(reader, record);
 	case TAG_MODULE:
 		return parse_module(reader, record);
-	case TAG_GENERATED:
-		return parse_generated(reader, numbers[0]);
+	case TAG_AUTHOR:
+		return parse_author(reader, numbers[0], numbers[1]);
 	case TAG_MEMORY:
 		if (reader->kde_version < KDE_FORMAT_VERSION && reader->addresses.count == 1)
 			return_strings_to_command(reader);

@@ -91,8 +91,8 @@ void record_write_address(struct buffer *out, uint64_t address, uint32_t module,
 	}
 	buffer_append(out, "\n", 1);
 	for (size_t i = 0; i < count; i++)
-		if (locations[i].generated)
-			record_write(out, TAG_GENERATED, NUMBERS(i));
+		if (locations[i].author)
+			record_write(out, TAG_AUTHOR, NUMBERS(i, locations[i].author));
 }
 
 void record_write_aliases(struct buffer *out, const char *list)

@@ -75,7 +75,7 @@ void debug_info_find(struct debug_info *info, uint64_t address, struct frame_lis
 	for (; scope; scope = scope->caller) {
 		struct scope_facts facts = function_tree_describe(&code->functions, scope);
 		frame.function = facts.linkage_name ? facts.linkage_name : facts.name;
-		frame.generated = facts.generated;
+		frame.author = facts.author;
 		*ARRAY_APPEND(&out->frames) = frame;
 		frame.file = line_header_path(&code->lines.header, facts.call_file);
 		frame.line = facts.call_line;

@@ -124,23 +124,42 @@ static void read_names(struct debug_unit *unit, Dwarf_Die entry, unsigned depth,
 		read_names(unit, origin, depth + 1, facts);
 }
 
-/* Lambdas, OpenMP regions and the initialisers of globals are artificial too, but their lines are the user's. Of those,
- * only a lambda is declared in a class. */
-static bool is_generated_member(struct debug_unit *unit, Dwarf_Die entry, bool declaration, unsigned depth)
+/* Whether a member's definition names the first parameter after `this`. */
+static bool names_its_parameter(struct debug_unit *unit, Dwarf_Die definition)
+{
+	for (Dwarf_Die child = entry_first_child(unit, definition); child; child = entry_next_sibling(unit, child)) {
+		if (entry_tag(unit, child) != DW_TAG_formal_parameter || entry_flag(unit, child, DW_AT_artificial))
+			continue;
+		bool named = entry_string(unit, child, DW_AT_name) != NULL;
+		cleanup_entry(&child);
+		return named;
+	}
+	return false;
+}
+
+static bool is_defaulted(struct debug_unit *unit, Dwarf_Die entry)
 {
 	uint64_t defaulted = 0;
-	if (entry_number(unit, entry, DW_AT_defaulted, &defaulted) && defaulted)
-		return true;
-	if (declaration) {
-		const char *name =
-			entry_flag(unit, entry, DW_AT_artificial) ? entry_string(unit, entry, DW_AT_name) : NULL;
-		return name && strncmp(name, "operator()", strlen("operator()")) != 0;
-	}
-	AUTO_ENTRY Dwarf_Die origin = entry_follow(&unit, entry, DW_AT_abstract_origin);
-	declaration = !origin;
-	if (!origin)
-		origin = entry_follow(&unit, entry, DW_AT_specification);
-	return origin && depth < REFERENCE_LIMIT && is_generated_member(unit, origin, declaration, depth + 1);
+	return entry_number(unit, entry, DW_AT_defaulted, &defaulted) && defaulted;
+}
+
+/* Lambdas, OpenMP regions and the initialisers of globals are artificial too, but their lines are the user's. Of those,
+ * only a lambda is declared in a class. clang does not mark "= default", but such a copy seldom names its source. */
+static enum author find_author(struct debug_unit *unit, Dwarf_Die entry, unsigned depth)
+{
+	struct debug_unit *other = unit;
+	if (is_defaulted(unit, entry))
+		return AUTHOR_COMPILER;
+	AUTO_ENTRY Dwarf_Die origin = entry_follow(&other, entry, DW_AT_abstract_origin);
+	if (origin)
+		return depth < REFERENCE_LIMIT ? find_author(other, origin, depth + 1) : AUTHOR_UNKNOWN;
+	AUTO_ENTRY Dwarf_Die declaration = entry_follow(&other, entry, DW_AT_specification);
+	const char *name = declaration ? entry_string(other, declaration, DW_AT_name) : NULL;
+	if (!name || strncmp(name, "operator()", strlen("operator()")) == 0)
+		return AUTHOR_UNKNOWN;
+	if (entry_flag(other, declaration, DW_AT_artificial) || is_defaulted(other, declaration))
+		return AUTHOR_COMPILER;
+	return names_its_parameter(unit, entry) ? AUTHOR_PERSON : AUTHOR_UNKNOWN;
 }
 
 struct scope_facts function_tree_describe(struct function_tree *tree, const struct function_scope *scope)
@@ -150,7 +169,7 @@ struct scope_facts function_tree_describe(struct function_tree *tree, const stru
 	if (!entry)
 		return facts;
 	read_names(tree->unit, entry, 0, &facts);
-	facts.generated = is_generated_member(tree->unit, entry, false, 0);
+	facts.author = find_author(tree->unit, entry, 0);
 	if (scope->caller) {
 		entry_number(tree->unit, entry, DW_AT_call_file, &facts.call_file);
 		entry_number(tree->unit, entry, DW_AT_call_line, &facts.call_line);

@@ -1,6 +1,7 @@
 /* The functions of one unit, and what was inlined into each, read when first asked for. */
 #pragma once
 
+#include "common/base/origin.h"
 #include "common/symbols/debug_unit.h"
 #include "common/symbols/range_index.h"
 
@@ -22,7 +23,7 @@ struct function_tree {
 struct scope_facts {
 	const char *linkage_name, *name; /* NULL where unknown. */
 	uint64_t call_file, call_line;
-	bool generated;
+	enum author author;
 };
 
 /* The innermost scope that holds the address, or NULL. The tree starts zeroed but for `unit`. */

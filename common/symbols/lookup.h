@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/base/origin.h"
+
 enum { BUILD_ID_MAX_BYTES = 64 };
 
 /* Each may be NULL. The lists are separated by colons. */
@@ -23,7 +25,7 @@ struct module_source {
 struct source_frame {
 	const char *function, *file; /* NULL where unknown. */
 	uint32_t line;
-	bool generated; /* A constructor, destructor or assignment that the compiler wrote. */
+	enum author author;
 };
 
 /* The innermost inlined frame first. There are none where no symbol covers the address. */

@@ -1,5 +1,6 @@
 #include "common/symbols/module_reader.h"
 
+#include "common/base/names.h"
 #include "common/symbols/debug_info.h"
 #include "common/symbols/function_name.h"
 #include "common/symbols/mini_debug_info.h"
@@ -85,9 +86,12 @@ struct source_frames module_reader_find(struct module_reader *reader, uint64_t a
 	/* C++ and Rust name their functions in one way, and looking would cost the sorting of a large table. */
 	bool may_have_aliases = outermost->function && !function_name_is_mangled(outermost->function);
 
-	for (size_t i = 0; i < frames->count; i++)
-		if (frames->items[i].function)
-			frames->items[i].function = function_name_for_display(frames->items[i].function);
+	for (struct source_frame *frame = frames->items; frame < frames->items + frames->count; frame++) {
+		if (frame->function)
+			frame->function = function_name_for_display(frame->function);
+		if (frame->author == AUTHOR_PERSON && !(frame->function && name_is_memberwise(frame->function)))
+			frame->author = AUTHOR_UNKNOWN;
+	}
 	reader->aliases.length = 0;
 	if (may_have_aliases)
 		symbol_table_list_aliases(&reader->symbols, address, outermost->function, &reader->aliases);

@@ -111,11 +111,10 @@ static bool take_reply(struct symbol_module *module, struct cursor body, size_t 
 		module->problem = problem;
 	AUTO_FREE struct source_frame *frames = frame_count ? must_calloc(frame_count, sizeof *frames) : NULL;
 	for (size_t i = 0; i < frame_count; i++) {
-		uint8_t generated;
-		if (!cursor_copy(&body, sizeof frames[i].line, &frames[i].line) || !cursor_copy(&body, 1, &generated) ||
-		    !take_string(module, &body, &frames[i].function) || !take_string(module, &body, &frames[i].file))
+		if (!cursor_copy(&body, sizeof frames[i].line, &frames[i].line) ||
+		    !cursor_copy(&body, 1, &frames[i].author) || !take_string(module, &body, &frames[i].function) ||
+		    !take_string(module, &body, &frames[i].file))
 			return false;
-		frames[i].generated = generated;
 	}
 	*ARRAY_APPEND(&module->answers) = (struct source_frames){ TAKE(frames), frame_count, aliases };
 	return true;

@@ -42,7 +42,7 @@ static void append_reply(struct buffer *out, struct source_frames frames, const 
 	append_string(out, frames.aliases);
 	for (size_t i = 0; i < frames.count; i++) {
 		buffer_append(out, &frames.items[i].line, sizeof frames.items[i].line);
-		buffer_append(out, &(uint8_t){ frames.items[i].generated }, 1);
+		buffer_append(out, &frames.items[i].author, 1);
 		append_string(out, frames.items[i].function);
 		append_string(out, frames.items[i].file);
 	}

@@ -1,7 +1,7 @@
 /* A process that answers look-ups in one module, so that damaged files take down nothing else.
  *
  * It reads 64-bit addresses from a stream and answers each in order: a reply_header, then the module's problem and the
- * aliases as strings, then for each frame a 32-bit line, a byte that is 1 for a generated function, and two strings,
+ * aliases as strings, then for each frame a 32-bit line, a byte for the author, and two strings,
  * function and file. Strings end in NUL and are empty for none. The problem is sent only once. */
 #pragma once
 

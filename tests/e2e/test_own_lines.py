@@ -42,9 +42,9 @@ def record_with_kde(*command):
 def test_cxx_rows_skip_libraries_and_implicit_functions(compiler, level):
     record(build("own_lines.cpp", level, "-lfmt", "-lx264", compiler=compiler)).succeeds()
     marks = marked_places("own_lines.cpp")
-    order = ["large", "written", "small", "copied", "lambda", "formatted", "constructed", "parsed"]
+    order = ["large", "written", "small", "copied", "lambda", "defaulted", "formatted", "constructed", "parsed"]
     rows = leaked_rows()
-    assert places(rows[:8]) == [marks[name] for name in order]
+    assert places(rows[:9]) == [marks[name] for name in order]
     assert rows[0].endswith(", via x264_picture_alloc")
     assert not any("libstdc++" in row for row in rows)
     assert any("pool" in row or "libstdc++" in row for row in leaked_rows("--disable-builtin-suppressions"))

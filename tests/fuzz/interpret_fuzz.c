@@ -28,9 +28,9 @@ bool symbolizer_prefetch(UNUSED struct symbolizer *symbolizer, UNUSED struct sym
 struct source_frames symbolizer_resolve(UNUSED struct symbolizer *symbolizer, UNUSED struct symbol_module *module,
 					uint64_t address)
 {
-	static const struct source_frame frames[] = { { "inner", NULL, 0, true },
-						      { NULL, "a.c", 1, false },
-						      { "main", "a.c", 2, false } };
+	static const struct source_frame frames[] = { { "inner", NULL, 0, AUTHOR_COMPILER },
+						      { NULL, "a.c", 1, AUTHOR_UNKNOWN },
+						      { "main", "a.c", 2, AUTHOR_UNKNOWN } };
 	return (struct source_frames){ frames, address % (ARRAY_LENGTH(frames) + 1), NULL };
 }
 

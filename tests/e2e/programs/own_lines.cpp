@@ -17,9 +17,16 @@ struct Session {
 };
 
 struct ByHand {
-	char *volatile bytes = nullptr;
+	std::vector<char> *bytes = new std::vector<char>(30000);
+	~ByHand() { delete bytes; }
 	ByHand() = default;
-	ByHand(const ByHand &) : bytes(new char[30000]) {} // written
+	ByHand(const ByHand &other) : bytes(new std::vector<char>(*other.bytes)) {} // written
+};
+
+struct Defaulted {
+	std::vector<char> body = std::vector<char>(4000);
+	Defaulted() = default;
+	Defaulted(const Defaulted &) = default;
 };
 
 void *volatile kept;
@@ -29,6 +36,7 @@ int main()
 	auto &audit = *new std::unordered_map<int, Order>;
 	const Order order{ std::vector<char>(10000) };
 	const ByHand original;
+	const Defaulted model;
 	const std::function<void()> callback = [] {
 		kept = new char[7000]; // lambda
 	};
@@ -41,6 +49,7 @@ int main()
 		x264_picture_alloc(&picture, X264_CSP_I420, 320, 240);                          // large
 		x264_picture_alloc(&picture, X264_CSP_I420, 160, 120);                          // small
 		kept = new ByHand(original);
+		kept = new Defaulted(model); // defaulted
 		callback();
 	}
 }
