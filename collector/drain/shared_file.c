@@ -21,10 +21,11 @@ static struct robust_list *entry_of(const struct shared_file *file)
 }
 
 /* The file is sparse, but its length counts against the limits on file size and address space. */
-static uint32_t affordable_extents(void)
+static uint32_t affordable_extents(bool is_shared)
 {
 	struct rlimit file_size = { RLIM_INFINITY, 0 }, address_space = { RLIM_INFINITY, 0 };
-	getrlimit(RLIMIT_FSIZE, &file_size);
+	if (is_shared)
+		getrlimit(RLIMIT_FSIZE, &file_size);
 	getrlimit(RLIMIT_AS, &address_space);
 	uint32_t count = WIRE_MAX_LANES / WIRE_EXTENT_LANES;
 	while (count > 1 && (wire_extent_offset(count) > file_size.rlim_cur ||
@@ -33,9 +34,28 @@ static uint32_t affordable_extents(void)
 	return count;
 }
 
+bool shared_file_is_possible(void)
+{
+	AUTO_CLOSE int fd = memfd_create("heaptrack", MFD_CLOEXEC);
+	return fd >= 0 ? ftruncate(fd, (off_t)wire_extent_offset(1)) == 0 : errno == EMFILE;
+}
+
+bool shared_file_init_unshared(struct shared_file *file, struct error *err)
+{
+	uint32_t extent_count = affordable_extents(false);
+	char *entry = mmap(NULL, WIRE_PAGE_BYTES + wire_extent_offset(extent_count), PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (entry == MAP_FAILED)
+		return fail_errno(err, "cannot map memory (see ulimit -v)");
+	char *start = entry + WIRE_PAGE_BYTES;
+	madvise(start, wire_extent_offset(extent_count), MADV_NOHUGEPAGE);
+	*file = (struct shared_file){ -1, start, extent_count, .header = (struct wire_header *)start };
+	return true;
+}
+
 bool shared_file_init(struct shared_file *file, struct error *err)
 {
-	uint32_t extent_count = affordable_extents();
+	uint32_t extent_count = affordable_extents(true);
 	size_t bytes = wire_extent_offset(extent_count);
 	AUTO_CLOSE int fd = memfd_create("heaptrack", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	/* A process that could shrink the file could crash the collector. */
@@ -66,7 +86,7 @@ void shared_file_deinit(struct shared_file *file)
 		}
 	}
 	munmap(entry_of(file), WIRE_PAGE_BYTES + wire_extent_offset(file->extent_count));
-	close(file->fd);
+	cleanup_close(&file->fd);
 }
 
 void shared_file_own(struct shared_file *file)

@@ -13,6 +13,12 @@ struct shared_file {
 	struct wire_header *header;
 };
 
+/* False where a limit on the size of files, or a sandbox, rules such a file out. */
+bool shared_file_is_possible(void);
+
+/* The same layout in the collector's own memory, for a process that sends through a FIFO. */
+bool shared_file_init_unshared(struct shared_file *file, struct error *err);
+
 bool shared_file_init(struct shared_file *file, struct error *err);
 void shared_file_deinit(struct shared_file *file);
 

@@ -6,6 +6,7 @@
 
 #include "collector/server/client.h"
 #include "collector/server/default_suppressions.h"
+#include "collector/server/fifo_drain.h"
 #include "collector/server/outcome.h"
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
@@ -86,7 +87,7 @@ static void take_events(struct recording *recording)
 {
 	uint64_t now_ms = recording_elapsed_ms(recording);
 	recording->ledger.now_ms = now_ms;
-	size_t taken_bytes = merge_round(&recording->merge);
+	size_t taken_bytes = fifo_drain_round(recording);
 	recording->job.is_busy = taken_bytes >= BUSY_ROUND_BYTES;
 	if (taken_bytes)
 		recording->last_event_ms = now_ms;
@@ -110,7 +111,7 @@ static bool is_healthy(const struct recording *recording)
 
 static bool wants_leak_search(const struct recording *recording)
 {
-	return (recording->run->settings.wire_flags & WIRE_FIND_LEAKS) &&
+	return (recording->run->settings.wire_flags & WIRE_FIND_LEAKS) && !recording->fifo &&
 	       !leak_search_is_over(&recording->leaks, recording->file.header);
 }
 
@@ -198,6 +199,8 @@ static void mark_finished(struct writer *writer)
 
 static enum job_result finish(struct recording *recording)
 {
+	recording->ledger.now_ms = recording_elapsed_ms(recording);
+	fifo_drain_finish(recording);
 	/* After a detach the process runs on, and events later than the search would not match its answer. */
 	if (recording->end != RECORDING_DETACHED || !recording->leaks.done)
 		merge_set_goal(&recording->merge);
@@ -224,6 +227,7 @@ static enum job_result sleep_until_events(struct recording *recording)
 	if (recording->merge.has_backlog)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
+	fifo_drain_await(recording);
 	/* Idle processes are all looked at together, which saves wake-ups. */
 	recording->job.due_ms = is_idle(recording, recording->tick_ms) ? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
 								       : recording->start_ms + next_tick_ms(recording);
@@ -274,8 +278,11 @@ static void welcome(struct recording *recording)
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	if (wants_leak_search(recording))
 		leak_search_prepare(header, recording->pid);
-	send_welcome(settings, recording->greeting_fd, ATTACH_OK, recording->file.fd);
-	close(recording->greeting_fd);
+	if (recording->fifo)
+		fifo_reader_welcome(recording->fifo, ATTACH_OK, &recording->file);
+	else
+		send_welcome(settings, recording->greeting_fd, ATTACH_OK, recording->file.fd);
+	cleanup_close(&recording->greeting_fd);
 }
 
 static enum job_result begin(struct job *job)
@@ -308,7 +315,7 @@ bool drain_job_start(struct recording *recording, struct error *err)
 	recording->wait_status = recording->exit_status = STATUS_UNKNOWN;
 	recording->start_ms = monotonic_ms();
 	process_program_name(recording->proc_pid, recording->program, sizeof recording->program);
-	if (!shared_file_init(&recording->file, err))
+	if (!(recording->fifo ? shared_file_init_unshared : shared_file_init)(&recording->file, err))
 		return false;
 	shared_file_own(&recording->file);
 	recording->job = (struct job){ begin, .asleep = &recording->file.header->asleep };
@@ -336,6 +343,7 @@ void drain_job_destroy(struct recording *recording)
 	leak_search_deinit(&recording->leaks);
 	merge_deinit(&recording->merge);
 	ledger_deinit(&recording->ledger);
+	fifo_reader_destroy(recording->fifo);
 	shared_file_deinit(&recording->file);
 	free(recording->exec_path);
 	free(recording->path);

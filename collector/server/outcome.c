@@ -34,6 +34,8 @@ static const char *early_stop_cause(const struct recording *recording)
 		return "the program's seccomp filter forbids calls that heaptrack needs; turn its sandbox off";
 	case WIRE_STOP_LOCKED_MEMORY:
 		return "the program's mlockall needed the room of heaptrack's buffers; raise ulimit -l by 16 MB";
+	case WIRE_STOP_FIFO_LOST:
+		return "the program closed heaptrack's FIFO, and could not open it again; use --transport=shared";
 	default:
 		return "the library could not map memory (see ulimit -v)";
 	}
@@ -54,10 +56,11 @@ void outcome_report_gaps(struct recording *recording)
 		recording_report(recording, recording->is_first ? CONTROL_FAILURE : CONTROL_WARNING,
 				 "nothing is recorded: it did not get heaptrack's buffers (see ulimit -v and -n)");
 	if (missed_calls)
-		recording_report(recording, CONTROL_WARNING,
-				 "up to %" PRIu64
-				 " calls are not recorded: a signal handler or a child of vfork came between",
-				 missed_calls);
+		recording_report(
+			recording, CONTROL_WARNING,
+			"up to %" PRIu64
+			" calls are not recorded: a signal handler, a coroutine or a child of vfork came between",
+			missed_calls);
 	if (recording->ledger.unseen_frees)
 		recording_report(
 			recording, CONTROL_WARNING,

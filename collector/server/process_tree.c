@@ -98,15 +98,45 @@ static bool start_process(struct process_tree *tree, struct recording *recording
 	return true;
 }
 
-void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd)
+void process_tree_refuse(const struct process_tree *tree, struct greeting greeting, enum attach_result result)
 {
+	if (greeting.fifo)
+		fifo_reader_welcome(greeting.fifo, result, NULL);
+	else
+		send_welcome(&tree->run->settings, greeting.socket_fd, result, -1);
+	fifo_reader_destroy(greeting.fifo);
+	cleanup_close(&greeting.socket_fd);
+}
+
+static void move_to_fifo(struct process_tree *tree, struct greeting greeting)
+{
+	struct tree_process *process = find_running(tree, greeting.pid);
+	if (!process || process->recording->fifo) {
+		process_tree_refuse(tree, greeting, ATTACH_REFUSED);
+		return;
+	}
+	fifo_reader_welcome(greeting.fifo, ATTACH_OK, &process->recording->file);
+	process->recording->fifo = greeting.fifo;
+}
+
+void process_tree_admit(struct process_tree *tree, struct greeting greeting)
+{
+	pid_t pid = greeting.pid;
+	if (greeting.fifo) {
+		int fd = greeting.fifo->fds[FIFO_EVENTS];
+		epoll_ctl(tree->poll_fd, EPOLL_CTL_ADD, fd,
+			  &(struct epoll_event){ EPOLLIN | EPOLLONESHOT, .data.fd = fd });
+	}
+	if (greeting.fifo && greeting.fifo->reason == FIFO_MLOCKALL) {
+		move_to_fifo(tree, greeting);
+		return;
+	}
 	const struct control_settings *settings = &tree->run->settings;
 	if (!tree->first_pid)
 		tree->first_pid = pid;
 	bool is_first_process = pid == tree->first_pid && !tree->first_has_ended;
 	if (tree->detached || (!is_first_process && !(settings->wire_flags & WIRE_FOLLOW_CHILDREN))) {
-		send_welcome(settings, greeting_fd, ATTACH_REFUSED, -1);
-		close(greeting_fd);
+		process_tree_refuse(tree, greeting, ATTACH_REFUSED);
 		return;
 	}
 	struct tree_process *previous = find_running(tree, pid);
@@ -116,7 +146,11 @@ void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd)
 	}
 	tree->children_joined += !previous && !is_first_process;
 	struct recording *recording = must_calloc(1, sizeof *recording);
-	*recording = (struct recording){ tree->run, pid, pid_in_proc(pid), .greeting_fd = greeting_fd,
+	*recording = (struct recording){ tree->run,
+					 pid,
+					 pid_in_proc(pid),
+					 .greeting_fd = greeting.socket_fd,
+					 .fifo = greeting.fifo,
 					 .is_attached = settings->attached && !tree->first_has_joined };
 	recording->output_fd = is_first_process ? take_output(tree, previous) : -1;
 	recording->is_first = recording->output_fd >= 0;
@@ -129,20 +163,24 @@ void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd)
 	bool is_gone = kill(pid, 0) != 0 && errno == ESRCH;
 	client_say(is_gone ? CONTROL_WARNING : CONTROL_FAILURE, "process %d is not recorded: %s", pid,
 		   is_gone ? "it ended before its recording could begin" : err.text);
-	send_welcome(settings, greeting_fd, ATTACH_NO_MEMORY, -1);
-	close(greeting_fd);
+	process_tree_refuse(tree, greeting, ATTACH_NO_MEMORY);
 	cleanup_close(&recording->output_fd);
 	free(recording);
 	tree->first_has_ended |= is_first_process && !tree->client_reports_exit;
 }
 
-bool process_tree_note_death(struct process_tree *tree, int pid_fd)
+bool process_tree_handle(struct process_tree *tree, int fd)
 {
 	for (size_t i = 0; i < tree->processes.count; i++) {
-		if (tree->processes.items[i].pid_fd == pid_fd) {
-			end_dead_process(tree, &tree->processes.items[i]);
-			return true;
-		}
+		struct tree_process *process = &tree->processes.items[i];
+		const struct fifo_reader *fifo = process->recording->fifo;
+		if (process->pid_fd == fd)
+			end_dead_process(tree, process);
+		else if (fifo && fifo->fds[FIFO_EVENTS] == fd)
+			futex_clear_and_wake(process->recording->job.asleep);
+		else
+			continue;
+		return true;
 	}
 	return false;
 }

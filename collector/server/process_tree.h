@@ -30,11 +30,19 @@ void process_tree_deinit(struct process_tree *tree);
 /* Adds a descriptor to `poll_fd`, under its own number. */
 bool process_tree_watch(const struct process_tree *tree, int fd);
 
-/* Takes the descriptor of a process that has given the password. */
-void process_tree_admit(struct process_tree *tree, pid_t pid, int greeting_fd);
+/* A process that has given the password, and waits for its welcome on a socket or a FIFO. */
+struct greeting {
+	pid_t pid;
+	int socket_fd;
+	struct fifo_reader *fifo;
+};
 
-/* For a descriptor that has become readable. Returns false if it is no process's pidfd. */
-bool process_tree_note_death(struct process_tree *tree, int pid_fd);
+/* Both take the greeting. */
+void process_tree_admit(struct process_tree *tree, struct greeting greeting);
+void process_tree_refuse(const struct process_tree *tree, struct greeting greeting, enum attach_result result);
+
+/* For a descriptor that has become readable. Returns false if it is no process's pidfd or FIFO. */
+bool process_tree_handle(struct process_tree *tree, int pid_fd);
 
 /* The client has reported the end of the program that it launched. */
 void process_tree_note_exit_status(struct process_tree *tree, int wait_status);

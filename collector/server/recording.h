@@ -5,6 +5,7 @@
  * stored last. All atomics are sequentially consistent. */
 #pragma once
 
+#include "collector/drain/fifo_reader.h"
 #include "collector/drain/merge.h"
 #include "collector/output/writer.h"
 #include "collector/server/leak_search.h"
@@ -16,6 +17,7 @@ struct run {
 	struct control_settings settings;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
 	int finished_fd;               /* An eventfd that is added to when a recording has finished. */
+	int poll_fd;                   /* The main thread's epoll. */
 	struct thread_pool drain_pool, write_pool;
 	struct output_files files;
 };
@@ -31,6 +33,7 @@ struct recording {
 	bool is_attached;
 	struct shared_file file;
 
+	struct fifo_reader *_Atomic fifo; /* NULL while the process writes to `file` itself. Set at most once. */
 	_Atomic enum recording_end end;
 	_Atomic int wait_status; /* Stored before `end`. */
 	_Atomic bool is_first;   /* Its file has the name that -o gave. */
@@ -41,7 +44,8 @@ struct recording {
 	int greeting_fd;
 	int output_fd; /* With -1, a file is made among the children once there is something to write. */
 	char *path;    /* Of that file. */
-	bool has_writer, failed;
+	bool has_writer, failed, has_explained_fifo;
+	uint64_t fifo_open_ms;                     /* When the process last had its FIFO open. */
 	uint64_t start_ms, last_child_ms;          /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
 	int exit_status;                           /* What the program passed to exit. */

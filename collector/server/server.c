@@ -21,7 +21,7 @@ struct server {
 	int signal_fd;
 	int spare_fd;           /* Given up for a moment, to turn a process away when no descriptor is left. */
 	ARRAY(int) connections; /* Those that have not sent their greeting yet, the oldest first. */
-	bool has_client;
+	bool has_client, can_share_memory;
 	uint64_t detach_ms; /* 0 for never. */
 };
 
@@ -34,23 +34,45 @@ static int take_connection(struct server *server, size_t index)
 	return fd;
 }
 
-static void read_greeting(struct server *server, size_t index)
+static bool has_password(const struct server *server, const struct wire_hello *hello)
+{
+	const char *password = server->tree.run->settings.session_id + SESSION_PROCESS_PASSWORD_AT;
+	return memcmp(hello->password, password, sizeof hello->password) == 0;
+}
+
+static void take_greeting(struct server *server, const struct wire_hello *hello, struct greeting greeting)
 {
 	const struct control_settings *settings = &server->tree.run->settings;
-	AUTO_CLOSE int fd = take_connection(server, index);
-	struct wire_hello hello;
-	struct ucred peer;
-	if (!control_receive_packet(fd, &hello, sizeof hello, NULL) ||
-	    memcmp(hello.password, settings->session_id + SESSION_PROCESS_PASSWORD_AT, sizeof hello.password) != 0 ||
-	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) != 0)
-		return;
-	if (hello.version != WIRE_VERSION) {
-		send_welcome(settings, fd, ATTACH_OTHER_VERSION, -1);
+	if (hello->version != WIRE_VERSION || (!greeting.fifo && !server->can_share_memory)) {
+		process_tree_refuse(&server->tree, greeting,
+				    hello->version != WIRE_VERSION ? ATTACH_OTHER_VERSION : ATTACH_NO_SHARED_FILE);
 		return;
 	}
 	if (settings->duration_ms && !server->tree.first_has_joined)
 		server->detach_ms = monotonic_ms() + settings->duration_ms;
-	process_tree_admit(&server->tree, peer.pid, take_fd(&fd));
+	process_tree_admit(&server->tree, greeting);
+}
+
+static void read_greeting(struct server *server, size_t index)
+{
+	AUTO_CLOSE int fd = take_connection(server, index);
+	struct wire_hello hello;
+	struct ucred peer;
+	if (control_receive_packet(fd, &hello, sizeof hello, NULL) && has_password(server, &hello) &&
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0)
+		take_greeting(server, &hello, (struct greeting){ peer.pid, take_fd(&fd), NULL });
+}
+
+static void read_fifo_greeting(struct server *server)
+{
+	struct fifo_hello hello;
+	if (read(CONTROL_GREETING_FD, &hello, sizeof hello) != sizeof hello || !has_password(server, &hello.hello))
+		return;
+	struct fifo_reader *fifo = fifo_reader_create(CONTROL_FOLDER_FD, &hello);
+	if (fifo)
+		take_greeting(server, &hello.hello, (struct greeting){ fifo->pid, -1, fifo });
+	else if (errno == EMFILE)
+		client_say(CONTROL_WARNING, "some processes are not recorded: %s (see ulimit -n)", strerror(errno));
 }
 
 /* A process that stayed in the backlog would wait for us, and epoll would report it again at once. */
@@ -117,13 +139,15 @@ static void handle(struct server *server, int fd)
 		read_client_message(server);
 	} else if (fd == CONTROL_ABSTRACT_LISTENER_FD || fd == CONTROL_FILE_LISTENER_FD) {
 		accept_connection(server, fd);
+	} else if (fd == CONTROL_GREETING_FD) {
+		read_fifo_greeting(server);
 	} else if (fd == server->signal_fd) {
 		if (read(fd, &signal_info, sizeof signal_info) > 0)
 			process_tree_detach(&server->tree);
 	} else if (fd == server->tree.run->finished_fd) {
 		eventfd_read(fd, &finished);
 		process_tree_collect(&server->tree);
-	} else if (!process_tree_note_death(&server->tree, fd)) {
+	} else if (!process_tree_handle(&server->tree, fd)) {
 		for (size_t i = server->connections.count; i-- > 0;)
 			if (server->connections.items[i] == fd)
 				read_greeting(server, i);
@@ -144,9 +168,8 @@ static int advance(struct server *server)
 	if (tree->first_has_ended && !process_tree_is_finishing(tree)) {
 		uint64_t child_ms = process_tree_child_wait_ms(tree);
 		bool over = !child_ms && !tree->processes.count;
-		const char *socket_path = tree->run->settings.session_id + SESSION_PATH_AT;
-		if (over && *socket_path)
-			unlink(socket_path);
+		if (over)
+			control_remove_files(tree->run->settings.session_id, CONTROL_FOLDER_FD);
 		if (!child_ms && server->has_client) {
 			process_tree_report(tree);
 			disconnect_client(server);
@@ -177,13 +200,15 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 					   .client_reports_exit = !settings->attached && settings->first_pid },
 				 .signal_fd = signal_fd,
 				 .spare_fd = eventfd(0, EFD_CLOEXEC),
-				 .has_client = true };
+				 .has_client = true,
+				 .can_share_memory = shared_file_is_possible() };
 	if (!process_tree_watch(&server.tree, signal_fd) || !process_tree_watch(&server.tree, run->finished_fd) ||
-	    !process_tree_watch(&server.tree, CONTROL_FD) ||
-	    !process_tree_watch(&server.tree, CONTROL_ABSTRACT_LISTENER_FD))
+	    !process_tree_watch(&server.tree, CONTROL_FD))
 		return fail_errno(err, "cannot wait for processes");
-	if (settings->session_id[SESSION_PATH_AT])
-		process_tree_watch(&server.tree, CONTROL_FILE_LISTENER_FD);
+	/* Any of these that heaptrack could not make is /dev/null, which cannot be watched. */
+	for (int fd = CONTROL_ABSTRACT_LISTENER_FD; fd <= CONTROL_GREETING_FD; fd++)
+		process_tree_watch(&server.tree, fd);
+	run->poll_fd = poll_fd;
 	control_send(CONTROL_FD, &(struct control_message){ .type = CONTROL_READY });
 	/* One event at a time, since handling it may close a descriptor that the next would name. */
 	struct epoll_event event;

@@ -1,9 +1,30 @@
 #include "common/protocol/control.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "common/protocol/fifo.h"
+
+void control_remove_files(const char *session, int folder_fd)
+{
+	unlink(session + SESSION_PATH_AT);
+	/* By descriptor, since the folder may be under another process's root. */
+	int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	if (!folder)
+		return;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		unlinkat(fd, entry->d_name, 0);
+	char name[SESSION_MAX_BYTES];
+	snprintf(name, sizeof name, "../%.*s" FIFO_FOLDER_SUFFIX, SESSION_TOKEN_LENGTH, session);
+	unlinkat(fd, name, AT_REMOVEDIR);
+	closedir(folder);
+}
 
 bool control_send_packet(int socket_fd, const void *packet, size_t bytes, int fd)
 {

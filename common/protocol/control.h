@@ -27,7 +27,15 @@ enum {
 };
 
 /* The descriptors that the collector starts with. */
-enum { CONTROL_FD = 3, CONTROL_ABSTRACT_LISTENER_FD, CONTROL_FILE_LISTENER_FD, CONTROL_LIBRARY_FD, CONTROL_FD_END };
+enum {
+	CONTROL_FD = 3,
+	CONTROL_ABSTRACT_LISTENER_FD,
+	CONTROL_FILE_LISTENER_FD,
+	CONTROL_GREETING_FD,
+	CONTROL_FOLDER_FD,
+	CONTROL_LIBRARY_FD,
+	CONTROL_FD_END
+};
 
 /* The first packet to the collector. The output file's descriptor comes along. */
 struct control_settings {
@@ -78,6 +86,9 @@ struct control_message {
 	char program[64];
 	char text[PATH_MAX];
 };
+
+/* Removes a session's socket file, and its folder of FIFOs with all that is in it. */
+void control_remove_files(const char *session, int folder_fd);
 
 /* `fd` travels with the packet unless it is -1. */
 bool control_send_packet(int socket_fd, const void *packet, size_t bytes, int fd);

@@ -10,23 +10,27 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 4
+#define WIRE_VERSION 5
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 
-/* A session is three tokens and a path, in one string: the abstract socket's name, the process's password, the
- * collector's password, and a socket file for processes in other network namespaces. */
+/* A session is one string: the abstract socket's name, the process's password, the collector's password, a letter for
+ * the transport, and the path of a socket file for processes in other network namespaces. */
 #define SESSION_VARIABLE "HEAPTRACK_SESSION"
 
 enum {
 	SESSION_TOKEN_LENGTH = 24,
 	SESSION_PROCESS_PASSWORD_AT = SESSION_TOKEN_LENGTH,
 	SESSION_COLLECTOR_PASSWORD_AT = 2 * SESSION_TOKEN_LENGTH,
-	SESSION_PATH_AT = 3 * SESSION_TOKEN_LENGTH,
+	SESSION_TRANSPORT_AT = 3 * SESSION_TOKEN_LENGTH,
+	SESSION_PATH_AT,
 	SESSION_MAX_BYTES = SESSION_PATH_AT + 108,
 	/* A collector that makes no progress for this long is given up. */
 	WIRE_STALL_SECONDS = 5,
 };
+
+/* With the first, a process still takes the FIFO where it cannot have shared memory. */
+enum { SESSION_SHARED = 's', SESSION_FIFO = 'f', SESSION_FIFO_IN_SANDBOX = 'x' };
 
 /* What `int heaptrack_attach(const char *session)` returns. */
 enum attach_result {
@@ -39,6 +43,8 @@ enum attach_result {
 	ATTACH_REFUSED,
 	ATTACH_NO_MEMORY,
 	ATTACH_BUILT_IN_ALLOCATOR,
+	ATTACH_NO_SHARED_FILE, /* From the collector, to a process that should try the FIFO. */
+	ATTACH_NO_FIFO,
 };
 
 struct wire_hello {
@@ -58,10 +64,11 @@ enum wire_stop_cause {
 	WIRE_STOP_NO_MEMORY,
 	WIRE_STOP_LIMIT,
 	WIRE_STOP_SANDBOX,
-	WIRE_STOP_LOCKED_MEMORY
+	WIRE_STOP_LOCKED_MEMORY,
+	WIRE_STOP_FIFO_LOST
 };
 
-enum { WIRE_FOLLOW_CHILDREN = 1, WIRE_NATIVE_ONLY = 2, WIRE_FIND_LEAKS = 4 };
+enum { WIRE_FOLLOW_CHILDREN = 1, WIRE_NATIVE_ONLY = 2, WIRE_FIND_LEAKS = 4, WIRE_LIBUNWIND = 8 };
 
 enum { WIRE_PAGE_BYTES = 4096, WIRE_CACHE_LINE = 64, WIRE_FILTER_BYTES = 1 << 15, WIRE_PATH_BYTES = 2048 };
 
@@ -172,6 +179,13 @@ static inline size_t wire_filter_slot(uint64_t block)
 	return ((block >> 4) + (block >> 19)) % WIRE_FILTER_BYTES;
 }
 
+static inline void wire_filter_count(_Atomic uint8_t *filter, size_t slot, int change)
+{
+	for (uint8_t seen = filter[slot]; seen != UINT8_MAX && seen + change >= 0 &&
+					  !atomic_compare_exchange_weak(&filter[slot], &seen, seen + change);)
+		;
+}
+
 /* A record is a head word (value, count of further words, operation) and those words. Text is padded with NULs. */
 enum wire_op {
 	/* Value: the block. Then a wire_allocation word, and the stack's new frames, innermost first. */
@@ -213,7 +227,8 @@ enum wire_op {
 	/* Value: a wire_question. Then room in which the collector puts a length and that much of its answer. */
 	WIRE_QUESTION,
 
-	WIRE_UNREADABLE_TABLES, /* Value: the start of a module through which a stack has had to be guessed. */
+	WIRE_UNREADABLE_TABLES, /* Value: the start of a module through which a stack has had to be guessed. A further
+				   word means by libunwind. */
 
 	/* Directly after an allocation with frames. Value: the number that its stack has on this lane from now on.
 	 * A lane's numbers end when it gets a new thread, and at its first script record. */

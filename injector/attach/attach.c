@@ -66,7 +66,10 @@ static bool begin_recording(struct session *session, const struct options *optio
 	if (!injection_prepare(&injection, options->pid, options->ignore_seccomp, err))
 		return target_blame_end(&injection.target, err);
 	AUTO_CLOSE int namespace_fd = open_network_namespace(&injection.target);
-	if (!session_init(session, options, namespace_fd, err))
+	struct thread_status status;
+	thread_status_read(injection.target.live_tid, &status);
+	struct proc_path root = proc_path(injection.target.live_tid, "root");
+	if (!session_init(session, options, &(struct session_place){ namespace_fd, root.text, status.uids[1] }, err))
 		return false;
 	*signal_fd = catch_stop_signals();
 	if (!configure(session, &injection.target, err) || !injection_run(&injection, session->id, err))

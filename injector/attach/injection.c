@@ -50,6 +50,8 @@ static const char *describe(enum attach_result result)
 		return "holds the library of another version of heaptrack; use that version, or restart the process";
 	case ATTACH_NO_MEMORY:
 		return "cannot map memory for recording; raise its limits";
+	case ATTACH_NO_FIFO:
+		return "cannot open a FIFO in its /tmp; raise its limit on open files or relax its sandbox";
 	case ATTACH_BUILT_IN_ALLOCATOR:
 		return "has an allocator built in; build it with the system's allocator or a shared one";
 	default:

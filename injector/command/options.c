@@ -50,6 +50,10 @@ static const struct option_type as_sample = { VALUE_OPTIONAL, store_sample,
 					      .expects = "a size from 1 to 1GiB, such as --sample=64KiB" };
 static const struct option_type as_duration = { VALUE_NEEDED, store_duration, .expects = "a time such as 30s or 5m" };
 static const struct option_type as_path = { VALUE_NEEDED, store_path, .expects = "a path of 1 to 4095 bytes" };
+static const struct option_type as_unwind = { VALUE_NEEDED, option_store_word, "cached or libunwind",
+					      .words = (const char *const[]){ "cached", "libunwind", NULL } };
+static const struct option_type as_transport = { VALUE_NEEDED, option_store_word, "shared or fifo",
+						 .words = (const char *const[]){ "shared", "fifo", NULL } };
 
 #define OPTION_VALUES struct options
 
@@ -71,6 +75,11 @@ static const struct option_spec table[] = {
 	       "attach although a seccomp filter might kill the process"),
 	OPTION(0, "asan", "", option_flag, asan, "the program has its own __asan_default_options"),
 	OPTION('d', "debug", "", option_flag, debug, "run the program in gdb"),
+	{ .help = "How:" },
+	OPTION(0, "unwind", "=WALKER", as_unwind, unwind,
+	       "take stacks from our own walker (cached), or from libunwind"),
+	OPTION(0, "transport", "=WAY", as_transport, transport,
+	       "send events through memory (shared), or a named pipe (fifo)"),
 	{ .help = "Output:" },
 	OPTION('o', "output", " NAME", as_path, output,
 	       "write NAME.zst (heaptrack.PROGRAM.PID.zst); %p is the pid, %h the host"),
@@ -128,6 +137,9 @@ static bool check_combination(struct options *options, struct error *err)
 			    options->find_leaks ? "--find-leaks" : "--replayable");
 	if (options->raw && options->debuginfod_ms)
 		return fail(err, "--raw records without symbols; give --debuginfod to --interpret instead");
+	if (options->find_leaks && options->transport == TRANSPORT_FIFO)
+		return fail(err, "%s needs shared memory; leave out --transport=fifo",
+			    options->graph_path ? "--graph" : "--find-leaks");
 	if (attaches && options->python_objects)
 		return fail(
 			err,

@@ -21,6 +21,8 @@ struct options {
 	const char *output, *interpret_path, *graph_path;
 	const char *sysroot, *debug_paths, *extra_paths;
 	uint64_t sample_bytes, duration_ms, debuginfod_ms;
+	enum { UNWIND_CACHED, UNWIND_LIBUNWIND } unwind;
+	enum { TRANSPORT_SHARED, TRANSPORT_FIFO } transport;
 	bool quiet, raw, debug, asan, no_children, native_only, python_objects, find_leaks, replayable, ignore_seccomp;
 	bool help, version, analyze, unused; /* For parsing only: `action` tells the outcome. */
 };

@@ -17,6 +17,7 @@
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
 #include "injector/command/interpreter.h"
+#include "common/protocol/fifo.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
 
@@ -24,7 +25,7 @@
 
 static bool make_id(char *id, struct error *err)
 {
-	unsigned char random[SESSION_PATH_AT];
+	unsigned char random[SESSION_TRANSPORT_AT];
 	if (getrandom(random, sizeof random, 0) != sizeof random)
 		return fail_errno(err, "cannot get random bytes");
 	for (size_t i = 0; i < sizeof random; i++)
@@ -57,21 +58,58 @@ static int listen_in_namespace(const char *id, int network_namespace_fd)
 	return setns(own_fd, CLONE_NEWNET) == 0 ? take_fd(&fd) : -1;
 }
 
-/* Only processes in other network namespaces need this, so the recording can do without. */
-static int listen_at_file(char *id)
+/* Returns the folder for temporary files in which the session's own are. */
+static const char *choose_path(char *id, const struct session_place *place)
 {
-	const char *folder = getenv("TMPDIR");
-	char *path = id + SESSION_PATH_AT;
-	size_t room = SESSION_MAX_BYTES - SESSION_PATH_AT;
-	size_t length = snprintf(path, room, "%s/", folder && *folder == '/' ? folder : "/tmp");
-	int fd = -1;
-	if (length + SESSION_TOKEN_LENGTH < room) {
-		*(char *)mempcpy(path + length, id, SESSION_TOKEN_LENGTH) = '\0';
-		fd = listen_at(path, length + SESSION_TOKEN_LENGTH, false);
-	}
-	if (fd < 0)
-		*path = '\0';
-	return fd;
+	const char *folder = place->root_path ? NULL : getenv("TMPDIR");
+	if (!folder || *folder != '/' ||
+	    strlen(folder) + SESSION_TOKEN_LENGTH + 2 >= SESSION_MAX_BYTES - SESSION_PATH_AT ||
+	    access(folder, W_OK) != 0)
+		folder = "/tmp";
+	memcpy(stpcpy(stpcpy(id + SESSION_PATH_AT, folder), "/"), id, SESSION_TOKEN_LENGTH);
+	return folder;
+}
+
+/* Makes the folder of FIFOs where the process will look for it, and for its user alone. Returns the FIFO of greetings,
+ * or -1 with errno set. */
+static int make_fifo_folder(struct session *session, const char *parent, const struct session_place *place)
+{
+	AUTO_FREE char *parent_path = must_format("%s%s", place->root_path ?: "", parent);
+	AUTO_FREE char *name = must_format("%.*s" FIFO_FOLDER_SUFFIX, SESSION_TOKEN_LENGTH, session->id);
+	/* A link under another root would be followed from ours. */
+	AUTO_CLOSE int parent_fd =
+		open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC | (place->root_path ? O_NOFOLLOW : 0));
+	if (parent_fd < 0 || mkdirat(parent_fd, name, 0700) != 0)
+		return -1;
+	int folder_fd = session->folder_fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (folder_fd < 0 || fchmod(folder_fd, 0700) != 0 || mkfifoat(folder_fd, FIFO_GREETING_NAME, 0600) != 0)
+		return -1;
+	AUTO_CLOSE int fd = openat(folder_fd, FIFO_GREETING_NAME, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0 ||
+	    (place->root_path && (fchown(fd, place->owner, -1) != 0 || fchown(folder_fd, place->owner, -1) != 0)))
+		return -1;
+	return take_fd(&fd);
+}
+
+/* Opens the ways by which processes can join, in the order of control.h. One is enough. */
+static bool open_entrances(struct session *session, const struct session_place *place, int fds[3], struct error *err)
+{
+	char *id = session->id, *path = id + SESSION_PATH_AT;
+	bool wants_fifo = session->options->transport == TRANSPORT_FIFO;
+	const char *parent = choose_path(id, place);
+	fds[2] = make_fifo_folder(session, parent, place);
+	id[SESSION_TRANSPORT_AT] = wants_fifo ? SESSION_FIFO : SESSION_SHARED;
+	if (wants_fifo)
+		return fds[2] >= 0 || fail(err, "cannot make a FIFO in %s%s: %s; %s", place->root_path ?: "", parent,
+					   strerror(errno), place->root_path ? "use --transport=shared" : "set TMPDIR");
+	fds[0] = listen_in_namespace(id, place->network_namespace_fd);
+	if (fds[0] >= 0)
+		fds[1] = listen_at(path, strlen(path), false); /* For processes in other network namespaces. */
+	else
+		id[SESSION_TRANSPORT_AT] = SESSION_FIFO_IN_SANDBOX;
+	return fds[0] >= 0 || fds[2] >= 0 ||
+	       fail_errno(err, "cannot listen for the program%s",
+			  place->network_namespace_fd < 0 ? "" : " in its network namespace, which takes root");
 }
 
 /* What is preloaded for the program is not meant for the collector. */
@@ -118,9 +156,11 @@ static bool spawn_collector(struct session *session, const int *passed_fds, stru
 	return !error || fail(err, "cannot run %s: %s; %s", path, strerror(error), remedy);
 }
 
-bool session_init(struct session *session, const struct options *options, int network_namespace_fd, struct error *err)
+bool session_init(struct session *session, const struct options *options, const struct session_place *place,
+		  struct error *err)
 {
-	*session = (struct session){ options, .control_fd = -1, .library_path = private_file_path(PRELOAD_FILE_NAME) };
+	*session = (struct session){ options, .control_fd = -1, .folder_fd = -1,
+				     .library_path = private_file_path(PRELOAD_FILE_NAME) };
 	AUTO_CLOSE int library_fd = open(session->library_path, O_RDONLY | O_CLOEXEC);
 	if (library_fd < 0)
 		return fail(err, "cannot open %s: %s; build or install heaptrack again", session->library_path,
@@ -134,13 +174,16 @@ bool session_init(struct session *session, const struct options *options, int ne
 	AUTO_CLOSE int their_fd = pair[1];
 	session->collector_stderr_fd = memfd_create("heaptrack-stderr", MFD_CLOEXEC);
 	if (session->collector_stderr_fd < 0)
-		return fail_errno(err, "cannot make a file in memory (see ulimit -n)");
-	AUTO_CLOSE int abstract_fd = listen_in_namespace(session->id, network_namespace_fd);
-	if (abstract_fd < 0)
-		return fail_errno(err, "cannot listen for the program%s",
-				  network_namespace_fd < 0 ? "" : " in its network namespace, which takes root");
-	AUTO_CLOSE int file_fd = listen_at_file(session->id);
-	if (!spawn_collector(session, (int[]){ their_fd, abstract_fd, file_fd, library_fd }, err))
+		session->collector_stderr_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	int entrances[3] = { -1, -1, -1 };
+	bool started = open_entrances(session, place, entrances, err) &&
+		       spawn_collector(session,
+				       (int[]){ their_fd, entrances[0], entrances[1], entrances[2], session->folder_fd,
+						library_fd },
+				       err);
+	for (size_t i = 0; i < ARRAY_LENGTH(entrances); i++)
+		cleanup_close(&entrances[i]);
+	if (!started)
 		return false;
 	/* LD_PRELOAD has no quoting, so an awkward path is replaced by that of the collector's descriptor. */
 	if (strpbrk(session->library_path, " :$") || strlen(session->library_path) >= WIRE_PATH_BYTES) {
@@ -154,11 +197,13 @@ bool session_init(struct session *session, const struct options *options, int ne
 void session_deinit(struct session *session)
 {
 	struct stat status;
-	if (session->control_fd >= 0)
+	if (session->control_fd >= 0) {
+		if (!session->summary.still_running.count)
+			control_remove_files(session->id, session->folder_fd);
 		cleanup_close(&session->collector_stderr_fd);
+		cleanup_close(&session->folder_fd);
+	}
 	cleanup_close(&session->control_fd);
-	if (!session->summary.still_running.count && session->id[SESSION_PATH_AT])
-		unlink(session->id + SESSION_PATH_AT);
 	if (session->created_output && stat(session->summary.output_name, &status) == 0 && status.st_size == 0)
 		unlink(session->summary.output_name);
 	free(session->library_path);
@@ -207,6 +252,7 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		.raw = options->raw,
 		.replayable = options->replayable,
 		.wire_flags = (options->no_children ? 0 : WIRE_FOLLOW_CHILDREN) |
+			      (options->unwind == UNWIND_LIBUNWIND ? WIRE_LIBUNWIND : 0) |
 			      (options->native_only ? WIRE_NATIVE_ONLY : 0) |
 			      (options->find_leaks ? WIRE_FIND_LEAKS : 0),
 		.sample_bytes = options->sample_bytes,
@@ -285,7 +331,7 @@ bool session_finish(struct session *session)
 		session_receive(session);
 	if (!session->failed && !summary_has_first(&session->summary)) {
 		say("the program has no recording: it did not load heaptrack's library, or that could not reach the "
-		    "collector; check that it starts, is not static or setuid, and may open a Unix socket");
+		    "collector; check that it starts, is not static or setuid, and may open a Unix socket or a FIFO");
 		session->failed = true;
 	}
 	if (session->options->debuginfod_ms && summary_has_first(&session->summary))

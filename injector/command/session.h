@@ -1,5 +1,5 @@
-/* heaptrack's side of a run, which launch and attach share: it makes the sockets that processes join through, starts
- * the collector, and receives its messages. For heaptrack's only thread. */
+/* heaptrack's side of a run, which launch and attach share: it makes the sockets and FIFOs that processes join through,
+ * starts the collector, and receives its messages. For heaptrack's only thread. */
 #pragma once
 
 #include "injector/command/summary.h"
@@ -12,6 +12,7 @@ struct session {
 	char *library_path;         /* Fit for LD_PRELOAD. */
 	int collector_stderr_fd; /* A file in memory, so that the collector holds none of the program's descriptors. */
 	int collector_status;    /* Its wait status, if the caller has reaped it. */
+	int folder_fd;           /* Of the FIFOs, or -1. */
 	bool created_output;
 	int ending_signal; /* What interrupted session_configure(), or 0. */
 
@@ -20,9 +21,16 @@ struct session {
 	struct summary summary;
 };
 
-/* Starts the collector, which waits for session_configure(). It listens in the network namespace given, or with -1 in
- * ours. Call session_deinit() whether or not this works. */
-bool session_init(struct session *session, const struct options *options, int network_namespace_fd, struct error *err);
+/* Where the first process is, if not where heaptrack itself is. */
+struct session_place {
+	int network_namespace_fd; /* -1 for ours. */
+	const char *root_path;    /* NULL for a program that we launch. */
+	uid_t owner;
+};
+
+/* Starts the collector, which waits for session_configure(). Call session_deinit() whether or not this works. */
+bool session_init(struct session *session, const struct options *options, const struct session_place *place,
+		  struct error *err);
 
 /* Leaves a collector running if it still has processes to record. Removes an output file that stayed empty. */
 void session_deinit(struct session *session);

@@ -191,7 +191,8 @@ static int record(const struct options *options, const char *path)
 	struct error err;
 	struct relay relay;
 	AUTO(session_deinit) struct session session;
-	if (!session_init(&session, options, -1, &err) || !relay_init(&relay, &err)) {
+	if (!session_init(&session, options, &(struct session_place){ .network_namespace_fd = -1 }, &err) ||
+	    !relay_init(&relay, &err)) {
 		say("%s", err.text);
 		return EXIT_RECORDING_FAILED;
 	}

@@ -40,8 +40,10 @@ enum environment_state environment_inspect(char *const *environment)
 	if (!session)
 		return ENVIRONMENT_PLAIN;
 	if (strcmp(session, recording_inheritance.session) != 0)
-		return strcmp(session, recording_inheritance.session_at_birth) ? ENVIRONMENT_FOREIGN
-									       : ENVIRONMENT_PLAIN;
+		return strncmp(session, recording_inheritance.session_at_birth, SESSION_TRANSPORT_AT) &&
+				       strncmp(session, recording_inheritance.session, SESSION_TRANSPORT_AT)
+			       ? ENVIRONMENT_FOREIGN
+			       : ENVIRONMENT_PLAIN;
 	/* Ours must be the first: an allocator in front of it would hide every call. */
 	const char *list = libc_find_variable(environment, PRELOAD_VARIABLE) ?: "";
 	size_t length = next_library(&list);

@@ -95,7 +95,8 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 		return hook_setting.preloaded ? run_as(launch, environment, state, ENVIRONMENT_UNRECORDED)
 					      : launch->run(launch, environment);
 	bool restarts_in_vain = replaces_us && state == ENVIRONMENT_PLAIN && environment_restarts_in_vain();
-	if (restarts_in_vain || sandbox_would_kill_new_library()) {
+	if (restarts_in_vain ||
+	    sandbox_would_kill_new_library(recording_inheritance.session[SESSION_TRANSPORT_AT] != SESSION_SHARED)) {
 		note_unrecorded(name_of(launch), restarts_in_vain ? RESTART_REASON : SANDBOX_REASON);
 		return announce_and_run(launch, environment, state, false, replaces_us);
 	}
@@ -257,7 +258,7 @@ static void take_library_out_of_environ(void)
 static const char *shell_command(const char *command, struct scratch *scratch)
 {
 	enum { MAX_ARGUMENT_BYTES = 32 * MACHINE_PAGE_BYTES };
-	if (sandbox_would_kill_new_library()) {
+	if (sandbox_would_kill_new_library(recording_inheritance.session[SESSION_TRANSPORT_AT] != SESSION_SHARED)) {
 		note_unrecorded("sh", SANDBOX_REASON);
 		take_library_out_of_environ();
 		return command;
@@ -271,6 +272,9 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 			take_library_out_of_environ();
 		return command;
 	}
+	/* The shell itself would open a socket before it got to the command. */
+	if (!sandbox_allows_shared_memory() && environment_inspect(environ) == ENVIRONMENT_PLAIN)
+		take_library_out_of_environ();
 	enum environment_state state = environment_inspect(environ);
 	if (state == ENVIRONMENT_READY && !recording_expect_child(1))
 		take_library_out_of_environ();

@@ -10,6 +10,7 @@
 #include "preload/record/interrupted_fork.h"
 #include "preload/record/modules.h"
 #include "preload/record/recorder.h"
+#include "preload/unwind/libunwind.h"
 
 /* Looked up under the loader's lock, for use at each attach. */
 static const char *(*default_suppressions)(void);
@@ -34,10 +35,31 @@ static void send_suppressions(void)
 	}
 }
 
+/* What the loader allocates for it is not the program's. */
+static const char *load_libunwind_if_chosen(void)
+{
+	struct thread *thread = recorder_thread();
+	if (!thread || !(recording_inheritance.flags & WIRE_LIBUNWIND) || libunwind_is_ready())
+		return NULL;
+	thread->quiet = true;
+	epoch_advance();
+	const char *problem = libunwind_load();
+	thread->quiet = false;
+	epoch_advance();
+	return problem;
+}
+
 static void describe_process(void)
 {
 	if (!recorder_thread())
 		return;
+	const char *problem = load_libunwind_if_chosen();
+	if (problem) {
+		static const char start[] = "stacks come from the default walker, since libunwind cannot be used: ";
+		char text[sizeof start + 200] = "";
+		memcpy(stpcpy(text, start), problem, strnlen(problem, sizeof text - sizeof start));
+		recorder_note_text(WIRE_TEXT_MISSING, text);
+	}
 	if (hook_setting.allocator_built_in)
 		recorder_note_text(WIRE_TEXT_MISSING,
 				   "the program defines malloc itself, so only the calls that it passes "

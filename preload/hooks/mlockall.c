@@ -1,5 +1,5 @@
 /* mlockall(MCL_CURRENT) weighs every mapping against the limit on locked memory, ours too. Where ours tip the balance,
- * the recording gives way. */
+ * the recording moves to the FIFO, which needs far less, and failing that it gives way. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -36,6 +36,9 @@ HOOK(HOOK_ANY, int, mlockall, int flags)
 	int result = REAL(mlockall)(flags);
 	if (result == 0 || errno != ENOMEM || !may_fit_without_buffers())
 		return result;
+	errno = earlier_errno;
+	if (recording_move_to_fifo() && REAL(mlockall)(flags) == 0)
+		return 0;
 	recording_give_way(WIRE_STOP_LOCKED_MEMORY);
 	errno = earlier_errno;
 	return REAL(mlockall)(flags);

@@ -27,8 +27,11 @@ EXPORTED_HOOK(HOOK_API, size_t, heaptrack_ask, unsigned question, char *answer)
 	struct sender *sender = recorder_enter(CALL_FRAME);
 	if (!sender)
 		return 0;
+	if (sender->lane.fifo)
+		sender_send_text(sender, WIRE_TEXT_UNRECORDED,
+				 "the figures of heaptrack.rb are all 0: they need --transport=shared");
 	size_t length = 0;
-	uint64_t *record = sender_begin(sender, 1 + WORDS);
+	uint64_t *record = sender->lane.fifo ? NULL : sender_begin(sender, 1 + WORDS);
 	if (record) {
 		record[0] = wire_head(WIRE_QUESTION, WORDS, question);
 		record[1] = 0;

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -192,6 +193,18 @@ static const struct seccomp_data essential_calls[] = {
 
 /* What the library calls besides, and the loader does not. */
 static const struct seccomp_data further_calls[] = {
+	CALL(madvise, 0, 0, MADV_WIPEONFORK),
+	CALL(madvise, 0, 0, MADV_NOHUGEPAGE),
+	CALL(madvise, 0, 0, MADV_WILLNEED),
+	CALL(futex, 0, FUTEX_WAKE_OP_PRIVATE),
+	CALL(prctl, PR_GET_NAME),
+	CALL(prctl, PR_GET_SECCOMP),
+	CALL(gettid, 0),
+	CALL(tgkill, 0),
+	CALL(fcntl, 0),
+};
+
+static const struct seccomp_data shared_memory_calls[] = {
 	CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC),
 	CALL(setsockopt, 0, SOL_SOCKET, SO_SNDTIMEO),
 	CALL(setsockopt, 0, SOL_SOCKET, SO_RCVTIMEO),
@@ -200,30 +213,43 @@ static const struct seccomp_data further_calls[] = {
 	CALL(recvmsg, 0),
 	CALL(mmap, 0, 0, PROT_READ | PROT_WRITE, MAP_SHARED),
 	CALL(mremap, 0, 0, 0, MREMAP_MAYMOVE),
-	CALL(madvise, 0, 0, MADV_WIPEONFORK),
-	CALL(madvise, 0, 0, MADV_NOHUGEPAGE),
 	CALL(madvise, 0, 0, MADV_DONTFORK),
 	CALL(madvise, 0, 0, MADV_DONTDUMP),
-	CALL(futex, 0, FUTEX_WAKE_OP_PRIVATE),
-	CALL(prctl, PR_GET_NAME),
-	CALL(prctl, PR_GET_SECCOMP),
-	CALL(madvise, 0, 0, MADV_WILLNEED),
-	CALL(gettid, 0),
-	CALL(tgkill, 0),
 };
+
+static const struct seccomp_data fifo_calls[] = {
+	CALL(mknodat, 0, 0, S_IFIFO | 0600),
+	CALL(fchmodat, 0),
+	CALL(fstat, 0),
+	CALL(poll, 0),
+	CALL(writev, 0),
+	CALL(write, 3),
+};
+
+static enum sandbox_verdict judge_all(const struct seccomp_data *calls, size_t count)
+{
+	enum sandbox_verdict worst = SANDBOX_ALLOWS;
+	for (size_t i = 0; i < count && sandbox_is_present(); i++) {
+		enum sandbox_verdict verdict = sandbox_judge(&calls[i]);
+		worst = MAX(worst, verdict);
+	}
+	return worst;
+}
+
+#define JUDGE_ALL(calls) judge_all(calls, ARRAY_LENGTH(calls))
 
 bool sandbox_allows_recording(void)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(essential_calls); i++)
-		if (sandbox_judge(&essential_calls[i]) != SANDBOX_ALLOWS)
-			return false;
-	return true;
+	return JUDGE_ALL(essential_calls) == SANDBOX_ALLOWS;
 }
 
-bool sandbox_would_kill_new_library(void)
+bool sandbox_allows_shared_memory(void)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(further_calls); i++)
-		if (sandbox_judge(&further_calls[i]) == SANDBOX_KILLS)
-			return true;
-	return !sandbox_allows_recording();
+	return JUDGE_ALL(shared_memory_calls) == SANDBOX_ALLOWS;
+}
+
+bool sandbox_would_kill_new_library(bool uses_fifo)
+{
+	return !sandbox_allows_recording() || JUDGE_ALL(further_calls) == SANDBOX_KILLS ||
+	       (uses_fifo && JUDGE_ALL(fifo_calls) != SANDBOX_ALLOWS);
 }

@@ -23,6 +23,7 @@ bool sandbox_is_present(void);
 enum sandbox_verdict sandbox_judge(const struct seccomp_data *call);
 
 bool sandbox_allows_recording(void);
+bool sandbox_allows_shared_memory(void);
 
 /* A program that this one runs inherits the filters, but not our copies of them. */
-bool sandbox_would_kill_new_library(void);
+bool sandbox_would_kill_new_library(bool uses_fifo);

@@ -81,6 +81,11 @@ void system_look_for_unknown_filter(void)
 	may_have_unknown_filter = SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0;
 }
 
+bool system_may_have_unknown_filter(void)
+{
+	return may_have_unknown_filter;
+}
+
 enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes)
 {
 	/* Some services' filters kill for this call. Without it, only an unmapping at this very moment can do harm. */

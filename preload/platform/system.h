@@ -34,6 +34,7 @@ enum system_access { SYSTEM_READABLE, SYSTEM_UNREADABLE, SYSTEM_UNKNOWN };
 
 /* Call at the start of each recording. */
 void system_look_for_unknown_filter(void);
+bool system_may_have_unknown_filter(void);
 
 /* Copies from within one page, which may be unreadable or be unmapped meanwhile. `tid` is that of a running thread. */
 enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes);

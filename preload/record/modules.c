@@ -4,6 +4,7 @@
 
 #include "preload/record/scripts.h"
 #include "preload/transport/connection.h"
+#include "preload/unwind/libunwind.h"
 
 static void send_module(struct sender *sender, const struct image *image)
 {
@@ -69,7 +70,8 @@ bool modules_clear_obstacle(struct sender *sender)
 	if (!module)
 		return map && announce(sender, map) && sender_wait(sender);
 	if (sender->walk.obstacle_is_unreadable) {
-		sender_send(sender, WIRE_UNREADABLE_TABLES, module->range.start, NULL, 0);
+		sender_send(sender, WIRE_UNREADABLE_TABLES, module->range.start, &(uint64_t){ 0 },
+			    sender->uses_libunwind * sizeof(uint64_t));
 		module->may_be_guessed = true;
 	}
 	return true;
@@ -89,6 +91,7 @@ void modules_note_free(struct sender *sender, const void *block)
 	struct known_module *module;
 	while (loader_is_unloading() && (module = module_table_find(&tables->modules, block))) {
 		step_cache_forget(&tables->steps, module->range.start, module->range.end);
+		libunwind_note_unload(module->range);
 		scripts_note_unload(sender->scripts, module->range.start);
 		sender_send(sender, WIRE_UNLOAD, module->range.start, NULL, 0);
 		module->map = NULL;

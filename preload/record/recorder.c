@@ -4,6 +4,7 @@
 
 #include "preload/record/modules.h"
 #include "preload/record/sampler.h"
+#include "preload/unwind/libunwind.h"
 
 ALWAYS_INLINE bool try_to_enter(struct sender *sender, const struct call_frame *frame)
 {
@@ -45,10 +46,17 @@ ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_fram
 	return LIKELY(try_to_enter(&thread->sender, frame)) ? &thread->sender : recorder_enter(frame);
 }
 
+ALWAYS_INLINE bool capture_stack(struct sender *sender, const struct call_frame *frame)
+{
+	return walk_stack(&sender->walk, frame) &&
+	       (LIKELY(!sender->uses_libunwind) || libunwind_correct(&sender->walk, frame));
+}
+
 static NOINLINE bool walk_past_obstacles(struct sender *sender, const struct call_frame *frame)
 {
-	while (modules_clear_obstacle(sender))
-		if (walk_stack(&sender->walk, frame))
+	/* The module may be an interpreter. */
+	while (modules_clear_obstacle(sender) && (!sender->scripts->active || scripts_prepare(sender)))
+		if (capture_stack(sender, frame))
 			return true;
 	return false;
 }
@@ -66,10 +74,12 @@ ALWAYS_INLINE void send_with_stack(struct sender *sender, const void *block, siz
 		note_too_large(sender);
 		return;
 	}
-	if (UNLIKELY(!walk_stack(walk, frame)) && !walk_past_obstacles(sender, frame))
+	if (UNLIKELY(sender->scripts->active) && !scripts_prepare(sender))
 		return;
-	if (UNLIKELY(sender->scripts->active) && !scripts_send_stack(sender, call & (CALL_UNWRITTEN - 1), frame))
+	if (UNLIKELY(!capture_stack(sender, frame)) && !walk_past_obstacles(sender, frame))
 		return;
+	if (UNLIKELY(sender->script))
+		scripts_send_stack(sender, call & (CALL_UNWRITTEN - 1), frame);
 	size_t count = walk->fresh_count;
 	uint64_t *record = LIKELY(lane_has_room(&sender->lane, 2 + count)) ? lane_begin(&sender->lane)
 									   : sender_begin(sender, 2 + count);
@@ -95,10 +105,8 @@ static NOINLINE void take_sample(struct thread *thread, struct sender *sender, c
 	thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
-	_Atomic uint8_t *count = &connection_filter[wire_filter_slot((uintptr_t)block)];
-	for (uint8_t seen = *count;
-	     block && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen + 1);)
-		;
+	if (block)
+		wire_filter_count(connection_filter, wire_filter_slot((uintptr_t)block), 1);
 }
 
 /* What earlier blocks left in a new one would pass for pointers, and hide leaks. */
@@ -169,7 +177,7 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 	} else {
 		uint64_t *record = lane_begin(&sender->lane);
 		*record = wire_head(op, 0, (uintptr_t)block);
-		lane_commit(&sender->lane, record + 1);
+		lane_commit_quickly(&sender->lane, record + 1);
 	}
 	sender_release(sender);
 }

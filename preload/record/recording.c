@@ -8,6 +8,10 @@
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
 #include "preload/record/sampler.h"
+#include "preload/transport/descriptors.h"
+#include "preload/unwind/libunwind.h"
+
+enum { PATIENCE_MS = 200 }; /* For other threads to leave their hooks. */
 
 struct inheritance recording_inheritance;
 
@@ -76,6 +80,13 @@ static void retire_current(enum wire_stop_cause cause)
 {
 	if (cause != WIRE_RUNNING)
 		process.current->connection.header->stop_cause = cause;
+	connection_check(&process.current->connection);
+	if (process.current->connection.fifo) {
+		descriptors_lock();
+		process.current->connection.header->owner = 0;
+		descriptors_close();
+		descriptors_unlock();
+	}
 	recording_inheritance.has_stalled = process.current->connection.header->stop_cause == WIRE_STOP_STALLED;
 	process.current->next_retired = process.retired;
 	process.retired = process.current;
@@ -98,6 +109,7 @@ static enum attach_result begin(const char *session)
 	struct recording *recording = is_wiped_on_fork ? system_allocate(sizeof *recording) : NULL;
 	if (!recording)
 		return ATTACH_NO_MEMORY;
+	system_look_for_unknown_filter();
 	enum attach_result result = step_cache_init(&recording->tables.steps)
 					    ? connection_open(&recording->connection, session)
 					    : ATTACH_NO_MEMORY;
@@ -109,7 +121,6 @@ static enum attach_result begin(const char *session)
 	memmove(recording_inheritance.session, session, strlen(session) + 1);
 	memcpy(recording_inheritance.library_path, header->library_path, sizeof header->library_path - 1);
 	recording_inheritance.flags = header->flags;
-	system_look_for_unknown_filter();
 	for (struct thread *thread = process.registry.threads; thread; thread = thread->next)
 		thread->recording = NULL;
 	process.current = recording;
@@ -144,6 +155,8 @@ static void start_process(void)
 		start_library();
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
+	descriptors_close();
+	libunwind_note_fork();
 	if (sandbox_allows_recording() && recording_inheritance.session[0] &&
 	    (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) && begin(recording_inheritance.session) == ATTACH_OK)
 		return;
@@ -212,7 +225,6 @@ static bool join(struct sender *sender, struct recording *recording)
 	sender->resizing = NULL;
 	sender->announced = false;
 	sender->sampling = connection->header->sample_bytes != 0;
-	sender->finding_leaks = connection->header->flags & WIRE_FIND_LEAKS;
 	scripts_reset_sender(sender);
 	return true;
 }
@@ -233,9 +245,12 @@ static bool update_sender(struct sender *sender)
 	}
 	recording->connection.header->private_bytes =
 		step_cache_bytes(&recording->tables.steps) + process.registry.sender_count * 3 * MACHINE_PAGE_BYTES;
+	sender->finding_leaks = recording->connection.header->flags & WIRE_FIND_LEAKS;
 	sender->sends_freed_sizes = was_attached && !sender->sampling;
 	sender->watches_frees =
 		sender->sends_freed_sizes || recording->scripts.watches_frees || libc_next_namespace(image_loader);
+	sender->uses_libunwind = (recording->connection.header->flags & WIRE_LIBUNWIND) && libunwind_is_ready() &&
+				 sender->index == sender->thread_index;
 	sender->epoch = epoch;
 	walk_reset(&sender->walk, &recording->tables, thread_current ? thread_current->id : process.pid);
 	return true;
@@ -243,6 +258,8 @@ static bool update_sender(struct sender *sender)
 
 bool recording_synchronise_sender(struct sender *sender)
 {
+	/* This tells recording_move_to_fifo() that the claim is not for writing. */
+	sender->epoch = 0;
 	lock_process();
 	bool updated = update_sender(sender);
 	unlock_process();
@@ -285,9 +302,39 @@ struct sender *recording_claim_spare(struct thread *thread, const struct call_fr
 	return sender;
 }
 
+static bool has_busy_sender(void)
+{
+	for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
+		if (sender->claim && sender->epoch)
+			return true;
+	return false;
+}
+
+bool recording_move_to_fifo(void)
+{
+	_Atomic uint32_t never_woken = 0;
+	if (process.idle)
+		return false;
+	lock_process();
+	/* From now on every hook waits for the lock. */
+	epoch_advance();
+	bool is_busy = true;
+	for (int waited_ms = 0; waited_ms < PATIENCE_MS && (is_busy = has_busy_sender()); waited_ms++)
+		system_wait(&never_woken, 0, 1);
+	struct recording *recording = process.current;
+	bool moved =
+		recording && !is_busy && connection_move_to_fifo(&recording->connection, recording_inheritance.session);
+	for (struct sender *sender = process.registry.senders; moved && sender && process.current;
+	     sender = sender->next)
+		if (sender->recording == recording &&
+		    !connection_open_lane(&recording->connection, sender->index, &sender->lane))
+			retire_for_lack_of_room();
+	unlock_process();
+	return moved;
+}
+
 void recording_give_way(enum wire_stop_cause cause)
 {
-	enum { PATIENCE_MS = 200 };
 	_Atomic uint32_t never_woken = 0;
 	for (int waited_ms = 0; (!process.idle || process.retired) && waited_ms < PATIENCE_MS; waited_ms++) {
 		if (waited_ms)
@@ -305,6 +352,9 @@ void recording_stop_if_sandboxed(void)
 {
 	if (!sandbox_allows_recording())
 		recording_give_way(WIRE_STOP_SANDBOX);
+	char *transport = &recording_inheritance.session[SESSION_TRANSPORT_AT];
+	if (*transport == SESSION_SHARED && !sandbox_allows_shared_memory())
+		*transport = SESSION_FIFO_IN_SANDBOX;
 }
 
 enum attach_result recording_attach(const char *session)
@@ -313,6 +363,8 @@ enum attach_result recording_attach(const char *session)
 		return ATTACH_BUILT_IN_ALLOCATOR;
 	lock_process();
 	start_process();
+	if (process.current)
+		connection_check(&process.current->connection);
 	retire_if_closed();
 	was_attached |= !process.current;
 	enum attach_result result = process.current ? ATTACH_ALREADY_RECORDED : begin(session);
@@ -339,8 +391,11 @@ bool recording_expect_child(int count)
 	lock_process();
 	if (process.current && count > 0 && connection_is_frozen(&process.current->connection))
 		retire_current(WIRE_STOP_STALLED);
-	if (process.current)
+	retire_if_closed();
+	if (process.current) {
 		process.current->connection.header->children_started += count;
+		connection_check(&process.current->connection);
+	}
 	unlock_process();
 	return !process.idle;
 }
@@ -353,6 +408,8 @@ bool recording_is_open(bool *in_own_process)
 	lock_process();
 	start_process();
 	*in_own_process = SYSCALL(SYS_getpid) == process.pid;
+	if (process.current)
+		connection_check(&process.current->connection);
 	retire_if_closed();
 	bool open = process.current != NULL;
 	unlock_process();

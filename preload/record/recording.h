@@ -24,10 +24,13 @@ bool recording_synchronise_sender(struct sender *sender);
 /* Claims a sender of a thread whose first one is in use: an abandoned one, or a spare. NULL if there is none. */
 struct sender *recording_claim_spare(struct thread *thread, const struct call_frame *frame);
 
+/* Goes on over the FIFO, to give the shared memory back. Returns whether that worked. */
+bool recording_move_to_fifo(void);
+
 /* Ends the recording because the program needs that. Waits a little for other threads to leave its buffers. */
 void recording_give_way(enum wire_stop_cause cause);
 
-/* Call when a seccomp filter has been added. */
+/* Call when a seccomp filter has been added. If it forbids sockets, children will take the FIFO. */
 void recording_stop_if_sandboxed(void);
 
 enum attach_result recording_attach(const char *session);

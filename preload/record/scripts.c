@@ -84,8 +84,10 @@ void scripts_note_unload(struct scripts *scripts, uintptr_t module_start)
 }
 
 /* The collector keeps a lane's native addresses only from its first script record on, so the stack is sent whole. */
-static NOINLINE bool start_sending(struct sender *sender, const struct call_frame *frame)
+bool scripts_prepare(struct sender *sender)
 {
+	if (LIKELY(sender->script && sender->script->has_started))
+		return true;
 	if (!sender->script && !(sender->script = system_allocate_for_good(scripts_sender_bytes))) {
 		sender_stop_recording(sender, WIRE_STOP_NO_MEMORY);
 		return false;
@@ -93,7 +95,7 @@ static NOINLINE bool start_sending(struct sender *sender, const struct call_fram
 	sender->script->has_started = true;
 	sender_send(sender, WIRE_SCRIPT_DEPTH, 0, NULL, 0);
 	walk_forget(&sender->walk);
-	return walk_stack(&sender->walk, frame);
+	return true;
 }
 
 /* The runtime has shown its loop, so the rest of its module no longer counts. */
@@ -208,13 +210,13 @@ ALWAYS_INLINE void send_generation(struct sender *sender, struct script_sender *
 	sender_send(sender, WIRE_GENERATION, generation, NULL, 0);
 }
 
-bool scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame)
+void scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame)
 {
 	const struct scripts *scripts = sender->scripts;
 	const struct runtime *runtime = scripts->runtime;
-	if (UNLIKELY(!sender->script || !sender->script->has_started) && !start_sending(sender, frame))
-		return false;
 	struct script_sender *state = sender->script;
+	if (UNLIKELY(!state->has_started))
+		return;
 	struct script_reading reading = {
 		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
 		.clock = atomic_load_explicit(&sender->lane.header->clock, memory_order_relaxed),
@@ -243,7 +245,6 @@ bool scripts_send_stack(struct sender *sender, enum wire_op op, const struct cal
 	send_changes(sender, runtime, &reading);
 	if (UNLIKELY(reading.needs_finish))
 		runtime->finish();
-	return true;
 }
 
 void scripts_note_release(struct sender *sender, const void *block)

@@ -24,8 +24,11 @@ void scripts_reset_sender(struct sender *sender);
 void scripts_note_module(struct sender *sender, const struct image *image);
 void scripts_note_unload(struct scripts *scripts, uintptr_t module_start);
 
-/* After the walk from `frame`, and before its record. It may walk again. Fails if the recording has ended. */
-bool scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
+/* Before a walk, once `active` is set. Fails if the recording has ended. */
+bool scripts_prepare(struct sender *sender);
+
+/* After the walk from `frame`, and before its record, if the sender has a `script`. */
+void scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
 
 /* Before the record of a free. */
 void scripts_note_release(struct sender *sender, const void *block);

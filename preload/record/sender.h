@@ -16,8 +16,8 @@
 /* All zero in a forked child. */
 struct sender {
 	_Atomic uintptr_t claim; /* 0, or the sender_claim_of() the hook that is using it. */
-	uint32_t epoch;          /* The rest is up to date while this is the current one. */
-	bool sampling, finding_leaks;
+	_Atomic uint32_t epoch;  /* The rest is up to date while this is the current one. */
+	bool sampling, finding_leaks, uses_libunwind;
 	bool watches_frees; /* Each free may be that of a module in another namespace, concern an interpreter, or need
 			       its size. */
 	bool sends_freed_sizes; /* After an attach, the collector does not know the size of older blocks. */

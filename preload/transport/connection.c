@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
 
 #include "preload/platform/system.h"
+#include "preload/transport/descriptors.h"
 
 _Alignas(WIRE_PAGE_BYTES) _Atomic uint8_t connection_filter[WIRE_FILTER_BYTES];
 
@@ -45,7 +47,7 @@ static enum attach_result receive_welcome(long fd, const char *session, int *sha
 	return welcome.result == ATTACH_OK && *shared_fd < 0 ? ATTACH_NO_SOCKET : (enum attach_result)welcome.result;
 }
 
-static enum attach_result greet(long fd, const char *session, int *shared_fd)
+static enum attach_result greet(long fd, const char *session, int *shared_fd, bool *has_greeted)
 {
 	struct timeval patience = { .tv_sec = WIRE_STALL_SECONDS };
 	SYSCALL(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
@@ -57,6 +59,7 @@ static enum attach_result greet(long fd, const char *session, int *shared_fd)
 	memcpy(hello.password, session + SESSION_PROCESS_PASSWORD_AT, sizeof hello.password);
 	if (SYSCALL(SYS_sendto, fd, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello)
 		return ATTACH_NO_COLLECTOR;
+	*has_greeted = true;
 	return receive_welcome(fd, session, shared_fd);
 }
 
@@ -77,22 +80,93 @@ static bool map_shared_file(struct connection *connection, int fd)
 		       MAP_SHARED | MAP_FIXED, fd, WIRE_FILTER_OFFSET) >= 0;
 }
 
-enum attach_result connection_open(struct connection *connection, const char *session)
+/* The buffers must not take a noticeable share of what the program may map. */
+static bool has_room_for_shared_file(void)
 {
-	size_t length = strlen(session);
-	if (length < SESSION_PATH_AT || length >= SESSION_MAX_BYTES)
-		return ATTACH_OTHER_VERSION;
+	enum { SHARE = 16 };
+	struct rlimit limit = { RLIM_INFINITY, 0 };
+	SYSCALL(SYS_prlimit64, 0, RLIMIT_AS, NULL, &limit);
+	size_t bytes = wire_extent_offset(1);
+	long start = limit.rlim_cur / SHARE < bytes ? -ENOMEM
+						    : SYSCALL(SYS_mmap, 0, bytes, PROT_NONE,
+							      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (start >= 0)
+		system_release((void *)start, bytes);
+	return start >= 0;
+}
+
+/* On failure, `reason` stays FIFO_ASKED unless the FIFO may do better. */
+static enum attach_result open_shared(struct connection *connection, const char *session, enum fifo_reason *reason)
+{
 	long fd = SYSCALL(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC);
+	*reason = FIFO_NO_SOCKET;
 	if (fd < 0)
 		return ATTACH_NO_SOCKET;
 	int shared_fd = -1;
-	enum attach_result result = greet(fd, session, &shared_fd);
+	bool has_greeted = false;
+	enum attach_result result = greet(fd, session, &shared_fd, &has_greeted);
+	if (has_greeted)
+		*reason = result == ATTACH_NO_SHARED_FILE ? FIFO_NO_SHARED_FILE : FIFO_ASKED;
 	if (result == ATTACH_OK && !map_shared_file(connection, shared_fd))
 		result = ATTACH_NO_MEMORY;
 	if (shared_fd >= 0)
 		SYSCALL(SYS_close, shared_fd);
 	SYSCALL(SYS_close, fd);
 	return result;
+}
+
+static enum attach_result open_fifo(struct connection *connection, const char *session, enum fifo_reason reason)
+{
+	struct fifo *fifo = system_allocate(sizeof *fifo);
+	if (!fifo)
+		return ATTACH_NO_MEMORY;
+	if (reason == FIFO_MLOCKALL) {
+		fifo->window.header.children_started = connection->header->children_started;
+		fifo->window.header.missed_calls = connection->header->missed_calls;
+	} else {
+		fifo->filter = connection_filter;
+	}
+	enum attach_result result = fifo_open(fifo, session, reason);
+	if (result != ATTACH_OK) {
+		system_release(fifo, sizeof *fifo);
+		return result;
+	}
+	connection_close(connection);
+	memset(connection, 0, sizeof *connection);
+	connection->header = &fifo->window.header;
+	connection->fifo = fifo;
+	return ATTACH_OK;
+}
+
+enum attach_result connection_open(struct connection *connection, const char *session)
+{
+	size_t length = strlen(session);
+	if (length < SESSION_PATH_AT || length >= SESSION_MAX_BYTES)
+		return ATTACH_OTHER_VERSION;
+	char transport = session[SESSION_TRANSPORT_AT];
+	enum fifo_reason reason = transport == SESSION_FIFO              ? FIFO_ASKED
+				  : transport == SESSION_FIFO_IN_SANDBOX ? FIFO_NO_SOCKET
+									 : FIFO_NO_ROOM;
+	enum attach_result result = ATTACH_NO_MEMORY;
+	if (transport == SESSION_SHARED && has_room_for_shared_file()) {
+		result = open_shared(connection, session, &reason);
+		if (reason == FIFO_ASKED)
+			return result;
+	}
+	/* In a forked child, the filter is still its parent's. */
+	connection_release_filter();
+	enum attach_result by_fifo = open_fifo(connection, session, reason);
+	return by_fifo == ATTACH_NO_FIFO && transport == SESSION_SHARED ? result : by_fifo;
+}
+
+bool connection_move_to_fifo(struct connection *connection, const char *session)
+{
+	return !connection->fifo && open_fifo(connection, session, FIFO_MLOCKALL) == ATTACH_OK;
+}
+
+bool connection_check(struct connection *connection)
+{
+	return connection->fifo ? fifo_flush(connection->fifo, false) : wire_is_open(connection->header);
 }
 
 void connection_release_filter(void)
@@ -103,7 +177,9 @@ void connection_release_filter(void)
 
 void connection_close(struct connection *connection)
 {
-	if (connection->header)
+	if (connection->fifo)
+		system_release(connection->fifo, sizeof *connection->fifo);
+	else if (connection->header)
 		system_release(connection->header, wire_extent_offset(1));
 	for (uint32_t i = 1; i < WIRE_MAX_LANES / WIRE_EXTENT_LANES && connection->extents[i]; i++)
 		system_release(connection->extents[i], wire_extent_bytes(i));
@@ -117,7 +193,8 @@ static void map_blank(void *start, size_t bytes)
 
 void connection_replace_with_blank(struct connection *connection)
 {
-	map_blank(connection->header, wire_extent_offset(1));
+	if (!connection->fifo)
+		map_blank(connection->header, wire_extent_offset(1));
 	for (uint32_t i = 1; i < WIRE_MAX_LANES / WIRE_EXTENT_LANES && connection->extents[i]; i++)
 		map_blank(connection->extents[i], wire_extent_bytes(i));
 }
@@ -143,6 +220,8 @@ static bool map_more_extents(struct connection *connection, uint32_t first)
 
 bool connection_open_lane(struct connection *connection, uint32_t index, struct lane *lane)
 {
+	if (connection->fifo)
+		return lane_init_fifo(lane, connection->fifo, index);
 	uint32_t extent = index / WIRE_EXTENT_LANES;
 	for (uint32_t i = 1; i <= extent; i++)
 		if (!connection->extents[i] && !map_more_extents(connection, i))
@@ -158,6 +237,8 @@ bool connection_is_frozen(struct connection *connection)
 	/* The last wait is for a collector that was only stopped along with us. */
 	enum { LAST_WAIT_MS = 500 };
 	struct wire_header *header = connection->header;
+	if (connection->fifo)
+		return !fifo_flush(connection->fifo, true) && header->stop_cause == WIRE_STOP_STALLED;
 	uint64_t now_ms = system_time_ms();
 	if (!atomic_exchange(&header->roll_call, 1))
 		connection->roll_call_ms = now_ms;

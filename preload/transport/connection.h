@@ -1,5 +1,6 @@
-/* Greets the collector and maps the file that it answers with. No descriptor stays open, so the program may close and
- * reuse them all, drop its privileges or change its root. */
+/* A process's link to the collector, by either transport. With shared memory no descriptor stays open, so the program
+ * may close and reuse them all, drop its privileges or change its root. Where that transport cannot be had, the FIFO is
+ * tried. All but the filter is used under the process's lock. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +9,8 @@
 #include "preload/transport/lane.h"
 
 struct connection {
-	struct wire_header *header;
+	struct wire_header *header; /* With the FIFO, it is private. */
+	struct fifo *fifo;          /* NULL in shared memory. */
 	uint64_t roll_call_ms;
 	char *extents[WIRE_MAX_LANES / WIRE_EXTENT_LANES];
 };
@@ -17,6 +19,13 @@ struct connection {
 extern _Atomic uint8_t connection_filter[WIRE_FILTER_BYTES] __attribute__((visibility("hidden")));
 
 enum attach_result connection_open(struct connection *connection, const char *session);
+
+/* Goes on with the same recording over the FIFO, and unmaps the shared memory. No lane may be in use, and each must be
+ * opened again. On failure nothing has changed. */
+bool connection_move_to_fifo(struct connection *connection, const char *session);
+
+/* Whether the collector is still there. Also lets it know the header's counts. */
+bool connection_check(struct connection *connection);
 
 /* Empties the filter. If that fails, frees only take a longer way. */
 void connection_release_filter(void);

@@ -28,8 +28,25 @@ void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint
 		.positions = (struct wire_lane *)extent + rank,
 		.words = (uint64_t *)(extent + wire_extent_prefix_bytes(index / WIRE_EXTENT_LANES, rank)),
 		.bytes = wire_lane_bytes(index),
+		.staging = lane->staging,
 	};
 	move_to(lane, lane->positions->head);
+}
+
+bool lane_init_fifo(struct lane *lane, struct fifo *fifo, uint32_t index)
+{
+	uint64_t *staging = lane->staging ?: system_allocate_for_good(FIFO_PIECE_WORDS * sizeof *staging);
+	*lane = (struct lane){ staging,      staging,        .header = &fifo->window.header,
+			       .fifo = fifo, .index = index, .staging = staging };
+	return staging != NULL;
+}
+
+void lane_commit(struct lane *lane, uint64_t *end)
+{
+	if (lane->fifo)
+		fifo_send(lane->fifo, lane->index, lane->staging, end - lane->staging);
+	else
+		lane_commit_quickly(lane, end);
 }
 
 void lane_wake_collector(struct wire_header *header)
@@ -77,9 +94,11 @@ bool lane_make_room(struct lane *lane, size_t words)
 {
 	/* The ticket before the record, and the wrap that may follow it. */
 	size_t bytes = (words + 2) * sizeof *lane->words;
-	size_t to_end = lane->bytes - (lane->cursor - lane->words) * sizeof *lane->words;
 	if (!wire_is_open(lane->header))
 		return false;
+	if (lane->fifo)
+		return true;
+	size_t to_end = lane->bytes - (lane->cursor - lane->words) * sizeof *lane->words;
 	if (to_end < bytes) {
 		if (!wait_for_free_bytes(lane, to_end))
 			return false;
@@ -99,5 +118,5 @@ bool lane_make_room(struct lane *lane, size_t words)
 
 bool lane_wait_until_drained(struct lane *lane)
 {
-	return wait_for_tail(lane, lane_position(lane));
+	return lane->fifo ? fifo_flush(lane->fifo, true) : wait_for_tail(lane, lane_position(lane));
 }

@@ -1,5 +1,9 @@
-/* A thread's queue of records. A record is visible to the collector as soon as it is committed, so none is lost
- * however the process ends. */
+/* A sender's queue of records: the one interface to both transports. A record is visible to the collector as soon as it
+ * is committed, so none is lost however the process ends.
+ *
+ * In shared memory a lane is a ring, whose head is stored with release ordering after the record. With the FIFO it only
+ * holds the record that is being written, and never has room beforehand, so the quick way need not tell the two apart.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +11,7 @@
 #include "common/base/macros.h"
 #include "common/protocol/wire.h"
 #include "preload/platform/platform.h"
+#include "preload/transport/fifo.h"
 
 enum { LANE_PREFETCH_WORDS = 64 };
 
@@ -18,10 +23,15 @@ struct lane {
 	struct wire_lane *positions;
 	uint64_t *words;
 	size_t bytes;
+	struct fifo *fifo; /* NULL in shared memory. */
+	uint32_t index;
+	uint64_t *staging; /* For the FIFO. It is kept from one recording to the next. */
 };
 
 /* Goes on from where the lane's previous thread stopped. The extent must be mapped. */
 void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint32_t index);
+
+bool lane_init_fifo(struct lane *lane, struct fifo *fifo, uint32_t index);
 
 void lane_wake_collector(struct wire_header *header);
 
@@ -50,7 +60,11 @@ ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
 	return record;
 }
 
-ALWAYS_INLINE void lane_commit(struct lane *lane, uint64_t *end)
+/* After lane_make_room(), for either transport. */
+void lane_commit(struct lane *lane, uint64_t *end);
+
+/* After lane_has_room(). */
+ALWAYS_INLINE void lane_commit_quickly(struct lane *lane, uint64_t *end)
 {
 	lane->cursor = end;
 	/* The collector's processor has the lines ahead from the last time round. */

@@ -12,8 +12,10 @@ struct known_module *walk_find_module(struct walk *walk, uintptr_t address)
 
 bool walk_may_guess(struct walk *walk, const struct known_module *module, uintptr_t address)
 {
-	/* An earlier guess may have led to something that is not code. */
-	if (module->may_be_guessed || !cfi_segment_from(&module->tables, address, PF_X).pos)
+	/* An earlier guess may have led to something that is not code. The loader's entry has no table, and no caller.
+	 */
+	bool is_loader = image_loader->r_brk - module->range.start < module->range.end - module->range.start;
+	if (module->may_be_guessed || is_loader || !cfi_segment_from(&module->tables, address, PF_X).pos)
 		return true;
 	walk->obstacle = module->map;
 	walk->obstacle_is_unreadable = true;

@@ -47,6 +47,7 @@ struct walk {
 	size_t known_count;
 	uintptr_t known_end; /* The checks read nothing from here on. */
 	struct stack_reader reader;
+	struct libunwind_room *libunwind_room; /* NULL until it is needed. */
 	struct cfi_frame cfi;
 	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
 	struct walk_frame fresh[WIRE_MAX_FRAMES + 1];      /* Innermost first. */

@@ -37,11 +37,13 @@ _heaptrack_record() {
 	--duration) ;;
 	-o | --output | --output-file | --graph | -i | --interpret) _filedir ;;
 	--sysroot | --debug-paths | --extra-paths) _filedir -d ;;
+	--unwind) _heaptrack_offer cached libunwind ;;
+	--transport) _heaptrack_offer shared fifo ;;
 	*)
 		if [[ $cur == -* ]]; then
 			_heaptrack_offer -p --pid --duration --sample --no-children --native-only --python-objects \
-				--find-leaks --graph --replayable --ignore-seccomp --asan -d --debug -o --output -q --quiet \
 				-r --raw -i --interpret --sysroot --debug-paths --extra-paths --debuginfod -a --analyze --record-only \
+				--find-leaks --graph --replayable --ignore-seccomp --unwind --transport --asan -d --debug -o --output -q --quiet \
 				--use-inject --output-file -v --version -h --help
 		elif [[ $split != true ]]; then
 			_command_offset "$COMP_CWORD"

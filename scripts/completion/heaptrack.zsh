@@ -5,6 +5,8 @@ _heaptrack_record() {
 		'(*)'{-p+,--pid=}'[attach to a running process]:process:_pids' \
 		'--duration=[stop recording after this long]:time' \
 		'--sample=-[record one allocation in about so many bytes]::bytes' \
+		'--unwind=[where stacks come from]:walker:(cached libunwind)' \
+		'--transport=[how events reach the collector]:transport:(shared fifo)' \
 		'--no-children[leave out the processes that the program starts]' \
 		'--native-only[leave out Ruby and Python frames]' \
 		'--python-objects[make the small objects of Python visible]' \

@@ -17,6 +17,11 @@ struct address_range {
 	uintptr_t start, end;
 };
 
+/* What __tls_get_addr() takes. */
+struct libc_tls_index {
+	uintptr_t module, offset;
+};
+
 /* The module that is loaded at an address, or NULL. */
 static inline const struct link_map *libc_find_module(uintptr_t address, struct address_range *range)
 {

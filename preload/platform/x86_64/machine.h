@@ -46,6 +46,10 @@ static inline uintptr_t machine_thread_pointer(void)
 	return pointer;
 }
 
+/* Calls a function on another stack, in a way that an unwinder can follow back. */
+void machine_call_on_stack(void *argument, void (*function)(void *), void *stack_end)
+	__attribute__((visibility("hidden")));
+
 /* What a function that keeps a frame pointer has on its stack: where a walk of its caller starts. */
 struct call_frame {
 	uintptr_t caller_frame_pointer, return_address;

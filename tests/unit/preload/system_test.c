@@ -57,7 +57,7 @@ static void a_call_that_a_filter_forbids_is_not_made(UNUSED void **state)
 	struct sandbox_filter *filter = sandbox_add(&(struct sock_fprog){ ARRAY_LENGTH(code), code });
 	assert_int_equal(SYSCALL(SYS_gettid), -EPERM);
 	assert_int_equal(SYSCALL(SYS_getpid), getpid());
-	assert_true(sandbox_allows_recording() && sandbox_would_kill_new_library());
+	assert_true(sandbox_allows_recording() && sandbox_would_kill_new_library(false));
 	sandbox_withdraw(filter);
 	assert_int_equal(SYSCALL(SYS_gettid), gettid());
 }

@@ -1,0 +1,115 @@
+#include "preload/transport/descriptors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "preload/platform/system.h"
+
+_Atomic int descriptor_numbers[2];
+
+static struct system_lock lock;
+static char path[SESSION_MAX_BYTES + sizeof FIFO_FOLDER_SUFFIX + FIFO_NAME_BYTES], *name_in_path;
+static uint64_t id;
+static _Atomic long owner;
+static struct stat identities[2];
+
+uint64_t descriptors_begin(const char *session)
+{
+	name_in_path = stpcpy(stpcpy(path, session + SESSION_PATH_AT), FIFO_FOLDER_SUFFIX "/");
+	/* Another thread may have held it when this process was forked. */
+	if (owner != SYSCALL(SYS_getpid))
+		lock = (struct system_lock){ 0 };
+	owner = SYSCALL(SYS_getpid);
+	/* Processes in other pid namespaces may have the same number, but hardly at the same time. */
+	return id = (uint64_t)owner << 42 ^ system_time_ms() << 10 ^ ((uintptr_t)&id >> 12 & 1023);
+}
+
+long descriptors_open(const char *name, enum fifo_role role, int flags)
+{
+	if (name)
+		memcpy(name_in_path, name, strlen(name) + 1);
+	else
+		fifo_name(name_in_path, id, role);
+	/* The program's umask may be anything. */
+	if ((flags & O_CREAT) && SYSCALL(SYS_mknodat, AT_FDCWD, path, S_IFIFO | 0600) == 0)
+		SYSCALL(SYS_fchmodat, AT_FDCWD, path, 0600);
+	return SYSCALL(SYS_openat, AT_FDCWD, path, (flags & ~O_CREAT) | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
+}
+
+long descriptors_lock(void)
+{
+	system_lock(&lock);
+	return descriptors_get(FIFO_EVENTS);
+}
+
+void descriptors_unlock(void)
+{
+	system_unlock(&lock);
+}
+
+static bool is_ours(enum fifo_role role)
+{
+	struct stat status;
+	return descriptor_numbers[role] && SYSCALL(SYS_fstat, descriptor_numbers[role], &status) == 0 &&
+	       status.st_ino == identities[role].st_ino && status.st_dev == identities[role].st_dev;
+}
+
+bool descriptors_still_has(int number)
+{
+	return is_ours(number == descriptor_numbers[FIFO_EVENTS] ? FIFO_EVENTS : FIFO_REPLIES);
+}
+
+/* Near the limit, or near the most that select() can take: a higher number would only enlarge the kernel's table. */
+static long move_up(long fd)
+{
+	enum { LOWEST = 3, HIGHEST = 1024, HEADROOM = 8 };
+	struct rlimit limit = { 0 };
+	SYSCALL(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+	long first = (long)MIN(limit.rlim_cur, HIGHEST) - HEADROOM;
+	long moved = SYSCALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, MAX(first, LOWEST));
+	if (moved < 0)
+		moved = SYSCALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, LOWEST);
+	SYSCALL(SYS_close, fd);
+	return moved;
+}
+
+long descriptors_get(enum fifo_role role)
+{
+	if (is_ours(role))
+		return descriptor_numbers[role];
+	if (SYSCALL(SYS_getpid) != owner)
+		return -ESRCH;
+	descriptor_numbers[role] = 0;
+	/* Being a reader of the events ourselves, we can never get a SIGPIPE. */
+	long fd = descriptors_open(NULL, role, role == FIFO_EVENTS ? O_RDWR : O_RDONLY);
+	if (fd < 0 || (fd = move_up(fd)) < 0)
+		return fd;
+	SYSCALL(SYS_fstat, fd, &identities[role]);
+	return descriptor_numbers[role] = (int)fd;
+}
+
+void descriptors_close(void)
+{
+	for (enum fifo_role role = FIFO_EVENTS; role <= FIFO_REPLIES; role++) {
+		if (is_ours(role))
+			SYSCALL(SYS_close, descriptor_numbers[role]);
+		descriptor_numbers[role] = 0;
+	}
+}
+
+void descriptors_vacate(int number)
+{
+	if (SYSCALL(SYS_getpid) != owner)
+		return;
+	system_lock(&lock);
+	for (enum fifo_role role = FIFO_EVENTS; role <= FIFO_REPLIES; role++) {
+		if (descriptor_numbers[role] != number)
+			continue;
+		long moved = is_ours(role) ? move_up(number) : -EBADF;
+		descriptor_numbers[role] = (int)MAX(moved, 0);
+	}
+	descriptors_unlock();
+}

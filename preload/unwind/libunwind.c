@@ -1,0 +1,237 @@
+#include "preload/unwind/libunwind.h"
+
+#define UNW_LOCAL_ONLY
+#include <errno.h>
+#include <libunwind.h>
+#include <pthread.h>
+#include <signal.h>
+
+#include "preload/platform/hook.h"
+#include "preload/platform/redirect.h"
+#include "preload/platform/system.h"
+
+#define QUOTED(name) #name
+#define SYMBOL_NAME(name) QUOTED(name)
+
+enum { OWN_FRAMES = 16, STACK_BYTES = 64 << 10, THREAD_LOCAL_BYTES = 32 };
+
+struct libunwind_room {
+	size_t count;
+	bool avoids_cache;
+	uintptr_t highest_frame; /* The stack pointer of the outermost frame that was ever seen. */
+	void *addresses[OWN_FRAMES + WIRE_MAX_FRAMES];
+	_Alignas(16) char stack[STACK_BYTES];
+};
+
+static struct {
+	__typeof__(unw_backtrace) *backtrace;
+	__typeof__(unw_tdep_getcontext) *get_context;
+	__typeof__(unw_init_local) *init_local;
+	__typeof__(unw_step) *step;
+	__typeof__(unw_get_reg) *get_register;
+	__typeof__(unw_flush_cache) *flush_cache;
+	unw_addr_space_t address_space;
+	_Atomic bool is_ready;
+	_Atomic long users;
+	_Atomic uintptr_t unloaded_start, unloaded_end;
+} library = { .unloaded_start = UINTPTR_MAX };
+
+/* It would check addresses by writing from them to a pipe, under numbers that the program may reuse. */
+static int refuse_pipe(UNUSED int *fds, UNUSED int flags)
+{
+	return -1;
+}
+
+static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
+			 UNUSED void *cursor)
+{
+	struct address_range own = libc_thread_stack(machine_thread_pointer());
+	if (writes)
+		*(unw_word_t *)address = *value;
+	else if (address >= own.start && address < own.end && readable_span(address, address + sizeof *value))
+		memcpy(value, (const void *)address, sizeof *value);
+	else if (system_copy(SYSCALL(SYS_gettid), value, address, sizeof *value) != SYSTEM_READABLE)
+		return -UNW_EINVAL;
+	return 0;
+}
+
+/* Stands in for dl_iterate_phdr. libunwind's callback looks for the module of one address, with which its data begins.
+ */
+static int visit_module(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data)
+{
+	struct address_range range;
+	struct image image;
+	const struct link_map *map = libc_find_module(*(const uintptr_t *)data, &range);
+	if (!map || !image_read(map, &image))
+		return 0;
+	struct dl_phdr_info module = { .dlpi_addr = map->l_addr,
+				       .dlpi_name = map->l_name,
+				       .dlpi_phdr = (const ElfW(Phdr) *)image.elf.segments,
+				       .dlpi_phnum = image.elf.segment_count };
+	return callback(&module, sizeof module, data);
+}
+
+/* The loader would allocate its thread-local variables with malloc, at a thread's first use. */
+static void *find_thread_local(const struct libc_tls_index *index)
+{
+	static _Thread_local uint64_t variables[THREAD_LOCAL_BYTES / sizeof(uint64_t)];
+	return (char *)variables + index->offset;
+}
+
+const char *libunwind_load(void)
+{
+	if (library.backtrace)
+		return "the process was forked while another thread was inside it";
+	/* A forked child must not call dlopen. */
+	static bool was_tried;
+	if (was_tried)
+		return "it could not be loaded earlier";
+	was_tried = true;
+	struct image image;
+	const struct link_map *map = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+	if (!map || !image_read(map, &image))
+		return dlerror() ?: "it is not readable";
+	void *handle = (void *)map;
+	__typeof__(unw_get_accessors) *get_accessors = dlsym(handle, SYMBOL_NAME(unw_get_accessors));
+	const unw_addr_space_t *address_space = dlsym(handle, SYMBOL_NAME(unw_local_addr_space));
+	library.get_context = dlsym(handle, SYMBOL_NAME(unw_tdep_getcontext));
+	library.init_local = dlsym(handle, SYMBOL_NAME(unw_init_local));
+	library.step = dlsym(handle, SYMBOL_NAME(unw_step));
+	library.get_register = dlsym(handle, SYMBOL_NAME(unw_get_reg));
+	library.flush_cache = dlsym(handle, SYMBOL_NAME(unw_flush_cache));
+	if (!get_accessors || !address_space || !library.get_context || !library.init_local || !library.step ||
+	    !library.get_register || !library.flush_cache || !(library.backtrace = dlsym(handle, "unw_backtrace")))
+		return dlerror();
+	redirect_import(&image, "pipe2", refuse_pipe);
+	redirect_import(&image, "dl_iterate_phdr", visit_module);
+	redirect_import(&image, "mmap", hooks_real("mmap"));
+	redirect_import(&image, "munmap", hooks_real("munmap"));
+	if (image.elf.tls_bytes <= THREAD_LOCAL_BYTES)
+		redirect_import(&image, "__tls_get_addr", find_thread_local);
+	get_accessors(*address_space)->access_mem = access_memory;
+	library.address_space = *address_space;
+	library.is_ready = true;
+	return NULL;
+}
+
+bool libunwind_is_ready(void)
+{
+	return library.is_ready;
+}
+
+void libunwind_note_fork(void)
+{
+	/* The thread that is gone may have held one of its locks. */
+	if (library.users)
+		library.is_ready = false;
+}
+
+void libunwind_note_unload(struct address_range range)
+{
+	if (!library.is_ready)
+		return;
+	library.unloaded_start = MIN(library.unloaded_start, range.start);
+	library.unloaded_end = MAX(library.unloaded_end, range.end);
+	library.flush_cache(library.address_space, 0, 0);
+}
+
+/* Only unw_backtrace has a cache that cannot be flushed. Stepping is many times slower. */
+static NOINLINE size_t step_through(void **addresses, size_t limit)
+{
+	unw_context_t context;
+	unw_cursor_t cursor;
+	size_t count = 0;
+	if (library.get_context(&context) == 0 && library.init_local(&cursor, &context) == 0)
+		while (count < limit && library.step(&cursor) > 0)
+			library.get_register(&cursor, UNW_REG_IP, (unw_word_t *)&addresses[count++]);
+	return count;
+}
+
+static void ask_libunwind(void *argument)
+{
+	struct libunwind_room *room = argument;
+	int earlier_errno = errno, cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	library.users++;
+	room->count = room->avoids_cache ? step_through(room->addresses, ARRAY_LENGTH(room->addresses))
+					 : (size_t)library.backtrace(room->addresses, ARRAY_LENGTH(room->addresses));
+	library.users--;
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = earlier_errno;
+}
+
+static bool walk_is_on_thread_stack(struct walk *walk)
+{
+	struct step_table *steps = walk->tables->steps;
+	size_t depth = walk->kept_count + walk->fresh_count;
+	struct libunwind_room *room = walk->libunwind_room;
+	uintptr_t outermost = walk_frame_at(walk, 1)->sp;
+	if (!walk->known_count || !stack_reader_is_own(&walk->reader, outermost) ||
+	    step_table_find(steps, walk_frame_at(walk, 1)->address).kind != STEP_OUTERMOST)
+		return false;
+	/* Frames on one stack lie close together, and a signal's frame has all the registers. */
+	for (size_t i = 2; i <= depth; i++)
+		if (walk_frame_at(walk, i - 1)->sp - walk_frame_at(walk, i)->sp >= sizeof(mcontext_t) &&
+		    step_table_find(steps, walk_frame_at(walk, i)->address).kind == STEP_SIGNAL)
+			return false;
+	if (!stack_reader_is_own(&walk->reader, room->highest_frame) || outermost > room->highest_frame)
+		room->highest_frame = outermost;
+	return outermost == room->highest_frame;
+}
+
+static void ask_with_enough_stack(struct walk *walk, struct libunwind_room *room, const struct call_frame *frame)
+{
+	/* A signal stack or a coroutine may be carved out of the thread's own stack, but then it does not end as that
+	 * does. */
+	if (stack_reader_is_own(&walk->reader, (uintptr_t)frame - STACK_BYTES / 2) && walk_is_on_thread_stack(walk)) {
+		ask_libunwind(room);
+		return;
+	}
+	uint64_t all = UINT64_MAX, previous;
+	if (SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all) < 0)
+		return;
+	machine_call_on_stack(room, ask_libunwind, room->stack + sizeof room->stack);
+	SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
+}
+
+/* Puts the addresses in our form, and makes sure that the collector knows their modules. */
+static bool adopt(struct walk *walk, void *const *addresses, size_t count)
+{
+	walk->kept_count = walk->known_count = walk->fresh_count = 0;
+	bool follows_signal = false;
+	for (size_t i = 0; i < count && (uintptr_t)addresses[i] >= MACHINE_PAGE_BYTES; i++) {
+		if (i == WIRE_MAX_FRAMES - 1) {
+			walk_cut(walk);
+			break;
+		}
+		uintptr_t address = (uintptr_t)addresses[i] + follows_signal;
+		union step step = step_table_find(walk->tables->steps, address);
+		if (step.kind == STEP_UNKNOWN && (step = walk_learn_step(walk, address)).kind == STEP_UNKNOWN)
+			return false;
+		struct walk_frame *frame = &walk->fresh[walk->fresh_count++];
+		*frame = (struct walk_frame){ UINTPTR_MAX, address, .step = step };
+		follows_signal = step.kind == STEP_SIGNAL;
+	}
+	return true;
+}
+
+bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
+{
+	struct libunwind_room *room = walk->libunwind_room ?: system_allocate_for_good(sizeof *room);
+	if (!(walk->libunwind_room = room))
+		return true;
+	size_t depth = walk->kept_count + walk->fresh_count;
+	room->count = room->avoids_cache = 0;
+	for (size_t i = 1; library.unloaded_end && i <= depth; i++)
+		room->avoids_cache |= walk_frame_at(walk, i)->address - library.unloaded_start <
+				      library.unloaded_end - library.unloaded_start;
+	ask_with_enough_stack(walk, room, frame);
+	void **theirs = room->addresses, **end = theirs + room->count;
+	while (theirs < end && (uintptr_t)*theirs != frame->return_address)
+		theirs++;
+	/* Where the two agree, as they nearly always do, ours has the stack as a change to the previous one already. */
+	size_t count = end - theirs, equal = 0;
+	while (equal < MIN(count, depth) && (uintptr_t)theirs[equal] == walk_frame_at(walk, depth - equal)->address)
+		equal++;
+	return !count || (equal == count && count == depth) || adopt(walk, theirs, count);
+}
