@@ -37,13 +37,21 @@ foreach(source ${preload_tests})
 	add_unit_test(preload_${name} ${source} preload_parts)
 endforeach()
 
+# Further arguments are variables for its environment.
+function(add_e2e_test name source)
+	add_test(NAME ${name} COMMAND ${PYTEST} -q -rsfE -p no:cacheprovider ${source})
+	# pytest ends with 5 when all of a file's tests are skipped or deselected.
+	set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 5
+		ENVIRONMENT "HEAPTRACK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1;${ARGN}")
+endfunction()
+
 file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(source ${e2e_tests})
 	get_filename_component(name ${source} NAME_WE)
-	add_test(NAME e2e.${name} COMMAND ${PYTEST} -q -rsfE -p no:cacheprovider ${source})
-	# pytest ends with 5 when all of a file's tests are skipped or deselected.
-	set_tests_properties(e2e.${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 5
-		ENVIRONMENT "HEAPTRACK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+	add_e2e_test(e2e.${name} ${source})
+	if(name MATCHES "^test_(record|children|survive|harmless|attach|hostile)$")
+		add_e2e_test(plain.${name} ${source} "HEAPTRACK_MECHANISMS=--unwind=libunwind --transport=fifo")
+	endif()
 endforeach()
 
 # libgcc_s comes first, so that programs still throw through it and not through libunwind.

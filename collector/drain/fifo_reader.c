@@ -60,7 +60,7 @@ struct fifo_reader *fifo_reader_create(int folder_fd, const struct fifo_hello *h
 
 void fifo_reader_close(struct fifo_reader *reader)
 {
-	cleanup_close(&reader->fds[FIFO_REPLIES]);
+	close(take_fd(&reader->fds[FIFO_REPLIES]));
 }
 
 void fifo_reader_destroy(struct fifo_reader *reader)

@@ -8,14 +8,16 @@ import harness  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "unsanitized(reason): left out of the runs under a sanitizer")
+    config.addinivalue_line("markers", "default_mechanisms(reason): left out of the runs with libunwind and the FIFO")
 
 
 def pytest_collection_modifyitems(config, items):
-    """What cannot work under a sanitizer is deselected, since a skip means that the machine lacks something."""
-    if "HEAPTRACK_SANITIZED" in os.environ:
-        left_out = [item for item in items if item.get_closest_marker("unsanitized")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if item not in left_out]
+    """What cannot work in this kind of run is deselected, since a skip means that the machine lacks something."""
+    for variable, marker in (("HEAPTRACK_SANITIZED", "unsanitized"), ("HEAPTRACK_MECHANISMS", "default_mechanisms")):
+        if variable in os.environ:
+            left_out = [item for item in items if item.get_closest_marker(marker)]
+            config.hook.pytest_deselected(items=left_out)
+            items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

@@ -19,6 +19,8 @@ HEAPTRACK, PRINT, GRAPH, REPLAY = (BUILD / "bin" / f"heaptrack{name}" for name i
 PRIVATE = BUILD / "libexec" / "heaptrack-c"
 KDE_HEAPTRACK, KDE_PRINT = "/usr/bin/heaptrack", "/usr/bin/heaptrack_print"
 PYTHON = "/usr/bin/python3"
+# ctest runs some files a second time, with the options that choose libunwind and the FIFO.
+MECHANISMS = os.environ.get("HEAPTRACK_MECHANISMS", "").split()
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -102,11 +104,11 @@ def build(source, *flags, output=None, compiler=None, folder=PROGRAMS):
 
 
 def record(*command, name="rec", flags=(), **options):
-    return Process(HEAPTRACK, *flags, "-o", name, *command, **options)
+    return Process(HEAPTRACK, *MECHANISMS, *flags, "-o", name, *command, **options)
 
 
 def attach(pid, name="rec", flags=()):
-    client = Process(HEAPTRACK, *flags, "-o", name, "-p", pid)
+    client = Process(HEAPTRACK, *MECHANISMS, *flags, "-o", name, "-p", pid)
     wait_for(lambda: "attached" in client.err or client.popen.poll() is not None, "attach")
     assert client.popen.poll() in (None, 0), client.err
     return client

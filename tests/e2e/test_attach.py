@@ -51,7 +51,7 @@ def test_sleep_ends_although_it_is_interrupted_again_and_again():
     deadline = time.monotonic() + 20
     while target.popen.poll() is None:
         assert time.monotonic() < deadline
-        h.Process(h.HEAPTRACK, "--duration", "50ms", "-o", "rec", "-p", target.pid).wait()
+        h.Process(h.HEAPTRACK, *h.MECHANISMS, "--duration", "50ms", "-o", "rec", "-p", target.pid).wait()
     a.finish(target)
 
 
@@ -100,7 +100,7 @@ def test_signal_detaches(number):
 
 def test_duration_detaches():
     target = a.start("busy", "threads")
-    h.run(h.HEAPTRACK, "--duration", "100ms", "-o", "rec", "-p", target.pid, seconds=30)
+    h.run(h.HEAPTRACK, *h.MECHANISMS, "--duration", "100ms", "-o", "rec", "-p", target.pid, seconds=30)
     assert h.report()["complete"] and h.under("hammer", h.stacks("allocations")) > 0
     a.finish(target)
 
@@ -143,7 +143,7 @@ def test_hooks_go_idle_and_give_back_their_buffers(ending):
 
 def kill_the_tracer(pid):
     """Kills whichever process of a new heaptrack holds the thread. Returns whether one was caught at it."""
-    client = h.Process(h.HEAPTRACK, "--duration", "1ms", "-o", "killed", "-p", pid)
+    client = h.Process(h.HEAPTRACK, *h.MECHANISMS, "--duration", "1ms", "-o", "killed", "-p", pid)
     tracer = 0
     while not tracer and client.popen.poll() is None:
         tracer = int(a.status(pid, "TracerPid"))
@@ -162,7 +162,7 @@ def test_program_survives_the_death_of_its_tracer(command):
     h.wait_for(lambda: kill_the_tracer(target.pid), "tracer to kill", 60)
     for _ in range(4):
         kill_the_tracer(target.pid)
-    h.wait_for(lambda: h.Process(h.HEAPTRACK, "--duration", "1ms", "-o", "rec", "-p", target.pid).wait() == 0, "attach")
+    h.wait_for(lambda: h.Process(h.HEAPTRACK, *h.MECHANISMS, "--duration", "1ms", "-o", "rec", "-p", target.pid).wait() == 0, "attach")
     record_to_the_end(target)
 
 
@@ -215,7 +215,7 @@ def test_redis_under_load():
 def test_status_line_on_a_terminal():
     target = a.start("busy", "threads")
     ours, theirs = pty.openpty()
-    client = h.Process(h.HEAPTRACK, "-o", "rec", "-p", target.pid, stderr=theirs, env={"TERM": "xterm"})
+    client = h.Process(h.HEAPTRACK, *h.MECHANISMS, "-o", "rec", "-p", target.pid, stderr=theirs, env={"TERM": "xterm"})
     os.close(theirs)
     shown = b""
     while len(re.findall(rb"\r[^\r\n]*live [\d.]+ .?B[^\r\n]*peak [\d.]+ .?B[^\r\n]* calls/s", shown)) < 2:

@@ -18,9 +18,10 @@ def run(script, *arguments):
 
 
 def test_generated_programs():
-    assert f" {SEEDS} first attaches\n" in run("run.py", f"1-{SEEDS}")
+    assert f" {SEEDS} first attaches\n" in run("run.py", f"1-{SEEDS}", *h.MECHANISMS)
 
 
+@pytest.mark.default_mechanisms("the cases name their own")
 @pytest.mark.unsanitized("the library is the same in both builds")
 @pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "attach", "attach-sample", "attach-leaks"])
 def test_failed_system_calls(case):

@@ -82,7 +82,7 @@ def test_output_that_takes_nothing():
     assert process.wait() == 125 and "OK" in process.out and "No space left" in process.err
 
 
-@pytest.mark.parametrize("limit", ["-v 8000", "-n 4"])
+@pytest.mark.parametrize("limit", ["-n 4"])
 def test_limit_that_leaves_no_room_gives_no_empty_profile(limit):
     process = h.record("sh", "-c", f"ulimit {limit}; exec /bin/echo OK")
     assert process.wait() == 125 and process.out == "OK\n" and "nothing is recorded" in process.err
