@@ -45,7 +45,7 @@ module Heaptrack
 
       # @return [Boolean]
       def mapped?
-        File.binread('/proc/self/maps').include?('memfd:heaptrack')
+        File.binread('/proc/self/maps').match?(/memfd:heaptrack|libheaptrack_preload/)
       rescue SystemCallError
         false
       end

@@ -16,8 +16,8 @@
 #include "common/base/files.h"
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
-#include "injector/command/interpreter.h"
 #include "common/protocol/fifo.h"
+#include "injector/command/interpreter.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
 

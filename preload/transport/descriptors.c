@@ -18,11 +18,12 @@ static struct stat identities[2];
 
 uint64_t descriptors_begin(const char *session)
 {
-	name_in_path = stpcpy(stpcpy(path, session + SESSION_PATH_AT), FIFO_FOLDER_SUFFIX "/");
 	/* Another thread may have held it when this process was forked. */
 	if (owner != SYSCALL(SYS_getpid))
 		lock = (struct system_lock){ 0 };
+	system_lock(&lock);
 	owner = SYSCALL(SYS_getpid);
+	name_in_path = stpcpy(stpcpy(path, session + SESSION_PATH_AT), FIFO_FOLDER_SUFFIX "/");
 	/* Processes in other pid namespaces may have the same number, but hardly at the same time. */
 	return id = (uint64_t)owner << 42 ^ system_time_ms() << 10 ^ ((uintptr_t)&id >> 12 & 1023);
 }
@@ -80,7 +81,7 @@ long descriptors_get(enum fifo_role role)
 {
 	if (is_ours(role))
 		return descriptor_numbers[role];
-	if (SYSCALL(SYS_getpid) != owner)
+	if (!id || SYSCALL(SYS_getpid) != owner)
 		return -ESRCH;
 	descriptor_numbers[role] = 0;
 	/* Being a reader of the events ourselves, we can never get a SIGPIPE. */
@@ -93,6 +94,7 @@ long descriptors_get(enum fifo_role role)
 
 void descriptors_close(void)
 {
+	id = 0;
 	for (enum fifo_role role = FIFO_EVENTS; role <= FIFO_REPLIES; role++) {
 		if (is_ours(role))
 			SYSCALL(SYS_close, descriptor_numbers[role]);

@@ -10,7 +10,7 @@
 /* The numbers, or 0. Any thread may read them at any time. */
 extern _Atomic int descriptor_numbers[2] __attribute__((visibility("hidden")));
 
-/* Chooses the names in a session's folder. Returns their id. */
+/* Takes the lock, and chooses the names in a session's folder. Returns their id. */
 uint64_t descriptors_begin(const char *session);
 
 /* Opens a FIFO in the folder; with O_CREAT it makes that first. `name` NULL stands for the role's own. */
@@ -20,8 +20,8 @@ long descriptors_open(const char *name, enum fifo_role role, int flags);
 long descriptors_lock(void);
 void descriptors_unlock(void);
 
-/* Under the lock: the descriptor of the events or the replies, or a negative errno. That is ESRCH in a child of vfork
- * which has closed its copy: the process itself still has it. */
+/* Under the lock: the descriptor of the events or the replies, or a negative errno. That is ESRCH after the end, and in
+ * a child of vfork which has closed its copy. */
 long descriptors_get(enum fifo_role role);
 
 /* Whether this number is one of the two, and still leads to its FIFO. */

@@ -89,6 +89,7 @@ enum attach_result fifo_open(struct fifo *fifo, const char *session, enum fifo_r
 	enum attach_result result = greet(fifo, session, reason, id);
 	if (result != ATTACH_OK)
 		descriptors_close();
+	descriptors_unlock();
 	return result;
 }
 

@@ -135,7 +135,7 @@ void libunwind_note_unload(struct address_range range)
 	library.flush_cache(library.address_space, 0, 0);
 }
 
-/* Only unw_backtrace has a cache that cannot be flushed. Stepping is many times slower. */
+/* Many times slower than unw_backtrace, but every read is checked, and no cache is used that cannot be flushed. */
 static NOINLINE size_t step_through(void **addresses, size_t limit)
 {
 	unw_context_t context;
@@ -221,7 +221,12 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	if (!(walk->libunwind_room = room))
 		return true;
 	size_t depth = walk->kept_count + walk->fresh_count;
-	room->count = room->avoids_cache = 0;
+	/* unw_backtrace checks an address only after a guess. Otherwise it trusts the tables, so they must have led us
+	 * to a proper end. */
+	uint16_t last =
+		depth ? step_table_find(walk->tables->steps, walk_frame_at(walk, 1)->address).kind : STEP_UNKNOWN;
+	room->avoids_cache = last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN;
+	room->count = 0;
 	for (size_t i = 1; library.unloaded_end && i <= depth; i++)
 		room->avoids_cache |= walk_frame_at(walk, i)->address - library.unloaded_start <
 				      library.unloaded_end - library.unloaded_start;

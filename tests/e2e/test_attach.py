@@ -109,6 +109,7 @@ def holds_shared_buffers(pid):
     return " rw-s " in a.maps(pid)
 
 
+@pytest.mark.default_mechanisms("with the FIFO, it notices when its batch is full")
 def test_a_program_that_seldom_allocates_notices_the_detach_at_once():
     """While a slow call has a hook's frame under it, the thread cannot be caught for the next attach."""
     target = h.Process(h.build("leak_on_request.c"), stdin=subprocess.PIPE, bufsize=0)
@@ -126,14 +127,14 @@ def test_hooks_go_idle_and_give_back_their_buffers(ending):
     target = a.start("busy", "threads")
     descriptors = a.descriptors(target.pid)
     client = h.attach(target.pid)
-    assert holds_shared_buffers(target.pid)
+    assert holds_shared_buffers(target.pid) or a.descriptors(target.pid) != descriptors
     if ending == "detach":
         h.detach(client)
     else:
         os.kill(client.pid if ending == "client killed" else a.children(client.pid)[0], signal.SIGKILL)
         assert client.wait(20) != 0
     h.wait_for(lambda: not holds_shared_buffers(target.pid), "release of the buffers")
-    assert a.descriptors(target.pid) == descriptors
+    h.wait_for(lambda: a.descriptors(target.pid) == descriptors, "closing of the descriptors")
     client = h.attach(target.pid, name="again")
     assert len(re.findall(r"r-xp.*libheaptrack", a.maps(target.pid))) == 1
     a.finish(target)
@@ -162,10 +163,12 @@ def test_program_survives_the_death_of_its_tracer(command):
     h.wait_for(lambda: kill_the_tracer(target.pid), "tracer to kill", 60)
     for _ in range(4):
         kill_the_tracer(target.pid)
-    h.wait_for(lambda: h.Process(h.HEAPTRACK, *h.MECHANISMS, "--duration", "1ms", "-o", "rec", "-p", target.pid).wait() == 0, "attach")
+    command = [h.HEAPTRACK, *h.MECHANISMS, "--duration", "1ms", "-o", "rec", "-p", target.pid]
+    h.wait_for(lambda: h.Process(*command).wait() == 0, "attach")
     record_to_the_end(target)
 
 
+@pytest.mark.default_mechanisms("the FIFO needs a /tmp, and an idle program keeps it open")
 @pytest.mark.parametrize("mode", ["jail", "undumpable", "denying_filter"])
 def test_confined_program(mode):
     target = a.start("confined", mode)
@@ -175,6 +178,7 @@ def test_confined_program(mode):
     record_to_the_end(target)
 
 
+@pytest.mark.default_mechanisms("the container has neither a /tmp nor libunwind")
 @h.needs("unshare", "setpriv", "pivot_root")
 def test_unprivileged_program_in_a_container():
     """Its root holds only itself and glibc, at paths that do not exist outside."""

@@ -61,6 +61,7 @@ def test_child_of_pidfd_spawn(glibc):  # noqa: F811
     h.expect(h.recordings(), in_child=(1, 100))
 
 
+@pytest.mark.default_mechanisms("libunwind maps a cache for each thread")
 def test_threads_take_few_mappings():
     program = h.build("thread_mappings.c")
     assert int(h.record(program).succeeds().out) - int(h.run(program)) < 60
@@ -105,6 +106,7 @@ def test_missing_unwind_tables_are_mentioned(flag):
     assert "plugin_a.so has code without unwind tables" in str(h.report()["notes"])
 
 
+@pytest.mark.default_mechanisms("libunwind does not know version 4")
 @pytest.mark.parametrize("version", [3, 4])
 def test_later_versions_of_unwind_tables(version):
     program = h.build("hard_stacks.c", f"-Wa,--gdwarf-cie-version={version}")

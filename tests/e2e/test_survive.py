@@ -82,6 +82,7 @@ def test_output_that_takes_nothing():
     assert process.wait() == 125 and "OK" in process.out and "No space left" in process.err
 
 
+@pytest.mark.default_mechanisms("with no descriptors, a process cannot even greet")
 @pytest.mark.parametrize("limit", ["-n 4"])
 def test_limit_that_leaves_no_room_gives_no_empty_profile(limit):
     process = h.record("sh", "-c", f"ulimit {limit}; exec /bin/echo OK")
@@ -96,6 +97,7 @@ def test_program_closes_every_descriptor():
     h.expect(before_close=(100, 10000), after_close=(5000, 1000000))
 
 
+@pytest.mark.default_mechanisms("the FIFOs are out of such a child's reach")
 @h.needs_root
 def test_program_changes_root_and_user():
     h.record(h.build("confines_itself.c")).succeeds()
@@ -109,6 +111,7 @@ def test_allocating_while_libraries_come_and_go(allocator):
     h.expect(in_callback=(2000, 20000), plugin_a=(300, 1200300), plugin_b=(300, 1500600))
 
 
+@pytest.mark.default_mechanisms("the FIFO needs no room")
 def test_the_recording_gives_way_to_mlockall():
     process = h.record(h.build("locks_memory.c"))
     assert process.wait() == 125 and process.out == "locked\n" and "ulimit -l" in process.err

@@ -57,6 +57,7 @@ class Scenario:
     def pick_flags(self) -> list[str]:
         sample = f"--sample={self.random.choice([64, 1024, 65536])}"
         samples, searches = self.chance("sample", 0.25), self.chance("find_leaks", 0.35)
+        searches &= "--transport=fifo" not in self.setup.options
         flags = [sample] if samples else ["--find-leaks"] if searches else []
         return flags + ["--no-children"] * self.chance("no_children", 0.15)
 

@@ -1,0 +1,125 @@
+"""libunwind and the FIFO: that they give the same recordings as the defaults, and serve where those cannot."""
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+import harness as h
+
+FIFO, LIBUNWIND = "--transport=fifo", "--unwind=libunwind"
+
+
+def notes():
+    return str(h.report()["notes"])
+
+
+def expect_all_until_the_kill():
+    h.expect(h.recordings(), leak_early=(1000, 100000), leak_late=(100, 77700), last_words=(1, 123456))
+
+
+def test_all_four_combinations_agree_on_a_real_program():
+    query = "with recursive c(x) as (select 1 union all select x + 1 from c where x < 30000) " \
+        "select count(distinct hex(x) || 'x') from c"
+    results = []
+    for flags in ([], [FIFO], [LIBUNWIND], [FIFO, LIBUNWIND]):
+        h.record("sqlite3", ":memory:", query, flags=flags).succeeds()
+        assert h.report()["warnings"] == []
+        results.append([sorted(h.stacks(cost)) for cost in ("allocations", "temporary", "peak", "leaked")])
+    assert sum(value for _, value in results[0][0]) > 50000
+    assert results[1:] == [results[0]] * 3
+
+
+def test_the_fifo_is_private_and_nothing_is_shared_or_left_behind():
+    Path("temporary").mkdir()
+    process = h.record(h.build("busy_until.c"), "stop", flags=[FIFO, LIBUNWIND],
+                       env={"TMPDIR": os.path.abspath("temporary")}).ready()
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    [program] = [Path("/proc", pid) for pid in children if Path("/proc", pid, "comm").read_text() == "busy_until\n"]
+    assert " rw-s " not in (program / "maps").read_text()
+    held = {int(link.name): link.readlink() for link in (program / "fd").iterdir() if int(link.name) > 2}
+    assert len(held) == 2 and min(held) > 100 and all(path.is_fifo() for path in held.values())
+    assert {stat.filemode(path.stat().st_mode) for path in Path("temporary").rglob("*")} == {"drwx------", "prw-------"}
+    Path("stop").touch()
+    h.expect(busy=(int(process.succeeds().out.split()[1]), 0))
+    assert not list(Path("temporary").iterdir())
+
+
+def test_the_default_loads_no_libunwind():
+    assert "libunwind" not in h.record("cat", "/proc/self/maps").succeeds().out
+
+
+@pytest.mark.parametrize("limit, cause", [("-v 8000", "ulimit -v"), ("-f 2000", "ulimit -f")])
+def test_small_limits_choose_the_fifo(limit, cause):
+    program = h.build("sudden_death.c")
+    around = f"ulimit {limit}; exec {h.HEAPTRACK} -o rec {program} kill"
+    within = f"exec {h.HEAPTRACK} -o rec sh -c 'ulimit {limit}; exec {program} kill'"
+    process = h.Process("sh", "-c", around if limit.startswith("-f") else within)
+    assert process.wait() == 137 and "through a FIFO" in process.err and cause in notes()
+    expect_all_until_the_kill()
+
+
+@pytest.mark.parametrize("verdict", ["deny", "kill"])
+def test_sandbox_without_sockets_chooses_the_fifo(verdict):
+    """Under a filter there is no batch either, so each event is written at once."""
+    assert h.record(h.build("without_sockets.c"), verdict, h.build("sudden_death.c"), "kill").wait() == 137
+    assert "may not open a socket" in notes()
+    expect_all_until_the_kill()
+
+
+@pytest.mark.unsanitized("LeakSanitizer stops at the filter")
+def test_heaptrack_itself_may_not_open_sockets():
+    command = [h.build("without_sockets.c"), "deny", h.HEAPTRACK, "-o", "rec", h.build("sudden_death.c"), "kill"]
+    assert h.Process(*command).wait() == 137 and "may not open a socket" in notes()
+    expect_all_until_the_kill()
+
+
+def test_mlockall_moves_the_recording_to_the_fifo():
+    calls = int(h.record(h.build("locks_while_busy.c")).succeeds().out)
+    h.expect(before=(1, 0), after=(1, 200), busy=(calls, 0))
+    assert "mlockall" in notes() and h.report()["complete"] and h.report()["warnings"] == []
+
+
+@pytest.mark.parametrize("how", ["libc", "raw"])
+def test_program_takes_the_fifos_number(how):
+    calls = int(h.record(h.build("takes_descriptors.c"), how, flags=[FIFO]).succeeds().out)
+    assert Path("own").read_bytes() == b""
+    h.expect(busy=(calls, 0))
+
+
+def test_sampling_over_the_fifo():
+    h.record(h.build("cross_thread.c"), flags=[FIFO, "--sample=4096"]).succeeds()
+    rows = h.stacks("leaked")
+    assert abs(h.under("leak_racing", rows) / 8800000 - 1) < 0.1 and h.under("regrow", rows) == 0
+
+
+def test_what_needs_shared_memory_is_refused_by_name():
+    process = h.record("true", flags=[FIFO, "--find-leaks"])
+    assert process.wait() == 2 and "--find-leaks needs shared memory" in process.err
+    process = h.record("sh", "-c", f"ulimit -v 8000; exec {h.build('peak.c')}", flags=["--find-leaks"]).succeeds()
+    assert "lost blocks are unknown: the search needs shared memory" in process.err
+    script = ["ruby", f"-I{h.ROOT}/preload", "-rheaptrack", "-e", "Heaptrack.total_bytes_freed"]
+    assert "need --transport=shared" in h.record(*script, flags=[FIFO]).succeeds().err
+
+
+def test_libunwind_reads_tables_that_the_default_walker_cannot():
+    h.build("plugin.c", "-shared", "-fPIC", "-Wl,--no-eh-frame-hdr", output="plugin_a.so")
+    program = h.build("runpath.c")
+    h.record(program, env={"LD_LIBRARY_PATH": os.getcwd()}).succeeds()
+    assert "--unwind=libunwind" in notes()
+    h.record(program, flags=[LIBUNWIND], env={"LD_LIBRARY_PATH": os.getcwd()}).succeeds()
+    [frames] = [frames for frames, _ in h.stacks("leaked") if "plugin_a" in frames]
+    assert frames[-3:] == ["main", "plugin_run", "plugin_a"]
+
+
+@pytest.mark.parametrize("mode, size, caller, leaked", [
+    ("altstack", 8192, "in_handler", 60010), ("coroutine", 4096, "coroutine_body", 120040),
+    ("thread", 32768, "thread_body", 60030)])
+def test_libunwind_on_small_stacks(mode, size, caller, leaked):
+    h.record(h.build("odd_stacks.c"), mode, size, flags=[LIBUNWIND], env={"LD_BIND_NOW": "1"}).succeeds()
+    h.expect_cost("leaked", **{caller: leaked})
+
+
+def test_libunwind_after_a_library_is_replaced():
+    h.record(h.build("dl_reuse.c"), h.build_plugin("a"), h.build_plugin("b"), flags=[LIBUNWIND]).succeeds()
+    assert h.under("load_and_run", [row for row in h.stacks("leaked") if "plugin_b" in row[0]]) == 50020
