@@ -1,5 +1,7 @@
 #include "analyze/profile/resident.h"
 
+#include <stdlib.h>
+
 #include "analyze/profile/timeline.h"
 #include "common/base/macros.h"
 
@@ -54,6 +56,16 @@ static int64_t freed_by_course(struct course *course, const struct timeline_poin
 		   point->resident - point->resident_files - point->resident_profiler - point->live - point->mapped);
 }
 
+/* A split may come well after the sizes have come to rest. Returns the point at which they did. */
+static size_t start_of_rest(const struct timeline_point *points, size_t at, int64_t freed)
+{
+	size_t start = at;
+	while (start && llabs(points[start - 1].resident - points[at].resident) < freed / 4 &&
+	       points[start - 1].highest - points[at].live < freed / 4)
+		start--;
+	return start;
+}
+
 bool fragmentation_find(const struct timeline *timeline, struct fragmentation_clues clues, struct fragmentation *worst)
 {
 	const struct timeline_point *points = timeline->points.items;
@@ -65,9 +77,13 @@ bool fragmentation_find(const struct timeline *timeline, struct fragmentation_cl
 		const struct timeline_point *point = &points[i];
 		int64_t freed =
 			point->split.resident ? freed_by_split(point, clues) : freed_by_course(&course, points, point);
-		if (freed < NOTABLE_FREED_BYTES || freed < point->resident / NOTABLE_SHARE)
+		if (freed < NOTABLE_FREED_BYTES || freed < point->resident / NOTABLE_SHARE) {
 			first = i + 1;
-		else if (point->ms - points[first].ms >= lasting_ms && freed > worst->freed)
+			continue;
+		}
+		if (first == i)
+			first = start_of_rest(points, i, freed);
+		if (point->ms - points[first].ms >= lasting_ms && freed > worst->freed)
 			*worst = (struct fragmentation){ point->ms, point->resident, point->live, freed,
 							 point->split.resident && !point->split.arenas };
 	}

@@ -21,6 +21,7 @@ enum {
 	IDLE_PAUSE_MS = 30000,
 	/* Splits take at most one part in so many of a process's time, and of one core for all processes together. */
 	PROCESS_TIME_SHARE = 200,
+	PROCESS_CREDIT_MS = 4000,
 	COLLECTOR_TIME_SHARE = 20,
 	COLLECTOR_CREDIT_NS = 1000000000,
 	SAMPLED_BLOCKS = 4096,
@@ -186,22 +187,30 @@ static bool differs(uint64_t now, uint64_t before, uint64_t whole)
 	return MAX(now, before) - MIN(now, before) > whole / NOTABLE_CHANGE;
 }
 
+static bool has_changed(const struct resident_state *now, const struct resident_state *before)
+{
+	return differs(now->private_pages, before->private_pages, now->private_pages) ||
+	       differs(now->live_bytes, before->live_bytes, now->private_pages * getpagesize());
+}
+
 /* When the collector will have paid for all the splits so far. */
 static _Atomic uint64_t paid_off_ns;
 
-static bool split_is_due(const struct resident_size *size, const struct ledger *ledger, uint64_t private_pages,
+static bool split_is_due(const struct resident_size *size, const struct resident_state *now,
 			 enum resident_occasion occasion)
 {
-	uint64_t private_bytes = private_pages * getpagesize();
-	if (MAX(private_bytes, size->split_pages * getpagesize()) < SMALLEST_SPLIT_BYTES)
+	const struct resident_state *last = &size->at_split;
+	if (MAX(now->private_pages, last->private_pages) * getpagesize() < SMALLEST_SPLIT_BYTES ||
+	    paid_off_ns > monotonic_ns() + COLLECTOR_CREDIT_NS)
 		return false;
-	bool changed = differs(private_pages, size->split_pages, private_pages) ||
-		       differs(ledger->live_bytes, size->split_live_bytes, private_bytes);
-	bool idle = private_pages == size->split_pages && ledger->live_bytes == size->split_live_bytes;
+	if (has_changed(now, last)) {
+		/* Where the sizes come to rest tells more than a moment on the way, and may borrow time. */
+		uint64_t credit_ms = now->ms - size->at_change.ms >= SHORTEST_PAUSE_MS ? PROCESS_CREDIT_MS : 0;
+		return occasion == RESIDENT_AT_END || now->ms + credit_ms >= size->next_split_ms;
+	}
+	bool idle = now->private_pages == last->private_pages && now->live_bytes == last->live_bytes;
 	uint64_t pause_ms = occasion == RESIDENT_AT_END ? SHORTEST_PAUSE_MS : idle ? IDLE_PAUSE_MS : BUSY_PAUSE_MS;
-	bool stale = ledger->now_ms - size->split_ms >= pause_ms;
-	bool due = ledger->now_ms >= size->next_split_ms ? changed || stale : changed && occasion == RESIDENT_AT_END;
-	return due && paid_off_ns < monotonic_ns() + COLLECTOR_CREDIT_NS;
+	return now->ms - last->ms >= pause_ms && now->ms >= size->next_split_ms;
 }
 
 static uint64_t thread_time_ns(void)
@@ -211,13 +220,10 @@ static uint64_t thread_time_ns(void)
 	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
 }
 
-static void charge_split(struct resident_size *size, const struct ledger *ledger, uint64_t private_pages,
-			 uint64_t cost_ns)
+static void charge_split(struct resident_size *size, uint64_t now_ms, uint64_t cost_ns)
 {
-	size->split_ms = ledger->now_ms;
-	size->split_pages = private_pages;
-	size->split_live_bytes = ledger->live_bytes;
-	size->next_split_ms = ledger->now_ms + MAX(cost_ns * PROCESS_TIME_SHARE / 1000000, SHORTEST_PAUSE_MS);
+	size->next_split_ms =
+		MAX(size->next_split_ms, now_ms) + MAX(cost_ns * PROCESS_TIME_SHARE / 1000000, SHORTEST_PAUSE_MS);
 	uint64_t seen_ns = paid_off_ns, now_ns = monotonic_ns();
 	while (!atomic_compare_exchange_weak(&paid_off_ns, &seen_ns,
 					     MAX(seen_ns, now_ns) + cost_ns * COLLECTOR_TIME_SHARE))
@@ -239,10 +245,14 @@ void resident_size_record(struct resident_size *size, const struct merge *merge,
 
 	uint64_t private_pages = reading.resident - reading.shared;
 	uint64_t profiler_pages = MIN(merge->file->header->private_bytes / getpagesize(), private_pages);
-	if (split_is_due(size, ledger, private_pages, occasion)) {
+	struct resident_state now = { ledger->now_ms, private_pages, ledger->live_bytes };
+	if (has_changed(&now, &size->at_change))
+		size->at_change = now;
+	if (split_is_due(size, &now, occasion)) {
+		size->at_split = now;
 		uint64_t start_ns = thread_time_ns();
 		changed |= record_split(size, ledger, private_pages, &profiler_pages);
-		charge_split(size, ledger, private_pages, thread_time_ns() - start_ns);
+		charge_split(size, now.ms, thread_time_ns() - start_ns);
 	}
 	if (!changed)
 		return;

@@ -6,6 +6,10 @@
 
 #include "collector/drain/merge.h"
 
+struct resident_state {
+	uint64_t ms, private_pages, live_bytes;
+};
+
 struct resident_size {
 	pid_t pid, tid; /* The process and a live thread of it, as /proc numbers them. */
 	int statm_fd;
@@ -13,7 +17,8 @@ struct resident_size {
 	uint64_t older_pages; /* The private ones that it had before the recording began. */
 	/* The kernel's high-water mark or the highest reading, and when the mark was last looked at. */
 	uint64_t highest_pages, highest_checked_ms;
-	uint64_t split_ms, next_split_ms, split_pages, split_live_bytes; /* Of the latest split. */
+	struct resident_state at_split, at_change; /* The latest split, and the latest notable change. */
+	uint64_t next_split_ms;
 };
 
 /* Call it while the process still waits for its welcome. */

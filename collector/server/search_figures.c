@@ -17,11 +17,20 @@ struct owned_blocks {
 	uint64_t direct, indirect, resident_bytes;
 };
 
+/* A page that was only ever read looks resident, but is the kernel's one page of zeroes. */
+static bool takes_memory(struct address_space *space, uint64_t page)
+{
+	static const char zeroes[MACHINE_PAGE_BYTES];
+	unsigned state = space_page_state(space, page);
+	const uint64_t *words = state & PAGE_SHARED ? space_words(space, page) : NULL;
+	return (state & PAGE_RESIDENT) && !(words && memcmp(words, zeroes, sizeof zeroes) == 0);
+}
+
 static uint64_t resident_bytes_of(struct address_space *space, const struct node *block)
 {
 	uint64_t end = block->address + block->bytes, bytes = 0;
 	for (uint64_t page = ALIGN_DOWN(block->address, MACHINE_PAGE_BYTES); page < end;) {
-		if (space_page_state(space, page) & PAGE_RESIDENT)
+		if (takes_memory(space, page))
 			bytes += MIN(page + MACHINE_PAGE_BYTES, end) - MAX(page, block->address);
 		page = page + MACHINE_PAGE_BYTES < end ? space_next_page(space, page) : end;
 	}

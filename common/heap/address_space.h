@@ -14,7 +14,8 @@
 
 enum page_state {
 	PAGE_RESIDENT = 1,
-	PAGE_WRITTEN = 2 /* It may differ from zeroes or from its file. Only such pages can hold pointers. */
+	PAGE_WRITTEN = 2, /* It may differ from zeroes or from its file. Only such pages can hold pointers. */
+	PAGE_SHARED = 4,  /* Others have it too, as they do the kernel's page of zeroes. */
 };
 
 struct space_module {

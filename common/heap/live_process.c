@@ -41,7 +41,8 @@ static unsigned page_state(void *context, uint64_t address)
 	if (!(entry & PAGEMAP_PRESENT))
 		return entry & PAGEMAP_SWAPPED ? PAGE_WRITTEN : 0;
 	const struct mapping *mapping = entry & PAGEMAP_FILE ? process_maps_find(live->maps, address) : NULL;
-	return mapping && !mapping->shared ? PAGE_RESIDENT : PAGE_RESIDENT | PAGE_WRITTEN;
+	return PAGE_RESIDENT | (mapping && !mapping->shared ? 0 : PAGE_WRITTEN) |
+	       (entry & PAGEMAP_EXCLUSIVE ? 0 : PAGE_SHARED);
 }
 
 static uint64_t skip_untouched(void *context, const struct mapping *mapping, uint64_t page)

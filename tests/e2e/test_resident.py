@@ -105,7 +105,18 @@ def test_a_search_gives_the_resident_bytes_of_each_site():
     h.record(program, flags=["--find-leaks"]).succeeds()
     resident = {site["function"]: site["resident_bytes"] for site in h.report()["sites"]}
     # With transparent huge pages, a touch can make 2 MiB resident.
-    assert resident["untouched"] <= 2 << 20 and 8 << 20 <= resident["half"] <= 10 << 20 and resident["small"] == 100_000
+    page = 2 << 20 if "[always]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text() else 4096
+    assert resident["untouched"] <= page and 0 <= resident["half"] - (8 << 20) <= page and resident["small"] == 100_000
     assert re.search(r"Only .* of 1.07 GB is resident for untouched", h.run(h.PRINT, "rec.zst"))
     h.record(program).succeeds()
     assert "resident_bytes" not in h.report()["sites"][0]
+
+
+def test_a_late_split_speaks_for_the_time_that_the_sizes_were_at_rest():
+    recording = TextRecording().time(10, 600).add("R 258", "#split 200 0 0 0 0", "#heap 200 0 0").time(20)
+    recording.allocate("main", MB, 100).time(30, 25600).add(*["- 0"] * 90)
+    for ms in range(40, 500, 10):
+        recording.time(ms, 25600)
+    assert not is_named(h.report(file=recording.save("rec.txt")))
+    recording.add("#split 6000 0 0 0 0", "#heap 6000 a00 0").time(500)
+    assert is_named(h.report(file=recording.save("rec.txt")))
