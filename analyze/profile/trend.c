@@ -29,13 +29,20 @@ uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapp
 	return id - 1;
 }
 
-/* How much is lost by not seeing between two points. Busy time weighs more than idle time, and a stretch that has both
- * weighs more than its parts together, so the edges of a load stay sharp. */
+static uint64_t calls_between(const struct trend_point *from, const struct trend_point *to)
+{
+	return to->allocations - from->allocations + to->frees - from->frees;
+}
+
+/* How much is lost by not seeing between two points. Time in which much changes weighs more than level time, and a
+ * stretch that has both weighs more than its parts together, so the edges of a load stay sharp. */
 static double weight_between(const struct trend_point *from, const struct trend_point *to)
 {
-	const double idle_calls_per_ms = 1e-4;
+	const double level_share = 1e-4, idle_calls_per_ms = 1e-8;
 	double ms = to->ms - from->ms;
-	return ms ? ms * cbrt((double)(to->allocations - from->allocations) / ms + idle_calls_per_ms) : 0;
+	double calls =
+		(double)(to->changing_calls - from->changing_calls) + (double)calls_between(from, to) * level_share;
+	return ms ? ms * cbrt(calls / ms + idle_calls_per_ms) : 0;
 }
 
 static void add_to_open(struct trend *trend, uint32_t index, int64_t amount)
@@ -104,7 +111,11 @@ static void close_sample(struct trend *trend)
 
 void trend_sample(struct trend *trend, uint64_t ms)
 {
-	struct trend_point sample = { ms, trend->allocations, trend->frees, 0 };
+	struct trend_point sample = { ms, trend->allocations, trend->frees, trend->sample.changing_calls, 0 };
+	bool changed = false;
+	for (size_t i = 0; i < trend->recent.count && !changed; i++)
+		changed = trend->tracks.items[trend->recent.items[i]].recent_amount != 0;
+	sample.changing_calls += changed ? calls_between(&trend->sample, &sample) : 0;
 	size_t count = trend->points.count;
 	if (trend->has_open_sample && weight_between(&trend->points.items[count - 1], &sample) > trend->least_weight)
 		close_sample(trend);

@@ -31,6 +31,7 @@ struct __attribute__((packed)) trend_change {
 /* The counts are totals so far. A point's changes start where the previous point's end, and name no track twice. */
 struct trend_point {
 	uint64_t ms, allocations, frees;
+	uint64_t changing_calls; /* The allocations and frees between samples that differ in some track. */
 	size_t changes_end;
 };
 

@@ -30,8 +30,8 @@ class Program:
 
 
 def compile_tools(folder: Path) -> None:
-    for output, flags in ("shapes", []), ("leaky_writev", ["-shared", "-fPIC"]):
-        subprocess.run(["cc", "-O1", "-g", "-D_GNU_SOURCE", "-pthread", *flags, HERE / f"{output}.c", "-o",
+    for output, flags in ("shapes", "-pthread"), ("leaky_writev", "-shared"):
+        subprocess.run(["cc", "-O1", "-g", "-D_GNU_SOURCE", "-fPIC", flags, HERE / f"{output}.c", "-o",
                         folder / output], check=True)
 
 

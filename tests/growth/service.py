@@ -20,8 +20,12 @@ def cached(number: int) -> bytes:
     return bytes(5000 + number % 7)
 
 
+def fill_cache(number: int) -> None:
+    cached(number)
+
+
 def main() -> None:
-    keep = {"bodies": leak_bodies, "objects": leak_small_objects, "cache": cached}[sys.argv[1]]
+    keep = {"bodies": leak_bodies, "objects": leak_small_objects}.get(sys.argv[1], fill_cache)
     for number in range(300):
         json.loads(json.dumps({"id": number, "body": "x" * 2000}))
         keep(number)

@@ -1,0 +1,165 @@
+"""Growth: when it ran, what only replaces older blocks, and mappings. tests/growth has the whole labelled set."""
+import collections
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+from made_up import Recording
+
+
+def growing(*words):
+    return {site["function"]: site for site in h.report(*words)["sites"] if site["growth_bytes_per_second"]}
+
+
+def play(recording, ticks, **steps):
+    """Each step is function=(size, blocks allocated in each tick, blocks freed in each tick)."""
+    for _ in range(ticks):
+        for function, (size, allocations, frees) in steps.items():
+            kind = recording.kind(size, "main", function)
+            recording.allocate(kind, allocations)
+            recording.free(kind, frees)
+        (recording.end_chunk if recording.now % 500 == 490 else recording.tick)()
+
+
+def idle(recording, seconds):
+    for _ in range(seconds):
+        recording.end_chunk(1000)
+
+
+REQUESTS, LEAK = (50, 3, 3), (1000, 1, 0)
+
+
+@pytest.mark.parametrize("before, after", [(0, 3), (2, 3600), (600, 600)])
+def test_growth_between_idle_times(before, after):
+    recording = Recording()
+    recording.allocate(recording.kind(30000000, "main", "load"))
+    idle(recording, before)
+    play(recording, 100, request=REQUESTS, leak=LEAK, cache=LEAK)
+    play(recording, 200, request=REQUESTS, leak=LEAK, cache=(1000, 1, 1))
+    idle(recording, after)
+    recording.save()
+    found = growing()
+    assert list(found) == ["leak"]
+    assert found["leak"]["growth_bytes_per_second"] == pytest.approx(100000, rel=0.02)
+    assert found["leak"]["grown_bytes"] == pytest.approx(300000, rel=0.02)
+    assert [found["leak"][f"growth_{end}_ms"] - 1000 * before for end in ("from", "to")] == \
+        pytest.approx([0, 3000], abs=50)
+
+
+def test_the_table_says_when():
+    recording = Recording()
+    idle(recording, 2)
+    play(recording, 300, request=REQUESTS, leak=LEAK)
+    idle(recording, 4)
+    recording.save()
+    assert re.search(r"per second +grown +from +to +site\n +100 kB +300 kB +2.00 s +5.00 s +leak",
+                     h.run(h.PRINT, "rec.zst"))
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_growth_does_not_depend_on_the_output(sampled):
+    chance, recording = random.Random(1), Recording(*["#sample 400"] * sampled)
+    for _ in range(60):
+        play(recording, 35, **{f"site_{i}": (1000, chance.randrange(1, 4), chance.randrange(2)) for i in range(8)})
+    recording.save()
+    plain = growing()
+    assert len(plain) == 8
+    for words in ["--html", "page.html"], ["-M", "massif.out"], ["--no-index"], ["--pprof", "heap.pb.gz"]:
+        assert growing(*words) == plain
+    rates = {name: site["growth_bytes_per_second"] for name, site in plain.items()}
+    assert {name: site["growth_bytes_per_second"] for name, site in growing("--details=0").items()} == rates
+
+
+def attached(older_size, *head, **steps):
+    recording = Recording("A", *head)
+    if older_size:
+        recording.record("#older 0 0 0")
+    for _ in range(300):
+        if older_size:
+            recording.record(f"#older {older_size:x} 1e 0")
+        play(recording, 1, **steps)
+    recording.save(end="detach 0")
+    report = h.report()
+    return {name: site["growth_bytes_per_second"] for name, site in growing().items()}, \
+        " ".join(report["warnings"] + report["notes"])
+
+
+@pytest.mark.parametrize("leak_size", [16, 1000, 3000])
+def test_replacing_older_blocks_is_not_growth(leak_size):
+    rates, notes = attached(1024, cache=(1000, 30, 0), leak=(leak_size, 1, 0))
+    assert rates == {"leak": pytest.approx(100 * leak_size, rel=0.02)}
+    assert "only replaced older ones" in notes and "wrong one" not in notes
+
+
+def test_only_the_excess_of_a_site_that_also_replaces_is_growth():
+    assert attached(1024, cache=(1000, 40, 0))[0] == {"cache": pytest.approx(1000000, rel=0.02)}
+
+
+def test_doubts_about_older_blocks_are_stated():
+    assert "wrong one of them" in attached(1024, cache=(1000, 30, 0), leak=(1000, 30, 0))[1]
+    assert "of other sizes was freed" in attached(128, cache=(3000, 1, 0))[1]
+    assert "without --sample" in attached(0, "#sample 400", cache=(1000, 30, 0))[1]
+    assert "lacks the frees of older blocks" in attached(0, cache=(1000, 30, 0))[1]
+
+
+@h.needs_root
+@pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2"])
+def test_an_attach_records_the_frees_of_older_blocks(allocator):
+    target = h.Process(h.build("older_blocks.c"), "attach", stdin=subprocess.PIPE,
+                       env={"LD_PRELOAD": allocator}).ready()
+    client = h.attach(target.pid)
+    target.popen.stdin.close()
+    client.succeeds()
+    older = collections.Counter()
+    for size, blocks, mapped in re.findall(r"^#older (\w+) (\w+) (\w+)$", h.text_of(), re.MULTILINE):
+        older[int(size, 16), mapped == "1"] += int(blocks, 16)
+    assert (older[1024, False], older[8192, True]) == (61, 1)
+
+
+def test_shared_memfd_mappings_are_recorded():
+    h.record(h.build("older_blocks.c"), "memfd").succeeds()
+    h.expect_cost("mapped", map_memfd=1 << 20)
+
+
+def leak_mappings(*stack, size):
+    recording = Recording()
+    recording.record(f"#map {4 << 30:x} {recording.trace('main', 'reserve'):x}")
+    for tick in range(300):
+        if tick % 50 == 25:
+            recording.record(f"#map {size:x} {recording.trace(*stack):x}")
+        play(recording, 1, request=REQUESTS)
+    recording.save()
+
+
+def test_leaked_mappings_are_growth():
+    leak_mappings("main", "leak", size=409600)
+    found = growing()
+    assert list(found) == ["leak"]
+    assert found["leak"]["growth_mapped_bytes_per_second"] == pytest.approx(819200, rel=0.02)
+    assert "leak (app.c:1), mapped" in h.run(h.PRINT, "rec.zst")
+    assert not h.report()["notes"]
+
+
+@h.needs("go")
+def test_leaked_mappings_are_in_pprof():
+    leak_mappings("main", "leak", size=4096)
+    h.run(h.PRINT, "rec.zst", "--pprof", "heap.pb.gz")
+    table = h.run("go", "tool", "pprof", "-top", "-nodefraction=0", "-unit=B", "-sample_index=mapped_space",
+                  "heap.pb.gz", env={"GOPROXY": "off", "GOTOOLCHAIN": "local"})
+    assert re.search(r"^ *24576B .* leak$", table, re.MULTILINE)
+
+
+def test_growing_arenas_suggest_python_objects():
+    leak_mappings("main", "_PyEval_EvalFrameDefault", "_PyObject_Malloc", size=1 << 20)
+    assert re.search("arenas grow by 2.[01]. MB a second.*--python-objects", h.report()["notes"][0])
+
+
+def test_the_plainest_of_the_labelled_programs():
+    """These keep their shape however a loaded machine stretches them."""
+    pattern = "^(steady_leak|leak_then_idle|leaked_memfd_mappings|warm_up|load_then_serve|pool_of_mappings)$"
+    assert "6 runs; precision 3 of 3 listed sites; recall 3 of 3 leaks" in \
+        h.run(h.PYTHON, Path(h.ROOT, "tests/growth/run.py"), pattern)
