@@ -95,6 +95,7 @@ void modules_note_free(struct sender *sender, const void *block)
 		scripts_note_unload(sender->scripts, module->range.start);
 		sender_send(sender, WIRE_UNLOAD, module->range.start, NULL, 0);
 		module->map = NULL;
+		tables->unload_count++;
 		epoch_advance();
 	}
 }

@@ -66,36 +66,72 @@ static NOINLINE void note_too_large(struct sender *sender)
 	sender_send_text(sender, WIRE_TEXT_MISSING, "blocks whose size or address is past 128 TiB are not recorded");
 }
 
-ALWAYS_INLINE void send_with_stack(struct sender *sender, const void *block, size_t size, unsigned call,
-				   const struct call_frame *frame)
+static void send_frames(struct sender *sender, const void *block, size_t size, unsigned call, const struct call_frame *frame)
 {
 	struct walk *walk = &sender->walk;
-	if (UNLIKELY((size | (uintptr_t)block >> 1) >= WIRE_MAX_BYTES)) {
-		note_too_large(sender);
-		return;
-	}
-	if (UNLIKELY(sender->scripts->active) && !scripts_prepare(sender))
-		return;
+	enum wire_op op = call & (CALL_UNWRITTEN - 1);
 	if (UNLIKELY(!capture_stack(sender, frame)) && !walk_past_obstacles(sender, frame))
 		return;
+	struct script_loops loops = { 0 };
 	if (UNLIKELY(sender->script))
-		scripts_send_stack(sender, call & (CALL_UNWRITTEN - 1), frame);
+		loops = scripts_send_walked_stack(sender, op, frame);
 	size_t count = walk->fresh_count;
-	uint64_t *record = LIKELY(lane_has_room(&sender->lane, 2 + count)) ? lane_begin(&sender->lane)
-									   : sender_begin(sender, 2 + count);
+	bool has_room = lane_has_room(&sender->lane, 3 + count);
+	uint64_t *record = LIKELY(has_room) ? lane_begin(&sender->lane) : sender_begin(sender, 3 + count);
 	if (UNLIKELY(!record))
 		return;
-	record[0] = wire_head(call & (CALL_UNWRITTEN - 1), 1 + count, (uintptr_t)block);
-	record[1] = wire_allocation(size, call >> 8, walk->kept_count);
+	*record++ = wire_head(op, 1 + count, (uintptr_t)block);
+	*record++ = wire_allocation(size, call >> 8, walk->kept_count);
 	for (size_t i = 0; i < count; i++)
-		record[2 + i] = walk->fresh[i].address;
-	lane_commit(&sender->lane, record + 2 + count);
+		*record++ = walk->fresh[i].address;
+	const struct cached_stack *stack = op <= WIRE_REALLOC && !sender->uses_libunwind
+		? stack_cache_add(&sender->stacks, walk, loops.items, loops.bytes) : NULL;
+	if (stack)
+		*record++ = wire_head(WIRE_NUMBER_STACK, 0, stack->number);
+	if (LIKELY(has_room))
+		lane_commit_quickly(&sender->lane, record);
+	else
+		lane_commit(&sender->lane, record);
 }
 
-NOINLINE void recorder_send_with_stack(struct sender *sender, enum wire_op op, const void *address, size_t size,
+ALWAYS_INLINE uint64_t numbered_word(const struct cached_stack *stack, size_t size, unsigned call)
+{
+	return wire_numbered(call & (CALL_UNWRITTEN - 1), size, call >> 8, stack->number);
+}
+
+ALWAYS_INLINE void send_number_quickly(struct sender *sender, const void *block, uint64_t word)
+{
+	uint64_t *record = lane_begin(&sender->lane);
+	record[0] = wire_head(WIRE_NUMBERED, 1, (uintptr_t)block);
+	record[1] = word;
+	lane_commit_quickly(&sender->lane, record + 2);
+}
+
+/* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
+ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
+{
+	return (size | (uintptr_t)block >> 9) <= WIRE_NUMBERED_MAX_BYTES;
+}
+
+NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 				       const struct call_frame *frame)
 {
-	send_with_stack(sender, address, size, op, frame);
+	enum wire_op op = call & (CALL_UNWRITTEN - 1);
+	if (UNLIKELY(sender->scripts->active) && !scripts_prepare(sender))
+		return;
+	const struct cached_stack *stack = sender->stacks.latest && op <= WIRE_REALLOC && fits_with_number(block, size)
+						   ? stack_cache_find(&sender->stacks, frame)
+						   : NULL;
+	if (stack && sender->script)
+		scripts_send_known_stack(sender, op, frame, (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
+	if (stack && lane_has_room(&sender->lane, 2))
+		send_number_quickly(sender, block, numbered_word(stack, size, call));
+	else if (stack)
+		sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &(uint64_t){ numbered_word(stack, size, call) }, sizeof(uint64_t));
+	else if ((size | (uintptr_t)block >> 1) >= WIRE_MAX_BYTES)
+		note_too_large(sender);
+	else
+		send_frames(sender, block, size, call, frame);
 }
 
 static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
@@ -128,57 +164,85 @@ static NOINLINE void note_nested_sample(void)
 					      "too high; record without --sample");
 }
 
+static NOINLINE void note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+					 const struct call_frame *frame, struct sender *claimed)
+{
+	struct sender *sender = claimed ?: recorder_enter(frame);
+	if (!sender)
+		return;
+	if (sender->sampling)
+		take_sample(thread, sender, block);
+	if (sender->finding_leaks && block && (call & CALL_UNWRITTEN))
+		wipe_for_leak_search((void *)block, size);
+	if (block)
+		recorder_send_with_stack(sender, call, block, size, frame);
+	thread->last_block = block;
+	sender_release(sender);
+}
+
 void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 			      const struct call_frame *frame)
 {
+	struct sender *sender = &thread->sender;
 	if (UNLIKELY(block && block == thread->last_block)) {
 		if (thread->sampling)
 			note_nested_sample();
 		return;
 	}
-	struct sender *sender = enter(thread, frame);
-	if (UNLIKELY(!sender))
+	bool entered = try_to_enter(sender, frame);
+	if (UNLIKELY(!entered || !sender->is_plain || !sender->stacks.latest || !block ||
+		     !fits_with_number(block, size) || !lane_has_room(&sender->lane, 2))) {
+		note_any_allocation(thread, block, size, call, frame, entered ? sender : NULL);
 		return;
-	if (UNLIKELY(sender->sampling))
-		take_sample(thread, sender, block);
-	if (UNLIKELY(sender->finding_leaks) && block && (call & CALL_UNWRITTEN))
-		wipe_for_leak_search((void *)block, size);
-	if (LIKELY(block))
-		send_with_stack(sender, block, size, call, frame);
+	}
+	const struct cached_stack *stack = stack_cache_find(&sender->stacks, frame);
+	if (LIKELY(stack))
+		send_number_quickly(sender, block, numbered_word(stack, size, call));
+	else
+		send_frames(sender, block, size, call, frame);
 	thread->last_block = block;
 	sender_release(sender);
 }
 
-static NOINLINE void send_release(struct thread *thread, struct sender *sender, const struct hook *hook,
-				  const void *block, enum wire_op op)
+ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
 {
+	/* A hook that this flow has interrupted may be given the same address. */
+	thread->last_block = (const void *)machine_select(block != thread->last_block, (uintptr_t)thread->last_block, 0);
+	if (op != WIRE_FREE)
+		sender->resizing = block;
+}
+
+static NOINLINE void note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
+				      const struct call_frame *frame, struct sender *claimed)
+{
+	struct sender *sender = claimed ?: recorder_enter(frame);
+	if (!sender)
+		return;
+	track_release(thread, sender, block, op);
 	modules_note_free(sender, block);
 	scripts_note_release(sender, block);
 	if (sender->sampling && block == thread->sampled_block && thread->skip_bytes == thread->skip_bytes_after_sample)
 		sender_send(sender, WIRE_STILL_LATEST, (uintptr_t)block, NULL, 0);
 	uint64_t size = sender->sends_freed_sizes && hook->usable_size ? hook->usable_size((void *)block) : 0;
-	sender_send(sender, op, (uintptr_t)block, &size, size ? sizeof size : 0);
+	if (size)
+		sender_send(sender, op, (uintptr_t)block, &size, sizeof size);
+	else
+		sender_send_value(sender, op, (uintptr_t)block);
+	sender_release(sender);
 }
 
 void recorder_note_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
 			   const struct call_frame *frame)
 {
-	struct sender *sender = enter(thread, frame);
-	if (UNLIKELY(!sender))
-		return;
-	/* A hook that this flow has interrupted may be given the same address. */
-	if (block == thread->last_block)
-		thread->last_block = NULL;
-	if (op != WIRE_FREE)
-		sender->resizing = block;
-	if (UNLIKELY(image_loader->r_state == RT_DELETE || sender->sampling || sender->watches_frees ||
+	struct sender *sender = &thread->sender;
+	bool entered = try_to_enter(sender, frame);
+	if (UNLIKELY(!entered || image_loader->r_state == RT_DELETE || sender->watches_frees ||
 		     !lane_has_room(&sender->lane, 1))) {
-		send_release(thread, sender, hook, block, op);
-	} else {
-		uint64_t *record = lane_begin(&sender->lane);
-		*record = wire_head(op, 0, (uintptr_t)block);
-		lane_commit_quickly(&sender->lane, record + 1);
+		note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
+		return;
 	}
+	track_release(thread, sender, block, op);
+	sender_send_value(sender, op, (uintptr_t)block);
 	sender_release(sender);
 }
 

@@ -74,5 +74,5 @@ void recorder_note_text(enum wire_text purpose, const char *text);
 struct sender *recorder_enter(const struct call_frame *frame);
 
 /* Within a stay: any record with a stack, never sampled. */
-void recorder_send_with_stack(struct sender *sender, enum wire_op op, const void *address, size_t size,
+void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 			      const struct call_frame *frame);

@@ -19,7 +19,7 @@ struct script_sender {
 	uint64_t era;
 	uint32_t epoch, generation;
 	bool has_started, knows_generation;
-	uintptr_t loop_start; /* What `loops` was found with. */
+	uintptr_t loop_start, cached_loop_start; /* What `loops` and the cached ones were found with. */
 	struct script_loop loops[WIRE_MAX_FRAMES + 1];
 	struct sent_frame sent[WIRE_MAX_SCRIPT_FRAMES]; /* Outermost first. */
 	struct script_frame fresh[WIRE_MAX_SCRIPT_FRAMES];
@@ -86,8 +86,13 @@ void scripts_note_unload(struct scripts *scripts, uintptr_t module_start)
 /* The collector keeps a lane's native addresses only from its first script record on, so the stack is sent whole. */
 bool scripts_prepare(struct sender *sender)
 {
-	if (LIKELY(sender->script && sender->script->has_started))
+	if (LIKELY(sender->script && sender->script->has_started)) {
+		/* The loops of the stacks that are remembered were found by another rule. */
+		if (UNLIKELY(sender->script->cached_loop_start != sender->scripts->loop_start))
+			stack_cache_clear(&sender->stacks);
+		sender->script->cached_loop_start = sender->scripts->loop_start;
 		return true;
+	}
 	if (!sender->script && !(sender->script = system_allocate_for_good(scripts_sender_bytes))) {
 		sender_stop_recording(sender, WIRE_STOP_NO_MEMORY);
 		return false;
@@ -95,6 +100,7 @@ bool scripts_prepare(struct sender *sender)
 	sender->script->has_started = true;
 	sender_send(sender, WIRE_SCRIPT_DEPTH, 0, NULL, 0);
 	walk_forget(&sender->walk);
+	stack_cache_clear(&sender->stacks);
 	return true;
 }
 
@@ -191,11 +197,11 @@ ALWAYS_INLINE void send_changes(struct sender *sender, const struct runtime *run
 				*sent = (struct sent_frame){ .frame.host = UINT32_MAX };
 			state->slots[slot] = sent->identity;
 		}
-		sender_send(sender, WIRE_SCRIPT_FRAME, wire_script_frame(depth, frame->host, slot), NULL, 0);
+		sender_send_value(sender, WIRE_SCRIPT_FRAME, wire_script_frame(depth, frame->host, slot));
 		sent_count = depth + 1;
 	}
 	if (sent_count != count)
-		sender_send(sender, WIRE_SCRIPT_DEPTH, count, NULL, 0);
+		sender_send_value(sender, WIRE_SCRIPT_DEPTH, count);
 	state->count = count;
 }
 
@@ -210,41 +216,65 @@ ALWAYS_INLINE void send_generation(struct sender *sender, struct script_sender *
 	sender_send(sender, WIRE_GENERATION, generation, NULL, 0);
 }
 
-void scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame)
+ALWAYS_INLINE struct script_reading begin_reading(const struct sender *sender, enum wire_op op, const struct call_frame *frame)
+{
+	return (struct script_reading){
+		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
+		.clock = atomic_load_explicit(&sender->lane.header->clock, memory_order_relaxed),
+		.frames = sender->script->fresh,
+	};
+}
+
+ALWAYS_INLINE void read_frames(struct sender *sender, const struct runtime *runtime, struct script_reading *reading,
+			       const struct script_loop *loops, size_t loop_count)
+{
+	reading->count = 0;
+	reading->loops = loops;
+	reading->loop_count = loop_count;
+	if (runtime && loop_count)
+		runtime->read(reading);
+	if (UNLIKELY(reading->address_in_loop | reading->watched_block))
+		take_findings(sender, reading);
+}
+
+ALWAYS_INLINE void send_reading(struct sender *sender, const struct runtime *runtime, struct script_reading *reading)
+{
+	if (UNLIKELY(reading->count == WIRE_MAX_SCRIPT_FRAMES))
+		reading->frames[reading->count - 1].code = NULL;
+	if (reading->count)
+		send_generation(sender, sender->script, runtime);
+	send_changes(sender, runtime, reading);
+	if (UNLIKELY(reading->needs_finish))
+		runtime->finish();
+}
+
+struct script_loops scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame)
 {
 	const struct scripts *scripts = sender->scripts;
 	const struct runtime *runtime = scripts->runtime;
 	struct script_sender *state = sender->script;
 	if (UNLIKELY(!state->has_started))
-		return;
-	struct script_reading reading = {
-		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
-		.clock = atomic_load_explicit(&sender->lane.header->clock, memory_order_relaxed),
-		.loops = state->loops,
-		.frames = state->fresh,
-	};
-	if (LIKELY(runtime))
-		find_loops(state, &sender->walk, scripts);
-	else
-		state->loop_count = 0;
+		return (struct script_loops){ 0 };
+	struct script_reading reading = begin_reading(sender, op, frame);
+	find_loops(state, &sender->walk, scripts);
 	/* The second time round, the first reading has shown where the loop is. */
-	for (bool again = runtime; again; again = UNLIKELY(state->loop_start != scripts->loop_start)) {
+	do {
 		if (UNLIKELY(state->loop_start != scripts->loop_start))
 			narrow_loops(state, sender);
-		reading.count = 0;
-		reading.loop_count = state->loop_count;
-		if (reading.loop_count)
-			runtime->read(&reading);
-		if (UNLIKELY(reading.address_in_loop | reading.watched_block))
-			take_findings(sender, &reading);
-	}
-	if (UNLIKELY(reading.count == WIRE_MAX_SCRIPT_FRAMES))
-		reading.frames[reading.count - 1].code = NULL;
-	if (reading.count)
-		send_generation(sender, state, runtime);
-	send_changes(sender, runtime, &reading);
-	if (UNLIKELY(reading.needs_finish))
-		runtime->finish();
+		read_frames(sender, runtime, &reading, state->loops, state->loop_count);
+	} while (UNLIKELY(state->loop_start != scripts->loop_start));
+	send_reading(sender, runtime, &reading);
+	return (struct script_loops){ state->loops, state->loop_count * sizeof *state->loops };
+}
+
+void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame, struct script_loops loops)
+{
+	const struct runtime *runtime = sender->scripts->runtime;
+	if (UNLIKELY(!sender->script->has_started))
+		return;
+	struct script_reading reading = begin_reading(sender, op, frame);
+	read_frames(sender, runtime, &reading, loops.items, loops.bytes / sizeof *loops.items);
+	send_reading(sender, runtime, &reading);
 }
 
 void scripts_note_release(struct sender *sender, const void *block)

@@ -6,7 +6,7 @@
 
 /* One recording's, and ready for use when zeroed. It follows one interpreter at a time. */
 struct scripts {
-	/* Whether scripts_send_stack() and scripts_note_release() are needed. Once set they stay set. */
+	/* Whether sending stacks and scripts_note_release() are needed. Once set they stay set. */
 	_Atomic bool active, watches_frees;
 	_Atomic uintptr_t module_start;
 	uintptr_t module_end;
@@ -27,8 +27,15 @@ void scripts_note_unload(struct scripts *scripts, uintptr_t module_start);
 /* Before a walk, once `active` is set. Fails if the recording has ended. */
 bool scripts_prepare(struct sender *sender);
 
-/* After the walk from `frame`, and before its record, if the sender has a `script`. */
-void scripts_send_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
+/* Which frames of a native stack run the interpreter's loop. They are remembered with the stack. */
+struct script_loops {
+	const struct script_loop *items;
+	size_t bytes;
+};
+
+/* One of these comes before the record of each stack from `frame`, if the sender has a `script`. */
+struct script_loops scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
+void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame, struct script_loops loops);
 
 /* Before the record of a free. */
 void scripts_note_release(struct sender *sender, const void *block);

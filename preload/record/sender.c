@@ -80,5 +80,6 @@ void sender_announce(struct sender *sender)
 
 void sender_trim(struct sender *sender)
 {
+	stack_cache_clear(&sender->stacks);
 	system_discard(sender->walk.fresh, sizeof *sender - offsetof(struct sender, walk.fresh));
 }

@@ -11,18 +11,21 @@
 
 #include "preload/record/epoch.h"
 #include "preload/transport/lane.h"
-#include "preload/unwind/walk.h"
+#include "preload/unwind/stack_cache.h"
 
 /* All zero in a forked child. */
 struct sender {
 	_Atomic uintptr_t claim; /* 0, or the sender_claim_of() the hook that is using it. */
 	_Atomic uint32_t epoch;  /* The rest is up to date while this is the current one. */
+	bool is_plain; /* It has none of the next three, and no interpreter: allocations can take the quickest way. */
 	bool sampling, finding_leaks, uses_libunwind;
 	bool watches_frees; /* Each free may be that of a module in another namespace, concern an interpreter, or need
 			       its size. */
 	bool sends_freed_sizes; /* After an attach, the collector does not know the size of older blocks. */
 	bool announced;
+	struct stack_cache stacks;
 	struct lane lane;
+	uint32_t unload_count; /* That of the tables, when `stacks` was last known to be right. */
 	struct scripts *scripts;
 	struct script_sender *script; /* NULL until the process has an interpreter. */
 	const void *resizing;         /* The block of the latest WIRE_RELEASE_BEGIN. */
@@ -66,6 +69,18 @@ uint64_t *sender_begin(struct sender *sender, size_t words);
 /* The payload is padded with NULs. */
 void sender_send(struct sender *sender, enum wire_op op, uint64_t value, const void *payload, size_t payload_bytes);
 void sender_send_text(struct sender *sender, enum wire_text purpose, const char *text);
+
+/* A record of one word, for a busy path. */
+ALWAYS_INLINE void sender_send_value(struct sender *sender, enum wire_op op, uint64_t value)
+{
+	if (UNLIKELY(!lane_has_room(&sender->lane, 1))) {
+		sender_send(sender, op, value, NULL, 0);
+		return;
+	}
+	uint64_t *record = lane_begin(&sender->lane);
+	*record = wire_head(op, 0, value);
+	lane_commit_quickly(&sender->lane, record + 1);
+}
 
 /* Waits until the collector has taken all that was sent. Fails if the recording has ended. */
 bool sender_wait(struct sender *sender);

@@ -10,6 +10,7 @@
 /* What all walks of a recording share. */
 struct walk_tables {
 	step_cache steps;
+	_Atomic uint32_t unload_count;
 	struct module_table modules;
 };
 

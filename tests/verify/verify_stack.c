@@ -1,6 +1,7 @@
 /* The test build of the library compares every stack with libunwind's, and reports on standard error at exit. The
  * linker puts this file between the recorder and the walker. */
-#include "preload/unwind/walk.h"
+#include "preload/platform/system.h"
+#include "preload/unwind/stack_cache.h"
 
 #define UNW_LOCAL_ONLY
 #include <errno.h>
@@ -10,7 +11,11 @@
 
 enum { OWN_FRAMES = 8, REPORTED_DIFFERENCES = 10 };
 
-static _Atomic unsigned long verified_count, different_count;
+static _Atomic unsigned long verified_count, different_count, recognised_count;
+/* libunwind maps memory while it holds its lock. */
+static _Thread_local bool is_verifying;
+/* Of libunwind's stack at the latest walk, and at the walk that gave each number. */
+static _Thread_local uint64_t walked_hash, *numbered_hashes;
 static _Thread_local void *reference[OWN_FRAMES + WIRE_MAX_FRAMES];
 
 static uintptr_t our_address(const struct walk *walk, size_t from_inside)
@@ -41,13 +46,26 @@ static void report(const char *text, int length)
 	UNUSED ssize_t written = write(STDERR_FILENO, text, length);
 }
 
-static void verify_stack(struct walk *walk, const struct call_frame *frame)
+static void **ask_libunwind(const struct call_frame *frame, size_t *count, uint64_t *hash)
 {
 	int saved_errno = errno;
 	void **theirs = reference;
-	size_t their_count = unw_backtrace(reference, ARRAY_LENGTH(reference));
-	for (; their_count && (uintptr_t)*theirs != frame->return_address; their_count--)
+	is_verifying = true;
+	*count = unw_backtrace(reference, ARRAY_LENGTH(reference));
+	is_verifying = false;
+	for (; *count && (uintptr_t)*theirs != frame->return_address; --*count)
 		theirs++;
+	*hash = 0;
+	for (size_t i = 0; i < *count; i++)
+		*hash = (*hash ^ *hash >> 31 ^ (uintptr_t)theirs[i]) * 0x9e3779b97f4a7c15;
+	errno = saved_errno;
+	return theirs;
+}
+
+static void verify_stack(struct walk *walk, const struct call_frame *frame)
+{
+	size_t their_count;
+	void **theirs = ask_libunwind(frame, &their_count, &walked_hash);
 	size_t our_count = walk->kept_count + walk->fresh_count;
 	if (our_count && our_address(walk, our_count - 1) == WIRE_FRAME_CUT && their_count >= --our_count)
 		their_count = our_count;
@@ -60,7 +78,6 @@ static void verify_stack(struct walk *walk, const struct call_frame *frame)
 				      our_count, equal < our_count ? our_address(walk, equal) : 0, their_count,
 				      equal < their_count ? theirs[equal] : NULL));
 	}
-	errno = saved_errno;
 }
 
 bool real_walk_stack(struct walk *walk, const struct call_frame *frame) __asm__("__real_walk_stack");
@@ -70,18 +87,43 @@ bool walk_and_verify(struct walk *walk, const struct call_frame *frame)
 {
 	if (!real_walk_stack(walk, frame))
 		return false;
-	/* libunwind maps memory while it holds its lock. */
-	static _Thread_local bool is_verifying;
-	if (!is_verifying) {
-		is_verifying = true;
+	if (!is_verifying)
 		verify_stack(walk, frame);
-		is_verifying = false;
-	}
 	return true;
+}
+
+__typeof__(stack_cache_add) real_add __asm__("__real_stack_cache_add"), add_and_note __asm__("__wrap_stack_cache_add");
+__typeof__(stack_cache_find) real_find __asm__("__real_stack_cache_find"),
+	find_and_verify __asm__("__wrap_stack_cache_find");
+
+const struct cached_stack *add_and_note(struct stack_cache *cache, const struct walk *walk, const void *extra, size_t extra_bytes)
+{
+	const struct cached_stack *stack = real_add(cache, walk, extra, extra_bytes);
+	if (stack && !numbered_hashes)
+		numbered_hashes = system_allocate(WIRE_STACK_NUMBERS * sizeof *numbered_hashes);
+	if (stack)
+		numbered_hashes[stack->number] = walked_hash;
+	return stack;
+}
+
+const struct cached_stack *find_and_verify(struct stack_cache *cache, const struct call_frame *frame)
+{
+	static const char text[] = "a stack was taken for another that has a number\n";
+	const struct cached_stack *stack = real_find(cache, frame);
+	size_t count;
+	uint64_t hash;
+	if (!stack || is_verifying)
+		return stack;
+	ask_libunwind(frame, &count, &hash);
+	verified_count++;
+	recognised_count++;
+	if (hash != numbered_hashes[stack->number] && different_count++ < REPORTED_DIFFERENCES)
+		report(text, sizeof text - 1);
+	return stack;
 }
 
 __attribute__((destructor)) static void report_totals(void)
 {
 	char text[100];
-	report(text, snprintf(text, sizeof text, "verified %lu stacks, %lu differ\n", verified_count, different_count));
+	report(text, snprintf(text, sizeof text, "verified %lu stacks, %lu differ, %lu were recognised whole\n", verified_count, different_count, recognised_count));
 }

@@ -1,0 +1,124 @@
+#include "preload/unwind/stack_cache.h"
+
+#include "preload/platform/system.h"
+
+enum {
+	WALKS_BEFORE_CACHING = 200,
+	CHECKS_AT_ONCE = 4,
+	DISTANCE_BITS = 16,
+	BYTES_FOR_A_SET = 512,
+};
+
+ALWAYS_INLINE struct stack_cache_set *set_of(const struct stack_cache *cache, uintptr_t sp, uintptr_t address)
+{
+	return &cache->sets[((sp ^ address << 7) * 0x9e3779b97f4a7c15 >> 40) & cache->set_mask];
+}
+
+ALWAYS_INLINE bool is_current(const struct cached_stack *stack, const struct call_frame *frame)
+{
+	const uintptr_t *slots = (const uintptr_t *)(frame + 1);
+	if (stack->sp != (uintptr_t)slots || stack->address != frame->return_address ||
+	    (stack->needed_fp && stack->needed_fp != (frame->caller_frame_pointer | 1)))
+		return false;
+	if (UNLIKELY(readable_known_end(stack->sp) < stack->end) && !readable_span(stack->sp, stack->end))
+		return false;
+	const uint64_t *check = stack->checks, *end = check + stack->check_count;
+	for (; check != end; check += CHECKS_AT_ONCE) {
+#pragma GCC unroll 4
+		for (int i = 0; i < CHECKS_AT_ONCE; i++)
+			if (UNLIKELY(slots[(uint16_t)check[i]] != check[i] >> DISTANCE_BITS))
+				return false;
+	}
+	return true;
+}
+
+static NOINLINE const struct cached_stack *search_set(struct stack_cache *cache, const struct call_frame *frame)
+{
+	const struct stack_cache_set *set = set_of(cache, (uintptr_t)(frame + 1), frame->return_address);
+	for (int way = 0; way < STACK_CACHE_WAYS && set->offsets[way]; way++) {
+		struct cached_stack *stack = (void *)((char *)cache->sets + set->offsets[way]);
+		if (stack != cache->latest->successor && is_current(stack, frame))
+			return cache->latest = cache->latest->successor = stack;
+	}
+	return NULL;
+}
+
+const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame)
+{
+	struct cached_stack *expected = cache->latest->successor;
+	return LIKELY(is_current(expected, frame)) ? cache->latest = expected : search_set(cache, frame);
+}
+
+/* The first busy threads of a process get large caches, and the later ones get less. */
+static bool allocate(struct stack_cache *cache)
+{
+	static _Atomic uint32_t count;
+	uint32_t rank = count++;
+	cache->bytes = rank < 2 ? 1 << 20 : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
+	cache->sets = rank < 128 ? system_allocate_for_good(cache->bytes) : NULL;
+	cache->set_mask = cache->bytes / BYTES_FOR_A_SET - 1;
+	return cache->sets != NULL;
+}
+
+static void start_afresh(struct stack_cache *cache)
+{
+	cache->used_bytes = (cache->set_mask + 1) * sizeof *cache->sets;
+	memset(cache->sets, 0, cache->used_bytes);
+	cache->latest = NULL;
+	cache->stack_count = 0;
+}
+
+static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
+{
+	uint64_t *out = stack->checks, excess = 0;
+	for (const struct walk_check *check = innermost; check != walk->checks; check--) {
+		uintptr_t distance = ((uintptr_t)check->slot - stack->sp) / sizeof(uintptr_t);
+		excess |= distance >> DISTANCE_BITS | check->value >> (64 - DISTANCE_BITS) |
+			  (uintptr_t)check->slot % sizeof(uintptr_t);
+		*out++ = check->value << DISTANCE_BITS | distance;
+	}
+	for (; out != stack->checks + stack->check_count; out++)
+		*out = out[-1];
+	return !excess;
+}
+
+const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
+					   size_t extra_bytes)
+{
+	if (cache->walk_count < WALKS_BEFORE_CACHING) {
+		if (++cache->walk_count == WALKS_BEFORE_CACHING && (cache->sets || (!cache->bytes && allocate(cache))))
+			start_afresh(cache);
+		return NULL;
+	}
+	const struct walk_frame *first = &walk->known[walk->known_count];
+	size_t check_count = ALIGN_UP((size_t)(first->last_check - walk->checks), CHECKS_AT_ONCE);
+	size_t bytes = sizeof(struct cached_stack) + check_count * sizeof(uint64_t) + extra_bytes;
+	if (!cache->sets || !walk->known_count || bytes > cache->bytes / 8)
+		return NULL;
+	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count == WIRE_STACK_NUMBERS)
+		start_afresh(cache);
+	struct cached_stack *stack = (void *)((char *)cache->sets + cache->used_bytes);
+	*stack = (struct cached_stack){ first->sp, first->address,    first->needed_fp, walk->known_end,
+					stack,     cache->stack_count, check_count,      extra_bytes };
+	if (!pack_checks(stack, walk, first->last_check))
+		return NULL;
+	if (extra_bytes)
+		memcpy(stack->checks + check_count, extra, extra_bytes);
+	struct stack_cache_set *set = set_of(cache, stack->sp, stack->address);
+	for (int way = STACK_CACHE_WAYS - 1; way > 0; way--)
+		set->offsets[way] = set->offsets[way - 1];
+	set->offsets[0] = cache->used_bytes;
+	cache->used_bytes += bytes;
+	cache->stack_count++;
+	if (cache->latest)
+		cache->latest->successor = stack;
+	return cache->latest = stack;
+}
+
+void stack_cache_clear(struct stack_cache *cache)
+{
+	if (cache->sets && cache->walk_count == WALKS_BEFORE_CACHING)
+		system_discard(cache->sets, cache->bytes);
+	cache->latest = NULL;
+	cache->walk_count = 0;
+}

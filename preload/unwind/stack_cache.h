@@ -1,0 +1,48 @@
+/* Recognises whole stacks. A stack that starts at a given stack pointer and return address is nearly always one that was
+ * seen there before, so each sender remembers the checks (walk_state.h) of its recent stacks, under numbers that the
+ * collector knows too. Confirming a stack takes no step: its slots are compared from the inside out, so each load is one
+ * that a real walk would have made, and the processor runs them side by side.
+ *
+ * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
+ * stay within a few megabytes. A full cache starts afresh. */
+#pragma once
+
+#include "preload/unwind/walk.h"
+
+enum { STACK_CACHE_WAYS = 4 };
+
+struct cached_stack {
+	uintptr_t sp, address;
+	uintptr_t needed_fp;            /* As in struct walk_frame. */
+	uintptr_t end;                  /* The checks read nothing from here on. */
+	struct cached_stack *successor; /* The stack that came after this one last time. */
+	uint16_t number, check_count;
+	uint32_t extra_bytes;
+	/* Each is a value, above its slot's distance from `sp` in words. The caller's extra bytes follow. */
+	uint64_t checks[];
+};
+
+/* Empty when zeroed. */
+struct stack_cache {
+	struct cached_stack *latest; /* NULL while the cache is empty. */
+	struct stack_cache_set {
+		uint32_t offsets[STACK_CACHE_WAYS]; /* From `sets`, the newest first. 0 for none. */
+	} *sets;
+	size_t set_mask, bytes, used_bytes;
+	uint32_t stack_count, walk_count;
+};
+
+/* The stack of the caller of the function that owns `frame`, if it is known. The cache must not be empty. */
+const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame);
+
+/* Remembers the stack that was just walked, with some bytes of the caller's. NULL if it is not to be remembered. */
+const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
+					   size_t extra_bytes);
+
+static inline const void *cached_stack_extra(const struct cached_stack *stack)
+{
+	return stack->checks + stack->check_count;
+}
+
+/* Also gives the memory back. */
+void stack_cache_clear(struct stack_cache *cache);
