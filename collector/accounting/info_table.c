@@ -136,29 +136,30 @@ uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace
 
 void info_table_write_ages(struct info_table *table)
 {
-	for (size_t trace = 0; table->has_ages && trace < table->ages.count; trace++) {
+	for (size_t trace = 0; trace < table->ages.count; trace++) {
 		struct trace_ages *ages = &table->ages.items[trace];
 		if (!ages->longest_ms)
 			continue;
 		chunk_builder_add(table->chunks, TAG_AGES, NUMBERS(trace, ages->total_ms, ages->longest_ms));
 		ages->total_ms = ages->longest_ms = 0;
 	}
-	table->has_ages = false;
 }
 
 void info_table_write_counts(struct info_table *table)
 {
 	for (size_t index = 1, previous = 0; index < table->count; index++) {
 		struct info *info = &table->items[index];
-		uint64_t temporary = info->frees[true], frees = info->frees[false] + temporary;
-		if (!info->allocations && !frees)
+		uint64_t temporary = info->counts[EVENT_TYPE_TEMPORARY_FREE],
+			 frees = info->counts[EVENT_TYPE_FREE] + temporary;
+		uint64_t allocations = info->counts[EVENT_TYPE_ALLOCATION];
+		if (!allocations && !frees)
 			continue;
 		uint64_t id = table->details[index].id, weight = info_table_estimate(table, index).weight;
 		record_write(&table->chunks->chunk.index_text, TAG_COUNTS,
-			     NUMBERS(id - previous, info->allocations, frees, temporary));
-		table->weighted_allocations += info->allocations * weight;
+			     NUMBERS(id - previous, allocations, frees, temporary));
+		table->weighted_allocations += allocations * weight;
 		table->weighted_temporary += temporary * weight;
-		info->allocations = info->frees[false] = info->frees[true] = 0;
+		memset(info->counts, 0, sizeof info->counts);
 		previous = id;
 	}
 }

@@ -17,8 +17,7 @@ enum { INFO_SIZE_BITS = 47 };
 struct info {
 	_Alignas(32) uint64_t key; /* The size, plus a thread key. */
 	struct event_id event_id;
-	uint32_t trace, allocations;
-	uint32_t frees[2]; /* By whether the block was temporary. */
+	uint32_t trace, counts[EVENT_TYPES];
 };
 
 struct info_details {
@@ -45,7 +44,6 @@ struct info_table {
 	struct info_details *details;
 	struct info_estimate *estimates; /* NULL unless sampling. */
 	ARRAY(struct trace_ages) ages;   /* By trace, of the blocks freed in this chunk. */
-	bool has_ages;
 	struct string_table thread_names;
 	uint32_t next_id;
 	size_t kept_count, kept_name_count; /* What was left after forgetting. */
@@ -90,7 +88,6 @@ ALWAYS_INLINE void info_table_add_age(struct info_table *table, uint32_t trace, 
 		ages->total_remainder = weighted % FILE_WEIGHT_UNIT;
 	}
 	ages->longest_ms = MAX(ages->longest_ms, age_ms);
-	table->has_ages = true;
 }
 
 /* The end of a chunk has the ages, then the time, then the counts. Each of these starts its figures afresh. */

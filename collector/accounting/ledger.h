@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/accounting/block_table.h"
-#include "collector/accounting/info_table.h"
+#include "collector/accounting/event_queue.h"
 #include "collector/accounting/mapping_table.h"
 #include "collector/accounting/module_files.h"
 #include "collector/accounting/older_frees.h"
@@ -56,6 +56,7 @@ struct ledger {
 	uint64_t peak_bytes, unseen_frees;
 	bool has_paused;
 	ledger_listener *listener;
+	struct event_queue events; /* Empty after ledger_settle(). */
 };
 
 struct ledger_settings {
@@ -82,6 +83,9 @@ struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane);
  * malformed or goes past `end`. */
 const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
 			    const uint64_t *pause, const uint64_t *end);
+
+/* Counts and writes the events that were taken. Call it after a series of ledger_take(), before anything else. */
+void ledger_settle(struct ledger *ledger);
 
 /* For ledger_take(): any record that neither allocates nor frees. `words` has the payload. */
 bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words);

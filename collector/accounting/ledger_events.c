@@ -25,23 +25,20 @@ static void uncount_sample(struct ledger *ledger, uint64_t address)
 		;
 }
 
-/* The block has just left the table. */
-ALWAYS_INLINE void count_free(struct ledger *ledger, const struct block *block, uint64_t address, bool is_plain)
+void ledger_settle(struct ledger *ledger)
 {
-	struct info *info = &ledger->infos.items[block->info];
-	struct info_estimate estimate = is_plain ? (struct info_estimate){ info_size(info), FILE_WEIGHT_UNIT }
-						 : info_table_estimate(&ledger->infos, block->info);
+	event_queue_count(&ledger->events, &ledger->infos, &ledger->live_bytes, &ledger->highest_bytes);
+}
+
+/* The block has just left the table. */
+ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, uint64_t address, bool is_plain)
+{
 	bool temporary = ledger->latest_blocks.items[block_lane(block)] == address;
 	uint32_t age_ms = ledger->birth_clock - block->birth;
-	info->frees[temporary]++;
-	ledger->live_bytes -= estimate.bytes;
-	if (age_ms) {
-		if (UNLIKELY(block->birth < ledger->older.epoch_start))
-			age_ms -= older_frees_note_outlived(&ledger->older, ledger->infos.details[block->info].id,
-							    block->birth);
-		info_table_add_age(&ledger->infos, info->trace, age_ms, estimate.weight);
-	}
-	ledger->chunks.end = event_write_free(ledger->chunks.end, info->event_id, temporary);
+	if (UNLIKELY(block->birth < ledger->older.epoch_start))
+		age_ms -=
+			older_frees_note_outlived(&ledger->older, ledger->infos.details[block->info].id, block->birth);
+	event_queue_add(&ledger->events, EVENT_TYPE_FREE + temporary, block->info, age_ms);
 	if (!is_plain && ledger->filter)
 		uncount_sample(ledger, address);
 	if (!is_plain && ledger->ruby.is_on)
@@ -51,7 +48,7 @@ ALWAYS_INLINE void count_free(struct ledger *ledger, const struct block *block, 
 static void release_block(struct ledger *ledger, struct block *block)
 {
 	block_table_remove(&ledger->blocks, block);
-	count_free(ledger, block, block_address(block), false);
+	note_free(ledger, block, block_address(block), false);
 }
 
 static NOINLINE void release_slowly(struct ledger *ledger, uint64_t address)
@@ -82,7 +79,7 @@ ALWAYS_INLINE void release(struct ledger *ledger, uint64_t address, bool is_plai
 {
 	const struct block *block = block_table_try_take(&ledger->blocks, address);
 	if (LIKELY(block))
-		count_free(ledger, block, address, is_plain);
+		note_free(ledger, block, address, is_plain);
 	else
 		release_slowly(ledger, address);
 }
@@ -141,11 +138,7 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 		block = add_block_slowly(ledger, address);
 	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->birth_clock };
 	ledger->latest_blocks.items[thread->first_lane] = !is_plain && ledger->filter ? 0 : address;
-	struct info *info = &ledger->infos.items[index];
-	info->allocations++;
-	ledger->live_bytes += is_plain ? size : info_table_estimate(&ledger->infos, index).bytes;
-	ledger->highest_bytes = MAX(ledger->highest_bytes, ledger->live_bytes);
-	ledger->chunks.end = event_write_allocation(ledger->chunks.end, info->event_id);
+	event_queue_add(&ledger->events, EVENT_TYPE_ALLOCATION, index, 0);
 	if (!is_plain && ledger->ruby.is_on)
 		ruby_figures_note_allocation(&ledger->ruby, block);
 }
@@ -153,6 +146,7 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
 			 uint64_t bytes, uint32_t trace)
 {
+	ledger_settle(ledger);
 	if (op == WIRE_REMAP)
 		thread->moving_bytes = 0;
 	if (op == WIRE_MAP || thread->remapping_trace)
@@ -201,13 +195,9 @@ ALWAYS_INLINE void allocate_and_free(struct ledger *ledger, struct ledger_thread
 				     uint64_t size, uint32_t trace, enum wire_op op)
 {
 	uint32_t index = find_info(ledger, thread, size, trace, op);
-	struct info *info = &ledger->infos.items[index];
-	struct event_id id = info->event_id;
-	info->allocations++;
-	info->frees[true]++;
 	ledger->latest_blocks.items[thread->first_lane] = address;
-	ledger->highest_bytes = MAX(ledger->highest_bytes, ledger->live_bytes + size);
-	ledger->chunks.end = event_write_free(event_write_allocation(ledger->chunks.end, id), id, true);
+	event_queue_add(&ledger->events, EVENT_TYPE_ALLOCATION, index, 0);
+	event_queue_add(&ledger->events, EVENT_TYPE_TEMPORARY_FREE, index, 0);
 }
 
 /* `pos` is just past the head. Returns the next record, or NULL. */
@@ -238,6 +228,15 @@ ALWAYS_INLINE const uint64_t *take_numbered(struct ledger *ledger, struct ledger
 	return pos;
 }
 
+static bool take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
+{
+	/* These come often, and write nothing that must follow the events before them. */
+	enum wire_op op = wire_head_op(head);
+	if (op != WIRE_SCRIPT_FRAME && op != WIRE_SCRIPT_DEPTH && op != WIRE_NUMBER_STACK)
+		ledger_settle(ledger);
+	return ledger_take_metadata(ledger, thread, head, words);
+}
+
 /* Takes a whole record of any type but a free without a size, a numbered allocation, a ticket or a wrap. */
 static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
 				const uint64_t *words)
@@ -252,7 +251,7 @@ static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thr
 	else if (op == WIRE_RELEASE_END)
 		finish_release(ledger, thread, wire_head_value(head));
 	else
-		return ledger_take_metadata(ledger, thread, head, words);
+		return take_metadata(ledger, thread, head, words);
 	return true;
 }
 
@@ -275,8 +274,8 @@ ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_
 {
 	while (pos < pause) {
 		uint64_t head = READ_WORD(pos++);
-		if (UNLIKELY(ledger->chunks.end >= ledger->chunks.limit))
-			chunk_builder_make_room(&ledger->chunks);
+		if (UNLIKELY(ledger->events.count >= QUEUE_EVENTS))
+			ledger_settle(ledger);
 		if (head_is(head, WIRE_FREE, 0)) {
 			release(ledger, wire_head_value(head), is_plain);
 		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
@@ -334,7 +333,7 @@ static void prefetch_infos(const struct ledger *ledger, const struct ledger_thre
 		__builtin_prefetch(heads[count++]);
 	}
 	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(&ledger->infos.items[*heads[i]], 1);
+		(void)*(volatile const uint64_t *)&ledger->infos.items[*heads[i]].key;
 }
 
 ALWAYS_INLINE const uint64_t *take_batch(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,

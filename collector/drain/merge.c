@@ -155,6 +155,7 @@ size_t merge_round(struct merge *merge)
 	merge->has_backlog = false;
 	queue_lanes(merge);
 	take_in_order(merge);
+	ledger_settle(merge->ledger);
 	module_files_forget_maps(&merge->ledger->module_files);
 	size_t taken = 0;
 	for (size_t i = 0; i < merge->lanes.count; i++) {

@@ -37,31 +37,30 @@ static inline struct event_id event_id_make(uint32_t info)
 	return id;
 }
 
-/* Writes a record without its newline, and returns its end. */
-ALWAYS_INLINE char *event_write_start(char *out, uint8_t tag, struct event_id id)
+enum event_type { EVENT_TYPE_ALLOCATION, EVENT_TYPE_FREE, EVENT_TYPE_TEMPORARY_FREE, EVENT_TYPES };
+
+enum { EVENT_MOST_BYTES = 14 };
+
+/* A table in place of branches, since the types come in no order that a processor could predict. */
+static const struct event_form {
+	char start[2], ending[4];
+	uint8_t bytes; /* With the longest id. */
+	int8_t sign;   /* Of its change to the live bytes. */
+} event_forms[EVENT_TYPES] = { { { EVENT_ALLOCATION, ' ' }, "\n", 11, 1 },
+			       { { EVENT_FREE, ' ' }, "\n", 11, -1 },
+			       { { EVENT_FREE, ' ' }, " 1\n", 13, -1 } };
+
+/* Returns the record's end. It may scribble past that, within EVENT_MOST_BYTES of `out`. */
+ALWAYS_INLINE char *event_write(char *out, enum event_type type, struct event_id id)
 {
+	const struct event_form *form = &event_forms[type];
 	size_t padding_bits = __builtin_ctzll(id.digits) & 56;
-	uint16_t start = htole16(tag | ' ' << 8);
 	uint64_t digits = htole64(id.digits >> padding_bits);
-	memcpy(out, &start, sizeof start);
-	memcpy(out + sizeof start, &digits, sizeof digits);
-	return out + sizeof start + sizeof digits - padding_bits / 8;
-}
-
-/* The two writers return the record's end. They may scribble past it, so `out` needs 16 bytes of room. */
-ALWAYS_INLINE char *event_write_allocation(char *out, struct event_id id)
-{
-	out = event_write_start(out, EVENT_ALLOCATION, id);
-	*out = '\n';
-	return out + 1;
-}
-
-ALWAYS_INLINE char *event_write_free(char *out, struct event_id id, bool temporary)
-{
-	static const char endings[2][4] = { "\n", " 1\n" };
-	out = event_write_start(out, EVENT_FREE, id);
-	memcpy(out, endings[temporary], sizeof *endings);
-	return out + 1 + 2 * (size_t)temporary;
+	memcpy(out, form->start, sizeof form->start);
+	memcpy(out + sizeof form->start, &digits, sizeof digits);
+	out -= padding_bits / 8;
+	memcpy(out + sizeof form->start + sizeof digits, form->ending, sizeof form->ending);
+	return out + form->bytes;
 }
 
 ALWAYS_INLINE bool is_event(const uint8_t *line)
