@@ -152,6 +152,7 @@ size_t merge_round(struct merge *merge)
 		merge->file->header->roll_call = 0;
 	if (merge->malformed)
 		return 0;
+	merge->ledger->chunks.is_behind = merge->has_backlog;
 	merge->has_backlog = false;
 	queue_lanes(merge);
 	take_in_order(merge);

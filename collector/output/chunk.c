@@ -16,30 +16,33 @@ void chunk_destroy(struct chunk *chunk)
 	free(chunk);
 }
 
-static void start_stage(struct chunk_builder *builder)
+static void start_stage(struct chunk_builder *builder, char *stage)
 {
-	builder->end = builder->stage = event_compressor_piece(builder->compressor);
+	builder->end = builder->stage = stage;
 	builder->limit = builder->stage + EVENT_PIECE_BYTES - CHUNK_STAGE_SLACK_BYTES;
 }
 
 void chunk_builder_init(struct chunk_builder *builder)
 {
-	*builder = (struct chunk_builder){ .compressor = event_compressor_create() };
-	start_stage(builder);
+	*builder = (struct chunk_builder){ 0 };
+	compression_thread_init(&builder->compression, &builder->chunk.events_frame);
+	start_stage(builder, event_compressor_first_piece(builder->compression.compressor));
 }
 
 void chunk_builder_deinit(struct chunk_builder *builder)
 {
+	compression_thread_deinit(&builder->compression);
 	chunk_deinit(&builder->chunk);
-	event_compressor_destroy(builder->compressor);
 }
 
 static void compress_stage(struct chunk_builder *builder, bool ends_frame)
 {
 	size_t length = builder->end - builder->stage;
-	event_compressor_take(builder->compressor, length, ends_frame, &builder->chunk.events_frame);
+	struct event_compressor *compressor = builder->compression.compressor;
+	compression_thread_take(&builder->compression, length, ends_frame, builder->is_behind);
 	builder->compressed_text_bytes += length;
-	start_stage(builder);
+	start_stage(builder, ends_frame ? event_compressor_first_piece(compressor)
+					: event_compressor_next_piece(compressor, builder->stage, length));
 }
 
 void chunk_builder_make_room(struct chunk_builder *builder)

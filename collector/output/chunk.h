@@ -2,8 +2,8 @@
  * while they are still in the processor's cache. A builder belongs to the one thread that drains its process. */
 #pragma once
 
+#include "collector/output/compression_thread.h"
 #include "collector/output/pending_definitions.h"
-#include "common/format/event_compressor.h"
 
 /* A chunk that lacks only its names. */
 struct chunk {
@@ -23,10 +23,12 @@ struct chunk_builder {
 	char *end, *limit;
 	char *stage;
 	size_t compressed_text_bytes;
-	struct event_compressor *compressor;
+	bool is_behind; /* For the owner to set while the process waits for the collector, or soon will. */
+	struct compression_thread compression;
 	struct chunk chunk;
 };
 
+/* The builder must not move afterwards. */
 void chunk_builder_init(struct chunk_builder *builder);
 void chunk_builder_deinit(struct chunk_builder *builder);
 

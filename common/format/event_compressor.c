@@ -12,6 +12,8 @@
 
 enum {
 	WINDOW_BITS = 21,
+	/* Matches stay clear of the pieces that are being written, and of the end that a lap leaves unused. */
+	RING_BYTES = (1 << WINDOW_BITS) + (EVENT_PIECES_AHEAD + 3) * EVENT_PIECE_BYTES,
 	/* A match is looked for by the next few events, and failing that by the next one. */
 	LONG_KEY_BYTES = 32,
 	LONG_HASH_BITS = 13,
@@ -25,7 +27,7 @@ enum {
 
 _Static_assert((int)EVENT_PIECE_BYTES <= (int)BLOCK_MOST_BYTES, "a piece is one block");
 
-/* Pieces follow one another in `window`, and start again at its beginning when it is full. What is left of the lap
+/* Pieces follow one another in `ring`, and start again at its beginning when it is full. What is left of the lap
  * before can still be matched. Positions count the bytes of all pieces, and may wrap, as every match is checked. */
 struct event_compressor {
 	size_t used_bytes, previous_lap_bytes;
@@ -34,7 +36,7 @@ struct event_compressor {
 	struct checksum checksum;
 	bool is_in_frame;
 	uint32_t long_positions[1 << LONG_HASH_BITS], short_positions[1 << SHORT_HASH_BITS];
-	_Alignas(64) uint8_t window[1 << WINDOW_BITS];
+	_Alignas(64) uint8_t ring[RING_BYTES];
 	uint8_t literals[EVENT_PIECE_BYTES + EVENT_PIECE_SLACK_BYTES];
 	struct sequence sequences[EVENT_PIECE_BYTES / USEFUL_MATCH_BYTES];
 };
@@ -54,15 +56,23 @@ void event_compressor_destroy(struct event_compressor *compressor)
 	munmap(compressor, sizeof *compressor);
 }
 
-char *event_compressor_piece(struct event_compressor *compressor)
+char *event_compressor_first_piece(struct event_compressor *compressor)
 {
-	return (char *)compressor->window + compressor->used_bytes;
+	return (char *)compressor->ring;
+}
+
+char *event_compressor_next_piece(struct event_compressor *compressor, char *piece, size_t length)
+{
+	char *first = event_compressor_first_piece(compressor);
+	return piece + length - first > RING_BYTES - EVENT_PIECE_BYTES - EVENT_PIECE_SLACK_BYTES ? first
+												 : piece + length;
 }
 
 /* The state of one piece. All of the text before `done` is in the literals and sequences. */
 struct parse {
 	struct event_compressor *compressor;
 	const uint8_t *done, *end;
+	const uint8_t *search_end; /* So far before `end` that no search reads the next piece. */
 	uint8_t *literal;
 	struct sequence *sequence;
 	uint32_t recent_offsets[RECENT_OFFSETS];
@@ -80,18 +90,19 @@ ALWAYS_INLINE uint64_t word_at(const uint8_t *pos)
 	return le64toh(word);
 }
 
-/* Like all scans here, it may read into the slack after `end`. */
 ALWAYS_INLINE const uint8_t *end_of_repeat(const uint8_t *pos, const uint8_t *earlier, const uint8_t *end)
 {
-	for (size_t words = 1; pos < end; pos += 8, earlier += 8, words++) {
+	for (size_t words = 1; end - pos >= 8; pos += 8, earlier += 8, words++) {
 		uint64_t difference = word_at(pos) ^ word_at(earlier);
 		if (difference)
-			return MIN(pos + __builtin_ctzll(difference) / 8, end);
+			return pos + __builtin_ctzll(difference) / 8;
 		if (UNLIKELY(words == 32))
 			for (; end - pos > 264 && memcmp(pos + 8, earlier + 8, 256) == 0; earlier += 256)
 				pos += 256;
 	}
-	return end;
+	while (pos < end && *pos == *earlier++)
+		pos++;
+	return pos;
 }
 
 /* The high bit of each byte that is a newline. */
@@ -115,15 +126,17 @@ ALWAYS_INLINE const uint8_t *next_line(const uint8_t *line, const uint8_t *end)
 ALWAYS_INLINE void try_offset(const struct parse *parse, const uint8_t *line, uint32_t offset, struct match *best)
 {
 	const struct event_compressor *compressor = parse->compressor;
+	if (offset - 1 >= 1 << WINDOW_BITS)
+		return;
 	const uint8_t *end = parse->end;
-	ptrdiff_t at = line - compressor->window - (ptrdiff_t)offset;
+	ptrdiff_t at = line - compressor->ring - (ptrdiff_t)offset;
 	if (at < 0) {
 		end = line + MIN(end - line, -at);
 		at += (ptrdiff_t)compressor->previous_lap_bytes;
-		if (at < parse->end - compressor->window + EVENT_PIECE_SLACK_BYTES)
+		if (at < 0)
 			return;
 	}
-	end = offset ? end_of_repeat(line, compressor->window + at, end) : line;
+	end = end_of_repeat(line, compressor->ring + at, end);
 	if (end > best->end)
 		*best = (struct match){ end, offset };
 }
@@ -138,7 +151,7 @@ ALWAYS_INLINE uint32_t swap_position(uint32_t *slot, uint32_t position)
 ALWAYS_INLINE struct match search(const struct parse *parse, const uint8_t *line)
 {
 	struct event_compressor *compressor = parse->compressor;
-	uint32_t position = compressor->lap_position + (line - compressor->window);
+	uint32_t position = compressor->lap_position + (line - compressor->ring);
 	uint64_t short_hash = word_at(line) * 0x9e3779b97f4a7c15;
 	uint64_t long_hash = short_hash + word_at(line + 8) * 0xc2b2ae3d27d4eb4f +
 			     word_at(line + 16) * 0xff51afd7ed558ccd + word_at(line + 24) * 0xc13fa9a902a6328f;
@@ -185,12 +198,12 @@ ALWAYS_INLINE void add_sequence(struct parse *parse, const uint8_t *start, struc
 ALWAYS_INLINE const uint8_t *take_match(struct parse *parse, const uint8_t *line, struct match match)
 {
 	const uint8_t *start = MAX(line, parse->done);
-	while (start > parse->done && start - parse->compressor->window > match.offset &&
+	while (start > parse->done && start - parse->compressor->ring > match.offset &&
 	       start[-1] == *(start - 1 - match.offset))
 		start--;
 	add_sequence(parse, start, match);
 	uint64_t newlines = newlines_at(match.end - SHORT_KEY_BYTES);
-	return newlines ? match.end - __builtin_clzll(newlines) / 8 : next_line(match.end - 3, parse->end);
+	return newlines ? match.end - __builtin_clzll(newlines) / 8 : next_line(match.end - 3, parse->search_end);
 }
 
 static void find_matches(struct parse *shared)
@@ -198,9 +211,9 @@ static void find_matches(struct parse *shared)
 	struct parse parse = *shared;
 	uint32_t doubt = parse.compressor->doubt;
 	const uint8_t *previous = parse.done;
-	for (size_t skipped = 0; previous < parse.end;) {
-		const uint8_t *line = next_line(previous, parse.end);
-		while (skipped++ >= doubt / DOUBT_PER_SKIPPED_LINE && line < parse.end) {
+	for (size_t skipped = 0; previous < parse.search_end;) {
+		const uint8_t *line = next_line(previous, parse.search_end);
+		while (skipped++ >= doubt / DOUBT_PER_SKIPPED_LINE && line < parse.search_end) {
 			struct match match = search(&parse, line);
 			skipped = 0;
 			doubt = match.end >= line + LONG_KEY_BYTES ? doubt / 2 : MIN(doubt + 1, MOST_DOUBT);
@@ -209,10 +222,12 @@ static void find_matches(struct parse *shared)
 			line = take_match(&parse, line, match);
 			previous = line - 1;
 		}
+		if (line >= parse.search_end)
+break;
 		/* A free often has the id of the allocation just before it. */
 		uint64_t difference = word_at(line + 1) ^ word_at(previous + 1);
 		const uint8_t *end = line + 1 + __builtin_ctzll(difference | UINT64_C(1) << 63) / 8;
-		if (end > line + USEFUL_MATCH_BYTES && line >= parse.done && end <= parse.end)
+		if (end > line + USEFUL_MATCH_BYTES && line >= parse.done)
 			add_sequence(&parse, line + 1, (struct match){ end, line - previous });
 		previous = line;
 	}
@@ -235,8 +250,8 @@ void event_compressor_take(struct event_compressor *compressor, size_t length, b
 {
 	if (!compressor->is_in_frame)
 		start_frame(compressor, out);
-	const uint8_t *text = compressor->window + compressor->used_bytes;
-	struct parse parse = { compressor, text, text + length, compressor->literals, compressor->sequences, { 0 } };
+	const uint8_t *text = compressor->ring + compressor->used_bytes;
+	struct parse parse = { compressor, text, text + length, text + length - MIN(length, LONG_KEY_BYTES), compressor->literals, compressor->sequences, { 0 } };
 	memcpy(parse.recent_offsets, compressor->recent_offsets, sizeof parse.recent_offsets);
 	checksum_add(&compressor->checksum, text, length);
 	find_matches(&parse);
@@ -254,8 +269,7 @@ void event_compressor_take(struct event_compressor *compressor, size_t length, b
 
 	compressor->is_in_frame = !ends_frame;
 	compressor->used_bytes += length;
-	if (ends_frame ||
-	    compressor->used_bytes + EVENT_PIECE_BYTES + EVENT_PIECE_SLACK_BYTES > sizeof compressor->window) {
+	if (ends_frame || event_compressor_next_piece(compressor, (char *)text, length) != (char *)text + length) {
 		compressor->lap_position += compressor->used_bytes;
 		compressor->previous_lap_bytes = ends_frame ? 0 : compressor->used_bytes;
 		compressor->used_bytes = 0;

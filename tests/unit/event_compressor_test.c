@@ -28,12 +28,13 @@ static size_t round_trip(struct event_compressor *compressor, const struct buffe
 {
 	AUTO(buffer_deinit) struct buffer frame = { 0 };
 	size_t done = 0;
+	char *piece = event_compressor_first_piece(compressor);
 	do {
 		size_t length = has_whole_pieces ? EVENT_PIECE_BYTES : random_of_any_magnitude(18);
 		length = MIN(MIN(length, text->length - done), EVENT_PIECE_BYTES);
-		memset(mempcpy(event_compressor_piece(compressor), text->bytes + done, length), '\n',
-		       EVENT_PIECE_SLACK_BYTES);
+		memset(mempcpy(piece, text->bytes + done, length), '\n', EVENT_PIECE_SLACK_BYTES);
 		done += length;
+		piece = event_compressor_next_piece(compressor, piece, length);
 		event_compressor_take(compressor, length, done == text->length, &frame);
 	} while (done < text->length);
 	AUTO_FREE char *restored = malloc(text->length + 1);
