@@ -1,5 +1,6 @@
 /* heaptrack-collector: the daemon that heaptrack starts, one for a whole process tree. */
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -18,6 +19,8 @@ static void prepare_process(void)
 	}
 	/* client.h relies on this room. */
 	setsockopt(CONTROL_FD, SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 20 }, sizeof(int));
+	/* Otherwise glibc raises this limit as it goes, and then keeps the memory of chunks that have been written. */
+	mallopt(M_MMAP_THRESHOLD, 512 << 10);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 }

@@ -308,19 +308,13 @@ static NOINLINE const uint64_t *take_plain_records(struct ledger *ledger, struct
 	return take_records(ledger, thread, pos, pause, end, true);
 }
 
-/* A load, because some processors drop a prefetch whose page is not in their TLB. Nothing waits for its value. */
-ALWAYS_INLINE void fetch(const uint64_t *word)
-{
-	(void)*(volatile const uint64_t *)word;
-}
-
 /* This and the next function only warm the cache, so records that are wrong or that change do no harm. */
 static void prefetch_buckets(const struct ledger *ledger, const uint64_t *pos, const uint64_t *pause)
 {
 	for (uint64_t head; pos < pause && !ends_run(head = READ_WORD(pos)); pos += 1 + wire_head_more_words(head)) {
 		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
-		fetch(&bucket->tags);
-		fetch(&bucket->blocks[BUCKET_BLOCKS - 1].key);
+		__builtin_prefetch(bucket, 1);
+		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
 	}
 }
 
@@ -338,8 +332,9 @@ static void prefetch_infos(const struct ledger *ledger, const struct ledger_thre
 					       thread->numbers.items[wire_numbered_stack(word)].trace);
 		__builtin_prefetch(heads[count++]);
 	}
+	/* Loads that nothing waits for. Measured, prefetches this close together mostly have no effect. */
 	for (size_t i = 0; i < count; i++)
-		fetch(&ledger->infos.items[*heads[i]].key);
+		(void)*(volatile const uint64_t *)&ledger->infos.items[*heads[i]].key;
 }
 
 ALWAYS_INLINE const uint64_t *take_batch(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
