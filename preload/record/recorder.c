@@ -66,7 +66,8 @@ static NOINLINE void note_too_large(struct sender *sender)
 	sender_send_text(sender, WIRE_TEXT_MISSING, "blocks whose size or address is past 128 TiB are not recorded");
 }
 
-static void send_frames(struct sender *sender, const void *block, size_t size, unsigned call, const struct call_frame *frame)
+static void send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
+			const struct call_frame *frame)
 {
 	struct walk *walk = &sender->walk;
 	enum wire_op op = call & (CALL_UNWRITTEN - 1);
@@ -85,7 +86,8 @@ static void send_frames(struct sender *sender, const void *block, size_t size, u
 	for (size_t i = 0; i < count; i++)
 		*record++ = walk->fresh[i].address;
 	const struct cached_stack *stack = op <= WIRE_REALLOC && !sender->uses_libunwind
-		? stack_cache_add(&sender->stacks, walk, loops.items, loops.bytes) : NULL;
+						   ? stack_cache_add(&sender->stacks, walk, loops.items, loops.bytes)
+						   : NULL;
 	if (stack)
 		*record++ = wire_head(WIRE_NUMBER_STACK, 0, stack->number);
 	if (LIKELY(has_room))
@@ -123,11 +125,13 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 						   ? stack_cache_find(&sender->stacks, frame)
 						   : NULL;
 	if (stack && sender->script)
-		scripts_send_known_stack(sender, op, frame, (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
+		scripts_send_known_stack(sender, op, frame,
+					 (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
 	if (stack && lane_has_room(&sender->lane, 2))
 		send_number_quickly(sender, block, numbered_word(stack, size, call));
 	else if (stack)
-		sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &(uint64_t){ numbered_word(stack, size, call) }, sizeof(uint64_t));
+		sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &(uint64_t){ numbered_word(stack, size, call) },
+			    sizeof(uint64_t));
 	else if ((size | (uintptr_t)block >> 1) >= WIRE_MAX_BYTES)
 		note_too_large(sender);
 	else
@@ -207,13 +211,14 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
 {
 	/* A hook that this flow has interrupted may be given the same address. */
-	thread->last_block = (const void *)machine_select(block != thread->last_block, (uintptr_t)thread->last_block, 0);
+	thread->last_block =
+		(const void *)machine_select(block != thread->last_block, (uintptr_t)thread->last_block, 0);
 	if (op != WIRE_FREE)
 		sender->resizing = block;
 }
 
-static NOINLINE void note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
-				      const struct call_frame *frame, struct sender *claimed)
+static NOINLINE void note_any_release(struct thread *thread, const struct hook *hook, const void *block,
+				      enum wire_op op, const struct call_frame *frame, struct sender *claimed)
 {
 	struct sender *sender = claimed ?: recorder_enter(frame);
 	if (!sender)

@@ -251,7 +251,8 @@ static bool update_sender(struct sender *sender)
 		sender->sends_freed_sizes || recording->scripts.watches_frees || libc_next_namespace(image_loader);
 	sender->uses_libunwind = (recording->connection.header->flags & WIRE_LIBUNWIND) && libunwind_is_ready() &&
 				 sender->index == sender->thread_index;
-	sender->is_plain = !sender->sampling && !sender->finding_leaks && !sender->uses_libunwind && !recording->scripts.active;
+	sender->is_plain =
+		!sender->sampling && !sender->finding_leaks && !sender->uses_libunwind && !recording->scripts.active;
 	sender->watches_frees |= sender->sampling;
 	/* The collector forgets a lane's numbers when it gets a new thread, and addresses may have new meanings. */
 	uint32_t unload_count = recording->tables.unload_count;

@@ -216,7 +216,8 @@ ALWAYS_INLINE void send_generation(struct sender *sender, struct script_sender *
 	sender_send(sender, WIRE_GENERATION, generation, NULL, 0);
 }
 
-ALWAYS_INLINE struct script_reading begin_reading(const struct sender *sender, enum wire_op op, const struct call_frame *frame)
+ALWAYS_INLINE struct script_reading begin_reading(const struct sender *sender, enum wire_op op,
+						  const struct call_frame *frame)
 {
 	return (struct script_reading){
 		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
@@ -267,7 +268,8 @@ struct script_loops scripts_send_walked_stack(struct sender *sender, enum wire_o
 	return (struct script_loops){ state->loops, state->loop_count * sizeof *state->loops };
 }
 
-void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame, struct script_loops loops)
+void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame,
+			      struct script_loops loops)
 {
 	const struct runtime *runtime = sender->scripts->runtime;
 	if (UNLIKELY(!sender->script->has_started))

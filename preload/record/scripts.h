@@ -35,7 +35,8 @@ struct script_loops {
 
 /* One of these comes before the record of each stack from `frame`, if the sender has a `script`. */
 struct script_loops scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
-void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame, struct script_loops loops);
+void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame,
+			      struct script_loops loops);
 
 /* Before the record of a free. */
 void scripts_note_release(struct sender *sender, const void *block);

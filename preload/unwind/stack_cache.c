@@ -4,8 +4,7 @@
 
 enum {
 	WALKS_BEFORE_CACHING = 200,
-	CHECKS_AT_ONCE = 4,
-	DISTANCE_BITS = 16,
+	CHECKS_AT_ONCE = STACK_CACHE_CHECKS_AT_ONCE,
 	BYTES_FOR_A_SET = 512,
 };
 
@@ -22,11 +21,11 @@ ALWAYS_INLINE bool is_current(const struct cached_stack *stack, const struct cal
 		return false;
 	if (UNLIKELY(readable_known_end(stack->sp) < stack->end) && !readable_span(stack->sp, stack->end))
 		return false;
-	const uint64_t *check = stack->checks, *end = check + stack->check_count;
-	for (; check != end; check += CHECKS_AT_ONCE) {
+	for (const struct cached_checks *group = stack->groups, *end = cached_stack_extra(stack); group != end;
+	     group++) {
 #pragma GCC unroll 4
 		for (int i = 0; i < CHECKS_AT_ONCE; i++)
-			if (UNLIKELY(slots[(uint16_t)check[i]] != check[i] >> DISTANCE_BITS))
+			if (UNLIKELY(slots[group->distances[i]] != group->values[i]))
 				return false;
 	}
 	return true;
@@ -70,16 +69,18 @@ static void start_afresh(struct stack_cache *cache)
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
 {
-	uint64_t *out = stack->checks, excess = 0;
-	for (const struct walk_check *check = innermost; check != walk->checks; check--) {
-		uintptr_t distance = ((uintptr_t)check->slot - stack->sp) / sizeof(uintptr_t);
-		excess |= distance >> DISTANCE_BITS | check->value >> (64 - DISTANCE_BITS) |
-			  (uintptr_t)check->slot % sizeof(uintptr_t);
-		*out++ = check->value << DISTANCE_BITS | distance;
+	uintptr_t all_distances = 0;
+	const struct walk_check *check = innermost;
+	for (struct cached_checks *group = stack->groups; group != cached_stack_extra(stack); group++) {
+		/* The outermost check is repeated to fill the last group. */
+		for (int i = 0; i < CHECKS_AT_ONCE; i++, check -= check != walk->checks + 1) {
+			uintptr_t distance = (uintptr_t)check->slot - stack->sp;
+			all_distances |= distance;
+			group->distances[i] = distance / sizeof distance;
+			group->values[i] = check->value;
+		}
 	}
-	for (; out != stack->checks + stack->check_count; out++)
-		*out = out[-1];
-	return !excess;
+	return !(all_distances & ~(UINT16_MAX * sizeof all_distances));
 }
 
 const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
@@ -91,19 +92,20 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 		return NULL;
 	}
 	const struct walk_frame *first = &walk->known[walk->known_count];
-	size_t check_count = ALIGN_UP((size_t)(first->last_check - walk->checks), CHECKS_AT_ONCE);
-	size_t bytes = sizeof(struct cached_stack) + check_count * sizeof(uint64_t) + extra_bytes;
+	size_t groups_bytes =
+		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
+	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
 	if (!cache->sets || !walk->known_count || bytes > cache->bytes / 8)
 		return NULL;
 	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count == WIRE_STACK_NUMBERS)
 		start_afresh(cache);
 	struct cached_stack *stack = (void *)((char *)cache->sets + cache->used_bytes);
-	*stack = (struct cached_stack){ first->sp, first->address,    first->needed_fp, walk->known_end,
-					stack,     cache->stack_count, check_count,      extra_bytes };
+	*stack = (struct cached_stack){ first->sp, first->address,     first->needed_fp, walk->known_end,
+					stack,     cache->stack_count, extra_bytes,      groups_bytes };
 	if (!pack_checks(stack, walk, first->last_check))
 		return NULL;
 	if (extra_bytes)
-		memcpy(stack->checks + check_count, extra, extra_bytes);
+		memcpy((char *)stack->groups + groups_bytes, extra, extra_bytes);
 	struct stack_cache_set *set = set_of(cache, stack->sp, stack->address);
 	for (int way = STACK_CACHE_WAYS - 1; way > 0; way--)
 		set->offsets[way] = set->offsets[way - 1];

@@ -93,10 +93,11 @@ bool walk_and_verify(struct walk *walk, const struct call_frame *frame)
 }
 
 __typeof__(stack_cache_add) real_add __asm__("__real_stack_cache_add"), add_and_note __asm__("__wrap_stack_cache_add");
-__typeof__(stack_cache_find) real_find __asm__("__real_stack_cache_find"),
-	find_and_verify __asm__("__wrap_stack_cache_find");
+__typeof__(stack_cache_find) real_find __asm__("__real_stack_cache_find"), find_and_verify
+	__asm__("__wrap_stack_cache_find");
 
-const struct cached_stack *add_and_note(struct stack_cache *cache, const struct walk *walk, const void *extra, size_t extra_bytes)
+const struct cached_stack *add_and_note(struct stack_cache *cache, const struct walk *walk, const void *extra,
+					size_t extra_bytes)
 {
 	const struct cached_stack *stack = real_add(cache, walk, extra, extra_bytes);
 	if (stack && !numbered_hashes)
@@ -125,5 +126,6 @@ const struct cached_stack *find_and_verify(struct stack_cache *cache, const stru
 __attribute__((destructor)) static void report_totals(void)
 {
 	char text[100];
-	report(text, snprintf(text, sizeof text, "verified %lu stacks, %lu differ, %lu were recognised whole\n", verified_count, different_count, recognised_count));
+	report(text, snprintf(text, sizeof text, "verified %lu stacks, %lu differ, %lu were recognised whole\n",
+			      verified_count, different_count, recognised_count));
 }
