@@ -1,4 +1,6 @@
-/* The bodies of allocation hooks. They are macros because the stack is captured from the hook's own frame. */
+/* The bodies of the hooks that allocate and free. They are macros because a walk starts from the hook's own frame. An
+ * allocation is recorded after the real call and a free before it, so that no other thread can use the address in
+ * between. */
 #pragma once
 
 #include "preload/platform/hook.h"

@@ -63,7 +63,7 @@ static bool is_fork(long number, long first_argument)
 {
 	if (number == SYS_clone3 && is_readable((const void *)first_argument, sizeof(uint64_t)))
 		return !(*(const uint64_t *)first_argument & CLONE_VM);
-	return number == SYS_fork || (number == SYS_clone && !(first_argument & CLONE_VM));
+	return number == MACHINE_SYS_FORK || (number == SYS_clone && !(first_argument & CLONE_VM));
 }
 
 /* libc has no function for seccomp. Other calls go on by a jump, which leaves a sixth argument where it is on the

@@ -1,4 +1,5 @@
-/* The one list of hooks. Each is declared where it is defined, and the linker gathers them. */
+/* The list of hooks, and the search for the real functions that they stand in for. Each hook is declared where it is
+ * defined, and the linker gathers them. The list is filled in once, before any other thread can call a hook. */
 #pragma once
 
 #include <link.h>

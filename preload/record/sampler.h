@@ -1,4 +1,5 @@
-/* Byte-based Poisson sampling. It uses integers alone, to leave the program's floating-point flags as they are. */
+/* Draws the gaps between samples for --sample, so that every allocated byte has the same chance. It uses integers
+ * alone, to leave the program's floating-point flags as they are. */
 #pragma once
 
 #include <stdint.h>

@@ -130,7 +130,7 @@ ALWAYS_INLINE void find_loops(struct script_sender *state, const struct walk *wa
 	for (const struct walk_frame *frame = &walk->fresh[walk->fresh_count]; frame-- != walk->fresh;
 	     end = frame->sp) {
 		state->loops[count] = (struct script_loop){ end, ++depth };
-		count += (frame->address - start < bytes) | (frame->step.kind == STEP_GUESS);
+		count += (frame->address - start < bytes) | (frame->step.type == STEP_GUESS);
 	}
 	state->loop_count = count;
 }

@@ -9,11 +9,11 @@ _Atomic uint32_t current_epoch = 1;
 
 static bool is_abandoned(uintptr_t claim, long tid)
 {
-	const struct call_frame *frame = (const void *)(claim & ((UINT64_C(1) << SENDER_FRAME_BITS) - 1));
+	const struct call_frame *frame = (const void *)(claim & ((UINT64_C(1) << MACHINE_STACK_ADDRESS_BITS) - 1));
 	uintptr_t slot = (uintptr_t)&frame->return_address, now;
 	if (system_copy(tid, &now, slot, sizeof now) != SYSTEM_READABLE)
 		return !system_is_mapped(slot);
-	return ((uintptr_t)frame | now << SENDER_FRAME_BITS) != claim;
+	return ((uintptr_t)frame | now << MACHINE_STACK_ADDRESS_BITS) != claim;
 }
 
 bool sender_claim_if_abandoned(struct sender *sender, const struct call_frame *frame, long tid)

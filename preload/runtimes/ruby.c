@@ -41,10 +41,10 @@ enum {
 enum {
 	FRAME_STARTS_LOOP = 0x20,
 	FRAME_IS_C = 0x80,
-	FRAME_KIND_MASK = 0x7fff0001,
+	FRAME_TYPE_MASK = 0x7fff0001,
 	FRAME_C_METHOD = 0x55550001,
 	FRAME_DUMMY = 0x79990001,
-	OBJECT_KIND_MASK = 0xf01f,
+	OBJECT_SUBTYPE_MASK = 0xf01f,
 	OBJECT_METHOD_ENTRY = 0x601a,
 	OBJECT_TYPE_MASK = 0x1f,
 	OBJECT_STRING = 5,
@@ -153,12 +153,12 @@ static void read_ruby(struct script_reading *reading)
 	const struct script_loop *loop = &reading->loops[reading->loop_count - 1];
 	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && next != end; frame += step) {
 		const char *environment = FIELD(char *, frame, FRAME_ENVIRONMENT);
-		uintptr_t flags = FIELD(uintptr_t, environment, 0), kind = flags & FRAME_KIND_MASK;
+		uintptr_t flags = FIELD(uintptr_t, environment, 0), type = flags & FRAME_TYPE_MASK;
 		const void *iseq = FIELD(void *, frame, FRAME_ISEQ);
-		if (kind == FRAME_C_METHOD) {
+		if (type == FRAME_C_METHOD) {
 			*next++ = (struct script_frame){ FIELD(void *, environment, ENVIRONMENT_METHOD), NULL,
 							 loop->depth };
-		} else if (!(flags & FRAME_IS_C) && kind != FRAME_DUMMY && iseq) {
+		} else if (!(flags & FRAME_IS_C) && type != FRAME_DUMMY && iseq) {
 			/* Compiled code may not have stored its place yet. */
 			*next++ = (struct script_frame){ iseq, FIELD(void *, frame, FRAME_PC) ?: iseq, loop->depth };
 			loop -= (flags & FRAME_STARTS_LOOP) && loop != reading->loops;
@@ -191,7 +191,7 @@ static uint32_t line_of(const struct script_frame *frame)
 
 static uintptr_t method_id(const void *method)
 {
-	bool is_method = (FIELD(uintptr_t, method, 0) & OBJECT_KIND_MASK) == OBJECT_METHOD_ENTRY;
+	bool is_method = (FIELD(uintptr_t, method, 0) & OBJECT_SUBTYPE_MASK) == OBJECT_METHOD_ENTRY;
 	return is_method ? FIELD(uintptr_t, method, METHOD_NAME) : 0;
 }
 

@@ -15,7 +15,7 @@ enum { WAIT_STEP_MS = 100, STALL_STEPS = WIRE_STALL_SECONDS * 1000 / WAIT_STEP_M
 static bool wait_for(long fd, short events, int *steps)
 {
 	struct pollfd source = { (int)fd, events, 0 };
-	long ready = SYSCALL(SYS_poll, &source, 1, WAIT_STEP_MS);
+	long ready = SYSCALL(MACHINE_SYS_POLL, &source, 1, WAIT_STEP_MS);
 	return ready > 0 || ((ready == 0 || ready == -EINTR) && ++*steps < STALL_STEPS);
 }
 
@@ -50,7 +50,7 @@ static enum attach_result receive_welcome(struct fifo *fifo, long fd)
 	for (int steps = 0; length == -EAGAIN && wait_for(fd, POLLIN, &steps);) {
 		struct pollfd source = { (int)fd, POLLIN, 0 };
 		/* Until the collector has opened its end, a read would take that for the end. */
-		if (SYSCALL(SYS_poll, &source, 1, 0) > 0)
+		if (SYSCALL(MACHINE_SYS_POLL, &source, 1, 0) > 0)
 			length = SYSCALL(SYS_read, fd, welcome, sizeof *welcome);
 	}
 	if (length != sizeof *welcome)

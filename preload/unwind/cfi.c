@@ -107,10 +107,10 @@ struct cursor cfi_expression(const struct cfi_frame *frame, struct cfi_rule rule
 	return block;
 }
 
-static bool read_expression(const struct program *program, struct cursor *cur, uint8_t kind, struct cfi_rule *rule)
+static bool read_expression(const struct program *program, struct cursor *cur, uint8_t type, struct cfi_rule *rule)
 {
 	struct cursor block;
-	*rule = (struct cfi_rule){ .kind = kind };
+	*rule = (struct cfi_rule){ .type = type };
 	return !__builtin_sub_overflow((intptr_t)cur->pos, (intptr_t)program->frame->expressions, &rule->offset) &&
 	       take_block(cur, &block);
 }
@@ -128,24 +128,24 @@ static bool read_source_register(struct cursor *cur, struct cfi_rule *rule)
 	uint64_t number;
 	if (!cursor_varint(cur, &number))
 		return false;
-	rule->kind = number < REGISTER_COUNT ? CFI_IN_REGISTER : CFI_UNDEFINED;
+	rule->type = number < REGISTER_COUNT ? CFI_IN_REGISTER : CFI_UNDEFINED;
 	rule->source_register = number;
 	return true;
 }
 
 static bool run_register_instruction(struct program *program, struct cursor *cur, uint8_t op, uint64_t number)
 {
-	struct cfi_rule rule = { .kind = CFI_SAME };
+	struct cfi_rule rule = { .type = CFI_SAME };
 	bool read = true;
 	switch (op) {
 	case OP_OFFSET_EXTENDED:
 	case OP_OFFSET_EXTENDED_SF:
-		rule.kind = CFI_AT_OFFSET;
+		rule.type = CFI_AT_OFFSET;
 		read = read_offset(cur, op == OP_OFFSET_EXTENDED_SF, program->data_unit, &rule.offset);
 		break;
 	case OP_VAL_OFFSET:
 	case OP_VAL_OFFSET_SF:
-		rule.kind = CFI_IS_OFFSET;
+		rule.type = CFI_IS_OFFSET;
 		read = read_offset(cur, op == OP_VAL_OFFSET_SF, program->data_unit, &rule.offset);
 		break;
 	case OP_RESTORE_EXTENDED:
@@ -153,7 +153,7 @@ static bool run_register_instruction(struct program *program, struct cursor *cur
 			rule = program->frame->initial.registers[number];
 		break;
 	case OP_UNDEFINED:
-		rule.kind = CFI_UNDEFINED;
+		rule.type = CFI_UNDEFINED;
 		break;
 	case OP_SAME_VALUE:
 		break;
@@ -304,7 +304,7 @@ static bool run_entry(const struct cfi_module *module, struct cursor body, uintp
 	struct program program = { .frame = frame };
 	struct cursor initial, skipped;
 	uint64_t start, length;
-	frame->initial = frame->row = (struct cfi_row){ .cfa.kind = CFI_UNDEFINED };
+	frame->initial = frame->row = (struct cfi_row){ .cfa.type = CFI_UNDEFINED };
 	frame->expressions = body.pos;
 	frame->is_signal_frame = false;
 	if (!read_common_entry(&program, cfi_segment_from(module, common, 0), &initial) ||

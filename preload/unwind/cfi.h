@@ -8,7 +8,7 @@
 #include "common/base/cursor.h"
 #include "preload/platform/image.h"
 
-enum cfi_rule_kind {
+enum cfi_rule_type {
 	CFI_SAME,
 	CFI_UNDEFINED,
 	CFI_AT_OFFSET, /* Saved at CFA + offset. */
@@ -19,7 +19,7 @@ enum cfi_rule_kind {
 };
 
 struct cfi_rule {
-	uint8_t kind, source_register;
+	uint8_t type, source_register;
 	/* An expression is at `offset` from the row's `expressions`, and starts with its length. */
 	int32_t offset;
 };

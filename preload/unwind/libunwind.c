@@ -167,12 +167,12 @@ static bool walk_is_on_thread_stack(struct walk *walk)
 	struct libunwind_room *room = walk->libunwind_room;
 	uintptr_t outermost = walk_frame_at(walk, 1)->sp;
 	if (!walk->known_count || !stack_reader_is_own(&walk->reader, outermost) ||
-	    step_table_find(steps, walk_frame_at(walk, 1)->address).kind != STEP_OUTERMOST)
+	    step_table_find(steps, walk_frame_at(walk, 1)->address).type != STEP_OUTERMOST)
 		return false;
 	/* Frames on one stack lie close together, and a signal's frame has all the registers. */
 	for (size_t i = 2; i <= depth; i++)
 		if (walk_frame_at(walk, i - 1)->sp - walk_frame_at(walk, i)->sp >= sizeof(mcontext_t) &&
-		    step_table_find(steps, walk_frame_at(walk, i)->address).kind == STEP_SIGNAL)
+		    step_table_find(steps, walk_frame_at(walk, i)->address).type == STEP_SIGNAL)
 			return false;
 	if (!stack_reader_is_own(&walk->reader, room->highest_frame) || outermost > room->highest_frame)
 		room->highest_frame = outermost;
@@ -206,11 +206,11 @@ static bool adopt(struct walk *walk, void *const *addresses, size_t count)
 		}
 		uintptr_t address = (uintptr_t)addresses[i] + follows_signal;
 		union step step = step_table_find(walk->tables->steps, address);
-		if (step.kind == STEP_UNKNOWN && (step = walk_learn_step(walk, address)).kind == STEP_UNKNOWN)
+		if (step.type == STEP_UNKNOWN && (step = walk_learn_step(walk, address)).type == STEP_UNKNOWN)
 			return false;
 		struct walk_frame *frame = &walk->fresh[walk->fresh_count++];
 		*frame = (struct walk_frame){ UINTPTR_MAX, address, .step = step };
-		follows_signal = step.kind == STEP_SIGNAL;
+		follows_signal = step.type == STEP_SIGNAL;
 	}
 	return true;
 }
@@ -224,7 +224,7 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	/* unw_backtrace checks an address only after a guess. Otherwise it trusts the tables, so they must have led us
 	 * to a proper end. */
 	uint16_t last =
-		depth ? step_table_find(walk->tables->steps, walk_frame_at(walk, 1)->address).kind : STEP_UNKNOWN;
+		depth ? step_table_find(walk->tables->steps, walk_frame_at(walk, 1)->address).type : STEP_UNKNOWN;
 	room->avoids_cache = last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN;
 	room->count = 0;
 	for (size_t i = 1; library.unloaded_end && i <= depth; i++)

@@ -4,7 +4,7 @@
 
 static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, uintptr_t *value)
 {
-	switch (rule.kind) {
+	switch (rule.type) {
 	case CFI_SAME:
 		return true;
 	case CFI_AT_OFFSET:
@@ -19,7 +19,7 @@ static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, u
 	case CFI_IS_EXPRESSION:
 		return expression_evaluate(cfi_expression(&walk->cfi, rule), walk->registers, cfa, &walk->reader,
 					   value) &&
-		       (rule.kind == CFI_IS_EXPRESSION || stack_reader_load(&walk->reader, *value, value));
+		       (rule.type == CFI_IS_EXPRESSION || stack_reader_load(&walk->reader, *value, value));
 	default:
 		*value = 0;
 		return true;
@@ -43,7 +43,7 @@ static bool step(struct walk *walk)
 	if (!module)
 		return !walk->obstacle && step_by_frame_pointer(walk);
 	if (!cfi_find(&module->tables, pc, &walk->cfi))
-		return walk_learn_step(walk, pc + 1).kind == STEP_GUESS && step_by_frame_pointer(walk);
+		return walk_learn_step(walk, pc + 1).type == STEP_GUESS && step_by_frame_pointer(walk);
 	bool applies = apply_rule(walk, walk->cfi.row.cfa, 0, &cfa);
 	memcpy(caller, walk->registers, sizeof walk->registers);
 	caller[REGISTER_SP] = cfa;

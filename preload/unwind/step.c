@@ -93,29 +93,29 @@ static union step classify(const struct cfi_frame *frame)
 {
 	struct cfi_rule cfa = frame->row.cfa, fp = frame->row.registers[REGISTER_FP];
 	struct cfi_rule address = frame->row.registers[REGISTER_RETURN];
-	union step complex = { .kind = STEP_COMPLEX };
+	union step complex = { .type = STEP_COMPLEX };
 	int64_t cfa_offset, fp_offset;
 	if (frame->is_signal_frame)
-		return (union step){ .kind = STEP_SIGNAL };
-	if (address.kind == CFI_UNDEFINED)
-		return (union step){ .kind = STEP_OUTERMOST };
-	if (address.kind != CFI_AT_OFFSET || address.offset != -(int)sizeof(uintptr_t) ||
-	    frame->row.registers[REGISTER_SP].kind != CFI_SAME)
+		return (union step){ .type = STEP_SIGNAL };
+	if (address.type == CFI_UNDEFINED)
+		return (union step){ .type = STEP_OUTERMOST };
+	if (address.type != CFI_AT_OFFSET || address.offset != -(int)sizeof(uintptr_t) ||
+	    frame->row.registers[REGISTER_SP].type != CFI_SAME)
 		return complex;
-	if (cfa.kind == CFI_IS_EXPRESSION && fp.kind == CFI_AT_EXPRESSION &&
+	if (cfa.type == CFI_IS_EXPRESSION && fp.type == CFI_AT_EXPRESSION &&
 	    is_fp_expression(cfi_expression(frame, cfa), true, &cfa_offset) &&
 	    is_fp_expression(cfi_expression(frame, fp), false, &fp_offset))
 		return (union step){ { STEP_REALIGNED, fp_offset, cfa_offset } };
-	bool fp_saved = fp.kind == CFI_AT_OFFSET && fp.offset < 0 && fp.offset >= INT16_MIN;
-	if (cfa.kind != CFI_IN_REGISTER || (cfa.source_register != REGISTER_SP && cfa.source_register != REGISTER_FP) ||
-	    (!fp_saved && fp.kind != CFI_SAME && fp.kind != CFI_UNDEFINED))
+	bool fp_saved = fp.type == CFI_AT_OFFSET && fp.offset < 0 && fp.offset >= INT16_MIN;
+	if (cfa.type != CFI_IN_REGISTER || (cfa.source_register != REGISTER_SP && cfa.source_register != REGISTER_FP) ||
+	    (!fp_saved && fp.type != CFI_SAME && fp.type != CFI_UNDEFINED))
 		return complex;
-	uint16_t kind = cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP;
+	uint16_t type = cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP;
 	/* The quick walk counts on a frame that lies above its stack pointer. */
 	if (cfa.offset < (int)sizeof(uintptr_t) ||
-	    (kind == STEP_FROM_SP && fp_saved && cfa.offset + fp.offset < -(int)sizeof(uintptr_t)))
+	    (type == STEP_FROM_SP && fp_saved && cfa.offset + fp.offset < -(int)sizeof(uintptr_t)))
 		return complex;
-	return (union step){ { kind, fp_saved ? fp.offset : 0, cfa.offset } };
+	return (union step){ { type, fp_saved ? fp.offset : 0, cfa.offset } };
 }
 
 union step step_learn(const struct cfi_module *module, uintptr_t return_address, struct cfi_frame *scratch)
@@ -124,6 +124,6 @@ union step step_learn(const struct cfi_module *module, uintptr_t return_address,
 		return classify(scratch);
 	/* No call returns to the start of a function. makecontext() puts such an address at the end of a stack. */
 	if (cfi_find(module, return_address, scratch))
-		return (union step){ .kind = STEP_OUTERMOST };
+		return (union step){ .type = STEP_OUTERMOST };
 	return STEP_BY_FRAME_POINTER;
 }

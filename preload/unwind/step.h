@@ -1,5 +1,6 @@
 /* How to step from a return address to its caller's frame: learned once from the unwind tables, then remembered for
- * all threads in a table that needs no lock. */
+ * all threads in a table that needs no lock. An entry's address is claimed first and its step stored afterwards, so a
+ * reader may find STEP_UNKNOWN there, and then learns the step itself. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +9,7 @@
 #include "common/base/macros.h"
 #include "preload/unwind/cfi.h"
 
-enum step_kind {
+enum step_type {
 	STEP_UNKNOWN,
 	STEP_FROM_SP,   /* CFA = sp + cfa_offset */
 	STEP_FROM_FP,   /* CFA = fp + cfa_offset */
@@ -22,7 +23,7 @@ enum step_kind {
 
 union step {
 	struct {
-		uint16_t kind;
+		uint16_t type;
 		int16_t fp_offset; /* From the CFA; 0 where the function leaves the register alone. */
 		int32_t cfa_offset;
 	};

@@ -28,13 +28,13 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 {
 	union step step = frame->step;
 	uintptr_t sp = frame->sp, fp = frame->fp;
-	*cfa = (step.kind == STEP_FROM_SP ? sp : fp) + step.cfa_offset;
-	switch (step.kind) {
+	*cfa = (step.type == STEP_FROM_SP ? sp : fp) + step.cfa_offset;
+	switch (step.type) {
 	case STEP_GUESS:
 	case STEP_FROM_SP:
 	case STEP_FROM_FP:
 		*slots = (struct step_slots){ .fp = step.fp_offset ? *cfa + step.fp_offset : 0 };
-		return *cfa > sp && (step.kind != STEP_GUESS || fp - sp <= STEP_GUESS_REACH_BYTES);
+		return *cfa > sp && (step.type != STEP_GUESS || fp - sp <= STEP_GUESS_REACH_BYTES);
 	case STEP_REALIGNED:
 		*slots = (struct step_slots){ .sp = *cfa, .fp = fp + step.fp_offset };
 		return true;
@@ -54,17 +54,17 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 	if (!find_slots(frame, &caller->sp, &slots) || (slots.sp && !stack_reader_load(reader, slots.sp, &caller->sp)))
 		return false;
 	/* A frame pointer that leads far may lead to another stack, which may be gone. */
-	bool by_table = frame->step.kind == STEP_FROM_SP ||
-			(frame->step.kind == STEP_FROM_FP && caller->sp - frame->sp <= STEP_GUESS_REACH_BYTES);
+	bool by_table = frame->step.type == STEP_FROM_SP ||
+			(frame->step.type == STEP_FROM_FP && caller->sp - frame->sp <= STEP_GUESS_REACH_BYTES);
 	if (by_table)
 		stack_reader_enter_frame(reader, frame->address, frame->sp, caller->sp);
 	if (!stack_reader_load(reader, slots.address ?: caller->sp - sizeof(uintptr_t), &caller->address) ||
 	    (slots.fp && !stack_reader_load(reader, slots.fp, &caller->fp)))
 		return false;
-	caller->address += frame->step.kind == STEP_SIGNAL;
+	caller->address += frame->step.type == STEP_SIGNAL;
 	/* A later walk makes sure of the pages from its first known frame up to `known_end`, and of no others. */
 	reader->is_repeatable &= caller->sp > MAX(frame->sp, MAX(slots.sp, MAX(slots.fp, slots.address))) &&
-				 (frame->step.kind != STEP_SIGNAL || stack_reader_is_own(reader, frame->sp) ||
+				 (frame->step.type != STEP_SIGNAL || stack_reader_is_own(reader, frame->sp) ||
 				  caller->sp < reader->window_end);
 	stack_reader_leave_frame(reader, caller->sp, by_table);
 	return true;
@@ -76,8 +76,8 @@ static NOINLINE void leave_carefully(struct walk *walk, struct walk_frame *frame
 	if (step_carefully(&walk->reader, frame, frame + 1))
 		return;
 	frame[1] = (struct walk_frame){ .sp = frame->sp };
-	if (frame->step.kind <= STEP_FROM_FP)
-		frame->step = (union step){ .kind = STEP_DEAD_END };
+	if (frame->step.type <= STEP_FROM_FP)
+		frame->step = (union step){ .type = STEP_DEAD_END };
 }
 
 /* Checks are added after `last`, which is returned anew. */
@@ -98,7 +98,7 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *f
 	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp, caller->fp);
 	last = add_check(last, slots.address ?: caller->sp - sizeof(uintptr_t),
-			 caller->address - (frame->step.kind == STEP_SIGNAL));
+			 caller->address - (frame->step.type == STEP_SIGNAL));
 	return slots.sp ? add_check(last, slots.sp, caller->sp) : last;
 }
 
@@ -108,17 +108,17 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 	struct walk_check *last = known->last_check;
 	uintptr_t depends_on_fp = known->needed_fp != 0;
 	while (frame-- != walk->fresh) {
-		uint16_t kind = frame->step.kind;
-		if (LIKELY(kind <= STEP_FROM_FP)) {
+		uint16_t type = frame->step.type;
+		if (LIKELY(type <= STEP_FROM_FP)) {
 			if (depends_on_fp && frame->step.fp_offset) {
 				last = add_check(last, frame[1].sp + frame->step.fp_offset, frame[1].fp);
 				depends_on_fp = false;
 			}
 			last = add_check(last, frame[1].sp - sizeof(uintptr_t), frame[1].address);
-			depends_on_fp |= kind - STEP_FROM_SP;
+			depends_on_fp |= type - STEP_FROM_SP;
 		} else {
 			last = add_unusual_checks(frame, last, depends_on_fp);
-			depends_on_fp = kind != STEP_SIGNAL && kind != STEP_OUTERMOST;
+			depends_on_fp = type != STEP_SIGNAL && type != STEP_OUTERMOST;
 		}
 		*++known = (struct walk_frame){ frame->sp, frame->address,
 						.needed_fp = needed(frame->fp) & -depends_on_fp, .last_check = last };
@@ -171,13 +171,13 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			return true;
 		}
 		union step step = step_table_find(steps, address);
-		if (UNLIKELY(step.kind == STEP_UNKNOWN) && (step = walk_learn_step(walk, address)).kind == STEP_UNKNOWN)
+		if (UNLIKELY(step.type == STEP_UNKNOWN) && (step = walk_learn_step(walk, address)).type == STEP_UNKNOWN)
 			return false;
 		fresh++->step.bits = step.bits;
 		uintptr_t cfa = sp + step.cfa_offset;
-		if (step.kind != STEP_FROM_SP) {
+		if (step.type != STEP_FROM_SP) {
 			cfa = fp + step.cfa_offset;
-			if (UNLIKELY(step.kind != STEP_FROM_FP ||
+			if (UNLIKELY(step.type != STEP_FROM_FP ||
 				     cfa < sp + MAX(-step.fp_offset, (int)sizeof(uintptr_t))))
 				cfa = UINTPTR_MAX;
 		}
@@ -186,7 +186,7 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			fp = machine_select(step.fp_offset, saved_fp, fp);
 			address = WORD_AT(cfa - sizeof(uintptr_t));
 			sp = cfa;
-		} else if (step.kind == STEP_COMPLEX) {
+		} else if (step.type == STEP_COMPLEX) {
 			return slow_walk_stack(walk, frame);
 		} else {
 			leave_carefully(walk, fresh - 1);

@@ -29,7 +29,7 @@ union step walk_learn_step(struct walk *walk, uintptr_t address)
 	if (!module)
 		return walk->obstacle ? (union step){ .bits = 0 } : STEP_BY_FRAME_POINTER;
 	union step step = step_learn(&module->tables, address, &walk->cfi);
-	if (step.kind == STEP_GUESS && !walk_may_guess(walk, module, address - 1))
+	if (step.type == STEP_GUESS && !walk_may_guess(walk, module, address - 1))
 		return (union step){ .bits = 0 };
 	step_cache_add(&walk->tables->steps, address, step);
 	return step;

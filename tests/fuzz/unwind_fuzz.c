@@ -14,9 +14,9 @@ static void evaluate(const struct cfi_frame *frame, struct cfi_rule rule)
 {
 	static const uintptr_t registers[REGISTER_COUNT] = { [REGISTER_SP] = 0x7000, [REGISTER_FP] = 0x7100 };
 	uintptr_t result;
-	if (rule.kind == CFI_IN_REGISTER && rule.source_register >= REGISTER_COUNT)
+	if (rule.type == CFI_IN_REGISTER && rule.source_register >= REGISTER_COUNT)
 		fuzz_fail("a rule names a register that does not exist");
-	if (rule.kind == CFI_AT_EXPRESSION || rule.kind == CFI_IS_EXPRESSION)
+	if (rule.type == CFI_AT_EXPRESSION || rule.type == CFI_IS_EXPRESSION)
 		expression_evaluate(cfi_expression(frame, rule), registers, 0x7200, NULL, &result);
 }
 
@@ -24,7 +24,7 @@ static void look_up(const struct cfi_module *module, uintptr_t pc)
 {
 	static struct cfi_frame frame;
 	union step step = step_learn(module, pc + 1, &frame);
-	if (step.kind == STEP_FROM_SP && (step.cfa_offset < 8 || step.cfa_offset + step.fp_offset < -8))
+	if (step.type == STEP_FROM_SP && (step.cfa_offset < 8 || step.cfa_offset + step.fp_offset < -8))
 		fuzz_fail("a quick step would read below its frame");
 	if (!cfi_find(module, pc, &frame))
 		return;

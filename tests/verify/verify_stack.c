@@ -25,7 +25,7 @@ static uintptr_t our_address(const struct walk *walk, size_t from_inside)
 
 static bool returns_from_signal(struct walk *walk, uintptr_t address)
 {
-	return walk_learn_step(walk, address).kind == STEP_SIGNAL;
+	return walk_learn_step(walk, address).type == STEP_SIGNAL;
 }
 
 /* Returns the number of frames, from the inside, on which both agree. */

@@ -5,10 +5,15 @@
 #include <linux/audit.h>
 #include <stdint.h>
 
+/* System calls that not every processor has. */
+#define MACHINE_SYS_FORK SYS_fork
+#define MACHINE_SYS_POLL SYS_poll
+
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 enum {
 	MACHINE_PAGE_BYTES = 4096,
+	MACHINE_STACK_ADDRESS_BITS = 48,
 	MACHINE_ELF = EM_X86_64,
 	MACHINE_JUMP_SLOT = R_X86_64_JUMP_SLOT,
 	MACHINE_GLOBAL_DATA = R_X86_64_GLOB_DAT,
