@@ -61,14 +61,14 @@ static enum origin native_origin(const struct frame *frame, const char *program,
 	if (frame->author == AUTHOR_COMPILER || (!owned && frame->unnamed))
 		return ORIGIN_FOREIGN;
 	/* The exported names of a stripped program from a package say less than the library that allocated. */
-	if (!owned && !frame->line && module_is_installed(frame->module))
+	if (!owned && !*frame->file && module_is_installed(frame->module))
 		return ORIGIN_FOREIGN;
 	enum origin module = owned ? ORIGIN_OWN_LINE : origin_of_module(frame->module, program);
 	if (!module || owned == MATCH_FILE)
 		return module;
 	enum origin source = origin_of_source(frame->file);
 	enum origin function = source ? origin_of_function(frame->function) : ORIGIN_FOREIGN;
-	enum origin place = frame->line || owned ? ORIGIN_OWN_LINE : ORIGIN_OWN_FUNCTION;
+	enum origin place = *frame->file || owned ? ORIGIN_OWN_LINE : ORIGIN_OWN_FUNCTION;
 	return MIN(MIN(module, source), MIN(function, place));
 }
 

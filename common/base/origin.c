@@ -21,8 +21,9 @@ LIST(runtime_libraries, "libc.so", "libc-2.", "ld-linux", "ld-2.", "ld-musl", "l
 /* Where compilers and package managers keep sources and libraries. */
 LIST(package_places, "/usr/include/", "/usr/local/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/",
      "/libstdc++-v3/", "/usr/src/rustc-", "/usr/src/googletest/", "/rust/deps/", "/rustlib/", "/library/core/src/",
-     "/library/alloc/src/", "/library/std/src/", "/registry/src/", "cargo/registry/", "cargo/git/", "/pkg/mod/",
-     "/.conan", "/vcpkg/", "/vcpkg_installed/", "/site-packages/", "/dist-packages/", "/gems/", "/sysdeps/");
+     "/library/alloc/src/", "/library/std/src/", "/registry/src/index.crates.io-", "/registry/src/github.com-",
+     "cargo/registry/", "cargo/git/", "/pkg/mod/", "/.conan", "/vcpkg/", "/vcpkg_installed/", "/site-packages/",
+     "/dist-packages/", "/gems/", "/sysdeps/");
 
 LIST(script_places, "/gems/", "/lib/ruby/", "/site-packages/", "/lib/python", "/dist-packages/", "<frozen ");
 

@@ -8,7 +8,7 @@
 enum __attribute__((packed)) origin {
 	ORIGIN_FOREIGN,      /* The system's, a package's, or the compiler's. Never an own line. */
 	ORIGIN_VENDORED,     /* A library or an allocation helper that seems to be kept in the user's tree. */
-	ORIGIN_OWN_FUNCTION, /* The user's, but without a source line. */
+	ORIGIN_OWN_FUNCTION, /* The user's, but without debug data. */
 	ORIGIN_OWN_LINE,
 };
 

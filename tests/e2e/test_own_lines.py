@@ -94,6 +94,8 @@ def test_each_own_line_is_one_row_and_the_json_keeps_where_it_allocated():
     ([MAIN, LOAD, "codec_malloc /src/util.c:9 /src/app"], "load"),
     ([MAIN, LOAD, "from_an_archive :0 /src/app"], "load"),
     ([MAIN, LOAD, "plugin /src/plugin.c:9 /src/libplugin.so"], "plugin"),
+    ([MAIN, LOAD, "merged /src/app.c:0 /src/app"], "merged"),
+    ([MAIN, LOAD, "lookup /src/registry/src/lib.rs:9 /src/app"], "lookup"),
     ([MAIN, OPEN, SAVE, GROW], "save"),
     (["main /vendor/app/a.c:1 /vendor/app/a", "load /vendor/app/a.c:5 /vendor/app/a", GROW], "load"),
     (["main ./a.c:1 /usr/bin/tool", "load ./a.c:5 /usr/bin/tool", GROW], "load"),
