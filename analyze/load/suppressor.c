@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "analyze/profile/classify.h"
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
 

@@ -6,7 +6,6 @@
 
 #include "analyze/export/html.h"
 #include "analyze/export/pprof.h"
-#include "analyze/profile/classify.h"
 #include "analyze/report/folded.h"
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"

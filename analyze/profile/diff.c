@@ -59,7 +59,7 @@ static line_list distinct_lines(const struct member *members, size_t count)
 /* What an old line is called in the diff. One that is gone keeps its number, unless a new line has taken that. */
 static uint32_t new_number(const line_list *new, uint32_t old_number, size_t partner)
 {
-	if (partner != NO_PARTNER)
+	if (partner < new->count)
 		return new->items[partner].number;
 	size_t at = ARRAY_PARTITION_POINT(new, item->number < old_number);
 	return at < new->count &&new->items[at].number == old_number ? 0 : old_number;

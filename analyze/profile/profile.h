@@ -7,31 +7,11 @@
 #include <stdint.h>
 
 #include "analyze/profile/costs.h"
+#include "analyze/profile/frame.h"
 #include "analyze/profile/history.h"
 #include "analyze/profile/timeline.h"
 #include "common/base/memory.h"
-#include "common/base/origin.h"
 #include "common/base/string_table.h"
-
-/* An inlined frame is a frame like any other. */
-struct frame {
-	const char *function;      /* "module+0xoffset" where there is no symbol. */
-	const char *file, *module; /* Whole paths, or "". */
-	uint32_t line;             /* 0 if unknown. */
-	bool unnamed, script;      /* Without a symbol; of Ruby or Python. */
-	enum author author;
-	/* The profile works these out, once for each frame. */
-	bool wrapper, memberwise;
-	enum origin origin;
-};
-
-/* A --wrapper or --own option. */
-struct frame_rule {
-	const char *text;
-	bool own;
-};
-
-typedef ARRAY(struct frame_rule) frame_rule_list;
 
 /* A file of code, as it was when it was recorded. */
 struct module_file {
@@ -196,6 +176,12 @@ static inline const struct frame *profile_own_frame(const struct profile *profil
 /* Makes one site of all the native sites that share an own line, and names it after that line. The sites that are
  * merged away keep their indices and have no costs. Own peaks cannot be added up, so they are dropped. */
 void profile_merge_sites(struct profile *profile);
+
+/* Whether a stripped libstdc++ allocated this in its own initialiser, which it does only for its pool of exceptions. */
+bool row_is_exception_pool(const struct profile *profile, const struct row *row);
+
+/* Adds a note for each of the profile's rules that matches no frame, since it is likely to be misspelt. */
+void profile_note_idle_rules(struct profile *profile);
 
 /* Whether all inputs are complete; all were scanned for lost blocks; any was sampled. */
 bool profile_is_complete(const struct profile *profile);

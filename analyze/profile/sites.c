@@ -1,5 +1,6 @@
 /* Chooses the site of each stack: the frame that allocated, and the user's own line that led to it. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyze/profile/profile.h"
 #include "common/base/cleanup.h"
@@ -141,6 +142,33 @@ void profile_merge_sites(struct profile *profile)
 	for (size_t i = 0; i < profile->sizes.count; i++)
 		profile->sizes.items[i].site = targets[profile->sizes.items[i].site];
 	profile->has_own_peaks &= !merged;
+}
+
+static bool is_in(const struct frame *frame, const char *library)
+{
+	return strncmp(path_base_name(frame->module), library, strlen(library)) == 0;
+}
+
+bool row_is_exception_pool(const struct profile *profile, const struct row *row)
+{
+	uint32_t node = row->stack;
+	while (node && profile_stack_frame(profile, node)->unnamed &&
+	       is_in(profile_stack_frame(profile, node), "libstdc++."))
+		node = profile->stacks.items[node].parent;
+	return node && node != row->stack && is_in(profile_stack_frame(profile, node), "ld-");
+}
+
+void profile_note_idle_rules(struct profile *profile)
+{
+	for (size_t i = 0; profile->rules && i < profile->rules->count; i++) {
+		const struct frame_rule *rule = &profile->rules->items[i];
+		size_t frame = 0;
+		while (frame < profile->frames.count && !frame_matches_rule(&profile->frames.items[frame], rule))
+			frame++;
+		if (frame == profile->frames.count)
+			profile_add_note(profile, false, "--%s %s matches no function, source file or library.",
+					 rule->own ? "own" : "wrapper", rule->text);
+	}
 }
 
 char *frame_describe(const struct frame *frame, const char *function)

@@ -88,10 +88,9 @@ static bool module_has_lines(const struct profile *profile, const char *module)
 
 /* The frame that names the site, if debug data would improve it. A function's name is enough for an installed module,
  * and libstdc++ is a site of its own only as it starts. */
-static const struct frame *lacking_frame(const struct profile *profile, uint32_t site)
+static const struct frame *lacking_frame(const struct profile *profile, const struct site *site)
 {
-	const struct frame *frame =
-		profile_own_frame(profile, site) ?: &profile->frames.items[profile->sites.items[site].frame];
+	const struct frame *frame = &profile->frames.items[site->own ? site->own - 1 : site->frame];
 	bool lacks = frame->unnamed || (!frame->line && !module_is_installed(frame->module));
 	if (!lacks || frame->script || *frame->module != '/' || strstr(frame->module, "/libstdc++."))
 		return NULL;
@@ -110,7 +109,7 @@ void missing_names_write(const struct screen *screen)
 		struct ranking sites =
 			table_is_shown(screen, table) ? table_sites(screen, table) : (struct ranking){ 0 };
 		for (size_t i = 0; i < MIN(sites.count, TOP_ROWS) && count < MODULES_NAMED; i++) {
-			const struct frame *frame = lacking_frame(profile, sites.items[i]);
+			const struct frame *frame = lacking_frame(profile, &profile->sites.items[sites.items[i]]);
 			for (size_t known = 0; frame && known < count; known++)
 				frame = named[known] == frame->module ? NULL : frame;
 			if (!frame)

@@ -78,14 +78,15 @@ size_t screen_site(const struct screen *screen, uint32_t index, size_t column)
 {
 	static const char joint[] = ", under ";
 	const struct profile *profile = screen->profile;
-	const struct frame *frame = &profile->frames.items[profile->sites.items[index].frame];
-	const struct frame *own = profile_own_frame(profile, index);
+	const struct site *site = &profile->sites.items[index];
+	const struct frame *frame = &profile->frames.items[site->frame];
 	if (profile->grouping == GROUP_BY_FILE || profile->grouping == GROUP_BY_MODULE) {
 		screen_quote(screen, STYLE_PLAIN, frame->function);
 		return strlen(frame->function);
 	}
-	if (!own || own == frame)
+	if (!site->own || site->own - 1 == site->frame)
 		return screen_frame(screen, frame, column);
+	const struct frame *own = &profile->frames.items[site->own - 1];
 	AUTO_FREE char *own_place = frame_describe(own, "");
 	size_t used = screen_frame(screen, frame, column + strlen(joint) + SHORTEST_NAME_BYTES + strlen(own_place));
 	screen_print(screen, STYLE_FAINT, "%s", joint);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyze/profile/classify.h"
 #include "analyze/report/source_lines.h"
 #include "analyze/report/stacks.h"
 #include "common/base/cleanup.h"

@@ -1,10 +1,11 @@
-#include "analyze/profile/classify.h"
+#include "analyze/profile/frame.h"
 
 #include <string.h>
 
 #include "analyze/profile/suppressions.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/base/macros.h"
 #include "common/base/names.h"
 #include "common/base/wrappers.h"
 
@@ -91,29 +92,7 @@ void frame_classify(struct frame *frame, const frame_rule_list *rules, const cha
 	}
 }
 
-static bool is_in(const struct frame *frame, const char *library)
+bool frame_matches_rule(const struct frame *frame, const struct frame_rule *rule)
 {
-	return strncmp(path_base_name(frame->module), library, strlen(library)) == 0;
-}
-
-bool row_is_exception_pool(const struct profile *profile, const struct row *row)
-{
-	uint32_t node = row->stack;
-	while (node && profile_stack_frame(profile, node)->unnamed &&
-	       is_in(profile_stack_frame(profile, node), "libstdc++."))
-		node = profile->stacks.items[node].parent;
-	return node && node != row->stack && is_in(profile_stack_frame(profile, node), "ld-");
-}
-
-void profile_note_idle_rules(struct profile *profile)
-{
-	for (size_t i = 0; profile->rules && i < profile->rules->count; i++) {
-		const struct frame_rule *rule = &profile->rules->items[i];
-		size_t frame = 0;
-		while (frame < profile->frames.count && !match_rule(rule->text, &profile->frames.items[frame]))
-			frame++;
-		if (frame == profile->frames.count)
-			profile_add_note(profile, false, "--%s %s matches no function, source file or library.",
-					 rule->own ? "own" : "wrapper", rule->text);
-	}
+	return match_rule(rule->text, frame) != MATCH_NONE;
 }

@@ -1,0 +1,32 @@
+/* A frame of a stack, and whose code it is, from what heaptrack knows and from the user's --wrapper and --own. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/memory.h"
+#include "common/base/origin.h"
+
+/* An inlined frame is a frame like any other. */
+struct frame {
+	const char *function;      /* "module+0xoffset" where there is no symbol. */
+	const char *file, *module; /* Whole paths, or "". */
+	uint32_t line;             /* 0 if unknown. */
+	bool unnamed, script;      /* Without a symbol; of Ruby or Python. */
+	enum author author;
+	/* The profile works these out, once for each frame. */
+	bool wrapper, memberwise;
+	enum origin origin;
+};
+
+/* A --wrapper or --own option. */
+struct frame_rule {
+	const char *text;
+	bool own;
+};
+
+typedef ARRAY(struct frame_rule) frame_rule_list;
+
+/* Sets the frame's `wrapper`, `memberwise` and `origin`. The rules may be NULL. */
+void frame_classify(struct frame *frame, const frame_rule_list *rules, const char *program);
+
+bool frame_matches_rule(const struct frame *frame, const struct frame_rule *rule);
