@@ -1,5 +1,8 @@
 /* What a profiled process and the collector share: a greeting on a socket, then one mapping with a queue (a lane) for
- * each thread. docs/architecture.md has the reasoning. The collector trusts none of it. */
+ * each sender. docs/architecture.md has the reasoning. The collector trusts none of it.
+ *
+ * A lane has one writer and one reader. Its head is stored with release ordering after the records, and its tail once
+ * they are no longer needed. All other atomics here are sequentially consistent. */
 #pragma once
 
 #include <linux/futex.h>
