@@ -46,6 +46,8 @@ static bool has_all_names(struct writer *writer, const struct chunk *chunk)
 
 static void close_file(struct writer *writer)
 {
+	/* A process that was forked from ours may not yet have closed its copy, which would keep the lock. */
+	flock(writer->fd, LOCK_UN);
 	if (close(writer->fd) != 0 && !writer->error)
 		writer->error = errno;
 	definition_names_deinit(&writer->names);

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 
-from measure import (HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best, compile_program,
+from measure import (BIN, HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best, compile_program,
                      measure, output_of, print_row, print_table)
 
 WORKLOADS = HERE / "workloads"
@@ -58,21 +58,68 @@ def megabytes(count: float) -> str:
     return f"{count / 1e6:.1f}"
 
 
-def overhead(runs: int) -> None:
-    print_table("Exact mode: plain / ours / KDE's", "Workload", "Calls", "Wall time, s", "Added ns a call",
-                "Less added time", "CPU, s", "Program, MB (plain / ours)", "Collector, MB", "File size to KDE's")
+def compare(title: str, programs: dict[str, Command], runs: int) -> None:
+    print_table(f"{title}: plain / ours / KDE's", "Workload", "Calls", "Wall time, s", "Added ns a call",
+                "Less added time", "CPU ns a call (library / collector)", "Program, MB (plain / ours)", "Collector, MB",
+                "File size to KDE's")
     ratios = []
-    synthetic = {"churn": churn(1, 10_000_000), "churn, 8 threads": churn(8, 8_000_000)}
-    for name, program in {**synthetic, **real_programs()}.items():
+    for name, program in programs.items():
         costs = plain, ours, kde = best([program, program.under(*OURS), program.under(*KDE)], runs)
         calls = calls_in("ours.zst")
         ratios.append(added_seconds(kde, plain) / added_seconds(ours, plain))
+        cpu_seconds = ours.cpu_seconds - ours.daemon_cpu_seconds - plain.cpu_seconds, ours.daemon_cpu_seconds
         print_row(name, f"{calls / 1e6:.1f} M", " / ".join(f"{cost.seconds:.2f}" for cost in costs),
                   " / ".join(f"{added_seconds(cost, plain) / calls * 1e9:.0f}" for cost in (ours, kde)),
-                  f"{ratios[-1]:.1f}x", " / ".join(f"{cost.cpu_seconds:.2f}" for cost in costs),
+                  f"{ratios[-1]:.1f}x", " / ".join(f"{seconds / calls * 1e9:.0f}" for seconds in cpu_seconds),
                   f"{megabytes(plain.largest_bytes)} / {megabytes(ours.largest_bytes)}", megabytes(ours.daemon_bytes),
                   f"{os.path.getsize('ours.zst') / os.path.getsize('kde.zst'):.2f}x")
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x.")
+
+
+def overhead(runs: int) -> None:
+    synthetic = {"churn": churn(1, 10_000_000), "churn, 8 threads": churn(8, 8_000_000)}
+    compare("Exact mode", {**synthetic, **real_programs()}, runs)
+
+
+def patterns(runs: int) -> None:
+    program = compile_program(WORKLOADS / "patterns.c")
+    names = "sizes", "coroutines", "deep", "live"
+    compare("Hard patterns", {name: Command([program, name, "4000000"]) for name in names}, runs)
+
+
+def untuned(runs: int) -> None:
+    """Nothing was tuned on these."""
+    lua = "for i = 1, 12 do local t = {} for j = 1, 100000 do t[j] = {j, tostring(j) .. 'x'} end end"
+    awk = "BEGIN { for (i = 0; i < 600000; i++) { split(i \" a b c\", f); seen[f[1] % 50000] = f[1] f[2] } }"
+    compare("Other programs", {
+        "Lua": Command(["lua5.4", "-e", lua]),
+        "gawk": Command(["gawk", awk]),
+        "jq": Command(["jq", "-n", "[range(300000) | {a: tostring, b: [.]}] | map(.a + \"x\") | length"]),
+    }, runs)
+
+
+def plain_mechanisms(runs: int) -> None:
+    print_table("Added ns a call", "Workload", "Default", "libunwind", "FIFO", "Both", "KDE's")
+    choices = [], ["--unwind=libunwind"], ["--transport=fifo"], ["--unwind=libunwind", "--transport=fifo"]
+    real = real_programs()
+    for name, program in {"churn": churn(1, 3_000_000), "Python": real["Python"], "SQLite": real["SQLite"]}.items():
+        plain, *costs = best([program, *(program.under(*OURS, *flags) for flags in choices), program.under(*KDE)], runs)
+        print_row(name, *(f"{added_seconds(cost, plain) / calls_in('ours.zst') * 1e9:.0f}" for cost in costs))
+
+
+def memray(runs: int) -> None:
+    """conda-forge's memray, with its own Python. Both profilers record native and Python frames."""
+    prefix = BIN.parent / "memray"
+    if not prefix.exists():
+        output_of("micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix), "--override-channels", "-c",
+                  "conda-forge", "python=3.12", "memray")
+    python, script = str(prefix / "bin" / "python"), str(WORKLOADS / "json_round_trip.py")
+    program = Command([python, script], {"PYTHONMALLOC": "malloc"})
+    theirs = Command([python, "-m", "memray", "run", "--native", "--force", "-o", "memray.bin", script], program.env)
+    plain, *costs = best([program, program.under(HEAPTRACK, "-o", "ours"), theirs], runs)
+    print_table("Added time on Python, s", "Ours", "memray's", "Less added time")
+    added = [added_seconds(cost, plain) for cost in costs]
+    print_row(*(f"{seconds:.2f}" for seconds in added), f"{added[1] / added[0]:.1f}x")
 
 
 def threads(runs: int) -> None:
@@ -144,7 +191,8 @@ def mechanisms(_runs: int) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
-        part.__name__: part for part in (overhead, threads, frames, sampling, reports, memory, mechanisms)}
+        part.__name__: part for part in (overhead, patterns, untuned, threads, frames, memray, plain_mechanisms, sampling,
+                                         reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command, of which the fastest counts")

@@ -31,6 +31,7 @@ class Cost:
     cpu_seconds: float
     largest_bytes: int  # The peak resident size of the largest process that the command waited for.
     daemon_bytes: int  # And of the largest that it did not: our collector.
+    daemon_cpu_seconds: float = 0  # Their part of `cpu_seconds`.
 
 
 def measure(command: Command) -> Cost:
@@ -50,6 +51,7 @@ def measure(command: Command) -> Cost:
         while True:
             usage = os.wait4(-1, 0)[2]
             cost.cpu_seconds += usage.ru_utime + usage.ru_stime
+            cost.daemon_cpu_seconds += usage.ru_utime + usage.ru_stime
             cost.daemon_bytes = max(cost.daemon_bytes, usage.ru_maxrss * 1024)
     except ChildProcessError:
         return cost
