@@ -100,7 +100,8 @@ def untuned(runs: int) -> None:
 
 def plain_mechanisms(runs: int) -> None:
     print_table("Added ns a call", "Workload", "Default", "libunwind", "FIFO", "Both", "KDE's")
-    choices = [], ["--unwind=libunwind"], ["--transport=fifo"], ["--unwind=libunwind", "--transport=fifo"]
+    both = ["--unwind=libunwind", "--transport=fifo"]
+    choices = [both[:0], both[:1], both[1:], both]
     real = real_programs()
     for name, program in {"churn": churn(1, 3_000_000), "Python": real["Python"], "SQLite": real["SQLite"]}.items():
         plain, *costs = best([program, *(program.under(*OURS, *flags) for flags in choices), program.under(*KDE)], runs)
@@ -191,8 +192,8 @@ def mechanisms(_runs: int) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
-        part.__name__: part for part in (overhead, patterns, untuned, threads, frames, memray, plain_mechanisms, sampling,
-                                         reports, memory, mechanisms)}
+        part.__name__: part for part in (overhead, patterns, untuned, threads, frames, memray, plain_mechanisms,
+                                         sampling, reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command, of which the fastest counts")
