@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/profile/fragmentation.h"
 #include "common/base/units.h"
 
 static int64_t freed_bytes(const struct balances *heap)

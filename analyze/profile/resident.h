@@ -1,4 +1,4 @@
-/* What a process's resident memory is for, and whether freed memory explains it. All sizes are bytes. */
+/* What a process's resident memory is for. All sizes are bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,20 +30,3 @@ struct resident_split {
 
 /* "static", and "static_bytes" in JSON. */
 const char *resident_part_name(enum resident_part part);
-
-struct fragmentation {
-	uint64_t ms;
-	int64_t resident, live;
-	int64_t freed;        /* At least this much was freed and is still resident. */
-	bool other_allocator; /* It is known not to be glibc's. */
-};
-
-struct timeline;
-
-struct fragmentation_clues {
-	int64_t freed_bytes; /* By all the frees of the run. */
-	bool attached;
-};
-
-/* Finds the worst moment of a lasting stretch in which freed memory is a large part of the resident size. */
-bool fragmentation_find(const struct timeline *timeline, struct fragmentation_clues clues, struct fragmentation *worst);

@@ -47,7 +47,7 @@ static void search_from(struct search *search, uint32_t start)
 	for (enter(search, start); search->path.count;) {
 		struct visit *visit = &search->path.items[search->path.count - 1];
 		struct edges edges = graph_edges(search->graph, visit->node);
-		if (visit->next_edge == edges.end - edges.begin) {
+		if (!edges.begin || visit->next_edge == edges.end - edges.begin) {
 			leave(search);
 			continue;
 		}

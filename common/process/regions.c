@@ -23,14 +23,17 @@ static bool is_inaccessible(const struct mapping *mapping)
 	return mapping && !mapping->readable && !mapping->writable && !mapping->executable;
 }
 
-/* glibc reserves an aligned heap, and makes more of it accessible as it fills. */
+/* glibc reserves an aligned heap, and makes more of it accessible as it fills. Full heaps may merge into one mapping,
+ * and the rest of a single one may merge with another reservation. */
 static bool is_arena(const struct place *place)
 {
 	const struct mapping *mapping = place->mapping;
-	return strcmp(mapping->path, "[heap]") == 0 || strstr(mapping->path, "malloc arena") ||
-	       (mapping->start % ARENA_HEAP_BYTES == 0 &&
-		(mapping->end % ARENA_HEAP_BYTES == 0 ||
-		 (is_inaccessible(place->above) && place->above->end >= ALIGN_UP(mapping->end, ARENA_HEAP_BYTES))));
+	if (strcmp(mapping->path, "[heap]") == 0 || strstr(mapping->path, "malloc arena"))
+		return true;
+	uint64_t reserved_end = is_inaccessible(place->above) ? place->above->end : mapping->end;
+	if (mapping->end - mapping->start < ARENA_HEAP_BYTES)
+		reserved_end = MIN(reserved_end, mapping->start + ARENA_HEAP_BYTES);
+	return mapping->start % ARENA_HEAP_BYTES == 0 && reserved_end == ALIGN_UP(mapping->end, ARENA_HEAP_BYTES);
 }
 
 /* A thread's stack has a guard below it. */

@@ -28,11 +28,12 @@ def rules(pattern):
 def test_each_pattern_takes_away_its_blocks_and_all_that_they_point_to():
     h.record(h.build("suppressed.cpp", *FLAGS), flags=["--find-leaks"]).succeeds()
     before = h.report()["totals"]
+    live = before["leaked_bytes"] + before["suppressed_bytes"]
     assert before["lost_bytes"] == ALL
     for pattern, excused in PATTERNS.items():
         totals = h.report("--suppressions", rules(pattern))["totals"]
         assert totals["lost_bytes"] == ALL - excused, pattern
-        assert totals["leaked_bytes"] + totals["suppressed_bytes"] == before["leaked_bytes"] + before["suppressed_bytes"]
+        assert totals["leaked_bytes"] + totals["suppressed_bytes"] == live
         assert 0 <= totals["held_bytes"] and 0 <= totals["resident_bytes"] <= totals["leaked_bytes"]
 
 
