@@ -65,7 +65,7 @@ def test_the_deepest_stack():
 def test_inlined_frames_cannot_multiply_a_stack():
     expect_refusal(PRINT, frame(HEAD + b"i 20 1" + b" 1 1 1" * 5000 + b"\n"), "more than 4,096 inlined frames")
     wide = b"i 20 1" + b" 1 1 1" * 4000 + b"\n"
-    expect_refusal(PRINT, frame(HEAD + wide + b"t 2 0\n" * 70000), "2^28 of a kind")
+    expect_refusal(PRINT, frame(HEAD + wide + b"t 2 0\n" * 70000), "2^28 records of one type")
 
 
 @pytest.mark.parametrize("note_bytes", [1, MIB])
