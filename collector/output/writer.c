@@ -1,5 +1,7 @@
 #include "collector/output/writer.h"
 
+#include <sys/file.h>
+
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
