@@ -89,7 +89,7 @@ struct block *block_table_find(const struct block_table *table, uint64_t address
 			if (block_address(block) == address)
 				return block;
 		}
-		if (!at.bucket->passed_count)
+		if (!*block_home_passed_count(at))
 			break;
 	}
 	return NULL;
@@ -100,7 +100,7 @@ ALWAYS_INLINE struct block *place(struct block_table *table, uint64_t address)
 	struct block_home at = block_table_home(table, address);
 	uint64_t free_slots;
 	for (; !(free_slots = ~at.bucket->tags & TAG_HIGH_BITS); at.bucket = next_bucket(table, at.bucket, address))
-		at.bucket->passed_count++;
+		*block_home_passed_count(at) += *block_home_passed_count(at) < UINT8_MAX;
 	at.bucket->tags |= at.tag << (__builtin_ctzll(free_slots) - 7);
 	table->count++;
 	return block_bucket_slot(at.bucket, free_slots);
@@ -137,9 +137,8 @@ void block_table_remove(struct block_table *table, struct block *block)
 {
 	uint64_t address = block_address(block);
 	struct block_bucket *holder = (struct block_bucket *)ALIGN_DOWN((uintptr_t)block, sizeof *holder);
-	for (struct block_bucket *bucket = block_table_home(table, address).bucket; bucket != holder;
-	     bucket = next_bucket(table, bucket, address))
-		bucket->passed_count--;
+	for (struct block_home at = block_table_home(table, address); at.bucket != holder; at.bucket = next_bucket(table, at.bucket, address))
+		*block_home_passed_count(at) -= *block_home_passed_count(at) < UINT8_MAX;
 	holder->tags &= ~(UINT64_C(0xff) << 8 * (block - holder->blocks));
 	table->count--;
 }

@@ -35,7 +35,7 @@ enum {
 
 struct block_bucket {
 	_Alignas(128) uint64_t tags; /* A byte for each block, from the lowest: 0 if the slot is free. */
-	uint64_t passed_count;
+	uint8_t passed_counts[8]; /* By three bits of the tag. A count that reaches its limit stays there. */
 	struct block blocks[BUCKET_BLOCKS];
 };
 
@@ -111,6 +111,11 @@ ALWAYS_INLINE uint64_t block_home_matches(struct block_home home)
 	return (differences - TAG_LOW_BITS) & ~differences & TAG_HIGH_BITS;
 }
 
+ALWAYS_INLINE uint8_t *block_home_passed_count(struct block_home home)
+{
+	return &home.bucket->passed_counts[home.tag >> 1 & 7];
+}
+
 /* The slot of the lowest byte that has its high bit in `bits`. */
 ALWAYS_INLINE struct block *block_bucket_slot(struct block_bucket *bucket, uint64_t bits)
 {
@@ -136,7 +141,7 @@ ALWAYS_INLINE struct block *block_table_try_take(struct block_table *table, uint
 /* Whether the home bucket alone shows that an address is not in the table. */
 ALWAYS_INLINE bool block_home_lacks(struct block_home home)
 {
-	return !(block_home_matches(home) | home.bucket->passed_count);
+	return !(block_home_matches(home) | *block_home_passed_count(home));
 }
 
 /* NULL if the address may be in the table already, or its home bucket or the table is full. */

@@ -111,6 +111,7 @@ static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace,
 	struct info *info = &table->items[index];
 	*info = (struct info){ key, event_id_make(id), .trace = trace };
 	table->details[index].id = id;
+	table->busy_count++;
 	link_info(table, index);
 	ARRAY_EXTEND(&table->ages, (size_t)trace + 1);
 
@@ -147,6 +148,7 @@ void info_table_write_ages(struct info_table *table)
 
 void info_table_write_counts(struct info_table *table)
 {
+	table->busy_count = 0;
 	for (size_t index = 1, previous = 0; index < table->count; index++) {
 		struct info *info = &table->items[index];
 		uint64_t temporary = info->counts[EVENT_TYPE_TEMPORARY_FREE],
@@ -161,6 +163,7 @@ void info_table_write_counts(struct info_table *table)
 		table->weighted_temporary += temporary * weight;
 		memset(info->counts, 0, sizeof info->counts);
 		previous = id;
+table->busy_count++;
 	}
 }
 

@@ -10,7 +10,7 @@ enum {
 	/* Once a table outgrows the cache, what a batch of records needs of it is fetched first, all at once. */
 	BATCH_WORDS = 192,
 	CACHED_BUCKETS = 1 << 12,
-	CACHED_INFOS = 1 << 13,
+	CACHED_INFOS = 1 << 15,
 	/* The lane's words come from another core's cache. */
 	PREFETCH_WORDS = 128,
 };
@@ -351,7 +351,7 @@ static NOINLINE const uint64_t *take_in_batches(struct ledger *ledger, struct le
 		batch_end = pos + MIN(pause - pos, BATCH_WORDS);
 		if (ledger->blocks.mask >= CACHED_BUCKETS)
 			prefetch_buckets(ledger, pos, batch_end);
-		if (ledger->infos.count >= CACHED_INFOS)
+		if (ledger->infos.busy_count >= CACHED_INFOS)
 			prefetch_infos(ledger, thread, pos, batch_end);
 		pos = take_batch(ledger, thread, pos, batch_end, end);
 	}
@@ -361,7 +361,7 @@ static NOINLINE const uint64_t *take_in_batches(struct ledger *ledger, struct le
 const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
 			    const uint64_t *pause, const uint64_t *end)
 {
-	if (ledger->blocks.mask >= CACHED_BUCKETS || ledger->infos.count >= CACHED_INFOS)
+	if (ledger->blocks.mask >= CACHED_BUCKETS || ledger->infos.busy_count >= CACHED_INFOS)
 		return take_in_batches(ledger, thread, pos, pause, end);
 	return take_batch(ledger, thread, pos, pause, end);
 }

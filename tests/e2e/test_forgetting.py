@@ -8,9 +8,9 @@ HELD = [round for round in range(0, 5000, 10) if round % 20 or round >= 2500]
 
 def figures(file, *words):
     report = h.report(*words, file=file)
-    for site in report["sites"]:
-        site.pop("growth_bytes_per_second", None)
-    return report["totals"], report["sites"], sorted(report["threads"], key=lambda thread: thread["name"])
+    # Growth is judged at other moments in plain text, which has no chunks.
+    rows = [report["totals"], *report["sites"], *sorted(report["threads"], key=lambda thread: thread["name"])]
+    return [{name: value for name, value in row.items() if not name.startswith("grow")} for row in rows]
 
 
 def histogram(file):
