@@ -15,7 +15,7 @@ struct shape {
 	const struct trend_point *points;
 	const int64_t *live;
 	size_t count;
-	int64_t least_bytes;
+	int64_t least_bytes, sample_bytes;
 	int64_t lasting[TREND_POINT_LIMIT]; /* The bytes that are never given back: the lowest value from here on. */
 	double ms[TREND_POINT_LIMIT];       /* The clock that it is judged by, which may leave idle time out. */
 };
@@ -85,6 +85,9 @@ static int64_t deepest_fall(const struct shape *shape, size_t first, size_t last
 		highest = MAX(highest, shape->live[point]);
 		fall = MAX(fall, highest - shape->live[point]);
 	}
+	/* Samples that come and go make a level site wander by the square root of their number. */
+	if (shape->sample_bytes && fall > 2 * shape->sample_bytes)
+		return MAX(fall, (int64_t)(3 * sqrt(fmax(highest, 0) * shape->sample_bytes)));
 	return fall;
 }
 
@@ -94,6 +97,8 @@ static bool is_fading(const struct shape *shape, size_t first, size_t last)
 	double gains[PARTS] = { 0 };
 	for (int part = 2; part < PARTS; part++)
 		gains[part] = floor_of_part(shape, first, last, part) - floor_of_part(shape, first, last, part - 1);
+	if (gains[2] > 2 * gains[3] && gains[3] > 1.25 * gains[5])
+		return true;
 	return gains[2] > gains[3] && gains[3] > gains[4] && gains[4] > gains[5] && gains[5] < gains[2] / 2 &&
 	       gains[5] < gains[3] * 0.7;
 }
@@ -111,6 +116,9 @@ static bool rises_steadily(const struct shape *shape, size_t first, size_t last)
 	double fall = deepest_fall(shape, point_at_share(shape, first, last, 1.0 / 3), shape->count - 1);
 	/* Without a late fall, the late floors may only be the side of a saw's last tooth. */
 	if (grown <= 2 * fall && deepest_fall(shape, point_at_share(shape, first, last, 2.0 / 3), last) < fall / 4)
+		return false;
+	/* A cache that has just filled drifts a little as its entries change. */
+	if (grown <= 3 * fall && grown < (floors[2] - floors[0]) / 5)
 		return false;
 	double in_last_part = shape->live[last] + fall - floors[5];
 	return floors[3] >= floors[2] && floors[4] - floors[3] > pace / 10 && floors[5] - floors[4] > pace / 3 &&
@@ -226,6 +234,17 @@ static bool is_idle(const struct shape *shape, size_t first, size_t last, double
 	       busy_ms(shape, first, last, work_per_ms) <= work_ms / 6;
 }
 
+/* The same up to the end of the run, but for a last flurry, which is the program shutting down. */
+static bool stays_idle(const struct shape *shape, size_t first, double work, double work_ms)
+{
+	enum { SHUTDOWN_MS = 500 };
+	size_t end = shape->count - 1, last = end;
+	while (last > first && ms_between(shape, last, end) < SHUTDOWN_MS &&
+	       ms_between(shape, first, last - 1) > ms_between(shape, first, end) / 2)
+		last--;
+	return is_idle(shape, first, last, work, work_ms);
+}
+
 /* Whether a rise that came to an end may have been the program's start-up. */
 static bool is_start_up(const struct shape *shape, struct stretch stretch)
 {
@@ -267,6 +286,10 @@ static bool rises_in_stairs(const struct shape *shape, const struct stairs *stai
 		return false;
 	size_t last = stairs->count - 1, middle = stairs->count / 2, notable = 0;
 	int64_t grown = shape->lasting[stairs->last[last]] - shape->lasting[stairs->last[0]];
+	/* After a long first rise that dwarfs them, they are the last few misses of a cache. */
+	if (ms_between(shape, stairs->first[0], stairs->last[0]) > 2 * PAUSE_MS &&
+	    shape->lasting[stairs->last[0]] - shape->lasting[stairs->first[0]] > 3 * grown)
+		return false;
 	for (size_t stair = 1; stair <= last; stair++) {
 		if (pause_before(shape, stairs, stair) > ms_between(shape, stairs->first[0], stairs->last[last]) / 2)
 			return false;
@@ -274,7 +297,7 @@ static bool rises_in_stairs(const struct shape *shape, const struct stairs *stai
 		notable += height >= grown / (int64_t)last / 3;
 	}
 	return !is_fading(shape, stairs->first[0], stairs->last[last]) && notable >= FEWEST_STAIRS - 1 &&
-	       grown >= 2 * shape->least_bytes &&
+	       grown >= 2 * MAX(shape->least_bytes, deepest_fall(shape, 0, shape->count - 1)) &&
 	       mean_bytes_per_ms(shape, stairs->last[middle], stairs->last[last]) >
 		       mean_bytes_per_ms(shape, stairs->last[0], stairs->last[middle]) / 2;
 }
@@ -296,7 +319,7 @@ static double rise_of_troughs(const struct shape *shape, size_t first, size_t la
 		return 0;
 	size_t early = troughs[0], middle = troughs[count / 2], late = troughs[count - 1];
 	double pace = mean_bytes_per_ms(shape, early, late);
-	bool rises = shape->lasting[late] - shape->lasting[first] > MAX(fall, 2 * shape->least_bytes) &&
+	bool rises = shape->lasting[late] - shape->lasting[early] > MAX(fall, 2 * shape->least_bytes) &&
 		     ms_between(shape, early, late) > ms_between(shape, first, last) / 2 &&
 		     mean_bytes_per_ms(shape, middle, late) > pace / 2;
 	return rises ? pace : 0;
@@ -332,7 +355,7 @@ static double judge_stretch(struct shape *shape, struct stretch stretch, bool in
 		return 0;
 	bool goes_on = tail_ms <= ms / 10;
 	bool ends_with_work =
-		!goes_on && is_idle(shape, last, end, work, ms) && !(includes_start_up && is_start_up(shape, stretch));
+		!goes_on && stays_idle(shape, last, work, ms) && !(includes_start_up && is_start_up(shape, stretch));
 	/* The last tooth of a saw also rises and stays. */
 	int64_t fall = deepest_fall(shape, 0, end);
 	double trough_pace = goes_on || ends_with_work ? rise_of_troughs(shape, first, last, fall) : 0;
@@ -356,9 +379,9 @@ static bool doubles_until_idle(const struct shape *shape, struct stretch *stretc
 {
 	size_t first = stretch->first, last = stretch->last, end = shape->count - 1;
 	double ms = ms_between(shape, first, last), work = work_between(shape, first, last);
-	while (last < end && ms_between(shape, first, last) < 2 * ms && !is_idle(shape, last, end, work, ms))
+	while (last < end && ms_between(shape, first, last) < 2 * ms && !stays_idle(shape, last, work, ms))
 		last++;
-	if (ms < SHORTEST_MS || last + 1 - first < FEWEST_POINTS || !is_idle(shape, last, end, work, ms) ||
+	if (ms < SHORTEST_MS || last + 1 - first < FEWEST_POINTS || !stays_idle(shape, last, work, ms) ||
 	    (includes_start_up && is_start_up(shape, *stretch)))
 		return false;
 	/* That test lets a sixth of the stretch's length be busy, which still belongs to the load. */
@@ -384,7 +407,8 @@ static void skip_load(const struct shape *shape, struct stretch *stretch, double
 
 bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 {
-	struct shape shape = { curve->points, curve->live, curve->count, .least_bytes = curve->least_bytes };
+	struct shape shape = { curve->points, curve->live, curve->count, .least_bytes = curve->least_bytes,
+			       .sample_bytes = curve->sample_bytes };
 	size_t end = curve->count - 1;
 	for (size_t point = curve->count; point-- > 0;) {
 		shape.lasting[point] = MIN(curve->live[point], point < end ? shape.lasting[point + 1] : INT64_MAX);

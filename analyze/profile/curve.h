@@ -8,6 +8,7 @@ struct curve {
 	const int64_t *live;
 	size_t count;           /* At most TREND_POINT_LIMIT. */
 	int64_t least_bytes;    /* Less growth than this is noise. */
+	int64_t sample_bytes;   /* 0 unless it was sampled. */
 	bool includes_start_up; /* The first point is the start of the program. */
 };
 

@@ -54,6 +54,9 @@ static size_t points_before_teardown(const struct trend *trend, bool mapped)
 	uint64_t run_ms = points[end].ms - points[0].ms, level_ms = MAX((uint64_t)LEVEL_MS, run_ms / 50);
 	while (count > 1 && points[end].ms - points[count - 1].ms <= MIN((uint64_t)EXIT_MS, run_ms / 20))
 		count--;
+	/* A long level time may end at one of those last moments. */
+	if (count <= end && points[count].ms - points[count - 1].ms > level_ms && live[count] >= live[count - 1])
+		count++;
 	int64_t highest = 0;
 	for (size_t point = 0; point <= end; point++)
 		highest = MAX(highest, live[point]);
@@ -71,11 +74,12 @@ static size_t points_before_teardown(const struct trend *trend, bool mapped)
 static struct curve make_curve(const struct growth_context *context, bool mapped)
 {
 	const struct trend *trend = context->trend;
-	int64_t sampled_bytes = mapped ? 0 : (int64_t)MIN(context->sample_bytes, (uint64_t)INT32_MAX) * LEAST_SAMPLES;
+	int64_t sample_bytes = mapped ? 0 : (int64_t)MIN(context->sample_bytes, (uint64_t)INT32_MAX);
 	return (struct curve){ .points = trend->points.items,
 			       .count = context->ends_with_exit ? points_before_teardown(trend, mapped)
 								: trend->points.count,
-			       .least_bytes = MAX(sampled_bytes, (int64_t)LEAST_BYTES),
+			       .least_bytes = MAX(sample_bytes * LEAST_SAMPLES, (int64_t)LEAST_BYTES),
+			       .sample_bytes = sample_bytes,
 			       .includes_start_up = context->includes_start_up };
 }
 
