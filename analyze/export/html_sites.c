@@ -18,7 +18,7 @@ static const struct {
 	[COST_LOST] = { "Lost", "bytes", "Leaked, and not reachable from any root" },
 	[COST_ALLOCATIONS] = { "Allocations", "count", "Calls to the allocator that succeeded" },
 	[COST_TEMPORARY] = { "Temporary", "count", "Allocations freed before their thread allocated again" },
-	[COST_MAPPED] = { "Mapped", "bytes", "The program's own anonymous mappings at the end; not part of the heap" },
+	[COST_MAPPED] = { "Mapped", "bytes", "The program's own mappings at the end; not part of the heap" },
 	[COST_LEAKED_BLOCKS] = { "Live blocks", "count", "The number of leaked blocks" },
 	[COST_RESIDENT] = { "Resident", "bytes", "The leaked bytes that were in memory at the leak search" },
 	[COST_ALLOCATED_BYTES] = { "Allocated", "bytes", "All bytes requested, whether freed or not" },
