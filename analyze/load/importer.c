@@ -103,7 +103,7 @@ static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t 
 	struct profile *profile = importer->profile;
 	const uint32_t *frames = frames_of(importer, address);
 	const struct frame *outermost = &profile->frames.items[frames[0]];
-	if (!outermost->script && strcmp(outermost->function, "main") == 0 && is_start_up_code(profile, stack))
+	if (outermost->function == importer->main_name && !outermost->script && is_start_up_code(profile, stack))
 		stack = 0;
 	for (uint32_t i = 0; i < MAX(importer->records->addresses.items[address].location_count, 1); i++)
 		stack = profile_add_stack(profile, stack, frames[i]);
@@ -113,6 +113,8 @@ static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t 
 uint32_t importer_row(struct importer *importer, uint32_t trace)
 {
 	const struct record_reader *records = importer->records;
+	if (!importer->main_name)
+		importer->main_name = profile_intern(importer->profile, "main", strlen("main"));
 	ARRAY_EXTEND(&importer->stack_of_trace, records->traces.count);
 	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
 

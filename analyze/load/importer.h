@@ -12,6 +12,7 @@ struct importer {
 	ARRAY(uint32_t) stack_of_trace;    /* 0 until it is needed. */
 	ARRAY(uint32_t) frames_of_address; /* Where its frames start in `frames`, plus 1. */
 	ARRAY(uint32_t) frames, path;
+	const char *main_name; /* Interned, so that it compares by address. */
 	const char *program;
 	size_t module_count; /* Those that the profile knows of. */
 };

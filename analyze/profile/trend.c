@@ -14,6 +14,7 @@ void trend_deinit(struct trend *trend)
 	free(trend->changes.items);
 	free(trend->recent.items);
 	free(trend->open.items);
+	free(trend->track_of_row.items);
 	pair_map_deinit(&trend->track_ids);
 	*trend = (struct trend){ 0 };
 }
@@ -21,10 +22,16 @@ void trend_deinit(struct trend *trend)
 uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped)
 {
 	uint64_t key = size << 1 | mapped;
-	uint32_t id = pair_map_get(&trend->track_ids, key, row);
+	bool by_row = !key && row != ROW_OF_OLDER;
+	ARRAY_EXTEND(&trend->track_of_row, by_row ? (size_t)row + 1 : 0);
+	uint32_t id = by_row ? trend->track_of_row.items[row] : pair_map_get(&trend->track_ids, key, row);
 	if (!id) {
 		*ARRAY_APPEND(&trend->tracks) = (struct track){ .size = size, .row = row, .mapped = mapped };
-		pair_map_set(&trend->track_ids, key, row, id = trend->tracks.count);
+		id = trend->tracks.count;
+		if (by_row)
+			trend->track_of_row.items[row] = id;
+		else
+			pair_map_set(&trend->track_ids, key, row, id);
 	}
 	return id - 1;
 }

@@ -41,6 +41,8 @@ struct trend {
 	ARRAY(struct trend_change) changes;
 	uint64_t allocations, frees; /* For the owner to add to. */
 
+	/* Positions plus 1. Most tracks are of a row's blocks of all sizes, and an array finds those much faster. */
+	ARRAY(uint32_t) track_of_row;
 	struct pair_map track_ids;
 	/* The tracks that changed since the last sample, and those that changed between the last point and that sample.
 	 */
