@@ -5,12 +5,10 @@
  * they leave every array that has an item for each info. The others move up, so an info's index is no longer its id. */
 #pragma once
 
-#include <stdbool.h>
+#include <stdlib.h>
 
 #include "common/base/memory.h"
 #include "common/base/pair_map.h"
-
-struct tally;
 
 /* Calls are counted in FILE_WEIGHT_UNITs. */
 struct closed_calls {
@@ -31,10 +29,10 @@ struct closed_infos {
 	struct pair_map size_ids;
 };
 
-void closed_infos_deinit(struct closed_infos *closed);
-
-/* Whether enough infos have come since the last time to pay for tally_close_infos(). */
-bool tally_can_close_infos(const struct tally *tally);
-
-/* The balances must know each account's share of the peak. */
-void tally_close_infos(struct tally *tally);
+static inline void closed_infos_deinit(struct closed_infos *closed)
+{
+	free(closed->by_row.items);
+	free(closed->by_thread.items);
+	free(closed->sizes.items);
+	pair_map_deinit(&closed->size_ids);
+}

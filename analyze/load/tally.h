@@ -77,6 +77,11 @@ void tally_take_changes(struct tally *tally);
 /* The end of the window that has not been reached yet, if any. */
 const struct moment *tally_next_edge(const struct tally *tally);
 
+/* closing.c: whether enough infos have come since the last time to pay for closing some. */
+bool tally_can_close_infos(const struct tally *tally);
+/* The balances must know each account's share of the peak. */
+void tally_close_infos(struct tally *tally);
+
 /* events.c: parses a run of whole lines. */
 bool tally_lines(struct tally *tally, struct cursor run, struct error *err);
 

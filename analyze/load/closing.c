@@ -1,13 +1,6 @@
+/* Closes the allocation infos that a recording has promised not to name again. See closed_infos.h. */
 #include "analyze/load/tally.h"
 #include "common/base/cleanup.h"
-
-void closed_infos_deinit(struct closed_infos *closed)
-{
-	free(closed->by_row.items);
-	free(closed->by_thread.items);
-	free(closed->sizes.items);
-	pair_map_deinit(&closed->size_ids);
-}
 
 bool tally_can_close_infos(const struct tally *tally)
 {
