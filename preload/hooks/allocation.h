@@ -44,12 +44,10 @@
 		return block_; \
 	} while (0)
 
-#define RELEASE(name, block, real_call) RELEASE_ON(recorder_thread(), name, block, real_call)
-
-#define RELEASE_ON(calling_thread, name, block, real_call) \
+#define RELEASE(name, block, real_call) \
 	do { \
-		struct thread *thread_ = (calling_thread); \
-		if (thread_ && recorder_wants_free(thread_, block) && (block)) \
+		struct thread *thread_ = recorder_thread(); \
+		if (thread_ && !recorder_rules_out_free(block) && (block)) \
 			recorder_note_release(thread_, &entry_##name, block, WIRE_FREE, CALL_FRAME); \
 		real_call; \
 	} while (0)
@@ -70,7 +68,7 @@ ALWAYS_INLINE struct resize resize_begin(const struct hook *hook, const void *ol
 	struct resize resize = { .thread = recorder_thread() };
 	if (!resize.thread)
 		return resize;
-	if (old && recorder_wants_free(resize.thread, old))
+	if (old && !recorder_rules_out_free(old))
 		recorder_note_release(resize.thread, hook, resize.releasing = old, WIRE_RELEASE_BEGIN, frame);
 	resize.wanted = recorder_wants_allocation(resize.thread, size);
 	return resize;

@@ -11,7 +11,7 @@ REALLOCARRAY_LIKE(HOOK, HOOK_ALLOCATOR, reallocarray)
 
 /* The two busiest entries record in functions of their own, so that a call that is not sampled sets up no frame. */
 static void *record_malloc(size_t size, struct thread *ready);
-static void record_free(void *block, struct thread *ready);
+static void record_free(void *block);
 // clang-format on
 
 EXPORTED_HOOK(HOOK_ANY, void *, malloc, size_t size)
@@ -24,11 +24,10 @@ EXPORTED_HOOK(HOOK_ANY, void *, malloc, size_t size)
 
 EXPORTED_HOOK(HOOK_ANY, void, free, void *block)
 {
-	struct thread *thread = recorder_ready_thread();
-	if (thread && LIKELY(!recorder_wants_free(thread, block)))
+	if (recorder_rules_out_free(block))
 		REAL(free)(block);
 	else
-		record_free(block, thread);
+		record_free(block);
 }
 
 static NOINLINE void *record_malloc(size_t size, struct thread *ready)
@@ -36,7 +35,7 @@ static NOINLINE void *record_malloc(size_t size, struct thread *ready)
 	ALLOCATE_ON(ready ?: recording_synchronise(), WIRE_MALLOC | CALL_UNWRITTEN, 0, size, REAL(malloc)(size));
 }
 
-static NOINLINE void record_free(void *block, struct thread *ready)
+static NOINLINE void record_free(void *block)
 {
-	RELEASE_ON(ready ?: recording_synchronise(), free, block, REAL(free)(block));
+	RELEASE(free, block, REAL(free)(block));
 }

@@ -32,10 +32,12 @@ ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
 	return true;
 }
 
-ALWAYS_INLINE bool recorder_wants_free(const struct thread *thread, const void *block)
+/* Whether the block is sure not to be a sample. This needs no thread, and is false until the real functions are known.
+ */
+ALWAYS_INLINE bool recorder_rules_out_free(const void *block)
 {
-	return !thread->sampling ||
-	       atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
+	return atomic_load_explicit(&recording_samples, memory_order_relaxed) &&
+	       !atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
 }
 
 /* Added to an operation whose block has no defined contents. */

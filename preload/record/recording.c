@@ -14,6 +14,7 @@
 enum { PATIENCE_MS = 200 }; /* For other threads to leave their hooks. */
 
 struct inheritance recording_inheritance;
+_Atomic bool recording_samples;
 
 /* A page of its own, which a forked child sees zeroed. */
 static struct {
@@ -92,6 +93,7 @@ static void retire_current(enum wire_stop_cause cause)
 	process.retired = process.current;
 	process.current = NULL;
 	process.idle = true;
+	recording_samples = false;
 	recording_inheritance.session[0] = '\0';
 	epoch_advance();
 	connection_release_filter();
@@ -123,6 +125,7 @@ static enum attach_result begin(const char *session)
 	recording_inheritance.flags = header->flags;
 	for (struct thread *thread = process.registry.threads; thread; thread = thread->next)
 		thread->recording = NULL;
+	recording_samples = header->sample_bytes != 0;
 	process.current = recording;
 	process.idle = false;
 	epoch_advance();

@@ -15,6 +15,9 @@ struct recording {
 	struct walk_tables tables;
 };
 
+/* Whether the current recording samples. It changes before the epoch does. */
+extern _Atomic bool recording_samples __attribute__((visibility("hidden")));
+
 /* Brings the calling thread up to date, starting the library if need be. NULL when nothing is being recorded. */
 struct thread *recording_synchronise(void);
 
