@@ -9,12 +9,16 @@
 #include "common/base/memory.h"
 
 enum {
+	/* Pipes count against their user's fs.pipe-user-pages-soft, past which the program's own would be tiny. So ours
+	 * are as small as can be, and that of the events grows only for a process that fills it. */
+	FIRST_PIPE_BYTES = 32 << 10,
 	PIPE_BYTES = 256 << 10,
 	/* The ledger counts the filter down from here, and the difference is what the process must be told. */
 	FILTER_BASE = UINT8_MAX - 1,
 };
 
-/* The folder may belong to another user, who could put anything under these names. */
+/* The folder may belong to another user, who could put anything under these names, even a link to someone
+ * else's FIFO. */
 static int open_fifo(const struct fifo_reader *reader, enum fifo_role role)
 {
 	char name[FIFO_NAME_BYTES];
@@ -24,7 +28,8 @@ static int open_fifo(const struct fifo_reader *reader, enum fifo_role role)
 		return -1;
 	AUTO_CLOSE int fd = openat(reader->folder_fd, name,
 				   (role == FIFO_REPLIES ? O_WRONLY : O_RDONLY) | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
-	return fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? take_fd(&fd) : -1;
+	return fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) && status.st_nlink == 1 ? take_fd(&fd)
+												      : -1;
 }
 
 /* tee() leaves the lent pages where they are. The header is read first, so the words before its `end` are complete. */
@@ -51,10 +56,13 @@ struct fifo_reader *fifo_reader_create(int folder_fd, const struct fifo_hello *h
 		return NULL;
 	}
 	reader->pid = lock.l_pid;
-	fcntl(reader->fds[FIFO_EVENTS], F_SETPIPE_SZ, PIPE_BYTES);
 	struct fifo_window window;
 	reader->sees_window = pipe2(reader->copy_fds, O_CLOEXEC | O_NONBLOCK) == 0 && copy_window(reader, &window) &&
 			      window.mark == FIFO_WINDOW_MARK;
+	fcntl(reader->fds[FIFO_EVENTS], F_SETPIPE_SZ, FIRST_PIPE_BYTES);
+	fcntl(reader->fds[FIFO_REPLIES], F_SETPIPE_SZ, WIRE_PAGE_BYTES);
+	fcntl(reader->fds[FIFO_WINDOW], F_SETPIPE_SZ, sizeof window);
+	fcntl(reader->copy_fds[0], F_SETPIPE_SZ, sizeof window);
 	return reader;
 }
 
@@ -144,6 +152,10 @@ static bool read_more(struct fifo_reader *reader, struct wire_header *header)
 	for (size_t total = 0; total < PIPE_BYTES && (length = read(reader->fds[FIFO_EVENTS], bytes, sizeof bytes)) > 0;
 	     total += length)
 		buffer_append(&reader->input, bytes, length);
+	if (!reader->has_grown && reader->input.length >= FIRST_PIPE_BYTES / 2) {
+		fcntl(reader->fds[FIFO_EVENTS], F_SETPIPE_SZ, PIPE_BYTES);
+		reader->has_grown = true;
+	}
 	reader->has_no_writer = length == 0;
 	reader->reads++;
 	take_packets(reader, header);
@@ -202,9 +214,9 @@ bool fifo_reader_pump(struct fifo_reader *reader, struct shared_file *file)
 		const uint64_t *piece = (const uint64_t *)(pieces->bytes + reader->next_piece);
 		uint32_t lane = *piece >> 32;
 		size_t bytes = (uint32_t)*piece * sizeof *piece;
-		reader->malformed =
-			bytes >= pieces->length - reader->next_piece || bytes > FIFO_PIECE_WORDS * sizeof *piece;
-		if (lane >= file->extent_count * WIRE_EXTENT_LANES) {
+		reader->malformed = lane >= WIRE_MAX_LANES || bytes >= pieces->length - reader->next_piece ||
+				    bytes > FIFO_PIECE_WORDS * sizeof *piece;
+		if (!reader->malformed && lane >= file->extent_count * WIRE_EXTENT_LANES) {
 			file->header->stop_cause = WIRE_STOP_LIMIT;
 			pieces->length = reader->next_piece;
 			return false;

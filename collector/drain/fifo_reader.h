@@ -15,7 +15,7 @@ struct fifo_reader {
 	enum fifo_reason reason;
 	pid_t pid;
 	int fds[FIFO_ROLE_COUNT], copy_fds[2];
-	bool sees_window, counts_samples, malformed;
+	bool sees_window, counts_samples, has_grown, malformed;
 	bool has_no_writer; /* The process has closed its end, or is gone. */
 
 	struct buffer input;  /* What has been read, from the start of a packet. */

@@ -89,7 +89,8 @@ long descriptors_get(enum fifo_role role)
 	if (fd < 0 || (fd = move_up(fd)) < 0)
 		return fd;
 	SYSCALL(SYS_fstat, fd, &identities[role]);
-	return descriptor_numbers[role] = (int)fd;
+	descriptor_numbers[role] = (int)fd;
+	return fd;
 }
 
 void descriptors_close(void)

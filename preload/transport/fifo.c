@@ -9,14 +9,18 @@
 #include "preload/platform/system.h"
 #include "preload/transport/descriptors.h"
 
-enum { WAIT_STEP_MS = 100, STALL_STEPS = WIRE_STALL_SECONDS * 1000 / WAIT_STEP_MS };
+enum { WAIT_STEP_MS = 100 };
 
 /* Time is counted in steps, so that a time for which we were stopped ourselves counts as one. */
-static bool wait_for(long fd, short events, int *steps)
+static bool wait_for(long fd, short events, int *waited_ms)
 {
 	struct pollfd source = { (int)fd, events, 0 };
 	long ready = SYSCALL(MACHINE_SYS_POLL, &source, 1, WAIT_STEP_MS);
-	return ready > 0 || ((ready == 0 || ready == -EINTR) && ++*steps < STALL_STEPS);
+	if (ready >= 0 || ready == -EINTR)
+		return ready > 0 || (*waited_ms += WAIT_STEP_MS) < WIRE_STALL_SECONDS * 1000;
+	/* A process whose limit on descriptors is 0 may not poll. */
+	system_wait(&(_Atomic uint32_t){ 0 }, 0, 1);
+	return ++*waited_ms < WIRE_STALL_SECONDS * 1000;
 }
 
 static void lend_window(struct fifo *fifo, long fd)
@@ -47,7 +51,7 @@ static enum attach_result receive_welcome(struct fifo *fifo, long fd)
 	struct fifo_welcome *welcome = (void *)fifo->window.words;
 	struct wire_header *header = &fifo->window.header;
 	long length = -EAGAIN;
-	for (int steps = 0; length == -EAGAIN && wait_for(fd, POLLIN, &steps);) {
+	for (int waited_ms = 0; length == -EAGAIN && wait_for(fd, POLLIN, &waited_ms);) {
 		struct pollfd source = { (int)fd, POLLIN, 0 };
 		/* Until the collector has opened its end, a read would take that for the end. */
 		if (SYSCALL(MACHINE_SYS_POLL, &source, 1, 0) > 0)
@@ -121,17 +125,17 @@ static bool take_replies(struct fifo *fifo, long fd)
 
 static bool write_all(struct fifo *fifo, long fd, struct iovec *parts, size_t count)
 {
-	for (int steps = 0; count;) {
+	for (int waited_ms = 0; count;) {
 		long written = SYSCALL(SYS_writev, fd, parts, count);
 		if (written < 0 && written != -EAGAIN)
 			return give_up(fifo, WIRE_STOP_FIFO_LOST);
 		if (written < 0 && !take_replies(fifo, descriptors_get(FIFO_REPLIES)))
 			return false;
-		if (written < 0 && !wait_for(fd, POLLOUT, &steps))
+		if (written < 0 && !wait_for(fd, POLLOUT, &waited_ms))
 			return give_up(fifo, WIRE_STOP_STALLED);
 		if (written < 0)
 			continue;
-		for (steps = 0; count && (size_t)written >= parts->iov_len; parts++, count--)
+		for (waited_ms = 0; count && (size_t)written >= parts->iov_len; parts++, count--)
 			written -= (long)parts->iov_len;
 		if (count)
 			*parts = (struct iovec){ (char *)parts->iov_base + written, parts->iov_len - written };
@@ -167,10 +171,10 @@ static bool send_packet(struct fifo *fifo, long fd, uint64_t piece, const uint64
 static bool wait_for_answer(struct fifo *fifo)
 {
 	long fd = descriptors_get(FIFO_REPLIES);
-	for (int steps = 0; fd != -ESRCH && take_replies(fifo, fd);) {
+	for (int waited_ms = 0; fd != -ESRCH && take_replies(fifo, fd);) {
 		if (fifo->answered == fifo->requests)
 			return true;
-		if (!wait_for(fd, POLLIN, &steps))
+		if (!wait_for(fd, POLLIN, &waited_ms))
 			return give_up(fifo, WIRE_STOP_STALLED);
 	}
 	return false;

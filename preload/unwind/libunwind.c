@@ -2,11 +2,11 @@
 
 #define UNW_LOCAL_ONLY
 #include <errno.h>
+#include <fcntl.h>
 #include <libunwind.h>
 #include <pthread.h>
 #include <signal.h>
 
-#include "preload/platform/hook.h"
 #include "preload/platform/redirect.h"
 #include "preload/platform/system.h"
 
@@ -31,15 +31,36 @@ static struct {
 	__typeof__(unw_get_reg) *get_register;
 	__typeof__(unw_flush_cache) *flush_cache;
 	unw_addr_space_t address_space;
+	bool cache_would_allocate;
 	_Atomic bool is_ready;
 	_Atomic long users;
 	_Atomic uintptr_t unloaded_start, unloaded_end;
 } library = { .unloaded_start = UINTPTR_MAX };
 
-/* It would check addresses by writing from them to a pipe, under numbers that the program may reuse. */
-static int refuse_pipe(UNUSED int *fds, UNUSED int flags)
+/* It would check addresses with mincore, which seccomp filters often forbid, and by writing from them to a pipe, under
+ * numbers that the program may reuse. */
+static int refuse_call(void)
 {
+	errno = ENOSYS;
 	return -1;
+}
+
+/* These three are not recorded, and are left out where the program's seccomp filter forbids them. */
+static long map_memory(void *start, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+	long result = SYSCALL(SYS_mmap, start, bytes, protection, flags, fd, offset);
+	return MAX(result, -1);
+}
+
+static int unmap_memory(void *start, size_t bytes)
+{
+	return SYSCALL(SYS_munmap, start, bytes) < 0 ? -1 : 0;
+}
+
+static int open_file(const char *path, int flags)
+{
+	long fd = SYSCALL(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC);
+	return (int)MAX(fd, -1);
 }
 
 static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
@@ -78,6 +99,19 @@ static void *find_thread_local(const struct libc_tls_index *index)
 	return (char *)variables + index->offset;
 }
 
+/* unw_backtrace keeps each thread's cache under a key that it takes at its first call. For all but the first few keys,
+ * the C library would call calloc from inside our hook. */
+static void take_key_for_cache(void)
+{
+	enum { KEYS_WITHOUT_ALLOCATION = 32 };
+	pthread_key_t next = KEYS_WITHOUT_ALLOCATION;
+	if (pthread_key_create(&next, NULL) == 0)
+		pthread_key_delete(next);
+	library.cache_would_allocate = next >= KEYS_WITHOUT_ALLOCATION;
+	if (!library.cache_would_allocate)
+		library.backtrace(&(void *){ NULL }, 1);
+}
+
 const char *libunwind_load(void)
 {
 	if (library.backtrace)
@@ -102,14 +136,17 @@ const char *libunwind_load(void)
 	if (!get_accessors || !address_space || !library.get_context || !library.init_local || !library.step ||
 	    !library.get_register || !library.flush_cache || !(library.backtrace = dlsym(handle, "unw_backtrace")))
 		return dlerror();
-	redirect_import(&image, "pipe2", refuse_pipe);
+	redirect_import(&image, "pipe2", refuse_call);
+	redirect_import(&image, "mincore", refuse_call);
+	redirect_import(&image, "open", open_file);
 	redirect_import(&image, "dl_iterate_phdr", visit_module);
-	redirect_import(&image, "mmap", hooks_real("mmap"));
-	redirect_import(&image, "munmap", hooks_real("munmap"));
+	redirect_import(&image, "mmap", map_memory);
+	redirect_import(&image, "munmap", unmap_memory);
 	if (image.elf.tls_bytes <= THREAD_LOCAL_BYTES)
 		redirect_import(&image, "__tls_get_addr", find_thread_local);
 	get_accessors(*address_space)->access_mem = access_memory;
 	library.address_space = *address_space;
+	take_key_for_cache();
 	library.is_ready = true;
 	return NULL;
 }
@@ -225,7 +262,8 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	 * to a proper end. */
 	uint16_t last =
 		depth ? step_table_find(walk->tables->steps, walk_frame_at(walk, 1)->address).type : STEP_UNKNOWN;
-	room->avoids_cache = last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN;
+	room->avoids_cache =
+		library.cache_would_allocate || (last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN);
 	room->count = 0;
 	for (size_t i = 1; library.unloaded_end && i <= depth; i++)
 		room->avoids_cache |= walk_frame_at(walk, i)->address - library.unloaded_start <

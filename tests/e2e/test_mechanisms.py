@@ -1,6 +1,8 @@
 """libunwind and the FIFO: that they give the same recordings as the defaults, and serve where those cannot."""
+import fcntl
 import os
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -123,3 +125,44 @@ def test_libunwind_on_small_stacks(mode, size, caller, leaked):
 def test_libunwind_after_a_library_is_replaced():
     h.record(h.build("dl_reuse.c"), h.build_plugin("a"), h.build_plugin("b"), flags=[LIBUNWIND]).succeeds()
     assert h.under("load_and_run", [row for row in h.stacks("leaked") if "plugin_b" in row[0]]) == 50020
+
+
+def test_libunwind_allocates_nothing_in_a_program_with_many_keys():
+    h.record(h.build("many_keys.c"), flags=[LIBUNWIND]).succeeds()
+    h.expect(in_thread=(4, 400))
+    process = h.Process("./many_keys", "wait", stdin=subprocess.PIPE)
+    h.wait_until_reading_input(process.pid)
+    client = h.attach(process.pid, flags=[LIBUNWIND])
+    process.popen.stdin.close()
+    process.succeeds()
+    client.succeeds()
+    h.expect(in_thread=(4, 400))
+
+
+@pytest.mark.parametrize("call", ["openat", "mmap"])
+def test_libunwind_obeys_the_programs_filter(call):
+    h.record(h.build("confines_itself.c"), call, flags=[LIBUNWIND]).succeeds()
+    h.expect(confined=(20000, 0))
+
+
+def test_libunwind_starts_under_a_filter():
+    h.record(h.build("confines_itself.c"), "mincore", h.build("many_keys.c"), flags=[LIBUNWIND]).succeeds()
+    h.expect(h.recordings(), in_thread=(4, 400))
+
+
+def test_the_fifo_serves_a_program_that_may_have_no_descriptors():
+    h.record(h.build("confines_itself.c"), "nofile", flags=[FIFO]).succeeds()
+    h.expect(confined=(20000, 0))
+    assert h.report()["complete"] and h.report()["warnings"] == []
+
+
+def test_an_idle_process_takes_little_of_the_users_allowance_for_pipes():
+    Path("temporary").mkdir()
+    process = h.record("sh", "-c", "echo READY; read line", flags=[FIFO], stdin=subprocess.PIPE,
+                       env={"TMPDIR": os.path.abspath("temporary")}).ready()
+    fifos = [os.open(path, os.O_RDONLY | os.O_NONBLOCK) for path in Path("temporary").glob("*/*[012]")]
+    sizes = [fcntl.fcntl(fd, fcntl.F_GETPIPE_SZ) for fd in fifos]
+    for fd in fifos:
+        os.close(fd)
+    process.popen.communicate(b"\n")
+    assert sorted(sizes) == [4096, 32768, 32768]
