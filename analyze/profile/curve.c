@@ -237,7 +237,7 @@ static bool is_idle(const struct shape *shape, size_t first, size_t last, double
 /* The same up to the end of the run, but for a last flurry, which is the program shutting down. */
 static bool stays_idle(const struct shape *shape, size_t first, double work, double work_ms)
 {
-	enum { SHUTDOWN_MS = 500 };
+	enum { SHUTDOWN_MS = 1500 };
 	size_t end = shape->count - 1, last = end;
 	while (last > first && ms_between(shape, last, end) < SHUTDOWN_MS &&
 	       ms_between(shape, first, last - 1) > ms_between(shape, first, end) / 2)
