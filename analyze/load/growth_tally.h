@@ -1,9 +1,8 @@
 /* The part of a tally that growth is judged from. */
 #pragma once
 
-#include "analyze/profile/growth.h"
-
-struct tally;
+#include "analyze/load/balances.h"
+#include "analyze/profile/trend.h"
 
 /* What a sample needs to remember of one allocation info. */
 struct sampled_info {
@@ -23,9 +22,6 @@ struct growth_tally {
 void growth_tally_deinit(struct growth_tally *growth);
 
 /* Takes what has changed in the heap's balances since their last sample. */
-void growth_tally_take_changes(struct tally *tally);
-void growth_tally_map(struct tally *tally, uint32_t row, int64_t bytes);
-void growth_tally_free_older(struct tally *tally, uint64_t size, uint64_t blocks, bool mapped);
-
-/* Adds the growth to the profile's sites and to the input, with notes on what it rests on. */
-void growth_tally_publish(struct tally *tally, struct input *input);
+void growth_tally_take_changes(struct growth_tally *growth, const struct balances *heap, const uint32_t *row_of_info);
+void growth_tally_map(struct growth_tally *growth, uint32_t row, int64_t bytes);
+void growth_tally_free_older(struct growth_tally *growth, uint64_t size, uint64_t blocks, bool mapped);

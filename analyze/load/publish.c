@@ -256,7 +256,7 @@ static void publish_time(struct publication *out, bool last_time)
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
 	tally_take_changes(tally);
-	growth_tally_publish(tally, &out->input);
+	tally_publish_growth(tally, &out->input);
 	if (profile->inputs.count)
 		return;
 	if (last_time && tally->options->fine_history) {

@@ -103,7 +103,7 @@ void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)
 		tally->mapping_sources.items[id - 1].piece_bytes = bytes;
 	balances_change(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
 	balances_watch_peak(&tally->mappings);
-	growth_tally_map(tally, row, bytes);
+	growth_tally_map(&tally->growth, row, bytes);
 }
 
 const struct moment *tally_next_edge(const struct tally *tally)
@@ -182,7 +182,7 @@ static void append_to_history(struct tally *tally)
 
 void tally_take_changes(struct tally *tally)
 {
-	growth_tally_take_changes(tally);
+	growth_tally_take_changes(&tally->growth, &tally->heap, tally->row_of_info.items);
 	if (tally->options->fine_history)
 		append_to_history(tally);
 	balances_end_sample(&tally->heap);

@@ -88,5 +88,8 @@ bool tally_lines(struct tally *tally, struct cursor run, struct error *err);
 /* records.c: counts one record other than an allocation or a free. */
 bool tally_record(struct tally *tally, const struct record *record, struct error *err);
 
+/* publish_growth.c: adds the growth to the profile's sites and to the input. */
+void tally_publish_growth(struct tally *tally, struct input *input);
+
 /* publish.c: adds the figures to the profile. Unless this is the `last` time, the tally can go on. */
 void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut, bool last);
