@@ -17,7 +17,10 @@ enum {
 void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 {
 	*ledger = (struct ledger){ .filter = settings->sample_bytes ? settings->filter : NULL,
-				   .ruby = { &ledger->blocks, &ledger->infos, &ledger->stacks, &ledger->scripts },
+				   .ruby = { .blocks = &ledger->blocks,
+					     .infos = &ledger->infos,
+					     .stacks = &ledger->stacks,
+					     .scripts = &ledger->scripts },
 				   .mappings.chunks = &ledger->chunks,
 				   .module_files = { .pid = settings->pid, .symbolizer = settings->symbolizer },
 				   .listener = settings->listener };
