@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/load/chunk_counter.h"
+#include "analyze/load/oldest_kde.h"
 #include "common/base/cleanup.h"
 #include "common/base/progress.h"
 #include "common/base/units.h"
@@ -17,6 +18,8 @@ struct loader {
 	struct lines lines;
 	struct tally tally;
 	struct chunk_counter chunks;
+	bool is_oldest_kde;
+	struct oldest_kde oldest_kde;
 };
 
 struct loader *loader_create(struct profile *profile, const char *path, const struct load_options *options,
@@ -45,6 +48,7 @@ void loader_destroy(struct loader *loader)
 		return;
 	chunk_counter_deinit(&loader->chunks);
 	tally_deinit(&loader->tally);
+	oldest_kde_deinit(&loader->oldest_kde);
 	lines_deinit(&loader->lines);
 	chunk_reader_destroy(loader->reader);
 	free(loader);
@@ -52,13 +56,17 @@ void loader_destroy(struct loader *loader)
 
 static bool count_text(struct loader *loader, const struct piece *text, struct error *err)
 {
-	if (!loader->tally.records.kde_version && !lines_has_partial(&loader->lines) &&
-	    text->bytes[0] != *record_tag_spelling(TAG_VERSION) && text->bytes[0] != '#' && text->bytes[0] != '\n')
+	bool is_start = !loader->tally.records.kde_version && !lines_has_partial(&loader->lines);
+	loader->is_oldest_kde |= is_start && oldest_kde_recognise(cursor_over(text->bytes, text->length));
+	if (is_start && !loader->is_oldest_kde && text->bytes[0] != *record_tag_spelling(TAG_VERSION) &&
+	    text->bytes[0] != '#' && text->bytes[0] != '\n')
 		return fail(err, "not a heaptrack recording");
 	lines_feed(&loader->lines, text->bytes, text->length);
 	for (struct cursor run; lines_next(&loader->lines, &run, err);) {
 		if (!cursor_left(&run))
 			return true;
+		if (loader->is_oldest_kde)
+			run = oldest_kde_rewrite(&loader->oldest_kde, run);
 		if (!tally_lines(&loader->tally, run, err))
 			return false;
 	}

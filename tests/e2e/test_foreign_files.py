@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KDE_PRINT, needs, report, run
+from harness import KDE_PRINT, PRINT, expect, needs, report, run
 
 HEAD, MEMORY = "v 10100 2\nX ./app\n", "I 1000 1000\n"
 NAMES, EVENTS = "s app\ns main\ns app.c\ni 1000 1 2 3 a\nt 1 0\n", "a 64 1\n+ 0\nc 9\n"
@@ -44,3 +44,10 @@ def test_an_export_is_complete_without_a_trailer():
 def test_kde_agrees(name):
     Path("export.txt").write_text({**SOUND, **FLAWED}[name])
     assert "total memory leaked: 100B" in run(KDE_PRINT, "export.txt")
+
+
+def test_version_0_has_addresses_in_place_of_infos():
+    Path("oldest").write_text("X ./app\ns app\ns main\ni 1000 1 2\nt 1 0\n+ 64 1 a0\n+ c8 1 b0\n- a0\n- f0\n"
+                              "+ 64 1 a0\nc a\n")
+    for reader in (PRINT, KDE_PRINT):
+        expect(["oldest"], reader, main=(3, 300))
