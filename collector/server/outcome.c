@@ -41,6 +41,11 @@ static const char *early_stop_cause(const struct recording *recording)
 	}
 }
 
+static const char *fifo_remark(const struct recording *recording)
+{
+	return recording->fifo ? "; after a change of user or root folder, the FIFO is out of reach too" : "";
+}
+
 void outcome_report_gaps(struct recording *recording)
 {
 	const char *cause = early_stop_cause(recording);
@@ -48,8 +53,8 @@ void outcome_report_gaps(struct recording *recording)
 	/* For the first process this is a failure, which is reported with its ending. */
 	if (recording->end == RECORDING_DIED && recording->exec_path && !recording->is_first &&
 	    !recording->exec_is_explained)
-		client_say(CONTROL_WARNING, "%s is not recorded: it may be setuid, or have ended before it began",
-			   recording->exec_path);
+		client_say(CONTROL_WARNING, "%s is not recorded: it may be setuid, or have ended before it began%s",
+			   recording->exec_path, fifo_remark(recording));
 	if (cause)
 		recording_report(recording, CONTROL_FAILURE, "recording stopped early: %s", cause);
 	else if (never_began(recording))
@@ -89,7 +94,7 @@ void outcome_add_ending(struct recording *recording)
 	if (recording->end == RECORDING_DIED && recording->exec_path && recording->is_first)
 		recording_report(
 			recording, CONTROL_FAILURE,
-			"it went on to run %s, which could not be recorded; it may be static, setuid or 32-bit",
-			recording->exec_path);
+			"it went on to run %s, which could not be recorded; it may be static, setuid or 32-bit%s",
+			recording->exec_path, fifo_remark(recording));
 	chunk_builder_add_ending(&recording->ledger.chunks, how, code);
 }

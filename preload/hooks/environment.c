@@ -40,8 +40,8 @@ enum environment_state environment_inspect(char *const *environment)
 	if (!session)
 		return ENVIRONMENT_PLAIN;
 	if (strcmp(session, recording_inheritance.session) != 0)
-		return strncmp(session, recording_inheritance.session_at_birth, SESSION_TRANSPORT_AT) &&
-				       strncmp(session, recording_inheritance.session, SESSION_TRANSPORT_AT)
+		return strncmp(session, recording_inheritance.session_at_birth, SESSION_TRANSPORT_AT) != 0 &&
+				       strncmp(session, recording_inheritance.session, SESSION_TRANSPORT_AT) != 0
 			       ? ENVIRONMENT_FOREIGN
 			       : ENVIRONMENT_PLAIN;
 	/* Ours must be the first: an allocator in front of it would hide every call. */

@@ -79,8 +79,11 @@ static long move_up(long fd)
 
 long descriptors_get(enum fifo_role role)
 {
-	if (is_ours(role))
+	if (is_ours(role)) {
+		/* The program may have made it blocking, and we hold signals back. */
+		SYSCALL(SYS_fcntl, descriptor_numbers[role], F_SETFL, O_NONBLOCK);
 		return descriptor_numbers[role];
+	}
 	if (!id || SYSCALL(SYS_getpid) != owner)
 		return -ESRCH;
 	descriptor_numbers[role] = 0;

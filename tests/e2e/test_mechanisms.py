@@ -1,7 +1,9 @@
 """libunwind and the FIFO: that they give the same recordings as the defaults, and serve where those cannot."""
 import fcntl
 import os
+import re
 import stat
+import struct
 import subprocess
 from pathlib import Path
 
@@ -166,3 +168,48 @@ def test_an_idle_process_takes_little_of_the_users_allowance_for_pipes():
         os.close(fd)
     process.popen.communicate(b"\n")
     assert sorted(sizes) == [4096, 32768, 32768]
+
+
+@h.needs_root
+def test_program_of_another_user_is_reported_as_out_of_the_fifos_reach():
+    process = h.record("setpriv", "--reuid=65534", "/bin/echo", "ran", flags=[FIFO])
+    process.wait()
+    assert process.out == "ran\n" and "after a change of user" in process.err
+
+
+def test_libunwind_reads_tables_that_were_registered_with_it():
+    h.record(h.build("registers_code.c"), flags=[LIBUNWIND]).succeeds()
+    h.expect_cost("leaked", calls_generated=4321)
+
+
+def test_program_makes_every_descriptor_blocking():
+    h.record(h.build("meddles_with_fifo.c"), "block", flags=[FIFO]).succeeds(20)
+    h.expect(before=(1, 100), after=(100000, 0))
+
+
+def test_stray_bytes_in_the_fifo_end_the_recording_and_not_the_program():
+    process = h.record(h.build("meddles_with_fifo.c"), "write", flags=[FIFO])
+    assert process.wait() == 125 and process.out == "done\n" and "recording stopped early" in process.err
+    assert not h.report()["complete"]
+
+
+def test_greetings_that_name_odd_files_are_ignored():
+    Path("temporary").mkdir()
+    script = "cat /proc/$$/environ; echo READY; read line; /bin/echo later; exit"
+    process = h.record("sh", "-c", script, flags=[FIFO], stdin=subprocess.PIPE,
+                       env={"TMPDIR": os.path.abspath("temporary")}).ready()
+    password = re.search("HEAPTRACK_SESSION=.{24}(.{24})", process.out)[1].encode()
+    version = int(re.search(r"WIRE_VERSION (\d+)", (h.ROOT / "common/protocol/wire.h").read_text())[1])
+    [folder] = Path("temporary").iterdir()
+    outside = Path("outside").resolve()
+    outside.write_text("kept")
+    makers = [Path.touch, os.mkfifo, lambda path: path.symlink_to(outside), lambda path: os.link(outside, path)]
+    for number, make in enumerate(makers):
+        for role in range(3):
+            make(folder / f"{number:016x}{role}")
+        (folder / "greeting").write_bytes(struct.pack("<I24sIQ", version, password, 0, number))
+    (folder / "greeting").write_bytes(b"?" * 40)
+    h.wait_for(lambda: outside.stat().st_nlink == 1 and not list(folder.glob("0" * 15 + "*")), "refusal")
+    process.popen.communicate(b"\n")
+    process.succeeds()
+    assert outside.read_text() == "kept" and len(h.recordings()) == 3 and not folder.exists()

@@ -65,24 +65,35 @@ def core() -> bytes:
     return squeeze_zeros(bytes(packed))
 
 
-def wire() -> bytes:
+def wire(through_fifo: bool = False) -> bytes:
     """Operations are numbered as in common/protocol/wire.h."""
     def record(op: int, value: int, *words: int, text: bytes = b"") -> bytes:
         payload = struct.pack(f"<{len(words)}Q", *words) + text + bytes(-len(text) % 8)
         return struct.pack("<Q", value << 16 | len(payload) // 8 << 5 | op) + payload
 
     def step(action: int, *records: bytes) -> bytes:
-        return bytes([action, len(b"".join(records)) // 8]) + b"".join(records)
+        words = b"".join(records)
+        if through_fifo:
+            piece = struct.pack("<II", len(words) // 8, action & 135) + words
+            count = len(piece) // 8
+            # The first piece is seen through the window before its packet comes.
+            in_batch = count * (records[0][0] & 31 == 16)
+            window = bytes([1, 1 + count]) + struct.pack("<Q", count) + piece if in_batch else b""
+            return window + bytes([action & 56, 7 + count]) + struct.pack("<7Q", count, 0, in_batch, 0, 0, 0, 0) + piece
+        return bytes([action, len(words) // 8]) + words
 
     return b"".join([
-        step(0, record(16, 1, text=b"main".ljust(24, b"\0")), record(17, 0, 0x1000, 0x9000, 0x1000, text=bytes(64) + b"/program"),
+        step(0, record(16, 1, text=b"main".ljust(24, b"\0")),
+             record(17, 0, 0x1000, 0x9000, 0x1000, text=bytes(64) + b"/program"),
              record(14, 1), record(0, 0x100, 24 << 17, 0x1100, 0x1200), record(1, 0x200, 900 << 17 | 1, 0x1300)),
-        step(1 | 8 | 16, record(14, 2), record(16, 1, text=b"worker".ljust(24, b"\0")), record(7, 0x100), record(9, 0x200),
-             record(4, 0x300, 5000 << 17, 0x1400, 1), record(8, 0x300), record(9, 0x300), record(10, 1)),
+        step(1 | 8 | 16, record(14, 2), record(16, 1, text=b"worker".ljust(24, b"\0")), record(7, 0x100),
+             record(9, 0x200), record(4, 0x300, 5000 << 17, 0x1400, 1), record(8, 0x300), record(9, 0x300),
+             record(10, 1)),
         step(8 | 32, record(14, 3), record(5, 0x10000, 8192 << 17 | 1), record(12, 0x10000, 4096),
              record(6, 0x20000, 8192 << 17), record(11, 0x20000, 4096), record(13, 0x11000, 4096)),
-        step(128 | 8, record(21, 0, text=b"mark"), record(21, 1, text=b"note"), record(21, 3, text=b"leak:program"),
+        step(128 | 8, record(22, 0, text=b"mark"), record(22, 1, text=b"note"), record(22, 3, text=b"leak:program"),
              record(19, 1), record(19, 0), record(18, 0x1000), record(2, 0x400, 64 << 17 | 6 << 11, 0x1100)),
+        step(16, record(0, 0x500, 8 << 17, 0x1100), record(30, 0), record(31, 0x600, 8 << 25)),
         step(0, record(20, 0), record(15, 0)),
     ])
 
@@ -117,6 +128,7 @@ def make_seeds() -> Seeds:
     run(ROOT / "build/bin/heaptrack-graph", "export", "-", "-o", "ruby.graph", stdin=seeds["ruby-dump/traced"][1:])
     seeds["graph-file/ruby"] = b"\6" + decompress((WORK / "ruby.graph").read_bytes())
     seeds["wire/exact"], seeds["wire/sampled"] = b"\0" + wire(), b"\1" + wire()
+    seeds["wire/fifo"] = b"\2" + wire(through_fifo=True)
     seeds["suppressions/forms"] = b"\xef\xbb\xbf# note\r\nleak:^std::*alloc$ # why\n leak : {lambda()#1}\n\0std::alloc"
     return seeds
 
