@@ -7,7 +7,9 @@
 #include "collector/accounting/ledger.h"
 
 enum {
-	/* Once a table outgrows the cache, what a batch of records needs of it is fetched first, all at once. */
+	/* Once a table outgrows the cache, what a batch of records needs of it is fetched first. Buckets do best in
+	 * short batches, one batch ahead. An info takes two loads in a row, which only a long batch hides. */
+	SHORT_BATCH_WORDS = 32,
 	BATCH_WORDS = 192,
 	CACHED_BUCKETS = 1 << 12,
 	CACHED_INFOS = 1 << 15,
@@ -309,13 +311,14 @@ static NOINLINE const uint64_t *take_plain_records(struct ledger *ledger, struct
 }
 
 /* This and the next function only warm the cache, so records that are wrong or that change do no harm. */
-static void prefetch_buckets(const struct ledger *ledger, const uint64_t *pos, const uint64_t *pause)
+static const uint64_t *prefetch_buckets(const struct ledger *ledger, const uint64_t *pos, const uint64_t *pause)
 {
 	for (uint64_t head; pos < pause && !ends_run(head = READ_WORD(pos)); pos += 1 + wire_head_more_words(head)) {
 		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
 		__builtin_prefetch(bucket, 1);
 		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
 	}
+	return pos;
 }
 
 static void prefetch_infos(const struct ledger *ledger, const struct ledger_thread *thread, const uint64_t *pos,
@@ -347,11 +350,13 @@ ALWAYS_INLINE const uint64_t *take_batch(struct ledger *ledger, struct ledger_th
 static NOINLINE const uint64_t *take_in_batches(struct ledger *ledger, struct ledger_thread *thread,
 						const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
 {
-	for (const uint64_t *batch_end = pos; pos && pos >= batch_end && pos < pause;) {
-		batch_end = pos + MIN(pause - pos, BATCH_WORDS);
+	bool has_many_infos = ledger->infos.busy_count >= CACHED_INFOS;
+	ptrdiff_t words = has_many_infos ? BATCH_WORDS : SHORT_BATCH_WORDS;
+	for (const uint64_t *batch_end = pos, *ahead = pos; pos && pos >= batch_end && pos < pause;) {
+		batch_end = pos + MIN(pause - pos, words);
 		if (ledger->blocks.mask >= CACHED_BUCKETS)
-			prefetch_buckets(ledger, pos, batch_end);
-		if (ledger->infos.busy_count >= CACHED_INFOS)
+			ahead = prefetch_buckets(ledger, ahead, pos + MIN(pause - pos, words + SHORT_BATCH_WORDS));
+		if (has_many_infos)
 			prefetch_infos(ledger, thread, pos, batch_end);
 		pos = take_batch(ledger, thread, pos, batch_end, end);
 	}
