@@ -94,7 +94,8 @@ static void put_lifetimes(struct writer *writer, const struct lifetimes *lifetim
 
 static void put_growth(struct writer *writer, const struct growth *growth)
 {
-	json_signed(&writer->json, "growth_bytes_per_second", growth->bytes_per_second);
+	json_signed(&writer->json, "growth_bytes_per_second",
+		    growth->bytes_per_second - growth->mapped_bytes_per_second);
 	if (!growth->bytes_per_second)
 		return;
 	json_signed(&writer->json, "growth_mapped_bytes_per_second", growth->mapped_bytes_per_second);

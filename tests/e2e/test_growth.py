@@ -12,7 +12,7 @@ from made_up import Recording
 
 
 def growing(*words):
-    return {site["function"]: site for site in h.report(*words)["sites"] if site["growth_bytes_per_second"]}
+    return {site["function"]: site for site in h.report(*words)["sites"] if "grown_bytes" in site}
 
 
 def play(recording, ticks, **steps):
@@ -140,6 +140,7 @@ def test_leaked_mappings_are_growth():
     found = growing()
     assert list(found) == ["leak"]
     assert found["leak"]["growth_mapped_bytes_per_second"] == pytest.approx(819200, rel=0.02)
+    assert found["leak"]["growth_bytes_per_second"] == 0
     assert "leak (app.c:1), mapped" in h.run(h.PRINT, "rec.zst")
     assert not h.report()["notes"]
 

@@ -37,7 +37,7 @@ def judge(program: Program, folder: Path, seed: int) -> Result:
     report = json.loads(subprocess.check_output([BIN / "heaptrack-print", "--json", own / "rec.zst"]))
     result = Result(program, [], [])
     for site in report["sites"]:
-        if site["growth_bytes_per_second"]:
+        if "grown_bytes" in site:
             is_true = program.grows and re.search(program.grows, site["name"])
             (result.true_sites if is_true else result.false_sites).append(site["name"])
     return result

@@ -9,7 +9,7 @@
 #include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
 #include "common/heap/scan.h"
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
 enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500 };
