@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/base/files.h"
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 #include "common/protocol/wire.h"
 #include "injector/attach/subprocess.h"
 

@@ -13,7 +13,7 @@
 #include "common/base/escape.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
 #include "injector/launch/inherited_fds.h"

@@ -1,5 +1,5 @@
 /* What heaptrack reads of a program before it starts it. */
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 #include "tests/fuzz/support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

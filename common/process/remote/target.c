@@ -10,7 +10,7 @@
 #include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_memory.h"
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 #include "common/process/remote/refusals.h"
 #include "common/process/threads.h"
 

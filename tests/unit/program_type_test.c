@@ -14,9 +14,9 @@
 #include <unistd.h>
 
 #include "common/base/macros.h"
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 
-static char path[] = "program_kind_XXXXXX";
+static char path[] = "program_type_XXXXXX";
 
 struct tiny_program {
 	Elf64_Ehdr header;
@@ -34,7 +34,7 @@ static struct program inspect_bytes(const void *bytes, size_t length)
 	return program;
 }
 
-static enum program_kind kind_with(const char *loader, unsigned char class, uint16_t machine)
+static enum program_type type_with(const char *loader, unsigned char class, uint16_t machine)
 {
 	struct tiny_program tiny = {
 		.header = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, class, ELFDATA2LSB, EV_CURRENT },
@@ -67,14 +67,14 @@ static void the_loader_itself_is_dynamic(UNUSED void **state)
 {
 	struct program program;
 	program_inspect("/lib64/ld-linux-x86-64.so.2", &program);
-	assert_int_equal(program.kind, PROGRAM_DYNAMIC);
+	assert_int_equal(program.type, PROGRAM_DYNAMIC);
 }
 
 static void scripts_are_judged_by_their_interpreter(UNUSED void **state)
 {
 	char text[64] = "#! /bin/sh -e\n";
 	struct program program = inspect_bytes(text, strlen(text));
-	assert_int_equal(program.kind, PROGRAM_DYNAMIC);
+	assert_int_equal(program.type, PROGRAM_DYNAMIC);
 	assert_string_equal(program.path, "/bin/sh");
 	assert_null(program.own_allocator);
 	snprintf(text, sizeof text, "#!%s\n", path);

@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 
-enum program_kind {
+enum program_type {
 	PROGRAM_UNKNOWN, /* Unreadable, or neither ELF nor a script: only trying will tell. */
 	PROGRAM_DYNAMIC, /* Dynamically linked with glibc, for our machine. */
 	PROGRAM_STATIC,
@@ -20,7 +20,7 @@ enum program_privilege { PRIVILEGE_NONE, PRIVILEGE_SETUID, PRIVILEGE_SETGID, PRI
 
 struct program {
 	char path[PATH_MAX]; /* The file that was judged: for a script, its interpreter. */
-	enum program_kind kind;
+	enum program_type type;
 	enum program_privilege privilege;
 	bool is_loader;            /* It is ld.so, run as a program. */
 	const char *own_allocator; /* The allocation function that the file defines itself, or NULL. */

@@ -1,4 +1,4 @@
-#include "common/process/program_kind.h"
+#include "common/process/program_type.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -69,7 +69,7 @@ static bool has_soname(Elf *elf)
 	return false;
 }
 
-static enum program_kind kind_of_elf(Elf *elf, int fd)
+static enum program_type type_of_elf(Elf *elf, int fd)
 {
 	GElf_Ehdr header;
 	if (!gelf_getehdr(elf, &header) || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
@@ -95,9 +95,9 @@ static void inspect_elf(int fd, struct program *program)
 	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (!elf)
 		return;
-	program->kind = kind_of_elf(elf, fd);
-	program->is_loader = program->kind == PROGRAM_DYNAMIC && !find_segment(elf, PT_INTERP, &(GElf_Phdr){ 0 });
-	if (program->kind == PROGRAM_DYNAMIC && !program->is_loader)
+	program->type = type_of_elf(elf, fd);
+	program->is_loader = program->type == PROGRAM_DYNAMIC && !find_segment(elf, PT_INTERP, &(GElf_Phdr){ 0 });
+	if (program->type == PROGRAM_DYNAMIC && !program->is_loader)
 		program->own_allocator = find_own_allocator(elf);
 	elf_end(elf);
 }
@@ -131,7 +131,7 @@ static bool follow_script(int fd, struct program *program)
 
 void program_inspect(const char *path, struct program *program)
 {
-	*program = (struct program){ .kind = PROGRAM_UNKNOWN };
+	*program = (struct program){ .type = PROGRAM_UNKNOWN };
 	snprintf(program->path, sizeof program->path, "%s", path);
 	for (int depth = 0; depth <= MAX_SCRIPT_DEPTH; depth++) {
 		struct stat file;
@@ -151,9 +151,9 @@ const char *program_inspect_command(const char *path, char *const *command, stru
 {
 	program_inspect(path, program);
 	if (strstr(program->path, "ld-musl"))
-		program->kind = PROGRAM_MUSL;
+		program->type = PROGRAM_MUSL;
 	const char *given =
-		program->is_loader && program->kind == PROGRAM_DYNAMIC ? loader_find_program(command) : NULL;
+		program->is_loader && program->type == PROGRAM_DYNAMIC ? loader_find_program(command) : NULL;
 	if (!given)
 		return command[0];
 	program_inspect(given, program);
@@ -164,7 +164,7 @@ const char *program_inspect_command(const char *path, char *const *command, stru
 
 bool program_can_load_library(const struct program *program, const char *name, struct error *err)
 {
-	switch (program->kind) {
+	switch (program->type) {
 	case PROGRAM_STATIC:
 		return fail(err, "%s is statically linked, so no library can be loaded into it; link it dynamically",
 			    name);
