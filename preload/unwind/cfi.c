@@ -173,10 +173,23 @@ static bool run_register_instruction(struct program *program, struct cursor *cur
 	return read;
 }
 
+static bool define_cfa(const struct program *program, struct cursor *cur, uint8_t op)
+{
+	struct cfi_row *row = &program->frame->row;
+	bool is_factored = op == OP_DEF_CFA_SF || op == OP_DEF_CFA_OFFSET_SF;
+	if (op != OP_DEF_CFA_OFFSET && op != OP_DEF_CFA_OFFSET_SF && !read_source_register(cur, &row->cfa))
+		return false;
+	if (op != OP_DEF_CFA_REGISTER &&
+	    !read_offset(cur, is_factored, is_factored ? program->data_unit : 1, &row->cfa_offset))
+		return false;
+	if (row->cfa.type == CFI_IN_REGISTER)
+		row->cfa.offset = row->cfa_offset;
+	return true;
+}
+
 static bool run_extended_instruction(struct program *program, struct cursor *cur, uint8_t op)
 {
 	struct cfi_frame *frame = program->frame;
-	struct cfi_rule *cfa = &frame->row.cfa;
 	uint64_t operand;
 	switch (op) {
 	case OP_NOP:
@@ -203,17 +216,13 @@ static bool run_extended_instruction(struct program *program, struct cursor *cur
 		frame->row = frame->remembered[--program->remembered_count];
 		return true;
 	case OP_DEF_CFA:
-		return read_source_register(cur, cfa) && read_offset(cur, false, 1, &cfa->offset);
 	case OP_DEF_CFA_SF:
-		return read_source_register(cur, cfa) && read_offset(cur, true, program->data_unit, &cfa->offset);
 	case OP_DEF_CFA_REGISTER:
-		return read_source_register(cur, cfa);
 	case OP_DEF_CFA_OFFSET:
-		return read_offset(cur, false, 1, &cfa->offset);
 	case OP_DEF_CFA_OFFSET_SF:
-		return read_offset(cur, true, program->data_unit, &cfa->offset);
+		return define_cfa(program, cur, op);
 	case OP_DEF_CFA_EXPRESSION:
-		return read_expression(program, cur, CFI_IS_EXPRESSION, cfa);
+		return read_expression(program, cur, CFI_IS_EXPRESSION, &frame->row.cfa);
 	default:
 		return cursor_varint(cur, &operand) && run_register_instruction(program, cur, op, operand);
 	}

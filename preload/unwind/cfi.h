@@ -27,6 +27,7 @@ struct cfi_rule {
 /* The CFA is the stack pointer before the call. */
 struct cfi_row {
 	struct cfi_rule cfa, registers[REGISTER_COUNT];
+	int32_t cfa_offset; /* It outlasts an expression for the CFA, as handwritten tables expect. */
 };
 
 struct cfi_frame {

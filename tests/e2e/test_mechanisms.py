@@ -213,3 +213,8 @@ def test_greetings_that_name_odd_files_are_ignored():
     process.popen.communicate(b"\n")
     process.succeeds()
     assert outside.read_text() == "kept" and len(h.recordings()) == 3 and not folder.exists()
+
+
+def test_the_default_walker_keeps_the_cfas_offset_apart_from_its_expression():
+    h.record(h.build("cfa_expression.c")).succeeds()
+    h.expect(calls_assembly=(2, 8642))
