@@ -19,7 +19,8 @@ static bool wait_for(long fd, short events, int *waited_ms)
 	if (ready >= 0 || ready == -EINTR)
 		return ready > 0 || (*waited_ms += WAIT_STEP_MS) < WIRE_STALL_SECONDS * 1000;
 	/* A process whose limit on descriptors is 0 may not poll. */
-	system_wait(&(_Atomic uint32_t){ 0 }, 0, 1);
+	_Atomic uint32_t never_woken = 0;
+	system_wait(&never_woken, 0, 1);
 	return ++*waited_ms < WIRE_STALL_SECONDS * 1000;
 }
 
