@@ -50,17 +50,17 @@ static enum program_type type_with(const char *loader, unsigned char class, uint
 				.p_filesz = sizeof tiny.loader } },
 	};
 	snprintf(tiny.loader, sizeof tiny.loader, "%s", loader);
-	return inspect_bytes(&tiny, sizeof tiny).kind;
+	return inspect_bytes(&tiny, sizeof tiny).type;
 }
 
 static void kinds_follow_from_the_headers(UNUSED void **state)
 {
-	assert_int_equal(kind_with("/lib64/ld-linux-x86-64.so.2", ELFCLASS64, EM_X86_64), PROGRAM_DYNAMIC);
-	assert_int_equal(kind_with("/lib/ld-musl-x86_64.so.1", ELFCLASS64, EM_X86_64), PROGRAM_MUSL);
-	assert_int_equal(kind_with("", ELFCLASS64, EM_X86_64), PROGRAM_STATIC);
-	assert_int_equal(kind_with("", ELFCLASS32, EM_386), PROGRAM_32_BIT);
-	assert_int_equal(kind_with("", ELFCLASS64, EM_RISCV), PROGRAM_OTHER_MACHINE);
-	assert_int_equal(inspect_bytes("\177ELF", 4).kind, PROGRAM_UNKNOWN);
+	assert_int_equal(type_with("/lib64/ld-linux-x86-64.so.2", ELFCLASS64, EM_X86_64), PROGRAM_DYNAMIC);
+	assert_int_equal(type_with("/lib/ld-musl-x86_64.so.1", ELFCLASS64, EM_X86_64), PROGRAM_MUSL);
+	assert_int_equal(type_with("", ELFCLASS64, EM_X86_64), PROGRAM_STATIC);
+	assert_int_equal(type_with("", ELFCLASS32, EM_386), PROGRAM_32_BIT);
+	assert_int_equal(type_with("", ELFCLASS64, EM_RISCV), PROGRAM_OTHER_MACHINE);
+	assert_int_equal(inspect_bytes("\177ELF", 4).type, PROGRAM_UNKNOWN);
 }
 
 static void the_loader_itself_is_dynamic(UNUSED void **state)
@@ -78,12 +78,12 @@ static void scripts_are_judged_by_their_interpreter(UNUSED void **state)
 	assert_string_equal(program.path, "/bin/sh");
 	assert_null(program.own_allocator);
 	snprintf(text, sizeof text, "#!%s\n", path);
-	assert_int_equal(inspect_bytes(text, strlen(text)).kind, PROGRAM_UNKNOWN);
+	assert_int_equal(inspect_bytes(text, strlen(text)).type, PROGRAM_UNKNOWN);
 }
 
 static void setuid_to_oneself_is_no_privilege(UNUSED void **state)
 {
-	kind_with("", ELFCLASS64, EM_X86_64);
+	type_with("", ELFCLASS64, EM_X86_64);
 	assert_int_equal(chmod(path, S_ISUID | 0700), 0);
 	struct program program;
 	program_inspect(path, &program);
