@@ -307,9 +307,12 @@ void process_tree_report(struct process_tree *tree)
 {
 	AUTO_FREE char *many = must_format("%lld child processes are", (long long)absent_children(tree));
 	if (!tree->processes.count && absent_children(tree) > 0)
-		client_say(CONTROL_WARNING, "%s not recorded: %s may be setuid or sandboxed, or have %s",
+		client_say(CONTROL_WARNING, "%s not recorded: %s may be setuid or sandboxed, %sor have %s",
 			   absent_children(tree) == 1 ? "1 child process is" : many,
 			   absent_children(tree) == 1 ? "it" : "they",
+			   tree->run->settings.session_id[SESSION_TRANSPORT_AT] == SESSION_SHARED
+				   ? ""
+				   : "run as a user who cannot reach the FIFO, ",
 			   tree->detached ? "started as the recording ended" : "ended early");
 	for (size_t i = 0; i < tree->results.count; i++)
 		control_send(CONTROL_FD, &tree->results.items[i]);
