@@ -38,9 +38,9 @@ static void choose_costs(struct html_data *data)
 {
 	const struct profile *profile = data->profile;
 	bool has_mappings = false;
-	for (size_t row = 0; row < profile->rows.count; row++) {
-		const struct costs *costs = &profile->rows.items[row].costs;
-		has_mappings |= costs->of[COST_MAPPED] || costs->of[COST_MAPPED_PEAK];
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		has_mappings |= row_cost(profile, row, COST_MAPPED) || row_cost(profile, row, COST_MAPPED_PEAK);
 	}
 	data->costs[data->cost_count++] = COST_PEAK;
 	data->costs[data->cost_count++] = COST_LEAKED;

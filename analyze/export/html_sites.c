@@ -175,9 +175,9 @@ static double weigh_row(struct site_table *table, uint32_t index, const double *
 	double share = 0;
 	for (int column = 0; column < table->data->cost_count; column++) {
 		enum cost cost = table->data->costs[column];
-		double size = fabs((double)rows[index].costs.of[cost]);
+		double size = fabs((double)row_cost(table->profile, &rows[index], cost));
 		uint32_t *costliest = &site->costliest_rows[column];
-		if (size > (*costliest ? fabs((double)rows[*costliest - 1].costs.of[cost]) : 0))
+		if (size > (*costliest ? fabs((double)row_cost(table->profile, &rows[*costliest - 1], cost)) : 0))
 			*costliest = index + 1;
 		share = MAX(share, size / totals[column]);
 	}
@@ -241,7 +241,7 @@ static void write_site(const struct site_table *table, const struct listed_site 
 		const struct row *row = &table->profile->rows.items[listed->rows.items[i]];
 		fprintf(data->out, "%s{\"node\":%u,\"costs\":[", i ? "," : "", table->nodes_by_stack[row->stack]);
 		for (int cost = 0; cost < data->cost_count; cost++)
-			html_data_write_element(data, cost, row->costs.of[data->costs[cost]]);
+			html_data_write_element(data, cost, row_cost(table->profile, row, data->costs[cost]));
 		fputs("]}", data->out);
 	}
 	fputs("]}", data->out);

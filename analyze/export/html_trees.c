@@ -17,7 +17,7 @@ static struct call_tree build_tree(const struct html_data *data, bool bottom_up)
 		struct call_stack *stack = &stacks[count];
 		bool has_cost = false;
 		for (int cost = 0; cost < data->cost_count; cost++) {
-			stack->costs[cost] = row->costs.of[data->costs[cost]];
+			stack->costs[cost] = row_cost(profile, row, data->costs[cost]);
 			has_cost |= stack->costs[cost] != 0;
 		}
 		stack->stack = bottom_up ? row->site_node : row->stack;

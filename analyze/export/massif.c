@@ -127,7 +127,7 @@ static void write_peak(struct massif *massif)
 		return;
 	AUTO_FREE int64_t *peak_by_row = must_calloc(profile->rows.count, sizeof *peak_by_row);
 	for (size_t row = 0; row < profile->rows.count; row++)
-		peak_by_row[row] = profile->rows.items[row].costs.of[COST_PEAK];
+		peak_by_row[row] = packed_array_get(&profile->row_costs[COST_PEAK], row);
 	write_tree(massif, peak_by_row);
 }
 

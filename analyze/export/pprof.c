@@ -174,7 +174,7 @@ static void add_sample(struct pprof *pprof, const struct row *row)
 {
 	bool has_cost = false;
 	for (size_t type = 0; type < pprof->type_count; type++)
-		has_cost |= row->costs.of[sample_types[type].cost] != 0;
+		has_cost |= row_cost(pprof->profile, row, sample_types[type].cost) != 0;
 	if (!has_cost)
 		return;
 
@@ -183,7 +183,7 @@ static void add_sample(struct pprof *pprof, const struct row *row)
 	for (uint32_t stack = innermost_stack(pprof->profile, row); stack; stack = stacks[stack].parent)
 		append_varint(&locations, add_location(pprof, stacks[stack].frame));
 	for (size_t type = 0; type < pprof->type_count; type++)
-		append_varint(&values, row->costs.of[sample_types[type].cost]);
+		append_varint(&values, row_cost(pprof->profile, row, sample_types[type].cost));
 	put_message(&sample, SAMPLE_LOCATIONS, &locations);
 	put_message(&sample, SAMPLE_VALUES, &values);
 	put_message(&pprof->pending, PROFILE_SAMPLE, &sample);
@@ -238,7 +238,7 @@ void pprof_write(FILE *out, const struct profile *profile)
 	/* Without mappings, a profile has the four types of Go's heap profiles, and can be merged with those. */
 	bool has_mappings = false;
 	for (size_t row = 0; row < profile->rows.count; row++)
-		has_mappings |= profile->rows.items[row].costs.of[COST_MAPPED] != 0;
+		has_mappings |= packed_array_get(&profile->row_costs[COST_MAPPED], row) != 0;
 	pprof.type_count = ARRAY_LENGTH(sample_types) - !has_mappings;
 	pprof.frames_written = must_calloc(profile->frames.count, sizeof *pprof.frames_written);
 	if (deflateInit2(&pprof.gzip, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,

@@ -11,6 +11,7 @@ void balances_deinit(struct balances *balances)
 {
 	free(balances->accounts.items);
 	free(balances->changed.items);
+	free(balances->live_at_start.items);
 }
 
 void balances_add_account(struct balances *balances, int64_t bytes)
@@ -20,10 +21,11 @@ void balances_add_account(struct balances *balances, int64_t bytes)
 
 void balances_restart(struct balances *balances)
 {
+	balances->live_at_start.count = 0;
 	for (size_t i = 0; i < balances->accounts.count; i++) {
 		struct account *account = &balances->accounts.items[i];
 		account->allocations = account->temporary = 0;
-		account->live_at_start = account->live;
+		*ARRAY_APPEND(&balances->live_at_start) = account->live;
 	}
 	balances->peak_bytes = balances->high_bytes = balances->live_bytes;
 	balances_mark_peak(balances);
@@ -42,10 +44,6 @@ void balances_set_peak(struct balances *balances, const int64_t *live_at_peak)
 
 void balances_end_sample(struct balances *balances)
 {
-	for (size_t i = 0; i < balances->changed.count; i++) {
-		struct account *account = &balances->accounts.items[balances->changed.items[i]];
-		account->live_at_sample = account->live;
-	}
 	balances->changed.count = 0;
 	balances->sample_clock = ++balances->clock;
 }

@@ -14,12 +14,19 @@ struct account {
 	uint64_t stamp; /* The clock when it last changed. */
 	int64_t bytes;  /* Of one block. */
 	int64_t live, allocations, temporary;
-	int64_t live_at_peak, live_at_start, live_at_sample;
+	int64_t live_at_peak;
+};
+
+/* An account that has changed since the last sample, and its figures at that sample. */
+struct changed_account {
+	uint32_t index;
+	int64_t live, allocations;
 };
 
 struct balances {
 	ARRAY(struct account) accounts;
-	ARRAY(uint32_t) changed; /* Since the last sample. */
+	ARRAY(struct changed_account) changed;
+	ARRAY(int64_t) live_at_start; /* Of the accounts that there were at the restart. */
 	uint64_t clock, peak_clock, sample_clock;
 	int64_t live_bytes, peak_bytes;
 	int64_t high_bytes; /* The highest total since the owner last reset it. */
@@ -29,7 +36,7 @@ void balances_init(struct balances *balances);
 void balances_deinit(struct balances *balances);
 void balances_add_account(struct balances *balances, int64_t bytes);
 
-/* Forgets the calls and the peak so far, and keeps what is live. */
+/* Forgets the calls and the peak so far, and keeps what is live. It must come before the first sample. */
 void balances_restart(struct balances *balances);
 
 /* Gives each account's share of the latest peak. */
@@ -49,13 +56,20 @@ ALWAYS_INLINE int64_t balances_live_at_peak(const struct balances *balances, con
 	return account->stamp < balances->peak_clock ? account->live : account->live_at_peak;
 }
 
-/* Changes a balance without watching for a peak. */
+static inline int64_t balances_live_at_start(const struct balances *balances, size_t index)
+{
+	return index < balances->live_at_start.count ? balances->live_at_start.items[index] : 0;
+}
+
+/* Changes a balance without watching for a peak. Count the account's calls after this. */
 ALWAYS_INLINE void balances_change(struct balances *balances, struct account *account, int64_t blocks)
 {
 	if (account->stamp != balances->clock) {
 		account->live_at_peak = balances_live_at_peak(balances, account);
 		if (UNLIKELY(account->stamp < balances->sample_clock))
-			*ARRAY_APPEND(&balances->changed) = account - balances->accounts.items;
+			*ARRAY_APPEND(&balances->changed) =
+				(struct changed_account){ account - balances->accounts.items, account->live,
+							  account->allocations };
 		account->stamp = balances->clock;
 	}
 	account->live += blocks;

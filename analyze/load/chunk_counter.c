@@ -147,9 +147,9 @@ static bool sum_up_info(struct tally *tally, const struct record *record, struct
 	    index >= heap->accounts.count)
 		return false;
 	struct account *account = &heap->accounts.items[index];
+	balances_change(heap, account, allocations - frees);
 	account->allocations += allocations;
 	account->temporary += temporary;
-	balances_change(heap, account, allocations - frees);
 	return account->live >= 0;
 }
 

@@ -30,9 +30,10 @@ static void close_info(struct tally *tally, size_t index)
 	struct closed_infos *closed = &tally->closed;
 	const struct account *account = &tally->heap.accounts.items[index];
 	const struct allocation_info *info = &tally->records.infos.items[index];
+	struct sampling sampling = record_reader_sampling(&tally->records, index);
 	size_t row = tally->row_of_info.items[index];
-	struct closed_calls calls = { account->allocations * info->weight, account->temporary * info->weight,
-				      account->allocations * info->bytes };
+	struct closed_calls calls = { account->allocations * sampling.weight, account->temporary * sampling.weight,
+				      account->allocations * (uint64_t)info->bytes };
 	if (!calls.allocations)
 		return;
 	ARRAY_EXTEND(&closed->by_row, row + 1);
@@ -42,14 +43,14 @@ static void close_info(struct tally *tally, size_t index)
 	ARRAY_EXTEND(&closed->by_thread, (size_t)info->thread + 1);
 	add_calls(&closed->by_thread.items[info->thread], &calls);
 	if (tally->options->sizes)
-		add_size(closed, info->size, row, calls.allocations);
+		add_size(closed, sampling.size, row, calls.allocations);
 }
 
 static bool must_stay(const struct tally *tally, size_t index)
 {
 	const struct account *account = &tally->heap.accounts.items[index];
-	return index >= tally->closed.promised_count || account->live || account->live_at_start ||
-	       account->live_at_sample || balances_live_at_peak(&tally->heap, account);
+	return index >= tally->closed.promised_count || account->live || balances_live_at_start(&tally->heap, index) ||
+	       balances_live_at_peak(&tally->heap, account);
 }
 
 /* An array that ends early stands for zeros from there on. */
@@ -66,7 +67,7 @@ static size_t keep_items(void *items, size_t count, size_t item_bytes, const uin
 void tally_close_infos(struct tally *tally)
 {
 	struct balances *heap = &tally->heap;
-	if (tally->phase == INSIDE_WINDOW)
+	if (tally->phase != BEFORE_WINDOW)
 		tally_take_changes(tally);
 	AUTO_FREE uint32_t *kept = must_calloc(heap->accounts.count, sizeof *kept);
 	size_t count = 0, moved_count = 0;
@@ -77,18 +78,21 @@ void tally_close_infos(struct tally *tally)
 				close_info(tally, index);
 			continue;
 		}
+		/* Changes are left only before the window, where there has been no sample. */
 		if (heap->accounts.items[index].stamp >= heap->sample_clock)
-			*ARRAY_APPEND(&heap->changed) = count;
+			*ARRAY_APPEND(&heap->changed) = (struct changed_account){ .index = count };
 		kept[count++] = index;
 		moved_count += index < tally->closed.promised_count;
 	}
 	record_reader_move_infos(&tally->records, kept, moved_count, tally->closed.promised_count);
 	KEEP(tally->records.infos);
+	KEEP(tally->records.samplings);
 	KEEP(heap->accounts);
+	KEEP(heap->live_at_start);
 	KEEP(tally->row_of_info);
 	KEEP(tally->balance_of_info);
 	KEEP(tally->outlived);
-	KEEP(tally->growth.infos);
+	KEEP(tally->growth.track_of_info);
 	tally->closed.promised_count = 0;
 	tally->last_allocated_info = UINT64_MAX;
 }

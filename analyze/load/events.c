@@ -30,8 +30,8 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 		}
 		struct account *account = &heap.accounts.items[event.info];
 		if (*line == EVENT_ALLOCATION) {
-			account->allocations++;
 			balances_change(&heap, account, 1);
+			account->allocations++;
 			balances_watch_peak(&heap);
 			last_allocated = event.info;
 		} else if (LIKELY(account->live > 0)) {

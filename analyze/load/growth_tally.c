@@ -5,7 +5,7 @@
 void growth_tally_deinit(struct growth_tally *growth)
 {
 	trend_deinit(&growth->trend);
-	free(growth->infos.items);
+	free(growth->track_of_info.items);
 }
 
 /* Sizes matter only for matching older blocks, and telling them apart takes many more tracks. */
@@ -16,22 +16,20 @@ static uint32_t find_track(struct growth_tally *growth, uint32_t row, int64_t si
 
 void growth_tally_take_changes(struct growth_tally *growth, const struct balances *heap, const uint32_t *row_of_info)
 {
-	ARRAY_EXTEND(&growth->infos, heap->accounts.count);
+	ARRAY_EXTEND(&growth->track_of_info, heap->accounts.count);
 	for (size_t i = 0; i < heap->changed.count; i++) {
-		uint32_t index = heap->changed.items[i];
-		const struct account *account = &heap->accounts.items[index];
-		struct sampled_info *info = &growth->infos.items[index];
-		int64_t calls = account->allocations - info->allocations,
-			blocks = account->live - account->live_at_sample;
-		info->allocations = account->allocations;
+		const struct changed_account *before = &heap->changed.items[i];
+		const struct account *account = &heap->accounts.items[before->index];
+		int64_t calls = account->allocations - before->allocations, blocks = account->live - before->live;
 		growth->trend.allocations += calls;
 		/* The first sample of a window has the blocks from before it, without their calls. */
 		growth->trend.frees += MAX(calls - blocks, 0);
 		if (!blocks)
 			continue;
-		if (!info->track)
-			info->track = find_track(growth, row_of_info[index], account->bytes, false) + 1;
-		trend_change(&growth->trend, info->track - 1, blocks * account->bytes);
+		uint32_t *track = &growth->track_of_info.items[before->index];
+		if (!*track)
+			*track = find_track(growth, row_of_info[before->index], account->bytes, false) + 1;
+		trend_change(&growth->trend, *track - 1, blocks * account->bytes);
 	}
 }
 

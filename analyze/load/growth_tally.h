@@ -4,16 +4,10 @@
 #include "analyze/load/balances.h"
 #include "analyze/profile/trend.h"
 
-/* What a sample needs to remember of one allocation info. */
-struct sampled_info {
-	int64_t allocations;
-	uint32_t track; /* Plus 1; 0 until its live blocks first change. */
-};
-
 /* Empty when zeroed. */
 struct growth_tally {
 	struct trend trend;
-	ARRAY(struct sampled_info) infos;
+	ARRAY(uint32_t) track_of_info; /* Plus 1; 0 until the info's live blocks first change. */
 	uint64_t sample_ms;
 	bool has_older_frees;  /* The recording says which blocks from before its start were freed. */
 	int64_t unsized_frees; /* Of those, the ones whose size it does not give. */

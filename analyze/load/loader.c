@@ -105,8 +105,10 @@ static bool read_what_is_new(struct loader *loader, struct error *err)
 static bool publish(struct loader *loader, bool last, struct error *err)
 {
 	/* Memory is at its highest from here on. */
-	if (last)
+	if (last) {
 		importer_deinit(&loader->tally.importer);
+		record_reader_drop_traces(&loader->tally.records);
+	}
 	AUTO_FREE int64_t *live_at_peak = must_calloc(loader->tally.heap.accounts.count, sizeof *live_at_peak);
 	if (!chunk_counter_find_peak(&loader->chunks, live_at_peak, err))
 		return false;

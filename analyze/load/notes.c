@@ -10,7 +10,7 @@ static int64_t freed_bytes(const struct balances *heap)
 	double bytes = 0;
 	for (size_t i = 0; i < heap->accounts.count; i++) {
 		const struct account *account = &heap->accounts.items[i];
-		bytes += (double)(account->allocations - account->live + account->live_at_start) *
+		bytes += (double)(account->allocations - account->live + balances_live_at_start(heap, i)) *
 			 (double)account->bytes;
 	}
 	return (int64_t)MIN(bytes, (double)BLOCK_LIMIT_BYTES);

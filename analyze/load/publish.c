@@ -56,7 +56,7 @@ static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, 
 	row->suppressed |= rule != 0;
 	if (rule)
 		suppress(out, rule, costs);
-	costs_add(&row->costs, costs, 1);
+	profile_add_to_row(out->profile, index, costs, 1);
 	costs_add(&out->profile->sites.items[row->site].costs, costs, 1);
 	costs_add(&out->input.totals, costs, 1);
 }
@@ -89,8 +89,9 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 	const struct allocation_info *info = &records->infos.items[index];
 	if (costs_are_zero(costs))
 		return;
-	if (info->weight != FILE_WEIGHT_UNIT)
-		weigh(out, costs, info->weight);
+	struct sampling sampling = record_reader_sampling(records, index);
+	if (sampling.weight != FILE_WEIGHT_UNIT)
+		weigh(out, costs, sampling.weight);
 	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
 	add_to_row(out, row, info->trace, costs);
 	if (info->thread && info->thread != out->thread_name) {
@@ -102,7 +103,7 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 	if (out->input.has_lifetimes)
 		out->profile->sites.items[site].lifetimes.frees += costs->of[COST_FREES];
 	if (out->tally->options->sizes && costs->of[COST_ALLOCATIONS])
-		count_size(out, info->size, site, costs->of[COST_ALLOCATIONS]);
+		count_size(out, sampling.size, site, costs->of[COST_ALLOCATIONS]);
 }
 
 /* A free names an allocation info and not a block, so only a window that starts with an epoch knows which of them
@@ -111,7 +112,7 @@ static int64_t kept_blocks(const struct tally *tally, size_t info)
 {
 	const struct account *account = &tally->heap.accounts.items[info];
 	int64_t outlived = info < tally->outlived.count ? tally->outlived.items[info] : 0;
-	return MAX(account->live - account->live_at_start + outlived, 0);
+	return MAX(account->live - balances_live_at_start(&tally->heap, info) + outlived, 0);
 }
 
 /* How many more may have been kept. Of the temporary blocks, only the first can be older than the window. */
@@ -129,7 +130,7 @@ static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 	const struct balances *heap = &out->tally->heap;
 	for (size_t i = 0; i < heap->accounts.count; i++) {
 		const struct account *account = &heap->accounts.items[i];
-		int64_t net = account->live - account->live_at_start;
+		int64_t live_at_start = balances_live_at_start(heap, i), net = account->live - live_at_start;
 		struct costs costs = { { [COST_ALLOCATIONS] = account->allocations,
 					 [COST_ALLOCATED_BYTES] = account->allocations * account->bytes,
 					 [COST_FREES] = account->allocations - net,
@@ -137,11 +138,11 @@ static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 					 [COST_LEAKED] = net * account->bytes,
 					 [COST_LEAKED_BLOCKS] = net,
 					 [COST_KEPT] = kept_blocks(out->tally, i) * account->bytes,
-					 [COST_RISE] = (live_at_peak[i] - account->live_at_start) * account->bytes,
+					 [COST_RISE] = (live_at_peak[i] - live_at_start) * account->bytes,
 					 [COST_PEAK] = live_at_peak[i] * account->bytes,
 					 [COST_PEAK_BLOCKS] = live_at_peak[i] } };
 		add_for_info(out, i, &costs);
-		if (account->live_at_start)
+		if (live_at_start)
 			out->input.maybe_kept_bytes += maybe_kept_blocks(out->tally, i) * account->bytes;
 	}
 }
@@ -185,7 +186,7 @@ static void publish_mappings(struct publication *out)
 	const struct balances *mappings = &out->tally->mappings;
 	for (size_t i = 0; i < mappings->accounts.count; i++) {
 		const struct account *account = &mappings->accounts.items[i];
-		struct costs costs = { { [COST_MAPPED] = account->live - account->live_at_start,
+		struct costs costs = { { [COST_MAPPED] = account->live - balances_live_at_start(mappings, i),
 					 [COST_MAPPED_PEAK] = balances_live_at_peak(mappings, account) } };
 		add_to_row(out, out->tally->mapping_sources.items[i].row, 0, &costs);
 	}

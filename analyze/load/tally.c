@@ -170,12 +170,12 @@ void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t hi
 static void append_to_history(struct tally *tally)
 {
 	for (size_t i = 0; i < tally->heap.changed.count; i++) {
-		uint32_t info = tally->heap.changed.items[i];
-		const struct account *account = &tally->heap.accounts.items[info];
-		int64_t bytes = (account->live - account->live_at_sample) * account->bytes;
+		const struct changed_account *before = &tally->heap.changed.items[i];
+		const struct account *account = &tally->heap.accounts.items[before->index];
+		int64_t bytes = (account->live - before->live) * account->bytes;
 		if (bytes)
 			*ARRAY_APPEND(&tally->history.changes) =
-				(struct history_change){ bytes, tally->row_of_info.items[info] };
+				(struct history_change){ bytes, tally->row_of_info.items[before->index] };
 	}
 	history_sum_open_changes(&tally->history, tally->profile->rows.count);
 }

@@ -172,9 +172,11 @@ static struct profile *keep(struct profile *profile)
 	return kept;
 }
 
-static void clear_lost(struct costs *costs)
+static void clear_cost(struct profile *profile, enum cost cost)
 {
-	costs->of[COST_LOST] = costs->of[COST_LOST_BLOCKS] = costs->of[COST_LOST_INDIRECTLY] = 0;
+	packed_array_deinit(&profile->row_costs[cost]);
+	for (size_t i = 0; i < profile->threads.count; i++)
+		profile->threads.items[i].costs.of[cost] = 0;
 }
 
 /* A side that was not searched has not lost nothing, so there is no difference to take. */
@@ -185,10 +187,9 @@ static void drop_one_sided_search(struct profile *diff)
 		*(diff->inputs.items[i].scanned ? &searched : &unsearched) = &diff->inputs.items[i];
 	if (!searched || !unsearched)
 		return;
-	for (size_t i = 0; i < diff->rows.count; i++)
-		clear_lost(&diff->rows.items[i].costs);
-	for (size_t i = 0; i < diff->threads.count; i++)
-		clear_lost(&diff->threads.items[i].costs);
+	clear_cost(diff, COST_LOST);
+	clear_cost(diff, COST_LOST_BLOCKS);
+	clear_cost(diff, COST_LOST_INDIRECTLY);
 	profile_sum_up(diff);
 	profile_add_note(diff, false, "Lost blocks are not compared, because %s was not searched for them.",
 			 unsearched->path);

@@ -98,8 +98,8 @@ static void add_members(member_list *members, struct string_table *scopes, const
 	} *sums = must_calloc(profile->stacks.count, sizeof *sums);
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		sums[row->stack].allocations = row->costs.of[COST_ALLOCATIONS];
-		sums[row->stack].bytes = row->costs.of[COST_ALLOCATED_BYTES];
+		sums[row->stack].allocations = row_cost(profile, row, COST_ALLOCATIONS);
+		sums[row->stack].bytes = row_cost(profile, row, COST_ALLOCATED_BYTES);
 	}
 	for (size_t node = profile->stacks.count; node-- > 1;) {
 		const struct stack *stack = &profile->stacks.items[node];
@@ -173,7 +173,8 @@ static void add_rows(struct profile *diff, const struct profile *profile, const 
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
 		uint32_t index = profile_add_row(diff, stacks[row->stack]);
-		costs_add(&diff->rows.items[index].costs, &row->costs, sign);
+		struct costs costs = row_costs(profile, row);
+		profile_add_to_row(diff, index, &costs, sign);
 		sites[row->site] = diff->rows.items[index].site;
 	}
 	for (size_t i = 0; i < profile->sizes.count; i++) {

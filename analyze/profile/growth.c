@@ -214,8 +214,8 @@ static void credit_rows(const struct search *search)
 			uint32_t site = search->site_of_track[change->track];
 			if (site != NO_SITE && point > search->stretches[site].first &&
 			    point <= search->stretches[site].last)
-				search->profile->rows.items[search->trend->tracks.items[change->track].row]
-					.grown_bytes += change->amount;
+				packed_array_add(&search->profile->row_grown_bytes,
+						 search->trend->tracks.items[change->track].row, change->amount);
 		}
 	}
 }

@@ -11,6 +11,13 @@ static void destroy_side(struct profile *side)
 	free(side);
 }
 
+static void clear_row_figures(struct profile *profile)
+{
+	for (enum cost cost = 0; cost < COST_COUNT; cost++)
+		packed_array_deinit(&profile->row_costs[cost]);
+	packed_array_deinit(&profile->row_grown_bytes);
+}
+
 void profile_deinit(struct profile *profile)
 {
 	destroy_side(profile->after);
@@ -18,6 +25,7 @@ void profile_deinit(struct profile *profile)
 	free(profile->frames.items);
 	free(profile->stacks.items);
 	free(profile->rows.items);
+	clear_row_figures(profile);
 	free(profile->sites.items);
 	free(profile->threads.items);
 	free(profile->sizes.items);
@@ -83,7 +91,7 @@ const char **profile_lost_samples_by_site(const struct profile *profile)
 	const char **samples = must_calloc(profile->sites.count, sizeof *samples);
 	for (size_t i = profile->lost_samples.count; i-- > 0;) {
 		const struct row *row = &profile->rows.items[profile->lost_samples.items[i].row];
-		if (row->costs.of[COST_LOST_BLOCKS])
+		if (row_cost(profile, row, COST_LOST_BLOCKS))
 			samples[row->site] = profile->lost_samples.items[i].hex;
 	}
 	return samples;
@@ -145,18 +153,28 @@ static void grow_stack_slots(struct profile *profile)
 	profile->stack_slots = must_calloc(profile->stack_slot_count, sizeof *profile->stack_slots);
 	const struct stack *stacks = profile->stacks.items;
 	for (size_t id = 1; id < profile->stacks.count; id++) {
-		const uint32_t *children = stacks[stacks[id].parent].first_children;
-		if (children[0] != id && children[1] != id)
-			*find_stack_slot(profile, stacks[id].parent, stacks[id].frame) = id;
+		uint32_t parent = stacks[id].parent;
+		if (id != parent + 1 && id != stacks[parent].child)
+			*find_stack_slot(profile, parent, stacks[id].frame) = id;
 	}
+}
+
+static uint32_t append_stack(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
+	return profile->stacks.count - 1;
 }
 
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame)
 {
 	if (!profile->stacks.count)
 		*ARRAY_APPEND(&profile->stacks) = (struct stack){ 0 };
-	uint32_t *slot = profile->stacks.items[parent].first_children;
-	slot += *slot && profile->stacks.items[*slot].frame != frame;
+	uint32_t next = parent + 1;
+	if (next == profile->stacks.count)
+		return append_stack(profile, parent, frame);
+	if (profile->stacks.items[next].parent == parent && profile->stacks.items[next].frame == frame)
+		return next;
+	uint32_t *slot = &profile->stacks.items[parent].child;
 	if (*slot && profile->stacks.items[*slot].frame != frame) {
 		if (profile->used_stack_slots * 2 >= profile->stack_slot_count)
 			grow_stack_slots(profile);
@@ -166,8 +184,7 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t fr
 	if (*slot)
 		return *slot;
 	*slot = profile->stacks.count;
-	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
-	return profile->stacks.count - 1;
+	return append_stack(profile, parent, frame);
 }
 
 struct thread *profile_add_thread(struct profile *profile, const char *name)
@@ -202,6 +219,21 @@ void profile_add_note(struct profile *profile, bool warning, const char *format,
 	*ARRAY_APPEND(&profile->notes) = note;
 }
 
+struct costs row_costs(const struct profile *profile, const struct row *row)
+{
+	struct costs costs;
+	for (enum cost cost = 0; cost < COST_COUNT; cost++)
+		costs.of[cost] = row_cost(profile, row, cost);
+	return costs;
+}
+
+void profile_add_to_row(struct profile *profile, uint32_t row, const struct costs *costs, int sign)
+{
+#pragma GCC unroll 32
+	for (int cost = 0; cost < COST_COUNT; cost++)
+		packed_array_add(&profile->row_costs[cost], row, sign * costs->of[cost]);
+}
+
 void profile_sum_up(struct profile *profile)
 {
 	if (!profile->stacks.count)
@@ -211,13 +243,15 @@ void profile_sum_up(struct profile *profile)
 		profile->sites.items[i].costs = (struct costs){ 0 };
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		costs_add(&profile->sites.items[row->site].costs, &row->costs, 1);
-		costs_add(&profile->totals, &row->costs, 1);
+		struct costs costs = row_costs(profile, row);
+		costs_add(&profile->sites.items[row->site].costs, &costs, 1);
+		costs_add(&profile->totals, &costs, 1);
 	}
 }
 
 void profile_clear_figures(struct profile *profile)
 {
+	clear_row_figures(profile);
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		struct row *row = &profile->rows.items[i];
 		*row = (struct row){

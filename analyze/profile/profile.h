@@ -11,6 +11,7 @@
 #include "analyze/profile/history.h"
 #include "analyze/profile/timeline.h"
 #include "common/base/memory.h"
+#include "common/base/packed_array.h"
 #include "common/base/string_table.h"
 
 /* A file of code, as it was when it was recorded. */
@@ -22,19 +23,19 @@ struct module_file {
 /* A node of the call tree. Node 0 is the root and has no frame. A parent's index is lower than its children's. */
 struct stack {
 	uint32_t frame, parent;
-	uint32_t row;               /* Its row plus 1, or 0 if it only calls others. */
-	uint32_t first_children[2]; /* Or 0. Few nodes have more, so few need the hash table and its cache misses. */
+	uint32_t row; /* Its row plus 1, or 0 if it only calls others. */
+	/* Or 0. The next node is mostly a child too. Few nodes have more, so few need the hash table and its cache
+	 * misses. */
+	uint32_t child;
 };
 
-/* A stack that allocated or mapped, and its own costs. Never the root: an empty stack has the frame "[no stack]". */
+/* A stack that allocated or mapped. Never the root: an empty stack has the frame "[no stack]". */
 struct row {
 	uint32_t stack, site;
 	uint32_t site_node; /* The node of the stack that allocated: its innermost that is not a wrapper. */
 	uint32_t own_node;  /* The node of its own line, which is that one or a caller; 0 if it has none. */
 	bool hidden;        /* By the filter, which leaves its costs at 0. */
 	bool suppressed;    /* Its leaked and lost costs are 0. */
-	struct costs costs;
-	int64_t grown_bytes; /* While its site was growing. */
 };
 
 enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };
@@ -120,6 +121,9 @@ struct profile {
 	ARRAY(struct frame) frames;
 	ARRAY(struct stack) stacks;
 	ARRAY(struct row) rows;
+	/* By row. There may be millions of rows, and most of their costs are 0 or small. */
+	struct packed_array row_costs[COST_COUNT];
+	struct packed_array row_grown_bytes; /* While the row's site was growing. */
 	ARRAY(struct site) sites;
 	ARRAY(struct thread) threads;
 	ARRAY(struct size_count) sizes; /* Only when loaded with `sizes`. Unsorted, and a size may repeat. */
@@ -146,8 +150,8 @@ struct profile {
 
 	struct string_table strings;
 	struct pair_map scope_ids, frame_ids, site_ids, thread_ids;
-	/* A hash table of the nodes that are not among `first_children`: a quarter the size of a pair_map, since there
-	 * may be many millions. */
+	/* A hash table of the nodes that are neither their parent's `child` nor next to it: a quarter the size of a
+	 * pair_map, since there may be many millions. */
 	uint32_t *stack_slots;
 	size_t stack_slot_count, used_stack_slots;
 };
@@ -158,6 +162,14 @@ static inline const struct frame *profile_stack_frame(const struct profile *prof
 {
 	return &profile->frames.items[profile->stacks.items[stack].frame];
 }
+
+/* The row must be one of the profile's, and not a copy. */
+static inline int64_t row_cost(const struct profile *profile, const struct row *row, enum cost cost)
+{
+	return packed_array_get(&profile->row_costs[cost], row - profile->rows.items);
+}
+
+struct costs row_costs(const struct profile *profile, const struct row *row);
 
 /* The frame with its place, under the given spelling of its function. The caller frees it. */
 char *frame_describe(const struct frame *frame, const char *function);
@@ -215,6 +227,9 @@ struct thread *profile_add_thread(struct profile *profile, const char *name);
 struct suppression_use *profile_add_suppression(struct profile *profile, const char *pattern);
 void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* Leaves the row's site and the totals as they are. */
+void profile_add_to_row(struct profile *profile, uint32_t row, const struct costs *costs, int sign);
 
 /* Sums the rows into the sites and the totals. */
 void profile_sum_up(struct profile *profile);

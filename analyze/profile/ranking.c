@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "analyze/profile/profile.h"
-#include "common/base/cleanup.h"
 
 struct ranked {
 	uint64_t magnitude;
@@ -14,21 +13,40 @@ static int compare_ranked(const void *left_item, const void *right_item)
 	return COMPARE(right->magnitude, left->magnitude) ?: COMPARE(left->index, right->index);
 }
 
+typedef ARRAY(struct ranked) ranked_list;
+
+static void add_unless_zero(ranked_list *order, uint32_t index, int64_t value)
+{
+	if (value)
+		*ARRAY_APPEND(order) = (struct ranked){ value < 0 ? -value : value, index };
+}
+
+/* Releases the list. */
+static struct ranking sort_into_ranking(ranked_list *order)
+{
+	ARRAY_SORT(order, compare_ranked);
+	struct ranking ranking = { must_calloc(order->count, sizeof *ranking.items), order->count };
+	for (size_t i = 0; i < order->count; i++)
+		ranking.items[i] = order->items[i].index;
+	free(order->items);
+	return ranking;
+}
+
+static struct ranking rank_packed(const struct packed_array *array)
+{
+	ranked_list order = { 0 };
+	for (size_t i = 0; i < array->count; i++)
+		add_unless_zero(&order, i, packed_array_get(array, i));
+	return sort_into_ranking(&order);
+}
+
 /* Ranks by the int64_t at `offset` within each item. */
 static struct ranking rank(const void *items, size_t count, size_t item_bytes, size_t offset)
 {
-	AUTO_FREE struct ranked *order = must_calloc(count, sizeof *order);
-	size_t used = 0;
-	for (size_t i = 0; i < count; i++) {
-		int64_t value = *(const int64_t *)((const char *)items + i * item_bytes + offset);
-		if (value)
-			order[used++] = (struct ranked){ value < 0 ? -value : value, i };
-	}
-	qsort(order, used, sizeof *order, compare_ranked);
-	struct ranking ranking = { must_calloc(used, sizeof *ranking.items), used };
-	for (size_t i = 0; i < used; i++)
-		ranking.items[i] = order[i].index;
-	return ranking;
+	ranked_list order = { 0 };
+	for (size_t i = 0; i < count; i++)
+		add_unless_zero(&order, i, *(const int64_t *)((const char *)items + i * item_bytes + offset));
+	return sort_into_ranking(&order);
 }
 
 #define RANK(array, field) \
@@ -41,7 +59,7 @@ struct ranking profile_rank_sites(const struct profile *profile, enum cost cost)
 
 struct ranking profile_rank_rows(const struct profile *profile, enum cost cost)
 {
-	return RANK(profile->rows, costs.of[cost]);
+	return rank_packed(&profile->row_costs[cost]);
 }
 
 struct ranking profile_rank_threads(const struct profile *profile, enum cost cost)
@@ -56,5 +74,5 @@ struct ranking profile_rank_growth(const struct profile *profile)
 
 struct ranking profile_rank_growing_rows(const struct profile *profile)
 {
-	return RANK(profile->rows, grown_bytes);
+	return rank_packed(&profile->row_grown_bytes);
 }

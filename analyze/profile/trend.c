@@ -14,6 +14,8 @@ void trend_deinit(struct trend *trend)
 	free(trend->changes.items);
 	free(trend->recent.items);
 	free(trend->open.items);
+	packed_array_deinit(&trend->recent_amounts);
+	packed_array_deinit(&trend->open_amounts);
 	free(trend->track_of_row.items);
 	pair_map_deinit(&trend->track_ids);
 	*trend = (struct trend){ 0 };
@@ -58,18 +60,17 @@ static void add_to_open(struct trend *trend, uint32_t index, int64_t amount)
 	if (!track->is_open)
 		*ARRAY_APPEND(&trend->open) = index;
 	track->is_open = true;
-	track->open_amount += amount;
+	packed_array_add(&trend->open_amounts, index, amount);
 }
 
 static void close_point(struct trend *trend, struct trend_point point)
 {
 	for (size_t i = 0; i < trend->open.count; i++) {
-		struct track *track = &trend->tracks.items[trend->open.items[i]];
-		if (track->open_amount)
-			*ARRAY_APPEND(&trend->changes) =
-				(struct trend_change){ track->open_amount, trend->open.items[i] };
-		track->open_amount = 0;
-		track->is_open = false;
+		uint32_t track = trend->open.items[i];
+		int64_t amount = packed_array_take(&trend->open_amounts, track);
+		if (amount)
+			*ARRAY_APPEND(&trend->changes) = (struct trend_change){ amount, track };
+		trend->tracks.items[track].is_open = false;
 	}
 	trend->open.count = 0;
 	point.changes_end = trend->changes.count;
@@ -121,16 +122,15 @@ void trend_sample(struct trend *trend, uint64_t ms)
 	struct trend_point sample = { ms, trend->allocations, trend->frees, trend->sample.changing_calls, 0 };
 	bool changed = false;
 	for (size_t i = 0; i < trend->recent.count && !changed; i++)
-		changed = trend->tracks.items[trend->recent.items[i]].recent_amount != 0;
+		changed = packed_array_get(&trend->recent_amounts, trend->recent.items[i]) != 0;
 	sample.changing_calls += changed ? calls_between(&trend->sample, &sample) : 0;
 	size_t count = trend->points.count;
 	if (trend->has_open_sample && weight_between(&trend->points.items[count - 1], &sample) > trend->least_weight)
 		close_sample(trend);
 	for (size_t i = 0; i < trend->recent.count; i++) {
-		struct track *track = &trend->tracks.items[trend->recent.items[i]];
-		add_to_open(trend, trend->recent.items[i], track->recent_amount);
-		track->recent_amount = 0;
-		track->is_recent = false;
+		uint32_t track = trend->recent.items[i];
+		add_to_open(trend, track, packed_array_take(&trend->recent_amounts, track));
+		trend->tracks.items[track].is_recent = false;
 	}
 	trend->recent.count = 0;
 	trend->sample = sample;

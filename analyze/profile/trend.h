@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "common/base/memory.h"
+#include "common/base/packed_array.h"
 #include "common/base/pair_map.h"
 
 enum { TREND_POINT_LIMIT = 192 };
@@ -20,7 +21,6 @@ struct track {
 	uint32_t row;
 	bool mapped;
 	bool is_recent, is_open; /* Whether it is in the trend's lists of those names. */
-	int64_t recent_amount, open_amount;
 };
 
 struct __attribute__((packed)) trend_change {
@@ -47,6 +47,7 @@ struct trend {
 	/* The tracks that changed since the last sample, and those that changed between the last point and that sample.
 	 */
 	ARRAY(uint32_t) recent, open;
+	struct packed_array recent_amounts, open_amounts; /* By track. */
 	struct trend_point sample;
 	bool has_open_sample;
 	double least_weight; /* Samples are merged until a point weighs this much. */
@@ -63,7 +64,7 @@ static inline void trend_change(struct trend *trend, uint32_t index, int64_t amo
 	if (!track->is_recent)
 		*ARRAY_APPEND(&trend->recent) = index;
 	track->is_recent = true;
-	track->recent_amount += amount;
+	packed_array_add(&trend->recent_amounts, index, amount);
 }
 
 /* Says that the changes so far had happened by this time. */

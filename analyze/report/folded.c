@@ -23,7 +23,7 @@ void folded_write(FILE *out, const struct profile *profile, enum cost cost)
 	ARRAY(uint32_t) path = { 0 };
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		if (!row->costs.of[cost])
+		if (!row_cost(profile, row, cost))
 			continue;
 		for (uint32_t stack = row->stack; stack; stack = profile->stacks.items[stack].parent)
 			*ARRAY_APPEND(&path) = profile->stacks.items[stack].frame;
@@ -34,7 +34,7 @@ void folded_write(FILE *out, const struct profile *profile, enum cost cost)
 			fputs_unlocked(labels[frame], out);
 			putc_unlocked(';', out);
 		}
-		fprintf(out, " %" PRId64 "\n", row->costs.of[cost]);
+		fprintf(out, " %" PRId64 "\n", row_cost(profile, row, cost));
 	}
 	for (size_t i = 0; i < profile->frames.count; i++)
 		free(labels[i]);

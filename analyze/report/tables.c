@@ -196,14 +196,17 @@ static void write_lost_sample(const struct screen *screen, const char *hex, size
 	screen_print(screen, STYLE_FAINT, " |%s|\n", text);
 }
 
-static int64_t row_value(const struct row *row, enum table table)
+static int64_t row_value(const struct profile *profile, const struct row *row, enum table table)
 {
-	return table == TABLE_GROWTH ? row->grown_bytes : row->costs.of[cost_of(table)];
+	const struct packed_array *values =
+		table == TABLE_GROWTH ? &profile->row_grown_bytes : &profile->row_costs[cost_of(table)];
+	return packed_array_get(values, row - profile->rows.items);
 }
 
 static struct figure format_row(const struct screen *screen, enum table table, const struct row *row)
 {
-	return screen_cost(screen, table == TABLE_GROWTH ? COST_LEAKED : cost_of(table), row_value(row, table));
+	return screen_cost(screen, table == TABLE_GROWTH ? COST_LEAKED : cost_of(table),
+			   row_value(screen->profile, row, table));
 }
 
 static struct ranking rank_rows(const struct profile *profile, enum table table)
@@ -224,9 +227,9 @@ static void write_stacks_of_site(const struct screen *screen, enum table table, 
 	}
 }
 
-static bool is_larger(const struct row *row, const struct row *largest, enum table table)
+static bool is_larger(const struct profile *profile, const struct row *row, const struct row *largest, enum table table)
 {
-	return !largest || imaxabs(row_value(row, table)) > imaxabs(row_value(largest, table));
+	return !largest || imaxabs(row_value(profile, row, table)) > imaxabs(row_value(profile, largest, table));
 }
 
 static const struct row *find_largest_row(const struct profile *profile, enum table table, uint32_t site)
@@ -234,7 +237,7 @@ static const struct row *find_largest_row(const struct profile *profile, enum ta
 	const struct row *largest = NULL;
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		if (row->site == site && is_larger(row, largest, table))
+		if (row->site == site && is_larger(profile, row, largest, table))
 			largest = row;
 	}
 	return largest;
@@ -253,8 +256,8 @@ static char *describe_named_caller(const struct profile *profile, enum table tab
 		if (row->site != site)
 			continue;
 		const struct frame *other = stack_named_caller(profile, row);
-		total += imaxabs(row_value(row, table));
-		under += other && other->function == caller->function ? imaxabs(row_value(row, table)) : 0;
+		total += imaxabs(row_value(profile, row, table));
+		under += other && other->function == caller->function ? imaxabs(row_value(profile, row, table)) : 0;
 	}
 	if (!caller || under <= total / 2)
 		return NULL;
@@ -278,7 +281,7 @@ static char *describe_entry(const struct profile *profile, enum table table, uin
 	bool several = false;
 	for (size_t i = 0, walked = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		int64_t value = row->site == site ? imaxabs(row_value(row, table)) : 0;
+		int64_t value = row->site == site ? imaxabs(row_value(profile, row, table)) : 0;
 		if (!value || (++walked > STACKS_WALKED && value <= largest))
 			continue;
 		const struct frame *other = stack_entry_frame(profile, row);
@@ -333,7 +336,8 @@ static void write_rest(const struct screen *screen, enum table table, struct ran
 	bool stacks = lists_stacks(screen, table);
 	for (size_t i = first; i < ranking.count; i++) {
 		if (stacks) {
-			costs_add(&rest.costs, &profile->rows.items[ranking.items[i]].costs, 1);
+			struct costs costs = row_costs(profile, &profile->rows.items[ranking.items[i]]);
+			costs_add(&rest.costs, &costs, 1);
 			continue;
 		}
 		const struct site *site = &profile->sites.items[ranking.items[i]];
@@ -352,8 +356,8 @@ static void write_stack_rows(const struct screen *screen, enum table table)
 	size_t count = MIN(rows.count, table_row_limit(screen));
 	for (size_t i = 0; i < count; i++) {
 		const struct row *row = &screen->profile->rows.items[rows.items[i]];
-		screen_site(screen, row->site,
-			    write_cells(screen, table, &(struct site){ .costs = row->costs }, STYLE_PLAIN));
+		struct site alone = { .costs = row_costs(screen->profile, row) };
+		screen_site(screen, row->site, write_cells(screen, table, &alone, STYLE_PLAIN));
 		putc('\n', screen->out);
 		stack_write(screen, row, STACK_WHOLE, STACK_INDENT);
 	}
@@ -424,7 +428,7 @@ static void find_top_stacks(const struct screen *screen, const struct row *tops[
 	for (size_t i = 0; i < screen->profile->rows.count; i++) {
 		const struct row *row = &screen->profile->rows.items[i];
 		for (enum table table = 0; table < TABLE_COUNT; table++)
-			if (row->site == top_sites[table] && is_larger(row, tops[table], table))
+			if (row->site == top_sites[table] && is_larger(screen->profile, row, tops[table], table))
 				tops[table] = row;
 	}
 }

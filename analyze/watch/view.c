@@ -296,14 +296,14 @@ static void add_stack(struct view *view, const struct profile *profile)
 		if (row->site != view->selected_site || row->hidden)
 			continue;
 		stack_count++;
-		if (!largest || row->costs.of[cost] > largest->costs.of[cost])
+		if (!largest || row_cost(profile, row, cost) > row_cost(profile, largest, cost))
 			largest = row;
 	}
 	if (!largest)
 		return;
 	add_line(view, LINE_TITLE, "Largest of %s stacks: %s live, %s allocations", format_count(stack_count).text,
-		 format_bytes(largest->costs.of[COST_LEAKED]).text,
-		 format_count(largest->costs.of[COST_ALLOCATIONS]).text);
+		 format_bytes(row_cost(profile, largest, COST_LEAKED)).text,
+		 format_count(row_cost(profile, largest, COST_ALLOCATIONS)).text);
 	struct canvas canvas;
 	canvas_open(&canvas, view, profile);
 	stack_write(&canvas.screen, largest, STACK_FOLDED, 2);

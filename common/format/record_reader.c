@@ -28,6 +28,12 @@ void record_reader_init(struct record_reader *reader)
 	*ARRAY_APPEND(&reader->trace_depths) = 0;
 }
 
+void record_reader_drop_traces(struct record_reader *reader)
+{
+	ARRAY_RELEASE(&reader->traces);
+	ARRAY_RELEASE(&reader->trace_depths);
+}
+
 void record_reader_deinit(struct record_reader *reader)
 {
 	for (size_t i = 0; i < reader->suppressions.count; i++)
@@ -39,9 +45,9 @@ void record_reader_deinit(struct record_reader *reader)
 	free(reader->string_offsets.items);
 	free(reader->locations.items);
 	free(reader->addresses.items);
-	free(reader->traces.items);
-	free(reader->trace_depths.items);
+	record_reader_drop_traces(reader);
 	free(reader->infos.items);
+	free(reader->samplings.items);
 	free(reader->moved_ids.items);
 	pair_map_deinit(&reader->moved_indices);
 	free(reader->modules.items);
@@ -158,7 +164,11 @@ static const char *parse_allocation_info(struct record_reader *reader, const str
 		return RECORD_BAD_ID;
 	if (bytes > BLOCK_LIMIT_BYTES || size > BLOCK_LIMIT_BYTES || weight > BLOCK_LIMIT_BYTES)
 		return "an impossible size";
-	*ARRAY_APPEND(&reader->infos) = (struct allocation_info){ bytes, size, weight, trace, thread, reader->entry };
+	if (sampled) {
+		ARRAY_EXTEND(&reader->samplings, reader->infos.count);
+		*ARRAY_APPEND(&reader->samplings) = (struct sampling){ size, weight };
+	}
+	*ARRAY_APPEND(&reader->infos) = (struct allocation_info){ bytes, sampled, reader->entry, trace, thread };
 	return NULL;
 }
 
@@ -323,10 +333,9 @@ static void define_unknown(struct record_reader *reader, const struct record *re
 	else if (record->tag == TAG_TRACE)
 		parse_trace(reader, 0, 0);
 	else if (record->tag == TAG_ALLOCATION_INFO && !record->malformed)
-		*ARRAY_APPEND(&reader->infos) =
-			(struct allocation_info){ .bytes = record->numbers[0] > BLOCK_LIMIT_BYTES ? 0
-												  : record->numbers[0],
-						  .weight = FILE_WEIGHT_UNIT };
+		*ARRAY_APPEND(&reader->infos) = (struct allocation_info){
+			.bytes = record->numbers[0] > BLOCK_LIMIT_BYTES ? 0 : record->numbers[0]
+		};
 	else
 		reader->ignored = true;
 }

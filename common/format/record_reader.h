@@ -28,9 +28,15 @@ struct trace_node {
 
 /* What all allocations of one size, from one stack and thread, have in common. */
 struct allocation_info {
-	uint64_t bytes, size, weight; /* When sampling, one sample of `size` stands for `bytes` and `weight`. */
+	uint64_t bytes : 55;
+	uint64_t sampled : 1;
+	uint64_t entry : 8; /* An allocator_entry. */
 	uint32_t trace, thread;
-	enum allocator_entry entry;
+};
+
+/* When sampling, one sample of `size` stands for its info's `bytes` and for `weight`. */
+struct sampling {
+	uint64_t size, weight;
 };
 
 struct loaded_module {
@@ -70,6 +76,7 @@ struct record_reader {
 	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. */
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
+	ARRAY(struct sampling) samplings; /* Beside `infos`, up to the last that is sampled. */
 	/* The infos from `first_plain_id` on follow those that have moved, whose indices plus 1 are in `moved_indices`.
 	 */
 	uint64_t first_plain_id;
@@ -86,6 +93,9 @@ struct record_reader {
 void record_reader_init(struct record_reader *reader);
 void record_reader_deinit(struct record_reader *reader);
 
+/* Releases the traces early. No record may be taken afterwards. */
+void record_reader_drop_traces(struct record_reader *reader);
+
 /* Takes the next record, and refuses or excuses one that is malformed or unknown. If `ignored` is set afterwards, the
  * line was unusable, or part of the command line, whatever it looked like. */
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err);
@@ -101,6 +111,12 @@ ALWAYS_INLINE uint64_t record_reader_info_index(const struct record_reader *read
 	if (LIKELY(id >= reader->first_plain_id))
 		return id - reader->first_plain_id + reader->moved_ids.count;
 	return (uint64_t)pair_map_get(&reader->moved_indices, id, 0) - 1;
+}
+
+static inline struct sampling record_reader_sampling(const struct record_reader *reader, size_t info_index)
+{
+	const struct allocation_info *info = &reader->infos.items[info_index];
+	return info->sampled ? reader->samplings.items[info_index] : (struct sampling){ info->bytes, FILE_WEIGHT_UNIT };
 }
 
 /* Notes that of the first `count` infos, only those at the indices in `kept` stay. The caller closes the gaps. */
