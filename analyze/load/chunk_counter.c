@@ -1,7 +1,5 @@
 #include "analyze/load/chunk_counter.h"
 
-#include <string.h>
-
 #include "common/base/cleanup.h"
 #include "common/format/event_record.h"
 
@@ -21,7 +19,7 @@ void chunk_counter_deinit(struct chunk_counter *counter)
 {
 	zstd_lines_deinit(&counter->lines);
 	buffer_deinit(&counter->index);
-	buffer_deinit(&counter->replayed_live_at_peak);
+	packed_array_deinit(&counter->replayed_live_at_peak);
 }
 
 static bool unpack_index(struct chunk_counter *counter, const struct piece *chunk, struct error *err)
@@ -243,16 +241,18 @@ bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_pea
 		live_at_peak[i] = balances_live_at_peak(heap, &heap->accounts.items[i]);
 	if (counter->peak.clock != heap->peak_clock)
 		return true;
-	struct buffer *known = &counter->replayed_live_at_peak;
+	struct packed_array *known = &counter->replayed_live_at_peak;
 	if (counter->replayed_peak_clock == heap->peak_clock) {
-		memcpy(live_at_peak, known->bytes, known->length);
+		for (size_t i = 0; i < counter->replayed_account_count; i++)
+			live_at_peak[i] = packed_array_get(known, i);
 		return true;
 	}
 	if (!replay_to_peak(counter, live_at_peak, err))
 		return false;
 	counter->replayed_peak_clock = heap->peak_clock;
-	known->length = 0;
-	buffer_append(known, live_at_peak, heap->accounts.count * sizeof *live_at_peak);
+	counter->replayed_account_count = heap->accounts.count;
+	for (size_t i = 0; i < heap->accounts.count; i++)
+		packed_array_set(known, i, live_at_peak[i]);
 	return true;
 }
 

@@ -21,7 +21,8 @@ struct chunk_counter {
 	} peak;
 	/* The last answer that took replaying that chunk, so that following a recording reads it only once. */
 	uint64_t replayed_peak_clock;
-	struct buffer replayed_live_at_peak;
+	size_t replayed_account_count;
+	struct packed_array replayed_live_at_peak;
 };
 
 void chunk_counter_deinit(struct chunk_counter *counter);

@@ -118,12 +118,13 @@ uint32_t importer_row(struct importer *importer, uint32_t trace)
 	ARRAY_EXTEND(&importer->stack_of_trace, records->traces.count);
 	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
 
-	for (; trace && !importer->stack_of_trace.items[trace]; trace = records->traces.items[trace].parent)
+	for (; trace && !importer->stack_of_trace.items[trace];
+	     trace = packed_array_get(&records->traces.parents, trace))
 		*ARRAY_APPEND(&importer->path) = trace;
 	uint32_t stack = importer->stack_of_trace.items[trace];
 	while (importer->path.count) {
 		trace = importer->path.items[--importer->path.count];
-		stack = import_node(importer, stack, records->traces.items[trace].address);
+		stack = import_node(importer, stack, packed_array_get(&records->traces.addresses, trace));
 		importer->stack_of_trace.items[trace] = stack;
 	}
 	return profile_add_row(importer->profile, stack);

@@ -4,14 +4,13 @@
 
 struct matcher matcher_make(const struct profile *profile, frame_test *test, const void *context)
 {
-	return (struct matcher){ profile, test, context, must_calloc(profile->frames.count, sizeof(uint32_t)),
-				 must_calloc(profile->stacks.count, sizeof(uint32_t)) };
+	return (struct matcher){ profile, test, context, must_calloc(profile->frames.count, sizeof(uint32_t)), { 0 } };
 }
 
 void matcher_deinit(struct matcher *matcher)
 {
 	free(matcher->by_frame);
-	free(matcher->by_stack);
+	packed_array_deinit(&matcher->by_stack);
 }
 
 static uint32_t test_frame(struct matcher *matcher, uint32_t frame)
@@ -26,13 +25,14 @@ uint32_t matcher_find(struct matcher *matcher, uint32_t stack)
 	const struct stack *stacks = matcher->profile->stacks.items;
 	uint32_t result = 0, end = stack;
 	for (; end && !result; end = stacks[end].parent) {
-		if (matcher->by_stack[end]) {
-			result = matcher->by_stack[end] - 1;
+		uint32_t known = packed_array_get(&matcher->by_stack, end);
+		if (known) {
+			result = known - 1;
 			break;
 		}
 		result = test_frame(matcher, stacks[end].frame);
 	}
 	for (uint32_t node = stack; node != end; node = stacks[node].parent)
-		matcher->by_stack[node] = result + 1;
+		packed_array_set(&matcher->by_stack, node, result + 1);
 	return result;
 }

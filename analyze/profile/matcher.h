@@ -10,7 +10,9 @@ struct matcher {
 	const struct profile *profile;
 	frame_test *test;
 	const void *context;
-	uint32_t *by_frame, *by_stack; /* The result plus 1, once known. */
+	/* The result plus 1, once known. */
+	uint32_t *by_frame;
+	struct packed_array by_stack;
 };
 
 /* The profile must gain no frames or stacks while the matcher lives. */

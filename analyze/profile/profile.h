@@ -31,11 +31,12 @@ struct stack {
 
 /* A stack that allocated or mapped. Never the root: an empty stack has the frame "[no stack]". */
 struct row {
-	uint32_t stack, site;
-	uint32_t site_node; /* The node of the stack that allocated: its innermost that is not a wrapper. */
-	uint32_t own_node;  /* The node of its own line, which is that one or a caller; 0 if it has none. */
-	bool hidden;        /* By the filter, which leaves its costs at 0. */
-	bool suppressed;    /* Its leaked and lost costs are 0. */
+	uint32_t stack;
+	uint32_t site : 30;
+	bool hidden : 1;     /* By the filter, which leaves its costs at 0. */
+	bool suppressed : 1; /* Its leaked and lost costs are 0. */
+	uint32_t site_node;  /* The node of the stack that allocated: its innermost that is not a wrapper. */
+	uint32_t own_node;   /* The node of its own line, which is that one or a caller; 0 if it has none. */
 };
 
 enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };

@@ -49,19 +49,22 @@ static bool is_too_small(uint64_t size, uint64_t older_size)
 static void gather_lots(struct matching *matching, const struct profile *profile, const struct trend *trend,
 			size_t point_count, bool mapped)
 {
+	if (!trend->sizes.count)
+		return;
 	AUTO_FREE int64_t *gains = must_calloc(trend->tracks.count, sizeof *gains);
 	for (size_t i = trend_first_change(trend, 1); i < trend_first_change(trend, point_count); i++)
 		gains[trend->changes.items[i].track] += trend->changes.items[i].amount;
 	for (size_t i = 0; i < trend->tracks.count; i++) {
 		const struct track *track = &trend->tracks.items[i];
-		if (track->mapped != mapped || gains[i] <= 0 || !track->size)
+		uint64_t size = packed_array_get(&trend->sizes, i);
+		if (track->mapped != mapped || gains[i] <= 0 || !size)
 			continue;
 		if (track->row == ROW_OF_OLDER)
-			*ARRAY_APPEND(&matching->freed) = (struct lot){ track->size, i, gains[i], gains[i] };
+			*ARRAY_APPEND(&matching->freed) = (struct lot){ size, i, gains[i], gains[i] };
 		else
 			*ARRAY_APPEND(&matching->gained) =
-				(struct lot){ track->size, profile->rows.items[track->row].site,
-					      (double)gains[i] / track->size, (double)gains[i] / track->size };
+				(struct lot){ size, profile->rows.items[track->row].site, (double)gains[i] / size,
+					      (double)gains[i] / size };
 	}
 	ARRAY_SORT(&matching->gained, compare_lots);
 	ARRAY_SORT(&matching->freed, compare_lots);

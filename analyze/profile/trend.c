@@ -10,6 +10,7 @@ enum { CHANGE_LIMIT = 3 << 20, FEWEST_POINTS = 16 };
 void trend_deinit(struct trend *trend)
 {
 	free(trend->tracks.items);
+	packed_array_deinit(&trend->sizes);
 	free(trend->points.items);
 	free(trend->changes.items);
 	free(trend->recent.items);
@@ -28,7 +29,8 @@ uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapp
 	ARRAY_EXTEND(&trend->track_of_row, by_row ? (size_t)row + 1 : 0);
 	uint32_t id = by_row ? trend->track_of_row.items[row] : pair_map_get(&trend->track_ids, key, row);
 	if (!id) {
-		*ARRAY_APPEND(&trend->tracks) = (struct track){ .size = size, .row = row, .mapped = mapped };
+		packed_array_set(&trend->sizes, trend->tracks.count, (int64_t)size);
+		*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row, .mapped = mapped };
 		id = trend->tracks.count;
 		if (by_row)
 			trend->track_of_row.items[row] = id;

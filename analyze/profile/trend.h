@@ -17,7 +17,6 @@ enum { TREND_POINT_LIMIT = 192 };
 
 /* One quantity that is followed over time: a row's live blocks or mappings. */
 struct track {
-	uint64_t size; /* Of each block or mapping; 0 where sizes are not told apart. */
 	uint32_t row;
 	bool mapped;
 	bool is_recent, is_open; /* Whether it is in the trend's lists of those names. */
@@ -37,6 +36,7 @@ struct trend_point {
 
 struct trend {
 	ARRAY(struct track) tracks;
+	struct packed_array sizes; /* By track: of each block or mapping, or 0 where sizes are not told apart. */
 	ARRAY(struct trend_point) points;
 	ARRAY(struct trend_change) changes;
 	uint64_t allocations, frees; /* For the owner to add to. */

@@ -196,7 +196,7 @@ static void write_lost_sample(const struct screen *screen, const char *hex, size
 	screen_print(screen, STYLE_FAINT, " |%s|\n", text);
 }
 
-static int64_t row_value(const struct profile *profile, const struct row *row, enum table table)
+ALWAYS_INLINE int64_t row_value(const struct profile *profile, const struct row *row, enum table table)
 {
 	const struct packed_array *values =
 		table == TABLE_GROWTH ? &profile->row_grown_bytes : &profile->row_costs[cost_of(table)];

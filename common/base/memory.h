@@ -55,9 +55,6 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes
 	while ((array)->count < (wanted)) \
 	__builtin_memset(ARRAY_APPEND(array), 0, sizeof *(array)->items)
 
-/* Frees the items and leaves the array empty. */
-#define ARRAY_RELEASE(array) (free((array)->items), (void)(*(array) = (__typeof__(*(array))){ 0 }))
-
 /* qsort() may not be given the NULL of an empty array. */
 #define ARRAY_SORT(array, compare) \
 	((array)->count ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare) : (void)0)

@@ -1,5 +1,7 @@
 #include "common/format/record.h"
 
+#include <string.h>
+
 #include "common/base/error.h"
 #include "common/base/macros.h"
 #include "common/format/event_record.h"
@@ -38,7 +40,13 @@ static enum record_tag find_tag(struct cursor line)
 
 void record_parse(struct cursor line, struct record *record)
 {
-	*record = (struct record){ .tag = find_tag(line), .line = line };
+	/* Clearing the whole record at once compiles to an instruction that takes as long as the parsing. */
+	record->tag = find_tag(line);
+	record->malformed = false;
+	record->count = 0;
+	memset(record->numbers, 0, sizeof record->numbers);
+	record->line = line;
+	record->rest = (struct cursor){ 0 };
 	if (record->tag >= TAG_COMMENT)
 		return;
 	const struct tag_syntax *syntax = &tags[record->tag];

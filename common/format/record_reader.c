@@ -21,17 +21,16 @@ static void add_string(struct record_reader *reader, struct cursor text)
 
 void record_reader_init(struct record_reader *reader)
 {
-	*reader = (struct record_reader){ .page_bytes = DEFAULT_PAGE_BYTES };
+	*reader = (struct record_reader){ .page_bytes = DEFAULT_PAGE_BYTES, .traces.count = 1 };
 	add_string(reader, cursor_over("", 0));
 	*ARRAY_APPEND(&reader->addresses) = (struct code_address){ 0 };
-	*ARRAY_APPEND(&reader->traces) = (struct trace_node){ 0 };
-	*ARRAY_APPEND(&reader->trace_depths) = 0;
 }
 
 void record_reader_drop_traces(struct record_reader *reader)
 {
-	ARRAY_RELEASE(&reader->traces);
-	ARRAY_RELEASE(&reader->trace_depths);
+	packed_array_deinit(&reader->traces.addresses);
+	packed_array_deinit(&reader->traces.parents);
+	packed_array_deinit(&reader->traces.depths);
 }
 
 void record_reader_deinit(struct record_reader *reader)
@@ -142,12 +141,14 @@ static const char *parse_trace(struct record_reader *reader, uint64_t address, u
 	if (address >= reader->addresses.count || parent >= reader->traces.count)
 		return RECORD_BAD_ID;
 	size_t frames = MAX(reader->addresses.items[address].location_count, 1);
-	size_t depth = reader->trace_depths.items[parent] + frames;
+	size_t depth = packed_array_get(&reader->traces.depths, parent) + frames;
 	if (depth > DEPTH_LIMIT)
 		return "a stack of more than 65,535 frames";
 	reader->trace_frames += frames;
-	*ARRAY_APPEND(&reader->trace_depths) = depth;
-	*ARRAY_APPEND(&reader->traces) = (struct trace_node){ address, parent };
+	size_t id = reader->traces.count++;
+	packed_array_set(&reader->traces.addresses, id, (int64_t)address);
+	packed_array_set(&reader->traces.parents, id, (int64_t)parent);
+	packed_array_set(&reader->traces.depths, id, (int64_t)depth);
 	return NULL;
 }
 

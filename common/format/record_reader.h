@@ -6,6 +6,7 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/base/memory.h"
+#include "common/base/packed_array.h"
 #include "common/base/pair_map.h"
 #include "common/format/file_format.h"
 #include "common/format/record.h"
@@ -22,8 +23,11 @@ struct code_address {
 	uint32_t first_location, location_count; /* Innermost first. */
 };
 
-struct trace_node {
-	uint32_t address, parent;
+/* The call tree as the recording defines it. */
+struct traces {
+	size_t count;
+	struct packed_array addresses, parents;
+	struct packed_array depths; /* In frames, inlined ones included. */
 };
 
 /* What all allocations of one size, from one stack and thread, have in common. */
@@ -72,8 +76,7 @@ struct record_reader {
 	ARRAY(size_t) string_offsets;
 	ARRAY(struct source_location) locations;
 	ARRAY(struct code_address) addresses;
-	ARRAY(struct trace_node) traces;
-	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. */
+	struct traces traces;
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct sampling) samplings; /* Beside `infos`, up to the last that is sampled. */
