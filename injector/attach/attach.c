@@ -25,6 +25,23 @@ static int open_network_namespace(const struct target *target)
 	return open(path.text, O_RDONLY | O_CLOEXEC);
 }
 
+/* The thread through which we look may end at any time, and another then serves. */
+static int open_root(const struct target *target, uid_t *owner)
+{
+	enum { TRIES = 10 };
+	*owner = geteuid();
+	for (int i = 0; i < TRIES; i++) {
+		pid_t tid = process_live_thread(target->pid);
+		struct thread_status status;
+		int fd = thread_status_read(tid, &status) ? open(proc_path(tid, "root").text, O_PATH | O_CLOEXEC) : -1;
+		if (fd >= 0) {
+			*owner = status.uids[1];
+			return fd;
+		}
+	}
+	return -1;
+}
+
 /* From now on these signals wait in the descriptor. Under nohup, a hang-up stays ignored. */
 static int catch_stop_signals(void)
 {
@@ -66,11 +83,10 @@ static bool begin_recording(struct session *session, const struct options *optio
 	if (!injection_prepare(&injection, options->pid, options->ignore_seccomp, err))
 		return target_blame_end(&injection.target, err);
 	AUTO_CLOSE int namespace_fd = open_network_namespace(&injection.target);
-	struct thread_status status;
-	thread_status_read(injection.target.live_tid, &status);
-	struct proc_path root = proc_path(injection.target.live_tid, "root");
-	if (!session_init(session, options, &(struct session_place){ namespace_fd, root.text, status.uids[1] }, err))
-		return false;
+	uid_t owner;
+	AUTO_CLOSE int root_fd = open_root(&injection.target, &owner);
+	if (!session_init(session, options, &(struct session_place){ namespace_fd, true, root_fd, owner }, err))
+		return target_blame_end(&injection.target, err);
 	*signal_fd = catch_stop_signals();
 	if (!configure(session, &injection.target, err) || !injection_run(&injection, session->id, err))
 		return target_blame_end(&injection.target, err);

@@ -61,7 +61,7 @@ static int listen_in_namespace(const char *id, int network_namespace_fd)
 /* Returns the folder for temporary files in which the session's own are. */
 static const char *choose_path(char *id, const struct session_place *place)
 {
-	const char *folder = place->root_path ? NULL : getenv("TMPDIR");
+	const char *folder = place->is_running ? NULL : getenv("TMPDIR");
 	if (!folder || *folder != '/' ||
 	    strlen(folder) + SESSION_TOKEN_LENGTH + 2 >= SESSION_MAX_BYTES - SESSION_PATH_AT ||
 	    access(folder, W_OK) != 0)
@@ -74,11 +74,11 @@ static const char *choose_path(char *id, const struct session_place *place)
  * or -1 with errno set. */
 static int make_fifo_folder(struct session *session, const char *parent, const struct session_place *place)
 {
-	AUTO_FREE char *parent_path = must_format("%s%s", place->root_path ?: "", parent);
 	AUTO_FREE char *name = must_format("%.*s" FIFO_FOLDER_SUFFIX, SESSION_TOKEN_LENGTH, session->id);
 	/* A link under another root would be followed from ours. */
 	AUTO_CLOSE int parent_fd =
-		open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC | (place->root_path ? O_NOFOLLOW : 0));
+		place->is_running ? openat(place->root_fd, parent + 1, O_PATH | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)
+				  : open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (parent_fd < 0 || mkdirat(parent_fd, name, 0700) != 0)
 		return -1;
 	int folder_fd = session->folder_fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -86,7 +86,7 @@ static int make_fifo_folder(struct session *session, const char *parent, const s
 		return -1;
 	AUTO_CLOSE int fd = openat(folder_fd, FIFO_GREETING_NAME, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0 ||
-	    (place->root_path && (fchown(fd, place->owner, -1) != 0 || fchown(folder_fd, place->owner, -1) != 0)))
+	    (place->is_running && (fchown(fd, place->owner, -1) != 0 || fchown(folder_fd, place->owner, -1) != 0)))
 		return -1;
 	return take_fd(&fd);
 }
@@ -100,8 +100,9 @@ static bool open_entrances(struct session *session, const struct session_place *
 	fds[2] = make_fifo_folder(session, parent, place);
 	id[SESSION_TRANSPORT_AT] = wants_fifo ? SESSION_FIFO : SESSION_SHARED;
 	if (wants_fifo)
-		return fds[2] >= 0 || fail(err, "cannot make a FIFO in %s%s: %s; %s", place->root_path ?: "", parent,
-					   strerror(errno), place->root_path ? "use --transport=shared" : "set TMPDIR");
+		return fds[2] >= 0 ||
+		       fail(err, "cannot make a FIFO in %s%s: %s; %s", place->is_running ? "the process's " : "",
+			    parent, strerror(errno), place->is_running ? "use --transport=shared" : "set TMPDIR");
 	fds[0] = listen_in_namespace(id, place->network_namespace_fd);
 	if (fds[0] >= 0)
 		fds[1] = listen_at(path, strlen(path), false); /* For processes in other network namespaces. */

@@ -24,7 +24,8 @@ struct session {
 /* Where the first process is, if not where heaptrack itself is. */
 struct session_place {
 	int network_namespace_fd; /* -1 for ours. */
-	const char *root_path;    /* NULL for a program that we launch. */
+	bool is_running;          /* Unless it is, the rest is not used. */
+	int root_fd;
 	uid_t owner;
 };
 

@@ -192,10 +192,22 @@ bool fifo_flush(struct fifo *fifo, bool waits)
 	return wire_is_open(&fifo->window.header);
 }
 
+/* Replies tell of a detach. The busier the program, the more sends may pass between two looks at them. */
+static void look_at_replies(struct fifo *fifo)
+{
+	enum { OFTEN_ENOUGH_MS = 10, MOST_SENDS = 4096 };
+	uint64_t now_ms = system_time_ms();
+	fifo->sends_between_looks = now_ms - fifo->look_ms < OFTEN_ENOUGH_MS
+					    ? MIN(2 * fifo->sends_between_looks + 1, MOST_SENDS)
+					    : fifo->sends_between_looks / 8;
+	fifo->look_ms = now_ms;
+	fifo->sends_until_look = fifo->sends_between_looks;
+	take_replies(fifo, descriptors_get(FIFO_REPLIES));
+}
+
 /* Sends the batch and a piece that is not in it. The holder of `is_appending` also starts a new batch. */
 static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, size_t count, bool starts_batch)
 {
-	enum { SENDS_BETWEEN_REPLIES = 256 };
 	if (!fifo->window.header.owner)
 		return;
 	long fd = descriptors_lock();
@@ -204,8 +216,8 @@ static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, s
 	} else if (send_packet(fifo, fd, piece, words, count, 0)) {
 		if (starts_batch)
 			fifo->window.end = ALIGN_UP(fifo->window.end, FIFO_BATCH_WORDS);
-		if (starts_batch || ++fifo->sends % SENDS_BETWEEN_REPLIES == 0)
-			take_replies(fifo, descriptors_get(FIFO_REPLIES));
+		if (fifo->sends_until_look < 0)
+			look_at_replies(fifo);
 	}
 	descriptors_unlock();
 }
@@ -222,7 +234,7 @@ static bool try_to_append(struct fifo *fifo)
 void fifo_send(struct fifo *fifo, uint32_t lane, const uint64_t *words, size_t count)
 {
 	uint64_t piece = fifo_piece(lane, count);
-	if (!try_to_append(fifo)) {
+	if (--fifo->sends_until_look < 0 || !try_to_append(fifo)) {
 		send_now(fifo, piece, words, count, false);
 		return;
 	}

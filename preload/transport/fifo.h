@@ -12,9 +12,12 @@ struct fifo {
 	struct fifo_window window;
 	bool has_batch;
 	_Atomic bool is_appending;
+	_Atomic int64_t sends_until_look;
 	/* Under the descriptors' lock. */
 	uint64_t sent_position;
-	uint32_t requests, answered, sends;
+	uint32_t requests, answered;
+	int32_t sends_between_looks;
+	uint64_t look_ms;
 	_Atomic uint8_t *filter; /* NULL unless the samples' counts are ours to lower. */
 };
 
