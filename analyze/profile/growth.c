@@ -26,9 +26,9 @@ struct search {
 };
 
 #define FOR_EACH_CHANGE(change, trend, point) \
-	for (const struct trend_change *change = (trend)->changes.items + trend_first_change(trend, point), \
+	for (const struct trend_change *(change) = (trend)->changes.items + trend_first_change(trend, point), \
 				       *end_ = (trend)->changes.items + (trend)->points.items[point].changes_end; \
-	     change < end_; change++)
+	     (change) < end_; (change)++)
 
 static void sum_tracks(const struct trend *trend, bool mapped, const bool *chosen_rows, int64_t *live)
 {
