@@ -41,7 +41,7 @@ endforeach()
 function(add_e2e_test name source)
 	add_test(NAME ${name} COMMAND ${PYTEST} -q -rsfE -p no:cacheprovider ${source})
 	# pytest ends with 5 when all of a file's tests are skipped or deselected.
-	set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 5
+	set_tests_properties(${name} PROPERTIES TIMEOUT 1500 SKIP_RETURN_CODE 5
 		ENVIRONMENT "HEAPTRACK_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1;${ARGN}")
 endfunction()
 

@@ -137,7 +137,8 @@ void block_table_remove(struct block_table *table, struct block *block)
 {
 	uint64_t address = block_address(block);
 	struct block_bucket *holder = (struct block_bucket *)ALIGN_DOWN((uintptr_t)block, sizeof *holder);
-	for (struct block_home at = block_table_home(table, address); at.bucket != holder; at.bucket = next_bucket(table, at.bucket, address))
+	for (struct block_home at = block_table_home(table, address); at.bucket != holder;
+	     at.bucket = next_bucket(table, at.bucket, address))
 		*block_home_passed_count(at) -= *block_home_passed_count(at) < UINT8_MAX;
 	holder->tags &= ~(UINT64_C(0xff) << 8 * (block - holder->blocks));
 	table->count--;

@@ -35,7 +35,7 @@ enum {
 
 struct block_bucket {
 	_Alignas(128) uint64_t tags; /* A byte for each block, from the lowest: 0 if the slot is free. */
-	uint8_t passed_counts[8]; /* By three bits of the tag. A count that reaches its limit stays there. */
+	uint8_t passed_counts[8];    /* By three bits of the tag. A count that reaches its limit stays there. */
 	struct block blocks[BUCKET_BLOCKS];
 };
 

@@ -163,7 +163,7 @@ void info_table_write_counts(struct info_table *table)
 		table->weighted_temporary += temporary * weight;
 		memset(info->counts, 0, sizeof info->counts);
 		previous = id;
-table->busy_count++;
+		table->busy_count++;
 	}
 }
 

@@ -46,7 +46,7 @@ struct info_table {
 	ARRAY(struct trace_ages) ages;   /* By trace, of the blocks freed in this chunk. */
 	struct string_table thread_names;
 	uint32_t next_id;
-	size_t busy_count; /* Those used in the previous chunk, and those added since. */
+	size_t busy_count;                  /* Those used in the previous chunk, and those added since. */
 	size_t kept_count, kept_name_count; /* What was left after forgetting. */
 	uint64_t sample_bytes;
 	uint64_t weighted_allocations, weighted_temporary; /* Of the chunks so far. */

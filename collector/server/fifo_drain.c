@@ -1,6 +1,7 @@
 #include "collector/server/fifo_drain.h"
 
 #include <sys/epoll.h>
+#include <sys/wait.h>
 
 #include "collector/server/client.h"
 #include "common/base/cleanup.h"
@@ -64,7 +65,11 @@ void fifo_drain_finish(struct recording *recording)
 	if (recording->run->settings.wire_flags & WIRE_FIND_LEAKS)
 		recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: the search needs shared memory");
 	/* Through the window, the process would have said so itself. */
-	if (!fifo->sees_window && was_long_closed && !recording->exec_path && !recording->file.header->stop_cause)
+	int status = recording->wait_status;
+	bool exited_unheard = recording->end == RECORDING_DIED && recording->exit_status == STATUS_UNKNOWN &&
+			      status != STATUS_UNKNOWN && WIFEXITED(status);
+	if (!fifo->sees_window && (was_long_closed || exited_unheard) && !recording->exec_path &&
+	    !recording->file.header->stop_cause)
 		recording_report(recording, CONTROL_WARNING,
-				 "it closed heaptrack's FIFO, so later calls may be missing");
+				 "its FIFO fell silent before it ended, so later calls may be missing");
 }

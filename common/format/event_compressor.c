@@ -223,7 +223,7 @@ static void find_matches(struct parse *shared)
 			previous = line - 1;
 		}
 		if (line >= parse.search_end)
-break;
+			break;
 		/* A free often has the id of the allocation just before it. */
 		uint64_t difference = word_at(line + 1) ^ word_at(previous + 1);
 		const uint8_t *end = line + 1 + __builtin_ctzll(difference | UINT64_C(1) << 63) / 8;
@@ -251,7 +251,13 @@ void event_compressor_take(struct event_compressor *compressor, size_t length, b
 	if (!compressor->is_in_frame)
 		start_frame(compressor, out);
 	const uint8_t *text = compressor->ring + compressor->used_bytes;
-	struct parse parse = { compressor, text, text + length, text + length - MIN(length, LONG_KEY_BYTES), compressor->literals, compressor->sequences, { 0 } };
+	struct parse parse = { compressor,
+			       text,
+			       text + length,
+			       text + length - MIN(length, LONG_KEY_BYTES),
+			       compressor->literals,
+			       compressor->sequences,
+			       { 0 } };
 	memcpy(parse.recent_offsets, compressor->recent_offsets, sizeof parse.recent_offsets);
 	checksum_add(&compressor->checksum, text, length);
 	find_matches(&parse);

@@ -112,7 +112,8 @@ static bool make_huffman_table(struct huffman_table *table, const uint8_t *liter
 	while (at < length)
 		counts[0][literals[at++]]++;
 	for (size_t symbol = 0; symbol < 256; symbol++)
-		if ((counts[0][symbol] += counts[1][symbol] + counts[2][symbol] + counts[3][symbol]) && symbol >= HUFFMAN_SYMBOLS)
+		if ((counts[0][symbol] += counts[1][symbol] + counts[2][symbol] + counts[3][symbol]) &&
+		    symbol >= HUFFMAN_SYMBOLS)
 			return false;
 	uint32_t least_weight = (length >> HUFFMAN_MOST_BITS) + 1;
 	do
@@ -125,7 +126,8 @@ static bool make_huffman_table(struct huffman_table *table, const uint8_t *liter
 	return table->longest > 0;
 }
 
-static uint8_t *write_huffman_stream(uint8_t *out, const struct huffman_table *table, const uint8_t *start, const uint8_t *end)
+static uint8_t *write_huffman_stream(uint8_t *out, const struct huffman_table *table, const uint8_t *start,
+				     const uint8_t *end)
 {
 	struct bit_writer writer = { .pos = out };
 	for (; end - start >= 5; end -= 5) {
@@ -157,7 +159,8 @@ static uint8_t *write_literals(uint8_t *out, const uint8_t *literals, size_t len
 	pos += sizeof(uint16_t) * (HUFFMAN_STREAMS - 1);
 	size_t share = (length + HUFFMAN_STREAMS - 1) / HUFFMAN_STREAMS;
 	for (size_t i = 0; i < HUFFMAN_STREAMS; i++) {
-		uint8_t *end = write_huffman_stream(pos, &table, literals + i * share, literals + MIN((i + 1) * share, length));
+		uint8_t *end = write_huffman_stream(pos, &table, literals + i * share,
+						    literals + MIN((i + 1) * share, length));
 		if (i + 1 < HUFFMAN_STREAMS)
 			sizes = put_number(sizes, end - pos, sizeof(uint16_t));
 		pos = end;
@@ -231,24 +234,32 @@ static uint8_t *describe_states(uint8_t *out, const struct state_table *table)
 
 ALWAYS_INLINE unsigned literal_length_code(uint32_t length)
 {
+	// clang-format off
 	static const uint8_t codes[64] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 16, 17, 17, 18, 18, 19, 19,
 		[24 ... 27] = 20, [28 ... 31] = 21, [32 ... 39] = 22, [40 ... 47] = 23, [48 ... 63] = 24 };
+	// clang-format on
 	return length < sizeof codes ? codes[length] : highest_bit(length) + 19;
 }
 
 ALWAYS_INLINE unsigned match_length_code(uint32_t excess)
 {
+	// clang-format off
 	static const uint8_t codes[128] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31,
 		32, 32, 33, 33, 34, 34, 35, 35, [40 ... 43] = 36, [44 ... 47] = 37, [48 ... 55] = 38, [56 ... 63] = 39,
 		[64 ... 79] = 40, [80 ... 95] = 41, [96 ... 127] = 42 };
+	// clang-format on
 	return excess < sizeof codes ? codes[excess] : highest_bit(excess) + 36;
 }
 
 /* The bits of each value that its code leaves open. */
 ALWAYS_INLINE void put_extra_bits(struct bit_writer *writer, const struct sequence *sequence)
 {
-	static const uint8_t of_literals[] = { [16] = 1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16 };
-	static const uint8_t of_match[] = { [32] = 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16 };
+	static const uint8_t of_literals[] = {
+		[16] = 1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16
+	};
+	static const uint8_t of_match[] = {
+		[32] = 1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16
+	};
 	put_low_bits(writer, sequence->literal_bytes, of_literals[sequence->codes[LITERAL_LENGTHS]]);
 	flush_bits(writer);
 	put_low_bits(writer, sequence->match_bytes - MATCH_LEAST_BYTES, of_match[sequence->codes[MATCH_LENGTHS]]);
@@ -256,14 +267,16 @@ ALWAYS_INLINE void put_extra_bits(struct bit_writer *writer, const struct sequen
 	flush_bits(writer);
 }
 
-ALWAYS_INLINE uint32_t put_code(struct bit_writer *writer, const struct state_table *table, uint32_t state, uint8_t code)
+ALWAYS_INLINE uint32_t put_code(struct bit_writer *writer, const struct state_table *table, uint32_t state,
+				uint8_t code)
 {
 	uint32_t bits = (state + table->codes[code].bits_bias) >> 16;
 	put_low_bits(writer, state, bits);
 	return table->states[(int32_t)(state >> bits) + table->codes[code].base];
 }
 
-static uint8_t *write_sequence_stream(uint8_t *out, const struct state_table *tables, const struct sequence *sequences, size_t count)
+static uint8_t *write_sequence_stream(uint8_t *out, const struct state_table *tables, const struct sequence *sequences,
+				      size_t count)
 {
 	struct bit_writer writer = { .pos = out };
 	const struct sequence *sequence = &sequences[count - 1];
@@ -297,7 +310,8 @@ static uint8_t *write_sequences(uint8_t *out, struct sequence *sequences, size_t
 		return out;
 	uint32_t counts[CODE_TYPES][MOST_CODES] = { 0 };
 	for (struct sequence *sequence = sequences; sequence < sequences + count; sequence++) {
-		unsigned literals = literal_length_code(sequence->literal_bytes), offset = highest_bit(sequence->offset_value);
+		unsigned literals = literal_length_code(sequence->literal_bytes),
+			 offset = highest_bit(sequence->offset_value);
 		unsigned match = match_length_code(sequence->match_bytes - MATCH_LEAST_BYTES);
 		counts[LITERAL_LENGTHS][sequence->codes[LITERAL_LENGTHS] = literals]++;
 		counts[OFFSETS][sequence->codes[OFFSETS] = offset]++;

@@ -91,7 +91,11 @@ long descriptors_get(enum fifo_role role)
 	long fd = descriptors_open(NULL, role, role == FIFO_EVENTS ? O_RDWR : O_RDONLY);
 	if (fd < 0 || (fd = move_up(fd)) < 0)
 		return fd;
-	SYSCALL(SYS_fstat, fd, &identities[role]);
+	long result = SYSCALL(SYS_fstat, fd, &identities[role]);
+	if (result < 0) {
+		SYSCALL(SYS_close, fd);
+		return result;
+	}
 	descriptor_numbers[role] = (int)fd;
 	return fd;
 }

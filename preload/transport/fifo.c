@@ -55,8 +55,9 @@ static enum attach_result receive_welcome(struct fifo *fifo, long fd)
 	for (int waited_ms = 0; length == -EAGAIN && wait_for(fd, POLLIN, &waited_ms);) {
 		struct pollfd source = { (int)fd, POLLIN, 0 };
 		/* Until the collector has opened its end, a read would take that for the end. */
-		if (SYSCALL(MACHINE_SYS_POLL, &source, 1, 0) > 0)
-			length = SYSCALL(SYS_read, fd, welcome, sizeof *welcome);
+		long ready = SYSCALL(MACHINE_SYS_POLL, &source, 1, 0);
+		if (ready)
+			length = SYSCALL(SYS_read, fd, welcome, sizeof *welcome) ?: ready < 0 ? -EAGAIN : 0;
 	}
 	if (length != sizeof *welcome)
 		return ATTACH_NO_FIFO;

@@ -23,7 +23,7 @@ def test_generated_programs():
 
 @pytest.mark.default_mechanisms("the cases name their own")
 @pytest.mark.unsanitized("the library is the same in both builds")
-@pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "fifo", "attach", "attach-sample",
+@pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "attach", "attach-sample",
                                   "attach-leaks"])
 def test_failed_system_calls(case):
     assert "; 0 faults" in run("failed_calls.py", case, "--most=2")

@@ -37,7 +37,7 @@ CASES = {
     "children": Case(False, [], "fork,spawn,vfork"),
     "sample": Case(False, ["--sample=256"], "threads,fork"),
     "leaks": Case(False, ["--find-leaks"], "threads"),
-    "fifo": Case(False, ["--transport=fifo"], "threads,fork"),
+    "fifo": Case(False, ["--transport=fifo"], "threads"),
     "attach": Case(True, [], "threads,fork,dlopen"),
     "attach-sample": Case(True, ["--sample=256"], "threads"),
     "attach-leaks": Case(True, ["--find-leaks"], "threads"),

@@ -206,7 +206,8 @@ static bool try_allocator(struct borrowed *borrowed, struct error *err)
 					      .first_lock = FIRST_LOCK_ALLOCATOR };
 	struct remote_call release = { .function = modules_libc_function(modules, "free") };
 	uint64_t nothing;
-	return borrow_call(borrowed, &allocate, release.arguments, err) && borrow_call(borrowed, &release, &nothing, err);
+	return borrow_call(borrowed, &allocate, release.arguments, err) &&
+	       borrow_call(borrowed, &release, &nothing, err);
 }
 
 bool library_load(struct library *library, struct borrowed *borrowed, struct error *err)

@@ -1,4 +1,6 @@
 // Each line that ends in a name leaks through code that its author would not edit, and should be blamed for it.
+// The tests count on which statement is on which line.
+// clang-format off
 #include <cstdint>
 #include <deque>
 #include <functional>
