@@ -143,17 +143,17 @@ def test_libunwind_allocates_nothing_in_a_program_with_many_keys():
 
 @pytest.mark.parametrize("call", ["openat", "mmap"])
 def test_libunwind_obeys_the_programs_filter(call):
-    h.record(h.build("confines_itself.c"), call, flags=[LIBUNWIND]).succeeds()
+    h.record(h.build("forbids_a_call.c"), call, flags=[LIBUNWIND]).succeeds()
     h.expect(confined=(20000, 0))
 
 
 def test_libunwind_starts_under_a_filter():
-    h.record(h.build("confines_itself.c"), "mincore", h.build("many_keys.c"), flags=[LIBUNWIND]).succeeds()
+    h.record(h.build("forbids_a_call.c"), "mincore", h.build("many_keys.c"), flags=[LIBUNWIND]).succeeds()
     h.expect(h.recordings(), in_thread=(4, 400))
 
 
 def test_the_fifo_serves_a_program_that_may_have_no_descriptors():
-    h.record(h.build("confines_itself.c"), "nofile", flags=[FIFO]).succeeds()
+    h.record(h.build("forbids_a_call.c"), "nofile", flags=[FIFO]).succeeds()
     h.expect(confined=(20000, 0))
     assert h.report()["complete"] and h.report()["warnings"] == []
 

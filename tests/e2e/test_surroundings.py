@@ -273,7 +273,7 @@ def test_program_given_to_the_loader_is_the_one_judged():
 
 
 def test_budget_on_lost_names_why_there_was_no_search():
-    process = h.record("sh", "-c", "echo READY; read x", flags=["--find-leaks"], stdin=subprocess.PIPE).ready()
+    process = h.record(h.build("busy_until.c"), "stop", flags=["--find-leaks"]).ready()
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait() == 130
     check = h.Process(h.PRINT, "rec.zst", "--fail-if", "lost>0")

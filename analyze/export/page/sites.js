@@ -22,7 +22,10 @@ class SiteTable {
 		this.matchingFrames = null;
 		/** @type {Set<Site>} */
 		this.opened = new Set();
-		const nameColumn = { label: "Site", help: "Your own line that leads to the allocation, or else the frame that allocated" };
+		const nameColumn = {
+			label: "Site",
+			help: "Your own line that leads to the allocation, or else the frame that allocated",
+		};
 		this.headings = [nameColumn, ...data.columns].map(({ label, help }, index) =>
 			element("th", { scope: "col", title: help },
 				button({ class: "plain" }, () => this.toggleSort(index - 1), label)));

@@ -1,46 +1,44 @@
-// build: -Wl,--no-eh-frame-hdr
-/* Usage: confines_itself nofile|openat|mmap|mincore [PROGRAM]. Gives up all descriptors, as the sandbox of sshd does,
- * or asks to be killed for a system call. Then it runs the program or allocates. libunwind looks for this file on disk,
- * since its tables have no header. Right answer: confined has 20000 calls and leaks nothing. */
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
+/* Leaves our reach step by step, and then starts threads, so that more lanes must be mapped. Needs root.
+ * Right answer: before 1 call / 100 leaked, confined 100 / 20000; in a child made after that, in_child 1 / 300. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sched.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "sites.h"
 
-OWN_FRAME void confined(void)
-{
-	for (int i = 0; i < 20000; i++)
-		free(sink = malloc(10));
-}
+enum { THREADS = 100, NOBODY = 65534 };
 
-static void forbid(unsigned number)
-{
-	struct sock_filter code[] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-				      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 1, 0),
-				      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-				      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS) };
-	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, code }) == 0);
-}
+LEAKS(before, 100)
+LEAKS(confined, 200)
+LEAKS(in_child, 300)
 
-int main(int argc, char **argv)
+static pthread_barrier_t all_started;
+
+static void *work(void *argument)
 {
-	REQUIRE(argc > 1);
-	free(sink = malloc(1));
-	if (strcmp(argv[1], "nofile") == 0)
-		REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, 0 }) == 0);
-	else
-		forbid(strcmp(argv[1], "openat") == 0 ? SYS_openat
-		       : strcmp(argv[1], "mmap") == 0 ? SYS_mmap
-						      : SYS_mincore);
-	if (argc > 2)
-		return execv(argv[2], argv + 2);
 	confined();
+	pthread_barrier_wait(&all_started);
+	return argument;
+}
+
+int main(void)
+{
+	pthread_t threads[THREADS];
+	before();
+	closefrom(3);
+	REQUIRE(chroot(".") == 0 && chdir("/") == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+	pthread_barrier_init(&all_started, NULL, THREADS);
+	for (int i = 0; i < THREADS; i++)
+		REQUIRE(pthread_create(&threads[i], NULL, work, NULL) == 0);
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	if (fork() == 0) {
+		in_child();
+		return 0;
+	}
+	wait(NULL);
+	REQUIRE(dup(0) == 3);
 	return 0;
 }
