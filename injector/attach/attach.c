@@ -117,7 +117,7 @@ int attach_run(const struct options *options)
 {
 	struct error err;
 	AUTO_CLOSE int signal_fd = -1;
-	AUTO(session_deinit) struct session session = { .control_fd = -1 };
+	AUTO(session_deinit) struct session session = { options, .control_fd = -1 };
 	if (!begin_recording(&session, options, &signal_fd, &err)) {
 		say("%s", err.text);
 		return EXIT_RECORDING_FAILED;
