@@ -22,10 +22,13 @@ static NOINLINE void walk_and_compare(void)
 		obstacles++;
 	}
 	void *expected[128];
-	size_t count = backtrace(expected, ARRAY_LENGTH(expected)) - 1;
+	size_t end = backtrace(expected, ARRAY_LENGTH(expected)), count = end;
+	/* Our own frame comes first, after that of a sanitizer's wrapper. */
+	while (count && (uintptr_t)expected[end - count] != CALL_FRAME->return_address)
+		count--;
 	assert_int_equal(walk.kept_count + walk.fresh_count, count);
 	for (size_t depth = 1; depth <= count; depth++)
-		assert_int_equal(walk_frame_at(&walk, depth)->address, (uintptr_t)expected[1 + count - depth]);
+		assert_int_equal(walk_frame_at(&walk, depth)->address, (uintptr_t)expected[end - depth]);
 }
 
 static NOINLINE void descend(int levels)
