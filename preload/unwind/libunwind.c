@@ -63,13 +63,24 @@ static int open_file(const char *path, int flags)
 	return (int)MAX(fd, -1);
 }
 
+/* While libunwind is asked: the part of the stack that our own walk has just read. */
+static _Thread_local struct address_range walked;
+
 static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
 			 UNUSED void *cursor)
 {
-	struct address_range own = libc_thread_stack(machine_thread_pointer());
+	if (LIKELY(!writes && address - walked.start < walked.end - walked.start)) {
+		memcpy(value, (const void *)address, sizeof *value);
+		return 0;
+	}
+	static _Thread_local struct address_range own;
+	if (UNLIKELY(!own.end))
+		own = libc_thread_stack(machine_thread_pointer());
 	if (writes)
 		*(unw_word_t *)address = *value;
-	else if (address >= own.start && address < own.end && readable_span(address, address + sizeof *value))
+	else if (address >= own.start && address < own.end &&
+		 (readable_known_end(address) >= address + sizeof *value ||
+		  readable_span(address, address + sizeof *value)))
 		memcpy(value, (const void *)address, sizeof *value);
 	else if (system_copy(SYSCALL(SYS_gettid), value, address, sizeof *value) != SYSTEM_READABLE)
 		return -UNW_EINVAL;
@@ -197,19 +208,25 @@ static void ask_libunwind(void *argument)
 	errno = earlier_errno;
 }
 
+/* The table of steps starts afresh when it grows, so it may lack those of frames that a walk has only confirmed. */
+static enum step_type step_type_at(struct walk *walk, size_t depth)
+{
+	uintptr_t address = walk_frame_at(walk, depth)->address;
+	return step_table_find(walk->tables->steps, address).type ?: walk_learn_step(walk, address).type;
+}
+
 static bool walk_is_on_thread_stack(struct walk *walk)
 {
-	struct step_table *steps = walk->tables->steps;
 	size_t depth = walk->kept_count + walk->fresh_count;
 	struct libunwind_room *room = walk->libunwind_room;
 	uintptr_t outermost = walk_frame_at(walk, 1)->sp;
 	if (!walk->known_count || !stack_reader_is_own(&walk->reader, outermost) ||
-	    step_table_find(steps, walk_frame_at(walk, 1)->address).type != STEP_OUTERMOST)
+	    step_type_at(walk, 1) != STEP_OUTERMOST)
 		return false;
 	/* Frames on one stack lie close together, and a signal's frame has all the registers. */
 	for (size_t i = 2; i <= depth; i++)
 		if (walk_frame_at(walk, i - 1)->sp - walk_frame_at(walk, i)->sp >= sizeof(mcontext_t) &&
-		    step_table_find(steps, walk_frame_at(walk, i)->address).type == STEP_SIGNAL)
+		    step_type_at(walk, i) == STEP_SIGNAL)
 			return false;
 	if (!stack_reader_is_own(&walk->reader, room->highest_frame) || outermost > room->highest_frame)
 		room->highest_frame = outermost;
@@ -221,7 +238,10 @@ static void ask_with_enough_stack(struct walk *walk, struct libunwind_room *room
 	/* A signal stack or a coroutine may be carved out of the thread's own stack, but then it does not end as that
 	 * does. */
 	if (stack_reader_is_own(&walk->reader, (uintptr_t)frame - STACK_BYTES / 2) && walk_is_on_thread_stack(walk)) {
+		if (readable_span((uintptr_t)frame, walk->known_end))
+			walked = (struct address_range){ (uintptr_t)frame, walk->known_end - (sizeof(uintptr_t) - 1) };
 		ask_libunwind(room);
+		walked.end = walked.start;
 		return;
 	}
 	uint64_t all = UINT64_MAX, previous;
@@ -260,8 +280,7 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	size_t depth = walk->kept_count + walk->fresh_count;
 	/* unw_backtrace checks an address only after a guess. Otherwise it trusts the tables, so they must have led us
 	 * to a proper end. */
-	uint16_t last =
-		depth ? step_table_find(walk->tables->steps, walk_frame_at(walk, 1)->address).type : STEP_UNKNOWN;
+	uint16_t last = depth ? step_type_at(walk, 1) : STEP_UNKNOWN;
 	room->avoids_cache =
 		library.cache_would_allocate || (last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN);
 	room->count = 0;
