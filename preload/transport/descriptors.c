@@ -12,6 +12,7 @@ _Atomic int descriptor_numbers[2];
 
 static struct system_lock lock;
 static char path[SESSION_MAX_BYTES + sizeof FIFO_FOLDER_SUFFIX + FIFO_NAME_BYTES], *name_in_path;
+static long passing_fd = -1; /* Open only while the lock is held. */
 static uint64_t id;
 static _Atomic long owner;
 static struct stat identities[2];
@@ -21,6 +22,7 @@ uint64_t descriptors_begin(const char *session)
 	/* Another thread may have held it when this process was forked. */
 	if (owner != SYSCALL(SYS_getpid))
 		lock = (struct system_lock){ 0 };
+	passing_fd = -1;
 	system_lock(&lock);
 	owner = SYSCALL(SYS_getpid);
 	name_in_path = stpcpy(stpcpy(path, session + SESSION_PATH_AT), FIFO_FOLDER_SUFFIX "/");
@@ -48,6 +50,9 @@ long descriptors_lock(void)
 
 void descriptors_unlock(void)
 {
+	if (passing_fd >= 0)
+		SYSCALL(SYS_close, passing_fd);
+	passing_fd = -1;
 	system_unlock(&lock);
 }
 
@@ -84,8 +89,15 @@ long descriptors_get(enum fifo_role role)
 		SYSCALL(SYS_fcntl, descriptor_numbers[role], F_SETFL, O_NONBLOCK);
 		return descriptor_numbers[role];
 	}
-	if (!id || SYSCALL(SYS_getpid) != owner)
+	if (!id)
 		return -ESRCH;
+	if (SYSCALL(SYS_getpid) != owner) {
+		/* A child of vfork shares our lanes but not our descriptors. Later records would depend on one that it
+		 * dropped. */
+		if (role == FIFO_EVENTS && passing_fd < 0)
+			passing_fd = descriptors_open(NULL, role, O_RDWR);
+		return role == FIFO_EVENTS && passing_fd >= 0 ? passing_fd : -ESRCH;
+	}
 	descriptor_numbers[role] = 0;
 	/* Being a reader of the events ourselves, we can never get a SIGPIPE. */
 	long fd = descriptors_open(NULL, role, role == FIFO_EVENTS ? O_RDWR : O_RDONLY);

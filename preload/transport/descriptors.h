@@ -21,7 +21,7 @@ long descriptors_lock(void);
 void descriptors_unlock(void);
 
 /* Under the lock: the descriptor of the events or the replies, or a negative errno. That is ESRCH after the end, and in
- * a child of vfork which has closed its copy. */
+ * a child of vfork which cannot open it. */
 long descriptors_get(enum fifo_role role);
 
 /* Whether this number is one of the two, and still leads to its FIFO. */
