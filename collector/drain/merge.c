@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "common/base/thread_pool.h"
+
 /* Keeps the ticks regular, and frees room for a waiting thread early. */
 enum { ROUND_BYTES_PER_LANE = 128 << 10 };
 
@@ -166,7 +168,7 @@ size_t merge_round(struct merge *merge)
 		taken += lane->tail - lane->published_tail;
 		lane->positions->tail = lane->published_tail = lane->tail;
 		if (lane->positions->waiting && lane->tail >= lane->positions->wake_at_tail)
-			shared_file_wake_word(&lane->positions->waiting);
+			futex_clear_and_wake(&lane->positions->waiting);
 	}
 	if (taken)
 		merge->file->header->progress++;

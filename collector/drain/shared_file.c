@@ -105,12 +105,6 @@ void shared_file_close(struct shared_file *file)
 		  (off_t)wire_extent_offset(file->extent_count));
 }
 
-void shared_file_wake_word(_Atomic uint32_t *word)
-{
-	if (atomic_exchange(word, 0))
-		syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
-}
-
 uint64_t shared_file_resident_bytes(const struct shared_file *file)
 {
 	struct stat status;

@@ -29,6 +29,4 @@ void shared_file_own(struct shared_file *file);
 /* Tells the process that the recording is over, and gives the lanes' memory back. */
 void shared_file_close(struct shared_file *file);
 
-void shared_file_wake_word(_Atomic uint32_t *word);
-
 uint64_t shared_file_resident_bytes(const struct shared_file *file);

@@ -8,6 +8,7 @@
 #include "collector/server/search_figures.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/base/thread_pool.h"
 #include "common/heap/graph_file.h"
 #include "common/heap/recorded_scan.h"
 #include "common/process/proc_files.h"
@@ -190,7 +191,7 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 
 void leak_search_release(struct wire_header *header)
 {
-	shared_file_wake_word(&header->leak_search.state);
+	futex_clear_and_wake(&header->leak_search.state);
 }
 
 bool leak_search_save_graph(struct leak_search *search, const struct ledger *ledger, const char *path,
