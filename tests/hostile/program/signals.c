@@ -25,13 +25,20 @@ struct event {
 	_Atomic unsigned ticks_left;
 };
 
+/* A handler may return on another thread. Compilers keep errno's address across calls, so within one function they
+ * would set that of the thread on which it began. */
+static OWN_FRAME void set_errno_of_this_thread(int value)
+{
+	errno = value;
+}
+
 static void handle_event(int number, siginfo_t *info, void *context)
 {
 	REQUIRE(number == EVENT_SIGNAL && context && (info->si_code == SI_QUEUE || info->si_code == SI_TIMER));
 	int saved_errno = errno;
 	struct event *event = info->si_value.sival_ptr;
 	event->handle(event);
-	errno = saved_errno;
+	set_errno_of_this_thread(saved_errno);
 }
 
 static void mask(int how, int number)
