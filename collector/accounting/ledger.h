@@ -40,7 +40,7 @@ struct ledger {
 	struct chunk_builder chunks;
 	struct block_table blocks;
 	uint64_t live_bytes, highest_bytes; /* The highest since the last time record. */
-	uint32_t now_ms;
+	uint64_t now_ms;
 	uint32_t birth_clock;          /* older_frees_clock(), while records are taken. */
 	ARRAY(uint64_t) latest_blocks; /* By first lane: the block that would be temporary if it were freed now. */
 	_Atomic uint8_t *filter;       /* NULL unless sampling. */

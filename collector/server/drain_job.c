@@ -229,8 +229,10 @@ static enum job_result sleep_until_events(struct recording *recording)
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
 	/* Idle processes are all looked at together, which saves wake-ups. */
-	recording->job.due_ms = is_idle(recording, recording->tick_ms) ? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
-								       : recording->start_ms + next_tick_ms(recording);
+	recording->job.due_ms =
+		is_idle(recording, recording->tick_ms)
+			? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
+			: run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + next_tick_ms(recording));
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(wants_leak_search(recording) && search_is_awaited(recording));
 	return has_work ? JOB_AGAIN : JOB_SLEEP;
@@ -313,7 +315,7 @@ static enum job_result begin(struct job *job)
 bool drain_job_start(struct recording *recording, struct error *err)
 {
 	recording->wait_status = recording->exit_status = STATUS_UNKNOWN;
-	recording->start_ms = monotonic_ms();
+	recording->start_ms = run_clock_ms(&recording->run->clock);
 	process_program_name(recording->proc_pid, recording->program, sizeof recording->program);
 	if (!(recording->fifo ? shared_file_init_unshared : shared_file_init)(&recording->file, err))
 		return false;
@@ -328,6 +330,7 @@ void drain_job_end(struct recording *recording, enum recording_end end, int wait
 	if (recording->end != RECORDING_RUNNING)
 		return;
 	recording->wait_status = wait_status;
+	recording->end_ms = run_clock_ms(&recording->run->clock);
 	recording->end = end;
 	futex_clear_and_wake(recording->job.asleep);
 }

@@ -59,6 +59,17 @@ static struct tree_process *find_running(struct process_tree *tree, pid_t pid)
 	return NULL;
 }
 
+/* The parent may have ended, or have run another program, while its child was on its way to us. */
+static uint64_t parent_number(const struct process_tree *tree, pid_t proc_pid)
+{
+	pid_t parent = process_parent(proc_pid);
+	uint64_t number = 0;
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (tree->processes.items[i].recording->pid == parent)
+			number = MAX(number, tree->processes.items[i].recording->number);
+	return number;
+}
+
 /* The file that -o names goes to the program that the first process ran last. Returns its descriptor or -1. */
 static int take_output(struct process_tree *tree, struct tree_process *previous)
 {
@@ -152,6 +163,8 @@ void process_tree_admit(struct process_tree *tree, struct greeting greeting)
 					 .greeting_fd = greeting.socket_fd,
 					 .fifo = greeting.fifo,
 					 .is_attached = settings->attached && !tree->first_has_joined };
+	recording->number = ++tree->recording_count;
+	recording->parent_number = previous ? previous->recording->number : parent_number(tree, recording->proc_pid);
 	recording->output_fd = is_first_process ? take_output(tree, previous) : -1;
 	recording->is_first = recording->output_fd >= 0;
 	if (previous)

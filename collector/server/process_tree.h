@@ -21,6 +21,7 @@ struct process_tree {
 	int output_fd; /* Until the first process joins. */
 	pid_t first_pid;
 	bool first_has_joined, first_has_ended, client_reports_exit, detached;
+	uint64_t recording_count;
 	int64_t children_started, children_joined;
 	uint64_t last_child_ms;
 };

@@ -1,7 +1,6 @@
 #include "collector/server/recording.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "collector/server/client.h"
 #include "collector/server/process_facts.h"
@@ -10,7 +9,9 @@
 
 uint64_t recording_elapsed_ms(const struct recording *recording)
 {
-	return monotonic_ms() - recording->start_ms;
+	bool has_ended = recording->end == RECORDING_DIED || recording->end == RECORDING_REPLACED;
+	uint64_t now_ms = has_ended ? recording->end_ms : run_clock_ms(&recording->run->clock);
+	return MAX(now_ms - recording->start_ms, MAX(recording->ledger.now_ms, recording->tick_ms));
 }
 
 bool recording_needs_file(const struct recording *recording)
@@ -32,18 +33,19 @@ void recording_report(struct recording *recording, enum control_type type, const
 
 void recording_add_head(struct recording *recording)
 {
-	const struct control_settings *settings = &recording->run->settings;
+	const struct run *run = recording->run;
+	const struct control_settings *settings = &run->settings;
 	struct buffer *lines = &recording->ledger.chunks.chunk.definitions.lines;
 	AUTO(buffer_deinit) struct buffer command = { 0 };
-	struct timespec now;
-	clock_gettime(CLOCK_REALTIME, &now);
 	process_command_line(recording->proc_pid, &command);
-	record_write_versions(lines);
+	record_write_versions(lines, false);
 	record_write_text(lines, TAG_COMMAND, command.length ? command.bytes : recording->program,
 			  command.length ?: strlen(recording->program));
 	record_write(lines, TAG_MEMORY, NUMBERS(getpagesize(), sysconf(_SC_PHYS_PAGES)));
-	uint64_t unix_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	uint64_t unix_ms = run_clock_unix_ms(&run->clock, recording->start_ms);
 	record_write(lines, TAG_PROCESS, NUMBERS(recording->pid, process_parent(recording->proc_pid), unix_ms));
+	record_write(lines, TAG_RUN, NUMBERS(run->id, run->clock.start_unix_ms, recording->start_ms));
+	record_write(lines, TAG_RECORDING, NUMBERS(recording->number, recording->parent_number));
 	if (recording->is_attached)
 		record_write(lines, TAG_ATTACHED, NO_NUMBERS);
 	if (settings->sample_bytes)

@@ -11,10 +11,13 @@
 #include "collector/server/leak_search.h"
 #include "collector/server/output_files.h"
 #include "collector/server/resident_size.h"
+#include "collector/server/run_clock.h"
 
 /* What all the recordings of one heaptrack command share. It outlives them. */
 struct run {
 	struct control_settings settings;
+	struct run_clock clock;
+	uint64_t id;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
 	int finished_fd;               /* An eventfd that is added to when a recording has finished. */
 	int poll_fd;                   /* The main thread's epoll. */
@@ -31,11 +34,14 @@ struct recording {
 	pid_t pid, proc_pid; /* /proc may number it differently. */
 	char program[64];
 	bool is_attached;
+	uint64_t number, parent_number; /* Within the run, from 1. */
+	uint64_t start_ms;              /* On the run's clock. */
 	struct shared_file file;
 
 	struct fifo_reader *_Atomic fifo; /* NULL while the process writes to `file` itself. Set at most once. */
 	_Atomic enum recording_end end;
 	_Atomic int wait_status; /* Stored before `end`. */
+	_Atomic uint64_t end_ms; /* On the run's clock. Stored before `end`. */
 	_Atomic bool is_first;   /* Its file has the name that -o gave. */
 	_Atomic bool finished;
 	_Atomic int32_t children_started;
@@ -46,7 +52,7 @@ struct recording {
 	char *path;    /* Of that file. */
 	bool has_writer, failed, has_explained_fifo;
 	uint64_t fifo_open_ms;                     /* When the process last had its FIFO open. */
-	uint64_t start_ms, last_child_ms;          /* On the monotonic clock. */
+	uint64_t last_child_ms;                    /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
 	int exit_status;                           /* What the program passed to exit. */
 	char *exec_path;                           /* The program that it said it was about to run. */
@@ -59,6 +65,7 @@ struct recording {
 	struct leak_search leaks;
 };
 
+/* It stands still once the process has ended, so that one that starts later never seems to overlap it. */
 uint64_t recording_elapsed_ms(const struct recording *recording);
 
 /* A child that only forks and runs another program gets no file. */

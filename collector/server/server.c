@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/random.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -229,6 +230,14 @@ static size_t usable_processors(void)
 	return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
 }
 
+static uint64_t make_run_id(void)
+{
+	uint64_t bits;
+	if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) != sizeof bits)
+		bits = monotonic_ns() ^ (uint64_t)getpid() << 24;
+	return bits % (RUN_ID_LIMIT - 1) + 1;
+}
+
 bool server_run(struct run *run, int output_fd, struct error *err)
 {
 	/* The pools' threads inherit the blocked signals, and use the eventfd until they are joined. */
@@ -236,6 +245,8 @@ bool server_run(struct run *run, int output_fd, struct error *err)
 	run->finished_fd = eventfd(0, EFD_CLOEXEC);
 	bool has_threads = thread_pool_init(&run->drain_pool, usable_processors() + 1, err);
 	has_threads &= thread_pool_init(&run->write_pool, 0, err);
+	run_clock_init(&run->clock);
+	run->id = make_run_id();
 	output_files_init(&run->files, &run->settings);
 	bool served = has_threads && serve(run, signal_fd, output_fd, err);
 	thread_pool_deinit(&run->drain_pool);

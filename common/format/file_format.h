@@ -7,7 +7,9 @@
 #include "common/base/origin.h"
 
 enum {
-	FILE_FORMAT_VERSION = 1,
+	FILE_FORMAT_VERSION = 2,
+	/* A file that is not a part needs nothing of version 2, and says version 1 so that older releases read it. */
+	FILE_FORMAT_VERSION_WITHOUT_PARTS = 1,
 	KDE_FORMAT_VERSION = 3,
 	KDE_TOOL_VERSION = 0x10400,
 	/* A sampled allocation stands for WEIGHT / FILE_WEIGHT_UNIT calls. */
@@ -18,6 +20,9 @@ enum {
 	/* A zstd skippable frame starts with its magic number and the length of its payload. */
 	SKIPPABLE_HEADER_BYTES = 8,
 };
+
+/* A run's id is below this, so that JSON holds it exactly. */
+#define RUN_ID_LIMIT (UINT64_C(1) << 48)
 
 /* A flag of the record that starts a leak search. */
 enum { SCAN_HAS_RESIDENT_BYTES = 1 };

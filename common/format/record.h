@@ -47,6 +47,11 @@
 	X(TAG_COMMAND, "X", 0, 0) \
 	X(TAG_MEMORY, "I", 1, 2) \
 	X(TAG_PROCESS, "#process", 3, 3) \
+	X(TAG_RUN, "#run", 3, 3) \
+	X(TAG_RECORDING, "#recording", 2, 2) \
+	X(TAG_PART, "#part", 1, 1) \
+	X(TAG_GAP, "#gap", 1, 1) \
+	X(TAG_CARRIED, "#carried", 0, 0) \
 	X(TAG_ATTACHED, "A", 0, 0) \
 	X(TAG_SAMPLE, "#sample", 1, 1) \
 	X(TAG_RAW, "#raw", 0, 0) \
@@ -68,6 +73,7 @@ enum record_tag { RECORD_TAGS(RECORD_TAG_CONSTANT) TAG_COMMENT, TAG_UNKNOWN };
 #define ENDING_EXEC "exec"
 #define ENDING_DETACH "detach"
 #define ENDING_FAILED "failed"
+#define ENDING_ROTATE "rotate"
 
 enum { RECORD_MAX_NUMBERS = 5 };
 

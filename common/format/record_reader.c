@@ -229,6 +229,7 @@ static void take_head_or_remark(struct record_reader *reader, const struct recor
 		reader->inside_command = !reader->format_version;
 	} else if (record->tag == TAG_PROCESS) {
 		reader->pid = record->numbers[0];
+		reader->parent_pid = record->numbers[1];
 		reader->started_unix_ms = record->numbers[2];
 	} else if (record->tag == TAG_FORMAT) {
 		reader->format_version = record->numbers[0];
@@ -246,6 +247,32 @@ static void take_head_or_remark(struct record_reader *reader, const struct recor
 	}
 	reader->attached |= record->tag == TAG_ATTACHED;
 	reader->raw |= record->tag == TAG_RAW;
+}
+
+static const char *parse_place(struct record_reader *reader, const struct record *record)
+{
+	const uint64_t *numbers = record->numbers;
+	struct run_place *place = &reader->place;
+	if (record->tag == TAG_RUN) {
+		if (numbers[1] > TIME_LIMIT_MS || numbers[2] > TIME_LIMIT_MS)
+			return RECORD_MALFORMED;
+		place->run_id = numbers[0];
+		place->run_unix_ms = numbers[1];
+		place->start_ms = numbers[2];
+	} else if (record->tag == TAG_RECORDING) {
+		place->recording = numbers[0];
+		place->parent = numbers[1];
+	} else if (record->tag == TAG_PART) {
+		place->part = numbers[0];
+		reader->is_carrying = place->part > 1;
+	} else if (record->tag == TAG_GAP) {
+		if (numbers[0] > place->start_ms)
+			return RECORD_MALFORMED;
+		place->gap_ms = numbers[0];
+	} else {
+		reader->is_carrying = false;
+	}
+	return NULL;
 }
 
 /* Marks a frame of the latest address. */
@@ -283,6 +310,12 @@ static const char *parse_record(struct record_reader *reader, const struct recor
 		return parse_module(reader, record);
 	case TAG_AUTHOR:
 		return parse_author(reader, numbers[0], numbers[1]);
+	case TAG_RUN:
+	case TAG_RECORDING:
+	case TAG_PART:
+	case TAG_GAP:
+	case TAG_CARRIED:
+		return parse_place(reader, record);
 	case TAG_MEMORY:
 		if (reader->kde_version < KDE_FORMAT_VERSION && reader->addresses.count == 1)
 			return_strings_to_command(reader);

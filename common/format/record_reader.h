@@ -61,11 +61,22 @@ struct remark {
 	bool missing;
 };
 
+/* Where a file belongs in its run. All is 0 in a file that does not say. */
+struct run_place {
+	uint64_t run_id, run_unix_ms;
+	uint64_t start_ms;          /* The file's time 0, on the run's clock. */
+	uint64_t recording, parent; /* They count from 1 within the run. */
+	uint64_t part;              /* It counts from 1 within the recording, and is 0 without rotation. */
+	uint64_t gap_ms;            /* How much of the time before `start_ms` could not be written. */
+};
+
 /* Arrays are indexed by id: where ids count from 1, item 0 stands for none. */
 struct record_reader {
 	uint64_t kde_version;    /* 0 until the first line is read. */
 	uint64_t format_version; /* 0 in KDE's files. */
-	uint64_t page_bytes, pid, started_unix_ms, sample_bytes;
+	uint64_t page_bytes, pid, parent_pid, started_unix_ms, sample_bytes;
+	struct run_place place;
+	bool is_carrying; /* The events so far only restate what was live when this part began. */
 	bool attached, raw;
 	bool inside_command; /* KDE writes the newlines of a command line as they are. */
 	bool ignored;        /* The latest record is not to be counted. */

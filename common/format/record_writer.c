@@ -54,10 +54,10 @@ void record_write_bytes(struct buffer *out, enum record_tag tag, const uint64_t 
 	buffer_append(out, "\n", 1);
 }
 
-void record_write_versions(struct buffer *out)
+void record_write_versions(struct buffer *out, bool is_part)
 {
 	record_write(out, TAG_VERSION, NUMBERS(KDE_TOOL_VERSION, KDE_FORMAT_VERSION));
-	record_write(out, TAG_FORMAT, NUMBERS(FILE_FORMAT_VERSION));
+	record_write(out, TAG_FORMAT, NUMBERS(is_part ? FILE_FORMAT_VERSION : FILE_FORMAT_VERSION_WITHOUT_PARTS));
 }
 
 void record_write_ending(struct buffer *out, const char *how, uint64_t code)

@@ -21,7 +21,7 @@ void record_write_bytes(struct buffer *out, enum record_tag tag, const uint64_t 
 			const uint8_t *bytes, size_t length);
 
 /* The two records that every recording starts with. */
-void record_write_versions(struct buffer *out);
+void record_write_versions(struct buffer *out, bool is_part);
 
 /* `how` is one of the ENDING words. */
 void record_write_ending(struct buffer *out, const char *how, uint64_t code);

@@ -128,7 +128,7 @@ def test_a_failed_recording_says_what_is_missing():
     ("hello\n" * 9, "not a heaptrack recording"),
     ("very well\n", "not a heaptrack recording"),
     ("v 10400 4\n", "version 4"),
-    ("v 10400 3\n#format 2\n", "newer heaptrack"),
+    ("v 10400 3\n#format 3\n", "newer heaptrack"),
     ("v 10400 3\nx 4 /app\n", "raw file"),
     (HEAD + "+ 1\n", "id out of range"),
     (HEAD + "a 8 2\n", "id out of range"),
