@@ -51,6 +51,13 @@ def test_a_call_that_cannot_be_completed_is_only_watched():
     a.finish(target)
 
 
+def test_other_threads_run_on_while_one_waits_in_vfork():
+    target = a.start("stuck", "beside_vfork")
+    for _ in range(3):
+        snapshot(target).succeeds()
+    a.finish(target)
+
+
 @h.needs("strace")
 def test_a_thread_that_cannot_be_seized_is_not_taken_for_ended():
     target = a.start("transfers", "write")

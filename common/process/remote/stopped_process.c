@@ -13,6 +13,23 @@
 #include "common/process/remote/transfer.h"
 
 enum { STOP_TIMEOUT_MS = 10000, STEP_OUT_MS = 50, STEP_US = 20, REAP_EVERY_NS = 50000000, NS_PER_SECOND = 1000000000 };
+enum { FIRST_PATIENCE_MS = 100, LOOK_AGAIN_MS = 5 };
+
+struct stop_times {
+	uint64_t deadline_ms;
+	uint64_t patience_ms; /* How long the stopped threads are held for one in disk sleep. */
+};
+
+static struct stop_times stop_times_from_now(void)
+{
+	return (struct stop_times){ monotonic_ms() + STOP_TIMEOUT_MS, FIRST_PATIENCE_MS };
+}
+
+static bool is_in_disk_sleep(pid_t tid)
+{
+	struct thread_status status;
+	return thread_status_read(tid, &status) && status.state == 'D';
+}
 
 static bool read_sleep(pid_t tid, struct watched_sleep *sleep)
 {
@@ -43,27 +60,73 @@ static bool request_stop(const struct target *target, struct stopped_thread *thr
 	return true;
 }
 
-static bool await_stop(const struct target *target, struct tracee *tracee, uint64_t deadline_ms, struct error *err)
+/* Waits for the threads that were asked to stop. Gives one that has not, or NULL; one in disk sleep if there is any. */
+static const struct tracee *await_stops_by(struct stopped_process *process, uint64_t deadline_ms)
 {
-	if (!tracee_pause_by(tracee, deadline_ms) && tracee->stop == STOP_NONE)
-		return fail(err, "thread %d of %s did not stop within %d s", tracee->tid, target->name,
-			    STOP_TIMEOUT_MS / 1000);
-	transfer_complete(target, tracee);
+	const struct tracee *late = NULL;
+	for (size_t i = 0; i < process->threads.count; i++) {
+		struct tracee *tracee = &process->threads.items[i].tracee;
+		if (tracee->stop != STOP_NONE)
+			continue;
+		if (tracee_pause_by(tracee, deadline_ms))
+			transfer_complete(&process->target, tracee);
+		else if (tracee->stop == STOP_NONE && (!late || is_in_disk_sleep(tracee->tid)))
+			late = tracee;
+	}
+	return late;
+}
+
+static void release_for_now(struct stopped_process *process)
+{
+	for (size_t i = 0; i < process->threads.count; i++) {
+		struct stopped_thread *thread = &process->threads.items[i];
+		if (tracee_is_paused(&thread->tracee)) {
+			tracee_detach(&thread->tracee);
+			thread->is_released = true;
+		}
+	}
+}
+
+/* A thread in vfork, or in a read from a slow disk, cannot stop until that is over, and that may even need one of the
+ * other threads. So those run on meanwhile. Patience doubles each time, so that a process that always has such a
+ * thread is stopped in the end. */
+static bool await_stops(struct stopped_process *process, struct stop_times *times, struct error *err)
+{
+	bool others_run = false;
+	for (;;) {
+		uint64_t wait_ms = others_run ? LOOK_AGAIN_MS : times->patience_ms;
+		const struct tracee *late = await_stops_by(process, MIN(monotonic_ms() + wait_ms, times->deadline_ms));
+		if (!late)
+			break;
+		if (monotonic_ms() >= times->deadline_ms)
+			return fail(err, "thread %d of %s did not stop within %d s", late->tid, process->target.name,
+				    STOP_TIMEOUT_MS / 1000);
+		others_run |= is_in_disk_sleep(late->tid);
+		if (others_run)
+			release_for_now(process);
+	}
+	if (others_run)
+		times->patience_ms *= 2;
 	return true;
 }
 
-static bool request_new_stops(struct stopped_process *process, struct error *err)
+static bool request_missing_stops(struct stopped_process *process, bool *any_was_missing, struct error *err)
 {
 	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	*any_was_missing = false;
 	if (!tid_list_read(&list, process->target.pid))
 		return fail_errno(err, "cannot list the threads of %s", process->target.name);
 	size_t known_count = process->threads.count;
 	for (size_t listed = 0; listed < list.tids.count; listed++) {
 		pid_t tid = list.tids.items[listed];
-		bool known = false;
+		struct stopped_thread *known = NULL;
 		for (size_t i = 0; i < known_count && !known; i++)
-			known = process->threads.items[i].tracee.tid == tid;
-		if (!known && !request_stop(&process->target, ARRAY_APPEND(&process->threads), tid, err))
+			if (process->threads.items[i].tracee.tid == tid)
+				known = &process->threads.items[i];
+		if (known && !known->is_released)
+			continue;
+		*any_was_missing = true;
+		if (!request_stop(&process->target, known ?: ARRAY_APPEND(&process->threads), tid, err))
 			return false;
 	}
 	return true;
@@ -72,15 +135,11 @@ static bool request_new_stops(struct stopped_process *process, struct error *err
 /* A thread that is still running can start another, so this looks again until there is no new one. */
 static bool stop_new_threads(struct stopped_process *process, struct error *err)
 {
-	uint64_t deadline_ms = monotonic_ms() + STOP_TIMEOUT_MS;
+	struct stop_times times = stop_times_from_now();
 	bool complete = true;
-	for (size_t waited = process->threads.count; complete;) {
-		complete = request_new_stops(process, err);
-		if (waited == process->threads.count)
-			break;
-		for (; waited < process->threads.count; waited++)
-			complete &=
-				await_stop(&process->target, &process->threads.items[waited].tracee, deadline_ms, err);
+	for (bool any_was_missing = true; complete && any_was_missing;) {
+		complete = request_missing_stops(process, &any_was_missing, err);
+		complete &= await_stops(process, &times, err);
 	}
 	return complete;
 }
@@ -98,6 +157,7 @@ static bool may_be_in_malloc(const struct target *target, const struct tracee *t
 static bool step_out(struct stopped_process *process, struct error *err)
 {
 	const struct target *target = &process->target;
+	struct stop_times times = stop_times_from_now();
 	uint64_t deadline_ms = monotonic_ms() + STEP_OUT_MS;
 	for (bool any_ran = true; any_ran && monotonic_ms() < deadline_ms;) {
 		any_ran = false;
@@ -109,7 +169,7 @@ static bool step_out(struct stopped_process *process, struct error *err)
 			tracee_detach(&thread->tracee);
 			usleep(STEP_US);
 			if (!request_stop(target, thread, thread->tracee.tid, err) ||
-			    !await_stop(target, &thread->tracee, monotonic_ms() + STOP_TIMEOUT_MS, err))
+			    !await_stops(process, &times, err))
 				return false;
 		}
 	}

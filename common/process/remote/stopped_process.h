@@ -17,6 +17,7 @@ struct watched_sleep {
 struct stopped_thread {
 	struct tracee tracee; /* Paused, unless the thread is watched or has ended. */
 	bool watched;
+	bool is_released; /* It was let go while another could not stop, and is to be stopped again. */
 	struct watched_sleep sleep;
 };
 

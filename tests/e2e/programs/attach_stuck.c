@@ -1,4 +1,4 @@
-/* Usage: attach_stuck MODE. Until the stop file appears, there is no point at which a thread may be borrowed. */
+/* Usage: attach_stuck MODE. Until the stop file appears, a thread is where it cannot be borrowed or stopped. */
 #include "attach_common.h"
 
 #include <dlfcn.h>
@@ -6,8 +6,10 @@
 #include <link.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 
 enum { TRANSFER_BYTES = 1 << 20 };
@@ -162,6 +164,39 @@ static void on_timed_coroutine(void)
 	swapcontext(&first, &second);
 }
 
+static _Atomic unsigned rounds;
+static _Atomic bool has_vforked_enough;
+
+static int wait_for_rounds(void *unused)
+{
+	for (unsigned enough = rounds + 10; rounds < enough;)
+		usleep(1000);
+	return unused != NULL;
+}
+
+static void *vfork_until_stop(void *unused)
+{
+	static char stack[65536];
+	while (!told_to_stop()) {
+		pid_t child = clone(wait_for_rounds, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
+		REQUIRE(child > 0 && waitpid(child, NULL, 0) == child);
+	}
+	has_vforked_enough = true;
+	return unused;
+}
+
+/* The other thread cannot stop until its child ends, which takes this thread to run. */
+static void beside_vfork(void)
+{
+	pthread_t thread;
+	sink = malloc(100);
+	pthread_create(&thread, NULL, vfork_until_stop, NULL);
+	say("READY\n");
+	for (; !has_vforked_enough; rounds++)
+		usleep(5000);
+	pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
@@ -175,6 +210,7 @@ int main(int argc, char **argv)
 		{ "recvmmsg", in_recvmmsg },
 		{ "coroutine", on_timed_coroutine },
 		{ "beside_allocator", beside_allocator },
+		{ "beside_vfork", beside_vfork },
 		{ 0 },
 	};
 	REQUIRE(argc == 2);
