@@ -73,8 +73,9 @@ static void flush(struct recording *recording, uint64_t now_ms)
 	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
 	recording_add_ages(recording);
 	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
-	if (recording->is_first && recording->run->settings.attached)
-		client_send_if_room(&(struct control_message){ CONTROL_PROGRESS, .totals = recording->totals });
+	if (recording->run->settings.shows_progress && (recording->is_first || recording->run->settings.is_group))
+		client_send_if_room(&(struct control_message){ CONTROL_PROGRESS, .pid = recording->pid,
+							       .totals = recording->totals });
 }
 
 static uint64_t next_tick_ms(const struct recording *recording)
@@ -165,7 +166,7 @@ static void report_missed_search(struct recording *recording)
 			recording, CONTROL_WARNING,
 			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it. "
 			"Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
-			recording->is_first && !recording->is_attached
+			recording->is_first && !recording->is_attached && !recording->run->settings.in_place
 				? "send the signal to heaptrack's process alone, which searches first"
 				: "detach before the end instead");
 	else if (recording->leaks.done && recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS)

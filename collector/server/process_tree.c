@@ -18,6 +18,7 @@ void process_tree_deinit(struct process_tree *tree)
 {
 	free(tree->processes.items);
 	free(tree->results.items);
+	free(tree->expected.items);
 	cleanup_close(&tree->output_fd);
 }
 
@@ -68,6 +69,44 @@ static uint64_t parent_number(const struct process_tree *tree, pid_t proc_pid)
 		if (tree->processes.items[i].recording->pid == parent)
 			number = MAX(number, tree->processes.items[i].recording->number);
 	return number;
+}
+
+static pid_t *find_expected(const struct process_tree *tree, pid_t pid)
+{
+	for (size_t i = 0; i < tree->expected.count; i++)
+		if (tree->expected.items[i] == pid)
+			return &tree->expected.items[i];
+	return NULL;
+}
+
+static bool is_recorded(struct process_tree *tree, pid_t pid)
+{
+	const struct tree_process *process = find_running(tree, pid);
+	return process && !has_died(process);
+}
+
+bool process_tree_expect(struct process_tree *tree, pid_t pid)
+{
+	if (is_recorded(tree, pid))
+		return true;
+	*ARRAY_APPEND(&tree->expected) = pid;
+	return false;
+}
+
+bool process_tree_note_attach(struct process_tree *tree, pid_t pid, bool has_worked)
+{
+	pid_t *expected = find_expected(tree, pid);
+	if (expected)
+		*expected = tree->expected.items[--tree->expected.count];
+	/* It was counted as a child when it joined, but no recorded process has started it. */
+	tree->children_joined -= has_worked;
+	return is_recorded(tree, pid);
+}
+
+bool process_tree_keeps_client(const struct process_tree *tree)
+{
+	return !tree->first_has_ended || (tree->run->settings.is_group && !tree->detached &&
+					  (tree->is_gathering || tree->expected.count || tree->processes.count));
 }
 
 /* The file that -o names goes to the program that the first process ran last. Returns its descriptor or -1. */
@@ -146,11 +185,13 @@ void process_tree_admit(struct process_tree *tree, struct greeting greeting)
 	if (!tree->first_pid)
 		tree->first_pid = pid;
 	bool is_first_process = pid == tree->first_pid && !tree->first_has_ended;
-	if (tree->detached || (!is_first_process && !(settings->wire_flags & WIRE_FOLLOW_CHILDREN))) {
+	bool is_expected = find_expected(tree, pid);
+	struct tree_process *previous = find_running(tree, pid);
+	if (tree->detached ||
+	    !(is_first_process || is_expected || previous || (settings->wire_flags & WIRE_FOLLOW_CHILDREN))) {
 		process_tree_refuse(tree, greeting, ATTACH_REFUSED);
 		return;
 	}
-	struct tree_process *previous = find_running(tree, pid);
 	if (previous && has_died(previous)) {
 		end_dead_process(tree, previous);
 		previous = NULL;
@@ -162,7 +203,8 @@ void process_tree_admit(struct process_tree *tree, struct greeting greeting)
 					 pid_in_proc(pid),
 					 .greeting_fd = greeting.socket_fd,
 					 .fifo = greeting.fifo,
-					 .is_attached = settings->attached && !tree->first_has_joined };
+					 .is_attached = (settings->attached && !tree->first_has_joined) ||
+							(is_expected && !previous) };
 	recording->number = ++tree->recording_count;
 	recording->parent_number = previous ? previous->recording->number : parent_number(tree, recording->proc_pid);
 	recording->output_fd = is_first_process ? take_output(tree, previous) : -1;
@@ -201,7 +243,9 @@ bool process_tree_handle(struct process_tree *tree, int fd)
 void process_tree_note_exit_status(struct process_tree *tree, int wait_status)
 {
 	struct tree_process *first = tree->client_reports_exit ? find_running(tree, tree->first_pid) : NULL;
-	if (first)
+	if (first && wait_status == STATUS_UNKNOWN)
+		end_dead_process(tree, first);
+	else if (first)
 		end_process(tree, first, RECORDING_DIED, wait_status);
 	tree->first_has_ended = true;
 	tree->client_reports_exit = false;

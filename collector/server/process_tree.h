@@ -22,6 +22,8 @@ struct process_tree {
 	pid_t first_pid;
 	bool first_has_joined, first_has_ended, client_reports_exit, detached;
 	uint64_t recording_count;
+	bool is_gathering;     /* The client is still attaching to the processes that its group began with. */
+	ARRAY(pid_t) expected; /* The processes that it is attaching to just now. */
 	int64_t children_started, children_joined;
 	uint64_t last_child_ms;
 };
@@ -44,6 +46,13 @@ void process_tree_refuse(const struct process_tree *tree, struct greeting greeti
 
 /* For a descriptor that has become readable. Returns false if it is no process's pidfd or FIFO. */
 bool process_tree_handle(struct process_tree *tree, int pid_fd);
+
+/* The client is about to attach to a process, or has tried to. Both return whether that is being recorded. */
+bool process_tree_expect(struct process_tree *tree, pid_t pid);
+bool process_tree_note_attach(struct process_tree *tree, pid_t pid, bool has_worked);
+
+/* Whether the client is still waiting: for the first process to end, or for the last one of a group. */
+bool process_tree_keeps_client(const struct process_tree *tree);
 
 /* The client has reported the end of the program that it launched. */
 void process_tree_note_exit_status(struct process_tree *tree, int wait_status);

@@ -16,7 +16,8 @@ uint64_t recording_elapsed_ms(const struct recording *recording)
 
 bool recording_needs_file(const struct recording *recording)
 {
-	return recording->has_writer || recording->output_fd >= 0 || recording->ledger.stacks.traces.count > 0;
+	return recording->has_writer || recording->output_fd >= 0 || recording->is_attached ||
+	       recording->ledger.stacks.traces.count > 0;
 }
 
 void recording_report(struct recording *recording, enum control_type type, const char *format, ...)

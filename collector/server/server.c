@@ -17,11 +17,16 @@
 /* Anyone can connect to an abstract socket, so silent connections must not pile up. */
 enum { MOST_CONNECTIONS = 512 };
 
+/* A service manager signals the program and us together. The program's shutdown is still recorded for this long. */
+enum { SHUTDOWN_GRACE_MS = 5000 };
+
 struct server {
 	struct process_tree tree;
 	int signal_fd;
 	int spare_fd;           /* Given up for a moment, to turn a process away when no descriptor is left. */
 	ARRAY(int) connections; /* Those that have not sent their greeting yet, the oldest first. */
+	ARRAY(int) listeners;   /* In the further network namespaces of a group. */
+	bool is_signalled;
 	bool has_client, can_share_memory;
 	uint64_t detach_ms; /* 0 for never. */
 };
@@ -114,10 +119,16 @@ static void disconnect_client(struct server *server)
 	server->has_client = false;
 }
 
+static void answer_client(bool is_recorded)
+{
+	control_send(CONTROL_FD, &(struct control_message){ CONTROL_ANSWER, .is_recorded = is_recorded });
+}
+
 static void read_client_message(struct server *server)
 {
 	struct control_message message;
-	if (!control_receive_packet(CONTROL_FD, &message, sizeof message, NULL)) {
+	int listener_fd = -1;
+	if (!control_receive_packet(CONTROL_FD, &message, sizeof message, &listener_fd)) {
 		disconnect_client(server);
 		if (server->tree.run->settings.attached)
 			process_tree_detach(&server->tree);
@@ -127,9 +138,34 @@ static void read_client_message(struct server *server)
 		process_tree_note_exit_status(&server->tree, message.wait_status);
 	} else if (message.type == CONTROL_SEARCH) {
 		process_tree_search_first(&server->tree);
+	} else if (message.type == CONTROL_EXPECT) {
+		if (listener_fd >= 0)
+			process_tree_watch(&server->tree, *ARRAY_APPEND(&server->listeners) = listener_fd);
+		answer_client(process_tree_expect(&server->tree, message.pid));
+	} else if (message.type == CONTROL_TRIED) {
+		answer_client(process_tree_note_attach(&server->tree, message.pid, message.is_recorded));
+	} else if (message.type == CONTROL_GATHERED) {
+		server->tree.is_gathering = false;
 	} else {
 		process_tree_detach(&server->tree);
 	}
+}
+
+static bool is_listener(const struct server *server, int fd)
+{
+	for (size_t i = 0; i < server->listeners.count; i++)
+		if (server->listeners.items[i] == fd)
+			return true;
+	return fd == CONTROL_ABSTRACT_LISTENER_FD || fd == CONTROL_FILE_LISTENER_FD;
+}
+
+static void end_for_signal(struct server *server)
+{
+	if (server->tree.run->settings.in_place && !server->is_signalled)
+		server->detach_ms = MIN(server->detach_ms ?: UINT64_MAX, monotonic_ms() + SHUTDOWN_GRACE_MS);
+	else
+		process_tree_detach(&server->tree);
+	server->is_signalled = true;
 }
 
 static void handle(struct server *server, int fd)
@@ -138,13 +174,13 @@ static void handle(struct server *server, int fd)
 	eventfd_t finished;
 	if (fd == CONTROL_FD) {
 		read_client_message(server);
-	} else if (fd == CONTROL_ABSTRACT_LISTENER_FD || fd == CONTROL_FILE_LISTENER_FD) {
+	} else if (is_listener(server, fd)) {
 		accept_connection(server, fd);
 	} else if (fd == CONTROL_GREETING_FD) {
 		read_fifo_greeting(server);
 	} else if (fd == server->signal_fd) {
 		if (read(fd, &signal_info, sizeof signal_info) > 0)
-			process_tree_detach(&server->tree);
+			end_for_signal(server);
 	} else if (fd == server->tree.run->finished_fd) {
 		eventfd_read(fd, &finished);
 		process_tree_collect(&server->tree);
@@ -166,7 +202,7 @@ static int advance(struct server *server)
 		process_tree_detach(tree);
 	}
 	uint64_t wait_ms = server->detach_ms ? server->detach_ms - now_ms : UINT64_MAX;
-	if (tree->first_has_ended && !process_tree_is_finishing(tree)) {
+	if (!process_tree_keeps_client(tree) && !process_tree_is_finishing(tree)) {
 		uint64_t child_ms = process_tree_child_wait_ms(tree);
 		bool over = !child_ms && !tree->processes.count;
 		if (over)
@@ -198,7 +234,8 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 	if (poll_fd < 0 || signal_fd < 0 || run->finished_fd < 0)
 		return fail_errno(err, "cannot open its descriptors (see ulimit -n)");
 	struct server server = { .tree = { run, poll_fd, .output_fd = output_fd, .first_pid = settings->first_pid,
-					   .client_reports_exit = !settings->attached && settings->first_pid },
+					   .client_reports_exit = !settings->attached && settings->first_pid,
+					   .is_gathering = settings->is_group },
 				 .signal_fd = signal_fd,
 				 .spare_fd = eventfd(0, EFD_CLOEXEC),
 				 .has_client = true,
@@ -219,6 +256,7 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 	while (server.connections.count)
 		close(take_connection(&server, 0));
 	free(server.connections.items);
+	free(server.listeners.items);
 	cleanup_close(&server.spare_fd);
 	process_tree_deinit(&server.tree);
 	return true;

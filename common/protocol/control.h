@@ -48,21 +48,30 @@ struct control_settings {
 	pid_t first_pid;           /* 0 for whichever process joins first. */
 	bool output_is_stream;     /* It has no name of its own, so it can be neither moved nor replaced. */
 	bool attached, raw, replayable;
+	bool is_group;       /* heaptrack attaches to several processes, and the run ends with the last of them. */
+	bool shows_progress; /* heaptrack has a status line. */
+	bool in_place;       /* The program has replaced heaptrack, as with --exec. */
 	uint32_t wire_flags;
 	uint64_t sample_bytes, duration_ms;
 };
 
 enum control_type {
 	/* To the collector. */
-	CONTROL_EXITED, /* heaptrack's child has ended, with `wait_status`. */
+	CONTROL_EXITED, /* heaptrack's child has ended, with `wait_status`, or with -1 if that is unknown. */
 	CONTROL_DETACH,
 	CONTROL_SEARCH, /* heaptrack holds back a signal that would end its child, until CONTROL_SEARCHED. */
+	/* These two enclose an attach to `pid`, and each is answered with CONTROL_ANSWER. A listening socket in the
+	 * process's network namespace may come with the first. The second is left out if the process is recorded. */
+	CONTROL_EXPECT,
+	CONTROL_TRIED,    /* With `is_recorded` if the attach has worked. */
+	CONTROL_GATHERED, /* The processes that the group had at the start have all been tried. */
 
 	/* To heaptrack. */
 	CONTROL_READY,     /* The first packet, unless the collector fails to start. */
 	CONTROL_SEARCHING, /* The first process has called exit, and waits for the search for leaks. */
 	CONTROL_SEARCHED,
-	CONTROL_PROGRESS, /* The first process's totals, a few times a second while attached. */
+	CONTROL_ANSWER,   /* With `is_recorded` if the process is part of this run. */
+	CONTROL_PROGRESS, /* The totals of the first process, or of each in a group, a few times a second. */
 	CONTROL_WARNING,
 	CONTROL_FAILURE,
 	CONTROL_RESULT, /* A finished recording; the text is its path. */
@@ -82,6 +91,7 @@ struct control_message {
 	pid_t pid;
 	uint64_t recording_count; /* With CONTROL_DONE: only the largest results were sent. */
 	bool is_first;            /* The recording that has the output's own name. */
+	bool is_recorded;
 	struct control_totals totals;
 	char program[64];
 	char text[PATH_MAX];

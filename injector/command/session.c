@@ -250,6 +250,7 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	struct control_settings settings = {
 		.first_pid = pid,
 		.attached = options->action == ACTION_ATTACH,
+		.shows_progress = options->action == ACTION_ATTACH,
 		.raw = options->raw,
 		.replayable = options->replayable,
 		.wire_flags = (options->no_children ? 0 : WIRE_FOLLOW_CHILDREN) |
