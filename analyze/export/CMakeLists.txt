@@ -1,4 +1,4 @@
-add_module(export report dep::z)
+add_module(export report pprof)
 
 file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 set(page_template ${CMAKE_CURRENT_BINARY_DIR}/page_template.c)

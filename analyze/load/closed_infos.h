@@ -15,6 +15,11 @@ struct closed_calls {
 	uint64_t allocations, temporary, bytes;
 };
 
+struct closed_row {
+	uint32_t row, thread; /* The thread is a string id, and 0 unless `thread_rows` are wanted. */
+	struct closed_calls calls;
+};
+
 struct closed_size {
 	uint64_t size, allocations;
 	uint32_t row;
@@ -23,10 +28,10 @@ struct closed_size {
 /* Empty when zeroed. */
 struct closed_infos {
 	size_t promised_count; /* The promise covers this many infos, from the first. 0 once it has been used. */
-	ARRAY(struct closed_calls) by_row;
+	ARRAY(struct closed_row) by_row;
 	ARRAY(struct closed_calls) by_thread; /* By string id, of the rows that pass the filter. */
 	ARRAY(struct closed_size) sizes;      /* Only for a histogram. */
-	struct pair_map size_ids;
+	struct pair_map row_ids, size_ids;
 };
 
 static inline void closed_infos_deinit(struct closed_infos *closed)
@@ -34,5 +39,6 @@ static inline void closed_infos_deinit(struct closed_infos *closed)
 	free(closed->by_row.items);
 	free(closed->by_thread.items);
 	free(closed->sizes.items);
+	pair_map_deinit(&closed->row_ids);
 	pair_map_deinit(&closed->size_ids);
 }

@@ -15,6 +15,16 @@ static void add_calls(struct closed_calls *sum, const struct closed_calls *calls
 	sum->bytes += calls->bytes;
 }
 
+static void add_row(struct closed_infos *closed, uint32_t row, uint32_t thread, const struct closed_calls *calls)
+{
+	uint32_t id = pair_map_get(&closed->row_ids, row, thread);
+	if (!id) {
+		*ARRAY_APPEND(&closed->by_row) = (struct closed_row){ .row = row, .thread = thread };
+		pair_map_set(&closed->row_ids, row, thread, id = closed->by_row.count);
+	}
+	add_calls(&closed->by_row.items[id - 1].calls, calls);
+}
+
 static void add_size(struct closed_infos *closed, uint64_t size, uint32_t row, uint64_t allocations)
 {
 	uint32_t id = pair_map_get(&closed->size_ids, size, row);
@@ -36,8 +46,7 @@ static void close_info(struct tally *tally, size_t index)
 				      account->allocations * (uint64_t)info->bytes };
 	if (!calls.allocations)
 		return;
-	ARRAY_EXTEND(&closed->by_row, row + 1);
-	add_calls(&closed->by_row.items[row], &calls);
+	add_row(closed, row, tally->options->thread_rows ? info->thread : 0, &calls);
 	if (!tally_passes_filter(tally, tally->profile->rows.items[row].stack))
 		return;
 	ARRAY_EXTEND(&closed->by_thread, (size_t)info->thread + 1);

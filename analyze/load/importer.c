@@ -29,17 +29,25 @@ static char *name_by_address(const struct record_reader *records, const struct c
 			   record_reader_offset(records, code));
 }
 
+const char *importer_program(struct profile *profile, const struct record_reader *records)
+{
+	for (size_t i = records->modules.count; i-- > 0;) {
+		const char *path = record_reader_string(records, records->modules.items[i].path);
+		if (*path == '/' && !module_is_shared_library(path))
+			return profile_intern(profile, path, strlen(path));
+	}
+	const char *command = records->command.length ? records->command.bytes : "";
+	const char *space = memchr(command, ' ', records->command.length);
+	return profile_intern(profile, command, space ? (size_t)(space - command) : records->command.length);
+}
+
 /* Tells the profile of the modules that were defined since the last call, and which of them is the program. */
 static void import_modules(struct importer *importer)
 {
 	const struct record_reader *records = importer->records;
 	struct profile *profile = importer->profile;
-	if (!importer->program) {
-		const char *command = records->command.length ? records->command.bytes : "";
-		const char *space = memchr(command, ' ', records->command.length);
-		importer->program =
-			profile_intern(profile, command, space ? (size_t)(space - command) : records->command.length);
-	}
+	if (!importer->program || importer->module_count < records->modules.count)
+		importer->program = importer_program(profile, records);
 	for (; importer->module_count < records->modules.count; importer->module_count++) {
 		const struct loaded_module *module = &records->modules.items[importer->module_count];
 		const char *path = record_reader_string(records, module->path);
@@ -47,8 +55,6 @@ static void import_modules(struct importer *importer)
 		struct module_file file = { profile_intern(profile, path, strlen(path)),
 					    profile_intern(profile, id, strlen(id)), records->started_unix_ms };
 		*ARRAY_APPEND(&profile->modules) = file;
-		if (*path == '/' && !module_is_shared_library(path))
-			importer->program = file.path;
 	}
 	profile->program = importer->program;
 }

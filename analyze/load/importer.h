@@ -20,3 +20,6 @@ struct importer {
 void importer_deinit(struct importer *importer);
 
 uint32_t importer_row(struct importer *importer, uint32_t trace);
+
+/* The path of the recording's program, as far as it is known by now. The profile owns the string. */
+const char *importer_program(struct profile *profile, const struct record_reader *records);

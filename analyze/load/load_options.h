@@ -25,5 +25,6 @@ struct load_options {
 	bool details;      /* Each site's own peak, which takes reading every event. */
 	bool fine_history; /* Fill `history`, for a drawing. That takes looking inside slow chunks. */
 	bool sizes;        /* Fill `sizes`. */
+	bool thread_rows;  /* Fill `thread_rows`. */
 	bool progress;     /* A bar on standard error during a long read. */
 };

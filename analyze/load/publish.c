@@ -14,7 +14,8 @@ struct publication {
 	struct suppressor suppressor;
 	struct matcher filter;
 	int64_t remainders[COST_COUNT];
-	struct pair_map size_ids;
+	struct pair_map size_ids, thread_row_ids;
+	const char *program;
 	/* The latest info's, which is mostly the next one's too. */
 	uint32_t thread_name;
 	struct thread *thread;
@@ -42,8 +43,31 @@ static void suppress(struct publication *out, uint32_t rule, struct costs *costs
 	costs->of[COST_LOST] = costs->of[COST_LOST_BLOCKS] = costs->of[COST_LOST_INDIRECTLY] = 0;
 }
 
+static void add_to_thread_row(struct publication *out, uint32_t row, uint32_t thread_name, const struct costs *costs)
+{
+	struct profile *profile = out->profile;
+	const struct record_reader *records = &out->tally->records;
+	const char *thread = record_reader_string(records, thread_name);
+	thread = profile_intern(profile, thread, strlen(thread));
+	uint32_t id = pair_map_get(&out->thread_row_ids, (uintptr_t)thread, row);
+	if (!id) {
+		out->program = out->program ?: importer_program(profile, records);
+		*ARRAY_APPEND(&profile->thread_rows) = (struct thread_row){
+			.row = row, .pid = records->pid, .program = out->program, .thread = thread
+		};
+		pair_map_set(&out->thread_row_ids, (uintptr_t)thread, row, id = profile->thread_rows.count);
+	}
+	struct thread_row *sum = &profile->thread_rows.items[id - 1];
+	sum->allocations += costs->of[COST_ALLOCATIONS];
+	sum->allocated_bytes += costs->of[COST_ALLOCATED_BYTES];
+	sum->leaked_blocks += costs->of[COST_LEAKED_BLOCKS];
+	sum->leaked_bytes += costs->of[COST_LEAKED];
+	sum->mapped_bytes += costs->of[COST_MAPPED];
+}
+
 /* Adds the costs to the row, and leaves in them what was not filtered out or suppressed. */
-static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, struct costs *costs)
+static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, uint32_t thread_name,
+		       struct costs *costs)
 {
 	struct row *row = &out->profile->rows.items[index];
 	if (out->filter.context && !matcher_find(&out->filter, row->stack)) {
@@ -59,6 +83,8 @@ static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, 
 	profile_add_to_row(out->profile, index, costs, 1);
 	costs_add(&out->profile->sites.items[row->site].costs, costs, 1);
 	costs_add(&out->input.totals, costs, 1);
+	if (out->tally->options->thread_rows)
+		add_to_thread_row(out, index, thread_name, costs);
 }
 
 /* Turns counts of samples into counts of calls. Each remainder is carried on, so that rounding adds no bias. */
@@ -93,7 +119,7 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 	if (sampling.weight != FILE_WEIGHT_UNIT)
 		weigh(out, costs, sampling.weight);
 	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
-	add_to_row(out, row, info->trace, costs);
+	add_to_row(out, row, info->trace, info->thread, costs);
 	if (info->thread && info->thread != out->thread_name) {
 		out->thread_name = info->thread;
 		out->thread = profile_add_thread(out->profile, record_reader_string(records, info->thread));
@@ -161,10 +187,11 @@ static void publish_closed(struct publication *out)
 {
 	const struct closed_infos *closed = &out->tally->closed;
 	struct profile *profile = out->profile;
-	for (size_t row = 0; row < closed->by_row.count; row++) {
-		struct costs costs = closed_costs(out, &closed->by_row.items[row]);
+	for (size_t i = 0; i < closed->by_row.count; i++) {
+		uint32_t row = closed->by_row.items[i].row;
+		struct costs costs = closed_costs(out, &closed->by_row.items[i].calls);
 		if (!costs_are_zero(&costs))
-			add_to_row(out, row, 0, &costs);
+			add_to_row(out, row, 0, closed->by_row.items[i].thread, &costs);
 		if (out->input.has_lifetimes)
 			profile->sites.items[profile->rows.items[row].site].lifetimes.frees += costs.of[COST_FREES];
 	}
@@ -188,7 +215,7 @@ static void publish_mappings(struct publication *out)
 		const struct account *account = &mappings->accounts.items[i];
 		struct costs costs = { { [COST_MAPPED] = account->live - balances_live_at_start(mappings, i),
 					 [COST_MAPPED_PEAK] = balances_live_at_peak(mappings, account) } };
-		add_to_row(out, out->tally->mapping_sources.items[i].row, 0, &costs);
+		add_to_row(out, out->tally->mapping_sources.items[i].row, 0, 0, &costs);
 	}
 }
 
@@ -327,6 +354,7 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	*ARRAY_APPEND(&profile->inputs) = out.input;
 	notes_add(tally, &out.input);
 	pair_map_deinit(&out.size_ids);
+	pair_map_deinit(&out.thread_row_ids);
 	matcher_deinit(&out.filter);
 	suppressor_deinit(&out.suppressor);
 }

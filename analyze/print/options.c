@@ -165,6 +165,10 @@ static const struct option_spec table[] = {
 	OPTION('H', "print-histogram", " OUT", option_text, histogram_path, "the number of allocations of each size"),
 	OPTION(0, "html", " OUT", option_text, html_path, "one self-contained web page"),
 	OPTION(0, "pprof", " OUT", option_text, pprof_path, "a heap profile for go tool pprof, Pyroscope or Parca"),
+	OPTION(0, "max-samples", " N", pprof_sample_limit, pprof_limits.samples,
+	       "for --pprof: merge the smallest stacks until there are at most N"),
+	OPTION(0, "max-size", " SIZE", pprof_size_limit, pprof_limits.bytes,
+	       "likewise, until the profile is at most SIZE before compression"),
 	OPTION('M', "print-massif", " OUT", option_text, massif_path,
 	       "the heap over time, for ms_print or massif-visualizer"),
 	OPTION(0, "massif-threshold", " PERCENT", as_percent, massif.threshold_percent,
@@ -202,6 +206,8 @@ static bool check_together(const struct options *options, struct error *err)
 		return fail(err, "--to must be later than --from");
 	if (load->details && options->baseline_paths.count)
 		return fail(err, "--details describes one run, and cannot be used with --diff");
+	if ((options->pprof_limits.samples || options->pprof_limits.bytes) && !options->pprof_path)
+		return fail(err, "--max-samples and --max-size limit a pprof profile; add --pprof OUT");
 	if (options->massif_path && (options->paths.count > 1 || options->baseline_paths.count))
 		return fail(err, "-M writes one recording, without --diff");
 	if (options->watch && (options->paths.count != 1 || options->baseline_paths.count))
@@ -232,6 +238,7 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 	options->text.details = options->load.details;
 	options->text.filter_function = options->load.filter_function;
 	options->load.sizes = options->json || options->histogram_path || options->load.details;
+	options->load.thread_rows = options->pprof_path && !options->baseline_paths.count;
 	options->load.fine_history = options->html_path || options->massif_path;
 	return check_together(options, err);
 }

@@ -3,6 +3,7 @@
 
 #include "analyze/export/massif.h"
 #include "analyze/load/loader.h"
+#include "analyze/pprof/limits.h"
 #include "analyze/report/budget.h"
 #include "analyze/report/text.h"
 
@@ -24,6 +25,7 @@ struct options {
 	const char *folded_path, *histogram_path;
 	enum cost folded_cost;
 	const char *html_path, *pprof_path, *massif_path;
+	struct pprof_limits pprof_limits;
 	struct massif_options massif;
 	bool watch;
 };

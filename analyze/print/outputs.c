@@ -30,7 +30,7 @@ static void write_output(enum file_output output, FILE *out, const struct profil
 	else if (output == OUTPUT_HTML)
 		html_write(out, profile);
 	else if (output == OUTPUT_PPROF)
-		pprof_write(out, profile);
+		pprof_write(out, profile, options->pprof_limits);
 	else
 		massif_write(out, profile, &options->massif);
 }

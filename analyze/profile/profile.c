@@ -29,6 +29,7 @@ void profile_deinit(struct profile *profile)
 	free(profile->sites.items);
 	free(profile->threads.items);
 	free(profile->sizes.items);
+	free(profile->thread_rows.items);
 	free(profile->lost_samples.items);
 	free(profile->notes.items);
 	free(profile->suppressions.items);
@@ -265,7 +266,7 @@ void profile_clear_figures(struct profile *profile)
 	for (size_t i = 0; i < profile->threads.count; i++)
 		profile->threads.items[i].costs = (struct costs){ 0 };
 	profile->sizes.count = profile->lost_samples.count = profile->notes.count = 0;
-	profile->suppressions.count = profile->inputs.count = 0;
+	profile->thread_rows.count = profile->suppressions.count = profile->inputs.count = 0;
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
 	profile->totals = profile->filtered_out = (struct costs){ 0 };

@@ -73,6 +73,13 @@ struct thread {
 	struct costs costs;
 };
 
+/* The part of a row that one thread name of one process has. */
+struct thread_row {
+	uint32_t row, pid;
+	const char *program, *thread; /* A path and a name. Either may be "". */
+	int64_t allocations, allocated_bytes, leaked_blocks, leaked_bytes, mapped_bytes;
+};
+
 struct size_count {
 	uint64_t size;
 	int64_t allocations;
@@ -127,7 +134,8 @@ struct profile {
 	struct packed_array row_grown_bytes; /* While the row's site was growing. */
 	ARRAY(struct site) sites;
 	ARRAY(struct thread) threads;
-	ARRAY(struct size_count) sizes; /* Only when loaded with `sizes`. Unsorted, and a size may repeat. */
+	ARRAY(struct size_count) sizes;       /* Only when loaded with `sizes`. Unsorted, and a size may repeat. */
+	ARRAY(struct thread_row) thread_rows; /* Only when loaded with `thread_rows`. They sum to the rows. */
 	ARRAY(struct lost_sample) lost_samples;
 	ARRAY(struct note) notes;
 	ARRAY(struct suppression_use) suppressions;

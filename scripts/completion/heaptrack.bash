@@ -58,7 +58,7 @@ _heaptrack_print() {
 	case $prev in
 	--group-by) _heaptrack_offer line function file module ;;
 	--flamegraph-cost-type) _heaptrack_offer allocations temporary leaked peak mapped lost ;;
-	--wrapper | --own) ;;
+	--wrapper | --own | --max-samples | --max-size) ;;
 	--from | --to | --filter-bt-function | --fail-if | --massif-threshold | --massif-detailed-freq) ;;
 	-n | --peak-limit | -s | --sub-peak-limit) ;;
 	*)
@@ -69,7 +69,7 @@ _heaptrack_print() {
 				--details -n --peak-limit -s --sub-peak-limit -m --merge-backtraces -t --shorten-templates \
 				--json --fail-if -F --print-flamegraph --flamegraph-cost-type -H --print-histogram --html \
 				--pprof -M --print-massif --massif-threshold --massif-detailed-freq --watch -h --help \
-				--children --wrapper --own --source -v --version
+				--max-samples --max-size --children --wrapper --own --source -v --version
 		else
 			_filedir
 		fi

@@ -66,6 +66,8 @@ _heaptrack_print() {
 		{-H+,--print-histogram=}'[write the number of allocations of each size]:file:_files' \
 		'--html=[write a web page]:file:_files' \
 		'--pprof=[write a profile for pprof]:file:_files' \
+		'--max-samples=[merge the smallest stacks of the pprof profile down to so many]:number' \
+		'--max-size=[merge the smallest stacks of the pprof profile down to this size]:size' \
 		{-M+,--print-massif=}'[write the heap over time for ms_print]:file:_files' \
 		'--massif-threshold=[merge the entries below this part of the heap]:percent' \
 		'--massif-detailed-freq=[a tree in every Nth snapshot]:number' \

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "interpreters")
+pytest.register_assert_rewrite("harness", "interpreters", "pprof_file")
 import harness  # noqa: E402
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from harness import PRINT, Process, build, needs, record, run
-from made_up import TextRecording, server
+from made_up import Recording, TextRecording, server
+from pprof_file import Profile
 
 
 def pprof(*words):
@@ -52,6 +53,83 @@ def test_pprof_keeps_odd_names_and_negative_changes_and_drops_wrappers():
     run(PRINT, written(100, "new.txt"), "--diff", written(300, "old.txt"), "--pprof", "heap.pb.gz")
     assert pprof_top("inuse_space") == {"my::vector<int>::grow(int)": (-200, -200), "<main>": (0, -200),
                                         "bad\\xff": (0, -200)}
+
+
+def exported(*words):
+    run(PRINT, *words, "--pprof", "heap.pb.gz")
+    return Profile(Path("heap.pb.gz").read_bytes())
+
+
+def test_pprof_has_build_ids_and_the_same_addresses_in_every_run():
+    program = build("steady.c", "-Wl,--build-id=0x0123456789abcdef")
+    profiles = []
+    for rounds in 1, 3:
+        record(program, rounds).succeeds()
+        profiles.append(exported("rec.zst"))
+    assert list(profiles[0].build_ids.items())[0] == (str(program), "0123456789abcdef")
+    first, second = ({sample.stack: sample.addresses for sample in profile.samples} for profile in profiles)
+    assert first == second and ("main", "steady_leak") in first
+
+
+def test_pprof_is_a_snapshot_of_the_end_unless_its_window_has_a_start():
+    start = 1_800_000_000_000
+    recording = TextRecording(head=[f"#process 2a 1 {start:x}"])
+    for second in range(1, 6):
+        recording.allocate("main;grow", 10).time(second * 1000)
+    recording.save("rec.txt")
+    windows = [], ["--to", "3s"], ["--from", "1s", "--to", "3s"]
+    profiles = [exported("rec.txt", *window) for window in windows]
+    assert [(profile.time_ms - start, profile.duration_ms, profile.total("inuse_space")) for profile in profiles] == [
+        (5000, 0, 50), (3000, 0, 30), (1000, 2000, 20)]
+
+
+@needs("go")
+def test_pprof_labels_processes_and_threads_also_for_forgotten_blocks():
+    recording = Recording("X /bin/app")
+    for thread, size in ("reader", 10), ("writer", 200):
+        kind = recording.kind(size, "main", "work", thread=thread)
+        recording.allocate(kind, 3)
+        recording.free(kind, 3)
+    recording.end_chunk()
+    recording.lines.append("#forget")
+    recording.allocate(recording.kind(3000, "main", "work", thread="writer"))
+    other = TextRecording("/bin/other", head=["#process 7 1 0"]).allocate("main;work", 5).time(10)
+    profile = exported(recording.save(), other.save("other.txt"))
+    assert [(sample.labels, sample.values["alloc_space"]) for sample in profile.samples
+            if sample.labels["pid"] == "7"] == [({"process": "other", "pid": "7"}, 5)]
+    assert [profile.total("alloc_space", process="app", pid="42", thread=name) for name in ("reader", "writer")] == [
+        30, 3600]
+    assert "for 30B" in pprof("-top", "-unit=B", "-sample_index=alloc_space", "-tagfocus=thread=reader")
+
+
+@pytest.mark.parametrize("samples, size", [(10, 10**6), (500, 10**6), (10**6, 4000), (10**6, 60_000)])
+def test_pprof_fits_a_limit_and_keeps_its_totals_and_largest_stacks(samples, size):
+    recording = TextRecording().allocate("main;load;largest", 10**9).churn("main;serve;busiest", 1, times=2000)
+    for number in range(3000):
+        recording.allocate(f"main;caller_{number};site_{number % 20}", 100 + number)
+    whole = exported(recording.time(10).save("rec.txt"))
+    fitted = exported("rec.txt", "--max-samples", samples, "--max-size", size)
+    assert len(whole.samples) == 3002 and not whole.total("alloc_objects", "[small stacks]")
+    assert len(fitted.samples) <= samples and fitted.size <= size and fitted.totals() == whole.totals()
+    assert len(fitted.samples) > samples / 2 or fitted.size > size / 3
+    assert fitted.total("inuse_space", "load") == 10**9 and fitted.total("alloc_objects", "serve") == 2000
+    assert any("[small stacks]" in comment for comment in fitted.comments)
+    if len(fitted.samples) > 100:
+        assert fitted.total("inuse_space", "site_7") == whole.total("inuse_space", "site_7")
+
+
+def test_pprof_with_a_limit_keeps_the_inner_end_of_a_deep_stack():
+    TextRecording().allocate(";".join(f"f{depth}" for depth in range(1500)), 10).time(10).save("rec.txt")
+    assert len(exported("rec.txt").samples[0].stack) == 1500
+    (sample,) = exported("rec.txt", "--max-samples", 100).samples
+    assert (len(sample.stack), sample.stack[0], sample.stack[-1]) == (1000, "[stack cut]", "f1499")
+
+
+@pytest.mark.parametrize("words", [["--max-samples", "100"], ["--pprof", "out", "--max-samples", "0"],
+                                   ["--pprof", "out", "--max-size", "1kB"]])
+def test_pprof_refuses_a_limit_that_it_cannot_keep(words):
+    printer = Process(PRINT, server().save("rec.txt"), *words)
+    assert printer.wait() == 2 and words[-2] in printer.err
 
 
 def massif(*words, recording=None):

@@ -1,0 +1,1 @@
+add_module(pprof profile dep::z)
