@@ -3,6 +3,7 @@
 #include "preload/platform/system.h"
 
 _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS];
+_Atomic uint32_t readable_losses;
 
 static void remember(uintptr_t address)
 {
@@ -10,7 +11,9 @@ static void remember(uintptr_t address)
 	_Atomic uint64_t *entry = readable_entry(group);
 	uint64_t old = *entry, others = old >> READABLE_GROUP_PAGES == group ? old : group << READABLE_GROUP_PAGES;
 	/* A plain store could bring back a page that another thread has just removed. */
-	atomic_compare_exchange_strong(entry, &old, others | 1U << page % READABLE_GROUP_PAGES);
+	if (!atomic_compare_exchange_strong(entry, &old, others | 1U << page % READABLE_GROUP_PAGES) ||
+	    ((uint16_t)old && old != others))
+		readable_losses++;
 }
 
 bool readable_span(uintptr_t start, uintptr_t end)
@@ -41,7 +44,9 @@ void readable_forget(uintptr_t start, size_t bytes)
 		for (uintptr_t page = 0; page < READABLE_GROUP_PAGES; page++)
 			gone |= (uint64_t)(group * READABLE_GROUP_BYTES + page * MACHINE_PAGE_BYTES - start < bytes)
 				<< page;
-		if (*entry & gone)
+		if (*entry & gone) {
 			atomic_fetch_and(entry, ~gone);
+			readable_losses++;
+		}
 	}
 }

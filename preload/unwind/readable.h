@@ -15,6 +15,9 @@ enum { READABLE_GROUP_PAGES = 16, READABLE_GROUP_BYTES = 16 * MACHINE_PAGE_BYTES
 /* An entry has the number of a group of pages above a bit for each of them. */
 extern _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS] __attribute__((visibility("hidden")));
 
+/* Counts the times that the table has lost a page. While it stays the same, earlier answers still hold. */
+extern _Atomic uint32_t readable_losses __attribute__((visibility("hidden")));
+
 ALWAYS_INLINE _Atomic uint64_t *readable_entry(uintptr_t group)
 {
 	return &readable_table[(uint32_t)group * 0x9e3779b9 >> (32 - READABLE_TABLE_BITS)];

@@ -13,14 +13,17 @@ ALWAYS_INLINE struct stack_cache_set *set_of(const struct stack_cache *cache, ui
 	return &cache->sets[((sp ^ address << 7) * 0x9e3779b97f4a7c15 >> 40) & cache->set_mask];
 }
 
-ALWAYS_INLINE bool is_current(const struct cached_stack *stack, const struct call_frame *frame)
+/* Whether the stack starts where the caller of the function that owns `frame` is. */
+ALWAYS_INLINE bool starts_at(const struct cached_stack *stack, const struct call_frame *frame)
+{
+	return stack->sp == (uintptr_t)(frame + 1) && stack->address == frame->return_address &&
+	       (!stack->needed_fp || stack->needed_fp == (frame->caller_frame_pointer | 1));
+}
+
+/* The stack must start at the frame, and its span must be readable. */
+ALWAYS_INLINE bool passes_checks(const struct cached_stack *stack, const struct call_frame *frame)
 {
 	const uintptr_t *slots = (const uintptr_t *)(frame + 1);
-	if (stack->sp != (uintptr_t)slots || stack->address != frame->return_address ||
-	    (stack->needed_fp && stack->needed_fp != (frame->caller_frame_pointer | 1)))
-		return false;
-	if (UNLIKELY(readable_known_end(stack->sp) < stack->end) && !readable_span(stack->sp, stack->end))
-		return false;
 	for (const struct cached_checks *group = stack->groups, *end = cached_stack_extra(stack); group != end;
 	     group++) {
 #pragma GCC unroll 4
@@ -31,12 +34,28 @@ ALWAYS_INLINE bool is_current(const struct cached_stack *stack, const struct cal
 	return true;
 }
 
-static NOINLINE const struct cached_stack *search_set(struct stack_cache *cache, const struct call_frame *frame)
+static NOINLINE bool is_still_readable(struct cached_stack *stack)
 {
+	uint32_t losses = readable_losses;
+	if (!readable_span(stack->sp, stack->sp + stack->span_bytes))
+		return false;
+	stack->readable_at = losses;
+	return true;
+}
+
+/* The stack is not the expected one, or its span must be looked at again. */
+static NOINLINE const struct cached_stack *search(struct stack_cache *cache, const struct call_frame *frame)
+{
+	struct cached_stack *expected = cache->latest->successor;
+	if (UNLIKELY(expected->readable_at != readable_losses) && starts_at(expected, frame) &&
+	    is_still_readable(expected) && passes_checks(expected, frame))
+		return cache->latest = expected;
 	const struct stack_cache_set *set = set_of(cache, (uintptr_t)(frame + 1), frame->return_address);
 	for (int way = 0; way < STACK_CACHE_WAYS && set->offsets[way]; way++) {
 		struct cached_stack *stack = (void *)((char *)cache->sets + set->offsets[way]);
-		if (stack != cache->latest->successor && is_current(stack, frame))
+		if (stack != expected && starts_at(stack, frame) &&
+		    (LIKELY(stack->readable_at == readable_losses) || is_still_readable(stack)) &&
+		    passes_checks(stack, frame))
 			return cache->latest = cache->latest->successor = stack;
 	}
 	return NULL;
@@ -45,7 +64,10 @@ static NOINLINE const struct cached_stack *search_set(struct stack_cache *cache,
 const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame)
 {
 	struct cached_stack *expected = cache->latest->successor;
-	return LIKELY(is_current(expected, frame)) ? cache->latest = expected : search_set(cache, frame);
+	if (LIKELY(starts_at(expected, frame) && expected->readable_at == readable_losses &&
+		   passes_checks(expected, frame)))
+		return cache->latest = expected;
+	return search(cache, frame);
 }
 
 /* The first busy threads of a process get large caches, and the later ones get less. */
@@ -95,13 +117,20 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	size_t groups_bytes =
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
-	if (!cache->sets || !walk->known_count || bytes > cache->bytes / 8)
+	if (!cache->sets || !walk->known_count || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
 		return NULL;
 	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count == WIRE_STACK_NUMBERS)
 		start_afresh(cache);
 	struct cached_stack *stack = (void *)((char *)cache->sets + cache->used_bytes);
-	*stack = (struct cached_stack){ first->sp, first->address,     first->needed_fp, walk->known_end,
-					stack,     cache->stack_count, extra_bytes,      groups_bytes };
+	*stack = (struct cached_stack){ .sp = first->sp,
+					.address = first->address,
+					.needed_fp = first->needed_fp,
+					.successor = stack,
+					.span_bytes = walk->known_end - first->sp,
+					.readable_at = readable_losses - 1,
+					.number = cache->stack_count,
+					.extra_bytes = extra_bytes,
+					.groups_bytes = groups_bytes };
 	if (!pack_checks(stack, walk, first->last_check))
 		return NULL;
 	if (extra_bytes)

@@ -14,8 +14,9 @@ enum { STACK_CACHE_WAYS = 4, STACK_CACHE_CHECKS_AT_ONCE = 4 };
 struct cached_stack {
 	uintptr_t sp, address;
 	uintptr_t needed_fp;            /* As in struct walk_frame. */
-	uintptr_t end;                  /* The checks read nothing from here on. */
 	struct cached_stack *successor; /* The stack that came after this one last time. */
+	uint32_t span_bytes;            /* The checks read within so many bytes from `sp`. */
+	uint32_t readable_at;           /* The value of readable_losses when those were last found readable. */
 	uint16_t number, extra_bytes;
 	uint32_t groups_bytes;
 	/* The caller's extra bytes follow these. */
