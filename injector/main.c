@@ -53,7 +53,7 @@ static int interpret(const struct options *options)
 
 int main(int argc, char **argv)
 {
-	struct options options;
+	AUTO(options_deinit) struct options options;
 	struct error err;
 	if (!options_parse(&options, argc, argv, &err)) {
 		say("%s (see heaptrack --help)", err.text);

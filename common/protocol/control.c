@@ -53,7 +53,11 @@ bool control_receive_packet(int socket_fd, void *packet, size_t bytes, int *fd)
 	struct msghdr message = {
 		.msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = fd ? sizeof control : 0
 	};
-	ssize_t length = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC));
+	/* If the other end has gone without reading all, that is reported once, ahead of what it had sent. */
+	ssize_t length;
+	do
+		length = recvmsg(socket_fd, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+	while (length < 0 && (errno == EINTR || errno == ECONNRESET));
 	const struct cmsghdr *rights = fd && length > 0 ? CMSG_FIRSTHDR(&message) : NULL;
 	if (rights && rights->cmsg_type == SCM_RIGHTS)
 		memcpy(fd, CMSG_DATA(rights), sizeof *fd);

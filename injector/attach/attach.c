@@ -1,46 +1,13 @@
 #include "injector/attach/attach.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <string.h>
+#include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
-#include "common/base/macros.h"
 #include "common/base/units.h"
-#include "common/process/proc_files.h"
-#include "injector/attach/injection.h"
+#include "injector/attach/group.h"
 #include "injector/attach/status_line.h"
 #include "injector/command/messages.h"
-#include "injector/command/session.h"
-
-/* Returns -1 if the process is in the same one as we are. */
-static int open_network_namespace(const struct target *target)
-{
-	struct proc_path path = proc_path(target->live_tid, "ns/net");
-	struct stat ours, theirs;
-	if (stat("/proc/self/ns/net", &ours) != 0 || stat(path.text, &theirs) != 0 || ours.st_ino == theirs.st_ino)
-		return -1;
-	return open(path.text, O_RDONLY | O_CLOEXEC);
-}
-
-/* The thread through which we look may end at any time, and another then serves. */
-static int open_root(const struct target *target, uid_t *owner)
-{
-	enum { TRIES = 10 };
-	*owner = geteuid();
-	for (int i = 0; i < TRIES; i++) {
-		pid_t tid = process_live_thread(target->pid);
-		struct thread_status status;
-		int fd = thread_status_read(tid, &status) ? open(proc_path(tid, "root").text, O_PATH | O_CLOEXEC) : -1;
-		if (fd >= 0) {
-			*owner = status.uids[1];
-			return fd;
-		}
-	}
-	return -1;
-}
 
 /* From now on these signals wait in the descriptor. Under nohup, a hang-up stays ignored. */
 static int catch_stop_signals(void)
@@ -58,70 +25,78 @@ static int catch_stop_signals(void)
 	return fd;
 }
 
-static bool configure(struct session *session, const struct target *target, struct error *err)
+static void announce(const struct group *group, uint64_t start_ns)
 {
-	struct thread_status status;
-	thread_status_read(target->pid, &status);
-	bool has_path = *target->program_name && !strstr(target->program_name, " (deleted)");
-	return session_configure(session, target->pid, has_path ? target->program_name : status.name, err);
-}
-
-static void announce(const struct options *options, const struct injection *injection, uint64_t start_ns)
-{
-	char ending[64] = "Ctrl-C detaches";
+	const struct options *options = group->session.options;
+	char ending[64] = "Ctrl-C detaches", others[64] = "";
 	if (options->duration_ms)
 		snprintf(ending, sizeof ending, "recording for %s", format_duration(options->duration_ms).text);
-	say("attached to %s in %.0f ms, holding one thread for %.1f ms; %s", injection->target.name,
-	    (double)(monotonic_ns() - start_ns) / 1e6, (double)injection->held_ns / 1e6, ending);
+	if (group->attached_count > 1)
+		snprintf(others, sizeof others, " and %zu more", group->attached_count - 1);
+	say("attached to %s%s in %.0f ms, holding one thread %s %.1f ms; %s", group->first_name, others,
+	    (double)(monotonic_ns() - start_ns) / 1e6, *others ? "of each for up to" : "for",
+	    (double)group->longest_hold_ns / 1e6, ending);
 }
 
-/* The caller releases the session whether or not this succeeds. */
-static bool begin_recording(struct session *session, const struct options *options, int *signal_fd, struct error *err)
+static void mention_left_out(size_t count, const struct buffer *names)
 {
-	uint64_t start_ns = monotonic_ns();
-	AUTO(injection_deinit) struct injection injection;
-	if (!injection_prepare(&injection, options->pid, options->ignore_seccomp, err))
-		return target_blame_end(&injection.target, err);
-	AUTO_CLOSE int namespace_fd = open_network_namespace(&injection.target);
-	uid_t owner;
-	AUTO_CLOSE int root_fd = open_root(&injection.target, &owner);
-	if (!session_init(session, options, &(struct session_place){ namespace_fd, true, root_fd, owner }, err))
-		return target_blame_end(&injection.target, err);
-	*signal_fd = catch_stop_signals();
-	if (!configure(session, &injection.target, err) || !injection_run(&injection, session->id, err))
-		return target_blame_end(&injection.target, err);
-	announce(options, &injection, start_ns);
-	return true;
+	if (count == 1)
+		say("1 running child process is left out: %s; add --tree to record it too", names->bytes);
+	else if (count)
+		say("%zu running child processes are left out: %s; add --tree to record them too", count, names->bytes);
 }
 
-static void wait_for_end(struct session *session, int signal_fd)
+static void wait_for_end(struct group *group, int signal_fd, uint64_t start_ns)
 {
-	struct status_line line;
-	status_line_init(&line, !session->options->quiet);
-	while (!session->done) {
-		struct pollfd sources[] = { { signal_fd, POLLIN, 0 }, { session->control_fd, POLLIN, 0 } };
-		poll(sources, ARRAY_LENGTH(sources), -1);
+	struct session *session = &group->session;
+	AUTO(status_line_deinit) struct status_line line;
+	status_line_init(&line, options_show_progress(session->options));
+	for (;;) {
+		bool was_gathering = group->is_gathering;
+		int wait_ms = group_advance(group);
+		if (was_gathering && !group->is_gathering)
+			announce(group, start_ns);
+		if (session->done)
+			return;
+		struct pollfd sources[2 + GROUP_MOST_WORKERS] = { { signal_fd, POLLIN, 0 },
+								  { session->control_fd, POLLIN, 0 } };
+		size_t source_count = 2 + group_sources(group, sources + 2);
+		if (!group->is_gathering)
+			status_line_show(&line);
+		poll(sources, source_count, wait_ms);
 		status_line_clear(&line);
 		if (sources[0].revents) {
 			session_detach(session);
 			return;
 		}
-		if (sources[1].revents)
-			session_receive(session);
-		if (!session->done)
-			status_line_show(&line, &session->progress);
+		if (sources[1].revents && session_receive(session) == CONTROL_PROGRESS)
+			status_line_update(&line, session->progress_pid, &session->progress);
 	}
 }
 
 int attach_run(const struct options *options)
 {
+	uint64_t start_ns = monotonic_ns();
 	struct error err;
-	AUTO_CLOSE int signal_fd = -1;
-	AUTO(session_deinit) struct session session = { options, .control_fd = -1 };
-	if (!begin_recording(&session, options, &signal_fd, &err)) {
+	AUTO(group_deinit) struct group group;
+	if (!group_init(&group, options, &err)) {
 		say("%s", err.text);
 		return EXIT_RECORDING_FAILED;
 	}
-	wait_for_end(&session, signal_fd);
-	return session_finish(&session) ? 0 : EXIT_RECORDING_FAILED;
+	/* Before the attach, since the children that come after it are recorded. */
+	AUTO(buffer_deinit) struct buffer left_out = { 0 };
+	size_t left_out_count =
+		options->tree || options->no_children ? 0 : selection_describe_left_out(&group.selection, &left_out);
+	AUTO_CLOSE int signal_fd = catch_stop_signals();
+	if (!group_attach_first(&group, signal_fd))
+		return EXIT_RECORDING_FAILED;
+	mention_left_out(left_out_count, &left_out);
+	wait_for_end(&group, signal_fd, start_ns);
+	if (group.is_gathering)
+		say("the recording ended before all processes were reached; it has %zu of them", group.attached_count);
+	if (group.refused_count)
+		say("%zu %s refused, as listed above, and %s in no figure", group.refused_count,
+		    group.refused_count == 1 ? "process was" : "processes were",
+		    group.refused_count == 1 ? "is" : "are");
+	return session_finish(&group.session) ? 0 : EXIT_RECORDING_FAILED;
 }

@@ -1,7 +1,7 @@
-/* `heaptrack -p`: starts a collector, has a running process join it, and detaches again. */
+/* `heaptrack -p`: starts a collector, has running processes join it, and detaches again. */
 #pragma once
 
 #include "injector/command/options.h"
 
-/* Records a running process until it ends or we are told to stop, and returns heaptrack's exit status. */
+/* Records running processes until they end or we are told to stop, and returns heaptrack's exit status. */
 int attach_run(const struct options *options);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/macros.h"
 #include "common/base/options.h"
@@ -14,9 +15,10 @@ static bool store_pid(const struct option_value *value, struct error *err)
 {
 	char *end;
 	long pid = strtol(value->text, &end, 10);
-	*(pid_t *)value->field = (pid_t)pid;
+	*ARRAY_APPEND(&((struct pid_list *)value->field)->pids) = (pid_t)pid;
 	return (!*end && pid > 0 && pid <= INT_MAX) ||
-	       fail(err, "'%s' is not a process id; -p takes one number, as pgrep prints it", value->text);
+	       fail(err, "'%s' is not a process id; -p takes one number, as pgrep prints it, and may be repeated",
+		    value->text);
 }
 
 static bool store_sample(const struct option_value *value, UNUSED struct error *err)
@@ -37,6 +39,12 @@ static bool store_path(const struct option_value *value, UNUSED struct error *er
 	return *value->text && strlen(value->text) < PATH_MAX;
 }
 
+static bool store_name(const struct option_value *value, UNUSED struct error *err)
+{
+	*ARRAY_APPEND(&((struct name_list *)value->field)->names) = value->text;
+	return *value->text && strlen(value->text) < PATH_MAX;
+}
+
 static bool store_time_limit(const struct option_value *value, UNUSED struct error *err)
 {
 	uint64_t *ms = value->field;
@@ -50,6 +58,7 @@ static const struct option_type as_sample = { VALUE_OPTIONAL, store_sample,
 					      .expects = "a size from 1 to 1GiB, such as --sample=64KiB" };
 static const struct option_type as_duration = { VALUE_NEEDED, store_duration, .expects = "a time such as 30s or 5m" };
 static const struct option_type as_path = { VALUE_NEEDED, store_path, .expects = "a path of 1 to 4095 bytes" };
+static const struct option_type as_name = { VALUE_NEEDED, store_name, .expects = "a name of 1 to 4095 bytes" };
 static const struct option_type as_unwind = { VALUE_NEEDED, option_store_word, "cached or libunwind",
 					      .words = (const char *const[]){ "cached", "libunwind", NULL } };
 static const struct option_type as_transport = { VALUE_NEEDED, option_store_word, "shared or fifo",
@@ -59,7 +68,10 @@ static const struct option_type as_transport = { VALUE_NEEDED, option_store_word
 
 static const struct option_spec table[] = {
 	{ .help = "What to record:" },
-	OPTION('p', "pid", " PID", as_pid, pid, "attach to a running process, until Ctrl-C"),
+	OPTION('p', "pid", " PID", as_pid, targets, "attach to a running process, until Ctrl-C; may be repeated"),
+	OPTION(0, "tree", "", option_flag, tree, "also attach to its running descendants"),
+	OPTION(0, "cgroup", " PATH", as_name, cgroups, "attach to all processes of a control group"),
+	OPTION(0, "unit", " NAME", as_name, units, "attach to all processes of a systemd unit"),
 	OPTION(0, "duration", " TIME", as_duration, duration_ms,
 	       "stop recording after this long (30s, 5m; a bare number is seconds)"),
 	OPTION(0, "sample", "[=BYTES]", as_sample, sample_bytes,
@@ -76,6 +88,8 @@ static const struct option_spec table[] = {
 	OPTION(0, "asan", "", option_flag, asan, "the program has its own __asan_default_options"),
 	OPTION('d', "debug", "", option_flag, debug, "run the program in gdb"),
 	{ .help = "How:" },
+	OPTION(0, "exec", "", option_flag, exec, "give the program heaptrack's own pid, for a service manager"),
+	OPTION(0, "best-effort", "", option_flag, best_effort, "run the program even if it cannot be recorded"),
 	OPTION(0, "unwind", "=WALKER", as_unwind, unwind,
 	       "take stacks from our own walker (cached), or from libunwind"),
 	OPTION(0, "transport", "=WAY", as_transport, transport,
@@ -106,7 +120,7 @@ static const struct option_spec table[] = {
 void options_print_help(FILE *out)
 {
 	fputs("Usage: heaptrack [OPTION]... PROGRAM [ARGUMENT]...\n"
-	      "   or: heaptrack [OPTION]... -p PID\n"
+	      "   or: heaptrack [OPTION]... -p PID [--tree] | --cgroup PATH | --unit NAME\n"
 	      "Records every heap allocation of a program, with its stack. Read the file with heaptrack-print.\n",
 	      out);
 	options_print(out, table);
@@ -122,7 +136,9 @@ void options_print_help(FILE *out)
 
 static bool check_combination(struct options *options, struct error *err)
 {
-	bool attaches = options->pid;
+	bool has_cgroup = options->cgroups.names.count || options->units.names.count;
+	bool attaches = options->targets.pids.count || has_cgroup;
+	options->is_group = options->tree || has_cgroup || options->targets.pids.count > 1;
 	options->action = attaches ? ACTION_ATTACH : ACTION_LAUNCH;
 	options->find_leaks |= options->graph_path != NULL;
 	if (options->interpret_path) {
@@ -130,6 +146,15 @@ static bool check_combination(struct options *options, struct error *err)
 		return (!attaches && !*options->command) ||
 		       fail(err, "--interpret takes one file, and no program or -p");
 	}
+	if (has_cgroup && *options->command)
+		return fail(err, "give a program or a group of running processes, not both");
+	if (options->tree && !attaches)
+		return fail(err, "--tree goes with -p; the children of a launched program are recorded anyway");
+	if (attaches && (options->exec || options->best_effort))
+		return fail(err, "%s is for a program that heaptrack starts; leave it out to attach",
+			    options->exec ? "--exec" : "--best-effort");
+	if (options->exec && options->debug)
+		return fail(err, "gdb starts the program under a new pid; leave out --exec or --debug");
 	if (attaches == (*options->command != NULL))
 		return fail(err, attaches ? "give a program or -p, not both" : "give a program to run, or -p PID");
 	if (options->sample_bytes && (options->find_leaks || options->replayable))
@@ -145,6 +170,18 @@ static bool check_combination(struct options *options, struct error *err)
 			err,
 			"--python-objects works only at launch; start the process with PYTHONMALLOC=malloc instead");
 	return true;
+}
+
+void options_deinit(struct options *options)
+{
+	free(options->targets.pids.items);
+	free(options->cgroups.names.items);
+	free(options->units.names.items);
+}
+
+bool options_show_progress(const struct options *options)
+{
+	return options->action == ACTION_ATTACH && !options->quiet && isatty(STDERR_FILENO);
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)

@@ -214,6 +214,15 @@ void session_deinit(struct session *session)
 	free(session->summary.still_running.items);
 }
 
+void session_abandon(struct session *session)
+{
+	pid_t collector = session->collector;
+	session_deinit(session);
+	if (collector > 0)
+		waitpid(collector, NULL, 0);
+	*session = (struct session){ session->options, .control_fd = -1 };
+}
+
 static bool copy_path(char *out, size_t size, const char *path, bool make_absolute, struct error *err)
 {
 	AUTO_FREE char *absolute = path && make_absolute ? absolute_path(path) : NULL;
@@ -250,7 +259,9 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	struct control_settings settings = {
 		.first_pid = pid,
 		.attached = options->action == ACTION_ATTACH,
-		.shows_progress = options->action == ACTION_ATTACH,
+		.is_group = options->is_group,
+		.shows_progress = options_show_progress(options),
+		.in_place = options->exec,
 		.raw = options->raw,
 		.replayable = options->replayable,
 		.wire_flags = (options->no_children ? 0 : WIRE_FOLLOW_CHILDREN) |
@@ -283,7 +294,7 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	return wait_until_ready(session, err);
 }
 
-void session_receive(struct session *session)
+enum control_type session_receive(struct session *session)
 {
 	struct control_message message;
 	if (!control_receive_packet(session->control_fd, &message, sizeof message, NULL)) {
@@ -291,24 +302,58 @@ void session_receive(struct session *session)
 		describe_collector_death(session, &err);
 		say("%s, so the recording stops here; the program is not affected", err.text);
 		session->done = session->failed = true;
-		return;
+		return CONTROL_DONE;
 	}
 	session->failed |= message.type == CONTROL_FAILURE;
 	session->is_searching |= message.type == CONTROL_SEARCHING;
 	session->awaits_search &= message.type != CONTROL_SEARCHED;
 	if (message.type == CONTROL_WARNING || message.type == CONTROL_FAILURE)
 		say("%s", message.text);
-	else if (message.type == CONTROL_PROGRESS)
-		session->progress = message.totals;
+	else if (message.type == CONTROL_ANSWER)
+		session->is_recorded = message.is_recorded;
 	else if (message.type == CONTROL_RESULT)
 		*ARRAY_APPEND(&session->summary.results) = message;
 	else if (message.type == CONTROL_STILL_RUNNING)
 		*ARRAY_APPEND(&session->summary.still_running) = message;
+	if (message.type == CONTROL_PROGRESS) {
+		session->progress = message.totals;
+		session->progress_pid = message.pid;
+	}
 	session->done = message.type == CONTROL_DONE;
 	if (session->done) {
 		session->summary.recording_count = message.recording_count;
 		session->summary.lost_in_children = message.totals;
 	}
+	return message.type;
+}
+
+static bool ask_if_recorded(struct session *session, const struct control_message *question, int fd)
+{
+	session->is_recorded = false;
+	control_send_packet(session->control_fd, question, sizeof *question, fd);
+	while (!session->done && session_receive(session) != CONTROL_ANSWER)
+		;
+	return session->is_recorded;
+}
+
+bool session_expect(struct session *session, pid_t pid, const struct session_place *place)
+{
+	/* This fails in a namespace where the collector listens already. */
+	AUTO_CLOSE int listener_fd = session->id[SESSION_TRANSPORT_AT] == SESSION_SHARED
+					     ? listen_in_namespace(session->id, place->network_namespace_fd)
+					     : -1;
+	return ask_if_recorded(session, &(struct control_message){ CONTROL_EXPECT, .pid = pid }, listener_fd);
+}
+
+bool session_tell_attach(struct session *session, pid_t pid, bool has_worked)
+{
+	return ask_if_recorded(session,
+			       &(struct control_message){ CONTROL_TRIED, .pid = pid, .is_recorded = has_worked }, -1);
+}
+
+void session_tell_gathered(struct session *session)
+{
+	control_send(session->control_fd, &(struct control_message){ .type = CONTROL_GATHERED });
 }
 
 void session_tell_exit(struct session *session, int wait_status)

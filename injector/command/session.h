@@ -17,7 +17,9 @@ struct session {
 	int ending_signal; /* What interrupted session_configure(), or 0. */
 
 	bool done, failed, is_searching, awaits_search;
+	bool is_recorded;               /* The collector's latest answer. */
 	struct control_totals progress; /* While attached. */
+	pid_t progress_pid;
 	struct summary summary;
 };
 
@@ -36,12 +38,24 @@ bool session_init(struct session *session, const struct options *options, const 
 /* Leaves a collector running if it still has processes to record. Removes an output file that stayed empty. */
 void session_deinit(struct session *session);
 
+/* For a session that no process has joined. It waits until the collector has let go of the output, and the session can
+ * then be started again. */
+void session_abandon(struct session *session);
+
 /* Opens the output and waits for the collector. Processes can join from now on. With a pid of 0, the first to join has
  * the output. */
 bool session_configure(struct session *session, pid_t pid, const char *program, struct error *err);
 
 /* Waits for one message, and prints it if it is a warning or a failure. */
-void session_receive(struct session *session);
+enum control_type session_receive(struct session *session);
+
+/* These enclose the attach to a further process, and return whether it is being recorded. If the first says so, the
+ * second is left out. */
+bool session_expect(struct session *session, pid_t pid, const struct session_place *place);
+bool session_tell_attach(struct session *session, pid_t pid, bool has_worked);
+
+/* Until this is called, the run of a group goes on even if all its processes have ended. */
+void session_tell_gathered(struct session *session);
 
 /* These make the collector finish. It also does by itself after --duration, and when an attached process ends. */
 void session_tell_exit(struct session *session, int wait_status);

@@ -95,7 +95,7 @@ void summary_print(const struct summary *summary, const struct options *options,
 	AUTO_FREE char *children = escape_for_shell(summary->children_name);
 	if (options->raw)
 		say("next: %s --interpret %s", command, file);
-	else if (children_matter_more(summary))
+	else if (children_matter_more(summary) || (options->is_group && summary->recording_count > 1))
 		say("next: %s %s %s", command, file, children);
 	else
 		say("next: %s %s", command, file);

@@ -1,116 +1,21 @@
 #include "injector/launch/launch.h"
-#include "common/base/units.h"
 
-#include <ctype.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
-#include "common/base/escape.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
+#include "common/base/units.h"
 #include "common/process/program_type.h"
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
+#include "injector/launch/in_place.h"
 #include "injector/launch/inherited_fds.h"
+#include "injector/launch/program.h"
 #include "injector/launch/relay.h"
-
-static int runnable_error(const char *path)
-{
-	struct stat status;
-	if (stat(path, &status) != 0)
-		return errno;
-	if (S_ISDIR(status.st_mode))
-		return EISDIR;
-	return access(path, X_OK) == 0 ? 0 : errno;
-}
-
-/* Searches PATH as a shell does. Returns NULL with errno set. */
-static char *find_program(const char *name)
-{
-	if (strchr(name, '/')) {
-		int error = runnable_error(name);
-		char *path = error ? NULL : must_strdup(name);
-		errno = error;
-		return path;
-	}
-	int error = ENOENT;
-	AUTO_FREE char *folders = must_strdup(getenv("PATH") ?: "/bin:/usr/bin");
-	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-		AUTO_FREE char *path = must_format("%s/%s", *folder ? folder : ".", name);
-		int found = runnable_error(path);
-		if (!found)
-			return TAKE(path);
-		if (found == EACCES && access(path, F_OK) == 0)
-			error = EACCES;
-	}
-	errno = error;
-	return NULL;
-}
-
-static int explain_cannot_run(const char *name, int error)
-{
-	if (error == ENOENT && !strchr(name, '/') && runnable_error(name) == 0)
-		say("%s is not in PATH; write ./%s for the one in this folder", name, name);
-	else if (error == ENOENT && isdigit((unsigned char)*name) && !strchr(name, '/'))
-		say("cannot run %s: command not found; a process id needs -p, and a sampling interval --sample=", name);
-	else if (error == EAGAIN)
-		say("cannot run %s: %s; raise ulimit -u, or the control group's pids.max", name, strerror(error));
-	else
-		say("cannot run %s: %s", name,
-		    error == ENOENT && !strchr(name, '/') ? "command not found" : strerror(error));
-	return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-}
-
-static char *in_front_of_variable(const char *first, const char *name)
-{
-	const char *rest = getenv(name);
-	return must_format("%s=%s%s%s", name, first, rest && *rest ? ":" : "", rest ?: "");
-}
-
-/* gdb and its shell must not load the library, so `env` sets the variables at the last moment. */
-static void exec_in_debugger(char **variables, size_t count, const struct options *options)
-{
-	struct buffer wrapper = { 0 };
-	buffer_printf(&wrapper, "set exec-wrapper env");
-	for (size_t i = 0; i < count; i++) {
-		AUTO_FREE char *word = escape_for_shell(variables[i]);
-		buffer_printf(&wrapper, " %s", word);
-	}
-	char *start[] = { "gdb", "--quiet", "-ex", wrapper.bytes, "-ex", "run", "--args" };
-	ARRAY(char *) words = { 0 };
-	for (size_t i = 0; i < ARRAY_LENGTH(start); i++)
-		*ARRAY_APPEND(&words) = start[i];
-	for (char **word = options->command; *word; word++)
-		*ARRAY_APPEND(&words) = *word;
-	*ARRAY_APPEND(&words) = NULL;
-	execvp(words.items[0], words.items);
-}
-
-/* Returns only if it fails. */
-static void exec_program(const struct session *session, const char *path)
-{
-	const struct options *options = session->options;
-	char *variables[4] = { in_front_of_variable(session->library_path, "LD_PRELOAD"),
-			       must_format(SESSION_VARIABLE "=%s", session->id) };
-	size_t count = 2;
-	if (options->python_objects)
-		variables[count++] = "PYTHONMALLOC=malloc";
-	/* AddressSanitizer insists on being the first library, only so that its malloc is the one called. */
-	if (options->asan)
-		variables[count++] = in_front_of_variable("verify_asan_link_order=0", "ASAN_OPTIONS");
-	if (options->debug) {
-		exec_in_debugger(variables, count, options);
-		return;
-	}
-	for (size_t i = 0; i < count; i++)
-		putenv(variables[i]);
-	execvp(path, options->command);
-}
 
 /* The output's name may hold the child's pid, so the child waits for a byte on `gate_fd` until that file is open. If
  * it then cannot run the program, it sends its errno back. */
@@ -120,10 +25,22 @@ __attribute__((noreturn)) static void run_child(const struct session *session, c
 	char go;
 	if (read_all(gate_fd, &go, sizeof go)) {
 		relay_restore(relay);
-		exec_program(session, path);
+		exec_program(session->options, path, session->library_path, session->id);
 		write_all(gate_fd, &errno, sizeof errno);
 	}
 	_exit(EXIT_CANNOT_RUN);
+}
+
+/* Leaves no child and no change behind, since the program may yet replace this process. */
+static int give_up(struct session *session, struct relay *relay, const char *path, const struct error *cause)
+{
+	const struct options *options = session->options;
+	if (options->best_effort) {
+		session_abandon(session);
+		if (relay)
+			relay_restore(relay);
+	}
+	return give_up_recording(options, path, cause);
 }
 
 /* Returns 0, or heaptrack's exit status. */
@@ -139,12 +56,20 @@ static int start_program(struct session *session, struct relay *relay, const cha
 	}
 	AUTO_CLOSE int gate_fd = gate[0];
 	cleanup_close(&gate[1]);
-	if (pid < 0)
+	if (pid < 0 && !options->best_effort)
 		return explain_cannot_run(options->command[0], error);
 	struct error err;
+	if (pid < 0) {
+		error_set(&err, "cannot start a process: %s", strerror(error));
+		return give_up(session, relay, path, &err);
+	}
 	if (!session_configure(session, options->debug ? 0 : pid, options->command[0], &err)) {
+		close(take_fd(&gate_fd));
+		waitpid(pid, NULL, 0);
+		if (!session->ending_signal)
+			return give_up(session, relay, path, &err);
 		say("%s", err.text);
-		return session->ending_signal ? 128 + session->ending_signal : EXIT_RECORDING_FAILED;
+		return 128 + session->ending_signal;
 	}
 	relay_start(relay, pid);
 	relay->holds_fatal_signals = options->find_leaks && !options->debug;
@@ -191,11 +116,10 @@ static int record(const struct options *options, const char *path)
 	struct error err;
 	struct relay relay;
 	AUTO(session_deinit) struct session session;
-	if (!session_init(&session, options, &(struct session_place){ .network_namespace_fd = -1 }, &err) ||
-	    !relay_init(&relay, &err)) {
-		say("%s", err.text);
-		return EXIT_RECORDING_FAILED;
-	}
+	if (!session_init(&session, options, &(struct session_place){ .network_namespace_fd = -1 }, &err))
+		return give_up(&session, NULL, path, &err);
+	if (!relay_init(&relay, &err))
+		return give_up(&session, &relay, path, &err);
 	int refusal = start_program(&session, &relay, path);
 	int wait_status = refusal ? 0 : wait_for_program(&session, &relay);
 	session_tell_exit(&session, wait_status);
@@ -211,7 +135,7 @@ static int record(const struct options *options, const char *path)
 		    strsignal(WTERMSIG(wait_status)));
 	if (WIFSIGNALED(wait_status))
 		return 128 + WTERMSIG(wait_status);
-	return WEXITSTATUS(wait_status) ?: recorded ? 0 : EXIT_RECORDING_FAILED;
+	return WEXITSTATUS(wait_status) ?: recorded || options->best_effort ? 0 : EXIT_RECORDING_FAILED;
 }
 
 int launch_run(const struct options *options)
@@ -224,9 +148,7 @@ int launch_run(const struct options *options)
 	struct program program;
 	name = program_inspect_command(path, options->command, &program);
 	if (!program_can_load_library(&program, name, &err) || !program_honours_preload(&program, name, &err) ||
-	    !program_uses_shared_allocator(&program, name, &err)) {
-		say("%s", err.text);
-		return EXIT_RECORDING_FAILED;
-	}
-	return record(options, path);
+	    !program_uses_shared_allocator(&program, name, &err))
+		return give_up_recording(options, path, &err);
+	return options->exec ? launch_in_place(options, path) : record(options, path);
 }

@@ -27,13 +27,15 @@ _heaptrack_record() {
 		_heaptrack_print
 		return
 	fi
-	program_at=$(_heaptrack_first_operand '-[poi]|--(pid|duration|graph|output(-file)?|interpret|sysroot|.*-paths)')
+	program_at=$(_heaptrack_first_operand '-[poi]|--(pid|cgroup|unit|duration|graph|output(-file)?|interpret|sysroot|.*-paths)')
 	if ((program_at < COMP_CWORD)); then
 		_command_offset "$program_at"
 		return
 	fi
 	case $prev in
 	-p | --pid) _pids ;;
+	--cgroup) _filedir -d ;;
+	--unit) ;;
 	--duration) ;;
 	-o | --output | --output-file | --graph | -i | --interpret) _filedir ;;
 	--sysroot | --debug-paths | --extra-paths) _filedir -d ;;
@@ -43,6 +45,7 @@ _heaptrack_record() {
 		if [[ $cur == -* ]]; then
 			_heaptrack_offer -p --pid --duration --sample --no-children --native-only --python-objects \
 				-r --raw -i --interpret --sysroot --debug-paths --extra-paths --debuginfod -a --analyze --record-only \
+				--tree --cgroup --unit --exec --best-effort \
 				--find-leaks --graph --replayable --ignore-seccomp --unwind --transport --asan -d --debug -o --output -q --quiet \
 				--use-inject --output-file -v --version -h --help
 		elif [[ $split != true ]]; then

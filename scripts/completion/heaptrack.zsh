@@ -2,7 +2,12 @@
 
 _heaptrack_record() {
 	_arguments -s -S \
-		'(*)'{-p+,--pid=}'[attach to a running process]:process:_pids' \
+		'*'{-p+,--pid=}'[attach to a running process]:process:_pids' \
+		'--tree[also attach to its running descendants]' \
+		'*--cgroup=[attach to all processes of a control group]:folder:_files -/' \
+		'*--unit=[attach to all processes of a systemd unit]:unit' \
+		'--exec[give the program the pid of heaptrack]' \
+		'--best-effort[run the program even if it cannot be recorded]' \
 		'--duration=[stop recording after this long]:time' \
 		'--sample=-[record one allocation in about so many bytes]::bytes' \
 		'--unwind=[where stacks come from]:walker:(cached libunwind)' \
