@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "common/base/units.h"
+
 bool outcome_is_exec(const struct recording *recording)
 {
 	return recording->end == RECORDING_REPLACED || recording->exec_path;
@@ -69,9 +71,9 @@ void outcome_report_gaps(struct recording *recording)
 	if (recording->ledger.unseen_frees)
 		recording_report(
 			recording, CONTROL_WARNING,
-			"%" PRIu64
-			" blocks were freed by a way that heaptrack does not see, and more may wrongly count as leaked",
-			recording->ledger.unseen_frees);
+			"%s %s freed by a way that heaptrack does not see, and more may wrongly count as leaked",
+			format_amount(recording->ledger.unseen_frees, "block").text,
+			recording->ledger.unseen_frees == 1 ? "was" : "were");
 }
 
 void outcome_add_ending(struct recording *recording)

@@ -104,7 +104,7 @@ class Scenario:
             raise Fault(f"the recording is incomplete: {figures.warnings}")
         if figures.missed_calls and not OVERLAPPING.intersection(self.behaviours):
             raise Fault(f"calls are missed without cause: {figures.warnings}")
-        if not figures.missed_calls and any("were freed by a way" in text for text in figures.warnings):
+        if not figures.missed_calls and any("freed by a way" in text for text in figures.warnings):
             raise Fault(f"frees are missed without cause: {figures.warnings}")
         try:
             trial.check_figures(recording, figures)
