@@ -15,7 +15,7 @@
 
 struct block {
 	uint64_t key;         /* The address above the allocating thread's lane. */
-	uint32_t info, birth; /* On the clock of older_frees.h, which counts milliseconds and marks. */
+	uint32_t info, birth; /* On the clock of birth_clock.h. */
 };
 
 /* What only some recordings keep for a block. */

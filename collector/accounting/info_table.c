@@ -16,8 +16,13 @@ enum {
 	SPARE_NAMES = 4096,
 };
 
+/* No trace has this id, so no look-up finds an info that has it. */
+#define NO_TRACE UINT32_MAX
+
 static void link_info(struct info_table *table, uint32_t index)
 {
+	if (table->items[index].trace == NO_TRACE)
+		return;
 	uint32_t *head = info_table_head(table, table->items[index].key, table->items[index].trace);
 	table->details[index].next = *head;
 	*head = index;
@@ -58,12 +63,13 @@ static void grow(struct info_table *table)
 	link_all(table);
 }
 
-void info_table_init(struct info_table *table, struct chunk_builder *chunks, uint64_t sample_bytes)
+void info_table_init(struct info_table *table, struct chunk_builder *chunks, struct stack_table *stacks,
+		     uint64_t sample_bytes)
 {
-	*table = (struct info_table){ .chunks = chunks, .sample_bytes = sample_bytes };
+	*table = (struct info_table){ .chunks = chunks, .stacks = stacks, .sample_bytes = sample_bytes };
 	grow(table);
-	/* No trace has this id, so a look-up need not test for an empty head. */
-	table->items[table->count++] = (struct info){ .trace = UINT32_MAX };
+	/* With this, a look-up need not test for an empty head. */
+	table->items[table->count++] = (struct info){ .trace = NO_TRACE };
 }
 
 void info_table_deinit(struct info_table *table)
@@ -76,17 +82,21 @@ void info_table_deinit(struct info_table *table)
 	string_table_deinit(&table->thread_names);
 }
 
+static void define_name(const struct info_table *table, uint32_t id, struct pending_definitions *definitions)
+{
+	struct thread_name_definition *definition = ARRAY_APPEND(&definitions->thread_names);
+	*definition = (struct thread_name_definition){ .id = id };
+	const char *name = string_table_text(&table->thread_names, id);
+	memcpy(definition->text, name, strnlen(name, sizeof definition->text - 1));
+}
+
 bool info_table_thread_key(struct info_table *table, const char *name, size_t length, uint64_t *key)
 {
 	size_t known = table->thread_names.strings.count;
 	uint64_t id = known < MOST_NAMES ? string_table_intern(&table->thread_names, name, length)
 					 : string_table_find(&table->thread_names, name, length);
-	if (id > known) {
-		struct thread_name_definition *definition =
-			ARRAY_APPEND(&table->chunks->chunk.definitions.thread_names);
-		*definition = (struct thread_name_definition){ .id = id };
-		memcpy(definition->text, name, MIN(length, sizeof definition->text - 1));
-	}
+	if (id > known)
+		define_name(table, id, &table->chunks->chunk.definitions);
 	*key = id << INFO_SIZE_BITS;
 	return id != 0;
 }
@@ -96,6 +106,19 @@ static struct info_estimate estimate_sample(uint64_t size, uint64_t sample_bytes
 	/* One over the chance of being sampled. The library counts each size as one byte more. */
 	double calls = -1 / expm1(-((double)size + 1) / (double)sample_bytes);
 	return (struct info_estimate){ llround(calls * (double)size), llround(calls * FILE_WEIGHT_UNIT) };
+}
+
+static void define_info(const struct info_table *table, uint32_t index, struct file_stack_ids *file)
+{
+	const struct info *info = &table->items[index];
+	struct info_estimate estimate = info_table_estimate(table, index);
+	uint32_t trace = stack_table_define(table->stacks, file, info->trace);
+	*ARRAY_APPEND(&file->definitions->infos) = (struct info_definition){ estimate.bytes,
+									     info_size(info),
+									     table->estimates ? estimate.weight : 0,
+									     trace,
+									     .thread_name = info->key >> INFO_SIZE_BITS,
+									     .entry = table->details[index].entry };
 }
 
 static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace, enum wire_op op)
@@ -110,20 +133,14 @@ static uint32_t add_info(struct info_table *table, uint64_t key, uint32_t trace,
 	uint32_t index = table->count++, id = table->next_id++;
 	struct info *info = &table->items[index];
 	*info = (struct info){ key, event_id_make(id), .trace = trace };
-	table->details[index].id = id;
+	table->details[index] =
+		(struct info_details){ id, .entry = op < ARRAY_LENGTH(entries) ? entries[op] : ENTRY_UNKNOWN };
 	table->busy_count++;
 	link_info(table, index);
 	ARRAY_EXTEND(&table->ages, (size_t)trace + 1);
-
-	struct info_definition definition = { info_size(info), info_size(info), .trace = trace,
-					      .thread_name = key >> INFO_SIZE_BITS,
-					      .entry = op < ARRAY_LENGTH(entries) ? entries[op] : ENTRY_UNKNOWN };
-	if (table->estimates) {
-		table->estimates[index] = estimate_sample(definition.size, table->sample_bytes);
-		definition.bytes = table->estimates[index].bytes;
-		definition.weight = table->estimates[index].weight;
-	}
-	*ARRAY_APPEND(&table->chunks->chunk.definitions.infos) = definition;
+	if (table->estimates)
+		table->estimates[index] = estimate_sample(info_size(info), table->sample_bytes);
+	define_info(table, index, &table->stacks->in_file);
 	return index;
 }
 
@@ -141,7 +158,8 @@ void info_table_write_ages(struct info_table *table)
 		struct trace_ages *ages = &table->ages.items[trace];
 		if (!ages->longest_ms)
 			continue;
-		chunk_builder_add(table->chunks, TAG_AGES, NUMBERS(trace, ages->total_ms, ages->longest_ms));
+		chunk_builder_add(table->chunks, TAG_AGES,
+				  NUMBERS(stack_table_file_id(table->stacks, trace), ages->total_ms, ages->longest_ms));
 		ages->total_ms = ages->longest_ms = 0;
 	}
 }
@@ -161,6 +179,8 @@ void info_table_write_counts(struct info_table *table)
 			     NUMBERS(id - previous, allocations, frees, temporary));
 		table->weighted_allocations += allocations * weight;
 		table->weighted_temporary += temporary * weight;
+		table->details[index].live_blocks += allocations - frees;
+		table->details[index].is_used = true;
 		memset(info->counts, 0, sizeof info->counts);
 		previous = id;
 		table->busy_count++;
@@ -200,12 +220,9 @@ static void forget_names(struct info_table *table, uint64_t *const *keys, size_t
 void info_table_forget(struct info_table *table, struct block_table *blocks, uint64_t *const *keys, size_t key_count)
 {
 	AUTO_FREE uint32_t *new_indices = must_calloc(table->count, sizeof *new_indices);
-	struct block *block;
-	for (size_t position = 0; (block = block_table_next(blocks, &position));)
-		new_indices[block->info] = true;
 	size_t kept = 1;
 	for (size_t index = 1; index < table->count; index++) {
-		if (!new_indices[index])
+		if (!table->details[index].live_blocks)
 			continue;
 		table->items[kept] = table->items[index];
 		table->details[kept] = table->details[index];
@@ -213,6 +230,7 @@ void info_table_forget(struct info_table *table, struct block_table *blocks, uin
 			table->estimates[kept] = table->estimates[index];
 		new_indices[index] = kept++;
 	}
+	struct block *block;
 	for (size_t position = 0; (block = block_table_next(blocks, &position));)
 		block->info = new_indices[block->info];
 	table->count = table->kept_count = kept;
@@ -221,7 +239,44 @@ void info_table_forget(struct info_table *table, struct block_table *blocks, uin
 	link_all(table);
 }
 
+void info_table_renumber_traces(struct info_table *table, const uint32_t *new_ids)
+{
+	for (size_t index = 1; index < table->count; index++)
+		table->items[index].trace = new_ids[table->items[index].trace];
+	table->ages.count = 0;
+	ARRAY_EXTEND(&table->ages, table->stacks->traces.count + 1);
+	link_all(table);
+}
+
+void info_table_carry(struct info_table *table, uint32_t index, struct file_stack_ids *next_file)
+{
+	struct info *info = &table->items[index];
+	const struct info_details *details = &table->details[index];
+	/* It keeps its index, so no block needs to change. If it turns up again, that is a new info. */
+	if (!details->live_blocks && !details->is_used && !info->counts[EVENT_TYPE_ALLOCATION])
+		info->trace = NO_TRACE;
+	if (info->trace != NO_TRACE)
+		define_info(table, index, next_file);
+}
+
+void info_table_begin_file(struct info_table *table, struct chunk *first)
+{
+	for (size_t id = 1; id <= table->thread_names.strings.count; id++)
+		define_name(table, id, &first->definitions);
+	ARRAY_RESERVE(&first->carried_blocks, first->definitions.infos.count);
+	table->next_id = 0;
+	for (size_t index = 1; index < table->count; index++) {
+		if (table->items[index].trace == NO_TRACE)
+			continue;
+		struct info_details *details = &table->details[index];
+		details->id = table->next_id++;
+		details->is_used = false;
+		table->items[index].event_id = event_id_make(details->id);
+		*ARRAY_APPEND(&first->carried_blocks) = details->live_blocks;
+	}
+}
+
 bool info_table_is_exhausted(const struct info_table *table)
 {
-	return table->next_id > UINT32_MAX - (1 << 28);
+	return table->next_id > UINT32_MAX - (1 << 28) || table->stacks->in_file.trace_count > 1 << 27;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "collector/accounting/block_table.h"
+#include "collector/accounting/stack_table.h"
 #include "collector/output/chunk.h"
 #include "common/format/event_record.h"
 #include "common/protocol/wire.h"
@@ -22,7 +23,10 @@ struct info {
 
 struct info_details {
 	uint32_t id;
-	uint32_t next; /* The next index with the same hash, or 0. */
+	uint32_t next;        /* The next index with the same hash, or 0. */
+	uint32_t live_blocks; /* At the end of the previous chunk. */
+	uint8_t entry;        /* An allocator_entry. */
+	bool is_used;         /* In an earlier chunk of this file. */
 };
 
 /* What one allocation stands for. The weight is in calls times FILE_WEIGHT_UNIT. */
@@ -31,8 +35,7 @@ struct info_estimate {
 };
 
 struct trace_ages {
-	uint64_t total_ms;
-	uint32_t longest_ms;
+	uint64_t total_ms, longest_ms;
 	uint32_t total_remainder; /* When sampling, in 1 / FILE_WEIGHT_UNIT of a millisecond. */
 };
 
@@ -51,9 +54,11 @@ struct info_table {
 	uint64_t sample_bytes;
 	uint64_t weighted_allocations, weighted_temporary; /* Of the chunks so far. */
 	struct chunk_builder *chunks;
+	struct stack_table *stacks;
 };
 
-void info_table_init(struct info_table *table, struct chunk_builder *chunks, uint64_t sample_bytes);
+void info_table_init(struct info_table *table, struct chunk_builder *chunks, struct stack_table *stacks,
+		     uint64_t sample_bytes);
 void info_table_deinit(struct info_table *table);
 
 /* Gives the name in the form that an info's key has it. Fails, giving the key of no name, if too many are in use. */
@@ -78,7 +83,7 @@ ALWAYS_INLINE struct info_estimate info_table_estimate(const struct info_table *
 				: (struct info_estimate){ info_size(&table->items[index]), FILE_WEIGHT_UNIT };
 }
 
-ALWAYS_INLINE void info_table_add_age(struct info_table *table, uint32_t trace, uint32_t age_ms, uint64_t weight)
+ALWAYS_INLINE void info_table_add_age(struct info_table *table, uint32_t trace, uint64_t age_ms, uint64_t weight)
 {
 	struct trace_ages *ages = &table->ages.items[trace];
 	if (weight == FILE_WEIGHT_UNIT) {
@@ -101,5 +106,16 @@ bool info_table_is_crowded(const struct info_table *table, const struct block_ta
 /* Call it between two chunks. It renumbers the blocks' infos, and the thread keys that `keys` points to. */
 void info_table_forget(struct info_table *table, struct block_table *blocks, uint64_t *const *keys, size_t key_count);
 
-/* The file's ids have 32 bits. This turns true long before they run out, and the recording must then end. */
+/* Call it after info_table_forget() and stack_table_keep(), with the latter's ids. */
+void info_table_renumber_traces(struct info_table *table, const uint32_t *new_ids);
+
+/* For the next file: lists the definition of the info at `index`, or retires the info if it has no live block and this
+ * file has not used it. Call it for each index in turn; events may be taken in between. */
+void info_table_carry(struct info_table *table, uint32_t index, struct file_stack_ids *next_file);
+
+/* Call it between two chunks, once all infos are carried. It gives them their ids in the next file, lists the names
+ * of threads, and stores the live blocks by id. */
+void info_table_begin_file(struct info_table *table, struct chunk *first);
+
+/* A file's ids are limited. This turns true long before they run out, and the file must then end. */
 bool info_table_is_exhausted(const struct info_table *table);

@@ -3,16 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/base/cleanup.h"
-
-enum {
-	MOST_NOTES = 1000,
-	/* A report replays a whole chunk to find the peak. But each chunk's index has a line for each info in use, so
-	   with many of those, longer chunks cost less. */
-	CHUNK_TEXT_BYTES = 8 << 20,
-	CHUNK_TEXT_BYTES_PER_INFO = 256,
-	LONGEST_CHUNK_TEXT_BYTES = 64 << 20,
-};
+enum { MOST_NOTES = 1000 };
 
 void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 {
@@ -21,13 +12,14 @@ void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 					     .infos = &ledger->infos,
 					     .stacks = &ledger->stacks,
 					     .scripts = &ledger->scripts },
-				   .mappings.chunks = &ledger->chunks,
+				   .mappings = { .chunks = &ledger->chunks, .stacks = &ledger->stacks },
+				   .turnover.spare_count = settings->spare_stacks,
 				   .module_files = { .pid = settings->pid, .symbolizer = settings->symbolizer },
 				   .listener = settings->listener };
 	chunk_builder_init(&ledger->chunks);
 	block_table_init(&ledger->blocks);
 	stack_table_init(&ledger->stacks, &ledger->chunks.chunk.definitions, settings->symbolizer);
-	info_table_init(&ledger->infos, &ledger->chunks, settings->sample_bytes);
+	info_table_init(&ledger->infos, &ledger->chunks, &ledger->stacks, settings->sample_bytes);
 }
 
 void ledger_deinit(struct ledger *ledger)
@@ -38,6 +30,14 @@ void ledger_deinit(struct ledger *ledger)
 		buffer_deinit(&ledger->threads.items[i]->unsent_answer);
 		free(ledger->threads.items[i]);
 	}
+	if (ledger->next_part) {
+		pending_definitions_deinit(&ledger->next_part->definitions);
+		file_stack_ids_deinit(&ledger->next_part->stack_ids);
+		free(ledger->next_part);
+	}
+	pair_map_deinit(&ledger->turnover.forgotten);
+	buffer_deinit(&ledger->remarks);
+	birth_clock_deinit(&ledger->births);
 	older_frees_deinit(&ledger->older);
 	ruby_figures_deinit(&ledger->ruby);
 	script_frames_deinit(&ledger->scripts);
@@ -63,49 +63,34 @@ struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane)
 	return ledger->threads.items[lane];
 }
 
+void ledger_add_remark(struct ledger *ledger, enum record_tag tag, const char *text, size_t length)
+{
+	record_write_text(&ledger->chunks.chunk.definitions.lines, tag, text, length);
+	record_write_text(&ledger->remarks, tag, text, length);
+}
+
 bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text)
 {
 	size_t said = ledger->said.strings.count, length = strlen(text);
 	if (said >= MOST_NOTES && tag == TAG_NOTE)
 		return false;
 	if (said < 2 * MOST_NOTES && string_table_intern(&ledger->said, text, length) > said) {
-		record_write_text(&ledger->chunks.chunk.definitions.lines, tag, text, length);
+		ledger_add_remark(ledger, tag, text, length);
 		return true;
 	}
 	return false;
 }
 
+void ledger_set_time(struct ledger *ledger, uint64_t ms)
+{
+	ledger->now_ms = ms;
+	birth_clock_set(&ledger->births, ms, &ledger->blocks);
+}
+
 void ledger_add_time(struct ledger *ledger, uint64_t ms)
 {
 	older_frees_write(&ledger->older, &ledger->chunks);
-	chunk_builder_add_time(&ledger->chunks, ms, ledger->live_bytes, ledger->highest_bytes);
+	chunk_builder_add_time(&ledger->chunks, ms - ledger->file_start_ms, ledger->live_bytes, ledger->highest_bytes);
 	ledger->peak_bytes = MAX(ledger->peak_bytes, ledger->highest_bytes);
 	ledger->highest_bytes = ledger->live_bytes;
-}
-
-bool ledger_chunk_is_full(const struct ledger *ledger)
-{
-	size_t limit =
-		MIN(CHUNK_TEXT_BYTES + CHUNK_TEXT_BYTES_PER_INFO * ledger->infos.count, LONGEST_CHUNK_TEXT_BYTES);
-	return chunk_builder_text_bytes(&ledger->chunks) >= limit ||
-	       info_table_is_crowded(&ledger->infos, &ledger->blocks);
-}
-
-static void forget_infos(struct ledger *ledger)
-{
-	AUTO_FREE uint64_t **keys = must_calloc(ledger->threads.count, sizeof *keys);
-	for (size_t i = 0; i < ledger->threads.count; i++)
-		keys[i] = &ledger->threads.items[i]->name_key;
-	info_table_forget(&ledger->infos, &ledger->blocks, keys, ledger->threads.count);
-}
-
-struct chunk *ledger_finish_chunk(struct ledger *ledger, uint64_t ms)
-{
-	ledger_add_time(ledger, ms);
-	info_table_write_counts(&ledger->infos);
-	block_table_shrink_if_sparse(&ledger->blocks);
-	struct chunk *chunk = chunk_builder_finish(&ledger->chunks);
-	if (info_table_is_crowded(&ledger->infos, &ledger->blocks))
-		forget_infos(ledger);
-	return chunk;
 }

@@ -4,6 +4,7 @@
  * at any moment: each word of a record is read once, and checked before it is used. */
 #pragma once
 
+#include "collector/accounting/birth_clock.h"
 #include "collector/accounting/block_table.h"
 #include "collector/accounting/event_queue.h"
 #include "collector/accounting/mapping_table.h"
@@ -31,6 +32,19 @@ struct ledger_thread {
 	uint32_t traces[WIRE_MAX_FRAMES + 1]; /* Its previous stack: the trace at each depth. */
 };
 
+/* What decides when stacks are forgotten; see ledger_forgetting.c. */
+struct stack_turnover {
+	size_t spare_count, kept_count; /* With no spare count, none is ever forgotten. */
+	struct pair_map forgotten;      /* The hashes of a sample of those that were forgotten last time. */
+};
+
+/* What the next part will begin with; see ledger_parts.c. */
+struct next_part {
+	struct pending_definitions definitions;
+	struct file_stack_ids stack_ids;
+	size_t next_info, known_infos;
+};
+
 struct ledger;
 
 /* Tells the ledger's owner of a record that concerns it. The text lasts for the call. */
@@ -40,8 +54,8 @@ struct ledger {
 	struct chunk_builder chunks;
 	struct block_table blocks;
 	uint64_t live_bytes, highest_bytes; /* The highest since the last time record. */
-	uint64_t now_ms;
-	uint32_t birth_clock;          /* older_frees_clock(), while records are taken. */
+	uint64_t now_ms, file_start_ms;     /* Since the recording began. */
+	struct birth_clock births;
 	ARRAY(uint64_t) latest_blocks; /* By first lane: the block that would be temporary if it were freed now. */
 	_Atomic uint8_t *filter;       /* NULL unless sampling. */
 	struct older_frees older;
@@ -53,8 +67,11 @@ struct ledger {
 	struct mapping_table mappings;
 	struct module_files module_files;
 	struct string_table said; /* Notes are written once each. */
+	struct buffer remarks;    /* The records of notes and suppressions, for later parts to repeat. */
+	struct stack_turnover turnover;
+	struct next_part *next_part; /* NULL unless one is being prepared. */
 	uint64_t peak_bytes, unseen_frees;
-	bool has_paused;
+	bool has_paused, is_paused;
 	ledger_listener *listener;
 	struct event_queue events; /* Empty after ledger_settle(). */
 };
@@ -65,6 +82,7 @@ struct ledger_settings {
 	uint64_t sample_bytes;
 	_Atomic uint8_t *filter;
 	ledger_listener *listener;
+	size_t spare_stacks; /* How many that are not in use may gather before they are forgotten; 0 for all. */
 };
 
 /* The ledger must not move afterwards. */
@@ -93,6 +111,12 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 /* Adds a `#note ` or a `#missing `, and returns whether it was new. */
 bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text);
 
+/* Adds a record with a text that holds for the rest of the recording. */
+void ledger_add_remark(struct ledger *ledger, enum record_tag tag, const char *text, size_t length);
+
+/* Sets the time of the records that are taken next. It must not go back. */
+void ledger_set_time(struct ledger *ledger, uint64_t ms);
+
 void ledger_add_time(struct ledger *ledger, uint64_t ms);
 
 /* Whether the chunk should end now, however little time has passed. */
@@ -100,3 +124,14 @@ bool ledger_chunk_is_full(const struct ledger *ledger);
 
 /* Gives the chunk to the caller, who has written the ages. */
 struct chunk *ledger_finish_chunk(struct ledger *ledger, uint64_t ms);
+
+/* For ledger_finish_chunk(): whether infos or stacks have piled up, and the forgetting of those that are not in use. */
+bool ledger_is_crowded(const struct ledger *ledger);
+void ledger_forget(struct ledger *ledger);
+
+/* Does a bounded step towards a new part, and returns whether all is ready. Records may be taken between steps. */
+bool ledger_prepare_part(struct ledger *ledger);
+
+/* Call it when all is ready and a chunk has just been finished. Gives the caller a list of the new part's first
+ * chunks, which carry what is live. */
+struct chunk *ledger_begin_part(struct ledger *ledger);

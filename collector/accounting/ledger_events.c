@@ -32,14 +32,25 @@ void ledger_settle(struct ledger *ledger)
 	event_queue_count(&ledger->events, &ledger->infos, &ledger->live_bytes, &ledger->highest_bytes);
 }
 
+/* For a block whose age does not follow from a subtraction. This counts the age itself. */
+static NOINLINE void note_old_block_freed(struct ledger *ledger, const struct block *block)
+{
+	struct birth birth = birth_clock_decode(&ledger->births, block->birth);
+	if (birth.epoch < ledger->births.epoch_starts.count)
+		older_frees_note_outlived(&ledger->older, ledger->infos.details[block->info].id, birth.epoch);
+	info_table_add_age(&ledger->infos, ledger->infos.items[block->info].trace, ledger->now_ms - birth.ms,
+			   info_table_estimate(&ledger->infos, block->info).weight);
+}
+
 /* The block has just left the table. */
 ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, uint64_t address, bool is_plain)
 {
 	bool temporary = ledger->latest_blocks.items[block_lane(block)] == address;
-	uint32_t age_ms = ledger->birth_clock - block->birth;
-	if (UNLIKELY(block->birth < ledger->older.epoch_start))
-		age_ms -=
-			older_frees_note_outlived(&ledger->older, ledger->infos.details[block->info].id, block->birth);
+	uint32_t age_ms = ledger->births.now - block->birth;
+	if (UNLIKELY(block->birth < ledger->births.recent)) {
+		note_old_block_freed(ledger, block);
+		age_ms = 0;
+	}
 	event_queue_add(&ledger->events, EVENT_TYPE_FREE + temporary, block->info, age_ms);
 	if (!is_plain && ledger->filter)
 		uncount_sample(ledger, address);
@@ -138,7 +149,7 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 	struct block *block = block_table_try_add(&ledger->blocks, address);
 	if (UNLIKELY(!block))
 		block = add_block_slowly(ledger, address);
-	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->birth_clock };
+	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->births.now };
 	ledger->latest_blocks.items[thread->first_lane] = !is_plain && ledger->filter ? 0 : address;
 	event_queue_add(&ledger->events, EVENT_TYPE_ALLOCATION, index, 0);
 	if (!is_plain && ledger->ruby.is_on)

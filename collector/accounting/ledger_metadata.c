@@ -73,12 +73,13 @@ static void take_text(struct ledger *ledger, uint64_t type, struct cursor payloa
 	AUTO_FREE char *text = copy_text(payload);
 	switch (type) {
 	case WIRE_TEXT_MARK:
-		older_frees_start_epoch(&ledger->older, &ledger->chunks, ledger->now_ms);
-		ledger->birth_clock = older_frees_clock(&ledger->older, ledger->now_ms);
+		older_frees_write(&ledger->older, &ledger->chunks);
+		if (birth_clock_start_epoch(&ledger->births))
+			chunk_builder_add(&ledger->chunks, TAG_EPOCH, NUMBERS(ledger->births.epoch_starts.count));
 		chunk_builder_add_mark(&ledger->chunks, text);
 		break;
 	case WIRE_TEXT_SUPPRESSION:
-		record_write_text(&ledger->chunks.chunk.definitions.lines, TAG_SUPPRESSION, text, strlen(text));
+		ledger_add_remark(ledger, TAG_SUPPRESSION, text, strlen(text));
 		break;
 	case WIRE_TEXT_EXEC:
 		break;
@@ -167,6 +168,7 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 		return true;
 	case WIRE_PAUSE:
 		ledger->has_paused = true;
+		ledger->is_paused = value;
 		chunk_builder_add(&ledger->chunks, value ? TAG_PAUSE : TAG_RESUME, NO_NUMBERS);
 		return true;
 	case WIRE_EXIT:

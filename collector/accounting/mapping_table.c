@@ -45,11 +45,18 @@ void mapping_table_remove(struct mapping_table *table, uint64_t start, uint64_t 
 		struct range *range = *found;
 		tdelete(range, &table->tree, compare_ranges);
 		uint64_t overlap = MIN(range->end, gone.end) - MAX(range->start, gone.start);
-		chunk_builder_add(table->chunks, TAG_UNMAP, NUMBERS(overlap, range->trace));
+		chunk_builder_add(table->chunks, TAG_UNMAP,
+				  NUMBERS(overlap, stack_table_file_id(table->stacks, range->trace)));
 		insert(table, (struct range){ range->start, gone.start, range->trace });
 		insert(table, (struct range){ gone.end, range->end, range->trace });
 		free(range);
 	}
+}
+
+static void write_range(struct mapping_table *table, const struct range *range)
+{
+	chunk_builder_add(table->chunks, TAG_MAP,
+			  NUMBERS(range->end - range->start, stack_table_file_id(table->stacks, range->trace)));
 }
 
 void mapping_table_add(struct mapping_table *table, uint64_t start, uint64_t bytes, uint32_t trace)
@@ -59,7 +66,7 @@ void mapping_table_add(struct mapping_table *table, uint64_t start, uint64_t byt
 	struct range range = whole_pages(start, bytes, trace);
 	mapping_table_remove(table, start, bytes);
 	insert(table, range);
-	chunk_builder_add(table->chunks, TAG_MAP, NUMBERS(range.end - range.start, trace));
+	write_range(table, &range);
 }
 
 uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t address)
@@ -71,17 +78,38 @@ uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t addr
 struct visit {
 	mapping_visitor *function;
 	void *context;
+	trace_visitor *trace_function;
 };
 
 static void visit_node(const void *node, VISIT moment, void *argument)
 {
-	const struct range *range = *(struct range *const *)node;
+	struct range *range = *(struct range *const *)node;
 	const struct visit *visit = argument;
-	if (moment == postorder || moment == leaf)
+	if (moment != postorder && moment != leaf)
+		return;
+	if (visit->function)
 		visit->function(visit->context, range->start, range->end);
+	else
+		visit->trace_function(visit->context, &range->trace);
 }
 
 void mapping_table_visit(const struct mapping_table *table, mapping_visitor *visit, void *context)
 {
-	twalk_r(table->tree, visit_node, &(struct visit){ visit, context });
+	twalk_r(table->tree, visit_node, &(struct visit){ visit, context, NULL });
+}
+
+void mapping_table_visit_traces(struct mapping_table *table, trace_visitor *visit, void *context)
+{
+	twalk_r(table->tree, visit_node, &(struct visit){ NULL, context, visit });
+}
+
+static void write_node(const void *node, VISIT moment, void *table)
+{
+	if (moment == postorder || moment == leaf)
+		write_range(table, *(struct range *const *)node);
+}
+
+void mapping_table_write_all(struct mapping_table *table)
+{
+	twalk_r(table->tree, write_node, table);
 }

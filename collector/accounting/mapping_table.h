@@ -2,11 +2,13 @@
  * never overlap. Each change is also written to the chunk. */
 #pragma once
 
+#include "collector/accounting/stack_table.h"
 #include "collector/output/chunk.h"
 
 struct mapping_table {
 	void *tree;
 	struct chunk_builder *chunks;
+	struct stack_table *stacks;
 };
 
 void mapping_table_deinit(struct mapping_table *table);
@@ -22,3 +24,11 @@ uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t addr
 typedef void mapping_visitor(void *context, uint64_t start, uint64_t end);
 
 void mapping_table_visit(const struct mapping_table *table, mapping_visitor *visit, void *context);
+
+/* Writes each mapping as if it had just been made. */
+void mapping_table_write_all(struct mapping_table *table);
+
+/* The visitor may change the trace. */
+typedef void trace_visitor(void *context, uint32_t *trace);
+
+void mapping_table_visit_traces(struct mapping_table *table, trace_visitor *visit, void *context);

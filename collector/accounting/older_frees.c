@@ -4,7 +4,7 @@
 
 #include "common/protocol/wire.h"
 
-enum { MOST_EPOCHS = 1 << 20, SIZE_BITS = 5 };
+enum { SIZE_BITS = 5 };
 
 static void forget(struct older_counts *counts)
 {
@@ -18,7 +18,6 @@ void older_frees_deinit(struct older_frees *frees)
 	forget(&frees->outlived);
 	free(frees->unrecorded.counts.items);
 	free(frees->outlived.counts.items);
-	free(frees->epoch_starts.items);
 }
 
 static void count_one(struct older_counts *counts, uint64_t key, uint32_t detail)
@@ -50,11 +49,9 @@ void older_frees_note_unrecorded(struct older_frees *frees, uint64_t size, bool 
 		count_one(&frees->unrecorded, round_size_up(size), mapped);
 }
 
-uint32_t older_frees_note_outlived(struct older_frees *frees, uint32_t info, uint32_t birth)
+void older_frees_note_outlived(struct older_frees *frees, uint32_t info, uint32_t epoch)
 {
-	uint32_t epoch = ARRAY_PARTITION_POINT(&frees->epoch_starts, *item <= birth);
 	count_one(&frees->outlived, info, epoch);
-	return frees->epoch_starts.count - epoch;
 }
 
 void older_frees_write(struct older_frees *frees, struct chunk_builder *chunks)
@@ -69,14 +66,4 @@ void older_frees_write(struct older_frees *frees, struct chunk_builder *chunks)
 	}
 	forget(&frees->unrecorded);
 	forget(&frees->outlived);
-}
-
-void older_frees_start_epoch(struct older_frees *frees, struct chunk_builder *chunks, uint32_t now_ms)
-{
-	older_frees_write(frees, chunks);
-	if (frees->epoch_starts.count == MOST_EPOCHS)
-		return;
-	frees->epoch_start = older_frees_clock(frees, now_ms) + 1;
-	*ARRAY_APPEND(&frees->epoch_starts) = frees->epoch_start;
-	chunk_builder_add(chunks, TAG_EPOCH, NUMBERS(frees->epoch_starts.count));
 }

@@ -78,8 +78,8 @@ void ruby_figures_write_ages(struct ruby_figures *figures)
 		struct ruby_account *account = &figures->accounts.items[trace];
 		if (!account->chunk_longest_age)
 			continue;
-		uint64_t fields[] = { trace, 0, 0, account->chunk_total_age / FILE_WEIGHT_UNIT,
-				      account->chunk_longest_age };
+		uint64_t fields[] = { stack_table_file_id(figures->stacks, trace), 0, 0,
+				      account->chunk_total_age / FILE_WEIGHT_UNIT, account->chunk_longest_age };
 		chunk_builder_add(figures->infos->chunks, TAG_AGES, fields, ARRAY_LENGTH(fields));
 		account->chunk_total_age = account->chunk_longest_age = 0;
 	}
@@ -115,20 +115,59 @@ static uint32_t *locate_traces(const struct ruby_figures *figures, struct string
 	return locations;
 }
 
+static void add_totals(struct ruby_totals *sum, const struct ruby_totals *totals)
+{
+	sum->allocations += totals->allocations;
+	sum->frees += totals->frees;
+	sum->live_bytes += totals->live_bytes;
+	sum->total_age += totals->total_age;
+	sum->longest_age = MAX(sum->longest_age, totals->longest_age);
+}
+
+/* The trace that has nothing but this one's innermost line, or 0. */
+static uint32_t trace_of_line(struct ruby_figures *figures, uint32_t trace)
+{
+	const char *file;
+	uint32_t line;
+	for (; trace; trace = figures->stacks->traces.items[trace - 1].parent) {
+		uint32_t frame = figures->stacks->traces.items[trace - 1].frame;
+		if (script_frames_locate(figures->scripts, frame, &file, &line))
+			return stack_table_extend_by_frame(figures->stacks, 0, frame);
+	}
+	return 0;
+}
+
+void ruby_figures_fold(struct ruby_figures *figures, trace_marks *is_kept)
+{
+	for (size_t trace = 1; trace < figures->accounts.count; trace++) {
+		struct ruby_totals totals = figures->accounts.items[trace].since_clear;
+		if (is_kept->items[trace] || !totals.allocations)
+			continue;
+		size_t heir = trace_of_line(figures, trace);
+		ARRAY_EXTEND(&figures->accounts, heir + 1);
+		ARRAY_EXTEND(is_kept, heir + 1);
+		is_kept->items[heir] = true;
+		figures->accounts.items[trace].since_clear = (struct ruby_totals){ 0 };
+		add_totals(&figures->accounts.items[heir].since_clear, &totals);
+	}
+}
+
+void ruby_figures_renumber_traces(struct ruby_figures *figures, const uint32_t *new_ids)
+{
+	size_t kept = MIN(figures->accounts.count, 1);
+	for (size_t trace = 1; trace < figures->accounts.count; trace++)
+		if (new_ids[trace])
+			figures->accounts.items[kept++] = figures->accounts.items[trace];
+	figures->accounts.count = kept;
+}
+
 static void write_locations(const struct ruby_figures *figures, struct buffer *out)
 {
 	AUTO(string_table_deinit) struct string_table names = { 0 };
 	AUTO_FREE uint32_t *locations = locate_traces(figures, &names);
 	AUTO_FREE struct ruby_totals *sums = must_calloc(names.strings.count + 1, sizeof *sums);
-	for (size_t trace = 0; trace < figures->accounts.count; trace++) {
-		const struct ruby_totals *totals = &figures->accounts.items[trace].since_clear;
-		struct ruby_totals *sum = &sums[locations[trace]];
-		sum->allocations += totals->allocations;
-		sum->frees += totals->frees;
-		sum->live_bytes += totals->live_bytes;
-		sum->total_age += totals->total_age;
-		sum->longest_age = MAX(sum->longest_age, totals->longest_age);
-	}
+	for (size_t trace = 0; trace < figures->accounts.count; trace++)
+		add_totals(&sums[locations[trace]], &figures->accounts.items[trace].since_clear);
 	for (uint32_t id = 1; id <= names.strings.count; id++) {
 		const struct ruby_totals *sum = &sums[id];
 		if (!sum->allocations)

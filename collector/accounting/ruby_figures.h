@@ -21,7 +21,7 @@ struct ruby_account {
 struct ruby_figures {
 	struct block_table *blocks;
 	struct info_table *infos;
-	const struct stack_table *stacks;
+	struct stack_table *stacks;
 	const struct script_frames *scripts;
 	bool is_on, has_first_generation;
 	uint32_t first_generation, generation; /* The latter counts from the former. */
@@ -42,6 +42,14 @@ void ruby_figures_note_free(struct ruby_figures *figures, const struct block *bl
 
 /* Adds `#ages` records, and starts their figures afresh. */
 void ruby_figures_write_ages(struct ruby_figures *figures);
+
+/* Before stacks are forgotten: moves the totals of each trace that is 0 in `is_kept` to one that has only its innermost
+ * line, and keeps that. `is_kept` grows with the traces. */
+typedef ARRAY(uint32_t) trace_marks;
+void ruby_figures_fold(struct ruby_figures *figures, trace_marks *is_kept);
+
+/* Takes the ids that stack_table_keep() gave. */
+void ruby_figures_renumber_traces(struct ruby_figures *figures, const uint32_t *new_ids);
 
 /* Answers a wire_question in the record's own `words`. `unsent` is the lane's, and holds the rest of a long answer. */
 bool ruby_figures_answer(struct ruby_figures *figures, uint64_t question, uint64_t *words, size_t word_count,

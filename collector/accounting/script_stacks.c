@@ -80,6 +80,15 @@ bool script_stack_take_depth(struct script_stack *stack, uint64_t value)
 	return true;
 }
 
+static uint32_t identify(struct script_frames *frames, uint32_t parent, uint32_t frame, uint64_t host)
+{
+	uint64_t key = host << 48 | frame;
+	uint32_t id = pair_map_get(&frames->script_ids, key, parent);
+	if (!id)
+		pair_map_set(&frames->script_ids, key, parent, id = frames->script_ids.count + 1);
+	return id;
+}
+
 bool script_stack_take_frame(struct script_stack *stack, struct script_frames *frames, uint64_t value)
 {
 	size_t depth = wire_script_frame_depth(value), host = wire_script_frame_host(value);
@@ -88,10 +97,7 @@ bool script_stack_take_frame(struct script_stack *stack, struct script_frames *f
 	    host > WIRE_MAX_FRAMES || !script_stack_take_depth(stack, depth) ||
 	    (depth && host < stack->frames[depth - 1].host))
 		return false;
-	uint64_t key = (uint64_t)host << 48 | stack->slots[slot];
-	uint32_t parent = script_stack_id(stack), id = pair_map_get(&frames->script_ids, key, parent);
-	if (!id)
-		pair_map_set(&frames->script_ids, key, parent, id = frames->script_ids.count + 1);
+	uint32_t id = identify(frames, script_stack_id(stack), stack->slots[slot], host);
 	stack->frames[stack->count++] = (struct script_stack_frame){ stack->slots[slot], host, .id = id };
 	return true;
 }
@@ -195,4 +201,38 @@ uint32_t script_stack_splice_by_id(const struct script_stack *stack, struct scri
 		pair_map_set(&frames->spliced_traces, key, native_id,
 			     known = splice_whole(stack, frames, table, native_id) + 1);
 	return known - 1;
+}
+
+size_t script_frames_native_id_limit(const struct script_frames *frames)
+{
+	return FIRST_NATIVE_ID + frames->native_nodes.count;
+}
+
+void script_frames_keep(struct script_frames *frames, uint32_t *new_ids)
+{
+	pair_map_deinit(&frames->script_ids);
+	pair_map_deinit(&frames->native_ids);
+	pair_map_deinit(&frames->spliced_traces);
+	struct native_node *nodes = frames->native_nodes.items;
+	size_t kept = 0;
+	for (size_t i = frames->native_nodes.count; i-- > 0;)
+		new_ids[nodes[i].parent] |= new_ids[FIRST_NATIVE_ID + i];
+	for (uint32_t id = 0; id < FIRST_NATIVE_ID; id++)
+		new_ids[id] = id;
+	for (size_t i = 0; i < frames->native_nodes.count; i++) {
+		if (!new_ids[FIRST_NATIVE_ID + i])
+			continue;
+		struct native_node node = { nodes[i].address, new_ids[nodes[i].parent], nodes[i].depth };
+		pair_map_set(&frames->native_ids, node.address, node.parent,
+			     new_ids[FIRST_NATIVE_ID + i] = FIRST_NATIVE_ID + kept);
+		nodes[kept++] = node;
+	}
+	frames->native_nodes.count = kept;
+}
+
+void script_stack_renew_ids(struct script_stack *stack, struct script_frames *frames)
+{
+	stack->identified_depth = 0;
+	for (uint32_t i = 0, id = 0; i < stack->count; i++)
+		stack->frames[i].id = id = identify(frames, id, stack->frames[i].frame, stack->frames[i].host);
 }

@@ -69,3 +69,11 @@ uint32_t script_stack_native_id(struct script_stack *stack, struct script_frames
 /* The trace of those native frames with the lane's script frames. The lane's previous stack does not change. */
 uint32_t script_stack_splice_by_id(const struct script_stack *stack, struct script_frames *frames,
 				   struct stack_table *table, uint32_t native_id);
+
+/* Forgets the ids of all script stacks, and of the native stacks that are 0 in `new_ids` and no part of another. It
+ * then stores the new ids there. The array has script_frames_native_id_limit() items. */
+void script_frames_keep(struct script_frames *frames, uint32_t *new_ids);
+size_t script_frames_native_id_limit(const struct script_frames *frames);
+
+/* Gives a lane's stack its ids again after that. */
+void script_stack_renew_ids(struct script_stack *stack, struct script_frames *frames);

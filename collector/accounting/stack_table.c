@@ -3,18 +3,33 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/cleanup.h"
 #include "common/format/file_format.h"
 #include "common/protocol/wire.h"
 
 /* Named frames get addresses that no code has. */
 #define NAMED_FRAME_ADDRESSES (UINT64_C(1) << 60)
 
-void stack_table_init(struct stack_table *table, struct pending_definitions *definitions, struct symbolizer *symbolizer)
+void file_stack_ids_deinit(struct file_stack_ids *ids)
 {
-	*table = (struct stack_table){ .definitions = definitions, .symbolizer = symbolizer };
-	*ARRAY_APPEND(&table->step_to_next) = 0;
+	free(ids->of_trace.items);
+	free(ids->of_frame.items);
+	*ids = (struct file_stack_ids){ 0 };
+}
+
+static void clear_steps(struct stack_table *table)
+{
+	table->step_to_next.count = 0;
+	ARRAY_EXTEND(&table->step_to_next, table->traces.count + 1);
+	pair_map_deinit(&table->traces_by_address);
 	/* The map then has entries, so that a look-up need not test for that. */
 	pair_map_set(&table->traces_by_address, WIRE_FRAME_CUT, 0, STACK_TABLE_STALE);
+}
+
+void stack_table_init(struct stack_table *table, struct pending_definitions *definitions, struct symbolizer *symbolizer)
+{
+	*table = (struct stack_table){ .in_file.definitions = definitions, .symbolizer = symbolizer };
+	clear_steps(table);
 }
 
 void stack_table_deinit(struct stack_table *table)
@@ -27,11 +42,12 @@ void stack_table_deinit(struct stack_table *table)
 	free(table->modules.items);
 	free(table->traces.items);
 	free(table->step_to_next.items);
-	free(table->frame_addresses.items);
-	free(table->kept_frames.items);
+	free(table->frames.items);
+	free(table->unused_frames.items);
+	file_stack_ids_deinit(&table->in_file);
 	pair_map_deinit(&table->traces_by_address);
 	pair_map_deinit(&table->traces_by_frame);
-	pair_map_deinit(&table->frames);
+	pair_map_deinit(&table->frames_by_address);
 }
 
 /* Counts from 1, with 0 for none. */
@@ -66,12 +82,12 @@ static void unload(struct stack_table *table, struct code_module *module)
 		if (id == trace.parent + 1)
 			table->step_to_next.items[trace.parent] = 0;
 		else
-			pair_map_set(&table->traces_by_address, table->frame_addresses.items[trace.frame - 1] + 1,
+			pair_map_set(&table->traces_by_address, table->frames.items[trace.frame - 1].address + 1,
 				     trace.parent, STACK_TABLE_STALE);
 		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, id);
 	}
 	module->traces.count = 0;
-	module->is_loaded = module->is_defined = false;
+	module->is_loaded = false;
 }
 
 void stack_table_unload(struct stack_table *table, uint64_t start)
@@ -101,47 +117,46 @@ void stack_table_load(struct stack_table *table, struct module_identity identity
 	struct code_module *module = must_calloc(1, sizeof *module);
 	*module = (struct code_module){ identity, is_profiler, .is_loaded = true };
 	*ARRAY_APPEND(&table->modules) = module;
+	module->identity.number = table->modules.count;
 }
 
 static uint32_t add_frame(struct stack_table *table, struct frame_definition definition)
 {
-	*ARRAY_APPEND(&table->definitions->frames) = definition;
-	*ARRAY_APPEND(&table->frame_addresses) = definition.address;
-	if (table->keeps_frames)
-		*ARRAY_APPEND(&table->kept_frames) = definition;
-	return table->frame_addresses.count;
+	uint32_t id = table->unused_frames.count ? table->unused_frames.items[--table->unused_frames.count]
+						 : table->frames.count + 1;
+	ARRAY_EXTEND(&table->frames, id);
+	table->frames.items[id - 1] = definition;
+	return id;
 }
 
 uint32_t stack_table_add_named_frame(struct stack_table *table, const char *module_name, struct source_frame source)
 {
-	uint64_t address = NAMED_FRAME_ADDRESSES + table->frame_addresses.count;
-	return add_frame(table, (struct frame_definition){ address, .module_name = module_name, .source = source });
+	uint32_t id = add_frame(table, (struct frame_definition){ .module_name = module_name, .source = source });
+	table->frames.items[id - 1].address = NAMED_FRAME_ADDRESSES + id - 1;
+	return id;
 }
 
 static uint32_t code_frame(struct stack_table *table, uint64_t address, uint32_t module_number,
 			   struct code_module *module)
 {
-	uint32_t frame = pair_map_get(&table->frames, address, module_number);
+	uint32_t frame = pair_map_get(&table->frames_by_address, address, module_number);
 	if (frame)
 		return frame;
 	struct frame_definition definition = { .address = address };
 	if (module) {
 		definition.module = &module->identity;
-		definition.defines_module = !module->is_defined;
-		module->is_defined = true;
 		if (module->identity.symbols)
 			symbolizer_prefetch(table->symbolizer, module->identity.symbols,
 					    address - module->identity.bias);
 	}
 	frame = add_frame(table, definition);
-	pair_map_set(&table->frames, address, module_number, frame);
+	pair_map_set(&table->frames_by_address, address, module_number, frame);
 	return frame;
 }
 
 static uint32_t add_trace(struct stack_table *table, uint32_t parent, uint32_t frame)
 {
-	*ARRAY_APPEND(&table->definitions->traces) = *ARRAY_APPEND(&table->traces) =
-		(struct trace_definition){ frame, parent };
+	*ARRAY_APPEND(&table->traces) = (struct trace_definition){ frame, parent };
 	*ARRAY_APPEND(&table->step_to_next) = 0;
 	return table->traces.count;
 }
@@ -175,4 +190,80 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 	if (module)
 		*ARRAY_APPEND(&module->traces) = trace;
 	return trace;
+}
+
+static uint32_t define_frame(const struct stack_table *table, struct file_stack_ids *ids, uint32_t frame)
+{
+	ARRAY_EXTEND(&ids->of_frame, (size_t)frame + 1);
+	if (!ids->of_frame.items[frame]) {
+		*ARRAY_APPEND(&ids->definitions->frames) = table->frames.items[frame - 1];
+		ids->of_frame.items[frame] = ++ids->frame_count;
+	}
+	return ids->of_frame.items[frame];
+}
+
+uint32_t stack_table_define(const struct stack_table *table, struct file_stack_ids *ids, uint32_t trace)
+{
+	ARRAY_EXTEND(&ids->of_trace, (size_t)trace + 1);
+	uint32_t *of_trace = ids->of_trace.items, callee = 0;
+	/* Callers come first in a file. On the way out to the first that it has, each id holds the way back. */
+	for (; trace && !of_trace[trace]; trace = table->traces.items[trace - 1].parent) {
+		of_trace[trace] = callee;
+		callee = trace;
+	}
+	while (callee) {
+		uint32_t frame = define_frame(table, ids, table->traces.items[callee - 1].frame);
+		*ARRAY_APPEND(&ids->definitions->traces) = (struct trace_definition){ frame, of_trace[trace] };
+		trace = callee;
+		callee = of_trace[trace];
+		of_trace[trace] = ++ids->trace_count;
+	}
+	return of_trace[trace];
+}
+
+/* Code that is compiled at run time has no end of addresses. Named frames stay, since the lanes refer to them. */
+static void forget_code_frames(struct stack_table *table)
+{
+	AUTO_FREE bool *is_used = must_calloc(table->frames.count + 1, sizeof *is_used);
+	for (size_t i = 0; i < table->traces.count; i++)
+		is_used[table->traces.items[i].frame] = true;
+	AUTO(pair_map_deinit) struct pair_map old = table->frames_by_address;
+	table->frames_by_address = (struct pair_map){ 0 };
+	ARRAY_EXTEND(&table->in_file.of_frame, table->frames.count + 1);
+	for (size_t i = 0; old.entries && i <= old.mask; i++) {
+		struct pair_map_entry entry = old.entries[i];
+		if (is_used[entry.id]) {
+			pair_map_set(&table->frames_by_address, entry.wide, entry.narrow, entry.id);
+		} else if (entry.id) {
+			*ARRAY_APPEND(&table->unused_frames) = entry.id;
+			table->in_file.of_frame.items[entry.id] = 0;
+		}
+	}
+}
+
+void stack_table_keep(struct stack_table *table, uint32_t *new_ids)
+{
+	struct trace_definition *traces = table->traces.items;
+	for (size_t id = table->traces.count; id > 0; id--)
+		new_ids[traces[id - 1].parent] |= new_ids[id];
+	new_ids[0] = 0;
+	ARRAY_EXTEND(&table->in_file.of_trace, table->traces.count + 1);
+	pair_map_deinit(&table->traces_by_frame);
+	uint32_t kept = 0;
+	for (size_t id = 1; id <= table->traces.count; id++) {
+		if (!new_ids[id])
+			continue;
+		struct trace_definition trace = { traces[id - 1].frame, new_ids[traces[id - 1].parent] };
+		traces[kept++] = trace;
+		new_ids[id] = kept;
+		table->in_file.of_trace.items[kept] = table->in_file.of_trace.items[id];
+		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, kept);
+	}
+	table->traces.count = kept;
+	table->in_file.of_trace.count = (size_t)kept + 1;
+	/* Each trace is found by its frame when it is next seen, and then gets its quicker step back. */
+	clear_steps(table);
+	for (size_t i = 0; i < table->modules.count; i++)
+		table->modules.items[i]->traces.count = 0;
+	forget_code_frames(table);
 }

@@ -1,34 +1,46 @@
 /* Gives each distinct frame and stack of a process an id, and follows which module lies at each address. A trace is a
- * stack: a frame, and the trace of its caller. Ids count from 1, and a trace's id is higher than its parent's. */
+ * stack: a frame, and the trace of its caller. Ids count from 1, and a trace's id is higher than its parent's.
+ *
+ * These ids are the table's own. A file gets the definition of a trace, under an id of the file's, when one of its
+ * records first needs it. So a new file can start with few stacks, and the table can forget those that are not in use.
+ */
 #pragma once
 
 #include "collector/output/pending_definitions.h"
 
 struct code_module {
 	struct module_identity identity;
-	bool is_profiler, is_loaded, is_defined;
+	bool is_profiler, is_loaded;
 	ARRAY(uint32_t) traces; /* Those that end in it, to be set aside if it is unloaded. */
 };
+
+/* What one file calls the traces and frames, with 0 for those that it has not defined. */
+struct file_stack_ids {
+	ARRAY(uint32_t) of_trace, of_frame;
+	uint32_t trace_count, frame_count;
+	struct pending_definitions *definitions; /* Where new ones are listed. */
+};
+
+void file_stack_ids_deinit(struct file_stack_ids *ids);
 
 struct stack_table {
 	/* By trace id: the return address that leads from it to the next id, or 0. A new stack's frames get consecutive
 	 * ids, so most steps are found here side by side, and stay out of the hash table with its cache misses. */
 	ARRAY(uint64_t) step_to_next;
 	struct pair_map traces_by_address; /* The other steps, by return address and parent. */
-	struct pair_map
-		traces_by_frame; /* By frame and parent: those of unloaded modules, and those of named frames. */
-	struct pair_map frames;  /* By return address and module. */
+	/* By frame and parent: those of named frames, and those set aside by an unload or by forgetting. */
+	struct pair_map traces_by_frame;
+	struct pair_map frames_by_address; /* By return address and module. */
 	ARRAY(struct trace_definition) traces;
-	ARRAY(uint64_t) frame_addresses;
+	ARRAY(struct frame_definition) frames;
+	ARRAY(uint32_t) unused_frames; /* Ids that may be given again. */
 	ARRAY(struct code_module *) modules;
-	bool keeps_frames; /* For a heap graph. Set it before the first frame. */
-	ARRAY(struct frame_definition) kept_frames;
 	uint32_t cut_frame;
-	struct pending_definitions *definitions;
+	struct file_stack_ids in_file;
 	struct symbolizer *symbolizer;
 };
 
-/* New things are listed in `definitions`. */
+/* What the file needs is listed in `definitions`. */
 void stack_table_init(struct stack_table *table, struct pending_definitions *definitions,
 		      struct symbolizer *symbolizer);
 void stack_table_deinit(struct stack_table *table);
@@ -48,6 +60,18 @@ uint32_t stack_table_add_named_frame(struct stack_table *table, const char *modu
 
 /* The stack of a named frame called by `parent`. */
 uint32_t stack_table_extend_by_frame(struct stack_table *table, uint32_t parent, uint32_t frame);
+
+/* Defines the trace for a file, with its callers and frames, as far as that is still to do. */
+uint32_t stack_table_define(const struct stack_table *table, struct file_stack_ids *ids, uint32_t trace);
+
+static inline uint32_t stack_table_file_id(struct stack_table *table, uint32_t trace)
+{
+	return stack_table_define(table, &table->in_file, trace);
+}
+
+/* Forgets all other traces than those that are not 0 in `new_ids`, and their callers. It then stores each trace's new
+ * id there, which is 0 for one that is forgotten and never higher than the old. */
+void stack_table_keep(struct stack_table *table, uint32_t *new_ids);
 
 uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, uint64_t return_address);
 

@@ -2,18 +2,55 @@
 
 #include <stdlib.h>
 
+#include "common/base/cleanup.h"
+#include "common/format/event_record.h"
+
+void part_start_destroy(struct part_start *start)
+{
+	if (start)
+		buffer_deinit(&start->head);
+	free(start);
+}
+
 static void chunk_deinit(struct chunk *chunk)
 {
 	pending_definitions_deinit(&chunk->definitions);
 	buffer_deinit(&chunk->side_frames);
 	buffer_deinit(&chunk->index_text);
 	buffer_deinit(&chunk->events_frame);
+	free(chunk->carried_blocks.items);
+	part_start_destroy(chunk->starts_part);
 }
 
 void chunk_destroy(struct chunk *chunk)
 {
 	chunk_deinit(chunk);
 	free(chunk);
+}
+
+void chunk_spell_out_carried(struct chunk *chunk, ZSTD_CCtx *compressor)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	chunk->events_frame.length = 0;
+	record_write(&chunk->index_text, TAG_TIME, NUMBERS(0, chunk->carried_bytes, chunk->carried_bytes));
+	for (size_t id = 0, previous = 0; id < chunk->carried_blocks.count; id++) {
+		uint32_t blocks = chunk->carried_blocks.items[id];
+		if (!blocks)
+			continue;
+		record_write(&chunk->index_text, TAG_COUNTS, NUMBERS(id - previous, blocks, 0, 0));
+		previous = id;
+		for (struct event_id event_id = event_id_make(id); blocks; blocks--) {
+			char *end =
+				event_write(buffer_reserve(&text, EVENT_MOST_BYTES), EVENT_TYPE_ALLOCATION, event_id);
+			text.length = end - text.bytes;
+			if (text.length >= EVENT_PIECE_BYTES) {
+				compressor_feed(compressor, text.bytes, text.length, false, &chunk->events_frame);
+				text.length = 0;
+			}
+		}
+	}
+	record_write(&text, TAG_TIME, NUMBERS(0));
+	compressor_feed(compressor, text.bytes, text.length, true, &chunk->events_frame);
 }
 
 static void start_stage(struct chunk_builder *builder, char *stage)

@@ -4,16 +4,37 @@
 
 #include "collector/output/compression_thread.h"
 #include "collector/output/pending_definitions.h"
+#include "common/format/compressor.h"
+#include "common/format/part_name.h"
+
+/* What the writer needs to open the file of a part. It chooses the part's number itself. */
+struct part_start {
+	struct part_name name;
+	uint64_t ms; /* Since the recording began. */
+	struct buffer head;
+};
+
+void part_start_destroy(struct part_start *start);
 
 /* A chunk that lacks only its names. */
 struct chunk {
 	struct pending_definitions definitions;
 	struct buffer side_frames; /* Whole skippable frames that go before the index. */
 	struct buffer index_text, events_frame;
+	uint64_t end_ms;                /* Since the recording began. */
+	struct part_start *starts_part; /* Or NULL. */
+	/* A chunk that carries blocks into a part has only their numbers, by the id of their info, and no events yet.
+	 */
+	bool is_carried;
+	ARRAY(uint32_t) carried_blocks;
+	uint64_t carried_bytes;
 	struct chunk *next;
 };
 
 void chunk_destroy(struct chunk *chunk);
+
+/* Gives a chunk that carries blocks its events and its index. */
+void chunk_spell_out_carried(struct chunk *chunk, ZSTD_CCtx *compressor);
 
 enum { CHUNK_STAGE_SLACK_BYTES = 64 };
 

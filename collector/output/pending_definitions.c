@@ -23,6 +23,8 @@ void definition_names_deinit(struct definition_names *names)
 	free(names->locations.items);
 	free(names->id_of_string.items);
 	free(names->id_of_thread_name.items);
+	pair_map_deinit(&names->latest_modules);
+	*names = (struct definition_names){ 0 };
 }
 
 static uint32_t write_string(struct buffer *text, struct definition_names *names, const char *string)
@@ -59,9 +61,11 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 	const struct module_identity *module = frame->module;
 	uint32_t module_name = write_string(text, names, module ? module->path : frame->module_name);
 	struct source_frames sources = { &frame->source, frame->module_name != NULL, NULL };
-	if (module && frame->defines_module)
+	if (module && pair_map_get(&names->latest_modules, module_name, 0) != module->number) {
+		pair_map_set(&names->latest_modules, module_name, 0, module->number);
 		record_write_bytes(text, TAG_MODULE, NUMBERS(module_name, module->start, module->end, module->bias),
 				   module->build_id, module->build_id_bytes);
+	}
 	if (module && module->symbols) {
 		sources = symbolizer_resolve(symbolizer, module->symbols, frame->address - module->bias);
 		mention_trouble(module, symbolizer, names, text);

@@ -16,13 +16,13 @@ struct module_identity {
 	uint8_t build_id[BUILD_ID_MAX_BYTES];
 	size_t build_id_bytes;
 	struct symbol_module *symbols; /* NULL when recording without symbols. */
+	uint32_t number;               /* Within the recording, from 1. */
 };
 
 /* Pointers are borrowed, and stay valid until the writer has finished. */
 struct frame_definition {
 	uint64_t address;
 	const struct module_identity *module; /* NULL outside any module. */
-	bool defines_module;
 	/* For a frame that is not machine code. */
 	const char *module_name;
 	struct source_frame source;
@@ -56,12 +56,13 @@ struct pending_definitions {
 
 void pending_definitions_deinit(struct pending_definitions *definitions);
 
-/* One recording's strings, and the modules whose trouble it has mentioned. Empty when zeroed. */
+/* One file's strings, and the modules whose trouble it has mentioned. Empty when zeroed. */
 struct definition_names {
 	/* Thread names are not kept in `strings`, since there is no end to them. So the file's ids differ from its ids.
 	 */
 	struct string_table strings;
 	ARRAY(uint32_t) id_of_string, id_of_thread_name;
+	struct pair_map latest_modules; /* By the id of a path: the number of the module that was last written. */
 	uint32_t last_id;
 	enum allocator_entry entry; /* Of the latest allocation info. */
 	struct pair_map written_aliases;

@@ -1,5 +1,6 @@
 #include "collector/output/writer.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
 
 #include "common/base/cleanup.h"
@@ -9,29 +10,83 @@
 
 enum { QUEUE_LIMIT_BYTES = 256 << 20, LONGEST_NAP_MS = 50 };
 
-static void write_chunk(struct writer *writer, const struct chunk *chunk)
+static uint64_t unix_ms_of(const struct writer *writer, uint64_t ms)
 {
-	if (writer->error)
+	return writer->part.start_unix_ms + ms - writer->part_start_ms;
+}
+
+static void close_file(struct writer *writer)
+{
+	definition_names_deinit(&writer->names);
+	if (writer->fd < 0)
 		return;
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	AUTO(buffer_deinit) struct buffer out = { 0 };
-	pending_definitions_format(&chunk->definitions, writer->symbolizer, &writer->names, &text);
-	if (text.length)
-		compressor_feed(writer->compressor, text.bytes, text.length, true, &out);
-	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);
-	chunk_write_events(&out, writer->compressor, &chunk->index_text, &chunk->events_frame);
-	if (write_all(writer->fd, out.bytes, out.length)) {
-		writer->whole_bytes += (off_t)out.length;
+	if (writer->folder)
+		part_folder_finish(writer->folder, &writer->part, writer->fd,
+				   unix_ms_of(writer, MAX(writer->written_ms, writer->part_start_ms)));
+	/* A process that was forked from ours may not yet have closed its copy, which would keep the locks. */
+	flock(writer->fd, LOCK_UN);
+	fcntl(writer->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
+	if (close(take_fd(&writer->fd)) != 0 && !writer->error)
+		writer->error = errno;
+}
+
+/* Appends the part's head to `text`. */
+static void open_part(struct writer *writer, const struct chunk *chunk, struct buffer *text)
+{
+	const struct part_start *start = chunk->starts_part;
+	close_file(writer);
+	writer->part = start->name;
+	writer->part.part = MAX(writer->written_part, chunk->is_carried) + 1;
+	writer->part_start_ms = start->ms;
+	writer->whole_bytes = 0;
+	writer->fd = part_folder_create(writer->folder, &writer->part);
+	writer->error = writer->fd < 0 ? errno : 0;
+	buffer_append(text, start->head.bytes, start->head.length);
+	record_write(text, TAG_PART, NUMBERS(writer->part.part));
+	if (start->ms > writer->written_ms)
+		record_write(text, TAG_GAP, NUMBERS(start->ms - writer->written_ms));
+}
+
+static void append(struct writer *writer, const struct chunk *chunk, const struct buffer *bytes)
+{
+	if (writer->folder)
+		part_folder_make_room(writer->folder, bytes->length, chunk->is_carried,
+				      unix_ms_of(writer, chunk->end_ms));
+	if (write_all(writer->fd, bytes->bytes, bytes->length)) {
+		writer->whole_bytes += (off_t)bytes->length;
+		writer->written_ms = chunk->end_ms;
+		writer->written_part = writer->part.part;
 		return;
 	}
 	writer->error = errno;
 	/* Part of a chunk is of no use, and upsets other readers. A device or a pipe cannot be cut back. */
 	UNUSED int ignored = ftruncate(writer->fd, writer->whole_bytes);
+	if (writer->folder)
+		close_file(writer);
+}
+
+static void write_chunk(struct writer *writer, struct chunk *chunk)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	AUTO(buffer_deinit) struct buffer out = { 0 };
+	if (chunk->starts_part)
+		open_part(writer, chunk, &text);
+	if (writer->error)
+		return;
+	pending_definitions_format(&chunk->definitions, writer->symbolizer, &writer->names, &text);
+	if (text.length)
+		compressor_feed(writer->compressor, text.bytes, text.length, true, &out);
+	if (chunk->is_carried)
+		chunk_spell_out_carried(chunk, writer->compressor);
+	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);
+	chunk_write_events(&out, writer->compressor, &chunk->index_text, &chunk->events_frame);
+	append(writer, chunk, &out);
 }
 
 static size_t chunk_bytes(const struct chunk *chunk)
 {
-	return chunk->events_frame.capacity + chunk->index_text.capacity + chunk->side_frames.capacity;
+	return chunk->events_frame.capacity + chunk->index_text.capacity + chunk->side_frames.capacity +
+	       chunk->definitions.infos.capacity * sizeof(struct info_definition);
 }
 
 static bool has_all_names(struct writer *writer, const struct chunk *chunk)
@@ -46,17 +101,6 @@ static bool has_all_names(struct writer *writer, const struct chunk *chunk)
 	return true;
 }
 
-static void close_file(struct writer *writer)
-{
-	/* A process that was forked from ours may not yet have closed its copy, which would keep the lock. */
-	flock(writer->fd, LOCK_UN);
-	if (close(writer->fd) != 0 && !writer->error)
-		writer->error = errno;
-	definition_names_deinit(&writer->names);
-	ZSTD_freeCCtx(writer->compressor);
-	writer->on_closed(writer);
-}
-
 static enum job_result write_first_chunk(struct job *job)
 {
 	struct writer *writer = CONTAINER_OF(job, struct writer, job);
@@ -69,15 +113,19 @@ static enum job_result write_first_chunk(struct job *job)
 		return JOB_SLEEP;
 	}
 	writer->named_frames = writer->naps = 0;
+	size_t queued_bytes = chunk_bytes(chunk);
 	write_chunk(writer, chunk);
-	writer->queued_bytes -= chunk_bytes(chunk);
+	writer->queued_bytes -= queued_bytes;
 	pthread_mutex_lock(&writer->lock);
 	writer->first = chunk->next;
 	bool has_more = writer->first, was_last = !has_more && writer->on_closed;
 	pthread_mutex_unlock(&writer->lock);
 	chunk_destroy(chunk);
-	if (was_last)
+	if (was_last) {
 		close_file(writer);
+		ZSTD_freeCCtx(writer->compressor);
+		writer->on_closed(writer);
+	}
 	return has_more ? JOB_AGAIN : JOB_DONE;
 }
 
@@ -89,6 +137,15 @@ void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, s
 				   .symbolizer = symbolizer,
 				   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
+	if (fd >= 0)
+		mark_as_being_written(fd);
+}
+
+void writer_init_for_parts(struct writer *writer, struct part_folder *folder, struct symbolizer *symbolizer,
+			   struct thread_pool *pool)
+{
+	writer_init(writer, -1, symbolizer, pool);
+	writer->folder = folder;
 }
 
 static void enqueue(struct writer *writer, struct chunk *chunk, void (*on_closed)(struct writer *writer))
@@ -108,7 +165,10 @@ static void enqueue(struct writer *writer, struct chunk *chunk, void (*on_closed
 
 void writer_submit(struct writer *writer, struct chunk *chunk)
 {
-	enqueue(writer, chunk, NULL);
+	for (struct chunk *next; chunk; chunk = next) {
+		next = TAKE(chunk->next);
+		enqueue(writer, chunk, NULL);
+	}
 }
 
 bool writer_is_full(const struct writer *writer)

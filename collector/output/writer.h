@@ -1,4 +1,5 @@
-/* Appends a recording's chunks to its file, in order, so that draining waits for neither symbols nor the disk.
+/* Appends a recording's chunks to its file or its parts, in order, so that draining waits for neither symbols nor the
+ * disk.
  *
  * One thread at a time submits chunks. The writing is a job of a thread pool, which sleeps while a chunk's names are
  * being looked up, so slow symbols hold back only the recordings that need them. `lock` guards the queue, and
@@ -8,6 +9,7 @@
 #include <sys/types.h>
 
 #include "collector/output/chunk.h"
+#include "collector/output/part_folder.h"
 #include "common/base/thread_pool.h"
 #include "common/format/compressor.h"
 
@@ -16,7 +18,7 @@ struct writer {
 	_Atomic uint32_t asleep;
 	struct thread_pool *pool;
 	void (*on_closed)(struct writer *writer);
-	_Atomic int error; /* The errno of the first write that failed. Later chunks are dropped. */
+	_Atomic int error; /* The errno of the first write that failed. Chunks are then dropped, up to the next part. */
 
 	/* The job's own. */
 	int fd;
@@ -26,6 +28,10 @@ struct writer {
 	off_t whole_bytes;
 	size_t named_frames; /* Of the first chunk in the queue. */
 	uint64_t naps;
+	struct part_folder *folder;         /* NULL for a single file. */
+	struct part_name part;              /* The latest. */
+	uint64_t part_start_ms, written_ms; /* Since the recording began. */
+	uint64_t written_part;              /* The number of the latest that has a chunk. */
 
 	pthread_mutex_t lock;
 	struct chunk *first, *last;
@@ -35,7 +41,11 @@ struct writer {
 /* Takes the descriptor. With no pool, each chunk is written as it is submitted. */
 void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, struct thread_pool *pool);
 
-/* Takes the chunk, and never waits. */
+/* The first chunk must start a part. */
+void writer_init_for_parts(struct writer *writer, struct part_folder *folder, struct symbolizer *symbolizer,
+			   struct thread_pool *pool);
+
+/* Takes the chunk and those that it links to, and never waits. */
 void writer_submit(struct writer *writer, struct chunk *chunk);
 
 /* Whether so much is queued that the caller should stop making chunks for now. */

@@ -65,8 +65,7 @@ static struct node_type describe_trace(struct graph *graph, const struct stack_t
 {
 	struct description description = { 0 };
 	for (; trace; trace = stacks->traces.items[trace - 1].parent) {
-		const struct frame_definition *frame =
-			&stacks->kept_frames.items[stacks->traces.items[trace - 1].frame - 1];
+		const struct frame_definition *frame = &stacks->frames.items[stacks->traces.items[trace - 1].frame - 1];
 		struct source_frames sources = { 0 };
 		if (frame->module && frame->module->symbols)
 			sources = symbolizer_resolve(stacks->symbolizer, frame->module->symbols,

@@ -78,7 +78,7 @@ static bool record_text_of(struct ledger *ledger, Elf *elf, uint64_t function)
 	while (*text) {
 		size_t length = strcspn(text, "\n");
 		if (length)
-			record_write_text(&ledger->chunks.chunk.definitions.lines, TAG_SUPPRESSION, text, length);
+			ledger_add_remark(ledger, TAG_SUPPRESSION, text, length);
 		text += length + (text[length] != '\0');
 	}
 	return true;

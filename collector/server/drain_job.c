@@ -9,6 +9,7 @@
 #include "collector/server/fifo_drain.h"
 #include "collector/server/outcome.h"
 #include "collector/server/process_facts.h"
+#include "collector/server/rotation.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/process/pid_namespace.h"
@@ -19,6 +20,7 @@ enum {
 	SIGNAL_GRACE_MS = 500,
 	/* How often the time and the resident size are noted. */
 	TICK_MS = 10,
+	RISING_TICK_MS = 2,
 	/* When sampling, waking up is most of the collector's work. So ticks grow to this share of the time so far. */
 	SAMPLING_TICK_SHARE = 8,
 	/* After this long without events, a process is looked at and written less often. */
@@ -28,6 +30,9 @@ enum {
 	IDLE_FLUSH_MS = 1000,
 	/* A process that sends this much in one round may keep a thread to itself. */
 	BUSY_ROUND_BYTES = 16 << 10,
+	/* Forgetting stacks takes time and lengthens the file, which matters more in a short run than memory does. */
+	SPARE_STACKS = 1 << 20,
+	SPARE_STACKS_WHEN_ROTATING = 1 << 16,
 };
 
 static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t value, const char *text)
@@ -63,23 +68,44 @@ static bool is_idle(const struct recording *recording, uint64_t now_ms)
 	return now_ms - recording->last_event_ms > IDLE_AFTER_MS;
 }
 
-static void flush(struct recording *recording, uint64_t now_ms)
+/* The resident size shows what the program maps itself, and the live bytes show what is yet to be touched. */
+static uint64_t memory_in_use(const struct recording *recording)
+{
+	return recording->ledger.live_bytes + recording->resident.pages * getpagesize();
+}
+
+static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 {
 	if (!recording_open_file(recording))
 		return;
-	if (info_table_is_exhausted(&recording->ledger.infos) && !recording->failed)
-		recording_report(recording, CONTROL_FAILURE,
-				 "the file has no ids left for new sizes, so the recording ends here; use --sample");
+	if (info_table_is_exhausted(&recording->ledger.infos) && !recording->failed &&
+	    !recording->run->settings.rotate_ms)
+		recording_report(
+			recording, CONTROL_FAILURE,
+			"the file has no ids left for new sizes or stacks, so the recording ends here; use --rotate");
 	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
 	recording_add_ages(recording);
+	if (ends_part)
+		chunk_builder_add_ending(&recording->ledger.chunks, ENDING_ROTATE, 0);
 	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
+	flush_pace_note_flush(&recording->pace, now_ms, memory_in_use(recording));
 	if (recording->run->settings.shows_progress && (recording->is_first || recording->run->settings.is_group))
 		client_send_if_room(&(struct control_message){ CONTROL_PROGRESS, .pid = recording->pid,
 							       .totals = recording->totals });
 }
 
+static void rotate(struct recording *recording, uint64_t now_ms)
+{
+	flush(recording, now_ms, true);
+	rotation_begin_part(recording);
+	/* A part that is read at once should have its resident size, and show where its carried blocks end. */
+	flush(recording, now_ms, false);
+}
+
 static uint64_t next_tick_ms(const struct recording *recording)
 {
+	if (flush_pace_is_rising(&recording->pace, recording->tick_ms))
+		return recording->tick_ms + RISING_TICK_MS;
 	uint64_t step_ms = recording->run->settings.sample_bytes ? recording->tick_ms / SAMPLING_TICK_SHARE : 0;
 	return recording->tick_ms + MIN(MAX(step_ms, TICK_MS), IDLE_TICK_MS);
 }
@@ -87,7 +113,7 @@ static uint64_t next_tick_ms(const struct recording *recording)
 static void take_events(struct recording *recording)
 {
 	uint64_t now_ms = recording_elapsed_ms(recording);
-	recording->ledger.now_ms = now_ms;
+	ledger_set_time(&recording->ledger, now_ms);
 	size_t taken_bytes = fifo_drain_round(recording);
 	recording->job.is_busy = taken_bytes >= BUSY_ROUND_BYTES;
 	if (taken_bytes)
@@ -95,9 +121,12 @@ static void take_events(struct recording *recording)
 	count_children(recording);
 	if (!recording_needs_file(recording)) {
 		recording->tick_ms = now_ms;
+	} else if (rotation_is_due(recording) && ledger_prepare_part(&recording->ledger)) {
+		rotate(recording, now_ms);
 	} else if (now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
-		   ledger_chunk_is_full(&recording->ledger)) {
-		flush(recording, now_ms);
+		   ledger_chunk_is_full(&recording->ledger) ||
+		   flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording))) {
+		flush(recording, now_ms, false);
 	} else if (now_ms >= next_tick_ms(recording) || !recording->resident.pages) {
 		recording->tick_ms = now_ms;
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_TICK);
@@ -107,7 +136,8 @@ static void take_events(struct recording *recording)
 
 static bool is_healthy(const struct recording *recording)
 {
-	return !recording->failed && !recording->merge.malformed && !(recording->has_writer && recording->writer.error);
+	bool cannot_write = recording->has_writer && recording->writer.error && !recording->run->settings.rotate_ms;
+	return !recording->failed && !recording->merge.malformed && !cannot_write;
 }
 
 static bool wants_leak_search(const struct recording *recording)
@@ -190,7 +220,7 @@ static void mark_finished(struct writer *writer)
 	struct recording *recording = CONTAINER_OF(writer, struct recording, writer);
 	int finished_fd = recording->run->finished_fd;
 	if (writer->error)
-		recording_report(recording, CONTROL_FAILURE,
+		recording_report(recording, writer->folder && !recording->is_first ? CONTROL_WARNING : CONTROL_FAILURE,
 				 "cannot write the recording: %s; choose another place with -o",
 				 strerror(writer->error));
 	save_graph(recording);
@@ -200,7 +230,7 @@ static void mark_finished(struct writer *writer)
 
 static enum job_result finish(struct recording *recording)
 {
-	recording->ledger.now_ms = recording_elapsed_ms(recording);
+	ledger_set_time(&recording->ledger, recording_elapsed_ms(recording));
 	fifo_drain_finish(recording);
 	/* After a detach the process runs on, and events later than the search would not match its answer. */
 	if (recording->end != RECORDING_DETACHED || !recording->leaks.done)
@@ -208,6 +238,7 @@ static enum job_result finish(struct recording *recording)
 	while (!merge_reached_goal(&recording->merge) && is_healthy(recording))
 		take_events(recording);
 	count_children(recording);
+	rotation_recover_at_end(recording);
 	resident_size_deinit(&recording->resident);
 	shared_file_close(&recording->file);
 	report_missed_search(recording);
@@ -225,7 +256,7 @@ static enum job_result finish(struct recording *recording)
 
 static enum job_result sleep_until_events(struct recording *recording)
 {
-	if (recording->merge.has_backlog)
+	if (recording->merge.has_backlog || recording->ledger.next_part)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
@@ -288,22 +319,40 @@ static void welcome(struct recording *recording)
 	cleanup_close(&recording->greeting_fd);
 }
 
+static size_t spare_stacks(const struct recording *recording)
+{
+	/* A graph refers to stacks from the search until the end. */
+	return wants_graph(recording)               ? 0
+	       : recording->run->settings.rotate_ms ? SPARE_STACKS_WHEN_ROTATING
+						    : SPARE_STACKS;
+}
+
+static void add_head(struct recording *recording)
+{
+	process_command_line(recording->proc_pid, &recording->command_line);
+	recording->parent_pid = process_parent(recording->proc_pid);
+	if (recording->run->settings.rotate_ms)
+		rotation_begin_first_part(recording);
+	else
+		recording_write_head(recording, 0, run_clock_unix_ms(&recording->run->clock, recording->start_ms),
+				     &recording->ledger.chunks.chunk.definitions.lines);
+}
+
 static enum job_result begin(struct job *job)
 {
 	struct recording *recording = CONTAINER_OF(job, struct recording, job);
 	ledger_init(&recording->ledger, &(struct ledger_settings){ recording->proc_pid, recording->run->symbolizer,
 								   recording->run->settings.sample_bytes,
 								   (void *)(recording->file.bytes + WIRE_FILTER_OFFSET),
-								   listen_to_ledger });
+								   listen_to_ledger, spare_stacks(recording) });
 	bool has_older_blocks = recording->run->settings.attached ||
 				(!recording->is_first && process_is_plain_fork(recording->proc_pid));
 	if (has_older_blocks && !recording->run->settings.sample_bytes)
 		older_frees_count_unrecorded(&recording->ledger.older, &recording->ledger.chunks);
 	recording->merge = (struct merge){ .file = &recording->file, .ledger = &recording->ledger };
-	recording->ledger.stacks.keeps_frames = *recording->run->settings.graph_path;
 	if (recording->run->settings.replayable)
 		recording->merge.replay = replay_log_create();
-	recording_add_head(recording);
+	add_head(recording);
 	resident_size_init(&recording->resident, recording->proc_pid, recording->is_attached);
 	/* Once it is welcomed, the process may end at any time. */
 	AUTO_CLOSE int program_fd = open(proc_path(recording->proc_pid, "exe").text, O_RDONLY | O_CLOEXEC);
@@ -349,6 +398,8 @@ void drain_job_destroy(struct recording *recording)
 	ledger_deinit(&recording->ledger);
 	fifo_reader_destroy(recording->fifo);
 	shared_file_deinit(&recording->file);
+	part_start_destroy(recording->unwritten_start);
+	buffer_deinit(&recording->command_line);
 	free(recording->exec_path);
 	free(recording->path);
 	free(recording);

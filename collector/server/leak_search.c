@@ -118,7 +118,7 @@ static uint64_t caller_of(void *context, const struct node *block)
 {
 	const struct ledger *ledger = ((const struct run *)context)->ledger;
 	uint32_t trace = ledger->infos.items[info_of(ledger, block)].trace;
-	return trace ? ledger->stacks.frame_addresses.items[ledger->stacks.traces.items[trace - 1].frame - 1] : 0;
+	return trace ? ledger->stacks.frames.items[ledger->stacks.traces.items[trace - 1].frame - 1].address : 0;
 }
 
 static void count_lost(void *context, const struct graph *graph, struct address_space *space)

@@ -131,6 +131,18 @@ static int take_output(struct process_tree *tree, struct tree_process *previous)
 	return -1;
 }
 
+static void make_first(struct process_tree *tree, struct recording *recording, struct tree_process *previous)
+{
+	if (!tree->run->settings.rotate_ms) {
+		recording->output_fd = take_output(tree, previous);
+		recording->is_first = recording->output_fd >= 0;
+		return;
+	}
+	recording->is_first = tree->first_has_joined = true;
+	if (previous)
+		previous->recording->is_first = false;
+}
+
 /* Takes the recording, unless it fails. */
 static bool start_process(struct process_tree *tree, struct recording *recording, struct error *err)
 {
@@ -207,8 +219,9 @@ void process_tree_admit(struct process_tree *tree, struct greeting greeting)
 							(is_expected && !previous) };
 	recording->number = ++tree->recording_count;
 	recording->parent_number = previous ? previous->recording->number : parent_number(tree, recording->proc_pid);
-	recording->output_fd = is_first_process ? take_output(tree, previous) : -1;
-	recording->is_first = recording->output_fd >= 0;
+	recording->output_fd = -1;
+	if (is_first_process)
+		make_first(tree, recording, previous);
 	if (previous)
 		end_process(tree, previous, RECORDING_REPLACED, STATUS_UNKNOWN);
 	struct error err;
@@ -300,7 +313,8 @@ static int compare_results(const void *left, const void *right)
 static void keep_result(struct process_tree *tree, const struct tree_process *process)
 {
 	const struct recording *recording = process->recording;
-	const char *path = recording->is_first ? tree->run->settings.output_path : process->moved_path ?: recording->path;
+	const struct control_settings *settings = &tree->run->settings;
+	const char *path = recording->is_first || settings->rotate_ms ? settings->output_path : process->moved_path ?: recording->path;
 	if (!path || !recording->has_writer)
 		return;
 	struct control_message *result = ARRAY_APPEND(&tree->results);

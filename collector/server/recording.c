@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "collector/server/client.h"
-#include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 
@@ -16,7 +15,7 @@ uint64_t recording_elapsed_ms(const struct recording *recording)
 
 bool recording_needs_file(const struct recording *recording)
 {
-	return recording->has_writer || recording->output_fd >= 0 || recording->is_attached ||
+	return recording->has_writer || recording->output_fd >= 0 || recording->is_attached || recording->is_first ||
 	       recording->ledger.stacks.traces.count > 0;
 }
 
@@ -32,20 +31,17 @@ void recording_report(struct recording *recording, enum control_type type, const
 	client_say(type, "%s (%d): %s", recording->program, recording->pid, text);
 }
 
-void recording_add_head(struct recording *recording)
+void recording_write_head(const struct recording *recording, uint64_t ms, uint64_t unix_ms, struct buffer *lines)
 {
 	const struct run *run = recording->run;
 	const struct control_settings *settings = &run->settings;
-	struct buffer *lines = &recording->ledger.chunks.chunk.definitions.lines;
-	AUTO(buffer_deinit) struct buffer command = { 0 };
-	process_command_line(recording->proc_pid, &command);
-	record_write_versions(lines, false);
-	record_write_text(lines, TAG_COMMAND, command.length ? command.bytes : recording->program,
-			  command.length ?: strlen(recording->program));
+	const struct buffer *command = &recording->command_line;
+	record_write_versions(lines, settings->rotate_ms != 0);
+	record_write_text(lines, TAG_COMMAND, command->length ? command->bytes : recording->program,
+			  command->length ?: strlen(recording->program));
 	record_write(lines, TAG_MEMORY, NUMBERS(getpagesize(), sysconf(_SC_PHYS_PAGES)));
-	uint64_t unix_ms = run_clock_unix_ms(&run->clock, recording->start_ms);
-	record_write(lines, TAG_PROCESS, NUMBERS(recording->pid, process_parent(recording->proc_pid), unix_ms));
-	record_write(lines, TAG_RUN, NUMBERS(run->id, run->clock.start_unix_ms, recording->start_ms));
+	record_write(lines, TAG_PROCESS, NUMBERS(recording->pid, recording->parent_pid, unix_ms));
+	record_write(lines, TAG_RUN, NUMBERS(run->id, run->clock.start_unix_ms, recording->start_ms + ms));
 	record_write(lines, TAG_RECORDING, NUMBERS(recording->number, recording->parent_number));
 	if (recording->is_attached)
 		record_write(lines, TAG_ATTACHED, NO_NUMBERS);
@@ -60,6 +56,11 @@ bool recording_open_file(struct recording *recording)
 	struct error err;
 	if (recording->has_writer)
 		return true;
+	if (recording->run->settings.rotate_ms) {
+		writer_init_for_parts(&recording->writer, &recording->run->folder, recording->run->symbolizer,
+				      &recording->run->write_pool);
+		return recording->has_writer = true;
+	}
 	if (recording->output_fd < 0)
 		recording->output_fd = output_files_open_child(&recording->run->files, recording->program,
 							       recording->pid, &recording->path, &err);
@@ -85,6 +86,7 @@ struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_m
 	struct chunk *chunk = ledger_finish_chunk(ledger, now_ms);
 	if (recording->merge.replay)
 		replay_log_finish_frame(recording->merge.replay, &chunk->side_frames);
+	chunk->starts_part = TAKE(recording->unwritten_start);
 	recording->flush_ms = recording->tick_ms = now_ms;
 	recording->totals = (struct control_totals){ now_ms,
 						     ledger->infos.weighted_allocations / FILE_WEIGHT_UNIT,

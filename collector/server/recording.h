@@ -8,6 +8,7 @@
 #include "collector/drain/fifo_reader.h"
 #include "collector/drain/merge.h"
 #include "collector/output/writer.h"
+#include "collector/server/flush_pace.h"
 #include "collector/server/leak_search.h"
 #include "collector/server/output_files.h"
 #include "collector/server/resident_size.h"
@@ -23,6 +24,7 @@ struct run {
 	int poll_fd;                   /* The main thread's epoll. */
 	struct thread_pool drain_pool, write_pool;
 	struct output_files files;
+	struct part_folder folder; /* In place of `files`, with --rotate. */
 };
 
 enum recording_end { RECORDING_RUNNING, RECORDING_DIED, RECORDING_REPLACED, RECORDING_DETACHED };
@@ -57,6 +59,12 @@ struct recording {
 	int exit_status;                           /* What the program passed to exit. */
 	char *exec_path;                           /* The program that it said it was about to run. */
 	bool exec_is_explained;                    /* The user has been told why that program is not recorded. */
+	struct buffer command_line;
+	pid_t parent_pid;
+	uint64_t rotation; /* Of the current part; see rotation.c. */
+	uint64_t part_unix_ms;
+	struct part_start *unwritten_start; /* Of the first part, until it has a chunk. */
+	struct flush_pace pace;
 	struct control_totals totals;
 	struct ledger ledger;
 	struct merge merge;
@@ -75,7 +83,8 @@ bool recording_needs_file(const struct recording *recording);
 void recording_report(struct recording *recording, enum control_type type, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-void recording_add_head(struct recording *recording);
+/* Appends the head of a file that starts at this time of the recording, which is `unix_ms` on the wall clock. */
+void recording_write_head(const struct recording *recording, uint64_t ms, uint64_t unix_ms, struct buffer *lines);
 
 /* Opens the file unless it is open. A failure has been reported. */
 bool recording_open_file(struct recording *recording);

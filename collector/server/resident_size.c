@@ -78,12 +78,20 @@ void resident_size_deinit(struct resident_size *size)
 	size->statm_fd = -1;
 }
 
+void resident_size_begin_part(struct resident_size *size)
+{
+	size->pages = 0;
+	size->at_split = (struct resident_state){ 0 };
+}
+
 /* A peak between two readings shows only in the kernel's mark. */
 static void record_high_water(struct resident_size *size, struct ledger *ledger)
 {
 	uint64_t pages = read_high_water_pages(size);
 	if (pages > size->highest_pages) {
-		chunk_builder_add(&ledger->chunks, TAG_RESIDENT, NUMBERS(pages, size->highest_checked_ms));
+		chunk_builder_add(
+			&ledger->chunks, TAG_RESIDENT,
+			NUMBERS(pages, MAX(size->highest_checked_ms, ledger->file_start_ms) - ledger->file_start_ms));
 		size->highest_pages = pages;
 	}
 	size->highest_checked_ms = ledger->now_ms;

@@ -25,6 +25,9 @@ struct resident_size {
 void resident_size_init(struct resident_size *size, pid_t pid, bool attached);
 void resident_size_deinit(struct resident_size *size);
 
+/* Makes the next readings complete, for a file that has none yet. */
+void resident_size_begin_part(struct resident_size *size);
+
 enum resident_occasion { RESIDENT_AT_TICK, RESIDENT_AT_FLUSH, RESIDENT_AT_END };
 
 /* Adds the records to the ledger's chunk. It adds none once the process has no memory. */

@@ -104,7 +104,8 @@ void search_figures_write(const struct search_figures *figures, struct ledger *l
 	}
 	for (size_t id = 1; id < figures->owners.sets.count; id++) {
 		const struct owner_set *set = &figures->owners.sets.items[id];
-		chunk_builder_add(chunks, TAG_OWNERS, NUMBERS(set->trace, set->first, set->second));
+		chunk_builder_add(chunks, TAG_OWNERS,
+				  NUMBERS(stack_table_file_id(&ledger->stacks, set->trace), set->first, set->second));
 	}
 	for (size_t i = 0; i < figures->owned.count; i++) {
 		const struct owned_blocks *owned = &figures->owned.items[i];

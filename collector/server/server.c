@@ -136,6 +136,8 @@ static void read_client_message(struct server *server)
 			process_tree_lose_client(&server->tree);
 	} else if (message.type == CONTROL_EXITED) {
 		process_tree_note_exit_status(&server->tree, message.wait_status);
+	} else if (message.type == CONTROL_ROTATE) {
+		server->tree.run->folder.extra_rotations++;
 	} else if (message.type == CONTROL_SEARCH) {
 		process_tree_search_first(&server->tree);
 	} else if (message.type == CONTROL_EXPECT) {
@@ -179,7 +181,10 @@ static void handle(struct server *server, int fd)
 	} else if (fd == CONTROL_GREETING_FD) {
 		read_fifo_greeting(server);
 	} else if (fd == server->signal_fd) {
-		if (read(fd, &signal_info, sizeof signal_info) > 0)
+		bool has_signal = read(fd, &signal_info, sizeof signal_info) > 0;
+		if (has_signal && signal_info.ssi_signo == SIGUSR1)
+			server->tree.run->folder.extra_rotations++;
+		else if (has_signal)
 			end_for_signal(server);
 	} else if (fd == server->tree.run->finished_fd) {
 		eventfd_read(fd, &finished);
@@ -218,13 +223,14 @@ static int advance(struct server *server)
 
 static int open_signal_fd(void)
 {
-	sigset_t endings;
-	sigemptyset(&endings);
-	sigaddset(&endings, SIGTERM);
-	sigaddset(&endings, SIGINT);
-	sigaddset(&endings, SIGHUP);
-	sigprocmask(SIG_BLOCK, &endings, NULL);
-	return signalfd(-1, &endings, SFD_CLOEXEC);
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
 static bool serve(struct run *run, int signal_fd, int output_fd, struct error *err)
@@ -286,6 +292,7 @@ bool server_run(struct run *run, int output_fd, struct error *err)
 	run_clock_init(&run->clock);
 	run->id = make_run_id();
 	output_files_init(&run->files, &run->settings);
+	part_folder_init(&run->folder, &run->settings);
 	bool served = has_threads && serve(run, signal_fd, output_fd, err);
 	thread_pool_deinit(&run->drain_pool);
 	thread_pool_deinit(&run->write_pool);

@@ -51,6 +51,17 @@ bool read_file(const char *path, size_t limit_bytes, struct buffer *contents)
 	return false;
 }
 
+void mark_as_being_written(int fd)
+{
+	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK });
+}
+
+bool is_being_written(int fd)
+{
+	struct flock lock = { .l_type = F_RDLCK };
+	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 bool make_parent_folders(const char *path)
 {
 	AUTO_FREE char *copy = must_strdup(path);

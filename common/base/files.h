@@ -14,6 +14,11 @@ bool read_all(int fd, void *bytes, size_t length);
 /* Appends the file, and a NUL outside `length`. A file longer than the limit is EFBIG. */
 bool read_file(const char *path, size_t limit_bytes, struct buffer *contents);
 
+/* The writer of a recording holds a lock on it, which ends when the file is closed or the writer dies. Asking needs
+ * only a descriptor for reading, and takes no lock. */
+void mark_as_being_written(int fd);
+bool is_being_written(int fd);
+
 /* Makes the folders above `path`. */
 bool make_parent_folders(const char *path);
 

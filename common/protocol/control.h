@@ -53,12 +53,15 @@ struct control_settings {
 	bool in_place;       /* The program has replaced heaptrack, as with --exec. */
 	uint32_t wire_flags;
 	uint64_t sample_bytes, duration_ms;
+	uint64_t rotate_ms;           /* Unless it is 0, `output_path` is a folder, and no descriptor comes along. */
+	uint64_t keep_bytes, keep_ms; /* 0 for no limit. */
 };
 
 enum control_type {
 	/* To the collector. */
 	CONTROL_EXITED, /* heaptrack's child has ended, with `wait_status`, or with -1 if that is unknown. */
 	CONTROL_DETACH,
+	CONTROL_ROTATE,
 	CONTROL_SEARCH, /* heaptrack holds back a signal that would end its child, until CONTROL_SEARCHED. */
 	/* These two enclose an attach to `pid`, and each is answered with CONTROL_ANSWER. A listening socket in the
 	 * process's network namespace may come with the first. The second is left out if the process is recorded. */

@@ -10,12 +10,14 @@
 #include "injector/command/messages.h"
 
 /* From now on these signals wait in the descriptor. Under nohup, a hang-up stays ignored. */
-static int catch_stop_signals(void)
+static int catch_signals(const struct options *options)
 {
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
+	if (options->rotate_ms)
+		sigaddset(&signals, SIGUSR1);
 	struct sigaction hang_up;
 	if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
 		sigaddset(&signals, SIGHUP);
@@ -23,6 +25,12 @@ static int catch_stop_signals(void)
 	if (fd >= 0)
 		sigprocmask(SIG_BLOCK, &signals, NULL);
 	return fd;
+}
+
+static int take_signal(int signal_fd)
+{
+	struct signalfd_siginfo info;
+	return read(signal_fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }
 
 static void announce(const struct group *group, uint64_t start_ns)
@@ -65,7 +73,9 @@ static void wait_for_end(struct group *group, int signal_fd, uint64_t start_ns)
 			status_line_show(&line);
 		poll(sources, source_count, wait_ms);
 		status_line_clear(&line);
-		if (sources[0].revents) {
+		if (sources[0].revents && take_signal(signal_fd) == SIGUSR1) {
+			session_rotate(session);
+		} else if (sources[0].revents) {
 			session_detach(session);
 			return;
 		}
@@ -87,7 +97,7 @@ int attach_run(const struct options *options)
 	AUTO(buffer_deinit) struct buffer left_out = { 0 };
 	size_t left_out_count =
 		options->tree || options->no_children ? 0 : selection_describe_left_out(&group.selection, &left_out);
-	AUTO_CLOSE int signal_fd = catch_stop_signals();
+	AUTO_CLOSE int signal_fd = catch_signals(options);
 	if (!group_attach_first(&group, signal_fd))
 		return EXIT_RECORDING_FAILED;
 	mention_left_out(left_out_count, &left_out);

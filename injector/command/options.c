@@ -33,6 +33,16 @@ static bool store_duration(const struct option_value *value, UNUSED struct error
 	return parse_duration(value->text, value->field) && *(uint64_t *)value->field;
 }
 
+/* "10m" is a time and "10M" a size, as people write them. A bare number could be either. */
+static bool store_keep(const struct option_value *value, UNUSED struct error *err)
+{
+	struct keep_limits *keep = value->field;
+	const char *unit = value->text + strspn(value->text, "0123456789. ");
+	if (*unit && strcmp(unit, "M") != 0 && parse_duration(value->text, &keep->ms))
+		return keep->ms != 0;
+	return *unit && parse_bytes(value->text, &keep->bytes) && keep->bytes;
+}
+
 static bool store_path(const struct option_value *value, UNUSED struct error *err)
 {
 	*(const char **)value->field = value->text;
@@ -59,6 +69,8 @@ static const struct option_type as_sample = { VALUE_OPTIONAL, store_sample,
 static const struct option_type as_duration = { VALUE_NEEDED, store_duration, .expects = "a time such as 30s or 5m" };
 static const struct option_type as_path = { VALUE_NEEDED, store_path, .expects = "a path of 1 to 4095 bytes" };
 static const struct option_type as_name = { VALUE_NEEDED, store_name, .expects = "a name of 1 to 4095 bytes" };
+static const struct option_type as_keep = { VALUE_NEEDED, store_keep,
+					    .expects = "a size such as 2GB, or an age such as 7d" };
 static const struct option_type as_unwind = { VALUE_NEEDED, option_store_word, "cached or libunwind",
 					      .words = (const char *const[]){ "cached", "libunwind", NULL } };
 static const struct option_type as_transport = { VALUE_NEEDED, option_store_word, "shared or fifo",
@@ -97,6 +109,10 @@ static const struct option_spec table[] = {
 	{ .help = "Output:" },
 	OPTION('o', "output", " NAME", as_path, output,
 	       "write NAME.zst (heaptrack.PROGRAM.PID.zst); %p is the pid, %h the host"),
+	OPTION(0, "rotate", " TIME", as_duration, rotate_ms,
+	       "start new files this often, and on SIGUSR1; -o then names a folder"),
+	OPTION(0, "keep", " LIMIT", as_keep, keep,
+	       "with --rotate, remove the oldest files past a size (2GB) or an age (7d); may be repeated"),
 	OPTION('q', "quiet", "", option_flag, quiet, "print only warnings and errors"),
 	{ .help = "Symbols:" },
 	OPTION('r', "raw", "", option_flag, raw, "record without symbols"),
@@ -160,6 +176,14 @@ static bool check_combination(struct options *options, struct error *err)
 	if (options->sample_bytes && (options->find_leaks || options->replayable))
 		return fail(err, "%s needs every block; leave out --sample",
 			    options->find_leaks ? "--find-leaks" : "--replayable");
+	if ((options->keep.bytes || options->keep.ms) && !options->rotate_ms)
+		return fail(err, "--keep removes whole files; add --rotate, such as --rotate 10m");
+	if (options->rotate_ms && options->replayable)
+		return fail(err, "a replay needs the whole recording in one file; leave out --rotate or --replayable");
+	if (options->rotate_ms && options->debuginfod_ms)
+		return fail(
+			err,
+			"--debuginfod works at the end of a run; with --rotate, give it to --interpret for the file that you need");
 	if (options->raw && options->debuginfod_ms)
 		return fail(err, "--raw records without symbols; give --debuginfod to --interpret instead");
 	if (options->find_leaks && options->transport == TRANSPORT_FIFO)

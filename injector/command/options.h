@@ -33,6 +33,10 @@ struct options {
 	const char *output, *interpret_path, *graph_path;
 	const char *sysroot, *debug_paths, *extra_paths;
 	uint64_t sample_bytes, duration_ms, debuginfod_ms;
+	uint64_t rotate_ms;
+	struct keep_limits {
+		uint64_t bytes, ms; /* 0 for none. */
+	} keep;
 	enum { UNWIND_CACHED, UNWIND_LIBUNWIND } unwind;
 	enum { TRANSPORT_SHARED, TRANSPORT_FIFO } transport;
 	bool quiet, raw, debug, asan, no_children, native_only, python_objects, find_leaks, replayable, ignore_seccomp;

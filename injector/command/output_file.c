@@ -33,10 +33,8 @@ bool output_is_stream(const char *name)
 	       (stat(name, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
-char *output_file_name(const char *pattern, const char *program, pid_t pid)
+static struct buffer expand(const char *pattern, pid_t pid)
 {
-	if (!pattern)
-		return must_format("heaptrack.%s.%d" EXTENSION, path_base_name(program), pid);
 	char host[HOST_NAME_MAX + 1] = "";
 	gethostname(host, sizeof host - 1);
 	struct buffer name = { 0 };
@@ -49,6 +47,29 @@ char *output_file_name(const char *pattern, const char *program, pid_t pid)
 			buffer_printf(&name, "%c", *letter);
 		letter += letter[0] == '%' && (letter[1] == 'p' || letter[1] == 'h');
 	}
+	return name;
+}
+
+char *output_folder_name(const char *pattern, const char *program, pid_t pid)
+{
+	return pattern ? expand(pattern, pid).bytes : must_format("heaptrack.%s", path_base_name(program));
+}
+
+bool output_folder_prepare(const char *name, struct error *err)
+{
+	struct stat status;
+	if (stat(name, &status) == 0 && !S_ISDIR(status.st_mode))
+		return fail(err, "%s is not a folder; with --rotate, -o names one", name);
+	AUTO_FREE char *inside = must_format("%s/.", name);
+	return (make_parent_folders(inside) && faccessat(AT_FDCWD, name, R_OK | W_OK | X_OK, AT_EACCESS) == 0) ||
+	       fail(err, "cannot write in %s: %s; choose another folder with -o", name, strerror(errno));
+}
+
+char *output_file_name(const char *pattern, const char *program, pid_t pid)
+{
+	if (!pattern)
+		return must_format("heaptrack.%s.%d" EXTENSION, path_base_name(program), pid);
+	struct buffer name = expand(pattern, pid);
 	if (!name.length || (!has_extension(name.bytes) && !output_is_stream(name.bytes)))
 		buffer_printf(&name, EXTENSION);
 	return name.bytes;

@@ -12,6 +12,13 @@ bool output_is_stream(const char *name);
  * frees it. */
 char *output_file_name(const char *pattern, const char *program, pid_t pid);
 
+/* The same for the folder of --rotate, which gets no extension. The default has no pid, so that a restart adds to it.
+ */
+char *output_folder_name(const char *pattern, const char *program, pid_t pid);
+
+/* Makes that folder unless it exists, and checks that files can be made in it. */
+bool output_folder_prepare(const char *name, struct error *err);
+
 /* The folder for the other processes' recordings: beside NAME.zst, and otherwise as for the default name. For
  * /dev/null it is empty, as they are discarded too. The caller frees it. */
 char *output_children_name(const char *name, const char *program, pid_t pid);

@@ -253,6 +253,28 @@ static bool wait_until_ready(const struct session *session, struct error *err)
 	return false;
 }
 
+static void name_output(struct summary *summary, const struct options *options, const char *program, pid_t pid)
+{
+	if (options->rotate_ms) {
+		summary->output_name = output_folder_name(options->output, program, pid);
+		summary->children_name = must_strdup("");
+	} else {
+		summary->output_name = output_file_name(options->output, program, pid);
+		summary->children_name = output_children_name(summary->output_name, program, pid);
+	}
+}
+
+/* A folder has no descriptor, since the collector makes its files. */
+static bool open_output(struct session *session, int *fd, struct error *err)
+{
+	const char *name = session->summary.output_name;
+	if (session->options->rotate_ms)
+		return output_folder_prepare(name, err);
+	*fd = output_file_open(name, session->options->find_leaks, &session->created_output, &session->ending_signal,
+			       err);
+	return *fd >= 0;
+}
+
 bool session_configure(struct session *session, pid_t pid, const char *program, struct error *err)
 {
 	const struct options *options = session->options;
@@ -270,10 +292,12 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 			      (options->find_leaks ? WIRE_FIND_LEAKS : 0),
 		.sample_bytes = options->sample_bytes,
 		.duration_ms = options->duration_ms,
+		.rotate_ms = options->rotate_ms,
+		.keep_bytes = options->keep.bytes,
+		.keep_ms = options->keep.ms,
 	};
 	memcpy(settings.session_id, session->id, sizeof settings.session_id);
-	session->summary.output_name = output_file_name(options->output, program, pid ?: getpid());
-	session->summary.children_name = output_children_name(session->summary.output_name, program, pid ?: getpid());
+	name_output(&session->summary, options, program, pid ?: getpid());
 	settings.output_is_stream = output_is_stream(session->summary.output_name);
 	if (!copy_path(settings.output_path, PATH_MAX, session->summary.output_name, true, err) ||
 	    !copy_path(settings.children_path, PATH_MAX, session->summary.children_name,
@@ -286,9 +310,8 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		return false;
 	if (options->graph_path && !output_file_check(options->graph_path, err))
 		return false;
-	AUTO_CLOSE int output_fd = output_file_open(session->summary.output_name, options->find_leaks,
-						    &session->created_output, &session->ending_signal, err);
-	if (output_fd < 0)
+	AUTO_CLOSE int output_fd = -1;
+	if (!open_output(session, &output_fd, err))
 		return false;
 	control_send_packet(session->control_fd, &settings, sizeof settings, output_fd);
 	return wait_until_ready(session, err);
@@ -365,6 +388,11 @@ void session_ask_for_search(struct session *session)
 {
 	session->awaits_search = true;
 	control_send(session->control_fd, &(struct control_message){ .type = CONTROL_SEARCH });
+}
+
+void session_rotate(const struct session *session)
+{
+	control_send(session->control_fd, &(struct control_message){ .type = CONTROL_ROTATE });
 }
 
 void session_detach(struct session *session)

@@ -61,6 +61,9 @@ void session_tell_gathered(struct session *session);
 void session_tell_exit(struct session *session, int wait_status);
 void session_detach(struct session *session);
 
+/* Starts new files now, as SIGUSR1 asks with --rotate. */
+void session_rotate(const struct session *session);
+
 /* Asks for a search for leaks in the first process. `awaits_search` is set until that is over. */
 void session_ask_for_search(struct session *session);
 

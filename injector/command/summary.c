@@ -93,7 +93,11 @@ void summary_print(const struct summary *summary, const struct options *options,
 	AUTO_FREE char *file = escape_for_shell(summary->output_name);
 	AUTO_FREE char *command = sibling_command(options->raw ? "heaptrack" : "heaptrack-print");
 	AUTO_FREE char *children = escape_for_shell(summary->children_name);
-	if (options->raw)
+	if (options->rotate_ms && options->raw)
+		say("next: %s --interpret %s/FILE", command, file);
+	else if (options->rotate_ms)
+		say("next: %s %s", command, file);
+	else if (options->raw)
 		say("next: %s --interpret %s", command, file);
 	else if (children_matter_more(summary) || (options->is_group && summary->recording_count > 1))
 		say("next: %s %s %s", command, file, children);

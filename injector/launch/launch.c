@@ -72,6 +72,7 @@ static int start_program(struct session *session, struct relay *relay, const cha
 		return 128 + session->ending_signal;
 	}
 	relay_start(relay, pid);
+	relay->own_signal = options->rotate_ms ? SIGUSR1 : 0;
 	relay->holds_fatal_signals = options->find_leaks && !options->debug;
 	inherited_fds_close();
 	if (write_all(gate_fd, "", 1) && read_all(gate_fd, &error, sizeof error))
@@ -96,8 +97,11 @@ static int wait_for_program(struct session *session, struct relay *relay)
 			shared_stderr_reopen(&shared_stderr);
 			session_receive(session);
 		}
-		if (sources[0].revents && relay_take(relay))
+		enum relay_result result = sources[0].revents ? relay_take(relay) : RELAY_DONE;
+		if (result == RELAY_HELD)
 			session_ask_for_search(session);
+		else if (result == RELAY_OWN_SIGNAL)
+			session_rotate(session);
 		if (session->done || !session->awaits_search ||
 		    monotonic_ms() - relay->held_since_ms > HELD_SIGNAL_LIMIT_MS)
 			relay_release(relay);

@@ -102,20 +102,23 @@ static void stop_too(int number)
 	sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-bool relay_take(struct relay *relay)
+enum relay_result relay_take(struct relay *relay)
 {
 	struct signalfd_siginfo info;
-	if (read(relay->signal_fd, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD ||
-	    !is_for_passing_on(relay, &info))
-		return false;
+	if (read(relay->signal_fd, &info, sizeof info) != sizeof info || info.ssi_signo == SIGCHLD)
+		return RELAY_DONE;
+	if ((int)info.ssi_signo == relay->own_signal)
+		return RELAY_OWN_SIGNAL;
+	if (!is_for_passing_on(relay, &info))
+		return RELAY_DONE;
 	if (relay->holds_fatal_signals && !relay->held.ssi_signo && would_end_program(relay, (int)info.ssi_signo)) {
 		relay->held = info;
 		relay->held_since_ms = monotonic_ms();
-		return true;
+		return RELAY_HELD;
 	}
 	relay_release(relay);
 	pass_on(relay, &info);
-	return false;
+	return RELAY_DONE;
 }
 
 void relay_release(struct relay *relay)

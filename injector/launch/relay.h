@@ -15,6 +15,7 @@ struct relay {
 	pid_t witness, program;
 	sigset_t original_mask;
 	struct sigaction original_child_action;
+	int own_signal;               /* Set by the caller: one that is meant for heaptrack, and not passed on. */
 	bool holds_fatal_signals;     /* Set by the caller, who wants to search the program first. */
 	struct signalfd_siginfo held; /* Its number is 0 if there is none. */
 	uint64_t held_since_ms;
@@ -28,8 +29,14 @@ void relay_restore(const struct relay *relay);
 
 void relay_start(struct relay *relay, pid_t program);
 
-/* Handles one signal. Returns true if it holds that back until relay_release(), or until the next that it passes on. */
-bool relay_take(struct relay *relay);
+enum relay_result {
+	RELAY_DONE,
+	RELAY_HELD, /* Until relay_release(), or until the next signal that is passed on. */
+	RELAY_OWN_SIGNAL,
+};
+
+/* Handles one signal. */
+enum relay_result relay_take(struct relay *relay);
 void relay_release(struct relay *relay);
 
 /* Reaps one child and returns its id, or 0 or -1 if none has ended. As a container's first process, heaptrack is also

@@ -22,6 +22,8 @@ _heaptrack_record() {
 		'--asan[the program is built with AddressSanitizer]' \
 		{-d,--debug}'[run the program in gdb]' \
 		{-o+,--output=,--output-file=}'[name the recording]:name:_files' \
+		'--rotate=[start new files this often]:time' \
+		'*--keep=[remove the oldest files past a size or an age]:size or age' \
 		{-q,--quiet}'[print only warnings and errors]' \
 		{-r,--raw}'[record without symbols]' \
 		'(*)'{-i+,--interpret=}'[add symbols to a recording]:recording:_files' \

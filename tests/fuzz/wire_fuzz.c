@@ -90,8 +90,10 @@ static void run_steps(struct collector *collector, struct cursor input)
 			send_through_fifo(collector, step[0], step[1], &input);
 		if (step[0] & THEN_MERGE)
 			merge_round(&collector->merge);
-		if (step[0] & THEN_TICK)
-			ledger_add_time(&collector->ledger, collector->ledger.now_ms += 10);
+		if (step[0] & THEN_TICK) {
+			ledger_set_time(&collector->ledger, collector->ledger.now_ms + 10);
+			ledger_add_time(&collector->ledger, collector->ledger.now_ms);
+		}
 		if (step[0] & THEN_FLUSH)
 			writer_submit(&collector->writer, finish_chunk(&collector->ledger));
 	}
@@ -117,7 +119,8 @@ static void collect(struct cursor input, uint8_t choices, int out_fd)
 	ledger_init(&collector.ledger,
 		    &(struct ledger_settings){ .sample_bytes = sample_bytes,
 					       .filter = (void *)(collector.file.bytes + WIRE_FILTER_OFFSET),
-					       .listener = ignore });
+					       .listener = ignore,
+					       .spare_stacks = 1 });
 	collector.merge = (struct merge){ .file = &collector.file, .ledger = &collector.ledger };
 	writer_init(&collector.writer, dup(out_fd), NULL, NULL);
 	buffer_printf(&collector.ledger.chunks.chunk.definitions.lines, "v 10400 3\n#format 1\nX a\n%s",

@@ -53,7 +53,7 @@ static const char *splice_in(struct fixture *f, size_t kept, const uint64_t *fre
 	assert_int_equal(script_stack_splice_by_id(&f->stack, &f->frames, &f->table, native_id), trace);
 	for (; trace; trace = f->table.traces.items[trace - 1].parent) {
 		const struct frame_definition *frame =
-			&f->definitions.frames.items[f->table.traces.items[trace - 1].frame - 1];
+			&f->table.frames.items[f->table.traces.items[trace - 1].frame - 1];
 		if (frame->module_name)
 			buffer_printf(&f->text, "%s ", frame->source.function);
 		else
