@@ -58,6 +58,8 @@ static void adopt(struct sender *sender, struct runtime *runtime, const struct i
 		scripts->module_start = 0;
 		return;
 	}
+	if (runtime->caveat)
+		sender_send_text(sender, WIRE_TEXT_NOTE, runtime->caveat);
 	sender_send(sender, WIRE_RUNTIME, runtime->language, (uint64_t[]){ image->elf.start, image->elf.end },
 		    2 * sizeof(uint64_t));
 	scripts->runtime = runtime;

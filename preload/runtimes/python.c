@@ -2,49 +2,36 @@
  * read without the GIL. The interpreter's functions for frames allocate, so the structures are read directly. */
 #include <string.h>
 
-#include "preload/runtimes/runtime.h"
+#include "preload/platform/system.h"
+#include "preload/runtimes/python_layout.h"
 
-/* Offsets in bytes. */
-struct layout {
-	unsigned minor_version;
-	uint8_t thread_top; /* The innermost _PyCFrame, or from 3.13 the innermost frame. */
-	uint8_t frame_code, frame_previous, code_bytecode, ascii_text, compact_text;
-};
-
-static const struct layout layouts[] = {
-	{ 11, .thread_top = 56, .frame_code = 32, .frame_previous = 48, 184, 48, 72 },
-	{ 12, .thread_top = 56, .frame_code = 0, .frame_previous = 8, 192, 40, 56 },
-	{ 13, .thread_top = 72, .frame_code = 0, .frame_previous = 8, 200, 40, 56 },
-};
-
+/* Offsets in bytes, and flags. */
 enum {
-	OBJECT_TYPE = 8,
-	TYPE_BASIC_SIZE = 32,
-	TYPE_DEALLOC = 48,
 	STRING_LENGTH = 16,
 	STRING_STATE = 32,
 	STRING_IS_COMPACT = 1 << 5,
 	STRING_IS_ASCII = 1 << 6,
-	CODE_FILE = 112,
-	CODE_NAME = 128,
-	FRAME_INSTRUCTION = 56,
-	/* 3.11 marks the first frame of each call of the loop, and keeps a _PyCFrame on the C stack for it. */
-	FRAME_IS_ENTRY = 68,
-	CFRAME_FRAME = 8,
-	CFRAME_PREVIOUS = 16,
-	/* Later versions put a frame of their own on the C stack. */
-	FRAME_OWNER = 70,
-	OWNED_BY_C_STACK = 3,
+	INSTRUCTION_BYTES = 2,
+	/* From 3.14 the low bits of a frame's pointer to its code say how it is counted. */
+	REFERENCE_TAG = 3,
+	/* This owner and those above it mark the frames that the loop puts on the C stack. */
+	OWNED_BY_LOOP = 3,
+
+	THREAD_CFRAME_3_10 = 48,
+	CFRAME_PREVIOUS_3_10 = 8,
+	FRAME_IS_ENTRY_3_11 = 68,
+	CFRAME_FRAME_3_11 = 8,
+	CFRAME_PREVIOUS_3_11 = 16,
 };
 
 typedef void destructor(void *object);
 
 static struct {
-	struct layout layout;
+	struct python_layout layout;
 	const char *(*thread_state)(void);
 	int (*is_finalizing)(void);
 	int (*line_at)(const void *code, int offset);
-	const void *code_type;
+	const void *code_type, *string_type;
 	uintptr_t start, end;
 	destructor **watched_slot, *destroy_code;
 } python;
@@ -78,17 +65,10 @@ static void watch_code_deaths(const struct image *image, char *code_type)
 
 static bool bind_python(const struct image *image)
 {
-	const unsigned long *version = runtime_symbol(image, "Py_Version");
 	char *code_type = runtime_symbol(image, "PyCode_Type");
-	bool is_final_release = version && (*version & 0xf0) == 0xf0;
-	const struct layout *layout = NULL;
-	for (size_t i = 0; is_final_release && i < ARRAY_LENGTH(layouts); i++)
-		if (*version >> 16 == (3 << 8 | layouts[i].minor_version))
-			layout = &layouts[i];
-	/* Free-threaded and reference-tracing builds have larger object heads. */
-	if (!layout || !code_type || FIELD(size_t, code_type, TYPE_BASIC_SIZE) != layout->code_bytecode)
+	if (!python_layout_find(image, &python.layout))
 		return false;
-	python.layout = *layout;
+	python.string_type = runtime_symbol(image, "PyUnicode_Type");
 	python.code_type = code_type;
 	python.start = image->elf.start;
 	python.end = image->elf.end;
@@ -99,6 +79,11 @@ static bool bind_python(const struct image *image)
 		return false;
 	watch_code_deaths(image, code_type);
 	bindings++;
+	python_runtime.caveat =
+		python.layout.scheme == PYTHON_UNTESTED
+			? "This Python is newer than heaptrack, or a pre-release. Its frames are read by "
+			  "the offsets that it publishes, and a stack ends at any that fails a check."
+			: NULL;
 	return true;
 }
 
@@ -111,25 +96,83 @@ ALWAYS_INLINE const struct script_loop *host_of(const struct script_reading *rea
 	return host;
 }
 
-ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame, const char *cframe, unsigned minor)
+/* For an untested version, in which a field might not be the pointer that it was. Pages that have held the
+ * interpreter's structures are remembered: a wrong pointer is most unlikely to lead to one that has since been
+ * unmapped. */
+static bool is_readable(const char *start, size_t bytes)
 {
-	const struct layout layout = layouts[minor - layouts[0].minor_version];
+	static _Atomic uintptr_t known_pages[4096]; /* Each is a number plus 1. */
+	uintptr_t last = ((uintptr_t)start + bytes - 1) / MACHINE_PAGE_BYTES;
+	for (uintptr_t page = (uintptr_t)start / MACHINE_PAGE_BYTES; page <= last; page++) {
+		_Atomic uintptr_t *known = &known_pages[runtime_hash(0, page) % ARRAY_LENGTH(known_pages)];
+		if (atomic_load_explicit(known, memory_order_relaxed) == page + 1)
+			continue;
+		if (system_probe(page * MACHINE_PAGE_BYTES) != SYSTEM_READABLE)
+			return false;
+		atomic_store_explicit(known, page + 1, memory_order_relaxed);
+	}
+	return (uintptr_t)start + bytes > (uintptr_t)start;
+}
+
+static bool is_sound_string(const char *string)
+{
+	if (!is_readable(string, python.layout.ascii_text))
+		return false;
+	uint8_t state = FIELD(uint8_t, string, STRING_STATE), width = state >> 2 & 7;
+	size_t length = MIN(FIELD(size_t, string, STRING_LENGTH), (size_t)SCRIPT_NAME_BYTES);
+	size_t head_bytes = state & STRING_IS_ASCII ? python.layout.ascii_text : python.layout.compact_text;
+	return FIELD(void *, string, OBJECT_TYPE) == python.string_type && (state & STRING_IS_COMPACT) &&
+	       (width == 1 || width == 2 || width == 4) && is_readable(string, head_bytes + length * width);
+}
+
+ALWAYS_INLINE bool runs_code(const char *code, const char *position, enum python_scheme scheme)
+{
+	if (scheme != PYTHON_UNTESTED)
+		return code && FIELD(void *, code, OBJECT_TYPE) == python.code_type;
+	return is_readable(code, python.layout.code_bytecode) && FIELD(void *, code, OBJECT_TYPE) == python.code_type &&
+	       (uintptr_t)position - (uintptr_t)(code + python.layout.code_bytecode) <
+		       FIELD(size_t, code, OBJECT_ITEM_COUNT) * INSTRUCTION_BYTES;
+}
+
+/* 3.10 keeps the index of the instruction, with its bytecode elsewhere. That is made to look like the others. */
+ALWAYS_INLINE const char *position_in(const char *frame, const char *code, const struct python_layout *layout,
+				      enum python_scheme scheme)
+{
+	if (scheme != PYTHON_3_10)
+		return FIELD(char *, frame, layout->frame_position);
+	return code + layout->code_bytecode + (ptrdiff_t)FIELD(int, frame, layout->frame_position) * INSTRUCTION_BYTES;
+}
+
+ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame, const char *cframe,
+			       enum python_scheme scheme)
+{
+	const struct python_layout layout = python.layout;
+	size_t frame_bytes =
+		MAX(MAX(layout.frame_code, layout.frame_previous), MAX(layout.frame_position, layout.frame_owner)) +
+		sizeof frame;
 	struct script_frame *next = reading->frames, *unplaced = next, *end = next + WIRE_MAX_SCRIPT_FRAMES;
 	const struct script_loop *host = &reading->loops[reading->loop_count - 1];
-	for (; frame && next != end; frame = FIELD(char *, frame, layout.frame_previous)) {
-		const char *code = FIELD(char *, frame, layout.frame_code), *entry = NULL;
-		if (minor > 11 && FIELD(char, frame, FRAME_OWNER) == OWNED_BY_C_STACK) {
+	for (size_t steps = 0; frame && next != end; frame = FIELD(char *, frame, layout.frame_previous)) {
+		if (scheme == PYTHON_UNTESTED &&
+		    (++steps > (size_t)3 * WIRE_MAX_SCRIPT_FRAMES || !is_readable(frame, frame_bytes)))
+			break;
+		const char *code =
+			(const char *)(FIELD(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)REFERENCE_TAG);
+		const char *entry = NULL;
+		if (scheme >= PYTHON_3_12 && FIELD(char, frame, layout.frame_owner) >= OWNED_BY_LOOP) {
 			entry = frame;
-		} else if (minor < 13 || (uintptr_t)code - python.start >= python.end - python.start) {
-			/* The only static code of 3.13 is the interpreter's own glue. */
-			if (UNLIKELY(!code || FIELD(void *, code, OBJECT_TYPE) != python.code_type))
+		} else if (scheme < PYTHON_PUBLISHED || (uintptr_t)code - python.start >= python.end - python.start) {
+			/* From 3.13 the only static code is the interpreter's own glue. */
+			const char *position = position_in(frame, code, &layout, scheme);
+			if (UNLIKELY(!runs_code(code, position, scheme)))
 				break;
 			next->code = code;
-			next++->position = FIELD(void *, frame, FRAME_INSTRUCTION);
+			next++->position = position;
 		}
-		if (minor == 11 && FIELD(bool, frame, FRAME_IS_ENTRY) && cframe) {
+		if (cframe && (scheme == PYTHON_3_10 || FIELD(bool, frame, FRAME_IS_ENTRY_3_11))) {
 			entry = cframe;
-			cframe = FIELD(char *, cframe, CFRAME_PREVIOUS);
+			cframe = FIELD(char *, cframe,
+				       scheme == PYTHON_3_10 ? CFRAME_PREVIOUS_3_10 : CFRAME_PREVIOUS_3_11);
 		}
 		if (entry)
 			for (host = host_of(reading, host, entry); unplaced != next; unplaced++)
@@ -142,19 +185,24 @@ ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame
 
 static void read_python(struct script_reading *reading)
 {
-	unsigned minor = python.layout.minor_version;
+	enum python_scheme scheme = python.layout.scheme;
 	const char *state = python.is_finalizing() ? NULL : python.thread_state();
 	const char *top = state ? FIELD(char *, state, python.layout.thread_top) : NULL;
+	const char *cframe = top && scheme == PYTHON_3_10 ? FIELD(char *, state, THREAD_CFRAME_3_10) : NULL;
 	/* Shutdown frees the states of daemon threads under them, though not their frames. */
 	if (!top || python.is_finalizing())
 		return;
 	reading->era = atomic_load_explicit(&deaths, memory_order_relaxed);
-	if (minor == 11)
-		read_frames(reading, FIELD(char *, top, CFRAME_FRAME), top, 11);
-	else if (minor == 12)
-		read_frames(reading, FIELD(char *, top, 0), NULL, 12);
+	if (scheme == PYTHON_3_10)
+		read_frames(reading, top, cframe, PYTHON_3_10);
+	else if (scheme == PYTHON_3_11)
+		read_frames(reading, FIELD(char *, top, CFRAME_FRAME_3_11), top, PYTHON_3_11);
+	else if (scheme == PYTHON_3_12)
+		read_frames(reading, FIELD(char *, top, 0), NULL, PYTHON_3_12);
+	else if (scheme == PYTHON_PUBLISHED)
+		read_frames(reading, top, NULL, PYTHON_PUBLISHED);
 	else
-		read_frames(reading, top, NULL, 13);
+		read_frames(reading, top, NULL, PYTHON_UNTESTED);
 }
 
 static uint64_t identify_python(const struct script_frame *frame)
@@ -179,6 +227,10 @@ static char *put_utf8(char *out, uint32_t point)
 
 static void add_string(struct script_text *text, const char *string)
 {
+	if (python.layout.scheme == PYTHON_UNTESTED && !is_sound_string(string)) {
+		script_text_add(text, "[unreadable name]");
+		return;
+	}
 	uint8_t state = FIELD(uint8_t, string, STRING_STATE), width = state >> 2 & 7;
 	const char *points = string + (state & STRING_IS_ASCII ? python.layout.ascii_text : python.layout.compact_text);
 	/* An instance of a subclass of str points to its text. */
@@ -197,8 +249,8 @@ static bool describe_python(UNUSED const struct script_reading *reading, const s
 			    struct script_text *text, uint32_t *line)
 {
 	const char *code = frame->code;
-	add_string(text, FIELD(char *, code, CODE_NAME));
-	add_string(text, FIELD(char *, code, CODE_FILE));
+	add_string(text, FIELD(char *, code, python.layout.code_name));
+	add_string(text, FIELD(char *, code, python.layout.code_file));
 	int found = python.line_at(code, (int)((const char *)frame->position - (code + python.layout.code_bytecode)));
 	/* Some instructions have no line. A negative offset gives the function's first. */
 	*line = found > 0 ? found : python.line_at(code, -1);
@@ -207,8 +259,9 @@ static bool describe_python(UNUSED const struct script_reading *reading, const s
 
 struct runtime python_runtime = {
 	.language = WIRE_PYTHON,
-	.unknown_version_note = "Stacks have no Python frames: heaptrack reads those of CPython 3.11, 3.12 and 3.13 "
-				"(not free-threaded), and this is another version.",
+	.unknown_version_note =
+		"Stacks have no Python frames: heaptrack reads those of CPython from 3.10 on, and this one "
+		"is older, free-threaded, or laid out in a way that heaptrack does not know.",
 	.telltale = "PyCode_Addr2Line",
 	.bind = bind_python,
 	.read = read_python,

@@ -43,6 +43,7 @@ struct script_text {
 struct runtime {
 	enum wire_runtime language;
 	const char *unknown_version_note;
+	const char *caveat; /* A note that bind() may set, for a version that it accepts. */
 	/* A module that defines this function is the interpreter. */
 	const char *telltale;
 	/* Returns whether the version is known. */

@@ -22,7 +22,7 @@ def version(language, number):
 
 
 RUBIES = [_parameter("ruby", "ruby"), *(version("ruby", number) for number in ("3.2", "3.3", "3.4", "4.0"))]
-PYTHONS = [_parameter("python", h.PYTHON), version("python", "3.12"), version("python", "3.13")]
+PYTHONS = [_parameter("python", h.PYTHON), *(version("python", f"3.{minor}") for minor in (10, 12, 13, 14, 15))]
 
 
 def stacks_by_size(file="rec.zst"):

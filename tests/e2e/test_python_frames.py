@@ -1,4 +1,5 @@
 """Native memory is blamed on the Python line that caused it."""
+import struct
 from pathlib import Path
 
 import pytest
@@ -15,8 +16,8 @@ def test_site_is_the_line(python):
     h.record(python, GROWTH).succeeds()
     assert "cache_growth.py:7 (remember)" in i.top_site("Peak")
     ((names, _),) = (row for row in h.stacks("peak") if row[1] >= 40_000_000)
-    assert names.index("Py_RunMain") < names.index("<module>") < names.index("remember") < names.index(
-        "PyByteArray_Resize")
+    assert names.index("Py_RunMain") < names.index("<module>") < names.index("remember") < next(
+        index for index, name in enumerate(names) if "bytearray" in name.lower())
     assert "_PyEval_EvalFrameDefault" not in names
 
 
@@ -40,11 +41,11 @@ def test_interpreter_is_not_disturbed(python):
 @every_python
 def test_callbacks_keep_their_place(python):
     code = """import ctypes as c
-def compare(a, b): return len(bytearray(700_000))
+def compare(a, b): return len(bytes(700_000))
 def sort(): c.CDLL(None).qsort((c.c_int * 2)(), 2, 4, c.CFUNCTYPE(c.c_int, c.c_void_p, c.c_void_p)(compare))
 sort()"""
     h.record(python, "-c", code).succeeds()
-    (stack,) = i.stacks_by_size()[700_001]
+    (stack,) = i.stacks_by_size()[700_033]
     places = ["libffi" if "libffi" in frame.module else frame.function for frame in stack]
     assert places.index("<module>") + 1 == places.index("sort") < places.index("libffi") < places.index("compare")
 
@@ -56,11 +57,48 @@ def test_deep_stack_keeps_its_innermost_frames():
     assert [frame.function for frame in stack if frame.module == "[python]"] == ["[stack cut]"] + ["down"] * 1023
 
 
-@pytest.mark.parametrize("python", [i.version("python", "3.14")])
-def test_unknown_version_gets_a_note(python):
+@pytest.mark.parametrize("python", [i.version("python", "3.14t")])
+def test_free_threaded_build_gets_a_note(python):
     h.record(python, GROWTH).succeeds()
     assert "Stacks have no Python frames" in h.run(h.PRINT, "rec.zst") and "[python]" not in h.text_of()
-    assert h.under("PyByteArray_Resize", h.stacks("peak")) > 39_000_000
+
+
+def with_published_offsets(python, change):
+    """A copy of the interpreter in which `change` has edited the table, given the index of the frame's section."""
+    program = bytearray(Path(python).read_bytes())
+    version = int(h.run(python, "-c", "import sys; print(sys.hexversion)"))
+    start = program.index(b"xdebugpy" + struct.pack("<QQ", version, 0))
+    table = memoryview(program)[start:start + 2048].cast("Q")
+    change(table, next(index for index in range(250) if table[index + 1:index + 4].tolist() == [8, 0, 56]))
+    Path("python").write_bytes(program)
+    Path("python").chmod(0o755)
+    home = Path(python).parent.parent
+    return h.record("./python", GROWTH, env={"PYTHONHOME": str(home), "LD_LIBRARY_PATH": str(home / "lib")})
+
+
+@pytest.mark.parametrize("python", [i.version("python", "3.14")])
+@pytest.mark.parametrize("field, value", [(1, 0), (2, 4), (5, 1 << 40)])
+def test_impossible_offsets_are_refused(python, field, value):
+    with_published_offsets(python, lambda table, frame: table.__setitem__(frame + field, value)).succeeds()
+    assert "Stacks have no Python frames" in h.run(h.PRINT, "rec.zst") and "[python]" not in h.text_of()
+
+
+@pytest.mark.parametrize("python", [i.version("python", "3.15")])
+@pytest.mark.parametrize("field, value", [(1, 24), (1, 72), (2, 72), (3, 16), (5, 3)])
+def test_wrong_offsets_of_a_newer_version_do_no_harm(python, field, value):
+    with_published_offsets(python, lambda table, frame: table.__setitem__(frame + field, value)).succeeds()
+    assert "This Python is newer than heaptrack" in h.run(h.PRINT, "rec.zst") and h.report()["complete"]
+
+
+@every_python
+def test_subinterpreters(python):
+    process = h.record(python, h.PROGRAMS / "subinterpreters.py", flags=["--python-objects"]).succeeds()
+    stacks = i.stacks_by_size()
+    assert all(len(stacks[size + 33]) == 1 for size in range(700_000, 700_003))
+    # Before 3.12 a thread shows the frames of the interpreter that it started in.
+    innermost = "run" if process.out.strip() in ("10", "11") else "inner"
+    assert {i.script_lines(stack)[-1][0] for stack in stacks[700_033]} == {innermost}
+    assert {i.script_lines(stack)[-1][0] for stack in stacks[800_033]} == {"run"}
 
 
 def test_small_objects():

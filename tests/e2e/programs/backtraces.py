@@ -9,12 +9,13 @@ import threading
 LIBC = ctypes.CDLL(None)
 LIBC.malloc.restype = ctypes.c_void_p
 SIZES = itertools.count(700_001, 2)
+NAME = "co_qualname" if sys.version_info >= (3, 11) else "co_name"
 
 
 def backtrace():
     frame, found = sys._getframe(1), []
     while frame:
-        found.insert(0, [frame.f_code.co_qualname, frame.f_code.co_filename, frame.f_lineno])
+        found.insert(0, [getattr(frame.f_code, NAME), frame.f_code.co_filename, frame.f_lineno])
         frame = frame.f_back
     return found
 
@@ -72,4 +73,4 @@ thread.join()
 # New code takes the address of old code, and is too small to come from malloc.
 template = compile("probe()", "template", "exec")
 for i in range(200):
-    exec(template.replace(co_filename=f"généré{i}.py", co_qualname=f"name{i}", co_firstlineno=i + 1))
+    exec(template.replace(co_filename=f"généré{i}.py", co_firstlineno=i + 1, **{NAME: f"name{i}"}))
