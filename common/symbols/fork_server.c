@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/process/own_filter.h"
 #include "common/symbols/worker.h"
 
 enum {
@@ -85,6 +86,22 @@ static void keep_only_socket(int socket)
 	}
 }
 
+/* systemd's filters often kill for these calls, as part of @resources. */
+static void give_way_to_program(void)
+{
+	static const struct needed_call calls[] = {
+		NEEDED_CALL(getpriority, PRIO_PROCESS),
+		NEEDED_CALL(setpriority, PRIO_PROCESS, 0, VARIES),
+		NEEDED_CALL(sched_setscheduler, 0, SCHED_BATCH, VARIES),
+		{ .name = "" },
+	};
+	const char *forbidden;
+	if (!own_filter_allows((const struct needed_call *const[]){ calls, NULL }, &forbidden))
+		return;
+	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + WORKER_NICENESS);
+	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+}
+
 static void prepare_server(void)
 {
 	setpgid(0, 0);
@@ -95,8 +112,7 @@ static void prepare_server(void)
 	sigemptyset(&terminate);
 	sigaddset(&terminate, SIGTERM);
 	sigprocmask(SIG_SETMASK, &terminate, NULL);
-	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + WORKER_NICENESS);
-	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
+	give_way_to_program();
 }
 
 static void run_server(const struct symbolizer_options *options)

@@ -59,28 +59,83 @@ static const char *describe(enum attach_result result)
 	}
 }
 
+static bool call_entry(struct borrowed *borrowed, uint64_t entry, const char *session_id, enum attach_result *result,
+		       struct error *err)
+{
+	uint64_t value;
+	if (!borrow_put_text(borrowed, session_id, err) ||
+	    !borrow_call(borrowed, &(struct remote_call){ .function = entry, .arguments = { borrowed->scratch } },
+			 &value, err))
+		return false;
+	*result = (enum attach_result)value;
+	return true;
+}
+
+/* Every version of the library says whether it is recording before it rejects an empty session. */
+static bool ask_other_builds(const struct library *library, struct borrowed *borrowed, enum attach_result *result,
+			     struct error *err)
+{
+	/* They have not been given the filters. Should one be recording after all, both do. */
+	if (library->other_entries.count &&
+	    seccomp_first_call(&borrowed->thread.filters, further_calls, SECCOMP_MAY_KILL))
+		return true;
+	for (size_t i = 0; i < library->other_entries.count && *result == ATTACH_OK; i++) {
+		if (!call_entry(borrowed, library->other_entries.items[i], "", result, err))
+			return false;
+		if (*result != ATTACH_ALREADY_RECORDED && *result != ATTACH_THREAD_BUSY)
+			*result = ATTACH_OK;
+	}
+	return true;
+}
+
+/* The library then makes no call for which they would kill the process. */
+static bool hand_over_filters(const struct library *library, struct borrowed *borrowed, struct error *err)
+{
+	const struct seccomp_filters *filters = &borrowed->thread.filters;
+	for (size_t i = 0; i < filters->programs.count; i++) {
+		const struct sock_fprog *program = &filters->programs.items[i];
+		if (!seccomp_filter_may_kill(program->filter, program->len))
+			continue;
+		const struct remote_call note = { .function = library_function(library, borrowed->target,
+									       "heaptrack_note_filter"),
+						  .arguments = { borrowed->scratch, program->len } };
+		uint64_t nothing;
+		if (!target_write(borrowed->target, borrowed->scratch, program->filter,
+				  program->len * sizeof *program->filter))
+			return borrow_fail_lost(borrowed, err);
+		if (!borrow_call(borrowed, &note, &nothing, err))
+			return false;
+	}
+	return true;
+}
+
+static bool join(struct injection *injection, struct borrowed *borrowed, enum attach_result *result, struct error *err)
+{
+	struct library *library = &injection->library;
+	*result = ATTACH_OK;
+	return ask_other_builds(library, borrowed, result, err) &&
+	       (*result != ATTACH_OK ||
+		(library_load(library, borrowed, err) && hand_over_filters(library, borrowed, err) &&
+		 call_entry(borrowed, library->entry_address, injection->session_id, result, err)));
+}
+
 /* Sets `may_retry` where the cause of a failure passes. */
 static bool borrow_and_join(struct injection *injection, bool *may_retry, struct error *err)
 {
 	*may_retry = false;
 	struct borrowed borrowed;
 	const struct search_options options = {
+		.calls = injection->session_id[SESSION_TRANSPORT_AT] == SESSION_SHARED ? CALLS_OF_ATTACH
+										       : CALLS_OF_FIFO_ATTACH,
 		.loads_library = !injection->library.entry_address,
-		.seccomp_remedy =
-			injection->ignore_seccomp ? NULL : "if you know that it will not, go on with --ignore-seccomp"
+		.seccomp_remedy = injection->ignore_seccomp ? NULL : "risk it with --ignore-seccomp"
 	};
 	if (!borrow_begin(&borrowed, &injection->target, &options, err))
 		return false;
-	uint64_t value = 0;
-	bool called = library_load(&injection->library, &borrowed, err) &&
-		      borrow_put_text(&borrowed, injection->session_id, err) &&
-		      borrow_call(&borrowed,
-				  &(struct remote_call){ .function = injection->library.entry_address,
-							 .arguments = { borrowed.scratch } },
-				  &value, err);
+	enum attach_result result;
+	bool called = join(injection, &borrowed, &result, err);
 	borrow_end(&borrowed);
 	injection->held_ns += borrowed.held_ns;
-	enum attach_result result = (enum attach_result)value;
 	*may_retry = called ? result == ATTACH_THREAD_BUSY : borrowed.found_allocator_locked;
 	return called && (result == ATTACH_OK || fail(err, "%s %s", injection->target.name, describe(result)));
 }

@@ -17,6 +17,7 @@
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
 #include "common/protocol/fifo.h"
+#include "injector/command/fifo_access.h"
 #include "injector/command/interpreter.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
@@ -361,6 +362,7 @@ static bool ask_if_recorded(struct session *session, const struct control_messag
 
 bool session_expect(struct session *session, pid_t pid, const struct session_place *place)
 {
+	fifo_access_grant(session->folder_fd, place->owner);
 	/* This fails in a namespace where the collector listens already. */
 	AUTO_CLOSE int listener_fd = session->id[SESSION_TRANSPORT_AT] == SESSION_SHARED
 					     ? listen_in_namespace(session->id, place->network_namespace_fd)

@@ -14,6 +14,7 @@
 #include "injector/command/session.h"
 #include "injector/launch/in_place.h"
 #include "injector/launch/inherited_fds.h"
+#include "injector/launch/inherited_filter.h"
 #include "injector/launch/program.h"
 #include "injector/launch/relay.h"
 
@@ -152,7 +153,7 @@ int launch_run(const struct options *options)
 	struct program program;
 	name = program_inspect_command(path, options->command, &program);
 	if (!program_can_load_library(&program, name, &err) || !program_honours_preload(&program, name, &err) ||
-	    !program_uses_shared_allocator(&program, name, &err))
+	    !program_uses_shared_allocator(&program, name, &err) || !inherited_filter_check(options, &err))
 		return give_up_recording(options, path, &err);
 	return options->exec ? launch_in_place(options, path) : record(options, path);
 }

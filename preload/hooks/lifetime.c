@@ -7,6 +7,7 @@
 #include "preload/hooks/leak_search.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/image.h"
+#include "preload/platform/sandbox.h"
 #include "preload/record/interrupted_fork.h"
 #include "preload/record/modules.h"
 #include "preload/record/recorder.h"
@@ -147,8 +148,18 @@ __attribute__((constructor)) static void when_loaded(void)
 	on_exit(before_exit, NULL);
 }
 
-__attribute__((visibility("default"))) int heaptrack_attach(const char *session)
+/* Before an attach, for each seccomp filter that could kill the process. */
+__attribute__((visibility("default"))) void heaptrack_note_filter(struct sock_filter *code, unsigned short length)
 {
+	sandbox_add(&(struct sock_fprog){ length, code });
+}
+
+/* The session may be changed. */
+__attribute__((visibility("default"))) int heaptrack_attach(char *session)
+{
+	if (strlen(session) > SESSION_TRANSPORT_AT && session[SESSION_TRANSPORT_AT] == SESSION_SHARED &&
+	    !sandbox_allows_shared_memory())
+		session[SESSION_TRANSPORT_AT] = SESSION_FIFO_IN_SANDBOX;
 	enum attach_result result = recording_attach(session);
 	if (result != ATTACH_OK)
 		return result;

@@ -23,6 +23,11 @@ bool hooks_is_known_allocator(const struct image *image)
 	return false KNOWN_ALLOCATORS(IS_THIS_ALLOCATOR);
 }
 
+bool hooks_is_other_build(const struct image *image)
+{
+	return image_find_symbol(image, "heaptrack_attach") != NULL;
+}
+
 static bool in_scope(const struct hook *hook, const struct image *image, bool is_allocator)
 {
 	switch (hook->scope) {
@@ -87,7 +92,7 @@ void hooks_resolve(void)
 	for (const struct link_map *map = program; map; map = map->l_next) {
 		struct image image;
 		reached |= map == first;
-		if (map == own || !image_read(map, &image))
+		if (map == own || !image_read(map, &image) || hooks_is_other_build(&image))
 			continue;
 		if (reached)
 			resolve_in(&image);

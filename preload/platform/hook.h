@@ -70,5 +70,9 @@ bool hooks_is_allocator_code(uintptr_t address);
 /* Whether the module is jemalloc, tcmalloc or mimalloc. */
 bool hooks_is_known_allocator(const struct image *image);
 
+/* Whether the module is another build of this library, which an earlier heaptrack has loaded. That one has redirected
+ * the calls before us, so its idle hooks are our real functions. */
+bool hooks_is_other_build(const struct image *image);
+
 /* The real function of a hook in another file. */
 void *hooks_real(const char *symbol);

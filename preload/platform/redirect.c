@@ -121,8 +121,21 @@ static void redirect_variables(const struct image *image)
 	}
 }
 
+/* If it was preloaded, the loader finds its exported hooks before the provider's symbols. */
+static void redirect_other_build(const struct image *image)
+{
+	FOR_EACH_HOOK (hook) {
+		ElfW(Sym) *symbol = hook->definition ? image_find_symbol(image, hook->symbol) : NULL;
+		if (symbol && image_symbol_address(image, symbol) == hook->real)
+			replace_word(image, &symbol->st_value, symbol->st_value,
+				     (uintptr_t)hook->replacement - image->map->l_addr);
+	}
+}
+
 static void redirect_definitions(const struct image *image)
 {
+	if (hooks_is_other_build(image))
+		redirect_other_build(image);
 	FOR_EACH_HOOK (hook) {
 		if (hook->provider != image->map || !hook->definition)
 			continue;
@@ -136,6 +149,8 @@ static void redirect_definitions(const struct image *image)
 
 static void redirect_module(const struct image *image)
 {
+	if (hooks_is_other_build(image))
+		return;
 	bool only_allocates = hooks_is_known_allocator(image);
 	slot_visitor *visit = only_allocates ? bind_slot_to_real : redirect_slot;
 	/* Calls first: a program tests a weak function's address, and then calls it through the PLT. */

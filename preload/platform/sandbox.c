@@ -1,17 +1,10 @@
 #include "preload/platform/sandbox.h"
 
-#include <linux/futex.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
 
 #include "common/base/macros.h"
+#include "common/protocol/library_calls.h"
 #include "preload/platform/platform.h"
 
 struct sandbox_filter {
@@ -175,81 +168,31 @@ enum sandbox_verdict sandbox_judge(const struct seccomp_data *call)
 	return worst;
 }
 
-#define CALL(name, ...) \
-	{ \
-		.nr = SYS_##name, .arch = MACHINE_AUDIT_ARCH, .args = { __VA_ARGS__ } \
-	}
-
-/* Without these, stacks would be cut short or the collector could not be waited for. Others may fail. */
-static const struct seccomp_data essential_calls[] = {
-	CALL(rt_sigprocmask, -1),
-	CALL(rt_sigprocmask, SIG_BLOCK),
-	CALL(rt_sigprocmask, SIG_SETMASK),
-	CALL(futex, 0, FUTEX_WAIT),
-	CALL(futex, 0, FUTEX_WAKE),
-	CALL(clock_gettime, CLOCK_MONOTONIC),
-	CALL(getpid, 0),
-};
-
-/* What the library calls besides, and the loader does not. */
-static const struct seccomp_data further_calls[] = {
-	CALL(madvise, 0, 0, MADV_WIPEONFORK),
-	CALL(madvise, 0, 0, MADV_NOHUGEPAGE),
-	CALL(madvise, 0, 0, MADV_WILLNEED),
-	CALL(futex, 0, FUTEX_WAKE_OP_PRIVATE),
-	CALL(prctl, PR_GET_NAME),
-	CALL(prctl, PR_GET_SECCOMP),
-	CALL(gettid, 0),
-	CALL(tgkill, 0),
-	CALL(fcntl, 0),
-};
-
-static const struct seccomp_data shared_memory_calls[] = {
-	CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC),
-	CALL(setsockopt, 0, SOL_SOCKET, SO_SNDTIMEO),
-	CALL(setsockopt, 0, SOL_SOCKET, SO_RCVTIMEO),
-	CALL(connect, 0),
-	CALL(sendto, 0),
-	CALL(recvmsg, 0),
-	CALL(mmap, 0, 0, PROT_READ | PROT_WRITE, MAP_SHARED),
-	CALL(mremap, 0, 0, 0, MREMAP_MAYMOVE),
-	CALL(madvise, 0, 0, MADV_DONTFORK),
-	CALL(madvise, 0, 0, MADV_DONTDUMP),
-};
-
-static const struct seccomp_data fifo_calls[] = {
-	CALL(mknodat, 0, 0, S_IFIFO | 0600),
-	CALL(fchmodat, 0),
-	CALL(fstat, 0),
-	CALL(poll, 0),
-	CALL(writev, 0),
-	CALL(write, 3),
-};
-
-static enum sandbox_verdict judge_all(const struct seccomp_data *calls, size_t count)
+static enum sandbox_verdict judge_all(const struct needed_call *calls)
 {
 	enum sandbox_verdict worst = SANDBOX_ALLOWS;
-	for (size_t i = 0; i < count && sandbox_is_present(); i++) {
-		enum sandbox_verdict verdict = sandbox_judge(&calls[i]);
+	for (; *calls->name && sandbox_is_present(); calls++) {
+		struct seccomp_data call = { .nr = calls->number, .arch = MACHINE_AUDIT_ARCH };
+		for (int i = 0; i < (int)ARRAY_LENGTH(call.args); i++)
+			call.args[i] = needed_call_example(calls, i);
+		enum sandbox_verdict verdict = sandbox_judge(&call);
 		worst = MAX(worst, verdict);
 	}
 	return worst;
 }
 
-#define JUDGE_ALL(calls) judge_all(calls, ARRAY_LENGTH(calls))
-
 bool sandbox_allows_recording(void)
 {
-	return JUDGE_ALL(essential_calls) == SANDBOX_ALLOWS;
+	return judge_all(essential_calls) == SANDBOX_ALLOWS;
 }
 
 bool sandbox_allows_shared_memory(void)
 {
-	return JUDGE_ALL(shared_memory_calls) == SANDBOX_ALLOWS;
+	return judge_all(shared_memory_calls) == SANDBOX_ALLOWS;
 }
 
 bool sandbox_would_kill_new_library(bool uses_fifo)
 {
-	return !sandbox_allows_recording() || JUDGE_ALL(further_calls) == SANDBOX_KILLS ||
-	       (uses_fifo && JUDGE_ALL(fifo_calls) != SANDBOX_ALLOWS);
+	return !sandbox_allows_recording() || judge_all(starting_calls) == SANDBOX_KILLS ||
+	       judge_all(further_calls) == SANDBOX_KILLS || (uses_fifo && judge_all(fifo_calls) != SANDBOX_ALLOWS);
 }

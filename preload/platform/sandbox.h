@@ -1,5 +1,6 @@
-/* Copies of the seccomp filters that the program has installed. The library puts each of its system calls to them
- * first, since the kernel's answer might be to kill the program. All of this is thread-safe, and lasts across fork. */
+/* Copies of the seccomp filters that the program has installed, or that heaptrack has read at an attach. The library
+ * puts each of its system calls to them first, since the kernel's answer might be to kill the program. All of this is
+ * thread-safe, and lasts across fork. */
 #pragma once
 
 #include <linux/filter.h>

@@ -106,7 +106,7 @@ def test_root_without_the_capability():
 
 def test_seccomp_filter_that_kills():
     target = a.start("confined", "killing_filter")
-    expect_refusal(target.pid, "seccomp filter", "--ignore-seccomp")
+    expect_refusal(target.pid, "might kill it for getrandom", "--ignore-seccomp")
     assert "libheaptrack" not in a.maps(target.pid)
     client = h.attach(target.pid, flags=["--ignore-seccomp"])
     a.finish(target)
@@ -114,7 +114,7 @@ def test_seccomp_filter_that_kills():
     h.expect(at_stop=(1, 7002))
 
 
-@pytest.mark.parametrize("mode, cause, remedy", [("jail_without_memfd", "cannot make a file", "sandbox"),
+@pytest.mark.parametrize("mode, cause, remedy", [("jail_without_memfd", "forbids memfd_create", "sandbox"),
                                                  ("jail_with_small_files", "size of files", "prlimit"),
                                                  ("no_descriptors", "Too many open files", "limits")])
 def test_no_way_to_load_the_library(mode, cause, remedy):

@@ -113,7 +113,9 @@ static bool choose_announcement(struct borrowed *borrowed, struct error *err)
 	if (status->seccomp_mode && !borrow_system_call(borrowed, &trial, &refusal, err))
 		return false;
 	for (size_t i = 0; !refusal && !borrowed->announcement && i < ARRAY_LENGTH(ignored_by_default); i++)
-		if (!((status->caught_signals | status->pending_signals) & SIGNAL_BIT(ignored_by_default[i])))
+		if (!((status->caught_signals | status->pending_signals) & SIGNAL_BIT(ignored_by_default[i])) &&
+		    !borrow_is_forbidden(
+			    borrowed, &(struct system_call){ SYS_tkill, { status->inner_tid, ignored_by_default[i] } }))
 			borrowed->announcement = ignored_by_default[i];
 	return true;
 }
@@ -201,6 +203,7 @@ void borrow_end(struct borrowed *borrowed)
 		restore_thread(borrowed);
 	borrowed->parked = false;
 	tracee_detach(&borrowed->thread.tracee);
+	seccomp_filters_deinit(&borrowed->thread.filters);
 	borrowed->held_ns = monotonic_ns() - borrowed->thread.stopped_ns;
 	sigprocmask(SIG_SETMASK, &borrowed->own_signal_mask, NULL);
 }

@@ -1,5 +1,6 @@
 #include "common/process/remote/borrow_call.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -189,8 +190,23 @@ bool borrow_call(struct borrowed *borrowed, const struct remote_call *call, uint
 	return make_call(borrowed, SYS_getpid, call, result, err);
 }
 
+static enum seccomp_verdict judge(const struct borrowed *borrowed, const struct system_call *call)
+{
+	struct needed_call needed = { .number = (int)call->number };
+	memcpy(needed.arguments, call->arguments, sizeof needed.arguments);
+	return seccomp_judge(&borrowed->thread.filters, &needed);
+}
+
+bool borrow_is_forbidden(const struct borrowed *borrowed, const struct system_call *call)
+{
+	return judge(borrowed, call) != SECCOMP_MAY_ALLOW;
+}
+
 bool borrow_system_call(struct borrowed *borrowed, const struct system_call *call, long *result, struct error *err)
 {
+	*result = -EPERM;
+	if (judge(borrowed, call) == SECCOMP_MAY_KILL)
+		return true;
 	struct remote_call no_function = { 0 };
 	memcpy(no_function.arguments, call->arguments, sizeof call->arguments);
 	uint64_t value;

@@ -37,8 +37,12 @@ struct remote_call {
 
 bool borrow_call(struct borrowed *borrowed, const struct remote_call *call, uint64_t *result, struct error *err);
 
-/* The result is the kernel's: a negative errno for failure. */
+/* The result is the kernel's: a negative errno for failure. A call for which a seccomp filter would kill
+ * is not made, and gives -EPERM. */
 bool borrow_system_call(struct borrowed *borrowed, const struct system_call *call, long *result, struct error *err);
+
+/* Whether a seccomp filter of the process kills for the call, or makes it fail. */
+bool borrow_is_forbidden(const struct borrowed *borrowed, const struct system_call *call);
 
 /* Copies text to the start of the scratch memory. */
 bool borrow_put_text(struct borrowed *borrowed, const char *text, struct error *err);

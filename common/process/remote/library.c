@@ -68,16 +68,42 @@ static bool sees_same_file(const struct target *target, const char *path)
 	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
+/* The headers and the notes after them, with the build id, are in memory just as they are in the file. */
+static bool is_same_build(const struct library *library, const struct target *target, const struct module *module)
+{
+	char start[MACHINE_PAGE_BYTES];
+	size_t length = 0;
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_memory(library->contents.bytes, library->contents.length);
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_NOTE && segment.p_offset + segment.p_filesz <= sizeof start)
+			length = MAX(length, segment.p_offset + segment.p_filesz);
+	elf_end(elf);
+	length = MIN(MAX(length, sizeof(Elf64_Ehdr)), library->contents.length);
+	return target_read(target, module->image.start, start, length) &&
+	       memcmp(start, library->contents.bytes, length) == 0;
+}
+
 bool library_prepare(struct library *library, const struct target *target, const char *path, const char *entry,
 		     struct error *err)
 {
 	const struct modules *modules = &target->modules;
 	*library = (struct library){ .path = path, .entry = entry };
-	library->entry_address = module_symbol(modules, modules_defining(modules, entry), entry).address;
-	if (library->entry_address)
-		return true;
 	if (!read_file(path, MAX_LIBRARY_BYTES, &library->contents))
 		return fail_errno(err, "cannot read %s", path);
+	for (size_t i = 0; i < modules->all.count; i++) {
+		const struct module *module = &modules->all.items[i];
+		uint64_t address = module_symbol(modules, module, entry).address;
+		if (address && !library->entry_address && is_same_build(library, target, module)) {
+			library->entry_address = address;
+			library->base = module->image.bias;
+		} else if (address) {
+			*ARRAY_APPEND(&library->other_entries) = address;
+		}
+	}
+	if (library->entry_address)
+		return true;
 	library->target_sees_path = sees_same_file(target, path);
 	return check_glibc_version(library, target, err);
 }
@@ -85,6 +111,7 @@ bool library_prepare(struct library *library, const struct target *target, const
 void library_deinit(struct library *library)
 {
 	buffer_deinit(&library->contents);
+	free(library->other_entries.items);
 }
 
 /* Writing past the limit would leave the process a deadly SIGXFSZ. */
@@ -95,7 +122,11 @@ static bool check_file_size_limit(struct borrowed *borrowed, size_t length, stru
 	uint64_t limit;
 	if (!borrow_system_call(borrowed, &query, &result, err))
 		return false;
-	if (result == 0 && target_read(borrowed->target, borrowed->scratch, &limit, sizeof limit) && limit < length)
+	struct rlimit from_outside;
+	if (result != 0 || !target_read(borrowed->target, borrowed->scratch, &limit, sizeof limit))
+		limit = prlimit(borrowed->target->pid, RLIMIT_FSIZE, NULL, &from_outside) == 0 ? from_outside.rlim_cur
+											       : RLIM_INFINITY;
+	if (limit < length)
 		return fail(
 			err,
 			"%s has a limit on the size of files that heaptrack would exceed; lift it with prlimit --fsize",
@@ -121,7 +152,9 @@ bool remote_create_file(struct borrowed *borrowed, const char *label, size_t max
 			return false;
 	if (result < 0)
 		return fail(err, "%s cannot make a file in memory (%s); raise its limits or relax its sandbox",
-			    borrowed->target->name, strerror(cause));
+			    borrowed->target->name,
+			    borrow_is_forbidden(borrowed, &in_memory) ? "its seccomp filter forbids memfd_create"
+								      : strerror(cause));
 	*fd = (int)result;
 	borrow_guard_fd(borrowed, *fd);
 	return true;
@@ -140,7 +173,8 @@ static bool fill_file(struct borrowed *borrowed, int fd, const struct buffer *co
 			return false;
 		if (written <= 0)
 			return fail(err, "cannot copy heaptrack's library into %s: %s", borrowed->target->name,
-				    strerror((int)-written));
+				    borrow_is_forbidden(borrowed, &write) ? "its seccomp filter forbids pwrite64"
+									  : strerror((int)-written));
 		done += written;
 	}
 	return true;
@@ -173,10 +207,22 @@ static bool call_dlopen(struct borrowed *borrowed, const char *path, bool stands
 	       (*handle || fetch_loader_error(borrowed, err));
 }
 
+/* Asked for a name under which it has loaded another build, the loader would return that. So each build's name has one
+ * slash more. */
+static char *unused_name(const struct library *library, const char *folder, size_t folder_length)
+{
+	struct buffer name = { 0 };
+	buffer_append(&name, folder, folder_length);
+	for (size_t i = 0; i < library->other_entries.count; i++)
+		buffer_printf(&name, "/");
+	buffer_printf(&name, "%s", path_base_name(library->path));
+	return name.bytes;
+}
+
 static bool load_copy(const struct library *library, struct borrowed *borrowed, uint64_t *handle, struct error *err)
 {
 	const char *name = path_base_name(library->path);
-	AUTO_FREE char *stand_in = must_format(STAND_IN_FOLDER "%s", name);
+	AUTO_FREE char *stand_in = unused_name(library, STAND_IN_FOLDER, strlen(STAND_IN_FOLDER));
 	int fd;
 	return remote_create_file(borrowed, name, library->contents.length, &fd, err) &&
 	       fill_file(borrowed, fd, &library->contents, err) && call_dlopen(borrowed, stand_in, true, handle, err) &&
@@ -184,11 +230,16 @@ static bool load_copy(const struct library *library, struct borrowed *borrowed, 
 }
 
 /* dlsym would wait for the loader's lock again. */
+uint64_t library_function(const struct library *library, const struct target *target, const char *name)
+{
+	return modules_symbol_at_base(&target->modules, library->base, name);
+}
+
 static bool find_entry(struct library *library, const struct target *target, uint64_t handle, struct error *err)
 {
-	Elf64_Addr bias; /* The first field of the link map, which is what a handle points to. */
-	if (target_read(target, handle, &bias, sizeof bias))
-		library->entry_address = modules_symbol_at_base(&target->modules, bias, library->entry);
+	/* The base is the first field of the link map, which is what a handle points to. */
+	if (target_read(target, handle, &library->base, sizeof library->base))
+		library->entry_address = library_function(library, target, library->entry);
 	return library->entry_address || fail(err, "%s lacks %s; reinstall heaptrack", library->path, library->entry);
 }
 
@@ -218,7 +269,8 @@ bool library_load(struct library *library, struct borrowed *borrowed, struct err
 		return false;
 	/* By its path if possible: then debuggers find it, and so do the programs that the process starts. */
 	uint64_t handle = 0;
-	if (library->target_sees_path && !call_dlopen(borrowed, library->path, false, &handle, err))
+	AUTO_FREE char *path = unused_name(library, library->path, path_base_name(library->path) - library->path);
+	if (library->target_sees_path && !call_dlopen(borrowed, path, false, &handle, err))
 		return false;
 	return (handle || load_copy(library, borrowed, &handle, err)) &&
 	       find_entry(library, borrowed->target, handle, err);

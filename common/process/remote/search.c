@@ -15,7 +15,6 @@
 #include "common/process/remote/refusals.h"
 #include "common/process/remote/return_trap.h"
 #include "common/process/remote/safe_point.h"
-#include "common/process/remote/seccomp.h"
 #include "common/process/remote/transfer.h"
 
 enum {
@@ -49,8 +48,6 @@ struct search {
 	unsigned probes, hazards[HAZARD_COUNT];
 	size_t thread_count;
 	pid_t forking_tid;
-	int most_seccomp_filters;
-	bool has_seccomp;
 };
 
 /* False, with the reason counted, if the thread must be left alone for now. */
@@ -80,8 +77,6 @@ static bool list_candidates(struct search *search)
 		search->thread_count++;
 		if (!check_thread_state(&status, search->target->name, search->err))
 			return false;
-		search->has_seccomp |= status.seccomp_mode != SECCOMP_MODE_DISABLED;
-		search->most_seccomp_filters = MAX(search->most_seccomp_filters, status.seccomp_filters);
 		if (status.seccomp_mode == SECCOMP_MODE_STRICT)
 			return fail(search->err,
 				    "%s is in seccomp's strict mode, where recording would kill it; run it without",
@@ -98,18 +93,6 @@ static bool list_candidates(struct search *search)
 			*ARRAY_APPEND(&search->candidates) = candidate;
 	}
 	return search->thread_count || fail(search->err, "%s has ended", search->target->name);
-}
-
-/* The hooks make system calls in every thread, so all of them must have the filters that we looked at. */
-static bool check_seccomp(const struct search *search)
-{
-	const struct thread_status *status = &search->found->status;
-	if (!search->has_seccomp || !search->options->seccomp_remedy ||
-	    (status->seccomp_filters == search->most_seccomp_filters && seccomp_is_harmless(status->tid)))
-		return true;
-	return fail(search->err,
-		    "%s has a seccomp filter that might kill it for a system call that heaptrack makes in it; %s",
-		    search->target->name, search->options->seccomp_remedy);
 }
 
 static struct verdict judge(struct search *search)
@@ -137,8 +120,7 @@ static enum outcome examine(struct search *search)
 	transfer_complete(search->target, tracee);
 	if (tracee->stop != STOP_PAUSED || !thread_status_read(tracee->tid, &search->found->status))
 		return OUTCOME_GO_ON;
-	if (search->probes++ == 0 && !check_seccomp(search))
-		return OUTCOME_FAILED;
+	search->probes++;
 	struct verdict verdict = judge(search);
 	if (verdict.return_slot && search->probes > PROBES_BEFORE_TRAPS &&
 	    !blocked_call_is_pending(&tracee->registers) &&
@@ -254,6 +236,11 @@ bool search_safe_thread(const struct target *target, const struct search_options
 			struct error *err)
 {
 	struct search search = { .target = target, .options = options, .found = found, .err = err };
+	found->filters = (struct seccomp_filters){ 0 };
+	if (!seccomp_check(target, options->calls, options->seccomp_remedy, &found->filters, err)) {
+		seccomp_filters_deinit(&found->filters);
+		return false;
+	}
 	search.unwinder = unwinder_create(target);
 	search.start_ms = monotonic_ms();
 	search.deadline_ms = search.start_ms + (options->wait_ms ? options->wait_ms : SEARCH_MS);
@@ -268,5 +255,7 @@ bool search_safe_thread(const struct target *target, const struct search_options
 	}
 	unwinder_destroy(search.unwinder);
 	free(search.candidates.items);
+	if (outcome != OUTCOME_FOUND)
+		seccomp_filters_deinit(&found->filters);
 	return outcome == OUTCOME_FOUND;
 }

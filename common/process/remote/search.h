@@ -3,12 +3,14 @@
  * Only one thread is stopped at a time, and a thread that is not taken is let go at once. */
 #pragma once
 
+#include "common/process/remote/seccomp_check.h"
 #include "common/process/remote/target.h"
 #include "common/process/remote/tracee.h"
 
 struct search_options {
 	pid_t only_tid;             /* 0 for any thread. */
 	const char *seccomp_remedy; /* Ends the refusal for a filter that might kill. NULL goes on regardless. */
+	enum intended_calls calls;
 	bool loads_library;
 	uint64_t wait_ms; /* 0 for the usual few seconds. */
 };
@@ -17,7 +19,8 @@ struct found_thread {
 	struct tracee tracee;        /* Paused. */
 	struct thread_status status; /* Read after it stopped. */
 	uint64_t stopped_ns;
-	const struct module *caller; /* The innermost module on its stack other than libc, or NULL. */
+	const struct module *caller;    /* The innermost module on its stack other than libc, or NULL. */
+	struct seccomp_filters filters; /* Of all threads, where they can be read. The caller releases them. */
 };
 
 /* After a failure no thread is traced, and the process is as it was. */

@@ -5,9 +5,11 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
+#include "common/process/remote/seccomp.h"
 
 enum { PAUSE_WAIT_MS = 5000, SHORTEST_NAP_US = 10, LONGEST_NAP_US = 2000, SYSTEM_CALL_STOP = SIGTRAP | 0x80 };
 
@@ -79,12 +81,25 @@ static void resume(struct tracee *tracee, enum __ptrace_request how)
 	tracee->stop = STOP_NONE;
 }
 
+/* The kernel resumes a sleep with a call that the program itself never makes, so a list of allowed calls may lack it.
+ */
+static bool may_resume_sleep(pid_t tid)
+{
+	AUTO(seccomp_filters_deinit) struct seccomp_filters filters = { 0 };
+	const struct needed_call resume = NEEDED_CALL(restart_syscall, VARIES, VARIES, VARIES, VARIES, VARIES, VARIES);
+	return !seccomp_filters_read(&filters, tid) || seccomp_judge(&filters, &resume) == SECCOMP_MAY_ALLOW;
+}
+
 /* A traced thread is also woken by signals that it ignores. */
 static void hide_stop(struct tracee *tracee)
 {
 	bool before_restart = tracee->stop == STOP_PAUSED || tracee->stop == STOP_SIGNAL;
 	if (before_restart && blocked_call_hide_stop(&tracee->registers))
 		tracee_store_registers(tracee);
+	if (before_restart && blocked_call_has_progress(&tracee->registers) && !may_resume_sleep(tracee->tid)) {
+		blocked_call_make_pending(&tracee->registers);
+		tracee_store_registers(tracee);
+	}
 }
 
 void tracee_request_pause(struct tracee *tracee)

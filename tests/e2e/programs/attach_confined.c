@@ -23,9 +23,11 @@ static void filter_call(unsigned number, unsigned action)
 		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
+/* Once malloc has been used, it no longer makes that call. */
 static void killing_filter(void)
 {
-	filter_call(SYS_mkdirat, SECCOMP_RET_KILL_PROCESS);
+	sink = malloc(1);
+	filter_call(SYS_getrandom, SECCOMP_RET_KILL_PROCESS);
 }
 
 /* Harmless, but it takes away the call with which a borrowed thread announces its return. */

@@ -1,0 +1,8 @@
+/* A launched program inherits heaptrack's own seccomp filters, as under systemd's SystemCallFilter=. The library cannot
+ * read those, so they are tried before the program starts. */
+#pragma once
+
+#include "injector/command/options.h"
+
+/* Fails, with the call's name, if they would kill the program, heaptrack or the collector for recording. */
+bool inherited_filter_check(const struct options *options, struct error *err);
