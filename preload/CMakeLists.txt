@@ -20,5 +20,15 @@ set_target_properties(heaptrack_preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HE
 install(TARGETS heaptrack_preload LIBRARY DESTINATION ${HEAPTRACK_PRIVATE_DIR})
 install(FILES heaptrack_api.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
-configure_file(heaptrack.rb ${PROJECT_BINARY_DIR}/share/heaptrack-c/heaptrack.rb COPYONLY)
-install(FILES heaptrack.rb DESTINATION ${CMAKE_INSTALL_DATADIR}/heaptrack-c)
+set(share ${PROJECT_BINARY_DIR}/share/heaptrack-c)
+foreach(script heaptrack.rb heaptrack.py pytest_heaptrack.py)
+	configure_file(${script} ${share}/${script} COPYONLY)
+	install(FILES ${script} DESTINATION ${CMAKE_INSTALL_DATADIR}/heaptrack-c)
+endforeach()
+
+# By this folder pytest finds the plugin, wherever the modules are on Python's path.
+set(python_metadata ${share}/heaptrack.dist-info)
+file(CONFIGURE OUTPUT ${python_metadata}/METADATA
+	CONTENT "Metadata-Version: 2.1\nName: heaptrack\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${python_metadata}/entry_points.txt CONTENT "[pytest11]\npytest_heaptrack = pytest_heaptrack\n")
+install(DIRECTORY ${python_metadata} DESTINATION ${CMAKE_INSTALL_DATADIR}/heaptrack-c)

@@ -20,7 +20,7 @@ struct block {
 
 /* What only some recordings keep for a block. */
 struct block_extra {
-	uint32_t generation;
+	uint32_t generation, windows_opened;
 };
 
 enum {

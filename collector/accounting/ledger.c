@@ -8,10 +8,10 @@ enum { MOST_NOTES = 1000 };
 void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 {
 	*ledger = (struct ledger){ .filter = settings->sample_bytes ? settings->filter : NULL,
-				   .ruby = { .blocks = &ledger->blocks,
-					     .infos = &ledger->infos,
-					     .stacks = &ledger->stacks,
-					     .scripts = &ledger->scripts },
+				   .figures = { .blocks = &ledger->blocks,
+						.infos = &ledger->infos,
+						.stacks = &ledger->stacks,
+						.scripts = &ledger->scripts },
 				   .mappings = { .chunks = &ledger->chunks, .stacks = &ledger->stacks },
 				   .turnover.spare_count = settings->spare_stacks,
 				   .module_files = { .pid = settings->pid, .symbolizer = settings->symbolizer },
@@ -39,7 +39,7 @@ void ledger_deinit(struct ledger *ledger)
 	buffer_deinit(&ledger->remarks);
 	birth_clock_deinit(&ledger->births);
 	older_frees_deinit(&ledger->older);
-	ruby_figures_deinit(&ledger->ruby);
+	script_figures_deinit(&ledger->figures);
 	script_frames_deinit(&ledger->scripts);
 	free(ledger->threads.items);
 	free(ledger->latest_blocks.items);

@@ -10,7 +10,7 @@
 #include "collector/accounting/mapping_table.h"
 #include "collector/accounting/module_files.h"
 #include "collector/accounting/older_frees.h"
-#include "collector/accounting/ruby_figures.h"
+#include "collector/accounting/script_figures.h"
 #include "collector/accounting/script_stacks.h"
 #include "collector/accounting/stack_numbers.h"
 #include "common/protocol/wire.h"
@@ -59,7 +59,7 @@ struct ledger {
 	ARRAY(uint64_t) latest_blocks; /* By first lane: the block that would be temporary if it were freed now. */
 	_Atomic uint8_t *filter;       /* NULL unless sampling. */
 	struct older_frees older;
-	struct ruby_figures ruby;
+	struct script_figures figures;
 	struct script_frames scripts;
 	struct stack_table stacks;
 	struct info_table infos;

@@ -54,8 +54,8 @@ ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, u
 	event_queue_add(&ledger->events, EVENT_TYPE_FREE + temporary, block->info, age_ms);
 	if (!is_plain && ledger->filter)
 		uncount_sample(ledger, address);
-	if (!is_plain && ledger->ruby.is_on)
-		ruby_figures_note_free(&ledger->ruby, block);
+	if (!is_plain && ledger->figures.is_on)
+		script_figures_note_free(&ledger->figures, block);
 }
 
 static void release_block(struct ledger *ledger, struct block *block)
@@ -152,8 +152,8 @@ ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread,
 	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->births.now };
 	ledger->latest_blocks.items[thread->first_lane] = !is_plain && ledger->filter ? 0 : address;
 	event_queue_add(&ledger->events, EVENT_TYPE_ALLOCATION, index, 0);
-	if (!is_plain && ledger->ruby.is_on)
-		ruby_figures_note_allocation(&ledger->ruby, block);
+	if (!is_plain && ledger->figures.is_on)
+		script_figures_note_allocation(&ledger->figures, block);
 }
 
 static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t address,
@@ -302,7 +302,7 @@ ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_
 			if (wire_head_more_words(head) > (size_t)(end - pos) || !take_other(ledger, thread, head, pos))
 				return NULL;
 			pos += wire_head_more_words(head);
-			if (is_plain && UNLIKELY(ledger->ruby.is_on))
+			if (is_plain && UNLIKELY(ledger->figures.is_on))
 				return take_any_records(ledger, thread, pos, pause, end);
 		}
 	}
@@ -354,8 +354,8 @@ static void prefetch_infos(const struct ledger *ledger, const struct ledger_thre
 ALWAYS_INLINE const uint64_t *take_batch(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
 					 const uint64_t *pause, const uint64_t *end)
 {
-	return ledger->filter || ledger->ruby.is_on ? take_any_records(ledger, thread, pos, pause, end)
-						    : take_plain_records(ledger, thread, pos, pause, end);
+	return ledger->filter || ledger->figures.is_on ? take_any_records(ledger, thread, pos, pause, end)
+						       : take_plain_records(ledger, thread, pos, pause, end);
 }
 
 static NOINLINE const uint64_t *take_in_batches(struct ledger *ledger, struct ledger_thread *thread,

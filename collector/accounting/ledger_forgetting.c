@@ -115,12 +115,12 @@ static void forget_stacks(struct ledger *ledger, const uint64_t *hashes)
 	for (size_t index = 1; index < ledger->infos.count; index++)
 		new_ids.items[ledger->infos.items[index].trace] = true;
 	visit_traces(ledger, mark_trace, new_ids.items);
-	ruby_figures_fold(&ledger->ruby, &new_ids);
+	script_figures_fold(&ledger->figures, &new_ids);
 
 	stack_table_keep(&ledger->stacks, new_ids.items);
 	visit_traces(ledger, renumber_trace, new_ids.items);
 	info_table_renumber_traces(&ledger->infos, new_ids.items);
-	ruby_figures_renumber_traces(&ledger->ruby, new_ids.items);
+	script_figures_renumber_traces(&ledger->figures, new_ids.items);
 
 	ledger->turnover.kept_count = ledger->stacks.traces.count;
 	pair_map_deinit(&ledger->turnover.forgotten);

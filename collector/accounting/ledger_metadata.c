@@ -181,7 +181,7 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 		return true;
 	case WIRE_RUNTIME:
 		if (value == WIRE_RUBY)
-			ruby_figures_start(&ledger->ruby);
+			script_figures_start(&ledger->figures);
 		return script_frames_take_runtime(&ledger->scripts, value, payload);
 	case WIRE_SCRIPT_NAME:
 		return script_stack_take_name(script_of(thread), &ledger->scripts, &ledger->stacks, value, payload);
@@ -192,11 +192,11 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 		return stack_numbers_set(&thread->numbers, value, thread->traces[thread->depth], thread->depth,
 					 thread->script, &ledger->scripts);
 	case WIRE_GENERATION:
-		ruby_figures_set_generation(&ledger->ruby, value);
+		script_figures_set_generation(&ledger->figures, value);
 		return true;
 	case WIRE_QUESTION:
-		return ruby_figures_answer(&ledger->ruby, value, (uint64_t *)words, wire_head_more_words(head),
-					   &thread->unsent_answer);
+		return script_figures_answer(&ledger->figures, value, (uint64_t *)words, wire_head_more_words(head),
+					     &thread->unsent_answer);
 	default:
 		return false;
 	}

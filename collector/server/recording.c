@@ -77,7 +77,7 @@ bool recording_open_file(struct recording *recording)
 void recording_add_ages(struct recording *recording)
 {
 	info_table_write_ages(&recording->ledger.infos);
-	ruby_figures_write_ages(&recording->ledger.ruby);
+	script_figures_write_ages(&recording->ledger.figures);
 }
 
 struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_ms)

@@ -243,8 +243,18 @@ enum wire_op {
 
 enum wire_runtime { WIRE_RUBY, WIRE_PYTHON };
 
-/* heaptrack.rb has these numbers too. */
-enum wire_question { WIRE_ASK_MORE, WIRE_ASK_TOTALS, WIRE_ASK_LOCATIONS, WIRE_ASK_CLEAR };
+/* heaptrack.rb and heaptrack.py have these numbers too. The library only passes them on. */
+enum wire_question {
+	WIRE_ASK_MORE,
+	WIRE_ASK_TOTALS,
+	WIRE_ASK_LOCATIONS,
+	WIRE_ASK_CLEAR,
+	WIRE_ASK_START, /* Until this, only a Ruby process gets answers. */
+	WIRE_ASK_OPEN_WINDOW,
+	WIRE_ASK_CLOSE_WINDOW, /* Plus the window's slot. */
+};
+
+enum { WIRE_WINDOW_SLOTS = 16 };
 
 enum wire_text {
 	WIRE_TEXT_MARK,

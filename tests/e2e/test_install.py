@@ -44,6 +44,9 @@ def use_every_command(prefix):
     assert answer("heaptrack-replay", "rec.zst", "-a", "glibc", "-r", 1)["results"][0]["allocations"] >= 5005
     command("heaptrack", "--graph", "heap.graph", "-o", "lost", h.build("lost.c")).succeeds()
     assert answer("heaptrack-graph", "leaks", "heap.graph")["lost_bytes"] == 126000
+    command("heaptrack", "-o", "script", "env", f"PYTHONPATH={prefix}/share/heaptrack-c", h.PYTHON, "-B", "-c",
+            "import heaptrack, importlib.metadata as m; assert heaptrack.recording()\n"
+            "m.distribution('heaptrack').entry_points['pytest_heaptrack'].load()").succeeds()
 
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
     if scope.exists() and scope.read_text() != "0\n":

@@ -1,4 +1,5 @@
-/* The functions that heaptrack.rb calls, and the one call by which Ruby shows that it is about to move objects. */
+/* The functions that heaptrack.rb and heaptrack.py call, and the one call by which Ruby shows that it is about to move
+ * objects. */
 #include <signal.h>
 #include <string.h>
 
@@ -13,7 +14,8 @@ EXPORTED_HOOK(HOOK_API, int, heaptrack_set_quiet, int quiet)
 		return false;
 	bool was_quiet = thread->quiet;
 	if (quiet)
-		recorder_note_text(WIRE_TEXT_NOTE, "What the program allocated inside Heaptrack.quiet is not counted.");
+		recorder_note_text(WIRE_TEXT_NOTE,
+				   "What the program allocated inside its `quiet` blocks is not counted.");
 	thread->quiet = quiet;
 	epoch_advance();
 	return was_quiet;
@@ -28,8 +30,9 @@ EXPORTED_HOOK(HOOK_API, size_t, heaptrack_ask, unsigned question, char *answer)
 	if (!sender)
 		return 0;
 	if (sender->lane.fifo)
-		sender_send_text(sender, WIRE_TEXT_UNRECORDED,
-				 "the figures of heaptrack.rb are all 0: they need --transport=shared");
+		sender_send_text(
+			sender, WIRE_TEXT_UNRECORDED,
+			"the figures of heaptrack.rb and heaptrack.py are all 0: they need --transport=shared");
 	size_t length = 0;
 	uint64_t *record = sender->lane.fifo ? NULL : sender_begin(sender, 1 + WORDS);
 	if (record) {
