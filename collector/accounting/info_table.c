@@ -152,16 +152,27 @@ uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace
 	return add_info(table, key, trace, op);
 }
 
+ALWAYS_INLINE void write_ages_of(struct info_table *table, uint32_t trace)
+{
+	struct trace_ages *ages = &table->ages.items[trace];
+	if (!ages->longest_ms)
+		return;
+	chunk_builder_add(table->chunks, TAG_AGES,
+			  NUMBERS(stack_table_file_id(table->stacks, trace), ages->total_ms, ages->longest_ms));
+	ages->total_ms = ages->longest_ms = 0;
+}
+
 void info_table_write_ages(struct info_table *table)
 {
-	for (size_t trace = 0; trace < table->ages.count; trace++) {
-		struct trace_ages *ages = &table->ages.items[trace];
-		if (!ages->longest_ms)
-			continue;
-		chunk_builder_add(table->chunks, TAG_AGES,
-				  NUMBERS(stack_table_file_id(table->stacks, trace), ages->total_ms, ages->longest_ms));
-		ages->total_ms = ages->longest_ms = 0;
+	/* Either table leads to all the ages, so the shorter is searched. */
+	if (table->ages.count <= table->count) {
+		for (size_t trace = 0; trace < table->ages.count; trace++)
+			write_ages_of(table, trace);
+		return;
 	}
+	for (const struct info *info = table->items; info < table->items + table->count; info++)
+		if (info->counts[EVENT_TYPE_FREE] | info->counts[EVENT_TYPE_TEMPORARY_FREE])
+			write_ages_of(table, info->trace);
 }
 
 void info_table_write_counts(struct info_table *table)

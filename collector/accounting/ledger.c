@@ -81,6 +81,25 @@ bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text)
 	return false;
 }
 
+/* A round of draining adds far less than the last eighth of a large table. */
+static uint64_t if_nearly_full(size_t count, size_t limit, uint64_t doubled_bytes)
+{
+	return count >= limit - limit / 8 ? doubled_bytes : 0;
+}
+
+uint64_t ledger_coming_growth_bytes(const struct ledger *ledger)
+{
+	enum { BYTES_PER_INFO = 64, BYTES_PER_TRACE = 48 };
+	const struct block_table *blocks = &ledger->blocks;
+	const struct info_table *infos = &ledger->infos;
+	const struct stack_table *stacks = &ledger->stacks;
+	const struct pair_map *steps = &stacks->traces_by_address;
+	return if_nearly_full(blocks->count, blocks->count_limit, 2 * (blocks->mask + 1) * sizeof *blocks->buckets) +
+	       if_nearly_full(infos->count, infos->capacity, 2 * infos->capacity * BYTES_PER_INFO) +
+	       if_nearly_full(steps->count, steps->mask / 2, 2 * (steps->mask + 1) * sizeof *steps->entries) +
+	       if_nearly_full(stacks->traces.count, stacks->traces.capacity, stacks->traces.capacity * BYTES_PER_TRACE);
+}
+
 void ledger_set_time(struct ledger *ledger, uint64_t ms)
 {
 	ledger->now_ms = ms;

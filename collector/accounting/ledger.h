@@ -119,6 +119,9 @@ void ledger_set_time(struct ledger *ledger, uint64_t ms);
 
 void ledger_add_time(struct ledger *ledger, uint64_t ms);
 
+/* What the tables that are nearly full will allocate when they grow, in bytes. */
+uint64_t ledger_coming_growth_bytes(const struct ledger *ledger);
+
 /* Whether the chunk should end now, however little time has passed. */
 bool ledger_chunk_is_full(const struct ledger *ledger);
 

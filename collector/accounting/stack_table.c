@@ -35,6 +35,7 @@ void stack_table_init(struct stack_table *table, struct pending_definitions *def
 void stack_table_deinit(struct stack_table *table)
 {
 	for (size_t i = 0; i < table->modules.count; i++) {
+		symbolizer_release_module(table->symbolizer, table->modules.items[i]->identity.symbols);
 		free(table->modules.items[i]->identity.path);
 		free(table->modules.items[i]->traces.items);
 		free(table->modules.items[i]);
@@ -110,6 +111,7 @@ void stack_table_load(struct stack_table *table, struct module_identity identity
 	for (size_t i = 0; i < table->modules.count; i++) {
 		if (same_identity(&table->modules.items[i]->identity, &identity)) {
 			table->modules.items[i]->is_loaded = true;
+			symbolizer_release_module(table->symbolizer, identity.symbols);
 			free(identity.path);
 			return;
 		}

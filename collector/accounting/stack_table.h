@@ -51,7 +51,7 @@ bool stack_table_has_module(const struct stack_table *table, uint64_t start, uin
 /* The path of the module that is loaded at an address, or NULL. */
 const char *stack_table_module_path(const struct stack_table *table, uint64_t address);
 
-/* Takes the identity's path. */
+/* Takes the identity's path and its symbols. */
 void stack_table_load(struct stack_table *table, struct module_identity identity, bool is_profiler);
 void stack_table_unload(struct stack_table *table, uint64_t start);
 

@@ -7,6 +7,7 @@
 #include "collector/server/client.h"
 #include "collector/server/default_suppressions.h"
 #include "collector/server/fifo_drain.h"
+#include "collector/server/memory_shortage.h"
 #include "collector/server/outcome.h"
 #include "collector/server/process_facts.h"
 #include "collector/server/rotation.h"
@@ -84,6 +85,7 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 			recording, CONTROL_FAILURE,
 			"the file has no ids left for new sizes or stacks, so the recording ends here; use --rotate");
 	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
+	recording->part_is_bare = false;
 	recording_add_ages(recording);
 	if (ends_part)
 		chunk_builder_add_ending(&recording->ledger.chunks, ENDING_ROTATE, 0);
@@ -94,12 +96,18 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 							       .totals = recording->totals });
 }
 
+static bool flush_is_due(const struct recording *recording, uint64_t now_ms)
+{
+	return now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
+	       recording->part_is_bare || ledger_chunk_is_full(&recording->ledger) ||
+	       flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording));
+}
+
 static void rotate(struct recording *recording, uint64_t now_ms)
 {
 	flush(recording, now_ms, true);
 	rotation_begin_part(recording);
-	/* A part that is read at once should have its resident size, and show where its carried blocks end. */
-	flush(recording, now_ms, false);
+	recording->part_is_bare = true;
 }
 
 static uint64_t next_tick_ms(const struct recording *recording)
@@ -108,6 +116,20 @@ static uint64_t next_tick_ms(const struct recording *recording)
 		return recording->tick_ms + RISING_TICK_MS;
 	uint64_t step_ms = recording->run->settings.sample_bytes ? recording->tick_ms / SAMPLING_TICK_SHARE : 0;
 	return recording->tick_ms + MIN(MAX(step_ms, TICK_MS), IDLE_TICK_MS);
+}
+
+/* Running out of memory would end the collector, and with it the recordings of all other processes. */
+static void check_room_to_grow(struct recording *recording)
+{
+	uint64_t bytes = ledger_coming_growth_bytes(&recording->ledger),
+		 checked_bytes = recording->checked_growth_bytes;
+	recording->checked_growth_bytes = bytes;
+	const char *shortage = bytes > checked_bytes ? memory_shortage(bytes) : NULL;
+	if (shortage)
+		recording_report(recording, CONTROL_FAILURE,
+				 "the recording ends here: with %s and %s, the collector would exceed %s; use --sample",
+				 format_amount(recording->ledger.blocks.count, "live block").text,
+				 format_amount(recording->ledger.stacks.traces.count, "stack").text, shortage);
 }
 
 static void take_events(struct recording *recording)
@@ -119,13 +141,13 @@ static void take_events(struct recording *recording)
 	if (taken_bytes)
 		recording->last_event_ms = now_ms;
 	count_children(recording);
+	if (recording->end == RECORDING_RUNNING)
+		check_room_to_grow(recording);
 	if (!recording_needs_file(recording)) {
 		recording->tick_ms = now_ms;
 	} else if (rotation_is_due(recording) && ledger_prepare_part(&recording->ledger)) {
 		rotate(recording, now_ms);
-	} else if (now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
-		   ledger_chunk_is_full(&recording->ledger) ||
-		   flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording))) {
+	} else if (flush_is_due(recording, now_ms)) {
 		flush(recording, now_ms, false);
 	} else if (now_ms >= next_tick_ms(recording) || !recording->resident.pages) {
 		recording->tick_ms = now_ms;
@@ -256,7 +278,7 @@ static enum job_result finish(struct recording *recording)
 
 static enum job_result sleep_until_events(struct recording *recording)
 {
-	if (recording->merge.has_backlog || recording->ledger.next_part)
+	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part_is_bare)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);

@@ -63,7 +63,9 @@ struct recording {
 	pid_t parent_pid;
 	uint64_t rotation; /* Of the current part; see rotation.c. */
 	uint64_t part_unix_ms;
+	bool part_is_bare; /* It has only what was carried, and a reader cannot yet tell where that ends. */
 	struct part_start *unwritten_start; /* Of the first part, until it has a chunk. */
+	uint64_t checked_growth_bytes;
 	struct flush_pace pace;
 	struct control_totals totals;
 	struct ledger ledger;

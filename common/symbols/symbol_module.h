@@ -26,6 +26,7 @@ struct symbol_module {
 	struct buffer received;
 	bool queued;         /* For a worker. */
 	uint64_t last_asked; /* In look-ups of the whole symbolizer. */
+	size_t users;
 };
 
 /* Copies the source and duplicates its descriptors. */

@@ -16,6 +16,9 @@
 /* Past this, the worker that has been idle longest makes room. */
 enum { WORKER_LIMIT = 48 };
 
+/* Each holds its file open. Past this, the older half is forgotten. */
+enum { UNUSED_MODULE_LIMIT = 128 };
+
 struct symbolizer {
 	pthread_mutex_t lock;
 	pthread_cond_t answered;
@@ -23,6 +26,7 @@ struct symbolizer {
 	ARRAY(struct symbol_module *) modules; /* By identity. */
 	ARRAY(struct symbol_module *) queue;   /* Waiting for a worker. */
 	uint64_t look_ups;
+	size_t unused_count;
 	bool dispatching, woken, stopping;
 	int wake_fd;
 	pthread_t dispatcher;
@@ -142,11 +146,51 @@ static void exchange_with_workers(struct symbolizer *symbolizer)
 	pthread_cond_broadcast(&symbolizer->answered);
 }
 
+static int compare_latest_first(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+	return (a < b) - (a > b);
+}
+
+static uint64_t oldest_use_to_keep(const struct symbolizer *symbolizer)
+{
+	AUTO_FREE uint64_t *uses = must_calloc(symbolizer->unused_count, sizeof *uses);
+	for (size_t i = 0, count = 0; i < symbolizer->modules.count; i++)
+		if (!symbolizer->modules.items[i]->users)
+			uses[count++] = symbolizer->modules.items[i]->last_asked;
+	qsort(uses, symbolizer->unused_count, sizeof *uses, compare_latest_first);
+	return uses[UNUSED_MODULE_LIMIT / 2];
+}
+
+static void forget_unused_modules(struct symbolizer *symbolizer)
+{
+	uint64_t oldest_use = oldest_use_to_keep(symbolizer);
+	AUTO(string_table_deinit) struct string_table old = symbolizer->identities;
+	symbolizer->identities = (struct string_table){ 0 };
+	symbolizer->modules.count = 0;
+	for (size_t i = 0; i < old.strings.count; i++) {
+		struct symbol_module *module = symbolizer->modules.items[i];
+		if (module->users || module->queued || module->last_asked >= oldest_use) {
+			string_table_intern(&symbolizer->identities, old.strings.items[i].text,
+					    old.strings.items[i].length);
+			symbolizer->modules.items[symbolizer->modules.count++] = module;
+			continue;
+		}
+		for (size_t position = symbolizer->served_count; position-- > 0;)
+			if (symbolizer->served[position] == module)
+				stop_serving(symbolizer, position);
+		symbol_module_destroy(module);
+		symbolizer->unused_count--;
+	}
+}
+
 static void *dispatch(void *context)
 {
 	struct symbolizer *symbolizer = context;
 	pthread_mutex_lock(&symbolizer->lock);
 	while (!symbolizer->stopping) {
+		if (symbolizer->unused_count > UNUSED_MODULE_LIMIT)
+			forget_unused_modules(symbolizer);
 		start_workers(symbolizer);
 		exchange_with_workers(symbolizer);
 	}
@@ -218,11 +262,27 @@ struct symbol_module *symbolizer_add_module(struct symbolizer *symbolizer, const
 
 	pthread_mutex_lock(&symbolizer->lock);
 	uint32_t id = string_table_intern(&symbolizer->identities, identity.bytes, identity.length);
-	if (id > symbolizer->modules.count)
+	bool is_new = id > symbolizer->modules.count;
+	if (is_new)
 		*ARRAY_APPEND(&symbolizer->modules) = symbol_module_create(source);
 	struct symbol_module *module = symbolizer->modules.items[id - 1];
+	symbolizer->unused_count -= !is_new && !module->users;
+	module->users++;
 	pthread_mutex_unlock(&symbolizer->lock);
 	return module;
+}
+
+void symbolizer_release_module(struct symbolizer *symbolizer, struct symbol_module *module)
+{
+	if (!module)
+		return;
+	pthread_mutex_lock(&symbolizer->lock);
+	if (!--module->users) {
+		module->last_asked = ++symbolizer->look_ups;
+		if (++symbolizer->unused_count > UNUSED_MODULE_LIMIT)
+			wake_dispatcher(symbolizer);
+	}
+	pthread_mutex_unlock(&symbolizer->lock);
 }
 
 /* Returns the position of the answer. */

@@ -14,14 +14,17 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
 /* Borrows the source and its descriptors for the call, and waits for no symbols. The same file gives the same
- * module, which lives as long as the symbolizer. */
+ * module, which lives until each caller has released it, or else as long as the symbolizer. */
 struct symbol_module *symbolizer_add_module(struct symbolizer *symbolizer, const struct module_source *source);
+
+/* Takes NULL too. The latest modules that nobody uses are kept for a while, since their programs may run again. */
+void symbolizer_release_module(struct symbolizer *symbolizer, struct symbol_module *module);
 
 /* Starts a look-up in the background and never waits. `address` is the run-time address less the load bias.
  * Returns whether the answer is there already. */
 bool symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
 
-/* Waits for the answer, which lives as long as the symbolizer. */
+/* Waits for the answer, which lives as long as the module. */
 struct source_frames symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
 
 /* Why the module's names are missing or partial (a wrong build id, damaged debug data), or NULL. */
