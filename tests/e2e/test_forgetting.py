@@ -123,3 +123,22 @@ def test_a_process_too_large_for_the_collector_ends_alone():
     assert service.client.wait() == 125
     assert "#end failed" in text(parts()[0]) and "#missing the recording ends here" in text(parts()[0])
     h.expect_cost("leaked", parts()[-1:], in_child=777)
+
+
+WANDERING_RUBY = """require 'heaptrack'; require 'fiddle'
+def left(path, steps) = turn(path >> 1, steps - 1)
+def right(path, steps) = turn(path >> 1, steps - 1)
+def turn(path, steps) = steps.zero? ? work : path.odd? ? right(path, steps) : left(path, steps)
+def work = Fiddle.free(Fiddle.malloc(5000))
+work; GC.disable; Heaptrack.clear
+6000.times { turn(rand(1 << 30), 30) }
+Heaptrack.each(-1) { |location, _, allocations, frees| puts "#{location} #{allocations} #{frees}" }
+"""
+
+
+@h.needs("ruby")
+def test_rubys_running_totals_outlast_forgetting():
+    Path("wander.rb").write_text(WANDERING_RUBY)
+    client = h.record("ruby", "-I", h.BUILD / "share" / "heaptrack-c", "wander.rb", name="app", flags=["--rotate=1d"])
+    assert "wander.rb:5 6000 6000\n" in client.succeeds().out
+    assert "\n#forget\n" in text(parts()[0])

@@ -181,3 +181,11 @@ def test_a_folder_that_is_removed_comes_back():
 def test_bad_options_are_refused(flags, message):
     client = h.Process(h.HEAPTRACK, *flags, "true")
     assert client.wait() != 0 and message in client.err
+
+
+def test_kept_parts_still_read_the_same():
+    first, second = parts(h.HERE / "samples" / "format-2")
+    h.expect([first], hold=(300, 30000), pass_through=(50, 0))
+    h.expect_cost("leaked", [second], hold=20063)
+    h.expect_cost("peak", [second], hold=30000)
+    assert h.report(file=second)["totals"]["mapped_bytes"] == 40960
