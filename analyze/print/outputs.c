@@ -6,6 +6,7 @@
 
 #include "analyze/export/html.h"
 #include "analyze/export/pprof.h"
+#include "analyze/profile/ruby_work.h"
 #include "analyze/report/folded.h"
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"
@@ -123,6 +124,7 @@ bool outputs_write(const struct options *options, struct profile *profile, struc
 	if (options->massif_path && profile->inputs.count > 1)
 		return fail(err, "-M writes one recording; name one of the folder's files");
 	profile_note_idle_rules(profile);
+	ruby_work_add_notes(profile);
 	/* The report holds the warnings too, so on a terminal they would show twice. */
 	bool text = !options->json && !count_on_standard_output(options);
 	if (!text || !isatty(STDOUT_FILENO))

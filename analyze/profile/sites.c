@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/profile/profile.h"
+#include "analyze/profile/ruby_work.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 
@@ -23,6 +24,8 @@ static uint32_t wrapper_around(struct profile *profile, uint32_t stack)
 /* The node of the innermost Ruby or Python line, or else of the innermost frame that is not an allocator wrapper. */
 static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 {
+	if (frame_is_ruby_work(frame_at(profile, stack)))
+		return stack;
 	for (uint32_t node = stack; node && profile->has_scripts; node = profile->stacks.items[node].parent)
 		if (frame_at(profile, node)->script && frame_at(profile, node)->line &&
 		    !frame_at(profile, node)->wrapper)
@@ -42,6 +45,8 @@ static uint32_t site_node_of(struct profile *profile, uint32_t stack)
  * unless the debug data says otherwise. Above a script's line, only the script counts. */
 static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t site_node)
 {
+	if (frame_is_ruby_work(frame_at(profile, site_node)))
+		return 0;
 	bool script = frame_at(profile, site_node)->script, calls_memberwise = false, reached_site = false;
 	enum origin best = ORIGIN_FOREIGN, highest = script ? ORIGIN_OWN_LINE : profile->highest_origin;
 	uint32_t own = 0;
@@ -105,6 +110,8 @@ uint32_t profile_add_row(struct profile *profile, uint32_t stack)
 		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
 		stack = profile_add_stack(profile, 0, profile_add_frame(profile, &none));
 	}
+	if (!profile->stacks.items[stack].row)
+		stack = ruby_work_add_frame(profile, stack);
 	if (!profile->stacks.items[stack].row) {
 		uint32_t node = site_node_of(profile, stack), own = own_node_of(profile, stack, node);
 		uint32_t site = site_of(profile, node, own);

@@ -131,7 +131,7 @@ ALWAYS_INLINE void find_loops(struct script_sender *state, const struct walk *wa
 		count--;
 	for (const struct walk_frame *frame = &walk->fresh[walk->fresh_count]; frame-- != walk->fresh;
 	     end = frame->sp) {
-		state->loops[count] = (struct script_loop){ end, ++depth };
+		state->loops[count] = (struct script_loop){ end, ++depth, (uint32_t)frame->address };
 		count += (frame->address - start < bytes) | (frame->step.type == STEP_GUESS);
 	}
 	state->loop_count = count;

@@ -8,11 +8,12 @@
 struct layout {
 	int major_version, minor_version;
 	uint8_t thread_context, frame_bytes, nil;
+	bool has_lagging_pc; /* See place_in_leaf(). */
 };
 
 static const struct layout layouts[] = {
-	{ 3, 1, .thread_context = 40, .frame_bytes = 64, .nil = 8 },
-	{ 3, 2, .thread_context = 48, .frame_bytes = 64, .nil = 4 },
+	{ 3, 1, .thread_context = 40, .frame_bytes = 64, .nil = 8, .has_lagging_pc = true },
+	{ 3, 2, .thread_context = 48, .frame_bytes = 64, .nil = 4, .has_lagging_pc = true },
 	{ 3, 3, .thread_context = 48, .frame_bytes = 56, .nil = 4 },
 	{ 3, 4, .thread_context = 48, .frame_bytes = 56, .nil = 4 },
 	{ 4, 0, .thread_context = 48, .frame_bytes = 56, .nil = 4 },
@@ -141,6 +142,26 @@ static NOINLINE void find_loop(struct script_reading *reading, const void *iseq)
 		reading->address_in_loop = address;
 }
 
+/* A frame's program counter is taken to point past the running instruction. But up to 3.2, an instruction that calls no
+ * method, such as one that copies a literal, moves it only afterwards. Each instruction is the address of its code, so
+ * the place from which the loop has called shows which of the two runs. */
+static const void *place_in_leaf(const struct script_frame *frame, const struct script_loop *loop)
+{
+	enum { LEAF_CODE_BYTES = 192, INSTRUCTION_WORDS = 4 };
+	const uintptr_t *first = instructions_of(frame->code), *next = frame->position;
+	size_t index = ((uintptr_t)next - (uintptr_t)first) / sizeof *next;
+	if (index >= FIELD(uint32_t, FIELD(char *, frame->code, ISEQ_BODY), BODY_WORDS))
+		return next;
+	uint32_t distance = loop->address - (uint32_t)*next;
+	if (distance > LEAF_CODE_BYTES)
+		return next;
+	/* The code of the instruction before may lie closer still. Its operands point outside the interpreter. */
+	for (size_t back = 1; back <= MIN(index, (size_t)INSTRUCTION_WORDS); back++)
+		if (first[index - back] - ruby.start < ruby.end - ruby.start)
+			return loop->address - (uint32_t)first[index - back] < distance ? next : next + 1;
+	return next + 1;
+}
+
 static void read_ruby(struct script_reading *reading)
 {
 	const char *context = readable_context(reading);
@@ -167,6 +188,8 @@ static void read_ruby(struct script_reading *reading)
 		}
 	}
 	reading->count = next - reading->frames;
+	if (ruby.layout.has_lagging_pc && reading->count && reading->frames->position)
+		reading->frames->position = place_in_leaf(reading->frames, &reading->loops[reading->loop_count - 1]);
 	/* Code is freed and moved only by a collection, but one that is under way can hand an address out again. New
 	 * code is allocated, though: this thread would be seen without the old frame, or another would move the clock.
 	 */

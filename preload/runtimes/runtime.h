@@ -16,6 +16,7 @@ struct script_frame {
 struct script_loop {
 	uintptr_t end; /* Its variables lie below this address. */
 	uint32_t depth;
+	uint32_t address; /* The low half of the address at which it goes on. */
 };
 
 /* One reading of the calling thread's stack. */

@@ -53,6 +53,43 @@ def test_zmq_leak():
 
 
 @every_ruby
+def test_literals_have_their_own_line(ruby):
+    code = f"""def make(text)
+      a = 1
+      b = {{ {", ".join(f"k{n}: {n}" for n in range(40))} }}
+      @c = text * 2000
+      d = "#{{@c}}#{{@c}}"
+      a = 2
+      e = [{", ".join("a" * 500)}]
+      [b, d, e]
+    end
+    $kept = Array.new(300) {{ make('x') }}; exit!(0)"""
+    h.record(ruby, "--disable-gems", "-e", code).succeeds()
+    assert {site["line"] for site in h.report()["sites"]
+            if site["file"] == "-e" and site["leaked_bytes"] > 30_000} == {3, 4, 5, 7}
+
+
+@every_ruby
+def test_arrays_are_not_blamed_on_a_bystander(ruby):
+    code = "$rows = []; 5000.times { $rows << Array.new(200, 0)\n200.times { Object.new } }; exit!(0)"
+    h.record(ruby, "--disable-gems", "-e", code).succeeds()
+    (site,) = (site for site in h.report()["sites"] if 7_000_000 < site["leaked_bytes"] < 9_000_000)
+    is_old = h.run(ruby, "-e", "print RUBY_VERSION")[:3] in ("3.1", "3.2")
+    assert site["function"] == "[Ruby VM: moved out of the transient heap]" if is_old else site["line"] == 1
+    assert ("which lines made them is not known" in " ".join(h.run(h.PRINT, "rec.zst").split())) == is_old
+
+
+@every_ruby
+def test_table_of_traced_allocations_is_named(ruby):
+    code = "ObjectSpace.trace_object_allocations_start; $kept = Array.new(50_000) { Object.new }; exit!(0)"
+    h.record(ruby, "-robjspace", "-e", code).succeeds()
+    sites = h.report()["sites"]
+    assert sum(site["leaked_bytes"] for site in sites if "table of traced allocations" in site["function"]) > 4_000_000
+    assert sum(site["leaked_bytes"] for site in sites if site["file"] == "-e") < 1_000_000
+    assert "is not the program's leak" in " ".join(h.run(h.PRINT, "rec.zst").split())
+
+
+@every_ruby
 def test_stacks_match_rubys_own(ruby):
     i.expect_own_backtraces(h.record(ruby, h.PROGRAMS / "backtraces.rb", env=UTF8), 315)
 
