@@ -47,7 +47,9 @@ static void write_run_facts(struct html_data *data, size_t *count, const struct 
 	char date[64];
 	if (started && gmtime_r(&started, &utc) && strftime(date, sizeof date, "%F %R UTC", &utc))
 		write_list_text(data, count, "%s", date);
-	if (input->pid)
+	if (input->process_count > 1)
+		write_list_text(data, count, "%zu processes", input->process_count);
+	else if (input->pid)
 		write_list_text(data, count, "process %" PRIu64, input->pid);
 	write_list_text(data, count, "%s recorded", format_duration(input->duration_ms).text);
 	if (input->windowed)
@@ -67,8 +69,8 @@ static void write_facts(struct html_data *data)
 	size_t count = 0;
 	fputs("\"facts\":[", data->out);
 	write_list_text(data, &count, "%s%s%s", inputs, profile->is_diff ? ", less the baseline " : "", baseline);
-	if (profile->inputs.count == 1)
-		write_run_facts(data, &count, &profile->inputs.items[0]);
+	if (profile_only_run(profile))
+		write_run_facts(data, &count, &profile->runs.items[0]);
 	fputs("],\n", data->out);
 }
 
@@ -109,7 +111,7 @@ static char *describe_leaked(const struct profile *profile)
 {
 	int64_t blocks = profile->totals.of[COST_LEAKED_BLOCKS];
 	AUTO_FREE char *suppressed = must_format("; %s suppressed", format_bytes(profile->suppressed_bytes).text);
-	return must_format("%s %s %s%s", profile->inputs.items[0].windowed ? "net change, of" : "in",
+	return must_format("%s %s %s%s", profile->runs.items[0].windowed ? "net change, of" : "in",
 			   format_count(blocks).text, blocks_word(blocks), profile->suppressed_bytes ? suppressed : "");
 }
 
@@ -118,9 +120,9 @@ static char *describe_total(const struct profile *profile, enum cost cost)
 	const int64_t *totals = profile->totals.of;
 	switch (cost) {
 	case COST_PEAK:
-		if (profile->inputs.count > 1)
+		if (profile->runs.count > 1)
 			return must_strdup("the sum of each recording's peak");
-		return must_format("at %s", format_duration(profile->inputs.items[0].peak_ms).text);
+		return must_format("at %s", format_duration(profile->runs.items[0].peak_ms).text);
 	case COST_LEAKED:
 		return describe_leaked(profile);
 	case COST_LOST:
@@ -143,7 +145,7 @@ static enum cost first_cost(const struct profile *profile)
 	const int64_t *totals = profile->totals.of;
 	if (totals[COST_LOST] && profile_is_scanned(profile))
 		return COST_LOST;
-	if (totals[COST_LEAKED] && (profile->is_diff || profile->inputs.items[0].windowed))
+	if (totals[COST_LEAKED] && (profile->is_diff || profile->runs.items[0].windowed))
 		return COST_LEAKED;
 	return totals[COST_PEAK] || !totals[COST_ALLOCATIONS] ? COST_PEAK : COST_ALLOCATIONS;
 }
@@ -166,7 +168,7 @@ static void write_costs(struct html_data *data)
 
 void html_write_summary(struct html_data *data)
 {
-	const struct input *input = &data->profile->inputs.items[0];
+	const struct input *input = &data->profile->runs.items[0];
 	fprintf(data->out, "\"isDiff\":%s,\"command\":", data->profile->is_diff ? "true" : "false");
 	html_data_write_text(data, *input->command ? input->command : path_base_name(input->path));
 	putc(',', data->out);

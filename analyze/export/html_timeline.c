@@ -172,5 +172,5 @@ void html_write_timeline(struct html_data *data)
 	write_series(data, profile);
 	write_curves(data, timeline);
 	write_marks(data, timeline);
-	fprintf(data->out, "\"peakBytes\":%" PRId64 "},\n", profile->inputs.items[0].peak_bytes);
+	fprintf(data->out, "\"peakBytes\":%" PRId64 "},\n", profile->runs.items[0].peak_bytes);
 }

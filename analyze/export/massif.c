@@ -121,7 +121,7 @@ static void write_peak(struct massif *massif)
 	const struct profile *profile = massif->profile;
 	bool detailed = massif->options->detailed_every > 0;
 	massif->peak_written = true;
-	begin_snapshot(massif, profile->inputs.items[0].peak_ms, profile->totals.of[COST_PEAK],
+	begin_snapshot(massif, profile->runs.items[0].peak_ms, profile->totals.of[COST_PEAK],
 		       detailed ? "peak" : "empty");
 	if (!detailed)
 		return;
@@ -151,7 +151,7 @@ static void write_head(FILE *out, const struct profile *profile)
 			write_text(out, profile->notes.items[i].text);
 		}
 	}
-	const char *command = profile->inputs.items[0].command;
+	const char *command = profile->runs.items[0].command;
 	fputs("\ncmd: ", out);
 	write_text(out, *command ? command : "(unknown)");
 	fputs("\ntime_unit: ms\n", out);
@@ -173,7 +173,7 @@ void massif_write(FILE *out, const struct profile *profile, const struct massif_
 		history_apply(history, point, live_by_row);
 		int64_t bytes = sum_visible(profile, live_by_row);
 		struct timeline_point spike = take_highest(&profile->timeline, &next_time, ms);
-		if (!massif.peak_written && profile->inputs.items[0].peak_ms <= ms)
+		if (!massif.peak_written && profile->runs.items[0].peak_ms <= ms)
 			write_peak(&massif);
 		else if (keeps_spikes && (double)spike.highest > spike_ratio * (double)MAX(bytes, previous_bytes))
 			begin_snapshot(&massif, spike.ms, spike.highest, "empty");

@@ -27,8 +27,7 @@ void balances_restart(struct balances *balances)
 		account->allocations = account->temporary = 0;
 		*ARRAY_APPEND(&balances->live_at_start) = account->live;
 	}
-	balances->peak_bytes = balances->high_bytes = balances->live_bytes;
-	balances_mark_peak(balances);
+	balances_forget_peak(balances);
 }
 
 void balances_set_peak(struct balances *balances, const int64_t *live_at_peak)

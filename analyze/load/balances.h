@@ -51,6 +51,12 @@ ALWAYS_INLINE void balances_mark_peak(struct balances *balances)
 	balances->peak_clock = ++balances->clock;
 }
 
+static inline void balances_forget_peak(struct balances *balances)
+{
+	balances->peak_bytes = balances->high_bytes = balances->live_bytes;
+	balances_mark_peak(balances);
+}
+
 ALWAYS_INLINE int64_t balances_live_at_peak(const struct balances *balances, const struct account *account)
 {
 	return account->stamp < balances->peak_clock ? account->live : account->live_at_peak;

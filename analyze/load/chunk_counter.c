@@ -58,7 +58,10 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 				break;
 			outline.events += record.numbers[1] + record.numbers[2];
 		} else if (record.tag == TAG_TIME && record.count) {
-			outline.end_ms = record.numbers[0];
+			outline.end_ms = counter->tally->offset_ms + record.numbers[0];
+		} else if (record.tag == TAG_CARRIED) {
+			/* The window may open here, and then its end may follow. */
+			outline.has_edge |= counter->tally->phase == BEFORE_WINDOW;
 		} else if (record.tag == TAG_MARK && edge && edge->type == MOMENT_MARK) {
 			struct cursor name = record_text(&record);
 			outline.has_edge |= cursor_skip(&name, edge->mark);
@@ -188,6 +191,11 @@ bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chun
 	bool needs_events = tally->sample_at_every_time || tally->draw_at_every_time || tally->options->details ||
 			    !chunk_reader_is_seekable(counter->reader);
 	bool use_events = tally->options->no_index || (needs_events && tally->phase != AFTER_WINDOW);
+	if (tally_is_searching(tally)) {
+		tally_forget_peaks(tally);
+		use_events = tally->options->no_index || outline.has_edge ||
+			     outline.end_ms >= tally->listener->accounts_from_ms;
+	}
 	if (!(use_events ? replay : sum_up)(counter, chunk, err))
 		return false;
 	tally_sample(tally);

@@ -5,7 +5,8 @@
 bool tally_can_close_infos(const struct tally *tally)
 {
 	/* A search's results name infos by their indices. */
-	return tally->closed.promised_count > 2 * tally->records.moved_ids.count && !tally->search.searched;
+	return tally->closed.promised_count > 2 * tally->records.moved_ids.count && !tally->search.searched &&
+	       !tally->records.is_carrying;
 }
 
 static void add_calls(struct closed_calls *sum, const struct closed_calls *calls)

@@ -33,12 +33,12 @@ void growth_tally_take_changes(struct growth_tally *growth, const struct balance
 	}
 }
 
-void growth_tally_map(struct growth_tally *growth, uint32_t row, int64_t bytes)
+void growth_tally_map(struct growth_tally *growth, uint32_t row, int64_t bytes, bool is_call)
 {
 	struct trend *trend = &growth->trend;
 	trend_change(trend, find_track(growth, row, llabs(bytes), true), bytes);
-	trend->allocations += bytes > 0;
-	trend->frees += bytes < 0;
+	trend->allocations += is_call && bytes > 0;
+	trend->frees += is_call && bytes < 0;
 }
 
 void growth_tally_free_older(struct growth_tally *growth, uint64_t size, uint64_t blocks, bool mapped)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/load/file_scan.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/format/file_format.h"
@@ -18,6 +19,13 @@ void importer_deinit(struct importer *importer)
 	free(importer->frames.items);
 	free(importer->path.items);
 	*importer = (struct importer){ 0 };
+}
+
+void importer_drop_traces(struct importer *importer)
+{
+	struct importer kept = { importer->profile, importer->records, .name = importer->name, .root = importer->root };
+	importer_deinit(importer);
+	*importer = kept;
 }
 
 /* KDE's files lack load addresses, so an offset is not known there. */
@@ -54,7 +62,7 @@ static void import_modules(struct importer *importer)
 		AUTO_FREE char *id = must_format_hex(module->build_id, module->build_id_bytes);
 		struct module_file file = { profile_intern(profile, path, strlen(path)),
 					    profile_intern(profile, id, strlen(id)), records->started_unix_ms };
-		*ARRAY_APPEND(&profile->modules) = file;
+		profile_add_module(profile, file);
 	}
 	profile->program = importer->program;
 }
@@ -94,9 +102,9 @@ static const uint32_t *frames_of(struct importer *importer, uint32_t address)
 	return &importer->frames.items[importer->frames_of_address.items[address] - 1];
 }
 
-static bool is_start_up_code(const struct profile *profile, uint32_t stack)
+static bool is_start_up_code(const struct profile *profile, uint32_t stack, uint32_t root)
 {
-	for (int depth = 0; stack; stack = profile->stacks.items[stack].parent) {
+	for (int depth = 0; stack != root; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (++depth > START_UP_DEPTH || !(frame->unnamed || frame->function[0] == '_'))
 			return false;
@@ -109,11 +117,32 @@ static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t 
 	struct profile *profile = importer->profile;
 	const uint32_t *frames = frames_of(importer, address);
 	const struct frame *outermost = &profile->frames.items[frames[0]];
-	if (outermost->function == importer->main_name && !outermost->script && is_start_up_code(profile, stack))
-		stack = 0;
+	if (outermost->function == importer->main_name && !outermost->script &&
+	    is_start_up_code(profile, stack, importer->root))
+		stack = importer->root;
 	for (uint32_t i = 0; i < MAX(importer->records->addresses.items[address].location_count, 1); i++)
 		stack = profile_add_stack(profile, stack, frames[i]);
 	return stack;
+}
+
+const char *importer_name(struct importer *importer)
+{
+	if (importer->name)
+		return importer->name;
+	char name[PROGRAM_NAME_BYTES];
+	program_of_command(&importer->records->command, name);
+	return profile_intern(importer->profile, name, strlen(name));
+}
+
+static void add_root(struct importer *importer)
+{
+	struct profile *profile = importer->profile;
+	uint64_t pid = profile->split == SPLIT_BY_PROCESS ? importer->records->pid : 0;
+	const char *program = importer_name(importer);
+	AUTO_FREE char *name = pid ? must_format("%s[%" PRIu64 "]", program, pid) : must_strdup(program);
+	struct frame frame = { .function = name, .file = "", .module = MODULE_OF_PROCESS };
+	importer->root = profile_add_stack(profile, 0, profile_add_frame(profile, &frame));
+	importer->stack_of_trace.items[0] = importer->root;
 }
 
 uint32_t importer_row(struct importer *importer, uint32_t trace)
@@ -123,6 +152,8 @@ uint32_t importer_row(struct importer *importer, uint32_t trace)
 		importer->main_name = profile_intern(importer->profile, "main", strlen("main"));
 	ARRAY_EXTEND(&importer->stack_of_trace, records->traces.count);
 	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
+	if (importer->profile->split && !importer->root)
+		add_root(importer);
 
 	for (; trace && !importer->stack_of_trace.items[trace];
 	     trace = packed_array_get(&records->traces.parents, trace))

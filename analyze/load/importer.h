@@ -14,12 +14,20 @@ struct importer {
 	ARRAY(uint32_t) frames, path;
 	const char *main_name; /* Interned, so that it compares by address. */
 	const char *program;
+	const char *name;    /* See importer_name(). The owner may set it. */
+	uint32_t root;       /* The node above its stacks. */
 	size_t module_count; /* Those that the profile knows of. */
 };
 
 void importer_deinit(struct importer *importer);
 
+/* Releases its tables early. No row may be asked for afterwards. */
+void importer_drop_traces(struct importer *importer);
+
 uint32_t importer_row(struct importer *importer, uint32_t trace);
 
 /* The path of the recording's program, as far as it is known by now. The profile owns the string. */
 const char *importer_program(struct profile *profile, const struct record_reader *records);
+
+/* What people call the program: "nginx". The profile owns the string. */
+const char *importer_name(struct importer *importer);

@@ -5,23 +5,30 @@
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
+#include "common/base/clock_time.h"
 
 /* One end of a window. */
 struct moment {
-	enum { MOMENT_NONE, MOMENT_TIME, MOMENT_MARK } type;
+	enum { MOMENT_NONE, MOMENT_TIME, MOMENT_MARK, MOMENT_CLOCK } type; /* Only runs_load() takes the last. */
 	uint64_t ms;
-	const char *mark;
+	const char *mark; /* Or the clock time, as it was written. */
+	struct clock_time clock;
 };
 
 /* All zero is the whole recording. What it points to must outlive the loader. */
 struct load_options {
 	struct moment from, to;
-	bool window_may_miss;         /* A recording that lacks an end of the window gets a note, not an error. */
-	const char *filter_function;  /* Keep only stacks with a function whose name contains this. */
+	bool is_moment;              /* `to` is a moment to look at: only the processes that ran then count. */
+	bool window_may_miss;        /* A recording that lacks an end of the window gets a note, not an error. */
+	const char *filter_function; /* Keep only stacks with a function whose name contains this. */
+	uint64_t pid;                /* For runs_load(): only this process, unless it is 0. */
+	const char *program;         /* Likewise. */
+	enum split split;
 	const frame_rule_list *rules; /* These must outlive the profile too. */
 	const struct suppressions *suppressions;
 	bool no_embedded_suppressions;
 	bool no_index;
+	bool only_running; /* What a process left behind at its end does not count as leaked or mapped. */
 	bool details;      /* Each site's own peak, which takes reading every event. */
 	bool fine_history; /* Fill `history`, for a drawing. That takes looking inside slow chunks. */
 	bool sizes;        /* Fill `sizes`. */

@@ -34,11 +34,12 @@ static void note_fragmentation(const struct tally *tally)
 void notes_add(const struct tally *tally, const struct input *input)
 {
 	struct profile *profile = tally->profile;
-	if (!input->complete)
+	/* A run says once how many of its files are unfinished. */
+	if (!input->complete && (!tally->listener || strcmp(input->end_how, ENDING_FAILED) == 0))
 		profile_add_note(profile, true, "%s is incomplete (%s): its figures go up to %s.", input->path,
 				 strcmp(input->end_how, ENDING_FAILED) == 0 ? "the recording failed"
 									    : "cut short, or still being written",
-				 format_duration(input->duration_ms).text);
+				 format_duration(tally->now_ms).text);
 	if (tally->records.flawed_records)
 		profile_add_note(
 			profile, true,
@@ -46,8 +47,11 @@ void notes_add(const struct tally *tally, const struct input *input)
 			input->path, format_amount(tally->records.flawed_records, "record").text,
 			tally->records.first_flaw.text);
 	const struct moment *edge = tally_next_edge(tally);
+	if (input->outside_window && tally->listener)
+		return;
 	if (input->outside_window)
-		profile_add_note(profile, false, "Recordings that do not reach the window's start add nothing.");
+		profile_add_note(profile, false, "Recordings that do not reach %s add nothing.",
+				 input->is_moment ? "that moment" : "the window's start");
 	else if (edge && edge->type == MOMENT_MARK)
 		profile_add_note(profile, true, "%s has no mark \"%s\", and counts up to its end.", input->path,
 				 edge->mark);
@@ -55,6 +59,8 @@ void notes_add(const struct tally *tally, const struct input *input)
 		const struct remark *remark = &tally->records.remarks.items[i];
 		profile_add_note(profile, remark->missing, "%s", remark->text);
 	}
+	if (tally->began_by_carrying && !input->starts_late && !input->is_moment)
+		profile_add_note(profile, false, "Blocks from earlier files count as live, but not as calls.");
 	if (input->sample_bytes)
 		profile_add_note(profile, false, "Figures are estimates: allocations were sampled about every %s.",
 				 format_bytes(input->sample_bytes).text);

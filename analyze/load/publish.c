@@ -16,6 +16,7 @@ struct publication {
 	int64_t remainders[COST_COUNT];
 	struct pair_map size_ids, thread_row_ids;
 	const char *program;
+	bool counts_end; /* What is live at the end of this file. */
 	/* The latest info's, which is mostly the next one's too. */
 	uint32_t thread_name;
 	struct thread *thread;
@@ -132,44 +133,39 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 		count_size(out, sampling.size, site, costs->of[COST_ALLOCATIONS]);
 }
 
-/* A free names an allocation info and not a block, so only a window that starts with an epoch knows which of them
- * were of older blocks. For any other this is the fewest that there can have been. */
-static int64_t kept_blocks(const struct tally *tally, size_t info)
+/* What a window's start takes off the net change. Only the last part adds what is live at its end. */
+static int64_t live_before_window(const struct tally *tally, const struct balances *balances, size_t index)
 {
-	const struct account *account = &tally->heap.accounts.items[info];
-	int64_t outlived = info < tally->outlived.count ? tally->outlived.items[info] : 0;
-	return MAX(account->live - balances_live_at_start(&tally->heap, info) + outlived, 0);
-}
-
-/* How many more may have been kept. Of the temporary blocks, only the first can be older than the window. */
-static int64_t maybe_kept_blocks(const struct tally *tally, size_t info)
-{
-	const struct account *account = &tally->heap.accounts.items[info];
-	const struct row *row = &tally->profile->rows.items[tally->row_of_info.items[info]];
-	if (tally->from_epoch || row->hidden || row->suppressed)
-		return 0;
-	return MIN(account->live, account->allocations - MAX(account->temporary - 1, 0)) - kept_blocks(tally, info);
+	return tally->has_window_start && tally_starts_late(tally) ? balances_live_at_start(balances, index) : 0;
 }
 
 static void publish_heap(struct publication *out, const int64_t *live_at_peak)
 {
-	const struct balances *heap = &out->tally->heap;
+	struct tally *tally = out->tally;
+	const struct balances *heap = &tally->heap;
+	tally_follow_older_blocks(tally);
 	for (size_t i = 0; i < heap->accounts.count; i++) {
 		const struct account *account = &heap->accounts.items[i];
-		int64_t live_at_start = balances_live_at_start(heap, i), net = account->live - live_at_start;
-		struct costs costs = { { [COST_ALLOCATIONS] = account->allocations,
-					 [COST_ALLOCATED_BYTES] = account->allocations * account->bytes,
-					 [COST_FREES] = account->allocations - net,
+		int64_t before = live_before_window(tally, heap, i),
+			net = (out->counts_end ? account->live : 0) - before;
+		int64_t at_peak = live_at_peak ? live_at_peak[i] : 0;
+		int64_t calls = tally->records.is_carrying ? 0 : account->allocations;
+		int64_t frees = account->allocations + balances_live_at_start(heap, i) - account->live;
+		struct kept_blocks kept = out->counts_end ? tally_kept_blocks(tally, i) : (struct kept_blocks){ 0 };
+		struct costs costs = { { [COST_ALLOCATIONS] = calls,
+					 [COST_ALLOCATED_BYTES] = calls * account->bytes,
+					 [COST_FREES] = frees,
 					 [COST_TEMPORARY] = account->temporary,
 					 [COST_LEAKED] = net * account->bytes,
 					 [COST_LEAKED_BLOCKS] = net,
-					 [COST_KEPT] = kept_blocks(out->tally, i) * account->bytes,
-					 [COST_RISE] = (live_at_peak[i] - live_at_start) * account->bytes,
-					 [COST_PEAK] = live_at_peak[i] * account->bytes,
-					 [COST_PEAK_BLOCKS] = live_at_peak[i] } };
+					 [COST_KEPT] = kept.least * account->bytes,
+					 [COST_RISE] = (at_peak - before) * account->bytes,
+					 [COST_PEAK] = at_peak * account->bytes,
+					 [COST_PEAK_BLOCKS] = at_peak } };
 		add_for_info(out, i, &costs);
-		if (live_at_start)
-			out->input.maybe_kept_bytes += maybe_kept_blocks(out->tally, i) * account->bytes;
+		const struct row *row = &out->profile->rows.items[tally->row_of_info.items[i]];
+		if (kept.maybe && !row->hidden && !row->suppressed)
+			out->input.maybe_kept_bytes += kept.maybe * account->bytes;
 	}
 }
 
@@ -210,11 +206,14 @@ static void publish_closed(struct publication *out)
 
 static void publish_mappings(struct publication *out)
 {
-	const struct balances *mappings = &out->tally->mappings;
+	const struct tally *tally = out->tally;
+	const struct balances *mappings = &tally->mappings;
 	for (size_t i = 0; i < mappings->accounts.count; i++) {
 		const struct account *account = &mappings->accounts.items[i];
-		struct costs costs = { { [COST_MAPPED] = account->live - balances_live_at_start(mappings, i),
-					 [COST_MAPPED_PEAK] = balances_live_at_peak(mappings, account) } };
+		struct costs costs = { { [COST_MAPPED] = (out->counts_end ? account->live : 0) -
+							 live_before_window(tally, mappings, i),
+					 [COST_MAPPED_PEAK] =
+						 tally->listener ? 0 : balances_live_at_peak(mappings, account) } };
 		add_to_row(out, out->tally->mapping_sources.items[i].row, 0, 0, &costs);
 	}
 }
@@ -265,7 +264,7 @@ static void publish_site_details(struct publication *out)
 		if (!profile->rows.items[i].hidden)
 			lifetimes_add(&profile->sites.items[profile->rows.items[i].site].lifetimes,
 				      &tally->lifetimes_by_row.items[i]);
-	for (size_t i = 1; i < tally->site_balances.count; i++)
+	for (size_t i = 1; !tally->listener && i < tally->site_balances.count; i++)
 		profile->sites.items[i - 1].own_peak_bytes += tally->site_balances.items[i].peak_bytes;
 	profile->has_own_peaks = tally->options->details;
 }
@@ -273,22 +272,28 @@ static void publish_site_details(struct publication *out)
 static void publish_totals(struct publication *out)
 {
 	costs_add(&out->profile->totals, &out->input.totals, 1);
+	costs_add(&out->input.totals, &out->tally->earlier_totals, 1);
+	if (out->tally->goes_on)
+		out->tally->earlier_totals = out->input.totals;
 	out->input.allocations = out->input.totals.of[COST_ALLOCATIONS];
 	out->input.leaked_bytes = out->input.totals.of[COST_LEAKED];
 }
 
-static void publish_time(struct publication *out, bool last_time)
+static void publish_growth(struct publication *out, bool last)
 {
 	struct tally *tally = out->tally;
-	struct profile *profile = out->profile;
-	timeline_deinit(&profile->timeline);
-	history_deinit(&profile->history);
 	tally_take_changes(tally);
 	tally_publish_growth(tally, &out->input);
-	if (profile->inputs.count)
-		return;
-	if (last_time && tally->options->fine_history) {
+	if (last && tally->options->fine_history)
 		history_close_point(&tally->history, tally->to_ms);
+}
+
+void tally_publish_time(struct tally *tally, bool last_time)
+{
+	struct profile *profile = tally->profile;
+	timeline_deinit(&profile->timeline);
+	history_deinit(&profile->history);
+	if (last_time && tally->options->fine_history) {
 		profile->history = tally->history;
 		tally->history = (struct history){ 0 };
 	}
@@ -301,21 +306,30 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 {
 	const struct record_reader *records = &tally->records;
 	const struct buffer *command = &records->command;
-	bool late_start = tally->options->from.type == MOMENT_MARK || tally->options->from.ms;
-	bool windowed = late_start || tally->phase != INSIDE_WINDOW;
+	bool late_start = tally_starts_late(tally);
+	bool windowed = late_start || tally->phase == AFTER_WINDOW;
+	bool is_in_window = tally->phase != BEFORE_WINDOW || (records->is_carrying && !late_start);
 	return (struct input){
 		.path = path,
 		.command = profile_intern(tally->profile, command->length ? command->bytes : "", command->length),
+		.program = importer_name(&tally->importer),
 		.end_how = tally->end_how,
 		.end_code = tally->end_code,
 		.pid = records->pid,
-		.started_unix_ms = records->started_unix_ms,
+		.started_unix_ms = records->started_unix_ms - MIN(records->started_unix_ms, tally->offset_ms),
+		.run_id = records->place.run_id,
+		.recording = records->place.recording,
+		.part = records->place.part,
+		.run = tally->profile->runs.count,
+		.file_count = tally->earlier_parts + 1,
+		.process_count = 1,
+		.start_ms = tally->start_ms,
 		.sample_bytes = records->sample_bytes,
-		.duration_ms = tally->now_ms,
+		.duration_ms = tally->now_ms - tally->start_ms,
 		.from_ms = tally->from_ms,
 		.to_ms = tally->to_ms,
 		.peak_ms = tally->heap.peak_bytes > tally->timed_peak_bytes ? tally->to_ms : tally->peak_ms,
-		.peak_bytes = tally->heap.peak_bytes,
+		.peak_bytes = MAX(tally->heap.peak_bytes, tally->timed_peak_bytes),
 		.at_peak_resident = tally->at_peak_resident,
 		.highest_split = tally->resident.highest_split,
 		.complete = tally->ended && !cut && strcmp(tally->end_how, ENDING_FAILED) != 0,
@@ -323,11 +337,14 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 		.raw = records->raw,
 		.windowed = windowed,
 		.starts_late = late_start,
-		.outside_window = tally->phase == BEFORE_WINDOW,
+		.outside_window = !is_in_window || (tally->options->is_moment && tally->phase != AFTER_WINDOW),
+		.is_moment = tally->options->is_moment,
+		.is_carrying = records->is_carrying,
 		/* A scan does not say when a lost block was allocated, nor `#ages` on which side of an edge it died. */
-		.scanned = tally->search.searched && !late_start,
+		.scanned = tally->search.searched && !late_start && !tally->goes_on,
 		.has_resident_sites = tally->search.has_resident_bytes,
-		.has_lifetimes = records->format_version && !windowed,
+		.has_lifetimes = records->format_version && !windowed &&
+				 !(records->place.part && tally->listener && tally->options->to.type),
 	};
 }
 
@@ -335,6 +352,7 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 {
 	struct profile *profile = tally->profile;
 	struct publication out = { .tally = tally, .profile = profile, .input = describe_input(tally, path, cut) };
+	out.counts_end = !tally->goes_on && !(tally->options->only_running && tally_has_ceased(tally));
 	if (!profile->stacks.count)
 		profile_sum_up(profile);
 	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
@@ -347,14 +365,39 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 			publish_lost(&out);
 		publish_site_details(&out);
 		publish_totals(&out);
-		publish_time(&out, last);
-		profile->peak_resident_bytes += tally->resident.peak_bytes;
+		if (!tally->goes_on)
+			publish_growth(&out, last);
 	}
-	profile->duration_ms = MAX(profile->duration_ms, (int64_t)(tally->to_ms - tally->from_ms));
-	*ARRAY_APPEND(&profile->inputs) = out.input;
-	notes_add(tally, &out.input);
+	ARRAY_EXTEND(&profile->inputs, tally->input_index + 1);
+	profile->inputs.items[tally->input_index] = out.input;
+	if (!tally->goes_on)
+		notes_add(tally, &out.input);
 	pair_map_deinit(&out.size_ids);
 	pair_map_deinit(&out.thread_row_ids);
 	matcher_deinit(&out.filter);
 	suppressor_deinit(&out.suppressor);
+}
+
+void tally_publish_share(struct tally *tally, enum gauge gauge, bool at_peak)
+{
+	struct profile *profile = tally->profile;
+	struct publication out = { .tally = tally, .profile = profile };
+	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
+	const struct balances *balances = gauge == GAUGE_HEAP ? &tally->heap : &tally->mappings;
+	for (size_t i = 0; i < balances->accounts.count; i++) {
+		const struct account *account = &balances->accounts.items[i];
+		int64_t blocks = at_peak ? balances_live_at_peak(balances, account) : account->live;
+		int64_t bytes = blocks * account->bytes;
+		if (blocks && gauge == GAUGE_HEAP)
+			add_for_info(
+				&out, i,
+				&(struct costs){
+					{ [COST_PEAK] = bytes, [COST_RISE] = bytes, [COST_PEAK_BLOCKS] = blocks } });
+		else if (blocks)
+			add_to_row(&out, tally->mapping_sources.items[i].row, 0, 0,
+				   &(struct costs){ { [COST_MAPPED_PEAK] = bytes } });
+	}
+	costs_add(&profile->totals, &out.input.totals, 1);
+	costs_add(&profile->inputs.items[tally->input_index].totals, &out.input.totals, 1);
+	matcher_deinit(&out.filter);
 }

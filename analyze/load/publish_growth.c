@@ -99,9 +99,11 @@ void tally_publish_growth(struct tally *tally, struct input *input)
 	trend_finish(trend, tally->to_ms);
 	struct growth_context context = { .trend = trend,
 					  .sample_bytes = input->sample_bytes,
-					  .includes_start_up = !input->attached && !input->from_ms,
+					  .includes_start_up = !input->attached && input->from_ms == input->start_ms &&
+							       !tally->began_by_carrying,
 					  .ends_with_exit = tally->ended && tally->phase == INSIDE_WINDOW &&
-							    strcmp(tally->end_how, ENDING_DETACH) != 0 };
+							    strcmp(tally->end_how, ENDING_DETACH) != 0 &&
+							    strcmp(tally->end_how, ENDING_ROTATE) != 0 };
 	struct growth_summary found = growth_find(tally->profile, &context);
 	input->growth_is_judged = found.judged;
 	input->growth_bytes_per_second = found.bytes_per_second;

@@ -119,7 +119,7 @@ static const char *count_within_window(struct tally *tally, const struct record 
 	}
 }
 
-static const char *count_record(struct tally *tally, const struct record *record)
+static const char *count_record(struct tally *tally, const struct record *record, bool was_carrying)
 {
 	switch (record->tag) {
 	case TAG_ALLOCATION_INFO:
@@ -134,6 +134,14 @@ static const char *count_record(struct tally *tally, const struct record *record
 		return count_time(tally, record->numbers[0]);
 	case TAG_MARK:
 		return count_mark(tally, record_text(record));
+	case TAG_PART:
+		if (tally->records.is_carrying)
+			tally_begin_carrying(tally);
+		return NULL;
+	case TAG_CARRIED:
+		if (was_carrying)
+			tally_end_carrying(tally);
+		return NULL;
 	case TAG_END:
 		return count_end(tally, record);
 	case TAG_KDE_TRAILER:
@@ -151,8 +159,9 @@ static const char *count_record(struct tally *tally, const struct record *record
 
 bool tally_record(struct tally *tally, const struct record *record, struct error *err)
 {
+	bool was_carrying = tally->records.is_carrying;
 	if (!record_reader_take(&tally->records, record, err))
 		return false;
-	const char *fault = tally->records.ignored ? NULL : count_record(tally, record);
+	const char *fault = tally->records.ignored ? NULL : count_record(tally, record, was_carrying);
 	return !fault || record_reader_excuse(&tally->records, fault, record->line, err);
 }

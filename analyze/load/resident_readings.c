@@ -17,7 +17,8 @@ const char *resident_readings_take(struct resident_readings *readings, const str
 	if (record->tag == TAG_RESIDENT) {
 		if (!is_high_water)
 			readings->latest.resident = bytes[0];
-		if (!is_high_water || !readings->from_ms || record->numbers[1] > readings->from_ms)
+		if (!is_high_water || readings->from_ms <= readings->offset_ms ||
+		    readings->offset_ms + record->numbers[1] > readings->from_ms)
 			readings->peak_bytes = MAX(readings->peak_bytes, bytes[0]);
 	} else if (record->tag == TAG_RESIDENT_PARTS) {
 		readings->latest.resident_files = bytes[0];

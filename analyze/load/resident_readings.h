@@ -11,6 +11,7 @@ struct resident_readings {
 	int64_t highest_live;
 	/* Of the window. The peak may have been between two readings. */
 	uint64_t from_ms;
+	uint64_t offset_ms; /* The time 0 of the file that is being read. */
 	int64_t peak_bytes;
 	struct resident_split highest_split;
 };

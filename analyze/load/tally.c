@@ -9,10 +9,33 @@ static void sample(struct tally *tally, bool for_growth);
 
 static void add_point(struct tally *tally, int64_t live_bytes, int64_t high_bytes)
 {
+	if (tally_is_searching(tally))
+		return;
 	struct timeline_point point = tally_point(tally, live_bytes, high_bytes);
 	timeline_add(&tally->timeline, &point);
 	if (point.resident > tally->at_peak_resident.resident)
 		tally->at_peak_resident = point;
+}
+
+void tally_forget_peaks(struct tally *tally)
+{
+	balances_forget_peak(&tally->heap);
+	balances_forget_peak(&tally->mappings);
+}
+
+static void take_step(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t high_bytes)
+{
+	struct balances *mappings = &tally->mappings;
+	if (!tally->listener)
+		return;
+	tally->listener->take(tally->listener, tally,
+			      &(struct step){ ms,
+					      { live_bytes, mappings->live_bytes },
+					      { high_bytes, mappings->high_bytes },
+					      tally->resident.latest.resident });
+	mappings->high_bytes = mappings->live_bytes;
+	if (tally->listener->is_searching)
+		tally_forget_peaks(tally);
 }
 
 static void open_window(struct tally *tally)
@@ -22,47 +45,116 @@ static void open_window(struct tally *tally)
 	for (size_t i = 0; i < tally->site_balances.count; i++)
 		tally->site_balances.items[i].peak_bytes = tally->site_balances.items[i].live_bytes;
 	tally->phase = INSIDE_WINDOW;
+	tally->has_window_start = true;
 	tally->from_ms = tally->to_ms = tally->peak_ms = tally->now_ms;
 	tally->timed_peak_bytes = tally->heap.peak_bytes;
 	resident_readings_open_window(&tally->resident, tally->now_ms);
 	add_point(tally, tally->heap.live_bytes, tally->heap.live_bytes);
 	tally_sample(tally);
+	/* The processes of a run have their timestamps at different times, but their windows must start together. */
+	const struct moment *from = &tally->options->from;
+	take_step(tally, from->type == MOMENT_TIME ? MAX(from->ms, tally->offset_ms) : tally->now_ms,
+		  tally->heap.live_bytes, tally->heap.live_bytes);
+}
+
+static void open_window_if_due(struct tally *tally)
+{
+	const struct moment *from = &tally->options->from;
+	if (tally->phase == BEFORE_WINDOW && from->type != MOMENT_MARK && from->ms <= tally->now_ms)
+		open_window(tally);
 }
 
 void tally_init(struct tally *tally, struct profile *profile, const struct load_options *options)
 {
 	*tally = (struct tally){ .profile = profile,
 				 .options = options,
-				 .importer = { .profile = profile, .records = &tally->records },
-				 .last_allocated_info = UINT64_MAX,
+				 .input_index = profile->inputs.count,
 				 .history.step_ms = FIRST_SAMPLE_STEP_MS,
-				 .sample_at_every_time = true,
-				 .end_how = "" };
+				 .sample_at_every_time = true };
+	profile->rules = options->rules;
+	profile->split = options->split;
+}
+
+void tally_begin_file(struct tally *tally, uint64_t offset_ms)
+{
 	record_reader_init(&tally->records);
 	balances_init(&tally->heap);
 	balances_init(&tally->mappings);
-	if (options->from.type == MOMENT_NONE || (options->from.type == MOMENT_TIME && options->from.ms == 0))
-		open_window(tally);
+	tally->importer = (struct importer){ .profile = tally->profile, .records = &tally->records };
+	tally->last_allocated_info = UINT64_MAX;
+	tally->has_window_start = tally->ended = false;
+	tally->end_how = "";
+	tally->offset_ms = tally->resident.offset_ms = offset_ms;
+	if (!tally->earlier_parts) {
+		tally->start_ms = tally->now_ms = tally->from_ms = tally->to_ms = offset_ms;
+		open_window_if_due(tally);
+	}
 }
 
-void tally_deinit(struct tally *tally)
+void tally_step_now(struct tally *tally)
+{
+	if (tally->phase == INSIDE_WINDOW && !tally->records.is_carrying)
+		take_step(tally, tally->now_ms, tally->heap.live_bytes, tally->heap.high_bytes);
+}
+
+/* A first part's window has been opened too early, on an empty heap. */
+void tally_begin_carrying(struct tally *tally)
+{
+	if (tally->earlier_parts || tally->heap.accounts.count || tally->mappings.accounts.count)
+		return;
+	timeline_deinit(&tally->timeline);
+	history_deinit(&tally->history);
+	trend_deinit(&tally->growth.trend);
+	tally->history.step_ms = FIRST_SAMPLE_STEP_MS;
+	tally->phase = BEFORE_WINDOW;
+	tally->has_window_start = false;
+	tally->began_by_carrying = true;
+}
+
+void tally_end_carrying(struct tally *tally)
+{
+	if (tally->phase == AFTER_WINDOW)
+		return;
+	/* The record that says so comes only after this one, which is too late for the carried blocks. */
+	tally->growth.has_older_frees |= tally->records.attached && !tally->records.sample_bytes;
+	tally->now_ms = MAX(tally->now_ms, tally->offset_ms);
+	balances_restart(&tally->heap);
+	balances_restart(&tally->mappings);
+	open_window_if_due(tally);
+	tally_time(tally, 0, tally->heap.live_bytes, tally->heap.live_bytes);
+}
+
+#define CLEAR(array) (free((array).items), memset(&(array), 0, sizeof(array)))
+
+void tally_drop_file(struct tally *tally)
 {
 	record_reader_deinit(&tally->records);
 	importer_deinit(&tally->importer);
 	balances_deinit(&tally->heap);
 	balances_deinit(&tally->mappings);
+	closed_infos_deinit(&tally->closed);
+	search_results_deinit(&tally->search);
 	pair_map_deinit(&tally->mapping_of_row);
+	tally->records = (struct record_reader){ 0 };
+	tally->heap = tally->mappings = (struct balances){ 0 };
+	tally->closed = (struct closed_infos){ 0 };
+	tally->search = (struct search_results){ 0 };
+	CLEAR(tally->outlived);
+	CLEAR(tally->row_of_info);
+	CLEAR(tally->mapping_sources);
+	CLEAR(tally->balance_of_info);
+	CLEAR(tally->lifetimes_by_row);
+	CLEAR(tally->growth.track_of_info);
+}
+
+void tally_deinit(struct tally *tally)
+{
+	tally_drop_file(tally);
 	timeline_deinit(&tally->timeline);
 	history_deinit(&tally->history);
 	growth_tally_deinit(&tally->growth);
-	free(tally->outlived.items);
-	free(tally->row_of_info.items);
-	closed_infos_deinit(&tally->closed);
-	free(tally->mapping_sources.items);
+	older_blocks_deinit(&tally->older);
 	free(tally->site_balances.items);
-	free(tally->balance_of_info.items);
-	free(tally->lifetimes_by_row.items);
-	search_results_deinit(&tally->search);
 	free(tally->mark_names.items);
 }
 
@@ -71,7 +163,7 @@ bool tally_passes_filter(const struct tally *tally, uint32_t stack)
 	const char *wanted = tally->options->filter_function;
 	while (wanted && stack && !strstr(profile_stack_frame(tally->profile, stack)->function, wanted))
 		stack = tally->profile->stacks.items[stack].parent;
-	return stack != 0;
+	return stack && stack != tally->importer.root;
 }
 
 static void assign_balance(struct tally *tally, const struct row *row)
@@ -103,13 +195,22 @@ void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)
 		tally->mapping_sources.items[id - 1].piece_bytes = bytes;
 	balances_change(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
 	balances_watch_peak(&tally->mappings);
-	growth_tally_map(&tally->growth, row, bytes);
+	growth_tally_map(&tally->growth, row, bytes, !tally->records.is_carrying);
 }
 
 const struct moment *tally_next_edge(const struct tally *tally)
 {
 	const struct moment *edge = tally->phase == BEFORE_WINDOW ? &tally->options->from : &tally->options->to;
 	return tally->phase == AFTER_WINDOW || edge->type == MOMENT_NONE ? NULL : edge;
+}
+
+bool tally_has_ceased(const struct tally *tally)
+{
+	static const char *const endings[] = { ENDING_EXIT, ENDING_SIGNAL, ENDING_GONE, ENDING_EXEC };
+	for (size_t i = 0; tally->now_ms == tally->to_ms && i < ARRAY_LENGTH(endings); i++)
+		if (strcmp(tally->end_how, endings[i]) == 0)
+			return true;
+	return false;
 }
 
 static void cross_edge(struct tally *tally)
@@ -126,6 +227,7 @@ void tally_mark(struct tally *tally, const char *name)
 	bool was_inside = tally->phase == INSIDE_WINDOW;
 	if (edge && edge->type == MOMENT_MARK && strcmp(edge->mark, name) == 0) {
 		tally->from_epoch = was_inside ? tally->from_epoch : tally->next_epoch;
+		tally_step_now(tally);
 		cross_edge(tally);
 	}
 	tally->next_epoch = 0;
@@ -149,6 +251,9 @@ struct timeline_point tally_point(const struct tally *tally, int64_t live_bytes,
 
 void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t high_bytes)
 {
+	if (tally->records.is_carrying)
+		return;
+	ms += tally->offset_ms;
 	tally->now_ms = MAX(tally->now_ms, ms);
 	resident_readings_time(&tally->resident, tally->now_ms, live_bytes, high_bytes);
 	if (tally->phase == INSIDE_WINDOW) {
@@ -158,6 +263,7 @@ void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t hi
 			tally->peak_ms = tally->now_ms;
 		}
 		add_point(tally, live_bytes, high_bytes);
+		take_step(tally, tally->now_ms, live_bytes, high_bytes);
 		if (tally->sample_at_every_time || tally->draw_at_every_time)
 			sample(tally, tally->sample_at_every_time);
 	}
@@ -199,7 +305,8 @@ static void sample(struct tally *tally, bool for_growth)
 		(!count || history->points.items[count - 1].ms / history->step_ms != tally->now_ms / history->step_ms);
 	for_growth &= !growth->trend.points.count ||
 		      growth->sample_ms / FIRST_SAMPLE_STEP_MS != tally->now_ms / FIRST_SAMPLE_STEP_MS;
-	if (tally->phase != INSIDE_WINDOW || (!for_growth && !for_drawing))
+	if (tally->phase != INSIDE_WINDOW || (!for_growth && !for_drawing) || tally->records.is_carrying ||
+	    tally_is_searching(tally))
 		return;
 	tally_take_changes(tally);
 	if (for_growth) {

@@ -1,9 +1,9 @@
 #include "analyze/print/inputs.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analyze/load/runs.h"
 #include "analyze/profile/diff.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
@@ -20,43 +20,6 @@ bool inputs_read_suppressions(const struct options *options, struct suppressions
 	return true;
 }
 
-static int is_recording_name(const struct dirent *entry)
-{
-	const char *suffix = strrchr(entry->d_name, '.');
-	return entry->d_name[0] != '.' && suffix && (strcmp(suffix, ".zst") == 0 || strcmp(suffix, ".gz") == 0);
-}
-
-/* A process that has only just started has written nothing yet, which must not hide its siblings. */
-static bool load_member(struct profile *profile, const char *path, const struct load_options *load, struct error *err)
-{
-	struct stat status;
-	if (stat(path, &status) != 0 || status.st_size > 0)
-		return profile_load(profile, path, load, err);
-	profile_add_note(profile, true, "%s is empty, and was left out.", path);
-	return true;
-}
-
-static char *member_path(const char *folder, const struct dirent *entry)
-{
-	return must_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", entry->d_name);
-}
-
-static bool load_folder(struct profile *profile, const char *folder, const struct load_options *load, struct error *err)
-{
-	AUTO_FREE struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, is_recording_name, versionsort);
-	if (count < 0)
-		return fail_errno(err, "cannot read %s", folder);
-	size_t inputs_before = profile->inputs.count;
-	bool loaded = true;
-	for (int i = 0; i < count; i++) {
-		AUTO_FREE char *path = member_path(folder, entries[i]);
-		loaded = loaded && load_member(profile, path, load, err);
-		free(entries[i]);
-	}
-	return loaded && (profile->inputs.count > inputs_before || fail(err, "%s holds no recordings", folder));
-}
-
 static bool is_among(const char *path, const path_list *paths)
 {
 	struct stat wanted, other;
@@ -69,67 +32,56 @@ static bool is_among(const char *path, const path_list *paths)
 	return false;
 }
 
-/* The recordings in a file's .children folder that the command line does not name. */
-struct children {
-	char *folder;
-	ARRAY(char *) paths;
-};
-
-static void children_deinit(struct children *children)
+/* Takes the recordings in a file's .children folder that the command line does not name, or says that they are there.
+ */
+static bool list_children(struct run_list *list, struct profile *profile, const char *path, const path_list *named,
+			  const struct options *options, struct error *err)
 {
-	for (size_t i = 0; i < children->paths.count; i++)
-		free(children->paths.items[i]);
-	free(children->paths.items);
-	free(children->folder);
-}
-
-static bool find_children(struct children *children, const char *path, const path_list *named, struct error *err)
-{
-	const char *suffix = strrchr(path, '.');
-	if (!suffix || strcmp(suffix, ".zst") != 0)
-		return true;
-	children->folder = path_of_children(path);
-	if (is_among(children->folder, named))
-		return true;
-	AUTO_FREE struct dirent **entries = NULL;
-	int count = scandir(children->folder, &entries, is_recording_name, versionsort);
-	if (count < 0)
-		return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG ||
-		       fail_errno(err, "cannot read %s", children->folder);
-	for (int i = 0; i < count; i++) {
-		char *member = member_path(children->folder, entries[i]);
-		if (is_among(member, named))
-			free(member);
-		else
-			*ARRAY_APPEND(&children->paths) = member;
-		free(entries[i]);
+	AUTO(run_list_deinit) struct run_list children = { 0 };
+	if (!run_list_add_children(&children, path, err)) {
+		if (!options->children)
+			profile_add_note(profile, true, "Its children are left out: %s.", err->text);
+		return !options->children;
 	}
-	return true;
-}
-
-static bool load_file(struct profile *profile, const char *path, const path_list *named, const struct options *options,
-		      struct error *err)
-{
-	AUTO(children_deinit) struct children children = { 0 };
-	bool listed = find_children(&children, path, named, err);
-	if (!listed && options->children)
-		return false;
-	if (!listed)
-		profile_add_note(profile, true, "Its children are left out: %s.", err->text);
-	size_t count = children.paths.count;
-	struct load_options load = options->load;
-	load.window_may_miss = named->count > 1 || (options->children && count);
-	if (!profile_load(profile, path, &load, err))
-		return false;
-	for (size_t i = 0; options->children && i < count; i++)
-		if (!load_member(profile, children.paths.items[i], &load, err))
-			return false;
+	AUTO_FREE char *folder = children.files.count ? path_of_children(path) : NULL;
+	if (!folder || is_among(folder, named))
+		return true;
+	size_t count = 0;
+	for (size_t i = 0; i < children.files.count; i++) {
+		if (is_among(children.files.items[i].path, named))
+			continue;
+		count++;
+		if (options->children)
+			run_list_add_file(list, children.files.items[i].path, true);
+	}
 	/* A budget passes more easily without them, so it is owed a warning. */
 	if (!options->children && count)
 		profile_add_note(profile, options->budgets.count > 0,
 				 "%s of child processes in %s %s left out; add --children to count %s.",
-				 format_amount(count, "recording").text, children.folder, count == 1 ? "is" : "are",
+				 format_amount(count, "recording").text, folder, count == 1 ? "is" : "are",
 				 count == 1 ? "it" : "them");
+	return true;
+}
+
+static bool list_files(struct run_list *list, struct profile *profile, const path_list *paths,
+		       const struct options *options, struct error *err)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i];
+		size_t count = list->files.count;
+		struct stat status;
+		if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+			if (!run_list_add_folder(list, path, err))
+				return false;
+			if (list->files.count == count)
+				return fail(err, "%s holds no recordings", path);
+			continue;
+		}
+		run_list_add_file(list, path, false);
+		if (!list_children(list, profile, path, paths, options, err))
+			return false;
+	}
+	run_list_group(list);
 	return true;
 }
 
@@ -145,22 +97,22 @@ static void excuse_execs_from_search(struct profile *profile)
 
 static bool load_all(struct profile *profile, const path_list *paths, const struct options *options, struct error *err)
 {
-	struct load_options load = options->load;
-	load.window_may_miss = true;
-	profile->grouping = options->grouping;
-	for (size_t i = 0; i < paths->count; i++) {
-		const char *path = paths->items[i];
-		struct stat status;
-		bool folder = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-		if (!(folder ? load_folder(profile, path, &load, err) : load_file(profile, path, paths, options, err)))
+	/* heaptrack --keep may remove a folder's oldest files while they are being read. */
+	enum { ATTEMPTS = 5 };
+	for (int attempt = 1;; attempt++) {
+		AUTO(run_list_deinit) struct run_list list = { 0 };
+		profile->grouping = options->grouping;
+		if (!list_files(&list, profile, paths, options, err))
 			return false;
+		if (runs_load(profile, &list, &options->load, err))
+			break;
+		if (attempt == ATTEMPTS || !run_list_has_lost_a_file(&list))
+			return false;
+		profile_deinit(profile);
 	}
 	if (options->children)
 		excuse_execs_from_search(profile);
-	for (size_t i = 0; i < profile->inputs.count; i++)
-		if (!profile->inputs.items[i].outside_window)
-			return true;
-	return fail(err, "none of the recordings reaches the time or mark of --from");
+	return true;
 }
 
 /* Moves the profile to the heap. */

@@ -66,7 +66,8 @@ int main(int argc, char **argv)
 		return complain(STATUS_FAILED, &err);
 	options.load.suppressions = &suppressions;
 	if (options.watch) {
-		bool watched = watch_recording(options.paths.items[0], options.grouping, &options.load, &err);
+		bool watched = watch_recording(options.paths.items[0], options.children, options.grouping,
+					       &options.load, &err);
 		return watched ? STATUS_OK : complain(STATUS_FAILED, &err);
 	}
 	options.load.progress = isatty(STDERR_FILENO);
@@ -74,7 +75,7 @@ int main(int argc, char **argv)
 	AUTO(profile_deinit) struct profile profile = { 0 };
 	if (!inputs_load(&options, &profile, &err))
 		return complain(STATUS_FAILED, &err);
-	if (!check_figures_are_known(&options, &profile, &err))
+	if (!check_figures_are_known(&options, &profile, &err) || !outputs_check_profile(&options, &profile, &err))
 		return complain(STATUS_USAGE, &err);
 	if (!outputs_write(&options, &profile, &err))
 		return complain(STATUS_FAILED, &err);

@@ -80,15 +80,34 @@ static bool store_cost(const struct option_value *value, UNUSED struct error *er
 	return cost_parse(value->text, value->field);
 }
 
-static bool store_moment(const struct option_value *value, UNUSED struct error *err)
+static bool store_moment(const struct option_value *value, struct error *err)
 {
 	struct moment *moment = value->field;
 	*moment = (struct moment){ .type = MOMENT_MARK, .mark = value->text };
-	if (strncmp(value->text, "mark:", strlen("mark:")) == 0)
+	if (strncmp(value->text, "mark:", strlen("mark:")) == 0) {
 		moment->mark += strlen("mark:");
-	else if (parse_duration(value->text, &moment->ms))
+		return true;
+	}
+	if (parse_duration(value->text, &moment->ms)) {
 		moment->type = MOMENT_TIME;
-	return true;
+		return true;
+	}
+	enum clock_syntax syntax = clock_time_parse(value->text, &moment->clock, err);
+	moment->type = syntax == CLOCK_VALID ? MOMENT_CLOCK : MOMENT_MARK;
+	return syntax != CLOCK_INVALID;
+}
+
+static bool store_split(const struct option_value *value, UNUSED struct error *err)
+{
+	bool by_process = strcmp(value->text, "process") == 0;
+	*(enum split *)value->field = by_process ? SPLIT_BY_PROCESS : SPLIT_BY_PROGRAM;
+	return by_process || strcmp(value->text, "program") == 0;
+}
+
+static bool store_pid(const struct option_value *value, UNUSED struct error *err)
+{
+	uint64_t *pid = value->field;
+	return parse_number(value->text, pid) && *pid;
 }
 
 static const char *const grouping_names[] = { [GROUP_BY_LINE] = "line",
@@ -107,6 +126,8 @@ static const struct option_type as_wrapper = { VALUE_NEEDED, store_wrapper, .exp
 static const struct option_type as_own = { VALUE_NEEDED, store_own, .expects = "a function, path or library" };
 static const struct option_type as_budget = { VALUE_NEEDED, .store = store_budget };
 static const struct option_type as_moment = { VALUE_NEEDED, .store = store_moment };
+static const struct option_type as_split = { VALUE_NEEDED, store_split, .expects = "process or program" };
+static const struct option_type as_pid = { VALUE_NEEDED, store_pid, .expects = "a process id" };
 static const struct option_type as_cost = { VALUE_NEEDED, store_cost,
 					    .expects = "allocations, temporary, leaked, peak, mapped or lost" };
 static const struct option_type as_grouping = { VALUE_NEEDED, option_store_word, "line, function, file or module",
@@ -120,8 +141,12 @@ static const struct option_spec table[] = {
 	OPTION('d', "diff", " OTHER", as_paths, baseline_paths, "subtract this recording"),
 	OPTION(0, "children", "", option_flag, children, "add the recordings in each FILE's .children folder"),
 	OPTION(0, "from", " WHEN", as_moment, load.from,
-	       "start of a window: a time (250ms, 1.5s, 2m) or the name of a mark"),
+	       "start of a window: 1.5s, 2m, 03:00, '2027-01-05 03:00' or the name of a mark"),
 	OPTION(0, "to", " WHEN", as_moment, load.to, "end of the window"),
+	OPTION(0, "at", " WHEN", as_moment, at, "what was live at this moment"),
+	OPTION(0, "pid", " PID", as_pid, load.pid, "only this process"),
+	OPTION(0, "program", " NAME", option_text, load.program, "only the processes of this program"),
+	OPTION(0, "split-by", " WHAT", as_split, load.split, "keep each process or each program apart"),
 	OPTION(0, "filter-bt-function", " TEXT", option_text, load.filter_function,
 	       "only stacks with a function whose name contains TEXT"),
 	OPTION(0, "group-by", " WHAT", as_grouping, grouping, "line (default), function, file or module"),
@@ -184,12 +209,13 @@ static const struct option_spec table[] = {
 void print_options_help(FILE *out)
 {
 	fputs("Usage: heaptrack-print [OPTION]... FILE...\n"
-	      "Reports on recordings of heaptrack or KDE heaptrack. FILE may be a .children folder, or - for standard input.\n"
+	      "Reports on recordings of heaptrack or KDE heaptrack. FILE may be a folder, or - for standard input.\n"
 	      "\n"
 	      "  heaptrack-print app.zst                          what grows, peaks, leaks and churns\n"
 	      "  heaptrack-print app.zst --from 1m --to 5m        what a stretch of the run left behind\n"
 	      "  heaptrack-print new.zst --diff old.zst           what changed\n"
 	      "  heaptrack-print app.zst --children               a whole process tree\n"
+	      "  heaptrack-print folder --at 03:00                what a service had live then\n"
 	      "  heaptrack-print app.zst --fail-if 'peak>200MB'   a budget for a pipeline\n"
 	      "  heaptrack-print app.zst --html report.html       a page with a timeline and flame graphs\n"
 	      "  heaptrack-print --watch app.zst                  a live view while it is recorded\n",
@@ -208,12 +234,14 @@ static bool check_together(const struct options *options, struct error *err)
 		return fail(err, "--details describes one run, and cannot be used with --diff");
 	if ((options->pprof_limits.samples || options->pprof_limits.bytes) && !options->pprof_path)
 		return fail(err, "--max-samples and --max-size limit a pprof profile; add --pprof OUT");
-	if (options->massif_path && (options->paths.count > 1 || options->baseline_paths.count))
-		return fail(err, "-M writes one recording, without --diff");
+	if (options->at.type && (load->from.type || load->to.type))
+		return fail(err, "--at is one moment, and cannot be used with --from or --to");
+	if (options->massif_path && options->baseline_paths.count)
+		return fail(err, "-M writes one recording or run, without --diff");
 	if (options->watch && (options->paths.count != 1 || options->baseline_paths.count))
-		return fail(err, "--watch follows one recording, without --diff");
-	if (options->watch && (load->from.type || load->to.type || options->budgets.count || options->children))
-		return fail(err, "--watch cannot be used with --from, --to, --children or --fail-if");
+		return fail(err, "--watch follows one recording or folder, without --diff");
+	if (options->watch && (load->from.type || load->to.type || options->at.type || options->budgets.count))
+		return fail(err, "--watch cannot be used with --from, --to, --at or --fail-if");
 	for (size_t i = 0; i < options->budgets.count; i++)
 		if (options->budgets.items[i].is_relative && !options->baseline_paths.count)
 			return fail(err, "--fail-if '%s': a percentage needs --diff, to say of what",
@@ -232,7 +260,7 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 		if (parser.operand)
 			*ARRAY_APPEND(&options->paths) = parser.operand;
 	} while (parser.option || parser.operand);
-	bool details_by_default = options->json && !options->baseline_paths.count;
+	bool details_by_default = options->json && !options->baseline_paths.count && !options->at.type;
 	options->load.details = options->details == CHOICE_AUTO ? details_by_default : options->details == CHOICE_YES;
 	options->load.rules = &options->rules;
 	options->text.details = options->load.details;
@@ -240,7 +268,11 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 	options->load.sizes = options->json || options->histogram_path || options->load.details;
 	options->load.thread_rows = options->pprof_path && !options->baseline_paths.count;
 	options->load.fine_history = options->html_path || options->massif_path;
-	return check_together(options, err);
+	if (!check_together(options, err))
+		return false;
+	options->load.is_moment = options->at.type != MOMENT_NONE;
+	options->load.to = options->load.is_moment ? options->at : options->load.to;
+	return true;
 }
 
 void options_deinit(struct options *options)

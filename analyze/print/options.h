@@ -18,6 +18,7 @@ struct options {
 	frame_rule_list rules;
 	enum choice details;
 	enum grouping grouping;
+	struct moment at;
 	struct load_options load;
 	struct text_options text;
 

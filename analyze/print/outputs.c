@@ -119,10 +119,17 @@ static void merge_sites(const struct options *options, struct profile *profile)
 	merge_sites(options, profile->before);
 }
 
+bool outputs_check_profile(const struct options *options, const struct profile *profile, struct error *err)
+{
+	if (options->massif_path && !profile_only_run(profile))
+		return fail(
+			err,
+			"-M writes one recording or run, and these files are of several runs; name the files of one");
+	return true;
+}
+
 bool outputs_write(const struct options *options, struct profile *profile, struct error *err)
 {
-	if (options->massif_path && profile->inputs.count > 1)
-		return fail(err, "-M writes one recording; name one of the folder's files");
 	profile_note_idle_rules(profile);
 	ruby_work_add_notes(profile);
 	/* The report holds the warnings too, so on a terminal they would show twice. */

@@ -184,21 +184,30 @@ static void add_rows(struct profile *diff, const struct profile *profile, const 
 	}
 }
 
+static struct input copy_input(struct profile *diff, struct input input, size_t first_run, int sign)
+{
+	input.path = copy_text(diff, input.path);
+	input.command = copy_text(diff, input.command);
+	input.program = copy_text(diff, input.program);
+	input.end_how = copy_text(diff, input.end_how);
+	input.run += first_run;
+	input.has_lifetimes = false;
+	input.baseline = sign < 0;
+	input.timeline = (struct timeline){ 0 };
+	return input;
+}
+
 static void add_the_rest(struct profile *diff, const struct profile *profile, int sign)
 {
+	size_t first_run = diff->runs.count;
 	for (size_t i = 0; i < profile->threads.count; i++) {
 		const struct thread *thread = &profile->threads.items[i];
 		costs_add(&profile_add_thread(diff, thread->name)->costs, &thread->costs, sign);
 	}
-	for (size_t i = 0; i < profile->inputs.count; i++) {
-		struct input input = profile->inputs.items[i];
-		input.path = copy_text(diff, input.path);
-		input.command = copy_text(diff, input.command);
-		input.end_how = copy_text(diff, input.end_how);
-		input.has_lifetimes = false;
-		input.baseline = sign < 0;
-		*ARRAY_APPEND(&diff->inputs) = input;
-	}
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		*ARRAY_APPEND(&diff->inputs) = copy_input(diff, profile->inputs.items[i], first_run, sign);
+	for (size_t i = 0; i < profile->runs.count; i++)
+		*ARRAY_APPEND(&diff->runs) = copy_input(diff, profile->runs.items[i], first_run, sign);
 	/* The lines of a diff are those of the newer side. */
 	for (size_t i = 0; sign > 0 && i < profile->modules.count; i++) {
 		const struct module_file *module = &profile->modules.items[i];
@@ -225,6 +234,7 @@ void profile_diff(struct profile *diff, const struct profile *after, const struc
 	struct comparison comparison = { .diff = diff, .profiles = { after, before } };
 	diff->is_diff = true;
 	diff->grouping = after->grouping;
+	diff->split = after->split;
 	diff->rules = after->rules;
 	diff->program = after->program ? copy_text(diff, after->program) : NULL;
 	match_frames(&comparison);

@@ -6,6 +6,9 @@
 #include "common/base/memory.h"
 #include "common/base/origin.h"
 
+/* The module of the frame that stands at the root of a process's stacks, in a profile that is split. */
+#define MODULE_OF_PROCESS "[process]"
+
 /* An inlined frame is a frame like any other. */
 struct frame {
 	const char *function;      /* "module+0xoffset" where there is no symbol. */
@@ -14,7 +17,7 @@ struct frame {
 	bool unnamed, script;      /* Without a symbol; of Ruby or Python. */
 	enum author author;
 	/* The profile works these out, once for each frame. */
-	bool wrapper, memberwise;
+	bool wrapper, memberwise, is_process;
 	enum origin origin;
 };
 

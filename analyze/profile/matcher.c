@@ -15,8 +15,9 @@ void matcher_deinit(struct matcher *matcher)
 
 static uint32_t test_frame(struct matcher *matcher, uint32_t frame)
 {
+	const struct frame *tested = &matcher->profile->frames.items[frame];
 	if (!matcher->by_frame[frame])
-		matcher->by_frame[frame] = matcher->test(&matcher->profile->frames.items[frame], matcher->context) + 1;
+		matcher->by_frame[frame] = (tested->is_process ? 0 : matcher->test(tested, matcher->context)) + 1;
 	return matcher->by_frame[frame] - 1;
 }
 

@@ -18,6 +18,13 @@ static void clear_row_figures(struct profile *profile)
 	packed_array_deinit(&profile->row_grown_bytes);
 }
 
+static void clear_inputs(struct profile *profile)
+{
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		timeline_deinit(&profile->inputs.items[i].timeline);
+	profile->inputs.count = profile->runs.count = 0;
+}
+
 void profile_deinit(struct profile *profile)
 {
 	destroy_side(profile->after);
@@ -33,7 +40,9 @@ void profile_deinit(struct profile *profile)
 	free(profile->lost_samples.items);
 	free(profile->notes.items);
 	free(profile->suppressions.items);
+	clear_inputs(profile);
 	free(profile->inputs.items);
+	free(profile->runs.items);
 	free(profile->modules.items);
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
@@ -43,6 +52,7 @@ void profile_deinit(struct profile *profile)
 	pair_map_deinit(&profile->site_ids);
 	free(profile->stack_slots);
 	pair_map_deinit(&profile->thread_ids);
+	pair_map_deinit(&profile->module_ids);
 	*profile = (struct profile){ 0 };
 }
 
@@ -127,6 +137,10 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
 			       .script = frame->script,
 			       .author = frame->author };
 	frame_classify(&added, profile->rules, profile->program ?: "");
+	if ((added.is_process = strcmp(added.module, MODULE_OF_PROCESS) == 0)) {
+		added.wrapper = true;
+		added.origin = ORIGIN_FOREIGN;
+	}
 	if (!added.script)
 		profile->highest_origin = MAX(profile->highest_origin, added.origin);
 	*ARRAY_APPEND(&profile->frames) = added;
@@ -199,6 +213,27 @@ struct thread *profile_add_thread(struct profile *profile, const char *name)
 	return &profile->threads.items[id - 1];
 }
 
+void profile_add_module(struct profile *profile, struct module_file module)
+{
+	uint32_t build_id = string_id(profile, module.build_id);
+	if (pair_map_get(&profile->module_ids, (uintptr_t)module.path, build_id))
+		return;
+	*ARRAY_APPEND(&profile->modules) = module;
+	pair_map_set(&profile->module_ids, (uintptr_t)module.path, build_id, profile->modules.count);
+}
+
+void profile_add_run(struct profile *profile, const struct input *run)
+{
+	struct input *added = ARRAY_APPEND(&profile->runs);
+	*added = *run;
+	added->timeline = (struct timeline){ 0 };
+	profile->duration_ms = MAX(profile->duration_ms, (int64_t)(run->to_ms - run->from_ms));
+	if (profile->runs.count > 1) {
+		timeline_deinit(&profile->timeline);
+		history_deinit(&profile->history);
+	}
+}
+
 struct suppression_use *profile_add_suppression(struct profile *profile, const char *pattern)
 {
 	pattern = profile_intern(profile, pattern, strlen(pattern));
@@ -261,12 +296,15 @@ void profile_clear_figures(struct profile *profile)
 	}
 	for (size_t i = 0; i < profile->sites.count; i++) {
 		struct site *site = &profile->sites.items[i];
-		*site = (struct site){ .frame = site->frame, .own = site->own, .merged = site->merged };
+		*site = (struct site){
+			.frame = site->frame, .own = site->own, .process = site->process, .merged = site->merged
+		};
 	}
 	for (size_t i = 0; i < profile->threads.count; i++)
 		profile->threads.items[i].costs = (struct costs){ 0 };
 	profile->sizes.count = profile->lost_samples.count = profile->notes.count = 0;
-	profile->thread_rows.count = profile->suppressions.count = profile->inputs.count = 0;
+	profile->thread_rows.count = profile->suppressions.count = 0;
+	clear_inputs(profile);
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
 	profile->totals = profile->filtered_out = (struct costs){ 0 };

@@ -41,6 +41,9 @@ struct row {
 
 enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };
 
+/* Whether each process or program has stacks and sites of its own, under a root frame with its name. */
+enum split { SPLIT_NONE, SPLIT_BY_PROCESS, SPLIT_BY_PROGRAM };
+
 /* Of the blocks that were freed. The mean is a total divided by `frees`. */
 struct lifetimes {
 	uint64_t frees, total_ms, longest_ms, total_generations, longest_generations;
@@ -59,9 +62,10 @@ void growth_add(struct growth *sum, const struct growth *growth);
 
 /* The rows that share the frame that allocated and the own line that led to it. */
 struct site {
-	uint32_t frame; /* Without the fields that the grouping ignores; profile_site_name() describes it. */
-	uint32_t own;   /* The frame of the own line, likewise, plus 1; or 0. */
-	bool merged;    /* It has taken in other sites: see profile_merge_sites(). */
+	uint32_t frame;   /* Without the fields that the grouping ignores; profile_site_name() describes it. */
+	uint32_t own;     /* The frame of the own line, likewise, plus 1; or 0. */
+	uint32_t process; /* In a profile that is split, the root frame plus 1; or 0. */
+	bool merged;      /* It has taken in other sites: see profile_merge_sites(). */
 	struct costs costs;
 	struct lifetimes lifetimes;
 	int64_t own_peak_bytes; /* Only when loaded with `details`. */
@@ -101,17 +105,24 @@ struct suppression_use {
 	int64_t bytes, blocks;
 };
 
-/* One recording that went into the profile. */
+/* One recording that went into the profile, from all its parts; or a whole run, as if it were one recording. Times are
+ * on the run's clock, which reads 0 at the start of the run's oldest file. */
 struct input {
-	const char *path, *command;
-	const char *end_how; /* A word of the `#end` record, or "". */
-	uint64_t end_code, pid, started_unix_ms;
+	const char *path, *command, *program; /* The path is of its last file, and the program has no folder. */
+	const char *end_how;                  /* A word of the `#end` record, or "". */
+	uint64_t end_code, pid;
+	uint64_t started_unix_ms;         /* The time of day when the clock read 0, or 0 if that is not known. */
+	uint64_t run_id, recording, part; /* As its last file says. */
+	size_t run;                       /* Its index in the profile's runs. */
+	size_t file_count, process_count;
+	uint64_t start_ms;
 	uint64_t sample_bytes;                /* 0 unless sampled. */
 	uint64_t duration_ms, from_ms, to_ms; /* The window is the whole run unless `windowed`. */
 	uint64_t peak_ms;
 	int64_t peak_bytes, leaked_bytes, allocations;
-	struct costs totals;
+	struct costs totals;      /* COST_PEAK is its share of the run's peak, while `peak_bytes` is its own. */
 	int64_t maybe_kept_bytes; /* By how much its COST_KEPT may be too low. */
+	int64_t maybe_peak_bytes; /* Likewise for the peak of a run of several processes. */
 	int64_t growth_bytes_per_second;
 	bool growth_is_judged; /* It is long enough for that. */
 	struct timeline_point at_peak_resident;
@@ -123,6 +134,10 @@ struct input {
 	bool has_lifetimes;
 	bool outside_window; /* It ended before the window began, and adds nothing. */
 	bool baseline;       /* Subtracted, in a diff. */
+	bool is_moment;      /* The window's end is a moment that was asked about. */
+	bool is_carrying;    /* Its last file ends before all that was live has been carried into it. */
+	/* Its own, in brief: only with `fine_history`, in a run of several processes. The profile owns it. */
+	struct timeline timeline;
 };
 
 struct profile {
@@ -139,17 +154,18 @@ struct profile {
 	ARRAY(struct lost_sample) lost_samples;
 	ARRAY(struct note) notes;
 	ARRAY(struct suppression_use) suppressions;
-	ARRAY(struct input) inputs;
+	ARRAY(struct input) inputs, runs;
 	ARRAY(struct module_file) modules; /* One path may have several. KDE's files give none. */
 
-	/* Of one recording: both are empty in a diff and with several inputs. */
+	/* Of one run: both are empty in a diff and with several runs. */
 	struct timeline timeline;
 	struct history history;
 
-	struct costs totals; /* The sum of the rows. With several inputs, the peak is the sum of their peaks. */
+	struct costs totals; /* The sum of the rows. With several runs, the peak is the sum of their peaks. */
 	struct costs filtered_out;
 	int64_t suppressed_bytes, peak_resident_bytes, duration_ms;
 	enum grouping grouping;
+	enum split split;
 	const frame_rule_list *rules; /* Borrowed, or NULL. Set it before the first frame is added. */
 	const char *program;          /* Of the frames that are being added, or NULL. */
 	enum origin highest_origin;   /* Among the native frames. */
@@ -158,7 +174,7 @@ struct profile {
 	struct profile *after, *before; /* The two sides of a diff where they were kept, or NULL. Owned. */
 
 	struct string_table strings;
-	struct pair_map scope_ids, frame_ids, site_ids, thread_ids;
+	struct pair_map scope_ids, frame_ids, site_ids, thread_ids, module_ids;
 	/* A hash table of the nodes that are neither their parent's `child` nor next to it: a quarter the size of a
 	 * pair_map, since there may be many millions. */
 	uint32_t *stack_slots;
@@ -170,6 +186,12 @@ void profile_deinit(struct profile *profile);
 static inline const struct frame *profile_stack_frame(const struct profile *profile, uint32_t stack)
 {
 	return &profile->frames.items[profile->stacks.items[stack].frame];
+}
+
+/* The run that the timeline is of; NULL in a diff, and with several runs. */
+static inline const struct input *profile_only_run(const struct profile *profile)
+{
+	return profile->runs.count == 1 && !profile->is_diff ? &profile->runs.items[0] : NULL;
 }
 
 /* The row must be one of the profile's, and not a copy. */
@@ -184,7 +206,7 @@ struct costs row_costs(const struct profile *profile, const struct row *row);
 char *frame_describe(const struct frame *frame, const char *function);
 
 /* "parse (json.c:12)", "cache.rb:6 (remember)", or a file or module when grouped so. An own line elsewhere
- * follows after ", under ". The caller frees it. */
+ * follows after ", under ", and a process after " in ". The caller frees it. */
 char *profile_site_name(const struct profile *profile, uint32_t site);
 
 /* The site's own line, or NULL if it has none. */
@@ -192,6 +214,13 @@ static inline const struct frame *profile_own_frame(const struct profile *profil
 {
 	uint32_t own = profile->sites.items[site].own;
 	return own ? &profile->frames.items[own - 1] : NULL;
+}
+
+/* The process or program that has the site to itself, or NULL. */
+static inline const char *profile_site_process(const struct profile *profile, uint32_t site)
+{
+	uint32_t process = profile->sites.items[site].process;
+	return process ? profile->frames.items[process - 1].function : NULL;
 }
 
 /* Makes one site of all the native sites that share an own line, and names it after that line. The sites that are
@@ -233,9 +262,13 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
 uint32_t profile_add_row(struct profile *profile, uint32_t stack);
 struct thread *profile_add_thread(struct profile *profile, const char *name);
+void profile_add_module(struct profile *profile, struct module_file module);
 struct suppression_use *profile_add_suppression(struct profile *profile, const char *pattern);
 void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* After its inputs. With a second run, the timeline and the history are dropped. */
+void profile_add_run(struct profile *profile, const struct input *run);
 
 /* Leaves the row's site and the totals as they are. */
 void profile_add_to_row(struct profile *profile, uint32_t row, const struct costs *costs, int sign);

@@ -86,14 +86,22 @@ static uint32_t grouped_frame(struct profile *profile, uint32_t node)
 	return profile_add_frame(profile, &key);
 }
 
-static uint32_t add_site(struct profile *profile, uint32_t frame, uint32_t own)
+static uint32_t add_site(struct profile *profile, uint32_t frame, uint32_t own, uint32_t process)
 {
-	uint32_t id = pair_map_get(&profile->site_ids, (uint64_t)own << 32 | frame, 0);
+	uint32_t id = pair_map_get(&profile->site_ids, (uint64_t)own << 32 | frame, process);
 	if (!id) {
-		*ARRAY_APPEND(&profile->sites) = (struct site){ .frame = frame, .own = own };
-		pair_map_set(&profile->site_ids, (uint64_t)own << 32 | frame, 0, id = profile->sites.count);
+		*ARRAY_APPEND(&profile->sites) = (struct site){ .frame = frame, .own = own, .process = process };
+		pair_map_set(&profile->site_ids, (uint64_t)own << 32 | frame, process, id = profile->sites.count);
 	}
 	return id - 1;
+}
+
+/* The root frame plus 1, if that names a process. */
+static uint32_t process_of(struct profile *profile, uint32_t node)
+{
+	while (profile->split && profile->stacks.items[node].parent)
+		node = profile->stacks.items[node].parent;
+	return frame_at(profile, node)->is_process ? profile->stacks.items[node].frame + 1 : 0;
 }
 
 /* Files and modules answer "which library is it?", so own lines do not divide them. */
@@ -101,14 +109,15 @@ static uint32_t site_of(struct profile *profile, uint32_t site_node, uint32_t ow
 {
 	bool divided = own_node && profile->grouping <= GROUP_BY_FUNCTION;
 	uint32_t frame = grouped_frame(profile, site_node);
-	return add_site(profile, frame, divided ? grouped_frame(profile, own_node) + 1 : 0);
+	return add_site(profile, frame, divided ? grouped_frame(profile, own_node) + 1 : 0,
+			process_of(profile, site_node));
 }
 
 uint32_t profile_add_row(struct profile *profile, uint32_t stack)
 {
-	if (!stack) {
+	if (!stack || (profile->split && frame_at(profile, stack)->is_process)) {
 		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
-		stack = profile_add_stack(profile, 0, profile_add_frame(profile, &none));
+		stack = profile_add_stack(profile, stack, profile_add_frame(profile, &none));
 	}
 	if (!profile->stacks.items[stack].row)
 		stack = ruby_work_add_frame(profile, stack);
@@ -139,9 +148,10 @@ void profile_merge_sites(struct profile *profile)
 		targets[i] = i;
 		if (!site.own || site.own - 1 == site.frame || profile->frames.items[site.frame].script)
 			continue;
-		targets[i] = add_site(profile, site.own - 1, site.own);
+		targets[i] = add_site(profile, site.own - 1, site.own, site.process);
 		site_add(&profile->sites.items[targets[i]], &site);
-		profile->sites.items[i] = (struct site){ .frame = site.frame, .own = site.own };
+		profile->sites.items[i] =
+			(struct site){ .frame = site.frame, .own = site.own, .process = site.process };
 		merged++;
 	}
 	for (size_t i = 0; merged && i < profile->rows.count; i++)
@@ -187,12 +197,12 @@ char *frame_describe(const struct frame *frame, const char *function)
 		return must_format("%s (%s:%" PRIu32 ")", function, file, frame->line);
 	if (*file)
 		return must_format("%s (%s)", function, file);
-	if (*frame->module && !frame->unnamed && !frame->script)
+	if (*frame->module && !frame->unnamed && !frame->script && !frame->is_process)
 		return must_format("%s (%s)", function, path_base_name(frame->module));
 	return must_strdup(function);
 }
 
-char *profile_site_name(const struct profile *profile, uint32_t site)
+static char *describe_site(const struct profile *profile, uint32_t site)
 {
 	const struct frame *frame = &profile->frames.items[profile->sites.items[site].frame];
 	if (profile->grouping == GROUP_BY_FILE || profile->grouping == GROUP_BY_MODULE)
@@ -201,4 +211,11 @@ char *profile_site_name(const struct profile *profile, uint32_t site)
 	AUTO_FREE char *name = frame_describe(frame, frame->function);
 	AUTO_FREE char *own_name = own && own != frame ? frame_describe(own, own->function) : NULL;
 	return own_name ? must_format("%s, under %s", name, own_name) : TAKE(name);
+}
+
+char *profile_site_name(const struct profile *profile, uint32_t site)
+{
+	AUTO_FREE char *name = describe_site(profile, site);
+	const char *process = profile_site_process(profile, site);
+	return process ? must_format("%s in %s", name, process) : TAKE(name);
 }

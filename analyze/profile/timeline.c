@@ -26,7 +26,13 @@ void timeline_add(struct timeline *timeline, const struct timeline_point *point)
 {
 	timeline->step_ms = MAX(timeline->step_ms, 1);
 	place(timeline, *point);
-	while (timeline->points.count > TIMELINE_POINT_LIMIT) {
+	if (timeline->points.count > TIMELINE_POINT_LIMIT)
+		timeline_thin_out(timeline, TIMELINE_POINT_LIMIT);
+}
+
+void timeline_thin_out(struct timeline *timeline, size_t point_limit)
+{
+	while (timeline->points.count > point_limit) {
 		size_t count = timeline->points.count;
 		timeline->step_ms *= 2;
 		timeline->points.count = 0;

@@ -32,4 +32,5 @@ struct timeline {
 
 void timeline_deinit(struct timeline *timeline);
 void timeline_add(struct timeline *timeline, const struct timeline_point *point);
+void timeline_thin_out(struct timeline *timeline, size_t point_limit);
 void timeline_copy(struct timeline *copy, const struct timeline *timeline);

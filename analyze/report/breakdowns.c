@@ -3,36 +3,6 @@
 #include "analyze/report/sections.h"
 #include "analyze/report/tables.h"
 
-static int compare_inputs(const void *left_item, const void *right_item)
-{
-	const struct input *left = *(const struct input *const *)left_item;
-	const struct input *right = *(const struct input *const *)right_item;
-	return COMPARE(right->peak_bytes, left->peak_bytes) ?: COMPARE(left, right);
-}
-
-void recordings_write(const struct screen *screen)
-{
-	const struct profile *profile = screen->profile;
-	size_t count = profile->inputs.count, shown = MIN(count, table_row_limit(screen));
-	if (count < 2 || profile->is_diff || !shown)
-		return;
-	const struct input **order = must_calloc(count, sizeof *order);
-	for (size_t i = 0; i < count; i++)
-		order[i] = &profile->inputs.items[i];
-	qsort(order, count, sizeof *order, compare_inputs);
-	screen_print(screen, STYLE_HEADING, "\nRecordings\n");
-	screen_print(screen, STYLE_FAINT, "%12s%12s%12s  file\n", "peak", "leaked", "calls");
-	for (size_t i = 0; i < shown; i++) {
-		fprintf(screen->out, "%12s%12s %11s  ", format_bytes(order[i]->peak_bytes).text,
-			format_bytes(order[i]->leaked_bytes).text, format_count(order[i]->allocations).text);
-		screen_quote(screen, STYLE_PLAIN, order[i]->path);
-		putc('\n', screen->out);
-	}
-	if (shown < count)
-		screen_print(screen, STYLE_FAINT, "%38s%s more\n", "", format_count(count - shown).text);
-	free(order);
-}
-
 void threads_write(const struct screen *screen)
 {
 	static const enum cost columns[] = { COST_ALLOCATIONS, COST_TEMPORARY, COST_PEAK, COST_LEAKED };

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/profile/programs.h"
 #include "analyze/report/histogram.h"
 #include "common/base/cleanup.h"
 #include "common/base/json_writer.h"
@@ -49,25 +50,56 @@ static void put_totals(struct writer *writer)
 
 static void put_input(struct writer *writer, const struct input *input)
 {
+	/* Of a run's recordings that miss the window, most are not even opened. */
+	if (input->outside_window && !writer->profile->runs.items[input->run].outside_window)
+		return;
 	json_open(&writer->json, NULL, '{');
 	json_text(&writer->json, "path", input->path);
 	json_text(&writer->json, "command", input->command);
 	json_signed(&writer->json, "pid", input->pid);
+	json_text(&writer->json, "program", input->program);
+	json_signed(&writer->json, "run", input->run);
+	json_signed(&writer->json, "files", input->file_count);
 	json_bool(&writer->json, "complete", input->complete);
 	json_text(&writer->json, "end", input->end_how);
 	json_signed(&writer->json, "end_code", input->end_code);
 	json_bool(&writer->json, "attached", input->attached);
 	json_bool(&writer->json, "baseline", input->baseline);
 	json_signed(&writer->json, "sample_bytes", input->sample_bytes);
+	json_signed(&writer->json, "start_ms", input->start_ms);
 	json_signed(&writer->json, "duration_ms", input->duration_ms);
 	json_signed(&writer->json, "from_ms", input->from_ms);
 	json_signed(&writer->json, "to_ms", input->to_ms);
 	json_signed(&writer->json, "peak_ms", input->peak_ms);
 	json_signed(&writer->json, "peak_bytes", input->peak_bytes);
+	json_signed(&writer->json, "peak_share_bytes", input->totals.of[COST_PEAK]);
 	json_signed(&writer->json, "leaked_bytes", input->leaked_bytes);
 	json_signed(&writer->json, "allocations", input->allocations);
 	json_signed(&writer->json, "maybe_kept_bytes", input->maybe_kept_bytes);
 	json_signed(&writer->json, "growth_bytes_per_second", input->growth_bytes_per_second);
+	json_close(&writer->json, '}');
+}
+
+static void put_run(struct writer *writer, const struct input *run)
+{
+	json_open(&writer->json, NULL, '{');
+	json_signed(&writer->json, "unix_ms", run->started_unix_ms);
+	json_signed(&writer->json, "recordings", run->process_count);
+	json_bool(&writer->json, "baseline", run->baseline);
+	json_signed(&writer->json, "from_ms", run->from_ms);
+	json_signed(&writer->json, "to_ms", run->to_ms);
+	json_signed(&writer->json, "peak_ms", run->peak_ms);
+	json_signed(&writer->json, "peak_bytes", run->peak_bytes);
+	json_signed(&writer->json, "maybe_peak_bytes", run->maybe_peak_bytes);
+	json_close(&writer->json, '}');
+}
+
+static void put_program(struct writer *writer, const struct program *program)
+{
+	json_open(&writer->json, NULL, '{');
+	json_text(&writer->json, "name", program->name);
+	json_signed(&writer->json, "recordings", program->process_count);
+	put_costs(writer, &program->costs);
 	json_close(&writer->json, '}');
 }
 
@@ -145,6 +177,9 @@ static void put_site(struct writer *writer, uint32_t index, const struct size_bu
 	json_signed(&writer->json, "line", frame->line);
 	json_text(&writer->json, "module", frame->module);
 	put_own_line(writer, profile_own_frame(writer->profile, index));
+	if (site->process)
+		json_text(&writer->json, writer->profile->split == SPLIT_BY_PROCESS ? "process" : "program",
+			  profile_site_process(writer->profile, index));
 	put_costs(writer, &site->costs);
 	if (!writer->profile->is_diff)
 		put_growth(writer, &site->growth);
@@ -282,7 +317,11 @@ void json_write(FILE *out, const struct profile *profile, const struct json_opti
 	put_notes(&writer, "notes", false);
 	put_totals(&writer);
 	PUT_ARRAY(&writer, "budgets", options->budgets, options->budget_count, put_budget);
+	PUT_ARRAY(&writer, "runs", profile->runs.items, profile->runs.count, put_run);
 	PUT_ARRAY(&writer, "recordings", profile->inputs.items, profile->inputs.count, put_input);
+	struct programs programs = profile_programs(profile);
+	PUT_ARRAY(&writer, "programs", programs.items, programs.count, put_program);
+	free(programs.items);
 	put_sites(&writer, options->site_limit);
 	PUT_ARRAY(&writer, "threads", profile->threads.items, profile->threads.count, put_thread);
 	PUT_ARRAY(&writer, "suppressions", profile->suppressions.items, profile->suppressions.count, put_suppression);

@@ -49,7 +49,7 @@ static void add_row(struct rows *rows, struct resident_split row, uint64_t close
 
 static struct rows choose_rows(const struct profile *profile, struct resident_split *highest)
 {
-	const struct input *input = &profile->inputs.items[0];
+	const struct input *input = &profile->runs.items[0];
 	const struct timeline_point *points = profile->timeline.points.items;
 	size_t count = profile->timeline.points.count;
 	struct rows rows = { .is_split = points[count - 1].split.resident != 0 };
@@ -132,7 +132,7 @@ static void write_untouched_sites(const struct screen *screen)
 void resident_write(const struct screen *screen)
 {
 	const struct profile *profile = screen->profile;
-	const struct input *input = &profile->inputs.items[0];
+	const struct input *input = &profile->runs.items[0];
 	if (!profile->timeline.points.count || !input->at_peak_resident.resident || screen->options->peaks == CHOICE_NO)
 		return;
 	struct resident_split highest;
@@ -143,7 +143,7 @@ void resident_write(const struct screen *screen)
 	int64_t peak = profile->peak_resident_bytes;
 	bool shows_peak = highest.resident >= peak - peak / NEAR_PEAK_SHARE;
 	for (const struct resident_split *row = rows.items; row < rows.items + rows.count; row++) {
-		fprintf(screen->out, "%12s%11s%10s", format_duration(row->ms).text, format_bytes(row->live).text,
+		fprintf(screen->out, "%12s%11s%10s", screen_moment(screen, row->ms).text, format_bytes(row->live).text,
 			format_bytes(row->resident).text);
 		for (enum resident_part part = 0; part < RESIDENT_PART_COUNT; part++)
 			if (shown[part])
@@ -152,6 +152,8 @@ void resident_write(const struct screen *screen)
 	}
 	if (!shows_peak)
 		screen_print(screen, STYLE_FAINT, "    It reached %s at another moment.\n", format_bytes(peak).text);
+	if (input->process_count > 1)
+		screen_print(screen, STYLE_FAINT, "    A page that processes share counts for each of them.\n");
 	if (rows.is_split && has_older_memory(&rows, input))
 		screen_print(screen, STYLE_FAINT, "    Mappings and large blocks from before the %s count as other.\n",
 			     input->attached ? "attach" : "fork");

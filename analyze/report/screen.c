@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/clock_time.h"
 #include "common/base/escape.h"
 
 enum { PARAGRAPH_COLUMNS = 110, SHORTEST_NAME_BYTES = 8, SOURCE_BYTES = 80 };
@@ -74,7 +75,7 @@ size_t screen_frame(const struct screen *screen, const struct frame *frame, size
 	return strlen(fitted);
 }
 
-size_t screen_site(const struct screen *screen, uint32_t index, size_t column)
+static size_t write_site(const struct screen *screen, uint32_t index, size_t column)
 {
 	static const char joint[] = ", under ";
 	const struct profile *profile = screen->profile;
@@ -92,6 +93,34 @@ size_t screen_site(const struct screen *screen, uint32_t index, size_t column)
 	screen_print(screen, STYLE_FAINT, "%s", joint);
 	used += strlen(joint);
 	return used + screen_frame(screen, own, column + used);
+}
+
+size_t screen_site(const struct screen *screen, uint32_t site, size_t column)
+{
+	static const char joint[] = " in ";
+	const char *process = profile_site_process(screen->profile, site);
+	size_t extra = process ? strlen(joint) + strlen(process) : 0, used = write_site(screen, site, column + extra);
+	if (process) {
+		screen_print(screen, STYLE_FAINT, "%s", joint);
+		screen_quote(screen, STYLE_PLAIN, process);
+	}
+	return used + extra;
+}
+
+bool screen_shows_clock(const struct screen *screen)
+{
+	enum { LONG_RUN_MS = 10 * 60 * 1000 };
+	const struct input *run = profile_only_run(screen->profile);
+	return run && run->started_unix_ms && (run->part || run->to_ms >= LONG_RUN_MS);
+}
+
+struct figure screen_moment(const struct screen *screen, uint64_t ms)
+{
+	enum { DAY_MS = 24 * 60 * 60 * 1000 };
+	if (!screen_shows_clock(screen))
+		return format_duration(ms);
+	const struct input *run = profile_only_run(screen->profile);
+	return format_clock_time_as(run->to_ms - run->from_ms < DAY_MS ? "%T" : "%m-%d %R", run->started_unix_ms + ms);
 }
 
 void screen_source_line(const struct screen *screen, const char *source, size_t column)

@@ -60,5 +60,11 @@ void screen_source_line(const struct screen *screen, const char *source, size_t 
 /* With a plus sign in a diff. */
 struct figure screen_cost(const struct screen *screen, enum cost cost, int64_t value);
 
+/* Whether moments are given as times of day, which they are in a run that is rotated or long. */
+bool screen_shows_clock(const struct screen *screen);
+
+/* "1.50 s", "03:00:15", or "01-05 03:00" in a report on more than a day. */
+struct figure screen_moment(const struct screen *screen, uint64_t ms);
+
 /* "55%", "<1%", or nothing where it would mean nothing. */
 struct figure format_share(int64_t part, int64_t whole);

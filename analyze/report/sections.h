@@ -6,8 +6,10 @@
 /* summary.c */
 void summary_write(const struct screen *screen);
 
+/* processes.c */
+void processes_write(const struct screen *screen);
+
 /* breakdowns.c */
-void recordings_write(const struct screen *screen);
 void threads_write(const struct screen *screen);
 void suppressions_write(const struct screen *screen);
 

@@ -5,6 +5,7 @@
 #include "analyze/report/closing.h"
 #include "analyze/report/sections.h"
 #include "common/base/cleanup.h"
+#include "common/base/clock_time.h"
 #include "common/format/record.h"
 
 enum { COMMAND_BYTES = 100, NOTES_SHOWN = 8, MARKS_SHOWN = 8 };
@@ -32,33 +33,61 @@ static void write_input(const struct screen *screen, const struct input *input)
 	if (screen->profile->is_diff) {
 		screen_quote(screen, STYLE_PLAIN, input->path);
 		fputs(", ", screen->out);
-	} else if (input->pid) {
+	} else if (input->pid && input->process_count == 1) {
 		fprintf(screen->out, "pid %" PRIu64 ", ", input->pid);
 	}
-	fputs(format_duration(input->duration_ms).text, screen->out);
-	write_ending(screen, input);
+	if (input->process_count > 1)
+		fprintf(screen->out, "%s processes, ", format_count((int64_t)input->process_count).text);
+	/* Of a rotated run, only the files of the window have been read. */
+	bool is_partly_read = input->windowed && input->part;
+	fputs(format_duration(is_partly_read ? input->to_ms - input->from_ms : input->duration_ms).text, screen->out);
+	if (!is_partly_read && (input->process_count == 1 || !input->part))
+		write_ending(screen, input);
 	putc(')', screen->out);
-	if (input->windowed)
+	if (input->is_moment && !screen_shows_clock(screen))
+		screen_print(screen, STYLE_HEADING, " at %s", format_duration(input->to_ms).text);
+	else if (input->windowed && !screen_shows_clock(screen))
 		screen_print(screen, STYLE_HEADING, " from %s to %s", format_duration(input->from_ms).text,
 			     format_duration(input->to_ms).text);
 	putc('\n', screen->out);
 }
 
+static void write_clock_times(const struct screen *screen, const struct input *run)
+{
+	uint64_t from_ms = run->started_unix_ms + run->from_ms, to_ms = run->started_unix_ms + run->to_ms;
+	bool one_day =
+		strcmp(format_clock_time_as("%F %Z", from_ms).text, format_clock_time_as("%F %Z", to_ms).text) == 0;
+	if (run->is_moment)
+		fprintf(screen->out, "live at %s; calls, peak and growth since %s\n", format_clock_time(to_ms).text,
+			format_clock_time_as(one_day ? "%T" : "%F %T %Z", from_ms).text);
+	else
+		fprintf(screen->out, "from %s to %s\n",
+			format_clock_time_as(one_day ? "%F %T" : "%F %T %Z", from_ms).text,
+			format_clock_time_as(one_day ? "%T %Z" : "%F %T %Z", to_ms).text);
+}
+
 static void write_side(const struct screen *screen, const char *label, bool baseline)
 {
 	const struct input *last = NULL;
-	size_t count = 0;
-	for (size_t i = 0; i < screen->profile->inputs.count; i++) {
-		if (screen->profile->inputs.items[i].baseline == baseline) {
-			last = &screen->profile->inputs.items[i];
-			count++;
+	size_t runs = 0, recordings = 0;
+	for (size_t i = 0; i < screen->profile->runs.count; i++) {
+		if (screen->profile->runs.items[i].baseline == baseline) {
+			last = &screen->profile->runs.items[i];
+			runs++;
+			recordings += last->process_count;
 		}
 	}
 	fputs(label, screen->out);
-	if (count == 1)
+	if (runs == 1)
 		write_input(screen, last);
+	else if (runs == recordings)
+		screen_print(screen, STYLE_HEADING, "%zu recordings; peaks are the sum of each one's own\n",
+			     recordings);
 	else
-		screen_print(screen, STYLE_HEADING, "%zu recordings; peaks are the sum of each one's own\n", count);
+		screen_print(screen, STYLE_HEADING, "%zu recordings of %zu runs; peaks are the sum of each run's own\n",
+			     recordings, runs);
+	if (runs == 1 && last->started_unix_ms && !screen->profile->is_diff)
+		write_clock_times(screen, last);
 }
 
 static void write_notes(const struct screen *screen, bool warnings)
@@ -110,7 +139,7 @@ static void write_marks(const struct screen *screen)
 	for (size_t i = 0; i < MIN(timeline->marks.count, MARKS_SHOWN); i++) {
 		fputs(i ? ", " : "marks: ", screen->out);
 		screen_quote(screen, STYLE_PLAIN, timeline->marks.items[i].name);
-		fprintf(screen->out, " at %s", format_duration(timeline->marks.items[i].ms).text);
+		fprintf(screen->out, " at %s", screen_moment(screen, timeline->marks.items[i].ms).text);
 	}
 	if (timeline->marks.count > MARKS_SHOWN)
 		fprintf(screen->out, " and %zu more", timeline->marks.count - MARKS_SHOWN);

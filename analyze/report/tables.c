@@ -136,10 +136,10 @@ static bool has_column(const struct screen *screen, const struct column *column)
 	return column->heading && (column->value != VALUE_SHARE || !screen->profile->is_diff);
 }
 
-static int width_of(const struct column *column)
+static int width_of(const struct screen *screen, const struct column *column)
 {
 	if (column->value == VALUE_FROM || column->value == VALUE_TO)
-		return TIME_WIDTH;
+		return screen_shows_clock(screen) ? (int)strlen(screen_moment(screen, 0).text) + 2 : TIME_WIDTH;
 	return column->value == VALUE_SHARE ? SHARE_WIDTH : COLUMN_WIDTH;
 }
 
@@ -154,9 +154,9 @@ static struct figure format_cell(const struct screen *screen, enum table table, 
 	case VALUE_GROWN:
 		return format_bytes(site->growth.bytes);
 	case VALUE_FROM:
-		return format_duration(site->growth.from_ms);
+		return screen_moment(screen, site->growth.from_ms);
 	case VALUE_TO:
-		return format_duration(site->growth.to_ms);
+		return screen_moment(screen, site->growth.to_ms);
 	case VALUE_HELD:
 		return screen_cost(screen, COST_LEAKED, costs[COST_LEAKED] - costs[COST_LOST]);
 	case VALUE_LOST_DIRECTLY:
@@ -175,8 +175,8 @@ static size_t write_cells(const struct screen *screen, enum table table, const s
 		if (!has_column(screen, column))
 			continue;
 		struct figure cell = site ? format_cell(screen, table, column->value, site) : (struct figure){ "" };
-		screen_print(screen, style, " %*s", width_of(column) - 1, site ? cell.text : column->heading);
-		used += width_of(column);
+		screen_print(screen, style, " %*s", width_of(screen, column) - 1, site ? cell.text : column->heading);
+		used += width_of(screen, column);
 	}
 	fputs("  ", screen->out);
 	return used + 2;
@@ -404,11 +404,15 @@ static void write_site_rows(const struct screen *screen, enum table table)
 void table_write(const struct screen *screen, enum table table)
 {
 	const struct profile *profile = screen->profile;
-	bool net = table == TABLE_LEAKED && profile->inputs.items[0].starts_late;
-	screen_print(screen, STYLE_HEADING, "\n%s",
-		     net ? "Leaked: the net change in live bytes" : layouts[table].title);
-	if (table == TABLE_PEAK && profile->inputs.count == 1)
-		screen_print(screen, STYLE_HEADING, ", at %s", format_duration(profile->inputs.items[0].peak_ms).text);
+	const struct input *run = profile_only_run(profile);
+	const char *title = layouts[table].title;
+	if (table == TABLE_LEAKED && profile->runs.items[0].starts_late)
+		title = "Leaked: the net change in live bytes";
+	else if (table == TABLE_LEAKED && profile->runs.items[0].is_moment)
+		title = "Leaked: what was live at that moment";
+	screen_print(screen, STYLE_HEADING, "\n%s", title);
+	if (table == TABLE_PEAK && run)
+		screen_print(screen, STYLE_HEADING, ", at %s", screen_moment(screen, run->peak_ms).text);
 	putc('\n', screen->out);
 	write_cells(screen, table, NULL, STYLE_FAINT);
 	screen_print(screen, STYLE_FAINT, "site\n");

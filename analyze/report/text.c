@@ -9,7 +9,7 @@ void text_write(FILE *out, const struct profile *profile, const struct text_opti
 	struct quoted_lines quoted = { 0 };
 	struct screen screen = { out, profile, options, options->source == CHOICE_NO ? NULL : &quoted };
 	summary_write(&screen);
-	recordings_write(&screen);
+	processes_write(&screen);
 	for (enum table table = 0; table < TABLE_COUNT; table++)
 		if (table_is_shown(&screen, table))
 			table_write(&screen, table);

@@ -1,10 +1,13 @@
 #include "analyze/watch/follower.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+
+enum { CLOCK_JITTER_MS = 5 };
 
 void follower_deinit(struct follower *follower)
 {
@@ -44,7 +47,12 @@ static void measure_paces(struct follower *follower)
 {
 	const struct profile *profile = &follower->profile;
 	ARRAY_EXTEND(&follower->paces, profile->sites.count);
-	uint64_t recorded_ms = profile->inputs.items[0].duration_ms;
+	const struct input *run = follower_input(follower);
+	uint64_t recorded_ms = run->start_ms + run->duration_ms;
+	/* When a folder's oldest files are left behind, the clock and the calls start anew. */
+	if (imaxabs((int64_t)(run->started_unix_ms - follower->started_unix_ms)) > CLOCK_JITTER_MS)
+		follower->recorded_ms = 0;
+	follower->started_unix_ms = run->started_unix_ms;
 	if (recorded_ms <= follower->recorded_ms)
 		return;
 	/* The first reading has no pace: a mean over the whole run would pass for the present. */
@@ -69,10 +77,26 @@ static bool is_same_recording(const struct follower *follower, int fd, const str
 	       read_tail(fd, follower->file_bytes) == follower->tail;
 }
 
-bool follower_poll(struct follower *follower, bool *changed, struct error *err)
+static void take_news(struct follower *follower)
+{
+	measure_paces(follower);
+	follower->news_at_ms = monotonic_ms();
+}
+
+static bool poll_run(struct follower *follower, bool *changed, struct error *err)
+{
+	follower->profile.grouping = follower->grouping;
+	if (!run_follower_poll(&follower->run, &follower->profile, follower->path, follower->options, changed, err))
+		return false;
+	ARRAY_EXTEND(&follower->paces, follower->profile.sites.count);
+	if (*changed)
+		take_news(follower);
+	return true;
+}
+
+static bool poll_file(struct follower *follower, bool *changed, struct error *err)
 {
 	struct stat status;
-	*changed = false;
 	AUTO_CLOSE int fd = open(follower->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	/* The name is absent for a moment when the process execs and its recording moves. */
 	if (fd < 0 || fstat(fd, &status) != 0)
@@ -91,12 +115,28 @@ bool follower_poll(struct follower *follower, bool *changed, struct error *err)
 	if (!loader_refresh(follower->loader, err))
 		return false;
 	profile_merge_sites(&follower->profile);
-	measure_paces(follower);
+	take_news(follower);
 	follower->inode = status.st_ino;
 	follower->file_bytes = status.st_size;
-	follower->news_at_ms = monotonic_ms();
 	*changed = true;
 	return true;
+}
+
+bool follower_poll(struct follower *follower, bool *changed, struct error *err)
+{
+	struct stat status;
+	const struct load_options *options = follower->options;
+	*changed = false;
+	if (!follower->loader && !follower->follows_run) {
+		if (stat(follower->path, &status) != 0)
+			return fail_errno(err, "cannot open %s", follower->path);
+		follower->run.is_folder = S_ISDIR(status.st_mode);
+		follower->run.has_children = follower->children;
+		follower->follows_run =
+			follower->run.is_folder ||
+			(S_ISREG(status.st_mode) && (follower->children || options->pid || options->program));
+	}
+	return (follower->follows_run ? poll_run : poll_file)(follower, changed, err);
 }
 
 uint64_t follower_silence_ms(const struct follower *follower)
@@ -104,8 +144,15 @@ uint64_t follower_silence_ms(const struct follower *follower)
 	return monotonic_ms() - follower->news_at_ms;
 }
 
+const struct input *follower_input(const struct follower *follower)
+{
+	static const struct input nothing_yet = { .path = "", .command = "", .program = "", .end_how = "" };
+	const struct profile *profile = &follower->profile;
+	return profile->runs.count ? &profile->runs.items[profile->runs.count - 1] : &nothing_yet;
+}
+
 bool follower_has_ended(const struct follower *follower)
 {
-	const struct input *input = &follower->profile.inputs.items[0];
-	return input->complete || *input->end_how;
+	const struct input *input = follower_input(follower);
+	return follower->follows_run ? follower->run.has_ended : input->complete || *input->end_how;
 }

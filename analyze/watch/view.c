@@ -149,11 +149,23 @@ static struct figure format_cell(enum view_column column, int64_t value)
 	return rate;
 }
 
+static char *describe_run(const struct follower *follower)
+{
+	size_t count = follower->run.running_count;
+	if (!follower->profile.inputs.count)
+		return must_strdup("waiting for a recording");
+	if (follower_silence_ms(follower) >= SILENCE_WORTH_SAYING_MS)
+		return must_format("no news for %" PRIu64 " s", follower_silence_ms(follower) / 1000);
+	return must_format("recording %s %s", format_count((int64_t)count).text, count == 1 ? "process" : "processes");
+}
+
 static char *describe_state(const struct view *view, const struct follower *follower)
 {
-	const struct input *input = &follower->profile.inputs.items[0];
+	const struct input *input = follower_input(follower);
 	if (view->paused)
 		return must_strdup("paused");
+	if (follower->follows_run && !follower_has_ended(follower))
+		return describe_run(follower);
 	if (strcmp(input->end_how, ENDING_EXIT) == 0 || strcmp(input->end_how, ENDING_SIGNAL) == 0)
 		return must_format("ended (%s %" PRIu64 ")", input->end_how, input->end_code);
 	if (follower_has_ended(follower))
@@ -187,11 +199,13 @@ static void add_sparkline(struct view *view, const struct timeline *timeline)
 static void add_summary(struct view *view, const struct follower *follower)
 {
 	const struct profile *profile = &follower->profile;
-	const struct input *input = &profile->inputs.items[0];
+	const struct input *input = follower_input(follower);
 	const int64_t *totals = profile->totals.of;
 	AUTO_FREE char *state = describe_state(view, follower);
-	add_line(view, LINE_TITLE, "%s, %s: %s", format_duration(input->duration_ms).text, state,
-		 *input->command ? input->command : input->path);
+	struct figure since = input->part ? format_clock_time_as(" since %T", input->started_unix_ms + input->start_ms)
+					  : (struct figure){ "" };
+	add_line(view, LINE_TITLE, "%s%s, %s: %s", format_duration(input->duration_ms).text, since.text, state,
+		 *input->command ? input->command : follower->path);
 
 	const struct timeline *timeline = &profile->timeline;
 	int64_t resident = timeline->points.count ? timeline->points.items[timeline->points.count - 1].resident : 0;

@@ -138,8 +138,13 @@ static bool is_abandoned(const struct follower *follower)
 {
 	if (follower_silence_ms(follower) < ABANDONED_AFTER_MS)
 		return false;
-	AUTO_FREE char *process = must_format("/proc/%" PRIu64, follower->profile.inputs.items[0].pid);
-	return access(process, F_OK) != 0;
+	for (size_t i = 0; i < follower->profile.inputs.count; i++) {
+		const struct input *input = &follower->profile.inputs.items[i];
+		AUTO_FREE char *process = must_format("/proc/%" PRIu64, input->pid);
+		if (!input_has_ended(input) && access(process, F_OK) == 0)
+			return false;
+	}
+	return true;
 }
 
 static bool print_view(struct view *view, const struct follower *follower, struct error *err)
@@ -156,6 +161,8 @@ static bool run_plain(struct follower *follower, struct error *err)
 	AUTO(view_deinit) struct view view = { .width = PLAIN_WIDTH, .height = PLAIN_HEIGHT };
 	for (bool changed = true; !interrupted;) {
 		bool abandoned = is_abandoned(follower);
+		if (abandoned && !follower->profile.inputs.count)
+			return fail(err, "%s holds no recordings", follower->path);
 		if ((changed || abandoned) && !print_view(&view, follower, err))
 			return false;
 		if (abandoned || follower_has_ended(follower))
@@ -177,9 +184,11 @@ static SCREEN *open_screen(void)
 	return newterm(terminal, stdout, stdin);
 }
 
-bool watch_recording(const char *path, enum grouping grouping, const struct load_options *options, struct error *err)
+bool watch_recording(const char *path, bool children, enum grouping grouping, const struct load_options *options,
+		     struct error *err)
 {
-	AUTO(follower_deinit) struct follower follower = { .path = path, .grouping = grouping, .options = options };
+	AUTO(follower_deinit)
+	struct follower follower = { .path = path, .children = children, .grouping = grouping, .options = options };
 	bool changed;
 	if (!follower_poll(&follower, &changed, err))
 		return false;

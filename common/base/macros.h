@@ -1,6 +1,8 @@
 /* Small macros with no dependencies, safe inside the profiled program too. */
 #pragma once
 
+#include <stddef.h>
+
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -18,3 +20,6 @@
 
 #define ALIGN_DOWN(value, unit) ((value) / (unit) * (unit))
 #define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)
+
+/* Finds the struct that holds a member, as a callback must find its owner. */
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))

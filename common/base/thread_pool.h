@@ -10,10 +10,8 @@
 #include <stdint.h>
 
 #include "common/base/error.h"
+#include "common/base/macros.h"
 #include "common/base/memory.h"
-
-/* Finds the struct that holds a member, as a step must find the owner of its job. */
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 enum job_result {
 	JOB_DONE,  /* The pool does not touch the job again, so it may already have been freed or added anew. */

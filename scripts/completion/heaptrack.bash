@@ -59,14 +59,16 @@ _heaptrack_print() {
 	local cur prev words cword split
 	_init_completion -s || return
 	case $prev in
+	--split-by) _heaptrack_offer process program ;;
 	--group-by) _heaptrack_offer line function file module ;;
 	--flamegraph-cost-type) _heaptrack_offer allocations temporary leaked peak mapped lost ;;
 	--wrapper | --own | --max-samples | --max-size) ;;
-	--from | --to | --filter-bt-function | --fail-if | --massif-threshold | --massif-detailed-freq) ;;
+	--from | --to | --at | --pid | --program | --filter-bt-function | --fail-if | --massif-threshold | --massif-detailed-freq) ;;
 	-n | --peak-limit | -s | --sub-peak-limit) ;;
 	*)
 		if [[ $cur == -* ]]; then
-			_heaptrack_offer -f --file -d --diff --from --to --filter-bt-function --group-by --suppressions \
+			_heaptrack_offer -f --file -d --diff --from --to --at --pid --program --split-by \
+				--filter-bt-function --group-by --suppressions \
 				--disable-embedded-suppressions --disable-builtin-suppressions --no-index -p --print-peaks \
 				-l --print-leaks -a --print-allocators -T --print-temporary --threads --print-suppressions \
 				--details -n --peak-limit -s --sub-peak-limit -m --merge-backtraces -t --shorten-templates \

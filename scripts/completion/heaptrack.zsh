@@ -46,6 +46,10 @@ _heaptrack_print() {
 		'--children[add the recordings of child processes]' \
 		'--from=[start of the window]:time or mark' \
 		'--to=[end of the window]:time or mark' \
+		'--at=[what was live at this moment]:time or mark' \
+		'--pid=[only this process]:process id' \
+		'--program=[only the processes of this program]:name' \
+		'--split-by=[keep each process or each program apart]:unit:(process program)' \
 		'--filter-bt-function=[only stacks with such a function]:text' \
 		'*--wrapper=[blame the callers of this code]:function, path or library' \
 		'*--own=[count this code as your own]:function, path or library' \
