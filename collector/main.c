@@ -23,6 +23,9 @@ static void prepare_process(void)
 	mallopt(M_MMAP_THRESHOLD, 512 << 10);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
+	/* A service manager may send these to every process of a unit. */
+	signal(SIGQUIT, SIG_IGN);
+	signal(SIGUSR2, SIG_IGN);
 }
 
 int main(void)

@@ -34,6 +34,26 @@ void client_say(enum control_type type, const char *format, ...)
 			     &(struct control_message){ type, .text = "further warnings are only in the recordings" });
 }
 
+void client_say_of_process(enum control_type type, const char *program, pid_t pid, const char *text)
+{
+	static struct string_table texts;
+	static struct {
+		pid_t first_pid, second_pid;
+	} told_of[MOST_MESSAGES + 1];
+	pthread_mutex_lock(&lock);
+	uint32_t id = texts.strings.count < MOST_MESSAGES ? string_table_intern(&texts, text, strlen(text)) : 0;
+	if (id && !told_of[id].first_pid)
+		told_of[id].first_pid = pid;
+	else if (id && !told_of[id].second_pid && pid != told_of[id].first_pid)
+		told_of[id].second_pid = pid;
+	bool is_named = !id || pid == told_of[id].first_pid || pid == told_of[id].second_pid;
+	pthread_mutex_unlock(&lock);
+	if (is_named)
+		client_say(type, "%s (%d): %s", program, pid, text);
+	else
+		client_say(type, "likewise in more processes, as their recordings tell: %.60s...", text);
+}
+
 void client_send_if_room(const struct control_message *message)
 {
 	/* A Unix socket counts as writable only while three quarters of its buffer are free. */

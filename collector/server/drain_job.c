@@ -52,7 +52,7 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 		recording->exec_is_explained = true;
 		client_say(CONTROL_WARNING, "%s", text);
 	} else if (value == WIRE_TEXT_MISSING) {
-		client_say(CONTROL_WARNING, "%s (%d): %s", recording->program, recording->pid, text);
+		client_say_of_process(CONTROL_WARNING, recording->program, recording->pid, text);
 	}
 }
 
@@ -62,6 +62,13 @@ static void count_children(struct recording *recording)
 	if (started != recording->children_started)
 		recording->last_child_ms = monotonic_ms();
 	recording->children_started = started;
+}
+
+static void take_note(struct recording *recording)
+{
+	AUTO_FREE char *note = recording->note ? atomic_exchange(&recording->note, NULL) : NULL;
+	if (note)
+		ledger_say(&recording->ledger, TAG_NOTE, note);
 }
 
 static bool is_idle(const struct recording *recording, uint64_t now_ms)
@@ -143,6 +150,7 @@ static void take_events(struct recording *recording)
 	count_children(recording);
 	if (recording->end == RECORDING_RUNNING)
 		check_room_to_grow(recording);
+	take_note(recording);
 	if (!recording_needs_file(recording)) {
 		recording->tick_ms = now_ms;
 	} else if (rotation_is_due(recording) && ledger_prepare_part(&recording->ledger)) {
@@ -260,6 +268,7 @@ static enum job_result finish(struct recording *recording)
 	while (!merge_reached_goal(&recording->merge) && is_healthy(recording))
 		take_events(recording);
 	count_children(recording);
+	take_note(recording);
 	rotation_recover_at_end(recording);
 	resident_size_deinit(&recording->resident);
 	shared_file_close(&recording->file);
@@ -424,5 +433,6 @@ void drain_job_destroy(struct recording *recording)
 	buffer_deinit(&recording->command_line);
 	free(recording->exec_path);
 	free(recording->path);
+	free(recording->note);
 	free(recording);
 }

@@ -103,6 +103,18 @@ bool process_tree_note_attach(struct process_tree *tree, pid_t pid, bool has_wor
 	return is_recorded(tree, pid);
 }
 
+void process_tree_add_note(struct process_tree *tree, const char *text)
+{
+	struct tree_process *process = find_running(tree, tree->first_pid);
+	for (size_t i = 0; i < tree->processes.count && !process; i++)
+		if (tree->processes.items[i].pid_fd >= 0 && tree->processes.items[i].recording->is_attached)
+			process = &tree->processes.items[i];
+	if (!process)
+		return;
+	AUTO_FREE char *earlier = atomic_exchange(&process->recording->note, NULL);
+	process->recording->note = must_format("%s%s%s", earlier ?: "", earlier ? " " : "", text);
+}
+
 bool process_tree_keeps_client(const struct process_tree *tree)
 {
 	return !tree->first_has_ended || (tree->run->settings.is_group && !tree->detached &&

@@ -51,6 +51,9 @@ bool process_tree_handle(struct process_tree *tree, int pid_fd);
 bool process_tree_expect(struct process_tree *tree, pid_t pid);
 bool process_tree_note_attach(struct process_tree *tree, pid_t pid, bool has_worked);
 
+/* Puts a note about the whole run into the file of a process that is still recorded. */
+void process_tree_add_note(struct process_tree *tree, const char *text);
+
 /* Whether the client is still waiting: for the first process to end, or for the last one of a group. */
 bool process_tree_keeps_client(const struct process_tree *tree);
 

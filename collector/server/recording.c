@@ -28,7 +28,7 @@ void recording_report(struct recording *recording, enum control_type type, const
 	va_end(args);
 	recording->failed |= type == CONTROL_FAILURE;
 	ledger_say(&recording->ledger, TAG_MISSING, text);
-	client_say(type, "%s (%d): %s", recording->program, recording->pid, text);
+	client_say_of_process(type, recording->program, recording->pid, text);
 }
 
 void recording_write_head(const struct recording *recording, uint64_t ms, uint64_t unix_ms, struct buffer *lines)

@@ -46,6 +46,7 @@ struct recording {
 	_Atomic uint64_t end_ms; /* On the run's clock. Stored before `end`. */
 	_Atomic bool is_first;   /* Its file has the name that -o gave. */
 	_Atomic bool finished;
+	char *_Atomic note; /* From the main thread, for the file. Whoever takes it out frees it. */
 	_Atomic int32_t children_started;
 
 	struct job job;

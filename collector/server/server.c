@@ -146,6 +146,8 @@ static void read_client_message(struct server *server)
 		answer_client(process_tree_expect(&server->tree, message.pid));
 	} else if (message.type == CONTROL_TRIED) {
 		answer_client(process_tree_note_attach(&server->tree, message.pid, message.is_recorded));
+	} else if (message.type == CONTROL_NOTE) {
+		process_tree_add_note(&server->tree, message.text);
 	} else if (message.type == CONTROL_GATHERED) {
 		server->tree.is_gathering = false;
 	} else {
@@ -161,8 +163,11 @@ static bool is_listener(const struct server *server, int fd)
 	return fd == CONTROL_ABSTRACT_LISTENER_FD || fd == CONTROL_FILE_LISTENER_FD;
 }
 
-static void end_for_signal(struct server *server)
+static void end_for_signal(struct server *server, int number)
 {
+	/* To a service, this one means that it should reload. */
+	if (server->tree.run->settings.in_place && number == SIGHUP)
+		return;
 	if (server->tree.run->settings.in_place && !server->is_signalled)
 		server->detach_ms = MIN(server->detach_ms ?: UINT64_MAX, monotonic_ms() + SHUTDOWN_GRACE_MS);
 	else
@@ -185,7 +190,7 @@ static void handle(struct server *server, int fd)
 		if (has_signal && signal_info.ssi_signo == SIGUSR1)
 			server->tree.run->folder.extra_rotations++;
 		else if (has_signal)
-			end_for_signal(server);
+			end_for_signal(server, (int)signal_info.ssi_signo);
 	} else if (fd == server->tree.run->finished_fd) {
 		eventfd_read(fd, &finished);
 		process_tree_collect(&server->tree);

@@ -67,6 +67,7 @@ enum control_type {
 	 * process's network namespace may come with the first. The second is left out if the process is recorded. */
 	CONTROL_EXPECT,
 	CONTROL_TRIED,    /* With `is_recorded` if the attach has worked. */
+	CONTROL_NOTE,     /* For the reports: which processes are left out. */
 	CONTROL_GATHERED, /* The processes that the group had at the start have all been tried. */
 
 	/* To heaptrack. */

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/macros.h"
 #include "common/process/own_filter.h"
 #include "common/symbols/worker.h"
 
@@ -19,6 +20,7 @@ enum {
 	/* Enough to give way to the profiled program. At the lowest priority a busy machine would starve the workers,
 	 * and the end of the run waits for them. */
 	WORKER_NICENESS = 5,
+	END_OF_WORK_SIGNAL = SIGALRM,
 	SERVER_SOCKET = 3,
 	REQUEST_FDS = 3, /* The stream, then the file and the root where the request has them. */
 };
@@ -96,7 +98,9 @@ static void give_way_to_program(void)
 		{ .name = "" },
 	};
 	const char *forbidden;
-	if (!own_filter_allows((const struct needed_call *const[]){ calls, NULL }, &forbidden))
+	/* Under systemd the trial would be likely to fail, and to leave a report of that in the journal. */
+	if ((getenv("INVOCATION_ID") && own_filter_count()) ||
+	    !own_filter_allows((const struct needed_call *const[]){ calls, NULL }, &forbidden))
 		return;
 	setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + WORKER_NICENESS);
 	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
@@ -108,9 +112,13 @@ static void prepare_server(void)
 	prctl(PR_SET_NAME, "heaptrack-names");
 	for (int number = 1; number < SIGRTMIN; number++)
 		signal(number, number == SIGCHLD ? SIG_IGN : SIG_DFL);
+	/* A service manager sends these to every process of a unit, and the last names are looked up after that. */
+	static const int for_the_service[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
+	for (size_t i = 0; i < ARRAY_LENGTH(for_the_service); i++)
+		signal(for_the_service[i], SIG_IGN);
 	sigset_t terminate;
 	sigemptyset(&terminate);
-	sigaddset(&terminate, SIGTERM);
+	sigaddset(&terminate, END_OF_WORK_SIGNAL);
 	sigprocmask(SIG_SETMASK, &terminate, NULL);
 	give_way_to_program();
 }
@@ -133,7 +141,7 @@ static void run_server(const struct symbolizer_options *options)
 			close(fds[--count]);
 	}
 	/* Reaping the workers here leaves no zombies to a container's first process, which may never reap. */
-	if (kill(-self, SIGTERM) == 0)
+	if (kill(-self, END_OF_WORK_SIGNAL) == 0)
 		wait(NULL);
 }
 

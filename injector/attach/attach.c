@@ -46,12 +46,15 @@ static void announce(const struct group *group, uint64_t start_ns)
 	    (double)group->longest_hold_ns / 1e6, ending);
 }
 
-static void mention_left_out(size_t count, const struct buffer *names)
+static void mention_left_out(struct session *session, size_t count, const struct buffer *names)
 {
-	if (count == 1)
-		say("1 running child process is left out: %s; add --tree to record it too", names->bytes);
-	else if (count)
-		say("%zu running child processes are left out: %s; add --tree to record them too", count, names->bytes);
+	if (!count)
+		return;
+	AUTO_FREE char *text =
+		must_format("%zu running child %s left out: %s; add --tree to record %s too", count,
+			    count == 1 ? "process is" : "processes are", names->bytes, count == 1 ? "it" : "them");
+	say("%s", text);
+	session_add_note(session, "%s.", text);
 }
 
 static void wait_for_end(struct group *group, int signal_fd, uint64_t start_ns)
@@ -98,9 +101,9 @@ int attach_run(const struct options *options)
 	size_t left_out_count =
 		options->tree || options->no_children ? 0 : selection_describe_left_out(&group.selection, &left_out);
 	AUTO_CLOSE int signal_fd = catch_signals(options);
-	if (!group_attach_first(&group, signal_fd))
+	if (!group_attach_first(&group))
 		return EXIT_RECORDING_FAILED;
-	mention_left_out(left_out_count, &left_out);
+	mention_left_out(&group.session, left_out_count, &left_out);
 	wait_for_end(&group, signal_fd, start_ns);
 	if (group.is_gathering)
 		say("the recording ended before all processes were reached; it has %zu of them", group.attached_count);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -20,7 +21,7 @@ enum {
 	SETTLING_MS = 20,
 	MOST_TRIES = 10,
 	/* A process that was refused may keep forking for ever. */
-	MOST_GATHERING_SCANS = 10,
+	MOST_GATHERING_SCANS = 50,
 	WATCH_MS = 1000,
 	/* With very many processes on the machine, scans grow rarer, to take no more than this share of the time. */
 	WATCH_SHARE = 200,
@@ -61,6 +62,10 @@ static void settle(struct group *group, struct member *member, const struct outc
 	} else if (member->is_named || !has_ended) {
 		group->refused_count++;
 		say("%s", outcome->err.text);
+		if (!group->is_gathering && !group->has_noted_late_refusal)
+			session_add_note(&group->session,
+					 "One or more later processes were refused, and are in no figure.");
+		group->has_noted_late_refusal |= !group->is_gathering;
 	}
 }
 
@@ -122,11 +127,19 @@ static struct member *first_waiting(const struct group *group, uint64_t due_by_m
 	return NULL;
 }
 
-bool group_attach_first(struct group *group, int stop_fd)
+static bool is_told_to_end(void)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
+}
+
+bool group_attach_first(struct group *group)
 {
 	for (struct member *member; !group->attached_count && (member = first_waiting(group, NEVER));) {
-		int wait_ms = member->tries ? SETTLING_MS : 0;
-		if (poll(&(struct pollfd){ stop_fd, POLLIN, 0 }, 1, wait_ms) > 0) {
+		if (member->tries)
+			usleep(SETTLING_MS * 1000);
+		if (is_told_to_end()) {
 			say("a signal ended heaptrack before it had recorded anything");
 			return false;
 		}
@@ -261,6 +274,10 @@ int group_advance(struct group *group)
 		scan(group);
 	if (group->is_gathering && group->scan_ms && !group->worker_count && !first_waiting(group, NEVER)) {
 		group->is_gathering = false;
+		if (group->refused_count)
+			session_add_note(&group->session,
+					 "%zu of the chosen processes could not be attached to, and %s in no figure.",
+					 group->refused_count, group->refused_count == 1 ? "is" : "are");
 		session_tell_gathered(&group->session);
 	}
 	return time_to_wait_ms(group);

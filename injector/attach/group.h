@@ -27,7 +27,7 @@ struct group {
 	size_t worker_count, attached_count, refused_count;
 	char first_name[64];
 	uint64_t longest_hold_ns;
-	bool is_gathering;
+	bool is_gathering, has_noted_late_refusal;
 	unsigned gathering_scans;
 	uint64_t scan_ms; /* When the next scan is due. */
 };
@@ -36,8 +36,8 @@ struct group {
 bool group_init(struct group *group, const struct options *options, struct error *err);
 void group_deinit(struct group *group);
 
-/* Starts the session, and prints each refusal on the way. Gives up if `stop_fd` becomes readable. */
-bool group_attach_first(struct group *group, int stop_fd);
+/* Starts the session, and prints each refusal on the way. Gives up if a blocked signal asks heaptrack to end. */
+bool group_attach_first(struct group *group);
 
 /* Takes the outcomes of finished workers, scans, and starts more. Returns the milliseconds until it is needed again, or
  * -1. It is needed sooner if one of the sources becomes readable. */

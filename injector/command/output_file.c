@@ -16,6 +16,9 @@
 
 #define EXTENSION ".zst"
 
+/* With --exec, a program can be started again before the file of its last run is finished. */
+enum { RESTART_PATIENCE_MS = 3000 };
+
 static bool has_extension(const char *name)
 {
 	return fnmatch("*" EXTENSION, name, 0) == 0;
@@ -118,12 +121,23 @@ static int open_when_ready(const char *name, mode_t mode, int *ending_signal)
 	}
 }
 
-int output_file_open(const char *name, bool is_private, bool *created, int *ending_signal, struct error *err)
+static bool is_locked_by_another(int fd, int patience_ms)
+{
+	enum { STEP_MS = 10 };
+	for (; flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; usleep(STEP_MS * 1000))
+		if ((patience_ms -= STEP_MS) < 0)
+			return true;
+	return false;
+}
+
+int output_file_open(const char *name, const struct options *options, bool *created, int *ending_signal,
+		     struct error *err)
 {
 	struct stat status;
 	*created = lstat(name, &status) != 0;
-	AUTO_CLOSE int fd =
-		make_parent_folders(name) ? open_when_ready(name, is_private ? 0600 : 0666, ending_signal) : -1;
+	AUTO_CLOSE int fd = make_parent_folders(name)
+				    ? open_when_ready(name, options->find_leaks ? 0600 : 0666, ending_signal)
+				    : -1;
 	if (*ending_signal) {
 		error_set(err, "signal %d (%s) ended the wait for a reader of %s", *ending_signal,
 			  strsignal(*ending_signal), name);
@@ -134,8 +148,8 @@ int output_file_open(const char *name, bool is_private, bool *created, int *endi
 		*created = false;
 		return -1;
 	}
-	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && flock(fd, LOCK_EX | LOCK_NB) != 0 &&
-	    errno == EWOULDBLOCK) {
+	if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+	    is_locked_by_another(fd, options->exec ? RESTART_PATIENCE_MS : 0)) {
 		error_set(err, "another heaptrack is already writing %s; choose another name with -o", name);
 		return -1;
 	}

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/base/error.h"
+#include "injector/command/options.h"
 
 /* Whether the name stands for a device, a FIFO or an open descriptor, and not for a file that could be made. */
 bool output_is_stream(const char *name);
@@ -26,7 +26,8 @@ char *output_children_name(const char *name, const char *program, pid_t pid);
 /* Makes folders as needed, and refuses a file that another heaptrack is writing. What the file holds stays until the
  * collector has something to put there. Returns the descriptor or -1. A signal, even a blocked one, ends the wait for
  * a FIFO's reader, and is then stored in `ending_signal`. */
-int output_file_open(const char *name, bool is_private, bool *created, int *ending_signal, struct error *err);
+int output_file_open(const char *name, const struct options *options, bool *created, int *ending_signal,
+		     struct error *err);
 
 /* The caller frees it. */
 char *absolute_path(const char *path);

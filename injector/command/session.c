@@ -271,8 +271,7 @@ static bool open_output(struct session *session, int *fd, struct error *err)
 	const char *name = session->summary.output_name;
 	if (session->options->rotate_ms)
 		return output_folder_prepare(name, err);
-	*fd = output_file_open(name, session->options->find_leaks, &session->created_output, &session->ending_signal,
-			       err);
+	*fd = output_file_open(name, session->options, &session->created_output, &session->ending_signal, err);
 	return *fd >= 0;
 }
 
@@ -374,6 +373,14 @@ bool session_tell_attach(struct session *session, pid_t pid, bool has_worked)
 {
 	return ask_if_recorded(session,
 			       &(struct control_message){ CONTROL_TRIED, .pid = pid, .is_recorded = has_worked }, -1);
+}
+
+void session_add_note(struct session *session, const char *format, ...)
+{
+	struct control_message message = { .type = CONTROL_NOTE };
+	AUTO_FREE char *text = FORMAT_ARGUMENTS(format);
+	snprintf(message.text, sizeof message.text, "%s", text);
+	control_send(session->control_fd, &message);
 }
 
 void session_tell_gathered(struct session *session)

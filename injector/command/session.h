@@ -54,6 +54,9 @@ enum control_type session_receive(struct session *session);
 bool session_expect(struct session *session, pid_t pid, const struct session_place *place);
 bool session_tell_attach(struct session *session, pid_t pid, bool has_worked);
 
+/* Adds a sentence to the notes of the reports. */
+void session_add_note(struct session *session, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* Until this is called, the run of a group goes on even if all its processes have ended. */
 void session_tell_gathered(struct session *session);
 

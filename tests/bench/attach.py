@@ -87,6 +87,21 @@ def measure(rounds: int) -> None:
         print(f"{name:24}" + "".join(f"{cell:>22}" for cell in cells))
 
 
+def measure_tree(rounds: int) -> None:
+    build("workers", "workers")
+    times = []
+    for _ in range(rounds):
+        with running("./workers", "pool", "50") as target:
+            read_until(target, "READY")
+            start = time.monotonic()
+            with running(HEAPTRACK, "-o", "recording", "--tree", "-p", str(target.pid)) as client:
+                read_until(client, "and 100 more")
+                times.append((time.monotonic() - start) * 1000)
+                finish(target)
+                client.communicate(timeout=60)
+    print(f"{'--tree, 100 workers':24}{f'{statistics.median(times):.0f} ({max(times):.0f}) ms':>22}")
+
+
 def cycle(target: subprocess.Popen[str]) -> None:
     with running(HEAPTRACK, "--duration", "10ms", "-o", "recording", "-p", str(target.pid)) as client:
         said = client.communicate(timeout=60)[0]
@@ -121,6 +136,7 @@ def main() -> None:
             soak(options.soak)
         else:
             measure(options.rounds)
+            measure_tree(options.rounds)
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def test_children_that_are_left_out_are_mentioned():
     assert "4 running child processes are left out: workers (" in client.err and "--tree" in client.err
     a.finish(master)
     client.succeeds()
-    assert len(h.recordings()) == 1
+    assert len(h.recordings()) == 1 and "4 running child processes are left out" in h.run(h.PRINT, "rec.zst")
 
 
 def test_the_run_ends_with_the_last_process():
@@ -89,7 +89,26 @@ def test_each_refusal_is_listed_and_stops_no_other(flags):
                   f"{stopped.pid} (busy) is stopped", f"process {first.pid} (busy) and 1 more",
                   "3 processes were refused"):
         assert words in client.succeeds().err
+    assert "3 of the chosen processes could not be attached to" in h.run(h.PRINT, "rec.zst")
     expect_leaks(at_stop=2)
+
+
+def test_a_warning_about_every_worker_is_not_repeated():
+    script = """if True:
+        import ctypes, os, time
+        for _ in range(5):
+            if not os.fork():
+                while not os.path.exists("stop"):
+                    time.sleep(0.01)
+                os._exit(ctypes.CDLL(None).dlmopen(ctypes.c_long(-1), b"absent.so", 2))
+        print("READY", flush=True)
+        for _ in range(5):
+            os.wait()"""
+    master = h.Process(h.PYTHON, "-c", script).ready()
+    client = attach("-p", master.pid, "--tree")
+    Path("stop").touch()
+    master.succeeds()
+    assert client.succeeds().err.count("load them with dlopen") == 2 and client.err.count("likewise in more") == 1
 
 
 def test_all_are_refused():

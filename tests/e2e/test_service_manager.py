@@ -1,4 +1,5 @@
 """--exec and --best-effort: what a service manager expects of the process that it starts."""
+import contextlib
 import os
 import signal
 import socket
@@ -67,25 +68,37 @@ def test_readiness_comes_from_the_started_process():
     assert h.under("initServer", h.stacks("allocations")) > 0
 
 
-def helpers_of(program):
-    """The companion and the collector, which have the program's standard error and are no relatives of it."""
+def family_of(pid):
+    with contextlib.suppress(OSError):
+        return [pid, *(member for child in a.children(pid) for member in family_of(child))]
+    return []
+
+
+def companion_of(program):
+    """It has the program's standard error, and is no relative of it."""
     for entry in Path("/proc").glob("[0-9]*"):
-        try:
+        with contextlib.suppress(OSError):
             if (entry / "comm").read_text() == "heaptrack\n" and (entry / "fd/2").readlink() == program.err_path:
-                return [int(entry.name), *a.children(entry.name)]
-        except OSError:
-            continue
+                return int(entry.name)
 
 
-def test_the_shutdown_is_recorded_when_the_whole_unit_is_signalled():
-    client = h.record(a.program("busy"), "idle", flags=["--exec"]).ready()
-    companion, collector = helpers_of(client)
-    for pid in (companion, collector):
-        os.kill(pid, signal.SIGTERM)
-    h.wait_for(lambda: int(a.status(collector, "ShdPnd"), 16) == 0, "delivery")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_a_signal_to_the_whole_unit_costs_neither_the_shutdown_nor_names(number):
+    script = "import os, time\nprint('READY', flush=True)\nwhile not os.path.exists('stop'): time.sleep(0.01)\n"
+    script += f"import ctypes\nctypes.CDLL('{h.build_plugin('a')}').plugin_run()\nprint('OK')"
+    client = h.record(h.PYTHON, "-c", script, flags=["--exec"]).ready()
+    h.wait_for_recording(lambda: h.under("Py_BytesMain", h.stacks("allocations")), "first names")
+    for pid in family_of(companion_of(client)):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
     a.finish(client)
     wait_for_summary(client)
-    h.expect(at_stop=(1, 7002))
+    assert "damaged" not in h.text_of() and "could not be read" not in h.text_of()
+    # After a SIGTERM the program has only so long, and a busy machine may not give it that.
+    if number != signal.SIGTERM or "#end exit 0" in h.text_of():
+        h.expect(plugin_a=(1, 4001))
+    else:
+        assert h.report()["totals"]["duration_ms"] >= 5000
 
 
 def test_a_killed_program():
