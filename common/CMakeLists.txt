@@ -1,4 +1,5 @@
 add_module(common dep::elf dep::zstd dep::z Threads::Threads m FOLDERS base protocol format process)
 add_subdirectory(process/remote)
 add_subdirectory(symbols)
+add_subdirectory(allocators)
 add_subdirectory(heap)

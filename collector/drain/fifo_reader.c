@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
@@ -93,7 +94,8 @@ static bool reply(const struct fifo_reader *reader, const void *message, size_t 
 	return write(reader->fds[FIFO_REPLIES], message, bytes) == (ssize_t)bytes;
 }
 
-void fifo_reader_welcome(struct fifo_reader *reader, enum attach_result result, struct shared_file *file)
+void fifo_reader_welcome(struct fifo_reader *reader, enum attach_result result, struct shared_file *file,
+			 const struct buffer *plans)
 {
 	struct fifo_welcome welcome = { result, .sees_window = reader->sees_window };
 	if (result == ATTACH_OK) {
@@ -105,7 +107,13 @@ void fifo_reader_welcome(struct fifo_reader *reader, enum attach_result result, 
 	}
 	if (reader->counts_samples)
 		memset(file->bytes + WIRE_FILTER_OFFSET, FILTER_BASE, WIRE_FILTER_BYTES);
-	reply(reader, &welcome, sizeof welcome);
+	welcome.plan_bytes = plans ? plans->length : 0;
+	struct iovec parts[] = { { &welcome, sizeof welcome }, { plans ? plans->bytes : NULL, welcome.plan_bytes } };
+	/* The process refuses plans that are cut short. */
+	if (welcome.plan_bytes)
+		fcntl(reader->fds[FIFO_REPLIES], F_SETPIPE_SZ, sizeof welcome + welcome.plan_bytes + WIRE_PAGE_BYTES);
+	if (writev(reader->fds[FIFO_REPLIES], parts, ARRAY_LENGTH(parts)) < 0)
+		reader->counts_samples = false;
 }
 
 static void take_counts(struct wire_header *header, uint64_t stop_cause, uint64_t children_started,

@@ -35,7 +35,8 @@ void fifo_reader_close(struct fifo_reader *reader);
 void fifo_reader_destroy(struct fifo_reader *reader);
 
 /* Unless the result is ATTACH_OK, `file` may be NULL. */
-void fifo_reader_welcome(struct fifo_reader *reader, enum attach_result result, struct shared_file *file);
+void fifo_reader_welcome(struct fifo_reader *reader, enum attach_result result, struct shared_file *file,
+			 const struct buffer *plans);
 
 /* Moves a bounded amount into the file's lanes. Returns whether there may be more already. */
 bool fifo_reader_pump(struct fifo_reader *reader, struct shared_file *file);

@@ -6,6 +6,7 @@
 
 #include "collector/server/client.h"
 #include "collector/server/default_suppressions.h"
+#include "collector/server/entry_plans.h"
 #include "collector/server/fifo_drain.h"
 #include "collector/server/memory_shortage.h"
 #include "collector/server/outcome.h"
@@ -327,11 +328,14 @@ static enum job_result drain(struct job *job)
 	return goes_on ? sleep_until_events(recording) : finish(recording);
 }
 
-void send_welcome(const struct control_settings *settings, int greeting_fd, enum attach_result result, int shared_fd)
+void send_welcome(const struct control_settings *settings, int greeting_fd, enum attach_result result, int shared_fd,
+		  const struct buffer *plans)
 {
-	struct wire_welcome welcome = { .result = result };
+	struct wire_welcome welcome = { .result = result, .plan_bytes = plans ? plans->length : 0 };
 	memcpy(welcome.password, settings->session_id + SESSION_COLLECTOR_PASSWORD_AT, sizeof welcome.password);
 	control_send_packet(greeting_fd, &welcome, sizeof welcome, shared_fd);
+	if (welcome.plan_bytes)
+		control_send_packet(greeting_fd, plans->bytes, plans->length, -1);
 }
 
 static void welcome(struct recording *recording)
@@ -343,10 +347,15 @@ static void welcome(struct recording *recording)
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	if (wants_leak_search(recording))
 		leak_search_prepare(header, recording->pid);
+	struct entry_plans plans;
+	entry_plans_make(&plans, settings, recording->proc_pid, &recording->plan_request);
+	if (*plans.missing.text)
+		recording_report(recording, CONTROL_WARNING, "%s", plans.missing.text);
 	if (recording->fifo)
-		fifo_reader_welcome(recording->fifo, ATTACH_OK, &recording->file);
+		fifo_reader_welcome(recording->fifo, ATTACH_OK, &recording->file, &plans.bytes);
 	else
-		send_welcome(settings, recording->greeting_fd, ATTACH_OK, recording->file.fd);
+		send_welcome(settings, recording->greeting_fd, ATTACH_OK, recording->file.fd, &plans.bytes);
+	buffer_deinit(&plans.bytes);
 	cleanup_close(&recording->greeting_fd);
 }
 

@@ -21,4 +21,5 @@ void drain_job_ask_for_search(struct recording *recording);
 void drain_job_destroy(struct recording *recording);
 
 /* Answers a process's greeting, on any thread. `shared_fd` is -1 for a refusal. */
-void send_welcome(const struct control_settings *settings, int greeting_fd, enum attach_result result, int shared_fd);
+void send_welcome(const struct control_settings *settings, int greeting_fd, enum attach_result result, int shared_fd,
+		  const struct buffer *plans);

@@ -175,9 +175,9 @@ static bool start_process(struct process_tree *tree, struct recording *recording
 void process_tree_refuse(const struct process_tree *tree, struct greeting greeting, enum attach_result result)
 {
 	if (greeting.fifo)
-		fifo_reader_welcome(greeting.fifo, result, NULL);
+		fifo_reader_welcome(greeting.fifo, result, NULL, NULL);
 	else
-		send_welcome(&tree->run->settings, greeting.socket_fd, result, -1);
+		send_welcome(&tree->run->settings, greeting.socket_fd, result, -1, NULL);
 	fifo_reader_destroy(greeting.fifo);
 	cleanup_close(&greeting.socket_fd);
 }
@@ -189,7 +189,7 @@ static void move_to_fifo(struct process_tree *tree, struct greeting greeting)
 		process_tree_refuse(tree, greeting, ATTACH_REFUSED);
 		return;
 	}
-	fifo_reader_welcome(greeting.fifo, ATTACH_OK, &process->recording->file);
+	fifo_reader_welcome(greeting.fifo, ATTACH_OK, &process->recording->file, NULL);
 	process->recording->fifo = greeting.fifo;
 }
 
@@ -227,6 +227,7 @@ void process_tree_admit(struct process_tree *tree, struct greeting greeting)
 					 pid_in_proc(pid),
 					 .greeting_fd = greeting.socket_fd,
 					 .fifo = greeting.fifo,
+					 .plan_request = greeting.plans,
 					 .is_attached = (settings->attached && !tree->first_has_joined) ||
 							(is_expected && !previous) };
 	recording->number = ++tree->recording_count;

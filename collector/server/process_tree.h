@@ -38,6 +38,7 @@ struct greeting {
 	pid_t pid;
 	int socket_fd;
 	struct fifo_reader *fifo;
+	struct wire_plan_request plans;
 };
 
 /* Both take the greeting. */

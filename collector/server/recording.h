@@ -51,6 +51,7 @@ struct recording {
 
 	struct job job;
 	int greeting_fd;
+	struct wire_plan_request plan_request;
 	int output_fd; /* With -1, a file is made among the children once there is something to write. */
 	char *path;    /* Of that file. */
 	bool has_writer, failed, has_explained_fifo;

@@ -10,9 +10,11 @@
 #include <sys/socket.h>
 
 #include "collector/server/client.h"
+#include "collector/server/entry_plans.h"
 #include "collector/server/process_tree.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/process/pid_namespace.h"
 
 /* Anyone can connect to an abstract socket, so silent connections must not pile up. */
 enum { MOST_CONNECTIONS = 512 };
@@ -56,6 +58,7 @@ static void take_greeting(struct server *server, const struct wire_hello *hello,
 	}
 	if (settings->duration_ms && !server->tree.first_has_joined)
 		server->detach_ms = monotonic_ms() + settings->duration_ms;
+	greeting.plans = hello->plans;
 	process_tree_admit(&server->tree, greeting);
 }
 
@@ -66,7 +69,7 @@ static void read_greeting(struct server *server, size_t index)
 	struct ucred peer;
 	if (control_receive_packet(fd, &hello, sizeof hello, NULL) && has_password(server, &hello) &&
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) == 0)
-		take_greeting(server, &hello, (struct greeting){ peer.pid, take_fd(&fd), NULL });
+		take_greeting(server, &hello, (struct greeting){ peer.pid, take_fd(&fd), .fifo = NULL });
 }
 
 static void read_fifo_greeting(struct server *server)
@@ -76,7 +79,7 @@ static void read_fifo_greeting(struct server *server)
 		return;
 	struct fifo_reader *fifo = fifo_reader_create(CONTROL_FOLDER_FD, &hello);
 	if (fifo)
-		take_greeting(server, &hello.hello, (struct greeting){ fifo->pid, -1, fifo });
+		take_greeting(server, &hello.hello, (struct greeting){ fifo->pid, -1, .fifo = fifo });
 	else if (errno == EMFILE)
 		client_say(CONTROL_WARNING, "some processes are not recorded: %s (see ulimit -n)", strerror(errno));
 }
@@ -258,6 +261,8 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 	for (int fd = CONTROL_ABSTRACT_LISTENER_FD; fd <= CONTROL_GREETING_FD; fd++)
 		process_tree_watch(&server.tree, fd);
 	run->poll_fd = poll_fd;
+	if (settings->attached && settings->first_pid)
+		entry_plans_prepare(settings, pid_in_proc(settings->first_pid));
 	control_send(CONTROL_FD, &(struct control_message){ .type = CONTROL_READY });
 	/* One event at a time, since handling it may close a descriptor that the next would name. */
 	struct epoll_event event;

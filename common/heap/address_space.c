@@ -1,5 +1,6 @@
 #include "common/heap/address_space.h"
 
+#include "common/allocators/signs.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/known_allocators.h"
@@ -159,6 +160,19 @@ const char *space_other_allocator(const struct address_space *space)
 		if (module_allocator_name(&space->modules.items[i]))
 			return module_allocator_name(&space->modules.items[i]);
 	return NULL;
+}
+
+const char *space_built_in_allocator(const struct address_space *space)
+{
+	const char *name = NULL;
+	for (size_t i = 0; i < space->modules.count && !name; i++) {
+		const struct space_module *module = &space->modules.items[i];
+		if (strstr(path_base_name(module->path), ".so"))
+			continue;
+		AUTO_CLOSE int fd = space_open_module(space, module);
+		name = fd < 0 ? NULL : allocator_signs_in_file(fd);
+	}
+	return name;
 }
 
 int space_open_module(const struct address_space *space, const struct space_module *module)

@@ -90,6 +90,9 @@ const char *module_allocator_name(const struct space_module *module);
 /* The name of such a library among the modules, or NULL. */
 const char *space_other_allocator(const struct address_space *space);
 
+/* What to call an allocator that the program's file shows, or NULL. */
+const char *space_built_in_allocator(const struct address_space *space);
+
 /* A descriptor for the very file that was loaded, or -1. */
 int space_open_module(const struct address_space *space, const struct space_module *module);
 

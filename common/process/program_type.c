@@ -19,34 +19,6 @@ extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
 /* The kernel's own limits. */
 enum { SCRIPT_LINE_BYTES = 256, MAX_SCRIPT_DEPTH = 5 };
 
-static const char *const allocator_symbols[] = { "malloc", "je_malloc", "_rjem_malloc", "mi_malloc", "tc_malloc" };
-
-static const char *allocator_in_table(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
-{
-	Elf_Data *data = elf_getdata(section, NULL);
-	GElf_Sym symbol;
-	for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-		if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
-			continue;
-		const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
-		for (size_t k = 0; name && k < ARRAY_LENGTH(allocator_symbols); k++)
-			if (strcmp(name, allocator_symbols[k]) == 0)
-				return allocator_symbols[k];
-	}
-	return NULL;
-}
-
-static const char *find_own_allocator(Elf *elf)
-{
-	const char *found = NULL;
-	for (Elf_Scn *section = NULL; !found && (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-		if (gelf_getshdr(section, &header) && (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-			found = allocator_in_table(elf, section, &header);
-	}
-	return found;
-}
-
 static bool find_segment(Elf *elf, unsigned type, GElf_Phdr *segment)
 {
 	for (int i = 0; gelf_getphdr(elf, i, segment); i++)
@@ -97,8 +69,6 @@ static void inspect_elf(int fd, struct program *program)
 		return;
 	program->type = type_of_elf(elf, fd);
 	program->is_loader = program->type == PROGRAM_DYNAMIC && !find_segment(elf, PT_INTERP, &(GElf_Phdr){ 0 });
-	if (program->type == PROGRAM_DYNAMIC && !program->is_loader)
-		program->own_allocator = find_own_allocator(elf);
 	elf_end(elf);
 }
 
@@ -193,14 +163,4 @@ bool program_honours_preload(const struct program *program, const char *name, st
 		    "%s %s, so the loader will not preload heaptrack's library; "
 		    "record a plain copy of it, or start it and attach as root with -p",
 		    name, causes[program->privilege]);
-}
-
-bool program_uses_shared_allocator(const struct program *program, const char *name, struct error *err)
-{
-	if (!program->own_allocator)
-		return true;
-	return fail(err,
-		    "%s has an allocator built in (it defines %s), and its direct calls to that cannot be seen; "
-		    "build it with the system's allocator or a shared one, or report them through heaptrack_api.h",
-		    name, program->own_allocator);
 }

@@ -1,4 +1,4 @@
-/* Tells from a program's file whether our library can be loaded into it and will see its allocations. */
+/* Tells from a program's file whether our library can be loaded into it. */
 #pragma once
 
 #include <limits.h>
@@ -22,8 +22,7 @@ struct program {
 	char path[PATH_MAX]; /* The file that was judged: for a script, its interpreter. */
 	enum program_type type;
 	enum program_privilege privilege;
-	bool is_loader;            /* It is ld.so, run as a program. */
-	const char *own_allocator; /* The allocation function that the file defines itself, or NULL. */
+	bool is_loader; /* It is ld.so, run as a program. */
 };
 
 /* Follows #! lines, as the kernel does. */
@@ -36,4 +35,3 @@ const char *program_inspect_command(const char *path, char *const *command, stru
 /* Each of these is false with the cause and a remedy. They speak of the program as `name`. */
 bool program_can_load_library(const struct program *program, const char *name, struct error *err);
 bool program_honours_preload(const struct program *program, const char *name, struct error *err);
-bool program_uses_shared_allocator(const struct program *program, const char *name, struct error *err);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "common/protocol/wire.h"
@@ -45,6 +46,8 @@ struct control_settings {
 	char library_path[WIRE_PATH_BYTES];
 	char sysroot[PATH_MAX], debug_paths[PATH_MAX], extra_paths[PATH_MAX];
 	char graph_path[PATH_MAX]; /* Absolute, or empty. */
+	char hooks[4096];          /* The value of --hook, or empty. */
+	struct stat plain_program; /* A file in which heaptrack has found no allocator, or zeroes. */
 	pid_t first_pid;           /* 0 for whichever process joins first. */
 	bool output_is_stream;     /* It has no name of its own, so it can be neither moved nor replaced. */
 	bool attached, raw, replayable;

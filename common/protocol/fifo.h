@@ -32,6 +32,7 @@ struct fifo_hello {
 struct fifo_welcome {
 	uint32_t result, flags;
 	uint64_t sample_bytes;
+	uint32_t plan_bytes; /* So many bytes of plans follow. */
 	bool sees_window;
 	char library_path[WIRE_PATH_BYTES];
 };

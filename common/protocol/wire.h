@@ -13,7 +13,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 5
+#define WIRE_VERSION 6
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 
@@ -50,15 +50,25 @@ enum attach_result {
 	ATTACH_NO_FIFO,
 };
 
+enum { WIRE_MAX_PLANS = 6, WIRE_PLAN_FOR_EXECUTABLE = 1 };
+
+/* The modules whose allocators the process wants to hook (entry_plan.h): an address in each, or 0. The program comes
+ * first, and may be WIRE_PLAN_FOR_EXECUTABLE, which stands for /proc/PID/exe. */
+struct wire_plan_request {
+	uint64_t modules[WIRE_MAX_PLANS];
+};
+
 struct wire_hello {
 	uint32_t version;
 	char password[SESSION_TOKEN_LENGTH];
+	struct wire_plan_request plans;
 };
 
 /* With ATTACH_OK, the descriptor of the shared file comes along. */
 struct wire_welcome {
 	uint32_t result;
 	char password[SESSION_TOKEN_LENGTH];
+	uint32_t plan_bytes; /* Unless 0, a packet with the plans follows. */
 };
 
 enum wire_stop_cause {

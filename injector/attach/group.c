@@ -101,7 +101,7 @@ static bool try_as_first(struct group *group, struct member *member)
 	struct error err;
 	struct session *session = &group->session;
 	AUTO(injection_deinit) struct injection injection;
-	bool is_fit = injection_prepare(&injection, member->pid, session->options->ignore_seccomp, &err);
+	bool is_fit = injection_prepare(&injection, member->pid, session->options, &err);
 	bool has_session = is_fit && start_session(session, &injection.target, &err);
 	struct outcome outcome =
 		outcome_of(&injection, has_session && injection_run(&injection, session->id, &err), &err);
@@ -156,7 +156,7 @@ __attribute__((noreturn)) static void run_worker(const struct session *session, 
 	struct error err;
 	struct injection injection;
 	close(session->control_fd);
-	bool has_worked = injection_prepare(&injection, pid, session->options->ignore_seccomp, &err) &&
+	bool has_worked = injection_prepare(&injection, pid, session->options, &err) &&
 			  injection_run(&injection, session->id, &err);
 	struct outcome outcome = outcome_of(&injection, has_worked, &err);
 	injection_deinit(&injection);

@@ -6,24 +6,19 @@
 #include <unistd.h>
 
 #include "common/base/files.h"
-#include "common/process/program_type.h"
 #include "common/protocol/wire.h"
 #include "injector/attach/subprocess.h"
+#include "injector/command/allocator_check.h"
 
 enum { MAX_ATTEMPTS = 20, RETRY_STEP_US = 200 };
 
-static bool check_allocator(const struct target *target, struct error *err)
-{
-	struct program program;
-	program_inspect(target->program_path, &program);
-	return program_uses_shared_allocator(&program, target->name, err);
-}
-
-bool injection_prepare(struct injection *injection, pid_t pid, bool ignore_seccomp, struct error *err)
+bool injection_prepare(struct injection *injection, pid_t pid, const struct options *options, struct error *err)
 {
 	*injection = (struct injection){ .library_path = private_file_path(PRELOAD_FILE_NAME),
-					 .ignore_seccomp = ignore_seccomp };
-	return target_open(&injection->target, pid, err) && check_allocator(&injection->target, err) &&
+					 .ignore_seccomp = options->ignore_seccomp };
+	const struct target *target = &injection->target;
+	return target_open(&injection->target, pid, err) &&
+	       allocator_check(options, target->program_path, target->live_tid, target->name, err) &&
 	       library_prepare(&injection->library, &injection->target, injection->library_path, "heaptrack_attach",
 			       err);
 }
@@ -53,7 +48,8 @@ static const char *describe(enum attach_result result)
 	case ATTACH_NO_FIFO:
 		return "cannot open a FIFO in its /tmp; raise its limit on open files or relax its sandbox";
 	case ATTACH_BUILT_IN_ALLOCATOR:
-		return "has an allocator built in; build it with the system's allocator or a shared one";
+		return "has an allocator built in, whose code it may not change or another tool has changed; "
+		       "lift MemoryDenyWriteExecute or its like, or leave the allocator out with --hook none";
 	default:
 		return "was turned away by the collector; try again";
 	}

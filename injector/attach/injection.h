@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/process/remote/library.h"
+#include "injector/command/options.h"
 
 struct injection {
 	struct target target;
@@ -13,7 +14,7 @@ struct injection {
 };
 
 /* Makes every check that can be made from outside. Release it either way. */
-bool injection_prepare(struct injection *injection, pid_t pid, bool ignore_seccomp, struct error *err);
+bool injection_prepare(struct injection *injection, pid_t pid, const struct options *options, struct error *err);
 void injection_deinit(struct injection *injection);
 
 /* The hooks are live when this succeeds. */

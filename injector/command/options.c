@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/allocators/named_entries.h"
 #include "common/base/macros.h"
 #include "common/base/options.h"
 #include "common/base/units.h"
@@ -61,6 +62,15 @@ static bool store_time_limit(const struct option_value *value, UNUSED struct err
 	return parse_duration(value->text ?: "30s", ms) && *ms;
 }
 
+static bool store_hooks(const struct option_value *value, struct error *err)
+{
+	struct named_entries named;
+	*(const char **)value->field = value->text;
+	return (*value->text || fail(err, "--hook needs a list like malloc=NAME,free=NAME")) &&
+	       named_entries_parse(&named, value->text, err);
+}
+
+static const struct option_type as_hooks = { VALUE_NEEDED, .store = store_hooks };
 static const struct option_type as_time_limit = { VALUE_OPTIONAL, store_time_limit,
 						  .expects = "a time such as 30s or 5m" };
 static const struct option_type as_pid = { VALUE_NEEDED, .store = store_pid };
@@ -95,6 +105,8 @@ static const struct option_spec table[] = {
 	OPTION(0, "find-leaks", "", option_flag, find_leaks, "at the end, tell lost blocks from held ones"),
 	OPTION(0, "graph", " FILE", as_path, graph_path, "also save the heap graph, for heaptrack-graph"),
 	OPTION(0, "replayable", "", option_flag, replayable, "keep what heaptrack-replay needs"),
+	OPTION(0, "hook", " LIST", as_hooks, hooks,
+	       "name the functions of the program's own allocator: malloc=NAME,free=NAME"),
 	OPTION(0, "ignore-seccomp", "", option_flag, ignore_seccomp,
 	       "attach although a seccomp filter might kill the process"),
 	OPTION(0, "asan", "", option_flag, asan, "the program has its own __asan_default_options"),

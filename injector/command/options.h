@@ -30,7 +30,7 @@ struct options {
 	struct name_list cgroups, units;
 	bool tree, exec, best_effort;
 	bool is_group; /* More is to be attached to than the one process of a single -p. */
-	const char *output, *interpret_path, *graph_path;
+	const char *output, *interpret_path, *graph_path, *hooks;
 	const char *sysroot, *debug_paths, *extra_paths;
 	uint64_t sample_bytes, duration_ms, debuginfod_ms;
 	uint64_t rotate_ms;

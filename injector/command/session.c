@@ -1,4 +1,5 @@
 #include "injector/command/session.h"
+#include "injector/command/allocator_check.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -296,6 +297,8 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 		.keep_bytes = options->keep.bytes,
 		.keep_ms = options->keep.ms,
 	};
+	settings.plain_program = allocator_check_plain_program();
+	snprintf(settings.hooks, sizeof settings.hooks, "%s", options->hooks ?: "");
 	memcpy(settings.session_id, session->id, sizeof settings.session_id);
 	name_output(&session->summary, options, program, pid ?: getpid());
 	settings.output_is_stream = output_is_stream(session->summary.output_name);

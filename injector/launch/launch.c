@@ -10,6 +10,7 @@
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/program_type.h"
+#include "injector/command/allocator_check.h"
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
 #include "injector/launch/in_place.h"
@@ -153,7 +154,7 @@ int launch_run(const struct options *options)
 	struct program program;
 	name = program_inspect_command(path, options->command, &program);
 	if (!program_can_load_library(&program, name, &err) || !program_honours_preload(&program, name, &err) ||
-	    !program_uses_shared_allocator(&program, name, &err) || !inherited_filter_check(options, &err))
+	    !allocator_check(options, program.path, 0, name, &err) || !inherited_filter_check(options, &err))
 		return give_up_recording(options, path, &err);
 	return options->exec ? launch_in_place(options, path) : record(options, path);
 }

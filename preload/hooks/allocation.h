@@ -4,7 +4,19 @@
 #pragma once
 
 #include "preload/platform/hook.h"
+#include "preload/platform/patched.h"
 #include "preload/record/recorder.h"
+
+/* Whether the allocator itself makes this call, in the course of one that is being recorded. A signal handler or a
+ * new-handler that runs meanwhile calls from elsewhere, and counts. After a tail call, the caller is the outer hook. */
+ALWAYS_INLINE bool is_inner_call(const struct thread *thread, const struct call_frame *frame)
+{
+	const struct hook *outer = thread->entered;
+	uintptr_t caller = frame->return_address;
+	return UNLIKELY(outer) &&
+	       (image_is_own_code(caller) ||
+		(outer->module ? patched_is_own_code(outer->module, caller - 1) : hooks_is_allocator_code(caller)));
+}
 
 /* `real_call` gives a block or NULL. */
 #define ALLOCATE(op, alignment, size, real_call) ALLOCATE_ON(recorder_thread(), op, alignment, size, real_call)
@@ -15,7 +27,8 @@
 		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
 			return real_call; \
 		void *block_ = real_call; \
-		recorder_note_allocation(thread_, block_, size, recorder_call(op, alignment), CALL_FRAME); \
+		recorder_note_allocation(thread_, is_inner_call(thread_, CALL_FRAME) ? NULL : block_, size, \
+					 recorder_call(op, alignment), CALL_FRAME); \
 		KEEP_FRAME(); \
 		return block_; \
 	} while (0)
@@ -27,7 +40,7 @@
 		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
 			return real_call; \
 		int error_ = real_call; \
-		recorder_note_allocation(thread_, error_ ? NULL : *(out), size, \
+		recorder_note_allocation(thread_, error_ || is_inner_call(thread_, CALL_FRAME) ? NULL : *(out), size, \
 					 recorder_call(WIRE_ALIGNED | CALL_UNWRITTEN, alignment), CALL_FRAME); \
 		KEEP_FRAME(); \
 		return error_; \
@@ -47,7 +60,7 @@
 #define RELEASE(name, block, real_call) \
 	do { \
 		struct thread *thread_ = recorder_thread(); \
-		if (thread_ && !recorder_rules_out_free(block) && (block)) \
+		if (thread_ && !recorder_rules_out_free(block) && (block) && !is_inner_call(thread_, CALL_FRAME)) \
 			recorder_note_release(thread_, &entry_##name, block, WIRE_FREE, CALL_FRAME); \
 		real_call; \
 	} while (0)
@@ -66,7 +79,7 @@ ALWAYS_INLINE struct resize resize_begin(const struct hook *hook, const void *ol
 					 const struct call_frame *frame)
 {
 	struct resize resize = { .thread = recorder_thread() };
-	if (!resize.thread)
+	if (!resize.thread || is_inner_call(resize.thread, frame))
 		return resize;
 	if (old && !recorder_rules_out_free(old))
 		recorder_note_release(resize.thread, hook, resize.releasing = old, WIRE_RELEASE_BEGIN, frame);
@@ -119,13 +132,6 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 		REALLOCATE(name, old, size, size == 0, REAL(name)(old, size)); \
 	}
 
-#define REALLOCARRAY_LIKE(declare, scope, name) \
-	declare(scope, void *, name, void *old, size_t count, size_t item_bytes) \
-	{ \
-		size_t size = array_bytes(count, item_bytes); \
-		REALLOCATE(name, old, size, size == 0, REAL(name)(old, count, item_bytes)); \
-	}
-
 /* Sizes, alignments, flags and tags travel in registers, so one signature passes on whichever an entry takes. */
 #define FREE_LIKE(declare, scope, name) \
 	declare(scope, void, name, void *block, size_t second, size_t third) \
@@ -133,7 +139,7 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 		RELEASE(name, block, REAL(name)(block, second, third)); \
 	}
 
-/* The entries beside malloc and free that glibc, tcmalloc and mimalloc all have. */
+/* The entries that glibc has beside malloc, free and aligned_alloc. */
 #define COMMON_ENTRIES(declare, scope, prefix) \
 	CALLOC_LIKE(declare, scope, WIRE_CALLOC, prefix##calloc) \
 	REALLOC_LIKE(declare, scope, prefix##realloc) \

@@ -7,6 +7,7 @@
 #include "preload/hooks/leak_search.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/image.h"
+#include "preload/platform/redirect.h"
 #include "preload/platform/sandbox.h"
 #include "preload/record/interrupted_fork.h"
 #include "preload/record/modules.h"
@@ -50,21 +51,27 @@ static const char *load_libunwind_if_chosen(void)
 	return problem;
 }
 
+static void note_missing(const char *start, const char *cause)
+{
+	char text[300] = "";
+	char *end = stpcpy(text, start);
+	memcpy(end, cause, strnlen(cause, text + sizeof text - 1 - end));
+	recorder_note_text(WIRE_TEXT_MISSING, text);
+}
+
 static void describe_process(void)
 {
 	if (!recorder_thread())
 		return;
 	const char *problem = load_libunwind_if_chosen();
-	if (problem) {
-		static const char start[] = "stacks come from the default walker, since libunwind cannot be used: ";
-		char text[sizeof start + 200] = "";
-		memcpy(stpcpy(text, start), problem, strnlen(problem, sizeof text - sizeof start));
-		recorder_note_text(WIRE_TEXT_MISSING, text);
-	}
-	if (hook_setting.allocator_built_in)
-		recorder_note_text(WIRE_TEXT_MISSING,
-				   "the program defines malloc itself, so only the calls that it passes "
-				   "on are recorded; link it with a shared allocator instead");
+	if (problem)
+		note_missing("stacks come from the default walker, since libunwind cannot be used: ", problem);
+	if (hook_setting.built_in_problem)
+		note_missing("its built-in allocator is not recorded, since ", hook_setting.built_in_problem);
+	else if (hook_setting.allocator_built_in && !hook_setting.built_in_is_hooked)
+		recorder_note_text(
+			WIRE_TEXT_MISSING,
+			"the program defines malloc itself, so only the calls that it passes on are recorded");
 	if (hook_setting.redirection_failed)
 		recorder_note_text(WIRE_TEXT_MISSING,
 				   "some calls could not be redirected to heaptrack, and are not recorded");
@@ -99,10 +106,20 @@ HOOK(HOOK_ANY, pid_t, _Fork, void)
 	return (pid_t)interrupted_fork_finish(REAL(_Fork)());
 }
 
+/* For where their entries could not be hooked. The loader's list stands still during a callback like this. */
+static int redirect_allocators(UNUSED struct dl_phdr_info *module, UNUSED size_t bytes, UNUSED void *context)
+{
+	hook_setting.awaits_entries = false;
+	redirect_to_hooks();
+	return 1;
+}
+
 /* A child would join at its first allocation anyway, but by then the collector might have left. */
 static void after_fork_in_child(void)
 {
 	interrupted_fork_finish_in_child();
+	if (hook_setting.awaits_entries && recorder_thread())
+		redirect_allocators(NULL, 0, NULL);
 	describe_process();
 }
 
@@ -131,6 +148,16 @@ HOOK(HOOK_ANY, void, _Exit, int status)
 	before_exit(status, NULL);
 	leak_search_hold(CALL_FRAME);
 	REAL(_Exit)(status);
+}
+
+/* Each module's initialiser calls this if anyone defines it. So a built-in allocator is hooked before the constructors
+ * of other libraries use it, most of which run before ours. */
+__attribute__((visibility("default"))) void start_early(void) __asm__("__gmon_start__");
+
+void start_early(void)
+{
+	if (!hook_setting.resolved)
+		recorder_thread();
 }
 
 __attribute__((constructor)) static void when_loaded(void)
@@ -163,9 +190,11 @@ __attribute__((visibility("default"))) int heaptrack_attach(char *session)
 	enum attach_result result = recording_attach(session);
 	if (result != ATTACH_OK)
 		return result;
+	if (hook_setting.awaits_entries)
+		dl_iterate_phdr(redirect_allocators, NULL);
 	describe_process();
 	void *entries[] = { hooks_real("malloc"), hooks_real("calloc"), hooks_real("realloc"), hooks_real("free") };
-	if (!hook_setting.preloaded)
+	if (!hook_setting.preloaded && !hook_setting.libraries_are_hooked)
 		recorder_note(WIRE_BYPASS, 0, entries, sizeof entries);
 	return result;
 }

@@ -8,7 +8,8 @@
 static bool is_the_programs(const struct call_frame *frame)
 {
 	hooks_resolve();
-	return !hooks_is_allocator_code(frame->return_address) && recorder_thread();
+	uintptr_t caller = frame->return_address;
+	return !hooks_is_allocator_code(caller) && recorder_thread() && !patched_is_built_in_code(caller - 1);
 }
 
 static void send_range(struct sender *sender, enum wire_op op, const void *address, uint64_t bytes)

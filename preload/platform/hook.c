@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/known_allocators.h"
+#include "preload/platform/code_memory.h"
 
 struct hook_setting hook_setting;
 
@@ -28,18 +29,24 @@ bool hooks_is_other_build(const struct image *image)
 	return image_find_symbol(image, "heaptrack_attach") != NULL;
 }
 
+static bool is_cxx_runtime(const struct image *image)
+{
+	return !hook_setting.allocator_built_in &&
+	       (image_is_named(image, "libstdc++.so") || image_is_named(image, "libc++"));
+}
+
 static bool in_scope(const struct hook *hook, const struct image *image, bool is_allocator)
 {
 	switch (hook->scope) {
 	case HOOK_ANY:
+	case HOOK_MALLOC:
 		return true;
 	case HOOK_ALLOCATOR:
 		return is_allocator;
 	case HOOK_DISPLACED_LIBC:
 		return libc_is_displaced && is_libc(image);
 	case HOOK_CXX_RUNTIME:
-		return !hook_setting.allocator_built_in &&
-		       (image_is_named(image, "libstdc++.so") || image_is_named(image, "libc++"));
+		return is_cxx_runtime(image);
 	default:
 		return false;
 	}
@@ -47,8 +54,9 @@ static bool in_scope(const struct hook *hook, const struct image *image, bool is
 
 static void resolve_in(const struct image *image)
 {
-	bool is_allocator = image_find_symbol(image, "malloc") && !is_libc(image);
-	libc_is_displaced |= is_allocator && hooks_is_known_allocator(image);
+	bool has_malloc = image_find_symbol(image, "malloc"), is_known = hooks_is_known_allocator(image);
+	bool is_allocator = is_known || (has_malloc && !is_libc(image));
+	libc_is_displaced |= has_malloc && is_known;
 	if (is_allocator && allocator_count < ARRAY_LENGTH(allocators)) {
 		allocators[allocator_count].start = image->elf.start;
 		allocators[allocator_count++].bytes = image->elf.end - image->elf.start;
@@ -61,8 +69,7 @@ static void resolve_in(const struct image *image)
 		if (!symbol)
 			continue;
 		hook->real = image_symbol_address(image, symbol);
-		/* mimalloc's cfree also takes pointers that are not its own. */
-		if (usable_size && !strstr(hook->symbol, "cfree"))
+		if (usable_size && !(hook->shape.flags & ENTRY_TAKES_ANY_POINTER))
 			hook->usable_size = image_symbol_address(image, usable_size);
 		hook->provider = image->map;
 		hook->definition = symbol;
@@ -76,6 +83,28 @@ static bool is_preloaded(const struct link_map *own)
 	for (const struct link_map *map = own ? own->l_next : NULL; map; map = map->l_next)
 		if (image_read(map, &image) && is_libc(&image))
 			return true;
+	return false;
+}
+
+/* The modules up to libc were loaded with the program. An earlier release of ours among them has hooks in the way. */
+static bool find_lasting_allocators(void)
+{
+	const struct link_map **lasting = hook_setting.lasting_allocators;
+	size_t count = 0, last = ARRAY_LENGTH(hook_setting.lasting_allocators) - 1;
+	struct image image;
+	for (const struct link_map *map = image_loader->r_map->l_next; map; map = map->l_next) {
+		if (!image_read(map, &image))
+			continue;
+		if (!lasting[last] && is_cxx_runtime(&image) && image_find_symbol(&image, "_Znwm"))
+			lasting[last] = map;
+		if (!image_find_symbol(&image, "malloc") && !hooks_is_known_allocator(&image))
+			continue;
+		if (count == last || hooks_is_other_build(&image))
+			return false;
+		lasting[count++] = map;
+		if (is_libc(&image))
+			return true;
+	}
 	return false;
 }
 
@@ -99,7 +128,30 @@ void hooks_resolve(void)
 		else if (image_find_symbol(&image, "malloc"))
 			hook_setting.allocator_built_in = true;
 	}
+	hook_setting.awaits_entries = !hook_setting.preloaded && find_lasting_allocators() && code_memory_is_possible();
 	hook_setting.resolved = true;
+}
+
+bool hooks_is_left_to_entry(const struct hook *hook)
+{
+	if (hook->scope == HOOK_ANY || !(hook_setting.awaits_entries || hook_setting.libraries_are_hooked))
+		return false;
+	for (size_t i = 0; i < ARRAY_LENGTH(hook_setting.lasting_allocators); i++)
+		if (hook->provider == hook_setting.lasting_allocators[i])
+			return true;
+	return hook->scope == HOOK_CXX_RUNTIME;
+}
+
+void *hooks_handler(struct entry_shape shape, bool keeps_registers)
+{
+	const char *name = keeps_registers               ? HANDLER_KEEPING_REGISTERS
+			   : shape_is_like_malloc(shape) ? HANDLER_OF_MALLOC
+			   : shape_is_like_free(shape)   ? HANDLER_OF_FREE
+							 : HANDLER_OF_ANY;
+	FOR_EACH_HOOK (hook)
+		if (hook->scope == HOOK_HANDLER && strcmp(hook->symbol, name) == 0)
+			return hook->replacement;
+	return NULL;
 }
 
 bool hooks_is_allocator_code(uintptr_t address)

@@ -17,6 +17,15 @@ void image_find_loader(void);
 
 const struct link_map *image_own_map(void);
 
+/* The linker puts these around the library's code. */
+extern const char own_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+extern const char own_code_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+
+static inline bool image_is_own_code(uintptr_t address)
+{
+	return address >= (uintptr_t)own_start && address < (uintptr_t)own_code_end;
+}
+
 bool image_read(const struct link_map *map, struct image *image);
 
 /* The default version of a symbol that the module defines, or NULL. */

@@ -3,6 +3,7 @@
 
 #if defined(__x86_64__)
 #include "preload/platform/x86_64/machine.h"
+#include "preload/platform/x86_64/patching.h"
 #include "preload/platform/x86_64/registers.h"
 #else
 #error "heaptrack does not support this processor"

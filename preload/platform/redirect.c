@@ -18,6 +18,11 @@ enum { SCANNED_BSS_BYTES = 1 << 20 };
 /* Bits that are clear rule a value out as a real function. */
 static uint64_t real_filter[64];
 
+static bool is_redirected(const struct hook *hook)
+{
+	return hook->definition && !hooks_is_left_to_entry(hook);
+}
+
 static bool may_be_real(uintptr_t value)
 {
 	return real_filter[value >> 10 & 63] >> (value >> 4 & 63) & 1;
@@ -27,7 +32,7 @@ static const struct hook *hook_for_real(uintptr_t value)
 {
 	if (may_be_real(value))
 		FOR_EACH_HOOK (hook)
-			if (hook->definition && (uintptr_t)hook->real == value)
+			if ((uintptr_t)hook->real == value && is_redirected(hook))
 				return hook;
 	return NULL;
 }
@@ -82,7 +87,8 @@ static void redirect_slot(const struct image *image, uintptr_t *slot, const ElfW
 static void bind_slot_to_real(const struct image *image, uintptr_t *slot, const ElfW(Sym) *symbol)
 {
 	FOR_EACH_HOOK (hook)
-		if (hook->provider == image->map && hook->definition == symbol && *slot != (uintptr_t)hook->real)
+		if (hook->provider == image->map && hook->definition == symbol && *slot != (uintptr_t)hook->real &&
+		    is_redirected(hook))
 			replace_word(image, slot, *slot, (uintptr_t)hook->real);
 }
 
@@ -137,7 +143,7 @@ static void redirect_definitions(const struct image *image)
 	if (hooks_is_other_build(image))
 		redirect_other_build(image);
 	FOR_EACH_HOOK (hook) {
-		if (hook->provider != image->map || !hook->definition)
+		if (hook->provider != image->map || !is_redirected(hook))
 			continue;
 		if (ELF64_ST_TYPE(hook->definition->st_info) == STT_GNU_IFUNC)
 			hook_setting.redirection_failed |= !hook_setting.preloaded;
@@ -185,7 +191,7 @@ void redirect_to_hooks(void)
 {
 	FOR_EACH_HOOK (hook) {
 		uintptr_t real = (uintptr_t)hook->real;
-		if (hook->definition)
+		if (is_redirected(hook))
 			real_filter[real >> 10 & 63] |= UINT64_C(1) << (real >> 4 & 63);
 	}
 	visit_other_modules(redirect_definitions);

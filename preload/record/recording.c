@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "preload/platform/entries.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/redirect.h"
 #include "preload/platform/sandbox.h"
@@ -115,6 +116,11 @@ static enum attach_result begin(const char *session)
 	enum attach_result result = step_cache_init(&recording->tables.steps)
 					    ? connection_open(&recording->connection, session)
 					    : ATTACH_NO_MEMORY;
+	/* Hooks stay idle until the recording is current, so no block is recorded whose free could be missed. */
+	if (result == ATTACH_OK)
+		entries_install();
+	if (result == ATTACH_OK && hook_setting.built_in_problem && !hook_setting.is_starting)
+		result = ATTACH_BUILT_IN_ALLOCATOR;
 	if (result != ATTACH_OK) {
 		destroy(recording);
 		return result;
@@ -147,6 +153,8 @@ static void start_library(void)
 	if (hook_setting.preloaded) {
 		memcpy(recording_inheritance.session, session, bytes);
 		recording_inheritance.flags = WIRE_FOLLOW_CHILDREN;
+		hook_setting.is_starting = true;
+		entries_ask(true, false);
 	}
 }
 
@@ -154,7 +162,9 @@ static void start_process(void)
 {
 	if (process.started)
 		return;
-	if (!library_has_started)
+	if (library_has_started)
+		entries_finish_in_child();
+	else
 		start_library();
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
@@ -370,14 +380,14 @@ void recording_stop_if_sandboxed(void)
 
 enum attach_result recording_attach(const char *session)
 {
-	if (hook_setting.allocator_built_in && !hook_setting.preloaded)
-		return ATTACH_BUILT_IN_ALLOCATOR;
 	lock_process();
 	start_process();
 	if (process.current)
 		connection_check(&process.current->connection);
 	retire_if_closed();
 	was_attached |= !process.current;
+	hook_setting.is_starting = false;
+	entries_ask(!process.current, !process.current && hook_setting.awaits_entries);
 	enum attach_result result = process.current ? ATTACH_ALREADY_RECORDED : begin(session);
 	unlock_process();
 	return result;

@@ -11,6 +11,7 @@ struct thread {
 	uint64_t skip_bytes; /* To let pass before the next allocation is recorded. */
 	/* Set by a recorded allocation. If a call returns this block, a hook within the call has recorded it. */
 	const void *last_block;
+	const struct hook *entered; /* The hook whose real function is running, if it is one of entry_handlers.c. */
 	uint64_t random_state, skip_bytes_after_sample;
 	const void *sampled_block;
 	uint32_t spare_uses;

@@ -8,6 +8,7 @@
 #include <sys/time.h>
 #include <sys/un.h>
 
+#include "preload/platform/plans.h"
 #include "preload/platform/system.h"
 #include "preload/transport/descriptors.h"
 
@@ -24,6 +25,15 @@ static bool connect_to(long fd, const char *name, size_t length, bool abstract)
 		result = SYSCALL(SYS_connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + length + 1);
 	while (result == -EINTR);
 	return result == 0;
+}
+
+static bool receive_plans(long fd, size_t bytes)
+{
+	void *room = plans_make_room(bytes);
+	long length = 0;
+	while (room && (length = SYSCALL(SYS_read, fd, room, bytes)) == -EINTR)
+		;
+	return (size_t)length == bytes;
 }
 
 static enum attach_result receive_welcome(long fd, const char *session, int *shared_fd)
@@ -44,6 +54,8 @@ static enum attach_result receive_welcome(long fd, const char *session, int *sha
 	if (length != sizeof welcome ||
 	    memcmp(welcome.password, session + SESSION_COLLECTOR_PASSWORD_AT, sizeof welcome.password) != 0)
 		return ATTACH_NO_COLLECTOR;
+	if (!receive_plans(fd, welcome.plan_bytes))
+		return ATTACH_NO_MEMORY;
 	return welcome.result == ATTACH_OK && *shared_fd < 0 ? ATTACH_NO_SOCKET : (enum attach_result)welcome.result;
 }
 
@@ -55,7 +67,7 @@ static enum attach_result greet(long fd, const char *session, int *shared_fd, bo
 	const char *path = session + SESSION_PATH_AT;
 	if (!connect_to(fd, session, SESSION_TOKEN_LENGTH, true) && !connect_to(fd, path, strlen(path), false))
 		return ATTACH_NO_COLLECTOR;
-	struct wire_hello hello = { .version = WIRE_VERSION };
+	struct wire_hello hello = { .version = WIRE_VERSION, .plans = plans_request };
 	memcpy(hello.password, session + SESSION_PROCESS_PASSWORD_AT, sizeof hello.password);
 	if (SYSCALL(SYS_sendto, fd, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello)
 		return ATTACH_NO_COLLECTOR;

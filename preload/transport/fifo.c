@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "preload/platform/plans.h"
 #include "preload/platform/system.h"
 #include "preload/transport/descriptors.h"
 
@@ -36,7 +37,7 @@ static void lend_window(struct fifo *fifo, long fd)
 
 static bool send_hello(const char *session, enum fifo_reason reason, uint64_t id)
 {
-	struct fifo_hello hello = { { WIRE_VERSION, "" }, reason, id };
+	struct fifo_hello hello = { { WIRE_VERSION, "", plans_request }, reason, id };
 	memcpy(hello.hello.password, session + SESSION_PROCESS_PASSWORD_AT, sizeof hello.hello.password);
 	long fd = descriptors_open(FIFO_GREETING_NAME, 0, O_RDWR);
 	if (fd < 0)
@@ -61,6 +62,10 @@ static enum attach_result receive_welcome(struct fifo *fifo, long fd)
 	}
 	if (length != sizeof *welcome)
 		return ATTACH_NO_FIFO;
+	/* The collector has written the welcome and the plans at once. */
+	void *plans = plans_make_room(welcome->plan_bytes);
+	if (welcome->plan_bytes && (!plans || SYSCALL(SYS_read, fd, plans, welcome->plan_bytes) != welcome->plan_bytes))
+		return ATTACH_NO_MEMORY;
 	fifo->has_batch = welcome->sees_window;
 	header->flags = welcome->flags;
 	header->sample_bytes = welcome->sample_bytes;

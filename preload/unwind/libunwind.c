@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include "preload/platform/patched.h"
 #include "preload/platform/redirect.h"
 #include "preload/platform/system.h"
 
@@ -272,6 +273,15 @@ static bool adopt(struct walk *walk, void *const *addresses, size_t count)
 	return true;
 }
 
+/* Only our own walker has the unwind rules of a trampoline, in which a signal may have arrived. */
+static bool passes_trampoline(struct walk *walk, size_t depth)
+{
+	for (; depth; depth--)
+		if (patched_origin(walk_frame_at(walk, depth)->address) != walk_frame_at(walk, depth)->address)
+			return true;
+	return false;
+}
+
 bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 {
 	struct libunwind_room *room = walk->libunwind_room ?: system_allocate_for_good(sizeof *room);
@@ -295,5 +305,6 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	size_t count = end - theirs, equal = 0;
 	while (equal < MIN(count, depth) && (uintptr_t)theirs[equal] == walk_frame_at(walk, depth - equal)->address)
 		equal++;
-	return !count || (equal == count && count == depth) || adopt(walk, theirs, count);
+	return !count || (equal == count && count == depth) || passes_trampoline(walk, depth) ||
+	       adopt(walk, theirs, count);
 }

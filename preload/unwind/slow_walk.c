@@ -1,5 +1,6 @@
 #include "preload/unwind/slow_walk.h"
 
+#include "preload/platform/patched.h"
 #include "preload/unwind/expression.h"
 
 static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, uintptr_t *value)
@@ -38,7 +39,7 @@ static bool step_by_frame_pointer(struct walk *walk)
 
 static bool step(struct walk *walk)
 {
-	uintptr_t pc = walk->registers[REGISTER_RETURN] - 1, *caller = walk->caller_registers, cfa = 0;
+	uintptr_t pc = patched_origin(walk->registers[REGISTER_RETURN] - 1), *caller = walk->caller_registers, cfa = 0;
 	const struct known_module *module = walk_find_module(walk, pc);
 	if (!module)
 		return !walk->obstacle && step_by_frame_pointer(walk);

@@ -1,5 +1,7 @@
 #include "preload/unwind/walk_state.h"
 
+#include "preload/platform/patched.h"
+
 struct known_module *walk_find_module(struct walk *walk, uintptr_t address)
 {
 	struct address_range range;
@@ -24,12 +26,13 @@ bool walk_may_guess(struct walk *walk, const struct known_module *module, uintpt
 
 union step walk_learn_step(struct walk *walk, uintptr_t address)
 {
-	const struct known_module *module = walk_find_module(walk, address - 1);
+	uintptr_t origin = patched_origin(address - 1) + 1;
+	const struct known_module *module = walk_find_module(walk, origin - 1);
 	/* Generated code comes and goes, so its steps are not remembered. */
 	if (!module)
 		return walk->obstacle ? (union step){ .bits = 0 } : STEP_BY_FRAME_POINTER;
-	union step step = step_learn(&module->tables, address, &walk->cfi);
-	if (step.type == STEP_GUESS && !walk_may_guess(walk, module, address - 1))
+	union step step = step_learn(&module->tables, origin, &walk->cfi);
+	if (step.type == STEP_GUESS && !walk_may_guess(walk, module, origin - 1))
 		return (union step){ .bits = 0 };
 	step_cache_add(&walk->tables->steps, address, step);
 	return step;

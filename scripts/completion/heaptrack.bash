@@ -27,7 +27,7 @@ _heaptrack_record() {
 		_heaptrack_print
 		return
 	fi
-	program_at=$(_heaptrack_first_operand '-[poi]|--(rotate|keep|pid|cgroup|unit|duration|graph|output(-file)?|interpret|sysroot|.*-paths)')
+	program_at=$(_heaptrack_first_operand '-[poi]|--(rotate|keep|pid|cgroup|unit|duration|graph|hook|output(-file)?|interpret|sysroot|.*-paths)')
 	if ((program_at < COMP_CWORD)); then
 		_command_offset "$program_at"
 		return
@@ -37,6 +37,7 @@ _heaptrack_record() {
 	--cgroup) _filedir -d ;;
 	--unit) ;;
 	--rotate | --keep | --duration) ;;
+	--hook) _heaptrack_offer none malloc= ;;
 	-o | --output | --output-file | --graph | -i | --interpret) _filedir ;;
 	--sysroot | --debug-paths | --extra-paths) _filedir -d ;;
 	--unwind) _heaptrack_offer cached libunwind ;;
@@ -46,7 +47,7 @@ _heaptrack_record() {
 			_heaptrack_offer -p --pid --duration --sample --no-children --native-only --python-objects \
 				-r --raw -i --interpret --sysroot --debug-paths --extra-paths --debuginfod -a --analyze --record-only \
 				--tree --cgroup --unit --exec --best-effort \
-				--find-leaks --graph --replayable --ignore-seccomp --unwind --transport --asan -d --debug -o --output -q --quiet \
+				--find-leaks --graph --hook --replayable --ignore-seccomp --unwind --transport --asan -d --debug -o --output -q --quiet \
 				--rotate --keep --use-inject --output-file -v --version -h --help
 		elif [[ $split != true ]]; then
 			_command_offset "$COMP_CWORD"

@@ -16,6 +16,7 @@ _heaptrack_record() {
 		'--native-only[leave out Ruby and Python frames]' \
 		'--python-objects[make the small objects of Python visible]' \
 		'--find-leaks[tell lost blocks from held ones]' \
+		'--hook=[name the functions of an allocator in the program]:functions:(none malloc=)' \
 		'--graph=[also save the heap graph]:file:_files' \
 		'--replayable[keep what heaptrack-replay needs]' \
 		'--ignore-seccomp[attach although a seccomp filter might kill the process]' \

@@ -232,11 +232,3 @@ def test_status_line_on_a_terminal():
 
 def test_short_soak():
     assert "20 cycles with no hang" in h.run(h.ROOT / "tests/bench/attach.py", "--soak", 20)
-
-
-@pytest.mark.parametrize("arguments", [[], ["stored"]])
-def test_pointer_to_free_on_the_heap_is_warned_of(arguments):
-    target = h.Process(h.build("attach_stored_pointer.c"), "stop", *arguments).ready()
-    client = h.detach(h.attach(target.pid))
-    assert ("pointers to malloc or free" in client.err) == bool(arguments)
-    assert ("pointers to malloc or free" in str(h.report()["warnings"])) == bool(arguments)

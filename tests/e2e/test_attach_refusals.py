@@ -81,11 +81,11 @@ def test_glibc_too_old():
     expect_untouched(a.start("busy", "idle"), "needs GLIBC_9.9.9", "build heaptrack on", heaptrack="bin/heaptrack")
 
 
-def test_built_in_allocator():
+def test_built_in_malloc_without_its_free():
     Path("own.c").write_text("void *__libc_malloc(unsigned long); void *malloc(unsigned long n) "
                              "{ return __libc_malloc(n); }")
     target = h.Process(h.build("attach_busy.c", "own.c"), "idle").ready()
-    expect_untouched(target, "allocator built in", "shared one")
+    expect_untouched(target, "has malloc built in, but no function that frees", "--hook")
 
 
 @h.needs("setpriv")

@@ -112,15 +112,7 @@ def test_refusals_are_short_and_lose_nothing(words, status, message):
 def test_programs_that_cannot_be_recorded_are_explained():
     process = h.record(h.build("peak.c", "-static"))
     assert process.wait() == 125 and "static" in process.err and process.out == ""
-    process = h.record(h.build("peak.c", "-l:libjemalloc_pic.a", "-lm"))
-    assert process.wait() == 125 and "malloc" in process.err
     assert not Path("rec.zst").exists()
-
-
-def test_built_in_allocator_behind_a_wrapper_is_mentioned():
-    process = h.record("env", h.build("peak.c", "-l:libjemalloc_pic.a", "-lm"))
-    process.wait()
-    assert "defines malloc itself" in process.err and "defines malloc itself" in str(h.report()["warnings"])
 
 
 def test_two_recordings_cannot_share_a_file():

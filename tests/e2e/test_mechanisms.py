@@ -207,8 +207,8 @@ def test_greetings_that_name_odd_files_are_ignored():
     for number, make in enumerate(makers):
         for role in range(3):
             make(folder / f"{number:016x}{role}")
-        (folder / "greeting").write_bytes(struct.pack("<I24sIQ", version, password, 0, number))
-    (folder / "greeting").write_bytes(b"?" * 40)
+        (folder / "greeting").write_bytes(struct.pack("<I24s52xI4xQ", version, password, 0, number))
+    (folder / "greeting").write_bytes(b"?" * 96)
     h.wait_for(lambda: outside.stat().st_nlink == 1 and not list(folder.glob("0" * 15 + "*")), "refusal")
     process.popen.communicate(b"\n")
     process.succeeds()

@@ -100,5 +100,5 @@ def test_a_program_that_was_started_through_the_loader():
 
 
 def test_an_allocator_is_noticed_in_a_program_that_was_started_through_the_loader():
-    target = h.Process(LOADER, h.build("lost.c", "-l:libjemalloc_pic.a", "-lm"), "stop").ready()
-    assert "allocator built in" in a.refusal(h.Process(h.HEAPTRACK, "-p", target.pid))
+    target = h.Process(LOADER, h.build("lost.c", "-l:libjemalloc_pic.a", "-lm", "-s"), "stop").ready()
+    assert "has jemalloc built in, but is stripped" in a.refusal(h.Process(h.HEAPTRACK, "-p", target.pid))

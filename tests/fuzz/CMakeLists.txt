@@ -19,7 +19,7 @@ endfunction()
 
 add_fuzzer(graph graph_command)
 add_fuzzer(interpret interpret)
-add_fuzzer(program common)
+add_fuzzer(program allocators)
 add_fuzzer(recording print)
 add_fuzzer(replay replay)
 add_fuzzer(suppressions profile)

@@ -76,7 +76,6 @@ static void scripts_are_judged_by_their_interpreter(UNUSED void **state)
 	struct program program = inspect_bytes(text, strlen(text));
 	assert_int_equal(program.type, PROGRAM_DYNAMIC);
 	assert_string_equal(program.path, "/bin/sh");
-	assert_null(program.own_allocator);
 	snprintf(text, sizeof text, "#!%s\n", path);
 	assert_int_equal(inspect_bytes(text, strlen(text)).type, PROGRAM_UNKNOWN);
 }

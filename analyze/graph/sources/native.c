@@ -9,7 +9,6 @@
 #include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
 #include "common/heap/scan.h"
-#include "common/process/program_type.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
 enum { WALK_ATTEMPTS = 5, LOCKED_AND_DAMAGED_ATTEMPTS = 16, RETRY_PAUSE_US = 500 };
@@ -34,21 +33,6 @@ static void walk(struct inspection *inspection)
 {
 	thread_layouts_find(&inspection->threads, &inspection->space);
 	glibc_heap_walk(&inspection->heap, &inspection->space, &inspection->threads);
-}
-
-/* The function by which the program's file shows an allocator of its own, or NULL. */
-static const char *built_in_allocator(const struct address_space *space)
-{
-	struct program program = { 0 };
-	for (size_t i = 0; i < space->modules.count && !program.own_allocator; i++) {
-		const struct space_module *module = &space->modules.items[i];
-		if (strstr(path_base_name(module->path), ".so"))
-			continue;
-		AUTO_CLOSE int fd = space_open_module(space, module);
-		AUTO_FREE char *path = must_format("/proc/self/fd/%d", fd);
-		program_inspect(path, &program);
-	}
-	return program.own_allocator;
 }
 
 /* Written anonymous memory that is neither glibc's heap, a stack nor a module's. It is all that shows of an allocator
@@ -81,7 +65,8 @@ static uint64_t unexplained_bytes(struct inspection *inspection)
 static bool check_allocator(struct graph *graph, struct inspection *inspection, struct error *err)
 {
 	const struct glibc_heap *heap = &inspection->heap;
-	const char *other = space_other_allocator(&inspection->space), *own = built_in_allocator(&inspection->space);
+	const char *other = space_other_allocator(&inspection->space),
+		   *own = space_built_in_allocator(&inspection->space);
 	bool has_heap = heap->state == HEAP_SOUND || heap->state == HEAP_DAMAGED;
 	if (!has_heap && other)
 		return fail(
@@ -89,11 +74,10 @@ static bool check_allocator(struct graph *graph, struct inspection *inspection, 
 			"the process uses %s, and only glibc's heap can be walked: record it with heaptrack --graph",
 			other);
 	if (!has_heap && own)
-		return fail(
-			err,
-			"the program has an allocator built in (it defines %s), and only glibc's heap can be walked: "
-			"build it with the system's allocator",
-			own);
+		return fail(err,
+			    "the program has an allocator built in (%s), and only glibc's heap can be walked: "
+			    "build it with the system's allocator",
+			    own);
 	if (heap->state == HEAP_UNUSED)
 		return fail(err, "found no glibc heap: the process has allocated nothing or uses another allocator");
 	if (!has_heap)
@@ -106,7 +90,7 @@ static bool check_allocator(struct graph *graph, struct inspection *inspection, 
 	else if (own)
 		graph_note(
 			graph, true,
-			"The program has an allocator built in (it defines %s). Its blocks are not in the graph, and any of them may be lost.",
+			"The program has an allocator built in (%s). Its blocks are not in the graph, and any of them may be lost.",
 			own);
 	else if (heap->state == HEAP_SOUND &&
 		 outside_bytes > MAX((uint64_t)UNEXPLAINED_BYTES, 4 * heap->figures[HEAP_TOTAL_BYTES]))

@@ -113,8 +113,9 @@ void stub_code_build(struct stub_code *code, const struct registers *resume, uin
 /* A stub whose trap goes on to `return_address`. */
 void stub_code_build_trap(struct stub_code *code, uint64_t return_address);
 
-/* Turns the registers at STUB_TRAPPED into those that the thread would have had after a plain return. */
-void registers_leave_trap(struct registers *registers, uint64_t return_address);
+/* Turns the registers at STUB_TRAPPED into those that the thread would have had after a plain return. `stack` has
+ * the words at its stack pointer. */
+void registers_leave_trap(struct registers *registers, uint64_t return_address, const uint64_t stack[TRAP_SAVED_WORDS]);
 
 /* A second stub completes a transfer, with one or two system calls. This is its state, on the thread's own stack. */
 struct transfer_state {

@@ -28,11 +28,12 @@ static bool disarm(const struct target *target, const struct tracee *tracee, uin
 	       target_write(target, return_slot, &return_address, sizeof return_address);
 }
 
-static bool leave_trap(struct tracee *tracee, uint64_t return_address)
+static bool leave_trap(const struct target *target, struct tracee *tracee, uint64_t return_address)
 {
-	if (!tracee_pause(tracee))
+	uint64_t stack[TRAP_SAVED_WORDS];
+	if (!target_read(target, registers_sp(&tracee->registers), stack, sizeof stack) || !tracee_pause(tracee))
 		return false;
-	registers_leave_trap(&tracee->registers, return_address);
+	registers_leave_trap(&tracee->registers, return_address, stack);
 	return tracee_store_registers(tracee);
 }
 
@@ -51,7 +52,7 @@ bool return_trap_run(const struct target *target, struct tracee *tracee, uint64_
 
 	bool signalled = false;
 	if (run_to_trap(tracee, slot.address, wait_ms, &signalled)) {
-		if (!leave_trap(tracee, return_address))
+		if (!leave_trap(target, tracee, return_address))
 			return false;
 		stub_slot_clear(&slot, target, tracee->tid);
 		return true;

@@ -24,15 +24,24 @@ static bool in_libc_function(const struct target *target, const struct remote_fr
 	return modules_libc_function_at(&target->modules, frame->place, names);
 }
 
-static bool in_programs_allocator(const struct target *target, const struct remote_frame *frame)
+static bool in_programs_function(const struct target *target, const struct remote_frame *frame,
+				 const char *const *names)
 {
-	for (const char *const *name = libc_allocator_functions; target->modules.program_has_allocator && *name;
-	     name++) {
-		struct remote_symbol symbol = module_symbol(&target->modules, target->modules.program, *name);
+	for (; *names; names++) {
+		struct remote_symbol symbol = module_symbol(&target->modules, target->modules.program, *names);
 		if (frame->place - symbol.address < symbol.size)
 			return true;
 	}
 	return false;
+}
+
+/* None of these throws. */
+static bool in_programs_allocator(const struct target *target, const struct remote_frame *frame)
+{
+	static const char *const deletes[] = { "_ZdlPv", "_ZdlPvm", "_ZdaPv", "_ZdaPvm", NULL };
+	return target->modules.program_has_allocator && role_of(frame) == MODULE_PROGRAM &&
+	       (in_programs_function(target, frame, libc_allocator_functions) ||
+		in_programs_function(target, frame, deletes));
 }
 
 static enum hazard hazard_of_libc_frame(const struct target *target, const struct remote_frame *frame, bool outermost)
@@ -95,6 +104,12 @@ static bool is_idle(const struct tracee *tracee)
 		(call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET));
 }
 
+/* Most of a built-in allocator cannot be told from the rest of the program. */
+static bool may_be_in_built_in(const struct tracee *tracee, const struct thread_status *status)
+{
+	return !is_idle(tracee) || strcmp(status->name, "jemalloc_bg_thd") == 0;
+}
+
 static bool waits_for_child(const struct tracee *tracee)
 {
 	return blocked_call_is_pending(&tracee->registers) && registers_call(&tracee->registers).number == SYS_wait4;
@@ -136,7 +151,7 @@ static bool may_swap_return(const struct target *target, const struct remote_sta
 	const struct remote_frame *frame = &stack->frames[index];
 	if (index + 1 == stack->count || frame[1].interrupted)
 		return false;
-	if (role_of(frame) == MODULE_ALLOCATOR)
+	if (role_of(frame) == MODULE_ALLOCATOR || in_programs_allocator(target, frame))
 		return true;
 	if (role_of(frame) != MODULE_LIBC)
 		return false;
@@ -158,11 +173,12 @@ static struct verdict judge_stack(const struct target *target, const struct trac
 		    !(i == 0 && is_safely_blocked(target, tracee, stack)))
 			hazard = HAZARD_LIBC;
 		if (hazard && may_swap_return(target, stack, i))
-			return (struct verdict){ hazard, machine_return_slot(stack->frames[i + 1].sp) };
+			return (struct verdict){ hazard, machine_return_slot(stack->frames[i + 1].sp),
+						 role_of(&stack->frames[i]) == MODULE_PROGRAM };
 		if (hazard)
-			return (struct verdict){ hazard, 0 };
+			return (struct verdict){ .hazard = hazard };
 	}
-	return (struct verdict){ HAZARD_NONE, 0 };
+	return (struct verdict){ .hazard = HAZARD_NONE };
 }
 
 /* A timer's handler may have switched to this coroutine from code that is inside malloc, of which its stack shows
@@ -184,10 +200,11 @@ static bool may_have_preempted(const struct target *target, const struct thread_
 }
 
 struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
-				const struct thread_status *status, const struct remote_stack *stack)
+				const struct thread_status *status, const struct remote_stack *stack,
+				bool has_left_allocator)
 {
 	if (!is_glibc_thread(target, tracee))
-		return (struct verdict){ HAZARD_FOREIGN_THREAD, 0 };
+		return (struct verdict){ .hazard = HAZARD_FOREIGN_THREAD };
 	struct verdict verdict = judge_stack(target, tracee, stack);
 	if (verdict.hazard)
 		return verdict;
@@ -196,7 +213,7 @@ struct verdict safe_point_judge(const struct target *target, const struct tracee
 	loader_locks_read(&locks, target);
 	if (loader_locks_held_by(&locks, status->inner_tid))
 		verdict.hazard = HAZARD_LOADER;
-	else if (target->modules.program_has_allocator && !is_idle(tracee))
+	else if (target->modules.program_has_allocator && !has_left_allocator && may_be_in_built_in(tracee, status))
 		verdict.hazard = HAZARD_OWN_ALLOCATOR;
 	else if (is_in_restartable_sequence(target, tracee))
 		verdict.hazard = HAZARD_ALLOCATOR;

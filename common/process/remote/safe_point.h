@@ -24,10 +24,13 @@ struct verdict {
 	enum hazard hazard;
 	/* If not 0: the stack slot with the return address of the call that stands in the way, which may be swapped. */
 	uint64_t return_slot;
+	bool leaves_built_in; /* That call is one of the program's built-in allocator. */
 };
 
+/* `has_left_allocator` says that the thread has just returned from the built-in one, and so could call it again. */
 struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
-				const struct thread_status *status, const struct remote_stack *stack);
+				const struct thread_status *status, const struct remote_stack *stack,
+				bool has_left_allocator);
 
 /* Completes "its threads were ...". */
 const char *hazard_describe(enum hazard hazard);

@@ -95,7 +95,7 @@ static bool list_candidates(struct search *search)
 	return search->thread_count || fail(search->err, "%s has ended", search->target->name);
 }
 
-static struct verdict judge(struct search *search)
+static struct verdict judge(struct search *search, bool has_left_allocator)
 {
 	struct found_thread *found = search->found;
 	struct remote_stack stack;
@@ -106,7 +106,7 @@ static struct verdict judge(struct search *search)
 	for (size_t i = stack.count; i-- > 0;)
 		if (stack.frames[i].module != search->target->modules.libc)
 			found->caller = stack.frames[i].module;
-	return safe_point_judge(search->target, &found->tracee, &found->status, &stack);
+	return safe_point_judge(search->target, &found->tracee, &found->status, &stack, has_left_allocator);
 }
 
 static enum outcome examine(struct search *search)
@@ -121,12 +121,12 @@ static enum outcome examine(struct search *search)
 	if (tracee->stop != STOP_PAUSED || !thread_status_read(tracee->tid, &search->found->status))
 		return OUTCOME_GO_ON;
 	search->probes++;
-	struct verdict verdict = judge(search);
+	struct verdict verdict = judge(search, false);
 	if (verdict.return_slot && search->probes > PROBES_BEFORE_TRAPS &&
 	    !blocked_call_is_pending(&tracee->registers) &&
 	    return_trap_run(search->target, tracee, verdict.return_slot, TRAP_WAIT_MS) &&
 	    thread_status_read(tracee->tid, &search->found->status))
-		verdict = judge(search);
+		verdict = judge(search, verdict.leaves_built_in);
 	search->hazards[verdict.hazard]++;
 	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
 }

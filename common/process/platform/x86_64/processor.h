@@ -19,6 +19,7 @@ enum {
 	VECTOR_STATE_WORDS = 2688 / 8, /* The XSAVE area up to the end of the AVX-512 registers. */
 	STUB_BYTES = 320,
 	STUB_SAVED_WORDS = 10,
+	TRAP_SAVED_WORDS = 3,
 };
 
 struct registers {

@@ -162,9 +162,12 @@ void stub_code_build_trap(struct stub_code *code, uint64_t return_address)
 	stub_code_build(code, &(struct registers){ .values.rip = return_address }, 0);
 }
 
-void registers_leave_trap(struct registers *registers, uint64_t return_address)
+void registers_leave_trap(struct registers *registers, uint64_t return_address, const uint64_t stack[TRAP_SAVED_WORDS])
 {
-	registers->values.rax = registers->values.rdi;
+	registers->values.r11 = stack[0];
+	registers->values.rcx = stack[1];
+	registers->values.rax = stack[2];
+	registers->values.rsp += TRAP_SAVED_WORDS * sizeof *stack;
 	registers->values.rip = return_address;
 	registers->values.orig_rax = -1;
 }

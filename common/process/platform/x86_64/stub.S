@@ -78,13 +78,17 @@ LABEL(stub_leaving)
 	mov 64(%r11), %r11
 	jmp *resume(%rip)
 
-	/* A function has just returned, so rdi, rcx and r11 are free. */
+	/* A function has just returned, so the stack below is free. Its caller may know which registers it leaves alone. */
 LABEL(stub_trap)
-	mov %rax, %rdi
+	push %rax
+	push %rcx
+	push %r11
 	mov $SYS_getpid, %eax
 	syscall
 LABEL(stub_trapped)
-	mov %rdi, %rax
+	pop %r11
+	pop %rcx
+	pop %rax
 	jmp *resume(%rip)
 
 	/* STUB_BYTES. The assembler refuses to move backwards if the code outgrows it. */

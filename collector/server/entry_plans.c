@@ -1,0 +1,145 @@
+#include "collector/server/entry_plans.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/stat.h>
+
+#include "common/allocators/planner.h"
+#include "common/base/cleanup.h"
+#include "common/base/macros.h"
+#include "common/process/proc_files.h"
+#include "common/process/process_maps.h"
+#include "common/process/threads.h"
+
+enum { KNOWN_FILES = 256 };
+
+struct known_file {
+	dev_t device;
+	ino_t inode;
+	struct timespec changed;
+	bool is_program;
+	struct buffer bytes;
+	char *missing;
+};
+
+static struct {
+	pthread_mutex_t lock;
+	struct known_file files[KNOWN_FILES];
+	size_t count;
+	struct known_file first_program; /* The only one that addresses in --hook can mean. */
+} known = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static struct known_file identify(const struct stat *status, bool is_program)
+{
+	return (struct known_file){ status->st_dev, status->st_ino, status->st_ctim, .is_program = is_program };
+}
+
+static bool is_same_file(const struct known_file *a, const struct known_file *b)
+{
+	return a->device == b->device && a->inode == b->inode && a->changed.tv_sec == b->changed.tv_sec &&
+	       a->changed.tv_nsec == b->changed.tv_nsec && a->is_program == b->is_program;
+}
+
+static void plan_program(struct module_plan *plan, const struct control_settings *settings, pid_t tid, int fd,
+			 bool is_first)
+{
+	AUTO_FREE struct named_entries *named = must_calloc(1, sizeof *named);
+	struct error ignored;
+	if (!named_entries_parse(named, settings->hooks, &ignored) || (named->has_address && !is_first))
+		named->count = 0;
+	named->may_be_absent = true;
+	char path[PATH_MAX] = "";
+	AUTO_FREE char *link = must_format("/proc/self/fd/%d", fd);
+	if (readlink(link, path, sizeof path - 1) < 0)
+		*path = '\0';
+	AUTO_CLOSE int root_fd = open(proc_path(tid, "root").text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const struct symbolizer_options options = { settings->sysroot, settings->debug_paths, settings->extra_paths };
+	planner_plan_program(plan, fd, &(struct program_request){ path, named, .places = { &options, root_fd } });
+}
+
+static void plan_file(struct known_file *file, const struct control_settings *settings, pid_t tid, int fd,
+		      bool is_first)
+{
+	struct module_plan plan = { 0 };
+	if (file->is_program)
+		plan_program(&plan, settings, tid, fd, is_first);
+	else
+		planner_plan_library(&plan, fd);
+	file->bytes = plan.bytes;
+	if (file->is_program && *plan.refusal.text)
+		file->missing =
+			must_format("some or all of its allocations are not recorded: it %s", plan.refusal.text);
+	else if (*plan.warning.text)
+		file->missing = must_strdup(plan.warning.text);
+}
+
+static void take_plan(struct entry_plans *plans, const struct known_file *file, size_t position)
+{
+	if (file->missing)
+		error_set(&plans->missing, "%s", file->missing);
+	if (!file->bytes.length)
+		return;
+	size_t start = plans->bytes.length;
+	buffer_append(&plans->bytes, file->bytes.bytes, file->bytes.length);
+	((struct plan *)(plans->bytes.bytes + start))->module = position;
+}
+
+/* The lock is held while a file is planned, since the others who wait most likely want the same one. */
+static void add_plan(struct entry_plans *plans, const struct control_settings *settings, pid_t tid, int fd,
+		     size_t position)
+{
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+		return;
+	struct known_file wanted = identify(&status, position == 0), plain = identify(&settings->plain_program, true),
+			  *file = NULL;
+	if (is_same_file(&wanted, &plain))
+		return;
+	pthread_mutex_lock(&known.lock);
+	if (wanted.is_program && !known.first_program.is_program)
+		known.first_program = wanted;
+	for (size_t i = 0; i < MIN(known.count, KNOWN_FILES) && !file; i++)
+		file = is_same_file(&known.files[i], &wanted) ? &known.files[i] : NULL;
+	if (!file) {
+		file = &known.files[known.count++ % KNOWN_FILES];
+		buffer_deinit(&file->bytes);
+		free(file->missing);
+		*file = wanted;
+		plan_file(file, settings, tid, fd, is_same_file(file, &known.first_program));
+	}
+	take_plan(plans, file, position);
+	pthread_mutex_unlock(&known.lock);
+}
+
+static int open_module(pid_t tid, uint64_t address, struct process_maps *maps)
+{
+	struct error ignored;
+	if (address == WIRE_PLAN_FOR_EXECUTABLE)
+		return open(proc_path(tid, "exe").text, O_RDONLY | O_CLOEXEC);
+	if (!maps->mappings.count)
+		process_maps_read(maps, tid, &ignored);
+	const struct mapping *mapping = process_maps_find(maps, address);
+	return mapping && mapping->inode && !mapping->shared ? mapping_open_file(tid, mapping) : -1;
+}
+
+void entry_plans_make(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
+		      const struct wire_plan_request *request)
+{
+	*plans = (struct entry_plans){ 0 };
+	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
+	pid_t tid = 0;
+	for (size_t i = 0; i < WIRE_MAX_PLANS; i++) {
+		if (!request->modules[i])
+			continue;
+		tid = tid ?: process_live_thread(pid);
+		AUTO_CLOSE int fd = open_module(tid, request->modules[i], &maps);
+		add_plan(plans, settings, tid, fd, i);
+	}
+}
+
+void entry_plans_prepare(const struct control_settings *settings, pid_t pid)
+{
+	struct entry_plans plans;
+	entry_plans_make(&plans, settings, pid, &(struct wire_plan_request){ { WIRE_PLAN_FOR_EXECUTABLE } });
+	buffer_deinit(&plans.bytes);
+}

@@ -1,0 +1,91 @@
+#include "common/allocators/module_code.h"
+
+#include "common/base/macros.h"
+
+static const Elf64_Phdr *segments(const struct elf_file *file, size_t *count)
+{
+	const Elf64_Phdr *first = elf64_getphdr(file->elf);
+	if (!first || elf_getphdrnum(file->elf, count) != 0)
+		*count = 0;
+	return first;
+}
+
+struct cursor module_bytes_from(const struct elf_file *file, uint64_t address, unsigned flags)
+{
+	size_t count, file_bytes = cursor_left(&file->contents);
+	const Elf64_Phdr *all = segments(file, &count);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t offset = address - all[i].p_vaddr;
+		if (all[i].p_type == PT_LOAD && offset < all[i].p_filesz && (all[i].p_flags & flags) == flags &&
+		    all[i].p_offset <= file_bytes && all[i].p_filesz <= file_bytes - all[i].p_offset)
+			return cursor_over(file->contents.pos + all[i].p_offset + offset, all[i].p_filesz - offset);
+	}
+	return cursor_over("", 0);
+}
+
+const Elf64_Phdr *module_segment(const struct elf_file *file, uint32_t type)
+{
+	size_t count;
+	const Elf64_Phdr *all = segments(file, &count);
+	for (size_t i = 0; i < count; i++)
+		if (all[i].p_type == type)
+			return &all[i];
+	return NULL;
+}
+
+uint64_t module_end(const struct elf_file *file)
+{
+	size_t count;
+	const Elf64_Phdr *all = segments(file, &count);
+	uint64_t end = 0;
+	for (size_t i = 0; i < count; i++)
+		if (all[i].p_type == PT_LOAD)
+			end = MAX(end, all[i].p_vaddr + all[i].p_memsz);
+	return end;
+}
+
+bool module_starts_function(const struct elf_file *file, uint64_t address)
+{
+	const Elf64_Phdr *segment = module_segment(file, PT_GNU_EH_FRAME);
+	if (!segment)
+		return false;
+	struct cursor table = module_bytes_from(file, segment->p_vaddr, PF_R);
+	/* The version, and the only encodings that linkers write. */
+	uint32_t frames_and_count[2];
+	if (!cursor_skip(&table, "\x01\x1b\x03\x3b") || !cursor_copy(&table, sizeof frames_and_count, frames_and_count))
+		return false;
+	int32_t row[2];
+	for (uint32_t i = 0; i < frames_and_count[1] && cursor_copy(&table, sizeof row, row); i++)
+		if (segment->p_vaddr + row[0] == address)
+			return true;
+	return false;
+}
+
+static struct cursor plain_section(const struct elf_file *file, const char *name, size_t alignment)
+{
+	struct section section = elf_file_section(file, name);
+	bool is_usable = section.packing == SECTION_PLAIN && section.bytes && (uintptr_t)section.bytes % alignment == 0;
+	return is_usable ? cursor_over(section.bytes, section.size) : cursor_over("", 0);
+}
+
+struct symbols module_symbols(const struct elf_file *file, bool dynamic)
+{
+	struct cursor table = plain_section(file, dynamic ? ".dynsym" : ".symtab", _Alignof(Elf64_Sym));
+	struct cursor names = plain_section(file, dynamic ? ".dynstr" : ".strtab", 1);
+	if (!cursor_left(&table) || !cursor_left(&names) || names.end[-1] != '\0')
+		return (struct symbols){ .names = cursor_over("", 0) };
+	return (struct symbols){ (const Elf64_Sym *)table.pos, cursor_left(&table) / sizeof(Elf64_Sym), names };
+}
+
+const char *module_import_at(const struct elf_file *file, uint64_t slot)
+{
+	static const char *const tables[] = { ".rela.plt", ".rela.dyn" };
+	struct symbols symbols = module_symbols(file, true);
+	for (size_t i = 0; i < ARRAY_LENGTH(tables); i++) {
+		struct cursor table = plain_section(file, tables[i], 1);
+		for (Elf64_Rela row; cursor_copy(&table, sizeof row, &row);)
+			if (row.r_offset == slot && ELF64_R_SYM(row.r_info) < symbols.count)
+				return symbols_name(&symbols, &symbols.items[ELF64_R_SYM(row.r_info)]);
+	}
+	return NULL;
+}

@@ -1,0 +1,29 @@
+/* Makes the plan (common/protocol/entry_plan.h) for hooking the allocators in one file. Thread-safe. */
+#pragma once
+
+#include "common/allocators/entry_search.h"
+#include "common/base/buffer.h"
+
+/* Empty when zeroed. */
+struct module_plan {
+	struct buffer bytes;   /* A struct plan and what follows it. Empty if there is nothing to hook, or a refusal. */
+	const char *allocator; /* What to call it in a message, or NULL. */
+	/* Each completes "PROGRAM ..." or "PROGRAM: ...", or is empty. The second holds for a running process only. */
+	struct error refusal, refusal_of_attach, warning;
+};
+
+void module_plan_deinit(struct module_plan *plan);
+
+struct program_request {
+	const char *path; /* As the process sees it. */
+	const struct named_entries *named;
+	struct debug_places places;
+	bool only_checks; /* The plan itself is not needed, which saves most of the time. */
+};
+
+/* These borrow the descriptor. */
+void planner_plan_program(struct module_plan *plan, int fd, const struct program_request *request);
+void planner_plan_library(struct module_plan *plan, int fd);
+
+/* Only the warning, for a library whose calls are redirected. */
+void planner_check_library(struct module_plan *plan, int fd);

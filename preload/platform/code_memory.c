@@ -1,0 +1,121 @@
+#include "preload/platform/code_memory.h"
+
+#include <sys/mman.h>
+
+#include "preload/platform/system.h"
+
+/* Faults on small offsets from a null pointer must stay faults. */
+enum { LOWEST_ADDRESS = 1 << 20 };
+
+static void *map_at(uintptr_t address, size_t bytes)
+{
+	long start = SYSCALL(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED_NOREPLACE : 0), -1);
+	return start < 0 ? NULL : (void *)start;
+}
+
+void *code_memory_map(size_t bytes)
+{
+	return map_at(0, bytes);
+}
+
+static void *map_within_reach(const struct elf_image *elf, uintptr_t address, size_t bytes)
+{
+	void *memory = map_at(address, bytes);
+	uintptr_t start = (uintptr_t)memory;
+	if (!memory || MAX(start + bytes, elf->end) - MIN(start, elf->start) <= MACHINE_JUMP_REACH_BYTES)
+		return memory;
+	system_release(memory, bytes);
+	return NULL;
+}
+
+/* The program's heap grows above it, so that side is left alone. Above the libraries there is nearly always room. */
+void *code_memory_map_near(const struct image *image, bool is_program, size_t bytes)
+{
+	const struct elf_image *elf = &image->elf;
+	void *memory = map_within_reach(elf, 0, bytes);
+	for (int upwards = 0; upwards <= !is_program; upwards++) {
+		for (uintptr_t gap = MACHINE_PAGE_BYTES; !memory && gap < MACHINE_JUMP_REACH_BYTES;
+		     gap += gap / 4 + MACHINE_PAGE_BYTES) {
+			if (!upwards && elf->start < LOWEST_ADDRESS + gap + bytes)
+				break;
+			uintptr_t address = upwards ? elf->end + gap : elf->start - gap - bytes;
+			memory = map_within_reach(elf, ALIGN_DOWN(address, MACHINE_PAGE_BYTES), bytes);
+		}
+	}
+	return memory;
+}
+
+bool code_memory_seal(void *start, size_t bytes)
+{
+	return SYSCALL(SYS_mprotect, start, bytes, PROT_READ | PROT_EXEC) == 0;
+}
+
+bool code_memory_is_possible(void)
+{
+	void *page = code_memory_map(MACHINE_PAGE_BYTES);
+	bool is_possible = page && code_memory_seal(page, MACHINE_PAGE_BYTES);
+	if (page)
+		system_release(page, MACHINE_PAGE_BYTES);
+	return is_possible;
+}
+
+static void cover(struct address_range *range, struct address_range segment, uintptr_t address, size_t length)
+{
+	if (!length || address < segment.start || address >= segment.end)
+		return;
+	range->start = MIN(range->start, ALIGN_DOWN(address, MACHINE_PAGE_BYTES));
+	range->end = MAX(range->end, ALIGN_UP(address + length, MACHINE_PAGE_BYTES));
+}
+
+static bool was_opened(const struct code_protection *protection, struct address_range range)
+{
+	for (size_t i = 0; i < protection->count; i++)
+		if (protection->ranges[i].start == range.start)
+			return true;
+	return false;
+}
+
+/* Code that the program itself keeps writable stays so. */
+static bool open_range(struct code_protection *protection, struct address_range range)
+{
+	size_t writable_bytes = 0;
+	while (range.start + writable_bytes < range.end && system_is_writable((void *)(range.start + writable_bytes)))
+		writable_bytes += MACHINE_PAGE_BYTES;
+	range.start += writable_bytes;
+	if (range.start == range.end)
+		return true;
+	if (!was_opened(protection, range)) {
+		if (protection->count == ARRAY_LENGTH(protection->ranges))
+			return false;
+		protection->ranges[protection->count++] = range;
+	}
+	return SYSCALL(SYS_mprotect, range.start, range.end - range.start, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;
+}
+
+bool code_memory_open(const struct image *image, const struct plan *plan, struct code_protection *protection)
+{
+	uintptr_t bias = image->map->l_addr;
+	FOR_EACH_SEGMENT (segment, &image->elf) {
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+			continue;
+		struct address_range whole = { bias + segment->p_vaddr, bias + segment->p_vaddr + segment->p_memsz };
+		struct address_range range = { UINTPTR_MAX, 0 };
+		for (const struct plan_entry *entry = plan_entries(plan);
+		     entry < plan_entries(plan) + plan->entry_count; entry++) {
+			cover(&range, whole, bias + entry->jump.address, entry->jump.length);
+			cover(&range, whole, bias + entry->relay.address, entry->relay.length);
+		}
+		if (range.end && !open_range(protection, range))
+			return false;
+	}
+	return true;
+}
+
+void code_memory_close(struct code_protection *protection)
+{
+	for (; protection->count; protection->count--) {
+		struct address_range range = protection->ranges[protection->count - 1];
+		code_memory_seal((void *)range.start, range.end - range.start);
+	}
+}

@@ -1,0 +1,40 @@
+#include "preload/platform/patched.h"
+
+struct patched_module patched_modules[MAX_PATCHED_MODULES];
+_Atomic size_t patched_count;
+
+bool patched_is_own_code(const struct patched_module *module, uintptr_t address)
+{
+	const struct plan_range *ranges = plan_ranges(module->plan);
+	size_t low = 0, high = module->plan->range_count;
+	for (address -= module->bias; low < high;) {
+		size_t middle = (low + high) / 2;
+		if (address < ranges[middle].start)
+			high = middle;
+		else if (address >= ranges[middle].end)
+			low = middle + 1;
+		else
+			return true;
+	}
+	return false;
+}
+
+bool patched_is_built_in_code(uintptr_t address)
+{
+	for (size_t i = 0; i < patched_count; i++)
+		if (patched_modules[i].is_program && patched_is_own_code(&patched_modules[i], address))
+			return true;
+	return false;
+}
+
+uintptr_t patched_origin(uintptr_t address)
+{
+	for (size_t i = 0; i < patched_count; i++) {
+		const struct plan *plan = patched_modules[i].plan;
+		uintptr_t offset = address - (uintptr_t)patched_modules[i].code;
+		for (size_t k = offset < plan->code_bytes ? plan->origin_count : 0; k-- > 0;)
+			if (plan_origins(plan)[k].offset <= offset)
+				return patched_modules[i].bias + plan_origins(plan)[k].address;
+	}
+	return address;
+}
