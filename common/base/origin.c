@@ -23,7 +23,8 @@ LIST(package_places, "/usr/include/", "/usr/local/include/", "/include/c++/", "/
      "/libstdc++-v3/", "/usr/src/rustc-", "/usr/src/googletest/", "/rust/deps/", "/rustlib/", "/library/core/src/",
      "/library/alloc/src/", "/library/std/src/", "/registry/src/index.crates.io-", "/registry/src/github.com-",
      "cargo/registry/", "cargo/git/", "/pkg/mod/", "/.conan", "/vcpkg/", "/vcpkg_installed/", "/site-packages/",
-     "/dist-packages/", "/gems/", "/sysdeps/");
+     "/dist-packages/", "/gems/", "/sysdeps/", "/usr/lib/go-", "/usr/share/go-", "/usr/share/gocode/",
+     "/usr/lib/golang/", "/usr/local/go/", "/runtime/cgo/");
 
 LIST(script_places, "/gems/", "/lib/ruby/", "/site-packages/", "/lib/python", "/dist-packages/", "<frozen ");
 
@@ -35,7 +36,8 @@ LIST(vendor_folders, "third_party", "third-party", "thirdparty", "ThirdParty", "
 LIST(vendored_files, "json.hpp", "sqlite3.c", "stb_", "cJSON.c", "miniz.", "lodepng.", "httplib.h", "catch.hpp",
      "catch_amalgamated.", "doctest.h", "pugixml.", "tinyxml2.", "simdjson.", "yyjson.", "khash.h", "mongoose.c");
 
-LIST(standard_namespaces, "std::", "__gnu_cxx::", "__cxxabiv1::", "alloc::", "hashbrown::", "__rustc::");
+LIST(standard_namespaces, "std::", "__gnu_cxx::", "__cxxabiv1::", "alloc::", "hashbrown::", "__rustc::", "runtime.",
+     "x_cgo_", "_cgo_", "_cgoexp_", "crosscall");
 
 /* Libraries that are mostly headers. A program may have a namespace `core` too, so Rust's is told by its modules. */
 LIST(library_namespaces, "nlohmann::", "fmt::v", "boost::", "absl::", "spdlog::", "rapidjson::", "Eigen::", "folly::",
@@ -145,7 +147,8 @@ enum origin origin_of_function(const char *function)
 	name += strspn(name, "<&");
 	/* Rust's derive macros, serde's among them, put what they write in a constant named `_`. */
 	bool derived = strstr(function, "::_::") != NULL;
-	if (derived || strcmp(name, "_start") == 0 || starts_with(name, "__libc_") ||
+	bool made_by_cgo = strstr(function, "._Cfunc_") || strstr(function, "._C2func_") || strstr(function, "._cgo_");
+	if (derived || made_by_cgo || strcmp(name, "_start") == 0 || starts_with(name, "__libc_") ||
 	    starts_with_any(name, standard_namespaces) || is_blanket_implementation(function))
 		return ORIGIN_FOREIGN;
 	if (starts_with_any(name, library_namespaces) || is_named_like_allocator(function))

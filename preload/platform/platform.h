@@ -2,6 +2,7 @@
 #pragma once
 
 #if defined(__x86_64__)
+#include "preload/platform/x86_64/go.h"
 #include "preload/platform/x86_64/machine.h"
 #include "preload/platform/x86_64/patching.h"
 #include "preload/platform/x86_64/registers.h"

@@ -284,6 +284,9 @@ static bool passes_trampoline(struct walk *walk, size_t depth)
 
 bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 {
+	/* libunwind cannot follow a call from Go. */
+	if (walk->known_end == WALK_THROUGH_GO)
+		return true;
 	struct libunwind_room *room = walk->libunwind_room ?: system_allocate_for_good(sizeof *room);
 	if (!(walk->libunwind_room = room))
 		return true;

@@ -117,6 +117,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	size_t groups_bytes =
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
+	/* The last test also refuses a stack that goes through Go. */
 	if (!cache->sets || !walk->known_count || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
 		return NULL;
 	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count == WIRE_STACK_NUMBERS)

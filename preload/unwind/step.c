@@ -125,5 +125,9 @@ union step step_learn(const struct cfi_module *module, uintptr_t return_address,
 	/* No call returns to the start of a function. makecontext() puts such an address at the end of a stack. */
 	if (cfi_find(module, return_address, scratch))
 		return (union step){ .type = STEP_OUTERMOST };
+	uint8_t goroutine_offset, depth_offset;
+	if (machine_returns_to_goroutine(cfi_segment_from(module, return_address, PF_X), &goroutine_offset,
+					 &depth_offset))
+		return (union step){ { STEP_GOROUTINE, goroutine_offset, depth_offset } };
 	return STEP_BY_FRAME_POINTER;
 }

@@ -17,8 +17,9 @@ enum step_type {
 	STEP_GUESS,     /* There is no table: follow the frame pointer if it looks like one. */
 	STEP_SIGNAL,
 	STEP_OUTERMOST,
-	STEP_DEAD_END, /* With these registers, the step leads off the stack. */
-	STEP_COMPLEX,  /* It takes other registers. */
+	STEP_DEAD_END,  /* With these registers, the step leads off the stack. */
+	STEP_COMPLEX,   /* It takes other registers. */
+	STEP_GOROUTINE, /* Go has called C. Its goroutine is at sp + fp_offset, and its depth at sp + cfa_offset. */
 };
 
 union step {

@@ -1,5 +1,7 @@
 #include "preload/unwind/walk.h"
 
+#include "preload/unwind/goroutine.h"
+
 #define WORD_AT(address) (*(const uintptr_t *)(address))
 
 /* The slots that a step reads. One that it does not read is 0. */
@@ -133,6 +135,82 @@ ALWAYS_INLINE bool may_run_checks(const struct walk *walk, uintptr_t sp)
 	       (reader->window_end && !reader->has_guessed && readable_span(sp, walk->known_end));
 }
 
+/* The same C frames can have any Go callers, and those can move, so no checks can vouch for such a stack. It is walked
+ * whole each time, and is remembered only so that its outer frames need not be sent again. */
+static void remember_without_checks(struct walk *walk, size_t count)
+{
+	enum { NO_FRAME_POINTER = 2 }; /* needed() never gives it. */
+	size_t kept = 0;
+	for (; kept < MIN(count - 1, walk->known_count); kept++) {
+		const struct walk_frame *frame = &walk->fresh[count - 1 - kept], *known = &walk->known[kept + 1];
+		if (frame->address != known->address || frame->sp != known->sp)
+			break;
+	}
+	for (size_t depth = 1; depth <= count; depth++) {
+		const struct walk_frame *frame = &walk->fresh[count - depth];
+		walk->known[depth] = (struct walk_frame){ frame->sp, frame->address, .needed_fp = NO_FRAME_POINTER,
+							  .last_check = walk->checks };
+	}
+	walk->kept_count = kept;
+	walk->fresh_count = count - kept;
+	walk->known_count = count;
+	walk->known_end = WALK_THROUGH_GO;
+}
+
+static union step step_at(struct walk *walk, uintptr_t address)
+{
+	union step step = step_table_find(walk->tables->steps, address);
+	return LIKELY(step.type != STEP_UNKNOWN) ? step : walk_learn_step(walk, address);
+}
+
+/* Ends a walk whose latest fresh frame is a call from Go. */
+static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is_live)
+{
+	struct goroutine goroutine = { .is_live = is_live };
+	struct stack_reader *reader = &walk->reader;
+	reader->has_guessed = true;
+	for (bool has_caller = true; has_caller && frame->address >= MACHINE_PAGE_BYTES; frame++) {
+		if (frame == &walk->fresh[WIRE_MAX_FRAMES - 1]) {
+			walk_cut(walk);
+			walk->known_end = WALK_THROUGH_GO;
+			return true;
+		}
+		if ((frame->step = step_at(walk, frame->address)).type == STEP_UNKNOWN)
+			return false;
+		if (goroutine_holds(&goroutine, frame)) {
+			has_caller = goroutine_step(&goroutine, reader, frame, frame + 1);
+			/* Users of the result count on stack pointers that never fall. */
+			frame->sp = goroutine.host_sp;
+		} else if (frame->step.type == STEP_GOROUTINE) {
+			has_caller = goroutine_enter(&goroutine, reader, frame, frame + 1);
+		} else {
+			has_caller = step_carefully(reader, frame, frame + 1);
+		}
+	}
+	if (reader->is_blind)
+		return false;
+	remember_without_checks(walk, frame - walk->fresh);
+	return true;
+}
+
+/* Ends a walk whose latest fresh frame has STEP_COMPLEX or STEP_GOROUTINE. */
+static NOINLINE bool walk_unusually(struct walk *walk, const struct call_frame *start, struct walk_frame *frame)
+{
+	if (frame->step.type == STEP_GOROUTINE) {
+		const struct walk_frame *inner = walk->fresh;
+		while (inner != frame && inner->step.type != STEP_GUESS)
+			inner++;
+		return walk_through_go(walk, frame, inner == frame);
+	}
+	if (!slow_walk_stack(walk, start))
+		return false;
+	if (!walk->fresh_count || walk->fresh_count == WIRE_MAX_FRAMES)
+		return true;
+	frame = &walk->fresh[walk->fresh_count - 1];
+	frame->fp = walk->registers[REGISTER_FP];
+	return step_at(walk, frame->address).type != STEP_GOROUTINE || walk_through_go(walk, frame, false);
+}
+
 void walk_reset(struct walk *walk, struct walk_tables *tables, long tid)
 {
 	walk->tables = tables;
@@ -186,8 +264,8 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			fp = machine_select(step.fp_offset, saved_fp, fp);
 			address = WORD_AT(cfa - sizeof(uintptr_t));
 			sp = cfa;
-		} else if (step.type == STEP_COMPLEX) {
-			return slow_walk_stack(walk, frame);
+		} else if (step.type >= STEP_COMPLEX) {
+			return walk_unusually(walk, frame, fresh - 1);
 		} else {
 			leave_carefully(walk, fresh - 1);
 			if (UNLIKELY(walk->reader.is_blind))

@@ -12,12 +12,32 @@ struct known_module *walk_find_module(struct walk *walk, uintptr_t address)
 	return module;
 }
 
+/* Go's code has no unwind tables, but always keeps frame pointers. Its linker leaves a note. */
+static bool is_made_by_go(const struct cfi_module *module)
+{
+	FOR_EACH_SEGMENT (segment, module) {
+		if (segment->p_type != PT_NOTE)
+			continue;
+		struct cursor notes = cfi_segment_from(module, module->bias + segment->p_vaddr, 0);
+		notes = cursor_over(notes.pos, MIN(cursor_left(&notes), segment->p_filesz));
+		ElfW(Nhdr) note;
+		const uint8_t *name, *contents;
+		while (cursor_copy(&notes, sizeof note, &note) &&
+		       cursor_take(&notes, ALIGN_UP((size_t)note.n_namesz, 4), &name) &&
+		       cursor_take(&notes, ALIGN_UP((size_t)note.n_descsz, 4), &contents))
+			if (note.n_namesz >= sizeof "Go" && memcmp(name, "Go", sizeof "Go") == 0)
+				return true;
+	}
+	return false;
+}
+
 bool walk_may_guess(struct walk *walk, const struct known_module *module, uintptr_t address)
 {
 	/* An earlier guess may have led to something that is not code. The loader's entry has no table, and no caller.
 	 */
 	bool is_loader = image_loader->r_brk - module->range.start < module->range.end - module->range.start;
-	if (module->may_be_guessed || is_loader || !cfi_segment_from(&module->tables, address, PF_X).pos)
+	if (module->may_be_guessed || is_loader || !cfi_segment_from(&module->tables, address, PF_X).pos ||
+	    is_made_by_go(&module->tables))
 		return true;
 	walk->obstacle = module->map;
 	walk->obstacle_is_unreadable = true;

@@ -36,6 +36,8 @@ struct walk_check {
 	uintptr_t value;
 };
 
+#define WALK_THROUGH_GO UINTPTR_MAX
+
 struct walk {
 	/* The result: the outer frames that stay, and how many of `fresh` go on top. */
 	size_t kept_count, fresh_count;
@@ -46,7 +48,7 @@ struct walk {
 
 	struct walk_tables *tables;
 	size_t known_count;
-	uintptr_t known_end; /* The checks read nothing from here on. */
+	uintptr_t known_end; /* The checks read nothing from here on. WALK_THROUGH_GO after such a stack. */
 	struct stack_reader reader;
 	struct libunwind_room *libunwind_room; /* NULL until it is needed. */
 	struct cfi_frame cfi;
