@@ -8,6 +8,7 @@
 #include "common/process/pid_namespace.h"
 #include "common/protocol/control.h"
 #include "injector/attach/attach.h"
+#include "injector/command/exporter.h"
 #include "injector/command/interpreter.h"
 #include "injector/command/messages.h"
 #include "injector/command/output_file.h"
@@ -60,6 +61,8 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	reserve_standard_descriptors();
+	if ((options.action == ACTION_LAUNCH || options.action == ACTION_ATTACH) && !exporter_prepare(&options))
+		return EXIT_USAGE;
 	switch (options.action) {
 	case ACTION_HELP:
 		options_print_help(stdout);

@@ -1,5 +1,5 @@
 # Installs the manual and the completions, and describes the packages that `cpack` makes. See docs/installing.md.
-set(commands heaptrack heaptrack-print heaptrack-graph heaptrack-replay)
+set(commands heaptrack heaptrack-print heaptrack-graph heaptrack-replay heaptrack-export)
 
 foreach(command ${commands})
 	install(FILES docs/man/${command}.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
@@ -31,7 +31,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, libjemalloc2, libmimalloc2.0, libtcmalloc-minimal4")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Records every heap allocation of a program with its stack, at launch or by
 attaching, and reports what grows, peaks and leaks. It also shows what holds
-memory in a native or Ruby heap, and compares allocators on a recorded run.
+memory in a native or Ruby heap, compares allocators on a recorded run, and
+feeds Pyroscope and Parca.
 
 It installs beside KDE heaptrack, so its recorder is named heaptrack-c.")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 include(CPack)

@@ -5,7 +5,6 @@
 #include "analyze/pprof/encoder.h"
 #include "analyze/pprof/importer.h"
 #include "common/base/cleanup.h"
-#include "common/base/files.h"
 
 static void add_thread_row(struct sample_importer *importer, const struct thread_row *row)
 {
@@ -13,9 +12,9 @@ static void add_thread_row(struct sample_importer *importer, const struct thread
 	if (row->pid)
 		snprintf(pid, sizeof pid, "%" PRIu32, row->pid);
 	struct sample_labels labels = {
-		{ [LABEL_PROCESS] = path_base_name(row->program), [LABEL_PID] = pid, [LABEL_THREAD] = row->thread }
+		{ [LABEL_PROCESS] = row->program, [LABEL_PID] = pid, [LABEL_THREAD] = row->thread }
 	};
-	sample_importer_add(importer, row->row, row->program, &labels,
+	sample_importer_add(importer, row->row, row->program_path, &labels,
 			    (int64_t[]){ row->allocations, row->allocated_bytes, row->leaked_blocks, row->leaked_bytes,
 					 row->mapped_bytes });
 }

@@ -69,7 +69,10 @@ static bool publish(struct loader *loader, bool last, struct error *err)
 bool loader_refresh(struct loader *loader, struct error *err)
 {
 	profile_clear_figures(loader->tally.profile);
-	return (read_what_is_new(loader, err) && publish(loader, false, err)) || fail_within(err, "%s", loader->name);
+	bool refreshed = read_what_is_new(loader, err) && publish(loader, false, err);
+	/* The decompressor's window takes megabytes, and hundreds of files may be followed at once. */
+	zstd_lines_deinit(&loader->file.chunks.lines);
+	return refreshed || fail_within(err, "%s", loader->name);
 }
 
 static bool fail_unknown_mark(const struct tally *tally, const char *name, struct error *err)

@@ -15,7 +15,7 @@ struct publication {
 	struct matcher filter;
 	int64_t remainders[COST_COUNT];
 	struct pair_map size_ids, thread_row_ids;
-	const char *program;
+	const char *program_path;
 	bool counts_end; /* What is live at the end of this file. */
 	/* The latest info's, which is mostly the next one's too. */
 	uint32_t thread_name;
@@ -52,10 +52,12 @@ static void add_to_thread_row(struct publication *out, uint32_t row, uint32_t th
 	thread = profile_intern(profile, thread, strlen(thread));
 	uint32_t id = pair_map_get(&out->thread_row_ids, (uintptr_t)thread, row);
 	if (!id) {
-		out->program = out->program ?: importer_program(profile, records);
-		*ARRAY_APPEND(&profile->thread_rows) = (struct thread_row){
-			.row = row, .pid = records->pid, .program = out->program, .thread = thread
-		};
+		out->program_path = out->program_path ?: importer_program(profile, records);
+		*ARRAY_APPEND(&profile->thread_rows) = (struct thread_row){ .row = row,
+									    .pid = records->pid,
+									    .program = out->input.program,
+									    .program_path = out->program_path,
+									    .thread = thread };
 		pair_map_set(&out->thread_row_ids, (uintptr_t)thread, row, id = profile->thread_rows.count);
 	}
 	struct thread_row *sum = &profile->thread_rows.items[id - 1];

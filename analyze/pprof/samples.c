@@ -4,6 +4,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
+#include "common/base/hash.h"
 #include "common/format/file_format.h"
 
 /* The most that each takes in the file, apart from its text, its stack and its values. */
@@ -28,24 +29,6 @@ void samples_deinit(struct samples *samples)
 	pair_map_deinit(&samples->stack_ids);
 	pair_map_deinit(&samples->row_ids);
 	*samples = (struct samples){ 0 };
-}
-
-static uint64_t hash_number(uint64_t hash, uint64_t number)
-{
-	hash = (hash ^ hash >> 31) * 0xbf58476d1ce4e5b9 + number + 1;
-	hash = (hash ^ hash >> 29) * 0x94d049bb133111eb;
-	return hash ^ hash >> 32;
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-	size_t length = strlen(text);
-	for (size_t done = 0; done < length; done += sizeof hash) {
-		uint64_t word = 0;
-		memcpy(&word, text + done, MIN(length - done, sizeof word));
-		hash = hash_number(hash, word);
-	}
-	return hash_number(hash, length);
 }
 
 static size_t varint_bytes(uint64_t value)

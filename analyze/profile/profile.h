@@ -80,7 +80,7 @@ struct thread {
 /* The part of a row that one thread name of one process has. */
 struct thread_row {
 	uint32_t row, pid;
-	const char *program, *thread; /* A path and a name. Either may be "". */
+	const char *program, *program_path, *thread; /* Any may be "". */
 	int64_t allocations, allocated_bytes, leaked_blocks, leaked_bytes, mapped_bytes;
 };
 

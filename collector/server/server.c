@@ -263,7 +263,7 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 	run->poll_fd = poll_fd;
 	if (settings->attached && settings->first_pid)
 		entry_plans_prepare(settings, pid_in_proc(settings->first_pid));
-	control_send(CONTROL_FD, &(struct control_message){ .type = CONTROL_READY });
+	control_send(CONTROL_FD, &(struct control_message){ .type = CONTROL_READY, .run_id = run->id });
 	/* One event at a time, since handling it may close a descriptor that the next would name. */
 	struct epoll_event event;
 	for (int wait_ms; (wait_ms = advance(&server)) != 0;)

@@ -144,3 +144,10 @@ uint64_t monotonic_ms(void)
 {
 	return monotonic_ns() / 1000000;
 }
+
+uint64_t unix_time_ms(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}

@@ -36,3 +36,4 @@ bool parse_duration(const char *text, uint64_t *ms);
 
 uint64_t monotonic_ns(void);
 uint64_t monotonic_ms(void);
+uint64_t unix_time_ms(void);

@@ -97,6 +97,7 @@ struct control_message {
 	int wait_status;
 	pid_t pid;
 	uint64_t recording_count; /* With CONTROL_DONE: only the largest results were sent. */
+	uint64_t run_id;          /* With CONTROL_READY. */
 	bool is_first;            /* The recording that has the output's own name. */
 	bool is_recorded;
 	struct control_totals totals;

@@ -126,6 +126,15 @@ static const struct option_spec table[] = {
 	OPTION(0, "keep", " LIMIT", as_keep, keep,
 	       "with --rotate, remove the oldest files past a size (2GB) or an age (7d); may be repeated"),
 	OPTION('q', "quiet", "", option_flag, quiet, "print only warnings and errors"),
+	{ .help = "Pyroscope (see heaptrack-export --help):" },
+	OPTION(0, "push", " URL", option_text, push.url, "also send profiles to this server while recording"),
+	OPTION(0, "every", " TIME", option_text, push.every, "how often (15s)"),
+	OPTION(0, "service", " NAME", option_text, push.service, "the service's name (the program's)"),
+	OPTION(0, "label", " KEY=VALUE", as_name, push.labels, "a label for every profile; may be repeated"),
+	OPTION(0, "tenant", " ID", option_text, push.tenant, "send this X-Scope-OrgID"),
+	OPTION(0, "credentials", " FILE", option_text, push.credentials_path,
+	       "holds USER:PASSWORD or a token ($HEAPTRACK_PUSH_CREDENTIALS)"),
+	OPTION(0, "ca-file", " FILE", option_text, push.ca_path, "trust these certificates instead of the system's"),
 	{ .help = "Symbols:" },
 	OPTION('r', "raw", "", option_flag, raw, "record without symbols"),
 	OPTION('i', "interpret", " FILE", as_path, interpret_path, "add symbols to a recording"),
@@ -160,6 +169,17 @@ void options_print_help(FILE *out)
 	      "\n"
 	      "The exit status is the program's, or 125 if it succeeded but the recording failed.\n",
 	      out);
+}
+
+static bool check_push(const struct options *options, struct error *err)
+{
+	const struct push_options *push = &options->push;
+	if (push->url)
+		return !options->interpret_path ||
+		       fail(err, "--push goes with recording; for a file, use heaptrack-export");
+	return !(push->every || push->service || push->labels.names.count || push->tenant || push->credentials_path ||
+		 push->ca_path) ||
+	       fail(err, "--every, --service, --label, --tenant, --credentials and --ca-file need --push URL");
 }
 
 static bool check_combination(struct options *options, struct error *err)
@@ -213,6 +233,8 @@ void options_deinit(struct options *options)
 	free(options->targets.pids.items);
 	free(options->cgroups.names.items);
 	free(options->units.names.items);
+	free(options->push.labels.names.items);
+	free(options->push.credentials);
 }
 
 bool options_show_progress(const struct options *options)
@@ -236,5 +258,5 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 			return true;
 		}
 	} while (parser.option);
-	return check_combination(options, err);
+	return check_push(options, err) && check_combination(options, err);
 }

@@ -22,6 +22,13 @@ struct name_list {
 	ARRAY(const char *) names;
 };
 
+/* These are passed on to heaptrack-export, which checks them. */
+struct push_options {
+	const char *url, *every, *service, *tenant, *credentials_path, *ca_path;
+	struct name_list labels;
+	char *credentials; /* From the environment; owned. */
+};
+
 /* Strings are borrowed from the arguments, and NULL where not given. */
 struct options {
 	enum action action;
@@ -31,6 +38,7 @@ struct options {
 	bool tree, exec, best_effort;
 	bool is_group; /* More is to be attached to than the one process of a single -p. */
 	const char *output, *interpret_path, *graph_path, *hooks;
+	struct push_options push;
 	const char *sysroot, *debug_paths, *extra_paths;
 	uint64_t sample_bytes, duration_ms, debuginfod_ms;
 	uint64_t rotate_ms;

@@ -18,6 +18,7 @@
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
 #include "common/protocol/fifo.h"
+#include "injector/command/exporter.h"
 #include "injector/command/fifo_access.h"
 #include "injector/command/interpreter.h"
 #include "injector/command/messages.h"
@@ -200,6 +201,7 @@ bool session_init(struct session *session, const struct options *options, const 
 void session_deinit(struct session *session)
 {
 	struct stat status;
+	exporter_cancel(session->exporter);
 	if (session->control_fd >= 0) {
 		if (!session->summary.still_running.count)
 			control_remove_files(session->id, session->folder_fd);
@@ -246,11 +248,13 @@ static void describe_collector_death(const struct session *session, struct error
 }
 
 /* The collector thus takes the threads that it needs before the program can use up the allowance of both. */
-static bool wait_until_ready(const struct session *session, struct error *err)
+static bool wait_until_ready(const struct session *session, uint64_t *run_id, struct error *err)
 {
 	struct control_message message;
-	if (control_receive_packet(session->control_fd, &message, sizeof message, NULL))
+	if (control_receive_packet(session->control_fd, &message, sizeof message, NULL)) {
+		*run_id = message.run_id;
 		return message.type == CONTROL_READY || fail(err, "the collector %s", message.text);
+	}
 	describe_collector_death(session, err);
 	return false;
 }
@@ -317,7 +321,11 @@ bool session_configure(struct session *session, pid_t pid, const char *program, 
 	if (!open_output(session, &output_fd, err))
 		return false;
 	control_send_packet(session->control_fd, &settings, sizeof settings, output_fd);
-	return wait_until_ready(session, err);
+	uint64_t run_id;
+	if (!wait_until_ready(session, &run_id, err))
+		return false;
+	session->exporter = exporter_start(options, session->summary.output_name, run_id, session->collector);
+	return true;
 }
 
 enum control_type session_receive(struct session *session)
@@ -421,6 +429,9 @@ bool session_finish(struct session *session)
 		    "collector; check that it starts, is not static or setuid, and may open a Unix socket or a FIFO");
 		session->failed = true;
 	}
+	if (!session->summary.still_running.count)
+		exporter_wait(session->exporter, session->collector);
+	session->exporter = 0;
 	if (session->options->debuginfod_ms && summary_has_first(&session->summary))
 		interpreter_fetch_names(session->options, session->summary.output_name, session->summary.children_name);
 	if (!session->options->quiet)

@@ -6,7 +6,7 @@
 
 struct session {
 	const struct options *options;
-	pid_t collector;
+	pid_t collector, exporter;  /* The second is 0 unless we have yet to wait for it. */
 	int control_fd;             /* Readable when session_receive() has something to do. */
 	char id[SESSION_MAX_BYTES]; /* What a process needs in order to join. */
 	char *library_path;         /* Fit for LD_PRELOAD. */

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # _init_completion sets cur, prev, words, cword and split.
-# Completion for heaptrack, heaptrack-print, heaptrack-graph and heaptrack-replay. It needs bash-completion.
+# Completion for heaptrack, heaptrack-print, heaptrack-graph, heaptrack-replay and heaptrack-export. It needs bash-completion.
 
 _heaptrack_offer() {
 	mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -W "$*" -- "$cur")
@@ -16,6 +16,10 @@ _heaptrack_first_operand() {
 		elif [[ ${COMP_WORDS[i]} != -* ]]; then
 			break
 		fi
+		# bash splits a URL at its colons, and a label at its equals sign.
+		while [[ ${COMP_WORDS[i + 1]} == [:=] ]]; do
+			((i += 2))
+		done
 	done
 	echo "$i"
 }
@@ -27,7 +31,7 @@ _heaptrack_record() {
 		_heaptrack_print
 		return
 	fi
-	program_at=$(_heaptrack_first_operand '-[poi]|--(rotate|keep|pid|cgroup|unit|duration|graph|hook|output(-file)?|interpret|sysroot|.*-paths)')
+	program_at=$(_heaptrack_first_operand '-[poi]|--(rotate|keep|pid|cgroup|unit|duration|graph|hook|output(-file)?|interpret|sysroot|.*-paths)|--(push|every|service|label|tenant|credentials|ca-file)')
 	if ((program_at < COMP_CWORD)); then
 		_command_offset "$program_at"
 		return
@@ -40,6 +44,8 @@ _heaptrack_record() {
 	--hook) _heaptrack_offer none malloc= ;;
 	-o | --output | --output-file | --graph | -i | --interpret) _filedir ;;
 	--sysroot | --debug-paths | --extra-paths) _filedir -d ;;
+	--push | --every | --service | --label | --tenant) ;;
+	--credentials | --ca-file) _filedir ;;
 	--unwind) _heaptrack_offer cached libunwind ;;
 	--transport) _heaptrack_offer shared fifo ;;
 	*)
@@ -48,6 +54,7 @@ _heaptrack_record() {
 				-r --raw -i --interpret --sysroot --debug-paths --extra-paths --debuginfod -a --analyze --record-only \
 				--tree --cgroup --unit --exec --best-effort \
 				--find-leaks --graph --hook --replayable --ignore-seccomp --unwind --transport --asan -d --debug -o --output -q --quiet \
+				--push --every --service --label --tenant --credentials --ca-file \
 				--rotate --keep --use-inject --output-file -v --version -h --help
 		elif [[ $split != true ]]; then
 			_command_offset "$COMP_CWORD"
@@ -138,7 +145,25 @@ _heaptrack_replay() {
 	esac
 }
 
+_heaptrack_export() {
+	local cur prev words cword split
+	_init_completion -s || return
+	case $prev in
+	--push | --every | --service | --label | --tenant | --listen | --max-samples | --max-size | --run) ;;
+	--pid) _pids ;;
+	*)
+		if [[ $cur == -* ]]; then
+			_heaptrack_offer --push --every --service --label --tenant --credentials --ca-file --from-start \
+				--listen --max-samples --max-size --by-pid --run --pid --check -q --quiet -v --version -h --help
+		else
+			_filedir
+		fi
+		;;
+	esac
+}
+
 complete -F _heaptrack_record heaptrack heaptrack-c
 complete -F _heaptrack_print heaptrack-print
 complete -F _heaptrack_graph heaptrack-graph
 complete -F _heaptrack_replay heaptrack-replay
+complete -F _heaptrack_export heaptrack-export

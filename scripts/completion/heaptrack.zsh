@@ -1,4 +1,4 @@
-#compdef heaptrack heaptrack-c heaptrack-print heaptrack-graph heaptrack-replay
+#compdef heaptrack heaptrack-c heaptrack-print heaptrack-graph heaptrack-replay heaptrack-export
 
 _heaptrack_record() {
 	_arguments -s -S \
@@ -26,6 +26,13 @@ _heaptrack_record() {
 		'--rotate=[start new files this often]:time' \
 		'*--keep=[remove the oldest files past a size or an age]:size or age' \
 		{-q,--quiet}'[print only warnings and errors]' \
+		'--push=[send profiles to this Pyroscope]:URL' \
+		'--every=[how often to push]:time' \
+		'--service=[the name of the service]:name' \
+		'*--label=[a label for every profile]:KEY=VALUE' \
+		'--tenant=[the tenant to push as]:id' \
+		'--credentials=[holds USER\:PASSWORD or a token]:file:_files' \
+		'--ca-file=[trust these certificates]:file:_files' \
 		{-r,--raw}'[record without symbols]' \
 		'(*)'{-i+,--interpret=}'[add symbols to a recording]:recording:_files' \
 		'--debuginfod=-[afterwards, fetch missing debug files]::time limit' \
@@ -137,7 +144,31 @@ _heaptrack_replay() {
 		'1:recording:_files -g "*.zst"'
 }
 
+_heaptrack_export() {
+	_arguments -s -S \
+		'--push=[send profiles to this Pyroscope]:URL' \
+		'--every=[how often to push]:time' \
+		'--service=[the name of the service]:name' \
+		'*--label=[a label for every profile]:KEY=VALUE' \
+		'--tenant=[the tenant to push as]:id' \
+		'--credentials=[holds USER\:PASSWORD or a token]:file:_files' \
+		'--ca-file=[trust these certificates]:file:_files' \
+		'--from-start[also send the allocations that are in the files already]' \
+		'--listen=[serve profiles at this address]:port or HOST\:PORT' \
+		'--max-samples=[merge the smallest stacks down to so many]:number' \
+		'--max-size=[merge the smallest stacks down to this size]:size' \
+		'--by-pid[label samples with their pid]' \
+		'--run=[follow only this run]:id' \
+		'--pid=[finish when this process has ended]:process:_pids' \
+		'--check[check the options and exit]' \
+		{-q,--quiet}'[print only warnings and errors]' \
+		'(- *)'{-v,--version}'[print the version]' \
+		'(- *)'{-h,--help}'[print the help]' \
+		'1:recording or folder:_files'
+}
+
 case $service in
+heaptrack-export) _heaptrack_export ;;
 heaptrack-print) _heaptrack_print ;;
 heaptrack-graph) _heaptrack_graph ;;
 heaptrack-replay) _heaptrack_replay ;;

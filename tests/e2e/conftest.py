@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "interpreters", "pprof_file")
+pytest.register_assert_rewrite("harness", "interpreters", "pprof_file", "pyroscope")
 import harness  # noqa: E402
 
 
@@ -26,5 +26,7 @@ def scratch_folder(tmp_path, monkeypatch):
     os.chmod(tmp_path, 0o755)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONMALLOC", raising=False)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     yield tmp_path
     harness.end_started_processes()

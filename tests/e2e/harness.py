@@ -16,6 +16,7 @@ ROOT = HERE.parent.parent
 PROGRAMS, WORKLOADS = HERE / "programs", ROOT / "tests" / "bench" / "workloads"
 BUILD = Path(os.environ.get("HEAPTRACK_BUILD", ROOT / "build")).resolve()
 HEAPTRACK, PRINT, GRAPH, REPLAY = (BUILD / "bin" / f"heaptrack{name}" for name in ("", "-print", "-graph", "-replay"))
+EXPORT = BUILD / "bin" / "heaptrack-export"
 PRIVATE = BUILD / "libexec" / "heaptrack-c"
 KDE_HEAPTRACK, KDE_PRINT = "/usr/bin/heaptrack", "/usr/bin/heaptrack_print"
 PYTHON = "/usr/bin/python3"

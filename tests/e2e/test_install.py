@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
+from pyroscope import Pyroscope
 
 AS_USER = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if os.geteuid() == 0 else ()
 needs_dpkg = h.needs("dpkg-deb", "dpkg-shlibdeps", "file")
@@ -40,6 +41,9 @@ def use_every_command(prefix):
     sites = {site["function"]: site for site in answer("heaptrack-print", "rec.zst")["sites"]}
     assert (sites["steady_temp"]["allocations"], sites["steady_leak"]["leaked_bytes"]) == (5000, 5000)
     assert "steady_leak" in command("heaptrack_print", "rec.zst", "--html", "-").succeeds().out
+    with Pyroscope() as server:
+        command("heaptrack", "--push", server.url, "-o", "pushed", "./steady", 5).succeeds()
+    assert server.total("alloc_objects", "steady_temp") == 5000
     command("heaptrack", "--interpret", "rec.zst", "-o", "named").succeeds()
     assert answer("heaptrack-replay", "rec.zst", "-a", "glibc", "-r", 1)["results"][0]["allocations"] >= 5005
     command("heaptrack", "--graph", "heap.graph", "-o", "lost", h.build("lost.c")).succeeds()
@@ -71,12 +75,13 @@ def test_the_tarball_can_be_moved(public):
 def test_the_deb(public):
     deb = package("DEB", "*.deb")
     depends = h.run("dpkg-deb", "-f", deb, "Depends")
-    assert [name for name in ("libc6", "libdw", "libelf", "libunwind", "libzstd") if name not in depends] == []
+    assert [name for name in ("libc6", "libcurl", "libdw", "libelf", "libmicrohttpd", "libunwind", "libzstd")
+            if name not in depends] == []
     h.run("dpkg-deb", "-x", deb, "root")
     root = public / "root"
     links = {str(path.relative_to(root)): os.readlink(path) for path in root.glob("usr/**/*") if path.is_symlink()}
     assert [link for link, target in links.items() if not (root / target.lstrip("/")).exists()] == []
-    names = {"heaptrack-c", "heaptrack-print", "heaptrack-graph", "heaptrack-replay"}
+    names = {"heaptrack-c", "heaptrack-print", "heaptrack-graph", "heaptrack-replay", "heaptrack-export"}
     for folder in ("bin", "share/man/man1", "share/bash-completion/completions"):
         assert {path.stem for path in (root / "usr" / folder).iterdir()} == names
     assert not {"heaptrack", "libheaptrack", "heaptrack_api.h"} & {path.name for path in root.glob("usr/**/*")}

@@ -14,7 +14,7 @@ import harness as h
 COMPLETION = h.ROOT / "scripts" / "completion"
 BASH_COMPLETION = Path("/usr/share/bash-completion/bash_completion")
 FUNCTIONS = {"heaptrack": "record", "heaptrack-print": "print", "heaptrack-graph": "graph",
-             "heaptrack-replay": "replay"}
+             "heaptrack-replay": "replay", "heaptrack-export": "export"}
 every_command = pytest.mark.parametrize("command", FUNCTIONS)
 
 
@@ -134,6 +134,8 @@ def test_tab_completes(shell):
         "heaptrack-graph export a --with hol": "heaptrack-graph export a --with holders",
         "heaptrack-graph snapshot --ru": "heaptrack-graph snapshot --ruby",
         "heaptrack-replay -a jem": "heaptrack-replay -a jemalloc",
+        "heaptrack-export --from": "heaptrack-export --from-start",
+        "heaptrack --push http://host --every 1s sha256s": "heaptrack --push http://host --every 1s sha256sum",
     }
     read_until(terminal, "STARTED")
     assert {typed: converse(terminal, typed) for typed in lines} == lines
