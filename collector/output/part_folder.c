@@ -19,6 +19,8 @@ enum {
 	LONGEST_PAUSE_MS = 60000,
 	/* A file that is being written cannot be removed, so new parts start once this share of the size is written. */
 	ROTATING_SHARE = 4,
+	/* Short-lived processes leave many files that are smaller than what they take on the disk. */
+	DISK_BLOCK_BYTES = 4096,
 };
 
 struct found_part {
@@ -48,8 +50,10 @@ int part_folder_create(struct part_folder *folder, const struct part_name *name)
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (fd < 0 && errno == ENOENT && make_parent_folders(path))
 		fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	if (fd >= 0)
+	if (fd >= 0) {
 		mark_as_being_written(fd);
+		folder->total_bytes += DISK_BLOCK_BYTES;
+	}
 	pthread_mutex_unlock(&folder->lock);
 	return fd;
 }
@@ -88,8 +92,9 @@ static uint64_t find_parts(DIR *listing, found_parts *parts)
 		    !S_ISREG(status.st_mode))
 			continue;
 		uint64_t end_unix_ms = (uint64_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
-		*ARRAY_APPEND(parts) = (struct found_part){ must_strdup(entry->d_name), status.st_size, end_unix_ms };
-		bytes += status.st_size;
+		uint64_t disk_bytes = ALIGN_UP((uint64_t)status.st_size, DISK_BLOCK_BYTES);
+		*ARRAY_APPEND(parts) = (struct found_part){ must_strdup(entry->d_name), disk_bytes, end_unix_ms };
+		bytes += disk_bytes;
 	}
 	ARRAY_SORT(parts, compare_names);
 	return bytes;

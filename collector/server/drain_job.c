@@ -93,7 +93,7 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 			recording, CONTROL_FAILURE,
 			"the file has no ids left for new sizes or stacks, so the recording ends here; use --rotate");
 	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
-	recording->part_is_bare = false;
+	recording->part.is_bare = false;
 	recording_add_ages(recording);
 	if (ends_part)
 		chunk_builder_add_ending(&recording->ledger.chunks, ENDING_ROTATE, 0);
@@ -107,7 +107,7 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 static bool flush_is_due(const struct recording *recording, uint64_t now_ms)
 {
 	return now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
-	       recording->part_is_bare || ledger_chunk_is_full(&recording->ledger) ||
+	       recording->part.is_bare || ledger_chunk_is_full(&recording->ledger) ||
 	       flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording));
 }
 
@@ -115,7 +115,7 @@ static void rotate(struct recording *recording, uint64_t now_ms)
 {
 	flush(recording, now_ms, true);
 	rotation_begin_part(recording);
-	recording->part_is_bare = true;
+	recording->part.is_bare = true;
 }
 
 static uint64_t next_tick_ms(const struct recording *recording)
@@ -288,7 +288,7 @@ static enum job_result finish(struct recording *recording)
 
 static enum job_result sleep_until_events(struct recording *recording)
 {
-	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part_is_bare)
+	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part.is_bare)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
@@ -438,7 +438,7 @@ void drain_job_destroy(struct recording *recording)
 	ledger_deinit(&recording->ledger);
 	fifo_reader_destroy(recording->fifo);
 	shared_file_deinit(&recording->file);
-	part_start_destroy(recording->unwritten_start);
+	part_start_destroy(recording->part.unwritten_start);
 	buffer_deinit(&recording->command_line);
 	free(recording->exec_path);
 	free(recording->path);

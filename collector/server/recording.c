@@ -86,7 +86,7 @@ struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_m
 	struct chunk *chunk = ledger_finish_chunk(ledger, now_ms);
 	if (recording->merge.replay)
 		replay_log_finish_frame(recording->merge.replay, &chunk->side_frames);
-	chunk->starts_part = TAKE(recording->unwritten_start);
+	chunk->starts_part = TAKE(recording->part.unwritten_start);
 	recording->flush_ms = recording->tick_ms = now_ms;
 	recording->totals = (struct control_totals){ now_ms,
 						     ledger->infos.weighted_allocations / FILE_WEIGHT_UNIT,

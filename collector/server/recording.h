@@ -31,6 +31,14 @@ enum recording_end { RECORDING_RUNNING, RECORDING_DIED, RECORDING_REPLACED, RECO
 
 enum { STATUS_UNKNOWN = -1 };
 
+/* With --rotate; see rotation.c. */
+struct part_state {
+	uint64_t rotation, unix_ms;         /* When the current part began. */
+	struct part_start *unwritten_start; /* Of the first part, until it has a chunk. */
+	uint32_t failed_tries;              /* To write a part, in a row. */
+	bool is_bare; /* It has only what was carried, and a reader cannot yet tell where that ends. */
+};
+
 struct recording {
 	struct run *run;
 	pid_t pid, proc_pid; /* /proc may number it differently. */
@@ -46,8 +54,8 @@ struct recording {
 	_Atomic uint64_t end_ms; /* On the run's clock. Stored before `end`. */
 	_Atomic bool is_first;   /* Its file has the name that -o gave. */
 	_Atomic bool finished;
-	char *_Atomic note; /* From the main thread, for the file. Whoever takes it out frees it. */
 	_Atomic int32_t children_started;
+	char *_Atomic note; /* From the main thread, for the file. Whoever takes it out frees it. */
 
 	struct job job;
 	int greeting_fd;
@@ -55,18 +63,15 @@ struct recording {
 	int output_fd; /* With -1, a file is made among the children once there is something to write. */
 	char *path;    /* Of that file. */
 	bool has_writer, failed, has_explained_fifo;
+	bool exec_is_explained;                    /* The user has been told why that program is not recorded. */
 	uint64_t fifo_open_ms;                     /* When the process last had its FIFO open. */
 	uint64_t last_child_ms;                    /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
-	int exit_status;                           /* What the program passed to exit. */
-	char *exec_path;                           /* The program that it said it was about to run. */
-	bool exec_is_explained;                    /* The user has been told why that program is not recorded. */
-	struct buffer command_line;
 	pid_t parent_pid;
-	uint64_t rotation; /* Of the current part; see rotation.c. */
-	uint64_t part_unix_ms;
-	bool part_is_bare; /* It has only what was carried, and a reader cannot yet tell where that ends. */
-	struct part_start *unwritten_start; /* Of the first part, until it has a chunk. */
+	int exit_status; /* What the program passed to exit. */
+	char *exec_path; /* The program that it said it was about to run. */
+	struct buffer command_line;
+	struct part_state part;
 	uint64_t checked_growth_bytes;
 	struct flush_pace pace;
 	struct control_totals totals;

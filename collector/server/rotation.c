@@ -7,8 +7,11 @@
 #include "common/base/units.h"
 
 enum {
-	/* After a failed write, a new part is tried this much later, and later still the more it has to define. */
+	/* After a failed write, a new part is tried this much later. That grows with the tries, each of which may leave
+	 * a small file, and with what there is to define. */
 	RETRY_MS = 1000,
+	RETRY_STEP_MS = 100,
+	LONGEST_RETRY_MS = 30000,
 	INFOS_PER_RETRY_MS = 100,
 	/* A search for leaks is usually followed by the end, and the two belong in one file. */
 	AFTER_SEARCH_MS = 1000,
@@ -25,10 +28,10 @@ static struct part_start *describe_part(struct recording *recording)
 {
 	uint64_t ms = recording->ledger.now_ms;
 	uint64_t unix_ms = run_clock_unix_ms(&recording->run->clock, recording->start_ms + ms);
-	recording->rotation = current_rotation(recording);
-	recording->part_unix_ms = MAX(unix_ms, recording->part_unix_ms + 1);
+	recording->part.rotation = current_rotation(recording);
+	recording->part.unix_ms = MAX(unix_ms, recording->part.unix_ms + 1);
 	struct part_start *start = must_calloc(1, sizeof *start);
-	*start = (struct part_start){ { recording->part_unix_ms, .pid = recording->pid, .run_id = recording->run->id,
+	*start = (struct part_start){ { recording->part.unix_ms, .pid = recording->pid, .run_id = recording->run->id,
 					.recording = recording->number },
 				      .ms = ms };
 	snprintf(start->name.program, sizeof start->name.program, "%s", recording->program);
@@ -38,12 +41,19 @@ static struct part_start *describe_part(struct recording *recording)
 
 void rotation_begin_first_part(struct recording *recording)
 {
-	recording->unwritten_start = describe_part(recording);
+	recording->part.unwritten_start = describe_part(recording);
 }
 
 static int write_error(const struct recording *recording)
 {
 	return recording->has_writer ? recording->writer.error : 0;
+}
+
+static uint64_t retry_ms(const struct recording *recording)
+{
+	return MIN(RETRY_MS + (uint64_t)RETRY_STEP_MS * recording->part.failed_tries +
+			   recording->ledger.infos.count / INFOS_PER_RETRY_MS,
+		   LONGEST_RETRY_MS);
 }
 
 bool rotation_is_due(const struct recording *recording)
@@ -56,9 +66,8 @@ bool rotation_is_due(const struct recording *recording)
 	if (recording->end != RECORDING_RUNNING ||
 	    (recording->leaks.tried && ledger->now_ms < recording->leaks.tried_ms + AFTER_SEARCH_MS))
 		return false;
-	return current_rotation(recording) != recording->rotation || info_table_is_exhausted(&ledger->infos) ||
-	       (write_error(recording) &&
-		ledger->now_ms - ledger->file_start_ms >= RETRY_MS + ledger->infos.count / INFOS_PER_RETRY_MS);
+	return current_rotation(recording) != recording->part.rotation || info_table_is_exhausted(&ledger->infos) ||
+	       (write_error(recording) && ledger->now_ms - ledger->file_start_ms >= retry_ms(recording));
 }
 
 static void warn_about_folder(const struct recording *recording)
@@ -77,6 +86,7 @@ static void warn_about_folder(const struct recording *recording)
 void rotation_begin_part(struct recording *recording)
 {
 	warn_about_folder(recording);
+	recording->part.failed_tries = write_error(recording) ? recording->part.failed_tries + 1 : 0;
 	struct chunk *carried = ledger_begin_part(&recording->ledger);
 	carried->starts_part = describe_part(recording);
 	writer_submit(&recording->writer, carried);

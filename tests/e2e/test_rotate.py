@@ -184,7 +184,9 @@ def test_bad_options_are_refused(flags, message):
 
 
 def test_kept_parts_still_read_the_same():
-    first, second = parts(h.HERE / "samples" / "format-2")
+    folder = h.HERE / "samples" / "format-2"
+    first, second = parts(folder)
+    h.expect([folder], hold=(307, 20063), pass_through=(50, 0))
     h.expect([first], hold=(300, 30000), pass_through=(50, 0))
     h.expect_cost("leaked", [second], hold=20063)
     h.expect_cost("peak", [second], hold=30000)
