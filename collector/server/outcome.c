@@ -1,9 +1,9 @@
 #include "collector/server/outcome.h"
 
-#include "collector/server/client.h"
 #include <inttypes.h>
 #include <sys/wait.h>
 
+#include "collector/server/client.h"
 #include "common/base/units.h"
 
 bool outcome_is_exec(const struct recording *recording)
