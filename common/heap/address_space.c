@@ -75,6 +75,27 @@ static bool describe_module(struct address_space *space, const struct mapping *f
 	       (strcmp(data->path, first->path) == 0 || mapping_is_anonymous(data));
 }
 
+/* Returns where the next module may begin. Modules must not overlap, so a loader with a gap is added as two. */
+static uint64_t add_module(struct address_space *space, struct space_module module)
+{
+	if (module_is_loader(&module) && elf_image_has_gap(&module.image)) {
+		struct space_module data = module;
+		data.image.start = process_maps_find(&space->maps, module.data.start)->start;
+		*ARRAY_APPEND(&space->modules) = data;
+		module.image.end = module.image.code_end;
+		module.data = (struct range){ module.image.start, module.image.start };
+	}
+	*ARRAY_APPEND(&space->modules) = module;
+	return module.image.end;
+}
+
+static int compare_starts(const void *one, const void *other)
+{
+	uint64_t first = ((const struct space_module *)one)->image.start;
+	uint64_t second = ((const struct space_module *)other)->image.start;
+	return (first > second) - (first < second);
+}
+
 void space_start(struct address_space *space, const struct space_source *source, void *context)
 {
 	space->source = source;
@@ -85,11 +106,10 @@ void space_start(struct address_space *space, const struct space_source *source,
 		const struct mapping *mapping = &space->maps.mappings.items[i];
 		struct space_module module;
 		if (mapping->start >= covered && !mapping->offset && !mapping->shared && *mapping->path == '/' &&
-		    describe_module(space, mapping, &module)) {
-			*ARRAY_APPEND(&space->modules) = module;
-			covered = module.image.end;
-		}
+		    describe_module(space, mapping, &module))
+			covered = add_module(space, module);
 	}
+	ARRAY_SORT(&space->modules, compare_starts);
 }
 
 void space_deinit(struct address_space *space)

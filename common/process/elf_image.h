@@ -49,6 +49,14 @@ static inline bool elf_image_holds(const struct elf_image *image, uint64_t addre
 	return address - image->start < image->end - image->start;
 }
 
+/* An older linker leaves 2 MiB between code and data. The loader reserves that for the modules that it maps. But the
+ * kernel leaves it free when it maps the loader, and later puts other things there, small modules among them. */
+static inline bool elf_image_has_gap(const struct elf_image *image)
+{
+	enum { LEAST_GAP_BYTES = 1 << 20 };
+	return image->data_start > image->code_end + LEAST_GAP_BYTES;
+}
+
 static inline void elf_image_take_dynamic_entry(struct elf_image *image, const Elf64_Dyn *entry)
 {
 	/* The loader has added the bias to addresses, unless the section is read-only. */

@@ -11,6 +11,9 @@ HOOK(HOOK_ANY, void *, dlmopen, Lmid_t namespace_id, const char *path, int flags
 		recorder_note_text(WIRE_TEXT_MISSING,
 				   "libraries loaded by dlmopen have a malloc of their own, which is not "
 				   "recorded; load them with dlopen instead");
+	if (namespace_id != LM_ID_BASE && !libc_lists_all_namespaces())
+		recorder_note_text(WIRE_TEXT_MISSING, "before glibc 2.35, stacks through libraries loaded by dlmopen "
+						      "lack names and may lack frames");
 	return REAL(dlmopen)(namespace_id, path, flags);
 }
 

@@ -55,7 +55,7 @@ static bool in_scope(const struct hook *hook, const struct image *image, bool is
 static void resolve_in(const struct image *image)
 {
 	bool has_malloc = image_find_symbol(image, "malloc"), is_known = hooks_is_known_allocator(image);
-	bool is_allocator = is_known || (has_malloc && !is_libc(image));
+	bool is_allocator = is_known || (has_malloc && !is_libc(image) && !image_find_symbol(image, LOADER_TELLTALE));
 	libc_is_displaced |= has_malloc && is_known;
 	if (is_allocator && allocator_count < ARRAY_LENGTH(allocators)) {
 		allocators[allocator_count].start = image->elf.start;

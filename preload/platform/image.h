@@ -28,6 +28,13 @@ static inline bool image_is_own_code(uintptr_t address)
 
 bool image_read(const struct link_map *map, struct image *image);
 
+/* Where its code may end, and no other module has begun. */
+static inline uintptr_t image_own_end(const struct image *image)
+{
+	bool is_loader = image_loader->r_brk >= image->elf.start && image_loader->r_brk < image->elf.code_end;
+	return is_loader && elf_image_has_gap(&image->elf) ? image->elf.code_end : image->elf.end;
+}
+
 /* The default version of a symbol that the module defines, or NULL. */
 ElfW(Sym) *image_find_symbol(const struct image *image, const char *name);
 

@@ -167,15 +167,23 @@ static void redirect_module(const struct image *image)
 		redirect_variables(image);
 }
 
-void redirect_import(const struct image *image, const char *name, const void *function)
+static void redirect_import_among(const struct image *image, uintptr_t table, size_t bytes, const char *name,
+				  const void *function)
 {
-	const ElfW(Rela) *relocations = (const ElfW(Rela) *)image->elf.plt_relocations;
-	for (size_t i = 0; i < image->elf.plt_relocations_bytes / sizeof *relocations; i++) {
+	const ElfW(Rela) *relocations = (const ElfW(Rela) *)table;
+	for (size_t i = 0; i < bytes / sizeof *relocations; i++) {
 		const ElfW(Sym) *symbol = (const ElfW(Sym) *)image->elf.symbols + ELF64_R_SYM(relocations[i].r_info);
 		uintptr_t *slot = (uintptr_t *)(image->map->l_addr + relocations[i].r_offset);
 		if (strcmp((const char *)image->elf.strings + symbol->st_name, name) == 0)
 			replace_word(image, slot, *slot, (uintptr_t)function);
 	}
+}
+
+/* A module that was built with -fno-plt has its calls among the other relocations. */
+void redirect_import(const struct image *image, const char *name, const void *function)
+{
+	redirect_import_among(image, image->elf.plt_relocations, image->elf.plt_relocations_bytes, name, function);
+	redirect_import_among(image, image->elf.relocations, image->elf.relocations_bytes, name, function);
 }
 
 static void visit_other_modules(void (*visit)(const struct image *image))

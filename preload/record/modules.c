@@ -16,7 +16,7 @@ static void send_module(struct sender *sender, const struct image *image)
 	record[0] = wire_head(WIRE_MODULE, words, 0);
 	struct wire_module *module = memset(record + 1, 0, words * sizeof *record);
 	module->start = image->elf.start;
-	module->end = image->elf.end;
+	module->end = image_own_end(image);
 	module->bias = image->map->l_addr;
 	module->is_profiler = image->map->l_ld == _DYNAMIC;
 	const uint8_t *build_id;

@@ -111,13 +111,24 @@ static void *find_thread_local(const struct libc_tls_index *index)
 	return (char *)variables + index->offset;
 }
 
+static void *find_export(const struct image *image, const char *name)
+{
+	const ElfW(Sym) *symbol = image_find_symbol(image, name);
+	return symbol ? image_symbol_address(image, symbol) : NULL;
+}
+
+LIBC_MAY_LACK(pthread_key_create);
+LIBC_MAY_LACK(pthread_key_delete);
+
 /* unw_backtrace keeps each thread's cache under a key that it takes at its first call. For all but the first few keys,
  * the C library would call calloc from inside our hook. */
 static void take_key_for_cache(void)
 {
 	enum { KEYS_WITHOUT_ALLOCATION = 32 };
 	pthread_key_t next = KEYS_WITHOUT_ALLOCATION;
-	if (pthread_key_create(&next, NULL) == 0)
+	if (!pthread_key_create)
+		next = 0;
+	else if (pthread_key_create(&next, NULL) == 0)
 		pthread_key_delete(next);
 	library.cache_would_allocate = next >= KEYS_WITHOUT_ALLOCATION;
 	if (!library.cache_would_allocate)
@@ -134,20 +145,21 @@ const char *libunwind_load(void)
 		return "it could not be loaded earlier";
 	was_tried = true;
 	struct image image;
-	const struct link_map *map = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+	const char *problem = "it is not readable";
+	const struct link_map *map = libc_open_library("libunwind.so.8", &problem);
 	if (!map || !image_read(map, &image))
-		return dlerror() ?: "it is not readable";
-	void *handle = (void *)map;
-	__typeof__(unw_get_accessors) *get_accessors = dlsym(handle, SYMBOL_NAME(unw_get_accessors));
-	const unw_addr_space_t *address_space = dlsym(handle, SYMBOL_NAME(unw_local_addr_space));
-	library.get_context = dlsym(handle, SYMBOL_NAME(unw_tdep_getcontext));
-	library.init_local = dlsym(handle, SYMBOL_NAME(unw_init_local));
-	library.step = dlsym(handle, SYMBOL_NAME(unw_step));
-	library.get_register = dlsym(handle, SYMBOL_NAME(unw_get_reg));
-	library.flush_cache = dlsym(handle, SYMBOL_NAME(unw_flush_cache));
+		return problem;
+	__typeof__(unw_get_accessors) *get_accessors = find_export(&image, SYMBOL_NAME(unw_get_accessors));
+	const unw_addr_space_t *address_space = find_export(&image, SYMBOL_NAME(unw_local_addr_space));
+	library.get_context = find_export(&image, SYMBOL_NAME(unw_tdep_getcontext));
+	library.init_local = find_export(&image, SYMBOL_NAME(unw_init_local));
+	library.step = find_export(&image, SYMBOL_NAME(unw_step));
+	library.get_register = find_export(&image, SYMBOL_NAME(unw_get_reg));
+	library.flush_cache = find_export(&image, SYMBOL_NAME(unw_flush_cache));
 	if (!get_accessors || !address_space || !library.get_context || !library.init_local || !library.step ||
-	    !library.get_register || !library.flush_cache || !(library.backtrace = dlsym(handle, "unw_backtrace")))
-		return dlerror();
+	    !library.get_register || !library.flush_cache ||
+	    !(library.backtrace = find_export(&image, "unw_backtrace")))
+		return "it lacks a function that heaptrack needs";
 	redirect_import(&image, "pipe2", refuse_call);
 	redirect_import(&image, "mincore", refuse_call);
 	redirect_import(&image, "open", open_file);

@@ -41,7 +41,7 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
 
 def compile_once(name: str, sources: Sequence[Path], flags: Sequence[str]) -> Path:
     """Keeps what it builds until a source or a flag changes. Several runners may share the folder."""
-    folder = BUILD / "tests" / "hostile"
+    folder = Path(os.environ.get("HOSTILE_BUILD", BUILD / "tests" / "hostile"))
     folder.mkdir(parents=True, exist_ok=True)
     output, stamp = folder / name, folder / f"{name}.stamp"
     inputs = [path.read_bytes() for path in (*sources, HERE / "program" / "hostile.h")]

@@ -187,6 +187,10 @@ static bool fetch_loader_error(struct borrowed *borrowed, struct error *err)
 	const struct remote_call fetch = { .function = modules_libc_function(&target->modules, "dlerror") };
 	uint64_t address;
 	char text[512] = "";
+	if (!fetch.function) {
+		error_set(err, "%s cannot load heaptrack's library, and its glibc does not say why", target->name);
+		return true;
+	}
 	if (!borrow_call(borrowed, &fetch, &address, err))
 		return false;
 	process_memory_read(target->memory_fd, address, text, sizeof text - 1);
@@ -199,10 +203,14 @@ static bool fetch_loader_error(struct borrowed *borrowed, struct error *err)
 static bool call_dlopen(struct borrowed *borrowed, const char *path, bool stands_in, uint64_t *handle,
 			struct error *err)
 {
-	const struct remote_call open = { .function = modules_libc_function(&borrowed->target->modules, "dlopen"),
-					  .arguments = { borrowed->scratch, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE },
-					  .first_lock = FIRST_LOCK_LOADER,
-					  .stand_in_path = stands_in ? borrowed->scratch : 0 };
+	uint64_t own_dlopen = modules_libc_function(&borrowed->target->modules, LIBC_OWN_DLOPEN);
+	uint64_t flags = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE | (own_dlopen ? LIBC_OPENED_AS_BY_DLOPEN : 0);
+	const struct remote_call open = {
+		.function = own_dlopen ?: modules_libc_function(&borrowed->target->modules, "dlopen"),
+		.arguments = { borrowed->scratch, flags },
+		.first_lock = FIRST_LOCK_LOADER,
+		.stand_in_path = stands_in ? borrowed->scratch : 0
+	};
 	return borrow_put_text(borrowed, path, err) && borrow_call(borrowed, &open, handle, err) &&
 	       (*handle || fetch_loader_error(borrowed, err));
 }

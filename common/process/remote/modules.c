@@ -45,10 +45,18 @@ const struct module *modules_defining(const struct modules *modules, const char 
 	return NULL;
 }
 
+static bool module_holds(const struct module *module, uint64_t address)
+{
+	const struct elf_image *image = &module->image;
+	bool is_in_gap = module->role == MODULE_LOADER && elf_image_has_gap(image) && address >= image->code_end &&
+			 address < image->data_start;
+	return elf_image_holds(image, address) && !is_in_gap;
+}
+
 const struct module *modules_at(const struct modules *modules, uint64_t address)
 {
 	for (size_t i = 0; i < modules->all.count; i++)
-		if (elf_image_holds(&modules->all.items[i].image, address))
+		if (module_holds(&modules->all.items[i], address))
 			return &modules->all.items[i];
 	return NULL;
 }
@@ -69,10 +77,9 @@ const char *modules_libc_function_at(const struct modules *modules, uint64_t add
 {
 	for (size_t i = 0; i < modules->libc_symbols.count; i++) {
 		const Elf64_Sym *symbol = &modules->libc_symbols.items[i];
-		if (address - modules->libc->image.bias - symbol->st_value >= symbol->st_size ||
-		    ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_name >= modules->libc->image.strings_bytes)
+		if (address - symbol->st_value >= symbol->st_size || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
 			continue;
-		const char *name = modules->libc_strings + symbol->st_name;
+		const char *name = modules->libc_strings.items + symbol->st_name;
 		if (!names || is_among(name, names))
 			return name;
 	}
@@ -81,7 +88,7 @@ const char *modules_libc_function_at(const struct modules *modules, uint64_t add
 
 bool modules_libc_has_version(const struct modules *modules, const char *version)
 {
-	return memmem(modules->libc_strings, modules->libc->image.strings_bytes, version, strlen(version) + 1);
+	return memmem(modules->libc_strings.items, modules->libc_strings.count, version, strlen(version) + 1);
 }
 
 /* Headers are read entry by entry, and a system call for each would be slow. */
@@ -199,17 +206,44 @@ static size_t count_symbols(const struct elf_memory *memory, const struct elf_im
 	return last + 1;
 }
 
+static bool add_libc_symbols(struct modules *modules, const struct elf_image *image)
+{
+	size_t first = modules->libc_symbols.count, count = count_symbols(&modules->memory, image);
+	size_t first_byte = modules->libc_strings.count, bytes = image->strings_bytes;
+	if (count > MAX_LIBC_SYMBOLS - first || bytes >= MAX_LIBC_STRING_BYTES - first_byte)
+		return false;
+	ARRAY_RESERVE(&modules->libc_symbols, first + count);
+	ARRAY_RESERVE(&modules->libc_strings, first_byte + bytes + 1);
+	Elf64_Sym *symbols = modules->libc_symbols.items + first;
+	if (!fetch(modules, image->symbols, symbols, count * sizeof *symbols) ||
+	    !fetch(modules, image->strings, modules->libc_strings.items + first_byte, bytes))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		symbols[i].st_value += image->bias;
+		symbols[i].st_name = first_byte + MIN((size_t)symbols[i].st_name, bytes);
+	}
+	modules->libc_strings.items[first_byte + bytes] = '\0';
+	modules->libc_symbols.count += count;
+	modules->libc_strings.count += bytes + 1;
+	return true;
+}
+
+/* Before glibc 2.34, threads and dlopen have libraries of their own, which hold locks just as libc does. */
 static bool read_libc_symbols(struct modules *modules)
 {
-	const struct elf_image *libc = &modules->libc->image;
-	size_t count = count_symbols(&modules->memory, libc);
-	if (count > MAX_LIBC_SYMBOLS || libc->strings_bytes > MAX_LIBC_STRING_BYTES)
-		return false;
-	ARRAY_RESERVE(&modules->libc_symbols, count);
-	modules->libc_symbols.count = count;
-	modules->libc_strings = must_calloc(libc->strings_bytes + 1, 1);
-	return fetch(modules, libc->symbols, modules->libc_symbols.items, count * sizeof(Elf64_Sym)) &&
-	       fetch(modules, libc->strings, modules->libc_strings, libc->strings_bytes);
+	bool is_read = add_libc_symbols(modules, &modules->libc->image);
+	if (!is_read || !modules_libc_function(modules, LIBC_OWN_DLOPEN))
+		return is_read;
+	for (size_t i = 0; i < modules->all.count; i++) {
+		struct module *module = &modules->all.items[i];
+		if (module->role == MODULE_OTHER &&
+		    (module_symbol(modules, module, LIBPTHREAD_IDENTIFYING_SYMBOL).address ||
+		     module_symbol(modules, module, LIBDL_IDENTIFYING_SYMBOL).address)) {
+			module->role = MODULE_LIBC;
+			is_read &= add_libc_symbols(modules, &module->image);
+		}
+	}
+	return is_read;
 }
 
 /* Reading the memory of a device can have effects, and devices are mapped shared. */
@@ -239,6 +273,8 @@ bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct erro
 			continue;
 		*ARRAY_APPEND(&modules->all) = module;
 		covered = module.image.end;
+		if (elf_image_has_gap(&module.image) && module_symbol(modules, &module, LOADER_STATE_SYMBOL).address)
+			covered = module.image.code_end;
 	}
 	assign_roles(modules, &maps, read_entry_point(tid));
 	if (modules->libc && !read_libc_symbols(modules))
@@ -250,7 +286,7 @@ void modules_deinit(struct modules *modules)
 {
 	free(modules->all.items);
 	free(modules->libc_symbols.items);
-	free(modules->libc_strings);
+	free(modules->libc_strings.items);
 	free(modules->program_loaded_from);
 	*modules = (struct modules){ 0 };
 }

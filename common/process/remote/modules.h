@@ -11,7 +11,7 @@
 enum module_role {
 	MODULE_OTHER,
 	MODULE_PROGRAM,
-	MODULE_LIBC,
+	MODULE_LIBC, /* Also libpthread and libdl, where they are libraries of their own. */
 	MODULE_LOADER,
 	MODULE_ALLOCATOR, /* A library other than libc that defines an allocation function. */
 	MODULE_HEAPTRACK,
@@ -28,8 +28,8 @@ struct modules {
 	const struct module *program, *libc, *loader; /* Each may be NULL. */
 	char *program_loaded_from; /* The program's path if it was started through the loader, or else NULL. */
 	bool program_has_allocator;
-	ARRAY(Elf64_Sym) libc_symbols;
-	char *libc_strings;
+	ARRAY(Elf64_Sym) libc_symbols; /* Of all modules with that role. The values are addresses. */
+	ARRAY(char) libc_strings;
 };
 
 struct remote_symbol {

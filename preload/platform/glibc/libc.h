@@ -1,4 +1,4 @@
-/* What the library knows about glibc and its loader. None of this takes a lock or allocates. */
+/* What the library knows about glibc and its loader. Unless it says so, none of this locks or allocates. */
 #pragma once
 
 #include <dlfcn.h>
@@ -13,6 +13,21 @@ extern void *__libc_stack_end;
 /* Only the C library defines this symbol. */
 #define LIBC_TELLTALE "gnu_get_libc_version"
 
+/* Only the loader defines this one. Before glibc 2.32, it also defines a malloc that only it uses. */
+#define LOADER_TELLTALE "_rtld_global"
+
+/* For a function that older versions lack, or keep in a library that the program may not have loaded. It is then NULL.
+ * The reference names no version, or the loader would refuse the library and the program would not start. */
+#define LIBC_MAY_LACK(name) \
+	extern __typeof__(name)(name) __attribute__((weak)); \
+	__asm__(".symver " #name ", " #name "@")
+
+#if !__GLIBC_PREREQ(2, 35)
+#error "the library runs on older versions of glibc, but is built with the headers of 2.35 or later"
+#endif
+
+LIBC_MAY_LACK(_dl_find_object);
+
 struct address_range {
 	uintptr_t start, end;
 };
@@ -22,14 +37,27 @@ struct libc_tls_index {
 	uintptr_t module, offset;
 };
 
+const struct link_map *libc_search_module_list(uintptr_t address, struct address_range *range);
+
 /* The module that is loaded at an address, or NULL. */
 static inline const struct link_map *libc_find_module(uintptr_t address, struct address_range *range)
 {
+	if (!_dl_find_object)
+		return libc_search_module_list(address, range);
 	struct dl_find_object found;
 	if (_dl_find_object((void *)address, &found) != 0)
 		return NULL;
 	*range = (struct address_range){ (uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end };
 	return found.dlfo_link_map;
+}
+
+/* Loads a library, which does lock and allocate. On failure it gives NULL and sets `*problem`. */
+const struct link_map *libc_open_library(const char *name, const char **problem);
+
+/* Where it does not, libc_find_module() knows only the first. */
+static inline bool libc_lists_all_namespaces(void)
+{
+	return _dl_find_object != NULL;
 }
 
 /* The loader's state in the next namespace, which dlmopen has made, or NULL. */

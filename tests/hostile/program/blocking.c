@@ -71,7 +71,11 @@ static void wait_in_semaphore(uint64_t until_ns)
 	struct timespec until = { until_ns / (1000UL * MILLISECOND_NS), until_ns % (1000UL * MILLISECOND_NS) };
 	sem_t semaphore;
 	REQUIRE(sem_init(&semaphore, 0, 0) == 0);
+#if __GLIBC_PREREQ(2, 30)
 	REQUIRE(sem_clockwait(&semaphore, CLOCK_MONOTONIC, &until) == -1 && errno == ETIMEDOUT);
+#else
+	REQUIRE(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == 0);
+#endif
 }
 
 /* The kernel ends several of these with EINTR after any stop. */

@@ -46,10 +46,20 @@ static int lowest_free_descriptor(void)
 	return fd;
 }
 
+static void close_all_from(int first)
+{
+#if __GLIBC_PREREQ(2, 34)
+	closefrom(first);
+#else
+	for (int fd = first; fd < FD_SETSIZE; fd++)
+		close(fd);
+#endif
+}
+
 static _Noreturn void run_forked_child(struct job *job)
 {
 	if (pick(job, 3) == 0)
-		closefrom(STDERR_FILENO + 1);
+		close_all_from(STDERR_FILENO + 1);
 	int lowest = lowest_free_descriptor();
 	proceed(job);
 	REQUIRE(lowest_free_descriptor() == lowest || is_enabled("locked_file"));

@@ -98,7 +98,7 @@ static void timer_start(struct event *event, struct job *job, void (*handle)(str
 	*event = (struct event){ .handle = handle, .job = job_split(job), .ticks_left = 1 + pick(job, 6) };
 	struct sigevent how = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = EVENT_SIGNAL };
 	how.sigev_value.sival_ptr = event;
-	how.THREAD_ID = gettid();
+	how.THREAD_ID = (pid_t)syscall(SYS_gettid);
 	REQUIRE(timer_create(CLOCK_MONOTONIC, &how, &event->timer) == 0);
 	timer_arm(event);
 }

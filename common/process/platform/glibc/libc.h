@@ -9,7 +9,12 @@
 /* Symbols that libc and the loader define. */
 #define LIBC_IDENTIFYING_SYMBOL "gnu_get_libc_version"
 #define LIBC_DLERROR_VARIABLE "__libc_dlerror_result"
+#define LIBC_OWN_DLOPEN "__libc_dlopen_mode" /* Before 2.34, when dlopen was in libdl. It leaves no message. */
+#define LIBPTHREAD_IDENTIFYING_SYMBOL "__pthread_get_minstack"
+#define LIBDL_IDENTIFYING_SYMBOL "_dlfcn_hook"
 #define LOADER_STATE_SYMBOL "_rtld_global"
+
+#define LIBC_OPENED_AS_BY_DLOPEN 0x80000000U /* A flag that LIBC_OWN_DLOPEN needs. */
 
 enum {
 	/* glibc sends this to every thread for setuid, and holds a lock that dlopen needs until all have taken it. */
@@ -31,7 +36,7 @@ static const char *const libc_allocator_functions[] = {
 	"aligned_alloc", "posix_memalign", "valloc",      "pvalloc",      "malloc_trim",  "mallopt",
 	"mallinfo",      "mallinfo2",      "malloc_info", "malloc_stats", "cfree",        NULL,
 };
-static const char *const libc_loading_functions[] = { "dlopen", "dlmopen", "dlclose", NULL };
+static const char *const libc_loading_functions[] = { "dlopen", "dlopen_mode", "dlmopen", "dlclose", NULL };
 static const char *const libc_other_loader_functions[] = {
 	"dl_iterate_phdr", "dlsym", "dlvsym", "dladdr", "dladdr1", "dlinfo", "dlerror", "pthread_create", NULL,
 };

@@ -1,0 +1,31 @@
+"""Finding the module of an address, which the library does itself where glibc is older than 2.35."""
+import re
+
+import pytest
+
+import harness as h
+
+
+@pytest.fixture
+def program():
+    h.build("attach_plugin.c", output="attach_plugin.so")
+    h.build_plugin("b")
+    return h.build("changing_modules.c")
+
+
+def test_modules_come_and_go_while_others_are_looked_up(program):
+    assert h.record(program).succeeds().out == "OK\n"
+    h.expect(under_generated_code=(20000, 0), plugin_b=(200, 1000400), plugin_run=(201, 1000441))
+    assert h.under("work", h.stacks("allocations")) == 20000
+
+
+@h.needs_root
+def test_variables_of_a_small_module_hold_blocks(program):
+    """On an older glibc, such a module lands in the gap between the loader's code and its data."""
+    h.record(program, flags=["--find-leaks"]).succeeds()
+    assert h.under("plugin_run", h.stacks("lost")) == 1000400
+
+
+def test_the_library_needs_nothing_newer_than_glibc_2_17():
+    symbols = h.run("objdump", "-T", h.PRIVATE / "libheaptrack_preload.so")
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 17
