@@ -228,24 +228,35 @@ size_t run_files_end_of_recording(const struct run_files *run, size_t index)
 	return index;
 }
 
-/* All the processes of a run rotate together, so one that missed a rotation was no longer there. */
+/* 0 if it is not known. */
+static uint64_t modified_unix_ms(const struct run_file *file)
+{
+	struct stat status;
+	if (stat(file->path, &status) != 0 || status.st_mtime < 0)
+		return 0;
+	return (uint64_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
+}
+
+/* A copy of a folder may have lost its modification times. But all the processes of a run rotate together, so one that
+ * missed a rotation was no longer there. */
 uint64_t run_files_ended_before(const struct run_files *run, size_t first, uint64_t unix_ms)
 {
-	const struct run_file *files = run->items;
-	uint64_t rotation_ms = 0;
-	for (size_t i = first; i < run->count && files[i].run_id == files[first].run_id; i++)
-		if (files[i].part > 1 && files[i].unix_ms + SLACK_MS <= unix_ms)
-			rotation_ms = MAX(rotation_ms, files[i].unix_ms);
-	return rotation_ms - MIN(rotation_ms, (uint64_t)SLACK_MS);
+	const struct run_file *files = run->items, *rotated = NULL;
+	for (size_t i = first + 1; i < run->count && files[i].run_id == files[first].run_id; i++)
+		if (files[i].recording == files[i - 1].recording && files[i].unix_ms + SLACK_MS <= unix_ms &&
+		    (!rotated || files[i].unix_ms > rotated->unix_ms))
+			rotated = &files[i];
+	if (!rotated || modified_unix_ms(rotated - 1) <= rotated->unix_ms + SLACK_MS)
+		return 0;
+	return rotated->unix_ms - MIN(rotated->unix_ms, (uint64_t)SLACK_MS);
 }
 
 bool run_file_had_ended(const struct run_file *last_part, uint64_t ended_before, uint64_t unix_ms)
 {
-	struct stat status;
-	if (!last_part->part || last_part->unix_ms < ended_before)
-		return last_part->part;
-	if (stat(last_part->path, &status) != 0 || status.st_mtime < 0)
+	if (!last_part->part || last_part->unix_ms + SLACK_MS >= unix_ms)
 		return false;
-	uint64_t modified_ms = (uint64_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
+	if (last_part->unix_ms < ended_before)
+		return true;
+	uint64_t modified_ms = modified_unix_ms(last_part);
 	return modified_ms >= last_part->unix_ms && modified_ms + SLACK_MS < unix_ms;
 }

@@ -14,7 +14,7 @@
  * covers the time by which the files of one run may stop apart. A mark may come at any time, so it gets less. */
 enum { HOLD_MS = 5000, HOLD_AFTER_MARK_MS = 50 };
 
-enum { PROCESS_TIMELINE_POINTS = 256 };
+enum { PROCESS_TIMELINE_POINTS = 256, SWEEP_BATCH_BYTES = 8 << 20 };
 
 struct process {
 	struct step_listener listener;
@@ -42,7 +42,8 @@ struct run_loader {
 	struct run_sweep *sweep;
 	struct run_history history;
 	ARRAY(struct mark) marks;
-	ARRAY(int64_t) own_peaks; /* By site: the highest in any one process. */
+	ARRAY(int64_t) own_peaks;            /* By site: the highest in any one process. */
+	ARRAY(struct growth) earlier_growth; /* By site: that of the runs before this one. */
 	int64_t peak_resident_bytes;
 	uint64_t end_ms;
 };
@@ -64,6 +65,7 @@ static void run_loader_deinit(struct run_loader *loader)
 	run_history_deinit(&loader->history);
 	free(loader->marks.items);
 	free(loader->own_peaks.items);
+	free(loader->earlier_growth.items);
 }
 
 static size_t index_of(const struct process *process)
@@ -269,7 +271,6 @@ static void add_to_run(struct input *run, const struct input *input)
 	run->allocations += input->allocations;
 	costs_add(&run->totals, &input->totals, 1);
 	run->maybe_kept_bytes += input->maybe_kept_bytes;
-	run->growth_bytes_per_second += input->growth_bytes_per_second;
 	run->growth_is_judged |= input->growth_is_judged;
 	run->complete &= input->complete;
 	run->windowed |= input->windowed;
@@ -288,6 +289,28 @@ static struct input describe_run(const struct run_loader *loader)
 			run = *input;
 	}
 	return run;
+}
+
+static void set_growth_aside(struct run_loader *loader)
+{
+	for (size_t i = 0; i < loader->profile->sites.count; i++) {
+		struct growth *growth = &loader->profile->sites.items[i].growth;
+		*ARRAY_APPEND(&loader->earlier_growth) = *growth;
+		*growth = (struct growth){ 0 };
+	}
+}
+
+static void publish_growth(struct run_loader *loader, struct input *run)
+{
+	run->growth_bytes_per_second = 0;
+	for (size_t i = 0; i < loader->profile->sites.count; i++) {
+		struct growth *growth = &loader->profile->sites.items[i].growth;
+		if (run->process_count > 1)
+			growth_spread(growth);
+		run->growth_bytes_per_second += growth->bytes_per_second;
+		if (i < loader->earlier_growth.count)
+			growth_add(growth, &loader->earlier_growth.items[i]);
+	}
 }
 
 static int compare_marks(const void *left_item, const void *right_item)
@@ -321,12 +344,14 @@ bool run_load(struct profile *profile, struct run_clock *clock, const struct loa
 	if (!count)
 		return true;
 	loader.processes = must_calloc(count, sizeof *loader.processes);
-	loader.sweep = run_sweep_create(count);
+	loader.sweep = run_sweep_create(count, SWEEP_BATCH_BYTES);
+	set_growth_aside(&loader);
 	if (!read_parts(&loader, options->progress, err))
 		return false;
 	struct sweep_result found = run_sweep_finish(loader.sweep, loader.end_ms);
 	bool has_peak = publish_peak(&loader, err);
 	struct input run = describe_run(&loader);
+	publish_growth(&loader, &run);
 	run.peak_ms = found.peak_ms;
 	run.peak_bytes = found.peak_bytes;
 	run.maybe_peak_bytes = MAX(found.most_bytes - found.peak_bytes, 0);

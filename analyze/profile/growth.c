@@ -186,6 +186,19 @@ void growth_add(struct growth *sum, const struct growth *growth)
 	sum->bytes_per_second += growth->bytes_per_second;
 	sum->mapped_bytes_per_second += growth->mapped_bytes_per_second;
 	sum->bytes += growth->bytes;
+	double seconds = (double)(growth->to_ms - growth->from_ms) / 1000;
+	sum->trend_bytes += (double)growth->bytes_per_second * seconds;
+	sum->mapped_trend_bytes += (double)growth->mapped_bytes_per_second * seconds;
+}
+
+void growth_spread(struct growth *growth)
+{
+	double seconds = (double)(growth->to_ms - growth->from_ms) / 1000;
+	if (!growth->bytes_per_second || growth->to_ms == growth->from_ms)
+		return;
+	growth->bytes_per_second = whole_rate(growth->trend_bytes / seconds);
+	if (growth->mapped_bytes_per_second)
+		growth->mapped_bytes_per_second = whole_rate(growth->mapped_trend_bytes / seconds);
 }
 
 static void judge_site(struct search *search, uint32_t site, const int64_t *live, struct growth_summary *summary)

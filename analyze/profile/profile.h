@@ -56,9 +56,13 @@ struct growth {
 	int64_t bytes_per_second, mapped_bytes_per_second; /* The second is a part of the first. */
 	int64_t bytes;
 	uint64_t from_ms, to_ms;
+	double trend_bytes, mapped_trend_bytes; /* Each rate that was added, times how long it held. */
 };
 
 void growth_add(struct growth *sum, const struct growth *growth);
+
+/* Makes the rates the mean over the whole time, so that processes which grew one after another do not add up. */
+void growth_spread(struct growth *growth);
 
 /* The rows that share the frame that allocated and the own line that led to it. */
 struct site {

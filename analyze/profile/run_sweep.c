@@ -6,7 +6,19 @@
 #include "analyze/profile/step_log.h"
 #include "common/base/macros.h"
 
-enum { LEAST_BATCH_BYTES = 8 << 20 };
+enum { FEWEST_LOWS_TO_DROP = 4096 };
+
+/* A key is a time, doubled. It has 1 added for just after that time, when the stretches that start at it have begun. */
+static uint64_t key_of(uint64_t ms, bool is_after)
+{
+	return ms << 1 | is_after;
+}
+
+/* The sweep's least total at a time, which has not been as low since. */
+struct low {
+	uint64_t key;
+	int64_t bytes;
+};
 
 struct process {
 	struct step_log log;
@@ -15,19 +27,19 @@ struct process {
 	/* What it adds to the sweep's sums of these names. */
 	int64_t least[GAUGE_COUNT], most_bytes;
 	struct timeline_point latest;
-	int64_t others_before[GAUGE_COUNT]; /* The least that the others had when its stretch began. */
+	int64_t least_inside[GAUGE_COUNT]; /* What it added during the stretch that has just ended. */
 	struct pin pins[GAUGE_COUNT];
 };
 
 struct peak {
 	int64_t bytes;
-	uint64_t ms, others_ms;
+	uint64_t ms, others_key;
 	const struct process *high; /* The one that counts with its highest, or NULL. */
 	int64_t high_bytes;
 	bool is_pinned;
 };
 
-/* The start or the end of a stretch. At one time, ends come first. */
+/* The start or the end of a stretch. */
 struct edge {
 	uint64_t key;
 	struct process *process;
@@ -36,9 +48,11 @@ struct edge {
 struct run_sweep {
 	struct process *processes;
 	size_t process_count;
-	size_t log_bytes, next_batch_bytes;
+	size_t log_bytes, least_batch_bytes, next_batch_bytes;
 	ARRAY(struct edge) edges; /* A binary heap. */
 	ARRAY(struct process *) ending;
+	ARRAY(struct low) lows[GAUGE_COUNT]; /* Rising in time and in bytes. */
+	size_t low_limit;
 	int64_t least[GAUGE_COUNT], most_bytes;
 	struct timeline_point latest;
 	bool has_fallen; /* A process has gone since the timeline's last point. */
@@ -46,12 +60,12 @@ struct run_sweep {
 	struct sweep_result result;
 };
 
-struct run_sweep *run_sweep_create(size_t process_count)
+struct run_sweep *run_sweep_create(size_t process_count, size_t batch_bytes)
 {
 	struct run_sweep *sweep = must_calloc(1, sizeof *sweep);
 	sweep->processes = must_calloc(process_count, sizeof *sweep->processes);
 	sweep->process_count = process_count;
-	sweep->next_batch_bytes = LEAST_BATCH_BYTES;
+	sweep->next_batch_bytes = sweep->least_batch_bytes = batch_bytes;
 	sweep->peaks[GAUGE_HEAP].bytes = -1;
 	return sweep;
 }
@@ -66,6 +80,8 @@ void run_sweep_destroy(struct run_sweep *sweep)
 	free(sweep->processes);
 	free(sweep->edges.items);
 	free(sweep->ending.items);
+	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+		free(sweep->lows[gauge].items);
 	free(sweep);
 }
 
@@ -88,7 +104,7 @@ void run_sweep_forget(struct run_sweep *sweep, size_t process)
 
 static void push_edge(struct run_sweep *sweep, struct process *process, uint64_t ms, bool is_start)
 {
-	struct edge edge = { ms << 1 | is_start, process };
+	struct edge edge = { key_of(ms, is_start), process };
 	size_t at = sweep->edges.count;
 	*ARRAY_APPEND(&sweep->edges) = edge;
 	for (struct edge *edges = sweep->edges.items; at && edges[(at - 1) / 2].key > edge.key; at = (at - 1) / 2)
@@ -136,33 +152,79 @@ static int64_t live_after(const struct stretch_of_steps *stretch, enum gauge gau
 	return stretch->empties ? 0 : stretch->last.live[gauge];
 }
 
-/* `least` is the sweep's, before any stretch began at this time. */
-static void begin_stretch(struct run_sweep *sweep, struct process *process, const int64_t *least)
+static void begin_stretch(struct run_sweep *sweep, struct process *process)
 {
 	const struct stretch_of_steps *stretch = &process->cursor.stretch;
-	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
-		process->others_before[gauge] = least[gauge] - process->least[gauge];
+	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
 		set_part(&sweep->least[gauge], &process->least[gauge],
 			 MIN(process->least[gauge], live_after(stretch, gauge)));
-	}
 	set_part(&sweep->most_bytes, &process->most_bytes, stretch->last.high[GAUGE_HEAP]);
 	process->is_inside = true;
 	push_edge(sweep, process, stretch->last.ms, false);
 }
 
+/* The start of the oldest stretch that has begun and not ended, if that is earlier than `ms`. */
+static uint64_t oldest_start_ms(const struct run_sweep *sweep, uint64_t ms)
+{
+	for (size_t i = 0; i < sweep->edges.count; i++)
+		if (sweep->edges.items[i].process->is_inside)
+			ms = MIN(ms, sweep->edges.items[i].process->cursor.stretch.start_ms);
+	return ms;
+}
+
+static size_t first_low_after(const struct run_sweep *sweep, enum gauge gauge, uint64_t ms)
+{
+	return ARRAY_PARTITION_POINT(&sweep->lows[gauge], item->key < key_of(ms, true));
+}
+
+static void drop_old_lows(struct run_sweep *sweep, uint64_t ms)
+{
+	ms = oldest_start_ms(sweep, ms);
+	sweep->low_limit = FEWEST_LOWS_TO_DROP;
+	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+		size_t first = first_low_after(sweep, gauge, ms), count = sweep->lows[gauge].count -= first;
+		if (first)
+			memmove(sweep->lows[gauge].items, sweep->lows[gauge].items + first, count * sizeof(struct low));
+		sweep->low_limit += 2 * count;
+	}
+}
+
+/* The least total falls only when stretches begin. */
+static void begin_stretches(struct run_sweep *sweep, uint64_t key)
+{
+	while (sweep->edges.count && sweep->edges.items[0].key == key)
+		begin_stretch(sweep, pop_edge(sweep));
+	if (sweep->lows[GAUGE_HEAP].count + sweep->lows[GAUGE_MAPPED].count > sweep->low_limit)
+		drop_old_lows(sweep, key >> 1);
+	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+		while (sweep->lows[gauge].count &&
+		       sweep->lows[gauge].items[sweep->lows[gauge].count - 1].bytes >= sweep->least[gauge])
+			sweep->lows[gauge].count--;
+		*ARRAY_APPEND(&sweep->lows[gauge]) = (struct low){ key, sweep->least[gauge] };
+	}
+}
+
+/* The least that the others had during the stretch that a process has just ended. */
+static struct low others_of(const struct run_sweep *sweep, const struct process *process, enum gauge gauge)
+{
+	const struct stretch_of_steps *stretch = &process->cursor.stretch;
+	size_t first = first_low_after(sweep, gauge, stretch->start_ms);
+	if (!process->is_inside || first == sweep->lows[gauge].count)
+		return (struct low){ key_of(stretch->last.ms, false), sweep->least[gauge] - process->least[gauge] };
+	struct low low = sweep->lows[gauge].items[first];
+	return (struct low){ low.key, low.bytes - process->least_inside[gauge] };
+}
+
 /* Returns the highest total that is sure to have been reached at this time, or in a stretch that ends at it. */
 static int64_t watch_peak(struct run_sweep *sweep, enum gauge gauge, uint64_t ms)
 {
-	struct peak best = { .bytes = sweep->least[gauge], .ms = ms, .others_ms = ms };
+	struct peak best = { .bytes = sweep->least[gauge], .ms = ms, .others_key = key_of(ms, false) };
 	for (size_t i = 0; i < sweep->ending.count; i++) {
 		const struct process *process = sweep->ending.items[i];
-		const struct stretch_of_steps *stretch = &process->cursor.stretch;
-		int64_t others = sweep->least[gauge] - process->least[gauge], high = stretch->last.high[gauge];
-		bool less_before = process->is_inside && process->others_before[gauge] < others;
-		others = less_before ? process->others_before[gauge] : others;
-		if (others + high > best.bytes)
-			best = (struct peak){ others + high, ms,   less_before ? stretch->start_ms : ms,
-					      process,       high, false };
+		int64_t high = process->cursor.stretch.last.high[gauge];
+		struct low others = others_of(sweep, process, gauge);
+		if (others.bytes + high > best.bytes)
+			best = (struct peak){ others.bytes + high, ms, others.key, process, high, false };
 	}
 	if (best.bytes > sweep->peaks[gauge].bytes)
 		sweep->peaks[gauge] = best;
@@ -195,7 +257,7 @@ static void add_level_points(struct run_sweep *sweep, uint64_t until_ms)
 static void end_stretches(struct run_sweep *sweep, uint64_t ms)
 {
 	uint64_t latest_start_ms = 0;
-	for (sweep->ending.count = 0; sweep->edges.count && sweep->edges.items[0].key == ms << 1;) {
+	for (sweep->ending.count = 0; sweep->edges.count && sweep->edges.items[0].key == key_of(ms, false);) {
 		struct process *process = *ARRAY_APPEND(&sweep->ending) = pop_edge(sweep);
 		latest_start_ms = MAX(latest_start_ms, process->cursor.stretch.start_ms);
 	}
@@ -203,6 +265,7 @@ static void end_stretches(struct run_sweep *sweep, uint64_t ms)
 	for (size_t i = 0; i < sweep->ending.count; i++) {
 		struct process *process = sweep->ending.items[i];
 		const struct stretch_of_steps *stretch = &process->cursor.stretch;
+		memcpy(process->least_inside, process->least, sizeof process->least);
 		for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
 			set_part(&sweep->least[gauge], &process->least[gauge], live_after(stretch, gauge));
 		set_latest(sweep, process, &stretch->last);
@@ -221,15 +284,16 @@ static void end_stretches(struct run_sweep *sweep, uint64_t ms)
 	}
 }
 
-/* How the process counted at that time, once the stretches that end at it had. */
-static struct pin pin_at(const struct process *process, enum gauge gauge, uint64_t ms)
+/* How the process counted at that time. */
+static struct pin pin_at(const struct process *process, enum gauge gauge, uint64_t key)
 {
+	uint64_t ms = key >> 1;
 	struct step_cursor cursor = process->log.oldest;
 	struct pin pin = { MIN(ms, process->log.latest_ms), live_after(&cursor.stretch, gauge), false };
 	while (step_log_next(&process->log, &cursor) && cursor.stretch.last.ms <= ms)
 		pin.bytes = live_after(&cursor.stretch, gauge);
 	const struct stretch_of_steps *around = &cursor.stretch;
-	if (around->start_ms >= ms || around->last.ms <= ms)
+	if (key_of(around->start_ms, true) > key || around->last.ms <= ms)
 		return pin;
 	if (live_after(around, gauge) < pin.bytes)
 		return (struct pin){ around->last.ms, live_after(around, gauge), false };
@@ -242,7 +306,7 @@ static void pin_peak(struct run_sweep *sweep, enum gauge gauge)
 	for (size_t i = 0; !peak->is_pinned && peak->bytes > 0 && i < sweep->process_count; i++) {
 		struct process *process = &sweep->processes[i];
 		process->pins[gauge] = process == peak->high ? (struct pin){ peak->ms, peak->high_bytes, true }
-							     : pin_at(process, gauge, peak->others_ms);
+							     : pin_at(process, gauge, peak->others_key);
 	}
 	peak->is_pinned = true;
 }
@@ -254,14 +318,10 @@ static void sweep_before(struct run_sweep *sweep, uint64_t end_ms)
 			queue_next_stretch(sweep, &sweep->processes[i]);
 	while (sweep->edges.count && sweep->edges.items[0].key >> 1 < end_ms) {
 		uint64_t key = sweep->edges.items[0].key;
-		if (!(key & 1)) {
+		if (key & 1)
+			begin_stretches(sweep, key);
+		else
 			end_stretches(sweep, key >> 1);
-			continue;
-		}
-		int64_t least[GAUGE_COUNT];
-		memcpy(least, sweep->least, sizeof least);
-		while (sweep->edges.count && sweep->edges.items[0].key == key)
-			begin_stretch(sweep, pop_edge(sweep), least);
 	}
 	for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
 		pin_peak(sweep, gauge);
@@ -274,13 +334,11 @@ void run_sweep_advance(struct run_sweep *sweep, uint64_t ms)
 	for (size_t i = 0; i < sweep->process_count; i++)
 		ms = MIN(ms, step_log_known_until_ms(&sweep->processes[i].log));
 	sweep_before(sweep, ms);
-	/* A stretch that has begun may yet turn out to hold the peak, with the others as they were at its start. */
-	for (size_t i = 0; i < sweep->process_count; i++)
-		if (sweep->processes[i].is_inside)
-			ms = MIN(ms, sweep->processes[i].cursor.stretch.start_ms);
+	/* A stretch that has begun may yet turn out to hold the peak, with the others as they were during it. */
+	ms = oldest_start_ms(sweep, ms);
 	for (size_t i = 0; i < sweep->process_count; i++)
 		sweep->log_bytes -= step_log_drop_before(&sweep->processes[i].log, ms);
-	sweep->next_batch_bytes = MAX(2 * sweep->log_bytes, (size_t)LEAST_BATCH_BYTES);
+	sweep->next_batch_bytes = MAX(2 * sweep->log_bytes, sweep->least_batch_bytes);
 }
 
 struct sweep_result run_sweep_finish(struct run_sweep *sweep, uint64_t end_ms)

@@ -3,7 +3,7 @@
  * A process's totals are known at its timestamps, and of the time between two of them only the highest is known. So
  * in between a process counts with the lower of the two totals: a rise counts late, and a fall early. That way memory
  * that one process frees and another then takes is not counted twice. One process at a time may count with its highest
- * instead, beside the least that the others had at either end of that stretch. */
+ * instead, beside the least that the others had during that stretch. */
 #pragma once
 
 #include "analyze/profile/step_log.h"
@@ -27,7 +27,8 @@ struct sweep_result {
 /* Steps are kept only until every process is known past them. */
 struct run_sweep;
 
-struct run_sweep *run_sweep_create(size_t process_count);
+/* It lets steps of `batch_bytes` gather before it goes through them. */
+struct run_sweep *run_sweep_create(size_t process_count, size_t batch_bytes);
 void run_sweep_destroy(struct run_sweep *sweep);
 
 /* A process's steps come in order of time. It keeps the totals of its last one, unless it is emptied. */

@@ -80,10 +80,10 @@ bool budget_parse(struct budget *budget, const char *rule, struct error *err)
 static int64_t value_of_side(const struct budget *budget, const struct profile *profile, bool baseline)
 {
 	int64_t sum = 0;
-	for (size_t i = 0; i < profile->inputs.count; i++) {
-		const struct input *input = &profile->inputs.items[i];
-		if (input->baseline == baseline)
-			sum += budget->is_growth ? input->growth_bytes_per_second : input->totals.of[budget->cost];
+	for (size_t i = 0; i < profile->runs.count; i++) {
+		const struct input *run = &profile->runs.items[i];
+		if (run->baseline == baseline)
+			sum += budget->is_growth ? run->growth_bytes_per_second : run->totals.of[budget->cost];
 	}
 	return sum;
 }

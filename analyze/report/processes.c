@@ -28,15 +28,16 @@ static bool lists_files(const struct profile *profile)
 static void write_heading(const struct screen *screen)
 {
 	bool by_program = screen->profile->split == SPLIT_BY_PROGRAM, by_file = lists_files(screen->profile);
+	const char *leaked = screen->profile->runs.items[0].is_moment ? "live" : "leaked";
 	screen_print(screen, STYLE_HEADING, "\n%s\n", by_program ? "Programs" : by_file ? "Recordings" : "Processes");
-	screen_print(screen, STYLE_FAINT, "%12s%12s%12s", "peak",
-		     screen->profile->runs.items[0].is_moment ? "live" : "leaked", "calls");
 	if (by_file)
-		screen_print(screen, STYLE_FAINT, "  file\n");
+		screen_print(screen, STYLE_FAINT, "%12s%12s%12s  file\n", "peak", leaked, "calls");
 	else if (by_program)
-		screen_print(screen, STYLE_FAINT, "%12s  program\n", "processes");
+		screen_print(screen, STYLE_FAINT, "%12s%12s%12s%12s  program\n", "at peak", leaked, "calls",
+			     "processes");
 	else
-		screen_print(screen, STYLE_FAINT, "%12s%9s  command\n", "own peak", "pid");
+		screen_print(screen, STYLE_FAINT, "%12s%12s%12s%12s%9s  command\n", "own peak", "at peak", leaked,
+			     "calls", "pid");
 }
 
 static void write_line(const struct screen *screen, const struct line *line)
@@ -45,12 +46,16 @@ static void write_line(const struct screen *screen, const struct line *line)
 	const struct input *input = line->input;
 	const int64_t *costs = input ? input->totals.of : line->program->costs.of;
 	bool by_file = input && lists_files(screen->profile);
-	fprintf(screen->out, "%12s%12s %11s", format_bytes(by_file ? input->peak_bytes : costs[COST_PEAK]).text,
-		format_bytes(costs[COST_LEAKED]).text, format_count(costs[COST_ALLOCATIONS]).text);
+	if (input)
+		fprintf(screen->out, "%12s", format_bytes(input->peak_bytes).text);
+	if (!by_file)
+		fprintf(screen->out, "%12s", format_bytes(costs[COST_PEAK]).text);
+	fprintf(screen->out, "%12s %11s", format_bytes(costs[COST_LEAKED]).text,
+		format_count(costs[COST_ALLOCATIONS]).text);
 	if (!input)
 		fprintf(screen->out, " %11s", format_count((int64_t)line->program->process_count).text);
 	else if (!by_file)
-		fprintf(screen->out, "%12s %8" PRIu64, format_bytes(input->peak_bytes).text, input->pid);
+		fprintf(screen->out, " %8" PRIu64, input->pid);
 	fputs("  ", screen->out);
 	AUTO_FREE char *command = input ? must_strndup(input->command, COMMAND_BYTES) : NULL;
 	screen_quote(screen, STYLE_PLAIN, by_file ? input->path : input ? command : line->program->name);
