@@ -1,4 +1,4 @@
-add_module(export report pprof)
+add_module(export report graph_queries graph_sources pprof dep::z)
 
 file(GLOB page_sources CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 set(page_template ${CMAKE_CURRENT_BINARY_DIR}/page_template.c)

@@ -1,6 +1,7 @@
 #include "analyze/export/html.h"
 
 #include <string.h>
+#include <zlib.h>
 
 #include "analyze/export/html_data.h"
 #include "common/base/buffer.h"
@@ -11,80 +12,130 @@ extern const unsigned char page_template[];
 
 static const char data_marker[] = "@DATA@";
 
-enum { PAGE_LIMIT_BYTES = 9500000, LEAST_NAME_BYTES = 200 };
+/* A browser inflates only after the page has loaded. Plain data is drawn by then, and can be searched with grep. */
+enum { PAGE_LIMIT_BYTES = 9500000, PLAIN_LIMIT_BYTES = 1000000, DEFLATE_LEVEL = 4, LEAST_NAME_BYTES = 200 };
 
+/* With these the page still answers at once. */
 static const struct html_limits first_limits = {
-	.tree_nodes = 30000,
-	.sites = 5000,
-	.stacks = 20000,
-	.stack_nodes = 120000,
+	.changes = 1500000,
+	.nodes = 1500000,
+	.sites = 50000,
+	.threads = 1000,
+	.points = 100000,
 	.marks = 2000,
 	.notices = 100,
 	.name_bytes = 2000,
 };
 
-static void halve_limits(struct html_limits *limits)
+/* Coarser windows are a smaller loss than merged stacks, so the slices shrink first. */
+static void lower_limits(struct html_limits *limits, size_t node_count, size_t change_count)
 {
-	limits->tree_nodes /= 2;
+	bool slices_can_shrink = change_count <= limits->changes && change_count > node_count / 2;
+	limits->changes = MIN(limits->changes, change_count) / 2;
+	if (slices_can_shrink)
+		return;
+	limits->nodes = MIN(limits->nodes, node_count) / 3 * 2;
 	limits->sites /= 2;
-	limits->stacks /= 2;
-	limits->stack_nodes /= 2;
+	limits->threads /= 2;
+	limits->points /= 2;
 	limits->marks /= 2;
 	limits->notices /= 2;
 	limits->name_bytes = MAX(limits->name_bytes / 2, LEAST_NAME_BYTES);
 }
 
-static void choose_costs(struct html_data *data)
+static void add_processes(html_process_list *processes, const struct profile *profile, const uint32_t *diff_rows,
+			  size_t first_run, int sign)
 {
-	const struct profile *profile = data->profile;
-	bool has_mappings = false;
-	for (size_t i = 0; i < profile->rows.count; i++) {
-		const struct row *row = &profile->rows.items[i];
-		has_mappings |= row_cost(profile, row, COST_MAPPED) || row_cost(profile, row, COST_MAPPED_PEAK);
-	}
-	data->costs[data->cost_count++] = COST_PEAK;
-	data->costs[data->cost_count++] = COST_LEAKED;
-	if (profile_is_scanned(profile))
-		data->costs[data->cost_count++] = COST_LOST;
-	data->costs[data->cost_count++] = COST_ALLOCATIONS;
-	data->costs[data->cost_count++] = COST_TEMPORARY;
-	if (has_mappings)
-		data->costs[data->cost_count++] = COST_MAPPED;
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (!profile->inputs.items[i].outside_window)
+			*ARRAY_APPEND(processes) = (struct html_process){ profile,
+									  &profile->inputs.items[i],
+									  &profile->slices.items[i],
+									  diff_rows,
+									  first_run + profile->inputs.items[i].run,
+									  sign };
 }
 
-static struct buffer render_data(const struct profile *profile, const struct html_limits *limits)
+static html_process_list list_processes(const struct profile *profile)
 {
+	html_process_list processes = { 0 };
+	if (profile->is_diff) {
+		add_processes(&processes, profile->after, profile->rows_of_after, 0, 1);
+		add_processes(&processes, profile->before, profile->rows_of_before, profile->after->runs.count, -1);
+	} else {
+		add_processes(&processes, profile, NULL, 0, 1);
+	}
+	return processes;
+}
+
+static struct buffer render_data(struct html_data *data, bool with_source, const struct holding_paths *paths)
+{
+	const struct profile *profile = data->profile;
 	struct buffer json = { 0 };
-	AUTO(html_data_deinit) struct html_data data = { .profile = profile, .limits = limits };
-	data.out = open_memstream(&json.bytes, &json.length);
-	if (!data.out)
+	data->out = open_memstream(&json.bytes, &json.length);
+	if (!data->out)
 		out_of_memory();
-	choose_costs(&data);
-	putc('{', data.out);
-	html_write_summary(&data);
-	html_write_timeline(&data);
-	html_write_trees(&data);
-	html_write_sites(&data);
-	html_data_write_tables(&data);
-	putc('}', data.out);
-	if (fclose(data.out) != 0)
+	putc('{', data->out);
+	html_write_summary(data);
+	html_write_timeline(data, &(profile->after ?: profile)->timeline,
+			    profile->before ? &profile->before->timeline : NULL, TIMELINE_POINT_LIMIT,
+			    data->limits->marks);
+	fputs(",\n", data->out);
+	html_write_stacks(data);
+	html_write_slices(data);
+	if (with_source)
+		html_write_sources(data);
+	html_write_holders(data, paths);
+	html_data_write_tables(data);
+	putc('}', data->out);
+	if (fclose(data->out) != 0)
 		out_of_memory();
 	return json;
 }
 
-void html_write(FILE *out, const struct profile *profile)
+static void append_base64(struct buffer *text, const uint8_t *bytes, size_t length)
 {
-	const char *page = (const char *)page_template;
-	struct html_limits limits = first_limits;
-	AUTO(buffer_deinit) struct buffer json = render_data(profile, &limits);
-	/* The first limits suit names of ordinary length. */
-	while (strlen(page) + json.length > PAGE_LIMIT_BYTES && limits.sites) {
-		halve_limits(&limits);
-		buffer_deinit(&json);
-		json = render_data(profile, &limits);
+	static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	for (size_t at = 0; at < length; at += 3) {
+		size_t taken = MIN(length - at, 3);
+		uint32_t bits =
+			bytes[at] << 16 | (taken > 1 ? bytes[at + 1] << 8 : 0) | (taken > 2 ? bytes[at + 2] : 0);
+		char group[] = "====";
+		for (size_t i = 0; i <= taken; i++)
+			group[i] = digits[bits >> (18 - 6 * i) & 63];
+		buffer_append(text, group, 4);
 	}
-	const char *marker = strstr(page, data_marker);
-	fwrite(page, 1, marker - page, out);
-	fwrite(json.bytes, 1, json.length, out);
-	fputs(marker + strlen(data_marker), out);
+}
+
+static void pack(struct buffer *json)
+{
+	uLongf length = compressBound(json->length);
+	AUTO_FREE uint8_t *deflated = must_calloc(length, 1);
+	if (compress2(deflated, &length, (const uint8_t *)json->bytes, json->length, DEFLATE_LEVEL) != Z_OK)
+		out_of_memory();
+	buffer_deinit(json);
+	append_base64(json, deflated, length);
+}
+
+void html_write(FILE *out, const struct profile *profile, bool with_source, const struct holding_paths *holders)
+{
+	const char *page = (const char *)page_template, *marker = strstr(page, data_marker);
+	html_process_list processes = list_processes(profile);
+	for (struct html_limits limits = first_limits;;) {
+		AUTO(html_data_deinit)
+		struct html_data data = { .profile = profile, .limits = &limits, .processes = &processes };
+		AUTO(buffer_deinit) struct buffer text = render_data(&data, with_source, holders);
+		if (text.length > PLAIN_LIMIT_BYTES)
+			pack(&text);
+		bool fits =
+			strlen(page) + text.length <= PAGE_LIMIT_BYTES && data.change_count <= 2 * first_limits.changes;
+		if (fits || !limits.sites) {
+			fwrite(page, 1, marker - page, out);
+			fwrite(text.bytes, 1, text.length, out);
+			fputs(marker + strlen(data_marker), out);
+			break;
+		}
+		lower_limits(&limits, data.node_count, data.change_count);
+	}
+	free(processes.items);
 }

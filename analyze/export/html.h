@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
+#include "analyze/export/holders.h"
 #include "analyze/profile/profile.h"
 
-/* A diff must have kept its two sides. */
-void html_write(FILE *out, const struct profile *profile);
+/* The profile must have been loaded with `slices`, and a diff must have kept its two sides. */
+void html_write(FILE *out, const struct profile *profile, bool with_source, const struct holding_paths *holders);

@@ -1,4 +1,4 @@
-/* The head of the page: what was recorded, what to keep in mind about it, and the totals. */
+/* The head of the page: what was recorded, what to keep in mind about it, and which figures it has. */
 #include <inttypes.h>
 #include <time.h>
 
@@ -95,50 +95,6 @@ static void write_notices(struct html_data *data)
 	fputs("],\n", data->out);
 }
 
-static char *describe_change(const struct profile *diff, enum cost cost)
-{
-	struct figure (*format)(int64_t) = cost_is_bytes(cost) ? format_bytes : format_count;
-	return must_format("%s → %s", format(diff->before->totals.of[cost]).text,
-			   format(diff->after->totals.of[cost]).text);
-}
-
-static const char *blocks_word(int64_t count)
-{
-	return count == 1 || count == -1 ? "block" : "blocks";
-}
-
-static char *describe_leaked(const struct profile *profile)
-{
-	int64_t blocks = profile->totals.of[COST_LEAKED_BLOCKS];
-	AUTO_FREE char *suppressed = must_format("; %s suppressed", format_bytes(profile->suppressed_bytes).text);
-	return must_format("%s %s %s%s", profile->runs.items[0].windowed ? "net change, of" : "in",
-			   format_count(blocks).text, blocks_word(blocks), profile->suppressed_bytes ? suppressed : "");
-}
-
-static char *describe_total(const struct profile *profile, enum cost cost)
-{
-	const int64_t *totals = profile->totals.of;
-	switch (cost) {
-	case COST_PEAK:
-		if (profile->runs.count > 1)
-			return must_strdup("the sum of each recording's peak");
-		return must_format("at %s", format_duration(profile->runs.items[0].peak_ms).text);
-	case COST_LEAKED:
-		return describe_leaked(profile);
-	case COST_LOST:
-		return must_format("in %s %s; %s indirectly", format_count(totals[COST_LOST_BLOCKS]).text,
-				   blocks_word(totals[COST_LOST_BLOCKS]),
-				   format_bytes(totals[COST_LOST_INDIRECTLY]).text);
-	case COST_ALLOCATIONS:
-		return must_format("for %s in all", format_bytes(totals[COST_ALLOCATED_BYTES]).text);
-	case COST_TEMPORARY:
-		return must_format("%.1f%% of allocations",
-				   100 * (double)totals[COST_TEMPORARY] / (double)MAX(totals[COST_ALLOCATIONS], 1));
-	default:
-		return must_format("at the end; %s at most", format_bytes(totals[COST_MAPPED_PEAK]).text);
-	}
-}
-
 /* The cost that answers the question which the options asked. */
 static enum cost first_cost(const struct profile *profile)
 {
@@ -150,20 +106,36 @@ static enum cost first_cost(const struct profile *profile)
 	return totals[COST_PEAK] || !totals[COST_ALLOCATIONS] ? COST_PEAK : COST_ALLOCATIONS;
 }
 
-static void write_costs(struct html_data *data)
+/* The names are those of page/columns.js. */
+static void write_columns(struct html_data *data)
 {
 	const struct profile *profile = data->profile;
-	fprintf(data->out, "\"firstCost\":\"%s\",\"costs\":[", cost_name(first_cost(profile)));
-	for (int i = 0; i < data->cost_count; i++) {
-		enum cost cost = data->costs[i];
-		fprintf(data->out, "%s{\"name\":\"%s\",\"total\":%" PRId64 ",\"detail\":", i ? "," : "",
-			cost_name(cost), profile->totals.of[cost]);
-		AUTO_FREE char *detail =
-			profile->is_diff ? describe_change(profile, cost) : describe_total(profile, cost);
-		write_json_string(data->out, detail);
-		putc('}', data->out);
+	bool has_mappings = false, grows = false, has_own_peaks = false, has_lifetimes = false;
+	for (size_t i = 0; i < profile->sites.count; i++) {
+		const struct site *site = &profile->sites.items[i];
+		has_mappings |= site->costs.of[COST_MAPPED] || site->costs.of[COST_MAPPED_PEAK];
+		grows |= site->growth.bytes_per_second != 0;
+		has_own_peaks |= profile->has_own_peaks && site->own_peak_bytes;
+		has_lifetimes |= site->lifetimes.frees != 0;
 	}
-	fputs("],\n", data->out);
+	fprintf(data->out,
+		"\"columns\":[\"peak\",\"leaked\",\"allocations\",\"temporary\",\"blocks\",\"allocated\"%s%s%s%s%s%s],\n",
+		profile_is_scanned(profile) ? ",\"lost\",\"held\"" : "",
+		profile_knows_resident_sites(profile) ? ",\"resident\"" : "", has_mappings ? ",\"mapped\"" : "",
+		grows ? ",\"growth\"" : "", has_own_peaks ? ",\"ownPeak\"" : "",
+		has_lifetimes ? ",\"meanLife\",\"longestLife\"" : "");
+}
+
+static void write_window(struct html_data *data)
+{
+	bool starts_late = false, ends_early = false;
+	for (size_t i = 0; i < data->processes->count; i++) {
+		const struct input *input = data->processes->items[i].input;
+		starts_late |= input->starts_late;
+		ends_early |= input->windowed && input->to_ms < input->start_ms + input->duration_ms;
+	}
+	fprintf(data->out, "\"startsLate\":%s,\"endsEarly\":%s,", starts_late ? "true" : "false",
+		ends_early ? "true" : "false");
 }
 
 void html_write_summary(struct html_data *data)
@@ -174,5 +146,8 @@ void html_write_summary(struct html_data *data)
 	putc(',', data->out);
 	write_facts(data);
 	write_notices(data);
-	write_costs(data);
+	write_columns(data);
+	write_window(data);
+	fprintf(data->out, "\"firstCost\":\"%s\",\"mappedPeakBytes\":%" PRId64 ",\n",
+		cost_name(first_cost(data->profile)), data->profile->totals.of[COST_MAPPED_PEAK]);
 }

@@ -1,4 +1,4 @@
-/* The page's timeline. */
+/* The page's timelines: one for the whole run, and one for each process. */
 #include <inttypes.h>
 #include <stddef.h>
 #include <string.h>
@@ -6,96 +6,6 @@
 #include "analyze/export/html_data.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
-
-enum { SERIES_LIMIT = 8 };
-
-/* A site too small to see is left among the others. */
-static const double least_series_share = 0.002;
-
-/* Live bytes of each site, from one point of the history to the next. */
-struct site_history {
-	const struct profile *profile;
-	int64_t *live_by_row, *live_by_site;
-};
-
-static struct site_history site_history_start(const struct profile *profile)
-{
-	return (struct site_history){ profile, must_calloc(profile->rows.count, sizeof(int64_t)),
-				      must_calloc(profile->sites.count, sizeof(int64_t)) };
-}
-
-static void site_history_deinit(struct site_history *history)
-{
-	free(history->live_by_row);
-	free(history->live_by_site);
-}
-
-static void site_history_advance(struct site_history *history, size_t point)
-{
-	const struct profile *profile = history->profile;
-	history_apply(&profile->history, point, history->live_by_row);
-	memset(history->live_by_site, 0, profile->sites.count * sizeof *history->live_by_site);
-	for (size_t row = 0; row < profile->rows.count; row++) {
-		if (!profile->rows.items[row].hidden)
-			history->live_by_site[profile->rows.items[row].site] += history->live_by_row[row];
-	}
-}
-
-/* The sites that held the most at any known moment. Returns how many. */
-static size_t choose_series(const struct profile *profile, uint32_t sites[SERIES_LIMIT])
-{
-	AUTO_FREE int64_t *highest = must_calloc(profile->sites.count, sizeof *highest);
-	for (size_t site = 0; site < profile->sites.count; site++)
-		highest[site] = profile->sites.items[site].costs.of[COST_PEAK];
-	AUTO(site_history_deinit) struct site_history history = site_history_start(profile);
-	for (size_t point = 0; point < profile->history.points.count; point++) {
-		site_history_advance(&history, point);
-		for (size_t site = 0; site < profile->sites.count; site++)
-			highest[site] = MAX(highest[site], history.live_by_site[site]);
-	}
-
-	size_t count = 0;
-	for (int64_t least = 1; count < MIN(SERIES_LIMIT, profile->sites.count); count++) {
-		uint32_t best = 0;
-		for (uint32_t site = 1; site < profile->sites.count; site++)
-			best = highest[site] > highest[best] ? site : best;
-		if (highest[best] < least)
-			break;
-		least = MAX(least, (int64_t)((double)highest[best] * least_series_share));
-		highest[best] = 0;
-		sites[count] = best;
-	}
-	return count;
-}
-
-static void write_series(struct html_data *data, const struct profile *profile)
-{
-	uint32_t sites[SERIES_LIMIT];
-	size_t count = choose_series(profile, sites);
-	fputs("\"series\":[", data->out);
-	for (size_t i = 0; i < count; i++)
-		fprintf(data->out, "%s{\"frame\":%" PRIu32 ",\"atPeak\":%" PRId64 "}", i ? "," : "",
-			html_data_site_frame(data, profile, sites[i]),
-			profile->sites.items[sites[i]].costs.of[COST_PEAK]);
-
-	fputs("],\"samples\":[", data->out);
-	AUTO(site_history_deinit) struct site_history history = site_history_start(profile);
-	for (size_t point = 0; point < profile->history.points.count; point++) {
-		site_history_advance(&history, point);
-		int64_t others = 0;
-		for (size_t row = 0; row < profile->rows.count; row++)
-			others += history.live_by_row[row];
-		fprintf(data->out, "%s{\"ms\":%" PRIu64 ",\"values\":[", point ? "," : "",
-			profile->history.points.items[point].ms);
-		for (size_t i = 0; i < count; i++) {
-			html_data_write_element(data, i, history.live_by_site[sites[i]]);
-			others -= history.live_by_site[sites[i]];
-		}
-		html_data_write_element(data, count, others);
-		fputs("]}", data->out);
-	}
-	fputs("],", data->out);
-}
 
 static int64_t point_field(const struct timeline *timeline, size_t point, size_t field_offset)
 {
@@ -108,7 +18,7 @@ static void write_field(struct html_data *data, const char *name, const struct t
 {
 	fprintf(data->out, "\"%s\":[", name);
 	for (size_t i = 0; i < timeline->points.count; i++)
-		html_data_write_element(data, i, point_field(timeline, i, field_offset));
+		fprintf(data->out, "%s%" PRId64, i ? "," : "", point_field(timeline, i, field_offset));
 	fputs("],", data->out);
 }
 
@@ -128,22 +38,20 @@ static void write_curve(struct html_data *data, size_t *count, const char *label
 	fprintf(data->out, "\"label\":\"%s\",\"isHeap\":%s}", label, is_heap ? "true" : "false");
 }
 
-static void write_curves(struct html_data *data, const struct timeline *timeline)
+static void write_curves(struct html_data *data, const struct timeline *timeline, const struct timeline *baseline)
 {
-	const struct profile *before = data->profile->before;
 	size_t count = 0;
 	fputs("\"curves\":[", data->out);
 	write_curve(data, &count, "resident size", timeline, offsetof(struct timeline_point, resident));
-	if (before)
-		write_curve(data, &count, "heap of the baseline", &before->timeline,
-			    offsetof(struct timeline_point, highest));
+	if (baseline)
+		write_curve(data, &count, "heap of the baseline", baseline, offsetof(struct timeline_point, highest));
 	write_curve(data, &count, "mapped", timeline, offsetof(struct timeline_point, mapped));
 	fputs("],", data->out);
 }
 
-static void write_marks(struct html_data *data, const struct timeline *timeline)
+static void write_marks(struct html_data *data, const struct timeline *timeline, size_t limit)
 {
-	size_t all = timeline->marks.count, count = MIN(all, data->limits->marks);
+	size_t all = timeline->marks.count, count = MIN(all, limit);
 	fputs("\"marks\":[", data->out);
 	for (size_t i = 0; i < count; i++) {
 		const struct mark *mark = &timeline->marks.items[i * all / count];
@@ -151,26 +59,38 @@ static void write_marks(struct html_data *data, const struct timeline *timeline)
 		html_data_write_text(data, mark->name);
 		putc('}', data->out);
 	}
-	fputs("],", data->out);
+	putc(']', data->out);
 	if (count < all)
-		html_data_note_merged(data, "The timeline shows %s of %s marks, evenly chosen.",
-				      format_count(count).text, format_count(all).text);
+		html_data_note_merged(data, "A timeline shows at most %s, evenly chosen.",
+				      format_amount(limit, "mark").text);
 }
 
-void html_write_timeline(struct html_data *data)
+/* Leaves out the marks. */
+static struct timeline thin_out(const struct timeline *timeline, size_t point_limit)
 {
-	const struct profile *profile = data->profile->after ? data->profile->after : data->profile;
-	const struct timeline *timeline = &profile->timeline;
-	if (!timeline->points.count) {
-		fputs("\"timeline\":null,\n", data->out);
+	const struct timeline_point *points = timeline->points.items;
+	size_t count = timeline->points.count;
+	struct timeline thinned = { 0 };
+	if (count > point_limit)
+		thinned.step_ms = (points[count - 1].ms - points[0].ms) / point_limit + 1;
+	for (size_t i = 0; i < count; i++)
+		timeline_add(&thinned, &points[i]);
+	return thinned;
+}
+
+void html_write_timeline(struct html_data *data, const struct timeline *timeline, const struct timeline *baseline,
+			 size_t point_limit, size_t mark_limit)
+{
+	if (!timeline || !timeline->points.count) {
+		fputs("\"timeline\":null", data->out);
 		return;
 	}
+	AUTO(timeline_deinit) struct timeline thinned = thin_out(timeline, point_limit);
 	fputs("\"timeline\":{", data->out);
-	write_field(data, "times", timeline, offsetof(struct timeline_point, ms));
-	write_field(data, "live", timeline, offsetof(struct timeline_point, live));
-	write_field(data, "high", timeline, offsetof(struct timeline_point, highest));
-	write_series(data, profile);
-	write_curves(data, timeline);
-	write_marks(data, timeline);
-	fprintf(data->out, "\"peakBytes\":%" PRId64 "},\n", profile->runs.items[0].peak_bytes);
+	write_field(data, "times", &thinned, offsetof(struct timeline_point, ms));
+	write_field(data, "live", &thinned, offsetof(struct timeline_point, live));
+	write_field(data, "high", &thinned, offsetof(struct timeline_point, highest));
+	write_curves(data, &thinned, baseline);
+	write_marks(data, timeline, mark_limit);
+	putc('}', data->out);
 }

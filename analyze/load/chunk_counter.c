@@ -37,7 +37,7 @@ static bool unpack_index(struct chunk_counter *counter, const struct piece *chun
 }
 
 struct outline {
-	uint64_t end_ms, events;
+	uint64_t end_ms, events, high_bytes;
 	bool has_edge;
 };
 
@@ -59,6 +59,7 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 			outline.events += record.numbers[1] + record.numbers[2];
 		} else if (record.tag == TAG_TIME && record.count) {
 			outline.end_ms = counter->tally->offset_ms + record.numbers[0];
+			outline.high_bytes = MAX(outline.high_bytes, record.numbers[2]);
 		} else if (record.tag == TAG_CARRIED) {
 			/* The window may open here, and then its end may follow. */
 			outline.has_edge |= counter->tally->phase == BEFORE_WINDOW;
@@ -88,6 +89,12 @@ static bool is_worth_drawing_inside(struct chunk_counter *counter, const struct 
 		     counter->events_replayed_for_drawing <= FINE_HISTORY_EVENTS;
 	counter->events_replayed_for_drawing += worth ? outline->events : 0;
 	return worth;
+}
+
+static bool is_needed_for_slices(const struct tally *tally, const struct outline *outline)
+{
+	return tally->options->slices && tally->phase == INSIDE_WINDOW &&
+	       !slice_tally_can_skip(&tally->slices, outline->end_ms, (int64_t)outline->high_bytes);
 }
 
 static bool start_events(struct chunk_counter *counter, uint64_t offset, size_t length, struct error *err)
@@ -151,6 +158,9 @@ static bool sum_up_info(struct tally *tally, const struct record *record, struct
 	balances_change(heap, account, allocations - frees);
 	account->allocations += allocations;
 	account->temporary += temporary;
+	if (tally->options->slices)
+		slicing_add_calls(&tally->slices, &tally->records, index,
+				  (struct info_calls){ (int64_t)allocations, (int64_t)frees, (int64_t)temporary });
 	return account->live >= 0;
 }
 
@@ -189,7 +199,7 @@ bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chun
 	tally->sample_at_every_time = is_worth_seeing_inside(counter, &outline) || outline.has_edge;
 	tally->draw_at_every_time = is_worth_drawing_inside(counter, &outline);
 	bool needs_events = tally->sample_at_every_time || tally->draw_at_every_time || tally->options->details ||
-			    !chunk_reader_is_seekable(counter->reader);
+			    is_needed_for_slices(tally, &outline) || !chunk_reader_is_seekable(counter->reader);
 	bool use_events = tally->options->no_index || (needs_events && tally->phase != AFTER_WINDOW);
 	if (tally_is_searching(tally)) {
 		tally_forget_peaks(tally);

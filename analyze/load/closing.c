@@ -101,6 +101,7 @@ void tally_close_infos(struct tally *tally)
 	KEEP(heap->live_at_start);
 	KEEP(tally->row_of_info);
 	KEEP(tally->balance_of_info);
+	KEEP(tally->slices.account_of_info);
 	KEEP(tally->outlived);
 	KEEP(tally->growth.track_of_info);
 	tally->closed.promised_count = 0;

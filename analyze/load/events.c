@@ -9,9 +9,17 @@ static void post_to_site(struct tally *tally, uint64_t info, int64_t bytes)
 	balance->peak_bytes = MAX(balance->peak_bytes, balance->live_bytes);
 }
 
+static void post_to_slices(struct tally *tally, uint64_t info, bool is_allocation, bool is_temporary)
+{
+	slicing_add_calls(&tally->slices, &tally->records, info,
+			  (struct info_calls){ is_allocation, !is_allocation, is_temporary && !is_allocation });
+	slice_tally_watch_peak(&tally->slices);
+}
+
 /* Counts events up to the first other line. Returns NULL, or the fault of the line that `run` then starts with.
  * The flags are constants in each caller, which gets a loop of its own. */
-ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, bool kde, bool details, bool has_moved)
+ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, bool kde, bool details, bool slices,
+				       bool has_moved)
 {
 	/* A local copy stays in registers: stores to accounts cannot alias it. */
 	struct balances heap = tally->heap;
@@ -29,13 +37,14 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 			break;
 		}
 		struct account *account = &heap.accounts.items[event.info];
+		bool is_temporary = kde ? last_allocated == event.info : event.marked_temporary;
 		if (*line == EVENT_ALLOCATION) {
 			balances_change(&heap, account, 1);
 			account->allocations++;
 			balances_watch_peak(&heap);
 			last_allocated = event.info;
 		} else if (LIKELY(account->live > 0)) {
-			account->temporary += kde ? last_allocated == event.info : event.marked_temporary;
+			account->temporary += is_temporary;
 			balances_change(&heap, account, -1);
 			last_allocated = UINT64_MAX;
 		} else {
@@ -44,6 +53,8 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 		}
 		if (details)
 			post_to_site(tally, event.info, *line == EVENT_ALLOCATION ? account->bytes : -account->bytes);
+		if (slices)
+			post_to_slices(tally, event.info, *line == EVENT_ALLOCATION, is_temporary);
 		line = next;
 	}
 	tally->heap = heap;
@@ -55,9 +66,10 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 static NOINLINE const char *count_next_events(struct tally *tally, struct cursor *run)
 {
 	bool kde = !tally->records.format_version;
-	if (tally->options->details || tally->records.first_plain_id)
-		return count_events(tally, run, kde, tally->options->details, true);
-	return kde ? count_events(tally, run, true, false, false) : count_events(tally, run, false, false, false);
+	if (tally->options->details || tally->options->slices || tally->records.first_plain_id)
+		return count_events(tally, run, kde, tally->options->details, tally->options->slices, true);
+	return kde ? count_events(tally, run, true, false, false, false)
+		   : count_events(tally, run, false, false, false, false);
 }
 
 bool tally_lines(struct tally *tally, struct cursor run, struct error *err)

@@ -31,6 +31,7 @@ struct load_options {
 	bool only_running; /* What a process left behind at its end does not count as leaked or mapped. */
 	bool details;      /* Each site's own peak, which takes reading every event. */
 	bool fine_history; /* Fill `history`, for a drawing. That takes looking inside slow chunks. */
+	bool slices;       /* Fill `slices`, for the page. That takes reading most events. */
 	bool sizes;        /* Fill `sizes`. */
 	bool thread_rows;  /* Fill `thread_rows`. */
 	bool progress;     /* A bar on standard error during a long read. */

@@ -25,6 +25,7 @@ void tally_leave_part(struct tally *tally)
 	if (tally->phase != BEFORE_WINDOW)
 		take_blocks_away(tally);
 	take_mappings_away(tally);
+	slice_tally_empty(&tally->slices);
 	for (size_t i = 0; i < tally->site_balances.count; i++)
 		tally->site_balances.items[i].live_bytes = 0;
 	tally_drop_file(tally);

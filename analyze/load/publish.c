@@ -229,6 +229,15 @@ static struct costs searched_costs(const struct tally *tally, size_t info, const
 				 [COST_RESIDENT] = blocks->resident_bytes } };
 }
 
+static void add_searched(struct publication *out, size_t info, struct costs *costs)
+{
+	struct slice_tally *slices = &out->tally->slices;
+	add_for_info(out, info, costs);
+	if (out->tally->options->slices && !costs_are_zero(costs))
+		*ARRAY_APPEND(&slices->slices.searched) =
+			(struct searched_account){ slices->account_of_info.items[info], *costs };
+}
+
 /* Takes back the lost blocks that a suppressed block leads to. They count as suppressed, and so not as leaked. */
 static void excuse(struct publication *out, const struct searched_blocks *owned)
 {
@@ -242,7 +251,7 @@ static void excuse(struct publication *out, const struct searched_blocks *owned)
 	excused.of[COST_LEAKED_BLOCKS] = excused.of[COST_LOST_BLOCKS];
 	count_suppressed(out, rule, excused.of[COST_LEAKED], excused.of[COST_LEAKED_BLOCKS]);
 	costs_add(&change, &excused, -1);
-	add_for_info(out, owned->info, &change);
+	add_searched(out, owned->info, &change);
 }
 
 static void publish_lost(struct publication *out)
@@ -250,7 +259,7 @@ static void publish_lost(struct publication *out)
 	const struct search_results *search = &out->tally->search;
 	for (size_t i = 0; i < search->by_info.count; i++) {
 		struct costs costs = searched_costs(out->tally, i, &search->by_info.items[i]);
-		add_for_info(out, i, &costs);
+		add_searched(out, i, &costs);
 	}
 	for (size_t i = 0; i < search->owned.count; i++)
 		excuse(out, &search->owned.items[i]);
@@ -302,6 +311,27 @@ void tally_publish_time(struct tally *tally, bool last_time)
 	timeline_copy(&profile->timeline, &tally->timeline);
 	struct timeline_point last = tally_point(tally, tally->heap.live_bytes, tally->heap.high_bytes);
 	timeline_add(&profile->timeline, &last);
+}
+
+static void publish_slices(struct publication *out)
+{
+	struct tally *tally = out->tally;
+	if (!out->counts_end)
+		slice_tally_empty(&tally->slices);
+	struct slices slices = slice_tally_finish(&tally->slices, tally->to_ms);
+	slices.has_ceased = tally_has_ceased(tally);
+	for (size_t i = 0; i < slices.accounts.count; i++) {
+		struct slice_account *account = &slices.accounts.items[i];
+		account->suppressed = out->suppressor.rule_by_entry[account->entry] ||
+				      suppressor_rule(&out->suppressor, account->row, 0);
+	}
+	ARRAY_EXTEND(&out->profile->slices, tally->input_index + 1);
+	out->profile->slices.items[tally->input_index] = slices;
+
+	timeline_copy(&out->input.timeline, &tally->timeline);
+	struct timeline_point last = tally_point(tally, tally->heap.live_bytes, tally->heap.high_bytes);
+	timeline_add(&out->input.timeline, &last);
+	timeline_thin_out(&out->input.timeline, (size_t)2 * SLICE_LIMIT);
 }
 
 static struct input describe_input(struct tally *tally, const char *path, bool cut)
@@ -369,6 +399,8 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 		publish_totals(&out);
 		if (!tally->goes_on)
 			publish_growth(&out, last);
+		if (!tally->goes_on && tally->options->slices)
+			publish_slices(&out);
 	}
 	ARRAY_EXTEND(&profile->inputs, tally->input_index + 1);
 	profile->inputs.items[tally->input_index] = out.input;
@@ -378,6 +410,14 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	pair_map_deinit(&out.thread_row_ids);
 	matcher_deinit(&out.filter);
 	suppressor_deinit(&out.suppressor);
+}
+
+static void add_share_to_slices(struct tally *tally, size_t info, int64_t bytes)
+{
+	struct slice_account share = { .row = tally->row_of_info.items[info],
+				       .thread = slicing_thread_name(tally->profile, &tally->records, info),
+				       .run_peak_bytes = bytes };
+	*ARRAY_APPEND(&tally->profile->slices.items[tally->input_index].accounts) = share;
 }
 
 void tally_publish_share(struct tally *tally, enum gauge gauge, bool at_peak)
@@ -390,6 +430,8 @@ void tally_publish_share(struct tally *tally, enum gauge gauge, bool at_peak)
 		const struct account *account = &balances->accounts.items[i];
 		int64_t blocks = at_peak ? balances_live_at_peak(balances, account) : account->live;
 		int64_t bytes = blocks * account->bytes;
+		if (bytes && gauge == GAUGE_HEAP && tally->input_index < profile->slices.count)
+			add_share_to_slices(tally, i, bytes);
 		if (blocks && gauge == GAUGE_HEAP)
 			add_for_info(
 				&out, i,

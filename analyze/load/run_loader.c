@@ -14,7 +14,7 @@
  * covers the time by which the files of one run may stop apart. A mark may come at any time, so it gets less. */
 enum { HOLD_MS = 5000, HOLD_AFTER_MARK_MS = 50 };
 
-enum { PROCESS_TIMELINE_POINTS = 256, SWEEP_BATCH_BYTES = 8 << 20 };
+enum { SWEEP_BATCH_BYTES = 8 << 20 };
 
 struct process {
 	struct step_listener listener;
@@ -106,8 +106,6 @@ static void take_time(struct run_loader *loader, struct tally *tally, uint64_t g
 	if (!tally->options->fine_history)
 		return;
 	run_history_add(&loader->history, &tally->history, gone_ms, loader->end_ms, profile->rows.count);
-	timeline_thin_out(&tally->timeline, PROCESS_TIMELINE_POINTS);
-	timeline_copy(&profile->inputs.items[tally->input_index].timeline, &tally->timeline);
 }
 
 static void finish_process(struct run_loader *loader, struct process *process)

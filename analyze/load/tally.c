@@ -44,6 +44,8 @@ static void open_window(struct tally *tally)
 	balances_restart(&tally->mappings);
 	for (size_t i = 0; i < tally->site_balances.count; i++)
 		tally->site_balances.items[i].peak_bytes = tally->site_balances.items[i].live_bytes;
+	if (tally->options->slices)
+		slice_tally_begin(&tally->slices, tally->now_ms, tally_starts_late(tally));
 	tally->phase = INSIDE_WINDOW;
 	tally->has_window_start = true;
 	tally->from_ms = tally->to_ms = tally->peak_ms = tally->now_ms;
@@ -139,6 +141,7 @@ void tally_drop_file(struct tally *tally)
 	tally->heap = tally->mappings = (struct balances){ 0 };
 	tally->closed = (struct closed_infos){ 0 };
 	tally->search = (struct search_results){ 0 };
+	CLEAR(tally->slices.account_of_info);
 	CLEAR(tally->outlived);
 	CLEAR(tally->row_of_info);
 	CLEAR(tally->mapping_sources);
@@ -152,6 +155,7 @@ void tally_deinit(struct tally *tally)
 	tally_drop_file(tally);
 	timeline_deinit(&tally->timeline);
 	history_deinit(&tally->history);
+	slice_tally_deinit(&tally->slices);
 	growth_tally_deinit(&tally->growth);
 	older_blocks_deinit(&tally->older);
 	free(tally->site_balances.items);
@@ -179,6 +183,8 @@ void tally_add_info(struct tally *tally)
 	uint32_t row = importer_row(&tally->importer, info->trace);
 	*ARRAY_APPEND(&tally->row_of_info) = row;
 	balances_add_account(&tally->heap, info->bytes);
+	if (tally->options->slices)
+		slicing_add_info(&tally->slices, tally->profile, &tally->records, row);
 	if (tally->options->details)
 		assign_balance(tally, &tally->profile->rows.items[row]);
 }
@@ -196,6 +202,8 @@ void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)
 	balances_change(&tally->mappings, &tally->mappings.accounts.items[id - 1], bytes);
 	balances_watch_peak(&tally->mappings);
 	growth_tally_map(&tally->growth, row, bytes, !tally->records.is_carrying);
+	if (tally->options->slices)
+		slicing_add_mapping(&tally->slices, row, bytes);
 }
 
 const struct moment *tally_next_edge(const struct tally *tally)
@@ -264,6 +272,8 @@ void tally_time(struct tally *tally, uint64_t ms, int64_t live_bytes, int64_t hi
 		}
 		add_point(tally, live_bytes, high_bytes);
 		take_step(tally, tally->now_ms, live_bytes, high_bytes);
+		if (tally->options->slices)
+			slice_tally_time(&tally->slices, tally->now_ms);
 		if (tally->sample_at_every_time || tally->draw_at_every_time)
 			sample(tally, tally->sample_at_every_time);
 	}

@@ -11,6 +11,7 @@
 #include "analyze/load/older_blocks.h"
 #include "analyze/load/resident_readings.h"
 #include "analyze/load/search_results.h"
+#include "analyze/load/slicing.h"
 #include "analyze/profile/step_log.h"
 #include "common/format/record_reader.h"
 
@@ -73,7 +74,8 @@ struct tally {
 	struct resident_readings resident;
 	struct timeline_point at_peak_resident;
 	struct timeline timeline;
-	struct history history; /* Only with `fine_history`. */
+	struct history history;    /* Only with `fine_history`. */
+	struct slice_tally slices; /* Only with `slices`. */
 	struct growth_tally growth;
 	/* Otherwise growth and the history get samples only where chunks end. The first is for both of them. */
 	bool sample_at_every_time, draw_at_every_time;

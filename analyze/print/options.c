@@ -189,6 +189,9 @@ static const struct option_spec table[] = {
 	       "allocations (default), temporary, leaked, peak, mapped or lost"),
 	OPTION('H', "print-histogram", " OUT", option_text, histogram_path, "the number of allocations of each size"),
 	OPTION(0, "html", " OUT", option_text, html_path, "one self-contained web page"),
+	OPTION(0, "with-source", "", option_flag, with_source, "put the source around each site into the page"),
+	OPTION(0, "graph", " FILE", option_text, graph_path,
+	       "show on the page what holds each site's blocks, from this heap graph"),
 	OPTION(0, "pprof", " OUT", option_text, pprof_path, "a heap profile for go tool pprof, Pyroscope or Parca"),
 	OPTION(0, "max-samples", " N", pprof_sample_limit, pprof_limits.samples,
 	       "for --pprof: merge the smallest stacks until there are at most N"),
@@ -238,6 +241,11 @@ static bool check_together(const struct options *options, struct error *err)
 		return fail(err, "--at is one moment, and cannot be used with --from or --to");
 	if (options->massif_path && options->baseline_paths.count)
 		return fail(err, "-M writes one recording or run, without --diff");
+	if ((options->with_source || options->graph_path) && !options->html_path)
+		return fail(err, "--with-source and --graph add to the page, so they need --html");
+	if (options->graph_path &&
+	    (options->baseline_paths.count || load->from.type || load->to.type || options->at.type))
+		return fail(err, "--graph describes the end of one run, and cannot be used with --diff or a window");
 	if (options->watch && (options->paths.count != 1 || options->baseline_paths.count))
 		return fail(err, "--watch follows one recording or folder, without --diff");
 	if (options->watch && (load->from.type || load->to.type || options->at.type || options->budgets.count))
@@ -267,7 +275,8 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 	options->text.filter_function = options->load.filter_function;
 	options->load.sizes = options->json || options->histogram_path || options->load.details;
 	options->load.thread_rows = options->pprof_path && !options->baseline_paths.count;
-	options->load.fine_history = options->html_path || options->massif_path;
+	options->load.fine_history = options->massif_path;
+	options->load.slices = options->html_path;
 	if (!check_together(options, err))
 		return false;
 	options->load.is_moment = options->at.type != MOMENT_NONE;

@@ -27,6 +27,8 @@ struct options {
 	enum cost folded_cost;
 	const char *html_path, *pprof_path, *massif_path;
 	struct pprof_limits pprof_limits;
+	bool with_source;
+	const char *graph_path;
 	struct massif_options massif;
 	bool watch;
 };

@@ -22,14 +22,14 @@ static const char *path_of(enum file_output output, const struct options *option
 }
 
 static void write_output(enum file_output output, FILE *out, const struct profile *profile,
-			 const struct options *options)
+			 const struct options *options, const struct holding_paths *holders)
 {
 	if (output == OUTPUT_FOLDED)
 		folded_write(out, profile, options->folded_cost);
 	else if (output == OUTPUT_HISTOGRAM)
 		histogram_write(out, profile);
 	else if (output == OUTPUT_HTML)
-		html_write(out, profile);
+		html_write(out, profile, options->with_source, holders);
 	else if (output == OUTPUT_PPROF)
 		pprof_write(out, profile, options->pprof_limits);
 	else
@@ -78,14 +78,18 @@ static bool write_file(enum file_output output, const struct options *options, c
 		       struct error *err)
 {
 	const char *path = path_of(output, options);
+	AUTO(holding_paths_deinit) struct holding_paths holders = { 0 };
+	if (output == OUTPUT_HTML && options->graph_path &&
+	    !holding_paths_load(&holders, profile, options->graph_path, err))
+		return false;
 	if (is_standard_output(path)) {
-		write_output(output, stdout, profile, options);
+		write_output(output, stdout, profile, options, &holders);
 		return true;
 	}
 	FILE *out = fopen(path, "we");
 	if (!out)
 		return fail_errno(err, "cannot write %s", path);
-	write_output(output, out, profile, options);
+	write_output(output, out, profile, options, &holders);
 	bool written = !ferror(out);
 	return (fclose(out) == 0 && written) || fail_errno(err, "cannot write %s", path);
 }

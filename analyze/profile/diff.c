@@ -166,13 +166,15 @@ static void add_rows(struct profile *diff, const struct profile *profile, const 
 {
 	AUTO_FREE uint32_t *stacks = must_calloc(profile->stacks.count, sizeof *stacks);
 	AUTO_FREE uint32_t *sites = must_calloc(profile->sites.count, sizeof *sites);
+	uint32_t *rows = must_calloc(profile->rows.count, sizeof *rows);
+	*(sign > 0 ? &diff->rows_of_after : &diff->rows_of_before) = rows;
 	for (size_t i = 1; i < profile->stacks.count; i++) {
 		const struct stack *stack = &profile->stacks.items[i];
 		stacks[i] = profile_add_stack(diff, stacks[stack->parent], frames[stack->frame]);
 	}
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		uint32_t index = profile_add_row(diff, stacks[row->stack]);
+		uint32_t index = rows[i] = profile_add_row(diff, stacks[row->stack]);
 		struct costs costs = row_costs(profile, row);
 		profile_add_to_row(diff, index, &costs, sign);
 		sites[row->site] = diff->rows.items[index].site;

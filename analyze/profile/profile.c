@@ -44,6 +44,11 @@ void profile_deinit(struct profile *profile)
 	free(profile->inputs.items);
 	free(profile->runs.items);
 	free(profile->modules.items);
+	for (size_t i = 0; i < profile->slices.count; i++)
+		slices_deinit(&profile->slices.items[i]);
+	free(profile->slices.items);
+	free(profile->rows_of_after);
+	free(profile->rows_of_before);
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
 	string_table_deinit(&profile->strings);

@@ -9,6 +9,7 @@
 #include "analyze/profile/costs.h"
 #include "analyze/profile/frame.h"
 #include "analyze/profile/history.h"
+#include "analyze/profile/slices.h"
 #include "analyze/profile/timeline.h"
 #include "common/base/memory.h"
 #include "common/base/packed_array.h"
@@ -140,7 +141,7 @@ struct input {
 	bool baseline;       /* Subtracted, in a diff. */
 	bool is_moment;      /* The window's end is a moment that was asked about. */
 	bool is_carrying;    /* Its last file ends before all that was live has been carried into it. */
-	/* Its own, in brief: only with `fine_history`, in a run of several processes. The profile owns it. */
+	/* Its own, in brief: only with `slices`. The profile owns it. */
 	struct timeline timeline;
 };
 
@@ -159,6 +160,7 @@ struct profile {
 	ARRAY(struct note) notes;
 	ARRAY(struct suppression_use) suppressions;
 	ARRAY(struct input) inputs, runs;
+	ARRAY(struct slices) slices;       /* By input. Only when loaded with `slices`, and not in a diff. */
 	ARRAY(struct module_file) modules; /* One path may have several. KDE's files give none. */
 
 	/* Of one run: both are empty in a diff and with several runs. */
@@ -175,7 +177,8 @@ struct profile {
 	enum origin highest_origin;   /* Among the native frames. */
 	bool is_diff; /* Costs are differences and may be negative. So may leaked and mapped in a window. */
 	bool has_own_peaks, has_scripts;
-	struct profile *after, *before; /* The two sides of a diff where they were kept, or NULL. Owned. */
+	struct profile *after, *before;           /* The two sides of a diff where they were kept, or NULL. Owned. */
+	uint32_t *rows_of_after, *rows_of_before; /* In a diff: its row for each of theirs. */
 
 	struct string_table strings;
 	struct pair_map scope_ids, frame_ids, site_ids, thread_ids, module_ids;

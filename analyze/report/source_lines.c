@@ -59,6 +59,24 @@ static bool was_compiled(const struct profile *profile, const struct frame *fram
 	       is_recorded_module(profile, frame->module, &module);
 }
 
+static bool was_interpreted(const struct profile *profile, const struct frame *frame)
+{
+	struct stat source;
+	if (!frame->script || !is_regular_file(frame->file, &source))
+		return false;
+	uint64_t changed_unix_ms = source.st_ctim.tv_sec * 1000 + source.st_ctim.tv_nsec / 1000000;
+	for (size_t i = 0; i < profile->inputs.count; i++)
+		if (!profile->inputs.items[i].baseline && changed_unix_ms > profile->inputs.items[i].started_unix_ms)
+			return false;
+	return true;
+}
+
+bool source_file_of(const struct profile *profile, const struct frame *frame, struct buffer *text)
+{
+	return (was_compiled(profile, frame) || was_interpreted(profile, frame)) &&
+	       read_file(frame->file, SOURCE_LIMIT_BYTES, text);
+}
+
 char *source_line_of(const struct profile *profile, const struct frame *frame)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };

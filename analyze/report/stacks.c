@@ -9,7 +9,7 @@ enum { BRIEF_LINES = 7, BRIEF_NATIVE_FRAMES = 2, LONGEST_CYCLE = 24 };
 
 typedef ARRAY(const struct frame *) frame_list;
 
-static bool starts_process_or_thread(const struct frame *frame)
+bool frame_starts_process_or_thread(const struct frame *frame)
 {
 	return strncmp(frame->function, "__libc_start_", strlen("__libc_start_")) == 0 ||
 	       strcmp(frame->function, "start_thread") == 0;
@@ -27,7 +27,7 @@ const struct frame *stack_named_caller(const struct profile *profile, const stru
 	for (uint32_t stack = row->site_node; stack; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (!frame->unnamed)
-			return starts_process_or_thread(frame) ? NULL : frame;
+			return frame_starts_process_or_thread(frame) ? NULL : frame;
 	}
 	return NULL;
 }
@@ -56,7 +56,7 @@ static void collect_brief(const struct profile *profile, const struct row *row, 
 	}
 	for (; stack; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
-		if (frames->count && starts_process_or_thread(frame))
+		if (frames->count && frame_starts_process_or_thread(frame))
 			return;
 		if (!script || frame->script)
 			*ARRAY_APPEND(frames) = frame;

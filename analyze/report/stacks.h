@@ -17,3 +17,5 @@ enum stack_form {
 };
 
 void stack_write(const struct screen *screen, const struct row *row, enum stack_form form, int indent);
+
+bool frame_starts_process_or_thread(const struct frame *frame);

@@ -82,6 +82,7 @@ _heaptrack_print() {
 				--details -n --peak-limit -s --sub-peak-limit -m --merge-backtraces -t --shorten-templates \
 				--json --fail-if -F --print-flamegraph --flamegraph-cost-type -H --print-histogram --html \
 				--pprof -M --print-massif --massif-threshold --massif-detailed-freq --watch -h --help \
+				--with-source --graph \
 				--max-samples --max-size --children --wrapper --own --source -v --version
 		else
 			_filedir

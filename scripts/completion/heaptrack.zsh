@@ -84,6 +84,8 @@ _heaptrack_print() {
 		'--flamegraph-cost-type=[the cost of folded stacks]:cost:(allocations temporary leaked peak mapped lost)' \
 		{-H+,--print-histogram=}'[write the number of allocations of each size]:file:_files' \
 		'--html=[write a web page]:file:_files' \
+		'--with-source[put the source around each site into the page]' \
+		'--graph=[show on the page what holds the blocks, from this heap graph]:file:_files' \
 		'--pprof=[write a profile for pprof]:file:_files' \
 		'--max-samples=[merge the smallest stacks of the pprof profile down to so many]:number' \
 		'--max-size=[merge the smallest stacks of the pprof profile down to this size]:size' \

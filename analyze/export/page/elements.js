@@ -52,9 +52,34 @@ function button(attributes, action, ...children) {
 	return made;
 }
 
+/**
+ * The names of the classes whose condition holds.
+ * @param {Record<string, unknown>} conditions
+ */
+function classList(conditions) {
+	return Object.keys(conditions).filter(name => conditions[name]).join(" ");
+}
+
 /** @param {string} text */
 function quiet(text) {
 	return element("span", { class: "quiet" }, text);
+}
+
+/**
+ * Replaces the children. If one had the focus, that goes to the new element with the same `data-key`, or to the first.
+ * @param {HTMLElement} parent
+ * @param {(Node | string)[]} children
+ */
+function replaceKeepingFocus(parent, children) {
+	const focused = /** @type {HTMLElement} */ (document.activeElement);
+	const hadFocus = parent.contains(focused);
+	parent.replaceChildren(...children);
+	if (!hadFocus)
+		return;
+	const keyed = /** @type {HTMLElement[]} */ ([...parent.querySelectorAll("[data-key]")]);
+	const heir = keyed.find(({ dataset }) => dataset.key === focused.dataset.key) || keyed[0];
+	if (heir)
+		heir.focus({ preventScroll: true });
 }
 
 /**
@@ -78,9 +103,10 @@ function bindKeys(target, actions) {
  */
 function onWidthChange(target, action) {
 	let width = target.offsetWidth;
-	window.addEventListener("resize", () => {
+	// A scroll bar changes the width too. Drawing in the next frame keeps the observer from calling itself.
+	new ResizeObserver(() => requestAnimationFrame(() => {
 		if (target.offsetWidth !== width)
 			action();
 		width = target.offsetWidth;
-	});
+	})).observe(target);
 }

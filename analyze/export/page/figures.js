@@ -1,5 +1,7 @@
-// Numbers and frames as text, in the same form as the terminal report.
+// Numbers as text, in the same form as the terminal report.
 "use strict";
+
+const COUNT_FORMAT = new Intl.NumberFormat("en-US");
 
 /** @param {number} bytes */
 function formatBytes(bytes) {
@@ -13,9 +15,21 @@ function formatBytes(bytes) {
 	return `${value.toFixed(decimals)} ${"kMGTPE"[prefix]}B`;
 }
 
-/** @param {number} count */
+/**
+ * Sampled counts have fractions, which the terminal report drops.
+ * @param {number} count
+ */
 function formatCount(count) {
-	return count.toLocaleString("en-US");
+	return COUNT_FORMAT.format(Math.trunc(count) || 0);
+}
+
+/**
+ * "1 block", "2 blocks"
+ * @param {number} count
+ * @param {string} noun
+ */
+function formatAmount(count, noun) {
+	return `${formatCount(count)} ${noun}${Math.abs(Math.trunc(count)) === 1 ? "" : "s"}`;
 }
 
 /** @param {number} ms */
@@ -29,6 +43,25 @@ function formatDuration(ms) {
 	if (minutes < 60)
 		return `${minutes}m${String(seconds % 60).padStart(2, "0")}s`;
 	return `${Math.floor(minutes / 60)}h${String(minutes % 60).padStart(2, "0")}m`;
+}
+
+/**
+ * A time with enough digits to tell it from one that is `stepMs` later.
+ * @param {number} ms
+ * @param {number} stepMs
+ */
+function formatTime(ms, stepMs) {
+	const decimals = Math.max(0, 3 - Math.floor(Math.log10(Math.max(stepMs, 1))));
+	const seconds = (ms % 6e4 / 1000).toFixed(decimals);
+	const minutes = Math.floor(ms / 6e4);
+	if (ms < 1000)
+		return `${ms} ms`;
+	if (minutes === 0)
+		return `${seconds} s`;
+	const rest = `${seconds.padStart(decimals ? decimals + 3 : 2, "0")}s`;
+	if (minutes < 60)
+		return `${minutes}m${rest}`;
+	return `${Math.floor(minutes / 60)}h${String(minutes % 60).padStart(2, "0")}m${stepMs < 6e4 ? rest : ""}`;
 }
 
 /**
@@ -56,63 +89,4 @@ function formatValue(value, unit, signed = false) {
  */
 function changeClass(value) {
 	return ["less", "quiet", "more"][Math.sign(value) + 1];
-}
-
-/** The page's frames, by index. */
-class Frames {
-	/** @param {PageData} data */
-	constructor(data) {
-		this.strings = data.strings;
-		this.frames = data.frames;
-	}
-
-	/** @param {number} frame */
-	name(frame) {
-		return this.strings[this.frames[frame][0]];
-	}
-
-	/**
-	 * Without template and function arguments.
-	 * @param {number} frame
-	 */
-	shortName(frame) {
-		return this.strings[this.frames[frame][4]];
-	}
-
-	/** @param {number} frame */
-	module(frame) {
-		return this.strings[this.frames[frame][2]];
-	}
-
-	/**
-	 * The file and line, or failing that the module, without folders. An address is already named after its module.
-	 * @param {number} frame
-	 */
-	shortPlace(frame) {
-		const [, file, module, line] = this.frames[frame];
-		const path = this.strings[file] || this.strings[module];
-		const place = path.slice(path.lastIndexOf("/") + 1) + (line ? `:${line}` : "");
-		return !file && this.name(frame).startsWith(place) && /0x[\da-f]+$/.test(this.name(frame)) ? "" : place;
-	}
-
-	/** @param {number} frame */
-	place(frame) {
-		const [, file, module, line] = this.frames[frame];
-		const source = this.strings[file] + (line ? `:${line}` : "");
-		return [source, this.strings[module] && `in ${this.strings[module]}`].filter(Boolean).join(" ");
-	}
-
-	/**
-	 * Whether each frame's function, file or module holds the query, ignoring case. `a|b` finds either.
-	 * @param {string} query
-	 * @returns {boolean[] | null} null for an empty query
-	 */
-	search(query) {
-		const words = query.toLowerCase().split("|").map(word => word.trim()).filter(Boolean);
-		if (!words.length)
-			return null;
-		const found = this.strings.map(text => words.some(word => text.toLowerCase().includes(word)));
-		return this.frames.map(([name, file, module, , short]) =>
-			found[name] || found[short] || found[file] || found[module]);
-	}
 }

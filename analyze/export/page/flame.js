@@ -3,6 +3,10 @@
 
 const NARROWEST_BOX_PX = 1.5;
 const NARROWEST_LABEL_PX = 28;
+/** A browser slows on more. Zooming in shows the rest. */
+const ROWS_BELOW_ZOOM = 1000;
+const BOXES_DRAWN = 3000;
+const MATCHES_VISITED = 200;
 const HUE_OF_MORE = 14;
 const HUE_OF_LESS = 212;
 const MODULE_HUES = [26, 200, 150, 250, 90, 345, 175];
@@ -15,232 +19,324 @@ function hashText(text) {
 	return hash;
 }
 
+/** @param {string} zoom */
+function parsePath(zoom) {
+	return zoom ? zoom.split(".").map(Number) : [];
+}
+
+/**
+ * A zoom made in the other direction still holds: only the stacks through its box are shown.
+ * @param {TreeMemory} memory
+ * @param {StackPaths} paths
+ * @param {Float64Array} costs
+ * @param {Matches} matches
+ * @param {string} otherZoom
+ */
+function buildTree(memory, paths, costs, matches, otherZoom) {
+	const { recording, bottomUp, isFolded } = paths;
+	const mask = otherZoom ? new StackPaths(recording, !bottomUp, isFolded).through(parsePath(otherZoom)) : null;
+	return new CallTree(memory, paths, costs, mask, matches);
+}
+
 class FlameGraph {
 	/**
-	 * @param {PageData} data
-	 * @param {Frames} frames
+	 * @param {View} view
+	 * @param {Change} change
 	 */
-	constructor(data, frames) {
-		this.data = data;
-		this.frames = frames;
-		this.view = byId("flame");
-		this.cost = 0;
-		this.bottomUp = false;
-		this.tree = new CallTree(data.topDown, 0);
-		this.zoomed = 0;
-		this.current = 0;
-		/** @type {boolean[] | null} */
-		this.matchingFrames = null;
-		/** @type {number[]} */
-		this.matches = [];
-		/** @type {Map<number, HTMLElement>} */
-		this.boxes = new Map();
+	constructor(view, change) {
+		this.view = view;
+		this.change = change;
+		this.recording = view.scope.recording;
+		this.frames = this.recording.frames;
+		this.graph = byId("flame");
+		this.memory = new TreeMemory(this.recording);
+		/** @type {(bottomUp: boolean, fold: boolean) => StackPaths} */
+		this.pathsFor = rememberLatest((bottomUp, fold) => new StackPaths(this.recording, bottomUp, fold));
+		this.buildTree = rememberLatest(buildTree);
+		this.tree = this.findTree();
+		this.zoomed = this.current = this.tree.root;
+		/** @type {Map<Box, HTMLElement>} */
+		this.elements = new Map();
+		/** @type {WeakMap<EventTarget, Box>} */
+		this.boxes = new WeakMap();
+		/** @type {WeakMap<Box, Box>} The child from which the keys last came up. */
+		this.wayBack = new WeakMap();
 		/** @type {Map<string, number>} */
 		this.moduleHues = new Map();
+		/** The width of all stacks, whatever the zoom. */
+		this.wholeWidth = 0;
+		this.showsChange = false;
 		this.listen();
 	}
 
 	listen() {
-		this.view.addEventListener("click", event => this.zoom(this.nodeAt(event)));
-		this.view.addEventListener("mouseover", event => this.hover(this.nodeAt(event)));
-		this.view.addEventListener("mouseleave", () => this.describe(this.current));
-		bindKeys(this.view, {
-			ArrowUp: () => this.moveTo(this.tree.parents[this.current]),
-			ArrowDown: () => this.moveTo(this.tree.children[this.current][0]),
+		/** @type {(event: Event) => Box} */
+		const boxAt = ({ target }) => (target && this.boxes.get(target)) || this.zoomed;
+		const reset = () => this.change({ zoomDown: "", zoomUp: "" });
+		this.graph.addEventListener("click", event => this.zoom(boxAt(event)));
+		this.graph.addEventListener("mouseover", event => this.hover(boxAt(event)));
+		this.graph.addEventListener("mouseleave", () => this.describe(this.current));
+		bindKeys(this.graph, {
+			ArrowUp: () => this.moveUp(),
+			ArrowDown: () => this.moveTo(this.wayBack.get(this.current) || this.tree.childrenOf(this.current)[0]),
 			ArrowLeft: () => this.moveSideways(-1),
 			ArrowRight: () => this.moveSideways(1),
 			Enter: () => this.zoom(this.current),
-			Backspace: () => this.zoom(this.tree.parents[this.zoomed]),
-			Escape: () => this.zoom(0),
+			Backspace: () => this.zoomed.parent ? this.zoom(this.zoomed.parent) : reset(),
+			Escape: reset,
 		});
 		byId("flame-reset").addEventListener("click", () => {
-			this.zoom(0);
-			this.view.focus();
+			reset();
+			this.graph.focus();
 		});
-		byId("top-down").addEventListener("click", () => this.show(this.cost, false));
-		byId("bottom-up").addEventListener("click", () => this.show(this.cost, true));
-		onWidthChange(this.view, () => this.draw());
+		byId("top-down").addEventListener("click", () => this.change({ bottomUp: false }));
+		byId("bottom-up").addEventListener("click", () => this.change({ bottomUp: true }));
+		byId("fold").addEventListener("click", () =>
+			this.change({ fold: !this.view.state.fold, zoomDown: "", zoomUp: "" }));
+		onWidthChange(this.graph, () => this.draw());
 	}
 
-	/** @param {Event} event */
-	nodeAt(event) {
-		const { node } = /** @type {HTMLElement} */ (event.target).dataset;
-		return node === undefined ? this.zoomed : Number(node);
+	costs() {
+		return this.view.scope.byStack(this.view.cost.name);
 	}
 
-	/**
-	 * @param {number} cost
-	 * @param {boolean} bottomUp
-	 */
-	show(cost, bottomUp = this.bottomUp) {
-		this.tree = new CallTree(bottomUp ? this.data.bottomUp : this.data.topDown, cost);
-		const keepsZoom = bottomUp === this.bottomUp && this.tree.width(this.zoomed) > 0;
-		this.zoomed = this.current = keepsZoom ? this.zoomed : 0;
-		this.cost = cost;
-		this.bottomUp = bottomUp;
-		byId("flame-title").textContent = `Flame graph: ${this.data.columns[cost].label.toLowerCase()}`;
-		byId("flame-key").hidden = !this.showsChange();
-		setAttributes(byId("top-down"), { "aria-pressed": !bottomUp });
-		setAttributes(byId("bottom-up"), { "aria-pressed": bottomUp });
-		this.search(this.matchingFrames);
+	otherZoom() {
+		const { state } = this.view;
+		return state.bottomUp ? state.zoomDown : state.zoomUp;
 	}
 
-	showsChange() {
-		return this.data.isDiff || this.tree.loss(0) > 0;
+	findTree() {
+		const { state, matches } = this.view;
+		const paths = this.pathsFor(state.bottomUp, state.fold);
+		return this.buildTree(this.memory, paths, this.costs(), matches, this.otherZoom());
+	}
+
+	/** @param {View} view */
+	show(view) {
+		const { state, cost } = view;
+		const [oldZoom, oldCurrent] = [this.zoomed.path().join(), this.current.path()];
+		const isSameShape = state.bottomUp === this.view.state.bottomUp && state.fold === this.view.state.fold;
+		this.view = view;
+		this.tree = this.findTree();
+		this.zoomed = this.tree.find(parsePath(state.bottomUp ? state.zoomUp : state.zoomDown));
+		const staysPut = isSameShape && oldZoom === this.zoomed.path().join();
+		this.current = staysPut ? this.tree.find(oldCurrent) : this.zoomed;
+		const costs = this.costs();
+		this.wholeWidth = sumOfSizes(costs, null);
+		this.showsChange = this.recording.data.isDiff || this.wholeWidth > sum(costs);
+
+		byId("flame-title").textContent = `Flame graph: ${cost.label.toLowerCase()}`;
+		byId("flame-key").hidden = !this.showsChange;
+		byId("flame-reset").hidden = !state.zoomDown && !state.zoomUp;
+		byId("fold").hidden = !this.frames.anyIsOwn;
+		setAttributes(byId("fold"), { "aria-pressed": state.fold });
+		setAttributes(byId("top-down"), { "aria-pressed": !state.bottomUp });
+		setAttributes(byId("bottom-up"), { "aria-pressed": state.bottomUp });
+		this.showMatches();
+		this.draw();
+		if (!staysPut)
+			this.scrollGraphTo(this.zoomed);
 	}
 
 	/** @param {number} value */
 	format(value) {
-		return formatValue(value, this.data.columns[this.cost].unit, this.showsChange());
+		return formatValue(value, this.view.cost.unit, this.showsChange);
 	}
 
-	/** @param {boolean[] | null} matchingFrames */
-	search(matchingFrames) {
-		this.matchingFrames = matchingFrames;
-		const { nodes, mayBeMore } = matchingFrames ? this.tree.find(matchingFrames) : { nodes: [], mayBeMore: false };
-		this.matches = nodes;
-		const net = nodes.reduce((sum, node) => sum + this.tree.net(node), 0);
-		const width = nodes.reduce((sum, node) => sum + this.tree.width(node), 0);
-		const found = width ? `Matches: ${this.format(net)} (${formatShare(width, this.tree.width(0))})` : "No match";
-		byId("matches").textContent = matchingFrames ? found + (mayBeMore ? " outside merged boxes" : "") : "";
-		this.draw();
+	/** The total is taken over whole stacks, so it depends on neither the direction nor the zoom. */
+	showMatches() {
+		const { stacks, site } = this.view.matches;
+		const line = byId("matches");
+		if (!stacks) {
+			line.replaceChildren();
+			return;
+		}
+		const costs = this.costs();
+		const width = sumOfSizes(costs, stacks);
+		const unsearched = site >= 0 ? 0
+			: sum(this.recording.mergedStacks.map(stack => stacks[stack] ? 0 : Math.abs(costs[stack])));
+		const total = sum(costs, stacks);
+		const figure = element("b", { title: formatCount(total) }, this.format(total));
+		const none = stacks.includes(1) ? `No ${this.view.cost.label.toLowerCase()} cost in the matches` : "No match";
+		line.replaceChildren(...width ? ["Matches: ", figure, ` (${formatShare(width, this.wholeWidth)})`] : [none],
+			unsearched ? `; the callers of another ${formatValue(unsearched, this.view.cost.unit)} are merged` : "");
 	}
 
+	/** Goes through the boxes at which the costliest matching stacks first match. */
 	zoomToNextMatch() {
-		if (this.matches.length)
-			this.zoom(this.matches[(this.matches.indexOf(this.zoomed) + 1) % this.matches.length]);
+		const { frames, stacks } = this.view.matches;
+		const { paths } = this.tree;
+		const zooms = !frames ? [] : [...new Set(largest(this.costs(), MATCHES_VISITED, stacks).map(stack => {
+			const nodes = paths.nodesOf(stack);
+			const depth = nodes.findIndex(node => frames[this.recording.nodeFrames[node]]);
+			// A wrapper or a folded frame has no box. The innermost one stands for it.
+			const shown = nodes.slice(0, depth >= 0 ? depth + 1 : paths.bottomUp ? 1 : nodes.length);
+			return shown.map(node => paths.functionAt(node)).join(".");
+		}))];
+		const next = zooms[(zooms.indexOf(this.zoomed.path().join(".")) + 1) % zooms.length];
+		if (next)
+			this.change(paths.bottomUp ? { zoomUp: next, zoomDown: "" } : { zoomDown: next, zoomUp: "" });
 	}
 
-	/** @param {number} node */
-	zoom(node) {
-		this.zoomed = this.current = node;
-		this.draw();
-		this.moveTo(node);
+	/** @param {Box} box */
+	zoom(box) {
+		const path = box.path().join(".");
+		this.current = box;
+		this.change(this.view.state.bottomUp ? { zoomUp: path } : { zoomDown: path });
+	}
+
+	moveUp() {
+		const { parent } = this.current;
+		if (parent)
+			this.wayBack.set(parent, this.current);
+		this.moveTo(parent);
 	}
 
 	/** @param {number} step */
 	moveSideways(step) {
-		const siblings = this.current ? this.tree.children[this.tree.parents[this.current]] : [];
+		const siblings = this.current.parent ? this.tree.childrenOf(this.current.parent) : [];
 		this.moveTo(siblings[siblings.indexOf(this.current) + step]);
 	}
 
-	/** @param {number | undefined} node */
-	moveTo(node) {
-		if (node === undefined)
-			return;
-		if (!this.boxes.has(node)) {
-			this.zoomed = node;
-			this.draw();
-		}
-		this.view.querySelectorAll(".current").forEach(box => box.classList.remove("current"));
-		this.current = node;
-		this.describe(node);
-		const box = this.boxes.get(node);
+	/** @param {Box | null | undefined} box */
+	moveTo(box) {
 		if (!box)
 			return;
-		box.classList.add("current");
-		const top = box.getBoundingClientRect().top - this.view.getBoundingClientRect().top;
-		if (top < 0 || top + box.offsetHeight > this.view.clientHeight)
-			this.view.scrollTop += top - this.view.clientHeight / 4;
+		if (!this.elements.has(box))
+			this.zoom(box);
+		this.graph.querySelectorAll(".current").forEach(drawn => drawn.classList.remove("current"));
+		this.current = box;
+		this.describe(box);
+		const drawn = this.elements.get(box);
+		if (drawn) {
+			drawn.classList.add("current");
+			drawn.scrollIntoView({ block: "nearest" });
+		}
 	}
 
-	/** @param {number} node */
-	label(node) {
-		const frame = this.tree.frames[node];
-		if (node === 0)
-			return this.bottomUp ? "all sites" : "all stacks";
-		return frame < 0 ? `${formatCount(-frame)} merged` : this.frames.shortName(frame);
+	/**
+	 * Leaves the page itself where it is.
+	 * @param {Box} box
+	 */
+	scrollGraphTo(box) {
+		const drawn = this.elements.get(box);
+		if (!drawn)
+			return;
+		const top = drawn.getBoundingClientRect().top - this.graph.getBoundingClientRect().top;
+		if (top < 0 || top > this.graph.clientHeight * 3 / 4)
+			this.graph.scrollTop += top - this.graph.clientHeight / 4;
 	}
 
-	/** @param {number} node */
-	describe(node) {
-		const { tree } = this;
-		const parts = [`${formatShare(tree.width(node), tree.width(0))} of all`];
-		if (tree.gains[node] && tree.loss(node))
-			parts.push(`${this.format(tree.gains[node])} and ${this.format(-tree.loss(node))}`);
-		const own = tree.children[node].reduce((rest, child) => rest - tree.net(child), tree.net(node));
-		if (own && tree.isFunction(node) && !this.bottomUp)
+	/** @param {Box} box */
+	label(box) {
+		if (box.parent)
+			return this.frames.shortName(box.frame);
+		const through = parsePath(this.otherZoom()).pop();
+		if (through !== undefined)
+			return `stacks through ${this.frames.shortName(through)}`;
+		return this.view.state.bottomUp ? "all sites" : "all stacks";
+	}
+
+	/** @param {Box} box */
+	describe(box) {
+		const { bottomUp, fold } = this.view.state;
+		const parts = [`${formatShare(box.width, this.wholeWidth)} of all`];
+		if (box.gain && box.loss)
+			parts.push(`${this.format(box.gain)} and ${this.format(-box.loss)}`);
+		if (box.matchedWidth && !box.isMatch)
+			parts.push(`${formatShare(box.matchedWidth, box.width)} of it matches`);
+		const own = this.tree.childrenOf(box).reduce((rest, child) => rest - child.net, box.net);
+		if (Math.round(own) && box.parent && !bottomUp && !fold)
 			parts.push(`${this.format(own)} in the function itself`);
-		if (tree.isFunction(node))
-			parts.push(this.frames.place(tree.frames[node]));
+		if (!box.parent)
+			parts.push(`click a box to zoom${this.frames.anyIsOwn ? " · your own code is bold" : ""}`);
+		else if (this.frames.is(box.frame, FRAME_MERGED))
+			parts.push("the callers of small stacks, merged to keep the page light");
 		else
-			parts.push(node ? "small functions, merged to keep the page light" : "click a box to zoom");
-		const name = tree.isFunction(node) ? this.frames.name(tree.frames[node]) : this.label(node);
-		byId("flame-status").replaceChildren(element("b", {}, this.format(tree.net(node))),
-			` · ${parts.filter(Boolean).join(" · ")}`, element("br"), element("b", {}, name));
+			parts.push(this.frames.place(box.frame, 0));
+		byId("flame-status").replaceChildren(element("b", { title: formatCount(box.net) }, this.format(box.net)),
+			` · ${parts.filter(Boolean).join(" · ")}`, element("br"),
+			element("b", {}, box.parent ? this.frames.name(box.frame) : this.label(box)));
 	}
 
-	/** @param {number} node */
-	hover(node) {
-		this.describe(node);
-		const box = this.boxes.get(node);
-		if (box)
-			box.title = `${this.format(this.tree.net(node))} ${this.label(node)}`;
+	/** @param {Box} box */
+	hover(box) {
+		this.describe(box);
+		const drawn = this.elements.get(box);
+		if (drawn)
+			drawn.title = `${this.format(box.net)} ${this.label(box)}`;
 	}
 
 	/**
 	 * Modules differ in hue, and their functions a little. A change is paler the more of it cancels out.
-	 * @param {number} node
+	 * @param {Box} box
 	 */
-	colourStyle(node) {
-		const net = this.tree.net(node);
-		if (this.showsChange()) {
-			const strength = net && 0.35 + 0.85 * Math.abs(net) / this.tree.width(node);
+	colourStyle({ frame, net, width }) {
+		if (this.showsChange) {
+			const strength = net && 0.35 + 0.85 * Math.abs(net) / width;
 			return `--hue:${net > 0 ? HUE_OF_MORE : HUE_OF_LESS};--strength:${strength}`;
 		}
-		const frame = this.tree.frames[node];
 		const module = this.frames.module(frame);
 		const hue = this.moduleHues.get(module) || MODULE_HUES[this.moduleHues.size % MODULE_HUES.length];
 		this.moduleHues.set(module, hue);
-		return `--hue:${hue + hashText(this.frames.name(frame)) % 25 - 12}`;
+		const isLibrary = this.frames.anyIsOwn && !this.frames.is(frame, FRAME_OWN);
+		return `--hue:${hue + hashText(this.frames.shortName(frame)) % 25 - 12}${isLibrary ? ";--strength:0.45" : ""}`;
 	}
 
 	/**
-	 * @param {number} node
+	 * @param {Box} box
 	 * @param {number} left a fraction of the graph's width, as is `width`
 	 * @param {number} width
 	 * @param {boolean} labelled
 	 */
-	makeBox(node, left, width, labelled) {
-		const isFunction = this.tree.isFunction(node);
-		const style = `left:${100 * left}%;width:${100 * width}%;${isFunction ? this.colourStyle(node) : ""}`;
-		const box = element("div", { class: "box", "data-node": node, style }, labelled ? this.label(node) : "");
-		if (!isFunction)
-			box.classList.add(node ? "merged" : "neutral");
-		else if (this.matchingFrames && this.matchingFrames[this.tree.frames[node]])
-			box.classList.add("match");
-		box.classList.toggle("current", node === this.current);
-		this.boxes.set(node, box);
-		return box;
+	makeElement(box, left, width, labelled) {
+		const style = [`left:${100 * left}%;width:${100 * width}%`, box.parent && this.colourStyle(box),
+			box.matchedWidth && `--matched:${100 * box.matchedWidth / box.width}%`].filter(Boolean).join(";");
+		const classes = { box: true, neutral: !box.parent, match: box.isMatch, current: box === this.current,
+			partial: box.matchedWidth && !box.isMatch, own: box.parent && this.frames.is(box.frame, FRAME_OWN),
+			merged: box.parent && this.frames.is(box.frame, FRAME_MERGED) };
+		const drawn = element("div", { class: classList(classes), style }, labelled ? this.label(box) : "");
+		this.elements.set(box, drawn);
+		this.boxes.set(drawn, box);
+		return drawn;
+	}
+
+	/**
+	 * The zoomed box and the rows below it.
+	 * @param {number} narrowest a fraction of the graph's width
+	 */
+	layOut(narrowest) {
+		const whole = this.zoomed.width;
+		const rows = [];
+		for (let row = [{ box: this.zoomed, left: 0 }]; row.length && rows.length < ROWS_BELOW_ZOOM;) {
+			rows.push(row);
+			const below = [];
+			for (let { box, left } of row) {
+				for (const child of this.tree.childrenOf(box)) {
+					if (child.width / whole < narrowest)
+						break;
+					below.push({ box: child, left });
+					left += child.width / whole;
+				}
+			}
+			row = below;
+		}
+		return rows;
 	}
 
 	draw() {
-		const { tree } = this;
-		const whole = tree.width(this.zoomed);
-		const viewPx = this.view.clientWidth;
-		const rows = document.createDocumentFragment();
-		this.boxes.clear();
-		for (const node of tree.ancestors(this.zoomed)) {
-			const box = this.makeBox(node, 0, 1, true);
-			box.classList.add("above");
-			rows.append(element("div", { class: "row" }, box));
-		}
-		for (let level = whole ? [{ node: this.zoomed, left: 0 }] : []; level.length;) {
-			const row = rows.appendChild(element("div", { class: "row" }));
-			const below = [];
-			for (let { node, left } of level) {
-				const width = tree.width(node) / whole;
-				row.append(this.makeBox(node, left, width, width * viewPx >= NARROWEST_LABEL_PX));
-				for (const child of tree.children[node]) {
-					if (tree.width(child) / whole * viewPx >= NARROWEST_BOX_PX)
-						below.push({ node: child, left });
-					left += tree.width(child) / whole;
-				}
-			}
-			level = below;
-		}
-		this.view.replaceChildren(whole ? rows : quiet(this.data.isDiff ? "No change." : "No stack has this cost."));
-		byId("flame-reset").hidden = this.zoomed === 0;
+		const whole = this.zoomed.width;
+		const graphPx = Math.max(this.graph.clientWidth, 1);
+		this.elements.clear();
+		let rows = this.layOut(NARROWEST_BOX_PX / graphPx);
+		for (let px = 2 * NARROWEST_BOX_PX; sum(rows.map(row => row.length)) > BOXES_DRAWN; px *= 2)
+			rows = this.layOut(px / graphPx);
+		const above = this.zoomed.lineage().slice(0, -1).map(box =>
+			element("div", { class: "row above" }, this.makeElement(box, 0, 1, true)));
+		const below = rows.map(row => element("div", { class: "row" }, ...row.map(({ box, left }) =>
+			this.makeElement(box, left, box.width / whole, box.width / whole * graphPx >= NARROWEST_LABEL_PX))));
+		const nothing = quiet(this.recording.data.isDiff ? "No change." : "No stack has this cost.");
+		this.graph.replaceChildren(...whole ? [...above, ...below] : [nothing]);
 		this.describe(this.current);
 	}
 }

@@ -1,50 +1,5 @@
-// Puts the page together: the summary, and the cost, search and theme that its parts share.
+// Puts the page together. Its parts ask for changes of the state, and are all shown the view that follows from it.
 "use strict";
-
-const GROWING_SITES_NAMED = 3;
-
-/** @param {PageData} data */
-function showSummary(data) {
-	document.title = `${data.command} – heap ${data.isDiff ? "diff" : "profile"}`;
-	byId("command").textContent = data.command;
-	byId("facts").textContent = data.facts.join(" · ");
-	byId("notices").append(...data.notices.map(text => element("p", { class: "notice", role: "note" }, text)));
-	byId("merged").append(...data.merged.map(text => element("li", {}, text)));
-	byId("merged-section").hidden = !data.merged.length;
-}
-
-/**
- * Returns the cards, which are also the buttons that choose a cost.
- * @param {PageData} data
- * @param {(cost: number) => void} choose
- */
-function showCosts(data, choose) {
-	return data.costs.map(({ name, total, detail }, cost) => {
-		const { label, unit, help } = data.columns[cost];
-		const figure = element("strong", { class: data.isDiff ? changeClass(total) : "", title: formatCount(total) },
-			formatValue(total, unit, data.isDiff));
-		return byId("costs").appendChild(button({ id: `cost-${name}`, title: help }, () => choose(cost),
-			quiet(label), figure, element("small", { class: "quiet" }, detail)));
-	});
-}
-
-/**
- * Names the sites that grow fastest, ahead of everything else.
- * @param {PageData} data
- * @param {Frames} frames
- * @param {(site: Site, column: number) => void} reveal
- */
-function showGrowth(data, frames, reveal) {
-	const column = data.columns.findIndex(({ unit }) => unit === "rate");
-	const growing = data.sites.filter(({ values }) => values[column] > 0);
-	growing.sort((a, b) => b.values[column] - a.values[column]);
-	byId("growth").hidden = !growing.length || data.isDiff;
-	byId("growth").append(...growing.slice(0, GROWING_SITES_NAMED).map(site => button({}, () => reveal(site, column),
-		element("b", { class: "more" }, formatValue(site.values[column], "rate", true)),
-		` ${frames.shortName(site.frame)} `, quiet(frames.shortPlace(site.frame)))));
-	if (growing.length > GROWING_SITES_NAMED)
-		byId("growth").append(quiet(`and ${growing.length - GROWING_SITES_NAMED} more`));
-}
 
 /** Follows the system's theme until the button is pressed. */
 function setUpTheme() {
@@ -61,69 +16,115 @@ function setUpTheme() {
 }
 
 /**
- * Returns a function that searches as though its argument had been typed.
- * @param {Frames} frames
- * @param {FlameGraph} flame
- * @param {SiteTable} sites
+ * Returns the function that gives a state's view. It works out again only what the change of state touches.
+ * @param {Recording} recording
+ * @returns {(state: State) => View}
  */
-function setUpSearch(frames, flame, sites) {
-	const input = /** @type {HTMLInputElement} */ (byId("search"));
-	const update = () => {
-		const matchingFrames = frames.search(input.value);
-		flame.search(matchingFrames);
-		sites.search(matchingFrames);
+function makeViewer(recording) {
+	/** @type {(first: number, last: number) => TimeWindow} */
+	const windowOf = rememberLatest((first, last) => new TimeWindow(recording, first, last));
+	/** @type {(timeWindow: TimeWindow, process: number, thread: number) => Scope} */
+	const scopeOf = rememberLatest((timeWindow, process, thread) => new Scope(timeWindow, process, thread));
+	/** @type {(search: string, site: number) => Matches} */
+	const matchesOf = rememberLatest((search, site) => new Matches(recording, search, site));
+	return state => {
+		const scope = scopeOf(windowOf(state.first, state.last), state.process, state.thread);
+		// A window has no lost or held bytes.
+		const [cost] = [state.cost, "leaked"].flatMap(wanted => scope.costs.filter(({ name }) => name === wanted));
+		return { state, scope, matches: matchesOf(state.search, state.site), cost };
 	};
-	/** @param {string} query */
-	const searchFor = query => {
-		input.value = query;
-		update();
-	};
-	input.addEventListener("input", update);
-	bindKeys(input, {
-		Enter: () => flame.zoomToNextMatch(),
-		Escape: () => {
-			searchFor("");
-			flame.view.focus();
-		},
-	});
-	return searchFor;
 }
 
-function startPage() {
-	/** @type {PageData} */
-	const data = JSON.parse(byId("data").textContent || "");
+class Page {
+	/** @param {Recording} recording */
+	constructor(recording) {
+		this.recording = recording;
+		this.viewOf = makeViewer(recording);
+		this.view = this.viewOf(parseAddress(recording, location.hash));
+		this.searchBox = /** @type {HTMLInputElement} */ (byId("search"));
+		/** @type {Change} */
+		const change = (changes, amends) => this.change(changes, amends);
+		this.flame = new FlameGraph(this.view, change);
+		this.sites = new SiteTable(this.view, change);
+		this.parts = [new Timeline(this.view, change), new Breakdown("process", this.view, change),
+			new Breakdown("thread", this.view, change), this.flame, this.sites];
+		this.showTotals = rememberLatest(/** @param {Scope} scope */ scope => showTotals(scope, change));
+		showFacts(recording.data);
+		showGrowth(recording, site => {
+			this.change({ site, search: "", cost: "leaked", zoomDown: "", zoomUp: "" });
+			this.sites.reveal();
+		});
+		this.listen();
+		this.show(this.view.state);
+	}
+
+	listen() {
+		window.addEventListener("popstate", () => this.show(parseAddress(this.recording, location.hash)));
+		// A search is one step of the history, however many keys it takes.
+		this.searchBox.addEventListener("input", () => {
+			const search = this.searchBox.value;
+			this.change({ search, site: -1 }, Boolean(search && this.view.state.search));
+		});
+		bindKeys(this.searchBox, {
+			Enter: () => this.flame.zoomToNextMatch(),
+			Escape: () => {
+				this.change({ search: "", site: -1 });
+				this.flame.graph.focus();
+			},
+		});
+		/** @type {(index: number) => void} */
+		const chooseCost = index => this.change({ cost: (this.view.scope.costs[index] || this.view.cost).name });
+		bindKeys(document.body, {
+			...Object.fromEntries(this.recording.columns.filter(({ isCost }) => isCost)
+				.map((_, index) => [index + 1, () => chooseCost(index)])),
+			"/": () => this.searchBox.focus(),
+			b: () => this.change({ bottomUp: !this.view.state.bottomUp }),
+			f: () => this.recording.frames.anyIsOwn && byId("fold").click(),
+			t: () => byId("theme").click(),
+		});
+		byId("fold-key").hidden = !this.recording.frames.anyIsOwn;
+	}
+
+	/**
+	 * @param {Partial<State>} changes
+	 * @param {boolean} amends
+	 */
+	change(changes, amends = false) {
+		const state = { ...this.view.state, ...changes };
+		const address = formatAddress(this.recording, state);
+		if (address === formatAddress(this.recording, this.view.state))
+			return;
+		this.show(state);
+		history[amends ? "replaceState" : "pushState"](null, "", address);
+	}
+
+	/** @param {State} state */
+	show(state) {
+		const view = this.view = this.viewOf(state);
+		if (this.searchBox.value !== state.search)
+			this.searchBox.value = state.search;
+		showChoices(view, changes => this.change(changes));
+		this.showTotals(view.scope);
+		for (const { name } of view.scope.costs)
+			setAttributes(byId(`cost-${name}`), { "aria-pressed": name === view.cost.name });
+		byId("growth").hidden = !view.scope.columns.some(({ name }) => name === "growth");
+		this.parts.forEach(part => part.show(view));
+	}
+}
+
+async function startPage() {
 	setUpTheme();
-	showSummary(data);
-	const frames = new Frames(data);
-	const flame = new FlameGraph(data, frames);
-	const sites = new SiteTable(data, frames);
-	const searchFor = setUpSearch(frames, flame, sites);
-
-	/** @param {number} cost */
-	const choose = cost => {
-		cards.forEach((card, index) => setAttributes(card, { "aria-pressed": index === cost }));
-		flame.show(cost);
-		sites.sort(cost);
-	};
-	const cards = showCosts(data, choose);
-	choose(data.costs.findIndex(({ name }) => name === data.firstCost));
-
-	showGrowth(data, frames, (site, column) => {
-		searchFor("");
-		sites.reveal(site, column);
-	});
-
-	if (data.timeline)
-		new Timeline(data.timeline, frames, searchFor);
-	else
-		byId("timeline-section").hidden = true;
-
-	bindKeys(document.body, {
-		...Object.fromEntries(cards.map((_, cost) => [cost + 1, () => choose(cost)])),
-		"/": () => byId("search").focus(),
-		b: () => flame.show(flame.cost, !flame.bottomUp),
-		t: () => byId("theme").click(),
-	});
+	const main = byId("main");
+	try {
+		const recording = new Recording(await unpackData(byId("data").textContent || ""));
+		main.hidden = false;
+		new Page(recording);
+		byId("loading").textContent = "";
+	} catch (error) {
+		main.hidden = true;
+		byId("loading").textContent = `The page is damaged, or this browser is too old for it: ${error}`;
+		throw error;
+	}
 }
 
 startPage();

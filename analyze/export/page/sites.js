@@ -1,158 +1,186 @@
-// The table of sites: sorted by any column, filtered by the search, each row opening into its stacks.
+// The table of sites: sorted by any column, narrowed to the matching stacks, each row opening into its details.
 "use strict";
 
-const FIRST_ROWS = 25;
-const MORE_ROWS = 200;
-const NAME_COLUMN = -1;
+const FIRST_SITE_ROWS = 25;
+
+/**
+ * Each site's figures, summed over its matching stacks.
+ * @param {Scope} scope
+ * @param {Matches} matches
+ */
+function sumUpSites(scope, matches) {
+	const { stackSites, siteCount, data } = scope.recording;
+	const columns = scope.columns.filter(({ isOfSite }) => !isOfSite || !matches.frames);
+	const isListed = new Uint8Array(siteCount);
+	/** @type {Map<Column, ArrayLike<number>>} */
+	const values = new Map();
+	for (const column of columns) {
+		if (column.isOfSite) {
+			values.set(column, data.sites[/** @type {SiteFigure} */ (column.name)]);
+			continue;
+		}
+		const sums = sumByGroup(scope.byStack(column.name), stackSites, siteCount, matches.stacks);
+		sums.forEach((value, site) => isListed[site] |= Number(value !== 0));
+		values.set(column, sums);
+	}
+	return { columns, values, sites: [...isListed.keys()].filter(site => isListed[site]) };
+}
 
 class SiteTable {
 	/**
-	 * @param {PageData} data
-	 * @param {Frames} frames
+	 * @param {View} view
+	 * @param {Change} change
 	 */
-	constructor(data, frames) {
-		this.data = data;
-		this.frames = frames;
-		/** The cost by which stacks are ordered: the last one that the table was sorted by. */
-		this.cost = 0;
-		this.column = 0;
+	constructor(view, change) {
+		this.view = view;
+		this.change = change;
+		this.recording = view.scope.recording;
+		this.frames = this.recording.frames;
+		this.sumUp = rememberLatest(sumUpSites);
+		/** @type {(scope: Scope, name: string) => Float64Array} One column, whatever matches. */
+		this.sumWhole = rememberLatest((scope, name) =>
+			sumByGroup(scope.byStack(name), this.recording.stackSites, this.recording.siteCount));
+		/** @type {Column | null} Null sorts by name. */
+		this.column = view.cost;
 		this.descending = true;
-		this.rowLimit = FIRST_ROWS;
-		/** @type {boolean[] | null} */
-		this.matchingFrames = null;
-		/** @type {Set<Site>} */
-		this.opened = new Set();
-		const nameColumn = {
-			label: "Site",
-			help: "Your own line that leads to the allocation, or else the frame that allocated",
-		};
-		this.headings = [nameColumn, ...data.columns].map(({ label, help }, index) =>
-			element("th", { scope: "col", title: help },
-				button({ class: "plain" }, () => this.toggleSort(index - 1), label)));
-		byId("sites-head").append(element("tr", {}, ...this.headings));
-		byId("sites-more").addEventListener("click", () => {
+		this.rowLimit = FIRST_SITE_ROWS;
+		/** @type {Set<number>} */
+		this.opened = new Set([view.state.site]);
+		/** A change of zoom, for one, leaves the table as it is. */
+		this.drawFor = rememberLatest(/** @type {(...inputs: unknown[]) => void} */ (() => this.draw()));
+		byId("sites-more").addEventListener("click", () => showMoreRows(byId("sites-body"), () => {
 			this.rowLimit += MORE_ROWS;
 			this.draw();
-		});
+		}));
+		onWidthChange(byId("sites-frame"), () => this.fit());
 	}
 
-	/** @param {number} column */
+	/** @param {View} view */
+	show(view) {
+		const { scope, matches, cost, state } = view;
+		if (cost !== this.view.cost || (this.column && !this.sumUp(scope, matches).values.has(this.column)))
+			[this.column, this.descending] = [cost, true];
+		if (matches !== this.view.matches || scope !== this.view.scope)
+			this.rowLimit = FIRST_SITE_ROWS;
+		if (matches !== this.view.matches)
+			this.opened.add(state.site);
+		this.view = view;
+		this.drawFor(scope, matches, cost, state.fold);
+	}
+
+	/** @param {Column | null} column */
 	toggleSort(column) {
-		this.sort(column, column === this.column ? !this.descending : column !== NAME_COLUMN);
-	}
-
-	/**
-	 * @param {number} column
-	 * @param {boolean} descending
-	 */
-	sort(column, descending = true) {
+		this.descending = column === this.column ? !this.descending : column !== null;
 		this.column = column;
-		this.descending = descending;
-		if (this.data.costs[column])
-			this.cost = column;
-		this.headings.forEach(heading => heading.removeAttribute("aria-sort"));
-		this.headings[column + 1].setAttribute("aria-sort", descending ? "descending" : "ascending");
-		this.draw();
+		if (column && column.isCost && column !== this.view.cost)
+			this.change({ cost: column.name });
+		else
+			this.draw();
+	}
+
+	/** Brings the first row into view. */
+	reveal() {
+		const opener = byId("sites-body").querySelector("button");
+		if (opener) {
+			opener.focus();
+			opener.scrollIntoView({ block: "center" });
+		}
 	}
 
 	/**
-	 * Opens a site that is among the first of a column, with the stacks that leaked most first.
-	 * @param {Site} site
-	 * @param {number} column
+	 * Changes are ordered by their size, so that both directions reach the top.
+	 * @param {number[]} sites
+	 * @param {ArrayLike<number> | null | undefined} values
 	 */
-	reveal(site, column) {
-		this.opened = new Set([site]);
-		this.cost = this.data.costs.findIndex(({ name }) => name === "leaked");
-		this.sort(column);
-		const opener = /** @type {HTMLElement} */ (byId("sites-body").querySelector("[aria-expanded=true]"));
-		opener.focus();
-		opener.scrollIntoView({ block: "center" });
+	sort(sites, values) {
+		const { frames, recording } = this;
+		const { compare } = new Intl.Collator("en");
+		const direction = this.descending ? -1 : 1;
+		return sites.slice().sort((a, b) => direction * (values ? Math.abs(values[a] || 0) - Math.abs(values[b] || 0)
+			: compare(frames.shortName(recording.siteFrame(a)), frames.shortName(recording.siteFrame(b)))));
 	}
 
-	/** @param {boolean[] | null} matchingFrames */
-	search(matchingFrames) {
-		this.matchingFrames = matchingFrames;
-		this.rowLimit = FIRST_ROWS;
-		this.draw();
-	}
-
-	/**
-	 * A diff is ordered by the size of the change, so that both directions reach the top.
-	 * @param {Site} a
-	 * @param {Site} b
-	 */
-	compare(a, b) {
-		if (this.column === NAME_COLUMN)
-			return this.frames.name(a.frame).localeCompare(this.frames.name(b.frame));
-		const [first, second] = [a.values[this.column], b.values[this.column]];
-		return this.data.isDiff ? Math.abs(first) - Math.abs(second) : first - second;
-	}
-
-	/** The sites that match the search, or have a caller that does. */
-	matchingSites() {
-		const matching = this.matchingFrames;
-		if (!matching)
-			return this.data.sites.slice();
-		const { parents, frames } = this.data.stackNodes;
-		const underMatch = [false];
-		for (let node = 1; node < parents.length; node++)
-			underMatch.push(underMatch[parents[node]] || matching[frames[node]]);
-		return this.data.sites.filter(site => matching[site.frame] || site.stacks.some(({ node }) => underMatch[node]));
+	/** @param {Column | null} column */
+	makeHeading(column) {
+		const { label, help } = column ||
+			{ label: "Site", help: "Your own line that leads to the allocation, or else the frame that allocated" };
+		const sorted = column === (this.column || this.view.cost);
+		const classes = classList({ minor: column && !column.isCost, sorted });
+		const heading = element("th", { scope: "col", title: help, class: classes },
+			button({ class: "plain", "data-key": label }, () => this.toggleSort(column), label));
+		if (column === this.column)
+			heading.setAttribute("aria-sort", this.descending ? "descending" : "ascending");
+		return heading;
 	}
 
 	draw() {
-		const sites = this.matchingSites().sort((a, b) => this.descending ? this.compare(b, a) : this.compare(a, b));
-		const largest = sites.reduce((most, site) => Math.max(most, Math.abs(site.values[this.column] || 0)), 1);
-		const shown = sites.slice(0, this.rowLimit);
-		byId("sites-body").replaceChildren(...shown.flatMap(site => this.makeRows(site, largest)));
+		const { scope, matches } = this.view;
+		const { columns, values, sites } = this.sumUp(scope, matches);
+		const shown = this.sort(sites, this.column && values.get(this.column)).slice(0, this.rowLimit);
+		const barValues = values.get(this.column || this.view.cost) || [];
+		const fullBar = barValues[largest(barValues, 1)[0]];
+		replaceKeepingFocus(byId("sites-head"), [element("tr", {}, ...[null, ...columns].map(column =>
+			this.makeHeading(column)))]);
+		replaceKeepingFocus(byId("sites-body"), shown.flatMap(site => this.makeRows(site, values, fullBar)));
 		byId("sites-more").hidden = shown.length === sites.length;
-		const someMerged = this.data.sites.some(site => site.stacks.length < site.stackCount);
-		const searched = someMerged ? "stacks, merged ones aside" : "stacks";
-		const qualifier = this.matchingFrames ? ` with a match in their ${searched}` : "";
-		byId("sites-count").textContent = `${formatCount(shown.length)} of ${formatCount(sites.length)}${qualifier}`;
+		byId("sites-count").textContent = `${formatCount(shown.length)} of ${formatCount(sites.length)}` +
+			(matches.frames ? ", counting only the stacks that match" : "");
+		this.fit();
+	}
+
+	/** Where the columns do not fit, only the costs stay, and an open row lists the rest. */
+	fit() {
+		const table = byId("sites");
+		table.classList.remove("compact");
+		table.classList.toggle("compact", table.offsetWidth > byId("sites-frame").clientWidth);
 	}
 
 	/**
+	 * @param {number} site
+	 * @param {Column} column
 	 * @param {number} value
-	 * @param {number} column
+	 * @param {number} fullBar
 	 */
-	format(value, column) {
-		return formatValue(value, this.data.columns[column].unit, this.data.isDiff);
-	}
-
-	/**
-	 * @param {number} value
-	 * @param {number} column
-	 * @param {number} largest
-	 */
-	makeCell(value, column, largest) {
-		const cell = element("td", { title: formatCount(value) }, value ? this.format(value, column) : "–");
-		if (this.data.isDiff || value <= 0)
-			cell.classList.add(changeClass(value));
-		if (column === this.column) {
-			cell.classList.add("sorted");
-			cell.style.setProperty("--share", `${100 * Math.abs(value) / largest}%`);
-		}
+	makeCell(site, column, value, fullBar) {
+		const { scope, matches, cost } = this.view;
+		const { isDiff, sites } = this.recording.data;
+		const cell = figureCell(value, column, isDiff);
+		if (column.unit === "ms" && !value)
+			cell.textContent = sites.frees[site] ? "<1 ms" : "none freed";
+		if (column !== (this.column || cost))
+			return cell;
+		markSorted(cell, value, fullBar);
+		const whole = matches.frames ? this.sumWhole(scope, column.name)[site] : value;
+		if (Math.round(whole - value))
+			cell.append(element("small", { class: "quiet" }, ` of ${formatValue(whole, column.unit, isDiff)}`));
 		return cell;
 	}
 
 	/**
-	 * @param {Site} site
-	 * @param {number} largest
+	 * @param {number} site
+	 * @param {Map<Column, ArrayLike<number>>} values
+	 * @param {number} fullBar
 	 */
-	makeRows(site, largest) {
-		const name = this.frames.shortName(site.frame);
-		const title = `${this.frames.name(site.frame)}\n${this.frames.place(site.frame)}`;
-		const opener = element("button", { type: "button", class: "plain", title }, name, " ",
-			quiet(this.frames.shortPlace(site.frame)));
-		const cells = site.values.map((value, column) => this.makeCell(value, column, largest));
+	makeRows(site, values, fullBar) {
+		const { frames } = this;
+		const frame = this.recording.siteFrame(site);
+		const details = new SiteDetails(this.view, site);
+		const remark = details.remark();
+		const title = [frames.name(frame), frames.place(frame), remark].filter(Boolean).join("\n");
+		const opener = element("button", { type: "button", class: "plain", title, "data-key": site },
+			element("span", { class: classList({ own: frames.is(frame, FRAME_OWN) }) }, frames.shortName(frame)), " ",
+			quiet(frames.shortPlace(frame)), remark && element("span", { class: "quiet remark" }, ` ${remark}`));
+		const cells = [...values].map(([column, bySite]) => this.makeCell(site, column, bySite[site] || 0, fullBar));
 		const row = element("tr", { class: "site" }, element("td", {}, opener), ...cells);
-		const stacks = element("tr", { class: "stacks" });
+		const makeFigures = () => element("p", { class: "figures" }, ...[...values.keys()].map(({ label }, i) =>
+			element("span", {}, quiet(`${label} `), cells[i].textContent || "")));
+		const below = element("tr", { class: "stacks" });
 		const update = () => {
 			const open = this.opened.has(site);
 			setAttributes(opener, { "aria-expanded": open });
-			stacks.hidden = !open;
-			stacks.replaceChildren(open ? element("td", { colspan: cells.length + 1 }, ...this.makeStacks(site)) : "");
+			below.hidden = !open;
+			below.replaceChildren(
+				open ? element("td", { colspan: cells.length + 1 }, makeFigures(), ...details.make()) : "");
 		};
 		row.addEventListener("click", () => {
 			if (!this.opened.delete(site))
@@ -160,54 +188,6 @@ class SiteTable {
 			update();
 		});
 		update();
-		return [row, stacks];
-	}
-
-	/** @param {number[]} costs */
-	describeCosts(costs) {
-		const parts = costs.map((value, cost) => `${this.format(value, cost)} ${this.data.costs[cost].name}`);
-		const others = parts.filter((_, cost) => costs[cost] && cost !== this.cost);
-		return [element("b", {}, parts[this.cost]), others.map(part => `, ${part}`).join("")];
-	}
-
-	/** @param {Site} site */
-	makeStacks(site) {
-		const stacks = site.stacks.slice().sort((a, b) => Math.abs(b.costs[this.cost]) - Math.abs(a.costs[this.cost]));
-		const parts = stacks.map((stack, index) => this.makeStack(site, stack, index === 0));
-		const unlisted = site.stackCount - stacks.length;
-		if (unlisted) {
-			const rest = this.data.costs.map((_, cost) =>
-				stacks.reduce((left, stack) => left - stack.costs[cost], site.values[cost]));
-			parts.push(element("p", { class: "quiet" }, ...this.describeCosts(rest),
-				` in ${formatCount(unlisted)} merged ${unlisted === 1 ? "stack" : "stacks"}`));
-		}
-		return parts;
-	}
-
-	/**
-	 * @param {Site} site
-	 * @param {StackData} stack
-	 * @param {boolean} open
-	 */
-	makeStack(site, stack, open) {
-		const { parents, frames } = this.data.stackNodes;
-		/** @type {number[]} */
-		const path = [];
-		for (let node = stack.node; node; node = parents[node])
-			path.push(frames[node]);
-		const callers = path.slice(path.indexOf(site.frame) + 1).slice(0, 4);
-		const summary = element("summary", {}, ...this.describeCosts(stack.costs),
-			quiet(callers.map(frame => ` ← ${this.frames.shortName(frame)}`).join("")));
-		const list = element("ol");
-		const details = element("details", open ? { open } : {}, summary, list);
-		const fill = () => list.replaceChildren(...path.map(frame =>
-			element("li", { title: this.frames.name(frame) },
-				element(frame === site.frame ? "b" : "span", {}, this.frames.shortName(frame)), " ",
-				quiet(this.frames.place(frame)))));
-		if (open)
-			fill();
-		else
-			summary.addEventListener("click", fill, { once: true });
-		return details;
+		return [row, below];
 	}
 }
