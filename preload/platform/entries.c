@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/single_threaded.h>
 
 #include "preload/platform/hook.h"
 #include "preload/platform/patched.h"
@@ -50,7 +49,7 @@ static const char *find_obstacle(const struct patched_module *module, const stru
 	    system_probe((uintptr_t)code) == SYSTEM_UNREADABLE ||
 	    entry->checksum != plan_checksum(code, entry->checked_bytes) + plan_checksum(relay, entry->relay.length))
 		return "its code differs from its file, as when a debugger or another tool has changed it";
-	if (entry->needs_one_thread && !(hook_setting.is_starting && __libc_single_threaded))
+	if (entry->needs_one_thread && !(hook_setting.is_starting && libc_is_sure_of_one_thread()))
 		return "one of its functions can be hooked only before the program's threads run";
 	if ((entry->moves_call && machine_has_shadow_stack()) ||
 	    (entry->keeps_registers && !machine_can_keep_registers()))

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/single_threaded.h>
 #include <unistd.h>
 
 extern void *__libc_stack_end;
@@ -16,7 +17,7 @@ extern void *__libc_stack_end;
 /* Only the loader defines this one. Before glibc 2.32, it also defines a malloc that only it uses. */
 #define LOADER_TELLTALE "_rtld_global"
 
-/* For a function that older versions lack, or keep in a library that the program may not have loaded. It is then NULL.
+/* For a symbol that older versions lack, or keep in a library that the program may not have loaded. It is then NULL.
  * The reference names no version, or the loader would refuse the library and the program would not start. */
 #define LIBC_MAY_LACK(name) \
 	extern __typeof__(name)(name) __attribute__((weak)); \
@@ -27,6 +28,7 @@ extern void *__libc_stack_end;
 #endif
 
 LIBC_MAY_LACK(_dl_find_object);
+LIBC_MAY_LACK(__libc_single_threaded);
 
 struct address_range {
 	uintptr_t start, end;
@@ -53,6 +55,12 @@ static inline const struct link_map *libc_find_module(uintptr_t address, struct 
 
 /* Loads a library, which does lock and allocate. On failure it gives NULL and sets `*problem`. */
 const struct link_map *libc_open_library(const char *name, const char **problem);
+
+/* Before 2.32, glibc does not tell. */
+static inline bool libc_is_sure_of_one_thread(void)
+{
+	return &__libc_single_threaded && __libc_single_threaded;
+}
 
 /* Where it does not, libc_find_module() knows only the first. */
 static inline bool libc_lists_all_namespaces(void)
