@@ -24,7 +24,8 @@ static bool snapshot_heap(pid_t pid, const char *path, struct output *out, struc
 	json_unsigned(&out->json, "count", graph.object_count);
 	json_unsigned(&out->json, "stopped_ms", stopped_ms);
 	output_line(out, "Saved %s to %s. The process was stopped for %s.",
-		    format_amount(graph.object_count, "block").text, path, format_duration(stopped_ms).text);
+		    format_amount(graph.object_count, graph_has_python_objects(&graph) ? "object" : "block").text, path,
+		    format_duration(stopped_ms).text);
 	output_heap_usage(out, &graph);
 	json_close(&out->json, '}');
 	return true;

@@ -22,8 +22,8 @@ static void window_deinit(struct script_window *window)
 
 void script_windows_deinit(struct script_windows *windows)
 {
-	FOR_EACH_OPEN_WINDOW(window, windows)
-	window_deinit(window);
+	FOR_EACH_OPEN_WINDOW (window, windows)
+		window_deinit(window);
 	string_table_deinit(&windows->names);
 	free(windows->places.items);
 }
@@ -79,8 +79,7 @@ static struct window_row *row_to_change(struct script_windows *windows, struct s
 
 void script_windows_note_allocation(struct script_windows *windows, uint32_t trace, struct info_estimate estimate)
 {
-	FOR_EACH_OPEN_WINDOW(window, windows)
-	{
+	FOR_EACH_OPEN_WINDOW (window, windows) {
 		struct window_row *row = row_to_change(windows, window, trace);
 		row->live.bytes += estimate.bytes;
 		row->live.weight += estimate.weight;
@@ -95,8 +94,7 @@ void script_windows_note_allocation(struct script_windows *windows, uint32_t tra
 void script_windows_note_free(struct script_windows *windows, uint32_t trace, struct info_estimate estimate,
 			      uint32_t opened_before)
 {
-	FOR_EACH_OPEN_WINDOW(window, windows)
-	{
+	FOR_EACH_OPEN_WINDOW (window, windows) {
 		window->change_bytes -= (int64_t)estimate.bytes;
 		if (opened_before < window->number)
 			continue;

@@ -137,6 +137,16 @@ static void count_lost(void *context, const struct graph *graph, struct address_
 	run->request->merge->file->header->progress++;
 }
 
+static void renumber_traces(void *context, const uint32_t *origins, uint32_t count)
+{
+	struct run *run = context;
+	AUTO_FREE uint32_t *old = run->search->traces;
+	run->search->traces = must_calloc(count + 1, sizeof *old);
+	for (uint32_t i = 0; i < count; i++)
+		run->search->traces[i] = origins[i] == NO_NODE ? 0 : old[origins[i]];
+	run->request->merge->file->header->progress++;
+}
+
 static void write_answer(const struct run *run)
 {
 	struct leak_search *search = run->search;
@@ -168,7 +178,7 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 	search->graph = must_calloc(1, sizeof *search->graph);
 	struct run run = { request, request->merge->ledger, .search = search, .err = err };
 	run.scan = (struct recorded_scan){ request->pid,
-					   { &run, catch_up, add_blocks, caller_of, count_lost },
+					   { &run, catch_up, add_blocks, caller_of, count_lost, renumber_traces },
 					   .describe = request->keep_graph };
 	if (asked->state == WIRE_SEARCH_WANTED) {
 		run.scan.exiting = (struct exiting_thread){ asked->thread_pointer, asked->stack_pointer, { 0 } };

@@ -66,3 +66,11 @@ void graph_add_root_edge(struct graph *graph, uint32_t root_type, uint32_t targe
 	*ARRAY_APPEND(&graph->edges) = target;
 	graph->nodes.items[graph->nodes.count - 1].edge_end = graph->edges.count;
 }
+
+bool graph_has_python_objects(const struct graph *graph)
+{
+	for (size_t i = 0; i < graph->types.count; i++)
+		if (graph->types.items[i].flags & TYPE_PYTHON)
+			return true;
+	return false;
+}

@@ -19,10 +19,13 @@ enum { GRAPH_CONTENTS_LIMIT_BYTES = 255 };
 enum graph_source { SOURCE_RECORDING, SOURCE_PROCESS, SOURCE_CORE, SOURCE_RUBY, SOURCE_COUNT };
 
 enum type_flag {
-	TYPE_CONTAINER = 1, /* An array, a hash, or a block without a class. */
-	TYPE_INTERNAL = 2,  /* Belongs to the virtual machine. */
-	TYPE_NAMED = 4,     /* Its contents are its name: a class or a module. */
-	TYPE_INCIDENTAL = 8 /* A cache or a register: paths avoid it where they can. */
+	TYPE_CONTAINER = 1,  /* An array, a hash, or a block without a class. */
+	TYPE_INTERNAL = 2,   /* Belongs to the virtual machine. */
+	TYPE_NAMED = 4,      /* Its contents are its name: a class, a module or a global. */
+	TYPE_INCIDENTAL = 8, /* A cache or a register: paths avoid it where they can. */
+	/* A Python object. Its contents are the name by which it is held, and then perhaps a NUL and its value as text.
+	 */
+	TYPE_PYTHON = 16,
 };
 
 /* How the allocator's memory is used. All are 0 where unknown. */
@@ -94,6 +97,8 @@ uint32_t graph_store_contents(struct graph *graph, const void *bytes, size_t len
 /* Adds a reference to the last root if that has this type, and otherwise to a new root.
  * The objects and their edges must all be there. */
 void graph_add_root_edge(struct graph *graph, uint32_t root_type, uint32_t target);
+
+bool graph_has_python_objects(const struct graph *graph);
 
 static inline const char *graph_text(const struct graph *graph, uint32_t string)
 {

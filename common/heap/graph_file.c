@@ -44,7 +44,8 @@ static void put_bytes(struct writer *writer, const void *bytes, size_t length)
 static void put_head(struct writer *writer, const struct graph *graph)
 {
 	buffer_append(&writer->plain, GRAPH_FILE_MAGIC, strlen(GRAPH_FILE_MAGIC));
-	put_number(writer, GRAPH_FILE_VERSION);
+	/* Version 2 only added Python's objects, so earlier releases can still read a graph that has none. */
+	put_number(writer, graph_has_python_objects(graph) ? GRAPH_FILE_VERSION : 1);
 	put_number(writer, graph->source);
 	put_number(writer, HEAP_FIGURE_COUNT);
 	for (int figure = 0; figure < HEAP_FIGURE_COUNT; figure++)

@@ -7,7 +7,7 @@
 #define GRAPH_FILE_MAGIC "heaptrack-graph\n"
 #define GRAPH_FILE_END "end\n"
 
-enum { GRAPH_FILE_VERSION = 1, GRAPH_FILE_STRING_LIMIT_BYTES = 1 << 20 };
+enum { GRAPH_FILE_VERSION = 2, GRAPH_FILE_STRING_LIMIT_BYTES = 1 << 20 };
 
 bool graph_write(const struct graph *graph, int fd, struct error *err);
 

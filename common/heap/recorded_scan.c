@@ -5,6 +5,7 @@
 #include "common/heap/address_index.h"
 #include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
+#include "common/heap/python/heap.h"
 #include "common/heap/scan.h"
 #include "common/protocol/wire.h"
 
@@ -19,6 +20,7 @@ struct attempt {
 	struct address_space space;
 	struct thread_layouts threads;
 	struct glibc_heap heap;
+	struct python_heap python;
 	struct ranges not_roots, older_blocks;
 };
 
@@ -29,6 +31,7 @@ static void attempt_deinit(struct attempt *attempt)
 	ranges_deinit(&attempt->state.resizing);
 	ranges_deinit(&attempt->not_roots);
 	ranges_deinit(&attempt->older_blocks);
+	python_heap_deinit(&attempt->python);
 	glibc_heap_deinit(&attempt->heap);
 	thread_layouts_deinit(&attempt->threads);
 	space_deinit(&attempt->space);
@@ -167,11 +170,33 @@ static void hold_bookkeeping(const struct attempt *attempt, struct graph *graph)
 	type.type_name = graph_string(graph, "runtime");
 	uint32_t root_type = graph_add_type(graph, type);
 	for (uint32_t node = 0; node < graph->object_count; node++) {
+		if (attempt->python.origins &&
+		    (attempt->python.origins[node] == NO_NODE || (graph_type_of(graph, node)->flags & TYPE_PYTHON)))
+			continue;
 		const struct space_module *caller =
 			space_module_at(&attempt->space, view->caller_of(view->context, &graph->nodes.items[node]));
 		if (caller && (module_is_loader(caller) || module_allocator_name(caller)))
 			graph_add_root_edge(graph, root_type, node);
 	}
+}
+
+/* The recording's figures are of its blocks, so Python's objects take their place only once those are counted. */
+static bool scan_python_objects(struct attempt *attempt, struct graph *graph, const struct scan_plan *plan,
+				struct error *err)
+{
+	const struct recording_view *view = &attempt->scan->view;
+	size_t note_count = graph->notes.count;
+	if (!python_heap_scan(&attempt->python, plan, err))
+		return false;
+	/* A second scan repeats the notes of the first. */
+	for (size_t i = graph->notes.count; i-- > note_count;)
+		for (size_t k = 0; k < note_count && i < graph->notes.count; k++)
+			if (graph->notes.items[k].text == graph->notes.items[i].text)
+				graph->notes.items[i] = graph->notes.items[--graph->notes.count];
+	if (space_other_allocator(&attempt->space) || plan->only_anonymous)
+		hold_bookkeeping(attempt, graph);
+	view->renumber(view->context, attempt->python.origins, graph->object_count);
+	return true;
 }
 
 static bool build_graph(struct attempt *attempt, struct graph *graph, struct error *err)
@@ -189,12 +214,13 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 			"the heap of this process's glibc has a layout that heaptrack does not know; use a newer heaptrack");
 	graph->object_count = graph->nodes.count;
 	sort_nodes_by_address(graph->nodes.items, graph->nodes.count);
+	bool is_python = attempt->scan->describe && python_heap_find(&attempt->python, &attempt->space, graph);
 	struct scan_plan plan = { .space = &attempt->space,
 				  .threads = &attempt->threads,
 				  .not_roots = &attempt->not_roots,
 				  .only_anonymous = plan_roots(attempt, graph),
 				  .older_blocks = &attempt->older_blocks,
-				  .describe = attempt->scan->describe };
+				  .describe = attempt->scan->describe && !is_python };
 	if (!scan_graph(graph, &plan, err))
 		return false;
 	if (space_other_allocator(&attempt->space) || plan.only_anonymous)
@@ -203,7 +229,7 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 		memcpy(graph->figures, attempt->heap.figures, sizeof graph->figures);
 	live_process_note_watched(&attempt->process, graph);
 	view->inspect(view->context, graph, &attempt->space);
-	return true;
+	return !is_python || scan_python_objects(attempt, graph, &plan, err);
 }
 
 bool scan_recorded_process(struct graph *graph, const struct recorded_scan *scan, struct error *err)

@@ -23,6 +23,8 @@ struct recording_view {
 	uint64_t (*caller_of)(void *context, const struct node *block);
 	/* Called with the finished graph while the process is still stopped. */
 	void (*inspect)(void *context, const struct graph *graph, struct address_space *space);
+	/* Called after that if the objects have been replaced: for each, the one that it was, or NO_NODE. */
+	void (*renumber)(void *context, const uint32_t *origins, uint32_t count);
 };
 
 /* A thread that waits for the scan inside `exit`, and the registers of the code that called that. */

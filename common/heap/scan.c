@@ -104,6 +104,9 @@ static void scan_blocks(struct scanner *scanner)
 				     .data_type = graph_string(graph, "data") };
 	for (uint32_t i = 0; i < graph->object_count; i++) {
 		struct node *node = &graph->nodes.items[i];
+		node->edge_end = graph->edges.count;
+		if (scanner->plan->skipped && scanner->plan->skipped[i])
+			continue;
 		prefetch_targets(scanner, i);
 		if (scanner->plan->describe)
 			describe_block(scanner, &cache, node);

@@ -13,6 +13,7 @@ struct scan_plan {
 	/* Each of these may be NULL. */
 	const struct ranges *only_anonymous; /* Other anonymous memory is taken to be the allocator's. */
 	const struct ranges *older_blocks;   /* In use but not among the objects: they hold what they point to. */
+	const bool *skipped;                 /* By object: those to leave without edges or a description. */
 
 	bool describe; /* Also find classes, contents and the names of globals. */
 };

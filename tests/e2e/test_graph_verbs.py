@@ -199,7 +199,7 @@ def test_graph_file_of_format_1_stays_readable():
 @pytest.mark.parametrize("contents, message", [
     (b"", "empty"), (b"hello\n", "not a heap graph"), (b"v 10400 3\n", "--graph"),
     (b"{no json]\n", "no line is an object"),
-    (b"heaptrack-graph\n\x02", "use a newer one"), (b"heaptrack-graph\n\x01\x00\x00\x05", "damaged or cut"),
+    (b"heaptrack-graph\n\x03", "use a newer one"), (b"heaptrack-graph\n\x01\x00\x00\x05", "damaged or cut"),
     (b"\x7fELF", "cut short")])
 def test_unreadable_input(contents, message):
     Path("input").write_bytes(contents)

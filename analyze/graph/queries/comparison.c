@@ -29,7 +29,7 @@ static bool is_same_object(const struct pair *pair, uint32_t old, uint32_t later
 		return a->generation == b->generation;
 	if (pair->string_in_after[a_type->class_name] != b_type->class_name)
 		return false;
-	if (pair->after->source == SOURCE_RUBY)
+	if (pair->after->source == SOURCE_RUBY || (b_type->flags & TYPE_PYTHON))
 		return pair->string_in_after[a_type->type_name] == b_type->type_name;
 	return a->bytes == b->bytes && pair->string_in_after[a_type->stack] == b_type->stack;
 }

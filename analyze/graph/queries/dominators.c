@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyze/graph/queries/paths.h"
 #include "common/base/cleanup.h"
+#include "common/heap/paths.h"
 
 enum { TOP = 1 };
 

@@ -2,7 +2,7 @@
  * repeats (a list's nodes, a tree's levels) are taken out. */
 #pragma once
 
-#include "analyze/graph/queries/paths.h"
+#include "common/heap/paths.h"
 
 struct path_group {
 	uint64_t count, bytes;

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "analyze/graph/queries/dominators.h"
-#include "analyze/graph/queries/paths.h"
 #include "common/base/cleanup.h"
 #include "common/heap/address_index.h"
 #include "common/heap/lost.h"
+#include "common/heap/paths.h"
 
 static bool name_matches(const char *pattern, const char *name)
 {
@@ -23,13 +23,15 @@ static bool parse_address(const char *text, uint64_t *address)
 	return !*end;
 }
 
-/* A Ruby object's size includes memory elsewhere, so only its own address names it. */
+/* A Ruby or Python object's size includes memory elsewhere, so only its own address names it. */
 static uint32_t object_at(const struct graph *graph, uint64_t address)
 {
 	AUTO(address_index_deinit) struct address_index index;
 	address_index_init(&index, graph);
-	return graph->source == SOURCE_RUBY ? address_index_exact(&index, address)
-					    : address_index_holding(&index, address);
+	uint32_t node = address_index_holding(&index, address);
+	bool is_script =
+		graph->source == SOURCE_RUBY || (node != NO_NODE && (graph_type_of(graph, node)->flags & TYPE_PYTHON));
+	return is_script ? address_index_exact(&index, address) : node;
 }
 
 static bool site_matches(const char *pattern, const char *site)
@@ -43,8 +45,9 @@ static void select_class_itself(const struct graph *graph, const char *name, boo
 	for (uint32_t node = 0; node < graph->object_count; node++) {
 		size_t length;
 		const uint8_t *own_name = graph_contents(graph, node, &length);
-		selected[node] = (graph_type_of(graph, node)->flags & TYPE_NAMED) && length == strlen(name) &&
-				 memcmp(own_name, name, length) == 0;
+		selected[node] = (graph_type_of(graph, node)->flags & TYPE_NAMED) &&
+				 strnlen((const char *)own_name, length) == strlen(name) &&
+				 memcmp(own_name, name, strlen(name)) == 0;
 	}
 }
 

@@ -8,6 +8,7 @@
 #include "common/base/units.h"
 #include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
+#include "common/heap/python/heap.h"
 #include "common/heap/scan.h"
 
 /* A heap that is locked or looks damaged may only have a thread at work in it. */
@@ -20,10 +21,12 @@ struct inspection {
 	struct address_space space;
 	struct thread_layouts threads;
 	struct glibc_heap heap;
+	struct python_heap python;
 };
 
 static void inspection_deinit(struct inspection *inspection)
 {
+	python_heap_deinit(&inspection->python);
 	glibc_heap_deinit(&inspection->heap);
 	thread_layouts_deinit(&inspection->threads);
 	space_deinit(&inspection->space);
@@ -35,13 +38,14 @@ static void walk(struct inspection *inspection)
 	glibc_heap_walk(&inspection->heap, &inspection->space, &inspection->threads);
 }
 
-/* Written anonymous memory that is neither glibc's heap, a stack nor a module's. It is all that shows of an allocator
- * in a stripped program. */
+/* Written anonymous memory that is neither glibc's heap, Python's, a stack nor a module's. It is all that shows of an
+ * allocator in a stripped program. */
 static uint64_t unexplained_bytes(struct inspection *inspection)
 {
 	struct address_space *space = &inspection->space;
 	AUTO(ranges_deinit) struct ranges known = { 0 };
 	ranges_add_all(&known, &inspection->heap.memory);
+	ranges_add_all(&known, &inspection->python.pools.memory);
 	for (size_t i = 0; i < inspection->threads.list.count; i++)
 		ranges_add(&known, inspection->threads.list.items[i].stack.start,
 			   inspection->threads.list.items[i].stack.end);
@@ -121,8 +125,6 @@ static bool check_heap(struct graph *graph, const struct glibc_heap *heap, struc
 static bool build_graph(struct graph *graph, struct inspection *inspection, struct error *err)
 {
 	struct glibc_heap *heap = &inspection->heap;
-	if (!check_allocator(graph, inspection, err) || !check_heap(graph, heap, err))
-		return false;
 	memcpy(graph->figures, heap->figures, sizeof graph->figures);
 	uint32_t type = graph_add_type(graph, (struct node_type){ 0 });
 	for (size_t i = 0; i < heap->blocks.count; i++) {
@@ -131,11 +133,15 @@ static bool build_graph(struct graph *graph, struct inspection *inspection, stru
 			(struct node){ .address = block.start, .bytes = block.end - block.start, .type_id = type };
 	}
 	graph->object_count = graph->nodes.count;
+	bool is_python = heap->state == HEAP_SOUND && heap->blocks.count <= GRAPH_NODE_LIMIT &&
+			 python_heap_find(&inspection->python, &inspection->space, graph);
+	if (!check_allocator(graph, inspection, err) || !check_heap(graph, heap, err))
+		return false;
 	struct scan_plan plan = { .space = &inspection->space,
 				  .threads = &inspection->threads,
 				  .not_roots = &heap->memory,
 				  .describe = true };
-	return scan_graph(graph, &plan, err);
+	return is_python ? python_heap_scan(&inspection->python, &plan, err) : scan_graph(graph, &plan, err);
 }
 
 static void note_missing_files(struct graph *graph, const struct address_space *space)

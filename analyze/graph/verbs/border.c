@@ -1,10 +1,10 @@
 /* border: the old objects that keep new ones alive. */
 #include "analyze/graph/queries/labels.h"
 #include "analyze/graph/queries/leaders.h"
-#include "analyze/graph/queries/paths.h"
 #include "analyze/graph/verbs/verbs.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/heap/paths.h"
 
 /* By node. Each new object is kept by the last old one on its shortest path, so that the counts add up. */
 struct border {

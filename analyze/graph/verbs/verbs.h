@@ -46,7 +46,7 @@ void output_heap_usage(struct output *out, const struct graph *graph);
 
 static inline const char *object_noun(const struct graph *graph)
 {
-	return graph->source == SOURCE_RUBY ? "object" : "block";
+	return graph->source == SOURCE_RUBY || graph_has_python_objects(graph) ? "object" : "block";
 }
 
 /* Blocks mostly lack a class, so where they have sites those say more. */
@@ -54,5 +54,6 @@ static inline enum census_key question_key(const struct question *question)
 {
 	if (question->settings->has_key)
 		return question->settings->key;
-	return question->graph->source == SOURCE_RECORDING ? BY_SITE : BY_CLASS;
+	return question->graph->source == SOURCE_RECORDING && !graph_has_python_objects(question->graph) ? BY_SITE
+													 : BY_CLASS;
 }

@@ -54,7 +54,7 @@ static void print_referrers(const struct question *question)
 	struct table table = table_begin(question->out, "referrers", columns, ARRAY_LENGTH(columns));
 	for (size_t i = 0; groups.items && i < most.list.count; i++) {
 		const struct referrer_group *group = &groups.items[most.list.items[i].item];
-		AUTO_FREE char *label = node_label(graph, group->example);
+		AUTO_FREE char *label = node_group_label(graph, group->example);
 		table_row(&table, (union cell[]){ { group->references },
 						  { group->holders },
 						  { graph->nodes.items[group->example].address },

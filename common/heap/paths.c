@@ -1,4 +1,4 @@
-#include "analyze/graph/queries/paths.h"
+#include "common/heap/paths.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,150 @@
+"""Heap graphs know Python's objects: their classes, their true references, and the names that hold them."""
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness as h
+import interpreters as i
+from graphs import ask, counts
+
+pytestmark = h.needs_root
+PROGRAM = h.PROGRAMS / "python_heap.py"
+# The layout of these is known in full, so they must not have a reference too many either.
+EXACT = {"dict", "list", "tuple", "set", "frozenset", "Reply", "Slotted", "Text", "Row", "Table", "ReferenceType",
+         "weakref"}
+# The child's frames and garbage differ. The others report what their C code keeps in other places, or has borrowed.
+LEFT_OUT = {"frame", "Garbage", "module", "PyCPointerType"}
+
+
+def start(*python):
+    return h.Process(*python, "-S", PROGRAM, stdin=subprocess.PIPE).ready()
+
+
+def snapshot(target, name="heap.graph"):
+    assert "warning" not in h.Process(h.GRAPH, "snapshot", target.pid, "-o", name).succeeds().err
+    return name
+
+
+def holders(file):
+    """What each retains, by its name without the site."""
+    return {row["name"].split(" from ")[0]: row["retained_bytes"] for row in ask("retained", file, "-n", 30)["holders"]}
+
+
+def path_to(file, objects):
+    return [step["name"].split(" from ")[0] for step in ask("why", file, objects)["paths"][0]["steps"]]
+
+
+def expect_named_holders(file):
+    retained = holders(file)
+    assert 10_300_000 < retained["dict __main__.CACHE"] < 12_500_000
+    assert retained["dict Server.registry"] == pytest.approx(4_500_000, abs=20_000)
+    assert {"list ['größe']", "bytes [1]", "bytes [-7]", "bytes Garbage.load",
+            "bytes (local held in generate)"} <= retained.keys()
+    assert any("local pending in main" in name and size > 2_000_000 for name, size in retained.items())
+    assert counts(ask("stats", file))["Reply"] == 5002
+    *_, cache, reply = path_to(file, "Reply")
+    assert cache == "dict __main__.CACHE" and reply.startswith("Reply [")
+    assert "uncollected garbage" in path_to(file, "Garbage")[0]
+
+
+def objects_behind(nodes, node):
+    """What it refers to, itself or through plain blocks, as a deque does."""
+    found, pending = set(), [node]
+    while pending:
+        fresh = {int(target["address"], 16) for target in pending.pop()["references"]} - found
+        found |= fresh
+        pending += [nodes[address] for address in fresh if nodes[address]["type"] != "python"]
+    return {address for address in found if nodes[address]["type"] == "python"}
+
+
+def expect_pythons_own_references(file):
+    said = json.loads(Path("referents.json").read_text())
+    nodes = {int(row["address"], 16): row for row in ask("list", file, "-n", 0)["objects"]}
+    compared, wrong = 0, []
+    for address, name, referents in said["objects"]:
+        node = nodes.get(address)
+        # Static objects are not on the heap, and the child has made a few of its own.
+        if not node or not node["class"].endswith(name) or name in LEFT_OUT:
+            assert address not in said["zoo"], name
+            continue
+        found = objects_behind(nodes, node)
+        missing = (set(referents) & nodes.keys()) - found - {address}
+        # Python leaves out the keys of a dictionary if all are strings.
+        extra = {target for target in found - set(referents) if name in EXACT and nodes[target]["class"] != "str"}
+        compared += 1
+        if missing or extra:
+            wrong.append((name, *([nodes[each]["class"] for each in odd] for odd in (missing, extra))))
+    assert compared > 12_000 and not wrong
+
+
+@pytest.mark.parametrize("python", i.PYTHONS)
+def test_snapshot(python):
+    file = snapshot(start(python))
+    expect_named_holders(file)
+    expect_pythons_own_references(file)
+    assert counts(ask("leaks", file)) == {}
+
+
+def test_leaked_references():
+    code = """import ctypes
+def leak(value): ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+for size in range(100, 200): leak(bytes(size)), leak([bytearray(size)])
+print('READY', flush=True); input()"""
+    file = snapshot(h.Process(h.PYTHON, "-c", code, stdin=subprocess.PIPE).ready())
+    # A stale pointer may hide a few.
+    assert 90 <= counts(ask("leaks", file))["bytes"] <= 100
+    assert "a reference count that is too high" in path_to(file, "bytearray")[0]
+
+
+@h.needs("gcore")
+def test_core_file_with_the_debug_allocator():
+    target = start(h.PYTHON, "-X", "dev")
+    h.run("gcore", "-o", "core", target.pid)
+    h.run(h.GRAPH, "export", f"core.{target.pid}", "-o", "heap.graph")
+    expect_named_holders("heap.graph")
+    expect_pythons_own_references("heap.graph")
+
+
+@pytest.mark.parametrize("flags", [[], ["--python-objects"]])
+def test_recording(flags):
+    h.record(h.PYTHON, PROGRAM, flags=["--graph", "heap.graph", *flags]).succeeds()
+    expect_named_holders("heap.graph")
+    line = PROGRAM.read_text().splitlines().index('        self.body = "y" * 2000 + str(number)') + 1
+    assert counts(ask("stats", "heap.graph", "str", "--by", "site"))[f"python_heap.py:{line} (Reply.__init__)"] >= 5000
+    assert ask("leaks", "heap.graph")["lost_bytes"] < 20_000
+
+
+def grow(target):
+    target.popen.stdin.write(b"x")
+    target.popen.stdin.flush()
+    h.wait_for(lambda: "GROWN" in target.out, "growth")
+
+
+def test_after_an_attach():
+    target = start(h.PYTHON)
+    client = h.attach(target.pid, flags=["--graph", "heap.graph"])
+    grow(target)
+    h.detach(client)
+    assert 2_000_000 < holders("heap.graph")["dict __main__.CACHE"] < 3_500_000
+    assert ask("leaks", "heap.graph")["lost_bytes"] < 20_000
+
+
+def test_border_names_the_dictionary_that_grew():
+    target = start(h.PYTHON)
+    snapshot(target, "before.graph")
+    grow(target)
+    top = ask("border", "before.graph", snapshot(target))["holders"][0]
+    assert top["name"] == "dict __main__.CACHE" and 2_000_000 < top["bytes"] < 2_400_000
+    assert path_to("heap.graph", "__main__.CACHE")[-1] == "dict __main__.CACHE"
+
+
+def test_sample_of_format_2():
+    assert path_to(h.HERE / "samples" / "format-2.graph", "Reply")[-2:] == ["dict __main__.CACHE", "Reply ['alice']"]
+
+
+@pytest.mark.parametrize("python", [i.version("python", "3.14t")])
+def test_free_threaded_build_gets_a_warning(python):
+    target = h.Process(python, "-c", "print('READY', flush=True); input()", stdin=subprocess.PIPE).ready()
+    assert "not free-threaded" in h.Process(h.GRAPH, "snapshot", target.pid, "-o", "heap.graph").succeeds().err
