@@ -10,7 +10,7 @@
 #include "common/base/units.h"
 
 /* New files are opened promptly, before --keep can remove them, unless listing takes over 1/300 of the time. */
-enum { DISCOVER_EVERY_MS = 500, DISCOVER_COST_FACTOR = 300, DISCOVER_LIMIT_MS = 15000, REFRESH_EVERY_MS = 15000 };
+enum { DISCOVER_EVERY_MS = 500, DISCOVER_COST_FACTOR = 300, REFRESH_EVERY_MS = 15000 };
 /* A service that has stopped must not seem to hold its memory for ever. */
 enum { SERVE_END_MS = 60000 };
 /* How long to go on pushing: when somebody waits for us to exit, and when a file has been read to its end. */
@@ -67,7 +67,7 @@ static void discover(struct exporter *exporter)
 	uint64_t start_ns = monotonic_ns();
 	feed_discover(&exporter->feed, &ignored);
 	uint64_t affordable_ms = (monotonic_ns() - start_ns) * DISCOVER_COST_FACTOR / 1000000;
-	exporter->discover_at_ms = monotonic_ms() + MIN(MAX(affordable_ms, DISCOVER_EVERY_MS), DISCOVER_LIMIT_MS);
+	exporter->discover_at_ms = monotonic_ms() + MAX(affordable_ms, DISCOVER_EVERY_MS);
 }
 
 /* A folder gets a new run at each restart of its service, so it has no end. */

@@ -11,7 +11,7 @@
 #include "common/base/hash.h"
 #include "common/base/units.h"
 
-enum { OLD_PART_MS = 60000, RETRY_MS = 10000, END_SILENCE_MS = 3000 };
+enum { OLD_PART_MS = 60000, RETRY_MS = 10000, END_SILENCE_MS = 3000, SETTLED_MS = 2000 };
 
 /* A long history may have more distinct stacks than are worth holding at once. */
 enum { ALLOCATED_SAMPLE_LIMIT = 400000 };
@@ -283,8 +283,21 @@ static bool list_files(struct feed *feed, struct run_list *list, struct error *e
 	return true;
 }
 
+/* Parts come and go only by changing their folder, so a week's worth need not be listed again until it has changed.
+ * Gives 0 where a change might not show yet, since a file system's clock is coarse. */
+static uint64_t folder_signature(const char *path)
+{
+	struct stat status;
+	if (stat(path, &status) != 0 || silence_ms(&status) < SETTLED_MS)
+		return 0;
+	return HASH(status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 bool feed_discover(struct feed *feed, struct error *err)
 {
+	uint64_t signature = folder_signature(feed->path);
+	if (signature && signature == feed->settled_signature)
+		return true;
 	AUTO(run_list_deinit) struct run_list list = { 0 };
 	/* What is known stays so through a listing that fails, or all would be counted again afterwards. */
 	if (!list_files(feed, &list, err)) {
@@ -301,7 +314,10 @@ bool feed_discover(struct feed *feed, struct error *err)
 			return false;
 	pair_map_deinit(&feed->of_signature);
 	feed->known.count = 0;
+	feed->settled_signature = feed->awaits_file ? 0 : signature;
 	for (size_t i = 0; i < list.files.count; i++) {
+		if (!list.files.items[i].part || (!known[i].recording && known[i].retry_at_ms))
+			feed->settled_signature = 0;
 		*ARRAY_APPEND(&feed->known) = known[i];
 		pair_map_set(&feed->of_signature, known[i].signature, 0, feed->known.count);
 	}

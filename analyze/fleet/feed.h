@@ -35,6 +35,7 @@ struct feed {
 	struct recent_set complaints;
 	struct pair_map of_signature; /* From a file's signature to a position in `known`, plus 1. */
 	ARRAY(struct known_file) known;
+	uint64_t settled_signature; /* Of a folder in which there was nothing to look at again, or 0. */
 	bool has_read, is_folder, awaits_file;
 };
 

@@ -71,9 +71,8 @@ static int open_socket(const char *address, struct error *err)
 	}
 	/* Like Go's servers, take the IPv4 address of a name that has both kinds. */
 	const struct addrinfo *place = found;
-	while (place && place->ai_family != AF_INET)
+	while (place->ai_family != AF_INET && place->ai_next)
 		place = place->ai_next;
-	place = place ?: found;
 	AUTO_CLOSE int fd = socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	bool listens = fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
 		       bind(fd, place->ai_addr, place->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0;

@@ -40,8 +40,8 @@ int main(int argc, char **argv)
 	/* This asks heaptrack to rotate, and may be sent to a whole service. */
 	signal(SIGUSR1, SIG_IGN);
 	allow_many_files();
-	/* A fixed threshold has large buffers mapped, and so given back when their file ends. */
-	mallopt(M_MMAP_THRESHOLD, 128 << 10);
+	/* Each file has buffers that are mostly unused. Mapped by themselves they cost little, and go with the file. */
+	mallopt(M_MMAP_THRESHOLD, 32 << 10);
 	AUTO(exporter_deinit) struct exporter exporter;
 	if (!exporter_init(&exporter, &options, &err))
 		return complain(STATUS_USAGE, &err);

@@ -83,6 +83,18 @@ def test_go_tool_pprof_pulls_a_rotating_run():
     assert exporter.scrape().duration_ms == 0 and exporter.stop().err.count("heaptrack-export") <= 2
 
 
+def test_a_folder_that_has_been_quiet_is_listed_again_when_it_changes():
+    program = h.build("steady.c")
+    h.record(program, 2, name="app", flags=["--rotate", "1h"]).succeeds()
+    os.utime("app", (0, 0))
+    exporter = Exporter("app")
+    assert exporter.scrape().total("alloc_objects", "steady_leak") == 2
+    h.record(program, 3, name="app", flags=["--rotate", "1h"]).succeeds()
+    os.utime("app", (0, 0))
+    h.wait_for(lambda: exporter.scrape().total("alloc_objects", "steady_leak") == 5, "second run")
+    assert exporter.scrape().total("inuse_objects", "steady_leak") == 3
+
+
 def test_an_ended_child_keeps_its_allocations_and_loses_its_blocks():
     parent, child = process(1, cache=100), process(2, buffer=20)
     write(parent, "rec.zst")
