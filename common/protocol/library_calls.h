@@ -66,6 +66,13 @@ static const struct needed_call further_calls[] = {
 	{ .name = "" },
 };
 
+/* For hooks at the entries of an allocator's functions. */
+static const struct needed_call patching_calls[] = {
+	NEEDED_CALL(mprotect, VARIES, VARIES, PROT_READ | PROT_EXEC),
+	NEEDED_CALL(mprotect, VARIES, VARIES, PROT_READ | PROT_WRITE | PROT_EXEC),
+	{ .name = "" },
+};
+
 static const struct needed_call shared_memory_calls[] = {
 	NEEDED_CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC),
 	NEEDED_CALL(setsockopt, VARIES, SOL_SOCKET, SO_SNDTIMEO, VARIES, VARIES),

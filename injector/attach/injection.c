@@ -17,10 +17,14 @@ bool injection_prepare(struct injection *injection, pid_t pid, const struct opti
 	*injection = (struct injection){ .library_path = private_file_path(PRELOAD_FILE_NAME),
 					 .ignore_seccomp = options->ignore_seccomp };
 	const struct target *target = &injection->target;
-	return target_open(&injection->target, pid, err) &&
-	       allocator_check(options, target->program_path, target->live_tid, target->name, err) &&
-	       library_prepare(&injection->library, &injection->target, injection->library_path, "heaptrack_attach",
-			       err);
+	bool is_fit = target_open(&injection->target, pid, err) &&
+		      allocator_check(options, target->program_path, target->live_tid, target->name, err) &&
+		      library_prepare(&injection->library, &injection->target, injection->library_path,
+				      "heaptrack_attach", err);
+	/* The entries of a built-in allocator can be hooked only once, so the build that has them must record. */
+	if (is_fit && allocator_check_found_one())
+		library_prefer_other_build(&injection->library);
+	return is_fit;
 }
 
 void injection_deinit(struct injection *injection)

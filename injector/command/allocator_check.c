@@ -9,6 +9,12 @@
 #include "common/process/proc_files.h"
 
 static struct stat plain_program;
+static bool found_one;
+
+bool allocator_check_found_one(void)
+{
+	return found_one;
+}
 
 struct stat allocator_check_plain_program(void)
 {
@@ -17,6 +23,7 @@ struct stat allocator_check_plain_program(void)
 
 bool allocator_check(const struct options *options, const char *path, pid_t pid, const char *name, struct error *err)
 {
+	found_one = false;
 	struct stat status;
 	AUTO_CLOSE int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	AUTO_FREE struct named_entries *named = must_calloc(1, sizeof *named);
@@ -34,6 +41,7 @@ bool allocator_check(const struct options *options, const char *path, pid_t pid,
 	AUTO(module_plan_deinit) struct module_plan plan = { 0 };
 	planner_plan_program(&plan, fd, &(struct program_request){ real_path, named, { &places, root_fd }, true });
 	const char *refusal = pid && !*plan.refusal.text ? plan.refusal_of_attach.text : plan.refusal.text;
+	found_one = plan.allocator;
 	if (!plan.allocator && !*refusal)
 		plain_program = status;
 	AUTO_FREE char *shown = escape_for_terminal(refusal);

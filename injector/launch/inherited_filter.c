@@ -1,8 +1,10 @@
 #include "injector/launch/inherited_filter.h"
 
+#include <string.h>
 #include <sys/ptrace.h>
 
 #include "common/process/own_filter.h"
+#include "injector/command/allocator_check.h"
 
 /* The less common of the calls that heaptrack and the collector make in every run. */
 static const struct needed_call own_calls[] = {
@@ -35,19 +37,26 @@ static const struct needed_call searching_calls[] = {
 	{ .name = "" },
 };
 
-bool inherited_filter_check(const struct options *options, struct error *err)
+bool inherited_filter_check(struct options *options, struct error *err)
 {
-	const struct needed_call *lists[8] = { essential_calls, starting_calls, further_calls, own_calls };
+	const struct needed_call *lists[9] = { essential_calls, starting_calls, further_calls, own_calls };
 	size_t count = 4;
 	lists[count++] = options->transport == TRANSPORT_FIFO ? fifo_calls : shared_memory_calls;
 	if (options->transport != TRANSPORT_FIFO)
 		lists[count++] = listening_calls;
 	if (options->find_leaks)
 		lists[count++] = searching_calls;
+	lists[count++] = patching_calls;
 	const char *forbidden;
-	return own_filter_allows(lists, &forbidden) || !forbidden ||
-	       fail(err,
-		    "heaptrack runs under a seccomp filter that kills for %s, which this recording needs; allow that call "
-		    "(with systemd: SystemCallFilter=%s)",
-		    forbidden, forbidden);
+	if (own_filter_allows(lists, &forbidden) || !forbidden)
+		return true;
+	if (strcmp(forbidden, patching_calls[0].name) == 0 && !allocator_check_found_one()) {
+		options->hooks = "none";
+		return true;
+	}
+	return fail(
+		err,
+		"heaptrack runs under a seccomp filter that kills for %s, which this recording needs; allow that call "
+		"(with systemd: SystemCallFilter=%s)",
+		forbidden, forbidden);
 }

@@ -4,5 +4,7 @@
 
 #include "injector/command/options.h"
 
-/* Fails, with the call's name, if they would kill the program, heaptrack or the collector for recording. */
-bool inherited_filter_check(const struct options *options, struct error *err);
+/* Fails, with the call's name, if they would kill the program, heaptrack or the collector for recording. Call
+ * it after allocator_check(). If they kill only for changing code, the options are changed so that no child tries that.
+ */
+bool inherited_filter_check(struct options *options, struct error *err);

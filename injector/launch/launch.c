@@ -144,7 +144,7 @@ static int record(const struct options *options, const char *path)
 	return WEXITSTATUS(wait_status) ?: recorded || options->best_effort ? 0 : EXIT_RECORDING_FAILED;
 }
 
-int launch_run(const struct options *options)
+int launch_run(struct options *options)
 {
 	const char *name = options->command[0];
 	AUTO_FREE char *path = find_program(name);

@@ -5,4 +5,4 @@
 #include "injector/command/options.h"
 
 /* Runs the program under the library, and returns heaptrack's exit status. */
-int launch_run(const struct options *options);
+int launch_run(struct options *options);

@@ -86,7 +86,17 @@ static bool is_preloaded(const struct link_map *own)
 	return false;
 }
 
-/* The modules up to libc were loaded with the program. An earlier release of ours among them has hooks in the way. */
+/* Its hooks come before an allocator's entry, so they would be on every stack that is taken there. */
+static bool has_other_build(void)
+{
+	struct image image;
+	for (const struct link_map *map = image_loader->r_map; map; map = map->l_next)
+		if (map != image_own_map() && image_read(map, &image) && hooks_is_other_build(&image))
+			return true;
+	return false;
+}
+
+/* The modules up to libc were loaded with the program. */
 static bool find_lasting_allocators(void)
 {
 	const struct link_map **lasting = hook_setting.lasting_allocators;
@@ -99,7 +109,7 @@ static bool find_lasting_allocators(void)
 			lasting[last] = map;
 		if (!image_find_symbol(&image, "malloc") && !hooks_is_known_allocator(&image))
 			continue;
-		if (count == last || hooks_is_other_build(&image))
+		if (count == last)
 			return false;
 		lasting[count++] = map;
 		if (is_libc(&image))
@@ -128,7 +138,8 @@ void hooks_resolve(void)
 		else if (image_find_symbol(&image, "malloc"))
 			hook_setting.allocator_built_in = true;
 	}
-	hook_setting.awaits_entries = !hook_setting.preloaded && find_lasting_allocators() && code_memory_is_possible();
+	hook_setting.awaits_entries =
+		!hook_setting.preloaded && !has_other_build() && find_lasting_allocators() && code_memory_is_possible();
 	hook_setting.resolved = true;
 }
 

@@ -103,3 +103,13 @@ def test_launch_under_a_filter_that_would_kill(call, flags):
     assert f"kills for {call}," in message and not Path("ran").exists()
     h.run(*under("kill", call), h.HEAPTRACK, "--exec", "--best-effort", *flags, "touch", "ran")
     assert Path("ran").exists()
+
+
+def test_a_filter_that_kills_for_making_code():
+    strict = under("kill-for-code", "mprotect")
+    target = a.start("busy", "idle", under=strict)
+    assert "for mprotect," in a.refusal(h.Process(h.HEAPTRACK, "-o", "rec", "-p", target.pid))
+    a.finish(target)
+    built_in = a.program("busy", "-l:libjemalloc.a", "-lm")
+    assert "for mprotect," in a.refusal(h.Process(*strict, h.HEAPTRACK, built_in, "idle"))
+    assert "unharmed" in h.run(*strict, h.HEAPTRACK, "-o", "rec", "sh", "-c", f"{built_in} idle && echo unharmed")

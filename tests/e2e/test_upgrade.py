@@ -50,6 +50,18 @@ def test_each_build_is_loaded_once(program, mode):
     h.expect(at_stop=(1, 7002))
 
 
+def test_the_build_that_has_hooked_a_built_in_allocator_is_used_again():
+    target = a.start("busy", "idle", flags=("-l:libjemalloc.a", "-lm"))
+    install(1)
+    h.detach(attach(target.pid, "earlier"))
+    install(2)
+    client = attach(target.pid, "rec")
+    assert loaded_libraries(target.pid) == 1
+    a.finish(target)
+    client.succeeds()
+    h.expect(at_stop=(1, 7002))
+
+
 def test_an_older_build_that_is_recording_is_left_alone():
     target = a.start("busy", "idle")
     install(1)

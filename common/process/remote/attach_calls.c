@@ -38,6 +38,8 @@ static const struct needed_call possible_calls[] = {
 	NEEDED_CALL(openat, VARIES, VARIES, O_RDONLY | O_CLOEXEC),
 	NEEDED_CALL(newfstatat, VARIES, VARIES, VARIES, AT_EMPTY_PATH),
 	NEEDED_CALL(fstat, VARIES, VARIES),
+	/* The library's, to find out whether it can make code. */
+	NEEDED_CALL(mprotect, VARIES, VARIES, PROT_READ | PROT_EXEC),
 	{ .name = "" },
 };
 
@@ -67,7 +69,7 @@ bool attach_calls_pass_own_filter(bool needs_fifo, const char **forbidden)
 {
 	return own_filter_allows((const struct needed_call *const[]){ loading_calls, possible_calls, essential_calls,
 								      starting_calls, further_calls, unguarded_calls,
-								      fifo_calls,
+								      patching_calls, fifo_calls,
 								      needs_fifo ? NULL : shared_memory_calls, NULL },
 				 forbidden);
 }

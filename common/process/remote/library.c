@@ -100,12 +100,22 @@ bool library_prepare(struct library *library, const struct target *target, const
 			library->base = module->image.bias;
 		} else if (address) {
 			*ARRAY_APPEND(&library->other_entries) = address;
+			library->first_other_base = library->first_other_base ?: module->image.bias;
 		}
 	}
 	if (library->entry_address)
 		return true;
 	library->target_sees_path = sees_same_file(target, path);
 	return check_glibc_version(library, target, err);
+}
+
+void library_prefer_other_build(struct library *library)
+{
+	if (library->entry_address || !library->other_entries.count)
+		return;
+	library->entry_address = library->other_entries.items[0];
+	library->base = library->first_other_base;
+	library->other_entries.count = 0;
 }
 
 void library_deinit(struct library *library)

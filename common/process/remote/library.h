@@ -12,6 +12,7 @@ struct library {
 	/* The same function in other builds that the process has loaded. They cannot be unloaded, so ours joins them.
 	 */
 	ARRAY(uint64_t) other_entries;
+	uint64_t first_other_base;
 	struct buffer contents;
 	bool target_sees_path;
 };
@@ -20,6 +21,9 @@ struct library {
 bool library_prepare(struct library *library, const struct target *target, const char *path, const char *entry,
 		     struct error *err);
 void library_deinit(struct library *library);
+
+/* Uses the first of the other builds in place of ours, if ours is not loaded and there is one. */
+void library_prefer_other_build(struct library *library);
 
 /* Sets entry_address. A process that has this build of the library already gets no second copy. */
 bool library_load(struct library *library, struct borrowed *borrowed, struct error *err);
