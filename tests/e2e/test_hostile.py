@@ -21,6 +21,10 @@ def test_generated_programs():
     assert f" {SEEDS} first attaches\n" in run("run.py", f"1-{SEEDS}", *h.MECHANISMS)
 
 
+def test_generated_programs_with_a_built_in_allocator():
+    assert " 20 first attaches\n" in run("run.py", "1-20", "--built-in", *h.MECHANISMS)
+
+
 @pytest.mark.default_mechanisms("the cases name their own")
 @pytest.mark.unsanitized("the library is the same in both builds")
 @pytest.mark.parametrize("case", ["launch", "children", "sample", "leaks", "attach", "attach-sample",

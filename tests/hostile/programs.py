@@ -23,6 +23,9 @@ VARIANTS = {
     "bound-now": ["-Os", "-fno-plt", "-Wl,-z,now,-z,relro"],
     "jemalloc": ["-O1", "-ljemalloc"],
 }
+BUILT_IN_VARIANTS = {
+    "built-in-jemalloc": ["-O2", "-l:libjemalloc_pic.a"],
+}
 EXIT_STATUS = 7
 PATIENCE_SECONDS = int(os.environ.get("HOSTILE_PATIENCE_SECONDS", 30))
 
@@ -60,7 +63,8 @@ def build(variant: str) -> Path:
     compile_once(f"{variant}-a.so", [plugin], ["-O2", "-shared", "-nostdlib", "-fPIC"])
     compile_once(f"{variant}-b.so", [plugin], ["-O2", "-shared", "-nostdlib", "-fPIC", "-DSECOND"])
     sources = sorted(set(plugin.parent.glob("*.c")) - {plugin})
-    return compile_once(variant, sources, [*VARIANTS[variant], "-rdynamic", "-lm", "-ldl", "-lrt"])
+    flags = VARIANTS.get(variant) or BUILT_IN_VARIANTS[variant]
+    return compile_once(variant, sources, [*flags, "-rdynamic", "-lm", "-ldl", "-lrt"])
 
 
 def list_behaviours(program: Path) -> list[str]:

@@ -33,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", type=names, metavar="NAME,...", help="give every program just these behaviours")
     parser.add_argument("--without", type=names, default=[], metavar="NAME,...",
                         help=f"leave out these behaviours, or these actions: {', '.join(ACTIONS)}")
+    parser.add_argument("--built-in", action="store_true", help="link the allocator into the programs")
     parser.add_argument("--alone", action="store_true", help="run without heaptrack, to test the programs themselves")
     programs.add_common_options(parser)
     arguments, options = parser.parse_known_args()
@@ -44,7 +45,7 @@ def repeating_command(arguments: argparse.Namespace, seed: int) -> str:
     words = [sys.argv[0], str(seed), "--repeat=20", f"--bin={arguments.bin}", *arguments.options]
     words += [f"--only={','.join(arguments.only)}"] if arguments.only is not None else []
     words += [f"--without={','.join(arguments.without)}"] if arguments.without else []
-    return shlex.join(words + ["--alone"] * arguments.alone)
+    return shlex.join(words + ["--alone"] * arguments.alone + ["--built-in"] * arguments.built_in)
 
 
 def run_seed(setup: Setup, arguments: argparse.Namespace, seed: int) -> collections.Counter[str]:
@@ -63,7 +64,8 @@ def run_seed(setup: Setup, arguments: argparse.Namespace, seed: int) -> collecti
 
 
 def make_setup(arguments: argparse.Namespace) -> Setup:
-    built = [programs.build(variant) for variant in programs.VARIANTS]
+    variants = programs.BUILT_IN_VARIANTS if arguments.built_in else programs.VARIANTS
+    built = [programs.build(variant) for variant in variants]
     behaviours = programs.list_behaviours(built[0])
     unknown = {*arguments.without} - {*behaviours, *ACTIONS} | {*(arguments.only or [])} - {*behaviours}
     if unknown:

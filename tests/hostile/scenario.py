@@ -67,7 +67,7 @@ class Scenario:
 
     def work_and_maybe_snapshot(self, trial: Trial, probability: float) -> None:
         trial.let_work(self.random.randint(1, 8))
-        if self.chance("snapshot", probability) and self.program.name != "jemalloc":
+        if self.chance("snapshot", probability) and "jemalloc" not in self.program.name:
             snapshot = trial.snapshot()
             trial.fail_if_ended()
             if snapshot.wait() and not self.may_miss_exec(snapshot) and "allocated nothing" not in snapshot.err:
