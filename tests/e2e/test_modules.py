@@ -26,6 +26,13 @@ def test_variables_of_a_small_module_hold_blocks(program):
     assert h.under("plugin_run", h.stacks("lost")) == 1000400
 
 
+def test_a_new_module_before_one_that_came_back_to_its_place():
+    for letter, room in ("a", 8), ("b", 900_000), ("c", 90_000_000):
+        h.build("roomy_plugin.c", f"-DSITE=in_{letter}", f"-DROOM={room}", output=f"plugin_{letter}.so")
+    h.record(h.build("returning_plugin.c")).succeeds()
+    h.expect(in_a=(22, 2200), in_b=(23, 2300), in_c=(1, 100))
+
+
 def test_the_library_needs_nothing_newer_than_glibc_2_17():
     symbols = h.run("objdump", "-T", h.PRIVATE / "libheaptrack_preload.so")
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 17

@@ -5,7 +5,7 @@
  * slow, so the ranges from the latest walk are kept as hints. */
 #include "preload/platform/system.h"
 
-enum { MAX_HINTS = 1024, MAX_MODULES = 1 << 16, MAX_WALKS = 16, MAX_ENTRY_WORDS = 128 };
+enum { MAX_HINTS = 1024, MAX_MODULES = 1 << 16, MAX_WALKS = 16, MAX_ENTRY_WORDS = 128, MAX_MISSES = 4096 };
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
 
@@ -25,6 +25,7 @@ static struct {
 	_Atomic size_t count;     /* 0 unless the whole list is here. */
 	_Atomic uint64_t last_fingerprint;
 	struct hint items[MAX_HINTS];
+	_Atomic uint64_t misses[MAX_MISSES]; /* Pages in which a walk found no module, plus the fingerprint of then. */
 } hints;
 
 /* A module's range lies in the private part of its entry, at a place that depends on the version. Our own entry shows
@@ -105,7 +106,7 @@ static bool follow_hints(long tid, uintptr_t address, struct entry *found)
 	size_t count = hints.count;
 	if (version % 2 || !count)
 		return false;
-	/* New modules join at the end. While that is as it was, no module lacks a hint. */
+	/* New modules join at the end, so a change nearly always shows there. */
 	if (!read_entry(tid, hints.items[count - 1].map, NULL, found) || fingerprint(found) != hints.last_fingerprint)
 		return false;
 	*found = (struct entry){ 0 };
@@ -114,9 +115,13 @@ static bool follow_hints(long tid, uintptr_t address, struct entry *found)
 		if (is_closer(range, found, address))
 			*found = (struct entry){ hint->map, .range = range };
 	}
-	if (found->address && !(read_entry(tid, found->address, NULL, found) && holds(found->range, address)))
-		return false;
-	return hints.version == version;
+	/* But the last module may have been unloaded and come back after another, so only a walk can tell a new miss.
+	 */
+	uintptr_t page = address / MACHINE_PAGE_BYTES;
+	bool is_confirmed = found->address
+				    ? read_entry(tid, found->address, NULL, found) && holds(found->range, address)
+				    : hints.misses[page % MAX_MISSES] == page + hints.last_fingerprint;
+	return is_confirmed && hints.version == version;
 }
 
 /* False if the list changed on the way. */
@@ -138,6 +143,9 @@ static bool walk_list(long tid, uintptr_t address, bool writes_hints, struct ent
 			hints.items[count].end = entry.range.end;
 		}
 	}
+	uintptr_t page = address / MACHINE_PAGE_BYTES;
+	if (!found->address)
+		hints.misses[page % MAX_MISSES] = page + fingerprint(&entry);
 	if (writes_hints && count <= MAX_HINTS) {
 		hints.last_fingerprint = fingerprint(&entry);
 		hints.count = count;
