@@ -30,7 +30,7 @@ def test_a_new_module_before_one_that_came_back_to_its_place():
     for letter, room in ("a", 8), ("b", 900_000), ("c", 90_000_000):
         h.build("roomy_plugin.c", f"-DSITE=in_{letter}", f"-DROOM={room}", output=f"plugin_{letter}.so")
     h.record(h.build("returning_plugin.c")).succeeds()
-    h.expect(in_a=(22, 2200), in_b=(23, 2300), in_c=(1, 100))
+    h.expect(in_a=(22, 220), in_b=(23, 230), in_c=(1, 10))
 
 
 def test_the_library_needs_nothing_newer_than_glibc_2_17():

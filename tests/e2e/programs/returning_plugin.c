@@ -1,3 +1,4 @@
+// build: -O0
 /* Loads and unloads plugins a and b until the loader gives b the same entry and place each time, and then c and b.
  * Right answers, as calls: in_a 22, in_b 23, in_c 1. */
 #include "sites.h"

@@ -1,5 +1,5 @@
 // build: -shared -fPIC
-/* A plugin whose image has ROOM bytes of zeros. Each plugin_run() leaks 100 bytes in SITE. */
+/* A plugin whose image has ROOM bytes of zeros. Each plugin_run() leaks 10 bytes in SITE. */
 #include "sites.h"
 
 #ifndef SITE
@@ -13,7 +13,7 @@ static void *volatile block;
 
 OWN_FRAME void SITE(void)
 {
-	block = malloc(100);
+	block = malloc(10);
 }
 
 void plugin_run(void)
