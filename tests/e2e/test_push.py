@@ -139,16 +139,17 @@ def test_a_server_that_is_down_at_first_gets_everything():
 
 
 def test_a_hung_server_costs_the_oldest_profiles_and_they_are_accounted_for():
-    with Pyroscope(HANG) as server:
+    with Pyroscope(HANG, usual_answer=CLOSE) as server:
         recorder = h.record(h.build("leak_on_request.c"), flags=["--push", server.url, "--every", "100ms"],
                             stdin=subprocess.PIPE)
         ask(recorder, "a")
         h.wait_for(lambda: server.requests, "request")
         ask(recorder, "b")
+        h.wait_for(lambda: "timed out" in recorder.err and "the queue is full" in recorder.err, "full queue", 120)
+        server.usual_answer = 200
         h.wait_for(lambda: len(server.profiles) > 64, "recovery", 120)
         recorder.popen.stdin.close()
         recorder.succeeds()
-    assert "timed out" in recorder.err
     dropped = re.findall(r"dropped .* with ([\d,]+) allocations? of .*: the queue is full", recorder.err)
     assert dropped and server.total("alloc_objects") + sum(int(count.replace(",", "")) for count in dropped) == (
         h.report()["totals"]["allocations"])
