@@ -4,6 +4,7 @@
 
 #include "preload/platform/system.h"
 #include "preload/runtimes/python_layout.h"
+#include "preload/runtimes/python_lines.h"
 
 /* Offsets in bytes, and flags. */
 enum {
@@ -11,6 +12,7 @@ enum {
 	STRING_STATE = 32,
 	STRING_IS_COMPACT = 1 << 5,
 	STRING_IS_ASCII = 1 << 6,
+	BYTES_DATA = 32,
 	INSTRUCTION_BYTES = 2,
 	/* From 3.14 the low bits of a frame's pointer to its code say how it is counted. */
 	REFERENCE_TAG = 3,
@@ -30,7 +32,6 @@ static struct {
 	struct python_layout layout;
 	const char *(*thread_state)(void);
 	int (*is_finalizing)(void);
-	int (*line_at)(const void *code, int offset);
 	const void *code_type, *string_type;
 	uintptr_t start, end;
 	destructor **watched_slot, *destroy_code;
@@ -74,7 +75,6 @@ static bool bind_python(const struct image *image)
 	python.end = image->elf.end;
 	python.thread_state = runtime_symbol(image, "PyGILState_GetThisThreadState");
 	python.is_finalizing = runtime_symbol(image, "Py_IsFinalizing") ?: runtime_symbol(image, "_Py_IsFinalizing");
-	python.line_at = runtime_symbol(image, "PyCode_Addr2Line");
 	if (!python.thread_state || !python.is_finalizing)
 		return false;
 	watch_code_deaths(image, code_type);
@@ -245,15 +245,29 @@ static void add_string(struct script_text *text, const char *string)
 	text->length = out - text->bytes;
 }
 
+static uint32_t line_of(const char *code, ptrdiff_t offset)
+{
+	const char *table = FIELD(char *, code, python.layout.code_line_table);
+	int first_line = FIELD(int, code, python.layout.code_first_line);
+	if (python.layout.scheme == PYTHON_UNTESTED &&
+	    !(is_readable(table, BYTES_DATA) &&
+	      is_readable(table, BYTES_DATA + FIELD(size_t, table, OBJECT_ITEM_COUNT))))
+		return MAX(first_line, 0);
+	struct cursor entries = cursor_over(table + BYTES_DATA, FIELD(size_t, table, OBJECT_ITEM_COUNT));
+	int64_t line = offset < 0                            ? 0
+		       : python.layout.scheme == PYTHON_3_10 ? python_line_3_10(entries, first_line, offset)
+							     : python_line(entries, first_line, offset);
+	/* Some instructions have no line. */
+	return line > 0 && line <= INT32_MAX ? line : MAX(first_line, 0);
+}
+
 static bool describe_python(UNUSED const struct script_reading *reading, const struct script_frame *frame,
 			    struct script_text *text, uint32_t *line)
 {
 	const char *code = frame->code;
 	add_string(text, FIELD(char *, code, python.layout.code_name));
 	add_string(text, FIELD(char *, code, python.layout.code_file));
-	int found = python.line_at(code, (int)((const char *)frame->position - (code + python.layout.code_bytecode)));
-	/* Some instructions have no line. A negative offset gives the function's first. */
-	*line = found > 0 ? found : python.line_at(code, -1);
+	*line = line_of(code, (const char *)frame->position - (code + python.layout.code_bytecode));
 	return true;
 }
 

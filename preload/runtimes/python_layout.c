@@ -18,7 +18,7 @@ struct frame_section {
 };
 
 struct code_section {
-	uint64_t bytes, file, name, qualified_name;
+	uint64_t bytes, file, name, qualified_name, line_table, first_line;
 };
 
 /* PyMemberDef. */
@@ -32,11 +32,14 @@ struct member {
 
 static const struct python_layout fixed_layouts[] = {
 	{ PYTHON_3_10, .thread_top = 24, .frame_code = 32, .frame_previous = 24, .frame_position = 96, .code_file = 104,
-	  .code_name = 112, .code_bytecode = 176, .ascii_text = 48, .compact_text = 72 },
+	  .code_name = 112, .code_bytecode = 176, .code_line_table = 120, .code_first_line = 40, .ascii_text = 48,
+	  .compact_text = 72 },
 	{ PYTHON_3_11, .thread_top = 56, .frame_code = 32, .frame_previous = 48, .frame_position = 56, .code_file = 112,
-	  .code_name = 128, .code_bytecode = 184, .ascii_text = 48, .compact_text = 72 },
+	  .code_name = 128, .code_bytecode = 184, .code_line_table = 136, .code_first_line = 72, .ascii_text = 48,
+	  .compact_text = 72 },
 	{ PYTHON_3_12, .thread_top = 56, .frame_code = 0, .frame_previous = 8, .frame_position = 56, .frame_owner = 70,
-	  .code_file = 112, .code_name = 128, .code_bytecode = 192, .ascii_text = 40, .compact_text = 56 },
+	  .code_file = 112, .code_name = 128, .code_bytecode = 192, .code_line_table = 136, .code_first_line = 68,
+	  .ascii_text = 40, .compact_text = 56 },
 };
 
 static size_t basic_size(const struct image *image, const char *type_name)
@@ -77,7 +80,9 @@ static bool is_code_section(const struct code_section *code, const char *code_ty
 {
 	return code->bytes == FIELD(size_t, code_type, TYPE_BASIC_SIZE) + WORD && code->bytes <= UINT16_MAX &&
 	       code->file && code->file == member_offset(code_type, "co_filename") && code->qualified_name &&
-	       code->qualified_name == member_offset(code_type, "co_qualname");
+	       code->qualified_name == member_offset(code_type, "co_qualname") && code->line_table &&
+	       code->line_table == member_offset(code_type, "co_linetable") && code->first_line &&
+	       code->first_line == member_offset(code_type, "co_firstlineno");
 }
 
 static bool read_published(const struct image *image, unsigned long version, struct python_layout *layout)
@@ -112,6 +117,8 @@ static bool read_published(const struct image *image, unsigned long version, str
 					  .code_file = code->file,
 					  .code_name = code->qualified_name,
 					  .code_bytecode = code->bytes - WORD,
+					  .code_line_table = code->line_table,
+					  .code_first_line = code->first_line,
 					  .ascii_text = 40,
 					  .compact_text = 56 };
 	return true;

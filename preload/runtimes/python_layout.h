@@ -18,7 +18,7 @@ struct python_layout {
 	enum python_scheme scheme;
 	uint16_t thread_top; /* The innermost frame, or in 3.11 and 3.12 the innermost CFrame. */
 	uint16_t frame_code, frame_previous, frame_position, frame_owner;
-	uint16_t code_file, code_name, code_bytecode;
+	uint16_t code_file, code_name, code_bytecode, code_line_table, code_first_line;
 	uint16_t ascii_text, compact_text;
 };
 

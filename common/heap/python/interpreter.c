@@ -77,12 +77,12 @@ static uint64_t find_symbol(struct address_space *space, const struct space_modu
 bool python_init(struct python *python, struct address_space *space, struct graph *graph)
 {
 	*python = (struct python){ .space = space, .graph = graph };
-	const struct space_module *module = NULL;
-	for (size_t i = 0; i < space->modules.count && !module; i++)
-		if (find_symbol(space, &space->modules.items[i], "PyCode_Addr2Line"))
-			module = &space->modules.items[i];
-	if (!module)
+	size_t index = 0;
+	while (index < space->modules.count && !find_symbol(space, &space->modules.items[index], "PyCode_Addr2Line"))
+		index++;
+	if (index == space->modules.count)
 		return false;
+	const struct space_module *module = &space->modules.items[index];
 	/* Py_Version came with 3.11, and Py_NewRef with 3.10. */
 	uint64_t version = python_word(python, find_symbol(space, module, "Py_Version"));
 	python->minor_version = version ? version >> 16 & 0xff : find_symbol(space, module, "Py_NewRef") ? 10 : 0;

@@ -70,6 +70,11 @@ thread = threading.Thread(target=probe)
 thread.start()
 thread.join()
 
+# Lines that lie far apart, go backwards, and are traced.
+sys.settrace(lambda *_: None)
+exec(compile("for _ in range(2):" + "\n" * 5000 + " probe(" + "1 + len(''),\n" * 300 + "probe())", "far", "exec"))
+sys.settrace(None)
+
 # New code takes the address of old code, and is too small to come from malloc.
 template = compile("probe()", "template", "exec")
 for i in range(200):

@@ -1,0 +1,51 @@
+#include "preload/runtimes/python_lines.h"
+
+/* An entry starts with the only one of its bytes that has the top bit. That byte has its form, and the number of its
+ * instructions less 1. Columns follow, after the change of line if the form does not imply that. */
+enum { ENTRY_START = 0x80, INSTRUCTION_BYTES = 2 };
+enum form { FORM_SAME_LINE = 10, FORM_NO_COLUMNS = 13, FORM_LONG, FORM_NO_LINE };
+
+/* Six bits to a byte, the lowest first, with the sign in the very lowest. */
+static int64_t signed_number(struct cursor bytes)
+{
+	enum { BITS = 6, HAS_MORE = 1 << BITS, MOST_BITS = 36 };
+	int64_t value = 0;
+	for (unsigned shift = 0; bytes.pos != bytes.end && shift < MOST_BITS; shift += BITS) {
+		value |= (int64_t)(*bytes.pos % HAS_MORE) << shift;
+		if (!(*bytes.pos++ & HAS_MORE))
+			break;
+	}
+	return value % 2 ? -(value / 2) : value / 2;
+}
+
+int64_t python_line(struct cursor table, int64_t first_line, uint64_t offset)
+{
+	int64_t line = first_line;
+	for (uint64_t end = 0; table.pos != table.end;) {
+		uint8_t head = *table.pos++, form = head >> 3 & 15;
+		if (!(head & ENTRY_START))
+			continue;
+		if (form == FORM_NO_COLUMNS || form == FORM_LONG)
+			line += signed_number(table);
+		else if (form > FORM_SAME_LINE && form != FORM_NO_LINE)
+			line += form - FORM_SAME_LINE;
+		end += ((head & 7) + 1) * (uint64_t)INSTRUCTION_BYTES;
+		if (offset < end)
+			return form == FORM_NO_LINE ? 0 : line;
+	}
+	return 0;
+}
+
+/* Pairs of a length in bytes and a change of line. */
+int64_t python_line_3_10(struct cursor table, int64_t first_line, uint64_t offset)
+{
+	int64_t line = first_line;
+	for (uint64_t end = 0; cursor_left(&table) >= 2; table.pos += 2) {
+		bool has_line = (int8_t)table.pos[1] != INT8_MIN;
+		line += has_line ? (int8_t)table.pos[1] : 0;
+		end += table.pos[0];
+		if (offset < end)
+			return has_line ? line : 0;
+	}
+	return 0;
+}
