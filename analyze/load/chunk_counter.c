@@ -46,13 +46,28 @@ static bool is_early_in_window(const struct tally *tally)
 	return tally->phase == INSIDE_WINDOW && tally->now_ms - tally->from_ms < SHORT_RUN_MS;
 }
 
+/* After a window, and before the lead-up to a moment, only the last of several times in a row matters. */
+static bool can_skim(const struct tally *tally)
+{
+	return tally->phase == AFTER_WINDOW || (tally->phase == BEFORE_WINDOW && tally->options->is_moment);
+}
+
+static struct cursor take_index_line(struct cursor *run, bool skims)
+{
+	struct cursor line = take_line(run);
+	for (uint8_t time = skims ? *record_tag_spelling(TAG_TIME) : 0;
+	     time && *line.pos == time && cursor_left(run) && *run->pos == time;)
+		line = take_line(run);
+	return line;
+}
+
 static struct outline outline_chunk(const struct chunk_counter *counter)
 {
 	const struct moment *edge = tally_next_edge(counter->tally);
 	struct outline outline = { .end_ms = counter->tally->now_ms };
 	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
 		struct record record;
-		record_parse(take_line(&run), &record);
+		record_parse(take_index_line(&run, can_skim(counter->tally)), &record);
 		if (record.tag == TAG_COUNTS) {
 			if (!is_early_in_window(counter->tally) || outline.events > SLOW_CHUNK_EVENTS)
 				break;
@@ -170,10 +185,12 @@ static bool sum_up(struct chunk_counter *counter, const struct piece *chunk, str
 	struct summary summary = { .live_bytes = tally->heap.live_bytes };
 	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
 		struct record record;
-		record_parse(take_line(&run), &record);
+		record_parse(take_index_line(&run, can_skim(tally)), &record);
 		bool valid = true;
+		if (record.tag == TAG_COUNTS && tally->phase == AFTER_WINDOW)
+			break;
 		if (record.tag == TAG_COUNTS)
-			valid = tally->phase == AFTER_WINDOW || sum_up_info(tally, &record, &summary);
+			valid = sum_up_info(tally, &record, &summary);
 		else if (record.tag == TAG_TIME)
 			valid = sum_up_time(counter, chunk, &record, &summary);
 		else if (!tally_record(tally, &record, err))

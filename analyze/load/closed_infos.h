@@ -28,6 +28,7 @@ struct closed_size {
 /* Empty when zeroed. */
 struct closed_infos {
 	size_t promised_count; /* The promise covers this many infos, from the first. 0 once it has been used. */
+	size_t passed_count;   /* Of the infos that were looked at last time, those that stayed. */
 	ARRAY(struct closed_row) by_row;
 	ARRAY(struct closed_calls) by_thread; /* By string id, of the rows that pass the filter. */
 	ARRAY(struct closed_size) sizes;      /* Only for a histogram. */

@@ -2,11 +2,24 @@
 #include "analyze/load/tally.h"
 #include "common/base/cleanup.h"
 
-bool tally_can_close_infos(const struct tally *tally)
+/* Those that stay need a table from id to index, which costs more than a few closed infos save. */
+static bool frees_enough(const struct tally *tally)
 {
+	enum { LEAST_SHARE = 4 };
+	size_t idle_count = 0;
+	for (size_t i = 0; i < tally->closed.promised_count; i++)
+		idle_count += !tally->heap.accounts.items[i].live;
+	return idle_count >= tally->closed.promised_count / LEAST_SHARE;
+}
+
+bool tally_can_close_infos(struct tally *tally)
+{
+	struct closed_infos *closed = &tally->closed;
 	/* A search's results name infos by their indices. */
-	return tally->closed.promised_count > 2 * tally->records.moved_ids.count && !tally->search.searched &&
-	       !tally->records.is_carrying;
+	if (closed->promised_count <= 2 * closed->passed_count || tally->search.searched || tally->records.is_carrying)
+		return false;
+	closed->passed_count = closed->promised_count;
+	return frees_enough(tally);
 }
 
 static void add_calls(struct closed_calls *sum, const struct closed_calls *calls)
@@ -77,14 +90,15 @@ static size_t keep_items(void *items, size_t count, size_t item_bytes, const uin
 void tally_close_infos(struct tally *tally)
 {
 	struct balances *heap = &tally->heap;
-	if (tally->phase != BEFORE_WINDOW)
+	bool is_measuring = tally->phase != BEFORE_WINDOW && !tally_is_searching(tally);
+	if (is_measuring)
 		tally_take_changes(tally);
 	AUTO_FREE uint32_t *kept = must_calloc(heap->accounts.count, sizeof *kept);
 	size_t count = 0, moved_count = 0;
 	heap->changed.count = 0;
 	for (size_t index = 0; index < heap->accounts.count; index++) {
 		if (!must_stay(tally, index)) {
-			if (tally->phase != BEFORE_WINDOW)
+			if (is_measuring)
 				close_info(tally, index);
 			continue;
 		}
@@ -105,5 +119,6 @@ void tally_close_infos(struct tally *tally)
 	KEEP(tally->outlived);
 	KEEP(tally->growth.track_of_info);
 	tally->closed.promised_count = 0;
+	tally->closed.passed_count = moved_count;
 	tally->last_allocated_info = UINT64_MAX;
 }

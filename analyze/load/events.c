@@ -75,7 +75,9 @@ static NOINLINE const char *count_next_events(struct tally *tally, struct cursor
 bool tally_lines(struct tally *tally, struct cursor run, struct error *err)
 {
 	while (cursor_left(&run)) {
-		const struct record_reader *records = &tally->records;
+		struct record_reader *records = &tally->records;
+		if (record_reader_take_traces(records, &run))
+			continue;
 		if (!is_event(run.pos) || !records->kde_version || records->inside_command) {
 			struct record record;
 			record_parse(take_line(&run), &record);

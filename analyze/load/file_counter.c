@@ -25,6 +25,7 @@ void file_counter_deinit(struct file_counter *file)
 	oldest_kde_deinit(&file->oldest_kde);
 	lines_deinit(&file->lines);
 	chunk_reader_destroy(file->reader);
+	*file = (struct file_counter){ 0 };
 }
 
 static bool count_text(struct file_counter *file, const struct piece *text, struct error *err)

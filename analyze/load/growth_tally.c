@@ -16,7 +16,7 @@ static uint32_t find_track(struct growth_tally *growth, uint32_t row, int64_t si
 
 void growth_tally_take_changes(struct growth_tally *growth, const struct balances *heap, const uint32_t *row_of_info)
 {
-	ARRAY_EXTEND(&growth->track_of_info, heap->accounts.count);
+	ARRAY_EXTEND(&growth->track_of_info, growth->has_older_frees ? heap->accounts.count : 0);
 	for (size_t i = 0; i < heap->changed.count; i++) {
 		const struct changed_account *before = &heap->changed.items[i];
 		const struct account *account = &heap->accounts.items[before->index];
@@ -26,7 +26,8 @@ void growth_tally_take_changes(struct growth_tally *growth, const struct balance
 		growth->trend.frees += MAX(calls - blocks, 0);
 		if (!blocks)
 			continue;
-		uint32_t *track = &growth->track_of_info.items[before->index];
+		uint32_t unsaved = 0,
+			 *track = growth->has_older_frees ? &growth->track_of_info.items[before->index] : &unsaved;
 		if (!*track)
 			*track = find_track(growth, row_of_info[before->index], account->bytes, false) + 1;
 		trend_change(&growth->trend, *track - 1, blocks * account->bytes);

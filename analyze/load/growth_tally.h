@@ -7,7 +7,8 @@
 /* Empty when zeroed. */
 struct growth_tally {
 	struct trend trend;
-	ARRAY(uint32_t) track_of_info; /* Plus 1; 0 until the info's live blocks first change. */
+	ARRAY(uint32_t)
+	track_of_info; /* Plus 1, or 0. Only where sizes are told apart, since that takes a hash table. */
 	uint64_t sample_ms;
 	bool has_older_frees;  /* The recording says which blocks from before its start were freed. */
 	int64_t unsized_frees; /* Of those, the ones whose size it does not give. */

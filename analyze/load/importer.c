@@ -14,7 +14,6 @@ enum { START_UP_DEPTH = 4 };
 
 void importer_deinit(struct importer *importer)
 {
-	free(importer->stack_of_trace.items);
 	free(importer->frames_of_address.items);
 	free(importer->frames.items);
 	free(importer->path.items);
@@ -142,27 +141,26 @@ static void add_root(struct importer *importer)
 	AUTO_FREE char *name = pid ? must_format("%s[%" PRIu64 "]", program, pid) : must_strdup(program);
 	struct frame frame = { .function = name, .file = "", .module = MODULE_OF_PROCESS };
 	importer->root = profile_add_stack(profile, 0, profile_add_frame(profile, &frame));
-	importer->stack_of_trace.items[0] = importer->root;
 }
 
 uint32_t importer_row(struct importer *importer, uint32_t trace)
 {
-	const struct record_reader *records = importer->records;
+	struct record_reader *records = importer->records;
 	if (!importer->main_name)
 		importer->main_name = profile_intern(importer->profile, "main", strlen("main"));
-	ARRAY_EXTEND(&importer->stack_of_trace, records->traces.count);
 	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
 	if (importer->profile->split && !importer->root)
 		add_root(importer);
 
-	for (; trace && !importer->stack_of_trace.items[trace];
-	     trace = packed_array_get(&records->traces.parents, trace))
-		*ARRAY_APPEND(&importer->path) = trace;
-	uint32_t stack = importer->stack_of_trace.items[trace];
+	int64_t link = trace;
+	for (; link > 0; link = packed_array_get(&records->traces.parents, link))
+		*ARRAY_APPEND(&importer->path) = link;
+	importer->path.count -= link < 0;
+	uint32_t stack = link < 0 ? -link : importer->root;
 	while (importer->path.count) {
 		trace = importer->path.items[--importer->path.count];
 		stack = import_node(importer, stack, packed_array_get(&records->traces.addresses, trace));
-		importer->stack_of_trace.items[trace] = stack;
+		packed_array_set(&records->traces.parents, trace, -(int64_t)stack);
 	}
 	return profile_add_row(importer->profile, stack);
 }

@@ -8,8 +8,8 @@
 /* Ready when zeroed and given its two pointers. */
 struct importer {
 	struct profile *profile;
-	const struct record_reader *records;
-	ARRAY(uint32_t) stack_of_trace;    /* 0 until it is needed. */
+	/* To save memory, a trace that has been imported has its stack, negated, in place of its parent. */
+	struct record_reader *records;
 	ARRAY(uint32_t) frames_of_address; /* Where its frames start in `frames`, plus 1. */
 	ARRAY(uint32_t) frames, path;
 	const char *main_name; /* Interned, so that it compares by address. */

@@ -5,14 +5,12 @@
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
-#include "common/base/clock_time.h"
 
 /* One end of a window. */
 struct moment {
 	enum { MOMENT_NONE, MOMENT_TIME, MOMENT_MARK, MOMENT_CLOCK } type; /* Only runs_load() takes the last. */
 	uint64_t ms;
 	const char *mark; /* Or the clock time, as it was written. */
-	struct clock_time clock;
 };
 
 /* All zero is the whole recording. What it points to must outlive the loader. */

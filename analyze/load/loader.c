@@ -56,7 +56,10 @@ static bool publish(struct loader *loader, bool last, struct error *err)
 	AUTO_FREE int64_t *live_at_peak = must_calloc(loader->tally.heap.accounts.count, sizeof *live_at_peak);
 	if (!chunk_counter_find_peak(&loader->file.chunks, live_at_peak, err))
 		return false;
-	tally_publish(tally, live_at_peak, loader->name, file_counter_is_cut(&loader->file), last);
+	bool cut = file_counter_is_cut(&loader->file);
+	if (last)
+		file_counter_deinit(&loader->file);
+	tally_publish(tally, live_at_peak, loader->name, cut, last);
 	const struct input *input = &profile->inputs.items[tally->input_index];
 	if (!input->outside_window) {
 		tally_publish_time(tally, last);

@@ -424,6 +424,11 @@ void tally_publish_share(struct tally *tally, enum gauge gauge, bool at_peak)
 {
 	struct profile *profile = tally->profile;
 	struct publication out = { .tally = tally, .profile = profile };
+	for (size_t i = 0; gauge == GAUGE_HEAP && i < tally->heap.accounts.count; i++)
+		if (tally->heap.accounts.items[i].live ||
+		    balances_live_at_peak(&tally->heap, &tally->heap.accounts.items[i]))
+			tally->row_of_info.items[i] =
+				importer_row(&tally->importer, tally->records.infos.items[i].trace);
 	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
 	const struct balances *balances = gauge == GAUGE_HEAP ? &tally->heap : &tally->mappings;
 	for (size_t i = 0; i < balances->accounts.count; i++) {

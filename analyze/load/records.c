@@ -85,6 +85,8 @@ static const char *count_end(struct tally *tally, const struct record *record)
 static const char *count_within_window(struct tally *tally, const struct record *record)
 {
 	const uint64_t *numbers = record->numbers;
+	if (tally_is_searching(tally) && record->tag != TAG_MAP && record->tag != TAG_UNMAP)
+		return NULL;
 	switch (record->tag) {
 	case TAG_RESIDENT:
 	case TAG_RESIDENT_PARTS:

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/base/clock_time.h"
+
 /* The peak's range is mentioned if it is wider than both of these. */
 enum { NOTABLE_BYTES = 1000 * 1000, NOTABLE_SHARE = 10 };
 

@@ -67,6 +67,7 @@ bool run_peak_publish(struct profile *profile, const struct run_clock *clock, co
 			continue;
 		struct load_options options = { .from = part == opening_part ? whole->from : (struct moment){ 0 },
 						.to = whole->to,
+						.is_moment = whole->is_moment,
 						.filter_function = whole->filter_function,
 						.split = whole->split,
 						.rules = whole->rules,

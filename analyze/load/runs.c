@@ -8,8 +8,9 @@
 #include "analyze/load/run_loader.h"
 #include "analyze/load/run_plan.h"
 #include "common/base/cleanup.h"
+#include "common/base/clock_time.h"
 
-enum { DAY_MS = 24 * 60 * 60 * 1000 };
+enum { DAY_MS = 24 * 60 * 60 * 1000, LEAD_UP_MS = 60 * 1000 };
 
 struct runs {
 	struct run_clock *clocks;
@@ -80,7 +81,9 @@ static bool resolve(struct runs *runs, struct moment *moment, uint64_t after_ms,
 {
 	if (moment->type != MOMENT_CLOCK)
 		return true;
-	const struct clock_time *time = &moment->clock;
+	struct clock_time parsed, *time = &parsed;
+	if (clock_time_parse(moment->mark, time, err) != CLOCK_VALID)
+		return false;
 	uint64_t found[2];
 	size_t count = time->year ? clock_time_find(time, 0, TIME_LIMIT_MS, found, ARRAY_LENGTH(found)) : 0;
 	if (time->year && !count)
@@ -110,8 +113,30 @@ static bool is_empty_member(const struct run_file *file)
 	return file->is_in_folder && stat(file->path, &status) == 0 && !status.st_size;
 }
 
+static bool look_for_mark(const struct record *record, void *context)
+{
+	struct moment *moment = context;
+	struct cursor name = record->tag == TAG_MARK ? record_text(record) : cursor_over("", 0);
+	if (cursor_skip(&name, moment->mark) && !cursor_left(&name))
+		moment->type = MOMENT_MARK;
+	return moment->type == MOMENT_CLOCK;
+}
+
+/* A mark may have a name such as "3/4" or "12:30". Parts are not searched, since there may be thousands. */
+static void prefer_mark(const struct runs *runs, struct moment *moment)
+{
+	for (size_t i = 0; i < runs->count; i++) {
+		const struct run_files *run = &runs->clocks[i].run;
+		for (size_t file = 0; moment->type == MOMENT_CLOCK && file < run->count; file++)
+			if (!run->items[file].part)
+				file_scan(run->items[file].path, runs->options->no_index, look_for_mark, moment);
+	}
+}
+
 static bool resolve_window(struct runs *runs, struct load_options *options, struct error *err)
 {
+	prefer_mark(runs, &options->from);
+	prefer_mark(runs, &options->to);
 	if (options->from.type != MOMENT_CLOCK && options->to.type != MOMENT_CLOCK)
 		return true;
 	for (size_t i = 0; i < runs->count; i++) {
@@ -154,6 +179,9 @@ static bool load_run(struct profile *profile, struct run_clock *clock, struct lo
 	options.window_may_miss |= options.from.type == MOMENT_CLOCK || options.to.type == MOMENT_CLOCK;
 	options.from = on_clock(clock, options.from);
 	options.to = on_clock(clock, options.to);
+	/* Following the totals of every process through a long part would take most of the time. */
+	if (options.is_moment && options.to.type == MOMENT_TIME && file->part && options.to.ms > LEAD_UP_MS)
+		options.from = (struct moment){ .type = MOMENT_TIME, .ms = options.to.ms - LEAD_UP_MS };
 	if (clock->run.count > 1)
 		return run_load(profile, clock, &options, err);
 	return !run_file_is_chosen(file, &options) || profile_load(profile, file->path, &options, err);

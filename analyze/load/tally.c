@@ -180,7 +180,8 @@ static void assign_balance(struct tally *tally, const struct row *row)
 void tally_add_info(struct tally *tally)
 {
 	const struct allocation_info *info = &tally->records.infos.items[tally->row_of_info.count];
-	uint32_t row = importer_row(&tally->importer, info->trace);
+	/* A search needs the rows of the live blocks only, and finds those when it is done. */
+	uint32_t row = tally_is_searching(tally) ? 0 : importer_row(&tally->importer, info->trace);
 	*ARRAY_APPEND(&tally->row_of_info) = row;
 	balances_add_account(&tally->heap, info->bytes);
 	if (tally->options->slices)

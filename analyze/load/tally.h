@@ -119,9 +119,11 @@ const struct moment *tally_next_edge(const struct tally *tally);
 /* Whether the process ended within the window, and its blocks with it. */
 bool tally_has_ceased(const struct tally *tally);
 
+/* Whether figures are changes since the window's start. The lead-up to a moment only limits the calls and the peak. */
 static inline bool tally_starts_late(const struct tally *tally)
 {
-	return tally->options->from.type == MOMENT_MARK || tally->options->from.ms;
+	const struct load_options *options = tally->options;
+	return (options->from.type == MOMENT_MARK || options->from.ms) && !options->is_moment;
 }
 
 static inline bool tally_is_searching(const struct tally *tally)
@@ -142,7 +144,7 @@ void tally_follow_older_blocks(struct tally *tally);
 struct kept_blocks tally_kept_blocks(struct tally *tally, size_t info);
 
 /* closing.c: whether enough infos have come since the last time to pay for closing some. */
-bool tally_can_close_infos(const struct tally *tally);
+bool tally_can_close_infos(struct tally *tally);
 /* The balances must know each account's share of the peak. */
 void tally_close_infos(struct tally *tally);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/base/clock_time.h"
 #include "common/base/options.h"
 #include "common/base/units.h"
 
@@ -92,9 +93,9 @@ static bool store_moment(const struct option_value *value, struct error *err)
 		moment->type = MOMENT_TIME;
 		return true;
 	}
-	enum clock_syntax syntax = clock_time_parse(value->text, &moment->clock, err);
-	moment->type = syntax == CLOCK_VALID ? MOMENT_CLOCK : MOMENT_MARK;
-	return syntax != CLOCK_INVALID;
+	if (clock_time_parse(value->text, &(struct clock_time){ 0 }, err) != CLOCK_OTHER_TEXT)
+		moment->type = MOMENT_CLOCK;
+	return true;
 }
 
 static bool store_split(const struct option_value *value, UNUSED struct error *err)

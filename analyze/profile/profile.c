@@ -73,7 +73,7 @@ void lifetimes_add(struct lifetimes *sum, const struct lifetimes *lifetimes)
 bool profile_is_complete(const struct profile *profile)
 {
 	for (size_t i = 0; i < profile->inputs.count; i++)
-		if (!profile->inputs.items[i].complete)
+		if (!profile->inputs.items[i].complete && !profile->inputs.items[i].outside_window)
 			return false;
 	return true;
 }
@@ -174,9 +174,19 @@ static void grow_stack_slots(struct profile *profile)
 	const struct stack *stacks = profile->stacks.items;
 	for (size_t id = 1; id < profile->stacks.count; id++) {
 		uint32_t parent = stacks[id].parent;
-		if (id != parent + 1 && id != stacks[parent].child)
+		if (id != parent + 1 && (stacks[parent].has_row || id != stacks[parent].link))
 			*find_stack_slot(profile, parent, stacks[id].frame) = id;
 	}
+}
+
+/* The caller fills the slot if it is empty. */
+static uint32_t *claim_stack_slot(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	if (profile->used_stack_slots * 2 >= profile->stack_slot_count)
+		grow_stack_slots(profile);
+	uint32_t *slot = find_stack_slot(profile, parent, frame);
+	profile->used_stack_slots += !*slot;
+	return slot;
 }
 
 static uint32_t append_stack(struct profile *profile, uint32_t parent, uint32_t frame)
@@ -194,17 +204,24 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t fr
 		return append_stack(profile, parent, frame);
 	if (profile->stacks.items[next].parent == parent && profile->stacks.items[next].frame == frame)
 		return next;
-	uint32_t *slot = &profile->stacks.items[parent].child;
-	if (*slot && profile->stacks.items[*slot].frame != frame) {
-		if (profile->used_stack_slots * 2 >= profile->stack_slot_count)
-			grow_stack_slots(profile);
-		slot = find_stack_slot(profile, parent, frame);
-		profile->used_stack_slots += !*slot;
+	struct stack *caller = &profile->stacks.items[parent];
+	if (!caller->has_row && !caller->link) {
+		caller->link = profile->stacks.count;
+		return append_stack(profile, parent, frame);
 	}
-	if (*slot)
-		return *slot;
-	*slot = profile->stacks.count;
-	return append_stack(profile, parent, frame);
+	if (!caller->has_row && profile->stacks.items[caller->link].frame == frame)
+		return caller->link;
+	uint32_t *slot = claim_stack_slot(profile, parent, frame);
+	return *slot ?: (*slot = append_stack(profile, parent, frame));
+}
+
+void profile_link_row(struct profile *profile, uint32_t stack, uint32_t row)
+{
+	struct stack *node = &profile->stacks.items[stack];
+	if (node->link)
+		*claim_stack_slot(profile, stack, profile->stacks.items[node->link].frame) = node->link;
+	node->link = row;
+	node->has_row = true;
 }
 
 struct thread *profile_add_thread(struct profile *profile, const char *name)

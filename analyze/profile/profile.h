@@ -24,10 +24,10 @@ struct module_file {
 /* A node of the call tree. Node 0 is the root and has no frame. A parent's index is lower than its children's. */
 struct stack {
 	uint32_t frame, parent;
-	uint32_t row; /* Its row plus 1, or 0 if it only calls others. */
-	/* Or 0. The next node is mostly a child too. Few nodes have more, so few need the hash table and its cache
-	 * misses. */
-	uint32_t child;
+	/* Its row; or if it only calls others, a child or 0. The next node is mostly a child too. Few nodes have more,
+	 * so few need the hash table and its cache misses. */
+	uint32_t link : 31;
+	bool has_row : 1;
 };
 
 /* A stack that allocated or mapped. Never the root: an empty stack has the frame "[no stack]". */
@@ -182,7 +182,7 @@ struct profile {
 
 	struct string_table strings;
 	struct pair_map scope_ids, frame_ids, site_ids, thread_ids, module_ids;
-	/* A hash table of the nodes that are neither their parent's `child` nor next to it: a quarter the size of a
+	/* A hash table of the nodes that are neither their parent's `link` nor next to it: a quarter the size of a
 	 * pair_map, since there may be many millions. */
 	uint32_t *stack_slots;
 	size_t stack_slot_count, used_stack_slots;
@@ -267,6 +267,7 @@ struct ranking profile_rank_growing_rows(const struct profile *profile);
 const char *profile_intern(struct profile *profile, const char *text, size_t length);
 uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
+void profile_link_row(struct profile *profile, uint32_t stack, uint32_t row); /* For profile_add_row(). */
 uint32_t profile_add_row(struct profile *profile, uint32_t stack);
 struct thread *profile_add_thread(struct profile *profile, const char *name);
 void profile_add_module(struct profile *profile, struct module_file module);

@@ -119,16 +119,16 @@ uint32_t profile_add_row(struct profile *profile, uint32_t stack)
 		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
 		stack = profile_add_stack(profile, stack, profile_add_frame(profile, &none));
 	}
-	if (!profile->stacks.items[stack].row)
+	if (!profile->stacks.items[stack].has_row)
 		stack = ruby_work_add_frame(profile, stack);
-	if (!profile->stacks.items[stack].row) {
+	if (!profile->stacks.items[stack].has_row) {
 		uint32_t node = site_node_of(profile, stack), own = own_node_of(profile, stack, node);
 		uint32_t site = site_of(profile, node, own);
 		*ARRAY_APPEND(&profile->rows) =
 			(struct row){ .stack = stack, .site = site, .site_node = node, .own_node = own };
-		profile->stacks.items[stack].row = profile->rows.count;
+		profile_link_row(profile, stack, profile->rows.count - 1);
 	}
-	return profile->stacks.items[stack].row - 1;
+	return profile->stacks.items[stack].link;
 }
 
 static void site_add(struct site *sum, const struct site *site)

@@ -13,13 +13,13 @@
 enum { TREND_POINT_LIMIT = 192 };
 
 /* The row of a track that counts frees of what is older than the recording. Its changes are in blocks, not bytes. */
-#define ROW_OF_OLDER UINT32_MAX
+enum { ROW_OF_OLDER = (1 << 29) - 1 };
 
 /* One quantity that is followed over time: a row's live blocks or mappings. */
 struct track {
-	uint32_t row;
-	bool mapped;
-	bool is_recent, is_open; /* Whether it is in the trend's lists of those names. */
+	uint32_t row : 29;
+	bool mapped : 1;
+	bool is_recent : 1, is_open : 1; /* Whether it is in the trend's lists of those names. */
 };
 
 struct __attribute__((packed)) trend_change {

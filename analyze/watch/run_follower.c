@@ -7,6 +7,7 @@
 #include "analyze/load/runs.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/base/units.h"
 
 enum {
 	LEAST_PAUSE_MS = 500,

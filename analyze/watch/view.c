@@ -6,6 +6,7 @@
 #include "analyze/report/stacks.h"
 #include "common/base/buffer.h"
 #include "common/base/cleanup.h"
+#include "common/base/clock_time.h"
 #include "common/base/escape.h"
 #include "common/base/units.h"
 #include "common/format/record.h"

@@ -374,6 +374,22 @@ static void define_unknown(struct record_reader *reader, const struct record *re
 		reader->ignored = true;
 }
 
+bool record_reader_take_traces(struct record_reader *reader, struct cursor *run)
+{
+	const uint8_t *start = run->pos, letter = *record_tag_spelling(TAG_TRACE);
+	if (!reader->kde_version || reader->inside_command)
+		return false;
+	while (cursor_left(run) && *run->pos == letter && reader->trace_frames < DEFINITION_LIMIT) {
+		uint64_t address, parent;
+		const uint8_t *end = read_hex_field(run->pos + 1, &address);
+		if (!end || !(end = read_hex_field(end, &parent)) || *end != '\n' ||
+		    parse_trace(reader, address, parent))
+			break;
+		run->pos = end + 1;
+	}
+	return run->pos != start;
+}
+
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err)
 {
 	reader->ignored = false;

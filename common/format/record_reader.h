@@ -26,8 +26,9 @@ struct code_address {
 /* The call tree as the recording defines it. */
 struct traces {
 	size_t count;
-	struct packed_array addresses, parents;
-	struct packed_array depths; /* In frames, inlined ones included. */
+	struct packed_array addresses;
+	struct packed_array parents; /* The reader only writes these, so its owner may replace them. */
+	struct packed_array depths;  /* In frames, inlined ones included. */
 };
 
 /* What all allocations of one size, from one stack and thread, have in common. */
@@ -113,6 +114,9 @@ void record_reader_drop_traces(struct record_reader *reader);
 /* Takes the next record, and refuses or excuses one that is malformed or unknown. If `ignored` is set afterwards, the
  * line was unusable, or part of the command line, whatever it looked like. */
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err);
+
+/* A shortcut for the commonest definition: takes the sound traces that a run of whole lines starts with, if any. */
+bool record_reader_take_traces(struct record_reader *reader, struct cursor *run);
 
 /* KDE's reader passes over what it cannot use, and other tools that write its format rely on that. So a fault in such a
  * file is counted, for a warning, and this returns true. In our own files it is an error. */

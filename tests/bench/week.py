@@ -46,7 +46,8 @@ def main() -> None:
     if not folder.exists():
         make(folder, int(sys.argv[2]) if len(sys.argv) > 2 else 10)
     print(f"{len(list(folder.iterdir()))} files")
-    for words in ["--at", "2027-01-08 03:09"], ["--at", "fri 03:09"], ["--at", "2027-01-08 03:01"], []:
+    for moment in "2027-01-08 03:09", "fri 03:09", "":
+        words = ["--at", moment] if moment else []
         seconds = sorted(cpu_seconds(str(folder), *words) for _ in range(3))[1]
         print(f"{seconds:6.2f} s  {' '.join(words) or 'the whole week'}")
 

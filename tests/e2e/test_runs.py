@@ -229,6 +229,19 @@ def test_a_moment_needs_only_the_files_that_hold_it(is_copy):
     assert by_function(found, "leaked_bytes") == {"load": MB, "leak": 6000} and not found["warnings"]
 
 
+def test_a_moment_in_a_folder_has_the_calls_and_the_peak_of_the_minute_before():
+    for number in 1, 2:
+        process = MadeUpProcess("app", number).allocate("early", MB).until(10).free("early", MB)
+        for second in range(1, 300):
+            process.allocate("leak", 10).until(second * 1000 - 500, second * 1000).until(process.now, chunk=True)
+        process.end()
+    found = report("app", "--at", "02:04")
+    assert by_function(found, "leaked_bytes") == by_function(found, "peak_bytes") == {"leak": 4800}
+    assert by_function(found, "allocations") == {"leak": 120}
+    assert figures(found) == figures(report("app", "--at", "02:04", "--no-index"))
+    assert "live at 2027-01-05 02:04:00 UTC; calls, peak and growth since 02:03:00" in printed("app", "--at", "02:04")
+
+
 def test_a_mark_bounds_the_processes_that_lack_it_and_kept_is_exact_through_parts():
     parent = MadeUpProcess("app").allocate("cache", 100, 5).until(100).record("#epoch 1", "#mark start")
     parent.allocate("cache", 100, 2).until(200).rotate().free("cache", 100, 3)
@@ -284,6 +297,13 @@ def test_a_window_of_clock_times():
     assert by_function(report("app", "--from", "23:00", "--to", "03:00"), "leaked_bytes") == {"leak": 4000}
     assert "from 2027-01-05 12:00:00 to 14:00:00 UTC" in printed("app", "--from", "12:00", "--to", "2pm")
     assert "does not tell the time of day" in refusal(server().save("kde.txt"), "--at", "03:00")
+
+
+@pytest.mark.parametrize("name", ["3/4", "12:30"])
+def test_a_mark_whose_name_looks_like_a_clock_time_is_still_a_mark(name):
+    process = MadeUpProcess("app", rotates=False).allocate("before", 1).until(10).record(f"#mark {name}")
+    path, = process.allocate("after", 2).until(20).end().paths
+    assert by_function(report(path, "--from", name), "leaked_bytes") == {"after": 2}
 
 
 def test_the_hour_that_repeats_and_the_one_that_is_skipped():
