@@ -16,6 +16,7 @@ bool file_counter_open(struct file_counter *file, struct tally *tally, const cha
 	*file = (struct file_counter){ .tally = tally, .reader = chunk_reader_create(fd) };
 	file->chunks = (struct chunk_counter){ .tally = tally, .reader = file->reader };
 	tally_begin_file(tally, offset_ms);
+	tally->importer.late_names.file = file->reader;
 	return true;
 }
 

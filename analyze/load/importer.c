@@ -17,6 +17,7 @@ void importer_deinit(struct importer *importer)
 	free(importer->frames_of_address.items);
 	free(importer->frames.items);
 	free(importer->path.items);
+	late_names_deinit(&importer->late_names);
 	*importer = (struct importer){ 0 };
 }
 
@@ -73,6 +74,8 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 			       .module = record_reader_string(importer->records, code->module),
 			       .line = at.line,
 			       .author = at.author };
+	if (importer->records->format_version && (!*frame.module || file_module_is_generated(frame.module)))
+		frame = *(late_names_find(&importer->late_names, code - importer->records->addresses.items) ?: &frame);
 	frame.script = strcmp(frame.module, FILE_MODULE_RUBY) == 0 || strcmp(frame.module, FILE_MODULE_PYTHON) == 0;
 	frame.unnamed = !*frame.function;
 	AUTO_FREE char *name = frame.unnamed ? name_by_address(importer->records, code, frame.module) : NULL;

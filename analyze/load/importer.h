@@ -2,6 +2,7 @@
  * functions were inlined. */
 #pragma once
 
+#include "analyze/load/late_names.h"
 #include "analyze/profile/profile.h"
 #include "common/format/record_reader.h"
 
@@ -12,6 +13,7 @@ struct importer {
 	struct record_reader *records;
 	ARRAY(uint32_t) frames_of_address; /* Where its frames start in `frames`, plus 1. */
 	ARRAY(uint32_t) frames, path;
+	struct late_names late_names;
 	const char *main_name; /* Interned, so that it compares by address. */
 	const char *program;
 	const char *name;    /* See importer_name(). The owner may set it. */

@@ -129,6 +129,12 @@ static const char *count_record(struct tally *tally, const struct record *record
 		tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
 		tally_add_info(tally);
 		return NULL;
+	case TAG_NAME:
+		if (!tally->importer.late_names.file || !chunk_reader_is_seekable(tally->importer.late_names.file))
+			profile_add_note(
+				tally->profile, false,
+				"Some generated code is named late in the recording, which is of no use in a pipe; give the file's path.");
+		return NULL;
 	case TAG_FORGET:
 		tally->closed.promised_count = tally->records.infos.count;
 		return NULL;

@@ -8,6 +8,7 @@
 #include "common/base/macros.h"
 #include "common/base/names.h"
 #include "common/base/wrappers.h"
+#include "common/format/file_format.h"
 
 /* What a rule matched. The narrower match wins, so `--own libfoo --wrapper foo_alloc` works in either order. */
 enum match { MATCH_NONE, MATCH_MODULE, MATCH_FILE, MATCH_FUNCTION };
@@ -73,6 +74,15 @@ static enum origin native_origin(const struct frame *frame, const char *program,
 	return MIN(MIN(module, source), MIN(function, place));
 }
 
+static enum origin generated_origin(const struct frame *frame)
+{
+	if (strcmp(frame->module, FILE_MODULE_RUNTIME) == 0)
+		return ORIGIN_FOREIGN;
+	if (strcmp(frame->module, FILE_MODULE_JAVA) == 0)
+		return origin_of_java_method(frame->function);
+	return origin_of_generated_code(frame->function, frame->file);
+}
+
 void frame_classify(struct frame *frame, const frame_rule_list *rules, const char *program)
 {
 	enum match match;
@@ -82,6 +92,9 @@ void frame_classify(struct frame *frame, const frame_rule_list *rules, const cha
 		frame->origin = rule->own ? ORIGIN_OWN_LINE : ORIGIN_FOREIGN;
 	} else if (frame->script) {
 		frame->origin = !frame->line ? ORIGIN_FOREIGN : rule ? ORIGIN_OWN_LINE : origin_of_script(frame->file);
+	} else if (file_module_is_generated(frame->module)) {
+		frame->origin = rule ? ORIGIN_OWN_LINE : generated_origin(frame);
+		frame->wrapper = !rule && strcmp(frame->module, FILE_MODULE_RUNTIME) == 0;
 	} else {
 		frame->origin = native_origin(frame, program, match);
 		frame->memberwise = name_is_memberwise(frame->function);

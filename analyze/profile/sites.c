@@ -6,6 +6,7 @@
 #include "analyze/profile/ruby_work.h"
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/format/file_format.h"
 
 static struct frame *frame_at(struct profile *profile, uint32_t stack)
 {
@@ -197,7 +198,8 @@ char *frame_describe(const struct frame *frame, const char *function)
 		return must_format("%s (%s:%" PRIu32 ")", function, file, frame->line);
 	if (*file)
 		return must_format("%s (%s)", function, file);
-	if (*frame->module && !frame->unnamed && !frame->script && !frame->is_process)
+	if (*frame->module && !frame->unnamed && !frame->script && !frame->is_process &&
+	    !file_module_is_generated(frame->module))
 		return must_format("%s (%s)", function, path_base_name(frame->module));
 	return must_strdup(function);
 }

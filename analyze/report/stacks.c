@@ -38,7 +38,8 @@ const struct frame *stack_entry_frame(const struct profile *profile, const struc
 	for (uint32_t stack = row->site_node; row->own_node && stack != row->own_node;
 	     stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
-		if (!frame->wrapper && (!frame->unnamed || !entry || entry->module != frame->module))
+		if (!frame->wrapper &&
+		    (!frame->unnamed || !entry || (*frame->module && entry->module != frame->module)))
 			entry = frame;
 	}
 	return entry;

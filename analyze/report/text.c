@@ -1,6 +1,7 @@
 #include "analyze/report/text.h"
 
 #include "analyze/report/missing_names.h"
+#include "analyze/report/runtime_switches.h"
 #include "analyze/report/sections.h"
 #include "analyze/report/tables.h"
 
@@ -14,6 +15,7 @@ void text_write(FILE *out, const struct profile *profile, const struct text_opti
 		if (table_is_shown(&screen, table))
 			table_write(&screen, table);
 	missing_names_write(&screen);
+	runtime_switches_write(&screen);
 	threads_write(&screen);
 	resident_write(&screen);
 	tables_write_top_stacks(&screen);

@@ -19,6 +19,7 @@ void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 	chunk_builder_init(&ledger->chunks);
 	block_table_init(&ledger->blocks);
 	stack_table_init(&ledger->stacks, &ledger->chunks.chunk.definitions, settings->symbolizer);
+	ledger->stacks.generated.pid = settings->pid;
 	info_table_init(&ledger->infos, &ledger->chunks, &ledger->stacks, settings->sample_bytes);
 }
 

@@ -108,6 +108,10 @@ void ledger_settle(struct ledger *ledger);
 /* For ledger_take(): any record that neither allocates nor frees. `words` has the payload. */
 bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words);
 
+/* Reads what the process has said of its generated code. A runtime lists code before it runs it, so call this after
+ * finding which records there are and before taking them, and once more at the end. */
+void ledger_update_generated_code(struct ledger *ledger, bool is_last);
+
 /* Adds a `#note ` or a `#missing `, and returns whether it was new. */
 bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text);
 

@@ -59,11 +59,14 @@ static bool take_thread(struct ledger *ledger, struct ledger_thread *thread, boo
 
 static void note_unreadable_tables(struct ledger *ledger, uint64_t module_start, bool by_libunwind)
 {
+	const char *path = stack_table_module_path(&ledger->stacks, module_start) ?: "A module";
+	/* That code is V8's builtins, which keep frame pointers. */
+	if (module_is_node(path))
+		return;
 	AUTO_FREE char *note = must_format(
 		"%s has code without unwind tables that heaptrack can read, so stacks through it may skip frames or end "
 		"early%s; build it with -fasynchronous-unwind-tables%s",
-		stack_table_module_path(&ledger->stacks, module_start) ?: "A module",
-		by_libunwind ? " unless libunwind found others" : "",
+		path, by_libunwind ? " unless libunwind found others" : "",
 		by_libunwind ? "" : ", or try --unwind=libunwind");
 	ledger_say(ledger, TAG_NOTE, note);
 }
@@ -158,7 +161,10 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 	case WIRE_THREAD:
 		return take_thread(ledger, thread, value, payload);
 	case WIRE_UNREADABLE_TABLES:
-		note_unreadable_tables(ledger, value, cursor_left(&payload) != 0);
+		if (value)
+			note_unreadable_tables(ledger, value, cursor_left(&payload) != 0);
+		else
+			generated_code_start(&ledger->stacks.generated);
 		return true;
 	case WIRE_MODULE:
 		return take_module(ledger, payload);

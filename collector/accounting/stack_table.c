@@ -45,6 +45,7 @@ void stack_table_deinit(struct stack_table *table)
 	free(table->step_to_next.items);
 	free(table->frames.items);
 	free(table->unused_frames.items);
+	generated_code_deinit(&table->generated);
 	file_stack_ids_deinit(&table->in_file);
 	pair_map_deinit(&table->traces_by_address);
 	pair_map_deinit(&table->traces_by_frame);
@@ -75,16 +76,23 @@ const char *stack_table_module_path(const struct stack_table *table, uint64_t ad
 	return number ? table->modules.items[number - 1]->identity.path : NULL;
 }
 
+/* Its return address no longer leads to the trace. */
+static void forget_step(struct stack_table *table, uint32_t id)
+{
+	struct trace_definition trace = table->traces.items[id - 1];
+	if (id == trace.parent + 1)
+		table->step_to_next.items[trace.parent] = 0;
+	else
+		pair_map_set(&table->traces_by_address, table->frames.items[trace.frame - 1].address + 1, trace.parent,
+			     STACK_TABLE_STALE);
+}
+
 static void unload(struct stack_table *table, struct code_module *module)
 {
 	for (size_t i = 0; i < module->traces.count; i++) {
 		uint32_t id = module->traces.items[i];
 		struct trace_definition trace = table->traces.items[id - 1];
-		if (id == trace.parent + 1)
-			table->step_to_next.items[trace.parent] = 0;
-		else
-			pair_map_set(&table->traces_by_address, table->frames.items[trace.frame - 1].address + 1,
-				     trace.parent, STACK_TABLE_STALE);
+		forget_step(table, id);
 		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, id);
 	}
 	module->traces.count = 0;
@@ -144,15 +152,22 @@ static uint32_t code_frame(struct stack_table *table, uint64_t address, uint32_t
 	uint32_t frame = pair_map_get(&table->frames_by_address, address, module_number);
 	if (frame)
 		return frame;
-	struct frame_definition definition = { .address = address };
-	if (module) {
-		definition.module = &module->identity;
-		if (module->identity.symbols)
-			symbolizer_prefetch(table->symbolizer, module->identity.symbols,
-					    address - module->identity.bias);
-	}
-	frame = add_frame(table, definition);
+	if (module->identity.symbols)
+		symbolizer_prefetch(table->symbolizer, module->identity.symbols, address - module->identity.bias);
+	frame = add_frame(table, (struct frame_definition){ address, .module = &module->identity });
 	pair_map_set(&table->frames_by_address, address, module_number, frame);
+	return frame;
+}
+
+static uint32_t generated_frame(struct stack_table *table, uint64_t address)
+{
+	const struct code_place *place = generated_code_place(&table->generated, address);
+	uint32_t frame = pair_map_get(&table->frames_by_address, address, place->key);
+	if (!frame) {
+		frame = add_frame(table, (struct frame_definition){ address, .module_name = place->module,
+								    .source = place->source });
+		pair_map_set(&table->frames_by_address, address, place->key, frame);
+	}
 	return frame;
 }
 
@@ -183,7 +198,8 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 	struct code_module *module = module_number ? table->modules.items[module_number - 1] : NULL;
 	if (module && module->is_profiler)
 		return parent;
-	uint32_t frame = code_frame(table, return_address - 1, module_number, module);
+	uint32_t frame = module ? code_frame(table, return_address - 1, module_number, module)
+				: generated_frame(table, return_address - 1);
 	uint32_t trace = pair_map_get(&table->traces_by_frame, frame, parent) ?: add_trace(table, parent, frame);
 	if (trace == parent + 1 && return_address)
 		table->step_to_next.items[parent] = return_address;
@@ -192,6 +208,44 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 	if (module)
 		*ARRAY_APPEND(&module->traces) = trace;
 	return trace;
+}
+
+#define RENEWAL_PENDING UINT32_MAX
+
+void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table, const bool *is_replaced)
+{
+	uint32_t *new_ids = must_calloc(table->traces.count + 1, sizeof *new_ids);
+	*renewal = (struct trace_renewal){ table, .new_ids = new_ids };
+	for (uint32_t id = 1; id <= table->traces.count; id++) {
+		struct trace_definition trace = table->traces.items[id - 1];
+		new_ids[id] =
+			is_replaced[trace.frame] || new_ids[trace.parent] == RENEWAL_PENDING ? RENEWAL_PENDING : id;
+		if (is_replaced[trace.frame])
+			forget_step(table, id);
+	}
+}
+
+void trace_renewal_deinit(struct trace_renewal *renewal)
+{
+	free(renewal->new_ids);
+	free(renewal->path.items);
+}
+
+void trace_renewal_apply(struct trace_renewal *renewal, uint32_t *trace)
+{
+	struct stack_table *table = renewal->table;
+	uint32_t *new_ids = renewal->new_ids;
+	for (uint32_t id = *trace; new_ids[id] == RENEWAL_PENDING; id = table->traces.items[id - 1].parent)
+		*ARRAY_APPEND(&renewal->path) = id;
+	while (renewal->path.count) {
+		uint32_t id = renewal->path.items[--renewal->path.count];
+		struct trace_definition old = table->traces.items[id - 1];
+		uint64_t address = table->frames.items[old.frame - 1].address;
+		new_ids[id] = address >= NAMED_FRAME_ADDRESSES
+				      ? stack_table_extend_by_frame(table, new_ids[old.parent], old.frame)
+				      : stack_table_extend(table, new_ids[old.parent], address + 1);
+	}
+	*trace = new_ids[*trace];
 }
 
 static uint32_t define_frame(const struct stack_table *table, struct file_stack_ids *ids, uint32_t frame)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "collector/accounting/generated_code.h"
 #include "collector/output/pending_definitions.h"
 
 struct code_module {
@@ -30,11 +31,12 @@ struct stack_table {
 	struct pair_map traces_by_address; /* The other steps, by return address and parent. */
 	/* By frame and parent: those of named frames, and those set aside by an unload or by forgetting. */
 	struct pair_map traces_by_frame;
-	struct pair_map frames_by_address; /* By return address and module. */
+	struct pair_map frames_by_address; /* By return address, and module or key of a code_place. */
 	ARRAY(struct trace_definition) traces;
 	ARRAY(struct frame_definition) frames;
 	ARRAY(uint32_t) unused_frames; /* Ids that may be given again. */
 	ARRAY(struct code_module *) modules;
+	struct generated_code generated;
 	uint32_t cut_frame;
 	struct file_stack_ids in_file;
 	struct symbolizer *symbolizer;
@@ -72,6 +74,20 @@ static inline uint32_t stack_table_file_id(struct stack_table *table, uint32_t t
 /* Forgets all other traces than those that are not 0 in `new_ids`, and their callers. It then stores each trace's new
  * id there, which is 0 for one that is forgotten and never higher than the old. */
 void stack_table_keep(struct stack_table *table, uint32_t *new_ids);
+
+/* Makes the table stop finding the traces that have one of some frames, and finds what their addresses give now. */
+struct trace_renewal {
+	struct stack_table *table;
+	uint32_t *new_ids; /* By old trace. */
+	ARRAY(uint32_t) path;
+};
+
+/* `is_replaced` is by frame. */
+void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table, const bool *is_replaced);
+void trace_renewal_deinit(struct trace_renewal *renewal);
+
+/* The trace must be older than the renewal. */
+void trace_renewal_apply(struct trace_renewal *renewal, uint32_t *trace);
 
 uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, uint64_t return_address);
 

@@ -157,6 +157,7 @@ size_t merge_round(struct merge *merge)
 	merge->ledger->chunks.is_behind = merge->has_backlog;
 	merge->has_backlog = false;
 	queue_lanes(merge);
+	ledger_update_generated_code(merge->ledger, false);
 	take_in_order(merge);
 	ledger_settle(merge->ledger);
 	module_files_forget_maps(&merge->ledger->module_files);

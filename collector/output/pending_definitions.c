@@ -9,6 +9,7 @@ void pending_definitions_deinit(struct pending_definitions *definitions)
 {
 	buffer_deinit(&definitions->lines);
 	free(definitions->frames.items);
+	free(definitions->late_names.items);
 	free(definitions->traces.items);
 	free(definitions->thread_names.items);
 	free(definitions->infos.items);
@@ -92,6 +93,11 @@ void pending_definitions_format(const struct pending_definitions *definitions, s
 	buffer_append(text, definitions->lines.bytes, definitions->lines.length);
 	for (size_t i = 0; i < definitions->frames.count; i++)
 		format_frame(&definitions->frames.items[i], symbolizer, names, text);
+	for (size_t i = 0; i < definitions->late_names.count; i++) {
+		const struct late_name_definition *name = &definitions->late_names.items[i];
+		record_write_name(text, name->frame, name->module_name, name->source.function, name->source.file,
+				  name->source.line);
+	}
 	for (size_t i = 0; i < definitions->traces.count; i++) {
 		const struct trace_definition *trace = &definitions->traces.items[i];
 		record_write(text, TAG_TRACE, NUMBERS(trace->frame, trace->parent));

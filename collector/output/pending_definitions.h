@@ -23,7 +23,14 @@ struct module_identity {
 struct frame_definition {
 	uint64_t address;
 	const struct module_identity *module; /* NULL outside any module. */
-	/* For a frame that is not machine code. */
+	/* For a frame that is not machine code, or is generated code with a name. */
+	const char *module_name;
+	struct source_frame source;
+};
+
+/* Of generated code whose frame has been defined before. */
+struct late_name_definition {
+	uint32_t frame;
 	const char *module_name;
 	struct source_frame source;
 };
@@ -49,6 +56,7 @@ struct thread_name_definition {
 struct pending_definitions {
 	struct buffer lines; /* Records that need no ids. They come first. */
 	ARRAY(struct frame_definition) frames;
+	ARRAY(struct late_name_definition) late_names;
 	ARRAY(struct trace_definition) traces;
 	ARRAY(struct thread_name_definition) thread_names;
 	ARRAY(struct info_definition) infos;

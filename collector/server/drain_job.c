@@ -270,6 +270,7 @@ static enum job_result finish(struct recording *recording)
 		take_events(recording);
 	count_children(recording);
 	take_note(recording);
+	ledger_update_generated_code(&recording->ledger, true);
 	rotation_recover_at_end(recording);
 	resident_size_deinit(&recording->resident);
 	shared_file_close(&recording->file);

@@ -16,7 +16,8 @@ LIST(installed_prefixes, "/usr/lib", "/usr/bin/", "/usr/sbin/", "/usr/local/lib"
 
 /* These are foreign wherever a toolchain or a container keeps them. */
 LIST(runtime_libraries, "libc.so", "libc-2.", "ld-linux", "ld-2.", "ld-musl", "libm.so", "libdl.so", "libpthread",
-     "libstdc++", "libc++", "libgcc_s", "libgomp", "libomp.", "libstd-", "libjemalloc", "libtcmalloc", "libmimalloc");
+     "libstdc++", "libc++", "libgcc_s", "libgomp", "libomp.", "libstd-", "libjemalloc", "libtcmalloc", "libmimalloc",
+     "libjvm.", "libjava.", "libjli.", "libnode.", "libcoreclr.");
 
 /* Where compilers and package managers keep sources and libraries. */
 LIST(package_places, "/usr/include/", "/usr/local/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/",
@@ -43,7 +44,12 @@ LIST(standard_namespaces, "std::", "__gnu_cxx::", "__cxxabiv1::", "alloc::", "ha
 LIST(library_namespaces, "nlohmann::", "fmt::v", "boost::", "absl::", "spdlog::", "rapidjson::", "Eigen::", "folly::",
      "google::protobuf::", "testing::", "Catch::", "doctest::", "asio::", "tbb::", "pybind11::", "YAML::", "cereal::",
      "core::ptr::", "core::clone::", "core::slice::", "core::str::", "core::array::", "core::cell::", "core::convert::",
-     "serde::", "serde_json::", "tokio::");
+     "serde::", "serde_json::", "tokio::", "v8::", "node::");
+
+LIST(java_platform, "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "clojure.");
+LIST(java_libraries, "org.apache.", "org.springframework.", "org.eclipse.", "org.rocksdb.", "org.lwjgl.", "io.netty.",
+     "io.grpc.", "com.google.", "com.fasterxml.");
+LIST(node_places, "node:", "/usr/share/nodejs/", "/usr/lib/nodejs/");
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -90,6 +96,12 @@ bool module_is_shared_library(const char *module)
 {
 	const char *suffix = strstr(path_base_name(module), ".so");
 	return suffix && (!suffix[3] || suffix[3] == '.');
+}
+
+bool module_is_node(const char *module)
+{
+	const char *name = path_base_name(module);
+	return strcmp(name, "node") == 0 || strcmp(name, "nodejs") == 0 || starts_with(name, "libnode.");
 }
 
 /* libruby-3.1.so belongs to ruby3.1, and so does all that lies in a folder named ruby. */
@@ -159,4 +171,19 @@ enum origin origin_of_function(const char *function)
 enum origin origin_of_script(const char *file)
 {
 	return contains_any(file, script_places) ? ORIGIN_FOREIGN : ORIGIN_OWN_LINE;
+}
+
+enum origin origin_of_java_method(const char *method)
+{
+	if (starts_with_any(method, java_platform))
+		return ORIGIN_FOREIGN;
+	return starts_with_any(method, java_libraries) ? ORIGIN_VENDORED : ORIGIN_OWN_LINE;
+}
+
+enum origin origin_of_generated_code(const char *function, const char *file)
+{
+	bool is_of_dotnet = strstr(function, " [System.") || strstr(function, " [Microsoft.");
+	if (is_of_dotnet || starts_with_any(file, node_places))
+		return ORIGIN_FOREIGN;
+	return MIN(origin_of_script(file), origin_of_source(file));
 }

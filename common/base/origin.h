@@ -22,9 +22,14 @@ enum origin origin_of_function(const char *function);
 /* Of a Ruby or Python file: foreign in a gem, a package or the standard library. */
 enum origin origin_of_script(const char *file);
 
+/* Of generated code, which counts as an own line even where its runtime gives no lines. */
+enum origin origin_of_java_method(const char *method);
+enum origin origin_of_generated_code(const char *function, const char *file);
+
 /* Whether the module lies where packages or `make install` put files. */
 bool module_is_installed(const char *module);
 bool module_is_shared_library(const char *module);
+bool module_is_node(const char *module);
 
 /* Whether one of the folders in the path has exactly this name. */
 bool path_has_folder(const char *path, const char *name);

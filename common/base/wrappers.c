@@ -26,6 +26,8 @@ static const char *const wrapper_names[] = {
 	"QArrayData::*", "QListData::*", "QHashData::*",
 	/* The Java virtual machine */
 	"AllocateHeap", "ReallocateHeap", "Arena::grow", "ChunkPool::allocate",
+	/* V8's ways from JavaScript to C++ */
+	"Builtins_*",
 	/* Rust */
 	"alloc::alloc::*", "alloc::raw_vec::*", "alloc::vec::*", "alloc::string::*", "alloc::boxed::*",
 	"alloc::sync::*", "alloc::rc::*", "alloc::collections::*", "alloc::slice::*", "alloc::str::*", "alloc::fmt::*",

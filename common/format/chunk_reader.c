@@ -1,5 +1,6 @@
 #include "common/format/chunk_reader.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <zlib.h>
@@ -39,6 +40,12 @@ struct chunk_reader *chunk_reader_create(int fd)
 		reader->input_offset = lseek(fd, 0, SEEK_CUR);
 	buffer_reserve(&reader->input, READ_BYTES);
 	return reader;
+}
+
+struct chunk_reader *chunk_reader_reopen(const struct chunk_reader *reader)
+{
+	int fd = reader->seekable ? fcntl(reader->fd, F_DUPFD_CLOEXEC, 0) : -1;
+	return fd < 0 ? NULL : chunk_reader_create(fd);
 }
 
 void chunk_reader_destroy(struct chunk_reader *reader)

@@ -36,6 +36,9 @@ struct chunk_reader;
 struct chunk_reader *chunk_reader_create(int fd);
 void chunk_reader_destroy(struct chunk_reader *reader);
 
+/* Another reader of the same file, from its start. NULL for a pipe. */
+struct chunk_reader *chunk_reader_reopen(const struct chunk_reader *reader);
+
 bool chunk_reader_next(struct chunk_reader *reader, struct piece *piece, struct error *err);
 
 /* Gives bytes of the file as they are stored, borrowed until the reader's next call.

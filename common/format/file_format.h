@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "common/base/origin.h"
 
@@ -53,3 +54,16 @@ struct source_location {
 #define FILE_MODULE_PYTHON "[python]"
 #define FILE_MODULE_PROFILER "[heaptrack]"
 #define FILE_FUNCTION_CUT "[stack cut]"
+
+/* Module names of generated code that has a name. The last is for a runtime's own stubs and interpreter. */
+#define FILE_MODULE_JAVASCRIPT "[javascript]"
+#define FILE_MODULE_JAVA "[java]"
+#define FILE_MODULE_GENERATED "[generated]"
+#define FILE_MODULE_RUNTIME "[runtime]"
+
+static inline bool file_module_is_generated(const char *module)
+{
+	return *module == '[' &&
+	       (strcmp(module, FILE_MODULE_JAVASCRIPT) == 0 || strcmp(module, FILE_MODULE_JAVA) == 0 ||
+		strcmp(module, FILE_MODULE_GENERATED) == 0 || strcmp(module, FILE_MODULE_RUNTIME) == 0);
+}

@@ -37,6 +37,7 @@
 	X(TAG_FORGET, "#forget", 0, 0) \
 	X(TAG_MODULE, "#module", 4, 4) \
 	X(TAG_AUTHOR, "#author", 2, 2) \
+	X(TAG_NAME, "#name", 2, 2) \
 	X(TAG_ALIAS, "#alias", 0, 0) \
 	X(TAG_ENTRY, "#entry", 1, 1) \
 	X(TAG_SUPPRESSION, "S", 0, 0) \

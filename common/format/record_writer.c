@@ -95,6 +95,13 @@ void record_write_address(struct buffer *out, uint64_t address, uint32_t module,
 			record_write(out, TAG_AUTHOR, NUMBERS(i, locations[i].author));
 }
 
+void record_write_name(struct buffer *out, uint32_t address, const char *module, const char *function, const char *file,
+		       uint32_t line)
+{
+	begin_record(out, TAG_NAME, NUMBERS(address, line));
+	buffer_printf(out, " %s\t%s\t%s\n", module ?: "", function ?: "", file ?: "");
+}
+
 void record_write_aliases(struct buffer *out, const char *list)
 {
 	for (const char *end; (end = strchr(list, '\n')); list = end + 1)

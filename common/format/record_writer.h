@@ -33,6 +33,10 @@ uint32_t record_write_string(struct buffer *out, struct string_table *strings, c
 void record_write_address(struct buffer *out, uint64_t address, uint32_t module,
 			  const struct source_location *locations, size_t count);
 
+/* For an earlier address, by its id. The texts have no tabs, and may be NULL. */
+void record_write_name(struct buffer *out, uint32_t address, const char *module, const char *function, const char *file,
+		       uint32_t line);
+
 /* For the address just written. Each name in the list ends in a newline. */
 void record_write_aliases(struct buffer *out, const char *list);
 

@@ -13,7 +13,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 6
+#define WIRE_VERSION 7
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 
@@ -241,7 +241,8 @@ enum wire_op {
 	WIRE_QUESTION,
 
 	WIRE_UNREADABLE_TABLES, /* Value: the start of a module through which a stack has had to be guessed. A further
-				   word means by libunwind. */
+				   word means by libunwind. The value 0 is for the first code in no module, and the
+				   sender waits while the collector looks for that code's names. */
 
 	/* Directly after an allocation with frames. Value: the number that its stack has on this lane from now on.
 	 * A lane's numbers end when it gets a new thread, and at its first script record. */

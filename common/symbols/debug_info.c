@@ -1,5 +1,7 @@
 #include "common/symbols/debug_info.h"
 
+#include <string.h>
+
 #include "common/symbols/debug_ranges.h"
 #include "common/symbols/function_tree.h"
 #include "common/symbols/line_table.h"
@@ -62,6 +64,14 @@ static struct unit_code *code_of(struct debug_info *info, struct debug_unit *uni
 	return unit->code;
 }
 
+/* Go 1.19 gives an inlined call the line that it has in cgo's rewritten source, which is some lines too far down. That
+ * hits C.malloc. The line table is right, and has a row for the call before those of the inlined function. */
+static uint32_t line_of_cgo_call(struct line_table *lines, uint64_t address, struct source_frame call)
+{
+	uint32_t line = line_table_latest_in_file(lines, address, call.file);
+	return line ? MIN(line, call.line) : call.line;
+}
+
 void debug_info_find(struct debug_info *info, uint64_t address, struct frame_list *out)
 {
 	struct debug_unit *unit = find_unit(info, address);
@@ -79,5 +89,7 @@ void debug_info_find(struct debug_info *info, uint64_t address, struct frame_lis
 		*ARRAY_APPEND(&out->frames) = frame;
 		frame.file = line_header_path(&code->lines.header, facts.call_file);
 		frame.line = facts.call_line;
+		if (frame.file && facts.name && strstr(facts.name, "._Cfunc_"))
+			frame.line = line_of_cgo_call(&code->lines, address, frame);
 	}
 }

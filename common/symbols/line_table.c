@@ -1,5 +1,7 @@
 #include "common/symbols/line_table.h"
 
+#include <string.h>
+
 static const struct line_row sequence_start = { .file = 1, .line = 1 };
 
 struct line_machine {
@@ -108,12 +110,13 @@ void line_table_init(struct line_table *table, struct debug_unit *unit)
 	}
 }
 
-struct source_frame line_table_find(struct line_table *table, uint64_t address)
+/* NULL if the address has none. `first` is set to the first row of its sequence. */
+static const struct line_row *find_row(struct line_table *table, uint64_t address, const struct line_row **first)
 {
 	uint64_t sequence;
 	if (!range_index_lowest(&table->sequences, address, &sequence))
-		return (struct source_frame){ 0 };
-	const struct line_row *rows = table->rows.items + (uint32_t)sequence;
+		return NULL;
+	const struct line_row *rows = *first = table->rows.items + (uint32_t)sequence;
 	size_t low = 0, high = sequence >> 32;
 	while (high - low > 1) {
 		size_t middle = low + (high - low) / 2;
@@ -122,6 +125,22 @@ struct source_frame line_table_find(struct line_table *table, uint64_t address)
 		else
 			high = middle;
 	}
-	return (struct source_frame){ .file = line_header_path(&table->header, rows[low].file),
-				      .line = rows[low].line };
+	return &rows[low];
+}
+
+struct source_frame line_table_find(struct line_table *table, uint64_t address)
+{
+	const struct line_row *first, *row = find_row(table, address, &first);
+	if (!row)
+		return (struct source_frame){ 0 };
+	return (struct source_frame){ .file = line_header_path(&table->header, row->file), .line = row->line };
+}
+
+uint32_t line_table_latest_in_file(struct line_table *table, uint64_t address, const char *file)
+{
+	const struct line_row *first;
+	for (const struct line_row *row = find_row(table, address, &first); row; row = row == first ? NULL : row - 1)
+		if (strcmp(line_header_path(&table->header, row->file) ?: "", file) == 0)
+			return row->line;
+	return 0;
 }

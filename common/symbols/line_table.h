@@ -21,3 +21,6 @@ void line_table_init(struct line_table *table, struct debug_unit *unit);
 
 /* A frame without a function, empty if the address has no line. */
 struct source_frame line_table_find(struct line_table *table, uint64_t address);
+
+/* The line of the nearest row at or before the address that is in this file, or 0. */
+uint32_t line_table_latest_in_file(struct line_table *table, uint64_t address, const char *file);

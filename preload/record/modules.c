@@ -65,8 +65,13 @@ bool modules_clear_obstacle(struct sender *sender)
 		return false;
 	}
 	const struct link_map *map = sender->walk.obstacle;
+	/* The collector opens files through this process, which might otherwise be gone by then. */
+	if (!map && sender->walk.obstacle_is_unreadable) {
+		sender_send(sender, WIRE_UNREADABLE_TABLES, 0, NULL, 0);
+		sender->walk.tables->has_generated_code = true;
+		return sender_wait(sender);
+	}
 	struct known_module *module = map ? module_table_find(&sender->walk.tables->modules, map) : NULL;
-	/* The collector opens the file through this process, which might otherwise be gone by then. */
 	if (!module)
 		return map && announce(sender, map) && sender_wait(sender);
 	if (sender->walk.obstacle_is_unreadable) {

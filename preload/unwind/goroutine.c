@@ -59,8 +59,13 @@ bool goroutine_step(struct goroutine *goroutine, struct stack_reader *reader, co
 	uintptr_t fp = frame->fp;
 	if (fp >= frame->sp && fp <= goroutine->stack.end - sizeof(struct call_frame))
 		return follow_frame_pointer(goroutine, reader, fp, caller);
+	uintptr_t saved_fp;
+	if (fp <= goroutine->host_sp || !stack_reader_is_own(reader, fp) ||
+	    !stack_reader_load(reader, fp, &caller->fp) || !stack_reader_load(reader, fp + sizeof fp, &caller->address))
+		return false;
 	caller->sp = fp + sizeof(struct call_frame);
-	return fp > goroutine->host_sp && stack_reader_is_own(reader, fp) &&
-	       stack_reader_load(reader, fp, &caller->fp) &&
-	       stack_reader_load(reader, fp + sizeof fp, &caller->address);
+	/* The caller is crosscall2. From Go 1.21 on it saves its frame pointer twice, in neighbouring slots. */
+	if (stack_reader_load(reader, caller->fp, &saved_fp) && saved_fp == caller->fp + sizeof fp)
+		caller->fp = saved_fp;
+	return true;
 }

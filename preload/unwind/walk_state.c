@@ -49,8 +49,11 @@ union step walk_learn_step(struct walk *walk, uintptr_t address)
 	uintptr_t origin = patched_origin(address - 1) + 1;
 	const struct known_module *module = walk_find_module(walk, origin - 1);
 	/* Generated code comes and goes, so its steps are not remembered. */
-	if (!module)
-		return walk->obstacle ? (union step){ .bits = 0 } : STEP_BY_FRAME_POINTER;
+	if (!module) {
+		walk->obstacle_is_unreadable = !walk->obstacle && !walk->tables->has_generated_code;
+		return walk->obstacle || walk->obstacle_is_unreadable ? (union step){ .bits = 0 }
+								      : STEP_BY_FRAME_POINTER;
+	}
 	union step step = step_learn(&module->tables, origin, &walk->cfi);
 	if (step.type == STEP_GUESS && !walk_may_guess(walk, module, origin - 1))
 		return (union step){ .bits = 0 };

@@ -11,6 +11,7 @@
 struct walk_tables {
 	step_cache steps;
 	_Atomic uint32_t unload_count;
+	_Atomic bool has_generated_code; /* The collector has been told that some code is in no module. */
 	struct module_table modules;
 };
 
@@ -42,7 +43,7 @@ struct walk {
 	/* The result: the outer frames that stay, and how many of `fresh` go on top. */
 	size_t kept_count, fresh_count;
 	/* Why a walk has failed: it has met this module, which is not in the table or may not yet be guessed through.
-	 */
+	 * The first generated code is an unreadable obstacle without a module. */
 	const struct link_map *obstacle;
 	bool obstacle_is_unreadable;
 

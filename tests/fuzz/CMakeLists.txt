@@ -17,6 +17,7 @@ function(add_fuzzer name)
 	target_link_libraries(${name}_fuzz fuzz_support ${ARGN})
 endfunction()
 
+add_fuzzer(code_log symbols)
 add_fuzzer(graph graph_command)
 add_fuzzer(interpret interpret)
 add_fuzzer(program allocators)

@@ -76,7 +76,7 @@ func calledBack(size C.size_t) {
 
 //go:noinline
 func unusual() {
-	C.calloc(1, told(7003, true))
+	C.malloc(told(7003, true))
 	C.through_rbx(told(7004, true))
 	C.without_tables(told(7005, true))
 	C.after_callback(told(7006, true))
