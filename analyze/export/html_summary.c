@@ -136,6 +136,8 @@ static void write_window(struct html_data *data)
 	}
 	fprintf(data->out, "\"startsLate\":%s,\"endsEarly\":%s,", starts_late ? "true" : "false",
 		ends_early ? "true" : "false");
+	const struct input *run = profile_only_run(data->profile);
+	fprintf(data->out, "\"startedUnixMs\":%" PRIu64 ",", run ? run->started_unix_ms : 0);
 }
 
 void html_write_summary(struct html_data *data)

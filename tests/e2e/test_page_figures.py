@@ -2,6 +2,7 @@
 import collections
 import random
 import re
+from datetime import datetime, timezone
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -156,6 +157,10 @@ def test_random_windows_of_a_rotated_folder_whose_oldest_part_has_gone(page):
         totals = report(*window, file="app")["totals"]
         for name in "peak", "leaked", "allocations":
             assert page.figure(f"#cost-{name} strong") == totals[COSTS[name]], window
+    started = datetime.strptime(parts()[0].name[:15], "%Y%m%dT%H%M%S").replace(tzinfo=timezone.utc)
+    page.go("#from=1ms&to=1800000ms")
+    shown = datetime.fromisoformat(re.search(r"\((.*) to ", page.text("#choices button"))[1])
+    assert abs(shown.timestamp() - started.timestamp()) <= 2
 
 
 def test_the_worker_that_leaks_is_named(page):

@@ -133,6 +133,8 @@ interface PageData {
 	/** The page itself was made with --from; with --to. */
 	startsLate: boolean;
 	endsEarly: boolean;
+	/** The time of day when the clock read 0; or 0 if that is not known, or there are several runs. */
+	startedUnixMs: number;
 	/** The names of the columns that are known and not all zero. */
 	columns: string[];
 	/** The cost to show first. */

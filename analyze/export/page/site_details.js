@@ -17,6 +17,9 @@ class SiteDetails {
 		this.recording = view.scope.recording;
 		this.frames = this.recording.frames;
 		this.frame = this.recording.siteFrame(site);
+		const own = this.recording.ownFrame(site);
+		/** The line to change, whose source is shown. */
+		this.sourceFrame = own >= 0 ? own : this.frame;
 		this.costs = view.scope.byStack(view.cost.name);
 	}
 
@@ -117,9 +120,10 @@ class SiteDetails {
 	 */
 	costsByLine(firstLine, count) {
 		const { frames, costs, view: { matches } } = this;
+		const file = frames.file(this.sourceFrame);
 		const bits = this.recording.gatherBits(frames.functions.map((_, frame) => {
 			const offset = frames.line(frame) - firstLine;
-			return frames.file(frame) === frames.file(this.frame) && offset >= 0 && offset < count ? 1 << offset : 0;
+			return frames.file(frame) === file && offset >= 0 && offset < count ? 1 << offset : 0;
 		}));
 		const sums = new Float64Array(count);
 		for (let stack = 0; stack < bits.length; stack++) {
@@ -132,8 +136,8 @@ class SiteDetails {
 
 	makeSource() {
 		const { sources } = this.recording.data;
-		const line = this.frames.line(this.frame);
-		const lines = sources && sources[this.frames.file(this.frame)];
+		const line = this.frames.line(this.sourceFrame);
+		const lines = sources && sources[this.frames.file(this.sourceFrame)];
 		if (!sources || !line)
 			return [];
 		if (!lines || lines[line] === undefined)

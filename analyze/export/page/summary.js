@@ -23,6 +23,19 @@ function windowOptions({ first, last, data }) {
 }
 
 /**
+ * The time of day in brackets, in the reader's zone. In a run of under a minute it would say little.
+ * @param {PageData} data
+ * @param {number[]} moments one, or the two ends of a stretch
+ */
+function timeOfDay({ startedUnixMs, edges }, ...moments) {
+	const dates = moments.map(ms => new Date(startedUnixMs + ms));
+	if (!startedUnixMs || edges[edges.length - 1] < 6e4 || dates.some(date => isNaN(date.getTime())))
+		return "";
+	// Sweden writes dates as ISO 8601 does.
+	return ` (${dates.map(date => date.toLocaleString("sv")).join(" to ")})`;
+}
+
+/**
  * A button for each choice that narrows the page, which takes it back.
  * @param {View} view
  * @param {Change} change
@@ -33,9 +46,10 @@ function showChoices({ state, scope }, change) {
 	const [from, to] = [edges[state.first], edges[state.last]];
 	/** @type {(ms: number) => string} */
 	const time = ms => ms < 6e4 ? formatDuration(ms) : formatTime(ms, (to - from) / 100);
+	const stretch = `${time(from)} to ${time(to)}${timeOfDay(recording.data, from, to)}`;
 	/** @type {[string | false, Partial<State>][]} */
 	const choices = [
-		[!scope.window.isWhole && `${time(from)} to ${time(to)}`, { first: 0, last: recording.sliceCount }],
+		[!scope.window.isWhole && stretch, { first: 0, last: recording.sliceCount }],
 		[state.process >= 0 && `process ${processes[state.process].name}`, { process: -1 }],
 		[state.thread >= 0 && `thread ${threads[state.thread]}`, { thread: -1 }],
 		[state.site >= 0 && `site ${recording.frames.label(recording.siteFrame(state.site))}`, { site: -1 }],

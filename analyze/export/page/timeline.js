@@ -197,7 +197,8 @@ class Timeline {
 		texts.forEach((text, i) => this.readouts[i].textContent = text);
 		const passed = marks.filter(({ ms }) => ms <= times[point]).pop();
 		const [liveText, highText] = [formatBytes(live[point]), formatBytes(high[point])];
-		byId("timeline-status").replaceChildren(`At ${plot.formatMoment(times[point])}: `, element("b", {}, liveText),
+		const when = plot.formatMoment(times[point]) + timeOfDay(this.view.scope.recording.data, times[point]);
+		byId("timeline-status").replaceChildren(`At ${when}: `, element("b", {}, liveText),
 			this.view.state.thread < 0 ? " live" : " live in all threads",
 			highText === liveText ? "" : `, after a high of ${highText}`, passed ? ` · last mark: ${passed.text}` : "");
 	}
