@@ -289,6 +289,16 @@ def test_down_undoes_up_and_the_figure_stays_in_the_window(page):
     assert page.text("#flame-status").endswith("site_37")
 
 
+def test_deep_rows_are_drawn_when_they_come_into_view(page):
+    page.open(many_sites(depth=200))
+    page.evaluate("document.getElementById('flame').scrollTo(0, 1e5)")
+    wait_for(lambda: "site_39" in page.flame()[-1], "last row")
+    page.press("/", "site_7", Keys.ENTER)
+    assert page.flame()[-1] == ["site_7"]
+    page.load(page.evaluate("location.hash"))
+    assert page.flame()[-1] == ["site_7"]
+
+
 def test_nothing_is_cut_off_on_a_phone(page):
     page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
                                 {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True})

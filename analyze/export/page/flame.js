@@ -1,11 +1,13 @@
-// The flame graph. Only boxes wide enough to see are in the document, so drawing does not slow with the tree's size.
+// The flame graph. Only boxes that can be seen are in the document, so drawing does not slow with the tree's size.
 "use strict";
 
 const NARROWEST_BOX_PX = 1.5;
 const NARROWEST_LABEL_PX = 28;
 /** A browser slows on more. Zooming in shows the rest. */
 const ROWS_BELOW_ZOOM = 1000;
-const BOXES_DRAWN = 3000;
+/** As in page.css. */
+const ROW_PX = 20;
+const ROWS_FILLED_AHEAD = 8;
 const MATCHES_VISITED = 200;
 const HUE_OF_MORE = 14;
 const HUE_OF_LESS = 212;
@@ -55,7 +57,9 @@ class FlameGraph {
 		this.buildTree = rememberLatest(buildTree);
 		this.tree = this.findTree();
 		this.zoomed = this.current = this.tree.root;
-		/** @type {Map<Box, HTMLElement>} */
+		/** @type {{ box: Box, left: number }[][]} From the top. `left` is a fraction of the graph's width. */
+		this.rows = [];
+		/** @type {Map<Box, HTMLElement>} Of the rows that have been filled. */
 		this.elements = new Map();
 		/** @type {WeakMap<EventTarget, Box>} */
 		this.boxes = new WeakMap();
@@ -66,6 +70,7 @@ class FlameGraph {
 		/** The width of all stacks, whatever the zoom. */
 		this.wholeWidth = 0;
 		this.showsChange = false;
+		this.widthPx = 1;
 		this.listen();
 	}
 
@@ -76,6 +81,7 @@ class FlameGraph {
 		this.graph.addEventListener("click", event => this.zoom(boxAt(event)));
 		this.graph.addEventListener("mouseover", event => this.hover(boxAt(event)));
 		this.graph.addEventListener("mouseleave", () => this.describe(this.current));
+		this.graph.addEventListener("scroll", () => this.fillRowsInView());
 		bindKeys(this.graph, {
 			ArrowUp: () => this.moveUp(),
 			ArrowDown: () => this.moveTo(this.wayBack.get(this.current) || this.tree.childrenOf(this.current)[0]),
@@ -202,8 +208,10 @@ class FlameGraph {
 	moveTo(box) {
 		if (!box)
 			return;
-		if (!this.elements.has(box))
+		const depth = box.path().length;
+		if (!(this.rows[depth] || []).some(placed => placed.box === box))
 			this.zoom(box);
+		this.fillRow(depth);
 		this.graph.querySelectorAll(".current").forEach(drawn => drawn.classList.remove("current"));
 		this.current = box;
 		this.describe(box);
@@ -219,12 +227,10 @@ class FlameGraph {
 	 * @param {Box} box
 	 */
 	scrollGraphTo(box) {
-		const drawn = this.elements.get(box);
-		if (!drawn)
-			return;
-		const top = drawn.getBoundingClientRect().top - this.graph.getBoundingClientRect().top;
+		const top = box.path().length * ROW_PX - this.graph.scrollTop;
 		if (top < 0 || top > this.graph.clientHeight * 3 / 4)
 			this.graph.scrollTop += top - this.graph.clientHeight / 4;
+		this.fillRowsInView();
 	}
 
 	/** @param {Box} box */
@@ -324,19 +330,33 @@ class FlameGraph {
 		return rows;
 	}
 
+	/** @param {number} depth */
+	fillRow(depth) {
+		const row = this.graph.children[depth];
+		if (!this.rows[depth] || row.firstChild)
+			return;
+		row.append(...this.rows[depth].map(({ box, left }) => {
+			const width = Math.min(box.width / this.zoomed.width, 1);
+			return this.makeElement(box, left, width, width * this.widthPx >= NARROWEST_LABEL_PX);
+		}));
+	}
+
+	fillRowsInView() {
+		const { scrollTop, clientHeight } = this.graph;
+		const end = (scrollTop + clientHeight) / ROW_PX + ROWS_FILLED_AHEAD;
+		for (let depth = Math.max(Math.floor(scrollTop / ROW_PX) - ROWS_FILLED_AHEAD, 0); depth < end; depth++)
+			this.fillRow(depth);
+	}
+
 	draw() {
-		const whole = this.zoomed.width;
-		const graphPx = Math.max(this.graph.clientWidth, 1);
+		const above = this.zoomed.lineage().slice(0, -1).map(box => [{ box, left: 0 }]);
+		this.widthPx = Math.max(this.graph.clientWidth, 1);
+		this.rows = this.zoomed.width ? [...above, ...this.layOut(NARROWEST_BOX_PX / this.widthPx)] : [];
 		this.elements.clear();
-		let rows = this.layOut(NARROWEST_BOX_PX / graphPx);
-		for (let px = 2 * NARROWEST_BOX_PX; sum(rows.map(row => row.length)) > BOXES_DRAWN; px *= 2)
-			rows = this.layOut(px / graphPx);
-		const above = this.zoomed.lineage().slice(0, -1).map(box =>
-			element("div", { class: "row above" }, this.makeElement(box, 0, 1, true)));
-		const below = rows.map(row => element("div", { class: "row" }, ...row.map(({ box, left }) =>
-			this.makeElement(box, left, box.width / whole, box.width / whole * graphPx >= NARROWEST_LABEL_PX))));
+		const rows = this.rows.map((_, depth) => element("div", { class: depth < above.length ? "row above" : "row" }));
 		const nothing = quiet(this.recording.data.isDiff ? "No change." : "No stack has this cost.");
-		this.graph.replaceChildren(...whole ? [...above, ...below] : [nothing]);
+		this.graph.replaceChildren(...rows.length ? rows : [nothing]);
+		this.fillRowsInView();
 		this.describe(this.current);
 	}
 }
