@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from typing import Any, Generator
 
 import pytest
@@ -19,6 +20,8 @@ import heaptrack
 FIGURES = {"kept": "what a test allocates and has not freed when it returns",
            "rise": "how far the heap rises during a test"}
 SHOWN_LINES = 10
+# What these keep is not the test's doing.
+RUNNER_CODE = (__file__, *(os.path.join(sys.modules[name].__path__[0], "") for name in ("_pytest", "pluggy")))
 HOW_TO_RECORD = "run `heaptrack --python-objects pytest`"
 
 
@@ -67,7 +70,9 @@ class Budgets:
         return {name: parse_size(size) for name, size in sizes.items() if size is not None}
 
     def describe(self, cost: heaptrack.Cost) -> str:
-        places = [cost.location, *([cost.own_line] if cost.own_line and cost.own_line != cost.location else [])]
+        places = [cost.location]
+        if cost.own_line and cost.own_line != cost.location and not cost.own_line.startswith(("<", *RUNNER_CODE)):
+            places.append(cost.own_line)
         text = ", under ".join(place[len(self.root):] if place.startswith(self.root) else place for place in places)
         printable = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
         return f"{format_size(cost.bytes):>10}  {cost.blocks:>9,}  {printable}"
@@ -77,7 +82,8 @@ class Budgets:
         if not window.measured:
             return f"heaptrack did not record this test: {HOW_TO_RECORD}" if self.required else ""
         text = []
-        for name, figure, costs, heading in (("kept", window.kept, window.kept_lines, "still live at the end"),
+        kept = [cost for cost in window.kept_lines if not cost.location.startswith(RUNNER_CODE)]
+        for name, figure, costs, heading in (("kept", sum(cost.bytes for cost in kept), kept, "still live at the end"),
                                              ("rise", window.rise, window.peak_lines, "live at the peak")):
             if figure > budget.get(name, figure):
                 text += [f"heaptrack: {name} {format_size(figure)}, which is {format_size(figure - budget[name])} over "
@@ -96,16 +102,24 @@ class Budgets:
         except ValueError as error:
             raise pytest.fail.Exception(f"heaptrack: {error}", pytrace=False) from None
 
-    # As the innermost wrapper, it leaves out what pytest does to capture output and logs.
+    # The window is around the item's own method, to leave out what pytest's hooks do before and after that.
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
-        budget = self.budget_of(item)
+        budget, run = self.budget_of(item), item.runtest
         if not budget:
             yield
             return
+        window = heaptrack.measure()
+
+        def run_measured() -> None:
+            __tracebackhide__ = True
+            with window:
+                run()
+
         heaptrack.mark(item.nodeid)
-        with heaptrack.measure() as window:
-            yield
+        setattr(item, "runtest", run_measured)
+        yield
+        setattr(item, "runtest", run)
         self.outcomes[item.nodeid] = (window.measured, self.judge(budget, window))
 
     # As the outermost wrapper, it sees the report once unittest's failures and expected ones are in it.

@@ -123,9 +123,11 @@ pytestmark = pytest.mark.heaptrack(kept="20kB")
 def remember():
     CACHE.extend(str(n) for n in range(10_000))
 def test_leaks(): remember()
-def test_is_tidy(): assert len(bytes(9_000_000))
+
 @pytest.mark.heaptrack(rise="4MiB")
 def test_spikes(): assert len(bytes(9_000_000))
+@pytest.mark.heaptrack(kept=0)
+def test_is_tidy(): assert len([bytes(9_000_000), *map(str, range(1000))])
 @pytest.mark.heaptrack(kept=None)
 def test_is_excused(): remember()
 def test_fails_by_itself(): remember(); assert "own reason" == ""
@@ -157,7 +159,8 @@ def test_plugin_names_the_lines(suite):
     assert re.search(r"rise 9.00 MB, .* budget of 4.19 MB\n.*\n +9.00 MB +\d  test_suite.py:9\n", process.out)
     for text in ("own reason", "'lots' is not a size", "takes kept=SIZE", "heaptrack: 4 budgets were checked\n"):
         assert text in process.out
-    assert "test_suite.py:9" in h.run(h.PRINT, "rec.zst", "--from", "test_suite.py::test_spikes")
+    window = ("--from", "test_suite.py::test_spikes", "--to", "test_suite.py::test_is_tidy")
+    assert "test_suite.py:9" in h.run(h.PRINT, "rec.zst", *window)
 
 
 def test_plugin_takes_a_default_and_says_what_it_cannot_see(suite):
