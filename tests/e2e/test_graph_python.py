@@ -140,6 +140,13 @@ def test_border_names_the_dictionary_that_grew():
     assert path_to("heap.graph", "__main__.CACHE")[-1] == "dict __main__.CACHE"
 
 
+def test_module_with_many_globals():
+    code = "globals().update((f'list{n}', []) for n in range(20_000)); print('READY', flush=True); input()"
+    file = snapshot(h.Process(h.PYTHON, "-c", code, stdin=subprocess.PIPE).ready())
+    names = {row["contents"] for row in ask("list", file, "list", "-n", 0)["objects"]}
+    assert names >= {f"__main__.list{number}" for number in range(20_000)}
+
+
 def test_sample_of_format_2():
     assert path_to(h.HERE / "samples" / "format-2.graph", "Reply")[-2:] == ["dict __main__.CACHE", "Reply ['alice']"]
 

@@ -206,9 +206,13 @@ struct python_entries python_entries(struct python *python, uint64_t keys, uint6
 
 uint64_t python_dict_find(struct python *python, uint64_t dict, const char *key)
 {
+	/* A search has a bound of its own, and one dictionary may be searched for each of its values. */
+	uint64_t items_left = python->items_left;
+	python->items_left = SEARCHED_ENTRIES;
 	struct python_entries entries = python_entries(python, python_word(python, dict + PYTHON_DICT_KEYS),
 						       python_word(python, dict + PYTHON_DICT_VALUES));
-	for (uint64_t i = 0; i < MIN(entries.count, (uint64_t)SEARCHED_ENTRIES); i++) {
+	python->items_left = items_left;
+	for (uint64_t i = 0; i < entries.count; i++) {
 		uint64_t candidate = python_word(python, entries.first_key + i * entries.key_step);
 		if (python_word(python, candidate + PYTHON_ITEM_COUNT) == strlen(key) &&
 		    strcmp(python_string(python, candidate, PYTHON_TEXT_BYTES).text, key) == 0)
