@@ -4,8 +4,11 @@
 
 #include "collector/accounting/ledger.h"
 #include "collector/accounting/stored_pointers.h"
+#include "common/allocators/planner.h"
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
+#include "common/base/files.h"
+#include "common/base/known_allocators.h"
 
 enum { MOST_MODULES = 1 << 20 };
 
@@ -15,6 +18,20 @@ static char *copy_text(struct cursor payload)
 	char *text = must_calloc(cursor_left(&payload) + 1, 1);
 	cursor_copy(&payload, cursor_left(&payload), text);
 	return text;
+}
+
+static void warn_of_unknown_entries(struct ledger *ledger, const struct module_identity *identity)
+{
+#define IS_THIS_ALLOCATOR(name, has_own_entries, ...) \
+	|| ((has_own_entries) && strstr(file_name, "lib" name) == file_name)
+	const char *file_name = path_base_name(identity->path);
+	if (!(false KNOWN_ALLOCATORS(IS_THIS_ALLOCATOR)))
+		return;
+	AUTO_CLOSE int fd = module_files_open(&ledger->module_files, identity->start);
+	AUTO(module_plan_deinit) struct module_plan plan = { 0 };
+	planner_check_library(&plan, fd);
+	if (*plan.warning.text && ledger_say(ledger, TAG_MISSING, plan.warning.text))
+		ledger->listener(ledger, WIRE_TEXT, WIRE_TEXT_MISSING, plan.warning.text);
 }
 
 static bool take_module(struct ledger *ledger, struct cursor payload)
@@ -35,6 +52,7 @@ static bool take_module(struct ledger *ledger, struct cursor payload)
 			must_format("%s: it was deleted, so its frames have no names; record as root", identity.path);
 		ledger_say(ledger, TAG_NOTE, note);
 	}
+	warn_of_unknown_entries(ledger, &identity);
 	stack_table_load(&ledger->stacks, identity, module.is_profiler);
 	return true;
 }

@@ -81,3 +81,9 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	identity->symbols = symbolizer_add_module(files->symbolizer, &source);
 	return true;
 }
+
+int module_files_open(const struct module_files *files, uint64_t start)
+{
+	const struct mapping *mapping = process_maps_find(&files->maps, start);
+	return mapping && mapping->inode ? mapping_open_file(process_live_thread(files->pid), mapping) : -1;
+}

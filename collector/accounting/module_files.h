@@ -17,3 +17,6 @@ void module_files_forget_maps(struct module_files *files);
 /* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module.
  * Returns false if the file is gone, and nothing could stand in for it. */
 bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity);
+
+/* The file of a module that has just been identified, or -1. */
+int module_files_open(const struct module_files *files, uint64_t start);

@@ -196,8 +196,9 @@ static void warn_about_search(struct ledger *ledger, const char *text)
 static bool search_for_leaks(struct recording *recording)
 {
 	struct error err;
-	struct leak_search_request request = { recording->pid, &recording->merge, recording->is_attached,
-					       wants_graph(recording), warn_about_search };
+	struct leak_search_request request = { recording->pid,         &recording->merge,
+					       recording->is_attached, wants_graph(recording),
+					       warn_about_search,      *recording->run->settings.hooks != '\0' };
 	bool process_waits = leak_search_is_awaited(recording->file.header);
 	if (process_waits && recording->is_first && !recording->is_attached)
 		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHING });

@@ -179,7 +179,8 @@ bool leak_search_run(struct leak_search *search, const struct leak_search_reques
 	struct run run = { request, request->merge->ledger, .search = search, .err = err };
 	run.scan = (struct recorded_scan){ request->pid,
 					   { &run, catch_up, add_blocks, caller_of, count_lost, renumber_traces },
-					   .describe = request->keep_graph };
+					   .describe = request->keep_graph,
+					   .has_named_allocator = request->has_named_allocator };
 	if (asked->state == WIRE_SEARCH_WANTED) {
 		run.scan.exiting = (struct exiting_thread){ asked->thread_pointer, asked->stack_pointer, { 0 } };
 		memcpy(run.scan.exiting.preserved, asked->preserved, sizeof run.scan.exiting.preserved);

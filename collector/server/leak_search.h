@@ -22,6 +22,7 @@ struct leak_search_request {
 	struct merge *merge;
 	bool attached, keep_graph;
 	void (*warn)(struct ledger *ledger, const char *text); /* The answer lacks something. */
+	bool has_named_allocator;
 };
 
 /* Call it before the process gets the shared file: it asks the process to wait for a search at its end. */

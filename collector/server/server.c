@@ -146,6 +146,7 @@ static void read_client_message(struct server *server)
 	} else if (message.type == CONTROL_EXPECT) {
 		if (listener_fd >= 0)
 			process_tree_watch(&server->tree, *ARRAY_APPEND(&server->listeners) = listener_fd);
+		entry_plans_prepare(&server->tree.run->settings, pid_in_proc(message.pid));
 		answer_client(process_tree_expect(&server->tree, message.pid));
 	} else if (message.type == CONTROL_TRIED) {
 		answer_client(process_tree_note_attach(&server->tree, message.pid, message.is_recorded));

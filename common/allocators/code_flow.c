@@ -3,7 +3,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/pair_map.h"
 
-enum { MAX_INSTRUCTIONS = 1 << 19, MAX_FUNCTION_BYTES = 1 << 20, FUNCTION_ALIGNMENT = 16 };
+enum { MAX_INSTRUCTIONS = 1 << 19, MAX_FUNCTION_BYTES = 1 << 20, FUNCTION_ALIGNMENT = 16, RELAY_REACH_BYTES = 160 };
 
 /* A search in order of distance. It takes each run of instructions up to a jump or a return at once. */
 struct search {
@@ -109,26 +109,36 @@ static uint64_t end_of_padding(const struct elf_file *file, uint64_t start, uint
 static void add_padding_after(struct function_body *body, const struct elf_file *file, uint64_t start)
 {
 	uint64_t end = end_of_padding(file, start, ALIGN_UP(start, FUNCTION_ALIGNMENT));
-	if (end > start && end % sizeof(uint64_t) == 0)
+	if (end % sizeof(uint64_t) || end == start)
+		end = module_end_of_gap(file, start);
+	if (end > start)
 		*ARRAY_APPEND(&body->padding) = (struct plan_range){ start, end };
 }
 
 /* Code cannot be read backwards, so this takes only what looks like the end of a function and then like filler. */
-static void add_padding_before(struct function_body *body, const struct elf_file *file)
+static void add_padding_before(struct function_body *body, const struct elf_file *file, uint64_t function)
 {
 	static const unsigned ending_bytes[] = { 1, 2, 5 };
-	for (uint64_t start = body->start - (FUNCTION_ALIGNMENT - 1); start < body->start; start++) {
-		if (body->start % FUNCTION_ALIGNMENT || end_of_padding(file, start, body->start) != body->start)
+	for (uint64_t start = function - (FUNCTION_ALIGNMENT - 1); start < function; start++) {
+		if (end_of_padding(file, start, function) != function)
 			continue;
 		struct instruction ending;
 		for (size_t i = 0; i < ARRAY_LENGTH(ending_bytes); i++) {
 			if (instruction_decode(file, start - ending_bytes[i], &ending) && ending.end == start &&
 			    !flow_goes_on(ending.flow)) {
-				*ARRAY_APPEND(&body->padding) = (struct plan_range){ start, body->start };
+				*ARRAY_APPEND(&body->padding) = (struct plan_range){ start, function };
 				return;
 			}
 		}
 	}
+}
+
+static void add_padding_of_neighbours(struct function_body *body, const struct elf_file *file)
+{
+	uint64_t first = ALIGN_UP(body->start - MIN(body->start, RELAY_REACH_BYTES), FUNCTION_ALIGNMENT);
+	for (uint64_t function = first; function <= body->start + RELAY_REACH_BYTES; function += FUNCTION_ALIGNMENT)
+		if (function == body->start || module_starts_function(file, function))
+			add_padding_before(body, file, function);
 }
 
 static bool note_branch(struct search *search, const struct instruction *instruction)
@@ -166,7 +176,7 @@ static void drop_padding_that_runs(struct function_body *body)
 
 void function_body_read(struct function_body *body, const struct elf_file *file, uint64_t start, uint64_t bytes)
 {
-	enum { NEAR_BYTES = 4096, RELAY_REACH_BYTES = 256 };
+	enum { NEAR_BYTES = 4096 };
 	*body = (struct function_body){ .start = start, .end = start };
 	uint64_t limit = start + (bytes ? MIN(bytes, MAX_FUNCTION_BYTES) : MAX_FUNCTION_BYTES), furthest = start;
 	for (struct instruction next; body->end < limit && instruction_decode(file, body->end, &next);) {
@@ -180,7 +190,7 @@ void function_body_read(struct function_body *body, const struct elf_file *file,
 		if (!bytes && !flow_goes_on(next.flow) && next.end > furthest)
 			break;
 	}
-	add_padding_before(body, file);
+	add_padding_of_neighbours(body, file);
 	add_distant_branches(body, file);
 	drop_padding_that_runs(body);
 }

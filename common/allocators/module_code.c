@@ -54,11 +54,35 @@ bool module_starts_function(const struct elf_file *file, uint64_t address)
 	uint32_t frames_and_count[2];
 	if (!cursor_skip(&table, "\x01\x1b\x03\x3b") || !cursor_copy(&table, sizeof frames_and_count, frames_and_count))
 		return false;
+	/* Each row has a function's start and its table, in rising order. */
 	int32_t row[2];
-	for (uint32_t i = 0; i < frames_and_count[1] && cursor_copy(&table, sizeof row, row); i++)
+	for (size_t low = 0, high = MIN(frames_and_count[1], cursor_left(&table) / sizeof row); low < high;) {
+		size_t middle = (low + high) / 2;
+		memcpy(row, table.pos + middle * sizeof row, sizeof row);
 		if (segment->p_vaddr + row[0] == address)
 			return true;
+		if (segment->p_vaddr + row[0] < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
 	return false;
+}
+
+uint64_t module_end_of_gap(const struct elf_file *file, uint64_t address)
+{
+	struct cursor rest = module_bytes_from(file, address, PF_X);
+	uint64_t end = address + cursor_left(&rest);
+	bool follows_section = false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const Elf64_Shdr *header = elf64_getshdr(section);
+		if (!header || !(header->sh_flags & SHF_ALLOC) || !header->sh_size)
+			continue;
+		follows_section |= header->sh_addr + header->sh_size == address;
+		if (header->sh_addr + header->sh_size > address)
+			end = MIN(end, MAX(header->sh_addr, address));
+	}
+	return follows_section ? end : address;
 }
 
 static struct cursor plain_section(const struct elf_file *file, const char *name, size_t alignment)

@@ -17,6 +17,9 @@ uint64_t module_end(const struct elf_file *file);
 /* Whether the unwind tables have a function that starts at this address. */
 bool module_starts_function(const struct elf_file *file, uint64_t address);
 
+/* If a section of code ends at this address: where the next begins. Otherwise the address itself. */
+uint64_t module_end_of_gap(const struct elf_file *file, uint64_t address);
+
 /* The name of the symbol whose address the loader stores in this slot, or NULL. */
 const char *module_import_at(const struct elf_file *file, uint64_t slot);
 

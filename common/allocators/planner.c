@@ -141,7 +141,6 @@ void planner_plan_library(struct module_plan *plan, int fd)
 	AUTO(draft_deinit) struct draft draft = { .file = elf_file_open(fd, -1, "") };
 	if (!draft.file || !entry_search_library(&draft.found, draft.file, &plan->refusal))
 		return;
-	plan->warning = draft.found.warning;
 	bool is_allocator = draft.found.allocator != NULL;
 	plan->allocator = draft.found.allocator = draft.found.allocator ?: "the C++ runtime";
 	if (!add_entries(&draft, !is_allocator || draft.found.is_well_known, plan))

@@ -25,5 +25,5 @@ struct program_request {
 void planner_plan_program(struct module_plan *plan, int fd, const struct program_request *request);
 void planner_plan_library(struct module_plan *plan, int fd);
 
-/* Only the warning, for a library whose calls are redirected. */
+/* Gives only the warning, which the plan of a library leaves out. */
 void planner_check_library(struct module_plan *plan, int fd);

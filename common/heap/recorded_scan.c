@@ -15,6 +15,7 @@ enum { STOP_ATTEMPTS = 50, PATIENCE_MS = 500, RETRY_PAUSE_US = 200, RESIZE_FRAME
 struct attempt {
 	const struct recorded_scan *scan;
 	bool is_retry;
+	bool has_other_allocator; /* Than that of glibc, in a library or built in. */
 	struct stopped_process process;
 	struct recorded_state state;
 	struct address_space space;
@@ -126,16 +127,34 @@ static bool has_block_outside_heap(const struct attempt *attempt, const struct g
 	return false;
 }
 
+/* An allocator may hand out the bytes of a global array. Returns whether it has. */
+static bool exclude_blocks_in_modules(struct attempt *attempt, const struct graph *graph)
+{
+	size_t earlier_count = attempt->not_roots.list.count;
+	for (size_t i = 0; i < attempt->space.modules.count; i++) {
+		const struct elf_image *image = &attempt->space.modules.items[i].image;
+		const struct node *end = graph->nodes.items + graph->object_count;
+		const struct node *node =
+			graph->nodes.items + ARRAY_PARTITION_POINT(&graph->nodes, item->address < image->start);
+		for (; node < end && node->address < image->end; node++)
+			ranges_add(&attempt->not_roots, node->address, MIN(node->address + node->bytes, image->end));
+	}
+	return attempt->not_roots.list.count != earlier_count;
+}
+
 /* Decides what else holds blocks, and returns the only anonymous memory that does, or NULL for all of it. */
 static const struct ranges *plan_roots(struct attempt *attempt, struct graph *graph)
 {
 	const struct recorded_state *state = &attempt->state;
 	bool outside = has_block_outside_heap(attempt, graph), sound = attempt->heap.state == HEAP_SOUND;
-	bool glibc =
-		(sound || attempt->heap.state == HEAP_DAMAGED) && !(outside && space_other_allocator(&attempt->space));
+	bool glibc = (sound || attempt->heap.state == HEAP_DAMAGED) && !(outside && attempt->has_other_allocator);
 	bool walked = glibc && sound;
 	ranges_settle(&attempt->state.own_mappings);
 	exclude_profiler(attempt);
+	if (outside && graph->object_count && exclude_blocks_in_modules(attempt, graph))
+		graph_note(graph, true,
+			   "The allocator's blocks lie among global variables, so its free memory counts as a holder: "
+			   "more may be lost than is shown.");
 	ranges_settle(&attempt->not_roots);
 	if (walked)
 		find_older_blocks(attempt, graph);
@@ -207,8 +226,10 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 	view->add_blocks(view->context, graph);
 	if (graph->nodes.count > GRAPH_NODE_LIMIT)
 		return fail(err, "more than %s blocks are live", format_count(GRAPH_NODE_LIMIT).text);
+	attempt->has_other_allocator = attempt->scan->has_named_allocator || space_other_allocator(&attempt->space) ||
+				       space_built_in_allocator(&attempt->space);
 	/* The allocator's variables would pass for globals, and hold lost blocks. */
-	if (attempt->heap.state == HEAP_UNRECOGNISED && graph->nodes.count && !space_other_allocator(&attempt->space))
+	if (attempt->heap.state == HEAP_UNRECOGNISED && graph->nodes.count && !attempt->has_other_allocator)
 		return fail(
 			err,
 			"the heap of this process's glibc has a layout that heaptrack does not know; use a newer heaptrack");
@@ -223,7 +244,7 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 				  .describe = attempt->scan->describe && !is_python };
 	if (!scan_graph(graph, &plan, err))
 		return false;
-	if (space_other_allocator(&attempt->space) || plan.only_anonymous)
+	if (attempt->has_other_allocator || plan.only_anonymous)
 		hold_bookkeeping(attempt, graph);
 	else if (attempt->heap.state == HEAP_SOUND)
 		memcpy(graph->figures, attempt->heap.figures, sizeof graph->figures);

@@ -37,7 +37,8 @@ struct recorded_scan {
 	pid_t pid;
 	struct recording_view view;
 	struct exiting_thread exiting;
-	bool describe; /* See scan_plan. */
+	bool describe;            /* See scan_plan. */
+	bool has_named_allocator; /* The user has named its functions, so its file may not show it. */
 };
 
 /* Fills an empty graph, which the caller releases either way. */

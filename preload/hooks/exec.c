@@ -183,9 +183,11 @@ static int exec_list(const char *path, bool search, bool ends_in_environment, co
 		return result; \
 	}
 
-#define SPAWN_LIKE(name, searches) \
-	HOOK(HOOK_ANY, int, name, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
-	     const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
+#define SPAWN_LIKE(name, searches) SPAWN_LIKE_AS(HOOK_ANY, #name, name, searches)
+
+#define SPAWN_LIKE_AS(scope, symbol, name, searches) \
+	HOOK_AS(scope, symbol, int, name, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
+		const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
 	{ \
 		struct launch launch = { run_spawn, AT_FDCWD,   0,   path,    searches, \
 					 arguments, REAL(name), pid, actions, attributes }; \
@@ -198,6 +200,8 @@ EXECL_LIKE(execlp, true, false)
 EXECL_LIKE(execle, false, true)
 SPAWN_LIKE(posix_spawn, false)
 SPAWN_LIKE(posix_spawnp, true)
+SPAWN_LIKE_AS(HOOK_OLDER_VERSION, "posix_spawn", older_posix_spawn, false)
+SPAWN_LIKE_AS(HOOK_OLDER_VERSION, "posix_spawnp", older_posix_spawnp, true)
 SPAWN_LIKE(pidfd_spawn, false)
 SPAWN_LIKE(pidfd_spawnp, true)
 

@@ -39,6 +39,7 @@ static bool in_scope(const struct hook *hook, const struct image *image, bool is
 {
 	switch (hook->scope) {
 	case HOOK_ANY:
+	case HOOK_OLDER_VERSION:
 	case HOOK_MALLOC:
 		return true;
 	case HOOK_ALLOCATOR:
@@ -50,6 +51,14 @@ static bool in_scope(const struct hook *hook, const struct image *image, bool is
 	default:
 		return false;
 	}
+}
+
+static ElfW(Sym) *find_older_function(const struct image *image, const ElfW(Sym) *symbol)
+{
+	ElfW(Sym) *older = NULL;
+	while ((older = image_next_version(image, symbol, older)) && older->st_value == symbol->st_value)
+		;
+	return older;
 }
 
 static void resolve_in(const struct image *image)
@@ -66,6 +75,8 @@ static void resolve_in(const struct image *image)
 		if (hook->real || !in_scope(hook, image, is_allocator))
 			continue;
 		ElfW(Sym) *symbol = image_find_symbol(image, hook->symbol);
+		if (symbol && hook->scope == HOOK_OLDER_VERSION)
+			symbol = find_older_function(image, symbol);
 		if (!symbol)
 			continue;
 		hook->real = image_symbol_address(image, symbol);
@@ -145,7 +156,8 @@ void hooks_resolve(void)
 
 bool hooks_is_left_to_entry(const struct hook *hook)
 {
-	if (hook->scope == HOOK_ANY || !(hook_setting.awaits_entries || hook_setting.libraries_are_hooked))
+	if (hook->scope == HOOK_ANY || hook->scope == HOOK_OLDER_VERSION ||
+	    !(hook_setting.awaits_entries || hook_setting.libraries_are_hooked))
 		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(hook_setting.lasting_allocators); i++)
 		if (hook->provider == hook_setting.lasting_allocators[i])

@@ -13,6 +13,7 @@
 /* Whose definition of the symbol a hook stands in for. */
 enum hook_scope {
 	HOOK_ANY,            /* Whichever the program would call. */
+	HOOK_OLDER_VERSION,  /* Likewise, in an older version that is a function of its own. */
 	HOOK_MALLOC,         /* Likewise, for a standard entry of the allocator. */
 	HOOK_ALLOCATOR,      /* That of a library that replaces malloc. */
 	HOOK_DISPLACED_LIBC, /* That of libc, behind an allocator that never calls it. */

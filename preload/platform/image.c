@@ -60,6 +60,27 @@ ElfW(Sym) *image_find_symbol(const struct image *image, const char *name)
 	return index ? (ElfW(Sym) *)image->elf.symbols + index : NULL;
 }
 
+/* Symbols of one name are in one chain of the hash table, and a chain's symbols lie together. */
+ElfW(Sym) *image_next_version(const struct image *image, const ElfW(Sym) *symbol, ElfW(Sym) *previous)
+{
+	ElfW(Sym) *symbols = (ElfW(Sym) *)image->elf.symbols;
+	const char *names = (const char *)image->elf.strings;
+	if (!image->elf.gnu_hash || !image->elf.versions)
+		return NULL;
+	const uint32_t *chains = (const uint32_t *)elf_image_gnu_hash(NULL, &image->elf).chains;
+	size_t index = (previous ?: symbol) - symbols;
+	if (previous && (chains[index++] & 1))
+		return NULL;
+	while (!previous && symbols[index - 1].st_shndx != SHN_UNDEF && !(chains[index - 1] & 1))
+		index--;
+	for (;; index++) {
+		if (&symbols[index] != symbol && strcmp(names + symbols[index].st_name, names + symbol->st_name) == 0)
+			return &symbols[index];
+		if (chains[index] & 1)
+			return NULL;
+	}
+}
+
 void *image_symbol_address(const struct image *image, const ElfW(Sym) *symbol)
 {
 	uintptr_t address = image->map->l_addr + symbol->st_value;

@@ -38,6 +38,9 @@ static inline uintptr_t image_own_end(const struct image *image)
 /* The default version of a symbol that the module defines, or NULL. */
 ElfW(Sym) *image_find_symbol(const struct image *image, const char *name);
 
+/* The next of the other versions of that symbol, or NULL. `previous` is NULL at first. */
+ElfW(Sym) *image_next_version(const struct image *image, const ElfW(Sym) *symbol, ElfW(Sym) *previous);
+
 void *image_symbol_address(const struct image *image, const ElfW(Sym) *symbol);
 
 /* Whether the module's file name begins with `prefix`. */

@@ -138,6 +138,17 @@ static void redirect_other_build(const struct image *image)
 	}
 }
 
+/* Programs that were built long ago ask for older versions, most of which are the same function. */
+static void redirect_symbol(const struct image *image, const struct hook *hook)
+{
+	uintptr_t real = (uintptr_t)hook->real - image->map->l_addr;
+	uintptr_t replacement = (uintptr_t)hook->replacement - image->map->l_addr;
+	for (ElfW(Sym) *other = NULL; (other = image_next_version(image, hook->definition, other));)
+		if (other->st_value == real)
+			replace_word(image, &other->st_value, real, replacement);
+	replace_word(image, &hook->definition->st_value, hook->definition->st_value, replacement);
+}
+
 static void redirect_definitions(const struct image *image)
 {
 	if (hooks_is_other_build(image))
@@ -148,8 +159,7 @@ static void redirect_definitions(const struct image *image)
 		if (ELF64_ST_TYPE(hook->definition->st_info) == STT_GNU_IFUNC)
 			hook_setting.redirection_failed |= !hook_setting.preloaded;
 		else
-			replace_word(image, &hook->definition->st_value, hook->definition->st_value,
-				     (uintptr_t)hook->replacement - image->map->l_addr);
+			redirect_symbol(image, hook);
 	}
 }
 

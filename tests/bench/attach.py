@@ -20,6 +20,9 @@ from measure import HEAPTRACK, KDE_HEAPTRACK, ROOT
 CYCLES_PER_PROGRAM = 5
 SOAKED = ["busy threads", "busy-jemalloc threads", "busy-tcmalloc threads", "busy-mimalloc threads", "busy calloc",
           "busy dlopen", "busy dlopen_threads", "busy fork", "busy signals", "registers"]
+# With --built-in, every attach is the first to its process.
+BUILT_IN = {"jemalloc": ["-l:libjemalloc_pic.a", "-lm"], "tcmalloc": ["-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"]}
+BUILT_IN_MODES = ["threads", "dlopen_threads", "threads", "fork", "threads", "signals"]
 
 
 def build(source: str, output: str, *flags: str) -> None:
@@ -125,15 +128,29 @@ def soak(cycles: int) -> None:
     print(f"{cycles} cycles with no hang, crash or refusal")
 
 
+def soak_built_in(cycles: int) -> None:
+    build("plugin", "attach_plugin.so", "-shared", "-fPIC")
+    for allocator, flags in BUILT_IN.items():
+        build("busy", allocator, *flags)
+    commands = [(f"./{allocator}", mode) for mode in BUILT_IN_MODES for allocator in BUILT_IN]
+    for number in range(cycles):
+        with running(*commands[number % len(commands)]) as target:
+            read_until(target, "READY")
+            cycle(target)
+            finish(target)
+    print(f"{cycles} cycles with no hang, crash or refusal")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=11, help="measurements for each tool")
     parser.add_argument("--soak", type=int, metavar="CYCLES", help="attach and detach so many times")
+    parser.add_argument("--built-in", action="store_true", help="soak programs that have an allocator built in")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         if options.soak:
-            soak(options.soak)
+            (soak_built_in if options.built_in else soak)(options.soak)
         else:
             measure(options.rounds)
             measure_tree(options.rounds)

@@ -80,7 +80,7 @@ static bool check_allocator(struct graph *graph, struct inspection *inspection, 
 	if (!has_heap && own)
 		return fail(err,
 			    "the program has an allocator built in (%s), and only glibc's heap can be walked: "
-			    "build it with the system's allocator",
+			    "record it with heaptrack --graph",
 			    own);
 	if (heap->state == HEAP_UNUSED)
 		return fail(err, "found no glibc heap: the process has allocated nothing or uses another allocator");

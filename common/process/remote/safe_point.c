@@ -104,15 +104,15 @@ static bool is_idle(const struct tracee *tracee)
 		(call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET));
 }
 
-/* Most of a built-in allocator cannot be told from the rest of the program. */
-static bool may_be_in_built_in(const struct tracee *tracee, const struct thread_status *status)
-{
-	return !is_idle(tracee) || strcmp(status->name, "jemalloc_bg_thd") == 0;
-}
-
 static bool waits_for_child(const struct tracee *tracee)
 {
 	return blocked_call_is_pending(&tracee->registers) && registers_call(&tracee->registers).number == SYS_wait4;
+}
+
+/* Most of a built-in allocator cannot be told from the rest of the program. */
+static bool may_be_in_built_in(const struct tracee *tracee, const struct thread_status *status)
+{
+	return !(is_idle(tracee) || waits_for_child(tracee)) || strcmp(status->name, "jemalloc_bg_thd") == 0;
 }
 
 /* In libc, only an exported function that was called from outside is known not to be part of the allocator. */
@@ -161,6 +161,11 @@ static bool may_swap_return(const struct target *target, const struct remote_sta
 	       (index > 0 && in_libc_function(target, frame, libc_loading_functions));
 }
 
+static bool uses_allocator(const struct target *target, const struct remote_frame *frame)
+{
+	return in_programs_allocator(target, frame) || in_libc_function(target, frame, libc_loading_functions);
+}
+
 static struct verdict judge_stack(const struct target *target, const struct tracee *tracee,
 				  const struct remote_stack *stack)
 {
@@ -174,7 +179,7 @@ static struct verdict judge_stack(const struct target *target, const struct trac
 			hazard = HAZARD_LIBC;
 		if (hazard && may_swap_return(target, stack, i))
 			return (struct verdict){ hazard, machine_return_slot(stack->frames[i + 1].sp),
-						 role_of(&stack->frames[i]) == MODULE_PROGRAM };
+						 uses_allocator(target, &stack->frames[i]) };
 		if (hazard)
 			return (struct verdict){ .hazard = hazard };
 	}

@@ -24,10 +24,10 @@ struct verdict {
 	enum hazard hazard;
 	/* If not 0: the stack slot with the return address of the call that stands in the way, which may be swapped. */
 	uint64_t return_slot;
-	bool leaves_built_in; /* That call is one of the program's built-in allocator. */
+	bool uses_allocator; /* That call is one of the built-in allocator, or one that leads to it. */
 };
 
-/* `has_left_allocator` says that the thread has just returned from the built-in one, and so could call it again. */
+/* `has_left_allocator` says that the thread has just returned from such a call, and so could make another. */
 struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
 				const struct thread_status *status, const struct remote_stack *stack,
 				bool has_left_allocator);

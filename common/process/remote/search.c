@@ -126,7 +126,7 @@ static enum outcome examine(struct search *search)
 	    !blocked_call_is_pending(&tracee->registers) &&
 	    return_trap_run(search->target, tracee, verdict.return_slot, TRAP_WAIT_MS) &&
 	    thread_status_read(tracee->tid, &search->found->status))
-		verdict = judge(search, verdict.leaves_built_in);
+		verdict = judge(search, verdict.uses_allocator);
 	search->hazards[verdict.hazard]++;
 	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
 }
