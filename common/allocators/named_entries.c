@@ -30,8 +30,9 @@ static bool parse_item(struct named_entry *entry, char *item, struct error *err)
 			    "use malloc, calloc, realloc, memalign, posix_memalign or free",
 			    role);
 	*entry = (struct named_entry){ strsep(&item, ":"), .shape = known->shape };
-	/* Another allocator may well keep something of its own in a new block. */
+	/* Another allocator may well keep something of its own in a new block, and cannot be asked for its size. */
 	entry->shape.flags &= ~ENTRY_UNWRITTEN;
+	entry->shape.flags |= entry->shape.action == ENTRY_FREES ? ENTRY_TAKES_ANY_POINTER : 0;
 	if (item && !move_arguments(&entry->shape, item))
 		return fail(err, "--hook needs a position after '%.100s:' that keeps its arguments within the first %d",
 			    entry->name, ENTRY_MAX_ARGUMENTS);

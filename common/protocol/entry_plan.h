@@ -45,7 +45,7 @@ static inline bool shape_is_like_malloc(struct entry_shape shape)
 
 static inline bool shape_is_like_free(struct entry_shape shape)
 {
-	return shape.action == ENTRY_FREES && shape.block == 1;
+	return shape.action == ENTRY_FREES && shape.block == 1 && !shape.flags;
 }
 
 /* Bytes to store in the module's code, at once. */

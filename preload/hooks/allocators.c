@@ -13,7 +13,7 @@
 		static const struct entry_shape shape = __VA_ARGS__; \
 		machine_hook_parameter hook = machine_parameter_of(&entry_##name); \
 		return shape_is_like_malloc(shape) ? entry_handle_malloc(ENTRY_ARGUMENTS, hook) \
-		       : shape_is_like_free(shape) ? entry_handle_free(ENTRY_ARGUMENTS, hook) \
+		       : shape_is_like_free(shape) ? entry_handle_free(a, b, c, hook) \
 						   : entry_handle_any(ENTRY_ARGUMENTS, hook); \
 	}
 

@@ -3,6 +3,7 @@
 #include "preload/hooks/allocation.h"
 
 typedef size_t entry_function(ENTRY_PARAMETERS);
+typedef size_t free_function(size_t a, size_t b, size_t c);
 
 #define CALL_REAL(hook) ((entry_function *)(hook)->real)(ENTRY_ARGUMENTS)
 
@@ -19,8 +20,7 @@ typedef size_t entry_function(ENTRY_PARAMETERS);
 /* glibc frees the blocks in the cache of a thread that ends, which the program has freed already. */
 ALWAYS_INLINE bool is_libcs_own_call(const struct hook *hook, const struct call_frame *frame)
 {
-	const struct patched_module *module = hook->module;
-	return module && UNLIKELY(elf_image_holds(&module->image.elf, frame->return_address)) && module->is_libc &&
+	return hook->is_libcs && UNLIKELY(elf_image_holds(&hook->module->image.elf, frame->return_address)) &&
 	       machine_is_direct_call(frame->return_address, hook->entry);
 }
 
@@ -162,24 +162,23 @@ size_t entry_handle_malloc(ENTRY_PARAMETERS, machine_hook_parameter parameter)
 	return INSIDE(thread, hook, CALL_REAL(hook));
 }
 
-static NOINLINE size_t record_free(ENTRY_PARAMETERS, machine_hook_parameter parameter)
+/* No known free has more than three arguments, and fewer are quicker to keep. */
+static NOINLINE size_t record_free(size_t a, size_t b, size_t c, const struct hook *hook, struct thread *thread)
 {
-	const struct hook *hook = machine_hook_of(parameter);
-	struct thread *thread = thread_current;
 	if (a && !is_libcs_own_call(hook, CALL_FRAME))
 		recorder_note_release(thread, hook, (void *)a, WIRE_FREE, CALL_FRAME);
-	return INSIDE(thread, hook, CALL_REAL(hook));
+	return INSIDE(thread, hook, ((free_function *)hook->real)(a, b, c));
 }
 
-size_t entry_handle_free(ENTRY_PARAMETERS, machine_hook_parameter parameter)
+size_t entry_handle_free(size_t a, size_t b, size_t c, machine_hook_parameter parameter)
 {
 	const struct hook *hook = machine_hook_of(parameter);
 	if (recorder_rules_out_free((void *)a))
-		return CALL_REAL(hook);
+		return ((free_function *)hook->real)(a, b, c);
 	struct thread *thread = recorder_ready_thread();
 	if (UNLIKELY(!thread || thread->entered))
-		return entry_handle_any(ENTRY_ARGUMENTS, parameter);
-	return record_free(ENTRY_ARGUMENTS, parameter);
+		return entry_handle_any(a, b, c, 0, 0, 0, parameter);
+	return record_free(a, b, c, hook, thread);
 }
 
 #define HANDLER(name, function) \

@@ -64,7 +64,8 @@ static void make_hook(struct patched_module *module, const struct plan_entry *en
 			       .shape = entry->shape,
 			       .real = module->code + entry->real,
 			       .module = module,
-			       .entry = module->bias + entry->address };
+			       .entry = module->bias + entry->address,
+			       .is_libcs = image_find_symbol(&module->image, LIBC_TELLTALE) };
 	if (plan->usable_size && !(entry->shape.flags & ENTRY_TAKES_ANY_POINTER))
 		hook->usable_size = (size_t(*)(void *))(module->bias + plan->usable_size);
 	void *handler = entry->keeps_registers ? (void *)machine_keep_registers : hook->replacement;
@@ -167,7 +168,6 @@ static const char *install(size_t first, size_t end)
 			break;
 		}
 		module.bias = module.image.map->l_addr;
-		module.is_libc = image_find_symbol(&module.image, LIBC_TELLTALE);
 		if (!count_new_entries(&module))
 			continue;
 		patched_modules[next] = module;

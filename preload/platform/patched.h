@@ -13,7 +13,7 @@ struct patched_module {
 	struct hook
 		*hooks; /* One for each of the plan's entries. Its `real` is NULL if an earlier plan had the entry. */
 	struct image image;
-	bool is_program, is_libc;
+	bool is_program;
 	struct code_protection protection;
 };
 
