@@ -6,6 +6,8 @@
 
 #include "common/allocators/planner.h"
 #include "common/base/cleanup.h"
+#include "common/base/files.h"
+#include "common/base/known_allocators.h"
 #include "common/base/macros.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_maps.h"
@@ -122,24 +124,46 @@ static int open_module(pid_t tid, uint64_t address, struct process_maps *maps)
 	return mapping && mapping->inode && !mapping->shared ? mapping_open_file(tid, mapping) : -1;
 }
 
-void entry_plans_make(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
-		      const struct wire_plan_request *request)
+static void add_plans(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
+		      const struct wire_plan_request *request, struct process_maps *maps)
 {
-	*plans = (struct entry_plans){ 0 };
-	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
 	pid_t tid = 0;
 	for (size_t i = 0; i < WIRE_MAX_PLANS; i++) {
 		if (!request->modules[i])
 			continue;
 		tid = tid ?: process_live_thread(pid);
-		AUTO_CLOSE int fd = open_module(tid, request->modules[i], &maps);
+		AUTO_CLOSE int fd = open_module(tid, request->modules[i], maps);
 		add_plan(plans, settings, tid, fd, i);
 	}
 }
 
+void entry_plans_make(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
+		      const struct wire_plan_request *request)
+{
+	*plans = (struct entry_plans){ 0 };
+	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
+	add_plans(plans, settings, pid, request, &maps);
+}
+
+static bool is_likely_allocator(const struct mapping *mapping)
+{
+	static const char *const prefixes[] = { KNOWN_ALLOCATORS(ALLOCATOR_FILE_PREFIX) "libc.so", "libstdc++.so" };
+	for (size_t i = 0; mapping->executable && i < ARRAY_LENGTH(prefixes); i++)
+		if (strncmp(path_base_name(mapping->path), prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
 void entry_plans_prepare(const struct control_settings *settings, pid_t pid)
 {
-	struct entry_plans plans;
-	entry_plans_make(&plans, settings, pid, &(struct wire_plan_request){ { WIRE_PLAN_FOR_EXECUTABLE } });
+	struct wire_plan_request request = { { WIRE_PLAN_FOR_EXECUTABLE } };
+	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
+	struct error ignored;
+	process_maps_read(&maps, process_live_thread(pid), &ignored);
+	for (size_t i = 0, count = 1; i < maps.mappings.count && count < WIRE_MAX_PLANS; i++)
+		if (is_likely_allocator(&maps.mappings.items[i]))
+			request.modules[count++] = maps.mappings.items[i].start;
+	struct entry_plans plans = { 0 };
+	add_plans(&plans, settings, pid, &request, &maps);
 	buffer_deinit(&plans.bytes);
 }

@@ -14,6 +14,6 @@ struct entry_plans {
 void entry_plans_make(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
 		      const struct wire_plan_request *request);
 
-/* Plans the program of a process that is about to be attached to, so that its borrowed thread need not wait for that.
+/* Plans the files of a process that is about to be attached to, so that its borrowed thread need not wait for that.
  */
 void entry_plans_prepare(const struct control_settings *settings, pid_t pid);

@@ -3,7 +3,13 @@
 #include "common/base/cleanup.h"
 #include "common/base/pair_map.h"
 
-enum { MAX_INSTRUCTIONS = 1 << 19, MAX_FUNCTION_BYTES = 1 << 20, FUNCTION_ALIGNMENT = 16, RELAY_REACH_BYTES = 160 };
+enum {
+	MAX_INSTRUCTIONS = 1 << 19,
+	MAX_FUNCTION_BYTES = 1 << 20,
+	FUNCTION_ALIGNMENT = 16,
+	LARGEST_ALIGNMENT = 64,
+	RELAY_REACH_BYTES = 160
+};
 
 /* A search in order of distance. It takes each run of instructions up to a jump or a return at once. */
 struct search {
@@ -33,6 +39,14 @@ static bool is_new(struct search *search, uint64_t address)
 	return search->instruction_count++ < MAX_INSTRUCTIONS;
 }
 
+/* A call that is the last instruction of its function does not come back. Any other function may follow it. */
+static bool never_returns(const struct elf_file *file, const struct instruction *instruction)
+{
+	return (instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL) &&
+	       (module_function_before(file, instruction->address).end == instruction->end ||
+		module_starts_function(file, instruction->end));
+}
+
 /* Returns whether a visit ended it. */
 static bool search_run(struct search *search)
 {
@@ -47,6 +61,8 @@ static bool search_run(struct search *search)
 			    (next.flow == FLOW_CALL && !search->skipped.end))
 				*ARRAY_APPEND(&search->starts) = next.target;
 			last = next;
+			if (never_returns(search->file, &next))
+				break;
 		}
 		if (search->reach)
 			ranges_add(search->reach, start, last.end);
@@ -115,20 +131,27 @@ static void add_padding_after(struct function_body *body, const struct elf_file 
 		*ARRAY_APPEND(&body->padding) = (struct plan_range){ start, end };
 }
 
-/* Code cannot be read backwards, so this takes only what looks like the end of a function and then like filler. */
+/* Handwritten code may run on through the filler into the next function. Code cannot be read backwards, so this tries
+ * the lengths that returns, jumps and calls have. */
+static bool ends_in_jump(const struct elf_file *file, uint64_t end)
+{
+	struct instruction last;
+	for (unsigned length = 1; length <= 6; length++)
+		if (instruction_decode(file, end - length, &last) && last.end == end &&
+		    (!flow_goes_on(last.flow) || last.flow == FLOW_CALL || last.flow == FLOW_INDIRECT_CALL))
+			return true;
+	return false;
+}
+
+/* Filler between two functions. Code without unwind tables may lie there too, so it must also look like filler. */
 static void add_padding_before(struct function_body *body, const struct elf_file *file, uint64_t function)
 {
-	static const unsigned ending_bytes[] = { 1, 2, 5 };
-	for (uint64_t start = function - (FUNCTION_ALIGNMENT - 1); start < function; start++) {
-		if (end_of_padding(file, start, function) != function)
-			continue;
-		struct instruction ending;
-		for (size_t i = 0; i < ARRAY_LENGTH(ending_bytes); i++) {
-			if (instruction_decode(file, start - ending_bytes[i], &ending) && ending.end == start &&
-			    !flow_goes_on(ending.flow)) {
-				*ARRAY_APPEND(&body->padding) = (struct plan_range){ start, function };
-				return;
-			}
+	uint64_t previous_end = module_function_before(file, function - 1).end;
+	bool follows_end = function - previous_end < LARGEST_ALIGNMENT && ends_in_jump(file, previous_end);
+	for (uint64_t start = MAX(previous_end, function - (FUNCTION_ALIGNMENT - 1)); start < function; start++) {
+		if (end_of_padding(file, start, function) == function && (follows_end || ends_in_jump(file, start))) {
+			*ARRAY_APPEND(&body->padding) = (struct plan_range){ start, function };
+			return;
 		}
 	}
 }

@@ -37,6 +37,8 @@ void found_entries_deinit(struct found_entries *found)
 
 static void add_entry(struct search *search, struct found_entry entry, const struct known_entry *row)
 {
+	entry.is_named = !row;
+	entry.is_well_known = row && allocator_signs_name(&search->signs);
 	size_t index = 0;
 	while (index < search->rows.count && search->found->entries.items[index].address != entry.address)
 		index++;
@@ -66,7 +68,7 @@ static void take_symbol(struct search *search, const Elf64_Sym *symbol, const st
 			name);
 	else if (!*suffix || (strncmp(suffix, ".lto_priv.", strlen(".lto_priv.")) == 0 && !strstr(suffix, ".cold")) ||
 		 strncmp(suffix, ".llvm.", strlen(".llvm.")) == 0)
-		add_entry(search, (struct found_entry){ name, symbol->st_value, symbol->st_size, shape }, row);
+		add_entry(search, (struct found_entry){ name, symbol->st_value, symbol->st_size, .shape = shape }, row);
 }
 
 /* Copies the name up to any suffix. Fails for what is no function of this module's. */
@@ -86,7 +88,8 @@ static bool read_name(const struct search *search, const Elf64_Sym *symbol, char
 static bool may_be_entry(const char *name)
 {
 	return strstr(name, "alloc") || strstr(name, "free") || strstr(name, "memalign") || strstr(name, "dup") ||
-	       strncmp(name, "_Z", 2) == 0 || strncmp(name, "mi_", 3) == 0 || strncmp(name, "tc_", 3) == 0;
+	       strstr(name, "_new") || strncmp(name, "_Z", 2) == 0 || strncmp(name, "mi_", 3) == 0 ||
+	       strncmp(name, "tc_", 3) == 0;
 }
 
 static void add_groups(struct search *search, const char *prefix, unsigned groups)
@@ -157,6 +160,19 @@ static void find_mapper(struct search *search)
 	}
 }
 
+static uint64_t find_usable_size(const struct search *search)
+{
+	const struct allocator_signs *signs = &search->signs;
+	/* Asking one allocator about another's block would crash. */
+	if (signs->jemalloc + signs->tcmalloc + signs->mimalloc != 1 || (signs->malloc && *signs->jemalloc_prefix))
+		return 0;
+	if (signs->jemalloc)
+		return address_of(search, signs->jemalloc_prefix, "malloc_usable_size");
+	if (signs->tcmalloc)
+		return address_of(search, "", "tc_malloc_size") ?: address_of(search, "", "TCMallocInternalMallocSize");
+	return address_of(search, "", "mi_usable_size");
+}
+
 static void add_allocators(struct search *search)
 {
 	const struct allocator_signs *signs = &search->signs;
@@ -174,11 +190,7 @@ static void add_allocators(struct search *search)
 		add_groups(search, "", groups);
 	if (signs->tcmalloc)
 		find_mapper(search);
-	/* Asking one allocator about another's block would crash. */
-	if (signs->jemalloc + signs->tcmalloc + signs->mimalloc == 1 && !(signs->malloc && *prefix))
-		found->usable_size = signs->jemalloc   ? address_of(search, prefix, "malloc_usable_size")
-				     : signs->tcmalloc ? address_of(search, "", "tc_malloc_size")
-						       : address_of(search, "", "mi_usable_size");
+	found->usable_size = find_usable_size(search);
 	if (found->allocator)
 		warn_of_unknown_entries(search);
 	else if (signs->malloc)
@@ -246,7 +258,7 @@ static bool add_named(struct search *search, const struct named_entry *named, st
 	if (!bytes && !module_starts_function(search->file, named->address))
 		return fail(err, "has no function that starts at %#" PRIx64 "; give --hook the address that nm shows",
 			    named->address);
-	add_entry(search, (struct found_entry){ named->name, named->address, bytes, named->shape }, NULL);
+	add_entry(search, (struct found_entry){ named->name, named->address, bytes, .shape = named->shape }, NULL);
 	return true;
 }
 

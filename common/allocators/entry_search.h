@@ -10,6 +10,7 @@ struct found_entry {
 	const char *name;
 	uint64_t address, bytes;
 	struct entry_shape shape;
+	bool is_named, is_well_known;
 };
 
 /* Empty when zeroed. It borrows from the file and from the named entries. */

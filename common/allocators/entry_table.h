@@ -16,7 +16,7 @@ enum entry_group {
 };
 
 struct known_entry {
-	char name[40];
+	char name[64];
 	enum entry_group group;
 	struct entry_shape shape;
 };

@@ -33,6 +33,16 @@ const Elf64_Phdr *module_segment(const struct elf_file *file, uint32_t type)
 	return NULL;
 }
 
+uint64_t module_segment_start(const struct elf_file *file, uint64_t address)
+{
+	size_t count;
+	const Elf64_Phdr *all = segments(file, &count);
+	for (size_t i = 0; i < count; i++)
+		if (all[i].p_type == PT_LOAD && address - all[i].p_vaddr < all[i].p_filesz)
+			return all[i].p_vaddr;
+	return address;
+}
+
 uint64_t module_end(const struct elf_file *file)
 {
 	size_t count;
@@ -44,29 +54,39 @@ uint64_t module_end(const struct elf_file *file)
 	return end;
 }
 
-bool module_starts_function(const struct elf_file *file, uint64_t address)
+struct range module_function_before(const struct elf_file *file, uint64_t address)
 {
 	const Elf64_Phdr *segment = module_segment(file, PT_GNU_EH_FRAME);
-	if (!segment)
-		return false;
-	struct cursor table = module_bytes_from(file, segment->p_vaddr, PF_R);
+	struct cursor table = segment ? module_bytes_from(file, segment->p_vaddr, PF_R) : cursor_over("", 0);
 	/* The version, and the only encodings that linkers write. */
 	uint32_t frames_and_count[2];
-	if (!cursor_skip(&table, "\x01\x1b\x03\x3b") || !cursor_copy(&table, sizeof frames_and_count, frames_and_count))
-		return false;
-	/* Each row has a function's start and its table, in rising order. */
-	int32_t row[2];
+	if (!segment || !cursor_skip(&table, "\x01\x1b\x03\x3b") ||
+	    !cursor_copy(&table, sizeof frames_and_count, frames_and_count))
+		return (struct range){ 0 };
+	/* Each row has a function's start and its entry, in rising order. */
+	int32_t row[2], found[2] = { 0 };
 	for (size_t low = 0, high = MIN(frames_and_count[1], cursor_left(&table) / sizeof row); low < high;) {
 		size_t middle = (low + high) / 2;
 		memcpy(row, table.pos + middle * sizeof row, sizeof row);
-		if (segment->p_vaddr + row[0] == address)
-			return true;
-		if (segment->p_vaddr + row[0] < address)
+		if (segment->p_vaddr + row[0] <= address) {
+			memcpy(found, row, sizeof row);
 			low = middle + 1;
-		else
+		} else {
 			high = middle;
+		}
 	}
-	return false;
+	struct {
+		uint32_t length, common_entry;
+		int32_t start;
+		uint32_t bytes;
+	} entry;
+	uint64_t start = segment->p_vaddr + found[0], at = segment->p_vaddr + found[1];
+	struct cursor bytes = module_bytes_from(file, at, PF_R);
+	/* The start, which the entry repeats, shows whether it has the usual encoding. */
+	if (!found[1] || !cursor_copy(&bytes, sizeof entry, &entry) ||
+	    at + offsetof(__typeof__(entry), start) + entry.start != start)
+		return (struct range){ 0 };
+	return (struct range){ start, start + entry.bytes };
 }
 
 uint64_t module_end_of_gap(const struct elf_file *file, uint64_t address)

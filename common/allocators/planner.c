@@ -39,7 +39,9 @@ static bool add_entry(struct draft *draft, const struct found_entry *found, bool
 	struct plan_entry *entry = memset(ARRAY_APPEND(&draft->entries), 0, sizeof *entry);
 	entry->address = found->address;
 	entry->shape = found->shape;
-	entry->keeps_registers = !is_conventional && !code_flow_calls_out(draft->file, found->address);
+	/* Only for the well-known allocators are all paths known to be ones that the compiler has counted. */
+	entry->keeps_registers =
+		!is_conventional && (!found->is_well_known || !code_flow_calls_out(draft->file, found->address));
 	struct error problem;
 	if (!trampoline_add(&draft->trampolines, draft->file, &body, entry, &problem))
 		return fail(&plan->refusal,
@@ -94,6 +96,34 @@ static void find_own_code(struct draft *draft)
 	}
 }
 
+/* ClickHouse compares its code in memory with this hash when it starts, and ends if they differ. */
+static bool checks_itself(const struct elf_file *file)
+{
+	return elf_file_has_section(file, ".clickhouse.hash") || elf_file_has_section(file, ".note.ClickHouse.hash");
+}
+
+/* An allocator in the same file as its callers, or linked with link-time optimisation, may be inlined into them all. */
+static void warn_if_never_called(const struct draft *draft, struct module_plan *plan)
+{
+	AUTO(ranges_deinit) struct ranges bodies = { 0 };
+	const struct found_entry *first = draft->found.entries.items, *end = first + draft->found.entries.count;
+	for (const struct found_entry *entry = first; entry < end; entry++)
+		ranges_add(&bodies, entry->address, entry->address + entry->bytes);
+	ranges_settle(&bodies);
+	bool allocates = false, frees = false;
+	for (const struct found_entry *entry = first; entry < end; entry++) {
+		bool *is_called = entry->shape.action == ENTRY_FREES ? &frees : &allocates;
+		*is_called = *is_called || entry->is_well_known || entry->is_named ||
+			     code_refers_to(draft->file, entry->address, &bodies);
+	}
+	if (!allocates || !frees)
+		error_set(
+			&plan->warning,
+			"it has %s, but its code never calls that to %s. If the compiler has inlined those calls, they are "
+			"not seen; give the allocator's functions the attribute noipa",
+			draft->found.allocator, allocates ? "free" : "allocate");
+}
+
 #define APPEND_ITEMS(buffer, array) \
 	((array).count ? buffer_append(buffer, (array).items, (array).count * sizeof *(array).items) : (void)0)
 
@@ -103,6 +133,7 @@ static void write_plan(const struct draft *draft, struct buffer *bytes)
 	const struct trampolines *trampolines = &draft->trampolines;
 	struct plan *plan = memset(buffer_reserve(bytes, sizeof *plan), 0, sizeof *plan);
 	plan->usable_size = draft->found.usable_size;
+	plan->checks_itself = checks_itself(draft->file);
 	plan->entry_count = draft->entries.count;
 	plan->origin_count = trampolines->origins.count;
 	plan->range_count = draft->own_code.list.count;
@@ -130,8 +161,16 @@ void planner_plan_program(struct module_plan *plan, int fd, const struct program
 	}
 	plan->allocator = draft.found.allocator;
 	plan->warning = draft.found.warning;
-	if (!draft.found.entries.count || !add_entries(&draft, false, plan) || request->only_checks)
+	if (!draft.found.entries.count || !add_entries(&draft, false, plan))
 		return;
+	if (checks_itself(draft.file))
+		error_set(&plan->refusal_of_launch,
+			  "has %s built in, and would not start with hooks in its code, which it checks; "
+			  "attach with -p once it has started",
+			  draft.found.allocator);
+	if (request->only_checks)
+		return;
+	warn_if_never_called(&draft, plan);
 	find_own_code(&draft);
 	write_plan(&draft, &plan->bytes);
 }

@@ -8,8 +8,8 @@
 struct module_plan {
 	struct buffer bytes;   /* A struct plan and what follows it. Empty if there is nothing to hook, or a refusal. */
 	const char *allocator; /* What to call it in a message, or NULL. */
-	/* Each completes "PROGRAM ..." or "PROGRAM: ...", or is empty. The second holds for a running process only. */
-	struct error refusal, refusal_of_attach, warning;
+	/* Each completes "PROGRAM ..." or "PROGRAM: ...", or is empty. There is a plan in spite of the middle two. */
+	struct error refusal, refusal_of_attach, refusal_of_launch, warning;
 };
 
 void module_plan_deinit(struct module_plan *plan);

@@ -54,7 +54,7 @@ static void take_name(struct allocator_signs *signs, const char *name, uint64_t 
 		signs->malloc = true;
 	else if (strcmp(name, "_Znwm") == 0 || (strcmp(name, "_Znam") == 0 && !signs->operator_new))
 		signs->operator_new = address;
-	else if (strcmp(name, "tc_malloc") == 0)
+	else if (strcmp(name, "tc_malloc") == 0 || strcmp(name, "TCMallocInternalMalloc") == 0)
 		signs->tcmalloc = true;
 	else if (strcmp(name, "mi_malloc") == 0 || strcmp(name, "mi_malloc_aligned") == 0)
 		signs->mimalloc = true;
@@ -70,7 +70,7 @@ void allocator_signs_read(struct allocator_signs *signs, const struct elf_file *
 		const char *name = symbol_is_function(symbol) ? symbols_name(symbols, symbol) : "";
 		if (!*name || name_is_mangled_member(name))
 			continue;
-		if (*name == 'm' || *name == '_' || *name == 't' || *name == 'j')
+		if (*name == 'm' || *name == '_' || *name == 't' || *name == 'T' || *name == 'j')
 			take_name(signs, name, symbol->st_value, &usual_prefix);
 		char last = name[strlen(name) - 1];
 		if (last == 'x' || last == 'l')

@@ -107,6 +107,28 @@
 	TCMALLOC_OPERATORS(X, tc_new, tc_delete) \
 	TCMALLOC_OPERATORS(X, tc_newarray, tc_deletearray)
 
+#define HOT_COLD_OPERATORS(X, new) \
+	X(new##12__hot_cold_t, NEW_SHAPE) \
+	X(new##RKSt9nothrow_t12__hot_cold_t, NEW_SHAPE) \
+	X(new##St11align_val_t12__hot_cold_t, ALIGNED_NEW_SHAPE) \
+	X(new##St11align_val_tRKSt9nothrow_t12__hot_cold_t, ALIGNED_NEW_SHAPE)
+
+#define SIZE_RETURNING_OPERATORS(X, new, alignment_) \
+	X(new, ALLOCATES(NEW, .alignment = (alignment_), .flags = ENTRY_RETURNS_SIZE)) \
+	X(new##_nothrow, ALLOCATES(NEW, .alignment = (alignment_), .flags = ENTRY_RETURNS_SIZE)) \
+	X(new##_hot_cold, ALLOCATES(NEW, .alignment = (alignment_), .flags = ENTRY_RETURNS_SIZE)) \
+	X(new##_hot_cold_nothrow, ALLOCATES(NEW, .alignment = (alignment_), .flags = ENTRY_RETURNS_SIZE))
+
+/* Google's own tcmalloc, which MongoDB has. It is always built in. */
+#define GOOGLE_TCMALLOC_ENTRIES(X) \
+	X(sdallocx, FREES) \
+	HOT_COLD_OPERATORS(X, _Znwm) \
+	HOT_COLD_OPERATORS(X, _Znam) \
+	SIZE_RETURNING_OPERATORS(X, tcmalloc_size_returning_operator_new, 0) \
+	SIZE_RETURNING_OPERATORS(X, tcmalloc_size_returning_operator_new_aligned, 2) \
+	SIZE_RETURNING_OPERATORS(X, __size_returning_new, 0) \
+	SIZE_RETURNING_OPERATORS(X, __size_returning_new_aligned, 2)
+
 #define MIMALLOC_ALIGNED(X, prefix, suffix, first, second, third) \
 	X(prefix##malloc##suffix, ALLOCATES(ALIGNED, .size = (first), .alignment = (second))) \
 	X(prefix##zalloc##suffix, ALLOCATES(ALIGNED, .size = (first), .alignment = (second))) \

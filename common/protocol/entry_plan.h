@@ -25,6 +25,7 @@ enum {
 	ENTRY_LOG2_ALIGNMENT = 32, /* `alignment` holds jemalloc's flags. */
 	ENTRY_COPIES_TEXT = 64, /* The size is that of the new text. If `block` is given, that is used in its place. */
 	ENTRY_TAKES_ANY_POINTER = 128,
+	ENTRY_RETURNS_SIZE = 256, /* The result is a pair: the block, and how many bytes of it may be used. */
 };
 
 /* What an entry does with its arguments. They are numbered from 1, and 0 stands for none. A block that has neither a
@@ -32,7 +33,7 @@ enum {
 struct entry_shape {
 	uint8_t action, op; /* An entry_action and a wire_op. */
 	uint8_t block, size, count, alignment;
-	uint8_t flags;
+	uint16_t flags;
 };
 
 enum { ENTRY_MAX_ARGUMENTS = 6 };
@@ -63,7 +64,7 @@ struct plan_entry {
 	uint32_t cells; /* The offset of a struct plan_cells. */
 	uint32_t real;  /* The offset of code that does what the entry did. */
 	struct entry_shape shape;
-	bool keeps_registers;  /* Its callers may count on it to leave scratch registers alone. */
+	bool keeps_registers;  /* It may have any arguments, and callers that count on it to leave registers alone. */
 	bool needs_one_thread; /* The jump takes the place of several instructions. */
 	bool moves_call;       /* The trampoline imitates a call, which a shadow stack forbids. */
 	/* The jump that diverts the entry. A short one goes by way of the relay, which lies in padding. */
@@ -91,6 +92,7 @@ struct plan {
 	uint64_t module;      /* Its position in the greeting's list. */
 	uint64_t usable_size; /* The address of malloc_usable_size, or 0. */
 	uint32_t entry_count, origin_count, range_count, fixup_count, code_bytes;
+	bool checks_itself; /* The program would notice changes to its code while it starts. */
 };
 
 static inline const struct plan_entry *plan_entries(const struct plan *plan)

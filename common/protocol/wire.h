@@ -13,7 +13,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 7
+#define WIRE_VERSION 8
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 

@@ -40,7 +40,9 @@ bool allocator_check(const struct options *options, const char *path, pid_t pid,
 	const struct symbolizer_options places = { options->sysroot, options->debug_paths, options->extra_paths };
 	AUTO(module_plan_deinit) struct module_plan plan = { 0 };
 	planner_plan_program(&plan, fd, &(struct program_request){ real_path, named, { &places, root_fd }, true });
-	const char *refusal = pid && !*plan.refusal.text ? plan.refusal_of_attach.text : plan.refusal.text;
+	const char *refusal = *plan.refusal.text ? plan.refusal.text
+			      : pid              ? plan.refusal_of_attach.text
+						 : plan.refusal_of_launch.text;
 	found_one = plan.allocator;
 	if (!plan.allocator && !*refusal)
 		plain_program = status;

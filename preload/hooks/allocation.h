@@ -9,13 +9,17 @@
 
 /* Whether the allocator itself makes this call, in the course of one that is being recorded. A signal handler or a
  * new-handler that runs meanwhile calls from elsewhere, and counts. After a tail call, the caller is the outer hook. */
-ALWAYS_INLINE bool is_inner_call(const struct thread *thread, const struct call_frame *frame)
+ALWAYS_INLINE bool is_inner_caller(const struct thread *thread, uintptr_t caller)
 {
 	const struct hook *outer = thread->entered;
-	uintptr_t caller = frame->return_address;
 	return UNLIKELY(outer) &&
 	       (image_is_own_code(caller) ||
 		(outer->module ? patched_is_own_code(outer->module, caller - 1) : hooks_is_allocator_code(caller)));
+}
+
+ALWAYS_INLINE bool is_inner_call(const struct thread *thread, const struct call_frame *frame)
+{
+	return is_inner_caller(thread, frame->return_address);
 }
 
 /* `real_call` gives a block or NULL. */

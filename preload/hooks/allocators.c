@@ -4,11 +4,11 @@
 #include "preload/hooks/entry_handlers.h"
 
 #define REDIRECTED(name, ...) \
-	static size_t hook_##name(ENTRY_PARAMETERS); \
+	static struct machine_result hook_##name(ENTRY_PARAMETERS); \
 	static struct hook entry_##name __attribute__((section("heaptrack_hooks"), used, aligned(8))) = { \
 		.symbol = #name, .replacement = (void *)hook_##name, .scope = HOOK_ALLOCATOR, .shape = __VA_ARGS__ \
 	}; \
-	static size_t hook_##name(ENTRY_PARAMETERS) \
+	static struct machine_result hook_##name(ENTRY_PARAMETERS) \
 	{ \
 		static const struct entry_shape shape = __VA_ARGS__; \
 		machine_hook_parameter hook = machine_parameter_of(&entry_##name); \

@@ -9,6 +9,6 @@
 
 /* Jump to these, since a walk starts from their caller. The first two are for shapes whose only argument is the first.
  */
-size_t entry_handle_malloc(ENTRY_PARAMETERS, machine_hook_parameter hook);
-size_t entry_handle_free(size_t a, size_t b, size_t c, machine_hook_parameter hook);
-size_t entry_handle_any(ENTRY_PARAMETERS, machine_hook_parameter hook);
+struct machine_result entry_handle_malloc(ENTRY_PARAMETERS, machine_hook_parameter hook);
+struct machine_result entry_handle_free(size_t a, size_t b, size_t c, machine_hook_parameter hook);
+struct machine_result entry_handle_any(ENTRY_PARAMETERS, machine_hook_parameter hook);

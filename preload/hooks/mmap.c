@@ -98,5 +98,10 @@ HOOK(HOOK_ANY, int, pkey_mprotect, void *address, size_t bytes, int protection, 
 HOOK(HOOK_ANY, int, madvise, void *address, size_t bytes, int advice)
 {
 	enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */
+	size_t page_bytes = ALIGN_UP(bytes, MACHINE_PAGE_BYTES);
+	if (advice == MADV_DONTNEED && patched_has_jump_in((uintptr_t)address, page_bytes))
+		recorder_note_text(
+			WIRE_TEXT_MISSING,
+			"it has dropped the pages of its allocator's code with madvise, and the hooks with them; later calls are not recorded");
 	return LOSING(address, advice == GUARD_INSTALL ? bytes : 0, REAL(madvise)(address, bytes, advice));
 }

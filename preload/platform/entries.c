@@ -49,6 +49,8 @@ static const char *find_obstacle(const struct patched_module *module, const stru
 	    system_probe((uintptr_t)code) == SYSTEM_UNREADABLE ||
 	    entry->checksum != plan_checksum(code, entry->checked_bytes) + plan_checksum(relay, entry->relay.length))
 		return "its code differs from its file, as when a debugger or another tool has changed it";
+	if (module->plan->checks_itself && hook_setting.is_starting)
+		return "it checks its own code when it starts; attach once it has";
 	if (entry->needs_one_thread && !(hook_setting.is_starting && libc_is_sure_of_one_thread()))
 		return "one of its functions can be hooked only before the program's threads run";
 	if ((entry->moves_call && machine_has_shadow_stack()) ||
@@ -65,6 +67,7 @@ static void make_hook(struct patched_module *module, const struct plan_entry *en
 			       .real = module->code + entry->real,
 			       .module = module,
 			       .entry = module->bias + entry->address,
+			       .keeps_registers = entry->keeps_registers,
 			       .is_libcs = image_find_symbol(&module->image, LIBC_TELLTALE) };
 	if (plan->usable_size && !(entry->shape.flags & ENTRY_TAKES_ANY_POINTER))
 		hook->usable_size = (size_t(*)(void *))(module->bias + plan->usable_size);
@@ -181,13 +184,36 @@ static const char *install(size_t first, size_t end)
 	return problem;
 }
 
+/* A hook from an earlier recording passes its calls on, unless this one wants it too. */
+static void follow_plan(struct hook *hook, const struct plan *plan)
+{
+	hook->is_off = true;
+	for (size_t i = 0; plan && i < plan->entry_count; i++) {
+		const struct plan_entry *entry = &plan_entries(plan)[i];
+		if (hook->module->bias + entry->address != hook->entry)
+			continue;
+		hook->is_off = false;
+		if (hook->keeps_registers)
+			hook->shape = entry->shape;
+	}
+}
+
+static void install_program(void)
+{
+	const struct plan *plan = plans_find(0);
+	for (size_t i = 0; i < patched_count; i++)
+		for (size_t k = 0; patched_modules[i].is_program && k < patched_modules[i].plan->entry_count; k++)
+			if (patched_modules[i].hooks[k].real)
+				follow_plan(&patched_modules[i].hooks[k], plan);
+	hook_setting.built_in_problem = plan ? install(0, 1) : NULL;
+	hook_setting.built_in_is_hooked = plan && !hook_setting.built_in_problem;
+}
+
 void entries_install(void)
 {
 	size_t earlier_count = patched_count;
-	if (plans_request.modules[0]) {
-		hook_setting.built_in_problem = plans_find(0) ? install(0, 1) : NULL;
-		hook_setting.built_in_is_hooked |= plans_find(0) && !hook_setting.built_in_problem;
-	}
+	if (plans_request.modules[0])
+		install_program();
 	/* The C++ runtime comes last. Its operators end in malloc, so they can do without hooks of their own. */
 	if (plans_request.modules[1] && !install(1, WIRE_MAX_PLANS - 1)) {
 		hook_setting.awaits_entries = false;

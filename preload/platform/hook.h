@@ -40,7 +40,8 @@ struct hook {
 	/* Only for a hook at a function's entry. Those are not in the list. */
 	const struct patched_module *module;
 	uintptr_t entry;
-	bool is_libcs;
+	bool is_libcs, keeps_registers;
+	bool is_off; /* The current recording does not want it. */
 };
 
 _Static_assert(offsetof(struct hook, replacement) == MACHINE_REPLACEMENT_OFFSET, "machine_keep_registers calls it");

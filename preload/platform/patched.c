@@ -27,6 +27,18 @@ bool patched_is_built_in_code(uintptr_t address)
 	return false;
 }
 
+bool patched_has_jump_in(uintptr_t start, size_t bytes)
+{
+	for (const struct patched_module *module = patched_modules; module < patched_modules + patched_count;
+	     module++) {
+		bool overlaps = start < module->image.elf.end && start + bytes > module->image.elf.start;
+		for (size_t i = 0; overlaps && i < module->plan->entry_count; i++)
+			if (module->bias + plan_entries(module->plan)[i].jump.address - start < bytes)
+				return true;
+	}
+	return false;
+}
+
 uintptr_t patched_origin(uintptr_t address)
 {
 	for (size_t i = 0; i < patched_count; i++) {

@@ -28,5 +28,8 @@ bool patched_is_own_code(const struct patched_module *module, uintptr_t address)
 /* The same for any allocator that is built into the program. */
 bool patched_is_built_in_code(uintptr_t address);
 
+/* Whether a jump has been written within this range. */
+bool patched_has_jump_in(uintptr_t start, size_t bytes);
+
 /* For an address in a trampoline, one in its module that has the same unwind rules. Any other is given back. */
 uintptr_t patched_origin(uintptr_t address);

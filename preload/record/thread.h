@@ -12,6 +12,7 @@ struct thread {
 	/* Set by a recorded allocation. If a call returns this block, a hook within the call has recorded it. */
 	const void *last_block;
 	const struct hook *entered; /* The hook whose real function is running, if it is one of entry_handlers.c. */
+	const void *entered_block;  /* What that was given, if it keeps registers. */
 	uint64_t random_state, skip_bytes_after_sample;
 	const void *sampled_block;
 	uint32_t spare_uses;

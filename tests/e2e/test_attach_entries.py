@@ -37,9 +37,10 @@ def test_no_room_below_libc():
     h.expect(through_pointers=(200, 100000))
 
 
-@pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
-def test_threads_that_signals_hold_within_the_first_instructions(allocator):
-    record_to_the_end(a.start("entries", "parked", flags=ALLOCATORS[allocator]))
+@pytest.mark.parametrize("allocator, flags", [("glibc", []), ("jemalloc", []),
+                                              ("jemalloc", ["--unwind=libunwind", "--transport=fifo"])])
+def test_threads_that_signals_hold_within_the_first_instructions(allocator, flags):
+    record_to_the_end(a.start("entries", "parked", flags=ALLOCATORS[allocator]), flags)
     # The handler also runs at each instruction of the trampoline.
     stacks = [frames for frames, _ in h.stacks("mapped") if "map_in_handler" in frames]
     assert stacks and all("step_into_malloc" in frames and "park" in frames for frames in stacks)
@@ -80,6 +81,13 @@ def test_named_functions():
     h.detach(h.attach(target.pid, flags=hook("bump")))
     record_to_the_end(target, hook("undone"))
     h.expect(pool_kept=(100, 2400), pool_returned=(100, 0))
+
+
+def test_hooks_of_an_earlier_attach_pass_calls_on():
+    target = h.Process(h.build("odd_entries.c"), "undone", "wait").ready()
+    h.detach(h.attach(target.pid, flags=hook("undone")))
+    record_to_the_end(target)
+    assert h.report()["totals"]["allocations"] == 0
 
 
 def test_first_attaches_to_busy_programs():

@@ -48,11 +48,13 @@ def test_jemalloc_under_a_prefix():
 
 def test_own_operator_new():
     Path("new.cpp").write_text("#include <new>\nalignas(64) static char pool[1 << 20]; static std::size_t used;\n"
-                               "void *operator new(std::size_t n) { used += (n + 63) & -64; return pool + used - n; }\n"
+                               "void *operator new(std::size_t n) { if ((used += (n + 63) & -64) > sizeof pool) "
+                               "throw std::bad_alloc(); return pool + used - n; }\n"
                                "void operator delete(void *) noexcept {}\n")
-    Path("main.cpp").write_text("int *volatile kept; int main() { kept = new int[50]; delete[] kept; kept = new int; }")
+    Path("main.cpp").write_text("#include <cstdlib>\nint *volatile kept; int main() { free(kept = (int *)malloc(1)); "
+                                "kept = new int[50]; delete[] kept; kept = new int; }")
     h.record(h.build("main.cpp", "new.cpp", folder=Path())).succeeds()
-    h.expect(main=(2, 4))
+    h.expect(main=(3, 4))
 
 
 def test_the_static_runtimes_operator_new_is_left_alone():
@@ -137,7 +139,6 @@ def test_sampling_counts_inner_calls_once():
 
 
 @h.needs_root
-@pytest.mark.default_mechanisms("the search needs shared memory")
 @pytest.mark.parametrize("flags", [JEMALLOC, TCMALLOC, OWN], ids=["jemalloc", "tcmalloc", "own"])
 def test_lost_blocks_graph_and_replay(flags):
     h.record(h.build("lost.c", "-w", *flags), flags=["--graph", "heap.graph", "--replayable"]).succeeds()
@@ -176,7 +177,8 @@ def test_newest_mimalloc_beside_glibc():
             mi_free_small(mi_theap_malloc(mi_theap_get_default(), 10));
             mi_ufree(mi_urealloc(mi_umalloc(20, 0), 30, 0, 0), 0);
             void *block = 0;
-            return mi_reallocarr(&block, 3, 100) || !mi_heap_strdup(mi_heap_new(), "four") || !mi_realpath("/", 0); }""")
+            return mi_reallocarr(&block, 3, 100) || !mi_heap_strdup(mi_heap_new(), "four") ||
+                !mi_realpath("/", 0); }""")
     program = h.build("main.c", f"-I{LIBRARIES}/include", f"{LIBRARIES}/lib/libmimalloc.so",
                       f"-Wl,-rpath,{LIBRARIES}/lib", folder=Path())
     h.record(program).succeeds()
@@ -202,3 +204,56 @@ def test_older_versions_of_symbols():
     process = h.record(h.build("main.c", "-Wl,-z,lazy", folder=Path()), h.build("entries.c")).succeeds()
     assert "loaded by dlmopen" in process.err
     h.expect(h.recordings(), via_malloc=(1, 1001))
+
+
+def test_operator_new_that_returns_a_size():
+    Path("main.c").write_text("""#include <stdlib.h>
+        struct sized { char *block; size_t bytes; };
+        __attribute__((noipa)) struct sized get(size_t bytes) { return (struct sized){ malloc(bytes + 8), bytes + 8 }; }
+        __attribute__((noipa)) void put(void *block) { free(block); }
+        int main(void) { put(get(1).block); return get(100).bytes != 108; }""")
+    h.record(h.build("main.c", folder=Path()), flags=["--hook", "__size_returning_new=get,free=put"]).succeeds()
+    expect_whole(main=(2, 108))
+
+
+def test_named_functions_with_more_arguments_and_frees_of_their_own():
+    Path("main.c").write_text("""#include <stdlib.h>
+        #define KEEP __attribute__((noipa))
+        static void *cached;
+        KEEP void put(void *block) { free(block); cached = 0; }
+        KEEP void *get(size_t bytes, double slack, int b, int c, int d, int e, int f, int g, int h) {
+            if (slack != 1.5 || b + c + d + e + f != 15 || g != 6 || h != 7) abort();
+            put(cached);
+            return cached = malloc(bytes); }
+        int main(void) { for (int i = 1; i <= 10; i++) get(100 * i, 1.5, 1, 2, 3, 4, 5, 6, 7); }""")
+    h.record(h.build("main.c", folder=Path()), flags=hook("get", "put")).succeeds()
+    expect_whole(main=(10, 1000))
+
+
+def test_code_after_a_call_that_never_returns_is_not_the_allocators():
+    Path("main.c").write_text("""#include <stdlib.h>
+        #include <sys/mman.h>
+        static char pool[999], *next = pool;
+        __attribute__((noipa)) void *get(size_t bytes) { if (bytes > 99) abort(); return next += bytes; }
+        __attribute__((noipa)) void put(void *block) { next = block; }
+        int main(void) { put(get(8)); return !mmap(0, 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }""")
+    h.record(h.build("main.c", folder=Path()), flags=hook("get", "put")).succeeds()
+    assert h.report()["totals"]["mapped_bytes"] == 1 << 20
+
+
+def test_calls_that_cannot_be_seen_get_a_warning():
+    Path("main.c").write_text("""#include <sys/mman.h>
+        static char pool[1 << 20], *volatile next = pool;
+        void *malloc(unsigned long bytes) { return (next += bytes) - bytes; }
+        void free(void *block) { next = block; }
+        int main(void) { free(malloc(9)); return madvise((void *)((long)malloc & -4096), 8192, MADV_DONTNEED); }""")
+    messages = h.record(h.build("main.c", "-fno-builtin", folder=Path())).succeeds().err
+    assert "compiler has inlined" in messages and "dropped the pages" in messages
+
+
+def test_program_that_checks_its_own_code_is_not_launched():
+    program = h.build("peak.c", *JEMALLOC)
+    Path("hash").write_bytes(bytes(16))
+    h.run("objcopy", "--add-section", ".clickhouse.hash=hash", program)
+    assert "attach with -p" in a.refusal(h.record(program))
+    assert "checks its own code" in h.record("env", program).succeeds().err

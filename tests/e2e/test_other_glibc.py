@@ -71,6 +71,14 @@ def test_attach_and_search(glibc):
     assert lost() == 0 and "unknown" not in client.err
 
 
+def test_entries_are_hooked_after_an_attach(glibc):
+    target = h.Process(build("attach_entries.c", glibc), "stored").ready()
+    client = h.attach(target.pid)
+    Path("stop").touch()
+    assert "same pointers" in target.succeeds().out and "pointers to malloc" not in client.succeeds().err
+    h.expect(through_pointers=(200, 100000))
+
+
 def test_unknown_layout_is_refused():
     program = build("heap_versions.c")
     assert "does not know" in refusal("snapshot", start(program, "unknown_arena").pid)

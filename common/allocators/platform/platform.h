@@ -34,6 +34,9 @@ bool decoder_load(struct error *err);
 
 bool instruction_decode(const struct elf_file *file, uint64_t address, struct instruction *instruction);
 
+/* Whether some instruction outside the ranges may call this address or take it. */
+bool code_refers_to(const struct elf_file *file, uint64_t address, const struct ranges *except);
+
 /* What is known of a function's body. */
 struct function_body {
 	uint64_t start, end;

@@ -27,10 +27,21 @@ __asm__(FUNCTION(machine_keep_registers)
 	".irp offset, 512, 520, 528, 536, 544, 552, 560, 568; mov %rdx, \\offset(%rsp); .endr\n"
 	"mov $0xe6, %eax; xsave64 (%rsp)\n"
 	"mov %rbp, %rdx; call *8(%rsi)\n"
-	"mov %rax, %rcx; mov $0xe6, %eax; xor %edx, %edx; xrstor64 (%rsp); mov %rcx, %rax\n"
+	"mov %rax, %rcx; mov %rdx, -56(%rbp); mov $0xe6, %eax; xor %edx, %edx; xrstor64 (%rsp); mov %rcx, %rax\n"
 	"lea -72(%rbp), %rsp; pop %rdi; pop %rsi; pop %rdx; pop %rcx; pop %r8; pop %r9; pop %r10; pop %r11\n"
 	"leave; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp; ret\n"
 	END(machine_keep_registers));
+
+/* The vector arguments are where machine_keep_registers has saved them, from offset 160 of the area below the call. */
+__asm__(FUNCTION(machine_call_as_entered)
+	"push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
+	"mov %rsp, %rbp; .cfi_def_cfa_register %rbp\n"
+	".irp offset, 56, 48, 40, 32, 24, 16, 8, 0; pushq \\offset(%rdx); .endr\n"
+	"lea -2688(%rdi), %rax; and $-64, %rax\n"
+	".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movaps 160 + 16 * \\n(%rax), %xmm\\n; .endr\n"
+	"call machine_call_with\n"
+	"leave; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp; ret\n"
+	END(machine_call_as_entered));
 // clang-format on
 
 bool machine_can_keep_registers(void)

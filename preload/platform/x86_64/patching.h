@@ -31,14 +31,27 @@ struct machine_call {
 	size_t scratch[2], result;
 };
 
+/* The registers in which a function returns up to two words. */
+struct machine_result {
+	size_t first, second;
+};
+
 /* Calls a function with the arguments. One that has no result gives back `result` if it leaves that register alone. */
-size_t machine_call_with(const struct machine_call *call, const void *function) __attribute__((visibility("hidden")));
+struct machine_result machine_call_with(const struct machine_call *call, const void *function)
+	__attribute__((visibility("hidden")));
 
 /* A compiler that sees a function along with its callers lets them keep values in any register that it does not use.
  * Trampolines of such functions jump here. It calls the hook's replacement, which is at MACHINE_REPLACEMENT_OFFSET,
  * with a struct machine_call, the hook and a struct call_frame, and then restores all registers but the result. */
 void machine_keep_registers(void) __attribute__((visibility("hidden")));
 bool machine_can_keep_registers(void) __attribute__((visibility("hidden")));
+
+enum { MACHINE_STACK_ARGUMENTS = 8 };
+
+/* For a call that has come from there: also passes on its vector arguments, and these words on the stack. */
+struct machine_result machine_call_as_entered(const struct machine_call *call, const void *function,
+					      const size_t stack[MACHINE_STACK_ARGUMENTS])
+	__attribute__((visibility("hidden")));
 
 #define MACHINE_REPLACEMENT_OFFSET 8
 

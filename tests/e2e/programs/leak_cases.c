@@ -159,13 +159,26 @@ static void main_ends_first(void)
 	pthread_exit(NULL);
 }
 
+/* A stack that is a heap block is searched whole, so what finished calls have left on it would hold the lost block. */
+__attribute__((noreturn)) SITE void clears_stack_and_exits(int status)
+{
+	char below[8192];
+	explicit_bzero(below, sizeof below);
+	exit(status);
+}
+
+static void ends_in_coroutine(void)
+{
+	end_holding(clears_stack_and_exits);
+}
+
 static void coroutine(void)
 {
 	static ucontext_t outer, inner;
 	void *volatile on_outer_stack = hold();
 	getcontext(&inner);
 	inner.uc_stack = (stack_t){ .ss_sp = malloc(65536), .ss_size = 65536 };
-	makecontext(&inner, calls_exit, !on_outer_stack);
+	makecontext(&inner, ends_in_coroutine, !on_outer_stack);
 	swapcontext(&outer, &inner);
 }
 

@@ -25,7 +25,7 @@ __asm__(FUNCTION(pool_free, "movl $0, turns(%rip); ret")
 		"push %rbp; .cfi_adjust_cfa_offset 8; mov %rdi, %rbp; mov %rsi, -16(%rsp); xor %esi, %esi; xor %edi, %edi\n"
 		"mov next_block(%rip), %rax; mov %rbp, %rdi; mov -16(%rsp), %rsi; pop %rbp; .cfi_adjust_cfa_offset -8\n" BUMP)
 	FUNCTION(loops_to_entry, "incl turns(%rip); testl $0xffff, turns(%rip); jnz loops_to_entry\n" BUMP)
-	FUNCTION(calls_first, "call bump; ret")
+	FUNCTION(calls_first, "addr32 call bump; ret")
 	FUNCTION(only_short, "test %edi, %edi; js 1f; jmp 1f; 1: " BUMP)
 	FUNCTION(loops_to_second, "xor %eax, %eax; 1: inc %eax; cmp $9, %eax; jne 1b\n" BUMP)
 	FUNCTION(cannot_move, "jrcxz 1f; nop; nop; nop; 1: " BUMP)

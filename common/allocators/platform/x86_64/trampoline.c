@@ -66,19 +66,31 @@ static bool is_call(const struct instruction *instruction)
 	return instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL;
 }
 
+/* Such a store may announce a restartable sequence, which must then follow at once. */
+static bool stores_to_thread(const struct full_instruction *instruction)
+{
+	const ZydisDecodedOperand *first = &instruction->operands[0];
+	return first->type == ZYDIS_OPERAND_TYPE_MEMORY && first->mem.segment == ZYDIS_REGISTER_FS &&
+	       first->actions == ZYDIS_OPERAND_ACTION_WRITE && first->size == 64;
+}
+
 static bool can_move(const struct full_instruction *instruction)
 {
 	const ZydisDecodedInstruction *details = &instruction->details;
-	if (details->attributes & ZYDIS_ATTRIB_HAS_ADDRESSSIZE || details->meta.category == ZYDIS_CATEGORY_SYSCALL ||
-	    details->meta.category == ZYDIS_CATEGORY_INTERRUPT)
+	/* Linkers fill a call that no longer needs the GOT with a prefix for 32-bit addresses, which does nothing
+	 * there. */
+	if (instruction->basic.flow == FLOW_CALL)
+		return true;
+	if (details->attributes & ZYDIS_ATTRIB_HAS_ADDRESSSIZE || stores_to_thread(instruction) ||
+	    details->meta.category == ZYDIS_CATEGORY_SYSCALL || details->meta.category == ZYDIS_CATEGORY_INTERRUPT)
 		return false;
 	if (instruction->basic.flow == FLOW_BRANCH)
 		return (details->opcode & 0xf0) == (details->opcode_map == ZYDIS_OPCODE_MAP_0F ? 0x80 : 0x70);
 	return instruction->basic.flow != FLOW_INDIRECT_CALL || instruction->basic.target;
 }
 
-/* A loop that went back to the entry would pass through the hook on each turn. That is harmless, unless the hook has
- * to stay on the stack to keep registers; then the whole loop is copied. */
+/* A loop that went back to the entry would pass through the hook on each turn. The hook leaves such an inner call by a
+ * jump, unless it has to stay on the stack to keep registers; then the whole loop is copied. */
 static uint64_t end_of_loops(const struct job *job)
 {
 	uint64_t end = 0;
