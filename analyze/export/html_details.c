@@ -25,8 +25,8 @@ static frame_list list_places(struct html_data *data)
 	size_t limit = MIN(SITES_WITH_SOURCE, data->limits->sites);
 	frame_list places = { 0 };
 	for (size_t site = 0; site < profile->sites.count; site++) {
-		const struct frame *frame =
-			profile_own_frame(profile, site) ?: &profile->frames.items[profile->sites.items[site].frame];
+		const struct site *at = &profile->sites.items[site];
+		const struct frame *frame = &profile->frames.items[at->own ? at->own - 1 : at->frame];
 		if (!frame->line || data->page_sites[site] == NOT_ON_PAGE)
 			continue;
 		if (data->page_sites[site] < limit)
