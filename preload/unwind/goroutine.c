@@ -3,20 +3,21 @@
 /* A goroutine's stack is a power of two in size, and is aligned to the smallest size. */
 enum { SMALLEST_STACK_BYTES = 2048 };
 
-static bool load(struct goroutine *goroutine, struct stack_reader *reader, uintptr_t address, uintptr_t *value)
+ALWAYS_INLINE bool load(struct goroutine *goroutine, struct stack_reader *reader, uintptr_t address, uintptr_t *value)
 {
 	uintptr_t page = ALIGN_DOWN(address, MACHINE_PAGE_BYTES);
 	if (!goroutine->is_live || !page || address % sizeof *value)
 		return stack_reader_load(reader, address, value);
-	if (page != goroutine->readable_page && !readable_span(address, address + 1))
+	if (page != goroutine->readable_page && readable_known_end(address) <= address &&
+	    !readable_span(address, address + 1))
 		return false;
 	goroutine->readable_page = page;
 	*value = *(const uintptr_t *)address;
 	return true;
 }
 
-static bool follow_frame_pointer(struct goroutine *goroutine, struct stack_reader *reader, uintptr_t fp,
-				 struct walk_frame *caller)
+ALWAYS_INLINE bool follow_frame_pointer(struct goroutine *goroutine, struct stack_reader *reader, uintptr_t fp,
+					struct walk_frame *caller)
 {
 	caller->sp = fp + sizeof(struct call_frame);
 	return load(goroutine, reader, fp, &caller->fp) && load(goroutine, reader, fp + sizeof fp, &caller->address);

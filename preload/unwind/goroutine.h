@@ -33,3 +33,26 @@ bool goroutine_enter(struct goroutine *goroutine, struct stack_reader *reader, c
 		     struct walk_frame *caller);
 bool goroutine_step(struct goroutine *goroutine, struct stack_reader *reader, const struct walk_frame *frame,
 		    struct walk_frame *caller);
+
+/* Does what goroutine_step() would for as many frames as are quick: their addresses are in `code`, and their callers
+ * are on the page that was read last. They get the host's `sp`. Returns the first frame that is left, at most `limit`.
+ */
+ALWAYS_INLINE struct walk_frame *goroutine_step_quickly(const struct goroutine *goroutine, struct address_range code,
+							struct walk_frame *frame, const struct walk_frame *limit)
+{
+	uintptr_t sp = frame->sp, fp = frame->fp, address = frame->address;
+	uintptr_t end = MIN(goroutine->readable_page + MACHINE_PAGE_BYTES, goroutine->stack.end);
+	if (sp < goroutine->readable_page || !goroutine->readable_page)
+		return frame;
+	while (frame != limit && address - code.start < code.end - code.start && fp >= sp &&
+	       fp <= end - sizeof(struct call_frame) && fp % sizeof fp == 0) {
+		const struct call_frame *saved = (const struct call_frame *)fp;
+		frame->sp = goroutine->host_sp;
+		frame++->address = address;
+		sp = (uintptr_t)(saved + 1);
+		fp = saved->caller_frame_pointer;
+		address = saved->return_address;
+	}
+	*frame = (struct walk_frame){ sp, address, .fp = fp };
+	return frame;
+}

@@ -143,10 +143,10 @@ static void remember_without_checks(struct walk *walk, size_t count)
 	size_t kept = 0;
 	for (; kept < MIN(count - 1, walk->known_count); kept++) {
 		const struct walk_frame *frame = &walk->fresh[count - 1 - kept], *known = &walk->known[kept + 1];
-		if (frame->address != known->address || frame->sp != known->sp)
+		if (frame->address != known->address || frame->sp != known->sp || known->needed_fp != NO_FRAME_POINTER)
 			break;
 	}
-	for (size_t depth = 1; depth <= count; depth++) {
+	for (size_t depth = kept + 1; depth <= count; depth++) {
 		const struct walk_frame *frame = &walk->fresh[count - depth];
 		walk->known[depth] = (struct walk_frame){ frame->sp, frame->address, .needed_fp = NO_FRAME_POINTER,
 							  .last_check = walk->checks };
@@ -157,10 +157,15 @@ static void remember_without_checks(struct walk *walk, size_t count)
 	walk->known_end = WALK_THROUGH_GO;
 }
 
-static union step step_at(struct walk *walk, uintptr_t address)
+ALWAYS_INLINE union step step_at(struct walk *walk, uintptr_t address)
 {
 	union step step = step_table_find(walk->tables->steps, address);
 	return LIKELY(step.type != STEP_UNKNOWN) ? step : walk_learn_step(walk, address);
+}
+
+ALWAYS_INLINE bool is_in_go_module(const struct walk *walk, uintptr_t address)
+{
+	return address - walk->go_module.start < walk->go_module.end - walk->go_module.start;
 }
 
 /* Ends a walk whose latest fresh frame is a call from Go. */
@@ -169,16 +174,28 @@ static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is
 	struct goroutine goroutine = { .is_live = is_live };
 	struct stack_reader *reader = &walk->reader;
 	reader->has_guessed = true;
-	for (bool has_caller = true; has_caller && frame->address >= MACHINE_PAGE_BYTES; frame++) {
-		if (frame == &walk->fresh[WIRE_MAX_FRAMES - 1]) {
+	if (!is_in_go_module(walk, frame->address)) {
+		const struct known_module *module = walk_find_module(walk, frame->address);
+		walk->go_module = module ? module->range : (struct address_range){ 0 };
+	}
+	const struct walk_frame *limit = &walk->fresh[WIRE_MAX_FRAMES - 1];
+	for (bool has_caller = true; has_caller; frame++) {
+		if (goroutine_holds(&goroutine, frame))
+			frame = goroutine_step_quickly(&goroutine, walk->go_module, frame, limit);
+		if (frame->address < MACHINE_PAGE_BYTES)
+			break;
+		if (frame == limit) {
 			walk_cut(walk);
 			walk->known_end = WALK_THROUGH_GO;
 			return true;
 		}
-		if ((frame->step = step_at(walk, frame->address)).type == STEP_UNKNOWN)
+		/* Go's frames need no step, but the collector must know their module. The first frame has its step. */
+		bool is_held = goroutine_holds(&goroutine, frame);
+		if (goroutine.record && !(is_held && is_in_go_module(walk, frame->address)) &&
+		    (frame->step = step_at(walk, frame->address)).type == STEP_UNKNOWN)
 			return false;
-		if (goroutine_holds(&goroutine, frame)) {
-			has_caller = goroutine_step(&goroutine, reader, frame, frame + 1);
+		if (is_held) {
+			has_caller = frame->fp && goroutine_step(&goroutine, reader, frame, frame + 1);
 			/* Users of the result count on stack pointers that never fall. */
 			frame->sp = goroutine.host_sp;
 		} else if (frame->step.type == STEP_GOROUTINE) {
@@ -208,12 +225,14 @@ static NOINLINE bool walk_unusually(struct walk *walk, const struct call_frame *
 		return true;
 	frame = &walk->fresh[walk->fresh_count - 1];
 	frame->fp = walk->registers[REGISTER_FP];
-	return step_at(walk, frame->address).type != STEP_GOROUTINE || walk_through_go(walk, frame, false);
+	frame->step = step_at(walk, frame->address);
+	return frame->step.type != STEP_GOROUTINE || walk_through_go(walk, frame, false);
 }
 
 void walk_reset(struct walk *walk, struct walk_tables *tables, long tid)
 {
 	walk->tables = tables;
+	walk->go_module = (struct address_range){ 0 };
 	walk->reader.tid = tid;
 	walk->reader.is_blind = false;
 	walk->reader.own_stack = libc_thread_stack(machine_thread_pointer());

@@ -49,7 +49,8 @@ struct walk {
 
 	struct walk_tables *tables;
 	size_t known_count;
-	uintptr_t known_end; /* The checks read nothing from here on. WALK_THROUGH_GO after such a stack. */
+	uintptr_t known_end;            /* The checks read nothing from here on. WALK_THROUGH_GO after such a stack. */
+	struct address_range go_module; /* The latest that called C. Go never unloads one. */
 	struct stack_reader reader;
 	struct libunwind_room *libunwind_room; /* NULL until it is needed. */
 	struct cfi_frame cfi;

@@ -71,3 +71,11 @@ def test_a_stripped_program_has_its_go_frames():
     frames = Frames()
     left, right = ([address.offset for address in frames.stack(size)] for size in (7001, 7002))
     assert len(left) == len(right) > 8 and left != right
+
+
+@pytest.mark.parametrize("flags", [[], ["--unwind=libunwind"]])
+def test_a_false_goroutine_does_no_harm(flags):
+    h.record(h.build("false_goroutines.c"), flags=flags).succeeds()
+    h.expect(under_false_call=(1800, 1800000))
+    # The one that is readable has been followed.
+    assert h.under("try_often", h.stacks("allocations")) == 300

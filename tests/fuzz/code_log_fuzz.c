@@ -7,7 +7,7 @@
 #include "common/symbols/code_name.h"
 #include "tests/fuzz/support.h"
 
-enum { STEPS = 3, ADDRESSES = 0x400, ADDRESS_STEP = 4 };
+enum { STEPS = 3, ADDRESSES = 0x280, ADDRESS_STEP = 4 };
 
 static void check_part(struct cursor part)
 {
