@@ -74,8 +74,10 @@ def _bind() -> bool:
         for name, result in (("ask", ctypes.c_size_t), ("set_quiet", ctypes.c_int), ("mark", None), ("pause", None),
                              ("resume", None)):
             getattr(library, f"heaptrack_{name}").restype = result
-        _answer_room = ctypes.create_string_buffer(_ANSWER_BYTES)
-        _library = library
+        # Another thread may have got here first, and be reading an answer.
+        with _asking:
+            _answer_room = ctypes.create_string_buffer(_ANSWER_BYTES)
+            _library = library
     return _library is not None
 
 

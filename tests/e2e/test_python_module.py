@@ -69,6 +69,7 @@ heaptrack.mark('größe'); hold(700_004); print(0, flush=True); os._exit(0)""")
 def test_long_answers_in_many_threads():
     assert answer("""code = compile('\\n'.join(['kept.append(bytes(2000))'] * 600), 'many', 'exec')
 kept, counts = [], []
+import sys; sys.setswitchinterval(1e-5)
 exec(code)
 def count(): counts.extend(sum(l.location.startswith('many:') for l in heaptrack.lines()) for _ in range(5))
 threads = [threading.Thread(target=count) for _ in range(4)]
