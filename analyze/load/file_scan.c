@@ -22,8 +22,8 @@ struct scan {
 static bool scan_lines(struct scan *scan, struct cursor run)
 {
 	while (cursor_left(&run)) {
-		bool is_wanted =
-			scan->wants_all_records || *run.pos == '#' || *run.pos == *record_tag_spelling(TAG_TIME);
+		bool is_wanted = scan->wants_all_records || *run.pos == '#' ||
+				 *run.pos == (uint8_t)*record_tag_spelling(TAG_TIME);
 		struct cursor line = take_line(&run);
 		if (!is_wanted)
 			continue;

@@ -16,6 +16,11 @@ enum { HOLD_MS = 5000, HOLD_AFTER_MARK_MS = 50 };
 
 enum { SWEEP_BATCH_BYTES = 8 << 20 };
 
+/* A time in which a process counted with its last step before it. */
+struct hold {
+	uint64_t from_ms, to_ms;
+};
+
 struct process {
 	struct step_listener listener;
 	struct run_loader *loader;
@@ -24,7 +29,9 @@ struct process {
 	const char *program;
 	size_t opening_part;
 	struct step latest;
-	bool has_steps, is_finished;
+	ARRAY(struct hold) holds;
+	bool has_steps; /* Since it was last let go. */
+	bool is_finished;
 };
 
 struct part {
@@ -57,8 +64,10 @@ static void drop_tally(struct process *process)
 
 static void run_loader_deinit(struct run_loader *loader)
 {
-	for (size_t i = 0; loader->processes && i < loader->plan.members.count; i++)
+	for (size_t i = 0; loader->processes && i < loader->plan.members.count; i++) {
 		drop_tally(&loader->processes[i]);
+		free(loader->processes[i].holds.items);
+	}
 	free(loader->processes);
 	run_plan_deinit(&loader->plan);
 	run_sweep_destroy(loader->sweep);
@@ -93,7 +102,9 @@ static uint64_t let_go(struct process *process, uint64_t limit_ms)
 		run_sweep_add(process->loader->sweep, index_of(process), &held);
 		held.ms++;
 		run_sweep_add(process->loader->sweep, index_of(process), &held);
+		*ARRAY_APPEND(&process->holds) = (struct hold){ process->latest.ms, held.ms };
 	}
+	process->has_steps = false;
 	run_sweep_pause(process->loader->sweep, index_of(process), true);
 	return held.ms + 1;
 }
@@ -186,7 +197,7 @@ static bool read_part(struct run_loader *loader, const struct part *part, struct
 	record_reader_drop_traces(&tally->records);
 	tally_publish(tally, NULL, profile_intern(loader->profile, file->path, strlen(file->path)),
 		      file_counter_is_cut(&counter), true);
-	if (tally->goes_on)
+	if (next && tally->goes_on)
 		go_to_next_part(loader, process, file, next);
 	else
 		finish_process(loader, process);
@@ -231,6 +242,15 @@ static bool read_parts(struct run_loader *loader, bool shows_progress, struct er
 	return is_read;
 }
 
+/* The step that stands for that time. */
+static uint64_t time_of_step(const struct process *process, uint64_t ms)
+{
+	for (size_t i = 0; i < process->holds.count; i++)
+		if (ms > process->holds.items[i].from_ms && ms <= process->holds.items[i].to_ms)
+			return process->holds.items[i].from_ms;
+	return ms;
+}
+
 static bool publish_peak(struct run_loader *loader, struct error *err)
 {
 	struct profile *profile = loader->profile;
@@ -239,7 +259,7 @@ static bool publish_peak(struct run_loader *loader, struct error *err)
 		struct pin pins[GAUGE_COUNT];
 		for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
 			pins[gauge] = run_sweep_pin(loader->sweep, i, gauge);
-			pins[gauge].ms = MIN(pins[gauge].ms, process->latest.ms);
+			pins[gauge].ms = time_of_step(process, pins[gauge].ms);
 		}
 		if (!run_peak_publish(profile, loader->clock, process->member, process->opening_part,
 				      loader->first_input + i, pins, err))

@@ -55,8 +55,8 @@ static bool fail_outside(struct runs *runs, const char *what, struct error *err)
 	struct span span = span_of(runs);
 	if (!span.last_unix_ms)
 		return fail(err, "%s", what);
-	return fail(err, "%s; they go from %s to %s", what, format_exactly(span.first_unix_ms).text,
-		    format_exactly(span.last_unix_ms).text);
+	return fail(err, "%s; the first begins at %s, and the last ends at %s", what,
+		    format_exactly(span.first_unix_ms).text, format_exactly(span.last_unix_ms).text);
 }
 
 /* For an end of a window that lies outside the recordings, as in --from 02:00 --to 04:00 of one that covers 03:00. */

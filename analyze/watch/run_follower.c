@@ -108,7 +108,7 @@ static bool read_run(struct run_follower *follower, struct profile *profile, str
 	follower->has_ended = false;
 	if (!load(follower, profile, list, *options, err))
 		return false;
-	follower->has_ended = !follower->running_count && !is_any_being_written(list);
+	follower->has_ended = !follower->running_count && !follower->has_writer;
 	return !follower->has_ended || load(follower, profile, list, *options, err);
 }
 
@@ -123,6 +123,7 @@ bool run_follower_poll(struct run_follower *follower, struct profile *profile, c
 		return false;
 	run_list_group(&all);
 	take_recent_files(follower, &all, &recent);
+	follower->has_writer = is_any_being_written(&recent);
 	uint64_t bytes = total_bytes(&recent);
 	*changed = bytes != follower->read_bytes || !follower->next_reading_ms || follower->failures ||
 		   (bytes && !follower->running_count && !follower->has_ended);

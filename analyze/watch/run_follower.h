@@ -12,7 +12,7 @@ struct run_follower {
 	uint64_t read_bytes;
 	int failures; /* In a row. */
 	size_t running_count;
-	bool has_ended;
+	bool has_writer, has_ended;
 };
 
 /* It reads only so often that this takes a small share of the time. Rows and sites keep their indices. */

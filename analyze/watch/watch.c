@@ -136,7 +136,7 @@ static bool run_screen(struct follower *follower, struct error *err)
 /* A file that was cut never gets its end marker. */
 static bool is_abandoned(const struct follower *follower)
 {
-	if (follower_silence_ms(follower) < ABANDONED_AFTER_MS)
+	if (follower_silence_ms(follower) < ABANDONED_AFTER_MS || follower->run.has_writer)
 		return false;
 	for (size_t i = 0; i < follower->profile.inputs.count; i++) {
 		const struct input *input = &follower->profile.inputs.items[i];

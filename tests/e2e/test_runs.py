@@ -198,6 +198,12 @@ def test_a_missing_stretch_is_named_and_what_is_live_stays_exact():
     assert by_function(within, "leaked_bytes") == {"other": 5} and "(pid 101) is left out" in within["warnings"][0]
 
 
+def test_a_peak_just_after_a_process_could_not_be_written_has_its_last_blocks():
+    MadeUpProcess("app").allocate("before", 7).until(10).rotate(gap=HOUR).free("before", 7).until(HOUR + 20).end()
+    MadeUpProcess("app", 2).until(1000).allocate("spike", MB).free("spike", MB).until(1010).end()
+    assert by_function(report("app"), "peak_bytes") == {"spike": MB, "before": 7}
+
+
 @pytest.mark.parametrize("kept_chunks", [0, 1])
 def test_a_part_that_has_only_just_begun_does_not_hide_what_is_live(kept_chunks):
     process = leak_hourly(2).rotate().end(None)
@@ -281,7 +287,7 @@ def test_times_that_count_from_now():
     (["--at", "2027-01-05 03:00 IST"], "ambiguous; write an offset"),
     (["--at", "2027-02-30 03:00"], "no such date"),
     (["--at", "25:00"], "no such time of day"),
-    (["--at", "2027-01-04 03:00"], "from 2027-01-05 02:00:00.000 UTC to 2027-01-06 08:00:00.000 UTC"),
+    (["--at", "2027-01-04 03:00"], "at 2027-01-05 02:00:00.000 UTC, .* at 2027-01-06 08:00:00.000 UTC"),
     (["--at", "2027-01-07"], "none of the recordings holds"),
     (["--at", "Mar 3 03:00"], "outside the recordings"),
     (["--from", "2027-01-06 03:00", "--to", "2027-01-05 03:00"], "--to must be later"),
