@@ -66,6 +66,7 @@ SITE void map_in_handler(void)
 static void take_step(int signal, siginfo_t *info, void *context)
 {
 	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+	REQUIRE(signal == SIGTRAP && info->si_code == TRAP_TRACE);
 	if (++steps == steps_before_parking) {
 		parked_count++;
 		wait_for_stop();
