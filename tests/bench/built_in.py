@@ -10,8 +10,9 @@ ROUNDS = 7
 LINKINGS = {"jemalloc, shared": ["-ljemalloc"], "jemalloc, built in": ["-l:libjemalloc_pic.a", "-lm"],
             "tcmalloc, shared": ["-ltcmalloc_minimal"],
             "tcmalloc, built in": ["-l:libtcmalloc_minimal.a", "-lstdc++", "-lm"]}
-RECORDERS = {"no profiler": [], "recorded": [HEAPTRACK, "-q", "-o", "recording"],
-             "sampled": [HEAPTRACK, "-q", "--sample", "-o", "recording"]}
+RECORDERS: dict[str, list[str]] = {
+    "no profiler": [], "recorded": [HEAPTRACK, "-q", "-o", "recording"],
+    "sampled": [HEAPTRACK, "-q", "--sample", "-o", "recording"]}
 
 
 def main() -> None:
