@@ -88,7 +88,7 @@ static void survey_stack(const struct profile *profile, uint32_t stack, struct s
 {
 	enum runtime runtime = RUNTIME_OTHER;
 	bool lacks[LACK_COUNT] = { 0 };
-	bool has_javascript = false, has_generated = false;
+	bool has_generated = false;
 	for (; stack; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (frame->is_process)
@@ -96,7 +96,6 @@ static void survey_stack(const struct profile *profile, uint32_t stack, struct s
 		runtime = runtime ?: runtime_of(frame);
 		lacks[LACK_NAME] |= is_in_no_file(frame);
 		lacks[LACK_INTERPRETED_NAME] |= is_interpreter(frame, survey);
-		has_javascript |= strcmp(frame->module, FILE_MODULE_JAVASCRIPT) == 0;
 		lacks[LACK_CALLER] = is_in_no_file(frame) || file_module_is_generated(frame->module);
 		has_generated |= lacks[LACK_CALLER];
 	}
@@ -105,8 +104,10 @@ static void survey_stack(const struct profile *profile, uint32_t stack, struct s
 	if (runtime == RUNTIME_JVM)
 		lacks[LACK_CALLER] = has_generated && survey->may_lack_frame_pointers;
 	/* With all its switches, V8 still lists neither its copy of the builtins nor some of Node's own functions. */
-	lacks[LACK_NAME] &= !survey->has_javascript;
-	lacks[LACK_INTERPRETED_NAME] &= !has_javascript || survey->lacks_second_switch;
+	if (runtime == RUNTIME_NODE && survey->has_javascript) {
+		lacks[LACK_NAME] = false;
+		lacks[LACK_INTERPRETED_NAME] &= survey->lacks_second_switch;
+	}
 	for (enum lack lack = 0; lack < LACK_COUNT; lack++)
 		survey->lacks[runtime][lack] |= lacks[lack];
 }

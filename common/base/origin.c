@@ -49,7 +49,7 @@ LIST(library_namespaces, "nlohmann::", "fmt::v", "boost::", "absl::", "spdlog::"
 LIST(java_platform, "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "clojure.");
 LIST(java_libraries, "org.apache.", "org.springframework.", "org.eclipse.", "org.rocksdb.", "org.lwjgl.", "io.netty.",
      "io.grpc.", "com.google.", "com.fasterxml.");
-LIST(node_places, "node:", "/usr/share/nodejs/", "/usr/lib/nodejs/");
+LIST(node_packages, "/usr/share/nodejs/", "/usr/lib/nodejs/");
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -183,7 +183,9 @@ enum origin origin_of_java_method(const char *method)
 enum origin origin_of_generated_code(const char *function, const char *file)
 {
 	bool is_of_dotnet = strstr(function, " [System.") || strstr(function, " [Microsoft.");
-	if (is_of_dotnet || starts_with_any(file, node_places))
+	if (is_of_dotnet || starts_with(file, "node:"))
 		return ORIGIN_FOREIGN;
+	if (starts_with_any(file, node_packages))
+		return ORIGIN_VENDORED;
 	return MIN(origin_of_script(file), origin_of_source(file));
 }
