@@ -116,6 +116,8 @@ const char *allocator_signs_in_file(int fd)
 	struct allocator_signs signs;
 	allocator_signs_read(&signs, file, &symbols);
 	const char *name = is_stripped ? allocator_signs_in_text(&signs, file) : NULL;
+	/* The malloc of a static program is nearly always glibc's. */
+	bool has_own_malloc = signs.malloc && module_segment(file, PT_INTERP);
 	elf_file_close(file);
-	return name ?: allocator_signs_name(&signs) ?: signs.malloc ? "a malloc of its own" : NULL;
+	return name ?: allocator_signs_name(&signs) ?: has_own_malloc ? "a malloc of its own" : NULL;
 }
