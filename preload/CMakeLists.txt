@@ -8,7 +8,8 @@ function(add_preload_library name)
 	target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all -fomit-frame-pointer -fno-plt -fno-builtin-malloc
 		-fasynchronous-unwind-tables -ftls-model=initial-exec -fno-stack-protector -U_FORTIFY_SOURCE)
 	# Binding at load keeps the loader's resolver, and its kilobytes of stack, out of the hooks.
-	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,-z,start-stop-visibility=hidden,-Bsymbolic)
+	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,-z,start-stop-visibility=hidden,-Bsymbolic
+		-Wl,--version-script=${PROJECT_SOURCE_DIR}/preload/exports.map)
 	# An attach tells by this whether a copy that a process has already is of the same build.
 	target_link_options(${name} PRIVATE -Wl,--build-id)
 endfunction()

@@ -93,13 +93,10 @@ void summary_print(const struct summary *summary, const struct options *options,
 	AUTO_FREE char *file = escape_for_shell(summary->output_name);
 	AUTO_FREE char *command = sibling_command(options->raw ? "heaptrack" : "heaptrack-print");
 	AUTO_FREE char *children = escape_for_shell(summary->children_name);
-	if (options->rotate_ms && options->raw)
-		say("next: %s --interpret %s/FILE", command, file);
-	else if (options->rotate_ms)
-		say("next: %s %s", command, file);
-	else if (options->raw)
-		say("next: %s --interpret %s", command, file);
-	else if (children_matter_more(summary) || (options->is_group && summary->recording_count > 1))
+	bool needs_children = children_matter_more(summary) || (options->is_group && summary->recording_count > 1);
+	if (options->raw)
+		say("next: %s --interpret %s%s", command, file, options->rotate_ms ? "/FILE" : "");
+	else if (needs_children && !options->rotate_ms)
 		say("next: %s %s %s", command, file, children);
 	else
 		say("next: %s %s", command, file);

@@ -173,6 +173,6 @@ def test_library_exports_only_hooks_and_api():
     names = {line.split()[-1] for line in h.run("nm", "-D", "--defined-only", library).splitlines()}
     assert {name for name in names if not name.startswith("heaptrack_")} == set(
         "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc mmap mmap64 munmap mremap "
-        "__asan_default_options".split())
+        "__asan_default_options __gmon_start__".split())
     needed = {line.split("[")[1] for line in h.run("readelf", "-d", library).splitlines() if "NEEDED" in line}
     assert needed <= {"libc.so.6]", "ld-linux-x86-64.so.2]"}
