@@ -5,7 +5,8 @@
 static const Elf64_Phdr *segments(const struct elf_file *file, size_t *count)
 {
 	const Elf64_Phdr *first = elf64_getphdr(file->elf);
-	if (!first || elf_getphdrnum(file->elf, count) != 0)
+	/* libelf points into the file, where a damaged one may have put its headers at any offset. */
+	if (!first || (uintptr_t)first % _Alignof(Elf64_Phdr) || elf_getphdrnum(file->elf, count) != 0)
 		*count = 0;
 	return first;
 }
@@ -96,7 +97,8 @@ uint64_t module_end_of_gap(const struct elf_file *file, uint64_t address)
 	bool follows_section = false;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
 		const Elf64_Shdr *header = elf64_getshdr(section);
-		if (!header || !(header->sh_flags & SHF_ALLOC) || !header->sh_size)
+		if (!header || (uintptr_t)header % _Alignof(Elf64_Shdr) || !(header->sh_flags & SHF_ALLOC) ||
+		    !header->sh_size)
 			continue;
 		follows_section |= header->sh_addr + header->sh_size == address;
 		if (header->sh_addr + header->sh_size > address)
