@@ -1,7 +1,6 @@
 #!/usr/bin/python3
 """Writes seeds/ afresh, with the commands in build/, gdb, ruby and zstd. support.h describes the parts of a seed."""
 import re
-import shutil
 import struct
 import subprocess
 import tempfile
@@ -137,7 +136,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         WORK = Path(folder)
         made = make_seeds()
-    shutil.rmtree(HERE / "seeds", ignore_errors=True)
     for name, seed in made.items():
         (HERE / "seeds" / name).parent.mkdir(parents=True, exist_ok=True)
         (HERE / "seeds" / name).write_bytes(seed)
