@@ -11,6 +11,12 @@ if(NOT CMAKE_BUILD_TYPE)
 	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 
+# Each platform/ folder has a subfolder of this name.
+set(HEAPTRACK_PROCESSOR ${CMAKE_SYSTEM_PROCESSOR})
+if(NOT HEAPTRACK_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+	message(FATAL_ERROR "heaptrack runs on x86_64 and aarch64, and not on ${HEAPTRACK_PROCESSOR}")
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -22,6 +22,8 @@ KDE_HEAPTRACK, KDE_PRINT = "/usr/bin/heaptrack", "/usr/bin/heaptrack_print"
 PYTHON = "/usr/bin/python3"
 # ctest runs some files a second time, with the options that choose libunwind and the FIFO.
 MECHANISMS = os.environ.get("HEAPTRACK_MECHANISMS", "").split()
+# How many times longer to wait for anything, on a slow machine such as an emulated one.
+PATIENCE = int(os.environ.get("HEAPTRACK_PATIENCE", 1))
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -32,9 +34,9 @@ def needs(*commands):
 
 
 def wait_for(condition, what, seconds=20):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * PATIENCE
     while not condition():
-        assert time.monotonic() < deadline, f"no {what} within {seconds} s"
+        assert time.monotonic() < deadline, f"no {what} within {seconds * PATIENCE} s"
         time.sleep(0.005)
 
 
@@ -62,7 +64,7 @@ class Process:
         return self.err_path.read_text(errors="replace")
 
     def wait(self, seconds=120):
-        return self.popen.wait(seconds)
+        return self.popen.wait(seconds * PATIENCE)
 
     def ready(self):
         wait_for(lambda: "READY" in self.out, "READY from the program")

@@ -1,3 +1,3 @@
 require_library(unwind-generic libunwind.h libunwind-dev)
-add_module(remote common dep::unwind-generic FOLDERS ../platform/x86_64)
-target_sources(remote PRIVATE ../platform/x86_64/stub.S)
+add_module(remote common dep::unwind-generic FOLDERS ../platform/${HEAPTRACK_PROCESSOR})
+target_sources(remote PRIVATE ../platform/${HEAPTRACK_PROCESSOR}/stub.S)
