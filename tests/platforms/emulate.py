@@ -107,7 +107,8 @@ def emulate(platform: Path, pages: str, words: list[str], work: Path) -> int:
             *share(stack, "usr", platform / "root" / "usr", "always", work),
             *share(stack, "project", PROJECT, "auto", work), *share(stack, "scratch", scratch, "auto", work),
             "-kernel", kernel / "vmlinuz", "-initrd", make_initrd(platform, kernel, work, scratch),
-            "-append", "console=ttyAMA0 loglevel=1 panic=-1 cryptomgr.notests mitigations=off nokaslr"))
+            # Without random addresses, qemu translates each program once, which halves the time.
+            "-append", "console=ttyAMA0 loglevel=1 panic=-1 cryptomgr.notests mitigations=off nokaslr norandmaps"))
         while machine.poll() is None:
             for request in (scratch / "requests").glob("*.words"):
                 run_tool(request, platform / "root")
