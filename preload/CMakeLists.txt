@@ -1,4 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+foreach(processor x86_64 aarch64)
+	if(NOT processor STREQUAL HEAPTRACK_PROCESSOR)
+		list(FILTER sources EXCLUDE REGEX "/platform/${processor}/[^/]*$")
+	endif()
+endforeach()
 
 # The library as NAME, with further sources if any.
 function(add_preload_library name)

@@ -52,8 +52,8 @@ static inline bool shape_is_like_free(struct entry_shape shape)
 /* Bytes to store in the module's code, at once. */
 struct plan_write {
 	uint64_t address;
-	uint8_t length;          /* 0 for no write. */
-	uint8_t displacement_at; /* Unless 0, the bytes have a displacement here that leads into the plan's code. */
+	uint8_t length;     /* 0 for no write. */
+	bool leads_to_plan; /* The bytes are a jump whose displacement leads into the plan's code. */
 	uint8_t bytes[6];
 };
 

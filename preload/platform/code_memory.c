@@ -19,28 +19,46 @@ void *code_memory_map(size_t bytes)
 	return map_at(0, bytes);
 }
 
-static void *map_within_reach(const struct elf_image *elf, uintptr_t address, size_t bytes)
+static bool is_within(uintptr_t reach, struct address_range range, uintptr_t start, size_t bytes)
+{
+	return MAX(start + bytes, range.end) - MIN(start, range.start) <= reach;
+}
+
+static void *map_within_reach(const struct elf_image *elf, struct address_range code, uintptr_t address, size_t bytes)
 {
 	void *memory = map_at(address, bytes);
-	uintptr_t start = (uintptr_t)memory;
-	if (!memory || MAX(start + bytes, elf->end) - MIN(start, elf->start) <= MACHINE_JUMP_REACH_BYTES)
+	struct address_range whole = { elf->start, elf->end };
+	if (!memory || (is_within(MACHINE_JUMP_REACH_BYTES, code, (uintptr_t)memory, bytes) &&
+			is_within(MACHINE_DATA_REACH_BYTES, whole, (uintptr_t)memory, bytes)))
 		return memory;
 	system_release(memory, bytes);
 	return NULL;
 }
 
+/* The code that jumps to the trampolines, or that they jump to. A module may be larger than a jump reaches. */
+static struct address_range code_of(const struct plan *plan, uintptr_t bias)
+{
+	struct address_range code = { UINTPTR_MAX, 0 };
+	for (size_t i = 0; i < plan->origin_count; i++) {
+		code.start = MIN(code.start, bias + plan_origins(plan)[i].address);
+		code.end = MAX(code.end, bias + plan_origins(plan)[i].address);
+	}
+	return code;
+}
+
 /* The program's heap grows above it, so that side is left alone. Above the libraries there is nearly always room. */
-void *code_memory_map_near(const struct image *image, bool is_program, size_t bytes)
+void *code_memory_map_near(const struct image *image, const struct plan *plan, bool is_program, size_t bytes)
 {
 	const struct elf_image *elf = &image->elf;
-	void *memory = map_within_reach(elf, 0, bytes);
+	struct address_range code = code_of(plan, image->map->l_addr);
+	void *memory = map_within_reach(elf, code, 0, bytes);
 	for (int upwards = 0; upwards <= !is_program; upwards++) {
 		for (uintptr_t gap = MACHINE_PAGE_BYTES; !memory && gap < MACHINE_JUMP_REACH_BYTES;
 		     gap += gap / 4 + MACHINE_PAGE_BYTES) {
 			if (!upwards && elf->start < LOWEST_ADDRESS + gap + bytes)
 				break;
 			uintptr_t address = upwards ? elf->end + gap : elf->start - gap - bytes;
-			memory = map_within_reach(elf, ALIGN_DOWN(address, MACHINE_PAGE_BYTES), bytes);
+			memory = map_within_reach(elf, code, ALIGN_DOWN(address, MACHINE_PAGE_BYTES), bytes);
 		}
 	}
 	return memory;
@@ -90,12 +108,13 @@ static bool open_range(struct code_protection *protection, struct address_range 
 			return false;
 		protection->ranges[protection->count++] = range;
 	}
-	return SYSCALL(SYS_mprotect, range.start, range.end - range.start, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;
+	return SYSCALL(SYS_mprotect, range.start, range.end - range.start, protection->flags | PROT_WRITE) == 0;
 }
 
 bool code_memory_open(const struct image *image, const struct plan *plan, struct code_protection *protection)
 {
 	uintptr_t bias = image->map->l_addr;
+	protection->flags = PROT_READ | PROT_EXEC | machine_code_protection(image);
 	FOR_EACH_SEGMENT (segment, &image->elf) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
 			continue;
@@ -116,6 +135,6 @@ void code_memory_close(struct code_protection *protection)
 {
 	for (; protection->count; protection->count--) {
 		struct address_range range = protection->ranges[protection->count - 1];
-		code_memory_seal((void *)range.start, range.end - range.start);
+		SYSCALL(SYS_mprotect, range.start, range.end - range.start, protection->flags);
 	}
 }

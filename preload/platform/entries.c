@@ -90,7 +90,7 @@ static size_t mapping_bytes(const struct plan *plan)
 static const char *prepare(struct patched_module *module)
 {
 	const struct plan *plan = module->plan;
-	module->code = code_memory_map_near(&module->image, module->is_program, mapping_bytes(plan));
+	module->code = code_memory_map_near(&module->image, plan, module->is_program, mapping_bytes(plan));
 	if (!module->code)
 		return "no memory could be mapped near its code";
 	module->hooks = (struct hook *)(module->code + code_bytes(plan));
@@ -107,13 +107,14 @@ static const char *prepare(struct patched_module *module)
 			return obstacle;
 		make_hook(module, entry, &module->hooks[i]);
 	}
+	machine_publish_code(module->code, plan->code_bytes);
 	return code_memory_seal(module->code, code_bytes(plan)) ? NULL : "the process may not make memory executable";
 }
 
 static void store(const struct patched_module *module, struct plan_write write)
 {
-	if (write.displacement_at)
-		machine_add_to_displacement(write.bytes + write.displacement_at,
+	if (write.leads_to_plan)
+		machine_add_to_displacement(write.bytes + MACHINE_JUMP_DISPLACEMENT_AT,
 					    (uintptr_t)module->code - module->bias);
 	if (write.length)
 		machine_store_code(module->bias + write.address, write.bytes, write.length);

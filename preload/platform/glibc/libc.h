@@ -62,6 +62,12 @@ static inline bool libc_is_sure_of_one_thread(void)
 	return &__libc_single_threaded && __libc_single_threaded;
 }
 
+/* Whether the loader turns on AArch64's branch target identification, which also came with 2.32. */
+static inline bool libc_guards_branches(void)
+{
+	return &__libc_single_threaded != NULL;
+}
+
 /* Where it does not, libc_find_module() knows only the first. */
 static inline bool libc_lists_all_namespaces(void)
 {

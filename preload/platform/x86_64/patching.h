@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define MACHINE_JUMP_REACH_BYTES ((uintptr_t)INT32_MAX)
+#define MACHINE_DATA_REACH_BYTES MACHINE_JUMP_REACH_BYTES
 
 /* A trampoline passes its hook to a handler in this last parameter, which leaves all six integer ones to the entry. */
 typedef double machine_hook_parameter;
@@ -55,12 +56,20 @@ struct machine_result machine_call_as_entered(const struct machine_call *call, c
 
 #define MACHINE_REPLACEMENT_OFFSET 8
 
+enum { MACHINE_JUMP_DISPLACEMENT_AT = 1 };
+
 static inline void machine_add_to_displacement(uint8_t *field, uintptr_t change)
 {
 	uint32_t displacement;
 	memcpy(&displacement, field, sizeof displacement);
 	displacement += (uint32_t)change;
 	memcpy(field, &displacement, sizeof displacement);
+}
+
+/* The processor keeps its instruction cache in step with stores by itself. */
+static inline void machine_publish_code(void *start, size_t bytes)
+{
+	(void)start, (void)bytes;
 }
 
 /* Writes up to five bytes with one store, which stays within a word or a cache line if the bytes do. */
@@ -73,6 +82,14 @@ static inline void machine_store_code(uintptr_t address, const uint8_t *bytes, s
 	memcpy(&word, (const void *)start, sizeof word);
 	memcpy((uint8_t *)&word + (address - start), bytes, length);
 	__asm__ volatile("movq %1, (%0)" : : "r"(start), "r"(word) : "memory");
+}
+
+/* What the loader has added to PROT_EXEC for a module's code. */
+struct image;
+static inline int machine_code_protection(const struct image *image)
+{
+	(void)image;
+	return 0;
 }
 
 /* Whether the instruction before a return address calls this very function, and not by way of the PLT. */

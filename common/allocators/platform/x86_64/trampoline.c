@@ -264,7 +264,7 @@ static void emit_copy(struct job *job, const struct full_instruction *instructio
 
 static struct plan_write long_jump(uint64_t address, uint64_t offset)
 {
-	struct plan_write write = { address, JUMP_BYTES, 1, { JUMP } };
+	struct plan_write write = { address, JUMP_BYTES, true, { JUMP } };
 	memcpy(write.bytes + 1, &(uint32_t){ (uint32_t)(offset - (address + JUMP_BYTES)) }, sizeof(uint32_t));
 	return write;
 }
@@ -285,7 +285,7 @@ static void emit_trampoline(struct job *job, const struct site *site)
 	if (site->relay) {
 		uint8_t distance = (uint8_t)(site->relay - (site->address + SHORT_JUMP_BYTES));
 		entry->relay = entry->jump;
-		entry->jump = (struct plan_write){ site->address, SHORT_JUMP_BYTES, 0, { SHORT_JUMP, distance } };
+		entry->jump = (struct plan_write){ site->address, SHORT_JUMP_BYTES, false, { SHORT_JUMP, distance } };
 	}
 	emit_way_to_hook(job, site);
 	align_code(code);
