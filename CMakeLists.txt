@@ -31,6 +31,8 @@ add_compile_definitions(_GNU_SOURCE HEAPTRACK_VERSION="${PROJECT_VERSION}"
 add_compile_options(-Wall -Wextra $<$<BOOL:${HEAPTRACK_WERROR}>:-Werror>)
 # Packing pairs of words into vector registers lengthens the hot paths' chains of loads.
 add_compile_options(-fno-tree-slp-vectorize)
+# Text is compared and hashed alike on every processor.
+add_compile_options(-fsigned-char)
 include_directories(${PROJECT_SOURCE_DIR})
 find_package(Threads REQUIRED)
 

@@ -131,7 +131,7 @@ static bool take_range(struct ledger *ledger, struct ledger_thread *thread, enum
 	if (!cursor_copy(&payload, sizeof bytes, &bytes))
 		return false;
 	if (op == WIRE_UNMAP && bytes && !ledger->has_paused && !mapping_table_trace_at(&ledger->mappings, address))
-		older_frees_note_unrecorded(&ledger->older, ALIGN_UP(bytes, WIRE_PAGE_BYTES), true);
+		older_frees_note_unrecorded(&ledger->older, ALIGN_UP(bytes, getpagesize()), true);
 	if (op == WIRE_REMAP_BEGIN)
 		thread->remapping_trace = mapping_table_trace_at(&ledger->mappings, address);
 	if (op != WIRE_UNMAP) {

@@ -2,6 +2,7 @@
 
 #include <search.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/protocol/wire.h"
 
@@ -25,7 +26,7 @@ void mapping_table_deinit(struct mapping_table *table)
 
 static struct range whole_pages(uint64_t start, uint64_t bytes, uint32_t trace)
 {
-	return (struct range){ start, start + ALIGN_UP(MIN(bytes, WIRE_POOL_BIT), WIRE_PAGE_BYTES), trace };
+	return (struct range){ start, start + ALIGN_UP(MIN(bytes, WIRE_MAX_BYTES), getpagesize()), trace };
 }
 
 static void insert(struct mapping_table *table, struct range range)

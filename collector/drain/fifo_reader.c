@@ -37,7 +37,7 @@ static int open_fifo(const struct fifo_reader *reader, enum fifo_role role)
 static bool copy_window(const struct fifo_reader *reader, struct fifo_window *window)
 {
 	ssize_t length = tee(reader->fds[FIFO_WINDOW], reader->copy_fds[1], sizeof *window, SPLICE_F_NONBLOCK);
-	return length == sizeof *window && read(reader->copy_fds[0], window, WIRE_PAGE_BYTES) == WIRE_PAGE_BYTES &&
+	return length == sizeof *window && read(reader->copy_fds[0], window, FIFO_HEADER_BYTES) == FIFO_HEADER_BYTES &&
 	       read(reader->copy_fds[0], window->words, sizeof window->words) == sizeof window->words;
 }
 
@@ -61,7 +61,7 @@ struct fifo_reader *fifo_reader_create(int folder_fd, const struct fifo_hello *h
 	reader->sees_window = pipe2(reader->copy_fds, O_CLOEXEC | O_NONBLOCK) == 0 && copy_window(reader, &window) &&
 			      window.mark == FIFO_WINDOW_MARK;
 	fcntl(reader->fds[FIFO_EVENTS], F_SETPIPE_SZ, FIRST_PIPE_BYTES);
-	fcntl(reader->fds[FIFO_REPLIES], F_SETPIPE_SZ, WIRE_PAGE_BYTES);
+	fcntl(reader->fds[FIFO_REPLIES], F_SETPIPE_SZ, getpagesize());
 	fcntl(reader->fds[FIFO_WINDOW], F_SETPIPE_SZ, sizeof window);
 	fcntl(reader->copy_fds[0], F_SETPIPE_SZ, sizeof window);
 	return reader;
@@ -111,7 +111,7 @@ void fifo_reader_welcome(struct fifo_reader *reader, enum attach_result result, 
 	struct iovec parts[] = { { &welcome, sizeof welcome }, { plans ? plans->bytes : NULL, welcome.plan_bytes } };
 	/* The process refuses plans that are cut short. */
 	if (welcome.plan_bytes)
-		fcntl(reader->fds[FIFO_REPLIES], F_SETPIPE_SZ, sizeof welcome + welcome.plan_bytes + WIRE_PAGE_BYTES);
+		fcntl(reader->fds[FIFO_REPLIES], F_SETPIPE_SZ, sizeof welcome + welcome.plan_bytes + getpagesize());
 	if (writev(reader->fds[FIFO_REPLIES], parts, ARRAY_LENGTH(parts)) < 0)
 		reader->counts_samples = false;
 }

@@ -55,7 +55,8 @@ struct fifo_packet {
 
 enum {
 	FIFO_PIECE_WORDS = 1536,
-	FIFO_BATCH_WORDS = 7 * WIRE_PAGE_BYTES / sizeof(uint64_t),
+	FIFO_HEADER_BYTES = 4096,
+	FIFO_BATCH_WORDS = 7 * FIFO_HEADER_BYTES / sizeof(uint64_t),
 	FIFO_WINDOW_MARK = 0x77696e64
 };
 
@@ -66,7 +67,7 @@ struct fifo_window {
 	 * batch starts at a multiple of FIFO_BATCH_WORDS and never quite fills up. A batch is sent before it is
 	 * overwritten. */
 	_Atomic uint64_t end;
-	_Alignas(WIRE_PAGE_BYTES) uint64_t words[FIFO_BATCH_WORDS];
+	_Alignas(FIFO_HEADER_BYTES) uint64_t words[FIFO_BATCH_WORDS];
 };
 
 static inline uint64_t fifo_piece(uint32_t lane, size_t words)

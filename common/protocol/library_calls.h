@@ -92,7 +92,11 @@ static const struct needed_call fifo_calls[] = {
 	NEEDED_CALL(fchmodat, VARIES, VARIES, 0600),
 	NEEDED_CALL(fstat, VARIES, VARIES),
 	NEEDED_CALL(fcntl, VARIES, VARIES, VARIES),
+#ifdef SYS_poll
 	NEEDED_CALL(poll, VARIES, 1, VARIES),
+#else
+	NEEDED_CALL(ppoll, VARIES, 1, VARIES),
+#endif
 	NEEDED_CALL(writev, VARIES, VARIES, VARIES),
 	NEEDED_CALL(write, VARIES, VARIES, VARIES),
 	{ .name = "" },

@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/protocol/processor.h"
+
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
 #define WIRE_VERSION 8
@@ -83,7 +85,9 @@ enum wire_stop_cause {
 
 enum { WIRE_FOLLOW_CHILDREN = 1, WIRE_NATIVE_ONLY = 2, WIRE_FIND_LEAKS = 4, WIRE_LIBUNWIND = 8 };
 
-enum { WIRE_PAGE_BYTES = 4096, WIRE_CACHE_LINE = 64, WIRE_FILTER_BYTES = 1 << 15, WIRE_PATH_BYTES = 2048 };
+#define WIRE_WHOLE_PAGES(bytes) (((bytes) + WIRE_PAGE_BYTES - 1) / WIRE_PAGE_BYTES * WIRE_PAGE_BYTES)
+
+enum { WIRE_CACHE_LINE = 64, WIRE_FILTER_BYTES = WIRE_WHOLE_PAGES(1 << 15), WIRE_PATH_BYTES = 2048 };
 
 /* A futex. With --find-leaks, a process that is about to end waits until the collector has searched it. */
 enum wire_search_state { WIRE_SEARCH_DONE, WIRE_SEARCH_NOT_YET, WIRE_SEARCH_CLAIMED, WIRE_SEARCH_WANTED };
@@ -92,7 +96,7 @@ struct wire_leak_search {
 	_Atomic uint32_t state;
 	int32_t tracer; /* Unless 0, the collector's process id, which the process must allow to trace it. */
 	/* The waiting thread, as it was in the code that called exit. The thread pointer is 0 if that is unknown. */
-	uint64_t thread_pointer, stack_pointer, preserved[6];
+	uint64_t thread_pointer, stack_pointer, preserved[WIRE_PRESERVED_REGISTERS];
 };
 
 /* Added to the clock at the end, so that threads notice that at their next record without looking for it. */
@@ -147,7 +151,7 @@ enum {
 	WIRE_SMALL_LANE_BYTES = 16 << 10,
 	WIRE_FILTER_OFFSET = WIRE_PAGE_BYTES,
 	WIRE_EXTENTS_OFFSET = WIRE_FILTER_OFFSET + WIRE_FILTER_BYTES,
-	WIRE_POSITIONS_BYTES = WIRE_EXTENT_LANES * sizeof(struct wire_lane),
+	WIRE_POSITIONS_BYTES = WIRE_WHOLE_PAGES(WIRE_EXTENT_LANES * sizeof(struct wire_lane)),
 };
 
 _Static_assert(sizeof(struct wire_header) <= WIRE_FILTER_OFFSET, "the header has one page");
@@ -285,9 +289,6 @@ enum {
 	/* In place of a return address: the frames further out were left out. */
 	WIRE_FRAME_CUT = 1,
 };
-
-/* Pool allocators name blocks inside heap blocks, so theirs are kept apart by a bit that addresses lack. */
-#define WIRE_POOL_BIT (UINT64_C(1) << 47)
 
 /* Sizes are below this. */
 #define WIRE_MAX_BYTES (UINT64_C(1) << 47)

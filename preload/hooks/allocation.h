@@ -109,7 +109,7 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 #define PAGE_MALLOC_LIKE(declare, scope, name) \
 	declare(scope, void *, name, size_t size) \
 	{ \
-		ALLOCATE(WIRE_ALIGNED, MACHINE_PAGE_BYTES, size, REAL(name)(size)); \
+		ALLOCATE(WIRE_ALIGNED, machine_page_bytes(), size, REAL(name)(size)); \
 	}
 
 #define CALLOC_LIKE(declare, scope, op, name) \

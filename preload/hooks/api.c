@@ -4,8 +4,8 @@
 /* A pool's names for its blocks need not be addresses, so all of their bits count. */
 static const void *pool_block(const void *name)
 {
-	uint64_t bits = (uintptr_t)name, low = bits & (WIRE_POOL_BIT - 1);
-	return name ? (const void *)((low ^ (bits / WIRE_POOL_BIT * 0x9e3779b97f4a7c15 >> 17)) | WIRE_POOL_BIT) : NULL;
+	uint64_t bits = (uintptr_t)name, squeezed = (bits << 17 ^ (bits >> 47) * 0x9e3779b97f4a7c15) >> 17;
+	return name ? (const void *)(squeezed << WIRE_POOL_NAME_SHIFT | WIRE_POOL_BIT) : NULL;
 }
 
 EXPORTED_HOOK(HOOK_API, void, heaptrack_malloc, void *block, size_t size)

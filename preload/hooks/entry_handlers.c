@@ -29,9 +29,9 @@ static NOINLINE struct machine_result call_as_entered(const struct machine_call 
 						      const struct call_frame *frame)
 {
 	size_t words[MACHINE_STACK_ARGUMENTS] = { 0 };
-	const size_t *stack = (const size_t *)(frame + 1);
+	const size_t *stack = (const size_t *)call_frame_sp(frame);
 	for (size_t i = 0; i < MACHINE_STACK_ARGUMENTS; i++) {
-		if ((uintptr_t)&stack[i] % MACHINE_PAGE_BYTES == 0 &&
+		if ((uintptr_t)&stack[i] % MACHINE_MIN_PAGE_BYTES == 0 &&
 		    system_probe((uintptr_t)&stack[i]) == SYSTEM_UNREADABLE)
 			break;
 		words[i] = stack[i];
@@ -57,7 +57,7 @@ static size_t size_of(const struct machine_call *call, struct entry_shape shape)
 
 static unsigned describe_call(const struct machine_call *call, struct entry_shape shape)
 {
-	size_t alignment = argument(call, shape.alignment, shape.flags & ENTRY_PAGE_ALIGNED ? MACHINE_PAGE_BYTES : 0);
+	size_t alignment = argument(call, shape.alignment, shape.flags & ENTRY_PAGE_ALIGNED ? machine_page_bytes() : 0);
 	unsigned op = shape.op;
 	if (shape.flags & ENTRY_LOG2_ALIGNMENT && (alignment = (size_t)1 << (alignment & 63)) > 1)
 		op = WIRE_ALIGNED;

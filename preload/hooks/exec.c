@@ -35,7 +35,7 @@ struct launch {
 
 static bool library_is_readable(void)
 {
-	return SYSCALL(SYS_access, recording_inheritance.library_path, R_OK) == 0;
+	return SYSCALL(SYS_faccessat, AT_FDCWD, recording_inheritance.library_path, R_OK) == 0;
 }
 
 static void note_unrecorded(const char *path, const char *reason)
@@ -261,7 +261,7 @@ static void take_library_out_of_environ(void)
 /* libc starts these shells with `environ`, out of our reach. If that lacks the variables, the shell sets them. */
 static const char *shell_command(const char *command, struct scratch *scratch)
 {
-	enum { MAX_ARGUMENT_BYTES = 32 * MACHINE_PAGE_BYTES };
+	size_t max_argument_bytes = 32 * machine_page_bytes();
 	if (sandbox_would_kill_new_library(recording_inheritance.session[SESSION_TRANSPORT_AT] != SESSION_SHARED)) {
 		note_unrecorded("sh", SANDBOX_REASON);
 		take_library_out_of_environ();
@@ -285,7 +285,7 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 	if (state != ENVIRONMENT_PLAIN)
 		return command;
 	size_t bytes = environment_command_room(command);
-	char *room = bytes < MAX_ARGUMENT_BYTES && library_is_readable() ? scratch_take(scratch, bytes) : NULL;
+	char *room = bytes < max_argument_bytes && library_is_readable() ? scratch_take(scratch, bytes) : NULL;
 	if (room && environment_prefix_command(command, room))
 		return room;
 	note_unrecorded("sh", "heaptrack's variables cannot be put in front of its command");

@@ -20,7 +20,7 @@ static uint64_t mapped_bytes(void)
 	SYSCALL(SYS_read, fd, text, sizeof text - 1);
 	SYSCALL(SYS_close, fd);
 	struct cursor pages = cursor_over(text, sizeof text);
-	return cursor_decimal(&pages) * MACHINE_PAGE_BYTES;
+	return cursor_decimal(&pages) * machine_page_bytes();
 }
 
 static bool may_fit_without_buffers(void)

@@ -61,8 +61,8 @@ EXPORTED_HOOK(HOOK_ANY, int, munmap, void *address, size_t bytes)
 // clang-format on
 {
 	/* The record comes first, so a call that is bound to fail is told by its arguments. */
-	bool valid = (uintptr_t)address % MACHINE_PAGE_BYTES == 0 && bytes < WIRE_MAX_BYTES &&
-		     (uintptr_t)address < WIRE_MAX_BYTES - bytes;
+	bool valid = (uintptr_t)address % machine_page_bytes() == 0 && bytes < WIRE_MAX_BYTES &&
+		     machine_untagged((uintptr_t)address) < (UINT64_C(1) << WIRE_ADDRESS_BITS) - bytes;
 	if (is_the_programs(CALL_FRAME) && valid)
 		recorder_note(WIRE_UNMAP, (uintptr_t)address, &(uint64_t){ bytes }, sizeof(uint64_t));
 	return LOSING(address, bytes, REAL(munmap)(address, bytes));
@@ -98,7 +98,7 @@ HOOK(HOOK_ANY, int, pkey_mprotect, void *address, size_t bytes, int protection, 
 HOOK(HOOK_ANY, int, madvise, void *address, size_t bytes, int advice)
 {
 	enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */
-	size_t page_bytes = ALIGN_UP(bytes, MACHINE_PAGE_BYTES);
+	size_t page_bytes = ALIGN_UP(bytes, machine_page_bytes());
 	if (advice == MADV_DONTNEED && patched_has_jump_in((uintptr_t)address, page_bytes))
 		recorder_note_text(
 			WIRE_TEXT_MISSING,

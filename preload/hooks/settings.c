@@ -20,7 +20,7 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 
 static bool is_readable(const void *start, size_t bytes)
 {
-	for (size_t at = 0; at < bytes; at += MACHINE_PAGE_BYTES)
+	for (size_t at = 0; at < bytes; at += MACHINE_MIN_PAGE_BYTES)
 		if (system_probe((uintptr_t)start + at) != SYSTEM_READABLE)
 			return false;
 	return system_probe((uintptr_t)start + bytes - 1) == SYSTEM_READABLE;
@@ -57,7 +57,7 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 }
 
 static long call_seccomp(unsigned operation, unsigned flags, const void *argument);
-static long call_fork(long number, long a, long b, long c, long d, long e);
+static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 
 static bool is_fork(long number, long first_argument)
 {
@@ -66,9 +66,8 @@ static bool is_fork(long number, long first_argument)
 	return number == MACHINE_SYS_FORK || (number == SYS_clone && !(first_argument & CLONE_VM));
 }
 
-/* libc has no function for seccomp. Other calls go on by a jump, which leaves a sixth argument where it is on the
- * stack. Naming that one would make the compiler store to its slot, which may be a variable of the caller's. */
-HOOK(HOOK_ANY, long, syscall, long number, long a, long b, long c, long d, long e)
+/* libc has no function for seccomp. Other calls go on by a jump. */
+HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 {
 	if (UNLIKELY(number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER))
 		return call_seccomp(a, b, (const void *)c);
@@ -76,21 +75,22 @@ HOOK(HOOK_ANY, long, syscall, long number, long a, long b, long c, long d, long 
 	    (number == SYS_mmap && a))
 		readable_forget(a, b);
 	if (UNLIKELY(is_fork(number, a)))
-		return call_fork(number, a, b, c, d, e);
-	return REAL(syscall)(number, a, b, c, d, e);
+		return call_fork(MACHINE_SYSCALL_ARGUMENTS);
+	return REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS);
 }
 
-static NOINLINE long call_fork(long number, long a, long b, long c, long d, long e)
+static NOINLINE long call_fork(MACHINE_SYSCALL_PARAMETERS)
 {
 	interrupted_fork_prepare();
-	return interrupted_fork_finish(REAL(syscall)(number, a, b, c, d, e));
+	return interrupted_fork_finish(REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS));
 }
 
 static NOINLINE long call_seccomp(unsigned operation, unsigned flags, const void *argument)
 {
 	bool is_strict = operation == SECCOMP_SET_MODE_STRICT;
 	struct sandbox_filter *filter = is_strict && flags ? NULL : expect_filter(is_strict, argument);
-	long result = REAL(syscall)(SYS_seccomp, operation, flags, (long)argument, 0, 0);
+	long result = ((long (*)(long, ...))entry_syscall.real)(SYS_seccomp, (long)operation, (long)flags, argument, 0L,
+								0L, 0L);
 	/* Otherwise a positive result names a thread that could not take the filter. */
 	settle_filter(filter, flags & SECCOMP_FILTER_FLAG_NEW_LISTENER ? result >= 0 : result == 0);
 	return result;

@@ -53,12 +53,12 @@ void *code_memory_map_near(const struct image *image, const struct plan *plan, b
 	struct address_range code = code_of(plan, image->map->l_addr);
 	void *memory = map_within_reach(elf, code, 0, bytes);
 	for (int upwards = 0; upwards <= !is_program; upwards++) {
-		for (uintptr_t gap = MACHINE_PAGE_BYTES; !memory && gap < MACHINE_JUMP_REACH_BYTES;
-		     gap += gap / 4 + MACHINE_PAGE_BYTES) {
+		for (uintptr_t gap = machine_page_bytes(); !memory && gap < MACHINE_JUMP_REACH_BYTES;
+		     gap += gap / 4 + machine_page_bytes()) {
 			if (!upwards && elf->start < LOWEST_ADDRESS + gap + bytes)
 				break;
 			uintptr_t address = upwards ? elf->end + gap : elf->start - gap - bytes;
-			memory = map_within_reach(elf, code, ALIGN_DOWN(address, MACHINE_PAGE_BYTES), bytes);
+			memory = map_within_reach(elf, code, ALIGN_DOWN(address, machine_page_bytes()), bytes);
 		}
 	}
 	return memory;
@@ -71,10 +71,10 @@ bool code_memory_seal(void *start, size_t bytes)
 
 bool code_memory_is_possible(void)
 {
-	void *page = code_memory_map(MACHINE_PAGE_BYTES);
-	bool is_possible = page && code_memory_seal(page, MACHINE_PAGE_BYTES);
+	void *page = code_memory_map(machine_page_bytes());
+	bool is_possible = page && code_memory_seal(page, machine_page_bytes());
 	if (page)
-		system_release(page, MACHINE_PAGE_BYTES);
+		system_release(page, machine_page_bytes());
 	return is_possible;
 }
 
@@ -82,8 +82,8 @@ static void cover(struct address_range *range, struct address_range segment, uin
 {
 	if (!length || address < segment.start || address >= segment.end)
 		return;
-	range->start = MIN(range->start, ALIGN_DOWN(address, MACHINE_PAGE_BYTES));
-	range->end = MAX(range->end, ALIGN_UP(address + length, MACHINE_PAGE_BYTES));
+	range->start = MIN(range->start, ALIGN_DOWN(address, machine_page_bytes()));
+	range->end = MAX(range->end, ALIGN_UP(address + length, machine_page_bytes()));
 }
 
 static bool was_opened(const struct code_protection *protection, struct address_range range)
@@ -99,7 +99,7 @@ static bool open_range(struct code_protection *protection, struct address_range 
 {
 	size_t writable_bytes = 0;
 	while (range.start + writable_bytes < range.end && system_is_writable((void *)(range.start + writable_bytes)))
-		writable_bytes += MACHINE_PAGE_BYTES;
+		writable_bytes += machine_page_bytes();
 	range.start += writable_bytes;
 	if (range.start == range.end)
 		return true;

@@ -78,7 +78,7 @@ static void make_hook(struct patched_module *module, const struct plan_entry *en
 
 static size_t code_bytes(const struct plan *plan)
 {
-	return ALIGN_UP((size_t)plan->code_bytes, MACHINE_PAGE_BYTES);
+	return ALIGN_UP((size_t)plan->code_bytes, machine_page_bytes());
 }
 
 static size_t mapping_bytes(const struct plan *plan)

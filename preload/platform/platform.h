@@ -6,6 +6,11 @@
 #include "preload/platform/x86_64/machine.h"
 #include "preload/platform/x86_64/patching.h"
 #include "preload/platform/x86_64/registers.h"
+#elif defined(__aarch64__)
+#include "preload/platform/aarch64/go.h"
+#include "preload/platform/aarch64/machine.h"
+#include "preload/platform/aarch64/patching.h"
+#include "preload/platform/aarch64/registers.h"
 #else
 #error "heaptrack does not support this processor"
 #endif

@@ -49,16 +49,16 @@ static int read_only_protection(const struct image *image, uintptr_t address)
 /* Leaves the word alone if another thread has changed it meanwhile. */
 static void replace_word(const struct image *image, uintptr_t *word, uintptr_t from, uintptr_t to)
 {
-	uintptr_t page = ALIGN_DOWN((uintptr_t)word, MACHINE_PAGE_BYTES);
+	uintptr_t page = ALIGN_DOWN((uintptr_t)word, machine_page_bytes());
 	int protection = read_only_protection(image, (uintptr_t)word);
 	bool locked = !system_is_writable(word);
-	if (locked && SYSCALL(SYS_mprotect, page, MACHINE_PAGE_BYTES, protection | PROT_WRITE) < 0) {
+	if (locked && SYSCALL(SYS_mprotect, page, machine_page_bytes(), protection | PROT_WRITE) < 0) {
 		hook_setting.redirection_failed = true;
 		return;
 	}
 	__atomic_compare_exchange_n(word, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 	if (locked)
-		SYSCALL(SYS_mprotect, page, MACHINE_PAGE_BYTES, protection);
+		SYSCALL(SYS_mprotect, page, machine_page_bytes(), protection);
 }
 
 static void redirect_word(const struct image *image, uintptr_t *word)
@@ -118,7 +118,7 @@ static void redirect_variables(const struct image *image)
 		uintptr_t start = image->map->l_addr + segment->p_vaddr;
 		uintptr_t end = start + MIN(segment->p_memsz, segment->p_filesz + SCANNED_BSS_BYTES);
 		for (uintptr_t at = ALIGN_UP(start, sizeof at); at < end;) {
-			uintptr_t page_end = ALIGN_DOWN(at, MACHINE_PAGE_BYTES) + MACHINE_PAGE_BYTES;
+			uintptr_t page_end = ALIGN_DOWN(at, MACHINE_MIN_PAGE_BYTES) + MACHINE_MIN_PAGE_BYTES;
 			if (system_probe(at) == SYSTEM_READABLE)
 				for (; at + sizeof at <= MIN(page_end, end); at += sizeof at)
 					redirect_word(image, (uintptr_t *)at);

@@ -54,24 +54,24 @@ struct arena {
 void *system_allocate_for_good(size_t bytes)
 {
 	static struct arena *_Atomic current;
-	bytes = ALIGN_UP(bytes, MACHINE_PAGE_BYTES);
+	bytes = ALIGN_UP(bytes, machine_page_bytes());
 	struct arena *arena = current;
 	size_t offset = arena ? atomic_fetch_add(&arena->used_bytes, bytes) : 0;
 	if (arena && offset + bytes <= arena->bytes)
-		return (char *)arena + MACHINE_PAGE_BYTES + offset;
+		return (char *)arena + machine_page_bytes() + offset;
 	size_t total_bytes = arena ? arena->total_bytes : 0, new_bytes = ALIGN_UP(total_bytes / 2 + 1, bytes);
-	arena = system_allocate(MACHINE_PAGE_BYTES + new_bytes);
+	arena = system_allocate(machine_page_bytes() + new_bytes);
 	if (!arena)
 		return system_allocate(bytes);
 	*arena = (struct arena){ bytes, new_bytes, total_bytes + new_bytes };
 	current = arena;
-	return (char *)arena + MACHINE_PAGE_BYTES;
+	return (char *)arena + machine_page_bytes();
 }
 
 void system_discard(void *memory, size_t bytes)
 {
-	uintptr_t start = ALIGN_UP((uintptr_t)memory, MACHINE_PAGE_BYTES);
-	SYSCALL(SYS_madvise, start, ALIGN_DOWN((uintptr_t)memory + bytes, MACHINE_PAGE_BYTES) - start, MADV_DONTNEED);
+	uintptr_t start = ALIGN_UP((uintptr_t)memory, machine_page_bytes());
+	SYSCALL(SYS_madvise, start, ALIGN_DOWN((uintptr_t)memory + bytes, machine_page_bytes()) - start, MADV_DONTNEED);
 }
 
 static _Atomic bool may_have_unknown_filter;
@@ -110,7 +110,7 @@ bool system_is_shared_memory(int fd, bool guess)
 
 bool system_is_mapped(uintptr_t address)
 {
-	return SYSCALL(SYS_madvise, ALIGN_DOWN(address, MACHINE_PAGE_BYTES), 1, MADV_WILLNEED) != -ENOMEM;
+	return SYSCALL(SYS_madvise, ALIGN_DOWN(address, machine_page_bytes()), 1, MADV_WILLNEED) != -ENOMEM;
 }
 
 enum system_access system_probe(uintptr_t address)

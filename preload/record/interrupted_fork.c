@@ -7,7 +7,7 @@
 
 static void advise(const void *start, size_t bytes, int advice)
 {
-	uintptr_t page = ALIGN_DOWN((uintptr_t)start, MACHINE_PAGE_BYTES);
+	uintptr_t page = ALIGN_DOWN((uintptr_t)start, machine_page_bytes());
 	if (start)
 		SYSCALL(SYS_madvise, page, (uintptr_t)start + bytes - page, advice);
 }

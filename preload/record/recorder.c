@@ -63,7 +63,8 @@ static NOINLINE bool walk_past_obstacles(struct sender *sender, const struct cal
 
 static NOINLINE void note_too_large(struct sender *sender)
 {
-	sender_send_text(sender, WIRE_TEXT_MISSING, "blocks whose size or address is past 128 TiB are not recorded");
+	sender_send_text(sender, WIRE_TEXT_MISSING,
+			 "blocks of 128 TiB or more, or at addresses of more than 48 bits, are not recorded");
 }
 
 static void send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
@@ -112,7 +113,7 @@ ALWAYS_INLINE void send_number_quickly(struct sender *sender, const void *block,
 /* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
 ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
 {
-	return (size | (uintptr_t)block >> 9) <= WIRE_NUMBERED_MAX_BYTES;
+	return (size | machine_untagged((uintptr_t)block) >> 9) <= WIRE_NUMBERED_MAX_BYTES;
 }
 
 NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
@@ -132,7 +133,7 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 	else if (stack)
 		sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &(uint64_t){ numbered_word(stack, size, call) },
 			    sizeof(uint64_t));
-	else if ((size | (uintptr_t)block >> 1) >= WIRE_MAX_BYTES)
+	else if ((size | machine_untagged((uintptr_t)block) >> 1) >= WIRE_MAX_BYTES)
 		note_too_large(sender);
 	else
 		send_frames(sender, block, size, call, frame);

@@ -19,7 +19,7 @@ _Atomic bool recording_samples;
 
 /* A page of its own, which a forked child sees zeroed. */
 static struct {
-	_Alignas(MACHINE_PAGE_BYTES) struct system_lock lock;
+	_Alignas(MACHINE_MAX_PAGE_BYTES) struct system_lock lock;
 	bool started;
 	_Atomic bool idle;
 	pid_t pid;
@@ -257,7 +257,7 @@ static bool update_sender(struct sender *sender)
 		return false;
 	}
 	recording->connection.header->private_bytes =
-		step_cache_bytes(&recording->tables.steps) + process.registry.sender_count * 3 * MACHINE_PAGE_BYTES;
+		step_cache_bytes(&recording->tables.steps) + process.registry.sender_count * 3 * machine_page_bytes();
 	sender->finding_leaks = recording->connection.header->flags & WIRE_FIND_LEAKS;
 	sender->sends_freed_sizes = was_attached && !sender->sampling;
 	sender->watches_frees =

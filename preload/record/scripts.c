@@ -28,7 +28,7 @@ struct script_sender {
 	struct script_text text;
 };
 
-const size_t scripts_sender_bytes = ALIGN_UP(sizeof(struct script_sender), MACHINE_PAGE_BYTES);
+const size_t scripts_sender_bytes = ALIGN_UP(sizeof(struct script_sender), MACHINE_MIN_PAGE_BYTES);
 
 void scripts_reset_sender(struct sender *sender)
 {

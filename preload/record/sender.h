@@ -44,7 +44,7 @@ struct sender {
 /* The hook's frame, under the low bits of what it will return to. When those change, the hook is gone. */
 ALWAYS_INLINE uintptr_t sender_claim_of(const struct call_frame *frame)
 {
-	return (uintptr_t)frame | frame->return_address << MACHINE_STACK_ADDRESS_BITS;
+	return machine_untagged((uintptr_t)frame) | frame->return_address << MACHINE_STACK_ADDRESS_BITS;
 }
 
 ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *frame)

@@ -102,12 +102,12 @@ ALWAYS_INLINE const struct script_loop *host_of(const struct script_reading *rea
 static bool is_readable(const char *start, size_t bytes)
 {
 	static _Atomic uintptr_t known_pages[4096]; /* Each is a number plus 1. */
-	uintptr_t last = ((uintptr_t)start + bytes - 1) / MACHINE_PAGE_BYTES;
-	for (uintptr_t page = (uintptr_t)start / MACHINE_PAGE_BYTES; page <= last; page++) {
+	uintptr_t last = ((uintptr_t)start + bytes - 1) / MACHINE_MIN_PAGE_BYTES;
+	for (uintptr_t page = (uintptr_t)start / MACHINE_MIN_PAGE_BYTES; page <= last; page++) {
 		_Atomic uintptr_t *known = &known_pages[runtime_hash(0, page) % ARRAY_LENGTH(known_pages)];
 		if (atomic_load_explicit(known, memory_order_relaxed) == page + 1)
 			continue;
-		if (system_probe(page * MACHINE_PAGE_BYTES) != SYSTEM_READABLE)
+		if (system_probe(page * MACHINE_MIN_PAGE_BYTES) != SYSTEM_READABLE)
 			return false;
 		atomic_store_explicit(known, page + 1, memory_order_relaxed);
 	}

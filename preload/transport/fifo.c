@@ -16,7 +16,7 @@ enum { WAIT_STEP_MS = 100 };
 static bool wait_for(long fd, short events, int *waited_ms)
 {
 	struct pollfd source = { (int)fd, events, 0 };
-	long ready = SYSCALL(MACHINE_SYS_POLL, &source, 1, WAIT_STEP_MS);
+	long ready = MACHINE_POLL(&source, WAIT_STEP_MS);
 	if (ready >= 0 || ready == -EINTR)
 		return ready > 0 || (*waited_ms += WAIT_STEP_MS) < WIRE_STALL_SECONDS * 1000;
 	/* A process whose limit on descriptors is 0 may not poll. */
@@ -28,7 +28,7 @@ static bool wait_for(long fd, short events, int *waited_ms)
 static void lend_window(struct fifo *fifo, long fd)
 {
 	/* A page that was never written would be lent as the kernel's page of zeroes. */
-	for (size_t at = 0; at < sizeof fifo->window; at += WIRE_PAGE_BYTES)
+	for (size_t at = 0; at < sizeof fifo->window; at += MACHINE_MIN_PAGE_BYTES)
 		((volatile char *)&fifo->window)[at] = 0;
 	struct iovec pages = { &fifo->window, sizeof fifo->window };
 	if (!system_may_have_unknown_filter() && SYSCALL(SYS_vmsplice, fd, &pages, 1, SPLICE_F_NONBLOCK) > 0)
@@ -56,7 +56,7 @@ static enum attach_result receive_welcome(struct fifo *fifo, long fd)
 	for (int waited_ms = 0; length == -EAGAIN && wait_for(fd, POLLIN, &waited_ms);) {
 		struct pollfd source = { (int)fd, POLLIN, 0 };
 		/* Until the collector has opened its end, a read would take that for the end. */
-		long ready = SYSCALL(MACHINE_SYS_POLL, &source, 1, 0);
+		long ready = MACHINE_POLL(&source, 0);
 		if (ready)
 			length = SYSCALL(SYS_read, fd, welcome, sizeof *welcome) ?: ready < 0 ? -EAGAIN : 0;
 	}

@@ -37,7 +37,9 @@ enum {
 	OP_VAL_OFFSET,
 	OP_VAL_OFFSET_SF,
 	OP_VAL_EXPRESSION,
-	OP_GNU_ARGS_SIZE = 0x2e,
+	OP_NEGATE_SIGNING_WITH_PC = 0x2c,
+	OP_NEGATE_SIGNING,
+	OP_GNU_ARGS_SIZE,
 	OP_ADVANCE_LOC = 0x40,
 	OP_OFFSET = 0x80,
 	OP_RESTORE = 0xc0,
@@ -46,7 +48,7 @@ enum {
 
 struct program {
 	struct cfi_frame *frame;
-	uint64_t code_unit, location;
+	uint64_t code_unit, location, return_register;
 	int64_t data_unit;
 	uint8_t pointer_encoding;
 	bool has_augmentation;
@@ -193,6 +195,9 @@ static bool run_extended_instruction(struct program *program, struct cursor *cur
 	uint64_t operand;
 	switch (op) {
 	case OP_NOP:
+	/* A signature is taken off whether there is one or not. */
+	case OP_NEGATE_SIGNING_WITH_PC:
+	case OP_NEGATE_SIGNING:
 		return true;
 	case OP_GNU_ARGS_SIZE:
 		return cursor_varint(cur, &operand);
@@ -277,6 +282,9 @@ static bool read_augmentation(struct program *program, const char *letters, stru
 		uint64_t personality;
 		if (*letters == 'S')
 			program->frame->is_signal_frame = true;
+		/* These two tell of AArch64's second signing key and tagged stacks, and have no data. */
+		else if (*letters == 'B' || *letters == 'G')
+			continue;
 		else if (!cursor_copy(&data, 1, &encoding) ||
 			 (*letters == 'P' && !read_pointer(&data, encoding, &personality)))
 			return false;
@@ -292,13 +300,12 @@ static bool read_common_entry(struct program *program, struct cursor entry, stru
 	uintptr_t common;
 	uint8_t version;
 	const uint8_t *letters, *address_sizes;
-	uint64_t return_register;
 	struct cursor data;
 	if (!take_entry(&entry, cur, &common) || common || !cursor_copy(cur, 1, &version) || version > 4 ||
 	    !cursor_take(cur, strnlen((const char *)cur->pos, cursor_left(cur)) + 1, &letters) ||
 	    !cursor_take(cur, version == 4 ? 2 : 0, &address_sizes) || !cursor_varint(cur, &program->code_unit) ||
-	    !cfi_signed_varint(cur, &program->data_unit) || !cursor_varint(cur, &return_register) ||
-	    return_register != REGISTER_RETURN)
+	    !cfi_signed_varint(cur, &program->data_unit) || !cursor_varint(cur, &program->return_register) ||
+	    program->return_register >= REGISTER_COUNT)
 		return false;
 	program->has_augmentation = letters[0] == 'z';
 	if (!program->has_augmentation)
@@ -325,7 +332,14 @@ static bool run_entry(const struct cfi_module *module, struct cursor body, uintp
 	frame->function_end = start + length;
 	frame->initial = frame->row;
 	program.location = start;
-	return run_instructions(&program, body, pc);
+	if (!run_instructions(&program, body, pc))
+		return false;
+	/* Handwritten code may keep its return address in another register. */
+	struct cfi_rule rule = frame->row.registers[program.return_register];
+	if (program.return_register != REGISTER_RETURN && rule.type == CFI_SAME)
+		rule = (struct cfi_rule){ CFI_IN_REGISTER, program.return_register, 0 };
+	frame->row.registers[REGISTER_RETURN] = rule;
+	return true;
 }
 
 /* The index has a row for each function, in the order of their addresses. Both numbers count from the header. */

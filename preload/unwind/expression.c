@@ -21,6 +21,8 @@ enum {
 	OP_GE = 0x2a,
 	OP_LIT0 = 0x30,
 	OP_LIT31 = 0x4f,
+	OP_BREG31 = 0x8f,
+	OP_BREGX = 0x92,
 };
 
 /* Returns false also where `op` pushes no operand of its own. */
@@ -30,9 +32,16 @@ static bool read_operand(struct cursor *code, uint8_t op, const uintptr_t *regis
 		*value = op - OP_LIT0;
 		return true;
 	}
-	if (op >= EXPRESSION_BREG0 && op < EXPRESSION_BREG0 + REGISTER_COUNT &&
+	if (op >= EXPRESSION_BREG0 && op <= OP_BREG31 && op < EXPRESSION_BREG0 + REGISTER_COUNT &&
 	    cfi_signed_varint(code, (int64_t *)value)) {
 		*value += registers[op - EXPRESSION_BREG0];
+		return true;
+	}
+	uint64_t number;
+	int64_t offset;
+	if (op == OP_BREGX && cursor_varint(code, &number) && cfi_signed_varint(code, &offset) &&
+	    machine_constant_register(number, value)) {
+		*value += offset;
 		return true;
 	}
 	if (op >= OP_CONST1U && op <= OP_CONST8S)

@@ -41,12 +41,12 @@ ALWAYS_INLINE struct walk_frame *goroutine_step_quickly(const struct goroutine *
 							struct walk_frame *frame, const struct walk_frame *limit)
 {
 	uintptr_t sp = frame->sp, fp = frame->fp, address = frame->address;
-	uintptr_t end = MIN(goroutine->readable_page + MACHINE_PAGE_BYTES, goroutine->stack.end);
+	uintptr_t end = MIN(goroutine->readable_page + MACHINE_MIN_PAGE_BYTES, goroutine->stack.end);
 	if (sp < goroutine->readable_page || !goroutine->readable_page)
 		return frame;
 	while (frame != limit && address - code.start < code.end - code.start && fp >= sp &&
-	       fp <= end - sizeof(struct call_frame) && fp % sizeof fp == 0) {
-		const struct call_frame *saved = (const struct call_frame *)fp;
+	       fp <= end - sizeof(struct frame_record) && fp % sizeof fp == 0) {
+		const struct frame_record *saved = (const struct frame_record *)fp;
 		frame->sp = goroutine->host_sp;
 		frame++->address = address;
 		sp = (uintptr_t)(saved + 1);

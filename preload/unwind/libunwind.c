@@ -26,7 +26,6 @@ struct libunwind_room {
 
 static struct {
 	__typeof__(unw_backtrace) *backtrace;
-	__typeof__(unw_tdep_getcontext) *get_context;
 	__typeof__(unw_init_local) *init_local;
 	__typeof__(unw_step) *step;
 	__typeof__(unw_get_reg) *get_register;
@@ -151,14 +150,12 @@ const char *libunwind_load(void)
 		return problem;
 	__typeof__(unw_get_accessors) *get_accessors = find_export(&image, SYMBOL_NAME(unw_get_accessors));
 	const unw_addr_space_t *address_space = find_export(&image, SYMBOL_NAME(unw_local_addr_space));
-	library.get_context = find_export(&image, SYMBOL_NAME(unw_tdep_getcontext));
 	library.init_local = find_export(&image, SYMBOL_NAME(unw_init_local));
 	library.step = find_export(&image, SYMBOL_NAME(unw_step));
 	library.get_register = find_export(&image, SYMBOL_NAME(unw_get_reg));
 	library.flush_cache = find_export(&image, SYMBOL_NAME(unw_flush_cache));
-	if (!get_accessors || !address_space || !library.get_context || !library.init_local || !library.step ||
-	    !library.get_register || !library.flush_cache ||
-	    !(library.backtrace = find_export(&image, "unw_backtrace")))
+	if (!get_accessors || !address_space || !library.init_local || !library.step || !library.get_register ||
+	    !library.flush_cache || !(library.backtrace = find_export(&image, "unw_backtrace")))
 		return "it lacks a function that heaptrack needs";
 	redirect_import(&image, "pipe2", refuse_call);
 	redirect_import(&image, "mincore", refuse_call);
@@ -199,10 +196,15 @@ void libunwind_note_unload(struct address_range range)
 /* Many times slower than unw_backtrace, but every read is checked, and no cache is used that cannot be flushed. */
 static NOINLINE size_t step_through(void **addresses, size_t limit)
 {
-	unw_context_t context;
+	ucontext_t context = { 0 };
 	unw_cursor_t cursor;
 	size_t count = 0;
-	if (library.get_context(&context) == 0 && library.init_local(&cursor, &context) == 0)
+	/* libunwind's own way to get these is a function on some processors, and a macro on others. */
+	uintptr_t registers[REGISTER_COUNT] = { 0 };
+	registers_capture(registers);
+	for (size_t i = 0; i < REGISTER_COUNT; i++)
+		memcpy((char *)&context + machine_context_offset(i), &registers[i], sizeof *registers);
+	if (library.init_local(&cursor, (unw_context_t *)&context) == 0)
 		while (count < limit && library.step(&cursor) > 0)
 			library.get_register(&cursor, UNW_REG_IP, (unw_word_t *)&addresses[count++]);
 	return count;
@@ -269,7 +271,7 @@ static bool adopt(struct walk *walk, void *const *addresses, size_t count)
 {
 	walk->kept_count = walk->known_count = walk->fresh_count = 0;
 	bool follows_signal = false;
-	for (size_t i = 0; i < count && (uintptr_t)addresses[i] >= MACHINE_PAGE_BYTES; i++) {
+	for (size_t i = 0; i < count && (uintptr_t)addresses[i] >= MACHINE_MIN_PAGE_BYTES; i++) {
 		if (i == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);
 			break;

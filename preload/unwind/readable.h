@@ -10,7 +10,7 @@
 #include "common/base/macros.h"
 #include "preload/platform/platform.h"
 
-enum { READABLE_GROUP_PAGES = 16, READABLE_GROUP_BYTES = 16 * MACHINE_PAGE_BYTES, READABLE_TABLE_BITS = 14 };
+enum { READABLE_GROUP_PAGES = 16, READABLE_GROUP_BYTES = 16 * MACHINE_MIN_PAGE_BYTES, READABLE_TABLE_BITS = 14 };
 
 /* An entry has the number of a group of pages above a bit for each of them. */
 extern _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS] __attribute__((visibility("hidden")));
@@ -26,10 +26,10 @@ ALWAYS_INLINE _Atomic uint64_t *readable_entry(uintptr_t group)
 /* The end of the pages that are known to be readable from this address on, as far as its group goes. */
 ALWAYS_INLINE uintptr_t readable_known_end(uintptr_t address)
 {
-	uintptr_t page = address / MACHINE_PAGE_BYTES, group = page / READABLE_GROUP_PAGES;
+	uintptr_t page = address / MACHINE_MIN_PAGE_BYTES, group = page / READABLE_GROUP_PAGES;
 	uint64_t entry = atomic_load_explicit(readable_entry(group), memory_order_relaxed);
 	uint32_t pages = entry >> READABLE_GROUP_PAGES == group ? (uint16_t)entry : 0;
-	return (page + __builtin_ctz(~(pages >> page % READABLE_GROUP_PAGES))) * MACHINE_PAGE_BYTES;
+	return (page + __builtin_ctz(~(pages >> page % READABLE_GROUP_PAGES))) * MACHINE_MIN_PAGE_BYTES;
 }
 
 /* Whether all of a range is readable. Asks the kernel about the pages that are not known. */

@@ -27,22 +27,60 @@ static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, u
 	}
 }
 
+/* The call has overwritten the caller's link register, if the processor has one. */
+static void take_return_address(uintptr_t registers[REGISTER_COUNT])
+{
+	uintptr_t address = machine_unsigned_address(registers[REGISTER_RETURN]);
+	registers[REGISTER_RETURN] = 0;
+	registers[REGISTER_PC] = address;
+}
+
 static bool step_by_frame_pointer(struct walk *walk)
 {
 	uintptr_t *registers = walk->registers, fp = registers[REGISTER_FP];
 	if (fp - registers[REGISTER_SP] > STEP_GUESS_REACH_BYTES)
 		return false;
-	registers[REGISTER_SP] = fp + sizeof(struct call_frame);
-	return stack_reader_load(&walk->reader, fp, &registers[REGISTER_FP]) &&
-	       stack_reader_load(&walk->reader, fp + sizeof fp, &registers[REGISTER_RETURN]);
+	registers[REGISTER_SP] = fp + sizeof(struct frame_record);
+	walk->has_least_sp = !MACHINE_FRAME_POINTER_GIVES_SP;
+	if (!stack_reader_load(&walk->reader, fp, &registers[REGISTER_FP]) ||
+	    !stack_reader_load(&walk->reader, fp + sizeof fp, &registers[REGISTER_RETURN]))
+		return false;
+	take_return_address(registers);
+	return true;
+}
+
+static bool step_out_of_signal(struct walk *walk)
+{
+	uintptr_t sp = walk->registers[REGISTER_SP];
+	for (size_t i = 0; i < REGISTER_COUNT; i++)
+		if (!stack_reader_load(&walk->reader, sp + SIGNAL_CONTEXT + machine_context_offset(i),
+				       &walk->registers[i]))
+			return false;
+	walk->registers[REGISTER_PC]++;
+	walk->has_least_sp = false;
+	return true;
+}
+
+static void find_sp_after_guess(struct walk *walk, uintptr_t pc)
+{
+	uintptr_t *registers = walk->registers;
+	union step usual = walk_learn_step(walk, pc + 1);
+	union step step = step_after_guess(usual, registers[REGISTER_FP] - registers[REGISTER_SP]);
+	if (step.type != usual.type)
+		registers[REGISTER_SP] = registers[REGISTER_FP] + step.cfa_offset - usual.cfa_offset;
+	walk->has_least_sp = false;
 }
 
 static bool step(struct walk *walk)
 {
-	uintptr_t pc = patched_origin(walk->registers[REGISTER_RETURN] - 1), *caller = walk->caller_registers, cfa = 0;
+	uintptr_t pc = patched_origin(walk->registers[REGISTER_PC] - 1), *caller = walk->caller_registers, cfa = 0;
 	const struct known_module *module = walk_find_module(walk, pc);
 	if (!module)
 		return !walk->obstacle && step_by_frame_pointer(walk);
+	if (step_is_signal_return(&module->tables, pc + 1))
+		return step_out_of_signal(walk);
+	if (walk->has_least_sp)
+		find_sp_after_guess(walk, pc);
 	if (!cfi_find(&module->tables, pc, &walk->cfi))
 		return walk_learn_step(walk, pc + 1).type == STEP_GUESS && step_by_frame_pointer(walk);
 	bool applies = apply_rule(walk, walk->cfi.row.cfa, 0, &cfa);
@@ -52,8 +90,9 @@ static bool step(struct walk *walk)
 		applies = apply_rule(walk, walk->cfi.row.registers[i], cfa, &caller[i]);
 	if (!applies)
 		return walk_may_guess(walk, module, pc) && step_by_frame_pointer(walk);
-	caller[REGISTER_RETURN] += walk->cfi.is_signal_frame;
-	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_RETURN] != pc + 1;
+	take_return_address(caller);
+	caller[REGISTER_PC] += walk->cfi.is_signal_frame;
+	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_PC] != pc + 1;
 	memcpy(walk->registers, caller, sizeof walk->registers);
 	return moved;
 }
@@ -62,7 +101,8 @@ NOINLINE bool slow_walk_to_caller(struct walk *walk, const struct call_frame *fr
 {
 	registers_capture(walk->registers);
 	/* The library's own frames are live, from here up to `frame`. */
-	stack_reader_begin(&walk->reader, (uintptr_t)&frame->return_address);
+	stack_reader_begin(&walk->reader, call_frame_sp(frame) - sizeof(uintptr_t));
+	walk->has_least_sp = false;
 	walk->reader.window_start = walk->registers[REGISTER_SP];
 	while (walk->registers[REGISTER_SP] <= (uintptr_t)frame || further_frames--)
 		if (!step(walk))
@@ -74,13 +114,13 @@ NOINLINE bool slow_walk_stack(struct walk *walk, const struct call_frame *frame)
 {
 	walk->kept_count = walk->fresh_count = walk->known_count = 0;
 	for (bool more = slow_walk_to_caller(walk, frame, 0);
-	     more && walk->registers[REGISTER_RETURN] >= MACHINE_PAGE_BYTES; more = step(walk)) {
+	     more && walk->registers[REGISTER_PC] >= MACHINE_MIN_PAGE_BYTES; more = step(walk)) {
 		if (walk->fresh_count == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);
 			break;
 		}
-		walk->fresh[walk->fresh_count++] = (struct walk_frame){ walk->registers[REGISTER_SP],
-									.address = walk->registers[REGISTER_RETURN] };
+		walk->fresh[walk->fresh_count++] =
+			(struct walk_frame){ walk->registers[REGISTER_SP], .address = walk->registers[REGISTER_PC] };
 	}
 	return !walk->obstacle && !walk->reader.is_blind;
 }

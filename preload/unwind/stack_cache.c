@@ -16,14 +16,14 @@ ALWAYS_INLINE struct stack_cache_set *set_of(const struct stack_cache *cache, ui
 /* Whether the stack starts where the caller of the function that owns `frame` is. */
 ALWAYS_INLINE bool starts_at(const struct cached_stack *stack, const struct call_frame *frame)
 {
-	return stack->sp == (uintptr_t)(frame + 1) && stack->address == frame->return_address &&
+	return stack->sp == call_frame_sp(frame) && stack->address == frame->return_address &&
 	       (!stack->needed_fp || stack->needed_fp == (frame->caller_frame_pointer | 1));
 }
 
 /* The stack must start at the frame, and its span must be readable. */
 ALWAYS_INLINE bool passes_checks(const struct cached_stack *stack, const struct call_frame *frame)
 {
-	const uintptr_t *slots = (const uintptr_t *)(frame + 1);
+	const uintptr_t *slots = (const uintptr_t *)call_frame_sp(frame);
 	for (const struct cached_checks *group = stack->groups, *end = cached_stack_extra(stack); group != end;
 	     group++) {
 #pragma GCC unroll 4
@@ -50,7 +50,7 @@ static NOINLINE const struct cached_stack *search(struct stack_cache *cache, con
 	if (UNLIKELY(expected->readable_at != readable_losses) && starts_at(expected, frame) &&
 	    is_still_readable(expected) && passes_checks(expected, frame))
 		return cache->latest = expected;
-	const struct stack_cache_set *set = set_of(cache, (uintptr_t)(frame + 1), frame->return_address);
+	const struct stack_cache_set *set = set_of(cache, call_frame_sp(frame), frame->return_address);
 	for (int way = 0; way < STACK_CACHE_WAYS && set->offsets[way]; way++) {
 		struct cached_stack *stack = (void *)((char *)cache->sets + set->offsets[way]);
 		if (stack != expected && starts_at(stack, frame) &&

@@ -52,7 +52,8 @@ bool stack_reader_load(struct stack_reader *reader, uintptr_t address, uintptr_t
 }
 
 /* The first function of a coroutine has no caller, though its table may say that it has one above the stack's end. */
-static bool leads_to_caller(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa)
+static bool leads_to_caller(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa,
+			    uintptr_t return_slot)
 {
 	uint64_t hash = (return_address ^ (cfa - sp) << 40) * 0x9e3779b97f4a7c15;
 	_Atomic uint64_t *proof = &proven_steps[hash >> (64 - PROVEN_STEP_BITS)];
@@ -60,22 +61,23 @@ static bool leads_to_caller(struct stack_reader *reader, uintptr_t return_addres
 		return true;
 	uintptr_t caller;
 	struct address_range module;
-	if (cfa % sizeof caller || !load_through_kernel(reader, cfa - sizeof caller, &caller) ||
-	    !libc_find_module(caller, &module))
+	if ((cfa | return_slot) % sizeof caller || !load_through_kernel(reader, return_slot, &caller) ||
+	    !libc_find_module(machine_unsigned_address(caller), &module))
 		return false;
 	atomic_store_explicit(proof, hash, memory_order_relaxed);
 	return true;
 }
 
-void stack_reader_enter_frame(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa)
+void stack_reader_enter_frame(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa,
+			      uintptr_t return_slot)
 {
 	enum { MAX_FRAME_BYTES = 1 << 20 }; /* Each of its pages is asked about. */
 	uintptr_t slot = cfa - sizeof slot;
 	if (is_in_window(reader, slot) || stack_reader_is_own(reader, slot) || reader->has_guessed ||
 	    !is_in_window(reader, sp - sizeof sp) || cfa - sp > MAX_FRAME_BYTES)
 		return;
-	if (leads_to_caller(reader, return_address, sp, cfa) && readable_span(sp, cfa))
-		reader->window_end = ALIGN_UP(cfa, MACHINE_PAGE_BYTES) - (sizeof slot - 1);
+	if (leads_to_caller(reader, return_address, sp, cfa, return_slot) && readable_span(sp, cfa))
+		reader->window_end = ALIGN_UP(cfa, MACHINE_MIN_PAGE_BYTES) - (sizeof slot - 1);
 }
 
 void stack_reader_leave_frame(struct stack_reader *reader, uintptr_t sp, bool by_table)

@@ -34,7 +34,7 @@ ALWAYS_INLINE bool stack_reader_is_own(const struct stack_reader *reader, uintpt
 /* Puts the window at a slot that is known to be readable. */
 ALWAYS_INLINE void stack_reader_move_window(struct stack_reader *reader, uintptr_t slot)
 {
-	uintptr_t end = ALIGN_DOWN(slot, MACHINE_PAGE_BYTES) + MACHINE_PAGE_BYTES;
+	uintptr_t end = ALIGN_DOWN(slot, MACHINE_MIN_PAGE_BYTES) + MACHINE_MIN_PAGE_BYTES;
 	if (LIKELY(stack_reader_is_own(reader, slot))) {
 		uintptr_t known_end = readable_known_end(slot);
 		end = MAX(end, MIN(known_end, reader->own_stack.end));
@@ -56,8 +56,9 @@ ALWAYS_INLINE void stack_reader_begin(struct stack_reader *reader, uintptr_t slo
 bool stack_reader_load(struct stack_reader *reader, uintptr_t address, uintptr_t *value);
 
 /* Call before the loads of a step that an unwind table has given. The frame at `return_address` lies from `sp` to
- * `cfa`. */
-void stack_reader_enter_frame(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa);
+ * `cfa`, and has its caller's address at `return_slot`. */
+void stack_reader_enter_frame(struct stack_reader *reader, uintptr_t return_address, uintptr_t sp, uintptr_t cfa,
+			      uintptr_t return_slot);
 
 /* Call after any step that has found a caller, with that caller's stack pointer. */
 void stack_reader_leave_frame(struct stack_reader *reader, uintptr_t sp, bool by_table);

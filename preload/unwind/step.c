@@ -59,7 +59,7 @@ void step_cache_add(step_cache *cache, uintptr_t address, union step step)
 		replace_table(cache, table, (table->mask + 1) * GROWTH);
 		return;
 	}
-	for (size_t slot = address;; slot++) {
+	for (size_t slot = address / MACHINE_INSTRUCTION_ALIGNMENT;; slot++) {
 		struct step_entry *entry = &table->entries[slot & table->mask];
 		uintptr_t found = 0;
 		if (atomic_compare_exchange_strong(&entry->address, &found, address) || found == address) {
@@ -99,27 +99,40 @@ static union step classify(const struct cfi_frame *frame)
 		return (union step){ .type = STEP_SIGNAL };
 	if (address.type == CFI_UNDEFINED)
 		return (union step){ .type = STEP_OUTERMOST };
-	if (address.type != CFI_AT_OFFSET || address.offset != -(int)sizeof(uintptr_t) ||
+	if (address.type != CFI_AT_OFFSET || address.offset != step_return_offset(STEP(0, 0, 0, address.offset)) ||
 	    frame->row.registers[REGISTER_SP].type != CFI_SAME)
 		return complex;
 	if (cfa.type == CFI_IS_EXPRESSION && fp.type == CFI_AT_EXPRESSION &&
 	    is_fp_expression(cfi_expression(frame, cfa), true, &cfa_offset) &&
 	    is_fp_expression(cfi_expression(frame, fp), false, &fp_offset))
-		return (union step){ { STEP_REALIGNED, fp_offset, cfa_offset } };
-	bool fp_saved = fp.type == CFI_AT_OFFSET && fp.offset < 0 && fp.offset >= INT16_MIN;
+		return STEP(STEP_REALIGNED, fp_offset, cfa_offset, address.offset);
+	bool fp_saved = fp.type == CFI_AT_OFFSET && fp.offset < 0;
 	if (cfa.type != CFI_IN_REGISTER || (cfa.source_register != REGISTER_SP && cfa.source_register != REGISTER_FP) ||
 	    (!fp_saved && fp.type != CFI_SAME && fp.type != CFI_UNDEFINED))
 		return complex;
-	uint16_t type = cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP;
+	fp_offset = fp_saved ? fp.offset : 0;
+	union step step = STEP(cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP, fp_offset, cfa.offset,
+			       address.offset);
 	/* The quick walk counts on a frame that lies above its stack pointer. */
-	if (cfa.offset < (int)sizeof(uintptr_t) ||
-	    (type == STEP_FROM_SP && fp_saved && cfa.offset + fp.offset < -(int)sizeof(uintptr_t)))
-		return complex;
-	return (union step){ { type, fp_saved ? fp.offset : 0, cfa.offset } };
+	bool is_plain = address.offset < 0 && cfa.offset >= (int)sizeof(uintptr_t) &&
+			(step.type == STEP_FROM_FP ||
+			 cfa.offset + MIN(fp_offset, address.offset) >= -MACHINE_CALL_PUSHES_BYTES);
+	return is_plain && step.fp_offset == fp_offset && step.cfa_offset == cfa.offset ? step : complex;
+}
+
+bool step_is_signal_return(const struct cfi_module *module, uintptr_t address)
+{
+	/* Another signal may have interrupted either of its two instructions. Such an address has had 1 added. */
+	uintptr_t start = ALIGN_DOWN(address, MACHINE_INSTRUCTION_ALIGNMENT);
+	return machine_is_signal_return(cfi_segment_from(module, start, PF_X)) ||
+	       (start != address &&
+		machine_is_signal_return(cfi_segment_from(module, start - MACHINE_INSTRUCTION_ALIGNMENT, PF_X)));
 }
 
 union step step_learn(const struct cfi_module *module, uintptr_t return_address, struct cfi_frame *scratch)
 {
+	if (step_is_signal_return(module, return_address))
+		return (union step){ .type = STEP_SIGNAL };
 	if (cfi_find(module, return_address - 1, scratch))
 		return classify(scratch);
 	/* No call returns to the start of a function. makecontext() puts such an address at the end of a stack. */
@@ -128,6 +141,6 @@ union step step_learn(const struct cfi_module *module, uintptr_t return_address,
 	uint8_t goroutine_offset, depth_offset;
 	if (machine_returns_to_goroutine(cfi_segment_from(module, return_address, PF_X), &goroutine_offset,
 					 &depth_offset))
-		return (union step){ { STEP_GOROUTINE, goroutine_offset, depth_offset } };
+		return STEP(STEP_GOROUTINE, goroutine_offset, depth_offset, 0);
 	return STEP_BY_FRAME_POINTER;
 }

@@ -22,18 +22,42 @@ enum step_type {
 	STEP_GOROUTINE, /* Go has called C. Its goroutine is at sp + fp_offset, and its depth at sp + cfa_offset. */
 };
 
+/* It has a `type`, a `cfa_offset`, and an `fp_offset` from the CFA, which is 0 where the function leaves that register
+ * alone. */
 union step {
 	struct {
-		uint16_t type;
-		int16_t fp_offset; /* From the CFA; 0 where the function leaves the register alone. */
-		int32_t cfa_offset;
+		MACHINE_STEP_FIELDS;
 	};
 	uint64_t bits;
 };
 
+#define STEP(type, fp_offset, cfa_offset, return_offset) \
+	((union step){ { MACHINE_STEP(type, fp_offset, cfa_offset, return_offset) } })
+
+/* Where the return address is saved, from the CFA. */
+ALWAYS_INLINE intptr_t step_return_offset(union step step)
+{
+	return MACHINE_STEP_RETURN_OFFSET(step);
+}
+
+/* What a frame pointer points to. */
+struct frame_record {
+	uintptr_t caller_frame_pointer, return_address;
+};
+
 enum { STEP_GUESS_REACH_BYTES = 0x4000 };
 
-#define STEP_BY_FRAME_POINTER ((union step){ { STEP_GUESS, -16, 16 } })
+#define STEP_BY_FRAME_POINTER STEP(STEP_GUESS, -16, 16, -8)
+
+/* Where a guess gives only the least that the stack pointer can be, the next frame is found by its frame pointer, if
+ * it seems to keep one. `fp_depth` is that register less the stack pointer. */
+static inline union step step_after_guess(union step step, uintptr_t fp_depth)
+{
+	intptr_t fp_offset = step.fp_offset, cfa_offset = step.cfa_offset, return_offset = step_return_offset(step);
+	bool keeps_one = step.type == STEP_FROM_SP && return_offset == fp_offset + (intptr_t)sizeof(uintptr_t) &&
+			 fp_depth - (cfa_offset + fp_offset) <= STEP_GUESS_REACH_BYTES;
+	return keeps_one ? STEP(STEP_FROM_FP, fp_offset, -fp_offset, return_offset) : step;
+}
 
 struct step_table {
 	struct step_table *outgrown;
@@ -60,7 +84,7 @@ void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end);
 /* Return addresses are spread well enough to be their own hash, which shortens each step's chain of loads. */
 ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t address)
 {
-	for (size_t slot = address;; slot++) {
+	for (size_t slot = address / MACHINE_INSTRUCTION_ALIGNMENT;; slot++) {
 		struct step_entry *entry = &table->entries[slot & table->mask];
 		uintptr_t found = atomic_load_explicit(&entry->address, memory_order_acquire);
 		if (LIKELY(found == address))
@@ -69,6 +93,9 @@ ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t add
 			return (union step){ .bits = 0 };
 	}
 }
+
+/* Whether the frame at this address is the one that a signal handler returns to, as its code shows. */
+bool step_is_signal_return(const struct cfi_module *module, uintptr_t address);
 
 /* Reads the step from a module's tables. */
 union step step_learn(const struct cfi_module *module, uintptr_t return_address, struct cfi_frame *scratch);

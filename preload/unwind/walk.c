@@ -58,12 +58,13 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 	/* A frame pointer that leads far may lead to another stack, which may be gone. */
 	bool by_table = frame->step.type == STEP_FROM_SP ||
 			(frame->step.type == STEP_FROM_FP && caller->sp - frame->sp <= STEP_GUESS_REACH_BYTES);
+	uintptr_t return_slot = slots.address ?: caller->sp + step_return_offset(frame->step);
 	if (by_table)
-		stack_reader_enter_frame(reader, frame->address, frame->sp, caller->sp);
-	if (!stack_reader_load(reader, slots.address ?: caller->sp - sizeof(uintptr_t), &caller->address) ||
+		stack_reader_enter_frame(reader, frame->address, frame->sp, caller->sp, return_slot);
+	if (!stack_reader_load(reader, return_slot, &caller->address) ||
 	    (slots.fp && !stack_reader_load(reader, slots.fp, &caller->fp)))
 		return false;
-	caller->address += frame->step.type == STEP_SIGNAL;
+	caller->address = machine_unsigned_address(caller->address) + (frame->step.type == STEP_SIGNAL);
 	/* A later walk makes sure of the pages from its first known frame up to `known_end`, and of no others. */
 	reader->is_repeatable &= caller->sp > MAX(frame->sp, MAX(slots.sp, MAX(slots.fp, slots.address))) &&
 				 (frame->step.type != STEP_SIGNAL || stack_reader_is_own(reader, frame->sp) ||
@@ -89,8 +90,16 @@ ALWAYS_INLINE struct walk_check *add_check(struct walk_check *last, uintptr_t sl
 	return last + 1;
 }
 
-static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *frame, struct walk_check *last,
-						      bool caller_depends_on_fp)
+/* A frame's address has lost its signature, so the slot is read again. Other walks' checks are never run. */
+ALWAYS_INLINE struct walk_check *add_return_check(const struct walk *walk, struct walk_check *last, uintptr_t slot,
+						  uintptr_t address)
+{
+	return add_check(last, slot,
+			 MACHINE_SIGNS_RETURN_ADDRESSES && walk->reader.is_repeatable ? WORD_AT(slot) : address);
+}
+
+static NOINLINE struct walk_check *add_unusual_checks(const struct walk *walk, const struct walk_frame *frame,
+						      struct walk_check *last, bool caller_depends_on_fp)
 {
 	const struct walk_frame *caller = frame + 1;
 	struct step_slots slots;
@@ -99,8 +108,8 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *f
 		return last;
 	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp, caller->fp);
-	last = add_check(last, slots.address ?: caller->sp - sizeof(uintptr_t),
-			 caller->address - (frame->step.type == STEP_SIGNAL));
+	last = add_return_check(walk, last, slots.address ?: caller->sp + step_return_offset(frame->step),
+				caller->address - (frame->step.type == STEP_SIGNAL));
 	return slots.sp ? add_check(last, slots.sp, caller->sp) : last;
 }
 
@@ -116,10 +125,11 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 				last = add_check(last, frame[1].sp + frame->step.fp_offset, frame[1].fp);
 				depends_on_fp = false;
 			}
-			last = add_check(last, frame[1].sp - sizeof(uintptr_t), frame[1].address);
+			last = add_return_check(walk, last, frame[1].sp + step_return_offset(frame->step),
+						frame[1].address);
 			depends_on_fp |= type - STEP_FROM_SP;
 		} else {
-			last = add_unusual_checks(frame, last, depends_on_fp);
+			last = add_unusual_checks(walk, frame, last, depends_on_fp);
 			depends_on_fp = type != STEP_SIGNAL && type != STEP_OUTERMOST;
 		}
 		*++known = (struct walk_frame){ frame->sp, frame->address,
@@ -182,7 +192,7 @@ static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is
 	for (bool has_caller = true; has_caller; frame++) {
 		if (goroutine_holds(&goroutine, frame))
 			frame = goroutine_step_quickly(&goroutine, walk->go_module, frame, limit);
-		if (frame->address < MACHINE_PAGE_BYTES)
+		if (frame->address < MACHINE_MIN_PAGE_BYTES)
 			break;
 		if (frame == limit) {
 			walk_cut(walk);
@@ -243,10 +253,10 @@ void walk_reset(struct walk *walk, struct walk_tables *tables, long tid)
 
 bool walk_stack(struct walk *walk, const struct call_frame *frame)
 {
-	uintptr_t sp = (uintptr_t)(frame + 1), address = frame->return_address, fp = frame->caller_frame_pointer;
+	uintptr_t sp = call_frame_sp(frame), address = frame->return_address, fp = frame->caller_frame_pointer;
 	struct step_table *steps = atomic_load_explicit(&walk->tables->steps, memory_order_acquire);
 	struct walk_frame *fresh = walk->fresh, *known = &walk->known[walk->known_count];
-	stack_reader_begin(&walk->reader, (uintptr_t)&frame->return_address);
+	stack_reader_begin(&walk->reader, sp - sizeof(uintptr_t));
 	for (;;) {
 		while (known->sp < sp)
 			known--;
@@ -270,18 +280,21 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 		union step step = step_table_find(steps, address);
 		if (UNLIKELY(step.type == STEP_UNKNOWN) && (step = walk_learn_step(walk, address)).type == STEP_UNKNOWN)
 			return false;
+		if (!MACHINE_FRAME_POINTER_GIVES_SP && fresh != walk->fresh &&
+		    UNLIKELY(fresh[-1].step.type == STEP_GUESS))
+			step = step_after_guess(step, fp - sp);
 		fresh++->step.bits = step.bits;
 		uintptr_t cfa = sp + step.cfa_offset;
 		if (step.type != STEP_FROM_SP) {
 			cfa = fp + step.cfa_offset;
 			if (UNLIKELY(step.type != STEP_FROM_FP ||
-				     cfa < sp + MAX(-step.fp_offset, (int)sizeof(uintptr_t))))
+				     cfa < sp - MIN(step.fp_offset, step_return_offset(step))))
 				cfa = UINTPTR_MAX;
 		}
 		if (LIKELY(cfa < walk->reader.window_end)) {
 			uintptr_t saved_fp = WORD_AT(cfa + step.fp_offset);
 			fp = machine_select(step.fp_offset, saved_fp, fp);
-			address = WORD_AT(cfa - sizeof(uintptr_t));
+			address = machine_unsigned_address(WORD_AT(cfa + step_return_offset(step)));
 			sp = cfa;
 		} else if (step.type >= STEP_COMPLEX) {
 			return walk_unusually(walk, frame, fresh - 1);
@@ -293,7 +306,7 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			fp = fresh->fp;
 			address = fresh->address;
 		}
-		if (UNLIKELY(address < MACHINE_PAGE_BYTES)) {
+		if (UNLIKELY(address < MACHINE_MIN_PAGE_BYTES)) {
 			*fresh = (struct walk_frame){ .sp = sp, .address = address };
 			known = walk->known;
 			walk->known_end = sp;

@@ -55,6 +55,7 @@ struct walk {
 	struct libunwind_room *libunwind_room; /* NULL until it is needed. */
 	struct cfi_frame cfi;
 	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
+	bool has_least_sp;                                 /* The slow walk has just guessed: see step_after_guess(). */
 	struct walk_frame fresh[WIRE_MAX_FRAMES + 1];      /* Innermost first. */
 	struct walk_frame known[WIRE_MAX_FRAMES + 1];      /* Outermost first, from 1. */
 	struct walk_check checks[3 * WIRE_MAX_FRAMES + 1]; /* From 1. */

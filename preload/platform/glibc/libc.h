@@ -98,15 +98,21 @@ static inline char **libc_environment(void)
 }
 
 /* Where a thread's own stack may lie. pthread_getattr_np() would allocate, so this looks in the thread's descriptor for
- * the start and size of the block at whose end the descriptor itself is. The main thread has no such block, but the
+ * the start and size of the block near whose end the descriptor itself is. The main thread has no such block, but the
  * kernel maps nothing else just below its stack. */
 static inline struct address_range libc_thread_stack(uintptr_t thread_pointer)
 {
-	enum { FIRST_OFFSET = 0x520, LAST_OFFSET = 0x7f0, MAX_DESCRIPTOR_BYTES = 8192, MAIN_GAP_BYTES = 128 << 20 };
+	enum {
+		IS_BELOW = MACHINE_HAS_VARIABLES_ABOVE_THREAD_POINTER,
+		FIRST_OFFSET = IS_BELOW ? -0x3e0 : 0x520,
+		LAST_OFFSET = IS_BELOW ? -0x110 : 0x7f0,
+		MAX_REST_BYTES = IS_BELOW ? 64 << 20 : 8192,
+		MAIN_GAP_BYTES = 128 << 20,
+	};
 	for (uintptr_t at = thread_pointer + FIRST_OFFSET; at < thread_pointer + LAST_OFFSET; at += sizeof at) {
 		uintptr_t start = ((const uintptr_t *)at)[0], bytes = ((const uintptr_t *)at)[1];
-		if (start && start < thread_pointer &&
-		    start + bytes - (thread_pointer + LAST_OFFSET) < MAX_DESCRIPTOR_BYTES)
+		if (start && start < thread_pointer && bytes <= UINT64_C(1) << 36 &&
+		    start + bytes - (thread_pointer + LAST_OFFSET) < MAX_REST_BYTES)
 			return (struct address_range){ start, thread_pointer };
 	}
 	return (struct address_range){ (uintptr_t)__libc_stack_end - MAIN_GAP_BYTES, (uintptr_t)__libc_stack_end };

@@ -42,7 +42,7 @@ static size_t range_offset(void)
 	const uintptr_t *words = (const uintptr_t *)own;
 	for (size_t i = 1; own && !offset && i < MAX_ENTRY_WORDS; i++)
 		if (words[i] == (uintptr_t)__ehdr_start &&
-		    ALIGN_UP(words[i + 1], MACHINE_PAGE_BYTES) == ALIGN_UP((uintptr_t)_end, MACHINE_PAGE_BYTES))
+		    ALIGN_UP(words[i + 1], MACHINE_MIN_PAGE_BYTES) == ALIGN_UP((uintptr_t)_end, MACHINE_MIN_PAGE_BYTES))
 			offset = i * sizeof *words;
 	return atomic_load(&offset);
 }
@@ -51,7 +51,7 @@ static size_t range_offset(void)
 static bool copy(long tid, void *to, uintptr_t from, size_t bytes)
 {
 	while (bytes) {
-		size_t part = MIN(bytes, MACHINE_PAGE_BYTES - from % MACHINE_PAGE_BYTES);
+		size_t part = MIN(bytes, MACHINE_MIN_PAGE_BYTES - from % MACHINE_MIN_PAGE_BYTES);
 		enum system_access access = system_copy(tid, to, from, part);
 		if (access == SYSTEM_UNREADABLE)
 			return false;
@@ -117,7 +117,7 @@ static bool follow_hints(long tid, uintptr_t address, struct entry *found)
 	}
 	/* But the last module may have been unloaded and come back after another, so only a walk can tell a new miss.
 	 */
-	uintptr_t page = address / MACHINE_PAGE_BYTES;
+	uintptr_t page = address / MACHINE_MIN_PAGE_BYTES;
 	bool is_confirmed = found->address
 				    ? read_entry(tid, found->address, NULL, found) && holds(found->range, address)
 				    : hints.misses[page % MAX_MISSES] == page + hints.last_fingerprint;
@@ -143,7 +143,7 @@ static bool walk_list(long tid, uintptr_t address, bool writes_hints, struct ent
 			hints.items[count].end = entry.range.end;
 		}
 	}
-	uintptr_t page = address / MACHINE_PAGE_BYTES;
+	uintptr_t page = address / MACHINE_MIN_PAGE_BYTES;
 	if (!found->address)
 		hints.misses[page % MAX_MISSES] = page + fingerprint(&entry);
 	if (writes_hints && count <= MAX_HINTS) {

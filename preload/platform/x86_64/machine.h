@@ -3,22 +3,43 @@
 
 #include <elf.h>
 #include <linux/audit.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* System calls that not every processor has. */
 #define MACHINE_SYS_FORK SYS_fork
-#define MACHINE_SYS_POLL SYS_poll
+#define MACHINE_POLL(source, timeout_ms) SYSCALL(SYS_poll, source, 1, timeout_ms)
+
+/* The last of syscall()'s arguments is on the stack, where a hook that goes on by a jump leaves it. Naming it would
+ * make the compiler store to its slot, which may be a variable of the caller's. */
+#define MACHINE_SYSCALL_PARAMETERS long number, long a, long b, long c, long d, long e
+#define MACHINE_SYSCALL_ARGUMENTS number, a, b, c, d, e
 
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 enum {
-	MACHINE_PAGE_BYTES = 4096,
+	/* A page's size lies between these. A unit of the first never crosses a page, which is all that a reader needs.
+	 */
+	MACHINE_MIN_PAGE_BYTES = 4096,
+	MACHINE_MAX_PAGE_BYTES = 4096,
 	MACHINE_STACK_ADDRESS_BITS = 48,
+	MACHINE_INSTRUCTION_ALIGNMENT = 1,
+	MACHINE_HAS_VARIABLES_ABOVE_THREAD_POINTER = 0,
 	MACHINE_ELF = EM_X86_64,
 	MACHINE_JUMP_SLOT = R_X86_64_JUMP_SLOT,
 	MACHINE_GLOBAL_DATA = R_X86_64_GLOB_DAT,
 	MACHINE_ABSOLUTE = R_X86_64_64,
 };
+
+static inline size_t machine_page_bytes(void)
+{
+	return MACHINE_MAX_PAGE_BYTES;
+}
+
+static inline uintptr_t machine_untagged(uintptr_t address)
+{
+	return address;
+}
 
 /* Returns a negative errno on failure. It leaves errno alone, and is no cancellation point. */
 static inline long machine_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -61,3 +82,9 @@ struct call_frame {
 };
 
 #define CALL_FRAME ((const struct call_frame *)__builtin_frame_address(0))
+
+/* The caller's stack pointer at the call. */
+static inline uintptr_t call_frame_sp(const struct call_frame *frame)
+{
+	return (uintptr_t)(frame + 1);
+}

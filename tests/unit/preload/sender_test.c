@@ -15,7 +15,7 @@ static struct sender sender;
 static void a_claim_is_taken_over_only_when_its_frame_is_gone(UNUSED void **state)
 {
 	struct call_frame *first = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct call_frame second = { 0, 0x2222 };
+	struct call_frame second = { .return_address = 0x2222 };
 	first->return_address = 0x1111;
 	assert_true(sender_claim(&sender, first));
 	assert_false(sender_claim(&sender, &second));
@@ -25,7 +25,7 @@ static void a_claim_is_taken_over_only_when_its_frame_is_gone(UNUSED void **stat
 	munmap(first, 4096);
 	assert_true(sender_claim_if_abandoned(&sender, &second, gettid()));
 	second.return_address = 0x3333;
-	assert_true(sender_claim_if_abandoned(&sender, &(struct call_frame){ 0, 0x4444 }, gettid()));
+	assert_true(sender_claim_if_abandoned(&sender, &(struct call_frame){ .return_address = 0x4444 }, gettid()));
 	sender_release(&sender);
 	assert_true(sender_claim(&sender, &second));
 }

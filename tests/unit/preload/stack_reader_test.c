@@ -10,7 +10,7 @@
 
 #include "preload/unwind/stack_reader.h"
 
-enum { PAGE = MACHINE_PAGE_BYTES };
+enum { PAGE = MACHINE_MIN_PAGE_BYTES };
 
 static uintptr_t map_pages(size_t count)
 {
@@ -52,15 +52,15 @@ static void a_step_widens_the_window_only_once_it_has_found_code(UNUSED void **s
 	struct stack_reader reader = { .tid = gettid() };
 	uintptr_t start = map_pages(2), sp = start + PAGE - 32, cfa = start + PAGE + 32;
 	stack_reader_begin(&reader, sp - 8);
-	stack_reader_enter_frame(&reader, 0x1234, sp, cfa);
+	stack_reader_enter_frame(&reader, 0x1234, sp, cfa, cfa - sizeof cfa);
 	assert_true(reader.window_end < cfa);
 	((uintptr_t *)cfa)[-1] = (uintptr_t)map_pages;
 	stack_reader_begin(&reader, sp - 8);
-	stack_reader_enter_frame(&reader, 0x1234, sp, cfa);
+	stack_reader_enter_frame(&reader, 0x1234, sp, cfa, cfa - sizeof cfa);
 	assert_true(reader.window_end > cfa);
 	stack_reader_begin(&reader, sp - 8);
 	stack_reader_leave_frame(&reader, sp, false);
-	stack_reader_enter_frame(&reader, 0x1234, sp, cfa);
+	stack_reader_enter_frame(&reader, 0x1234, sp, cfa, cfa - sizeof cfa);
 	assert_true(reader.window_end < cfa);
 }
 

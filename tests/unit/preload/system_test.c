@@ -19,7 +19,7 @@ static void pieces_for_threads_share_few_mappings(UNUSED void **state)
 	for (int i = 0; i < 10000; i++) {
 		char *piece = system_allocate_for_good(5000);
 		assert_true(piece && piece[4999] == 0);
-		mappings += (uintptr_t)piece != (uintptr_t)previous + 2UL * MACHINE_PAGE_BYTES;
+		mappings += (uintptr_t)piece != (uintptr_t)previous + 2UL * MACHINE_MIN_PAGE_BYTES;
 		previous = piece;
 	}
 	assert_in_range(mappings, 1, 30);

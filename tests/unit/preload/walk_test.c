@@ -62,7 +62,7 @@ static void the_step_cache_grows_and_forgets(UNUSED void **state)
 	assert_true(step_cache_init(&cache));
 	for (int round = 0; round < 3; round++)
 		for (int32_t i = 1; i <= 10000; i++)
-			step_cache_add(&cache, 0x10000 + 5 * i, (union step){ { STEP_FROM_SP, 0, i } });
+			step_cache_add(&cache, 0x10000 + 5 * i, STEP(STEP_FROM_SP, 0, i, -8));
 	step_cache_forget(&cache, 0x10000, 0x10000 + 5 * 5000);
 	for (int32_t i = 1; i <= 10000; i++)
 		assert_int_equal(step_table_find(cache, 0x10000 + 5 * i).cfa_offset, i > 5000 ? i : 0);
