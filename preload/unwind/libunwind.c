@@ -296,6 +296,14 @@ static bool passes_trampoline(struct walk *walk, size_t depth)
 	return false;
 }
 
+/* Before 1.7, libunwind loses its way at a signed return address, and on that processor also at frames that have
+ * vectors or lack a table. Only our stack then gets to the start of the thread. */
+static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, const void *their_last)
+{
+	return MACHINE_SIGNS_RETURN_ADDRESSES && our_last_step == STEP_OUTERMOST &&
+	       (uintptr_t)their_last != walk_frame_at(walk, 1)->address;
+}
+
 bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 {
 	/* libunwind cannot follow a call from Go. */
@@ -323,5 +331,5 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	while (equal < MIN(count, depth) && (uintptr_t)theirs[equal] == walk_frame_at(walk, depth - equal)->address)
 		equal++;
 	return !count || (equal == count && count == depth) || passes_trampoline(walk, depth) ||
-	       adopt(walk, theirs, count);
+	       has_lost_its_way(walk, last, end[-1]) || adopt(walk, theirs, count);
 }

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import os
+import platform
 import re
 import shutil
 import signal
@@ -19,7 +20,12 @@ HEAPTRACK, PRINT, GRAPH, REPLAY = (BUILD / "bin" / f"heaptrack{name}" for name i
 EXPORT = BUILD / "bin" / "heaptrack-export"
 PRIVATE = BUILD / "libexec" / "heaptrack-c"
 KDE_HEAPTRACK, KDE_PRINT = "/usr/bin/heaptrack", "/usr/bin/heaptrack_print"
+# The emulated machine lacks KDE's.
+READERS = [reader for reader in (PRINT, KDE_PRINT) if reader == PRINT or os.path.exists(reader)]
 PYTHON = "/usr/bin/python3"
+IS_AARCH64 = platform.machine() == "aarch64"
+LOADER = "/lib/ld-linux-aarch64.so.1" if IS_AARCH64 else "/lib64/ld-linux-x86-64.so.2"
+PAGE_BYTES = os.sysconf("SC_PAGESIZE")
 # ctest runs some files a second time, with the options that choose libunwind and the FIFO.
 MECHANISMS = os.environ.get("HEAPTRACK_MECHANISMS", "").split()
 # How many times longer to wait for anything, on a slow machine such as an emulated one.

@@ -131,7 +131,7 @@ def test_a_failed_fork_is_no_missing_child():
 
 
 def test_child_started_through_the_loader():
-    loader = "/lib64/ld-linux-x86-64.so.2"
+    loader = h.LOADER
     process = h.record("sh", "-c", f"{loader} $0; :", h.build("peak.c")).succeeds()
     assert "not recorded" not in process.err and h.report(file=h.recordings()[1])["totals"]["peak_bytes"] == 9000000
     alone = h.build("peak.c", "-static", output="alone")

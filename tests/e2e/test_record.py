@@ -85,8 +85,9 @@ def test_short_threads_and_kdes_reader():
     process = h.record(h.build("thread_churn.c")).succeeds()
     answers = dict(tls_block=(8000, 0), thread_leak=(4000, 96000), destructor_leak=(4000, 160000))
     h.expect(**answers)
-    h.expect(reader=h.KDE_PRINT, **answers)
-    assert h.Process(h.KDE_PRINT, "rec.zst").succeeds().err == ""
+    for reader in h.READERS[1:]:
+        h.expect(reader=reader, **answers)
+        assert h.Process(reader, "rec.zst").succeeds().err == ""
     assert int(re.search(r"maxrss=(\d+)", process.out)[1]) < 30000, "ended threads' buffers are not reused"
 
 
@@ -109,7 +110,7 @@ def test_mappings():
     h.expect_cost("mapped", map_kept=33554432, map_trimmed=6291456, map_returned=0, big_block=0)
     h.record(h.build("remapped.c")).succeeds()
     pages = dict(grown=8, map_for_growing=0, failed_to_grow=2, overlaid=3, rounded=1, of_a_file=0)
-    h.expect_cost("mapped", **{site: count * 4096 for site, count in pages.items()})
+    h.expect_cost("mapped", **{site: count * h.PAGE_BYTES for site, count in pages.items()})
 
 
 @pytest.mark.parametrize("flags", [
@@ -142,7 +143,7 @@ def test_copy_of_an_idle_program_is_current():
 
 def test_sampling_estimates_without_bias():
     h.record(h.build("cross_thread.c"), flags=["--sample=4096"]).succeeds()
-    for reader in (h.PRINT, h.KDE_PRINT):
+    for reader in h.READERS:
         leaked = h.stacks("leaked", reader=reader)
         assert h.under("leak_racing", leaked) == pytest.approx(8800000, rel=0.12)
         assert h.under("regrow", leaked) == h.under("produce", leaked) == 0

@@ -39,10 +39,17 @@ def test_hard_frames_have_libunwinds_stacks(flags):
         assert verify(program, mode, 1 << 18) >= 10
 
 
-def test_hard_frames_reach_main():
-    h.record(h.build("hard_stacks.c")).succeeds()
+AARCH64_FLAGS = [["-mbranch-protection=standard"], ["-mbranch-protection=pac-ret+leaf+b-key", "-O0"],
+                 ["-march=armv8.3-a+sve", "-mbranch-protection=pac-ret", "-fomit-frame-pointer"]]
+
+
+@pytest.mark.parametrize("mechanism", [[], ["--unwind=libunwind"]])
+@pytest.mark.parametrize("flags", [[]] + AARCH64_FLAGS * h.IS_AARCH64)
+def test_hard_frames_reach_main(flags, mechanism):
+    h.record(h.build("hard_stacks.c", *flags), flags=mechanism).succeeds()
     rows = [row for row in h.stacks("leaked") if "main" in row[0]]
-    for site in ("realigned", "through_rbx", "without_tables", "same_depth_a", "same_depth_b", "at_depth_1000"):
+    for site in ("realigned", "through_rbx", "without_tables", "same_depth_a", "same_depth_b", "at_depth_1000", "vast",
+                 "with_vectors", "interrupted_leaf"):
         assert h.under(site, rows) == 30, site
     assert [frames.count("recurse") for frames, _ in rows if "at_depth_1000" in frames] == [1000]
     [(cut, leaked)] = [row for row in h.stacks("leaked") if "at_depth_5000" in row[0]]

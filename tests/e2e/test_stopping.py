@@ -11,7 +11,7 @@ from graphs import ask
 
 pytestmark = h.needs_root
 
-LOADER = "/lib64/ld-linux-x86-64.so.2"
+LOADER = h.LOADER
 
 
 def snapshot(target):

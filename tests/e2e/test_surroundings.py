@@ -14,7 +14,7 @@ import pytest
 import harness as h
 
 unsanitized = pytest.mark.unsanitized("a sanitizer needs threads, descriptors and a /proc of its own")
-LOADER = "/lib64/ld-linux-x86-64.so.2"
+LOADER = h.LOADER
 
 
 def child_named(name, parent):

@@ -175,4 +175,4 @@ def test_library_exports_only_hooks_and_api():
         "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc mmap mmap64 munmap mremap "
         "__asan_default_options __gmon_start__".split())
     needed = {line.split("[")[1] for line in h.run("readelf", "-d", library).splitlines() if "NEEDED" in line}
-    assert needed <= {"libc.so.6]", "ld-linux-x86-64.so.2]"}
+    assert needed <= {"libc.so.6]", Path(h.LOADER).name + "]"}

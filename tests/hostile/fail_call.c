@@ -26,7 +26,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAGE_BYTES = 4096 };
+enum { PAGE_BYTES = 4096 }; /* The smallest. */
+
+#ifdef __aarch64__
+static const char system_call[] = { 0x01, 0x00, 0x00, (char)0xd4 };
+#else
+static const char system_call[] = { 0x0f, 0x05 };
+#endif
 
 static struct sock_filter instructions[BPF_MAXINSNS];
 static struct sock_fprog filter = { .filter = instructions };
@@ -52,8 +58,9 @@ static void make_filter(const char *library)
 	for (const Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
 			continue;
-		for (size_t end = segment->p_offset + 2; end <= segment->p_offset + segment->p_filesz; end++) {
-			if (memcmp(file + end - 2, "\x0f\x05", 2) != 0)
+		for (size_t end = segment->p_offset + sizeof system_call; end <= segment->p_offset + segment->p_filesz;
+		     end++) {
+			if (memcmp(file + end - sizeof system_call, system_call, sizeof system_call) != 0)
 				continue;
 			add((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, end % PAGE_BYTES, 0, 1));
 			add((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF));

@@ -4,6 +4,19 @@
 
 void through_assembly(void (*function)(void));
 
+#ifdef __aarch64__
+/* The expression is sp + 32. */
+__asm__(".pushsection .text\n"
+	"through_assembly: .cfi_startproc\n"
+	"stp x0, x30, [sp, -32]!; .cfi_offset x30, -24\n"
+	".cfi_escape 0x0f, 2, 0x8f, 32; .cfi_def_cfa_offset 32\n"
+	"blr x0\n"
+	".cfi_escape 0x0f, 2, 0x8f, 32; .cfi_def_cfa_register sp\n"
+	"ldr x0, [sp]; blr x0\n"
+	"ldp x0, x30, [sp], 32; .cfi_def_cfa_offset 0; .cfi_restore x30; ret\n"
+	".cfi_endproc\n"
+	".popsection");
+#else
 /* The expression is rsp + 32. */
 __asm__(".pushsection .text\n"
 	"through_assembly:\n"
@@ -21,6 +34,7 @@ __asm__(".pushsection .text\n"
 	"ret\n"
 	".cfi_endproc\n"
 	".popsection");
+#endif
 
 LEAKS(called_back, 4321)
 

@@ -7,8 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifdef __aarch64__
+/* stp x29, x30, [sp, -16]!; mov x29, sp; blr x1; ldp x29, x30, [sp], 16; ret */
+static const unsigned code[] = { 0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0 };
+#else
 /* push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret */
 static const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3 };
+#endif
 
 static void *volatile kept;
 
@@ -16,6 +21,7 @@ int main(void)
 {
 	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	void *(*generated)(size_t, void *(*)(size_t)) = memcpy(page, code, sizeof code);
+	__builtin___clear_cache(page, (char *)page + sizeof code);
 	printf("%p %d READY\n", page, getpid());
 	fflush(stdout);
 	for (char line[4096], *rest; fgets(line, sizeof line, stdin);) {

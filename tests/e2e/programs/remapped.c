@@ -3,10 +3,11 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "sites.h"
 
-enum { PAGE = 4096 };
+#define PAGE ((size_t)getpagesize())
 
 #define MAP(bytes) mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
 

@@ -5,8 +5,9 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-enum { ROUNDS = 24, GAP_BYTES = 1 << 20, PAGE_BYTES = 4096 };
+enum { ROUNDS = 24, GAP_BYTES = 1 << 20 };
 
 static char *reserve(void)
 {
@@ -31,7 +32,7 @@ OWN_FRAME void run_round(int round)
 int main(void)
 {
 	/* A hole for a alone. */
-	REQUIRE(munmap(reserve() + PAGE_BYTES, 20 * (size_t)PAGE_BYTES) == 0);
+	REQUIRE(munmap(reserve() + getpagesize(), 20 * (size_t)getpagesize()) == 0);
 	for (volatile int round = 0; round < ROUNDS; round++)
 		run_round(round);
 	return 0;

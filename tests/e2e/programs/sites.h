@@ -10,6 +10,12 @@
 #define OWN_FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls"))) static
 #endif
 
+#ifdef __aarch64__
+#define LARGEST_PAGE_BYTES (64 << 10)
+#else
+#define LARGEST_PAGE_BYTES (4 << 10)
+#endif
+
 static _Thread_local void *volatile sink;
 
 #define LEAKS(name, bytes) \

@@ -16,11 +16,20 @@ enum { STACK_BYTES = 64 << 10, RW = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIV
 /* Both call `function` at the top of another stack. The first has no table and leaves `top` in the frame pointer. The
  * second's table says that a return address lies at `top`. */
 void without_table(void (*function)(void), char *top), with_wrong_table(void (*function)(void), char *top);
+#ifdef __aarch64__
+__asm__(".text\n"
+	"without_table: stp x29, x30, [sp, -32]!; str x19, [sp, 16]; mov x19, sp; mov sp, x1; mov x29, x1; blr x0\n"
+	"mov sp, x19; ldr x19, [sp, 16]; ldp x29, x30, [sp], 32; ret\n"
+	"with_wrong_table: .cfi_startproc; .cfi_def_cfa_offset 16; .cfi_offset x30, -16\n"
+	"stp x19, x30, [sp, -16]!; mov x19, sp; mov sp, x1; blr x0\n"
+	"mov sp, x19; ldp x19, x30, [sp], 16; ret; .cfi_endproc");
+#else
 __asm__(".text\n"
 	"without_table: push %rbp; push %rbx; mov %rsp, %rbx; mov %rsi, %rsp; mov %rsi, %rbp; call *%rdi\n"
 	"mov %rbx, %rsp; pop %rbx; pop %rbp; ret\n"
 	"with_wrong_table: .cfi_startproc; push %rbx; mov %rsp, %rbx; mov %rsi, %rsp; call *%rdi\n"
 	"mov %rbx, %rsp; pop %rbx; ret; .cfi_endproc");
+#endif
 
 static char *upper;
 
@@ -46,21 +55,21 @@ static void *come_and_go(void *unused)
 
 OWN_FRAME void protect_callers(char *page)
 {
-	volatile char room[8192];
+	volatile char room[2 * LARGEST_PAGE_BYTES];
 	room[0] = 0;
 	for (volatile int round = 0; round < 2; round++) {
-		REQUIRE(mprotect(page, 4096, round ? PROT_NONE : RW) == 0);
+		REQUIRE(mprotect(page, getpagesize(), round ? PROT_NONE : RW) == 0);
 		if (round)
 			under_protected();
 		else
 			free(sink = malloc(1));
 	}
-	REQUIRE(mprotect(page, 4096, RW) == 0);
+	REQUIRE(mprotect(page, getpagesize(), RW) == 0);
 }
 
 OWN_FRAME void with_room(void (*function)(void))
 {
-	volatile char room[8192];
+	volatile char room[2 * LARGEST_PAGE_BYTES];
 	room[0] = 0;
 	function();
 }
@@ -72,7 +81,7 @@ OWN_FRAME void protect_further_out(void)
 		protect_callers(page);
 		return;
 	}
-	page = (char *)(((size_t)__builtin_frame_address(0) + 8) & ~4095UL);
+	page = (char *)(((size_t)__builtin_frame_address(0) + 8) & -(size_t)getpagesize());
 	with_room(protect_further_out);
 }
 

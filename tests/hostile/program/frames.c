@@ -5,8 +5,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Calls route(job, next) as generated code might: with no unwind table, and with any value in rbp. */
-void call_without_tables(struct job *job, work *next, void (*route)(struct job *, work *), uintptr_t rbp);
+/* Calls route(job, next) as generated code might: with no unwind table, and with any value as its frame pointer. */
+void call_without_tables(struct job *job, work *next, void (*route)(struct job *, work *), uintptr_t fp);
+#ifdef __aarch64__
+enum { AFTER_CALL_BYTES = 12 };
+__asm__(".pushsection .text\n"
+	".globl call_without_tables\n"
+	"call_without_tables:\n"
+	"	stp x29, x30, [sp, -16]!\n"
+	"	mov x29, x3\n"
+	"	blr x2\n"
+	"	ldp x29, x30, [sp], 16\n"
+	"	ret\n"
+	".popsection\n");
+#else
+enum { AFTER_CALL_BYTES = 6 };
 __asm__(".pushsection .text\n"
 	".globl call_without_tables\n"
 	"call_without_tables:\n"
@@ -16,16 +29,17 @@ __asm__(".pushsection .text\n"
 	"	pop %rbp\n"
 	"	ret\n"
 	".popsection\n");
+#endif
 
 void without_tables(struct job *job)
 {
-	uintptr_t loop[2] = { (uintptr_t)loop, (uintptr_t)call_without_tables + 6 };
+	uintptr_t loop[2] = { (uintptr_t)loop, (uintptr_t)call_without_tables + AFTER_CALL_BYTES };
 	uintptr_t nearby = (uintptr_t)loop + pick(job, 1 << 17);
 	uintptr_t values[] = { 0, 1, UINTPTR_MAX - 7, (uintptr_t)loop, nearby, nearby & ~7UL, (uintptr_t)board };
 	call_without_tables(job, proceed, route_plain, values[pick(job, LENGTH(values))]);
 }
 
-enum { NEIGHBOUR_BYTES = 8 * PAGE_BYTES };
+#define NEIGHBOUR_BYTES (8 * PAGE_BYTES)
 
 static _Thread_local uintptr_t stale_frame;
 
@@ -107,6 +121,24 @@ void under_raw_protection(struct job *job)
 
 /* Calls run(argument) on another stack, with a table that leads back to the caller's, as Go and Rust's psm do. */
 void call_on_stack(void *argument, void (*run)(void *), char *top);
+#ifdef __aarch64__
+__asm__(".pushsection .text\n"
+	".globl call_on_stack\n"
+	"call_on_stack:\n"
+	"	.cfi_startproc\n"
+	"	stp x29, x30, [sp, -16]!\n"
+	"	.cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8\n"
+	"	mov x29, sp\n"
+	"	.cfi_def_cfa_register x29\n"
+	"	mov sp, x2\n"
+	"	blr x1\n"
+	"	mov sp, x29\n"
+	"	ldp x29, x30, [sp], 16\n"
+	"	.cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30\n"
+	"	ret\n"
+	"	.cfi_endproc\n"
+	".popsection\n");
+#else
 __asm__(".pushsection .text\n"
 	".globl call_on_stack\n"
 	"call_on_stack:\n"
@@ -123,6 +155,7 @@ __asm__(".pushsection .text\n"
 	"	ret\n"
 	"	.cfi_endproc\n"
 	".popsection\n");
+#endif
 
 struct orphan {
 	struct job job;

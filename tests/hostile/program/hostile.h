@@ -13,6 +13,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 /* These two keep a function's frame on the stack under its own name, where figures.py looks for it. */
 #ifdef __clang__
@@ -25,7 +26,9 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __FILE__, __LINE__))
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-enum { PAGE_BYTES = 4096, ROOMY_STACK_BYTES = 256 << 10, MAX_WINDOWS = 8 };
+#define PAGE_BYTES ((size_t)getpagesize())
+
+enum { ROOMY_STACK_BYTES = 256 << 10, MAX_WINDOWS = 8 };
 
 /* A counted call is made from a site, below a path of up to three frames of four shapes, below a route. */
 enum site { SITE_TEMPORARY, SITE_KEPT, SITE_LOST, SITE_MAPPED, SITE_COUNT };

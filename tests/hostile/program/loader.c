@@ -11,7 +11,7 @@ pthread_mutex_t loader_lock = PTHREAD_MUTEX_INITIALIZER;
 static void call_plugin(struct job *job, bool apart)
 {
 	bool first = pick(job, 2);
-	char path[PAGE_BYTES];
+	char path[4096];
 	snprintf(path, sizeof path, "%s-%c.so", program_path, first ? 'a' : 'b');
 	REQUIRE(pthread_mutex_lock(&loader_lock) == 0);
 	void *plugin = apart ? dlmopen(LM_ID_NEWLM, path, RTLD_NOW)
@@ -57,7 +57,7 @@ void plugin_comes_or_goes(void)
 
 void in_constructor(struct job *job)
 {
-	char path[PAGE_BYTES];
+	char path[4096];
 	snprintf(path, sizeof path, "%s-a.so", program_path);
 	REQUIRE(pthread_mutex_lock(&loader_lock) == 0);
 	job_of_constructor = job;

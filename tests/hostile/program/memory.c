@@ -18,7 +18,11 @@ static void lift_protection(int number, siginfo_t *info, void *context)
 		return;
 	}
 	signal(number, SIG_DFL);
+#ifdef __aarch64__
+	void *place = (void *)((ucontext_t *)context)->uc_mcontext.pc;
+#else
 	void *place = (void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+#endif
 	backtrace_symbols_fd(&place, 1, STDERR_FILENO);
 }
 

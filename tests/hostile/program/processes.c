@@ -203,7 +203,7 @@ void spawn_from_small_stack(struct job *job)
 void through_shell(struct job *job)
 {
 	struct command command;
-	char line[2 * PAGE_BYTES];
+	char line[8192];
 	job->behaviours_left = 0;
 	command_init(&command, job);
 	char **words = command.words;

@@ -183,7 +183,7 @@ void context_init(ucontext_t *context, void (*run)(void *), void *argument, char
 	REQUIRE(getcontext(context) == 0);
 	context->uc_stack = (stack_t){ .ss_sp = stack, .ss_size = bytes };
 	context->uc_link = link;
-	/* On x86-64, glibc passes whole pointers. */
+	/* On 64-bit processors, glibc passes whole pointers. */
 	makecontext(context, (void (*)(void))run, 1, argument);
 }
 
