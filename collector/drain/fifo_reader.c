@@ -37,8 +37,13 @@ static int open_fifo(const struct fifo_reader *reader, enum fifo_role role)
 static bool copy_window(const struct fifo_reader *reader, struct fifo_window *window)
 {
 	ssize_t length = tee(reader->fds[FIFO_WINDOW], reader->copy_fds[1], sizeof *window, SPLICE_F_NONBLOCK);
-	return length == sizeof *window && read(reader->copy_fds[0], window, FIFO_HEADER_BYTES) == FIFO_HEADER_BYTES &&
-	       read(reader->copy_fds[0], window->words, sizeof window->words) == sizeof window->words;
+	if (length != sizeof *window || read(reader->copy_fds[0], window, FIFO_HEADER_BYTES) != FIFO_HEADER_BYTES)
+		return false;
+	/* The kernel copies with plain loads. These keep the words after `end`, and before the look at the FIFO. */
+	atomic_thread_fence(memory_order_acquire);
+	length = read(reader->copy_fds[0], window->words, sizeof window->words);
+	atomic_thread_fence(memory_order_acquire);
+	return length == sizeof window->words;
 }
 
 struct fifo_reader *fifo_reader_create(int folder_fd, const struct fifo_hello *hello)

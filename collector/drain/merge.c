@@ -37,9 +37,10 @@ static void add_new_lanes(struct merge *merge)
 	}
 }
 
+/* Acquiring is not enough for the last look before a sleep, which must come after the store to `asleep`. */
 static uint64_t read_head(struct merge *merge, const struct lane_reader *lane)
 {
-	uint64_t head = atomic_load_explicit(&lane->positions->head, memory_order_acquire);
+	uint64_t head = atomic_load(&lane->positions->head);
 	if (head - lane->tail <= lane->length && head % sizeof(uint64_t) == 0)
 		return head;
 	merge->malformed = true;

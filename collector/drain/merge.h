@@ -1,6 +1,6 @@
 /* Feeds a process's lanes to its ledger, in the order of their tickets.
  *
- * A lane's head is read with acquire ordering, so the records before it are complete. Its tail is stored only when they
+ * A lane's head is acquired when it is read, so the records before it are complete. Its tail is stored only when they
  * are no longer needed, since the process may then overwrite them. One thread at a time uses a merge. */
 #pragma once
 

@@ -36,7 +36,7 @@ ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
  */
 ALWAYS_INLINE bool recorder_rules_out_free(const void *block)
 {
-	return atomic_load_explicit(&recording_samples, memory_order_relaxed) &&
+	return atomic_load_explicit(&recording_samples, memory_order_acquire) &&
 	       !atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
 }
 

@@ -8,7 +8,7 @@
 #include "preload/transport/connection.h"
 
 struct recording {
-	bool paused;
+	_Atomic bool paused;
 	struct scripts scripts;
 	struct recording *next_retired;
 	struct connection connection;

@@ -13,6 +13,7 @@ static bool is_abandoned(uintptr_t claim, long tid)
 	uintptr_t slot = (uintptr_t)&frame->return_address, now;
 	if (system_copy(tid, &now, slot, sizeof now) != SYSTEM_READABLE)
 		return !system_is_mapped(slot);
+	atomic_thread_fence(memory_order_acquire); /* Pairs with sender_release(). */
 	return ((uintptr_t)frame | now << MACHINE_STACK_ADDRESS_BITS) != claim;
 }
 

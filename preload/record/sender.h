@@ -56,6 +56,8 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 ALWAYS_INLINE void sender_release(struct sender *sender)
 {
 	atomic_store_explicit(&sender->claim, 0, memory_order_release);
+	/* Whoever sees the hook's frame overwritten must see this too, or would take the claim for abandoned. */
+	atomic_thread_fence(memory_order_release);
 }
 
 /* Takes over a claim whose hook a signal handler has jumped out of. One caller at a time, with its own thread's id. */

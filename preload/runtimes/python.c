@@ -48,6 +48,8 @@ static _Atomic uint32_t *deaths_at(const void *code)
 
 static void count_and_destroy_code(void *code)
 {
+	/* The interpreter has read this function's address with a plain load. That makes it acquire `destroy_code`. */
+	atomic_thread_fence(memory_order_acquire);
 	++*deaths_at(code);
 	deaths++;
 	python.destroy_code(code);
@@ -189,7 +191,9 @@ static void read_python(struct script_reading *reading)
 	const char *state = python.is_finalizing() ? NULL : python.thread_state();
 	const char *top = state ? FIELD(char *, state, python.layout.thread_top) : NULL;
 	const char *cframe = top && scheme == PYTHON_3_10 ? FIELD(char *, state, THREAD_CFRAME_3_10) : NULL;
-	/* Shutdown frees the states of daemon threads under them, though not their frames. */
+	/* Shutdown frees the states of daemon threads under them, though not their frames. So the state counts
+	 * only if the second look comes after the reads of it. */
+	atomic_thread_fence(memory_order_acquire);
 	if (!top || python.is_finalizing())
 		return;
 	reading->era = atomic_load_explicit(&deaths, memory_order_relaxed);

@@ -28,6 +28,7 @@ bool ruby_compaction_hold_off(void)
 {
 	++*readers;
 	if (!swapped_handlers && !(may_be_finishing && ruby_during_gc())) {
+		atomic_thread_fence(memory_order_acquire); /* Ruby has read its flag with a plain load. */
 		may_be_finishing = false;
 		return true;
 	}

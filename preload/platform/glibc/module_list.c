@@ -61,6 +61,7 @@ static bool copy(long tid, void *to, uintptr_t from, size_t bytes)
 		from += part;
 		bytes -= part;
 	}
+	atomic_thread_fence(memory_order_acquire); /* A later copy confirms this one, so it must not overtake it. */
 	return true;
 }
 
