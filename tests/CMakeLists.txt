@@ -63,4 +63,7 @@ target_link_libraries(heaptrack_verify -Wl,--no-as-needed gcc_s dep::unwind)
 add_executable(drain_rate bench/drain_rate.c)
 target_link_libraries(drain_rate all_modules)
 
+if(NOT HEAPTRACK_SANITIZE)
+	add_subdirectory(memory_model)
+endif()
 add_subdirectory(fuzz)

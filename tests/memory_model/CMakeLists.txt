@@ -1,0 +1,21 @@
+# The library and the collector's merge, compiled so that each access calls the model. No sanitizer is linked.
+set(checked ${preload_sources})
+list(FILTER checked EXCLUDE REGEX "/preload/hooks/")
+foreach(source collector/drain/merge.c collector/drain/shared_file.c common/base/thread_pool.c)
+	list(APPEND checked ${PROJECT_SOURCE_DIR}/${source})
+endforeach()
+add_library(memory_model_subject STATIC ${checked} scenarios.c)
+set_target_properties(memory_model_subject PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_compile_definitions(memory_model_subject PRIVATE MODEL_CHECKS_THIS_FILE)
+target_compile_options(memory_model_subject PRIVATE -O1 -g1 -fsanitize=thread -ffunction-sections -U_FORTIFY_SOURCE
+	"$<$<C_COMPILER_ID:GNU>:-Wno-tsan;-Wno-maybe-uninitialized>" -include ${CMAKE_CURRENT_SOURCE_DIR}/instrumentation.h)
+target_link_libraries(memory_model_subject PRIVATE all_modules)
+
+add_executable(memory_model_test main.c instrumentation.c memory.c races.c search.c)
+target_link_libraries(memory_model_test memory_model_subject)
+foreach(function connection_open entries_install hooks_resolve redirect_to_hooks system_copy syscall)
+	target_link_options(memory_model_test PRIVATE -Wl,--wrap=${function})
+endforeach()
+target_link_options(memory_model_test PRIVATE -Wl,--gc-sections)
+add_test(NAME unit.memory_model COMMAND memory_model_test)
+set_tests_properties(unit.memory_model PROPERTIES TIMEOUT 300)
