@@ -14,7 +14,7 @@
 #define QUOTED(name) #name
 #define SYMBOL_NAME(name) QUOTED(name)
 
-enum { OWN_FRAMES = 16, STACK_BYTES = 64 << 10, THREAD_LOCAL_BYTES = 32 };
+enum { OWN_FRAMES = 16, STACK_BYTES = 64 << 10, THREAD_LOCAL_BYTES = 32, MAX_LOCKS = 16 };
 
 struct libunwind_room {
 	size_t count;
@@ -33,7 +33,8 @@ static struct {
 	unw_addr_space_t address_space;
 	bool cache_would_allocate;
 	_Atomic bool is_ready;
-	_Atomic long users;
+	_Atomic long lock_users; /* Threads that hold one of its locks, or wait for one. */
+	pthread_mutex_t *_Atomic locks[MAX_LOCKS];
 	_Atomic uintptr_t unloaded_start, unloaded_end;
 } library = { .unloaded_start = UINTPTR_MAX };
 
@@ -61,6 +62,25 @@ static int open_file(const char *path, int flags)
 {
 	long fd = SYSCALL(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC);
 	return (int)MAX(fd, -1);
+}
+
+/* It takes its locks also outside our calls, as when a thread ends. */
+static int lock_mutex(pthread_mutex_t *mutex)
+{
+	for (size_t i = 0; i < MAX_LOCKS && library.locks[i] != mutex; i++) {
+		pthread_mutex_t *known = NULL;
+		if (atomic_compare_exchange_strong(&library.locks[i], &known, mutex) || known == mutex)
+			break;
+	}
+	library.lock_users++;
+	return pthread_mutex_lock(mutex);
+}
+
+static int unlock_mutex(pthread_mutex_t *mutex)
+{
+	int result = pthread_mutex_unlock(mutex);
+	library.lock_users--;
+	return result;
 }
 
 /* While libunwind is asked: the part of the stack that our own walk has just read. */
@@ -163,6 +183,8 @@ const char *libunwind_load(void)
 	redirect_import(&image, "dl_iterate_phdr", visit_module);
 	redirect_import(&image, "mmap", map_memory);
 	redirect_import(&image, "munmap", unmap_memory);
+	redirect_import(&image, "pthread_mutex_lock", lock_mutex);
+	redirect_import(&image, "pthread_mutex_unlock", unlock_mutex);
 	if (image.elf.tls_bytes <= THREAD_LOCAL_BYTES)
 		redirect_import(&image, "__tls_get_addr", find_thread_local);
 	get_accessors(*address_space)->access_mem = access_memory;
@@ -179,9 +201,14 @@ bool libunwind_is_ready(void)
 
 void libunwind_note_fork(void)
 {
-	/* The thread that is gone may have held one of its locks. */
-	if (library.users)
-		library.is_ready = false;
+	if (!library.lock_users)
+		return;
+	/* A thread that is gone may have left its data half changed. The thread that forked still takes a lock when it
+	 * ends, to give its cache back. */
+	library.is_ready = false;
+	library.lock_users = 0;
+	for (size_t i = 0; i < MAX_LOCKS && library.locks[i]; i++)
+		memset(library.locks[i], 0, sizeof(pthread_mutex_t));
 }
 
 void libunwind_note_unload(struct address_range range)
@@ -215,10 +242,8 @@ static void ask_libunwind(void *argument)
 	struct libunwind_room *room = argument;
 	int earlier_errno = errno, cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	library.users++;
 	room->count = room->avoids_cache ? step_through(room->addresses, ARRAY_LENGTH(room->addresses))
 					 : (size_t)library.backtrace(room->addresses, ARRAY_LENGTH(room->addresses));
-	library.users--;
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = earlier_errno;
 }

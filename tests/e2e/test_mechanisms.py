@@ -218,3 +218,8 @@ def test_greetings_that_name_odd_files_are_ignored():
 def test_the_default_walker_keeps_the_cfas_offset_apart_from_its_expression():
     h.record(h.build("cfa_expression.c")).succeeds()
     h.expect(calls_assembly=(2, 8642))
+
+
+def test_a_fork_while_an_ending_thread_gives_libunwind_its_cache_back():
+    h.record(h.build("fork_beside_ending_thread.c"), flags=[LIBUNWIND]).succeeds(20)
+    h.expect_cost("leaked", h.recordings(), leak_in_child=4000)
