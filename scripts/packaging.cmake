@@ -29,8 +29,10 @@ endif()
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # Zydis is loaded with dlopen, which dpkg-shlibdeps cannot see.
-get_filename_component(zydis_file ${Zydis_LIBRARY} REALPATH)
-string(REGEX REPLACE ".*\\.so\\.([0-9]+\\.[0-9]+).*" "libzydis\\1" CPACK_DEBIAN_PACKAGE_DEPENDS ${zydis_file})
+if(HEAPTRACK_PROCESSOR STREQUAL x86_64)
+	get_filename_component(zydis_file ${Zydis_LIBRARY} REALPATH)
+	string(REGEX REPLACE ".*\\.so\\.([0-9]+\\.[0-9]+).*" "libzydis\\1" CPACK_DEBIAN_PACKAGE_DEPENDS ${zydis_file})
+endif()
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1, libjemalloc2, libmimalloc2.0, libtcmalloc-minimal4")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Records every heap allocation of a program with its stack, at launch or by
 attaching, and reports what grows, peaks and leaks. It also shows what holds
