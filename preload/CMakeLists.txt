@@ -5,23 +5,35 @@ foreach(processor x86_64 aarch64)
 	endif()
 endforeach()
 
-# The library as NAME, with further sources if any.
-function(add_preload_library name)
-	add_library(${name} SHARED ${preload_sources} ${ARGN})
+set(musl_sources ${sources})
+list(FILTER musl_sources EXCLUDE REGEX "/preload/platform/glibc/")
+list(FILTER sources EXCLUDE REGEX "/preload/platform/musl/")
+
+# What the builds for glibc and for musl have in common.
+function(set_preload_options name)
 	# Hooks rely on tail calls, so they are optimised in every build type. Sanitizers cannot be a guest's.
 	set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LINK_OPTIONS "")
 	target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all -fomit-frame-pointer -fno-plt -fno-builtin-malloc
-		-fasynchronous-unwind-tables -ftls-model=initial-exec -fno-stack-protector -U_FORTIFY_SOURCE)
+		-fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
 	# Binding at load keeps the loader's resolver, and its kilobytes of stack, out of the hooks.
-	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,-z,start-stop-visibility=hidden,-Bsymbolic
-		-Wl,--version-script=${PROJECT_SOURCE_DIR}/preload/exports.map)
+	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,start-stop-visibility=hidden,-Bsymbolic)
 	# An attach tells by this whether a copy that a process has already is of the same build.
 	target_link_options(${name} PRIVATE -Wl,--build-id)
+endfunction()
+
+# The library for glibc as NAME, with further sources if any.
+function(add_preload_library name)
+	add_library(${name} SHARED ${preload_sources} ${ARGN})
+	set_preload_options(${name})
+	target_compile_options(${name} PRIVATE -ftls-model=initial-exec)
+	target_link_options(${name} PRIVATE -Wl,-z,defs,--version-script=${PROJECT_SOURCE_DIR}/preload/exports.map)
 endfunction()
 
 set(preload_sources ${sources} CACHE INTERNAL "")
 add_preload_library(heaptrack_preload)
 set_target_properties(heaptrack_preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HEAPTRACK_PRIVATE_OUTPUT})
+
+include(platform/musl/library.cmake)
 
 install(TARGETS heaptrack_preload LIBRARY DESTINATION ${HEAPTRACK_PRIVATE_DIR})
 install(FILES heaptrack_api.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -41,7 +41,8 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 {
 	struct recording *recording = CONTAINER_OF(ledger, struct recording, ledger);
 	if (op == WIRE_EXIT) {
-		recording->exit_status = (int)(value & 0xff);
+		recording->has_called_exit = true;
+		recording->exit_status = value == WIRE_EXIT_UNKNOWN ? STATUS_UNKNOWN : (int)(value & 0xff);
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_END);
 	} else if (value == WIRE_TEXT_MARK) {
 		ledger_add_time(ledger, ledger->now_ms);

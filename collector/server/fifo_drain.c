@@ -66,7 +66,7 @@ void fifo_drain_finish(struct recording *recording)
 		recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: the search needs shared memory");
 	/* Through the window, the process would have said so itself. */
 	int status = recording->wait_status;
-	bool exited_unheard = recording->end == RECORDING_DIED && recording->exit_status == STATUS_UNKNOWN &&
+	bool exited_unheard = recording->end == RECORDING_DIED && !recording->has_called_exit &&
 			      status != STATUS_UNKNOWN && WIFEXITED(status);
 	if (!fifo->sees_window && (was_long_closed || exited_unheard) && !recording->exec_path &&
 	    !recording->file.header->stop_cause)

@@ -69,6 +69,7 @@ struct recording {
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
 	pid_t parent_pid;
 	int exit_status; /* What the program passed to exit. */
+	bool has_called_exit;
 	char *exec_path; /* The program that it said it was about to run. */
 	struct buffer command_line;
 	struct part_state part;

@@ -1,7 +1,14 @@
-/* Reads the command line of glibc's loader, run as in `ld.so --library-path lib ./program`. Safe inside the program. */
+/* Reads the command line of a loader, run as in `ld.so --library-path lib ./program`. Safe inside the program. */
 #pragma once
 
+#include <stdbool.h>
 #include <string.h>
+
+static inline bool loader_is_musls(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return strncmp(slash ? slash + 1 : path, "ld-musl", strlen("ld-musl")) == 0;
+}
 
 /* Returns the word that names the program to run, or NULL. */
 static inline const char *loader_find_program(char *const *command)

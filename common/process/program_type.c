@@ -10,8 +10,10 @@
 #include <sys/xattr.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/files.h"
 #include "common/base/loader_arguments.h"
 #include "common/base/macros.h"
+#include "common/protocol/wire.h"
 
 /* The linker points this at the header of our own file, which says what processor we were built for. */
 extern const ElfW(Ehdr) own_header __asm__("__ehdr_start");
@@ -58,7 +60,7 @@ static enum program_type type_of_elf(Elf *elf, int fd)
 	char loader[PATH_MAX] = "";
 	if (pread(fd, loader, MIN(segment.p_filesz, sizeof loader - 1), segment.p_offset) <= 0)
 		return PROGRAM_UNKNOWN;
-	return strstr(loader, "ld-musl") ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
+	return loader_is_musls(loader) ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
 }
 
 static void inspect_elf(int fd, struct program *program)
@@ -120,16 +122,28 @@ void program_inspect(const char *path, struct program *program)
 const char *program_inspect_command(const char *path, char *const *command, struct program *program)
 {
 	program_inspect(path, program);
-	if (strstr(program->path, "ld-musl"))
+	/* Not every build of musl gives its loader a library's name. */
+	bool is_musls = (program->is_loader || program->type == PROGRAM_STATIC) && loader_is_musls(program->path);
+	if (is_musls)
 		program->type = PROGRAM_MUSL;
-	const char *given =
-		program->is_loader && program->type == PROGRAM_DYNAMIC ? loader_find_program(command) : NULL;
+	const char *given = program->is_loader || is_musls ? loader_find_program(command) : NULL;
 	if (!given)
 		return command[0];
 	program_inspect(given, program);
+	if (program->type == PROGRAM_DYNAMIC || program->type == PROGRAM_MUSL || program->type == PROGRAM_UNKNOWN)
+		program->type = is_musls ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
 	/* The loader only maps the file, so its setuid bit and its capabilities have no effect. */
 	program->privilege = PRIVILEGE_NONE;
 	return given;
+}
+
+bool program_can_load_musl_library(const char *name, struct error *err)
+{
+	AUTO_FREE char *path = private_file_path(PRELOAD_FILE_NAME PRELOAD_MUSL_SUFFIX);
+	return access(path, F_OK) == 0 ||
+	       fail(err,
+		    "%s uses musl, and heaptrack was built without that; install musl-tools and build heaptrack again",
+		    name);
 }
 
 bool program_can_load_library(const struct program *program, const char *name, struct error *err)
@@ -139,7 +153,7 @@ bool program_can_load_library(const struct program *program, const char *name, s
 		return fail(err, "%s is statically linked, so no library can be loaded into it; link it dynamically",
 			    name);
 	case PROGRAM_MUSL:
-		return fail(err, "%s uses musl, and heaptrack's library needs glibc; use a glibc build of it", name);
+		return program_can_load_musl_library(name, err);
 	case PROGRAM_32_BIT:
 		return fail(err, "%s is a 32-bit program, and heaptrack's library is 64-bit; use a 64-bit build of it",
 			    name);

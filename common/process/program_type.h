@@ -10,7 +10,7 @@ enum program_type {
 	PROGRAM_UNKNOWN, /* Unreadable, or neither ELF nor a script: only trying will tell. */
 	PROGRAM_DYNAMIC, /* Dynamically linked with glibc, for our machine. */
 	PROGRAM_STATIC,
-	PROGRAM_MUSL,
+	PROGRAM_MUSL, /* Dynamically linked with musl, for our machine. */
 	PROGRAM_32_BIT,
 	PROGRAM_OTHER_MACHINE,
 };
@@ -34,4 +34,5 @@ const char *program_inspect_command(const char *path, char *const *command, stru
 
 /* Each of these is false with the cause and a remedy. They speak of the program as `name`. */
 bool program_can_load_library(const struct program *program, const char *name, struct error *err);
+bool program_can_load_musl_library(const char *name, struct error *err);
 bool program_honours_preload(const struct program *program, const char *name, struct error *err);

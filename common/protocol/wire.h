@@ -18,6 +18,10 @@
 #define WIRE_VERSION 8
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
+/* The path of the build for musl is that of the other with this after it. */
+#define PRELOAD_MUSL_SUFFIX ".musl"
+
+enum { WIRE_EXIT_UNKNOWN = 0x100 };
 
 /* A session is one string: the abstract socket's name, the process's password, the collector's password, a letter for
  * the transport, and the path of a socket file for processes in other network namespaces. */
@@ -232,7 +236,7 @@ enum wire_op {
 	WIRE_MODULE, /* Then a wire_module. */
 	WIRE_UNLOAD, /* Value: the module's start. */
 	WIRE_PAUSE,  /* Value: 1 to pause, 0 to resume. */
-	WIRE_EXIT,   /* Value: the status. The thread waits until this has been taken. */
+	WIRE_EXIT,   /* Value: the status, or WIRE_EXIT_UNKNOWN. The thread waits until this has been taken. */
 	WIRE_BYPASS, /* After an attach. Then the addresses of the real malloc, calloc, realloc and free. */
 	WIRE_TEXT,   /* Value: a wire_text. Then the text. */
 

@@ -165,8 +165,10 @@ bool session_init(struct session *session, const struct options *options, const 
 {
 	*session = (struct session){ options, .control_fd = -1, .folder_fd = -1,
 				     .library_path = private_file_path(PRELOAD_FILE_NAME) };
-	AUTO_CLOSE int library_fd = open(session->library_path, O_RDONLY | O_CLOEXEC);
-	if (library_fd < 0)
+	AUTO_FREE char *library_folder = must_format(
+		"%.*s", (int)(path_base_name(session->library_path) - session->library_path), session->library_path);
+	AUTO_CLOSE int library_fd = open(library_folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (library_fd < 0 || access(session->library_path, R_OK) != 0)
 		return fail(err, "cannot open %s: %s; build or install heaptrack again", session->library_path,
 			    strerror(errno));
 	int pair[2];
@@ -189,11 +191,11 @@ bool session_init(struct session *session, const struct options *options, const 
 		cleanup_close(&entrances[i]);
 	if (!started)
 		return false;
-	/* LD_PRELOAD has no quoting, so an awkward path is replaced by that of the collector's descriptor. */
-	if (strpbrk(session->library_path, " :$") || strlen(session->library_path) >= WIRE_PATH_BYTES) {
+	/* LD_PRELOAD has no quoting, so an awkward path leads through the collector's descriptor of its folder. */
+	if (strpbrk(session->library_path, " \t\n:$") || strlen(session->library_path) >= WIRE_PATH_BYTES) {
 		free(session->library_path);
-		session->library_path =
-			must_format("/proc/%d/fd/%d", pid_in_proc(session->collector), CONTROL_LIBRARY_FD);
+		session->library_path = must_format("/proc/%d/fd/%d/" PRELOAD_FILE_NAME,
+						    pid_in_proc(session->collector), CONTROL_LIBRARY_FD);
 	}
 	return true;
 }

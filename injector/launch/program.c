@@ -8,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/macros.h"
+#include "common/process/program_type.h"
 #include "common/protocol/wire.h"
 #include "injector/command/messages.h"
 
@@ -84,7 +85,11 @@ static void exec_in_debugger(char **variables, size_t count, const struct option
 
 void exec_program(const struct options *options, const char *path, const char *library_path, const char *session_id)
 {
-	char *variables[4] = { in_front_of_variable(library_path, "LD_PRELOAD"),
+	struct program program;
+	program_inspect_command(path, options->command, &program);
+	AUTO_FREE char *build =
+		must_format("%s%s", library_path, program.type == PROGRAM_MUSL ? PRELOAD_MUSL_SUFFIX : "");
+	char *variables[4] = { in_front_of_variable(build, "LD_PRELOAD"),
 			       must_format(SESSION_VARIABLE "=%s", session_id) };
 	size_t count = 2;
 	if (options->python_objects)

@@ -9,9 +9,10 @@
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 #define PRELOAD_SEPARATORS ": "
 #define HIDDEN_VARIABLE "HEAPTRACK_" /* As long as the name that it is written over. */
+#define QUOTED_QUOTE "'\\''"
 #define RESTORED_VARIABLE "HEAPTRACK_RESTORED"
 
-enum { SPARE_BYTES = 160, ADDED_ENTRIES = 4, MAX_RESTARTS = 9 };
+enum { SPARE_BYTES = 200, ADDED_ENTRIES = 4, MAX_RESTARTS = 9 };
 
 /* The digit in RESTORED_VARIABLE when this program started, or -1. From 1 on, the library hides. */
 static int restarts = -1;
@@ -28,13 +29,31 @@ static size_t next_library(const char **list)
 	return strcspn(*list, PRELOAD_SEPARATORS);
 }
 
-static bool is_our_library(const char *path, size_t length)
+static bool is_joined(const char *text, size_t length, const char *start, const char *end)
 {
-	const char *ours = recording_inheritance.library_path;
-	return length == strlen(ours) && memcmp(path, ours, length) == 0;
+	size_t start_length = strlen(start);
+	return length == start_length + strlen(end) && memcmp(text, start, start_length) == 0 &&
+	       memcmp(text + start_length, end, length - start_length) == 0;
 }
 
-enum environment_state environment_inspect(char *const *environment)
+static const char *library_suffix(bool for_musl)
+{
+	return for_musl ? PRELOAD_MUSL_SUFFIX : "";
+}
+
+static bool is_build(const char *path, size_t length, bool for_musl)
+{
+	return is_joined(path, length, recording_inheritance.library_path, library_suffix(for_musl));
+}
+
+/* A process that never joined the recording has not been told the path, but was loaded by it. */
+static bool is_our_library(const char *path, size_t length)
+{
+	return is_build(path, length, false) || is_build(path, length, true) ||
+	       (hook_setting.preloaded && is_joined(path, length, image_own_map()->l_name, ""));
+}
+
+enum environment_state environment_inspect(char *const *environment, bool for_musl)
 {
 	const char *session = libc_find_variable(environment, SESSION_VARIABLE);
 	if (!session)
@@ -47,7 +66,7 @@ enum environment_state environment_inspect(char *const *environment)
 	/* Ours must be the first: an allocator in front of it would hide every call. */
 	const char *list = libc_find_variable(environment, PRELOAD_VARIABLE) ?: "";
 	size_t length = next_library(&list);
-	return is_our_library(list, length) ? ENVIRONMENT_READY : ENVIRONMENT_PLAIN;
+	return is_build(list, length, for_musl) ? ENVIRONMENT_READY : ENVIRONMENT_PLAIN;
 }
 
 void environment_hide_library(void)
@@ -55,9 +74,10 @@ void environment_hide_library(void)
 	const char *digit = libc_find_variable(libc_environment(), RESTORED_VARIABLE);
 	char *list = libc_find_variable(libc_environment(), PRELOAD_VARIABLE);
 	restarts = digit ? *digit - '0' : -1;
-	size_t length = list ? strcspn(list, PRELOAD_SEPARATORS) : 0, own_length = strlen(PRELOAD_FILE_NAME);
+	const char *name = LIBC_IS_MUSL ? PRELOAD_FILE_NAME PRELOAD_MUSL_SUFFIX : PRELOAD_FILE_NAME;
+	size_t length = list ? strcspn(list, PRELOAD_SEPARATORS) : 0, own_length = strlen(name);
 	if (restarts < 1 || !hook_setting.preloaded || length < own_length ||
-	    memcmp(list + length - own_length, PRELOAD_FILE_NAME, own_length) != 0)
+	    memcmp(list + length - own_length, name, own_length) != 0)
 		return;
 	/* The change is made in place, because some runtimes look for the auxiliary vector behind the array's end. */
 	if (list[length]) {
@@ -103,10 +123,11 @@ size_t environment_room(char *const *environment)
 }
 
 /* Returns the end of the variable, or NULL if it names no library. */
-static char *write_preloads(char *text, const char *others, bool recorded)
+static char *write_preloads(char *text, const char *others, bool recorded, bool for_musl)
 {
 	char *list = stpcpy(text, PRELOAD_VARIABLE "=");
-	char *end = recorded ? stpcpy(list, recording_inheritance.library_path) : list;
+	char *end =
+		recorded ? stpcpy(stpcpy(list, recording_inheritance.library_path), library_suffix(for_musl)) : list;
 	for (size_t length; (length = next_library(&others)); others += length) {
 		if (is_our_library(others, length))
 			continue;
@@ -118,7 +139,7 @@ static char *write_preloads(char *text, const char *others, bool recorded)
 	return end == list ? NULL : end + 1;
 }
 
-void environment_copy(char *const *environment, enum environment_use use, char **room)
+void environment_copy(char *const *environment, enum environment_use use, bool for_musl, char **room)
 {
 	size_t count = entry_count(environment);
 	bool recorded = use != ENVIRONMENT_UNRECORDED;
@@ -127,7 +148,7 @@ void environment_copy(char *const *environment, enum environment_use use, char *
 		if (!is_variable(environment[i], PRELOAD_VARIABLE) && !is_variable(environment[i], SESSION_VARIABLE) &&
 		    !is_variable(environment[i], RESTORED_VARIABLE) && !is_variable(environment[i], HIDDEN_VARIABLE))
 			*room++ = environment[i];
-	char *end = write_preloads(text, libc_find_variable(environment, PRELOAD_VARIABLE) ?: "", recorded);
+	char *end = write_preloads(text, libc_find_variable(environment, PRELOAD_VARIABLE) ?: "", recorded, for_musl);
 	if (end)
 		*room++ = text;
 	if (end && recorded) {
@@ -140,21 +161,29 @@ void environment_copy(char *const *environment, enum environment_use use, char *
 
 size_t environment_command_room(const char *command)
 {
-	return variables_bytes() + strlen(command);
+	size_t bytes = variables_bytes();
+	for (; *command; command++)
+		bytes += *command == '\'' ? strlen(QUOTED_QUOTE) : 1;
+	return bytes;
 }
 
-bool environment_prefix_command(const char *command, char *room)
+/* The second shell has the library, and so gives each program that it runs the build that it needs. */
+bool environment_prefix_command(const char *command, bool for_musl, char *room)
 {
 	const char *library = recording_inheritance.library_path, *session = recording_inheritance.session;
 	const char *parts[] = { "export " PRELOAD_VARIABLE "='",
 				library,
+				library_suffix(for_musl),
 				"'\"${LD_PRELOAD:+:$LD_PRELOAD}\" " SESSION_VARIABLE "='",
 				session,
 				restarts_of(environ, ENVIRONMENT_FOR_CHILD) ? "' " RESTORED_VARIABLE "=1; " : "'; ",
-				command };
+				"exec /bin/sh -c '" };
 	if (strchr(library, '\'') || strchr(session, '\''))
 		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
 		room = stpcpy(room, parts[i]);
+	for (; *command; command++)
+		room = *command == '\'' ? stpcpy(room, QUOTED_QUOTE) : mempcpy(room, command, 1);
+	stpcpy(room, "' sh");
 	return true;
 }

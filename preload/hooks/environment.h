@@ -14,7 +14,8 @@ enum environment_state {
 	ENVIRONMENT_FOREIGN, /* It is for another heaptrack, which this process is running. */
 };
 
-enum environment_state environment_inspect(char *const *environment);
+/* `for_musl`, here and below, says which build of the library the new program needs. */
+enum environment_state environment_inspect(char *const *environment, bool for_musl);
 
 /* Call once, from the constructor. */
 void environment_hide_library(void);
@@ -28,10 +29,10 @@ size_t environment_room(char *const *environment);
 enum environment_use { ENVIRONMENT_UNRECORDED, ENVIRONMENT_FOR_CHILD, ENVIRONMENT_FOR_SUCCESSOR };
 
 /* Copies the environment, with the library and the session added or taken out. Other preloads are kept. */
-void environment_copy(char *const *environment, enum environment_use use, char **room);
+void environment_copy(char *const *environment, enum environment_use use, bool for_musl, char **room);
 
-/* The room, in bytes, for a shell command with the variables set in front of it. */
+/* The room, in bytes, for a shell command that runs the shell again with the variables set. */
 size_t environment_command_room(const char *command);
 
 /* Fails if the variables cannot be quoted. */
-bool environment_prefix_command(const char *command, char *room);
+bool environment_prefix_command(const char *command, bool for_musl, char *room);

@@ -31,11 +31,22 @@ struct launch {
 	pid_t *pid; /* Or room for a pidfd. */
 	const posix_spawn_file_actions_t *actions;
 	const posix_spawnattr_t *attributes;
+	bool uses_musl; /* Known once the program has been inspected. */
 };
 
-static bool library_is_readable(void)
+static NOINLINE bool library_is_readable(bool for_musl)
 {
-	return SYSCALL(SYS_faccessat, AT_FDCWD, recording_inheritance.library_path, R_OK) == 0;
+	const char *path = recording_inheritance.library_path;
+	SCRATCH(scratch);
+	char *longer = for_musl ? scratch_take(&scratch, strlen(path) + sizeof PRELOAD_MUSL_SUFFIX) : NULL;
+	if (longer)
+		stpcpy(stpcpy(longer, path), PRELOAD_MUSL_SUFFIX);
+	return SYSCALL(SYS_faccessat, AT_FDCWD, for_musl ? longer : path, R_OK) == 0;
+}
+
+static bool uses_musl(enum executable_type type)
+{
+	return (type == EXECUTABLE_OTHER_LIBC) != LIBC_IS_MUSL;
 }
 
 static void note_unrecorded(const char *path, const char *reason)
@@ -56,7 +67,7 @@ static int run_with_copy(const struct launch *launch, char *const *environment, 
 	SCRATCH(scratch);
 	char **room = scratch_take(&scratch, environment_room(environment));
 	if (room) {
-		environment_copy(environment, use, room);
+		environment_copy(environment, use, launch->uses_musl, room);
 		int result = launch->run(launch, room);
 		if ((launch->spawn ? result : errno) != E2BIG)
 			return result;
@@ -86,11 +97,11 @@ static int announce_and_run(const struct launch *launch, char *const *environmen
 	return result;
 }
 
-static int run_recorded(const struct launch *launch, char *const *environment)
+static int run_recorded(struct launch *launch, char *const *environment)
 {
 	bool in_own_process, open = recording_is_open(&in_own_process);
 	bool replaces_us = in_own_process && !launch->spawn;
-	enum environment_state state = environment_inspect(environment);
+	enum environment_state state = environment_inspect(environment, LIBC_IS_MUSL);
 	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
 		return hook_setting.preloaded ? run_as(launch, environment, state, ENVIRONMENT_UNRECORDED)
 					      : launch->run(launch, environment);
@@ -105,18 +116,25 @@ static int run_recorded(const struct launch *launch, char *const *environment)
 	if (type == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 
-	bool loadable = type != EXECUTABLE_FOREIGN && library_is_readable();
+	launch->uses_musl = uses_musl(type);
+	if (type == EXECUTABLE_OTHER_LIBC)
+		state = environment_inspect(environment, launch->uses_musl);
+	bool loadable = type != EXECUTABLE_FOREIGN && library_is_readable(launch->uses_musl);
 	const char *name = name_of(launch);
 	if (state == ENVIRONMENT_FOREIGN)
 		note_unrecorded(name, "it belongs to another heaptrack's recording");
 	else if (type == EXECUTABLE_STATIC)
 		note_unrecorded(name, "it is static; link it dynamically");
 	else if (type == EXECUTABLE_FOREIGN)
-		note_unrecorded(name, "it is 32-bit or uses musl; build it for x86-64 and glibc");
+		note_unrecorded(name, "it is 32-bit or for another processor; use a 64-bit build for this one");
+	else if (!loadable && launch->uses_musl && library_is_readable(false))
+		note_unrecorded(
+			name,
+			"it uses musl, and heaptrack was built without that; install musl-tools and build it again");
 	else if (!loadable)
 		note_unrecorded(name,
 				"it cannot read heaptrack's library; install heaptrack where it can, or attach to it");
-	bool expected = !replaces_us && loadable && type == EXECUTABLE_LOADS_US && state != ENVIRONMENT_FOREIGN;
+	bool expected = !replaces_us && loadable && type != EXECUTABLE_STATIC && state != ENVIRONMENT_FOREIGN;
 	if (expected)
 		loadable = recording_expect_child(1);
 	int result = announce_and_run(launch, environment, state, loadable, replaces_us);
@@ -189,8 +207,8 @@ static int exec_list(const char *path, bool search, bool ends_in_environment, co
 	HOOK_AS(scope, symbol, int, name, pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions, \
 		const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
 	{ \
-		struct launch launch = { run_spawn, AT_FDCWD,   0,   path,    searches, \
-					 arguments, REAL(name), pid, actions, attributes }; \
+		struct launch launch = { run_spawn,  AT_FDCWD, 0,       path,       searches, arguments, \
+					 REAL(name), pid,      actions, attributes, false }; \
 		return run_recorded(&launch, environment); \
 	}
 
@@ -248,13 +266,14 @@ static int run_spawn(const struct launch *launch, char *const *environment)
 /* For good, and with the old array left as it is, since other threads may be reading it. */
 static void take_library_out_of_environ(void)
 {
-	if (!libc_find_variable(environ, SESSION_VARIABLE) || environment_inspect(environ) == ENVIRONMENT_FOREIGN)
+	if (!libc_find_variable(environ, SESSION_VARIABLE) ||
+	    environment_inspect(environ, false) == ENVIRONMENT_FOREIGN)
 		return;
 	long room = SYSCALL(SYS_mmap, 0, environment_room(environ), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 			    -1, 0);
 	if (room < 0)
 		return;
-	environment_copy(environ, ENVIRONMENT_UNRECORDED, (char **)room);
+	environment_copy(environ, ENVIRONMENT_UNRECORDED, false, (char **)room);
 	__atomic_store_n(&environ, (char **)room, __ATOMIC_RELEASE);
 }
 
@@ -267,7 +286,11 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 		take_library_out_of_environ();
 		return command;
 	}
-	bool in_own_process;
+	/* A loader gives up on the library's other build. */
+	enum executable_type shell = executable_inspect(AT_FDCWD, "/bin/sh", false, NULL);
+	if (shell == EXECUTABLE_OTHER_LIBC || shell == EXECUTABLE_FOREIGN)
+		take_library_out_of_environ();
+	bool in_own_process, for_musl = uses_musl(shell);
 	if (!command || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
 		return command;
 	if (!recording_is_open(&in_own_process)) {
@@ -277,16 +300,18 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 		return command;
 	}
 	/* The shell itself would open a socket before it got to the command. */
-	if (!sandbox_allows_shared_memory() && environment_inspect(environ) == ENVIRONMENT_PLAIN)
+	if (!sandbox_allows_shared_memory() && environment_inspect(environ, for_musl) == ENVIRONMENT_PLAIN)
 		take_library_out_of_environ();
-	enum environment_state state = environment_inspect(environ);
+	enum environment_state state = environment_inspect(environ, for_musl);
 	if (state == ENVIRONMENT_READY && !recording_expect_child(1))
 		take_library_out_of_environ();
 	if (state != ENVIRONMENT_PLAIN)
 		return command;
 	size_t bytes = environment_command_room(command);
-	char *room = bytes < max_argument_bytes && library_is_readable() ? scratch_take(scratch, bytes) : NULL;
-	if (room && environment_prefix_command(command, room))
+	char *room = bytes < max_argument_bytes && shell != EXECUTABLE_FOREIGN && library_is_readable(for_musl)
+			     ? scratch_take(scratch, bytes)
+			     : NULL;
+	if (room && environment_prefix_command(command, for_musl, room))
 		return room;
 	note_unrecorded("sh", "heaptrack's variables cannot be put in front of its command");
 	return command;

@@ -34,6 +34,11 @@ static bool has_soname(long fd, long dynamic_offset)
 	return entry.d_tag == DT_SONAME;
 }
 
+static enum executable_type type_for_loader(const char *path)
+{
+	return loader_is_musls(path) == LIBC_IS_MUSL ? EXECUTABLE_LOADS_US : EXECUTABLE_OTHER_LIBC;
+}
+
 static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 {
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != MACHINE_ELF)
@@ -48,7 +53,7 @@ static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 		if (segment.p_type != PT_INTERP)
 			continue;
 		SYSCALL(SYS_pread64, fd, loader, sizeof loader - 1, segment.p_offset);
-		return strstr(loader, "ld-musl") ? EXECUTABLE_FOREIGN : EXECUTABLE_LOADS_US;
+		return type_for_loader(loader);
 	}
 	return dynamic_offset && has_soname(fd, dynamic_offset) ? EXECUTABLE_LOADER : EXECUTABLE_STATIC;
 }
@@ -130,11 +135,9 @@ static enum executable_type find_and_inspect(int folder_fd, const char *path, bo
 enum executable_type executable_inspect(int folder_fd, const char *path, bool search, char *const *arguments)
 {
 	enum executable_type type = find_and_inspect(folder_fd, path, search);
-	if (type != EXECUTABLE_LOADER)
+	if (type != EXECUTABLE_LOADER && !(type == EXECUTABLE_STATIC && loader_is_musls(path)))
 		return type;
-	if (strstr(path, "ld-musl"))
-		return EXECUTABLE_FOREIGN;
 	const char *program = loader_find_program(arguments);
 	type = program ? inspect_path(AT_FDCWD, program, SCRIPT_DEPTH) : EXECUTABLE_ABSENT;
-	return type == EXECUTABLE_STATIC || type == EXECUTABLE_FOREIGN ? type : EXECUTABLE_LOADS_US;
+	return type == EXECUTABLE_STATIC || type == EXECUTABLE_FOREIGN ? type : type_for_loader(path);
 }

@@ -5,10 +5,11 @@
 
 enum executable_type {
 	EXECUTABLE_ABSENT,
-	EXECUTABLE_LOADS_US, /* Or it cannot be told. */
+	EXECUTABLE_LOADS_US,   /* Or it cannot be told. */
+	EXECUTABLE_OTHER_LIBC, /* It needs the library's other build: that for musl or that for glibc. */
 	EXECUTABLE_STATIC,
 	EXECUTABLE_LOADER,  /* ld.so itself. executable_inspect() judges the program that it is given instead. */
-	EXECUTABLE_FOREIGN, /* For another machine or another C library. */
+	EXECUTABLE_FOREIGN, /* For another processor, or 32-bit. */
 };
 
 /* An empty path stands for `folder_fd` itself. With `search`, a bare name is looked up in PATH. */

@@ -10,8 +10,6 @@ enum {
 	/* Time during which the collector has the thread stopped does not count. */
 	NAP_MS = 100,
 	MOST_NAPS = 300,
-	/* Between a handler and the program: exit or quick_exit, and their loop. */
-	EXIT_FRAMES = 2,
 	/* A program that takes its own signals from a descriptor survives them, and may send many. */
 	MOST_SIGNAL_SEARCHES = 3,
 };
@@ -73,24 +71,24 @@ void leak_search_hold_for_signal(const struct call_frame *frame)
 
 static void hold_in_exit(UNUSED int status, UNUSED void *argument)
 {
-	hold(CALL_FRAME, EXIT_FRAMES, false);
+	hold(CALL_FRAME, LIBC_EXIT_FRAMES, false);
 	KEEP_FRAME();
 }
 
 static void hold_in_quick_exit(void)
 {
-	hold(CALL_FRAME, EXIT_FRAMES, false);
+	hold(CALL_FRAME, LIBC_EXIT_FRAMES, false);
 	KEEP_FRAME();
 }
 
 __attribute__((constructor)) static void when_loaded(void)
 {
-	at_quick_exit(hold_in_quick_exit);
+	libc_at_quick_exit(hold_in_quick_exit);
 }
 
 /* A handler that is added now runs after the last destructor, however late the library was loaded. */
 __attribute__((destructor)) static void among_destructors(void)
 {
 	if (leak_search_is_wanted())
-		on_exit(hold_in_exit, NULL);
+		libc_on_exit(hold_in_exit);
 }

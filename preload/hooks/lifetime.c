@@ -75,6 +75,8 @@ static void describe_process(void)
 	if (hook_setting.redirection_failed)
 		recorder_note_text(WIRE_TEXT_MISSING,
 				   "some calls could not be redirected to heaptrack, and are not recorded");
+	if (libc_shortcoming())
+		recorder_note_text(WIRE_TEXT_MISSING, libc_shortcoming());
 	send_suppressions();
 }
 
@@ -131,7 +133,7 @@ static void before_exit(int status, UNUSED void *argument)
 	if (!sender)
 		return;
 	/* The collector takes a last look at the process. */
-	sender_send(sender, WIRE_EXIT, status & 0xff, NULL, 0);
+	sender_send(sender, WIRE_EXIT, libc_exit_code(status), NULL, 0);
 	sender_wait(sender);
 	sender_release(sender);
 }
@@ -162,6 +164,8 @@ void start_early(void)
 
 __attribute__((constructor)) static void when_loaded(void)
 {
+	/* This comes first because musl allocates for it, which must not be recorded. */
+	libc_at_fork(before_fork, interrupted_fork_finish_in_parent, after_fork_in_child);
 	struct sender *sender = recorder_enter(CALL_FRAME);
 	if (sender) {
 		modules_announce_all(sender);
@@ -170,9 +174,8 @@ __attribute__((constructor)) static void when_loaded(void)
 	environment_hide_library();
 	find_default_suppressions();
 	describe_process();
-	pthread_atfork(before_fork, interrupted_fork_finish_in_parent, after_fork_in_child);
 	/* At launch this precedes the loader's own handler, so it runs after every destructor. */
-	on_exit(before_exit, NULL);
+	libc_on_exit(before_exit);
 }
 
 /* Before an attach, for each seccomp filter that could kill the process. */

@@ -1,7 +1,6 @@
 #include "preload/platform/image.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 
 #include "common/base/cursor.h"
 #include "common/base/macros.h"
@@ -41,8 +40,10 @@ bool image_read(const struct link_map *map, struct image *image)
 {
 	image->map = map;
 	/* The main program may have gaps, for which the loader reports each piece apart. */
-	if (map == _r_debug.r_map)
-		return elf_image_read(NULL, map->l_addr, getauxval(AT_PHDR), getauxval(AT_PHNUM), &image->elf);
+	if (map == _r_debug.r_map) {
+		struct libc_segments segments = libc_program_segments();
+		return elf_image_read(NULL, map->l_addr, segments.address, segments.count, &image->elf);
+	}
 	struct address_range range;
 	if (!libc_find_module((uintptr_t)map->l_ld, &range) ||
 	    !(is_elf_header(range.start) || is_elf_header(range.start = map->l_addr)))

@@ -1,6 +1,8 @@
 /* All that the library knows about the processor and the C library. Each has a folder with the same names in it. */
 #pragma once
 
+#include <features.h>
+
 #if defined(__x86_64__)
 #include "preload/platform/x86_64/go.h"
 #include "preload/platform/x86_64/machine.h"
@@ -15,4 +17,8 @@
 #error "heaptrack does not support this processor"
 #endif
 
+#ifdef __GLIBC__
 #include "preload/platform/glibc/libc.h"
+#else
+#include "preload/platform/musl/libc.h"
+#endif

@@ -173,7 +173,9 @@ static void redirect_module(const struct image *image)
 	const struct elf_image *elf = &image->elf;
 	visit_slots(image, elf->plt_relocations, elf->plt_relocations_bytes, 0, visit);
 	visit_slots(image, elf->relocations, elf->relocations_bytes, elf->relative_relocation_count, visit);
-	if (!hook_setting.preloaded && !only_allocates)
+	/* The loader copies some variables of libraries into the program, with the pointers that they start with. */
+	bool has_copies = !LIBC_BINDS_HOOKS_BY_NAME && image->map == image_loader->r_map;
+	if ((!hook_setting.preloaded || has_copies) && !only_allocates)
 		redirect_variables(image);
 }
 
@@ -214,4 +216,5 @@ void redirect_to_hooks(void)
 	}
 	visit_other_modules(redirect_definitions);
 	visit_other_modules(redirect_module);
+	libc_bypass_inner_calls();
 }

@@ -27,7 +27,7 @@ struct thread {
 	struct sender sender;
 };
 
-extern _Thread_local struct thread *thread_current __attribute__((tls_model("initial-exec"), visibility("hidden")));
+extern _Thread_local struct thread *thread_current __attribute__((visibility("hidden")));
 
 /* Used under the process's lock. An entry outlives its thread, since a thread allocates after its last destructor. */
 struct thread_registry {

@@ -61,7 +61,7 @@ def test_static():
 @h.needs("musl-gcc")
 def test_musl():
     target = h.Process(h.build("attach_registers.c", compiler="musl-gcc")).ready()
-    expect_untouched(target, "uses musl", "glibc build")
+    expect_untouched(target, "has not loaded glibc", "glibc build")
 
 
 def test_32_bit():

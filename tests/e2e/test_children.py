@@ -107,12 +107,6 @@ def test_setuid_child_runs_and_is_mentioned():
     assert process.out == "OK\n" and "peak is not recorded: it may be setuid" in process.err
 
 
-@h.needs("musl-gcc")
-def test_musl_child_is_left_alone():
-    process = h.record("sh", "-c", f"{h.build('peak.c', compiler='musl-gcc')} && true").succeeds()
-    assert process.out == "OK\n" and "uses musl" in process.err and "Error" not in process.err
-
-
 def test_wrapper_of_a_static_program_is_a_failure():
     process = h.record("env", h.build("peak.c", "-static"))
     assert process.wait() == 125 and process.out == "OK\n" and "static" in process.err

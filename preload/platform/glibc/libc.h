@@ -3,9 +3,12 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/single_threaded.h>
 #include <unistd.h>
 
@@ -30,6 +33,12 @@ extern void *__libc_stack_end;
 LIBC_MAY_LACK(_dl_find_object);
 LIBC_MAY_LACK(__libc_single_threaded);
 
+enum {
+	LIBC_IS_MUSL = false,
+	LIBC_BINDS_HOOKS_BY_NAME = true, /* The library exports the standard allocation and mapping functions. */
+	LIBC_EXIT_FRAMES = 2,            /* Between a handler and the program: exit or quick_exit, and their loop. */
+};
+
 struct address_range {
 	uintptr_t start, end;
 };
@@ -38,6 +47,16 @@ struct address_range {
 struct libc_tls_index {
 	uintptr_t module, offset;
 };
+
+struct libc_segments {
+	uintptr_t address;
+	size_t count;
+};
+
+static inline struct libc_segments libc_program_segments(void)
+{
+	return (struct libc_segments){ getauxval(AT_PHDR), getauxval(AT_PHNUM) };
+}
 
 const struct link_map *libc_search_module_list(uintptr_t address, struct address_range *range);
 
@@ -116,4 +135,38 @@ static inline struct address_range libc_thread_stack(uintptr_t thread_pointer)
 			return (struct address_range){ start, thread_pointer };
 	}
 	return (struct address_range){ (uintptr_t)__libc_stack_end - MAIN_GAP_BYTES, (uintptr_t)__libc_stack_end };
+}
+
+/* Handlers run in the reverse of the order in which they were added. Adding one may allocate. */
+static inline void libc_on_exit(void (*handler)(int status, void *unused))
+{
+	on_exit(handler, NULL);
+}
+
+/* For WIRE_EXIT, from what such a handler or _exit is given. */
+static inline uint64_t libc_exit_code(int status)
+{
+	return status & 0xff;
+}
+
+static inline void libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+	pthread_atfork(before, in_parent, in_child);
+}
+
+static inline void libc_at_quick_exit(void (*handler)(void))
+{
+	at_quick_exit(handler);
+}
+
+/* After a redirection, keeps one call of the program's from passing two hooks. glibc's entries call no others by name.
+ */
+static inline void libc_bypass_inner_calls(void)
+{
+}
+
+/* What this version of the C library makes a recording lack, or NULL. */
+static inline const char *libc_shortcoming(void)
+{
+	return NULL;
 }
