@@ -45,6 +45,11 @@ static bool read_for_elf(void *space, uint64_t address, void *bytes, size_t leng
 	return space_read(space, address, bytes, length);
 }
 
+struct elf_memory space_memory(struct address_space *space)
+{
+	return (struct elf_memory){ read_for_elf, space };
+}
+
 uint64_t space_next_page(struct address_space *space, uint64_t page)
 {
 	page += MACHINE_PAGE_BYTES;
@@ -82,7 +87,7 @@ static uint64_t add_module(struct address_space *space, struct space_module modu
 		struct space_module data = module;
 		data.image.start = process_maps_find(&space->maps, module.data.start)->start;
 		*ARRAY_APPEND(&space->modules) = data;
-		module.image.end = module.image.code_end;
+		module.image.end = module.image.read_only_end;
 		module.data = (struct range){ module.image.start, module.image.start };
 	}
 	*ARRAY_APPEND(&space->modules) = module;

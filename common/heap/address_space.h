@@ -38,6 +38,7 @@ struct space_source {
 enum { SPACE_CACHED_PAGES = 1024 };
 
 struct address_space {
+	const struct processor *processor;
 	struct process_maps maps;
 	ARRAY(struct thread_state) threads;
 	ARRAY(struct space_module) modules; /* In rising order of address. */
@@ -50,7 +51,7 @@ struct address_space {
 	} * cache;
 };
 
-/* For a source, once it has filled in the maps. */
+/* For a source, once it has filled in the processor, the threads and the maps. */
 void space_start(struct address_space *space, const struct space_source *source, void *context);
 void space_deinit(struct address_space *space);
 
@@ -58,6 +59,8 @@ void space_deinit(struct address_space *space);
 const uint64_t *space_words(struct address_space *space, uint64_t address);
 
 bool space_read(struct address_space *space, uint64_t address, void *bytes, size_t length);
+
+struct elf_memory space_memory(struct address_space *space);
 
 /* An aligned word, or 0 if it cannot be read. */
 static inline uint64_t space_word(struct address_space *space, uint64_t address)

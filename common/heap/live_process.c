@@ -16,6 +16,7 @@ struct live_source {
 	int memory_fd, pagemap_fd; /* The first is borrowed. */
 	const struct process_maps *maps;
 	struct ranges used;
+	int page_shift;
 	uint64_t window_tag, window[PAGEMAP_WINDOW];
 };
 
@@ -29,7 +30,7 @@ static bool read_page(void *context, uint64_t address, void *page)
 static unsigned page_state(void *context, uint64_t address)
 {
 	struct live_source *live = context;
-	uint64_t number = address / MACHINE_PAGE_BYTES, window = number / PAGEMAP_WINDOW;
+	uint64_t number = address >> live->page_shift, window = number / PAGEMAP_WINDOW;
 	if (live->window_tag != window + 1) {
 		live->window_tag = 0;
 		if (pread(live->pagemap_fd, live->window, sizeof live->window, (off_t)(window * sizeof live->window)) <
@@ -67,7 +68,7 @@ static void close_source(void *context)
 
 static void read_thread(const struct target *target, const struct stopped_thread *stopped, struct thread_state *thread)
 {
-	*thread = (struct thread_state){ .tid = stopped->tracee.tid };
+	*thread = (struct thread_state){ .processor = processor_for_elf(MACHINE_ELF), .tid = stopped->tracee.tid };
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	if (proc_read(thread->tid, "comm", &name))
 		memcpy(thread->name, name.bytes, MIN(strcspn(name.bytes, "\n"), sizeof thread->name - 1));
@@ -79,7 +80,7 @@ static void read_thread(const struct target *target, const struct stopped_thread
 	thread_state_set_registers(thread, &registers);
 	struct vector_state vectors;
 	if (vector_state_read(thread->tid, &vectors))
-		thread_state_set_vectors(thread, vectors.bytes, vectors.length);
+		thread_state_set_vectors(thread, &vectors);
 }
 
 void live_process_note_watched(const struct stopped_process *process, struct graph *graph)
@@ -114,12 +115,14 @@ bool live_process_open(const struct stopped_process *process, struct address_spa
 		return false;
 	struct live_source *live = must_calloc(1, sizeof *live);
 	live->tid = tid;
+	live->page_shift = __builtin_ctz(getpagesize());
 	live->memory_fd = process->target.memory_fd;
 	live->pagemap_fd = open(proc_path(tid, "pagemap").text, O_RDONLY | O_CLOEXEC);
 	live->maps = &space->maps;
 	for (size_t i = 0; i < space->maps.mappings.count; i++)
 		page_map_find_used(live->pagemap_fd, &space->maps.mappings.items[i], &live->used);
 	ranges_settle(&live->used);
+	space->processor = processor_for_elf(MACHINE_ELF);
 	space_start(space, &source, live);
 	return true;
 }

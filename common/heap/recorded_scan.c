@@ -112,7 +112,7 @@ static void add_resized_blocks(struct attempt *attempt)
 	}
 	for (size_t i = 0; bytes && i < attempt->space.threads.count; i++) {
 		const struct thread_state *thread = &attempt->space.threads.items[i];
-		for (size_t k = 0; k < GENERAL_REGISTER_COUNT; k++)
+		for (size_t k = 0; k < thread->processor->general_count; k++)
 			add_if_resized(attempt, thread->general[k], bytes);
 		for (uint64_t offset = 0; offset < RESIZE_FRAMES_BYTES; offset += sizeof offset)
 			add_if_resized(attempt, space_word(&attempt->space, thread->stack_pointer + offset), bytes);

@@ -115,11 +115,21 @@ static char *thread_part_name(const char *part, const struct thread_state *state
 	return must_format("%s of thread %d", part, state->tid);
 }
 
-/* A thread that called into libc to wait has nothing below its stack pointer, and nothing in vector registers. */
-static bool waits_in_libc(const struct address_space *space, const struct thread_state *state)
+/* A thread whose call is to be restarted is at the instruction, and not after it. */
+static bool is_in_system_call(struct address_space *space, const struct thread_state *state)
+{
+	uint32_t wanted = space->processor->system_call_instruction, code[2];
+	return state->system_call >= 0 ||
+	       (wanted && space_read(space, state->program_counter - sizeof *code, code, sizeof code) &&
+		(code[0] == wanted || code[1] == wanted));
+}
+
+/* A thread that called into libc to wait has nothing below its stack pointer, and nothing in the vector registers that
+ * calls do not preserve. */
+static bool waits_in_libc(struct address_space *space, const struct thread_state *state)
 {
 	const struct space_module *module = space_module_at(space, state->program_counter);
-	return state->at_call || (state->system_call >= 0 && module && module_is_libc(module));
+	return state->at_call || (module && module_is_libc(module) && is_in_system_call(space, state));
 }
 
 static void scan_stack(struct root_scan *roots, const struct thread_layout *thread)
@@ -130,33 +140,24 @@ static void scan_stack(struct root_scan *roots, const struct thread_layout *thre
 		live.end = thread->storage.start;
 	/* While it runs on another stack, there is no telling how much of its own is in use. */
 	if (range_contains(thread->stack, state->stack_pointer))
-		live.start =
-			MAX(live.start,
-			    state->stack_pointer - (waits_in_libc(roots->scanner->space, state) ? 0 : RED_ZONE_BYTES));
+		live.start = MAX(live.start, state->stack_pointer - (waits_in_libc(roots->scanner->space, state)
+									     ? 0
+									     : state->processor->red_zone_bytes));
 	name_root(roots, "stack", 0, thread_part_name("stack", state));
 	scan_range(roots->scanner, live, add_reference, roots);
 }
 
 static void scan_storage(struct root_scan *roots, const struct thread_layout *thread)
 {
-	struct range storage = thread->storage;
-	if (thread->state) {
-		name_root(roots, "thread-local", 0, thread_part_name("storage", thread->state));
-	} else {
-		name_root(roots, "thread-local", 0, must_strdup("descriptor of an ended thread"));
-		/* The storage of an ended thread is dead, as glibc reuses it with the stack. That of the main thread is
-		 * not. */
-		if (thread->stack.end)
-			storage.start = thread->descriptor;
-		if (!thread->awaits_join)
-			storage.end = thread->descriptor + DESCRIPTOR_DTV + sizeof(uint64_t);
-	}
-	scan_range(roots->scanner, storage, add_reference, roots);
+	name_root(roots, "thread-local", 0,
+		  thread->state ? thread_part_name("storage", thread->state)
+				: must_strdup("descriptor of an ended thread"));
+	scan_range(roots->scanner, thread->live_storage, add_reference, roots);
 }
 
 static void scan_register(struct root_scan *roots, const struct thread_state *state, const char *name, uint64_t value)
 {
-	uint32_t target = address_index_holding(&roots->scanner->index, value);
+	uint32_t target = address_index_holding(&roots->scanner->index, value & state->processor->address_mask);
 	if (target == NO_NODE)
 		return;
 	name_root(roots, "register", TYPE_INCIDENTAL, thread_part_name(name, state));
@@ -165,11 +166,14 @@ static void scan_register(struct root_scan *roots, const struct thread_state *st
 
 static void scan_registers(struct root_scan *roots, const struct thread_state *state)
 {
-	for (size_t i = 0; i < GENERAL_REGISTER_COUNT; i++)
-		scan_register(roots, state, general_register_name(i), state->general[i]);
-	if (!waits_in_libc(roots->scanner->space, state))
-		for (size_t i = 0; i < VECTOR_STATE_WORDS; i++)
-			scan_register(roots, state, "vector registers", state->vector[i]);
+	const struct processor *processor = state->processor;
+	for (size_t i = 0; i < processor->general_count; i++)
+		if (processor->general_names[i])
+			scan_register(roots, state, processor->general_names[i], state->general[i]);
+	bool waits = waits_in_libc(roots->scanner->space, state);
+	for (size_t i = 0; i < (waits ? processor->preserved_vector_count : VECTOR_STATE_WORDS); i++)
+		scan_register(roots, state, "vector registers",
+			      state->vector[waits ? processor->first_preserved_vector_word + 2 * i : i]);
 }
 
 static bool may_hold_pointers(const struct mapping *mapping)

@@ -25,6 +25,7 @@ struct elf_image {
 	uint64_t start, end;           /* They include the zero-filled data. */
 	uint64_t bias;                 /* What the loader added to the addresses in the file. */
 	uint64_t code_end, data_start; /* Of the last executable segment, and of the first writable one. */
+	uint64_t read_only_end;        /* Of the last segment before that. */
 	uint64_t segments, segment_count, dynamic, unwind_header, tls_bytes;
 	uint64_t symbols, strings, strings_bytes, gnu_hash, sysv_hash, versions;
 	uint64_t plt_relocations, plt_relocations_bytes, relocations, relocations_bytes, relative_relocation_count;
@@ -49,12 +50,13 @@ static inline bool elf_image_holds(const struct elf_image *image, uint64_t addre
 	return address - image->start < image->end - image->start;
 }
 
-/* An older linker leaves 2 MiB between code and data. The loader reserves that for the modules that it maps. But the
- * kernel leaves it free when it maps the loader, and later puts other things there, small modules among them. */
+/* An older linker leaves 2 MiB before the data, and one for AArch64 leaves 64 KiB. The loader reserves that for the
+ * modules that it maps. But the kernel leaves it free when it maps the loader, and later puts other things there, small
+ * modules among them. The gap begins at `read_only_end`. */
 static inline bool elf_image_has_gap(const struct elf_image *image)
 {
-	enum { LEAST_GAP_BYTES = 1 << 20 };
-	return image->data_start > image->code_end + LEAST_GAP_BYTES;
+	enum { LEAST_GAP_BYTES = 32768 };
+	return image->data_start > image->read_only_end + LEAST_GAP_BYTES;
 }
 
 static inline void elf_image_take_dynamic_entry(struct elf_image *image, const Elf64_Dyn *entry)
@@ -102,6 +104,8 @@ static inline void elf_image_take_segment(struct elf_image *image, const Elf64_P
 		image->code_end = end;
 	if ((segment->p_flags & PF_W) && !image->data_start)
 		image->data_start = start;
+	if (!image->data_start)
+		image->read_only_end = end;
 }
 
 /* Reads an image whose bias and program headers are known, as they are from the loader. */

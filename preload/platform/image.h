@@ -32,7 +32,7 @@ bool image_read(const struct link_map *map, struct image *image);
 static inline uintptr_t image_own_end(const struct image *image)
 {
 	bool is_loader = image_loader->r_brk >= image->elf.start && image_loader->r_brk < image->elf.code_end;
-	return is_loader && elf_image_has_gap(&image->elf) ? image->elf.code_end : image->elf.end;
+	return is_loader && elf_image_has_gap(&image->elf) ? image->elf.read_only_end : image->elf.end;
 }
 
 /* The default version of a symbol that the module defines, or NULL. */

@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <sys/procfs.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
@@ -12,6 +11,15 @@
 #include "common/process/process_memory.h"
 
 enum { SEGMENT_LIMIT = 1 << 22, NOTES_LIMIT_BYTES = 1 << 30, THREAD_LIMIT = 1 << 17 };
+
+#define ADDRESS_LIMIT (UINT64_C(1) << 57)
+
+/* How the note of a thread begins on all 64-bit processors. Its general registers follow. */
+struct thread_note {
+	uint8_t signals[32];
+	int32_t tid;
+	uint8_t relatives_and_times[76];
+};
 
 /* A mapping, and where the core has its first `stored_bytes`. */
 struct region {
@@ -107,8 +115,7 @@ static void close_core(void *context)
 static void add_region(struct core *core, struct region region)
 {
 	const struct mapping *mapping = &region.mapping;
-	if (mapping->start < mapping->end && mapping->end <= MACHINE_ADDRESS_LIMIT &&
-	    mapping->start % MACHINE_PAGE_BYTES == 0)
+	if (mapping->start < mapping->end && mapping->end <= ADDRESS_LIMIT && mapping->start % MACHINE_PAGE_BYTES == 0)
 		*ARRAY_APPEND(&core->regions) = region;
 	else
 		free(mapping->path);
@@ -134,21 +141,19 @@ static void read_file_note(struct core *core, struct cursor note)
 static void read_note(struct core *core, uint32_t type, struct cursor note)
 {
 	struct address_space *space = core->space;
-	struct elf_prstatus status;
+	struct thread_note status;
 	if (type == NT_PRSTATUS && space->threads.count < THREAD_LIMIT && cursor_copy(&note, sizeof status, &status)) {
-		struct registers registers;
-		memcpy(&registers, &status.pr_reg, sizeof registers);
-		struct thread_state *thread = ARRAY_APPEND(&space->threads);
-		*thread = (struct thread_state){ .tid = status.pr_pid };
-		thread_state_set_registers(thread, &registers);
-	} else if (type == MACHINE_VECTOR_NOTE && space->threads.count) {
-		thread_state_set_vectors(&space->threads.items[space->threads.count - 1], note.pos, cursor_left(&note));
+		*ARRAY_APPEND(&space->threads) =
+			(struct thread_state){ .processor = space->processor, .tid = status.tid };
+		thread_state_take_set(&space->threads.items[space->threads.count - 1], type, note);
 	} else if (type == NT_FILE) {
 		read_file_note(core, note);
 	} else if (type == NT_AUXV) {
 		for (Elf64_auxv_t entry; cursor_copy(&note, sizeof entry, &entry);)
 			if (entry.a_type == AT_RANDOM)
 				core->address_on_first_stack = entry.a_un.a_val;
+	} else if (type != NT_PRSTATUS && space->threads.count) {
+		thread_state_take_set(&space->threads.items[space->threads.count - 1], type, note);
 	}
 }
 
@@ -197,8 +202,9 @@ static bool read_segments(struct core *core, struct error *err)
 		return fail(err, "the core file is cut short");
 	if (header.e_type != ET_CORE)
 		return fail(err, "it is a program or a library, not a core file");
-	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != MACHINE_ELF)
-		return fail(err, "the core file is from another kind of processor");
+	core->space->processor = processor_for_elf(header.e_machine);
+	if (header.e_ident[EI_CLASS] != ELFCLASS64 || !core->space->processor)
+		return fail(err, "the core file is from another kind of processor than x86-64 and AArch64");
 	Elf64_Shdr first_section = { .sh_info = header.e_phnum };
 	if (header.e_phnum == PN_XNUM && !read_at(core->fd, header.e_shoff, &first_section, sizeof first_section))
 		return fail(err, "the core file is cut short");

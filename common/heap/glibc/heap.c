@@ -4,7 +4,7 @@
 
 #include "common/base/macros.h"
 
-enum { TCACHE_SMALL_BINS = 64, TCACHE_LARGE_BINS = 12, STORAGE_OFFSET_LIMIT = 1 << 28 };
+enum { TCACHE_SMALL_BINS = 64, TCACHE_LARGE_BINS = 12, STORAGE_OFFSET_LIMIT = 1 << 28, STORAGE_HEADER_BYTES = 16 };
 
 struct walk {
 	struct glibc_heap *heap;
@@ -148,24 +148,37 @@ static bool drop_if_any_tcache(struct walk *walk, uint64_t address)
 	return false;
 }
 
-/* libc reaches its thread-local variables through negative offsets in its global offset table. */
+/* The global offset table follows the dynamic section, in which small numbers could pass for its offsets. */
+static uint64_t end_of_dynamic_section(struct address_space *space, const struct space_module *module)
+{
+	uint64_t entry = module->image.dynamic;
+	while (range_contains(module->data, entry) && space_word(space, entry) != DT_NULL)
+		entry += sizeof(Elf64_Dyn);
+	return entry;
+}
+
+/* libc reaches its thread-local variables through offsets from the thread pointer, in its global offset table. */
 static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads)
 {
 	const struct space_module *libc = space_libc(walk->space);
 	const struct mapping *table = process_maps_find(&walk->space->maps, libc->data.start);
+	bool is_above = walk->space->processor->has_storage_above_thread_pointer;
+	uint64_t direction = is_above ? 1 : -1;
 	ARRAY(uint64_t) distances = { 0 };
-	for (uint64_t entry = libc->data.start; module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
-		uint64_t distance = -space_word(walk->space, entry);
+	uint64_t entry = is_above ? MAX(end_of_dynamic_section(walk->space, libc), libc->data.start) : libc->data.start;
+	for (; module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
+		uint64_t distance = direction * space_word(walk->space, entry);
 		if (distance && distance < STORAGE_OFFSET_LIMIT && distance % sizeof entry == 0)
 			*ARRAY_APPEND(&distances) = distance;
 	}
-	/* In a static program they are at the near end, after the program's own. */
-	for (uint64_t distance = 8; !module_is_libc(libc) && distance <= libc->image.tls_bytes; distance += 8)
-		*ARRAY_APPEND(&distances) = distance;
+	/* In a static program they come after the program's own, so the search starts at the storage's end. */
+	uint64_t bytes = module_is_libc(libc) ? 0 : ALIGN_DOWN(libc->image.tls_bytes, 8);
+	for (uint64_t from_end = 8; from_end <= bytes; from_end += 8)
+		*ARRAY_APPEND(&distances) = is_above ? STORAGE_HEADER_BYTES + bytes - from_end : from_end;
 	for (size_t i = 0; i < threads->list.count; i++) {
-		uint64_t descriptor = threads->list.items[i].descriptor;
-		for (size_t k = 0; descriptor && k < distances.count; k++)
-			if (drop_if_any_tcache(walk, space_word(walk->space, descriptor - distances.items[k])))
+		uint64_t pointer = threads->list.items[i].thread_pointer;
+		for (size_t k = 0; pointer && k < distances.count; k++)
+			if (drop_if_any_tcache(walk, space_word(walk->space, pointer + direction * distances.items[k])))
 				break;
 	}
 	free(distances.items);

@@ -4,11 +4,11 @@
 #include "common/heap/address_space.h"
 
 struct thread_layout {
-	const struct thread_state *state; /* NULL for a thread that has ended, whose stack glibc keeps for reuse. */
-	uint64_t descriptor;              /* 0 for a thread that glibc did not start. */
-	struct range stack;               /* All of it, with `storage` at its top in all but the first thread. */
-	struct range storage;             /* The static thread-local storage and the descriptor. */
-	bool awaits_join;                 /* It has ended, and its result may still be asked for. */
+	const struct thread_state *state;    /* NULL for a thread that has ended, whose stack glibc keeps for reuse. */
+	uint64_t descriptor, thread_pointer; /* 0 for a thread that glibc did not start. */
+	struct range stack;                  /* All of it, with `storage` at its top in all but the first thread. */
+	struct range storage;                /* The static thread-local storage and the descriptor. */
+	struct range live_storage;           /* The part of that which still counts. */
 };
 
 struct thread_layouts {

@@ -7,15 +7,21 @@
 #include <sys/socket.h>
 
 #include "common/base/cursor.h"
+#include "common/process/platform/glibc/descriptor.h"
 #include "common/process/platform/glibc/libc.h"
+#include "common/process/thread_state.h"
 #include "common/process/threads.h"
 
 #ifdef __x86_64__
 #include "common/process/platform/x86_64/processor.h"
 #else
-#error "Only x86-64 is supported"
+#include "common/process/platform/aarch64/processor.h"
 #endif
 
+/* The smallest page. Memory is read in this unit, whatever size the process's pages have. */
+enum { MACHINE_PAGE_BYTES = 4096 };
+
+/* These give the kernel's own view. remote/tracee.h completes it, and keeps it consistent. */
 bool registers_read(pid_t tid, struct registers *registers);
 bool registers_write(pid_t tid, const struct registers *registers);
 
@@ -23,8 +29,9 @@ uint64_t registers_pc(const struct registers *registers);
 uint64_t registers_sp(const struct registers *registers);
 uint64_t registers_thread_pointer(const struct registers *registers);
 
-/* By libunwind's number. */
-bool registers_get(const struct registers *registers, int number, uint64_t *value);
+/* The register in which a call leaves its return address, where there is one. */
+uint64_t registers_link(const struct registers *registers);
+void registers_set_link(struct registers *registers, uint64_t address);
 
 /* The system call that the thread stopped in or just after. */
 struct system_call registers_call(const struct registers *registers);
@@ -38,8 +45,8 @@ void registers_rewind(struct registers *registers, long number);
 /* Whether this code is where libc has the function of a context from makecontext return to. */
 bool machine_is_context_start(const uint8_t code[8]);
 
-/* Where a function's return address is kept, given its caller's stack pointer. */
-uint64_t machine_return_slot(uint64_t caller_sp);
+/* False while a stopped thread has state that a call of a function would destroy, or that the stub cannot restore. */
+bool machine_state_allows_calls(pid_t tid);
 
 /* The system calls of this processor that wait for input or events, and only for that. */
 bool machine_call_waits_for_events(long number);
@@ -55,30 +62,15 @@ bool vector_state_read(pid_t tid, struct vector_state *state);
 /* Sets what functions may assume on entry, such as masked exceptions and an empty x87 stack. */
 bool vector_state_reset(pid_t tid);
 
-/* What a scan needs of a thread: any of its registers may hold a pointer. */
-struct thread_state {
-	pid_t tid;
-	char name[16];
-	uint64_t stack_pointer, program_counter, thread_pointer;
-	long system_call; /* The one that it is in, or negative. */
-	bool at_call; /* It is about to call a function, so that only its stack and preserved registers are in use. */
-	uint64_t general[GENERAL_REGISTER_COUNT];
-	uint64_t vector[VECTOR_STATE_WORDS];
-};
-
-const char *general_register_name(size_t index);
+/* Puts back what the stub has not, in a thread that we take out of it at STUB_LEAVING. */
+bool vector_state_finish_restoring(pid_t tid, const struct vector_state *state);
 
 void thread_state_set_registers(struct thread_state *thread, const struct registers *registers);
 
 /* For a thread of which only its system call is known. Its thread pointer stays 0. */
 void thread_state_set_call(struct thread_state *thread, const struct thread_sleep *sleep);
 
-/* Replaces the state with that of a caller further out. The registers are those that calls preserve. */
-void thread_state_set_caller(struct thread_state *thread, uint64_t stack_pointer,
-			     const uint64_t preserved[PRESERVED_REGISTER_COUNT]);
-
-/* Takes the state as ptrace and core files give it. */
-void thread_state_set_vectors(struct thread_state *thread, const void *state, size_t length);
+void thread_state_set_vectors(struct thread_state *thread, const struct vector_state *state);
 
 /* The stub: code that we place in the target. Whenever the borrowed thread runs on without us, it comes through the
  * stub, which puts back all that we changed. On its way it makes system calls, and at those we take over. */
@@ -100,7 +92,7 @@ enum stub_place {
 	STUB_PARKED,           /* The pc during the system call that follows a return. */
 	STUB_SYSTEM_CALL,      /* Makes a system call and leaves; needs no stack. */
 	STUB_SYSTEM_CALL_MADE, /* The pc during that call. */
-	STUB_LEAVING,          /* The pc during the last system call, which restores the signal mask. */
+	STUB_LEAVING,          /* The pc during the last system call before the program has its signal mask back. */
 	STUB_TRAP,             /* Stands in for a return address. */
 	STUB_TRAPPED,          /* The pc during the system call that the trap makes. */
 };
@@ -109,6 +101,16 @@ uint64_t stub_address(uint64_t stub, enum stub_place place);
 
 /* A stub that ends by going on from `resume`, with the signal mask restored. */
 void stub_code_build(struct stub_code *code, const struct registers *resume, uint64_t signal_mask);
+
+/* What the stub needs in memory from its first instruction on. It may be empty. The caller chooses the address. */
+struct stub_frame {
+	uint64_t address;
+	size_t length;
+	uint8_t bytes[STUB_FRAME_MAX_BYTES + 1];
+};
+
+bool stub_frame_build(struct stub_frame *frame, const struct registers *resume, const struct vector_state *vectors,
+		      uint64_t signal_mask);
 
 /* A stub whose trap goes on to `return_address`. */
 void stub_code_build_trap(struct stub_code *code, uint64_t return_address);
@@ -129,7 +131,8 @@ struct transfer_state {
 	struct msghdr messages[2];
 };
 
-extern const struct stub_code transfer_stub_template;
+/* False if a stub at this address could not reach the place to return to. */
+bool stub_code_build_transfer(struct stub_code *code, uint64_t stub, uint64_t return_address);
 
 /* Where that stub is, if the thread is in its system call. */
 uint64_t registers_transfer_stub(const struct registers *registers);
@@ -149,16 +152,18 @@ struct stub_state {
 	uint64_t saved[STUB_SAVED_WORDS];
 };
 
-void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors);
+void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors,
+		     const struct stub_frame *frame);
 
 /* The address for a `struct stub_state` that ends at or below `top`, aligned for calls. */
 uint64_t stub_state_address(uint64_t top);
 
 /* For a thread outside any system call: it makes the call and leaves. */
-void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct system_call *call);
+void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct stub_frame *frame,
+				  const struct system_call *call);
 
-/* For a thread that is entering a system call: it makes this one in its place, then runs the function with the same
- * arguments, if there is one, and comes to STUB_PARKED with the result. */
+/* For a thread that is entering a system call in the stub: it runs the function with the call's arguments, or without a
+ * function makes the call, and comes to STUB_PARKED with the result. With a function, the call must be harmless. */
 void registers_prepare_call(struct registers *registers, uint64_t stub, uint64_t state, const struct system_call *call,
 			    uint64_t function);
 void registers_prepare_announcement(struct registers *registers, pid_t inner_tid, int signal);

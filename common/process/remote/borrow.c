@@ -10,6 +10,7 @@
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
+#include "common/process/remote/frame_room.h"
 
 enum {
 	STACK_BYTES = 256 * 1024,
@@ -29,7 +30,7 @@ static bool map_stack(struct borrowed *borrowed, long *stack)
 		SYS_mmap,
 		{ 0, MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0 },
 	};
-	registers_prepare_first_call(&tracee->registers, borrowed->slot.address, &call);
+	registers_prepare_first_call(&tracee->registers, borrowed->slot.address, &borrowed->frame, &call);
 	borrowed->mask_meanwhile = borrowed->signal_mask | ~(fault_signals | SIGNAL_BIT(LIBC_SETXID_SIGNAL));
 	if (!tracee_store_registers(tracee) || !tracee_set_signal_mask(tracee, borrowed->mask_meanwhile))
 		return false;
@@ -41,9 +42,9 @@ static bool map_stack(struct borrowed *borrowed, long *stack)
 	return borrow_run_to(borrowed, STUB_LEAVING);
 }
 
-static bool prepare_stack(struct borrowed *borrowed, uint64_t stack, const struct registers *resume,
-			  const struct vector_state *vectors)
+static bool prepare_stack(struct borrowed *borrowed, uint64_t stack, const struct registers *resume)
 {
+	const struct vector_state *vectors = &borrowed->vectors;
 	uint64_t vector_area = stack + STACK_BYTES;
 	borrowed->scratch = vector_area + VECTOR_STATE_MAX_BYTES;
 	borrowed->state_address = stub_state_address(vector_area);
@@ -53,7 +54,7 @@ static bool prepare_stack(struct borrowed *borrowed, uint64_t stack, const struc
 					       .vector_state = vector_area,
 					       .stack = stack,
 					       .stack_bytes = MAPPING_BYTES };
-	stub_state_save(&borrowed->state, resume, vectors);
+	stub_state_save(&borrowed->state, resume, vectors, &borrowed->frame);
 	return target_write(borrowed->target, vector_area, vectors->bytes, vectors->length) &&
 	       stub_slot_tie_to_stack(&borrowed->slot, borrowed->target, borrowed->thread.tracee.tid, stack);
 }
@@ -120,15 +121,31 @@ static bool choose_announcement(struct borrowed *borrowed, struct error *err)
 	return true;
 }
 
+static bool place_frame(struct borrowed *borrowed, const struct registers *resume)
+{
+	struct stub_frame *frame = &borrowed->frame;
+	if (!stub_frame_build(frame, resume, &borrowed->vectors, borrowed->signal_mask))
+		return false;
+	if (!frame->length)
+		return true;
+	frame->address = frame_room_find(borrowed->target, &borrowed->thread.tracee, frame->length);
+	return frame->address && target_write(borrowed->target, frame->address, frame->bytes, frame->length);
+}
+
 static bool take_over(struct borrowed *borrowed, struct error *err)
 {
 	struct tracee *tracee = &borrowed->thread.tracee;
 	const char *name = borrowed->target->name;
-	struct vector_state vectors;
-	if (!vector_state_read(tracee->tid, &vectors) || !tracee_get_signal_mask(tracee, &borrowed->signal_mask))
+	if (!vector_state_read(tracee->tid, &borrowed->vectors) ||
+	    !tracee_get_signal_mask(tracee, &borrowed->signal_mask))
 		return fail_errno(err, "cannot save the state of a thread of %s", name);
 	struct registers resume = borrowed->original;
+	if (!STUB_KEEPS_SLEEP && blocked_call_has_progress(&resume))
+		blocked_call_make_pending(&resume);
 	blocked_call_rewind(&resume);
+	if (!place_frame(borrowed, &resume))
+		return fail(err, "a thread of %s has no room on its stack; try again, or start it under heaptrack",
+			    name);
 	struct stub_code code;
 	stub_code_build(&code, &resume, borrowed->signal_mask);
 	if (!stub_slot_fill(&borrowed->slot, borrowed->target, tracee->tid, &code)) {
@@ -140,7 +157,7 @@ static bool take_over(struct borrowed *borrowed, struct error *err)
 		return borrow_fail_lost(borrowed, err);
 	if (stack < 0 && stack >= -MAX_ERRNO)
 		return fail(err, "%s cannot map memory (%s); raise its limits", name, strerror((int)-stack));
-	borrowed->parked = prepare_stack(borrowed, stack, &resume, &vectors);
+	borrowed->parked = prepare_stack(borrowed, stack, &resume);
 	return save_thread_variables(borrowed, err) && choose_announcement(borrowed, err) &&
 	       (vector_state_reset(tracee->tid) || borrow_fail_lost(borrowed, err));
 }
@@ -186,15 +203,22 @@ static void restore_thread(struct borrowed *borrowed)
 	struct tracee *tracee = &borrowed->thread.tracee;
 	if (borrowed->parked)
 		borrow_run_to(borrowed, STUB_LEAVING);
-	if (!borrow_is_at(borrowed, STOP_CALL_ENTRY, STUB_LEAVING) || !tracee_pause(tracee))
+	if (!borrow_is_at(borrowed, STOP_CALL_ENTRY, STUB_LEAVING) ||
+	    !tracee_set_signal_mask(tracee, borrowed->signal_mask) ||
+	    !(blocked_call_is_pending(&borrowed->original) ? tracee_pause_for_pending_call : tracee_pause)(tracee) ||
+	    !vector_state_finish_restoring(tracee->tid, &borrowed->vectors))
 		return;
 	tracee->registers = borrowed->original;
 	if (borrowed->sleep_forgotten && blocked_call_has_progress(&tracee->registers))
 		blocked_call_make_pending(&tracee->registers);
 	if (must_restart_whatever_comes(borrowed))
 		blocked_call_rewind(&tracee->registers);
-	if (tracee_store_registers(tracee))
-		stub_slot_clear(&borrowed->slot, borrowed->target, tracee->tid);
+	if (!tracee_store_registers(tracee))
+		return;
+	stub_slot_clear(&borrowed->slot, borrowed->target, tracee->tid);
+	/* Old copies of registers would keep blocks from counting as lost. */
+	memset(borrowed->frame.bytes, 0, borrowed->frame.length);
+	target_write(borrowed->target, borrowed->frame.address, borrowed->frame.bytes, borrowed->frame.length);
 }
 
 void borrow_end(struct borrowed *borrowed)

@@ -16,6 +16,8 @@ struct borrowed {
 	uint64_t held_ns; /* Set when it is given back. */
 
 	struct registers original;
+	struct vector_state vectors;
+	struct stub_frame frame;
 	uint64_t signal_mask, mask_meanwhile;
 	int announcement; /* The signal with which functions announce their return, or 0. */
 	bool sleep_forgotten, parked;

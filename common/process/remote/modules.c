@@ -48,7 +48,7 @@ const struct module *modules_defining(const struct modules *modules, const char 
 static bool module_holds(const struct module *module, uint64_t address)
 {
 	const struct elf_image *image = &module->image;
-	bool is_in_gap = module->role == MODULE_LOADER && elf_image_has_gap(image) && address >= image->code_end &&
+	bool is_in_gap = module->role == MODULE_LOADER && elf_image_has_gap(image) && address >= image->read_only_end &&
 			 address < image->data_start;
 	return elf_image_holds(image, address) && !is_in_gap;
 }
@@ -274,7 +274,7 @@ bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct erro
 		*ARRAY_APPEND(&modules->all) = module;
 		covered = module.image.end;
 		if (elf_image_has_gap(&module.image) && module_symbol(modules, &module, LOADER_STATE_SYMBOL).address)
-			covered = module.image.code_end;
+			covered = module.image.read_only_end;
 	}
 	assign_roles(modules, &maps, read_entry_point(tid));
 	if (modules->libc && !read_libc_symbols(modules))

@@ -18,14 +18,27 @@ static bool run_to_trap(struct tracee *tracee, uint64_t stub, uint64_t wait_ms, 
 	return false;
 }
 
-/* Puts the return address back, unless the thread has used it meanwhile. */
-static bool disarm(const struct target *target, const struct tracee *tracee, uint64_t stub, uint64_t return_slot,
-		   uint64_t return_address)
+static bool swap_slot(const struct target *target, uint64_t slot, uint64_t from, uint64_t to)
 {
 	uint64_t found;
-	return registers_pc(&tracee->registers) - stub >= STUB_BYTES &&
-	       target_read(target, return_slot, &found, sizeof found) && found == stub_address(stub, STUB_TRAP) &&
-	       target_write(target, return_slot, &return_address, sizeof return_address);
+	return target_read(target, slot, &found, sizeof found) && found == from &&
+	       target_write(target, slot, &to, sizeof to);
+}
+
+static bool swap_register(struct tracee *tracee, uint64_t from, uint64_t to)
+{
+	if (registers_link(&tracee->registers) != from)
+		return false;
+	registers_set_link(&tracee->registers, to);
+	return tracee_store_registers(tracee);
+}
+
+/* False if the address is no longer where it was. */
+static bool swap(const struct target *target, struct tracee *tracee, struct return_place place, uint64_t from,
+		 uint64_t to, bool may_be_in_register)
+{
+	bool was_in_register = may_be_in_register && swap_register(tracee, from, to);
+	return place.slot ? swap_slot(target, place.slot, from, to) : was_in_register;
 }
 
 static bool leave_trap(const struct target *target, struct tracee *tracee, uint64_t return_address)
@@ -37,10 +50,10 @@ static bool leave_trap(const struct target *target, struct tracee *tracee, uint6
 	return tracee_store_registers(tracee);
 }
 
-bool return_trap_run(const struct target *target, struct tracee *tracee, uint64_t return_slot, uint64_t wait_ms)
+bool return_trap_run(const struct target *target, struct tracee *tracee, struct return_place place, uint64_t wait_ms)
 {
-	uint64_t return_address;
-	if (!target_read(target, return_slot, &return_address, sizeof return_address))
+	uint64_t return_address = registers_link(&tracee->registers), first_sp = registers_sp(&tracee->registers);
+	if (place.slot && !target_read(target, place.slot, &return_address, sizeof return_address))
 		return false;
 	struct stub_code code;
 	struct stub_slot slot;
@@ -48,7 +61,7 @@ bool return_trap_run(const struct target *target, struct tracee *tracee, uint64_
 	if (!stub_slot_fill(&slot, target, tracee->tid, &code))
 		return false;
 	uint64_t trap = stub_address(slot.address, STUB_TRAP);
-	target_write(target, return_slot, &trap, sizeof trap);
+	swap(target, tracee, place, return_address, trap, place.is_in_register);
 
 	bool signalled = false;
 	if (run_to_trap(tracee, slot.address, wait_ms, &signalled)) {
@@ -58,8 +71,11 @@ bool return_trap_run(const struct target *target, struct tracee *tracee, uint64_
 		return true;
 	}
 	/* When in doubt the stub stays: the thread passes through it unharmed. */
-	if (tracee_pause(tracee) && disarm(target, tracee, slot.address, return_slot, return_address) && !signalled &&
-	    registers_sp(&tracee->registers) <= return_slot)
+	if (!tracee_pause(tracee) || registers_pc(&tracee->registers) - slot.address < STUB_BYTES)
+		return false;
+	uint64_t sp = registers_sp(&tracee->registers);
+	if (swap(target, tracee, place, trap, return_address, true) && !signalled &&
+	    (place.slot ? sp <= place.slot : sp == first_sp))
 		stub_slot_clear(&slot, target, tracee->tid);
 	return false;
 }

@@ -7,6 +7,7 @@
 
 #include "common/process/remote/target.h"
 #include "common/process/remote/tracee.h"
+#include "common/process/remote/unwinder.h"
 
 /* The thread is paused before and, unless it has ended, after. True if it is then just past the return. */
-bool return_trap_run(const struct target *target, struct tracee *tracee, uint64_t return_slot, uint64_t wait_ms);
+bool return_trap_run(const struct target *target, struct tracee *tracee, struct return_place place, uint64_t wait_ms);

@@ -140,8 +140,8 @@ static bool is_in_restartable_sequence(const struct target *target, const struct
 
 static bool is_glibc_thread(const struct target *target, const struct tracee *tracee)
 {
-	uint64_t thread_pointer = registers_thread_pointer(&tracee->registers), words[3];
-	return target_read(target, thread_pointer, words, sizeof words) && libc_is_own_thread(thread_pointer, words);
+	return glibc_find_descriptor(&target->modules.memory, processor_for_elf(MACHINE_ELF),
+				     registers_thread_pointer(&tracee->registers));
 }
 
 /* A swapped return address must be used for nothing but one return: no exception may pass it, and the function may
@@ -155,8 +155,7 @@ static bool may_swap_return(const struct target *target, const struct remote_sta
 		return true;
 	if (role_of(frame) != MODULE_LIBC)
 		return false;
-	bool is_string_function =
-		index == 0 && !in_libc_function(target, frame, NULL) && machine_return_slot(frame[1].sp) == frame->sp;
+	bool is_string_function = index == 0 && !in_libc_function(target, frame, NULL) && frame->has_no_frame;
 	return is_string_function || in_libc_function(target, frame, libc_allocator_functions) ||
 	       (index > 0 && in_libc_function(target, frame, libc_loading_functions));
 }
@@ -178,7 +177,7 @@ static struct verdict judge_stack(const struct target *target, const struct trac
 		    !(i == 0 && is_safely_blocked(target, tracee, stack)))
 			hazard = HAZARD_LIBC;
 		if (hazard && may_swap_return(target, stack, i))
-			return (struct verdict){ hazard, machine_return_slot(stack->frames[i + 1].sp),
+			return (struct verdict){ hazard, stack->frames[i].returns_by,
 						 uses_allocator(target, &stack->frames[i]) };
 		if (hazard)
 			return (struct verdict){ .hazard = hazard };
@@ -224,6 +223,8 @@ struct verdict safe_point_judge(const struct target *target, const struct tracee
 		verdict.hazard = HAZARD_ALLOCATOR;
 	else if (may_have_preempted(target, status, stack))
 		verdict.hazard = HAZARD_COROUTINE;
+	else if (!machine_state_allows_calls(tracee->tid))
+		verdict.hazard = HAZARD_PROCESSOR_STATE;
 	return verdict;
 }
 
@@ -238,6 +239,7 @@ const char *hazard_describe(enum hazard hazard)
 		[HAZARD_OWN_ALLOCATOR] = "busy, perhaps inside the program's built-in allocator",
 		[HAZARD_COROUTINE] = "on a coroutine that a timer may have switched to from inside the allocator",
 		[HAZARD_FOREIGN_THREAD] = "not started by glibc",
+		[HAZARD_PROCESSOR_STATE] = "using SME's matrix, vectors of over 512 bits or a shadow stack",
 		[HAZARD_TRANSFER] = "blocked in a transfer that stopping them would cut short",
 		[HAZARD_UNINTERRUPTIBLE] = "in an uninterruptible wait, or frozen",
 	};

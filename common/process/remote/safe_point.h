@@ -15,16 +15,16 @@ enum hazard {
 	HAZARD_OWN_ALLOCATOR,  /* Somewhere in a program that cannot be told from its built-in allocator. */
 	HAZARD_COROUTINE,      /* Other code of the same thread may be suspended inside the allocator. */
 	HAZARD_FOREIGN_THREAD, /* glibc did not make it, so it has no errno and no allocator state. */
-	HAZARD_TRANSFER,       /* Stopping it would cut a transfer short. */
+	HAZARD_PROCESSOR_STATE,
+	HAZARD_TRANSFER, /* Stopping it would cut a transfer short. */
 	HAZARD_UNINTERRUPTIBLE,
 	HAZARD_COUNT
 };
 
 struct verdict {
 	enum hazard hazard;
-	/* If not 0: the stack slot with the return address of the call that stands in the way, which may be swapped. */
-	uint64_t return_slot;
-	bool uses_allocator; /* That call is one of the built-in allocator, or one that leads to it. */
+	struct return_place returns_by; /* Of the call that stands in the way, if its return address may be swapped. */
+	bool uses_allocator;            /* That call is one of the built-in allocator, or one that leads to it. */
 };
 
 /* `has_left_allocator` says that the thread has just returned from such a call, and so could make another. */

@@ -122,9 +122,9 @@ static enum outcome examine(struct search *search)
 		return OUTCOME_GO_ON;
 	search->probes++;
 	struct verdict verdict = judge(search, false);
-	if (verdict.return_slot && search->probes > PROBES_BEFORE_TRAPS &&
+	if (return_place_is_known(verdict.returns_by) && search->probes > PROBES_BEFORE_TRAPS &&
 	    !blocked_call_is_pending(&tracee->registers) &&
-	    return_trap_run(search->target, tracee, verdict.return_slot, TRAP_WAIT_MS) &&
+	    return_trap_run(search->target, tracee, verdict.returns_by, TRAP_WAIT_MS) &&
 	    thread_status_read(tracee->tid, &search->found->status))
 		verdict = judge(search, verdict.uses_allocator);
 	search->hazards[verdict.hazard]++;

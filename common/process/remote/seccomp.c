@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/process/platform/platform.h"
 
@@ -192,4 +193,11 @@ void seccomp_filters_deinit(struct seccomp_filters *filters)
 		free(filters->programs.items[i].filter);
 	free(filters->programs.items);
 	*filters = (struct seccomp_filters){ 0 };
+}
+
+bool seccomp_allows_resumed_sleep(pid_t tid)
+{
+	AUTO(seccomp_filters_deinit) struct seccomp_filters filters = { 0 };
+	const struct needed_call resume = NEEDED_CALL(restart_syscall, VARIES, VARIES, VARIES, VARIES, VARIES, VARIES);
+	return !seccomp_filters_read(&filters, tid) || seccomp_judge(&filters, &resume) == SECCOMP_MAY_ALLOW;
 }

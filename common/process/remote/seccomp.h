@@ -30,3 +30,7 @@ const char *seccomp_first_call(const struct seccomp_filters *filters, const stru
  * makes calls fail, as Docker's does, is no danger. */
 bool seccomp_filter_may_kill(const struct sock_filter *filter, size_t length);
 bool seccomp_filters_may_kill(const struct seccomp_filters *filters);
+
+/* The kernel resumes a sleep with a call that the program itself never makes, so a list of allowed calls may lack it.
+ * `tid` is a stopped thread that we trace. */
+bool seccomp_allows_resumed_sleep(pid_t tid);

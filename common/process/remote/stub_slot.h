@@ -16,6 +16,10 @@ struct stub_slot {
 /* `tid` is a stopped thread that we trace. */
 bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t tid, const struct stub_code *code);
 
+/* The same with the stub that completes a transfer, and goes on at `return_address`. One that is there is used again.
+ */
+bool stub_slot_fill_transfer(struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t return_address);
+
 /* Marks the stub as in use for as long as this stack is mapped, should we die and leave it behind. */
 bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack);
 

@@ -5,7 +5,6 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
@@ -52,7 +51,7 @@ static bool is_unreported_zombie(pid_t tid)
 	return thread_status_read(tid, &status) && status.state == 'Z' && status.process == tid;
 }
 
-static enum stop wait_for_stop(struct tracee *tracee, uint64_t deadline_ms)
+static enum stop wait_for_stop(struct tracee *tracee, bool is_pausing, uint64_t deadline_ms)
 {
 	for (long nap_us = SHORTEST_NAP_US;; nap_us = MIN(nap_us * 2, (long)LONGEST_NAP_US)) {
 		int status;
@@ -61,6 +60,8 @@ static enum stop wait_for_stop(struct tracee *tracee, uint64_t deadline_ms)
 			tracee->stop = STOP_GONE;
 		else if (found)
 			tracee->stop = classify(tracee, status);
+		if (tracee->stop < STOP_NONE)
+			stops_interpret(tracee, is_pausing);
 		if (tracee->stop != STOP_NONE) {
 			tracee->in_call = tracee->stop == STOP_CALL_ENTRY;
 			return tracee->stop;
@@ -81,22 +82,14 @@ static void resume(struct tracee *tracee, enum __ptrace_request how)
 	tracee->stop = STOP_NONE;
 }
 
-/* The kernel resumes a sleep with a call that the program itself never makes, so a list of allowed calls may lack it.
- */
-static bool may_resume_sleep(pid_t tid)
-{
-	AUTO(seccomp_filters_deinit) struct seccomp_filters filters = { 0 };
-	const struct needed_call resume = NEEDED_CALL(restart_syscall, VARIES, VARIES, VARIES, VARIES, VARIES, VARIES);
-	return !seccomp_filters_read(&filters, tid) || seccomp_judge(&filters, &resume) == SECCOMP_MAY_ALLOW;
-}
-
 /* A traced thread is also woken by signals that it ignores. */
 static void hide_stop(struct tracee *tracee)
 {
 	bool before_restart = tracee->stop == STOP_PAUSED || tracee->stop == STOP_SIGNAL;
 	if (before_restart && blocked_call_hide_stop(&tracee->registers))
 		tracee_store_registers(tracee);
-	if (before_restart && blocked_call_has_progress(&tracee->registers) && !may_resume_sleep(tracee->tid)) {
+	if (before_restart && blocked_call_has_progress(&tracee->registers) &&
+	    !seccomp_allows_resumed_sleep(tracee->tid)) {
 		blocked_call_make_pending(&tracee->registers);
 		tracee_store_registers(tracee);
 	}
@@ -104,6 +97,7 @@ static void hide_stop(struct tracee *tracee)
 
 void tracee_request_pause(struct tracee *tracee)
 {
+	stops_before_interrupt(tracee);
 	if (tracee->stop != STOP_GONE && ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) != 0)
 		tracee->stop = STOP_GONE;
 }
@@ -117,9 +111,10 @@ bool tracee_pause_by(struct tracee *tracee, uint64_t deadline_ms)
 {
 	while (!tracee_is_paused(tracee)) {
 		/* Any other stop uses up the request, so it is made again each time. */
-		tracee_request_pause(tracee);
-		resume(tracee, PTRACE_CONT);
-		if (tracee->stop == STOP_GONE || wait_for_stop(tracee, deadline_ms) == STOP_NONE)
+		if (tracee->detour.step != DETOUR_TO_ENTRY)
+			tracee_request_pause(tracee);
+		resume(tracee, tracee->detour.step ? PTRACE_SYSCALL : PTRACE_CONT);
+		if (tracee->stop == STOP_GONE || wait_for_stop(tracee, true, deadline_ms) == STOP_NONE)
 			return false;
 		hide_stop(tracee);
 	}
@@ -131,11 +126,17 @@ bool tracee_pause(struct tracee *tracee)
 	return tracee_pause_by(tracee, monotonic_ms() + PAUSE_WAIT_MS);
 }
 
+bool tracee_pause_for_pending_call(struct tracee *tracee)
+{
+	stops_prepare_pending_call(tracee);
+	return tracee_pause(tracee);
+}
+
 static enum stop run(struct tracee *tracee, enum __ptrace_request how, uint64_t deadline_ms)
 {
 	resume(tracee, how);
 	if (tracee->stop != STOP_GONE) {
-		wait_for_stop(tracee, deadline_ms);
+		wait_for_stop(tracee, false, deadline_ms);
 		hide_stop(tracee);
 	}
 	return tracee->stop;
@@ -161,9 +162,9 @@ bool tracee_has_faulted(const struct tracee *tracee)
 	       ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &cause) == 0 && cause.si_code > 0;
 }
 
-bool tracee_store_registers(const struct tracee *tracee)
+bool tracee_store_registers(struct tracee *tracee)
 {
-	return registers_write(tracee->tid, &tracee->registers);
+	return stops_store_registers(tracee);
 }
 
 bool tracee_get_signal_mask(const struct tracee *tracee, uint64_t *mask)
@@ -178,8 +179,11 @@ bool tracee_set_signal_mask(const struct tracee *tracee, uint64_t mask)
 
 void tracee_detach(struct tracee *tracee)
 {
+	bool is_paused = tracee_pause(tracee);
+	if (is_paused)
+		stops_before_detach(tracee);
 	/* One that was killed meanwhile is hidden from its parent until we have seen it end. */
-	if (tracee_pause(tracee) && ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL) != 0) {
+	if (is_paused && ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL) != 0) {
 		tracee->stop = STOP_NONE;
 		tracee_pause(tracee);
 	}

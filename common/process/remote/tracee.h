@@ -3,25 +3,7 @@
  * Every call for a tracee must come from the thread that seized it. Waits end sooner if SIGCHLD is blocked. */
 #pragma once
 
-#include "common/process/platform/platform.h"
-
-enum stop {
-	STOP_PAUSED,     /* On its way to user code, before signals are taken and calls restarted. */
-	STOP_JOB,        /* Likewise, but the process was told to stop. */
-	STOP_CALL_ENTRY, /* About to make a system call. */
-	STOP_CALL_EXIT,
-	STOP_SIGNAL, /* About to take `signal`, which is passed on when it next runs. */
-	STOP_NONE,   /* It is still running. */
-	STOP_GONE,
-};
-
-struct tracee {
-	pid_t tid;
-	enum stop stop;
-	int signal;
-	bool in_call;               /* Entries and exits look alike, and alternate. */
-	struct registers registers; /* At the last stop. */
-};
+#include "common/process/remote/stops.h"
 
 /* Does not stop the thread. Failure leaves its cause in errno. */
 bool tracee_seize(struct tracee *tracee, pid_t tid);
@@ -31,6 +13,9 @@ bool tracee_seize(struct tracee *tracee, pid_t tid);
 bool tracee_pause(struct tracee *tracee);
 bool tracee_pause_by(struct tracee *tracee, uint64_t deadline_ms);
 bool tracee_is_paused(const struct tracee *tracee);
+
+/* For a thread at STOP_CALL_ENTRY that is to be put into a pending call with the same first argument. */
+bool tracee_pause_for_pending_call(struct tracee *tracee);
 
 /* Does not wait, so that many threads can be stopped at once. One of the above must follow. */
 void tracee_request_pause(struct tracee *tracee);
@@ -44,7 +29,7 @@ enum stop tracee_run_freely(struct tracee *tracee, uint64_t deadline_ms);
 /* Whether the signal of a STOP_SIGNAL comes from an instruction of the thread. */
 bool tracee_has_faulted(const struct tracee *tracee);
 
-bool tracee_store_registers(const struct tracee *tracee);
+bool tracee_store_registers(struct tracee *tracee);
 bool tracee_get_signal_mask(const struct tracee *tracee, uint64_t *mask);
 bool tracee_set_signal_mask(const struct tracee *tracee, uint64_t mask);
 

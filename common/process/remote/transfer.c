@@ -193,12 +193,13 @@ static bool skip_done(const struct target *target, pid_t tid, struct system_call
 /* Leaves both as they are unless the thread is in the stub's system call. */
 static void leave_stub(const struct target *target, struct registers *registers, uint64_t *done)
 {
-	struct stub_code found;
+	struct stub_code found, expected;
 	struct transfer_state state;
-	if (registers_call(registers).number < 0 ||
-	    !target_read(target, registers_transfer_stub(registers), &found, sizeof found) ||
-	    memcmp(&found, &transfer_stub_template, sizeof found) != 0 ||
-	    !target_read(target, registers_sp(registers), &state, sizeof state))
+	uint64_t stub = registers_transfer_stub(registers);
+	if (registers_call(registers).number < 0 || !target_read(target, stub, &found, sizeof found) ||
+	    !target_read(target, registers_sp(registers), &state, sizeof state) ||
+	    !stub_code_build_transfer(&expected, stub, state.return_address) ||
+	    memcmp(&found, &expected, sizeof found) != 0)
 		return;
 	registers_leave_transfer(registers, &state);
 	*done += state.done;
@@ -216,7 +217,7 @@ static void enter_stub(const struct target *target, struct tracee *tracee)
 	uint64_t state_address = registers_sp(&inside);
 	struct stub_slot slot;
 	if (state.done >= MAX_TRANSFER_BYTES || !skip_done(target, tracee->tid, &rest, &state, state_address) ||
-	    !stub_slot_fill(&slot, target, tracee->tid, &transfer_stub_template) ||
+	    !stub_slot_fill_transfer(&slot, target, tracee->tid, state.return_address) ||
 	    !target_write(target, state_address, &state, sizeof state))
 		return;
 	tracee->registers = outer;

@@ -6,11 +6,24 @@
 
 enum { MAX_REMOTE_FRAMES = 256 };
 
+/* Where a function has its return address, if another may be put in its place. It can be in both places. */
+struct return_place {
+	uint64_t slot; /* On the stack, or 0. */
+	bool is_in_register;
+};
+
+static inline bool return_place_is_known(struct return_place place)
+{
+	return place.slot || place.is_in_register;
+}
+
 struct remote_frame {
 	uint64_t pc, sp;
 	uint64_t place;              /* An address within the instruction that is being run: a call, or the next one. */
 	const struct module *module; /* NULL in generated code. */
 	bool interrupted;            /* It is the innermost frame, or a signal arrived in it. */
+	bool has_no_frame;           /* It has put nothing on the stack. */
+	struct return_place returns_by;
 };
 
 /* Innermost first. It ends early at code that has no tables. */

@@ -20,14 +20,6 @@ enum {
 	/* glibc sends this to every thread for setuid, and holds a lock that dlopen needs until all have taken it. */
 	LIBC_SETXID_SIGNAL = 33,
 	LIBC_LOCK_HAS_WAITERS = 2, /* The value on which a thread waits for a lock inside glibc, or for a mutex. */
-
-	/* Offsets in a thread's descriptor, `struct pthread`, to which the thread pointer of x86-64 points. */
-	DESCRIPTOR_DTV = 8,
-	DESCRIPTOR_SELF = 16,
-	DESCRIPTOR_LIST = 0x2c0,
-	DESCRIPTOR_TID = 0x2d0,
-	DESCRIPTOR_CANCEL_STATE = 0x308,
-	DESCRIPTOR_BYTES = 0x900,
 };
 
 /* Exported functions by what they do, without leading underscores. Each list ends with NULL. */
@@ -45,12 +37,6 @@ static const char *const libc_fork_and_exit_functions[] = {
 	"quick_exit", "Exit", "abort", "cxa_atexit", "cxa_finalize",    NULL,
 };
 static const char *const libc_program_lock_functions[] = { "pthread_mutex_lock", "syscall", NULL };
-
-/* Whether the words at the thread pointer are those of a thread that libc made. */
-static inline bool libc_is_own_thread(uint64_t thread_pointer, const uint64_t words[3])
-{
-	return words[0] == thread_pointer && words[DESCRIPTOR_SELF / sizeof *words] == thread_pointer;
-}
 
 /* The thread that holds these bytes as a recursive mutex, or 0 if they are no such mutex or it is free. */
 static inline pid_t libc_recursive_mutex_owner(const pthread_mutex_t *mutex)

@@ -1,4 +1,3 @@
-#include <libunwind.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -10,6 +9,7 @@
 
 enum {
 	SYSCALL_INSTRUCTION_BYTES = 2,
+	RED_ZONE_BYTES = 128,
 	DIRECTION_FLAG = 1 << 10,
 	ALIGNMENT_CHECK_FLAG = 1 << 18,
 	/* Where ptrace puts the features that the system has enabled, and xsave those that are in use. */
@@ -22,7 +22,7 @@ enum {
 
 extern const char stub_template[], stub_values[], stub_returned[], stub_announce[], stub_announced[], stub_parked[],
 	stub_system_call[], stub_system_call_made[], stub_leaving[], stub_trap[], stub_trapped[],
-	transfer_stub_call_made[];
+	transfer_stub_template[], transfer_stub_call_made[];
 
 bool registers_read(pid_t tid, struct registers *registers)
 {
@@ -49,16 +49,13 @@ uint64_t registers_thread_pointer(const struct registers *registers)
 	return registers->values.fs_base;
 }
 
-bool registers_get(const struct registers *registers, int number, uint64_t *value)
+uint64_t registers_link(UNUSED const struct registers *registers)
 {
-	const struct user_regs_struct *r = &registers->values;
-	const uint64_t by_number[UNW_X86_64_RIP + 1] = { r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
-							 r->rbp, r->rsp, r->r8,  r->r9,  r->r10, r->r11,
-							 r->r12, r->r13, r->r14, r->r15, r->rip };
-	if ((size_t)number >= ARRAY_LENGTH(by_number))
-		return false;
-	*value = by_number[number];
-	return true;
+	return 0;
+}
+
+void registers_set_link(UNUSED struct registers *registers, UNUSED uint64_t address)
+{
 }
 
 struct system_call registers_call(const struct registers *registers)
@@ -103,9 +100,9 @@ bool machine_is_context_start(const uint8_t code[8])
 	return memcmp(code + skipped, move_rbx_to_rsp, sizeof move_rbx_to_rsp) == 0;
 }
 
-uint64_t machine_return_slot(uint64_t caller_sp)
+bool machine_state_allows_calls(UNUSED pid_t tid)
 {
-	return caller_sp - sizeof(uint64_t);
+	return true;
 }
 
 bool machine_call_waits_for_events(long number)
@@ -136,6 +133,28 @@ bool vector_state_reset(pid_t tid)
 	return ptrace(PTRACE_SETFPREGS, tid, NULL, &initial) == 0;
 }
 
+bool vector_state_finish_restoring(UNUSED pid_t tid, UNUSED const struct vector_state *state)
+{
+	return true;
+}
+
+void thread_state_set_registers(struct thread_state *thread, const struct registers *registers)
+{
+	thread_state_take_set(thread, NT_PRSTATUS, cursor_over(&registers->values, sizeof registers->values));
+}
+
+void thread_state_set_call(struct thread_state *thread, const struct thread_sleep *sleep)
+{
+	struct registers registers = { .values = { .rsp = sleep->stack_pointer, .rip = sleep->program_counter } };
+	registers_set_call(&registers, &sleep->call);
+	thread_state_set_registers(thread, &registers);
+}
+
+void thread_state_set_vectors(struct thread_state *thread, const struct vector_state *state)
+{
+	thread_state_take_set(thread, NT_X86_XSTATE, cursor_over(state->bytes, state->length));
+}
+
 uint64_t stub_address(uint64_t stub, enum stub_place place)
 {
 	static const char *const labels[] = {
@@ -155,6 +174,19 @@ void stub_code_build(struct stub_code *code, const struct registers *resume, uin
 				    r->r10,      r->r8,  r->r9,  r->rcx, r->r11 };
 	memcpy(code, stub_template, sizeof *code);
 	memcpy((char *)code + ((uintptr_t)stub_values - (uintptr_t)stub_template), values, sizeof values);
+}
+
+bool stub_frame_build(struct stub_frame *frame, UNUSED const struct registers *resume,
+		      UNUSED const struct vector_state *vectors, UNUSED uint64_t signal_mask)
+{
+	*frame = (struct stub_frame){ 0 };
+	return true;
+}
+
+bool stub_code_build_transfer(struct stub_code *code, UNUSED uint64_t stub, UNUSED uint64_t return_address)
+{
+	memcpy(code, transfer_stub_template, sizeof *code);
+	return true;
 }
 
 void stub_code_build_trap(struct stub_code *code, uint64_t return_address)
@@ -177,7 +209,7 @@ _Static_assert(sizeof(struct transfer_state) == 224 && offsetof(struct transfer_
 
 uint64_t registers_transfer_stub(const struct registers *registers)
 {
-	return registers->values.rip - ((uintptr_t)transfer_stub_call_made - (uintptr_t)&transfer_stub_template);
+	return registers->values.rip - ((uintptr_t)transfer_stub_call_made - (uintptr_t)transfer_stub_template);
 }
 
 void registers_enter_transfer(struct registers *registers, uint64_t stub)
@@ -193,7 +225,8 @@ void registers_leave_transfer(struct registers *registers, const struct transfer
 	registers->values.rip = state->return_address;
 }
 
-void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors)
+void stub_state_save(struct stub_state *state, const struct registers *resume, const struct vector_state *vectors,
+		     UNUSED const struct stub_frame *frame)
 {
 	uint64_t enabled, in_use;
 	memcpy(&enabled, vectors->bytes + XSAVE_ENABLED_OFFSET, sizeof enabled);
@@ -213,7 +246,8 @@ uint64_t stub_state_address(uint64_t top)
 	return ALIGN_DOWN(top - sizeof(struct stub_state), 16) - sizeof(uint64_t);
 }
 
-void registers_prepare_first_call(struct registers *registers, uint64_t stub, const struct system_call *call)
+void registers_prepare_first_call(struct registers *registers, uint64_t stub, UNUSED const struct stub_frame *frame,
+				  const struct system_call *call)
 {
 	struct user_regs_struct *r = &registers->values;
 	registers_set_call(registers, call);

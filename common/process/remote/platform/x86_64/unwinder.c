@@ -72,10 +72,22 @@ static int access_mem(UNUSED unw_addr_space_t space, unw_word_t address, unw_wor
 	return 0;
 }
 
+static bool get_register(const struct registers *registers, int number, uint64_t *value)
+{
+	const struct user_regs_struct *r = &registers->values;
+	const uint64_t by_number[UNW_X86_64_RIP + 1] = { r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
+							 r->rbp, r->rsp, r->r8,  r->r9,  r->r10, r->r11,
+							 r->r12, r->r13, r->r14, r->r15, r->rip };
+	if ((size_t)number >= ARRAY_LENGTH(by_number))
+		return false;
+	*value = by_number[number];
+	return true;
+}
+
 static int access_reg(UNUSED unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write, void *context)
 {
 	const struct unwinder *unwinder = context;
-	return !write && registers_get(unwinder->registers, number, value) ? 0 : -UNW_EBADREG;
+	return !write && get_register(unwinder->registers, number, value) ? 0 : -UNW_EBADREG;
 }
 
 static void put_unwind_info(UNUSED unw_addr_space_t space, UNUSED unw_proc_info_t *info, UNUSED void *context)
@@ -126,6 +138,9 @@ void unwinder_walk(struct unwinder *unwinder, const struct registers *registers,
 		if (!can_step || unw_step(&cursor) <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &frame.pc) != 0 ||
 		    unw_get_reg(&cursor, UNW_REG_SP, &frame.sp) != 0)
 			break;
+		struct remote_frame *left = &stack->frames[stack->count - 1];
+		left->returns_by.slot = frame.sp - sizeof(uint64_t);
+		left->has_no_frame = left->returns_by.slot == left->sp;
 		/* Right after a step, this tells about the frame that was left. */
 		frame.interrupted = unw_is_signal_frame(&cursor) > 0;
 	}
