@@ -39,10 +39,22 @@ bool patched_has_jump_in(uintptr_t start, size_t bytes)
 	return false;
 }
 
+/* A relay lies in padding, which has no unwind rules. */
+static uintptr_t origin_of_relay(const struct patched_module *module, uintptr_t address)
+{
+	const struct plan_entry *entries = plan_entries(module->plan);
+	for (size_t i = 0; i < module->plan->entry_count; i++)
+		if (entries[i].relay.length && module->bias + entries[i].relay.address == address)
+			return module->bias + entries[i].jump.address;
+	return address;
+}
+
 uintptr_t patched_origin(uintptr_t address)
 {
 	for (size_t i = 0; i < patched_count; i++) {
 		const struct plan *plan = patched_modules[i].plan;
+		if (elf_image_holds(&patched_modules[i].image.elf, address))
+			address = origin_of_relay(&patched_modules[i], address);
 		uintptr_t offset = address - (uintptr_t)patched_modules[i].code;
 		for (size_t k = offset < plan->code_bytes ? plan->origin_count : 0; k-- > 0;)
 			if (plan_origins(plan)[k].offset <= offset)

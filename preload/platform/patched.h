@@ -31,5 +31,5 @@ bool patched_is_built_in_code(uintptr_t address);
 /* Whether a jump has been written within this range. */
 bool patched_has_jump_in(uintptr_t start, size_t bytes);
 
-/* For an address in a trampoline, one in its module that has the same unwind rules. Any other is given back. */
+/* For an address in a trampoline or a relay, one in its module with the same unwind rules. Any other is given back. */
 uintptr_t patched_origin(uintptr_t address);
