@@ -8,7 +8,7 @@ import pytest
 
 import attaching as a
 import harness as h
-from allocators import JEMALLOC, OWN, TCMALLOC, VALKEY, hook, needs_valkey
+from allocators import GUARD_BRANCHES, JEMALLOC, OWN, TCMALLOC, VALKEY, hook, needs_valkey
 
 pytestmark = h.needs_root
 
@@ -21,6 +21,12 @@ def record_to_the_end(target, flags=()):
     assert " rwx" not in a.maps(target.pid)
     a.finish(target)
     return client.succeeds()
+
+
+def expect_whole_stacks_from_handler():
+    """The handler also runs at each instruction of the trampoline."""
+    stacks = [frames for frames, _ in h.stacks("mapped") if "map_in_handler" in frames]
+    assert stacks and all("step_into_malloc" in frames and "park" in frames for frames in stacks)
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
@@ -41,9 +47,25 @@ def test_no_room_below_libc():
                                               ("jemalloc", ["--unwind=libunwind", "--transport=fifo"])])
 def test_threads_that_signals_hold_within_the_first_instructions(allocator, flags):
     record_to_the_end(a.start("entries", "parked", flags=ALLOCATORS[allocator]), flags)
-    # The handler also runs at each instruction of the trampoline.
-    stacks = [frames for frames, _ in h.stacks("mapped") if "map_in_handler" in frames]
-    assert stacks and all("step_into_malloc" in frames and "park" in frames for frames in stacks)
+    expect_whole_stacks_from_handler()
+
+
+def test_library_that_guards_its_branches_keeps_its_protection():
+    def flags_of_code():
+        smaps = Path(f"/proc/{target.pid}/smaps").read_text()
+        found = re.findall(r" r-xp [^\n]*/libown.so\n.*?VmFlags:([^\n]*)", smaps, re.S)
+        return {frozenset(line.split()) - {"ac"} for line in found}
+
+    # The start-up files may lack the mark, without which no module is guarded.
+    library = h.build("own_allocator.c", "-shared", "-fPIC", "-nostartfiles", GUARD_BRANCHES, output="libown.so")
+    target = a.start("entries", "parked", flags=(str(library),))
+    before = flags_of_code()
+    client = h.attach(target.pid)
+    assert len(before) == 1 and flags_of_code() == before
+    a.finish(target)
+    client.succeeds()
+    h.expect(at_stop=(1, 7002))
+    expect_whole_stacks_from_handler()
 
 
 def test_glibcs_own_calls_are_not_counted():
@@ -68,7 +90,7 @@ def test_breakpoint_at_the_entry():
     offset = int(re.search(r"^(\w+) \w pvalloc@", h.run("nm", "-D", libc[5]), re.M)[1], 16)
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
         memory.seek(int(libc[0].split("-")[0], 16) + offset)
-        memory.write(b"\xcc")
+        memory.write(b"\0\0\x20\xd4" if h.IS_AARCH64 else b"\xcc")
     assert "pointers to malloc or free" in record_to_the_end(target).err
     h.expect(at_stop=(1, 7002))
 
@@ -76,8 +98,9 @@ def test_breakpoint_at_the_entry():
 def test_named_functions():
     program = h.build("odd_entries.c")
     target = h.Process(program, "undone", "wait").ready()
-    refusal = a.refusal(h.Process(h.HEAPTRACK, *hook("only_short"), "-p", target.pid))
-    assert "while it runs" in refusal and "only_short" in refusal and "heaptrack" not in a.maps(target.pid)
+    function, cause = ("loops_far", "branches back") if h.IS_AARCH64 else ("only_short", "while it runs")
+    refusal = a.refusal(h.Process(h.HEAPTRACK, *hook(function), "-p", target.pid))
+    assert cause in refusal and function in refusal and "heaptrack" not in a.maps(target.pid)
     h.detach(h.attach(target.pid, flags=hook("bump")))
     record_to_the_end(target, hook("undone"))
     h.expect(pool_kept=(100, 2400), pool_returned=(100, 0))

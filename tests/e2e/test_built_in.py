@@ -6,11 +6,17 @@ import pytest
 
 import attaching as a
 import harness as h
-from allocators import JEMALLOC, LIBRARIES, OWN, TCMALLOC, hook, needs_libraries
+from allocators import GUARD_BRANCHES, JEMALLOC, LIBRARIES, OWN, TCMALLOC, hook, needs_libraries
 from test_record import C_ENTRIES, CXX_ENTRIES
 
 EXTENDED = dict(kept=(1, 1001), aligned=(1, 1024), resized=(2, 50003), returned=(2, 0), copied=(1, 6))
 POOL = dict(pool_kept=(100, 2400), pool_returned=(100, 0))
+if h.IS_AARCH64:
+    ODD_FUNCTIONS = ["branches_first", "moves_every_kind"]
+    REFUSED_FUNCTIONS = [("loops_far", "branches back"), ("cannot_move", "`svc`")]
+else:
+    ODD_FUNCTIONS = ["calls_first", "only_short"]
+    REFUSED_FUNCTIONS = [("loops_to_second", "branches back"), ("cannot_move", "`jrcxz`")]
 
 
 def expect_whole(**answers):
@@ -26,7 +32,7 @@ def test_known_allocators(name, flags):
     expect_whole(**CXX_ENTRIES)
 
 
-@pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-fcf-protection"], ["-Os", "-s"], ["-DFROM_LIBC"]])
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2", GUARD_BRANCHES], ["-Os", "-s"], ["-DFROM_LIBC"]])
 def test_own_malloc_whose_entries_call_one_another(flags):
     own = h.build("own_allocator.c", "-c", *(flag for flag in flags if flag != "-s"), output="own.o")
     h.record(h.build("entries.c", own, *flags)).succeeds()
@@ -90,14 +96,14 @@ def test_allocator_without_its_free_is_refused():
     assert "has je_malloc built in, but no function that frees" in a.refusal(h.record(h.build("main.c", folder=Path())))
 
 
-@pytest.mark.parametrize("function", ["bump", "undone", "loops_to_entry", "calls_first", "only_short"])
+@pytest.mark.parametrize("function", ["bump", "undone", "loops_to_entry", *ODD_FUNCTIONS])
 def test_named_functions_keep_their_callers_registers(function):
     h.record(h.build("odd_entries.c"), function, flags=hook(function)).succeeds()
     expect_whole(**POOL)
 
 
-@pytest.mark.parametrize("function, cause", [("loops_to_second", "branches back"), ("cannot_move", "`jrcxz`"),
-                                             ("too_short", "too short"), ("absent", "no function absent"),
+@pytest.mark.parametrize("function, cause", [*REFUSED_FUNCTIONS, ("too_short", "too short"),
+                                             ("absent", "no function absent"),
                                              ("0x11", "no function that starts at 0x11")])
 def test_functions_that_cannot_be_hooked_are_refused_by_name(function, cause):
     message = a.refusal(h.record(h.build("odd_entries.c"), flags=hook(function)))
@@ -193,14 +199,16 @@ def test_unknown_entry_gets_a_warning():
 
 
 def test_older_versions_of_symbols():
+    spawn_version, dlmopen_version = ("2.17", "2.17") if h.IS_AARCH64 else ("2.2.5", "2.3.4")
     Path("main.c").write_text("""#define _GNU_SOURCE
         #include <dlfcn.h>
         #include <spawn.h>
         #include <sys/wait.h>
-        __asm__(".symver posix_spawn, posix_spawn@GLIBC_2.2.5; .symver dlmopen, dlmopen@GLIBC_2.3.4");
+        __asm__(".symver posix_spawn, posix_spawn@GLIBC_%s; .symver dlmopen, dlmopen@GLIBC_%s");
         int main(int argc, char **argv) {
             dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW);
-            return posix_spawn(0, argv[1], 0, 0, argv + 1, (char *[]){ 0 }) || wait(0) < 0; }""")
+            return posix_spawn(0, argv[1], 0, 0, argv + 1, (char *[]){ 0 }) || wait(0) < 0; }
+        """ % (spawn_version, dlmopen_version))
     process = h.record(h.build("main.c", "-Wl,-z,lazy", folder=Path()), h.build("entries.c")).succeeds()
     assert "loaded by dlmopen" in process.err
     h.expect(h.recordings(), via_malloc=(1, 1001))
@@ -221,11 +229,11 @@ def test_named_functions_with_more_arguments_and_frees_of_their_own():
         #define KEEP __attribute__((noipa))
         static void *cached;
         KEEP void put(void *block) { free(block); cached = 0; }
-        KEEP void *get(size_t bytes, double slack, int b, int c, int d, int e, int f, int g, int h) {
-            if (slack != 1.5 || b + c + d + e + f != 15 || g != 6 || h != 7) abort();
+        KEEP void *get(size_t bytes, double slack, int b, int c, int d, int e, int f, int g, int h, int i, int j) {
+            if (slack != 1.5 || b + c + d + e + f != 15 || g != 6 || h != 7 || i != 8 || j != 9) abort();
             put(cached);
             return cached = malloc(bytes); }
-        int main(void) { for (int i = 1; i <= 10; i++) get(100 * i, 1.5, 1, 2, 3, 4, 5, 6, 7); }""")
+        int main(void) { for (int i = 1; i <= 10; i++) get(100 * i, 1.5, 1, 2, 3, 4, 5, 6, 7, 8, 9); }""")
     h.record(h.build("main.c", folder=Path()), flags=hook("get", "put")).succeeds()
     expect_whole(main=(10, 1000))
 
@@ -246,8 +254,8 @@ def test_calls_that_cannot_be_seen_get_a_warning():
         static char pool[1 << 20], *volatile next = pool;
         void *malloc(unsigned long bytes) { return (next += bytes) - bytes; }
         void free(void *block) { next = block; }
-        int main(void) { free(malloc(9)); return madvise((void *)((long)malloc & -4096), 8192, MADV_DONTNEED); }""")
-    messages = h.record(h.build("main.c", "-fno-builtin", folder=Path())).succeeds().err
+        int main(void) { free(malloc(9)); return madvise((void *)((long)malloc & -PAGE), PAGE, MADV_DONTNEED); }""")
+    messages = h.record(h.build("main.c", "-fno-builtin", f"-DPAGE={h.PAGE_BYTES}", folder=Path())).succeeds().err
     assert "compiler has inlined" in messages and "dropped the pages" in messages
 
 

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <ucontext.h>
@@ -49,16 +50,65 @@ static void no_new_code(void)
 static atomic_int parked_count;
 static _Thread_local int steps, steps_before_parking;
 
+SITE void map_in_handler(void)
+{
+	REQUIRE(mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
+#ifdef __aarch64__
+/* A program cannot step itself here, so it puts a breakpoint on one instruction of the trampoline. */
+static uint32_t *breakpoint, displaced;
+
+static void replace(uint32_t *instruction, uint32_t bits)
+{
+	long page_bytes = sysconf(_SC_PAGESIZE);
+	REQUIRE(mprotect((void *)((long)instruction & -page_bytes), page_bytes, PROT_READ | PROT_WRITE | PROT_EXEC) ==
+		0);
+	*instruction = bits;
+	__builtin___clear_cache((char *)instruction, (char *)(instruction + 1));
+}
+
+static void take_step(int signal, siginfo_t *info, void *context)
+{
+	REQUIRE(signal == SIGTRAP && info->si_addr == breakpoint && context);
+	map_in_handler();
+	replace(breakpoint, displaced);
+	steps++;
+}
+
+static bool is_branch(uint32_t instruction)
+{
+	return instruction >> 26 == 5;
+}
+
+/* Each thread waits for the attach, and then takes its turn. */
+SITE void step_into_malloc(void)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	void *(*volatile function)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
+	parked_count++;
+	wait_for_stop();
+	pthread_mutex_lock(&lock);
+	uint32_t *jump = (uint32_t *)function + !is_branch(*(uint32_t *)function);
+	REQUIRE(is_branch(*jump));
+	/* The way to the hook takes four words, and the real function ends in a branch. */
+	uint32_t *trampoline = jump + ((int32_t)(*jump << 6) >> 6), *last = trampoline + 4;
+	while (!is_branch(*last))
+		last++;
+	breakpoint = trampoline + (steps_before_parking - 1) % (last + 1 - trampoline);
+	if ((displaced = *breakpoint)) {
+		replace(breakpoint, 0xd4200000); /* brk 0 */
+		free(memset(sink = function(100), 1, 100));
+		REQUIRE(steps == 1);
+	}
+	pthread_mutex_unlock(&lock);
+}
+#else
 static bool is_in_heaptrack(void *address)
 {
 	struct dl_find_object found;
 	return _dl_find_object(address, &found) == 0 &&
 	       strstr(*((char **)found.dlfo_link_map + 1), "heaptrack_preload");
-}
-
-SITE void map_in_handler(void)
-{
-	REQUIRE(mmap(NULL, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
 }
 
 /* Runs after each instruction, until the thread comes to the hook. That may block signals, which a trap must not meet.
@@ -88,6 +138,7 @@ SITE void step_into_malloc(void)
 	char *block = function(100);
 	free(memset(sink = block, 1, 100));
 }
+#endif
 
 static void *park(void *count)
 {
