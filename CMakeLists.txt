@@ -6,6 +6,7 @@ include(CTest)
 
 option(HEAPTRACK_WERROR "Treat warnings as errors" OFF)
 option(HEAPTRACK_SANITIZE "Build everything that runs outside the profiled program with ASan and UBSan" OFF)
+option(HEAPTRACK_TARBALL "Build only the commands, for scripts/make-tarball" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
 	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -81,7 +82,9 @@ if(HEAPTRACK_SANITIZE)
 endif()
 
 add_subdirectory(common)
-add_subdirectory(preload)
+if(NOT HEAPTRACK_TARBALL)
+	add_subdirectory(preload)
+endif()
 add_subdirectory(collector)
 add_subdirectory(injector)
 add_subdirectory(analyze)

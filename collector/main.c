@@ -8,6 +8,7 @@
 
 #include "collector/server/client.h"
 #include "collector/server/server.h"
+#include "common/process/new_calls.h"
 
 static void prepare_process(void)
 {
@@ -26,6 +27,8 @@ static void prepare_process(void)
 	/* A service manager may send these to every process of a unit. */
 	signal(SIGQUIT, SIG_IGN);
 	signal(SIGUSR2, SIG_IGN);
+	if (!new_calls_may_try_futex_waitv())
+		thread_pools_avoid_waitv();
 }
 
 int main(void)

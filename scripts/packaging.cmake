@@ -12,7 +12,15 @@ install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/heaptrack-c PAT
 install(FILES /usr/share/doc/libiberty-dev/copyright /usr/share/common-licenses/LGPL-2.1 OPTIONAL
 	DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/heaptrack-c/libiberty)
 
-set(CPACK_GENERATOR DEB TGZ)
+# The tarball has the libraries beside the helpers. The exporter has a folder of its own, so that the system's
+# libdebuginfod gets the system's libcurl, and the player has none, so that allocators get the system's libstdc++.
+if(HEAPTRACK_TARBALL)
+	set_target_properties(${commands} PROPERTIES INSTALL_RPATH $ORIGIN/../${HEAPTRACK_PRIVATE_DIR}/lib)
+	set_target_properties(heaptrack-export PROPERTIES INSTALL_RPATH $ORIGIN/../${HEAPTRACK_PRIVATE_DIR}/lib-export)
+	set_target_properties(heaptrack-collector heaptrack-interpret PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+endif()
+
+set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_NAME heaptrack-c)
 set(CPACK_PACKAGE_CONTACT "Heaptrack maintainers <maintainers@users.noreply.heaptrack.example>")
 set(CPACK_PACKAGE_FILE_NAME heaptrack-c-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 
 #include "analyze/fleet/messages.h"
 #include "common/base/cleanup.h"
@@ -20,7 +19,7 @@ enum { LAST_CHUNK_MS = 2000, CLOCK_STEP_MS = 2000 };
 
 bool exporter_init(struct exporter *exporter, const struct export_options *options, struct error *err)
 {
-	*exporter = (struct exporter){ .options = options, .signal_fd = -1, .process_fd = -1 };
+	*exporter = (struct exporter){ .options = options, .signal_fd = -1, .process = PROCESS_WATCH_NONE };
 	exporter->feed = (struct feed){ .path = options->path,
 					.run_id = options->run_id,
 					.may_be_absent = options->pid,
@@ -38,7 +37,7 @@ void exporter_deinit(struct exporter *exporter)
 	samples_deinit(&exporter->unsent);
 	samples_deinit(&exporter->cumulative);
 	cleanup_close(&exporter->signal_fd);
-	cleanup_close(&exporter->process_fd);
+	process_watch_deinit(&exporter->process);
 }
 
 /* The cumulative figures get half of a profile's room, and what is live has the rest. */
@@ -182,8 +181,8 @@ static void announce(const struct exporter *exporter, bool has_history)
 bool exporter_start(struct exporter *exporter, struct error *err)
 {
 	const struct export_options *options = exporter->options;
-	if (options->pid)
-		exporter->process_fd = (int)syscall(SYS_pidfd_open, (pid_t)options->pid, 0);
+	if (options->pid && !process_watch_init(&exporter->process, (pid_t)options->pid) && errno != ESRCH)
+		return fail_errno(err, "cannot watch process %d", (pid_t)options->pid);
 	if (options->listen_address &&
 	    !(exporter->listener = listener_create(options->listen_address, make_served_profile, exporter, err)))
 		return false;
@@ -202,17 +201,14 @@ bool exporter_start(struct exporter *exporter, struct error *err)
 	return true;
 }
 
-static bool is_readable(int fd, int timeout_ms)
+static bool is_readable(int fd)
 {
-	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) > 0;
+	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, 0) > 0;
 }
 
-/* Without pidfds, a process seems to run until its parent has waited for it. */
 static bool process_has_ended(const struct exporter *exporter)
 {
-	if (exporter->process_fd >= 0)
-		return is_readable(exporter->process_fd, 0);
-	return exporter->options->pid && kill((pid_t)exporter->options->pid, 0) != 0 && errno == ESRCH;
+	return exporter->options->pid && (exporter->process.fd < 0 || process_watch_has_ended(&exporter->process));
 }
 
 static void do_what_is_due(struct exporter *exporter)
@@ -236,7 +232,7 @@ static void wait_for_work(struct exporter *exporter)
 	uint64_t now_ms = monotonic_ms();
 	int timeout_ms = (int)(due_ms - MIN(due_ms, now_ms));
 	struct pollfd sources[] = { { exporter->signal_fd, POLLIN, 0 },
-				    { exporter->process_fd, POLLIN, 0 },
+				    { exporter->process.fd, POLLIN, 0 },
 				    { exporter->listener ? listener_fd(exporter->listener) : -1, POLLIN, 0 } };
 	if (exporter->listener)
 		timeout_ms = listener_timeout_ms(exporter->listener, timeout_ms);
@@ -248,16 +244,15 @@ static void wait_for_work(struct exporter *exporter)
 
 bool exporter_run(struct exporter *exporter)
 {
-	while (!is_readable(exporter->signal_fd, 0) && !process_has_ended(exporter) && !exporter->file_has_ended) {
+	while (!is_readable(exporter->signal_fd) && !process_has_ended(exporter) && !exporter->file_has_ended) {
 		wait_for_work(exporter);
 		do_what_is_due(exporter);
 	}
 	if (!exporter->options->push_url)
 		return true;
-	if (exporter->process_fd >= 0)
-		is_readable(exporter->process_fd, LAST_CHUNK_MS);
+	process_watch_wait(&exporter->process, LAST_CHUNK_MS);
 	push(exporter);
-	if (is_readable(exporter->signal_fd, 0) || exporter->options->pid)
+	if (is_readable(exporter->signal_fd) || exporter->options->pid)
 		pusher_drain(&exporter->pusher, SHORT_PATIENCE_MS, -1);
 	else
 		pusher_drain(&exporter->pusher, LONG_PATIENCE_MS, exporter->signal_fd);

@@ -4,12 +4,14 @@
 #include "analyze/fleet/feed.h"
 #include "analyze/fleet/listener.h"
 #include "analyze/fleet/pusher.h"
+#include "common/process/process_watch.h"
 
 /* It must not move while in use. */
 struct exporter {
 	const struct export_options *options;
 	struct feed feed;
-	int signal_fd, process_fd; /* The second is that of --pid, or -1. */
+	int signal_fd;
+	struct process_watch process; /* That of --pid. */
 	uint64_t discover_at_ms, refresh_at_ms;
 	uint64_t running_at_ms; /* When a process was last seen running, or 0. */
 	bool file_has_ended;

@@ -19,6 +19,24 @@ static size_t take_answer(const char *bytes, UNUSED size_t one, size_t length, v
 	return length;
 }
 
+/* The tarball's libcurl does not know where this system keeps its certificates. Returns NULL if the default will do. */
+static const char *find_system_certificates(CURL *request)
+{
+	static const char *const usual_paths[] = { "/etc/ssl/certs/ca-certificates.crt",
+						   "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
+						   "/etc/ssl/cert.pem" };
+	char *default_path = NULL;
+#if CURL_AT_LEAST_VERSION(7, 84, 0)
+	curl_easy_getinfo(request, CURLINFO_CAINFO, &default_path);
+#else
+	(void)request;
+#endif
+	for (size_t i = 0; i < ARRAY_LENGTH(usual_paths) && default_path && access(default_path, F_OK) != 0; i++)
+		if (access(usual_paths[i], R_OK) == 0)
+			return usual_paths[i];
+	return NULL;
+}
+
 /* libcurl's defaults verify the server's certificate and name, and follow no redirection. */
 bool pusher_init(struct pusher *pusher, const struct export_options *options, struct error *err)
 {
@@ -38,8 +56,9 @@ bool pusher_init(struct pusher *pusher, const struct export_options *options, st
 	/* Otherwise giving up on a request waits for a name server that does not answer. */
 	curl_easy_setopt(request, CURLOPT_QUICK_EXIT, 1L);
 #endif
-	if (options->ca_path) {
-		curl_easy_setopt(request, CURLOPT_CAINFO, options->ca_path);
+	const char *ca_path = options->ca_path ?: find_system_certificates(request);
+	if (ca_path) {
+		curl_easy_setopt(request, CURLOPT_CAINFO, ca_path);
 		curl_easy_setopt(request, CURLOPT_CAPATH, NULL);
 	}
 	srandom(monotonic_ns() ^ getpid());

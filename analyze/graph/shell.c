@@ -7,6 +7,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/base/terminfo.h"
 
 enum { HISTORY_LINES = 1000 };
 
@@ -84,6 +85,7 @@ static void ignore_signal(int number UNUSED)
 static void read_terminal(struct shell *shell)
 {
 	setlocale(LC_CTYPE, "");
+	terminfo_use_bundled();
 	AUTO_FREE char *path = history_path();
 	HistEvent event;
 	History *lines = history_init();

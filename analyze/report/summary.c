@@ -10,9 +10,15 @@
 
 enum { COMMAND_BYTES = 100, NOTES_SHOWN = 8, MARKS_SHOWN = 8 };
 
+/* By number, which is the same on x86-64 and AArch64. glibc has such a table only from 2.32 on. */
+static const char *const signal_names[] = { NULL,     "HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",
+					    "FPE",    "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM",
+					    "STKFLT", "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",
+					    "XCPU",   "XFSZ", "VTALRM", "PROF", "WINCH", "POLL", "PWR",  "SYS" };
+
 static void write_ending(const struct screen *screen, const struct input *input)
 {
-	const char *signal = input->end_code < NSIG ? sigabbrev_np(input->end_code) : NULL;
+	const char *signal = input->end_code < ARRAY_LENGTH(signal_names) ? signal_names[input->end_code] : NULL;
 	if (strcmp(input->end_how, ENDING_EXIT) == 0)
 		fprintf(screen->out, ", exited with %" PRIu64, input->end_code);
 	else if (strcmp(input->end_how, ENDING_SIGNAL) == 0 && signal)

@@ -12,6 +12,7 @@
 
 #include "analyze/watch/view.h"
 #include "common/base/cleanup.h"
+#include "common/base/terminfo.h"
 
 enum { POLL_MS = 250, ESCAPE_KEY = 27, ESCAPE_DELAY_MS = 50, FAR_STEP = 1 << 30 };
 enum { PLAIN_WIDTH = 120, PLAIN_HEIGHT = 20, ABANDONED_AFTER_MS = 3000 };
@@ -181,6 +182,7 @@ static SCREEN *open_screen(void)
 	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || !terminal || strcmp(terminal, "dumb") == 0)
 		return NULL;
 	setlocale(LC_CTYPE, "");
+	terminfo_use_bundled();
 	return newterm(terminal, stdout, stdin);
 }
 

@@ -76,6 +76,27 @@ uint32_t mapping_table_trace_at(const struct mapping_table *table, uint64_t addr
 	return found ? (*found)->trace : 0;
 }
 
+typedef void node_visitor(const void *node, VISIT moment, void *argument);
+
+/* twalk_r, which passes an argument on, came only with glibc 2.30. */
+static _Thread_local struct walk {
+	node_visitor *visit;
+	void *argument;
+} current_walk;
+
+static void pass_argument(const void *node, VISIT moment, int depth UNUSED)
+{
+	current_walk.visit(node, moment, current_walk.argument);
+}
+
+static void walk(const void *tree, node_visitor *visit, void *argument)
+{
+	struct walk outer = current_walk;
+	current_walk = (struct walk){ visit, argument };
+	twalk(tree, pass_argument);
+	current_walk = outer;
+}
+
 struct visit {
 	mapping_visitor *function;
 	void *context;
@@ -96,12 +117,12 @@ static void visit_node(const void *node, VISIT moment, void *argument)
 
 void mapping_table_visit(const struct mapping_table *table, mapping_visitor *visit, void *context)
 {
-	twalk_r(table->tree, visit_node, &(struct visit){ visit, context, NULL });
+	walk(table->tree, visit_node, &(struct visit){ visit, context, NULL });
 }
 
 void mapping_table_visit_traces(struct mapping_table *table, trace_visitor *visit, void *context)
 {
-	twalk_r(table->tree, visit_node, &(struct visit){ NULL, context, visit });
+	walk(table->tree, visit_node, &(struct visit){ NULL, context, visit });
 }
 
 static void write_node(const void *node, VISIT moment, void *table)
@@ -112,5 +133,5 @@ static void write_node(const void *node, VISIT moment, void *table)
 
 void mapping_table_write_all(struct mapping_table *table)
 {
-	twalk_r(table->tree, write_node, table);
+	walk(table->tree, write_node, table);
 }

@@ -93,7 +93,7 @@ void shared_file_own(struct shared_file *file)
 {
 	entry_of(file)->next = owned_files.list.next;
 	owned_files.list.next = entry_of(file);
-	file->header->owner = gettid();
+	file->header->owner = syscall(SYS_gettid);
 	syscall(SYS_set_robust_list, &owned_files, sizeof owned_files);
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
@@ -61,31 +60,4 @@ bool process_is_plain_fork(pid_t pid)
 	AUTO(buffer_deinit) struct buffer stat = { 0 };
 	return !proc_read(pid, "stat", &stat) ||
 	       (strtoul(proc_stat_field(&stat, PROC_STAT_FLAGS), NULL, 10) & KERNEL_FLAG_FORKED_WITHOUT_EXEC);
-}
-
-/* Linux 6.15 keeps the status of a reaped process for its pidfds. */
-static bool status_from_pidfd(int pid_fd, int *status)
-{
-	enum { INFO_EXIT = 1 << 3 };
-	struct {
-		uint64_t mask, cgroup;
-		uint32_t ids[11];
-		int32_t exit_code;
-	} info = { .mask = INFO_EXIT };
-	if (ioctl(pid_fd, _IOWR(0xff, 11, info), &info) != 0 || !(info.mask & INFO_EXIT))
-		return false;
-	*status = info.exit_code;
-	return true;
-}
-
-bool process_wait_status(pid_t pid, int pid_fd, int *status)
-{
-	AUTO(buffer_deinit) struct buffer stat = { 0 };
-	if (proc_read(pid, "stat", &stat) && *proc_stat_field(&stat, PROC_STAT_STATE) == 'Z') {
-		*status = (int)strtol(proc_stat_field(&stat, PROC_STAT_EXIT_CODE), NULL, 10);
-		/* It also reads as 0 without permission. */
-		if (*status)
-			return true;
-	}
-	return status_from_pidfd(pid_fd, status);
 }

@@ -1,4 +1,4 @@
-/* What /proc and a pidfd tell about a process. Ids that are passed in are as /proc numbers them. Thread-safe. */
+/* What /proc tells about a process. Ids that are passed in are as /proc numbers them. Thread-safe. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,6 +19,3 @@ pid_t process_parent(pid_t pid);
 /* Whether it was forked and has run no program since, so that it has blocks that only its parent's recording knows.
  * Also true if that cannot be told. */
 bool process_is_plain_fork(pid_t pid);
-
-/* The wait status of a process that has ended. Fails if the kernel has forgotten it, or will not tell us. */
-bool process_wait_status(pid_t pid, int pid_fd, int *status);

@@ -1,10 +1,8 @@
 #include "collector/server/process_tree.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 
 #include "collector/server/client.h"
 #include "collector/server/process_facts.h"
@@ -30,10 +28,10 @@ bool process_tree_watch(const struct process_tree *tree, int fd)
 static void end_process(struct process_tree *tree, struct tree_process *process, enum recording_end end,
 			int wait_status)
 {
-	if (process->pid_fd < 0)
+	if (process->watch.fd < 0)
 		return;
-	epoll_ctl(tree->poll_fd, EPOLL_CTL_DEL, process->pid_fd, NULL);
-	close(take_fd(&process->pid_fd));
+	epoll_ctl(tree->poll_fd, EPOLL_CTL_DEL, process->watch.fd, NULL);
+	process_watch_deinit(&process->watch);
 	drain_job_end(process->recording, end, wait_status);
 	if (process->recording->pid == tree->first_pid && end != RECORDING_REPLACED)
 		tree->first_has_ended = true;
@@ -42,20 +40,20 @@ static void end_process(struct process_tree *tree, struct tree_process *process,
 static void end_dead_process(struct process_tree *tree, struct tree_process *process)
 {
 	int status;
-	if (!process_wait_status(process->recording->proc_pid, process->pid_fd, &status))
+	if (!process_watch_wait_status(&process->watch, &status))
 		status = STATUS_UNKNOWN;
 	end_process(tree, process, RECORDING_DIED, status);
 }
 
 static bool has_died(const struct tree_process *process)
 {
-	return poll(&(struct pollfd){ .fd = process->pid_fd, .events = POLLIN }, 1, 0) > 0;
+	return process_watch_has_ended(&process->watch);
 }
 
 static struct tree_process *find_running(struct process_tree *tree, pid_t pid)
 {
 	for (size_t i = 0; i < tree->processes.count; i++)
-		if (tree->processes.items[i].recording->pid == pid && tree->processes.items[i].pid_fd >= 0)
+		if (tree->processes.items[i].recording->pid == pid && tree->processes.items[i].watch.fd >= 0)
 			return &tree->processes.items[i];
 	return NULL;
 }
@@ -107,7 +105,7 @@ void process_tree_add_note(struct process_tree *tree, const char *text)
 {
 	struct tree_process *process = find_running(tree, tree->first_pid);
 	for (size_t i = 0; i < tree->processes.count && !process; i++)
-		if (tree->processes.items[i].pid_fd >= 0 && tree->processes.items[i].recording->is_attached)
+		if (tree->processes.items[i].watch.fd >= 0 && tree->processes.items[i].recording->is_attached)
 			process = &tree->processes.items[i];
 	if (!process)
 		return;
@@ -158,17 +156,16 @@ static void make_first(struct process_tree *tree, struct recording *recording, s
 /* Takes the recording, unless it fails. */
 static bool start_process(struct process_tree *tree, struct recording *recording, struct error *err)
 {
-	AUTO_CLOSE int pid_fd = (int)syscall(SYS_pidfd_open, recording->pid, 0);
-	if (pid_fd < 0)
-		return fail_errno(err, "cannot watch it%s",
-				  errno == ENOSYS   ? " (Linux 5.3 or later is needed)"
-				  : errno == EMFILE ? " (see ulimit -n)"
-						    : "");
-	if (!drain_job_start(recording, err))
+	struct process_watch watch;
+	if (!process_watch_init(&watch, recording->pid))
+		return fail_errno(err, "cannot watch it%s", errno == EMFILE ? " (see ulimit -n)" : "");
+	if (!drain_job_start(recording, err)) {
+		process_watch_deinit(&watch);
 		return false;
+	}
 	if (recording->pid != tree->first_pid || !tree->client_reports_exit)
-		process_tree_watch(tree, pid_fd);
-	*ARRAY_APPEND(&tree->processes) = (struct tree_process){ recording, take_fd(&pid_fd), NULL };
+		process_tree_watch(tree, watch.fd);
+	*ARRAY_APPEND(&tree->processes) = (struct tree_process){ recording, watch, NULL };
 	return true;
 }
 
@@ -255,12 +252,12 @@ bool process_tree_handle(struct process_tree *tree, int fd)
 	for (size_t i = 0; i < tree->processes.count; i++) {
 		struct tree_process *process = &tree->processes.items[i];
 		const struct fifo_reader *fifo = process->recording->fifo;
-		if (process->pid_fd == fd)
-			end_dead_process(tree, process);
-		else if (fifo && fifo->fds[FIFO_EVENTS] == fd)
+		if (fifo && fifo->fds[FIFO_EVENTS] == fd)
 			futex_clear_and_wake(process->recording->job.asleep);
-		else
+		else if (process->watch.fd != fd)
 			continue;
+		else if (has_died(process))
+			end_dead_process(tree, process);
 		return true;
 	}
 	return false;
@@ -290,17 +287,24 @@ void process_tree_lose_client(struct process_tree *tree)
 {
 	struct tree_process *first = tree->client_reports_exit ? find_running(tree, tree->first_pid) : NULL;
 	if (first)
-		process_tree_watch(tree, first->pid_fd);
+		process_tree_watch(tree, first->watch.fd);
 	else
 		tree->first_has_ended = true;
 	tree->client_reports_exit = false;
+}
+
+void process_tree_look_for_ends(struct process_tree *tree)
+{
+	for (size_t i = 0; i < tree->processes.count; i++)
+		if (tree->processes.items[i].watch.is_timer && has_died(&tree->processes.items[i]))
+			end_dead_process(tree, &tree->processes.items[i]);
 }
 
 void process_tree_detach(struct process_tree *tree)
 {
 	for (size_t i = 0; i < tree->processes.count; i++) {
 		struct tree_process *process = &tree->processes.items[i];
-		if (process->pid_fd >= 0 && has_died(process))
+		if (process->watch.fd >= 0 && has_died(process))
 			end_dead_process(tree, process);
 		end_process(tree, process, RECORDING_DETACHED, STATUS_UNKNOWN);
 	}
@@ -367,7 +371,7 @@ void process_tree_collect(struct process_tree *tree)
 bool process_tree_is_finishing(const struct process_tree *tree)
 {
 	for (size_t i = 0; i < tree->processes.count; i++)
-		if (tree->processes.items[i].pid_fd < 0)
+		if (tree->processes.items[i].watch.fd < 0)
 			return true;
 	return false;
 }

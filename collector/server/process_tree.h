@@ -4,16 +4,17 @@
 #pragma once
 
 #include "collector/server/drain_job.h"
+#include "common/process/process_watch.h"
 
 struct tree_process {
 	struct recording *recording;
-	int pid_fd;       /* -1 once its drain job has been told to finish. */
-	char *moved_path; /* Where its file went when the first process ran another program. */
+	struct process_watch watch; /* Its `fd` is -1 once its drain job has been told to finish. */
+	char *moved_path;           /* Where its file went when the first process ran another program. */
 };
 
 struct process_tree {
 	struct run *run;
-	int poll_fd;                          /* The server's epoll, which also watches each pidfd. */
+	int poll_fd;                          /* The server's epoll, which also has each process's watch. */
 	ARRAY(struct tree_process) processes; /* Those whose files are not finished. */
 	ARRAY(struct control_message) results;
 	size_t result_count;
@@ -45,8 +46,8 @@ struct greeting {
 void process_tree_admit(struct process_tree *tree, struct greeting greeting);
 void process_tree_refuse(const struct process_tree *tree, struct greeting greeting, enum attach_result result);
 
-/* For a descriptor that has become readable. Returns false if it is no process's pidfd or FIFO. */
-bool process_tree_handle(struct process_tree *tree, int pid_fd);
+/* For a descriptor that has become readable. Returns false if it is no process's watch or FIFO. */
+bool process_tree_handle(struct process_tree *tree, int fd);
 
 /* The client is about to attach to a process, or has tried to. Both return whether that is being recorded. */
 bool process_tree_expect(struct process_tree *tree, pid_t pid);
@@ -64,11 +65,14 @@ void process_tree_note_exit_status(struct process_tree *tree, int wait_status);
 /* Searches the program that the client launched for leaks, and then tells the client. */
 void process_tree_search_first(struct process_tree *tree);
 
-/* The client is gone, so from now on the first process's end is taken from its pidfd. */
+/* The client is gone, so from now on the first process's end is taken from its watch. */
 void process_tree_lose_client(struct process_tree *tree);
 
 /* Ends all recordings, and admits no more processes. */
 void process_tree_detach(struct process_tree *tree);
+
+/* Without pidfds an end is noticed late. This looks now, so that a report does not call a dead process running. */
+void process_tree_look_for_ends(struct process_tree *tree);
 
 /* Takes the results of the processes that have finished. */
 void process_tree_collect(struct process_tree *tree);

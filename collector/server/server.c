@@ -216,6 +216,8 @@ static int advance(struct server *server)
 		process_tree_detach(tree);
 	}
 	uint64_t wait_ms = server->detach_ms ? server->detach_ms - now_ms : UINT64_MAX;
+	if (server->has_client && !process_tree_keeps_client(tree) && !process_tree_is_finishing(tree))
+		process_tree_look_for_ends(tree);
 	if (!process_tree_keeps_client(tree) && !process_tree_is_finishing(tree)) {
 		uint64_t child_ms = process_tree_child_wait_ms(tree);
 		bool over = !child_ms && !tree->processes.count;

@@ -8,14 +8,13 @@
 #include <unistd.h>
 
 #include "common/base/macros.h"
+#include "common/base/newer_linux.h"
 #include "common/base/units.h"
 
 enum {
 	/* So that one step that hangs, as on a dead file system, does not stop all jobs. */
 	FEWEST_THREADS = 2,
 	MOST_BLOCKED_THREADS = 4,
-	/* futex_waitv came with Linux 5.16, and older headers lack it. Its number is the same on every processor. */
-	WAITV_CALL = 449,
 	WAITV_MOST_WORDS = 128,
 	WAITV_32_BITS = 2,
 };
@@ -24,6 +23,13 @@ struct waitv_word {
 	uint64_t value, address;
 	uint32_t flags, reserved;
 };
+
+static bool avoids_waitv;
+
+void thread_pools_avoid_waitv(void)
+{
+	avoids_waitv = true;
+}
 
 void futex_clear_and_wake(_Atomic uint32_t *word)
 {
@@ -105,8 +111,9 @@ static void watch_sleeping_jobs(struct thread_pool *pool)
 	pool->has_watcher = true;
 	pthread_mutex_unlock(&pool->lock);
 	struct timespec until = timespec_of(until_ms);
-	if (count > WAITV_MOST_WORDS || (syscall(WAITV_CALL, words, count, 0, &until, CLOCK_MONOTONIC) < 0 &&
-					 errno != EAGAIN && errno != ETIMEDOUT))
+	if (avoids_waitv || count > WAITV_MOST_WORDS ||
+	    (syscall(SYS_futex_waitv, words, count, 0, &until, CLOCK_MONOTONIC) < 0 && errno != EAGAIN &&
+	     errno != ETIMEDOUT))
 		wait_on_word(&pool->watcher_asleep, monotonic_ms() + 1);
 	pthread_mutex_lock(&pool->lock);
 	pool->has_watcher = false;

@@ -41,6 +41,9 @@ struct thread_pool {
 	struct job *kept; /* A list of the sleeping jobs that have kept their threads. */
 };
 
+/* For where a seccomp filter kills for futex_waitv. Call it before the first pool is made. */
+void thread_pools_avoid_waitv(void);
+
 /* Starts the first thread. Call thread_pool_deinit() whether or not this works, once all jobs are done. */
 bool thread_pool_init(struct thread_pool *pool, size_t most_threads, struct error *err);
 void thread_pool_deinit(struct thread_pool *pool);

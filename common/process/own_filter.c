@@ -65,13 +65,14 @@ bool own_filter_allows(const struct needed_call *const *lists, const char **forb
 	struct trial *trial = mmap(NULL, sizeof *trial, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (trial == MAP_FAILED)
 		return false;
-	pid_t child = fork();
+	/* Unlike fork, this sends no SIGCHLD, which a program that takes our place would find waiting. */
+	pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
 	if (child == 0) {
 		make_calls(lists, trial);
 		syscall(SYS_exit_group, 0);
 	}
 	if (child > 0)
-		TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+		TEMP_FAILURE_RETRY(waitpid(child, NULL, __WALL));
 	*forbidden = trial->call_in_progress;
 	bool has_survived = trial->has_survived;
 	munmap(trial, sizeof *trial);

@@ -12,5 +12,5 @@
 int own_filter_count(void);
 
 /* Takes lists of calls, of which the last is NULL. On false, `forbidden` is the first deadly call's name, or NULL if
- * the filters do not let that be found out. For a process with one thread. */
+ * the filters do not let that be found out. */
 bool own_filter_allows(const struct needed_call *const *lists, const char **forbidden);

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/descriptors.h"
 #include "common/base/macros.h"
 #include "common/process/own_filter.h"
 #include "common/symbols/worker.h"
@@ -78,14 +79,7 @@ static void keep_only_socket(int socket)
 	int null = open("/dev/null", O_RDWR);
 	for (int fd = 0; fd < SERVER_SOCKET; fd++)
 		dup2(null >= 0 ? null : SERVER_SOCKET, fd);
-	if (syscall(SYS_close_range, SERVER_SOCKET + 1, UINT_MAX, 0) == 0)
-		return;
-	AUTO_CLOSEDIR DIR *open_fds = opendir("/proc/self/fd");
-	for (struct dirent *entry; open_fds && (entry = readdir(open_fds));) {
-		int fd = strtol(entry->d_name, NULL, 10);
-		if (fd > SERVER_SOCKET && fd != dirfd(open_fds))
-			close(fd);
-	}
+	descriptors_close_from(SERVER_SOCKET + 1);
 }
 
 /* systemd's filters often kill for these calls, as part of @resources. */

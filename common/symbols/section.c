@@ -6,6 +6,7 @@
 
 #include "common/base/macros.h"
 #include "common/base/memory.h"
+#include "common/base/newer_linux.h"
 
 enum {
 	STEP_BYTES = 16 << 10,
@@ -36,9 +37,7 @@ static bool inflate_whole(struct section *section)
 	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
 	if (!inflater)
 		return false;
-#ifdef MADV_POPULATE_WRITE
 	madvise(section->bytes, MIN(section->size, PREFAULT_LIMIT_BYTES), MADV_POPULATE_WRITE);
-#endif
 	enum libdeflate_result result = libdeflate_zlib_decompress(
 		inflater, section->packed.pos, cursor_left(&section->packed), section->bytes, section->size, NULL);
 	libdeflate_free_decompressor(inflater);

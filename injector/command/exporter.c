@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/descriptors.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "common/protocol/export.h"
@@ -70,7 +71,7 @@ static pid_t spawn(const struct push_options *push, word_list *command)
 	posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
 	bool has_stderr = fcntl(STDERR_FILENO, F_GETFD) == 0;
 	posix_spawn_file_actions_adddup2(&actions, has_stderr ? STDERR_FILENO : STDIN_FILENO, STDERR_FILENO);
-	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+	descriptors_close_in_child(&actions, STDERR_FILENO + 1);
 	sigset_t none;
 	sigemptyset(&none);
 	posix_spawnattr_t attributes;
@@ -139,7 +140,7 @@ pid_t exporter_start(const struct options *options, const char *output, uint64_t
 	return spawn(&options->push, &command);
 }
 
-/* Without pidfds, the exporter sees the collector's end only once we have waited for that. */
+/* Without pidfds, and if /proc hides the collector, the exporter sees its end only once we have waited for that. */
 void exporter_wait(pid_t exporter, pid_t collector)
 {
 	for (uint64_t end_ms = monotonic_ms() + WAIT_LIMIT_MS;

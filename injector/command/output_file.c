@@ -58,13 +58,20 @@ char *output_folder_name(const char *pattern, const char *program, pid_t pid)
 	return pattern ? expand(pattern, pid).bytes : must_format("heaptrack.%s", path_base_name(program));
 }
 
+/* Old container runtimes deny the system call that AT_EACCESS takes. */
+static bool can_use_folder(const char *name)
+{
+	const int rights = R_OK | W_OK | X_OK;
+	return faccessat(AT_FDCWD, name, rights, AT_EACCESS) == 0 || (errno == EPERM && access(name, rights) == 0);
+}
+
 bool output_folder_prepare(const char *name, struct error *err)
 {
 	struct stat status;
 	if (stat(name, &status) == 0 && !S_ISDIR(status.st_mode))
 		return fail(err, "%s is not a folder; with --rotate, -o names one", name);
 	AUTO_FREE char *inside = must_format("%s/.", name);
-	return (make_parent_folders(inside) && faccessat(AT_FDCWD, name, R_OK | W_OK | X_OK, AT_EACCESS) == 0) ||
+	return (make_parent_folders(inside) && can_use_folder(name)) ||
 	       fail(err, "cannot write in %s: %s; choose another folder with -o", name, strerror(errno));
 }
 

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/descriptors.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
@@ -144,7 +145,7 @@ static bool spawn_collector(struct session *session, const int *passed_fds, stru
 		copies[i] = fcntl(passed_fds[i], F_DUPFD_CLOEXEC, CONTROL_FD_END);
 		posix_spawn_file_actions_adddup2(&actions, copies[i] < 0 ? STDIN_FILENO : copies[i], CONTROL_FD + i);
 	}
-	posix_spawn_file_actions_addclosefrom_np(&actions, CONTROL_FD_END);
+	descriptors_close_in_child(&actions, CONTROL_FD_END);
 	posix_spawnattr_init(&attributes);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 	int error =

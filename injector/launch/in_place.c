@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/process/process_watch.h"
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
 #include "injector/launch/inherited_fds.h"
@@ -23,14 +23,14 @@ struct handover {
 	struct error err;
 };
 
-static void follow_program(struct session *session, pid_t program, int program_fd)
+static void follow_program(struct session *session, const struct process_watch *program)
 {
 	AUTO(shared_stderr_deinit) struct shared_stderr shared_stderr;
-	shared_stderr_init(&shared_stderr, program);
+	shared_stderr_init(&shared_stderr, program->pid);
 	while (!session->done) {
-		struct pollfd sources[] = { { program_fd, POLLIN, 0 }, { session->control_fd, POLLIN, 0 } };
+		struct pollfd sources[] = { { program->fd, POLLIN, 0 }, { session->control_fd, POLLIN, 0 } };
 		poll(sources, ARRAY_LENGTH(sources), session->is_searching ? -1 : shared_stderr_check(&shared_stderr));
-		if (sources[0].revents)
+		if (sources[0].revents && process_watch_has_ended(program))
 			return;
 		if (sources[1].revents) {
 			shared_stderr_reopen(&shared_stderr);
@@ -43,10 +43,10 @@ static void run_companion(const struct options *options, pid_t program, int chan
 {
 	struct handover handover = { 0 };
 	AUTO(session_deinit) struct session session = { options, .control_fd = -1 };
-	AUTO_CLOSE int program_fd = (int)syscall(SYS_pidfd_open, program, 0);
+	AUTO(process_watch_deinit) struct process_watch watch = PROCESS_WATCH_NONE;
 	alarm(options->best_effort ? BEST_EFFORT_SECONDS : 0);
 	handover.is_ready =
-		(program_fd >= 0 || fail_errno(&handover.err, "cannot watch the program (Linux 5.3 is needed)")) &&
+		(process_watch_init(&watch, program) || fail_errno(&handover.err, "cannot watch the program")) &&
 		session_init(&session, options, &(struct session_place){ .network_namespace_fd = -1 }, &handover.err) &&
 		session_configure(&session, program, options->command[0], &handover.err);
 	alarm(0);
@@ -64,7 +64,7 @@ static void run_companion(const struct options *options, pid_t program, int chan
 	if (!control_send_packet(channel_fd, &handover, sizeof handover, -1) || !handover.is_ready ||
 	    control_receive_packet(channel_fd, &failure, sizeof failure, NULL))
 		return;
-	follow_program(&session, program, program_fd);
+	follow_program(&session, &watch);
 	session_tell_exit(&session, -1);
 	session_finish(&session);
 }

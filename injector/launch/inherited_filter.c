@@ -21,7 +21,6 @@ static const struct needed_call own_calls[] = {
 	NEEDED_CALL(signalfd4, VARIES, VARIES, 8, VARIES),
 	NEEDED_CALL(eventfd2, 0, VARIES),
 	NEEDED_CALL(epoll_create1, VARIES),
-	NEEDED_CALL(pidfd_open, VARIES),
 	{ .name = "" },
 };
 

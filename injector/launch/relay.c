@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/descriptors.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "common/process/fatal_signal.h"
@@ -34,7 +35,7 @@ __attribute__((noreturn)) static void witness(int fd)
 	/* Under heaptrack's own name, a pkill of that name would look like a signal to the group. */
 	prctl(PR_SET_NAME, "signal-witness");
 	dup2(fd, 0);
-	closefrom(1);
+	descriptors_close_from(1);
 	for (int number; read_all(0, &number, sizeof number);) {
 		sigset_t set;
 		sigemptyset(&set);

@@ -66,7 +66,7 @@ def test_cmake_install(public):
     use_every_command(public / "prefix")
 
 
-def test_the_tarball_can_be_moved(public):
+def test_the_files_can_be_moved(public):
     h.run("tar", "-xf", package("TGZ", "*.tar.gz"))
     use_every_command(Path(shutil.move(next(public.glob("heaptrack-c-*")), public / "moved here")))
 

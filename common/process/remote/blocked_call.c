@@ -4,6 +4,8 @@
 #include <linux/futex.h>
 #include <sys/syscall.h>
 
+#include "common/base/newer_linux.h"
+
 /* The kernel's own results, which only a tracer sees. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
@@ -38,9 +40,7 @@ enum stop_effect blocked_call_effect(const struct system_call *call)
 #endif
 	case SYS_epoll_pwait:
 		return (int)call->arguments[3] > 0 ? EFFECT_TIMEOUT_RESTART : EFFECT_NONE;
-#ifdef SYS_epoll_pwait2
 	case SYS_epoll_pwait2:
-#endif
 	case SYS_semtimedop:
 		return call->arguments[3] ? EFFECT_TIMEOUT_RESTART : EFFECT_NONE;
 	case SYS_rt_sigtimedwait:

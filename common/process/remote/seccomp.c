@@ -7,6 +7,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/base/newer_linux.h"
 #include "common/process/platform/platform.h"
 
 enum { SYSTEM_CALL_LIMIT = 512 };

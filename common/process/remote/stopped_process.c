@@ -1,18 +1,19 @@
 #include "common/process/remote/stopped_process.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/thread_pool.h"
 #include "common/base/units.h"
 #include "common/process/remote/refusals.h"
 #include "common/process/remote/transfer.h"
 
-enum { STOP_TIMEOUT_MS = 10000, STEP_OUT_MS = 50, STEP_US = 20, REAP_EVERY_NS = 50000000, NS_PER_SECOND = 1000000000 };
+enum { STOP_TIMEOUT_MS = 10000, STEP_OUT_MS = 50, STEP_US = 20, REAP_EVERY_NS = 50000000 };
 enum { FIRST_PATIENCE_MS = 100, LOOK_AGAIN_MS = 5 };
 
 struct stop_times {
@@ -178,7 +179,7 @@ static bool step_out(struct stopped_process *process, struct error *err)
 
 struct reaper {
 	pid_t pid;
-	sem_t done;
+	_Atomic uint32_t is_needed; /* A futex. */
 };
 
 /* An exec kills the other threads, and waits until their tracer has seen them end. Meanwhile it holds a lock that
@@ -187,9 +188,8 @@ static void *reap_ended_threads(void *argument)
 {
 	struct reaper *reaper = argument;
 	for (;;) {
-		uint64_t next_ns = monotonic_ns() + REAP_EVERY_NS;
-		const struct timespec next = { (time_t)(next_ns / NS_PER_SECOND), (long)(next_ns % NS_PER_SECOND) };
-		if (sem_clockwait(&reaper->done, CLOCK_MONOTONIC, &next) == 0)
+		syscall(SYS_futex, &reaper->is_needed, FUTEX_WAIT, 1, &(struct timespec){ .tv_nsec = REAP_EVERY_NS });
+		if (!reaper->is_needed)
 			return NULL;
 		AUTO(tid_list_deinit) struct tid_list list = { 0 };
 		tid_list_read(&list, reaper->pid);
@@ -208,12 +208,11 @@ static bool run_guarded(bool (*work)(struct stopped_process *, struct error *), 
 	sigset_t all, previous;
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &previous);
-	struct reaper reaper = { .pid = process->target.pid };
-	sem_init(&reaper.done, 0, 0);
+	struct reaper reaper = { process->target.pid, .is_needed = 1 };
 	pthread_t thread;
 	bool has_reaper = pthread_create(&thread, NULL, reap_ended_threads, &reaper) == 0;
 	bool done = work(process, err);
-	sem_post(&reaper.done);
+	futex_clear_and_wake(&reaper.is_needed);
 	if (has_reaper)
 		pthread_join(thread, NULL);
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
