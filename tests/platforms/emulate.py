@@ -19,6 +19,7 @@ from typing import Iterator
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 MEMORY = "3G"
+PASSED_ON = ("HEAPTRACK_", "HOSTILE_", "PYTEST_")
 COMPILERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 TOOLS = {**COMPILERS, **{name: name for name in ("addr2line", "ar", "nm", "objcopy", "objdump", "readelf", "strip")}}
 
@@ -47,7 +48,7 @@ def write_command(words: list[str], scratch: Path) -> None:
     variables = {"PATH": "/tools:/usr/sbin:/usr/bin", "HOME": "/root", "LANG": "C.UTF-8", "TMPDIR": str(scratch),
                  "EMULATOR_SCRATCH": str(scratch), "PYTHONDONTWRITEBYTECODE": "1", "HEAPTRACK_PATIENCE": "10",
                  "HOSTILE_PATIENCE_SECONDS": "300",
-                 **{name: value for name, value in os.environ.items() if name.startswith(("HEAPTRACK_", "HOSTILE_"))}}
+                 **{name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)}}
     variables.pop("HEAPTRACK_INTERPRETERS", None)
     folder = Path.cwd() if Path.cwd().is_relative_to(PROJECT) else scratch
     command = shlex.join(["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *words])
