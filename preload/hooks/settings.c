@@ -1,9 +1,10 @@
-/* What the program changes about itself that the library must know: the names of threads and seccomp
- * filters, and whatever else it does through syscall(). */
+/* What the program changes about itself that the library must know: the names of threads, who shares their
+ * storage, seccomp filters, and whatever else it does through syscall(). */
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
+#include "preload/hooks/allocation.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
@@ -16,6 +17,18 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 	int error = REAL(pthread_setname_np)(thread, name);
 	epoch_advance();
 	return error;
+}
+
+/* Such a child runs beside its parent with the same thread-local storage. */
+HOOK(HOOK_ANY, int, clone, int (*function)(void *), void *stack, int flags, void *argument, pid_t *parent_id,
+     void *storage, pid_t *child_id)
+{
+	if ((flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS)) == CLONE_VM)
+		sender_claims_are_quick = false;
+	int child = REAL(clone)(function, stack, flags, argument, parent_id, storage, child_id);
+	/* For a jump, the compiler might store to the last argument's slot, which the caller need not have made. */
+	KEEP_FRAME();
+	return child;
 }
 
 static bool is_readable(const void *start, size_t bytes)

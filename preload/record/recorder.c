@@ -6,9 +6,11 @@
 #include "preload/record/sampler.h"
 #include "preload/unwind/libunwind.h"
 
-ALWAYS_INLINE bool try_to_enter(struct sender *sender, const struct call_frame *frame)
+ALWAYS_INLINE bool try_to_enter(struct thread *thread, const struct call_frame *frame)
 {
-	if (UNLIKELY(!sender_claim(sender, frame)))
+	struct sender *sender = &thread->sender;
+	/* A coroutine may have come back from the real function on another thread. */
+	if (UNLIKELY(thread != thread_current || !sender_claim_own(sender, frame)))
 		return false;
 	if (LIKELY(sender->epoch == current_epoch))
 		return true;
@@ -16,23 +18,25 @@ ALWAYS_INLINE bool try_to_enter(struct sender *sender, const struct call_frame *
 	return false;
 }
 
-static struct sender *claim_any(struct thread *thread, const struct call_frame *frame)
+static struct sender *claim_any(struct thread *thread, bool is_guest, const struct call_frame *frame)
 {
 	/* Now and then, look whether the first sender can be had back. */
 	enum { USES_BETWEEN_LOOKS = 256 };
-	if (sender_claim(&thread->sender, frame))
+	if (!is_guest && sender_claim(&thread->sender, frame))
 		return &thread->sender;
 	if (++thread->spare_uses % USES_BETWEEN_LOOKS)
 		for (struct sender *spare = thread->sender.spare; spare; spare = spare->spare)
 			if (sender_claim(spare, frame))
 				return spare;
-	return recording_claim_spare(thread, frame);
+	return recording_claim_spare(thread, is_guest, frame);
 }
 
-NOINLINE struct sender *recorder_enter(const struct call_frame *frame)
+/* A guest is a task that runs with a thread's thread-local storage, and must leave its first sender alone. */
+static NOINLINE struct sender *enter_slowly(bool may_be_guest, const struct call_frame *frame)
 {
 	for (struct thread *thread; (thread = recorder_thread());) {
-		struct sender *sender = claim_any(thread, frame);
+		bool is_guest = may_be_guest && SYSCALL(SYS_gettid) != thread->id;
+		struct sender *sender = claim_any(thread, is_guest, frame);
 		if (!sender || sender->epoch == current_epoch || recording_synchronise_sender(sender))
 			return sender;
 		sender_release(sender);
@@ -41,9 +45,16 @@ NOINLINE struct sender *recorder_enter(const struct call_frame *frame)
 	return NULL;
 }
 
+/* A guest that was started without libc's clone() has gone unseen. It cannot call the allocator beside its host, since
+ * that has thread-local caches itself, but it can map memory. */
+struct sender *recorder_enter(const struct call_frame *frame)
+{
+	return enter_slowly(sender_claims_are_quick, frame);
+}
+
 ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_frame *frame)
 {
-	return LIKELY(try_to_enter(&thread->sender, frame)) ? &thread->sender : recorder_enter(frame);
+	return LIKELY(try_to_enter(thread, frame)) ? &thread->sender : enter_slowly(false, frame);
 }
 
 ALWAYS_INLINE bool capture_stack(struct sender *sender, const struct call_frame *frame)
@@ -172,7 +183,7 @@ static NOINLINE void note_nested_sample(void)
 static NOINLINE void note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 					 const struct call_frame *frame, struct sender *claimed)
 {
-	struct sender *sender = claimed ?: recorder_enter(frame);
+	struct sender *sender = claimed ?: enter_slowly(false, frame);
 	if (!sender)
 		return;
 	if (sender->sampling)
@@ -194,7 +205,7 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 			note_nested_sample();
 		return;
 	}
-	bool entered = try_to_enter(sender, frame);
+	bool entered = try_to_enter(thread, frame);
 	if (UNLIKELY(!entered || !sender->is_plain || !sender->stacks.latest || !block ||
 		     !fits_with_number(block, size) || !lane_has_room(&sender->lane, 2))) {
 		note_any_allocation(thread, block, size, call, frame, entered ? sender : NULL);
@@ -221,7 +232,7 @@ ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, c
 static NOINLINE void note_any_release(struct thread *thread, const struct hook *hook, const void *block,
 				      enum wire_op op, const struct call_frame *frame, struct sender *claimed)
 {
-	struct sender *sender = claimed ?: recorder_enter(frame);
+	struct sender *sender = claimed ?: enter_slowly(false, frame);
 	if (!sender)
 		return;
 	track_release(thread, sender, block, op);
@@ -241,7 +252,7 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 			   const struct call_frame *frame)
 {
 	struct sender *sender = &thread->sender;
-	bool entered = try_to_enter(sender, frame);
+	bool entered = try_to_enter(thread, frame);
 	if (UNLIKELY(!entered || image_loader->r_state == RT_DELETE || sender->watches_frees ||
 		     !lane_has_room(&sender->lane, 1))) {
 		note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);

@@ -56,14 +56,20 @@ static bool has_retired_recording(const struct sender *sender)
 	return sender->recording && sender->recording != process.current;
 }
 
+static bool retired_are_in_use(void)
+{
+	for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
+		if (sender->claim && has_retired_recording(sender))
+			return true;
+	return false;
+}
+
 /* The epoch has moved since they were retired, so a sender that is not claimed now will not touch them again. */
 static void release_retired(void)
 {
-	if (!process.retired)
+	/* The first look only saves waiting in vain. */
+	if (!process.retired || retired_are_in_use() || !sender_await_claims() || retired_are_in_use())
 		return;
-	for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
-		if (sender->claim && has_retired_recording(sender))
-			return;
 	for (struct sender *sender = process.registry.senders; sender; sender = sender->next) {
 		if (has_retired_recording(sender)) {
 			sender->recording = NULL;
@@ -145,6 +151,8 @@ static void start_library(void)
 	if (is_wiped_on_fork)
 		redirect_to_hooks();
 	library_has_started = true;
+	if (hook_setting.preloaded)
+		sender_allow_quick_claims();
 	const char *session = libc_find_variable(libc_environment(), SESSION_VARIABLE);
 	size_t bytes = session ? strlen(session) + 1 : 0;
 	if (!session || bytes > SESSION_MAX_BYTES)
@@ -289,13 +297,15 @@ bool recording_synchronise_sender(struct sender *sender)
 	return updated;
 }
 
-static struct sender *claim_spare(struct thread *thread, const struct call_frame *frame)
+static struct sender *claim_spare(struct thread *thread, bool is_guest, const struct call_frame *frame)
 {
 	enum { MAX_SENDERS_OF_A_THREAD = 256 };
 	struct wire_header *header = process.current->connection.header;
 	struct sender *last = NULL;
 	size_t count = 0;
 	for (struct sender *sender = &thread->sender; sender; last = sender, sender = sender->spare, count++) {
+		if (is_guest && sender == &thread->sender)
+			continue;
 		if (sender_claim(sender, frame))
 			return sender;
 		if (sender_claim_if_abandoned(sender, frame, SYSCALL(SYS_gettid))) {
@@ -314,11 +324,11 @@ static struct sender *claim_spare(struct thread *thread, const struct call_frame
 	return spare;
 }
 
-struct sender *recording_claim_spare(struct thread *thread, const struct call_frame *frame)
+struct sender *recording_claim_spare(struct thread *thread, bool is_guest, const struct call_frame *frame)
 {
 	lock_process();
 	struct sender *sender =
-		process.current && thread->sender.pid == process.pid ? claim_spare(thread, frame) : NULL;
+		process.current && thread->sender.pid == process.pid ? claim_spare(thread, is_guest, frame) : NULL;
 	unlock_process();
 	return sender;
 }
@@ -339,8 +349,8 @@ bool recording_move_to_fifo(void)
 	lock_process();
 	/* From now on every hook waits for the lock. */
 	epoch_advance();
-	bool is_busy = true;
-	for (int waited_ms = 0; waited_ms < PATIENCE_MS && (is_busy = has_busy_sender()); waited_ms++)
+	bool is_busy = true, can_tell = sender_await_claims();
+	for (int waited_ms = 0; can_tell && waited_ms < PATIENCE_MS && (is_busy = has_busy_sender()); waited_ms++)
 		system_wait(&never_woken, 0, 1);
 	struct recording *recording = process.current;
 	bool moved =

@@ -25,7 +25,7 @@ struct thread *recording_synchronise(void);
 bool recording_synchronise_sender(struct sender *sender);
 
 /* Claims a sender of a thread whose first one is in use: an abandoned one, or a spare. NULL if there is none. */
-struct sender *recording_claim_spare(struct thread *thread, const struct call_frame *frame);
+struct sender *recording_claim_spare(struct thread *thread, bool is_guest, const struct call_frame *frame);
 
 /* Goes on over the FIFO, to give the shared memory back. Returns whether that worked. */
 bool recording_move_to_fifo(void);

@@ -1,11 +1,29 @@
 #include "preload/record/sender.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <time.h>
 
 #include "preload/platform/system.h"
 
 _Atomic uint32_t current_epoch = 1;
+_Atomic bool sender_claims_are_quick;
+static bool has_had_quick_claims;
+
+void sender_allow_quick_claims(void)
+{
+	sender_claims_are_quick = has_had_quick_claims = MACHINE_HAS_LOCAL_CLAIM;
+}
+
+/* A running processor passes on its stores within microseconds, and an interrupted one at once. membarrier() would
+ * need no margin, but a seccomp filter that we have not seen might kill the program for it. */
+bool sender_await_claims(void)
+{
+	struct timespec margin = { .tv_nsec = 2000000 };
+	uint32_t never_woken = 0;
+	return !has_had_quick_claims || SYSCALL(SYS_futex, &never_woken, FUTEX_WAIT, 0, &margin) == -ETIMEDOUT;
+}
 
 static bool is_abandoned(uintptr_t claim, long tid)
 {

@@ -6,7 +6,11 @@
  *
  * Only the flow that holds the claim touches a sender, but for the fields that are marked otherwise. Claiming and then
  * reading the epoch are both sequentially consistent, as are advancing the epoch and then reading the claims. So either
- * a flow sees that its recording has ended, or whoever would unmap that recording sees the claim. */
+ * a flow sees that its recording has ended, or whoever would unmap that recording sees the claim.
+ *
+ * That barrier is half of what recording costs. So a thread claims its own first sender quickly where it can: with an
+ * instruction that no signal can split, but that other processors see a moment later. In return no other task may claim
+ * that sender, and whoever reads the claims calls sender_await_claims() first. */
 #pragma once
 
 #include "preload/record/epoch.h"
@@ -52,6 +56,23 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 	uintptr_t unclaimed = 0;
 	return atomic_compare_exchange_strong(&sender->claim, &unclaimed, sender_claim_of(frame));
 }
+
+/* Set while no task is known to share another's thread-local storage. Once cleared it stays so. */
+extern _Atomic bool sender_claims_are_quick __attribute__((visibility("hidden")));
+
+/* Only for a process that has had the library from its start, since an earlier clone() would have gone unseen. */
+void sender_allow_quick_claims(void);
+
+/* For the calling thread's first sender. */
+ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_frame *frame)
+{
+	if (!MACHINE_HAS_LOCAL_CLAIM || UNLIKELY(!atomic_load_explicit(&sender_claims_are_quick, memory_order_relaxed)))
+		return sender_claim(sender, frame);
+	return machine_claim_locally(&sender->claim, sender_claim_of(frame));
+}
+
+/* Returns once all claims that were made before the call can be seen. Fails if a sandbox does not let it wait. */
+bool sender_await_claims(void);
 
 ALWAYS_INLINE void sender_release(struct sender *sender)
 {

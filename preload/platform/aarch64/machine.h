@@ -3,6 +3,8 @@
 
 #include <elf.h>
 #include <linux/audit.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 #include <unistd.h>
@@ -55,6 +57,14 @@ static inline long machine_syscall(long number, long a, long b, long c, long d, 
 static inline void machine_prefetch_for_writing(const void *address)
 {
 	__builtin_prefetch(address, 1);
+}
+
+/* Every instruction that a signal cannot split is atomic for all processors. */
+#define MACHINE_HAS_LOCAL_CLAIM false
+
+static inline bool machine_claim_locally(_Atomic uintptr_t *word, uintptr_t value)
+{
+	return atomic_compare_exchange_strong(word, &(uintptr_t){ 0 }, value);
 }
 
 /* Without a branch, for a condition that cannot be predicted. */

@@ -3,6 +3,8 @@
 
 #include <elf.h>
 #include <linux/audit.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -56,6 +58,23 @@ static inline long machine_syscall(long number, long a, long b, long c, long d, 
 static inline void machine_prefetch_for_writing(const void *address)
 {
 	__asm__("prefetchw (%0)" : : "r"(address));
+}
+
+#define MACHINE_HAS_LOCAL_CLAIM true
+
+/* Stores the value if the word is 0. That is one step for a signal handler, but not for another processor. */
+static inline bool machine_claim_locally(_Atomic uintptr_t *word, uintptr_t value)
+{
+	/* A comparison that fails writes the old value back, which could undo a release on another processor. */
+	uintptr_t old = atomic_load_explicit(word, memory_order_relaxed);
+	if (__builtin_expect(old != 0, 0))
+		return false;
+	bool stored;
+	__asm__ volatile("cmpxchg %3, %1"
+			 : "=@ccz"(stored), "+m"(*(uintptr_t *)word), "+a"(old)
+			 : "r"(value)
+			 : "memory");
+	return stored;
 }
 
 /* Without a branch, for a condition that cannot be predicted. */
