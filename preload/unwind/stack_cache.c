@@ -5,12 +5,32 @@
 enum {
 	WALKS_BEFORE_CACHING = 200,
 	CHECKS_AT_ONCE = STACK_CACHE_CHECKS_AT_ONCE,
-	BYTES_FOR_A_SET = 512,
+	BYTES_FOR_A_LINK = 128,
+	MOST_TRIES = 32,
+	LARGEST_BYTES = 1 << 20,
 };
 
-ALWAYS_INLINE struct stack_cache_set *set_of(const struct stack_cache *cache, uintptr_t sp, uintptr_t address)
+_Static_assert(LARGEST_BYTES / BYTES_FOR_A_LINK <= WIRE_STACK_NUMBERS, "every stack has a number");
+
+/* Two keys may clash, which costs only time: a stack is taken on its checks alone. */
+ALWAYS_INLINE uint32_t key_of(uintptr_t place, uintptr_t value)
 {
-	return &cache->sets[((sp ^ address << 7) * 0x9e3779b97f4a7c15 >> 40) & cache->set_mask];
+	return (place ^ value << 17) * 0x9e3779b97f4a7c15 >> 32;
+}
+
+/* The link with this key, or the empty one where it would go. */
+ALWAYS_INLINE struct stack_cache_link *find_link(const struct stack_cache *cache, uint32_t key)
+{
+	for (uint32_t index = key >> 16;; index++) {
+		struct stack_cache_link *link = &cache->links[index & cache->link_mask];
+		if (link->key == key || !link->offset)
+			return link;
+	}
+}
+
+ALWAYS_INLINE struct cached_stack *stack_at(const struct stack_cache *cache, uint32_t offset)
+{
+	return (struct cached_stack *)((char *)cache->links + offset);
 }
 
 /* Whether the stack starts where the caller of the function that owns `frame` is. */
@@ -20,18 +40,18 @@ ALWAYS_INLINE bool starts_at(const struct cached_stack *stack, const struct call
 	       (!stack->needed_fp || stack->needed_fp == (frame->caller_frame_pointer | 1));
 }
 
-/* The stack must start at the frame, and its span must be readable. */
-ALWAYS_INLINE bool passes_checks(const struct cached_stack *stack, const struct call_frame *frame)
+/* Runs the checks from `*group` on. Returns the slot of the first that fails and leaves its group there, or returns NULL.
+ * The stack must start at `slots`, and its span must be readable. */
+ALWAYS_INLINE const uintptr_t *run_checks(const struct cached_stack *stack, const uintptr_t *slots,
+					  const struct cached_checks **group)
 {
-	const uintptr_t *slots = (const uintptr_t *)call_frame_sp(frame);
-	for (const struct cached_checks *group = stack->groups, *end = cached_stack_extra(stack); group != end;
-	     group++) {
+	for (const struct cached_checks *end = cached_stack_extra(stack); *group != end; ++*group) {
 #pragma GCC unroll 4
 		for (int i = 0; i < CHECKS_AT_ONCE; i++)
-			if (UNLIKELY(slots[group->distances[i]] != group->values[i]))
-				return false;
+			if (UNLIKELY(slots[(*group)->distances[i]] != (*group)->values[i]))
+				return &slots[(*group)->distances[i]];
 	}
-	return true;
+	return NULL;
 }
 
 static NOINLINE bool is_still_readable(struct cached_stack *stack)
@@ -43,29 +63,45 @@ static NOINLINE bool is_still_readable(struct cached_stack *stack)
 	return true;
 }
 
-/* The stack is not the expected one, or its span must be looked at again. */
+/* A stack that is of no more use is replaced by the one that is walked next. */
 static NOINLINE const struct cached_stack *search(struct stack_cache *cache, const struct call_frame *frame)
 {
-	struct cached_stack *expected = cache->latest->successor;
-	if (UNLIKELY(expected->readable_at != readable_losses) && starts_at(expected, frame) &&
-	    is_still_readable(expected) && passes_checks(expected, frame))
-		return cache->latest = expected;
-	const struct stack_cache_set *set = set_of(cache, call_frame_sp(frame), frame->return_address);
-	for (int way = 0; way < STACK_CACHE_WAYS && set->offsets[way]; way++) {
-		struct cached_stack *stack = (void *)((char *)cache->sets + set->offsets[way]);
-		if (stack != expected && starts_at(stack, frame) &&
-		    (LIKELY(stack->readable_at == readable_losses) || is_still_readable(stack)) &&
-		    passes_checks(stack, frame))
-			return cache->latest = cache->latest->successor = stack;
+	uintptr_t sp = call_frame_sp(frame);
+	uint32_t key = key_of(sp, frame->return_address), parent_offset = 0, passed_bytes = 0;
+	for (uint32_t tries = 1, offset; (offset = find_link(cache, key)->offset); tries++) {
+		struct cached_stack *stack = stack_at(cache, offset);
+		if (UNLIKELY(stack->sp != sp || stack->address != frame->return_address ||
+			     stack->parent_offset != parent_offset))
+			break;
+		if (UNLIKELY(!starts_at(stack, frame))) {
+			key = key_of(offset, frame->caller_frame_pointer);
+			passed_bytes = 0;
+		} else {
+			if (UNLIKELY(stack->readable_at != readable_losses) && !is_still_readable(stack))
+				break;
+			const struct cached_checks *group =
+				(const void *)((const char *)stack->groups + MIN(passed_bytes, stack->shared_bytes));
+			const uintptr_t *slot = run_checks(stack, (const uintptr_t *)sp, &group);
+			if (!slot)
+				return cache->latest = cache->latest->successor = stack;
+			if (UNLIKELY(tries >= MOST_TRIES))
+				break;
+			key = key_of((uintptr_t)slot << 20 ^ offset, *slot);
+			passed_bytes = (const char *)group - (const char *)stack->groups;
+		}
+		parent_offset = offset;
 	}
+	cache->vacant_key = key;
+	cache->vacant_parent_offset = parent_offset;
 	return NULL;
 }
 
 const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame)
 {
 	struct cached_stack *expected = cache->latest->successor;
+	const struct cached_checks *group = expected->groups;
 	if (LIKELY(starts_at(expected, frame) && expected->readable_at == readable_losses &&
-		   passes_checks(expected, frame)))
+		   !run_checks(expected, (const uintptr_t *)call_frame_sp(frame), &group)))
 		return cache->latest = expected;
 	return search(cache, frame);
 }
@@ -75,18 +111,18 @@ static bool allocate(struct stack_cache *cache)
 {
 	static _Atomic uint32_t count;
 	uint32_t rank = count++;
-	cache->bytes = rank < 2 ? 1 << 20 : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
-	cache->sets = rank < 128 ? system_allocate_for_good(cache->bytes) : NULL;
-	cache->set_mask = cache->bytes / BYTES_FOR_A_SET - 1;
-	return cache->sets != NULL;
+	cache->bytes = rank < 2 ? LARGEST_BYTES : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
+	cache->links = rank < 128 ? system_allocate_for_good(cache->bytes) : NULL;
+	cache->link_mask = cache->bytes / BYTES_FOR_A_LINK - 1;
+	return cache->links != NULL;
 }
 
 static void start_afresh(struct stack_cache *cache)
 {
-	cache->used_bytes = (cache->set_mask + 1) * sizeof *cache->sets;
-	memset(cache->sets, 0, cache->used_bytes);
+	cache->used_bytes = (cache->link_mask + 1) * sizeof *cache->links;
+	memset(cache->links, 0, cache->used_bytes);
 	cache->latest = NULL;
-	cache->stack_count = 0;
+	cache->stack_count = cache->vacant_parent_offset = 0;
 }
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
@@ -105,11 +141,27 @@ static bool pack_checks(struct cached_stack *stack, const struct walk *walk, con
 	return !(all_distances & ~(UINT16_MAX * sizeof all_distances));
 }
 
+static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
+{
+	uint32_t key = key_of(stack->sp, stack->address);
+	const struct cached_stack *parent = stack_at(cache, cache->vacant_parent_offset);
+	/* Not every walk follows a search. */
+	if (cache->vacant_parent_offset && parent->sp == stack->sp && parent->address == stack->address) {
+		key = cache->vacant_key;
+		stack->parent_offset = cache->vacant_parent_offset;
+		size_t shared = 0, most = MIN(stack->groups_bytes, parent->groups_bytes) / sizeof *stack->groups;
+		while (shared < most && memcmp(&stack->groups[shared], &parent->groups[shared], sizeof *stack->groups) == 0)
+			shared++;
+		stack->shared_bytes = shared * sizeof *stack->groups;
+	}
+	*find_link(cache, key) = (struct stack_cache_link){ key, cache->used_bytes };
+}
+
 const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
 					   size_t extra_bytes)
 {
 	if (cache->walk_count < WALKS_BEFORE_CACHING) {
-		if (++cache->walk_count == WALKS_BEFORE_CACHING && (cache->sets || (!cache->bytes && allocate(cache))))
+		if (++cache->walk_count == WALKS_BEFORE_CACHING && (cache->links || (!cache->bytes && allocate(cache))))
 			start_afresh(cache);
 		return NULL;
 	}
@@ -118,11 +170,11 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
 	/* The last test also refuses a stack that goes through Go. */
-	if (!cache->sets || !walk->known_count || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
+	if (!cache->links || !walk->known_count || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
 		return NULL;
-	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count == WIRE_STACK_NUMBERS)
+	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
 		start_afresh(cache);
-	struct cached_stack *stack = (void *)((char *)cache->sets + cache->used_bytes);
+	struct cached_stack *stack = stack_at(cache, cache->used_bytes);
 	*stack = (struct cached_stack){ .sp = first->sp,
 					.address = first->address,
 					.needed_fp = first->needed_fp,
@@ -136,10 +188,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 		return NULL;
 	if (extra_bytes)
 		memcpy((char *)stack->groups + groups_bytes, extra, extra_bytes);
-	struct stack_cache_set *set = set_of(cache, stack->sp, stack->address);
-	for (int way = STACK_CACHE_WAYS - 1; way > 0; way--)
-		set->offsets[way] = set->offsets[way - 1];
-	set->offsets[0] = cache->used_bytes;
+	add_to_tree(cache, stack);
 	cache->used_bytes += bytes;
 	cache->stack_count++;
 	if (cache->latest)
@@ -149,8 +198,8 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 
 void stack_cache_clear(struct stack_cache *cache)
 {
-	if (cache->sets && cache->walk_count == WALKS_BEFORE_CACHING)
-		system_discard(cache->sets, cache->bytes);
+	if (cache->links && cache->walk_count == WALKS_BEFORE_CACHING)
+		system_discard(cache->links, cache->bytes);
 	cache->latest = NULL;
 	cache->walk_count = 0;
 }

@@ -3,13 +3,17 @@
  * the collector knows too. Confirming a stack takes no step: its slots are compared from the inside out, so each load
  * is one that a real walk would have made, and the processor runs them side by side.
  *
+ * The first try is the stack that followed the previous one last time. After that, the stacks that start at one place
+ * form a tree: where one of them fails a check, the value that is there instead leads to the next to try. So any number
+ * of callers can share a wrapper of malloc.
+ *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
  * stay within a few megabytes. A full cache starts afresh. */
 #pragma once
 
 #include "preload/unwind/walk.h"
 
-enum { STACK_CACHE_WAYS = 4, STACK_CACHE_CHECKS_AT_ONCE = 4 };
+enum { STACK_CACHE_CHECKS_AT_ONCE = 4 };
 
 struct cached_stack {
 	uintptr_t sp, address;
@@ -19,6 +23,8 @@ struct cached_stack {
 	uint32_t readable_at;           /* The value of readable_losses when those were last found readable. */
 	uint16_t number, extra_bytes;
 	uint32_t groups_bytes;
+	uint32_t parent_offset; /* Of the stack that leads to this one in the tree, or 0. */
+	uint32_t shared_bytes;  /* Of the first groups, which are the same as that one's. */
 	/* The caller's extra bytes follow these. */
 	struct cached_checks {
 		uint16_t distances[STACK_CACHE_CHECKS_AT_ONCE]; /* Of the slots from `sp`, in words. */
@@ -29,11 +35,14 @@ struct cached_stack {
 /* Empty when zeroed. */
 struct stack_cache {
 	struct cached_stack *latest; /* NULL while the cache is empty. */
-	struct stack_cache_set {
-		uint32_t offsets[STACK_CACHE_WAYS]; /* From `sets`, the newest first. 0 for none. */
-	} * sets;
-	size_t set_mask, bytes, used_bytes;
+	/* A hash table, which the stacks follow. Offsets count from its start, and 0 is for none. */
+	struct stack_cache_link {
+		uint32_t key, offset;
+	} * links;
+	uint32_t link_mask, bytes, used_bytes;
 	uint32_t stack_count, walk_count;
+	/* Where the latest search came to nothing, which is where its stack belongs. */
+	uint32_t vacant_key, vacant_parent_offset;
 };
 
 /* The stack of the caller of the function that owns `frame`, if it is known. The cache must not be empty. */
