@@ -133,9 +133,10 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 	enum wire_op op = call & (CALL_UNWRITTEN - 1);
 	if (UNLIKELY(sender->scripts->active) && !scripts_prepare(sender))
 		return;
-	const struct cached_stack *stack = sender->stacks.latest && op <= WIRE_REALLOC && fits_with_number(block, size)
-						   ? stack_cache_find(&sender->stacks, frame)
-						   : NULL;
+	const struct cached_stack *stack =
+		!stack_cache_is_empty(&sender->stacks) && op <= WIRE_REALLOC && fits_with_number(block, size)
+			? stack_cache_find(&sender->stacks, frame)
+			: NULL;
 	if (stack && sender->script)
 		scripts_send_known_stack(sender, op, frame,
 					 (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
@@ -206,7 +207,7 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 		return;
 	}
 	bool entered = try_to_enter(thread, frame);
-	if (UNLIKELY(!entered || !sender->is_plain || !sender->stacks.latest || !block ||
+	if (UNLIKELY(!entered || !sender->is_plain || stack_cache_is_empty(&sender->stacks) || !block ||
 		     !fits_with_number(block, size) || !lane_has_room(&sender->lane, 2))) {
 		note_any_allocation(thread, block, size, call, frame, entered ? sender : NULL);
 		return;

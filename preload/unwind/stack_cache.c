@@ -6,6 +6,7 @@ enum {
 	WALKS_BEFORE_CACHING = 200,
 	CHECKS_AT_ONCE = STACK_CACHE_CHECKS_AT_ONCE,
 	BYTES_FOR_A_LINK = 128,
+	BYTES_FOR_A_GUESS = 256,
 	MOST_TRIES = 32,
 	LARGEST_BYTES = 1 << 20,
 };
@@ -30,7 +31,19 @@ ALWAYS_INLINE struct stack_cache_link *find_link(const struct stack_cache *cache
 
 ALWAYS_INLINE struct cached_stack *stack_at(const struct stack_cache *cache, uint32_t offset)
 {
-	return (struct cached_stack *)((char *)cache->links + offset);
+	return (struct cached_stack *)((char *)cache->guesses + offset);
+}
+
+ALWAYS_INLINE uint32_t *find_guess(const struct stack_cache *cache, uintptr_t sp, uintptr_t address)
+{
+	return &cache->guesses[((uint32_t)(sp * 8 + address + cache->latest_offset) * 0x9e3779b9 >> 20) &
+			       cache->guess_mask];
+}
+
+ALWAYS_INLINE void make_latest(struct stack_cache *cache, const struct cached_stack *stack, uint32_t offset)
+{
+	*find_guess(cache, stack->sp, stack->address) = offset;
+	cache->latest_offset = offset;
 }
 
 /* Whether the stack starts where the caller of the function that owns `frame` is. */
@@ -40,8 +53,8 @@ ALWAYS_INLINE bool starts_at(const struct cached_stack *stack, const struct call
 	       (!stack->needed_fp || stack->needed_fp == (frame->caller_frame_pointer | 1));
 }
 
-/* Runs the checks from `*group` on. Returns the slot of the first that fails and leaves its group there, or returns NULL.
- * The stack must start at `slots`, and its span must be readable. */
+/* Runs the checks from `*group` on. Returns the slot of the first that fails and leaves its group there, or returns
+ * NULL. The stack must start at `slots`, and its span must be readable. */
 ALWAYS_INLINE const uintptr_t *run_checks(const struct cached_stack *stack, const uintptr_t *slots,
 					  const struct cached_checks **group)
 {
@@ -82,8 +95,10 @@ static NOINLINE const struct cached_stack *search(struct stack_cache *cache, con
 			const struct cached_checks *group =
 				(const void *)((const char *)stack->groups + MIN(passed_bytes, stack->shared_bytes));
 			const uintptr_t *slot = run_checks(stack, (const uintptr_t *)sp, &group);
-			if (!slot)
-				return cache->latest = cache->latest->successor = stack;
+			if (!slot) {
+				make_latest(cache, stack, offset);
+				return stack;
+			}
 			if (UNLIKELY(tries >= MOST_TRIES))
 				break;
 			key = key_of((uintptr_t)slot << 20 ^ offset, *slot);
@@ -98,12 +113,14 @@ static NOINLINE const struct cached_stack *search(struct stack_cache *cache, con
 
 const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame)
 {
-	struct cached_stack *expected = cache->latest->successor;
-	const struct cached_checks *group = expected->groups;
-	if (LIKELY(starts_at(expected, frame) && expected->readable_at == readable_losses &&
-		   !run_checks(expected, (const uintptr_t *)call_frame_sp(frame), &group)))
-		return cache->latest = expected;
-	return search(cache, frame);
+	uint32_t offset = *find_guess(cache, call_frame_sp(frame), frame->return_address);
+	const struct cached_stack *stack = stack_at(cache, offset);
+	const struct cached_checks *group = stack->groups;
+	if (UNLIKELY(!offset || !starts_at(stack, frame) || stack->readable_at != readable_losses ||
+		     run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group)))
+		return search(cache, frame);
+	cache->latest_offset = offset;
+	return stack;
 }
 
 /* The first busy threads of a process get large caches, and the later ones get less. */
@@ -112,17 +129,18 @@ static bool allocate(struct stack_cache *cache)
 	static _Atomic uint32_t count;
 	uint32_t rank = count++;
 	cache->bytes = rank < 2 ? LARGEST_BYTES : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
-	cache->links = rank < 128 ? system_allocate_for_good(cache->bytes) : NULL;
+	cache->guesses = rank < 128 ? system_allocate_for_good(cache->bytes) : NULL;
+	cache->guess_mask = cache->bytes / BYTES_FOR_A_GUESS - 1;
 	cache->link_mask = cache->bytes / BYTES_FOR_A_LINK - 1;
-	return cache->links != NULL;
+	return cache->guesses != NULL;
 }
 
 static void start_afresh(struct stack_cache *cache)
 {
-	cache->used_bytes = (cache->link_mask + 1) * sizeof *cache->links;
-	memset(cache->links, 0, cache->used_bytes);
-	cache->latest = NULL;
-	cache->stack_count = cache->vacant_parent_offset = 0;
+	cache->links = (struct stack_cache_link *)&cache->guesses[cache->guess_mask + 1];
+	cache->used_bytes = (char *)&cache->links[cache->link_mask + 1] - (char *)cache->guesses;
+	memset(cache->guesses, 0, cache->used_bytes);
+	cache->latest_offset = cache->stack_count = cache->vacant_parent_offset = 0;
 }
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
@@ -150,7 +168,8 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 		key = cache->vacant_key;
 		stack->parent_offset = cache->vacant_parent_offset;
 		size_t shared = 0, most = MIN(stack->groups_bytes, parent->groups_bytes) / sizeof *stack->groups;
-		while (shared < most && memcmp(&stack->groups[shared], &parent->groups[shared], sizeof *stack->groups) == 0)
+		while (shared < most &&
+		       memcmp(&stack->groups[shared], &parent->groups[shared], sizeof *stack->groups) == 0)
 			shared++;
 		stack->shared_bytes = shared * sizeof *stack->groups;
 	}
@@ -161,7 +180,8 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 					   size_t extra_bytes)
 {
 	if (cache->walk_count < WALKS_BEFORE_CACHING) {
-		if (++cache->walk_count == WALKS_BEFORE_CACHING && (cache->links || (!cache->bytes && allocate(cache))))
+		if (++cache->walk_count == WALKS_BEFORE_CACHING &&
+		    (cache->guesses || (!cache->bytes && allocate(cache))))
 			start_afresh(cache);
 		return NULL;
 	}
@@ -170,7 +190,8 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
 	/* The last test also refuses a stack that goes through Go. */
-	if (!cache->links || !walk->known_count || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
+	if (!cache->guesses || !walk->known_count || bytes > cache->bytes / 8 ||
+	    walk->known_end - first->sp > UINT32_MAX)
 		return NULL;
 	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
 		start_afresh(cache);
@@ -178,7 +199,6 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	*stack = (struct cached_stack){ .sp = first->sp,
 					.address = first->address,
 					.needed_fp = first->needed_fp,
-					.successor = stack,
 					.span_bytes = walk->known_end - first->sp,
 					.readable_at = readable_losses - 1,
 					.number = cache->stack_count,
@@ -189,17 +209,16 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	if (extra_bytes)
 		memcpy((char *)stack->groups + groups_bytes, extra, extra_bytes);
 	add_to_tree(cache, stack);
+	make_latest(cache, stack, cache->used_bytes);
 	cache->used_bytes += bytes;
 	cache->stack_count++;
-	if (cache->latest)
-		cache->latest->successor = stack;
-	return cache->latest = stack;
+	return stack;
 }
 
 void stack_cache_clear(struct stack_cache *cache)
 {
-	if (cache->links && cache->walk_count == WALKS_BEFORE_CACHING)
-		system_discard(cache->links, cache->bytes);
-	cache->latest = NULL;
+	if (cache->guesses && cache->walk_count == WALKS_BEFORE_CACHING)
+		system_discard(cache->guesses, cache->bytes);
+	cache->latest_offset = 0;
 	cache->walk_count = 0;
 }

@@ -3,9 +3,9 @@
  * the collector knows too. Confirming a stack takes no step: its slots are compared from the inside out, so each load
  * is one that a real walk would have made, and the processor runs them side by side.
  *
- * The first try is the stack that followed the previous one last time. After that, the stacks that start at one place
- * form a tree: where one of them fails a check, the value that is there instead leads to the next to try. So any number
- * of callers can share a wrapper of malloc.
+ * The first try is the stack that last started there after the same previous stack. After that, the stacks that start
+ * at one place form a tree: where one of them fails a check, the value that is there instead leads to the next to try.
+ * So any number of callers can share a wrapper of malloc.
  *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
  * stay within a few megabytes. A full cache starts afresh. */
@@ -17,10 +17,9 @@ enum { STACK_CACHE_CHECKS_AT_ONCE = 4 };
 
 struct cached_stack {
 	uintptr_t sp, address;
-	uintptr_t needed_fp;            /* As in struct walk_frame. */
-	struct cached_stack *successor; /* The stack that came after this one last time. */
-	uint32_t span_bytes;            /* The checks read within so many bytes from `sp`. */
-	uint32_t readable_at;           /* The value of readable_losses when those were last found readable. */
+	uintptr_t needed_fp;  /* As in struct walk_frame. */
+	uint32_t span_bytes;  /* The checks read within so many bytes from `sp`. */
+	uint32_t readable_at; /* The value of readable_losses when those were last found readable. */
 	uint16_t number, extra_bytes;
 	uint32_t groups_bytes;
 	uint32_t parent_offset; /* Of the stack that leads to this one in the tree, or 0. */
@@ -34,16 +33,22 @@ struct cached_stack {
 
 /* Empty when zeroed. */
 struct stack_cache {
-	struct cached_stack *latest; /* NULL while the cache is empty. */
-	/* A hash table, which the stacks follow. Offsets count from its start, and 0 is for none. */
+	/* One mapping holds two hash tables and then the stacks. Offsets count from its start, and 0 is for none. */
+	uint32_t *guesses;
 	struct stack_cache_link {
 		uint32_t key, offset;
 	} * links;
-	uint32_t link_mask, bytes, used_bytes;
+	uint32_t latest_offset; /* 0 while the cache is empty. */
+	uint32_t guess_mask, link_mask, bytes, used_bytes;
 	uint32_t stack_count, walk_count;
 	/* Where the latest search came to nothing, which is where its stack belongs. */
 	uint32_t vacant_key, vacant_parent_offset;
 };
+
+static inline bool stack_cache_is_empty(const struct stack_cache *cache)
+{
+	return !cache->latest_offset;
+}
 
 /* The stack of the caller of the function that owns `frame`, if it is known. The cache must not be empty. */
 const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame);
