@@ -23,11 +23,9 @@ ALWAYS_INLINE bool is_inner_call(const struct thread *thread, const struct call_
 }
 
 /* `real_call` gives a block or NULL. */
-#define ALLOCATE(op, alignment, size, real_call) ALLOCATE_ON(recorder_thread(), op, alignment, size, real_call)
-
-#define ALLOCATE_ON(calling_thread, op, alignment, size, real_call) \
+#define ALLOCATE(op, alignment, size, real_call) \
 	do { \
-		struct thread *thread_ = (calling_thread); \
+		struct thread *thread_ = recorder_thread(); \
 		if (!thread_ || !recorder_wants_allocation(thread_, size)) \
 			return real_call; \
 		void *block_ = real_call; \

@@ -1,5 +1,6 @@
 /* The C library's allocator. */
 #include "preload/hooks/allocation.h"
+#include "preload/record/quick.h"
 
 // clang-format off
 COMMON_ENTRIES(EXPORTED_HOOK, HOOK_MALLOC, )
@@ -8,16 +9,18 @@ FREE_LIKE(HOOK, HOOK_MALLOC, free_sized)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_aligned_sized)
 
 /* The two busiest entries record in functions of their own, so that a call that is not sampled sets up no frame. */
-static void *record_malloc(size_t size, struct thread *ready);
+static void *record_malloc(size_t size, struct thread *thread);
+static void *record_any_malloc(size_t size);
 static void record_free(void *block);
+static void record_any_free(void *block);
 // clang-format on
 
 EXPORTED_HOOK(HOOK_MALLOC, void *, malloc, size_t size)
 {
 	struct thread *thread = recorder_ready_thread();
-	if (thread && !recorder_wants_allocation(thread, size))
-		return REAL(malloc)(size);
-	return record_malloc(size, thread);
+	if (UNLIKELY(!thread))
+		return record_any_malloc(size);
+	return recorder_wants_allocation(thread, size) ? record_malloc(size, thread) : REAL(malloc)(size);
 }
 
 EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
@@ -28,12 +31,32 @@ EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 		record_free(block);
 }
 
-static NOINLINE void *record_malloc(size_t size, struct thread *ready)
+static NOINLINE void *record_malloc(size_t size, struct thread *thread)
 {
-	ALLOCATE_ON(ready ?: recording_synchronise(), WIRE_MALLOC | CALL_UNWRITTEN, 0, size, REAL(malloc)(size));
+	void *block = REAL(malloc)(size);
+	if (LIKELY(!thread->entered))
+		quick_note_allocation(thread, block, size, WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
+	else
+		recorder_note_allocation(thread, is_inner_call(thread, CALL_FRAME) ? NULL : block, size,
+					 WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
+	KEEP_FRAME();
+	return block;
+}
+
+static NOINLINE void *record_any_malloc(size_t size)
+{
+	ALLOCATE(WIRE_MALLOC | CALL_UNWRITTEN, 0, size, REAL(malloc)(size));
 }
 
 static NOINLINE void record_free(void *block)
+{
+	if (LIKELY(block && quick_try_free(block, CALL_FRAME)))
+		REAL(free)(block);
+	else
+		record_any_free(block);
+}
+
+static NOINLINE void record_any_free(void *block)
 {
 	RELEASE(free, block, REAL(free)(block));
 }

@@ -3,20 +3,9 @@
 #include <string.h>
 
 #include "preload/record/modules.h"
+#include "preload/record/quick.h"
 #include "preload/record/sampler.h"
 #include "preload/unwind/libunwind.h"
-
-ALWAYS_INLINE bool try_to_enter(struct thread *thread, const struct call_frame *frame)
-{
-	struct sender *sender = &thread->sender;
-	/* A coroutine may have come back from the real function on another thread. */
-	if (UNLIKELY(thread != thread_current || !sender_claim_own(sender, frame)))
-		return false;
-	if (LIKELY(sender->epoch == current_epoch))
-		return true;
-	sender_release(sender);
-	return false;
-}
 
 static struct sender *claim_any(struct thread *thread, bool is_guest, const struct call_frame *frame)
 {
@@ -54,7 +43,7 @@ struct sender *recorder_enter(const struct call_frame *frame)
 
 ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_frame *frame)
 {
-	return LIKELY(try_to_enter(thread, frame)) ? &thread->sender : enter_slowly(false, frame);
+	return LIKELY(quick_enter(thread, frame)) ? &thread->sender : enter_slowly(false, frame);
 }
 
 ALWAYS_INLINE bool capture_stack(struct sender *sender, const struct call_frame *frame)
@@ -78,8 +67,8 @@ static NOINLINE void note_too_large(struct sender *sender)
 			 "blocks of 128 TiB or more, or at addresses of more than 48 bits, are not recorded");
 }
 
-static void send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
-			const struct call_frame *frame)
+void recorder_send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
+			  const struct call_frame *frame)
 {
 	struct walk *walk = &sender->walk;
 	enum wire_op op = call & (CALL_UNWRITTEN - 1);
@@ -108,25 +97,6 @@ static void send_frames(struct sender *sender, const void *block, size_t size, u
 		lane_commit(&sender->lane, record);
 }
 
-ALWAYS_INLINE uint64_t numbered_word(const struct cached_stack *stack, size_t size, unsigned call)
-{
-	return wire_numbered(call & (CALL_UNWRITTEN - 1), size, call >> 8, stack->number);
-}
-
-ALWAYS_INLINE void send_number_quickly(struct sender *sender, const void *block, uint64_t word)
-{
-	uint64_t *record = lane_begin(&sender->lane);
-	record[0] = wire_head(WIRE_NUMBERED, 1, (uintptr_t)block);
-	record[1] = word;
-	lane_commit_quickly(&sender->lane, record + 2);
-}
-
-/* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
-ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
-{
-	return (size | machine_untagged((uintptr_t)block) >> 9) <= WIRE_NUMBERED_MAX_BYTES;
-}
-
 NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 				       const struct call_frame *frame)
 {
@@ -148,7 +118,7 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 	else if ((size | machine_untagged((uintptr_t)block) >> 1) >= WIRE_MAX_BYTES)
 		note_too_large(sender);
 	else
-		send_frames(sender, block, size, call, frame);
+		recorder_send_frames(sender, block, size, call, frame);
 }
 
 static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
@@ -181,9 +151,14 @@ static NOINLINE void note_nested_sample(void)
 					      "too high; record without --sample");
 }
 
-static NOINLINE void note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
-					 const struct call_frame *frame, struct sender *claimed)
+NOINLINE void recorder_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+					   const struct call_frame *frame, struct sender *claimed)
 {
+	if (!claimed && block && block == thread->last_block) {
+		if (thread->sampling)
+			note_nested_sample();
+		return;
+	}
 	struct sender *sender = claimed ?: enter_slowly(false, frame);
 	if (!sender)
 		return;
@@ -200,34 +175,7 @@ static NOINLINE void note_any_allocation(struct thread *thread, const void *bloc
 void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 			      const struct call_frame *frame)
 {
-	struct sender *sender = &thread->sender;
-	if (UNLIKELY(block && block == thread->last_block)) {
-		if (thread->sampling)
-			note_nested_sample();
-		return;
-	}
-	bool entered = try_to_enter(thread, frame);
-	if (UNLIKELY(!entered || !sender->is_plain || stack_cache_is_empty(&sender->stacks) || !block ||
-		     !fits_with_number(block, size) || !lane_has_room(&sender->lane, 2))) {
-		note_any_allocation(thread, block, size, call, frame, entered ? sender : NULL);
-		return;
-	}
-	const struct cached_stack *stack = stack_cache_find(&sender->stacks, frame);
-	if (LIKELY(stack))
-		send_number_quickly(sender, block, numbered_word(stack, size, call));
-	else
-		send_frames(sender, block, size, call, frame);
-	thread->last_block = block;
-	sender_release(sender);
-}
-
-ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
-{
-	/* A hook that this flow has interrupted may be given the same address. */
-	thread->last_block =
-		(const void *)machine_select(block != thread->last_block, (uintptr_t)thread->last_block, 0);
-	if (op != WIRE_FREE)
-		sender->resizing = block;
+	quick_note_allocation(thread, block, size, call, frame);
 }
 
 static NOINLINE void note_any_release(struct thread *thread, const struct hook *hook, const void *block,
@@ -253,15 +201,11 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 			   const struct call_frame *frame)
 {
 	struct sender *sender = &thread->sender;
-	bool entered = try_to_enter(thread, frame);
-	if (UNLIKELY(!entered || image_loader->r_state == RT_DELETE || sender->watches_frees ||
-		     !lane_has_room(&sender->lane, 1))) {
+	bool entered = quick_enter(thread, frame);
+	if (LIKELY(entered && quick_can_release(sender)))
+		quick_release(thread, block, op);
+	else
 		note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
-		return;
-	}
-	track_release(thread, sender, block, op);
-	sender_send_value(sender, op, (uintptr_t)block);
-	sender_release(sender);
 }
 
 /* Whether the release was announced on another of the thread's lanes, whose sender some other flow has now. */
@@ -293,7 +237,9 @@ void recorder_note_resize(const struct resize *resize, const void *block, size_t
 		sender_send(sender, WIRE_RELEASE_END, released, NULL, 0);
 	if (UNLIKELY(sender->sampling) && resize->wanted && !is_nested)
 		take_sample(thread, sender, block);
-	if (is_recorded)
+	if (LIKELY(is_recorded && !is_displaced && quick_can_allocate(sender, block, size)))
+		quick_allocate(sender, block, size, WIRE_REALLOC, frame);
+	else if (is_recorded)
 		recorder_send_with_stack(sender, is_displaced ? WIRE_MALLOC : WIRE_REALLOC, block, size, frame);
 	if (resize->wanted)
 		thread->last_block = block;
