@@ -24,7 +24,7 @@ def test_walk_into_live_frames_that_are_protected():
     h.expect(under_protected=(1, 30))
 
 
-@pytest.mark.parametrize("mode", ["clone", "autodisarm", "preempt"])
+@pytest.mark.parametrize("mode", ["clone", "unseen-clone", "autodisarm", "preempt"])
 def test_two_flows_of_control_in_one_thread(mode):
     kept_pages = int(h.record(h.build("shared_thread.c"), mode).succeeds().out)
     h.expect(first_flow=(200000, 0))

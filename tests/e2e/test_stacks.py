@@ -8,7 +8,7 @@ import pytest
 import harness as h
 
 
-def verify(*command, env=None):
+def verify(*command, env=None, least_recognised=0):
     """Records under the build of the library that compares each stack with unw_backtrace's. Returns their number."""
     Path("verifying").mkdir(exist_ok=True)
     shutil.copy(h.HEAPTRACK, "verifying")
@@ -17,6 +17,7 @@ def verify(*command, env=None):
     process = h.Process("verifying/heaptrack", "--raw", "-o", "rec", *command, env=env).succeeds()
     counts = re.findall(r"verified (\d+) stacks, (\d+) differ", process.err)
     assert counts and all(different == "0" for _, different in counts), process.err
+    assert sum(map(int, re.findall(r"(\d+) were recognised whole", process.err))) >= least_recognised
     return sum(int(verified) for verified, _ in counts)
 
 
@@ -37,6 +38,12 @@ def test_hard_frames_have_libunwinds_stacks(flags):
     program = h.build("odd_stacks.c", *flags)
     for mode in ("altstack", "thread", "vla"):
         assert verify(program, mode, 1 << 18) >= 10
+
+
+@pytest.mark.default_mechanisms("only the default walker recognises stacks")
+@pytest.mark.parametrize("depth, least_recognised", [(4, 59000), (7, 1000)], ids=["all_fit", "cache_overflows"])
+def test_many_stacks_that_start_at_one_place(depth, least_recognised):
+    assert verify(h.build("many_callers.c"), depth, least_recognised=least_recognised) >= 60000
 
 
 AARCH64_FLAGS = [["-mbranch-protection=standard"], ["-mbranch-protection=pac-ret+leaf+b-key", "-O0"],

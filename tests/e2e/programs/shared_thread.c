@@ -1,7 +1,8 @@
-/* Usage: shared_thread clone|autodisarm|preempt. A second flow of control with the thread's own thread-local storage
- * maps memory while the first is inside hooks. Prints how many pages `kept_mapping` has kept.
+/* Usage: shared_thread clone|unseen-clone|autodisarm|preempt. A second flow of control with the thread's own
+ * thread-local storage maps memory while the first is inside hooks. Prints how many pages `kept_mapping` has kept.
  * Right answer: first_flow 200000 calls, all temporary, and every kept page. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -75,9 +76,11 @@ int main(int argc, char **argv)
 {
 	/* Within the thread's own stack, and above the first flow, where it is hardest to tell apart. */
 	_Alignas(16) char stack[STACK_BYTES];
-	bool preempts = strcmp(argv[argc - 1], "preempt") == 0, clones = strcmp(argv[1], "clone") == 0;
+	bool preempts = strcmp(argv[argc - 1], "preempt") == 0, clones = strstr(argv[1], "clone");
 	if (clones) {
-		REQUIRE(clone(keep_running, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL) > 0);
+		/* No hook sees a call by glibc's other name. */
+		__typeof__(&clone) start = strstr(argv[1], "unseen") ? dlsym(RTLD_DEFAULT, "__clone") : clone;
+		REQUIRE(start && start(keep_running, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL) > 0);
 	} else if (preempts) {
 		getcontext(&contexts[1]);
 		contexts[1].uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof stack };
