@@ -7,6 +7,7 @@ enum {
 	CHECKS_AT_ONCE = STACK_CACHE_CHECKS_AT_ONCE,
 	BYTES_FOR_A_LINK = 128,
 	BYTES_FOR_A_GUESS = 256,
+	ALL_PASS = -1,
 	MOST_TRIES = 32,
 	LARGEST_BYTES = 1 << 20,
 };
@@ -53,18 +54,18 @@ ALWAYS_INLINE bool starts_at(const struct cached_stack *stack, const struct call
 	       (!stack->needed_fp || stack->needed_fp == (frame->caller_frame_pointer | 1));
 }
 
-/* Runs the checks from `*group` on. Returns the slot of the first that fails and leaves its group there, or returns
- * NULL. The stack must start at `slots`, and its span must be readable. */
-ALWAYS_INLINE const uintptr_t *run_checks(const struct cached_stack *stack, const uintptr_t *slots,
-					  const struct cached_checks **group)
+/* Runs the checks from `*group` on. Leaves it at the first that fails and returns that one's index, or returns
+ * ALL_PASS. The stack must start at `slots`, and its span must be readable. */
+ALWAYS_INLINE int run_checks(const struct cached_stack *stack, const uintptr_t *slots,
+			     const struct cached_checks **group)
 {
 	for (const struct cached_checks *end = cached_stack_extra(stack); *group != end; ++*group) {
 #pragma GCC unroll 4
 		for (int i = 0; i < CHECKS_AT_ONCE; i++)
 			if (UNLIKELY(slots[(*group)->distances[i]] != (*group)->values[i]))
-				return &slots[(*group)->distances[i]];
+				return i;
 	}
-	return NULL;
+	return ALL_PASS;
 }
 
 static NOINLINE bool is_still_readable(struct cached_stack *stack)
@@ -76,35 +77,40 @@ static NOINLINE bool is_still_readable(struct cached_stack *stack)
 	return true;
 }
 
+/* Where the tree goes on after a failed check. Other stacks may have anything in place of a frame pointer, so only what
+ * stands in place of a return address tells them apart. */
+ALWAYS_INLINE uint32_t key_after(const struct cached_stack *stack, uint32_t offset, size_t distance, uintptr_t expected)
+{
+	bool is_frame_pointer = expected - stack->sp < stack->span_bytes;
+	return key_of(distance << 32 | offset, is_frame_pointer ? 0 : ((const uintptr_t *)stack->sp)[distance]);
+}
+
 /* A stack that is of no more use is replaced by the one that is walked next. */
 static NOINLINE const struct cached_stack *search(struct stack_cache *cache, const struct call_frame *frame)
 {
 	uintptr_t sp = call_frame_sp(frame);
 	uint32_t key = key_of(sp, frame->return_address), parent_offset = 0, passed_bytes = 0;
-	for (uint32_t tries = 1, offset; (offset = find_link(cache, key)->offset); tries++) {
+	for (uint32_t tries = 0, offset; (offset = find_link(cache, key)->offset); parent_offset = offset) {
 		struct cached_stack *stack = stack_at(cache, offset);
 		if (UNLIKELY(stack->sp != sp || stack->address != frame->return_address ||
-			     stack->parent_offset != parent_offset))
+			     stack->parent_offset != parent_offset || ++tries > MOST_TRIES))
 			break;
 		if (UNLIKELY(!starts_at(stack, frame))) {
-			key = key_of(offset, frame->caller_frame_pointer);
+			key = key_of(offset, 1);
 			passed_bytes = 0;
-		} else {
-			if (UNLIKELY(stack->readable_at != readable_losses) && !is_still_readable(stack))
-				break;
-			const struct cached_checks *group =
-				(const void *)((const char *)stack->groups + MIN(passed_bytes, stack->shared_bytes));
-			const uintptr_t *slot = run_checks(stack, (const uintptr_t *)sp, &group);
-			if (!slot) {
-				make_latest(cache, stack, offset);
-				return stack;
-			}
-			if (UNLIKELY(tries >= MOST_TRIES))
-				break;
-			key = key_of((uintptr_t)slot << 20 ^ offset, *slot);
-			passed_bytes = (const char *)group - (const char *)stack->groups;
+			continue;
 		}
-		parent_offset = offset;
+		if (UNLIKELY(stack->readable_at != readable_losses) && !is_still_readable(stack))
+			break;
+		const struct cached_checks *group =
+			(const void *)((const char *)stack->groups + MIN(passed_bytes, stack->shared_bytes));
+		int failed = run_checks(stack, (const uintptr_t *)sp, &group);
+		if (failed == ALL_PASS) {
+			make_latest(cache, stack, offset);
+			return stack;
+		}
+		key = key_after(stack, offset, group->distances[failed], group->values[failed]);
+		passed_bytes = (const char *)group - (const char *)stack->groups;
 	}
 	cache->vacant_key = key;
 	cache->vacant_parent_offset = parent_offset;
@@ -117,7 +123,7 @@ const struct cached_stack *stack_cache_find(struct stack_cache *cache, const str
 	const struct cached_stack *stack = stack_at(cache, offset);
 	const struct cached_checks *group = stack->groups;
 	if (UNLIKELY(!offset || !starts_at(stack, frame) || stack->readable_at != readable_losses ||
-		     run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group)))
+		     run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group) != ALL_PASS))
 		return search(cache, frame);
 	cache->latest_offset = offset;
 	return stack;
