@@ -1,6 +1,5 @@
 /* The C library's allocator. */
 #include "preload/hooks/allocation.h"
-#include "preload/record/quick.h"
 
 // clang-format off
 COMMON_ENTRIES(EXPORTED_HOOK, HOOK_MALLOC, )

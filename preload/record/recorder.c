@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "preload/record/modules.h"
-#include "preload/record/quick.h"
 #include "preload/record/sampler.h"
 #include "preload/unwind/libunwind.h"
 

@@ -78,3 +78,116 @@ struct sender *recorder_enter(const struct call_frame *frame);
 /* Within a stay: any record with a stack, never sampled. */
 void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 			      const struct call_frame *frame);
+
+/* The rest is the usual cases, which malloc and free have inline. No other hook needs it. */
+
+/* Claims the thread's first sender, if that is free and up to date. */
+ALWAYS_INLINE bool quick_enter(struct thread *thread, const struct call_frame *frame)
+{
+	struct sender *sender = &thread->sender;
+	/* A coroutine may have come back from the real function on another thread. */
+	if (UNLIKELY(thread != thread_current || !sender_claim_own(sender, frame)))
+		return false;
+	if (LIKELY(sender->epoch == current_epoch))
+		return true;
+	sender_release(sender);
+	return false;
+}
+
+ALWAYS_INLINE uint64_t numbered_word(const struct cached_stack *stack, size_t size, unsigned call)
+{
+	return wire_numbered(call & (CALL_UNWRITTEN - 1), size, call >> 8, stack->number);
+}
+
+ALWAYS_INLINE void send_number_quickly(struct sender *sender, const void *block, uint64_t word)
+{
+	uint64_t *record = lane_begin(&sender->lane);
+	record[0] = wire_head(WIRE_NUMBERED, 1, (uintptr_t)block);
+	record[1] = word;
+	lane_commit_quickly(&sender->lane, record + 2);
+}
+
+/* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
+ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
+{
+	return (size | machine_untagged((uintptr_t)block) >> 9) <= WIRE_NUMBERED_MAX_BYTES;
+}
+
+/* Walks the stack, and sends the allocation with it. */
+void recorder_send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
+			  const struct call_frame *frame);
+
+/* Does all that recorder_note_allocation() must, and releases `claimed` if that is not NULL. */
+void recorder_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+				  const struct call_frame *frame, struct sender *claimed);
+
+ALWAYS_INLINE bool quick_can_allocate(const struct sender *sender, const void *block, size_t size)
+{
+	return sender->is_plain && !stack_cache_is_empty(&sender->stacks) && fits_with_number(block, size) &&
+	       lane_has_room(&sender->lane, 2);
+}
+
+ALWAYS_INLINE void quick_allocate(struct sender *sender, const void *block, size_t size, unsigned call,
+				  const struct call_frame *frame)
+{
+	const struct cached_stack *stack = stack_cache_find(&sender->stacks, frame);
+	if (LIKELY(stack))
+		send_number_quickly(sender, block, numbered_word(stack, size, call));
+	else
+		recorder_send_frames(sender, block, size, call, frame);
+}
+
+/* The same as recorder_note_allocation(). */
+ALWAYS_INLINE void quick_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+					 const struct call_frame *frame)
+{
+	struct sender *sender = &thread->sender;
+	if (UNLIKELY(!block || block == thread->last_block || !quick_enter(thread, frame))) {
+		recorder_note_any_allocation(thread, block, size, call, frame, NULL);
+	} else if (UNLIKELY(!quick_can_allocate(sender, block, size))) {
+		recorder_note_any_allocation(thread, block, size, call, frame, sender);
+	} else {
+		quick_allocate(sender, block, size, call, frame);
+		thread->last_block = block;
+		sender_release(sender);
+	}
+}
+
+ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
+{
+	/* A hook that this flow has interrupted may be given the same address. */
+	thread->last_block =
+		(const void *)machine_select(block != thread->last_block, (uintptr_t)thread->last_block, 0);
+	if (op != WIRE_FREE)
+		sender->resizing = block;
+}
+
+ALWAYS_INLINE bool quick_can_release(const struct sender *sender)
+{
+	return image_loader->r_state != RT_DELETE && !sender->watches_frees && lane_has_room(&sender->lane, 1);
+}
+
+/* Also releases the thread's first sender. */
+ALWAYS_INLINE void quick_release(struct thread *thread, const void *block, enum wire_op op)
+{
+	struct sender *sender = &thread->sender;
+	track_release(thread, sender, block, op);
+	uint64_t *record = lane_begin(&sender->lane);
+	*record = wire_head(op, 0, (uintptr_t)block);
+	lane_commit_quickly(&sender->lane, record + 1);
+	sender_release(sender);
+}
+
+/* Records a free without calling anything, or else does nothing and returns false. */
+ALWAYS_INLINE bool quick_try_free(const void *block, const struct call_frame *frame)
+{
+	struct thread *thread = thread_current;
+	if (UNLIKELY(!thread || thread->entered || thread->sender.watches_frees || !quick_enter(thread, frame)))
+		return false;
+	if (UNLIKELY(!quick_can_release(&thread->sender))) {
+		sender_release(&thread->sender);
+		return false;
+	}
+	quick_release(thread, block, WIRE_FREE);
+	return true;
+}
