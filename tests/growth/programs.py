@@ -30,9 +30,9 @@ class Program:
 
 
 def compile_tools(folder: Path) -> None:
-    for output, flags in ("shapes", "-pthread"), ("leaky_writev", "-shared"):
-        subprocess.run(["cc", "-O1", "-g", "-D_GNU_SOURCE", "-fPIC", flags, HERE / f"{output}.c", "-o",
-                        folder / output], check=True)
+    for output, *words in (("shapes", "-pthread", *map(str, sorted(HERE.glob("shapes/*.c")))),
+                           ("leaky_writev", "-shared", str(HERE / "leaky_writev.c"))):
+        subprocess.run(["cc", "-O1", "-g", "-D_GNU_SOURCE", "-fPIC", *words, "-o", folder / output], check=True)
 
 
 def wait_for(condition: Callable[[], object]) -> None:
