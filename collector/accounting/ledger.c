@@ -68,6 +68,7 @@ void ledger_add_remark(struct ledger *ledger, enum record_tag tag, const char *t
 {
 	record_write_text(&ledger->chunks.chunk.definitions.lines, tag, text, length);
 	record_write_text(&ledger->remarks, tag, text, length);
+	ledger->has_suppressions |= tag == TAG_SUPPRESSION;
 }
 
 bool ledger_say(struct ledger *ledger, enum record_tag tag, const char *text)

@@ -68,6 +68,7 @@ struct ledger {
 	struct module_files module_files;
 	struct string_table said; /* Notes are written once each. */
 	struct buffer remarks;    /* The records of notes and suppressions, for later parts to repeat. */
+	bool has_suppressions;
 	struct stack_turnover turnover;
 	struct next_part *next_part; /* NULL unless one is being prepared. */
 	uint64_t peak_bytes, unseen_frees;

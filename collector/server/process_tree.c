@@ -344,6 +344,7 @@ static void keep_result(struct process_tree *tree, const struct tree_process *pr
 	if (!recording->is_first) {
 		tree->lost_in_children.lost_bytes += recording->totals.lost_bytes;
 		tree->lost_in_children.lost_blocks += recording->totals.lost_blocks;
+		tree->lost_in_children.may_be_suppressed |= recording->totals.may_be_suppressed;
 	}
 }
 

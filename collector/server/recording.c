@@ -95,6 +95,7 @@ struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_m
 						     ledger->peak_bytes,
 						     recording->leaks.done,
 						     recording->leaks.lost_bytes,
-						     recording->leaks.lost_blocks };
+						     recording->leaks.lost_blocks,
+						     ledger->has_suppressions && recording->leaks.lost_blocks };
 	return chunk;
 }

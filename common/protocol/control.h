@@ -90,6 +90,7 @@ struct control_totals {
 	uint64_t elapsed_ms, allocations, temporary, live_bytes, peak_bytes;
 	bool knows_lost;
 	uint64_t lost_bytes, lost_blocks;
+	bool may_be_suppressed; /* The program has suppressions of its own, which only a report applies. */
 };
 
 struct control_message {

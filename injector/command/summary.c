@@ -15,8 +15,9 @@ enum { LISTED_PROCESSES = 5 };
 
 static void print_lost(const char *label, const struct control_totals *totals)
 {
-	say("%s: %s in %s", label, format_bytes((int64_t)totals->lost_bytes).text,
-	    format_amount(totals->lost_blocks, "block").text);
+	say("%s: %s in %s%s", label, format_bytes((int64_t)totals->lost_bytes).text,
+	    format_amount(totals->lost_blocks, "block").text,
+	    totals->may_be_suppressed ? ", before the program's own suppressions" : "");
 }
 
 static void print_totals(const struct summary *summary, const struct options *options)

@@ -53,6 +53,12 @@ def test_the_programs_own_suppressions_need_not_be_exported(flags):
     assert h.text_of().count("leak:by_new") == 1
 
 
+def test_the_closing_line_says_that_it_comes_before_the_programs_own_suppressions():
+    for flags, remark in ([], ""), (['-DRULES="leak:by_new"'], ", before the program's own suppressions"):
+        client = h.record(h.build("suppressed.cpp", *FLAGS, *flags), flags=["--find-leaks"]).succeeds()
+        assert re.search(r"lost: \S+ kB in \d+ blocks(.*)", client.err)[1] == remark
+
+
 def test_suppressions_that_cannot_be_read_are_said_to_be_missing():
     h.record(h.build("suppressed.cpp", '-DRULES="leak:by_new"', "-DCOMPUTED")).succeeds()
     warning, = h.report()["warnings"]
