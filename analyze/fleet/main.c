@@ -6,6 +6,7 @@
 #include "analyze/fleet/exporter.h"
 #include "analyze/fleet/messages.h"
 #include "common/base/cleanup.h"
+#include "common/base/options.h"
 
 enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE };
 
@@ -29,13 +30,8 @@ int main(int argc, char **argv)
 	AUTO(export_options_deinit) struct export_options options = { 0 };
 	if (!export_options_parse(&options, argc, argv, &err))
 		return complain(STATUS_USAGE, &err);
-	if (options.help || options.version) {
-		if (options.help)
-			export_options_help(stdout);
-		else
-			puts("heaptrack-export " HEAPTRACK_VERSION);
+	if (options_answer("heaptrack-export", options.help, options.version, export_options_help))
 		return STATUS_OK;
-	}
 	signal(SIGPIPE, SIG_IGN);
 	/* This asks heaptrack to rotate, and may be sent to a whole service. */
 	signal(SIGUSR1, SIG_IGN);

@@ -10,6 +10,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/messages.h"
+#include "common/base/options.h"
 #include "common/base/units.h"
 #include "common/process/proc_files.h"
 
@@ -86,13 +87,8 @@ int main(int argc, char **argv)
 		say(err.text, " (see --help)");
 		return STATUS_USAGE;
 	}
-	if (options.help || options.version) {
-		if (options.help)
-			replay_options_help(stdout);
-		else
-			puts("heaptrack-replay " HEAPTRACK_VERSION);
+	if (options_answer("heaptrack-replay", options.help, options.version, replay_options_help))
 		return STATUS_OK;
-	}
 	/* If it was inherited as ignored, a player's status would be lost. */
 	signal(SIGCHLD, SIG_DFL);
 	struct progress progress = progress_start("heaptrack-replay", !options.quiet);

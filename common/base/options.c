@@ -118,3 +118,12 @@ void options_print(FILE *out, const struct option_spec *table)
 			fprintf(out, "\n%*s%s\n", HELP_COLUMN, "", spec->help);
 	}
 }
+
+bool options_answer(const char *command, bool help, bool version, void (*print_help)(FILE *out))
+{
+	if (help)
+		print_help(stdout);
+	else if (version)
+		printf("%s " HEAPTRACK_VERSION "\n", command);
+	return help || version;
+}

@@ -67,3 +67,6 @@ struct option_parser {
 bool option_next(struct option_parser *parser, struct error *err);
 
 void options_print(FILE *out, const struct option_spec *table);
+
+/* Answers --help, or else --version, on standard output. Returns whether either was given. */
+bool options_answer(const char *command, bool help, bool version, void (*print_help)(FILE *out));
