@@ -185,7 +185,8 @@ static uint32_t add_whole_stack(struct stack_tables *tables, const struct row *r
 {
 	struct page_stack stack = { .node = tables->page_nodes[row->stack],
 				    .site = tables->data->page_sites[row->site] };
-	for (uint32_t node = row->stack; node != row->site_node; node = tables->profile->stacks.items[node].parent)
+	for (uint32_t node = row->stack, site_node = row_site_node(tables->profile, row); node != site_node;
+	     node = tables->profile->stacks.items[node].parent)
 		stack.wrapper_count++;
 	*ARRAY_APPEND(&tables->stacks) = stack;
 	return tables->stacks.count - 1;

@@ -72,7 +72,7 @@ static struct call_tree build_tree(const struct massif *massif, const int64_t *l
 	for (size_t index = 0; index < profile->rows.count; index++) {
 		const struct row *row = &profile->rows.items[index];
 		if (live_by_row[index] > 0 && !row->hidden)
-			stacks[count++] = (struct call_stack){ row->site_node, { live_by_row[index] } };
+			stacks[count++] = (struct call_stack){ row_site_node(profile, row), { live_by_row[index] } };
 	}
 	struct call_tree_shape shape = { .bottom_up = true,
 					 .node_limit = SIZE_MAX,

@@ -9,6 +9,7 @@
 #include "common/base/memory.h"
 #include "common/format/chunk_reader.h"
 #include "common/format/compressor.h"
+#include "common/format/file_format.h"
 #include "common/format/lines.h"
 
 enum { TEXT_BATCH_BYTES = 128 << 10 };
@@ -97,6 +98,9 @@ static bool take_pieces(struct rewriter *rewriter, struct chunk_reader *reader, 
 			return false;
 		if (piece.type == PIECE_NONE)
 			break;
+		/* Packed definitions hold the old ids of thread names. */
+		if (piece.type == PIECE_SKIPPABLE && piece.magic == FILE_PACKED_MAGIC)
+			continue;
 		if (!(piece.type == PIECE_TEXT
 			      ? take_text(rewriter, &lines, &piece, err)
 			      : copy_stored(rewriter, reader, piece.offset, chunk_reader_offset(reader), err)))

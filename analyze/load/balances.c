@@ -14,11 +14,6 @@ void balances_deinit(struct balances *balances)
 	free(balances->live_at_start.items);
 }
 
-void balances_add_account(struct balances *balances, int64_t bytes)
-{
-	*ARRAY_APPEND(&balances->accounts) = (struct account){ .bytes = bytes };
-}
-
 void balances_restart(struct balances *balances)
 {
 	balances->live_at_start.count = 0;
@@ -28,17 +23,6 @@ void balances_restart(struct balances *balances)
 		*ARRAY_APPEND(&balances->live_at_start) = account->live;
 	}
 	balances_forget_peak(balances);
-}
-
-void balances_set_peak(struct balances *balances, const int64_t *live_at_peak)
-{
-	for (size_t i = 0; i < balances->accounts.count; i++) {
-		struct account *account = &balances->accounts.items[i];
-		if (live_at_peak[i] == balances_live_at_peak(balances, account))
-			continue;
-		balances_change(balances, account, 0);
-		account->live_at_peak = live_at_peak[i];
-	}
 }
 
 void balances_end_sample(struct balances *balances)

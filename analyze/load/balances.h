@@ -34,13 +34,14 @@ struct balances {
 
 void balances_init(struct balances *balances);
 void balances_deinit(struct balances *balances);
-void balances_add_account(struct balances *balances, int64_t bytes);
+
+static inline void balances_add_account(struct balances *balances, int64_t bytes)
+{
+	*ARRAY_APPEND(&balances->accounts) = (struct account){ .bytes = bytes };
+}
 
 /* Forgets the calls and the peak so far, and keeps what is live. It must come before the first sample. */
 void balances_restart(struct balances *balances);
-
-/* Gives each account's share of the latest peak. */
-void balances_set_peak(struct balances *balances, const int64_t *live_at_peak);
 
 /* Empties `changed`. */
 void balances_end_sample(struct balances *balances);
@@ -80,6 +81,14 @@ ALWAYS_INLINE void balances_change(struct balances *balances, struct account *ac
 	}
 	account->live += blocks;
 	balances->live_bytes += blocks * account->bytes;
+}
+
+/* Corrects an account's share of the latest peak. */
+ALWAYS_INLINE void balances_change_at_peak(struct balances *balances, struct account *account, int64_t blocks)
+{
+	if (account->stamp < balances->peak_clock)
+		balances_change(balances, account, 0);
+	account->live_at_peak += blocks;
 }
 
 ALWAYS_INLINE void balances_watch_peak(struct balances *balances)

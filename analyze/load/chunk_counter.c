@@ -1,6 +1,5 @@
 #include "analyze/load/chunk_counter.h"
 
-#include "common/base/cleanup.h"
 #include "common/format/event_record.h"
 
 /* A short run has too few chunks to show growth, so its slow chunks are replayed to see inside them. */
@@ -19,11 +18,16 @@ void chunk_counter_deinit(struct chunk_counter *counter)
 {
 	zstd_lines_deinit(&counter->lines);
 	buffer_deinit(&counter->index);
-	packed_array_deinit(&counter->replayed_live_at_peak);
 }
 
 static bool unpack_index(struct chunk_counter *counter, const struct piece *chunk, struct error *err)
 {
+	struct buffer *index = &counter->index;
+	if (decompressor_read_whole(&counter->lines.frame, cursor_over(chunk->bytes, chunk->length), LINE_LIMIT_BYTES,
+				    index) &&
+	    index->length && index->bytes[index->length - 1] == '\n')
+		return true;
+	/* It is very long, or else this way tells what is wrong with it. */
 	counter->index.length = 0;
 	zstd_lines_start(&counter->lines, chunk->bytes, chunk->length);
 	for (struct cursor run; zstd_lines_next(&counter->lines, &run, err);) {
@@ -61,13 +65,27 @@ static struct cursor take_index_line(struct cursor *run, bool skims)
 	return line;
 }
 
+/* Most of an index is counts, of which only the tag, the numbers and the line are set. */
+ALWAYS_INLINE void take_index_record(struct cursor *run, const struct tally *tally, struct record *record)
+{
+	const uint8_t *next = record_parse_numbers(run->pos, TAG_COUNTS, record->numbers, &record->count);
+	if (!next) {
+		record_parse(take_index_line(run, can_skim(tally)), record);
+		return;
+	}
+	record->tag = TAG_COUNTS;
+	record->malformed = false;
+	record->line = (struct cursor){ run->pos, next - 1 };
+	run->pos = next;
+}
+
 static struct outline outline_chunk(const struct chunk_counter *counter)
 {
 	const struct moment *edge = tally_next_edge(counter->tally);
 	struct outline outline = { .end_ms = counter->tally->now_ms };
 	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
 		struct record record;
-		record_parse(take_index_line(&run, can_skim(counter->tally)), &record);
+		take_index_record(&run, counter->tally, &record);
 		if (record.tag == TAG_COUNTS) {
 			if (!is_early_in_window(counter->tally) || outline.events > SLOW_CHUNK_EVENTS)
 				break;
@@ -185,7 +203,7 @@ static bool sum_up(struct chunk_counter *counter, const struct piece *chunk, str
 	struct summary summary = { .live_bytes = tally->heap.live_bytes };
 	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
 		struct record record;
-		record_parse(take_index_line(&run, can_skim(tally)), &record);
+		take_index_record(&run, tally, &record);
 		bool valid = true;
 		if (record.tag == TAG_COUNTS && tally->phase == AFTER_WINDOW)
 			break;
@@ -230,10 +248,10 @@ bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chun
 	return true;
 }
 
-/* Applies the run's events until the total is the peak. */
-static bool advance_to_peak(const struct tally *tally, struct cursor run, int64_t *live_bytes, int64_t *live_at_peak)
+/* Applies the run's events to the accounts' shares of the peak, until their total is the peak. */
+static bool advance_to_peak(struct tally *tally, struct cursor run, int64_t *live_bytes)
 {
-	const struct balances *heap = &tally->heap;
+	struct balances *heap = &tally->heap;
 	int64_t total = *live_bytes, peak = heap->peak_bytes;
 	while (cursor_left(&run) && total < peak) {
 		if (!is_event(run.pos)) {
@@ -246,60 +264,32 @@ static bool advance_to_peak(const struct tally *tally, struct cursor run, int64_
 		event.info = record_reader_info_index(&tally->records, event.info);
 		if (event.info >= heap->accounts.count)
 			return false;
-		live_at_peak[event.info] += blocks;
-		total += blocks * heap->accounts.items[event.info].bytes;
+		struct account *account = &heap->accounts.items[event.info];
+		balances_change_at_peak(heap, account, blocks);
+		total += blocks * account->bytes;
 	}
 	*live_bytes = total;
 	return true;
 }
 
-static bool replay_to_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err)
+bool chunk_counter_settle_peak(struct chunk_counter *counter, struct error *err)
 {
 	const struct balances *heap = &counter->tally->heap;
+	if (counter->peak.clock != heap->peak_clock)
+		return true;
 	if (!start_events(counter, counter->peak.offset, counter->peak.length, err))
 		return false;
 	/* The frame is read to its end for the sake of its checksum. */
 	int64_t live_bytes = counter->peak.live_bytes_before;
 	for (struct cursor run; zstd_lines_next(&counter->lines, &run, err);) {
-		if (!cursor_left(&run))
-			return live_bytes == heap->peak_bytes || fail(err, disagrees);
-		if (!advance_to_peak(counter->tally, run, &live_bytes, live_at_peak))
+		if (cursor_left(&run) && !advance_to_peak(counter->tally, run, &live_bytes))
 			return fail(err, "damaged: an id out of range in the chunk that holds the peak");
+		if (cursor_left(&run))
+			continue;
+		if (live_bytes != heap->peak_bytes)
+			return fail(err, disagrees);
+		counter->peak.clock = 0;
+		return true;
 	}
 	return false;
-}
-
-bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err)
-{
-	const struct balances *heap = &counter->tally->heap;
-	for (size_t i = 0; i < heap->accounts.count; i++)
-		live_at_peak[i] = balances_live_at_peak(heap, &heap->accounts.items[i]);
-	if (counter->peak.clock != heap->peak_clock)
-		return true;
-	struct packed_array *known = &counter->replayed_live_at_peak;
-	if (counter->replayed_peak_clock == heap->peak_clock) {
-		for (size_t i = 0; i < counter->replayed_account_count; i++)
-			live_at_peak[i] = packed_array_get(known, i);
-		return true;
-	}
-	if (!replay_to_peak(counter, live_at_peak, err))
-		return false;
-	counter->replayed_peak_clock = heap->peak_clock;
-	counter->replayed_account_count = heap->accounts.count;
-	for (size_t i = 0; i < heap->accounts.count; i++)
-		packed_array_set(known, i, live_at_peak[i]);
-	return true;
-}
-
-bool chunk_counter_settle_peak(struct chunk_counter *counter, struct error *err)
-{
-	struct balances *heap = &counter->tally->heap;
-	if (counter->peak.clock != heap->peak_clock)
-		return true;
-	AUTO_FREE int64_t *live_at_peak = must_calloc(heap->accounts.count, sizeof *live_at_peak);
-	if (!chunk_counter_find_peak(counter, live_at_peak, err))
-		return false;
-	balances_set_peak(heap, live_at_peak);
-	counter->peak.clock = 0;
-	return true;
 }

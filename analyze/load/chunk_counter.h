@@ -19,18 +19,11 @@ struct chunk_counter {
 		size_t length;
 		int64_t live_bytes_before;
 	} peak;
-	/* The last answer that took replaying that chunk, so that following a recording reads it only once. */
-	uint64_t replayed_peak_clock;
-	size_t replayed_account_count;
-	struct packed_array replayed_live_at_peak;
 };
 
 void chunk_counter_deinit(struct chunk_counter *counter);
 
 bool chunk_counter_count(struct chunk_counter *counter, const struct piece *chunk, struct error *err);
 
-/* The live blocks of each account at the peak. */
-bool chunk_counter_find_peak(struct chunk_counter *counter, int64_t *live_at_peak, struct error *err);
-
-/* Finds those now, and leaves them in the balances, so that accounts may move afterwards. */
+/* Makes the balances know each account's share of the peak. Accounts may move only after that. */
 bool chunk_counter_settle_peak(struct chunk_counter *counter, struct error *err);

@@ -78,6 +78,10 @@ bool tally_lines(struct tally *tally, struct cursor run, struct error *err)
 		struct record_reader *records = &tally->records;
 		if (record_reader_take_traces(records, &run))
 			continue;
+		if (record_reader_take_infos(records, &run)) {
+			tally_add_infos(tally);
+			continue;
+		}
 		if (!is_event(run.pos) || !records->kde_version || records->inside_command) {
 			struct record record;
 			record_parse(take_line(&run), &record);

@@ -25,6 +25,7 @@ void file_counter_deinit(struct file_counter *file)
 	chunk_counter_deinit(&file->chunks);
 	oldest_kde_deinit(&file->oldest_kde);
 	lines_deinit(&file->lines);
+	definition_unpacker_deinit(&file->packed);
 	chunk_reader_destroy(file->reader);
 	*file = (struct file_counter){ 0 };
 }
@@ -48,6 +49,17 @@ static bool count_text(struct file_counter *file, const struct piece *text, stru
 	return false;
 }
 
+static void count_packed(struct file_counter *file, const struct piece *piece)
+{
+	struct tally *tally = file->tally;
+	if (tally->options->no_index || lines_has_partial(&file->lines) ||
+	    !definition_unpacker_start(&file->packed, file->reader, piece) ||
+	    !record_reader_take_packed(&tally->records, &file->packed))
+		return;
+	chunk_reader_skip(file->reader, file->packed.text_length);
+	tally_add_infos(tally);
+}
+
 static void show_progress(const struct chunk_reader *reader, struct progress *progress)
 {
 	progress_begin(progress, "Reading: %s", format_bytes((int64_t)chunk_reader_offset(reader)).text);
@@ -65,6 +77,8 @@ bool file_counter_read(struct file_counter *file, struct progress *progress, str
 		if ((piece.type == PIECE_CHUNK && !chunk_counter_count(&file->chunks, &piece, err)) ||
 		    (piece.type == PIECE_TEXT && !count_text(file, &piece, err)))
 			return false;
+		if (piece.type == PIECE_SKIPPABLE)
+			count_packed(file, &piece);
 		if (tally_can_close_infos(file->tally)) {
 			if (!file->tally->listener && !chunk_counter_settle_peak(&file->chunks, err))
 				return false;

@@ -9,6 +9,7 @@ struct file_counter {
 	struct tally *tally;
 	struct chunk_reader *reader;
 	struct lines lines;
+	struct definition_unpacker packed;
 	struct chunk_counter chunks;
 	bool is_oldest_kde;
 	struct oldest_kde oldest_kde;

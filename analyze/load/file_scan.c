@@ -67,10 +67,13 @@ static void scan_file(const char *path, struct scan *scan)
 	if (fd < 0)
 		return;
 	scan->reader = chunk_reader_create(fd);
-	for (struct piece piece; chunk_reader_next(scan->reader, &piece, &scan->err) && piece.type != PIECE_NONE;)
+	for (struct piece piece; chunk_reader_next(scan->reader, &piece, &scan->err) && piece.type != PIECE_NONE;) {
+		if (!scan->wants_all_records && !scan->no_index)
+			packed_definitions_skip_text(scan->reader, &piece);
 		if ((piece.type == PIECE_TEXT && !scan_text(scan, &piece)) ||
 		    (piece.type == PIECE_CHUNK && !scan_chunk(scan, &piece)))
 			break;
+	}
 	lines_deinit(&scan->lines);
 	zstd_lines_deinit(&scan->chunk_lines);
 	chunk_reader_destroy(scan->reader);

@@ -15,7 +15,7 @@ enum { START_UP_DEPTH = 4 };
 void importer_deinit(struct importer *importer)
 {
 	free(importer->frames_of_address.items);
-	free(importer->frames.items);
+	free(importer->inlined_frames.items);
 	free(importer->path.items);
 	late_names_deinit(&importer->late_names);
 	*importer = (struct importer){ 0 };
@@ -86,22 +86,22 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 	return profile_add_frame(importer->profile, &frame);
 }
 
-/* Outermost first; there are MAX(location_count, 1). */
-static const uint32_t *frames_of(struct importer *importer, uint32_t address)
+static NOINLINE void import_address(struct importer *importer, uint32_t address)
 {
 	const struct code_address *code = &importer->records->addresses.items[address];
-	if (!importer->frames_of_address.items[address]) {
-		import_modules(importer);
-		importer->frames_of_address.items[address] = importer->frames.count + 1;
-		for (uint32_t i = MAX(code->location_count, 1); i-- > 0;) {
-			struct source_location at = { 0 };
-			if (code->location_count)
-				at = importer->records->locations.items[code->first_location + i];
-			uint32_t frame = import_frame(importer, code, at);
-			*ARRAY_APPEND(&importer->frames) = frame;
-		}
+	struct address_frames *frames = &importer->frames_of_address.items[address];
+	import_modules(importer);
+	frames->count = MAX(code->location_count, 1);
+	frames->first_inlined = importer->inlined_frames.count;
+	for (uint32_t i = frames->count; i-- > 0;) {
+		struct source_location at = { 0 };
+		if (code->location_count)
+			at = importer->records->locations.items[code->first_location + i];
+		uint32_t frame = import_frame(importer, code, at);
+		*(i + 1 == frames->count ? &frames->outermost : ARRAY_APPEND(&importer->inlined_frames)) = frame;
 	}
-	return &importer->frames.items[importer->frames_of_address.items[address] - 1];
+	const struct frame *outermost = &importer->profile->frames.items[frames->outermost];
+	frames->is_main = !outermost->script && strcmp(outermost->function, "main") == 0;
 }
 
 static bool is_start_up_code(const struct profile *profile, uint32_t stack, uint32_t root)
@@ -117,13 +117,15 @@ static bool is_start_up_code(const struct profile *profile, uint32_t stack, uint
 static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t address)
 {
 	struct profile *profile = importer->profile;
-	const uint32_t *frames = frames_of(importer, address);
-	const struct frame *outermost = &profile->frames.items[frames[0]];
-	if (outermost->function == importer->main_name && !outermost->script &&
-	    is_start_up_code(profile, stack, importer->root))
+	const struct address_frames *frames = &importer->frames_of_address.items[address];
+	if (UNLIKELY(!frames->count))
+		import_address(importer, address);
+	if (UNLIKELY(frames->is_main) && is_start_up_code(profile, stack, importer->root))
 		stack = importer->root;
-	for (uint32_t i = 0; i < MAX(importer->records->addresses.items[address].location_count, 1); i++)
-		stack = profile_add_stack(profile, stack, frames[i]);
+	stack = profile_add_stack(profile, stack, frames->outermost);
+	for (uint32_t i = 1; i < frames->count; i++)
+		stack = profile_add_stack(profile, stack,
+					  importer->inlined_frames.items[frames->first_inlined + i - 1]);
 	return stack;
 }
 
@@ -149,21 +151,20 @@ static void add_root(struct importer *importer)
 uint32_t importer_row(struct importer *importer, uint32_t trace)
 {
 	struct record_reader *records = importer->records;
-	if (!importer->main_name)
-		importer->main_name = profile_intern(importer->profile, "main", strlen("main"));
 	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
 	if (importer->profile->split && !importer->root)
 		add_root(importer);
 
-	int64_t link = trace;
-	for (; link > 0; link = packed_array_get(&records->traces.parents, link))
+	struct trace *traces = records->traces.items;
+	int32_t link = (int32_t)trace;
+	for (; link > 0 && traces[link].parent >= 0; link = traces[link].parent)
 		*ARRAY_APPEND(&importer->path) = link;
-	importer->path.count -= link < 0;
-	uint32_t stack = link < 0 ? -link : importer->root;
-	while (importer->path.count) {
-		trace = importer->path.items[--importer->path.count];
-		stack = import_node(importer, stack, packed_array_get(&records->traces.addresses, trace));
-		packed_array_set(&records->traces.parents, trace, -(int64_t)stack);
+	uint32_t stack = link ? (uint32_t)-traces[link].parent : importer->root;
+	for (size_t i = importer->path.count; i-- > 0;) {
+		struct trace *node = &traces[importer->path.items[i]];
+		stack = import_node(importer, stack, node->address);
+		node->parent = -(int32_t)stack;
 	}
+	importer->path.count = 0;
 	return profile_add_row(importer->profile, stack);
 }

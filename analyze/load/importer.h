@@ -6,15 +6,22 @@
 #include "analyze/profile/profile.h"
 #include "common/format/record_reader.h"
 
+/* The frames of an address, outermost first. All is 0 until it is imported. */
+struct address_frames {
+	uint32_t outermost;
+	uint32_t first_inlined; /* Where the others start in `inlined_frames`. */
+	uint16_t count;
+	bool is_main;
+};
+
 /* Ready when zeroed and given its two pointers. */
 struct importer {
 	struct profile *profile;
 	/* To save memory, a trace that has been imported has its stack, negated, in place of its parent. */
 	struct record_reader *records;
-	ARRAY(uint32_t) frames_of_address; /* Where its frames start in `frames`, plus 1. */
-	ARRAY(uint32_t) frames, path;
+	ARRAY(struct address_frames) frames_of_address;
+	ARRAY(uint32_t) inlined_frames, path;
 	struct late_names late_names;
-	const char *main_name; /* Interned, so that it compares by address. */
 	const char *program;
 	const char *name;    /* See importer_name(). The owner may set it. */
 	uint32_t root;       /* The node above its stacks. */

@@ -55,6 +55,7 @@ static void read_ahead(struct late_names *names)
 	bool goes_on = reader != NULL;
 	size_t bytes = 0;
 	for (struct piece piece; goes_on && chunk_reader_next(reader, &piece, &ignored) && piece.type != PIECE_NONE;) {
+		packed_definitions_skip_text(reader, &piece);
 		if (piece.type != PIECE_TEXT)
 			continue;
 		lines_feed(&lines, piece.bytes, piece.length);

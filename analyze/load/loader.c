@@ -53,13 +53,12 @@ static bool publish(struct loader *loader, bool last, struct error *err)
 		importer_drop_traces(&tally->importer);
 		record_reader_drop_traces(&tally->records);
 	}
-	AUTO_FREE int64_t *live_at_peak = must_calloc(loader->tally.heap.accounts.count, sizeof *live_at_peak);
-	if (!chunk_counter_find_peak(&loader->file.chunks, live_at_peak, err))
+	if (!chunk_counter_settle_peak(&loader->file.chunks, err))
 		return false;
 	bool cut = file_counter_is_cut(&loader->file);
 	if (last)
 		file_counter_deinit(&loader->file);
-	tally_publish(tally, live_at_peak, loader->name, cut, last);
+	tally_publish(tally, loader->name, cut, last);
 	const struct input *input = &profile->inputs.items[tally->input_index];
 	if (!input->outside_window) {
 		tally_publish_time(tally, last);
@@ -75,6 +74,7 @@ bool loader_refresh(struct loader *loader, struct error *err)
 	bool refreshed = read_what_is_new(loader, err) && publish(loader, false, err);
 	/* The decompressor's window takes megabytes, and hundreds of files may be followed at once. */
 	zstd_lines_deinit(&loader->file.chunks.lines);
+	definition_unpacker_deinit(&loader->file.packed);
 	return refreshed || fail_within(err, "%s", loader->name);
 }
 

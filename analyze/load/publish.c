@@ -112,6 +112,16 @@ static void count_size(struct publication *out, uint64_t size, uint32_t site, in
 	out->profile->sizes.items[id - 1].allocations += allocations;
 }
 
+/* The thread of an info that has one. */
+static struct thread *find_thread(struct publication *out, uint32_t name)
+{
+	if (name != out->thread_name) {
+		out->thread_name = name;
+		out->thread = profile_add_thread(out->profile, record_reader_string(&out->tally->records, name));
+	}
+	return out->thread;
+}
+
 static void add_for_info(struct publication *out, size_t index, struct costs *costs)
 {
 	const struct record_reader *records = &out->tally->records;
@@ -123,12 +133,8 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 		weigh(out, costs, sampling.weight);
 	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
 	add_to_row(out, row, info->trace, info->thread, costs);
-	if (info->thread && info->thread != out->thread_name) {
-		out->thread_name = info->thread;
-		out->thread = profile_add_thread(out->profile, record_reader_string(records, info->thread));
-	}
 	if (info->thread)
-		costs_add(&out->thread->costs, costs, 1);
+		costs_add(&find_thread(out, info->thread)->costs, costs, 1);
 	if (out->input.has_lifetimes)
 		out->profile->sites.items[site].lifetimes.frees += costs->of[COST_FREES];
 	if (out->tally->options->sizes && costs->of[COST_ALLOCATIONS])
@@ -141,33 +147,78 @@ static int64_t live_before_window(const struct tally *tally, const struct balanc
 	return tally->has_window_start && tally_starts_late(tally) ? balances_live_at_start(balances, index) : 0;
 }
 
-static void publish_heap(struct publication *out, const int64_t *live_at_peak)
+ALWAYS_INLINE struct costs heap_costs(const struct publication *out, size_t index, int64_t kept)
+{
+	const struct tally *tally = out->tally;
+	const struct account *account = &tally->heap.accounts.items[index];
+	int64_t before = live_before_window(tally, &tally->heap, index),
+		net = (out->counts_end ? account->live : 0) - before;
+	int64_t at_peak = tally->listener ? 0 : balances_live_at_peak(&tally->heap, account);
+	int64_t calls = tally->records.is_carrying ? 0 : account->allocations;
+	int64_t frees = account->allocations + balances_live_at_start(&tally->heap, index) - account->live;
+	return (struct costs){ { [COST_ALLOCATIONS] = calls,
+				 [COST_ALLOCATED_BYTES] = calls * account->bytes,
+				 [COST_FREES] = frees,
+				 [COST_TEMPORARY] = account->temporary,
+				 [COST_LEAKED] = net * account->bytes,
+				 [COST_LEAKED_BLOCKS] = net,
+				 [COST_KEPT] = kept * account->bytes,
+				 [COST_RISE] = (at_peak - before) * account->bytes,
+				 [COST_PEAK] = at_peak * account->bytes,
+				 [COST_PEAK_BLOCKS] = at_peak } };
+}
+
+static void publish_account(struct publication *out, size_t index)
 {
 	struct tally *tally = out->tally;
-	const struct balances *heap = &tally->heap;
+	struct kept_blocks kept = out->counts_end ? tally_kept_blocks(tally, index) : (struct kept_blocks){ 0 };
+	struct costs costs = heap_costs(out, index, kept.least);
+	add_for_info(out, index, &costs);
+	const struct row *row = &out->profile->rows.items[tally->row_of_info.items[index]];
+	if (kept.maybe && !row->hidden && !row->suppressed)
+		out->input.maybe_kept_bytes += kept.maybe * tally->heap.accounts.items[index].bytes;
+}
+
+/* A shortcut for most accounts. It takes those from `first` on that are of one thread, have calls, and are neither
+ * sampled nor suppressed, and returns the next. */
+static size_t publish_plain_accounts(struct publication *out, size_t first)
+{
+	const struct tally *tally = out->tally;
+	struct profile *profile = out->profile;
+	uint32_t thread = tally->records.infos.items[first].thread;
+	struct costs sum = { 0 };
+	size_t i = first;
+	for (; i < tally->heap.accounts.count; i++) {
+		const struct allocation_info *info = &tally->records.infos.items[i];
+		const struct account *account = &tally->heap.accounts.items[i];
+		uint32_t row = tally->row_of_info.items[i];
+		if (info->thread != thread || info->sampled || !account->allocations ||
+		    suppressor_rule(&out->suppressor, row, info->trace))
+			break;
+		struct costs costs = heap_costs(out, i, out->counts_end ? account->live : 0);
+		struct site *site = &profile->sites.items[profile->rows.items[row].site];
+		profile_add_to_row(profile, row, &costs, 1);
+		costs_add(&site->costs, &costs, 1);
+		costs_add(&sum, &costs, 1);
+		site->lifetimes.frees += out->input.has_lifetimes ? costs.of[COST_FREES] : 0;
+	}
+	costs_add(&out->input.totals, &sum, 1);
+	if (thread && i > first)
+		costs_add(&find_thread(out, thread)->costs, &sum, 1);
+	return i;
+}
+
+static void publish_heap(struct publication *out)
+{
+	struct tally *tally = out->tally;
+	const struct load_options *options = tally->options;
+	bool may_be_plain = !options->filter_function && !options->thread_rows && !options->sizes &&
+			    !tally_starts_late(tally) && !tally->records.is_carrying;
 	tally_follow_older_blocks(tally);
-	for (size_t i = 0; i < heap->accounts.count; i++) {
-		const struct account *account = &heap->accounts.items[i];
-		int64_t before = live_before_window(tally, heap, i),
-			net = (out->counts_end ? account->live : 0) - before;
-		int64_t at_peak = live_at_peak ? live_at_peak[i] : 0;
-		int64_t calls = tally->records.is_carrying ? 0 : account->allocations;
-		int64_t frees = account->allocations + balances_live_at_start(heap, i) - account->live;
-		struct kept_blocks kept = out->counts_end ? tally_kept_blocks(tally, i) : (struct kept_blocks){ 0 };
-		struct costs costs = { { [COST_ALLOCATIONS] = calls,
-					 [COST_ALLOCATED_BYTES] = calls * account->bytes,
-					 [COST_FREES] = frees,
-					 [COST_TEMPORARY] = account->temporary,
-					 [COST_LEAKED] = net * account->bytes,
-					 [COST_LEAKED_BLOCKS] = net,
-					 [COST_KEPT] = kept.least * account->bytes,
-					 [COST_RISE] = (at_peak - before) * account->bytes,
-					 [COST_PEAK] = at_peak * account->bytes,
-					 [COST_PEAK_BLOCKS] = at_peak } };
-		add_for_info(out, i, &costs);
-		const struct row *row = &out->profile->rows.items[tally->row_of_info.items[i]];
-		if (kept.maybe && !row->hidden && !row->suppressed)
-			out->input.maybe_kept_bytes += kept.maybe * account->bytes;
+	for (size_t i = 0, next; i < tally->heap.accounts.count; i = next) {
+		next = may_be_plain ? publish_plain_accounts(out, i) : i;
+		if (next == i)
+			publish_account(out, next++);
 	}
 }
 
@@ -380,7 +431,7 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 	};
 }
 
-void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut, bool last)
+void tally_publish(struct tally *tally, const char *path, bool cut, bool last)
 {
 	struct profile *profile = tally->profile;
 	struct publication out = { .tally = tally, .profile = profile, .input = describe_input(tally, path, cut) };
@@ -390,7 +441,7 @@ void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char 
 	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
 	suppressor_init(&out.suppressor, tally);
 	if (!out.input.outside_window) {
-		publish_heap(&out, live_at_peak);
+		publish_heap(&out);
 		publish_closed(&out);
 		publish_mappings(&out);
 		if (out.input.scanned)

@@ -125,9 +125,7 @@ static const char *count_record(struct tally *tally, const struct record *record
 {
 	switch (record->tag) {
 	case TAG_ALLOCATION_INFO:
-		/* Other tools that write KDE's format have neither its memory record nor its trailer. */
-		tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
-		tally_add_info(tally);
+		tally_add_infos(tally);
 		return NULL;
 	case TAG_NAME:
 		if (!tally->importer.late_names.file || !chunk_reader_is_seekable(tally->importer.late_names.file))

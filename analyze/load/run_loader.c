@@ -195,7 +195,7 @@ static bool read_part(struct run_loader *loader, const struct part *part, struct
 	tally->goes_on = next && tally->phase != AFTER_WINDOW;
 	importer_drop_traces(&tally->importer);
 	record_reader_drop_traces(&tally->records);
-	tally_publish(tally, NULL, profile_intern(loader->profile, file->path, strlen(file->path)),
+	tally_publish(tally, profile_intern(loader->profile, file->path, strlen(file->path)),
 		      file_counter_is_cut(&counter), true);
 	if (next && tally->goes_on)
 		go_to_next_part(loader, process, file, next);

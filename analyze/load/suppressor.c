@@ -15,25 +15,30 @@ static const char *const entry_names[ENTRY_COUNT][5] = {
 };
 
 /* Patterns are copied from LeakSanitizer's stacks, where a function may have one of these before its name. */
-static bool matches_function(const char *pattern, const char *function)
+static char *without_sanitizer_prefix(const char *pattern)
 {
 	static const char *const prefixes[] = { "__interceptor_", "___interceptor_", "__GI_" };
-	if (suppression_matches(pattern, function))
-		return true;
+	pattern += *pattern == '^';
 	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
-		if (strncmp(pattern + (*pattern == '^'), prefixes[i], strlen(prefixes[i])) == 0) {
-			const char *rest = pattern + (*pattern == '^') + strlen(prefixes[i]);
-			AUTO_FREE char *tied = must_format("^%s", rest);
-			return *rest && *rest != '*' && suppression_matches(tied, function);
+		if (strncmp(pattern, prefixes[i], strlen(prefixes[i])) == 0) {
+			const char *rest = pattern + strlen(prefixes[i]);
+			return *rest && *rest != '*' ? must_format("^%s", rest) : NULL;
 		}
 	}
-	return false;
+	return NULL;
+}
+
+static bool matches_function(const struct suppressor *suppressor, size_t index, const char *function)
+{
+	const char *shorter = suppressor->shorter_patterns[index];
+	return suppression_matches(suppressor->suppressions.patterns.items[index], function) ||
+	       (shorter && suppression_matches(shorter, function));
 }
 
 static uint32_t rule_for_function(const struct suppressor *suppressor, const char *function)
 {
 	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
-		if (matches_function(suppressor->suppressions.patterns.items[i], function))
+		if (matches_function(suppressor, i, function))
 			return i + 1;
 	return 0;
 }
@@ -43,7 +48,7 @@ static uint32_t test_frame(const struct frame *frame, const void *context)
 	const struct suppressor *suppressor = context;
 	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++) {
 		const char *pattern = suppressor->suppressions.patterns.items[i];
-		if (matches_function(pattern, frame->function) || suppression_matches(pattern, frame->file) ||
+		if (matches_function(suppressor, i, frame->function) || suppression_matches(pattern, frame->file) ||
 		    suppression_matches(pattern, frame->module))
 			return i + 1;
 	}
@@ -64,6 +69,9 @@ static void gather_patterns(struct suppressor *suppressor, struct profile *profi
 		if (!suppressions_add_line(&suppressor->suppressions, line, strlen(line)))
 			suppressions_add(&suppressor->suppressions, line, strlen(line));
 	}
+	suppressor->shorter_patterns = must_calloc(suppressor->suppressions.patterns.count, sizeof(char *));
+	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
+		suppressor->shorter_patterns[i] = without_sanitizer_prefix(suppressor->suppressions.patterns.items[i]);
 }
 
 static void match_unrecorded_names(struct suppressor *suppressor, struct profile *profile)
@@ -97,7 +105,10 @@ static void match_owners(struct suppressor *suppressor, const struct search_resu
 static void match_entries(struct suppressor *suppressor)
 {
 	const struct record_reader *records = suppressor->records;
-	for (size_t i = 0; i < records->infos.count; i++) {
+	bool any_matches = false;
+	for (enum allocator_entry entry = 0; entry < ENTRY_COUNT; entry++)
+		any_matches |= suppressor->rule_by_entry[entry] != 0;
+	for (size_t i = 0; any_matches && i < records->infos.count; i++) {
 		uint32_t rule = suppressor->rule_by_entry[records->infos.items[i].entry];
 		if (rule && records->infos.items[i].trace)
 			pair_map_set(&suppressor->rule_by_trace, records->infos.items[i].trace, 0, rule);
@@ -110,12 +121,18 @@ void suppressor_init(struct suppressor *suppressor, const struct tally *tally)
 	gather_patterns(suppressor, tally->profile, tally->options);
 	suppressor->matcher = matcher_make(tally->profile, test_frame, suppressor);
 	match_unrecorded_names(suppressor, tally->profile);
+	/* With many files in one profile, few of its stacks are this one's. */
+	if (tally->records.trace_frames >= tally->profile->stacks.count / 2)
+		matcher_find_all(&suppressor->matcher);
 	match_entries(suppressor);
 	match_owners(suppressor, &tally->search);
 }
 
 void suppressor_deinit(struct suppressor *suppressor)
 {
+	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
+		free(suppressor->shorter_patterns[i]);
+	free(suppressor->shorter_patterns);
 	suppressions_deinit(&suppressor->suppressions);
 	matcher_deinit(&suppressor->matcher);
 	pair_map_deinit(&suppressor->rule_by_function);
@@ -125,7 +142,7 @@ void suppressor_deinit(struct suppressor *suppressor)
 
 static uint32_t rule_for_exception_pool(const struct suppressor *suppressor, const struct row *row)
 {
-	if (row->own_node || !row_is_exception_pool(suppressor->profile, row))
+	if (row->has_own_line || !row_is_exception_pool(suppressor->profile, row))
 		return 0;
 	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
 		if (strcmp(suppressor->suppressions.patterns.items[i], EXCEPTION_POOL_PATTERN) == 0)

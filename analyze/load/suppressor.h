@@ -10,6 +10,7 @@
 /* A rule is the position of a pattern plus 1; 0 stands for none. */
 struct suppressor {
 	struct suppressions suppressions;
+	char **shorter_patterns; /* For each pattern: another that a function may match in its place, or NULL. */
 	const struct profile *profile;
 	const struct record_reader *records;
 	struct matcher matcher;

@@ -177,7 +177,7 @@ static void assign_balance(struct tally *tally, const struct row *row)
 	ARRAY_EXTEND(&tally->site_balances, balance + 1);
 }
 
-void tally_add_info(struct tally *tally)
+static void add_info(struct tally *tally)
 {
 	const struct allocation_info *info = &tally->records.infos.items[tally->row_of_info.count];
 	/* A search needs the rows of the live blocks only, and finds those when it is done. */
@@ -188,6 +188,14 @@ void tally_add_info(struct tally *tally)
 		slicing_add_info(&tally->slices, tally->profile, &tally->records, row);
 	if (tally->options->details)
 		assign_balance(tally, &tally->profile->rows.items[row]);
+}
+
+void tally_add_infos(struct tally *tally)
+{
+	/* Other tools that write KDE's format have neither its memory record nor its trailer. */
+	tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
+	while (tally->row_of_info.count < tally->records.infos.count)
+		add_info(tally);
 }
 
 void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)

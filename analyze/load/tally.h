@@ -104,7 +104,8 @@ void tally_end_carrying(struct tally *tally);
 /* Makes the present totals the peaks. */
 void tally_forget_peaks(struct tally *tally);
 bool tally_passes_filter(const struct tally *tally, uint32_t stack);
-void tally_add_info(struct tally *tally);
+/* Opens accounts for the allocation infos that have been defined since the last call. */
+void tally_add_infos(struct tally *tally);
 void tally_map(struct tally *tally, uint32_t trace, int64_t bytes);
 void tally_mark(struct tally *tally, const char *name);
 /* A `c` record, at the file's own time, with the heap's total at it and the highest since the previous one. */
@@ -157,9 +158,9 @@ bool tally_record(struct tally *tally, const struct record *record, struct error
 /* publish_growth.c: adds the growth to the profile's sites and to the input. */
 void tally_publish_growth(struct tally *tally, struct input *input);
 
-/* publish.c: adds the figures to the profile. Unless this is the `last` time, the tally can go on. With a
- * listener, `live_at_peak` is NULL. */
-void tally_publish(struct tally *tally, const int64_t *live_at_peak, const char *path, bool cut, bool last);
+/* publish.c: adds the figures to the profile. Unless this is the `last` time, the tally can go on. Without a
+ * listener, the balances must know each account's share of the peak. */
+void tally_publish(struct tally *tally, const char *path, bool cut, bool last);
 
 /* Makes its timeline, and the `last` time its history, the profile's. */
 void tally_publish_time(struct tally *tally, bool last);

@@ -74,7 +74,8 @@ static uint32_t cut_stack(struct sample_importer *importer, uint32_t stack)
  * line are worth keeping. */
 static uint32_t innermost_node(const struct profile *profile, const struct row *row)
 {
-	return profile_stack_frame(profile, row->site_node)->script ? row->stack : row->site_node;
+	uint32_t site_node = row_site_node(profile, row);
+	return profile_stack_frame(profile, site_node)->script ? row->stack : site_node;
 }
 
 void sample_importer_add(struct sample_importer *importer, uint32_t row, const char *program,

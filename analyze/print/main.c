@@ -5,6 +5,7 @@
 #include "analyze/watch/watch.h"
 #include "common/base/cleanup.h"
 #include "common/base/messages.h"
+#include "common/base/options.h"
 
 enum status { STATUS_OK, STATUS_FAILED, STATUS_USAGE, STATUS_OVER_BUDGET };
 
@@ -47,19 +48,13 @@ static enum status check_budgets(const struct options *options, const struct pro
 
 int main(int argc, char **argv)
 {
-	memory_prefer_huge_pages();
 	struct error err;
 	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
 	AUTO(options_deinit) struct options options = { 0 };
 	if (!print_options_parse(&options, argc, argv, &err))
 		return complain(STATUS_USAGE, &err);
-	if (options.help || options.version) {
-		if (options.help)
-			print_options_help(stdout);
-		else
-			puts("heaptrack-print " HEAPTRACK_VERSION);
+	if (options_answer("heaptrack-print", options.help, options.version, print_options_help))
 		return STATUS_OK;
-	}
 	if (!default_to_standard_input(&options, &err) || !outputs_check(&options, &err))
 		return complain(STATUS_USAGE, &err);
 	if (!inputs_read_suppressions(&options, &suppressions, &err))
@@ -71,6 +66,7 @@ int main(int argc, char **argv)
 		return watched ? STATUS_OK : complain(STATUS_FAILED, &err);
 	}
 	options.load.progress = isatty(STDERR_FILENO);
+	memory_prefer_huge_pages();
 
 	AUTO(profile_deinit) struct profile profile = { 0 };
 	if (!inputs_load(&options, &profile, &err))

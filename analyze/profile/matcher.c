@@ -4,7 +4,8 @@
 
 struct matcher matcher_make(const struct profile *profile, frame_test *test, const void *context)
 {
-	return (struct matcher){ profile, test, context, must_calloc(profile->frames.count, sizeof(uint32_t)), { 0 } };
+	return (struct matcher){ profile, test, context,
+				 .by_frame = must_calloc(profile->frames.count, sizeof(uint32_t)) };
 }
 
 void matcher_deinit(struct matcher *matcher)
@@ -21,7 +22,23 @@ static uint32_t test_frame(struct matcher *matcher, uint32_t frame)
 	return matcher->by_frame[frame] - 1;
 }
 
-uint32_t matcher_find(struct matcher *matcher, uint32_t stack)
+void matcher_find_all(struct matcher *matcher)
+{
+	const struct profile *profile = matcher->profile;
+	bool any_matches = false;
+	for (size_t frame = 0; frame < profile->frames.count; frame++)
+		any_matches |= test_frame(matcher, frame) != 0;
+	for (size_t id = 1; any_matches && id < profile->stacks.count; id++) {
+		const struct stack *node = &profile->stacks.items[id];
+		int64_t result =
+			matcher->by_frame[node->frame] - 1 ?: packed_array_get(&matcher->by_stack, node->parent);
+		if (result)
+			packed_array_set(&matcher->by_stack, id, result);
+	}
+	matcher->knows_all = true;
+}
+
+uint32_t matcher_walk(struct matcher *matcher, uint32_t stack)
 {
 	const struct stack *stacks = matcher->profile->stacks.items;
 	uint32_t result = 0, end = stack;

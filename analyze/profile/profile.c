@@ -32,6 +32,8 @@ void profile_deinit(struct profile *profile)
 	free(profile->frames.items);
 	free(profile->stacks.items);
 	free(profile->rows.items);
+	packed_array_deinit(&profile->row_site_steps);
+	packed_array_deinit(&profile->row_own_steps);
 	clear_row_figures(profile);
 	free(profile->sites.items);
 	free(profile->threads.items);
@@ -189,30 +191,24 @@ static uint32_t *claim_stack_slot(struct profile *profile, uint32_t parent, uint
 	return slot;
 }
 
-static uint32_t append_stack(struct profile *profile, uint32_t parent, uint32_t frame)
-{
-	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
-	return profile->stacks.count - 1;
-}
-
-uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame)
+uint32_t profile_add_any_stack(struct profile *profile, uint32_t parent, uint32_t frame)
 {
 	if (!profile->stacks.count)
 		*ARRAY_APPEND(&profile->stacks) = (struct stack){ 0 };
 	uint32_t next = parent + 1;
 	if (next == profile->stacks.count)
-		return append_stack(profile, parent, frame);
+		return profile_append_stack(profile, parent, frame);
 	if (profile->stacks.items[next].parent == parent && profile->stacks.items[next].frame == frame)
 		return next;
 	struct stack *caller = &profile->stacks.items[parent];
 	if (!caller->has_row && !caller->link) {
 		caller->link = profile->stacks.count;
-		return append_stack(profile, parent, frame);
+		return profile_append_stack(profile, parent, frame);
 	}
 	if (!caller->has_row && profile->stacks.items[caller->link].frame == frame)
 		return caller->link;
 	uint32_t *slot = claim_stack_slot(profile, parent, frame);
-	return *slot ?: (*slot = append_stack(profile, parent, frame));
+	return *slot ?: (*slot = profile_append_stack(profile, parent, frame));
 }
 
 void profile_link_row(struct profile *profile, uint32_t stack, uint32_t row)
@@ -285,13 +281,6 @@ struct costs row_costs(const struct profile *profile, const struct row *row)
 	return costs;
 }
 
-void profile_add_to_row(struct profile *profile, uint32_t row, const struct costs *costs, int sign)
-{
-#pragma GCC unroll 32
-	for (int cost = 0; cost < COST_COUNT; cost++)
-		packed_array_add(&profile->row_costs[cost], row, sign * costs->of[cost]);
-}
-
 void profile_sum_up(struct profile *profile)
 {
 	if (!profile->stacks.count)
@@ -312,9 +301,7 @@ void profile_clear_figures(struct profile *profile)
 	clear_row_figures(profile);
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		struct row *row = &profile->rows.items[i];
-		*row = (struct row){
-			.stack = row->stack, .site = row->site, .site_node = row->site_node, .own_node = row->own_node
-		};
+		*row = (struct row){ .stack = row->stack, .site = row->site, .has_own_line = row->has_own_line };
 	}
 	for (size_t i = 0; i < profile->sites.count; i++) {
 		struct site *site = &profile->sites.items[i];

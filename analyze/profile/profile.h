@@ -33,11 +33,10 @@ struct stack {
 /* A stack that allocated or mapped. Never the root: an empty stack has the frame "[no stack]". */
 struct row {
 	uint32_t stack;
-	uint32_t site : 30;
+	uint32_t site : 29;
+	bool has_own_line : 1;
 	bool hidden : 1;     /* By the filter, which leaves its costs at 0. */
 	bool suppressed : 1; /* Its leaked and lost costs are 0. */
-	uint32_t site_node;  /* The node of the stack that allocated: its innermost that is not a wrapper. */
-	uint32_t own_node;   /* The node of its own line, which is that one or a caller; 0 if it has none. */
 };
 
 enum grouping { GROUP_BY_LINE, GROUP_BY_FUNCTION, GROUP_BY_FILE, GROUP_BY_MODULE };
@@ -151,7 +150,8 @@ struct profile {
 	ARRAY(struct row) rows;
 	/* By row. There may be millions of rows, and most of their costs are 0 or small. */
 	struct packed_array row_costs[COST_COUNT];
-	struct packed_array row_grown_bytes; /* While the row's site was growing. */
+	struct packed_array row_grown_bytes;               /* While the row's site was growing. */
+	struct packed_array row_site_steps, row_own_steps; /* See row_site_node() and row_own_node(). */
 	ARRAY(struct site) sites;
 	ARRAY(struct thread) threads;
 	ARRAY(struct size_count) sizes;       /* Only when loaded with `sizes`. Unsorted, and a size may repeat. */
@@ -205,6 +205,20 @@ static inline const struct input *profile_only_run(const struct profile *profile
 static inline int64_t row_cost(const struct profile *profile, const struct row *row, enum cost cost)
 {
 	return packed_array_get(&profile->row_costs[cost], row - profile->rows.items);
+}
+
+/* The node of the row's stack that allocated: its innermost that is not a wrapper. It is stored as a step back from the
+ * row's own, which is mostly small. */
+static inline uint32_t row_site_node(const struct profile *profile, const struct row *row)
+{
+	return row->stack - packed_array_get(&profile->row_site_steps, row - profile->rows.items);
+}
+
+/* The node of its own line, which is that one or a caller; 0 if it has none. */
+static inline uint32_t row_own_node(const struct profile *profile, const struct row *row)
+{
+	return row->has_own_line ? row->stack - packed_array_get(&profile->row_own_steps, row - profile->rows.items)
+				 : 0;
 }
 
 struct costs row_costs(const struct profile *profile, const struct row *row);
@@ -266,7 +280,6 @@ struct ranking profile_rank_growing_rows(const struct profile *profile);
 /* For those who build a profile. Each returns what is there already, or adds it. */
 const char *profile_intern(struct profile *profile, const char *text, size_t length);
 uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
-uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame);
 void profile_link_row(struct profile *profile, uint32_t stack, uint32_t row); /* For profile_add_row(). */
 uint32_t profile_add_row(struct profile *profile, uint32_t stack);
 struct thread *profile_add_thread(struct profile *profile, const char *name);
@@ -275,11 +288,32 @@ struct suppression_use *profile_add_suppression(struct profile *profile, const c
 void profile_add_note(struct profile *profile, bool warning, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/* These two are for profile_add_stack(). */
+uint32_t profile_add_any_stack(struct profile *profile, uint32_t parent, uint32_t frame);
+
+ALWAYS_INLINE uint32_t profile_append_stack(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	*ARRAY_APPEND(&profile->stacks) = (struct stack){ .frame = frame, .parent = parent };
+	return profile->stacks.count - 1;
+}
+
+/* Most nodes are a child of the one that was added last, which can have no other. */
+ALWAYS_INLINE uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t frame)
+{
+	return parent + 1 == profile->stacks.count ? profile_append_stack(profile, parent, frame)
+						   : profile_add_any_stack(profile, parent, frame);
+}
+
 /* After its inputs. With a second run, the timeline and the history are dropped. */
 void profile_add_run(struct profile *profile, const struct input *run);
 
 /* Leaves the row's site and the totals as they are. */
-void profile_add_to_row(struct profile *profile, uint32_t row, const struct costs *costs, int sign);
+ALWAYS_INLINE void profile_add_to_row(struct profile *profile, uint32_t row, const struct costs *costs, int sign)
+{
+#pragma GCC unroll 32
+	for (int cost = 0; cost < COST_COUNT; cost++)
+		packed_array_add(&profile->row_costs[cost], row, sign * costs->of[cost]);
+}
 
 /* Sums the rows into the sites and the totals. */
 void profile_sum_up(struct profile *profile);

@@ -50,7 +50,7 @@ static enum work work_of(const struct profile *profile, uint32_t stack)
 
 uint32_t ruby_work_add_frame(struct profile *profile, uint32_t stack)
 {
-	enum work work = profile->has_scripts ? work_of(profile, stack) : NO_WORK;
+	enum work work = work_of(profile, stack);
 	if (work == NO_WORK)
 		return stack;
 	struct frame frame = { .function = works[work].name, .file = "", .module = FILE_MODULE_RUBY, .script = true };

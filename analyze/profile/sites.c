@@ -25,7 +25,7 @@ static uint32_t wrapper_around(struct profile *profile, uint32_t stack)
 /* The node of the innermost Ruby or Python line, or else of the innermost frame that is not an allocator wrapper. */
 static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 {
-	if (frame_is_ruby_work(frame_at(profile, stack)))
+	if (frame_at(profile, stack)->script && frame_is_ruby_work(frame_at(profile, stack)))
 		return stack;
 	for (uint32_t node = stack; node && profile->has_scripts; node = profile->stacks.items[node].parent)
 		if (frame_at(profile, node)->script && frame_at(profile, node)->line &&
@@ -46,9 +46,9 @@ static uint32_t site_node_of(struct profile *profile, uint32_t stack)
  * unless the debug data says otherwise. Above a script's line, only the script counts. */
 static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t site_node)
 {
-	if (frame_is_ruby_work(frame_at(profile, site_node)))
-		return 0;
 	bool script = frame_at(profile, site_node)->script, calls_memberwise = false, reached_site = false;
+	if (script && frame_is_ruby_work(frame_at(profile, site_node)))
+		return 0;
 	enum origin best = ORIGIN_FOREIGN, highest = script ? ORIGIN_OWN_LINE : profile->highest_origin;
 	uint32_t own = 0;
 	for (uint32_t node = stack; node && best < highest; node = profile->stacks.items[node].parent) {
@@ -120,13 +120,14 @@ uint32_t profile_add_row(struct profile *profile, uint32_t stack)
 		struct frame none = { .function = "[no stack]", .file = "", .module = "" };
 		stack = profile_add_stack(profile, stack, profile_add_frame(profile, &none));
 	}
-	if (!profile->stacks.items[stack].has_row)
+	if (profile->has_scripts && !profile->stacks.items[stack].has_row)
 		stack = ruby_work_add_frame(profile, stack);
 	if (!profile->stacks.items[stack].has_row) {
 		uint32_t node = site_node_of(profile, stack), own = own_node_of(profile, stack, node);
 		uint32_t site = site_of(profile, node, own);
-		*ARRAY_APPEND(&profile->rows) =
-			(struct row){ .stack = stack, .site = site, .site_node = node, .own_node = own };
+		packed_array_set(&profile->row_site_steps, profile->rows.count, stack - node);
+		packed_array_set(&profile->row_own_steps, profile->rows.count, own ? stack - own : 0);
+		*ARRAY_APPEND(&profile->rows) = (struct row){ .stack = stack, .site = site, .has_own_line = own != 0 };
 		profile_link_row(profile, stack, profile->rows.count - 1);
 	}
 	return profile->stacks.items[stack].link;

@@ -126,6 +126,9 @@ bool suppression_matches(const char *pattern, const char *text)
 {
 	bool tied_to_start = *pattern == '^';
 	pattern += tied_to_start;
+	/* Every frame is tried against the built-in patterns, and nearly all differ at once. */
+	if (tied_to_start && *pattern != *text && *pattern && *pattern != '*')
+		return false;
 	for (size_t left = strlen(text); left > 0;) {
 		size_t length = strcspn(pattern, "*");
 		bool last = !pattern[length];

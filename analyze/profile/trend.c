@@ -14,28 +14,19 @@ void trend_deinit(struct trend *trend)
 	free(trend->points.items);
 	free(trend->changes.items);
 	free(trend->recent.items);
-	free(trend->open.items);
-	packed_array_deinit(&trend->recent_amounts);
-	packed_array_deinit(&trend->open_amounts);
 	free(trend->track_of_row.items);
 	pair_map_deinit(&trend->track_ids);
 	*trend = (struct trend){ 0 };
 }
 
-uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped)
+uint32_t trend_sized_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped)
 {
 	uint64_t key = size << 1 | mapped;
-	bool by_row = !key && row != ROW_OF_OLDER;
-	ARRAY_EXTEND(&trend->track_of_row, by_row ? (size_t)row + 1 : 0);
-	uint32_t id = by_row ? trend->track_of_row.items[row] : pair_map_get(&trend->track_ids, key, row);
+	uint32_t id = pair_map_get(&trend->track_ids, key, row);
 	if (!id) {
 		packed_array_set(&trend->sizes, trend->tracks.count, (int64_t)size);
 		*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row, .mapped = mapped };
-		id = trend->tracks.count;
-		if (by_row)
-			trend->track_of_row.items[row] = id;
-		else
-			pair_map_set(&trend->track_ids, key, row, id);
+		pair_map_set(&trend->track_ids, key, row, id = trend->tracks.count);
 	}
 	return id - 1;
 }
@@ -56,25 +47,31 @@ static double weight_between(const struct trend_point *from, const struct trend_
 	return ms ? ms * cbrt(calls / ms + idle_calls_per_ms) : 0;
 }
 
-static void add_to_open(struct trend *trend, uint32_t index, int64_t amount)
+static size_t first_open_change(const struct trend *trend)
 {
-	struct track *track = &trend->tracks.items[index];
-	if (!track->is_open)
-		*ARRAY_APPEND(&trend->open) = index;
-	track->is_open = true;
-	packed_array_add(&trend->open_amounts, index, amount);
+	return trend_first_change(trend, trend->points.count);
+}
+
+/* If the track has an open change, that is at `position`. */
+ALWAYS_INLINE void add_to_open(struct trend *trend, size_t first_open, struct trend_change change, size_t position)
+{
+	if (position >= first_open && position < trend->changes.count &&
+	    trend->changes.items[position].track == change.track) {
+		trend->changes.items[position].amount += change.amount;
+	} else {
+		position = trend->changes.count;
+		*ARRAY_APPEND(&trend->changes) = change;
+	}
+	trend->tracks.items[change.track].position = position;
 }
 
 static void close_point(struct trend *trend, struct trend_point point)
 {
-	for (size_t i = 0; i < trend->open.count; i++) {
-		uint32_t track = trend->open.items[i];
-		int64_t amount = packed_array_take(&trend->open_amounts, track);
-		if (amount)
-			*ARRAY_APPEND(&trend->changes) = (struct trend_change){ amount, track };
-		trend->tracks.items[track].is_open = false;
-	}
-	trend->open.count = 0;
+	size_t kept = first_open_change(trend);
+	for (size_t i = kept; i < trend->changes.count; i++)
+		if (trend->changes.items[i].amount)
+			trend->changes.items[kept++] = trend->changes.items[i];
+	trend->changes.count = kept;
 	point.changes_end = trend->changes.count;
 	*ARRAY_APPEND(&trend->points) = point;
 }
@@ -103,8 +100,10 @@ static void thin_out(struct trend *trend)
 	trend->points.count = trend->changes.count = 0;
 	for (size_t i = 0, change = 0; i < count; i++) {
 		struct trend_point point = trend->points.items[i];
-		for (; change < point.changes_end; change++)
-			add_to_open(trend, trend->changes.items[change].track, trend->changes.items[change].amount);
+		for (size_t first_open = first_open_change(trend); change < point.changes_end; change++) {
+			struct trend_change moved = trend->changes.items[change];
+			add_to_open(trend, first_open, moved, trend->tracks.items[moved.track].position);
+		}
 		if (stays[i])
 			close_point(trend, point);
 	}
@@ -124,16 +123,13 @@ void trend_sample(struct trend *trend, uint64_t ms)
 	struct trend_point sample = { ms, trend->allocations, trend->frees, trend->sample.changing_calls, 0 };
 	bool changed = false;
 	for (size_t i = 0; i < trend->recent.count && !changed; i++)
-		changed = packed_array_get(&trend->recent_amounts, trend->recent.items[i]) != 0;
+		changed = trend->recent.items[i].change.amount != 0;
 	sample.changing_calls += changed ? calls_between(&trend->sample, &sample) : 0;
 	size_t count = trend->points.count;
 	if (trend->has_open_sample && weight_between(&trend->points.items[count - 1], &sample) > trend->least_weight)
 		close_sample(trend);
-	for (size_t i = 0; i < trend->recent.count; i++) {
-		uint32_t track = trend->recent.items[i];
-		add_to_open(trend, track, packed_array_take(&trend->recent_amounts, track));
-		trend->tracks.items[track].is_recent = false;
-	}
+	for (size_t i = 0, first_open = first_open_change(trend); i < trend->recent.count; i++)
+		add_to_open(trend, first_open, trend->recent.items[i].change, trend->recent.items[i].earlier_position);
 	trend->recent.count = 0;
 	trend->sample = sample;
 	trend->has_open_sample = true;

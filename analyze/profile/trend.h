@@ -19,12 +19,18 @@ enum { ROW_OF_OLDER = (1 << 29) - 1 };
 struct track {
 	uint32_t row : 29;
 	bool mapped : 1;
-	bool is_recent : 1, is_open : 1; /* Whether it is in the trend's lists of those names. */
+	/* Where it last was in `recent`, or else in `changes`. It still is there only if that place names it. */
+	uint32_t position;
 };
 
 struct __attribute__((packed)) trend_change {
 	int64_t amount;
 	uint32_t track;
+};
+
+struct recent_change {
+	struct trend_change change;
+	uint32_t earlier_position; /* Of the track. */
 };
 
 /* The counts are totals so far. A point's changes start where the previous point's end, and name no track twice. */
@@ -44,10 +50,9 @@ struct trend {
 	/* Positions plus 1. Most tracks are of a row's blocks of all sizes, and an array finds those much faster. */
 	ARRAY(uint32_t) track_of_row;
 	struct pair_map track_ids;
-	/* The tracks that changed since the last sample, and those that changed between the last point and that sample.
-	 */
-	ARRAY(uint32_t) recent, open;
-	struct packed_array recent_amounts, open_amounts; /* By track. */
+	/* The changes since the last sample. Those between the last point and that sample are open: they follow that
+	 * point's in `changes`. */
+	ARRAY(struct recent_change) recent;
 	struct trend_point sample;
 	bool has_open_sample;
 	double least_weight; /* Samples are merged until a point weighs this much. */
@@ -55,16 +60,31 @@ struct trend {
 
 void trend_deinit(struct trend *trend);
 
+/* For trend_track(). */
+uint32_t trend_sized_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped);
+
 /* Finds or adds the track. */
-uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped);
+static inline uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped)
+{
+	if (size || mapped || row == ROW_OF_OLDER)
+		return trend_sized_track(trend, row, size, mapped);
+	ARRAY_EXTEND(&trend->track_of_row, (size_t)row + 1);
+	if (!trend->track_of_row.items[row]) {
+		*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row };
+		trend->track_of_row.items[row] = trend->tracks.count;
+	}
+	return trend->track_of_row.items[row] - 1;
+}
 
 static inline void trend_change(struct trend *trend, uint32_t index, int64_t amount)
 {
 	struct track *track = &trend->tracks.items[index];
-	if (!track->is_recent)
-		*ARRAY_APPEND(&trend->recent) = index;
-	track->is_recent = true;
-	packed_array_add(&trend->recent_amounts, index, amount);
+	if (track->position < trend->recent.count && trend->recent.items[track->position].change.track == index) {
+		trend->recent.items[track->position].change.amount += amount;
+		return;
+	}
+	*ARRAY_APPEND(&trend->recent) = (struct recent_change){ { amount, index }, track->position };
+	track->position = trend->recent.count - 1;
 }
 
 /* Says that the changes so far had happened by this time. */

@@ -24,7 +24,7 @@ static bool is_rust_main(const struct frame *frame)
 
 const struct frame *stack_named_caller(const struct profile *profile, const struct row *row)
 {
-	for (uint32_t stack = row->site_node; stack; stack = profile->stacks.items[stack].parent) {
+	for (uint32_t stack = row_site_node(profile, row); stack; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (!frame->unnamed)
 			return frame_starts_process_or_thread(frame) ? NULL : frame;
@@ -35,7 +35,7 @@ const struct frame *stack_named_caller(const struct profile *profile, const stru
 const struct frame *stack_entry_frame(const struct profile *profile, const struct row *row)
 {
 	const struct frame *entry = NULL;
-	for (uint32_t stack = row->site_node; row->own_node && stack != row->own_node;
+	for (uint32_t stack = row_site_node(profile, row), own = row_own_node(profile, row); own && stack != own;
 	     stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (!frame->wrapper &&
@@ -48,9 +48,9 @@ const struct frame *stack_entry_frame(const struct profile *profile, const struc
 /* Under a script's line, a few native frames say what allocated; above it, only the script matters. */
 static void collect_brief(const struct profile *profile, const struct row *row, frame_list *frames)
 {
-	bool script = profile_stack_frame(profile, row->site_node)->script;
-	uint32_t stack = row->stack;
-	for (; stack != row->site_node; stack = profile->stacks.items[stack].parent) {
+	uint32_t stack = row->stack, site_node = row_site_node(profile, row);
+	bool script = profile_stack_frame(profile, site_node)->script;
+	for (; stack != site_node; stack = profile->stacks.items[stack].parent) {
 		const struct frame *frame = profile_stack_frame(profile, stack);
 		if (frame->script || (script && !frame->unnamed && frames->count < BRIEF_NATIVE_FRAMES))
 			*ARRAY_APPEND(frames) = frame;
@@ -61,7 +61,7 @@ static void collect_brief(const struct profile *profile, const struct row *row, 
 			return;
 		if (!script || frame->script)
 			*ARRAY_APPEND(frames) = frame;
-		if (row->own_node && is_rust_main(frame))
+		if (row->has_own_line && is_rust_main(frame))
 			return;
 	}
 }
@@ -177,7 +177,8 @@ void stack_write(const struct screen *screen, const struct row *row, enum stack_
 	else
 		for (uint32_t stack = row->stack; stack; stack = profile->stacks.items[stack].parent)
 			*ARRAY_APPEND(&frames) = profile_stack_frame(profile, stack);
-	enum origin own = row->own_node ? profile_stack_frame(profile, row->own_node)->origin : ORIGIN_FOREIGN;
+	enum origin own =
+		row->has_own_line ? profile_stack_frame(profile, row_own_node(profile, row))->origin : ORIGIN_FOREIGN;
 	write_frames(screen, &frames, form, own, indent);
 	free(frames.items);
 }

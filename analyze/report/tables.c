@@ -196,11 +196,14 @@ static void write_lost_sample(const struct screen *screen, const char *hex, size
 	screen_print(screen, STYLE_FAINT, " |%s|\n", text);
 }
 
+ALWAYS_INLINE const struct packed_array *row_values(const struct profile *profile, enum table table)
+{
+	return table == TABLE_GROWTH ? &profile->row_grown_bytes : &profile->row_costs[cost_of(table)];
+}
+
 ALWAYS_INLINE int64_t row_value(const struct profile *profile, const struct row *row, enum table table)
 {
-	const struct packed_array *values =
-		table == TABLE_GROWTH ? &profile->row_grown_bytes : &profile->row_costs[cost_of(table)];
-	return packed_array_get(values, row - profile->rows.items);
+	return packed_array_get(row_values(profile, table), row - profile->rows.items);
 }
 
 static struct figure format_row(const struct screen *screen, enum table table, const struct row *row)
@@ -227,18 +230,19 @@ static void write_stacks_of_site(const struct screen *screen, enum table table, 
 	}
 }
 
-static bool is_larger(const struct profile *profile, const struct row *row, const struct row *largest, enum table table)
-{
-	return !largest || imaxabs(row_value(profile, row, table)) > imaxabs(row_value(profile, largest, table));
-}
-
 static const struct row *find_largest_row(const struct profile *profile, enum table table, uint32_t site)
 {
+	const struct packed_array values = *row_values(profile, table);
 	const struct row *largest = NULL;
+	int64_t largest_value = 0;
 	for (size_t i = 0; i < profile->rows.count; i++) {
-		const struct row *row = &profile->rows.items[i];
-		if (row->site == site && is_larger(profile, row, largest, table))
-			largest = row;
+		if (profile->rows.items[i].site != site)
+			continue;
+		int64_t value = imaxabs(packed_array_get(&values, i));
+		if (!largest || value > largest_value) {
+			largest = &profile->rows.items[i];
+			largest_value = value;
+		}
 	}
 	return largest;
 }
@@ -419,21 +423,14 @@ void table_write(const struct screen *screen, enum table table)
 	(lists_stacks(screen, table) ? write_stack_rows : write_site_rows)(screen, table);
 }
 
-/* For each table, the largest stack of its largest site. One pass serves all, as there may be millions of rows. */
+/* For each table, the largest stack of its largest site. */
 static void find_top_stacks(const struct screen *screen, const struct row *tops[TABLE_COUNT])
 {
-	uint32_t top_sites[TABLE_COUNT];
 	for (enum table table = 0; table < TABLE_COUNT; table++) {
 		bool wanted = table_is_shown(screen, table) && !lists_stacks(screen, table);
 		struct ranking sites = wanted ? table_sites(screen, table) : (struct ranking){ 0 };
-		top_sites[table] = sites.count ? sites.items[0] : UINT32_MAX;
+		tops[table] = sites.count ? find_largest_row(screen->profile, table, sites.items[0]) : NULL;
 		free(sites.items);
-	}
-	for (size_t i = 0; i < screen->profile->rows.count; i++) {
-		const struct row *row = &screen->profile->rows.items[i];
-		for (enum table table = 0; table < TABLE_COUNT; table++)
-			if (row->site == top_sites[table] && is_larger(screen->profile, row, tops[table], table))
-				tops[table] = row;
 	}
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/format/packed_definitions.h"
 
 void pending_definitions_deinit(struct pending_definitions *definitions)
 {
@@ -87,8 +88,8 @@ static void format_frame(const struct frame_definition *frame, struct symbolizer
 	}
 }
 
-void pending_definitions_format(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
-				struct definition_names *names, struct buffer *text)
+static void format_names(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
+			 struct definition_names *names, struct buffer *text)
 {
 	buffer_append(text, definitions->lines.bytes, definitions->lines.length);
 	for (size_t i = 0; i < definitions->frames.count; i++)
@@ -98,20 +99,52 @@ void pending_definitions_format(const struct pending_definitions *definitions, s
 		record_write_name(text, name->frame, name->module_name, name->source.function, name->source.file,
 				  name->source.line);
 	}
+	for (size_t i = 0; i < definitions->thread_names.count; i++)
+		format_thread_name(&definitions->thread_names.items[i], names, text);
+}
+
+/* The packer may be NULL. */
+static void format_traces_and_infos(const struct pending_definitions *definitions, struct definition_names *names,
+				    struct buffer *text, struct definition_packer *packer)
+{
 	for (size_t i = 0; i < definitions->traces.count; i++) {
 		const struct trace_definition *trace = &definitions->traces.items[i];
 		record_write(text, TAG_TRACE, NUMBERS(trace->frame, trace->parent));
+		if (packer)
+			definition_packer_add_trace(packer, trace->frame, trace->parent);
 	}
-	for (size_t i = 0; i < definitions->thread_names.count; i++)
-		format_thread_name(&definitions->thread_names.items[i], names, text);
+	names->last_trace += definitions->traces.count;
 	for (size_t i = 0; i < definitions->infos.count; i++) {
 		const struct info_definition *info = &definitions->infos.items[i];
 		if (info->entry != names->entry)
 			record_write(text, TAG_ENTRY, NUMBERS(info->entry));
 		names->entry = info->entry;
-		uint64_t fields[] = { info->bytes, info->trace,
-				      info->thread_name ? names->id_of_thread_name.items[info->thread_name] : 0,
-				      info->size, info->weight };
+		uint32_t thread = info->thread_name ? names->id_of_thread_name.items[info->thread_name] : 0;
+		uint64_t fields[] = { info->bytes, info->trace, thread, info->size, info->weight };
 		record_write(text, TAG_ALLOCATION_INFO, fields, info->weight ? 5 : 3);
+		if (packer)
+			definition_packer_add_info(packer,
+						   &(struct packed_info){ info->bytes, info->trace, thread, info->entry,
+									  info->weight, info->size });
 	}
+}
+
+void pending_definitions_write(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
+			       struct definition_names *names, ZSTD_CCtx *compressor, struct buffer *text,
+			       struct buffer *out)
+{
+	bool packs = definitions->traces.count + definitions->infos.count >= PACKED_LEAST_DEFINITIONS;
+	format_names(definitions, symbolizer, names, text);
+	if (!packs)
+		format_traces_and_infos(definitions, names, text, NULL);
+	if (text->length)
+		compressor_feed(compressor, text->bytes, text->length, true, out);
+	if (!packs)
+		return;
+	AUTO(definition_packer_deinit) struct definition_packer packer = { .next_trace = names->last_trace + 1 };
+	AUTO(buffer_deinit) struct buffer text_frame = { 0 };
+	text->length = 0;
+	format_traces_and_infos(definitions, names, text, &packer);
+	compressor_feed(compressor, text->bytes, text->length, true, &text_frame);
+	definition_packer_write(&packer, compressor, &text_frame, out);
 }

@@ -6,6 +6,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/string_table.h"
+#include "common/format/compressor.h"
 #include "common/format/record_writer.h"
 #include "common/symbols/symbolizer.h"
 
@@ -72,6 +73,7 @@ struct definition_names {
 	ARRAY(uint32_t) id_of_string, id_of_thread_name;
 	struct pair_map latest_modules; /* By the id of a path: the number of the module that was last written. */
 	uint32_t last_id;
+	uint64_t last_trace;
 	enum allocator_entry entry; /* Of the latest allocation info. */
 	struct pair_map written_aliases;
 	struct pair_map troubled_modules;
@@ -80,6 +82,8 @@ struct definition_names {
 
 void definition_names_deinit(struct definition_names *names);
 
-/* Appends the records. Waits for symbols. */
-void pending_definitions_format(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
-				struct definition_names *names, struct buffer *text);
+/* Appends the records to `out` in whole frames, after those that are in `text`, which is then working space.
+ * Waits for symbols. */
+void pending_definitions_write(const struct pending_definitions *definitions, struct symbolizer *symbolizer,
+			       struct definition_names *names, ZSTD_CCtx *compressor, struct buffer *text,
+			       struct buffer *out);

@@ -73,9 +73,8 @@ static void write_chunk(struct writer *writer, struct chunk *chunk)
 		open_part(writer, chunk, &text);
 	if (writer->error)
 		return;
-	pending_definitions_format(&chunk->definitions, writer->symbolizer, &writer->names, &text);
-	if (text.length)
-		compressor_feed(writer->compressor, text.bytes, text.length, true, &out);
+	pending_definitions_write(&chunk->definitions, writer->symbolizer, &writer->names, writer->compressor, &text,
+				  &out);
 	if (chunk->is_carried)
 		chunk_spell_out_carried(chunk, writer->compressor);
 	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);

@@ -294,6 +294,18 @@ bool chunk_reader_fetch(struct chunk_reader *reader, uint64_t offset, size_t len
 	return true;
 }
 
+const char *chunk_reader_peek(struct chunk_reader *reader, size_t length)
+{
+	bool present;
+	struct error ignored;
+	return look_ahead(reader, length, length, &present, &ignored) && present ? unread(reader) : NULL;
+}
+
+void chunk_reader_skip(struct chunk_reader *reader, size_t length)
+{
+	pass_over(reader, length);
+}
+
 bool chunk_reader_is_cut(const struct chunk_reader *reader)
 {
 	return reader->inside_frame || available(reader) > 0;

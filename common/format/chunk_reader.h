@@ -46,6 +46,12 @@ bool chunk_reader_next(struct chunk_reader *reader, struct piece *piece, struct 
 bool chunk_reader_fetch(struct chunk_reader *reader, uint64_t offset, size_t length, const char **bytes,
 			struct error *err);
 
+/* After a skippable frame: the bytes that follow it, borrowed until the reader's next call. NULL if they are not all
+ * there, or cannot be read. */
+const char *chunk_reader_peek(struct chunk_reader *reader, size_t length);
+/* Passes over whole frames that chunk_reader_peek() has just given. */
+void chunk_reader_skip(struct chunk_reader *reader, size_t length);
+
 /* After PIECE_NONE: whether the input stops inside a frame. */
 bool chunk_reader_is_cut(const struct chunk_reader *reader);
 

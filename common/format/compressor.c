@@ -44,6 +44,22 @@ void decompressor_start(struct decompressor *decompressor, struct cursor frame)
 	decompressor->inside_frame = true;
 }
 
+bool decompressor_read_whole(struct decompressor *decompressor, struct cursor frame, size_t limit_bytes,
+			     struct buffer *out)
+{
+	uint64_t length = ZSTD_getFrameContentSize(frame.pos, cursor_left(&frame));
+	out->length = 0;
+	if (length >= limit_bytes ||
+	    ZSTD_findFrameCompressedSize(frame.pos, cursor_left(&frame)) != cursor_left(&frame))
+		return false;
+	decompressor_start(decompressor, frame);
+	char *room = buffer_reserve(out, length);
+	if (ZSTD_decompressDCtx(decompressor->zstd, room, length, frame.pos, cursor_left(&frame)) != length)
+		return false;
+	out->length = length;
+	return true;
+}
+
 bool decompressor_read(struct decompressor *decompressor, ZSTD_outBuffer *out, struct error *err)
 {
 	size_t before = out->pos, status = ZSTD_decompressStream(decompressor->zstd, out, &decompressor->input);

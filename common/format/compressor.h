@@ -28,6 +28,11 @@ void decompressor_deinit(struct decompressor *decompressor);
 /* Borrows the frame. */
 void decompressor_start(struct decompressor *decompressor, struct cursor frame);
 
+/* Replaces what is in `out` with the whole frame, in one step. Returns false if the frame is damaged, or does not say
+ * that it holds less than the limit. */
+bool decompressor_read_whole(struct decompressor *decompressor, struct cursor frame, size_t limit_bytes,
+			     struct buffer *out);
+
 struct error;
 
 /* Adds to `out`, which must have room, and clears `inside_frame` at the frame's end. */

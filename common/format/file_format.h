@@ -48,6 +48,7 @@ struct source_location {
 /* Magic numbers of zstd skippable frames. */
 #define FILE_INDEX_MAGIC UINT32_C(0x184d2a5a)
 #define FILE_REPLAY_MAGIC UINT32_C(0x184d2a5b)
+#define FILE_PACKED_MAGIC UINT32_C(0x184d2a5c)
 
 /* Module names of frames that are not machine code. */
 #define FILE_MODULE_RUBY "[ruby]"

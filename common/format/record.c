@@ -10,16 +10,9 @@ enum { QUOTE_BYTES = 60 };
 
 const uint8_t event_digits[256] = { ['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ['a'] = 11, 12, 13, 14, 15, 16 };
 
-#define TAG_SYNTAX(constant, spelling, least, most) { spelling, sizeof(spelling) - 1, least, most },
-
-static const struct tag_syntax {
-	char spelling[13];
-	uint8_t length, least_numbers, most_numbers;
-} tags[] = { RECORD_TAGS(TAG_SYNTAX) };
-
 const char *record_tag_spelling(enum record_tag tag)
 {
-	return tags[tag].spelling;
+	return record_tags[tag].spelling;
 }
 
 static enum record_tag find_tag(struct cursor line)
@@ -28,8 +21,8 @@ static enum record_tag find_tag(struct cursor line)
 	if (!length)
 		return TAG_COMMENT;
 #pragma GCC unroll 64
-	for (size_t tag = 0; tag < ARRAY_LENGTH(tags); tag++) {
-		const struct tag_syntax *syntax = &tags[tag];
+	for (size_t tag = 0; tag < ARRAY_LENGTH(record_tags); tag++) {
+		const struct tag_syntax *syntax = &record_tags[tag];
 		if (*line.pos == (uint8_t)*syntax->spelling && length >= syntax->length &&
 		    memcmp(line.pos, syntax->spelling, syntax->length) == 0 &&
 		    (length == syntax->length || line.pos[syntax->length] == ' '))
@@ -49,7 +42,7 @@ void record_parse(struct cursor line, struct record *record)
 	record->rest = (struct cursor){ 0 };
 	if (record->tag >= TAG_COMMENT)
 		return;
-	const struct tag_syntax *syntax = &tags[record->tag];
+	const struct tag_syntax *syntax = &record_tags[record->tag];
 	unsigned count = 0;
 	line.pos += syntax->length;
 	for (const uint8_t *end;

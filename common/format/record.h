@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "common/base/cursor.h"
+#include "common/format/event_record.h"
 
 /* X(constant, spelling, numbers that must follow, numbers that may follow in all). The commonest come first. */
 #define RECORD_TAGS(X) \
@@ -67,6 +68,13 @@
 /* TAG_COMMENT stands for an empty line, or a `#` record of a later version. Readers skip those. */
 enum record_tag { RECORD_TAGS(RECORD_TAG_CONSTANT) TAG_COMMENT, TAG_UNKNOWN };
 
+#define RECORD_TAG_SYNTAX(constant, spelling, least, most) { spelling, sizeof(spelling) - 1, least, most },
+
+static const struct tag_syntax {
+	char spelling[13];
+	uint8_t length, least_numbers, most_numbers;
+} record_tags[] = { RECORD_TAGS(RECORD_TAG_SYNTAX) };
+
 /* The words that say, in a TAG_END record, why the recording ended. */
 #define ENDING_EXIT "exit"
 #define ENDING_SIGNAL "signal"
@@ -90,6 +98,28 @@ struct record {
 /* Splits a line. Its newline must follow its end, as after take_line(), because that is what stops each scan. What the
  * numbers mean is for the caller to check. */
 void record_parse(struct cursor line, struct record *record);
+
+/* A shortcut for records that come by the million, given a constant tag. If the line is that tag, as many numbers as it
+ * may have and its newline, returns the next line. Returns NULL for all else, which is left to record_parse(). */
+ALWAYS_INLINE const uint8_t *record_parse_numbers(const uint8_t *line, enum record_tag tag, uint64_t *numbers,
+						  unsigned *count)
+{
+	const struct tag_syntax *syntax = &record_tags[tag];
+#pragma GCC unroll 16
+	for (size_t i = 0; i < syntax->length; i++)
+		if (*line++ != (uint8_t)syntax->spelling[i])
+			return NULL;
+	unsigned done = 0;
+#pragma GCC unroll 8
+	for (; done < syntax->most_numbers; done++) {
+		if (done >= syntax->least_numbers && *line == '\n')
+			break;
+		if (!(line = read_hex_field(line, &numbers[done])))
+			return NULL;
+	}
+	*count = done;
+	return *line == '\n' ? line + 1 : NULL;
+}
 
 const char *record_tag_spelling(enum record_tag tag);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 #include "common/format/event_record.h"
 
@@ -21,16 +22,17 @@ static void add_string(struct record_reader *reader, struct cursor text)
 
 void record_reader_init(struct record_reader *reader)
 {
-	*reader = (struct record_reader){ .page_bytes = DEFAULT_PAGE_BYTES, .traces.count = 1 };
+	*reader = (struct record_reader){ .page_bytes = DEFAULT_PAGE_BYTES };
 	add_string(reader, cursor_over("", 0));
 	*ARRAY_APPEND(&reader->addresses) = (struct code_address){ 0 };
+	ARRAY_EXTEND(&reader->traces, 1);
+	ARRAY_EXTEND(&reader->trace_depths, 1);
 }
 
 void record_reader_drop_traces(struct record_reader *reader)
 {
-	packed_array_deinit(&reader->traces.addresses);
-	packed_array_deinit(&reader->traces.parents);
-	packed_array_deinit(&reader->traces.depths);
+	free(TAKE(reader->traces.items));
+	free(TAKE(reader->trace_depths.items));
 }
 
 void record_reader_deinit(struct record_reader *reader)
@@ -136,26 +138,39 @@ static const char *parse_address(struct record_reader *reader, uint64_t address,
 	return NULL;
 }
 
-static const char *parse_trace(struct record_reader *reader, uint64_t address, uint64_t parent)
+ALWAYS_INLINE void reserve_traces(struct record_reader *reader, size_t count)
 {
-	if (address >= reader->addresses.count || parent >= reader->traces.count)
+	ARRAY_RESERVE(&reader->traces, reader->traces.count + count);
+	ARRAY_RESERVE(&reader->trace_depths, reader->traces.count + count);
+}
+
+/* Fills in the trace with this id, in room that is reserved, and adds to a count of frames. */
+ALWAYS_INLINE const char *store_trace(const struct record_reader *reader, size_t id, uint64_t address, uint64_t parent,
+				      size_t *all_frames)
+{
+	if (UNLIKELY(address >= reader->addresses.count || parent >= id))
 		return RECORD_BAD_ID;
 	size_t frames = MAX(reader->addresses.items[address].location_count, 1);
-	size_t depth = packed_array_get(&reader->traces.depths, parent) + frames;
-	if (depth > DEPTH_LIMIT)
+	size_t depth = reader->trace_depths.items[parent] + frames;
+	if (UNLIKELY(depth > DEPTH_LIMIT))
 		return "a stack of more than 65,535 frames";
-	reader->trace_frames += frames;
-	size_t id = reader->traces.count++;
-	packed_array_set(&reader->traces.addresses, id, (int64_t)address);
-	packed_array_set(&reader->traces.parents, id, (int64_t)parent);
-	packed_array_set(&reader->traces.depths, id, (int64_t)depth);
+	*all_frames += frames;
+	reader->traces.items[id] = (struct trace){ address, (int32_t)parent };
+	reader->trace_depths.items[id] = depth;
 	return NULL;
 }
 
-static const char *parse_allocation_info(struct record_reader *reader, const struct record *record)
+ALWAYS_INLINE const char *parse_trace(struct record_reader *reader, uint64_t address, uint64_t parent)
 {
-	const uint64_t *numbers = record->numbers;
-	unsigned count = reader->format_version ? record->count : 2;
+	reserve_traces(reader, 1);
+	const char *fault = store_trace(reader, reader->traces.count, address, parent, &reader->trace_frames);
+	reader->trace_depths.count = reader->traces.count += !fault;
+	return fault;
+}
+
+ALWAYS_INLINE const char *parse_allocation_info(struct record_reader *reader, const uint64_t *numbers, unsigned count)
+{
+	count = reader->format_version ? count : 2;
 	bool sampled = count == 5;
 	uint64_t bytes = numbers[0], trace = numbers[1], thread = count > 2 ? numbers[2] : 0;
 	uint64_t size = sampled ? numbers[3] : bytes, weight = sampled ? numbers[4] : FILE_WEIGHT_UNIT;
@@ -305,7 +320,7 @@ static const char *parse_record(struct record_reader *reader, const struct recor
 	case TAG_TRACE:
 		return parse_trace(reader, numbers[0], numbers[1]);
 	case TAG_ALLOCATION_INFO:
-		return parse_allocation_info(reader, record);
+		return parse_allocation_info(reader, numbers, record->count);
 	case TAG_MODULE:
 		return parse_module(reader, record);
 	case TAG_AUTHOR:
@@ -376,18 +391,83 @@ static void define_unknown(struct record_reader *reader, const struct record *re
 
 bool record_reader_take_traces(struct record_reader *reader, struct cursor *run)
 {
-	const uint8_t *start = run->pos, letter = *record_tag_spelling(TAG_TRACE);
+	const uint8_t *start = run->pos;
 	if (!reader->kde_version || reader->inside_command)
 		return false;
-	while (cursor_left(run) && *run->pos == letter && reader->trace_frames < DEFINITION_LIMIT) {
-		uint64_t address, parent;
-		const uint8_t *end = read_hex_field(run->pos + 1, &address);
-		if (!end || !(end = read_hex_field(end, &parent)) || *end != '\n' ||
-		    parse_trace(reader, address, parent))
+	while (cursor_left(run) && reader->trace_frames < DEFINITION_LIMIT) {
+		uint64_t numbers[RECORD_MAX_NUMBERS];
+		unsigned count;
+		const uint8_t *next = record_parse_numbers(run->pos, TAG_TRACE, numbers, &count);
+		if (!next || parse_trace(reader, numbers[0], numbers[1]))
 			break;
-		run->pos = end + 1;
+		run->pos = next;
 	}
 	return run->pos != start;
+}
+
+bool record_reader_take_infos(struct record_reader *reader, struct cursor *run)
+{
+	const uint8_t *start = run->pos;
+	if (!reader->kde_version || reader->inside_command || exceeds_limits(reader))
+		return false;
+	while (cursor_left(run) && reader->infos.count < DEFINITION_LIMIT) {
+		uint64_t numbers[RECORD_MAX_NUMBERS];
+		unsigned count;
+		const uint8_t *next = record_parse_numbers(run->pos, TAG_ALLOCATION_INFO, numbers, &count);
+		if (!next || parse_allocation_info(reader, numbers, count))
+			break;
+		run->pos = next;
+	}
+	return run->pos != start;
+}
+
+static bool take_packed_traces(struct record_reader *reader, const struct definition_unpacker *packed)
+{
+	struct cursor columns[PACKED_COLUMN_COUNT];
+	memcpy(columns, packed->columns, sizeof columns);
+	size_t id = reader->traces.count, frames = reader->trace_frames;
+	reserve_traces(reader, packed->trace_count);
+	for (size_t end = id + packed->trace_count; id < end; id++) {
+		uint64_t address, parent;
+		if (!packed_take_trace(columns, id, &address, &parent) ||
+		    store_trace(reader, id, address, parent, &frames))
+			return false;
+	}
+	reader->trace_depths.count = reader->traces.count = id;
+	reader->trace_frames = frames;
+	return true;
+}
+
+static bool take_packed_infos(struct record_reader *reader, const struct definition_unpacker *packed)
+{
+	struct cursor columns[PACKED_COLUMN_COUNT];
+	memcpy(columns, packed->columns, sizeof columns);
+	struct packed_info info = { 0 };
+	for (size_t i = 0; i < packed->info_count; i++) {
+		if (!packed_take_info(columns, &info) || info.entry >= ENTRY_COUNT)
+			return false;
+		reader->entry = info.entry;
+		uint64_t numbers[] = { info.bytes, info.trace, info.thread, info.size, info.weight };
+		if (parse_allocation_info(reader, numbers, info.weight ? 5 : 3))
+			return false;
+	}
+	return true;
+}
+
+bool record_reader_take_packed(struct record_reader *reader, const struct definition_unpacker *packed)
+{
+	if (!reader->format_version || reader->inside_command || packed->first_trace != reader->traces.count)
+		return false;
+	size_t trace_frames = reader->trace_frames, infos = reader->infos.count, samplings = reader->samplings.count;
+	enum allocator_entry entry = reader->entry;
+	if (take_packed_traces(reader, packed) && take_packed_infos(reader, packed) && !exceeds_limits(reader))
+		return true;
+	reader->traces.count = reader->trace_depths.count = packed->first_trace;
+	reader->trace_frames = trace_frames;
+	reader->infos.count = infos;
+	reader->samplings.count = samplings;
+	reader->entry = entry;
+	return false;
 }
 
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err)

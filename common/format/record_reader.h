@@ -6,9 +6,9 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/base/memory.h"
-#include "common/base/packed_array.h"
 #include "common/base/pair_map.h"
 #include "common/format/file_format.h"
+#include "common/format/packed_definitions.h"
 #include "common/format/record.h"
 
 /* No block or mapping is larger, which keeps sums far from overflow. */
@@ -23,12 +23,10 @@ struct code_address {
 	uint32_t first_location, location_count; /* Innermost first. */
 };
 
-/* The call tree as the recording defines it. */
-struct traces {
-	size_t count;
-	struct packed_array addresses;
-	struct packed_array parents; /* The reader only writes these, so its owner may replace them. */
-	struct packed_array depths;  /* In frames, inlined ones included. */
+/* A node of the call tree as the recording defines it. */
+struct trace {
+	uint32_t address;
+	int32_t parent; /* The reader only writes this, so its owner may replace it. */
 };
 
 /* What all allocations of one size, from one stack and thread, have in common. */
@@ -88,7 +86,8 @@ struct record_reader {
 	ARRAY(size_t) string_offsets;
 	ARRAY(struct source_location) locations;
 	ARRAY(struct code_address) addresses;
-	struct traces traces;
+	ARRAY(struct trace) traces;
+	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. */
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct sampling) samplings; /* Beside `infos`, up to the last that is sampled. */
@@ -117,6 +116,12 @@ bool record_reader_take(struct record_reader *reader, const struct record *recor
 
 /* A shortcut for the commonest definition: takes the sound traces that a run of whole lines starts with, if any. */
 bool record_reader_take_traces(struct record_reader *reader, struct cursor *run);
+
+/* Likewise for allocation infos. */
+bool record_reader_take_infos(struct record_reader *reader, struct cursor *run);
+
+/* Takes all of the definitions as if they were records. If one of them is not sound, takes none and returns false. */
+bool record_reader_take_packed(struct record_reader *reader, const struct definition_unpacker *packed);
 
 /* KDE's reader passes over what it cannot use, and other tools that write its format rely on that. So a fault in such a
  * file is counted, for a warning, and this returns true. In our own files it is an error. */

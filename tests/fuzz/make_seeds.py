@@ -47,6 +47,17 @@ def record(*flags: str) -> bytes:
     return b"".join(parts_of((WORK / "seed.zst").read_bytes()))
 
 
+def packed_definitions() -> bytes:
+    """The collector packs only more definitions than a seed has room for."""
+    columns = [[2, 4, 7, 0x85, 0], [2, 1], [16, 0x80, 0x20, 32], [4, 2, 2], [0, 4, 4], [1, 1, 5], [0, 0x80, 8, 24, 0]]
+    packed = bytes([1, 4, 3]) + b"".join(bytes([len(column), *column]) for column in columns)
+    parts = [b"Tv 10400 3\n#format 1\nX a\ns 1 a\ns 4 main\ns 1 f\ns 1 t\ni 10 1 2\ni 20 1 3\ni 30 1 3 1 5 2 1 6\n",
+             b"D" + packed,
+             b"Tt 1 0\nt 2 1\nt 3 1\nt 2 3\n#entry 1\na 10 2 0\na 1000 3 4 18 400\n#entry 5\na 20 4 4\n",
+             b"Ic 1 1030 1030\n= 0 1 0 0\n= 1 1 0 0\n= 1 1 0 0\n", b"T+ 0\n+ 1\n+ 2\nc 1\n"]
+    return b"".join(MARK + part for part in parts)
+
+
 def core() -> bytes:
     """Without code, large read-only data and the description of registers for gdb."""
     run("gdb", "-batch", "-ex", "run", "-ex", "gcore core", "--args", "./program", "stop")
@@ -118,6 +129,7 @@ def make_seeds() -> Seeds:
     seeds["recording/exact"] = b"\0" + record("--graph", "seed.graph")
     seeds["graph-file/recorded"] = b"\0" + decompress((WORK / "seed.graph").read_bytes())
     seeds["recording/sampled"] = b"\1" + record("--sample=64")
+    seeds["recording/packed"] = b"\1" + packed_definitions()
     seeds["recording/kde"] = (b"\3v 10400 3\nX a\nI 1000 100\ns 1 a\ns 3 a.c\ns 4 main\ni 10 1 3 2 5 1 2 6\nt 1 0\n"
                               b"a 20 1\nA\nS 6 leak:b\n+ 0\n- 0\n+ 0\nR 10\nc a\n\n# strings: 3\n# ips: 1\n")
     seeds["interpret/raw"] = record("--raw")

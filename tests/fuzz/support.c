@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/format/checksum.h"
 #include "common/format/file_format.h"
 #include "common/format/replay_format.h"
 
@@ -39,12 +40,19 @@ static void append_skippable(struct buffer *file, uint32_t magic, struct cursor 
 	buffer_append(file, payload.bytes, payload.length);
 }
 
-static uint32_t length_of_next_frame(struct cursor input)
+/* The head has the length of the next part's frame, and then its checksum if there is room. */
+static void append_before_frame(struct buffer *file, uint32_t magic, size_t head_bytes, struct cursor part,
+				struct cursor input)
 {
 	AUTO(buffer_deinit) struct buffer frame = { 0 };
-	if (cursor_skip(&input, part_mark) && cursor_skip(&input, "T"))
+	struct checksum checksum;
+	checksum_init(&checksum);
+	if (cursor_skip(&input, part_mark) && cursor_skip(&input, "T")) {
 		append_compressed(&frame, take_part(&input));
-	return frame.length;
+		checksum_add(&checksum, (const uint8_t *)frame.bytes, frame.length);
+	}
+	uint32_t head[] = { frame.length, checksum_value(&checksum) };
+	append_skippable(file, magic, cursor_over(head, head_bytes), part);
 }
 
 void fuzz_pack(struct cursor input, struct buffer *file)
@@ -60,8 +68,9 @@ void fuzz_pack(struct cursor input, struct buffer *file)
 		if (letter == 'T')
 			append_compressed(file, part);
 		else if (letter == 'I')
-			append_skippable(file, FILE_INDEX_MAGIC,
-					 cursor_over(&(uint32_t){ length_of_next_frame(input) }, 4), part);
+			append_before_frame(file, FILE_INDEX_MAGIC, sizeof(uint32_t), part, input);
+		else if (letter == 'D')
+			append_before_frame(file, FILE_PACKED_MAGIC, 2 * sizeof(uint32_t), part, input);
 		else if (letter == 'P')
 			append_skippable(file, FILE_REPLAY_MAGIC, cursor_over(&(uint8_t){ REPLAY_FORMAT_VERSION }, 1),
 					 part);

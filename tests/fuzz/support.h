@@ -14,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
  *   Z  a count of zeros in two bytes, then bytes as they are
  *   T  text for a zstd frame
  *   I  text for an index, which is given the length of the part that follows
- *   P  bytes for a replay frame */
+ *   P  bytes for a replay frame
+ *   D  bytes for packed definitions, which are given the length and checksum of the part that follows */
 void fuzz_pack(struct cursor input, struct buffer *file);
 
 /* A file in memory. There is one for each number, which the next call empties. */
