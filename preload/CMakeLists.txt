@@ -7,7 +7,7 @@ endforeach()
 
 set(musl_sources ${sources})
 list(FILTER musl_sources EXCLUDE REGEX "/preload/platform/glibc/")
-list(FILTER sources EXCLUDE REGEX "/preload/platform/musl/")
+list(FILTER sources EXCLUDE REGEX "/preload/(platform|unwind)/musl/")
 
 # What the builds for glibc and for musl have in common.
 function(set_preload_options name)

@@ -356,8 +356,27 @@ static uintptr_t search_index(uintptr_t header, struct cursor index, uint64_t co
 	return header + row->entry;
 }
 
+/* Each entry is tried in turn. Compilers give a function's start as a distance, and then its length, in four bytes
+ * each.
+ */
+static bool find_without_header(const struct cfi_module *module, uintptr_t pc, struct cfi_frame *frame)
+{
+	struct cursor cur = cfi_segment_from(module, module->first_entry, 0), body;
+	for (uintptr_t common; take_entry(&cur, &body, &common);) {
+		int32_t function[2];
+		struct cursor peek = body;
+		if (common && cursor_copy(&peek, sizeof function, function) &&
+		    pc - ((uintptr_t)body.pos + function[0]) < (uint32_t)function[1] &&
+		    run_entry(module, body, common, pc, frame))
+			return true;
+	}
+	return false;
+}
+
 bool cfi_find(const struct cfi_module *module, uintptr_t pc, struct cfi_frame *frame)
 {
+	if (LIBC_IS_MUSL && module->first_entry)
+		return find_without_header(module, pc, frame);
 	struct cursor cur = cfi_segment_from(module, module->unwind_header, 0), body;
 	struct {
 		uint8_t version, section_encoding, count_encoding, index_encoding;

@@ -42,6 +42,7 @@ struct cfi_frame {
 /* Where a module's tables are. The names are those of struct elf_image. */
 struct cfi_module {
 	uintptr_t bias, segments, segment_count, unwind_header;
+	uintptr_t first_entry; /* Only where there is no header, and only with musl. */
 };
 
 /* Fails where nothing describes `pc`, or what does cannot be understood. */

@@ -1,5 +1,7 @@
 #include "preload/unwind/module_table.h"
 
+#include "preload/unwind/musl/missing_tables.h"
+
 #define SLOT_CLAIMED ((const struct link_map *)1)
 
 struct known_module *module_table_find(struct module_table *table, const void *map)
@@ -23,7 +25,9 @@ bool module_table_add(struct module_table *table, const struct image *image)
 	}
 	const struct elf_image *elf = &image->elf;
 	slot->range = (struct address_range){ elf->start, elf->end };
-	slot->tables = (struct cfi_module){ elf->bias, elf->segments, elf->segment_count, elf->unwind_header };
+	slot->tables = (struct cfi_module){ elf->bias, elf->segments, elf->segment_count, elf->unwind_header, 0 };
+	if (LIBC_IS_MUSL && !elf->unwind_header)
+		slot->tables.first_entry = missing_tables_find_start(&slot->tables);
 	slot->may_be_guessed = false;
 	slot->map = image->map;
 	return true;

@@ -2,6 +2,7 @@
 
 #include "preload/platform/patched.h"
 #include "preload/unwind/expression.h"
+#include "preload/unwind/musl/missing_tables.h"
 
 static bool apply_rule(struct walk *walk, struct cfi_rule rule, uintptr_t cfa, uintptr_t *value)
 {
@@ -81,7 +82,8 @@ static bool step(struct walk *walk)
 		return step_out_of_signal(walk);
 	if (walk->has_least_sp)
 		find_sp_after_guess(walk, pc);
-	if (!cfi_find(&module->tables, pc, &walk->cfi))
+	if (!cfi_find(&module->tables, pc, &walk->cfi) &&
+	    !(LIBC_IS_MUSL && missing_tables_infer(&module->tables, pc, &walk->cfi)))
 		return walk_learn_step(walk, pc + 1).type == STEP_GUESS && step_by_frame_pointer(walk);
 	bool applies = apply_rule(walk, walk->cfi.row.cfa, 0, &cfa);
 	memcpy(caller, walk->registers, sizeof walk->registers);

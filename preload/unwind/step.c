@@ -4,6 +4,7 @@
 
 #include "preload/platform/system.h"
 #include "preload/unwind/expression.h"
+#include "preload/unwind/musl/missing_tables.h"
 
 enum { FIRST_TABLE_ENTRIES = 1 << 12, GROWTH = 4 };
 
@@ -133,7 +134,8 @@ union step step_learn(const struct cfi_module *module, uintptr_t return_address,
 {
 	if (step_is_signal_return(module, return_address))
 		return (union step){ .type = STEP_SIGNAL };
-	if (cfi_find(module, return_address - 1, scratch))
+	if (cfi_find(module, return_address - 1, scratch) ||
+	    (LIBC_IS_MUSL && missing_tables_infer(module, return_address - 1, scratch)))
 		return classify(scratch);
 	/* No call returns to the start of a function. makecontext() puts such an address at the end of a stack. */
 	if (cfi_find(module, return_address, scratch))

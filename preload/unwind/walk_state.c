@@ -35,7 +35,8 @@ bool walk_may_guess(struct walk *walk, const struct known_module *module, uintpt
 {
 	/* An earlier guess may have led to something that is not code. The loader's entry has no table, and no caller.
 	 */
-	bool is_loader = image_loader->r_brk - module->range.start < module->range.end - module->range.start;
+	bool is_loader =
+		!LIBC_IS_MUSL && image_loader->r_brk - module->range.start < module->range.end - module->range.start;
 	if (module->may_be_guessed || is_loader || !cfi_segment_from(&module->tables, address, PF_X).pos ||
 	    is_made_by_go(&module->tables))
 		return true;

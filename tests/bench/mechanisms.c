@@ -96,7 +96,7 @@ static void compare_learning(void)
 		unw_get_reg(&cursor, UNW_REG_IP, &address);
 		if (!libc_find_module(address, &range) || !elf_image_read_at(NULL, range.start, &elf))
 			continue;
-		struct cfi_module module = { elf.bias, elf.segments, elf.segment_count, elf.unwind_header };
+		struct cfi_module module = { elf.bias, elf.segments, elf.segment_count, elf.unwind_header, 0 };
 		double began = thread_ns();
 		for (int i = 0; i < ROUNDS && libc_find_module(address, &range); i++)
 			sink = step_learn(&module, address, &scratch).bits;

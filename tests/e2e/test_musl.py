@@ -61,3 +61,22 @@ def test_without_the_library_for_musl():
     process = h.Process(heaptrack, "-o", "rec", program)
     assert process.wait() == 125 and "install musl-tools" in process.err
     assert h.Process(heaptrack, "--best-effort", "--exec", "-o", "rec", program).succeeds().out == "OK\n"
+
+
+def test_stacks_lead_through_musl():
+    h.record(build("through_libc.c")).succeeds()
+    found = set()
+    for frames, _ in h.stacks("allocations"):
+        own = [name for name in frames if name.startswith(("via_", "with_", "in_thread", "main"))]
+        assert frames.index(own[0]) <= 1, frames
+        found.add(tuple(own))
+    sites = [f"via_{name}" for name in ("strdup", "fopen", "getline", "asprintf", "opendir", "qsort", "signal")]
+    assert found == {("main",), ("main", "via_exit"), ("in_thread", "via_pthread_exit"),
+                     *((start, "with_frame_pointer", site) for start in ("main", "in_thread") for site in sites)}
+    assert "unwind tables" not in h.run(h.PRINT, "rec.zst")
+
+
+@pytest.mark.parametrize("flags", [[], ["--sample=1"]], ids=["exact", "sampled"])
+def test_entries_that_call_one_another_count_once(flags):
+    assert "too high" not in h.record(build("musl_entries.c"), flags=flags).succeeds().err
+    h.expect(via_calloc=(2, 2 * 100000), via_memalign=(1, 2000), via_posix_memalign=(1, 3000), via_valloc=(1, 4000))

@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	enum { FIRST_ROW_AT = 12, ROW_BYTES = 8, MAX_ROWS = 16 };
 	ElfW(Phdr) segment = { .p_type = PT_LOAD, .p_flags = PF_R, .p_filesz = size };
-	struct cfi_module module = { (uintptr_t)data, (uintptr_t)&segment, 1, (uintptr_t)data };
+	struct cfi_module module = { (uintptr_t)data, (uintptr_t)&segment, 1, (uintptr_t)data, 0 };
 	for (size_t at = FIRST_ROW_AT; at + ROW_BYTES <= MIN(size, FIRST_ROW_AT + MAX_ROWS * ROW_BYTES);
 	     at += ROW_BYTES) {
 		int32_t function;

@@ -17,9 +17,16 @@ HOOK(HOOK_ANY, void, exit, int status)
 	REAL(exit)(status);
 }
 
-/* The priority puts it after the library's other destructors. */
-__attribute__((destructor(101))) static void run_handlers(void)
+/* Each handler has a destructor that jumps to it, so that it is as many frames from the program as under glibc. The
+ * priorities put them after the library's other destructors. */
+__attribute__((destructor(102))) static void run_second_handler(void)
 {
-	while (handler_count)
-		handlers[--handler_count](exit_status, NULL);
+	if (handler_count > 1)
+		handlers[1](exit_status, NULL);
+}
+
+__attribute__((destructor(101))) static void run_first_handler(void)
+{
+	if (handler_count > 0)
+		handlers[0](exit_status, NULL);
 }

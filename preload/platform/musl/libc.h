@@ -30,7 +30,7 @@
 #define LOADER_TELLTALE LIBC_TELLTALE
 #define LIBC_MAY_LACK(name) extern __typeof__(name)(name) __attribute__((weak))
 
-enum { LIBC_IS_MUSL = true, LIBC_BINDS_HOOKS_BY_NAME = false, LIBC_EXIT_FRAMES = 0 };
+enum { LIBC_IS_MUSL = true, LIBC_BINDS_HOOKS_BY_NAME = false, LIBC_EXIT_FRAMES = 2 };
 
 LIBC_MAY_LACK(at_quick_exit);
 LIBC_MAY_LACK(pthread_atfork);
