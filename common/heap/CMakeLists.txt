@@ -1,1 +1,1 @@
-add_module(heap allocators remote common dep::zstd dep::elf dep::iberty FOLDERS glibc python)
+add_module(heap allocators remote common dep::zstd dep::elf dep::iberty FOLDERS glibc musl python)

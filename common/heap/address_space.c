@@ -157,7 +157,7 @@ struct space_module *space_module_named(const struct address_space *space, const
 
 bool module_is_libc(const struct space_module *module)
 {
-	return PREFIX_AMONG(module, LIBC_FILE_PREFIXES);
+	return PREFIX_AMONG(module, LIBC_FILE_PREFIXES, MUSL_FILE_PREFIXES);
 }
 
 bool module_is_loader(const struct space_module *module)

@@ -5,6 +5,7 @@
 #include "common/heap/address_index.h"
 #include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
+#include "common/heap/musl/heap.h"
 #include "common/heap/python/heap.h"
 #include "common/heap/scan.h"
 #include "common/protocol/wire.h"
@@ -55,8 +56,13 @@ static bool stop_and_look(struct attempt *attempt, struct error *err)
 	    !live_process_open(&attempt->process, &attempt->space, err))
 		return false;
 	step_out_of_exit(&attempt->space, &scan->exiting);
-	thread_layouts_find(&attempt->threads, &attempt->space);
-	glibc_heap_walk(&attempt->heap, &attempt->space, &attempt->threads);
+	if (musl_find_module(&attempt->space)) {
+		musl_threads_find(&attempt->threads, &attempt->space);
+		musl_heap_walk(&attempt->heap, &attempt->space);
+	} else {
+		thread_layouts_find(&attempt->threads, &attempt->space);
+		glibc_heap_walk(&attempt->heap, &attempt->space, &attempt->threads);
+	}
 	return true;
 }
 
@@ -174,9 +180,10 @@ static const struct ranges *plan_roots(struct attempt *attempt, struct graph *gr
 	else if (!walked && state->resizing.list.count)
 		graph_note(graph, true, "A thread was inside realloc, so more may be lost than is shown.");
 	else if (glibc && outside)
-		graph_note(graph, true,
-			   "Some blocks lie outside the part of glibc's heap that was found, so free memory near them "
-			   "counts as a holder: more may be lost than is shown.");
+		graph_note(
+			graph, true,
+			"Some blocks lie outside the part of the C library's heap that was found, so free memory near them "
+			"counts as a holder: more may be lost than is shown.");
 	glibc_heap_note_version(&attempt->heap, graph);
 	return !glibc && state->has_every_block ? &state->own_mappings : NULL;
 }
@@ -232,7 +239,7 @@ static bool build_graph(struct attempt *attempt, struct graph *graph, struct err
 	if (attempt->heap.state == HEAP_UNRECOGNISED && graph->nodes.count && !attempt->has_other_allocator)
 		return fail(
 			err,
-			"the heap of this process's glibc has a layout that heaptrack does not know; use a newer heaptrack");
+			"the heap of this process's C library has a layout that heaptrack does not know; use a newer heaptrack");
 	graph->object_count = graph->nodes.count;
 	sort_nodes_by_address(graph->nodes.items, graph->nodes.count);
 	bool is_python = attempt->scan->describe && python_heap_find(&attempt->python, &attempt->space, graph);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/base/files.h"
+#include "common/process/program_type.h"
 #include "common/protocol/wire.h"
 #include "injector/attach/subprocess.h"
 #include "injector/command/allocator_check.h"
@@ -14,10 +15,14 @@ enum { MAX_ATTEMPTS = 20, RETRY_STEP_US = 200 };
 
 bool injection_prepare(struct injection *injection, pid_t pid, const struct options *options, struct error *err)
 {
-	*injection = (struct injection){ .library_path = private_file_path(PRELOAD_FILE_NAME),
-					 .ignore_seccomp = options->ignore_seccomp };
+	*injection = (struct injection){ .ignore_seccomp = options->ignore_seccomp };
 	const struct target *target = &injection->target;
-	bool is_fit = target_open(&injection->target, pid, err) &&
+	if (!target_open(&injection->target, pid, err))
+		return false;
+	bool is_musl = target->modules.is_musl;
+	injection->library_path =
+		private_file_path(is_musl ? PRELOAD_FILE_NAME PRELOAD_MUSL_SUFFIX : PRELOAD_FILE_NAME);
+	bool is_fit = (!is_musl || program_can_load_musl_library(target->name, err)) &&
 		      allocator_check(options, target->program_path, target->live_tid, target->name, err) &&
 		      library_prepare(&injection->library, &injection->target, injection->library_path,
 				      "heaptrack_attach", err);

@@ -58,12 +58,6 @@ def test_static():
     expect_untouched(a.start("confined", "undumpable", flags=("-static",)), "statically linked", "dynamically")
 
 
-@h.needs("musl-gcc")
-def test_musl():
-    target = h.Process(h.build("attach_registers.c", compiler="musl-gcc")).ready()
-    expect_untouched(target, "has not loaded glibc", "glibc build")
-
-
 def test_32_bit():
     try:
         target = h.Process(a.program("bare"))

@@ -8,6 +8,7 @@
 #include "common/base/units.h"
 #include "common/heap/glibc/heap.h"
 #include "common/heap/live_process.h"
+#include "common/heap/musl/heap.h"
 #include "common/heap/python/heap.h"
 #include "common/heap/scan.h"
 
@@ -72,6 +73,10 @@ static bool check_allocator(struct graph *graph, struct inspection *inspection, 
 	const char *other = space_other_allocator(&inspection->space),
 		   *own = space_built_in_allocator(&inspection->space);
 	bool has_heap = heap->state == HEAP_SOUND || heap->state == HEAP_DAMAGED;
+	if (!has_heap && musl_find_module(&inspection->space))
+		return fail(
+			err,
+			"the process uses musl, and only glibc's heap can be walked: record it with heaptrack --graph");
 	if (!has_heap && other)
 		return fail(
 			err,

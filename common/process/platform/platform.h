@@ -9,6 +9,7 @@
 #include "common/base/cursor.h"
 #include "common/process/platform/glibc/descriptor.h"
 #include "common/process/platform/glibc/libc.h"
+#include "common/process/platform/musl/libc.h"
 #include "common/process/thread_state.h"
 #include "common/process/threads.h"
 

@@ -1,6 +1,7 @@
 #include "common/process/remote/attach_calls.h"
 
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <sys/random.h>
 
 #include "common/base/macros.h"
@@ -42,6 +43,21 @@ static const struct needed_call possible_calls[] = {
 	NEEDED_CALL(mprotect, VARIES, VARIES, PROT_READ | PROT_EXEC),
 	{ .name = "" },
 };
+
+/* Without membarrier, musl's dlopen would interrupt every other thread with a signal. */
+static const struct needed_call musl_calls[] = {
+#ifdef SYS_open
+	NEEDED_CALL(open, VARIES, O_RDONLY | O_CLOEXEC),
+#endif
+	NEEDED_CALL(fcntl, VARIES, F_SETFD, FD_CLOEXEC),
+	NEEDED_CALL(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED),
+	{ .name = "" },
+};
+
+const char *attach_calls_find_for_musl(const struct seccomp_filters *filters, enum seccomp_verdict verdict)
+{
+	return seccomp_first_call(filters, musl_calls, verdict);
+}
 
 /* Without a copy of the filters, neither the library nor borrow_system_call() can avoid these. */
 static const struct needed_call unguarded_calls[] = {

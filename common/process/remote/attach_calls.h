@@ -11,3 +11,6 @@ const char *attach_calls_find(const struct seccomp_filters *filters, bool needs_
 
 /* The same judgement for a process that has the filters which we have ourselves; see own_filter_allows(). */
 bool attach_calls_pass_own_filter(bool needs_fifo, const char **forbidden);
+
+/* Like attach_calls_find(), for the further calls that musl's loader makes. */
+const char *attach_calls_find_for_musl(const struct seccomp_filters *filters, enum seccomp_verdict verdict);

@@ -31,7 +31,8 @@ static bool map_stack(struct borrowed *borrowed, long *stack)
 		{ 0, MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0 },
 	};
 	registers_prepare_first_call(&tracee->registers, borrowed->slot.address, &borrowed->frame, &call);
-	borrowed->mask_meanwhile = borrowed->signal_mask | ~(fault_signals | SIGNAL_BIT(LIBC_SETXID_SIGNAL));
+	int setxid_signal = borrowed->target->modules.is_musl ? MUSL_SETXID_SIGNAL : LIBC_SETXID_SIGNAL;
+	borrowed->mask_meanwhile = borrowed->signal_mask | ~(fault_signals | SIGNAL_BIT(setxid_signal));
 	if (!tracee_store_registers(tracee) || !tracee_set_signal_mask(tracee, borrowed->mask_meanwhile))
 		return false;
 	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;

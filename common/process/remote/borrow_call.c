@@ -61,6 +61,10 @@ static void abandon_call(struct borrowed *borrowed)
 static bool awaits_first_lock(const struct borrowed *borrowed, const struct remote_call *function,
 			      const struct system_call *call)
 {
+	/* musl's dlopen cannot be dropped while it waits. Its allocator waits on a negative value. */
+	if (borrowed->target->modules.is_musl)
+		return function->first_lock == FIRST_LOCK_ALLOCATOR && call->number == SYS_futex &&
+		       (int)call->arguments[2] < 0;
 	if (function->first_lock != FIRST_LOCK_LOADER)
 		return function->first_lock == FIRST_LOCK_ALLOCATOR && blocked_call_is_lock_wait(call);
 	struct loader_locks locks;
@@ -88,10 +92,15 @@ static bool withdraw_from_first_lock(struct borrowed *borrowed, const struct rem
 static bool opens_path(const struct borrowed *borrowed, const struct system_call *call, uint64_t path)
 {
 	char wanted[64], opened[sizeof wanted];
-	if (call->number != SYS_openat || !target_read(borrowed->target, path, wanted, sizeof wanted))
+	uint64_t opened_path = call->number == SYS_openat ? call->arguments[1] : 0;
+#ifdef SYS_open
+	if (call->number == SYS_open)
+		opened_path = call->arguments[0];
+#endif
+	if (!opened_path || !target_read(borrowed->target, path, wanted, sizeof wanted))
 		return false;
 	size_t length = MIN(strnlen(wanted, sizeof wanted) + 1, sizeof wanted);
-	return target_read(borrowed->target, call->arguments[1], opened, length) && memcmp(wanted, opened, length) == 0;
+	return target_read(borrowed->target, opened_path, opened, length) && memcmp(wanted, opened, length) == 0;
 }
 
 static void watch_system_call(struct borrowed *borrowed, const struct remote_call *call)

@@ -140,7 +140,9 @@ static enum module_role role_of_library(const struct modules *modules, const str
 		return MODULE_HEAPTRACK;
 	if (!defines_allocator(modules, module))
 		return MODULE_OTHER;
-	return module_symbol(modules, module, LIBC_IDENTIFYING_SYMBOL).address ? MODULE_LIBC : MODULE_ALLOCATOR;
+	bool is_libc = module_symbol(modules, module, LIBC_IDENTIFYING_SYMBOL).address ||
+		       module_symbol(modules, module, MUSL_IDENTIFYING_SYMBOL).address;
+	return is_libc ? MODULE_LIBC : MODULE_ALLOCATOR;
 }
 
 static uint64_t read_entry_point(pid_t tid)
@@ -157,8 +159,11 @@ static const struct module *first_listed_module(const struct modules *modules, c
 {
 	struct r_debug list;
 	struct link_map first;
-	return fetch(modules, module_symbol(modules, loader, "_r_debug").address, &list, sizeof list) &&
-			       fetch(modules, (uint64_t)list.r_map, &first, sizeof first)
+	uint64_t address = module_symbol(modules, loader, "_r_debug").address;
+	if (!address)
+		fetch(modules, module_symbol(modules, loader, MUSL_LOADER_STATE_POINTER).address, &address,
+		      sizeof address);
+	return fetch(modules, address, &list, sizeof list) && fetch(modules, (uint64_t)list.r_map, &first, sizeof first)
 		       ? modules_at(modules, (uint64_t)first.l_ld)
 		       : NULL;
 }
@@ -171,7 +176,10 @@ static uint64_t distance(const struct module *one, const struct module *other)
 static void assign_roles(struct modules *modules, const struct process_maps *maps, uint64_t entry_point)
 {
 	const struct module *started = modules_at(modules, entry_point);
-	if (started && role_of_library(modules, started) == MODULE_LOADER &&
+	const struct module *musl = modules_defining(modules, MUSL_IDENTIFYING_SYMBOL);
+	/* A program of glibc may have loaded musl, as a library like any other. */
+	modules->is_musl = musl && !modules_defining(modules, LOADER_STATE_SYMBOL);
+	if (started && (started == musl || role_of_library(modules, started) == MODULE_LOADER) &&
 	    (started = first_listed_module(modules, started)))
 		modules->program_loaded_from = must_strdup(process_maps_find(maps, started->image.start)->path);
 	struct module *end = modules->all.items + modules->all.count;
@@ -185,9 +193,12 @@ static void assign_roles(struct modules *modules, const struct process_maps *map
 			module->role = MODULE_PROGRAM;
 		}
 	}
+	/* musl publishes its list of modules once it has loaded them all. */
+	if (modules->is_musl && first_listed_module(modules, musl))
+		modules->libc = musl;
 	/* dlmopen loads further copies of libc. The program's own was mapped first, so it is nearest to the loader. */
 	for (const struct module *module = modules->all.items; modules->loader && module < end; module++)
-		if (module->role == MODULE_LIBC &&
+		if (module->role == MODULE_LIBC && module != musl &&
 		    (!modules->libc || distance(module, modules->loader) < distance(modules->libc, modules->loader)))
 			modules->libc = module;
 }

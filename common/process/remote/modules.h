@@ -28,6 +28,7 @@ struct modules {
 	const struct module *program, *libc, *loader; /* Each may be NULL. */
 	char *program_loaded_from; /* The program's path if it was started through the loader, or else NULL. */
 	bool program_has_allocator;
+	bool is_musl;                  /* Then `libc` is the loader too, and `loader` is NULL. */
 	ARRAY(Elf64_Sym) libc_symbols; /* Of all modules with that role. The values are addresses. */
 	ARRAY(char) libc_strings;
 };

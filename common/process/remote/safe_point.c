@@ -51,6 +51,8 @@ static enum hazard hazard_of_libc_frame(const struct target *target, const struc
 	if (in_libc_function(target, frame, libc_loading_functions) ||
 	    in_libc_function(target, frame, libc_other_loader_functions))
 		return HAZARD_LOADER;
+	if (target->modules.is_musl && in_libc_function(target, frame, musl_locking_functions))
+		return HAZARD_LIBC;
 	/* Every thread's stack begins in clone. */
 	return !outermost && in_libc_function(target, frame, libc_fork_and_exit_functions) ? HAZARD_FORK_OR_EXIT
 											   : HAZARD_NONE;
@@ -90,6 +92,9 @@ static bool is_safely_blocked(const struct target *target, const struct tracee *
 		return false;
 	struct system_call call = registers_call(&tracee->registers);
 	size_t depth = count_libc_frames(stack, 0);
+	if (target->modules.is_musl)
+		return call.number != SYS_futex || depth == 0 ||
+		       in_libc_function(target, &stack->frames[depth - 1], musl_program_wait_functions);
 	return !blocked_call_is_lock_wait(&call) ||
 	       (depth > 0 && in_libc_function(target, &stack->frames[depth - 1], libc_program_lock_functions));
 }
@@ -99,7 +104,7 @@ static bool is_idle(const struct tracee *tracee)
 {
 	struct system_call call = registers_call(&tracee->registers);
 	return blocked_call_is_pending(&tracee->registers) &&
-	       (machine_call_waits_for_events(call.number) || call.number == SYS_clock_nanosleep ||
+	       (machine_call_waits_for_events(call.number) || blocked_call_overwrites_restart(call.number) ||
 		call.number == SYS_restart_syscall ||
 		(call.number == SYS_futex && (call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET));
 }
@@ -138,10 +143,26 @@ static bool is_in_restartable_sequence(const struct target *target, const struct
 	       registers_pc(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
 }
 
-static bool is_glibc_thread(const struct target *target, const struct tracee *tracee)
+static bool is_libcs_thread(const struct target *target, const struct tracee *tracee)
 {
+	uint64_t words[MUSL_DESCRIPTOR_WORDS];
+	if (target->modules.is_musl)
+		return musl_read_descriptor(&target->modules.memory, registers_thread_pointer(&tracee->registers),
+					    words);
 	return glibc_find_descriptor(&target->modules.memory, processor_for_elf(MACHINE_ELF),
 				     registers_thread_pointer(&tracee->registers));
+}
+
+/* musl's symbols give no size for what is written in assembly, so setjmp looks like any nameless function. Those that a
+ * program may spend nearly all its time in are known by where they start. */
+static bool is_musls_plain_function(const struct target *target, const struct remote_frame *frame)
+{
+	enum { REACH_BYTES = 192 };
+	static const char *const names[] = { "memcpy", "memmove", "memset" };
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (frame->place - modules_libc_function(&target->modules, names[i]) < REACH_BYTES)
+			return frame->has_no_frame && role_of(frame + 1) != MODULE_LIBC;
+	return false;
 }
 
 /* A swapped return address must be used for nothing but one return: no exception may pass it, and the function may
@@ -155,6 +176,8 @@ static bool may_swap_return(const struct target *target, const struct remote_sta
 		return true;
 	if (role_of(frame) != MODULE_LIBC)
 		return false;
+	if (target->modules.is_musl)
+		return index == 0 && is_musls_plain_function(target, frame);
 	bool is_string_function = index == 0 && !in_libc_function(target, frame, NULL) && frame->has_no_frame;
 	return is_string_function || in_libc_function(target, frame, libc_allocator_functions) ||
 	       (index > 0 && in_libc_function(target, frame, libc_loading_functions));
@@ -207,7 +230,7 @@ struct verdict safe_point_judge(const struct target *target, const struct tracee
 				const struct thread_status *status, const struct remote_stack *stack,
 				bool has_left_allocator)
 {
-	if (!is_glibc_thread(target, tracee))
+	if (!is_libcs_thread(target, tracee))
 		return (struct verdict){ .hazard = HAZARD_FOREIGN_THREAD };
 	struct verdict verdict = judge_stack(target, tracee, stack);
 	if (verdict.hazard)
@@ -238,7 +261,7 @@ const char *hazard_describe(enum hazard hazard)
 		[HAZARD_LIBC] = "inside libc, where they may hold a lock",
 		[HAZARD_OWN_ALLOCATOR] = "busy, perhaps inside the program's built-in allocator",
 		[HAZARD_COROUTINE] = "on a coroutine that a timer may have switched to from inside the allocator",
-		[HAZARD_FOREIGN_THREAD] = "not started by glibc",
+		[HAZARD_FOREIGN_THREAD] = "not started by the C library",
 		[HAZARD_PROCESSOR_STATE] = "using SME's matrix, vectors of over 512 bits or a shadow stack",
 		[HAZARD_TRANSFER] = "blocked in a transfer that stopping them would cut short",
 		[HAZARD_UNINTERRUPTIBLE] = "in an uninterruptible wait, or frozen",

@@ -14,7 +14,7 @@ enum hazard {
 	HAZARD_LIBC,           /* Somewhere in libc that cannot be told from its allocator. */
 	HAZARD_OWN_ALLOCATOR,  /* Somewhere in a program that cannot be told from its built-in allocator. */
 	HAZARD_COROUTINE,      /* Other code of the same thread may be suspended inside the allocator. */
-	HAZARD_FOREIGN_THREAD, /* glibc did not make it, so it has no errno and no allocator state. */
+	HAZARD_FOREIGN_THREAD, /* The C library did not make it, so it has no errno and no allocator state. */
 	HAZARD_PROCESSOR_STATE,
 	HAZARD_TRANSFER, /* Stopping it would cut a transfer short. */
 	HAZARD_UNINTERRUPTIBLE,

@@ -94,12 +94,17 @@ static bool judge(const struct survey *survey, enum intended_calls calls, const 
 		forbidden = attach_calls_find(survey->filters, needs_fifo, SECCOMP_MAY_KILL);
 	else if (is_attach && has_our_filters(survey) && attach_calls_pass_own_filter(needs_fifo, &forbidden))
 		return true;
+	bool loads_with_musl = is_attach && survey->target->modules.is_musl;
+	if (loads_with_musl && !forbidden)
+		forbidden = attach_calls_find_for_musl(survey->filters, SECCOMP_MAY_KILL);
 	if (forbidden)
 		return fail(err,
 			    "%s has a seccomp filter that might kill it for %s, which heaptrack calls in it; "
 			    "allow that call, or %s",
 			    name, forbidden, remedy);
 	const char *denied = is_attach ? attach_calls_find(survey->filters, needs_fifo, SECCOMP_DENIES) : NULL;
+	if (loads_with_musl && !denied)
+		denied = attach_calls_find_for_musl(survey->filters, SECCOMP_DENIES);
 	if (denied)
 		return fail(err,
 			    "%s has a seccomp filter that forbids %s, which heaptrack needs in it; allow that call",

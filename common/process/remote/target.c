@@ -133,7 +133,8 @@ bool target_open(struct target *target, pid_t pid, struct error *err)
 		if (!check_program(target, err))
 			return false;
 	}
-	return fail(err, "%s has not loaded glibc, which heaptrack's library needs; use a glibc build of it",
+	return fail(err,
+		    "%s has loaded neither glibc nor musl, one of which heaptrack's library needs; link it with one",
 		    target->name);
 }
 

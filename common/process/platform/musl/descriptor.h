@@ -8,7 +8,7 @@
 
 enum {
 	MUSL_DESCRIPTOR_WORDS = 20, /* As many as are looked at. The first points to the descriptor itself. */
-	MUSL_DESCRIPTOR_BYTES = 200,
+	MUSL_DESCRIPTOR_MAX_BYTES = 240,
 	/* The descriptors form a ring. This word is a link of it on every processor, forwards or backwards. */
 	MUSL_DESCRIPTOR_LINK = 2,
 };

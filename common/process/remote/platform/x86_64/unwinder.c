@@ -3,8 +3,11 @@
 #include <libunwind.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
 
 #include "common/base/macros.h"
+#include "common/process/inferred_frame.h"
 
 enum { BLOCK_BYTES = 1024, CACHED_BLOCKS = 128 };
 
@@ -16,8 +19,9 @@ struct block {
 struct unwinder {
 	const struct target *target;
 	unw_addr_space_t space;
-	const struct registers *registers;
-	struct block cache[CACHED_BLOCKS]; /* libunwind reads a word at a time, even for a byte. */
+	const struct registers *registers;   /* NULL once a frame has been left without a table. */
+	uint64_t values[UNW_X86_64_RIP + 1]; /* The registers from then on. */
+	struct block cache[CACHED_BLOCKS];   /* libunwind reads a word at a time, even for a byte. */
 };
 
 /* .eh_frame_hdr, in the only encoding that linkers write. */
@@ -84,10 +88,28 @@ static bool get_register(const struct registers *registers, int number, uint64_t
 	return true;
 }
 
+static bool read_code(void *context, uint64_t address, void *bytes, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		size_t skipped = (address + done) % sizeof(unw_word_t),
+		       part = MIN(length - done, sizeof(unw_word_t) - skipped);
+		unw_word_t word;
+		if (access_mem(NULL, address + done - skipped, &word, false, context) != 0)
+			return false;
+		memcpy((char *)bytes + done, (char *)&word + skipped, part);
+		done += part;
+	}
+	return true;
+}
+
 static int access_reg(UNUSED unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write, void *context)
 {
 	const struct unwinder *unwinder = context;
-	return !write && get_register(unwinder->registers, number, value) ? 0 : -UNW_EBADREG;
+	if (!unwinder->registers && !write && (size_t)number < ARRAY_LENGTH(unwinder->values)) {
+		*value = unwinder->values[number];
+		return 0;
+	}
+	return !write && unwinder->registers && get_register(unwinder->registers, number, value) ? 0 : -UNW_EBADREG;
 }
 
 static void put_unwind_info(UNUSED unw_addr_space_t space, UNUSED unw_proc_info_t *info, UNUSED void *context)
@@ -121,6 +143,75 @@ void unwinder_destroy(struct unwinder *unwinder)
 	free(unwinder);
 }
 
+static bool leave_signal_handler(struct unwinder *unwinder, const struct remote_frame *frame)
+{
+	static const uint8_t return_code[] = { 0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t places[] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+					  REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+					  REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP };
+	uint8_t code[sizeof return_code];
+	gregset_t saved;
+	if (!target_read(unwinder->target, frame->pc, code, sizeof code) ||
+	    memcmp(code, return_code, sizeof code) != 0 ||
+	    !target_read(unwinder->target, frame->sp + offsetof(ucontext_t, uc_mcontext.gregs), saved, sizeof saved))
+		return false;
+	for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
+		unwinder->values[i] = saved[places[i]];
+	return true;
+}
+
+static bool leave_by_inference(struct unwinder *unwinder, const struct remote_frame *frame)
+{
+	const struct elf_image *image = &frame->module->image;
+	const struct inferred_code code = { &(struct elf_memory){ read_code, unwinder }, image->start,
+					    image->code_end };
+	struct inferred_frame inferred;
+	uint64_t *values = unwinder->values;
+	if (frame_infer(&code, frame->pc, !frame->interrupted, &inferred) != INFERENCE_FOUND)
+		return false;
+	uint64_t cfa = (inferred.is_from_fp ? values[UNW_X86_64_RBP] : frame->sp) + inferred.cfa_offset;
+	values[UNW_X86_64_RSP] = cfa;
+	for (size_t i = 0; i < ARRAY_LENGTH(unwinder->values); i++)
+		if (inferred.saved[i] && access_mem(NULL, cfa + inferred.saved[i], &values[i], false, unwinder) != 0)
+			return false;
+	return cfa > frame->sp;
+}
+
+/* musl has no tables, and programs from musl-gcc lack the header that leads to theirs. libunwind starts afresh at the
+ * caller. */
+static bool step_without_table(struct unwinder *unwinder, unw_cursor_t *cursor, struct remote_frame *frame)
+{
+	uint64_t values[ARRAY_LENGTH(unwinder->values)] = { 0 };
+	for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
+		unw_get_reg(cursor, (int)i, &values[i]);
+	memcpy(unwinder->values, values, sizeof values);
+	bool interrupted = leave_signal_handler(unwinder, frame);
+	if (!interrupted && !leave_by_inference(unwinder, frame))
+		return false;
+	frame->interrupted = interrupted;
+	frame->pc = unwinder->values[UNW_X86_64_RIP];
+	frame->sp = unwinder->values[UNW_X86_64_RSP];
+	/* It takes the first address for that of an instruction, and not for one that follows a call. */
+	unwinder->values[UNW_X86_64_RIP] -= !interrupted;
+	unwinder->registers = NULL;
+	return unw_init_remote(cursor, unwinder->space, unwinder) == 0;
+}
+
+/* Turns the frame into its caller's. */
+static bool step(struct unwinder *unwinder, unw_cursor_t *cursor, struct remote_frame *frame)
+{
+	unw_cursor_t before = *cursor;
+	int result = unw_step(cursor);
+	if (result < 0 && unwinder->target->modules.is_musl && frame->module) {
+		*cursor = before;
+		return step_without_table(unwinder, cursor, frame);
+	}
+	/* Right after a step, this tells about the frame that was left. */
+	frame->interrupted = unw_is_signal_frame(cursor) > 0;
+	return result > 0 && unw_get_reg(cursor, UNW_REG_IP, &frame->pc) == 0 &&
+	       unw_get_reg(cursor, UNW_REG_SP, &frame->sp) == 0;
+}
+
 void unwinder_walk(struct unwinder *unwinder, const struct registers *registers, struct remote_stack *stack)
 {
 	unwinder->registers = registers;
@@ -135,13 +226,10 @@ void unwinder_walk(struct unwinder *unwinder, const struct registers *registers,
 		frame.place = frame.interrupted ? frame.pc : frame.pc - 1;
 		frame.module = modules_at(&unwinder->target->modules, frame.place);
 		stack->frames[stack->count++] = frame;
-		if (!can_step || unw_step(&cursor) <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &frame.pc) != 0 ||
-		    unw_get_reg(&cursor, UNW_REG_SP, &frame.sp) != 0)
+		if (!can_step || !step(unwinder, &cursor, &frame))
 			break;
 		struct remote_frame *left = &stack->frames[stack->count - 1];
 		left->returns_by.slot = frame.sp - sizeof(uint64_t);
 		left->has_no_frame = left->returns_by.slot == left->sp;
-		/* Right after a step, this tells about the frame that was left. */
-		frame.interrupted = unw_is_signal_frame(&cursor) > 0;
 	}
 }
