@@ -98,10 +98,22 @@ static inline uint64_t ledger_block_bytes(const struct ledger *ledger, const str
 /* Lanes are below WIRE_MAX_LANES. */
 struct ledger_thread *ledger_thread(struct ledger *ledger, uint32_t lane);
 
-/* Takes the records that start before `pause`, up to a ticket or a wrap, and returns where it stopped. NULL if one is
- * malformed or goes past `end`. */
-const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-			    const uint64_t *pause, const uint64_t *end);
+/* Records to take: those of one lane, or a mix from several. In a mix, a ledger_lane_word() says whose follow. */
+struct record_stream {
+	struct ledger_thread *thread;
+	const uint64_t *pos, *end;
+	bool is_mixed;
+	const uint64_t *prefetched; /* The ledger's. */
+};
+
+static inline uint64_t ledger_lane_word(uint32_t lane)
+{
+	return wire_head(WIRE_TICKET, 0, lane);
+}
+
+/* Moves the stream past the records that start before `pause`. Those of one lane also stop at a ticket or a wrap.
+ * Fails if one is malformed or goes past the end. */
+bool ledger_take(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause);
 
 /* Counts and writes the events that were taken. Call it after a series of ledger_take(), before anything else. */
 void ledger_settle(struct ledger *ledger);

@@ -7,9 +7,9 @@
 #include "collector/accounting/ledger.h"
 
 enum {
-	/* Once a table outgrows the cache, what a batch of records needs of it is fetched first. Buckets do best in
-	 * short batches, one batch ahead. An info takes two loads in a row, which only a long batch hides. */
-	SHORT_BATCH_WORDS = 32,
+	/* Once a table outgrows the cache, what later records need of it is fetched early. Buckets are fetched one for
+	 * each record, so that waiting overlaps working. An info takes two loads in a row, which only a batch hides. */
+	BUCKETS_AHEAD_WORDS = 32,
 	BATCH_WORDS = 192,
 	CACHED_BUCKETS = 1 << 12,
 	CACHED_INFOS = 1 << 15,
@@ -279,66 +279,30 @@ ALWAYS_INLINE bool ends_run(uint64_t head)
 	return wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP;
 }
 
-static const uint64_t *take_any_records(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-					const uint64_t *pause, const uint64_t *end);
-
-ALWAYS_INLINE const uint64_t *take_records(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-					   const uint64_t *pause, const uint64_t *end, bool is_plain)
-{
-	while (pos < pause) {
-		uint64_t head = READ_WORD(pos++);
-		if (UNLIKELY(ledger->events.count >= QUEUE_EVENTS))
-			ledger_settle(ledger);
-		if (head_is(head, WIRE_FREE, 0)) {
-			release(ledger, wire_head_value(head), is_plain);
-		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
-			__builtin_prefetch(pos + PREFETCH_WORDS);
-			if (UNLIKELY(!(pos = take_numbered(ledger, thread, wire_head_value(head), pos, end, is_plain))))
-				return NULL;
-		} else if (ends_run(head)) {
-			return pos - 1;
-		} else {
-			__builtin_prefetch(pos + PREFETCH_WORDS);
-			if (wire_head_more_words(head) > (size_t)(end - pos) || !take_other(ledger, thread, head, pos))
-				return NULL;
-			pos += wire_head_more_words(head);
-			if (is_plain && UNLIKELY(ledger->figures.is_on))
-				return take_any_records(ledger, thread, pos, pause, end);
-		}
-	}
-	return pos;
-}
-
-static NOINLINE const uint64_t *take_any_records(struct ledger *ledger, struct ledger_thread *thread,
-						 const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
-{
-	return take_records(ledger, thread, pos, pause, end, false);
-}
-
-static NOINLINE const uint64_t *take_plain_records(struct ledger *ledger, struct ledger_thread *thread,
-						   const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
-{
-	return take_records(ledger, thread, pos, pause, end, true);
-}
-
 /* This and the next function only warm the cache, so records that are wrong or that change do no harm. */
-static const uint64_t *prefetch_buckets(const struct ledger *ledger, const uint64_t *pos, const uint64_t *pause)
+ALWAYS_INLINE const uint64_t *prefetch_bucket(const struct ledger *ledger, const uint64_t *record, const uint64_t *end)
 {
-	for (uint64_t head; pos < pause && !ends_run(head = READ_WORD(pos)); pos += 1 + wire_head_more_words(head)) {
-		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
-		__builtin_prefetch(bucket, 1);
-		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
-	}
-	return pos;
+	if (UNLIKELY(record >= end))
+		return record;
+	uint64_t head = READ_WORD(record);
+	const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
+	__builtin_prefetch(bucket, 1);
+	__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
+	return record + 1 + wire_head_more_words(head);
 }
 
-static void prefetch_infos(const struct ledger *ledger, const struct ledger_thread *thread, const uint64_t *pos,
-			   const uint64_t *pause)
+static void prefetch_infos(const struct ledger *ledger, const struct record_stream *stream, const uint64_t *pause)
 {
+	const struct ledger_thread *thread = stream->thread;
 	const uint32_t *heads[BATCH_WORDS / 2];
 	size_t count = 0;
-	for (uint64_t head; pos + 1 < pause && !ends_run(head = READ_WORD(pos));
-	     pos += 1 + wire_head_more_words(head)) {
+	uint64_t head;
+	for (const uint64_t *pos = stream->pos; pos + 1 < pause; pos += 1 + wire_head_more_words(head)) {
+		if (UNLIKELY(ends_run(head = READ_WORD(pos)))) {
+			if (!stream->is_mixed || wire_head_value(head) >= ledger->threads.count)
+				break;
+			thread = ledger->threads.items[wire_head_value(head)];
+		}
 		uint64_t word = READ_WORD(pos + 1);
 		if (!head_is(head, WIRE_NUMBERED, 1) || wire_numbered_stack(word) >= thread->numbers.count)
 			continue;
@@ -351,33 +315,88 @@ static void prefetch_infos(const struct ledger *ledger, const struct ledger_thre
 		(void)*(volatile const uint64_t *)&ledger->infos.items[*heads[i]].key;
 }
 
-ALWAYS_INLINE const uint64_t *take_batch(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-					 const uint64_t *pause, const uint64_t *end)
-{
-	return ledger->filter || ledger->figures.is_on ? take_any_records(ledger, thread, pos, pause, end)
-						       : take_plain_records(ledger, thread, pos, pause, end);
-}
+enum take_result { TAKE_MALFORMED, TAKE_ENDED_RUN, TAKE_PAUSED };
 
-static NOINLINE const uint64_t *take_in_batches(struct ledger *ledger, struct ledger_thread *thread,
-						const uint64_t *pos, const uint64_t *pause, const uint64_t *end)
+ALWAYS_INLINE enum take_result take_records(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
+					    bool is_plain, bool prefetches)
 {
-	bool has_many_infos = ledger->infos.busy_count >= CACHED_INFOS;
-	ptrdiff_t words = has_many_infos ? BATCH_WORDS : SHORT_BATCH_WORDS;
-	for (const uint64_t *batch_end = pos, *ahead = pos; pos && pos >= batch_end && pos < pause;) {
-		batch_end = pos + MIN(pause - pos, words);
-		if (ledger->blocks.mask >= CACHED_BUCKETS)
-			ahead = prefetch_buckets(ledger, ahead, pos + MIN(pause - pos, words + SHORT_BATCH_WORDS));
-		if (has_many_infos)
-			prefetch_infos(ledger, thread, pos, batch_end);
-		pos = take_batch(ledger, thread, pos, batch_end, end);
+	struct ledger_thread *thread = stream->thread;
+	const uint64_t *pos = stream->pos, *end = stream->end, *ahead = MAX(pos, stream->prefetched);
+	while (prefetches && ahead < end && ahead - pos < BUCKETS_AHEAD_WORDS)
+		ahead = prefetch_bucket(ledger, ahead, end);
+	while (pos < pause) {
+		uint64_t head = READ_WORD(pos++);
+		if (prefetches)
+			ahead = prefetch_bucket(ledger, ahead, end);
+		if (UNLIKELY(ledger->events.count >= QUEUE_EVENTS))
+			ledger_settle(ledger);
+		if (head_is(head, WIRE_FREE, 0)) {
+			release(ledger, wire_head_value(head), is_plain);
+		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
+			const uint64_t *next = pos + 1;
+			__builtin_prefetch(pos + PREFETCH_WORDS);
+			if (UNLIKELY(!(pos = take_numbered(ledger, thread, wire_head_value(head), pos, end, is_plain))))
+				return TAKE_MALFORMED;
+			if (prefetches && pos != next)
+				ahead = prefetch_bucket(ledger, ahead, end);
+		} else if (ends_run(head)) {
+			if (!stream->is_mixed) {
+				stream->pos = pos - 1;
+				return TAKE_ENDED_RUN;
+			}
+			if (UNLIKELY(!head_is(head, WIRE_TICKET, 0) || wire_head_value(head) >= ledger->threads.count))
+				return TAKE_MALFORMED;
+			thread = ledger->threads.items[wire_head_value(head)];
+		} else {
+			__builtin_prefetch(pos + PREFETCH_WORDS);
+			if (wire_head_more_words(head) > (size_t)(end - pos) || !take_other(ledger, thread, head, pos))
+				return TAKE_MALFORMED;
+			pos += wire_head_more_words(head);
+			if (is_plain && UNLIKELY(ledger->figures.is_on))
+				break;
+		}
 	}
-	return pos;
+	stream->thread = thread;
+	stream->pos = pos;
+	stream->prefetched = ahead;
+	return TAKE_PAUSED;
 }
 
-const uint64_t *ledger_take(struct ledger *ledger, struct ledger_thread *thread, const uint64_t *pos,
-			    const uint64_t *pause, const uint64_t *end)
+static NOINLINE enum take_result take_any_records(struct ledger *ledger, struct record_stream *stream,
+						  const uint64_t *pause, bool prefetches)
 {
-	if (ledger->blocks.mask >= CACHED_BUCKETS || ledger->infos.busy_count >= CACHED_INFOS)
-		return take_in_batches(ledger, thread, pos, pause, end);
-	return take_batch(ledger, thread, pos, pause, end);
+	return take_records(ledger, stream, pause, false, prefetches);
+}
+
+static NOINLINE enum take_result take_plain_records(struct ledger *ledger, struct record_stream *stream,
+						    const uint64_t *pause)
+{
+	return take_records(ledger, stream, pause, true, false);
+}
+
+static NOINLINE enum take_result take_plain_records_prefetching(struct ledger *ledger, struct record_stream *stream,
+								const uint64_t *pause)
+{
+	return take_records(ledger, stream, pause, true, true);
+}
+
+bool ledger_take(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
+{
+	enum take_result result = TAKE_PAUSED;
+	stream->prefetched = stream->pos;
+	while (result == TAKE_PAUSED && stream->pos < pause) {
+		const uint64_t *batch_end = pause;
+		if (ledger->infos.busy_count >= CACHED_INFOS) {
+			batch_end = stream->pos + MIN(pause - stream->pos, BATCH_WORDS);
+			prefetch_infos(ledger, stream, batch_end);
+		}
+		bool prefetches = ledger->blocks.mask >= CACHED_BUCKETS;
+		if (ledger->filter || ledger->figures.is_on)
+			result = take_any_records(ledger, stream, batch_end, prefetches);
+		else if (prefetches)
+			result = take_plain_records_prefetching(ledger, stream, batch_end);
+		else
+			result = take_plain_records(ledger, stream, batch_end);
+	}
+	return result != TAKE_MALFORMED;
 }

@@ -206,7 +206,7 @@ static bool put_in_lane(struct fifo_reader *reader, struct shared_file *file, ui
 		return put_in_lane(reader, file, lane, words, bytes);
 	}
 	if (lane != reader->lane) {
-		*out++ = wire_head(WIRE_TICKET, 0, ++file->header->clock);
+		*out++ = wire_ticket(++file->header->clock);
 		head += sizeof head;
 	}
 	reader->lane = lane;

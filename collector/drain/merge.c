@@ -9,16 +9,14 @@
 /* Keeps the ticks regular, and frees room for a waiting thread early. */
 enum { ROUND_BYTES_PER_LANE = 128 << 10 };
 
-enum { POSITION_BITS = 16 };
-
-_Static_assert(WIRE_MAX_LANES <= 1 << POSITION_BITS, "every lane can be in the queue");
-
 void merge_deinit(struct merge *merge)
 {
 	replay_log_destroy(merge->replay);
 	free(merge->lanes.items);
 	free(merge->queue.items);
-	free(merge->tournament.items);
+	mixing_thread_deinit(&merge->mixing);
+	mixer_deinit(&merge->mixer);
+	mix_deinit(&merge->mix);
 }
 
 static void add_new_lanes(struct merge *merge)
@@ -33,7 +31,8 @@ static void add_new_lanes(struct merge *merge)
 			(struct lane_reader){ .positions = (struct wire_lane *)start + rank,
 					      .bytes = start + wire_extent_prefix_bytes(extent, rank),
 					      .length = wire_lane_bytes(index),
-					      .thread = ledger_thread(merge->ledger, index) };
+					      .thread = ledger_thread(merge->ledger, index),
+					      .index = index };
 	}
 }
 
@@ -47,61 +46,6 @@ static uint64_t read_head(struct merge *merge, const struct lane_reader *lane)
 	return lane->tail;
 }
 
-ALWAYS_INLINE const uint64_t *word_at_tail(const struct lane_reader *lane)
-{
-	return (const uint64_t *)(lane->bytes + (lane->tail & (lane->length - 1)));
-}
-
-ALWAYS_INLINE size_t bytes_to_end(const struct lane_reader *lane)
-{
-	return lane->length - (lane->tail & (lane->length - 1));
-}
-
-/* Moves past tickets and wraps. Returns whether a record follows. */
-ALWAYS_INLINE bool find_record(struct merge *merge, struct lane_reader *lane)
-{
-	while (lane->tail < lane->seen_head) {
-		uint64_t head = __atomic_load_n(word_at_tail(lane), __ATOMIC_RELAXED);
-		if (wire_head_op(head) == WIRE_TICKET) {
-			lane->ticket = wire_head_value(head);
-			lane->tail += sizeof head;
-		} else if (wire_head_op(head) == WIRE_WRAP) {
-			lane->tail += bytes_to_end(lane);
-		} else {
-			return true;
-		}
-	}
-	merge->malformed |= lane->tail != lane->seen_head;
-	return false;
-}
-
-/* A ticket has 48 bits, which leaves room for a position in the queue. */
-ALWAYS_INLINE uint64_t entry_of(const struct lane_reader *lane, size_t position)
-{
-	return lane->ticket << POSITION_BITS | position;
-}
-
-static void start_tournament(struct merge *merge)
-{
-	size_t count = merge->queue.count;
-	ARRAY_RESERVE(&merge->tournament, 2 * count);
-	uint64_t *tree = merge->tournament.items;
-	for (size_t i = 0; i < count; i++)
-		tree[count + i] = entry_of(merge->queue.items[i], i);
-	for (size_t i = count; i-- > 1;)
-		tree[i] = MIN(tree[2 * i], tree[2 * i + 1]);
-}
-
-/* Returns the new lowest entry. Unlike a heap, this has no branch that depends on the tickets. */
-ALWAYS_INLINE uint64_t replace_entry(uint64_t *tree, size_t leaf, uint64_t entry)
-{
-	for (; leaf > 1; leaf /= 2) {
-		tree[leaf] = entry;
-		entry = MIN(entry, tree[leaf ^ 1]);
-	}
-	return entry;
-}
-
 static void queue_lanes(struct merge *merge)
 {
 	add_new_lanes(merge);
@@ -112,40 +56,113 @@ static void queue_lanes(struct merge *merge)
 	for (size_t i = 0; i < merge->lanes.count; i++) {
 		struct lane_reader *lane = &merge->lanes.items[i];
 		lane->seen_head = read_head(merge, lane);
+		lane->pause = MIN(lane->safe_head, lane->tail + ROUND_BYTES_PER_LANE);
 		merge->malformed |= lane->seen_head < lane->safe_head;
-		if (find_record(merge, lane))
+		lane_reader_find_record(lane);
+		if (lane_reader_has_record(lane))
 			*ARRAY_APPEND(&merge->queue) = lane;
 	}
-	start_tournament(merge);
+}
+
+static void publish_tail(struct merge *merge, struct lane_reader *lane, uint64_t tail)
+{
+	if (tail == lane->published_tail)
+		return;
+	merge->malformed |= tail > lane->seen_head;
+	merge->taken_bytes += tail - lane->published_tail;
+	lane->positions->tail = lane->published_tail = tail;
+	if (lane->positions->waiting && tail >= lane->positions->wake_at_tail)
+		futex_clear_and_wake(&lane->positions->waiting);
+}
+
+static void take_run(struct merge *merge, struct lane_reader *lane)
+{
+	const uint64_t *start = lane_reader_word(lane, lane->tail);
+	size_t available = MIN(lane->safe_head - lane->tail, lane_reader_bytes_to_end(lane, lane->tail));
+	struct record_stream stream = { lane->thread, start, .end = start + available / sizeof *start };
+	if (!ledger_take(merge->ledger, &stream, start + MIN(available, lane->pause - lane->tail) / sizeof *start) ||
+	    stream.pos == start) {
+		merge->malformed = true;
+		return;
+	}
+	if (UNLIKELY(merge->replay))
+		replay_log_take(merge->replay, lane->index, start, stream.pos);
+	mixer_note_run(&merge->mixer, stream.pos - start);
+	lane->tail += (stream.pos - start) * sizeof *start;
+	lane_reader_find_record(lane);
+}
+
+/* The ledger has checked the mix. */
+static void replay_mix(struct replay_log *replay, const uint64_t *pos, const uint64_t *end)
+{
+	while (pos < end) {
+		uint32_t lane = wire_head_value(*pos++);
+		const uint64_t *start = pos;
+		while (pos < end && wire_head_op(*pos) != WIRE_TICKET)
+			pos += 1 + wire_head_more_words(*pos);
+		replay_log_take(replay, lane, start, pos);
+	}
+}
+
+/* Tails move after each mix, so that threads refill their lanes while the rest of the round is taken. */
+static void take_mix(struct merge *merge, const struct mix *mix)
+{
+	struct record_stream stream = { .pos = mix->words.items,
+					.end = mix->words.items + mix->words.count,
+					.is_mixed = true };
+	if (merge->malformed || !ledger_take(merge->ledger, &stream, stream.end)) {
+		merge->malformed = true;
+		return;
+	}
+	if (UNLIKELY(merge->replay))
+		replay_mix(merge->replay, mix->words.items, stream.end);
+	many_cores_note_mix(&merge->cores, mix->lane_changes, mix->words.count);
+	for (size_t i = 0; i < merge->queue.count; i++)
+		publish_tail(merge, merge->queue.items[i], mix->tails.items[i]);
+}
+
+static void take_mixes(struct merge *merge, size_t left_bytes)
+{
+	if (many_cores_wants_thread(&merge->cores, left_bytes) &&
+	    mixing_thread_begin(&merge->mixing, &merge->mixer, &merge->queue)) {
+		for (const struct mix *mix; (mix = mixing_thread_next(&merge->mixing));)
+			take_mix(merge, mix);
+	} else {
+		while (!merge->malformed && mixer_mix(&merge->mixer, &merge->queue, &merge->mix))
+			take_mix(merge, &merge->mix);
+	}
+}
+
+/* Drops the lanes that have no record left, and returns how many bytes the round may yet take from the others. */
+static size_t trim_queue(lane_queue *queue)
+{
+	size_t kept = 0, bytes = 0;
+	for (size_t i = 0; i < queue->count; i++) {
+		struct lane_reader *lane = queue->items[i];
+		bytes += lane->pause - MIN(lane->tail, lane->pause);
+		if (lane_reader_has_record(lane))
+			queue->items[kept++] = lane;
+	}
+	queue->count = kept;
+	return bytes;
 }
 
 static void take_in_order(struct merge *merge)
 {
-	uint64_t *tree = merge->tournament.items, lowest = merge->queue.count ? tree[1] : 0;
-	for (size_t count = merge->queue.count; count && !merge->malformed;) {
-		size_t position = lowest % (1 << POSITION_BITS);
-		struct lane_reader *lane = merge->queue.items[position];
-		uint64_t pause_at = MIN(lane->safe_head, lane->published_tail + ROUND_BYTES_PER_LANE);
-		if (lane->tail >= pause_at) {
-			merge->has_backlog = lane->tail < lane->safe_head || count > 1;
+	while (!merge->malformed) {
+		if (mixer_pays(&merge->mixer, &merge->queue))
+			take_mixes(merge, trim_queue(&merge->queue));
+		struct lane_reader *lane = lane_queue_earliest(&merge->queue);
+		if (!lane || merge->malformed)
+			return;
+		if (lane->tail >= lane->pause) {
+			trim_queue(&merge->queue);
+			merge->has_backlog = lane->tail < lane->safe_head || merge->queue.count > 1;
 			return;
 		}
-		const uint64_t *pos = word_at_tail(lane);
-		size_t available = MIN(lane->safe_head - lane->tail, bytes_to_end(lane));
-		const uint64_t *stop = ledger_take(merge->ledger, lane->thread, pos,
-						   pos + MIN(available, pause_at - lane->tail) / sizeof *pos,
-						   pos + available / sizeof *pos);
-		if (!stop || stop == pos) {
-			merge->malformed = true;
-			return;
-		}
-		if (UNLIKELY(merge->replay))
-			replay_log_take(merge->replay, lane->thread->lane, pos, stop);
-		lane->tail += (stop - pos) * sizeof *pos;
-		bool has_more = find_record(merge, lane);
-		count -= !has_more;
-		lowest = replace_entry(tree, merge->queue.count + position,
-				       has_more ? entry_of(lane, position) : UINT64_MAX);
+		take_run(merge, lane);
+		if (!lane_reader_has_record(lane))
+			trim_queue(&merge->queue);
 	}
 }
 
@@ -155,26 +172,21 @@ size_t merge_round(struct merge *merge)
 		merge->file->header->roll_call = 0;
 	if (merge->malformed)
 		return 0;
-	merge->ledger->chunks.is_behind = merge->has_backlog;
+	merge->ledger->chunks.is_behind =
+		merge->has_backlog || many_cores_wants_thread(&merge->cores, merge->taken_bytes);
 	merge->has_backlog = false;
+	merge->taken_bytes = 0;
 	queue_lanes(merge);
 	ledger_update_generated_code(merge->ledger, false);
 	take_in_order(merge);
 	ledger_settle(merge->ledger);
 	module_files_forget_maps(&merge->ledger->module_files);
-	size_t taken = 0;
-	for (size_t i = 0; i < merge->lanes.count; i++) {
-		struct lane_reader *lane = &merge->lanes.items[i];
-		if (lane->tail == lane->published_tail)
-			continue;
-		taken += lane->tail - lane->published_tail;
-		lane->positions->tail = lane->published_tail = lane->tail;
-		if (lane->positions->waiting && lane->tail >= lane->positions->wake_at_tail)
-			futex_clear_and_wake(&lane->positions->waiting);
-	}
-	if (taken)
+	for (size_t i = 0; i < merge->lanes.count; i++)
+		publish_tail(merge, &merge->lanes.items[i], merge->lanes.items[i].tail);
+	if (merge->taken_bytes)
 		merge->file->header->progress++;
-	return taken;
+	many_cores_choose_tickets(&merge->cores, merge->file->header, merge->ledger->now_ms);
+	return merge->taken_bytes;
 }
 
 void merge_set_goal(struct merge *merge)

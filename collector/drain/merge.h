@@ -6,30 +6,23 @@
 
 #include "collector/accounting/ledger.h"
 #include "collector/accounting/replay_log.h"
+#include "collector/drain/many_cores.h"
+#include "collector/drain/mixing_thread.h"
 #include "collector/drain/shared_file.h"
-
-struct lane_reader {
-	struct wire_lane *positions;
-	const char *bytes;
-	size_t length;
-	struct ledger_thread *thread;
-	uint64_t ticket;
-	/* All that records before `safe_head` depend on lies before the other lanes' `seen_head`. */
-	uint64_t tail, safe_head, seen_head;
-	uint64_t published_tail, goal;
-};
 
 struct merge {
 	struct shared_file *file;
 	struct ledger *ledger;
 	struct replay_log *replay; /* Owned; NULL without --replayable. */
 	ARRAY(struct lane_reader) lanes;
-	ARRAY(struct lane_reader *) queue; /* Those with records to take in this round. */
-	/* A tree from index 1, whose leaves are the queue's tickets. Each other node is the lower of its two children.
-	 */
-	ARRAY(uint64_t) tournament;
-	bool has_backlog; /* The last round stopped short of what it saw. */
-	bool malformed;   /* Nothing more is taken afterwards. */
+	lane_queue queue;
+	struct many_cores cores; /* Zeroed, it uses none. */
+	struct mixer mixer;
+	struct mix mix;
+	struct mixing_thread mixing;
+	size_t taken_bytes; /* By the latest round. */
+	bool has_backlog;   /* The last round stopped short of what it saw. */
+	bool malformed;     /* Nothing more is taken afterwards. */
 };
 
 void merge_deinit(struct merge *merge);

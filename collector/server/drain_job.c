@@ -346,7 +346,7 @@ static void welcome(struct recording *recording)
 	const struct control_settings *settings = &recording->run->settings;
 	struct wire_header *header = recording->file.header;
 	header->sample_bytes = settings->sample_bytes;
-	header->flags = settings->wire_flags;
+	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	if (wants_leak_search(recording))
 		leak_search_prepare(header, recording->pid);
@@ -393,6 +393,7 @@ static enum job_result begin(struct job *job)
 	if (has_older_blocks && !recording->run->settings.sample_bytes)
 		older_frees_count_unrecorded(&recording->ledger.older, &recording->ledger.chunks);
 	recording->merge = (struct merge){ .file = &recording->file, .ledger = &recording->ledger };
+	many_cores_init(&recording->merge.cores);
 	if (recording->run->settings.replayable)
 		recording->merge.replay = replay_log_create();
 	add_head(recording);

@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 8
+#define WIRE_VERSION 9
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -87,7 +87,13 @@ enum wire_stop_cause {
 	WIRE_STOP_FIFO_LOST
 };
 
-enum { WIRE_FOLLOW_CHILDREN = 1, WIRE_NATIVE_ONLY = 2, WIRE_FIND_LEAKS = 4, WIRE_LIBUNWIND = 8 };
+enum {
+	WIRE_FOLLOW_CHILDREN = 1,
+	WIRE_NATIVE_ONLY = 2,
+	WIRE_FIND_LEAKS = 4,
+	WIRE_LIBUNWIND = 8,
+	WIRE_MAY_TIME = 16, /* The processors' cycle counters agree, so the collector may set `wants_times`. */
+};
 
 #define WIRE_WHOLE_PAGES(bytes) (((bytes) + WIRE_PAGE_BYTES - 1) / WIRE_PAGE_BYTES * WIRE_PAGE_BYTES)
 
@@ -106,9 +112,19 @@ struct wire_leak_search {
 /* Added to the clock at the end, so that threads notice that at their next record without looking for it. */
 #define WIRE_CLOCK_STOPPED (UINT64_C(1) << 63)
 
+/* While the clock has this bit, the rest of it is a deadline in cycles, and a record's ticket is the processor's cycle
+ * counter, for which nothing shared is written. Whoever takes the bit off makes the count go on from the deadline. A
+ * thread sets it only over a count that is below the cycle counter. So tickets rise across both changes. */
+#define WIRE_CLOCK_TIMED (UINT64_C(1) << 62)
+#define WIRE_TIMED_CYCLES (UINT64_C(1) << 20)
+
+/* Tickets are below this. */
+#define WIRE_MAX_TICKET (UINT64_C(1) << 59)
+
 struct wire_header {
 	/* The latest ticket. A thread takes a new one only when another has taken one since its own. */
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t clock;
+	_Atomic bool wants_times; /* Set by the collector while threads contend for the clock. Read relaxed. */
 
 	/* A robust futex: the draining thread's id while the recording is open. The kernel marks its death. */
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t owner;
@@ -230,7 +246,7 @@ enum wire_op {
 	WIRE_REMAP_BEGIN,
 	WIRE_REMAP_FAILED,
 
-	WIRE_TICKET, /* Value: the ticket under which the lane's next records are ordered. */
+	WIRE_TICKET, /* A wire_ticket(), under which the lane's next records are ordered. */
 	WIRE_WRAP,   /* The next record is at the start of the lane. */
 	WIRE_THREAD, /* Value: whether the lane has a new thread. Then a wire_thread. */
 	WIRE_MODULE, /* Then a wire_module. */
@@ -326,6 +342,17 @@ static inline size_t wire_head_more_words(uint64_t head)
 static inline uint64_t wire_head_value(uint64_t head)
 {
 	return head >> 16;
+}
+
+/* A ticket takes all of its word but the operation. */
+static inline uint64_t wire_ticket(uint64_t ticket)
+{
+	return ticket << 5 | WIRE_TICKET;
+}
+
+static inline uint64_t wire_ticket_of(uint64_t word)
+{
+	return word >> 5;
 }
 
 /* `kept_frames` counts the outer frames that the stack shares with the lane's previous one. */

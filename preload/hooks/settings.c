@@ -61,6 +61,8 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 {
 	struct sandbox_filter *filter =
 		option == PR_SET_SECCOMP ? expect_filter(a == SECCOMP_MODE_STRICT, (const void *)b) : NULL;
+	if (option == PR_SET_TSC)
+		ticket_times_are_forbidden = true;
 	int result = REAL(prctl)(option, a, b, c, d);
 	if (option == PR_SET_SECCOMP)
 		settle_filter(filter, result == 0);
@@ -87,6 +89,8 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mremap ||
 	    (number == SYS_mmap && a))
 		readable_forget(a, b);
+	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_TSC))
+		ticket_times_are_forbidden = true;
 	if (UNLIKELY(is_fork(number, a)))
 		return call_fork(MACHINE_SYSCALL_ARGUMENTS);
 	return REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS);

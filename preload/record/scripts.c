@@ -223,7 +223,7 @@ ALWAYS_INLINE struct script_reading begin_reading(const struct sender *sender, e
 {
 	return (struct script_reading){
 		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
-		.clock = atomic_load_explicit(&sender->lane.header->clock, memory_order_relaxed),
+		.clock = lane_clock(&sender->lane),
 		.frames = sender->script->fresh,
 	};
 }

@@ -89,6 +89,8 @@ void sender_stop_recording(struct sender *sender, enum wire_stop_cause cause)
 
 void sender_announce(struct sender *sender)
 {
+	if (!sender->announced)
+		ticket_check_thread(sender->lane.header);
 	struct wire_thread thread = { .first_lane = sender->thread_index };
 	bool has_name = SYSCALL(SYS_prctl, PR_GET_NAME, thread.name) == 0;
 	if (!sender->announced || (has_name && memcmp(thread.name, sender->name, sizeof thread.name) != 0))

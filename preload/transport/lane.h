@@ -12,6 +12,7 @@
 #include "common/protocol/wire.h"
 #include "preload/platform/platform.h"
 #include "preload/transport/fifo.h"
+#include "preload/transport/ticket.h"
 
 enum { LANE_PREFETCH_WORDS = 64 };
 
@@ -51,13 +52,21 @@ ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
 	uint64_t *record = lane->cursor;
 	if (!record)
 		__builtin_unreachable();
-	if (UNLIKELY(atomic_load_explicit(&lane->header->clock, memory_order_acquire) != lane->ticket)) {
-		lane->ticket = atomic_fetch_add(&lane->header->clock, 1) + 1;
+	uint64_t clock = atomic_load_explicit(&lane->header->clock, memory_order_acquire);
+	if (UNLIKELY(clock != lane->ticket)) {
+		lane->ticket = ticket_take(lane->header, clock);
 		if (UNLIKELY(lane->ticket & WIRE_CLOCK_STOPPED))
 			lane->limit = lane->words;
-		*record++ = wire_head(WIRE_TICKET, 0, lane->ticket);
+		*record++ = wire_ticket(lane->ticket);
 	}
 	return record;
+}
+
+/* A number that changes once another thread has sent a record. With times for tickets, it changes with each of ours. */
+ALWAYS_INLINE uint64_t lane_clock(const struct lane *lane)
+{
+	uint64_t clock = atomic_load_explicit(&lane->header->clock, memory_order_relaxed);
+	return UNLIKELY(clock & WIRE_CLOCK_TIMED) ? clock + lane->ticket : clock;
 }
 
 /* After lane_make_room(), for either transport. */

@@ -1,5 +1,6 @@
 /* Usage: drain_rate [PATTERN]. Measures the collector alone: fills lanes as a process would, and times their draining,
- * compression and writing. Prints its CPU time for an allocation and its free. */
+ * compression and writing. Prints its CPU time for an allocation and its free, in all and for each stage, and the rate
+ * that the slowest stage allows. With HEAPTRACK_MANY_CORES set, the stages have threads as on a large machine. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #include "collector/drain/merge.h"
 #include "collector/output/writer.h"
 
-enum { PAIRS = 6000000, STACKS = 4, MANY_BLOCKS = 1 << 21, FEW_BLOCKS = 1024, PAIRS_PER_FILL = 4096 };
+enum { PAIRS = 6000000, STACKS = 4, MANY_BLOCKS = 1 << 21, FEW_BLOCKS = 1024, PAIRS_PER_FILL = 16384 };
 
 static struct shared_file file;
 static struct ledger ledger;
@@ -16,10 +17,11 @@ static struct merge merge;
 static struct writer writer;
 static struct test_lane {
 	struct wire_lane *positions;
-	uint64_t *words, head, calls;
+	uint64_t *words, head, calls, time;
 	size_t length;
 } lanes[WIRE_EXTENT_LANES], *lane;
 static uint64_t random_state = 1;
+static bool is_timed;
 
 static uint32_t random_below(uint32_t limit)
 {
@@ -32,8 +34,16 @@ static void put(uint64_t word)
 	lane->words[lane->head++ & (lane->length - 1)] = word;
 }
 
+/* With times for tickets, each record has its own, and threads take turns between an allocation and its free. */
+static void put_time(void)
+{
+	if (is_timed)
+		put(wire_ticket(lane->time += 1 + random_below(400)));
+}
+
 static void send_allocation(uint64_t offset, uint64_t size, size_t stack)
 {
+	put_time();
 	if ((lane->head + 1) % lane->length == 0)
 		put(wire_head(WIRE_WRAP, 0, 0));
 	put(wire_head(WIRE_NUMBERED, 1, ((lane - lanes + 1) << 32) + offset));
@@ -42,6 +52,7 @@ static void send_allocation(uint64_t offset, uint64_t size, size_t stack)
 
 static void send_free(uint64_t offset)
 {
+	put_time();
 	put(wire_head(WIRE_FREE, 0, ((lane - lanes + 1) << 32) + offset));
 }
 
@@ -79,18 +90,28 @@ static void new_sizes(uint64_t call)
 	send_free(0);
 }
 
-static void many_live(uint64_t call)
+static void replace_one_of(uint32_t blocks, uint64_t call)
 {
-	uint64_t offset = (call < MANY_BLOCKS ? call : random_below(MANY_BLOCKS)) * 48;
-	if (call >= MANY_BLOCKS)
+	uint64_t offset = (call < blocks ? call : random_below(blocks)) * 48;
+	if (call >= blocks)
 		send_free(offset);
 	send_allocation(offset, 16 + call % 4 * 16, 0);
+}
+
+static void many_live(uint64_t call)
+{
+	replace_one_of(MANY_BLOCKS, call);
+}
+
+static void shared_live(uint64_t call)
+{
+	replace_one_of(MANY_BLOCKS / 16, call);
 }
 
 static const struct pattern {
 	const char *name;
 	void (*send_pair)(uint64_t call);
-	uint32_t threads, pairs_per_ticket;
+	uint32_t threads, pairs_per_ticket; /* 0 for times. */
 } patterns[] = {
 	{ "churn", churn, 1, PAIRS_PER_FILL },
 	{ "sweep", sweep, 1, PAIRS_PER_FILL },
@@ -100,14 +121,17 @@ static const struct pattern {
 	{ "2-threads", churn, 2, 1 },
 	{ "16-threads", churn, 16, 1 },
 	{ "64-threads", churn, 64, 1 },
+	{ "16-threads-timed", churn, 16, 0 },
+	{ "64-threads-timed", churn, 64, 0 },
+	{ "16-threads-many-live", shared_live, 16, 1 },
 	{ "16-threads-in-bursts", churn, 16, 64 },
 	{ "64-threads-in-bursts", churn, 64, 64 },
 };
 
-static double cpu_ns(void)
+static double cpu_ns(clockid_t clock)
 {
 	struct timespec now;
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+	clock_gettime(clock, &now);
 	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
@@ -132,9 +156,18 @@ static void start_lanes(uint32_t count)
 /* Threads take their turns in a random order, as they would on cores of their own. */
 static void fill_lanes(const struct pattern *pattern)
 {
-	for (size_t sent = 0; sent < PAIRS_PER_FILL; sent += pattern->pairs_per_ticket) {
+	is_timed = !pattern->pairs_per_ticket;
+	for (size_t i = 0; is_timed && i < pattern->threads; i++) {
+		lane = &lanes[i];
+		lane->time = file.header->clock;
+		for (size_t sent = 0; sent < PAIRS_PER_FILL / pattern->threads; sent++)
+			pattern->send_pair(lane->calls++);
+	}
+	for (size_t i = 0; is_timed && i < pattern->threads; i++)
+		file.header->clock = MAX(file.header->clock, lanes[i].time);
+	for (size_t sent = 0; !is_timed && sent < PAIRS_PER_FILL; sent += pattern->pairs_per_ticket) {
 		lane = &lanes[random_below(pattern->threads)];
-		put(wire_head(WIRE_TICKET, 0, ++file.header->clock));
+		put(wire_ticket(++file.header->clock));
 		for (size_t i = 0; i < pattern->pairs_per_ticket; i++)
 			pattern->send_pair(lane->calls++);
 	}
@@ -152,12 +185,13 @@ static bool measure(const struct pattern *pattern, struct error *err)
 		return false;
 	ledger_init(&ledger, &(struct ledger_settings){ .pid = 0 });
 	merge = (struct merge){ .file = &file, .ledger = &ledger };
+	many_cores_init(&merge.cores);
 	writer_init(&writer, open("/dev/null", O_WRONLY | O_CLOEXEC), NULL, NULL);
 	start_lanes(pattern->threads);
-	double total_ns = 0;
+	double draining_ns = 0, others_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
 	for (size_t sent = 0; sent < PAIRS; sent += PAIRS_PER_FILL) {
 		fill_lanes(pattern);
-		double start_ns = cpu_ns();
+		double start_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
 		ledger.now_ms = sent / 20000;
 		while (merge_round(&merge))
 			;
@@ -165,10 +199,16 @@ static bool measure(const struct pattern *pattern, struct error *err)
 			writer_finish(&writer, ledger_finish_chunk(&ledger, ledger.now_ms), ignore_close);
 		else if (ledger_chunk_is_full(&ledger))
 			writer_submit(&writer, ledger_finish_chunk(&ledger, ledger.now_ms));
-		total_ns += cpu_ns() - start_ns;
+		draining_ns += cpu_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 	}
-	printf("| %s | %.1f | %.0f | %.3f |\n", pattern->name, total_ns / PAIRS, PAIRS * 1e3 / total_ns,
-	       (double)writer.whole_bytes / PAIRS);
+	others_ns += cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns(CLOCK_THREAD_CPUTIME_ID);
+	clockid_t clock;
+	double mixing_ns =
+		merge.mixing.is_started && pthread_getcpuclockid(merge.mixing.thread, &clock) == 0 ? cpu_ns(clock) : 0;
+	double compressing_ns = MAX(others_ns - mixing_ns, 0), slowest_ns = MAX(mixing_ns, compressing_ns);
+	printf("| %s | %.1f | %.1f | %.1f | %.1f | %.0f | %.3f |\n", pattern->name, (draining_ns + others_ns) / PAIRS,
+	       draining_ns / PAIRS, mixing_ns / PAIRS, compressing_ns / PAIRS,
+	       PAIRS * 1e3 / MAX(draining_ns, slowest_ns), (double)writer.whole_bytes / PAIRS);
 	bool is_whole = !merge.malformed && !ledger.unseen_frees;
 	merge_deinit(&merge);
 	ledger_deinit(&ledger);
@@ -179,7 +219,7 @@ static bool measure(const struct pattern *pattern, struct error *err)
 int main(int argc, char **argv)
 {
 	struct error err;
-	puts("| Pattern | ns for a pair | Million pairs a second | File bytes for a pair |\n|---|--:|--:|--:|");
+	puts("| Pattern | ns for a pair | Draining thread | Mixing | Compressing | Million pairs a second | File bytes for a pair |\n|---|--:|--:|--:|--:|--:|--:|");
 	for (size_t i = 0; i < ARRAY_LENGTH(patterns); i++) {
 		if ((argc < 2 || strcmp(argv[1], patterns[i].name) == 0) && !measure(&patterns[i], &err)) {
 			fprintf(stderr, "drain_rate: %s\n", err.text);

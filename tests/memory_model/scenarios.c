@@ -33,14 +33,16 @@ void __wrap_redirect_to_hooks(void)
 }
 
 /* The records are frees of the blocks 1, 2, 3 and so on. */
-const uint64_t *ledger_take(UNUSED struct ledger *unused, UNUSED struct ledger_thread *thread, const uint64_t *pos,
-			    const uint64_t *pause, UNUSED const uint64_t *end)
+bool ledger_take(UNUSED struct ledger *unused, struct record_stream *stream, const uint64_t *pause)
 {
-	for (; pos < pause && wire_head_op(*pos) != WIRE_TICKET && wire_head_op(*pos) != WIRE_WRAP;
+	const uint64_t *pos = stream->pos;
+	for (; pos < pause &&
+	       (stream->is_mixed || (wire_head_op(*pos) != WIRE_TICKET && wire_head_op(*pos) != WIRE_WRAP));
 	     pos += 1 + wire_head_more_words(*pos))
 		if (wire_head_op(*pos) == WIRE_FREE && wire_head_value(*pos) != ++taken_count)
 			model_fail("a record is taken out of order");
-	return pos;
+	stream->pos = pos;
+	return true;
 }
 
 struct ledger_thread *ledger_thread(UNUSED struct ledger *unused, UNUSED uint32_t lane)

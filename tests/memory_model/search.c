@@ -1,5 +1,6 @@
 #include "tests/memory_model/search.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <ucontext.h>
@@ -183,6 +184,7 @@ size_t model_check(const struct scenario *scenario)
 {
 	extern char end[];
 	heap_start = (uintptr_t)end;
+	mallopt(M_MMAP_MAX, 0); /* Large blocks must be in the heap too. */
 	running = scenario;
 	do
 		run_once();

@@ -46,7 +46,7 @@ static void put(uint32_t lane, uint64_t word)
 
 static void send(uint32_t lane, enum wire_op op, uint64_t value)
 {
-	put(lane, wire_head(WIRE_TICKET, 0, ++file.header->clock));
+	put(lane, wire_ticket(++file.header->clock));
 	put(lane, wire_head(op, op <= WIRE_REMAP ? 2 : 0, value));
 }
 

@@ -74,6 +74,12 @@ static inline uintptr_t machine_select(long condition, uintptr_t if_set, uintptr
 	return otherwise;
 }
 
+/* The system counter can tick more slowly than one thread hands a block to another, so it cannot order records. */
+static inline uint64_t machine_cycles(void)
+{
+	return 0;
+}
+
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;

@@ -77,6 +77,14 @@ static inline bool machine_claim_locally(_Atomic uintptr_t *word, uintptr_t valu
 	return stored;
 }
 
+/* The cycle counter, read after all earlier instructions. Later stores cannot be seen before it has been read. */
+static inline uint64_t machine_cycles(void)
+{
+	uint32_t low, high;
+	__asm__ volatile("lfence; rdtsc" : "=a"(low), "=d"(high) : : "memory");
+	return (uint64_t)high << 32 | low;
+}
+
 /* Without a branch, for a condition that cannot be predicted. */
 static inline uintptr_t machine_select(long condition, uintptr_t if_set, uintptr_t otherwise)
 {
