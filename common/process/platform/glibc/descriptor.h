@@ -9,7 +9,7 @@
 #include "common/process/thread_state.h"
 
 struct descriptor_layout {
-	uint64_t list, tid, cancel_state, stack_field_limit, max_bytes;
+	uint64_t list, cancel_state, stack_field_limit, max_bytes;
 	uint64_t alignment;
 	uint64_t dtv; /* Counted from the thread pointer. */
 	/* Fields that point into the descriptor itself, by which it is recognised. */
@@ -20,10 +20,11 @@ struct descriptor_layout {
 
 static inline const struct descriptor_layout *glibc_descriptor_layout(const struct processor *processor)
 {
-	static const struct descriptor_layout at_pointer = { 0x2c0, 0x2d0, 0x308, 0x900,
-							     0x900, 64,    8,     { { 0, 0 }, { 16, 0 } } };
+	static const struct descriptor_layout at_pointer = {
+		0x2c0, 0x308, 0x900, 0x900, 64, 8, { { 0, 0 }, { 16, 0 } }
+	};
 	static const struct descriptor_layout below_pointer = {
-		0xc0, 0xd0, 0x108, 0x680, 0x900, 16, 0, { { 0x310, 0x110 }, { 0x310, 0x110 } }
+		0xc0, 0x108, 0x680, 0x900, 16, 0, { { 0x310, 0x110 }, { 0x310, 0x110 } }
 	};
 	return processor->has_storage_above_thread_pointer ? &below_pointer : &at_pointer;
 }
@@ -63,14 +64,15 @@ static inline struct range glibc_find_stack(const struct elf_memory *memory, con
 					    uint64_t descriptor, uint64_t storage_bytes)
 {
 	/* The descriptor is no further from the top than the storage's size and alignment demand. */
-	enum { SMALLEST_STACK_BYTES = 8192, SLACK_BYTES = 16384 };
+	enum { SMALLEST_STACK_BYTES = 8192, SLACK_BYTES = 16384, LOWEST_ADDRESS = 65536 };
 	const struct descriptor_layout *layout = glibc_descriptor_layout(processor);
 	uint64_t slack = SLACK_BYTES + (processor->has_storage_above_thread_pointer ? storage_bytes : 0), words[2];
-	for (uint64_t field = descriptor + layout->tid; descriptor && field < descriptor + layout->stack_field_limit &&
-							elf_fetch(memory, field, words, sizeof words);
+	for (uint64_t field = descriptor + layout->cancel_state;
+	     descriptor && field < descriptor + layout->stack_field_limit &&
+	     elf_fetch(memory, field, words, sizeof words);
 	     field += sizeof *words) {
 		struct range stack = { words[0], words[0] + words[1] };
-		if (stack.start && stack.start < descriptor && words[1] >= SMALLEST_STACK_BYTES &&
+		if (stack.start >= LOWEST_ADDRESS && stack.start < descriptor && words[1] >= SMALLEST_STACK_BYTES &&
 		    stack.end > descriptor && stack.end - descriptor <= slack)
 			return stack;
 	}
