@@ -162,7 +162,7 @@ def wait_for_recording(condition, what):
 
 
 def wait_until_reading_input(pid):
-    wait_for(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith("0 0x0 "), "read")
+    wait_for(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(f"{63 if IS_AARCH64 else 0} 0x0 "), "read")
 
 
 def expect_cost(cost, files=("rec.zst",), reader=PRINT, **answers):

@@ -20,6 +20,11 @@ BLOCKING_CALLS = ["read", "nanosleep", "poll", "futex", "epoll_wait", "epoll_pwa
                   "sigtimedwait", "semop", "timed_recv"]
 BUSY_MODES = ["threads", "calloc", "memset", "dlopen", "dlopen_threads", "fork", "tiny_stack", "main_exits", "signals",
               "large_writes"]
+FEATURES = Path("/proc/cpuinfo").read_text().split()
+# Programs that keep values in every register.
+REGISTER_USERS = [("registers",)] if not h.IS_AARCH64 else [
+    ("registers_aarch64", mode) for mode, feature in dict(neon="asimd", sve="sve", streaming="sme").items()
+    if feature in FEATURES]
 
 
 def cycle(pid):
@@ -71,11 +76,27 @@ def test_busy_program_with_another_allocator(allocator):
     assert h.under("hammer", h.stacks("leaked")) == 0
 
 
-def test_registers_and_errno_survive():
-    target = a.start("registers")
+@pytest.mark.parametrize("command", REGISTER_USERS, ids=" ".join)
+def test_registers_and_errno_survive(command):
+    target = a.start(*command)
     for _ in range(3):
         cycle(target.pid)
     record_to_the_end(target)
+
+
+if "sme" in FEATURES and h.IS_AARCH64:
+    def test_a_thread_that_uses_the_matrix_is_left_alone():
+        target = a.start("registers_aarch64", "matrix")
+        assert "SME's matrix" in a.refusal(h.Process(h.HEAPTRACK, "-o", "rec", "-p", target.pid))
+        a.finish(target)
+
+
+if h.IS_AARCH64:
+    @pytest.mark.parametrize("mode", ["threads", "calloc", "memset", "signals"])
+    def test_busy_program_that_signs_return_addresses(mode):
+        target = a.start("busy", mode, flags=("-mbranch-protection=pac-ret+leaf+bti",))
+        cycle(target.pid)
+        record_to_the_end(target)
 
 
 @pytest.mark.parametrize("flags", ["-Wl,-z,lazy", "-fno-plt -Wl,-z,now,-z,relro", "-no-pie -fno-pie", "-ljemalloc"])
@@ -157,7 +178,7 @@ def kill_the_tracer(pid):
     return bool(tracer)
 
 
-@pytest.mark.parametrize("command", [("registers",), ("busy", "calloc"), ("busy", "tiny_stack")])
+@pytest.mark.parametrize("command", [*REGISTER_USERS, ("busy", "calloc"), ("busy", "tiny_stack")], ids=" ".join)
 def test_program_survives_the_death_of_its_tracer(command):
     target = a.start(*command)
     h.wait_for(lambda: kill_the_tracer(target.pid), "tracer to kill", 60)
@@ -183,8 +204,8 @@ def test_confined_program(mode):
 def test_unprivileged_program_in_a_container():
     """Its root holds only itself and glibc, at paths that do not exist outside."""
     root = Path("root")
-    for path in ("/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6"):
-        (root / path[1:]).parent.mkdir(parents=True)
+    for path in (h.LOADER, f"/lib/{os.uname().machine}-linux-gnu/libc.so.6"):
+        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, root / path[1:])
     shutil.copy(a.program("confined"), root / "only-inside")
     script = "mount --bind root root && cd root && pivot_root . . && exec /only-inside jail"

@@ -71,7 +71,7 @@ static void own_sbrk(void)
 static void blocked_brk(void)
 {
 	keep(malloc(100008));
-	if (mmap(sbrk(0), 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED)
+	if (mmap(sbrk(0), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED)
 		abort();
 	for (int i = 0; i < 39; i++)
 		keep(malloc(100008));
