@@ -5,6 +5,8 @@
 enum {
 	/* How often a thread looks up from its writing, to see whether the collector is there and needs waking. */
 	CHECKPOINT_BYTES = 16 << 10,
+	SHORT_LAP_BYTES = 1 << 20,
+	SMALL_BACKLOG_BYTES = 64 << 10,
 	WAIT_STEP_MS = 20,
 };
 
@@ -87,7 +89,15 @@ static bool wait_for_free_bytes(struct lane *lane, size_t bytes)
 	uint64_t head = lane_position(lane);
 	if (head - lane->positions->tail + bytes <= lane->bytes)
 		return true;
+	lane->has_been_full = true;
 	return wait_for_tail(lane, head + MAX(bytes, lane->bytes / 2) - lane->bytes);
+}
+
+/* Most of a large lane is for when the collector falls behind. Until then those pages need not be touched. */
+static bool should_wrap_early(const struct lane *lane, size_t to_end)
+{
+	return lane->bytes - to_end >= SHORT_LAP_BYTES && !lane->has_been_full &&
+	       lane_position(lane) - lane->positions->tail <= SMALL_BACKLOG_BYTES;
 }
 
 bool lane_make_room(struct lane *lane, size_t words)
@@ -99,7 +109,7 @@ bool lane_make_room(struct lane *lane, size_t words)
 	if (lane->fifo)
 		return true;
 	size_t to_end = lane->bytes - (lane->cursor - lane->words) * sizeof *lane->words;
-	if (to_end < bytes) {
+	if (to_end < bytes || should_wrap_early(lane, to_end)) {
 		if (!wait_for_free_bytes(lane, to_end))
 			return false;
 		*lane->cursor = wire_head(WIRE_WRAP, 0, 0);

@@ -26,6 +26,7 @@ struct lane {
 	size_t bytes;
 	struct fifo *fifo; /* NULL in shared memory. */
 	uint32_t index;
+	bool has_been_full;
 	uint64_t *staging; /* For the FIFO. It is kept from one recording to the next. */
 };
 
