@@ -15,6 +15,7 @@ enum { CHILD_WAIT_MS = 2000, KEPT_RESULTS = 8 };
 void process_tree_deinit(struct process_tree *tree)
 {
 	free(tree->processes.items);
+	free(tree->collected.items);
 	free(tree->results.items);
 	free(tree->expected.items);
 	cleanup_close(&tree->output_fd);
@@ -363,10 +364,16 @@ void process_tree_collect(struct process_tree *tree)
 		keep_result(tree, process);
 		tree->children_started += recording->children_started;
 		tree->last_child_ms = MAX(tree->last_child_ms, recording->last_child_ms);
-		drain_job_destroy(recording);
+		*ARRAY_APPEND(&tree->collected) = recording;
 		free(process->moved_path);
 		*process = tree->processes.items[--tree->processes.count];
 	}
+}
+
+void process_tree_free_collected(struct process_tree *tree)
+{
+	while (tree->collected.count)
+		drain_job_destroy(tree->collected.items[--tree->collected.count]);
 }
 
 bool process_tree_is_finishing(const struct process_tree *tree)

@@ -16,6 +16,7 @@ struct process_tree {
 	struct run *run;
 	int poll_fd;                          /* The server's epoll, which also has each process's watch. */
 	ARRAY(struct tree_process) processes; /* Those whose files are not finished. */
+	ARRAY(struct recording *) collected;  /* Finished, and yet to be freed. */
 	ARRAY(struct control_message) results;
 	size_t result_count;
 	struct control_totals lost_in_children;
@@ -76,6 +77,9 @@ void process_tree_look_for_ends(struct process_tree *tree);
 
 /* Takes the results of the processes that have finished. */
 void process_tree_collect(struct process_tree *tree);
+
+/* Large tables take a while to free, so this comes after any report that heaptrack is waiting for. */
+void process_tree_free_collected(struct process_tree *tree);
 
 /* Whether a process has ended whose file is not yet finished. */
 bool process_tree_is_finishing(const struct process_tree *tree);

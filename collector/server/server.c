@@ -229,6 +229,7 @@ static int advance(struct server *server)
 		}
 		wait_ms = over ? 0 : MIN(wait_ms, child_ms ?: UINT64_MAX);
 	}
+	process_tree_free_collected(tree);
 	return wait_ms == UINT64_MAX ? -1 : (int)MIN(wait_ms, INT_MAX);
 }
 

@@ -47,13 +47,25 @@ static bool is_stack(const struct place *place)
 struct image_file {
 	int fd;
 	uint64_t start;
+	/* What was read last, since the headers are asked for one by one. */
+	uint64_t held_address;
+	size_t held_bytes;
+	char held[4096];
 };
 
 /* Good for the headers, which lie in memory as they do in the file. */
 static bool read_image_file(void *context, uint64_t address, void *bytes, size_t length)
 {
-	const struct image_file *file = context;
-	return pread(file->fd, bytes, length, (off_t)(address - file->start)) == (ssize_t)length;
+	struct image_file *file = context;
+	if (length > file->held_bytes || address - file->held_address > file->held_bytes - length) {
+		ssize_t got = pread(file->fd, file->held, sizeof file->held, (off_t)(address - file->start));
+		file->held_address = address;
+		file->held_bytes = MAX(got, 0);
+		if (length > file->held_bytes)
+			return false;
+	}
+	memcpy(bytes, file->held + (address - file->held_address), length);
+	return true;
 }
 
 /* Where the zero-filled data ends that this anonymous mapping starts with. Its start if there is none. */
@@ -66,7 +78,7 @@ static uint64_t end_of_bss(pid_t pid, const struct place *place)
 	if (mapping->end - mapping->start <= PLAIN_BSS_BYTES)
 		return mapping->end;
 	AUTO_CLOSE int fd = mapping_open_file(pid, place->module);
-	struct image_file file = { fd, place->module->start };
+	struct image_file file = { fd, .start = place->module->start };
 	struct elf_image image;
 	if (!elf_image_read_at(&(struct elf_memory){ read_image_file, &file }, file.start, &image))
 		return mapping->end;

@@ -149,10 +149,30 @@ static void redirect_symbol(const struct image *image, const struct hook *hook)
 	replace_word(image, &hook->definition->st_value, hook->definition->st_value, replacement);
 }
 
+/* The pages of the symbols that are to change, if they are read-only. Empty otherwise. */
+static struct address_range find_locked_symbols(const struct image *image)
+{
+	ElfW(Sym) *first = NULL, *last = NULL;
+	FOR_EACH_HOOK (hook) {
+		if (hook->provider == image->map && is_redirected(hook)) {
+			first = first && first < hook->definition ? first : hook->definition;
+			last = last && last > hook->definition ? last : hook->definition;
+		}
+	}
+	if (!first || system_is_writable(first) || system_is_writable(last))
+		return (struct address_range){ 0 };
+	return (struct address_range){ ALIGN_DOWN((uintptr_t)first, machine_page_bytes()), (uintptr_t)(last + 1) };
+}
+
 static void redirect_definitions(const struct image *image)
 {
 	if (hooks_is_other_build(image))
 		redirect_other_build(image);
+	/* Unlocking them one by one would take a hundred system calls at each start of a program. */
+	struct address_range pages = find_locked_symbols(image);
+	int protection = read_only_protection(image, image->elf.symbols);
+	if (pages.start)
+		SYSCALL(SYS_mprotect, pages.start, pages.end - pages.start, protection | PROT_WRITE);
 	FOR_EACH_HOOK (hook) {
 		if (hook->provider != image->map || !is_redirected(hook))
 			continue;
@@ -161,6 +181,8 @@ static void redirect_definitions(const struct image *image)
 		else
 			redirect_symbol(image, hook);
 	}
+	if (pages.start)
+		SYSCALL(SYS_mprotect, pages.start, pages.end - pages.start, protection);
 }
 
 static void redirect_module(const struct image *image)
