@@ -6,6 +6,8 @@
 #include "preload/record/sampler.h"
 #include "preload/unwind/libunwind.h"
 
+_Atomic uint64_t recorder_sample_stamp;
+
 static struct sender *claim_any(struct thread *thread, bool is_guest, const struct call_frame *frame)
 {
 	/* Now and then, look whether the first sender can be had back. */
@@ -127,6 +129,7 @@ static NOINLINE void take_sample(struct thread *thread, struct sender *sender, c
 	thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
+	recorder_sample_stamp += 0x9e3779b97f4a7c15;
 	if (block)
 		wire_filter_count(connection_filter, wire_filter_slot((uintptr_t)block), 1);
 }
@@ -188,6 +191,8 @@ static NOINLINE void note_any_release(struct thread *thread, const struct hook *
 	scripts_note_release(sender, block);
 	if (sender->sampling && block == thread->sampled_block && thread->skip_bytes == thread->skip_bytes_after_sample)
 		sender_send(sender, WIRE_STILL_LATEST, (uintptr_t)block, NULL, 0);
+	if (sender->sampling && op == WIRE_FREE)
+		*find_sent_free(thread, block) = stamped(block);
 	uint64_t size = sender->sends_freed_sizes && hook->usable_size ? hook->usable_size((void *)block) : 0;
 	if (size)
 		sender_send(sender, op, (uintptr_t)block, &size, sizeof size);

@@ -32,12 +32,34 @@ ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
 	return true;
 }
 
+/* Changes in all of its bits with each sample that any thread takes. */
+extern _Atomic uint64_t recorder_sample_stamp __attribute__((visibility("hidden")));
+
+/* A freed sample stays in the filter until the collector next looks, and the allocator hands its address out again at
+ * once. So a thread notes the frees that it has sent: such an address is no sample until another has been taken. */
+ALWAYS_INLINE uint64_t *find_sent_free(struct thread *thread, const void *block)
+{
+	return &thread->sent_frees[(uintptr_t)block / 16 % ARRAY_LENGTH(thread->sent_frees)];
+}
+
+ALWAYS_INLINE uint64_t stamped(const void *block)
+{
+	return (uintptr_t)block + atomic_load_explicit(&recorder_sample_stamp, memory_order_relaxed);
+}
+
 /* Whether the block is sure not to be a sample. This needs no thread, and is false until the real functions are known.
  */
 ALWAYS_INLINE bool recorder_rules_out_free(const void *block)
 {
-	return atomic_load_explicit(&recording_samples, memory_order_acquire) &&
-	       !atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
+	if (!atomic_load_explicit(&recording_samples, memory_order_acquire))
+		return false;
+	uint8_t count =
+		atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
+	if (LIKELY(!count))
+		return true;
+	/* The highest count also stands for blocks that are watched for other reasons. */
+	struct thread *thread = thread_current;
+	return count != UINT8_MAX && thread && *find_sent_free(thread, block) == stamped(block);
 }
 
 /* Added to an operation whose block has no defined contents. */

@@ -15,6 +15,7 @@ struct thread {
 	const void *entered_block;  /* What that was given, if it keeps registers. */
 	uint64_t random_state, skip_bytes_after_sample;
 	const void *sampled_block;
+	uint64_t sent_frees[32];
 	uint32_t spare_uses;
 	bool quiet, is_kept_on_fork;
 

@@ -156,6 +156,7 @@ def test_sampling_tells_temporary_blocks():
     temporary = h.stacks("temporary")
     assert h.under("temporary", temporary) == pytest.approx(1000000, rel=0.06)
     assert h.under("replace", temporary) == 0
+    assert h.under("temporary", h.stacks("leaked")) == 0
 
 
 @pytest.mark.parametrize("command", [
