@@ -39,7 +39,11 @@ static void allocate(struct block_table *table, unsigned bits)
 {
 	size_t buckets = (size_t)1 << bits;
 	*table = (struct block_table){ map_zeroed(buckets * sizeof *table->buckets), .mask = buckets - 1,
-				       .count_limit = count_limit(bits), .shift = 64 - bits };
+				       .count_limit = count_limit(bits), .bits = bits };
+	table->offset_mask = table->mask << BUCKET_ADDRESS_BITS;
+	/* The address itself already moves by a region's size. */
+	table->region_factor = (BLOCK_HASH_FACTOR >> (64 - REGION_FRACTION_BITS - BUCKET_ADDRESS_BITS - bits)) -
+			       (UINT64_C(1) << (REGION_ADDRESS_BITS + REGION_FRACTION_BITS));
 }
 
 void block_table_init(struct block_table *table)
@@ -76,7 +80,7 @@ struct block *block_table_sample(const struct block_table *table, size_t *positi
 /* The step is odd, so it comes to every bucket in the end. */
 static struct block_bucket *next_bucket(const struct block_table *table, struct block_bucket *bucket, uint64_t address)
 {
-	size_t step = address * BLOCK_HASH_FACTOR >> table->shift | 1;
+	size_t step = address * BLOCK_HASH_FACTOR >> (64 - table->bits) | 1;
 	return &table->buckets[(bucket - table->buckets + step) & table->mask];
 }
 
@@ -129,7 +133,7 @@ static void resize(struct block_table *table, unsigned bits)
 struct block *block_table_add(struct block_table *table, uint64_t address)
 {
 	if (table->count >= table->count_limit)
-		resize(table, 64 - table->shift + 1);
+		resize(table, table->bits + 1);
 	return place(table, address);
 }
 
@@ -146,7 +150,7 @@ void block_table_remove(struct block_table *table, struct block *block)
 
 void block_table_shrink_if_sparse(struct block_table *table)
 {
-	unsigned bits = 64 - table->shift;
+	unsigned bits = table->bits;
 	if (bits >= SHRINKING_BITS && table->count < count_limit(bits - 2) / 2)
 		resize(table, bits - 1);
 }

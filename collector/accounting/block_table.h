@@ -26,11 +26,11 @@ struct block_extra {
 enum {
 	HUGE_PAGE_BYTES = 2 << 20,
 	BUCKET_BLOCKS = 7,
-	/* Addresses that differ only in this many low bits share their home bucket. */
+	/* A bucket is the home of a range of addresses as long as itself. */
 	BUCKET_ADDRESS_BITS = 7,
 	/* Those that differ only in this many have their homes in the order of their addresses. */
 	REGION_ADDRESS_BITS = 16,
-	REGION_BUCKETS = 1 << (REGION_ADDRESS_BITS - BUCKET_ADDRESS_BITS),
+	REGION_FRACTION_BITS = 24,
 };
 
 struct block_bucket {
@@ -43,7 +43,8 @@ struct block_table {
 	struct block_bucket *buckets;
 	struct block_extra *extras; /* NULL, or one for each slot. */
 	size_t mask, count, count_limit;
-	unsigned shift;
+	uint64_t region_factor, offset_mask; /* See block_table_home(). */
+	unsigned bits;
 };
 
 void block_table_init(struct block_table *table);
@@ -94,15 +95,15 @@ struct block_home {
 	uint64_t tag;
 };
 
-/* The top bits of the product spread consecutive regions evenly, and let resizing go through both tables in order. */
+/* From one region to the next, the offset in the table moves by the golden ratio of the table's size. That spreads
+ * consecutive regions evenly, and lets resizing go through both tables in order. What is left of the offset within the
+ * bucket makes the tag. */
 ALWAYS_INLINE struct block_home block_table_home(const struct block_table *table, uint64_t address)
 {
-	uint64_t hash = (address >> REGION_ADDRESS_BITS) * BLOCK_HASH_FACTOR;
-	size_t index = (hash >> table->shift) + ((uint16_t)address >> BUCKET_ADDRESS_BITS);
-	return (struct block_home){ &table->buckets[index & table->mask], (uint8_t)(hash + (address >> 3)) | 0x80 };
+	uint64_t offset = address + ((address >> REGION_ADDRESS_BITS) * table->region_factor >> REGION_FRACTION_BITS);
+	return (struct block_home){ (struct block_bucket *)((char *)table->buckets + (offset & table->offset_mask)),
+				    (uint8_t)offset | 0x80 };
 }
-
-_Static_assert(REGION_ADDRESS_BITS == 16, "an offset in a region is taken as a uint16_t");
 
 /* The high bit of each byte that has the tag. Bits above the lowest may be false. */
 ALWAYS_INLINE uint64_t block_home_matches(struct block_home home)
@@ -113,28 +114,45 @@ ALWAYS_INLINE uint64_t block_home_matches(struct block_home home)
 
 ALWAYS_INLINE uint8_t *block_home_passed_count(struct block_home home)
 {
-	return &home.bucket->passed_counts[home.tag >> 1 & 7];
+	return &home.bucket->passed_counts[(home.tag >> 4) - 8];
+}
+
+ALWAYS_INLINE size_t block_lowest_bit(uint64_t bits)
+{
+	return (unsigned)__builtin_ctzll(bits);
 }
 
 /* The slot of the lowest byte that has its high bit in `bits`. */
 ALWAYS_INLINE struct block *block_bucket_slot(struct block_bucket *bucket, uint64_t bits)
 {
-	return (struct block *)((char *)bucket->blocks +
-				(size_t)(__builtin_ctzll(bits) - 7) * (sizeof(struct block) / 8));
+	return (struct block *)((char *)bucket->blocks + (block_lowest_bit(bits) - 7) * (sizeof(struct block) / 8));
 }
 
-/* Removes the block, which stays readable until the next one is added. With NULL, it may yet be elsewhere. */
-ALWAYS_INLINE struct block *block_table_try_take(struct block_table *table, uint64_t address)
+/* With NULL, it may yet be elsewhere. */
+ALWAYS_INLINE struct block *block_home_try_find(struct block_home home, uint64_t address)
 {
-	struct block_home home = block_table_home(table, address);
 	uint64_t matches = block_home_matches(home);
 	if (UNLIKELY(!matches))
 		return NULL;
 	struct block *block = block_bucket_slot(home.bucket, matches);
-	if (UNLIKELY(block_address(block) != address))
-		return NULL;
-	home.bucket->tags ^= home.tag << (__builtin_ctzll(matches) - 7);
+	if (!block)
+		__builtin_unreachable();
+	return LIKELY(block_address(block) == address) ? block : NULL;
+}
+
+/* Removes the block that block_home_try_find() has just found. It stays readable until the next one is added. */
+ALWAYS_INLINE void block_table_take_found(struct block_table *table, struct block_home home)
+{
+	home.bucket->tags ^= home.tag << (block_lowest_bit(block_home_matches(home)) - 7);
 	table->count--;
+}
+
+ALWAYS_INLINE struct block *block_table_try_take(struct block_table *table, uint64_t address)
+{
+	struct block_home home = block_table_home(table, address);
+	struct block *block = block_home_try_find(home, address);
+	if (LIKELY(block))
+		block_table_take_found(table, home);
 	return block;
 }
 
@@ -144,14 +162,20 @@ ALWAYS_INLINE bool block_home_lacks(struct block_home home)
 	return !(block_home_matches(home) | *block_home_passed_count(home));
 }
 
-/* NULL if the address may be in the table already, or its home bucket or the table is full. */
+/* For an address that block_home_lacks(). NULL if the home bucket is full. Only that can make the table grow. */
+ALWAYS_INLINE struct block *block_table_try_add_at(struct block_table *table, struct block_home home)
+{
+	uint64_t free_slots = ~home.bucket->tags & TAG_HIGH_BITS;
+	if (UNLIKELY(!free_slots))
+		return NULL;
+	home.bucket->tags |= home.tag << (block_lowest_bit(free_slots) - 7);
+	table->count++;
+	return block_bucket_slot(home.bucket, free_slots);
+}
+
+/* NULL also if the address may be in the table already. */
 ALWAYS_INLINE struct block *block_table_try_add(struct block_table *table, uint64_t address)
 {
 	struct block_home home = block_table_home(table, address);
-	uint64_t free_slots = ~home.bucket->tags & TAG_HIGH_BITS;
-	if (UNLIKELY(!block_home_lacks(home)) || UNLIKELY(!free_slots) || UNLIKELY(table->count >= table->count_limit))
-		return NULL;
-	home.bucket->tags |= home.tag << (__builtin_ctzll(free_slots) - 7);
-	table->count++;
-	return block_bucket_slot(home.bucket, free_slots);
+	return LIKELY(block_home_lacks(home)) ? block_table_try_add_at(table, home) : NULL;
 }

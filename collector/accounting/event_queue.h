@@ -8,8 +8,8 @@
 
 #include "collector/accounting/info_table.h"
 
-/* While the queue is not full, the events of one more record fit. */
-enum { QUEUE_EVENTS = 256, QUEUE_SLACK_EVENTS = 4, EVENT_TYPE_BITS = 2 };
+/* The queue is full at QUEUE_EVENTS. Until then, as many again fit, and those of one more record. */
+enum { QUEUE_EVENTS = 192, QUEUE_SLACK_EVENTS = QUEUE_EVENTS + 8, EVENT_TYPE_BITS = 2 };
 
 struct queued_event {
 	uint32_t info_and_type;
@@ -22,9 +22,14 @@ struct event_queue {
 	struct queued_event items[QUEUE_EVENTS + QUEUE_SLACK_EVENTS];
 };
 
+ALWAYS_INLINE struct queued_event queued_event_make(enum event_type type, uint32_t info, uint32_t age_ms)
+{
+	return (struct queued_event){ (info << EVENT_TYPE_BITS) + type, age_ms };
+}
+
 ALWAYS_INLINE void event_queue_add(struct event_queue *queue, enum event_type type, uint32_t info, uint32_t age_ms)
 {
-	queue->items[queue->count++] = (struct queued_event){ info << EVENT_TYPE_BITS | type, age_ms };
+	queue->items[queue->count++] = queued_event_make(type, info, age_ms);
 }
 
 /* Empties the queue, and keeps `highest_bytes` at the highest value that `live_bytes` takes. */

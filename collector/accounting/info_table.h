@@ -67,9 +67,14 @@ bool info_table_thread_key(struct info_table *table, const char *name, size_t le
 /* The index of an info, which is added if it is new. */
 uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace, enum wire_op op);
 
+ALWAYS_INLINE uint64_t info_hash(uint64_t key, uint32_t trace)
+{
+	return key * 0x9e3779b97f4a7c15 + trace * 0xc13fa9a902a6328f;
+}
+
 ALWAYS_INLINE uint32_t *info_table_head(const struct info_table *table, uint64_t key, uint32_t trace)
 {
-	return &table->heads[(key * 0x9e3779b97f4a7c15 + trace * 0xc13fa9a902a6328f) >> table->shift];
+	return &table->heads[info_hash(key, trace) >> table->shift];
 }
 
 ALWAYS_INLINE uint64_t info_size(const struct info *info)

@@ -74,6 +74,10 @@ struct ledger {
 	uint64_t peak_bytes, unseen_frees;
 	bool has_paused, is_paused;
 	ledger_listener *listener;
+	struct {
+		uint64_t hashes[16];
+		size_t count;
+	} coming_infos;            /* Those that are being fetched into the cache. */
 	struct event_queue events; /* Empty after ledger_settle(). */
 };
 
@@ -103,7 +107,9 @@ struct record_stream {
 	struct ledger_thread *thread;
 	const uint64_t *pos, *end;
 	bool is_mixed;
-	const uint64_t *prefetched; /* The ledger's. */
+	/* The ledger's: how far it has fetched what the records need, and whose the records there are. */
+	const uint64_t *ahead;
+	const struct ledger_thread *thread_ahead;
 };
 
 static inline uint64_t ledger_lane_word(uint32_t lane)

@@ -1,24 +1,8 @@
-/* The collector's hot path: allocations and frees.
- *
- * Most of it is inline in one loop, which is compiled twice. Where `is_plain` is true, the recording is
- * neither sampled nor of Ruby. What is rare is out of line, so that the loop keeps its values in registers. */
+/* Takes any allocation or free, whatever the recording is like. The usual ones have a quicker way, in
+ * ledger_quick.c, which must leave the same accounts. */
 #include <string.h>
 
-#include "collector/accounting/ledger.h"
-
-enum {
-	/* Once a table outgrows the cache, what later records need of it is fetched early. Buckets are fetched one for
-	 * each record, so that waiting overlaps working. An info takes two loads in a row, which only a batch hides. */
-	BUCKETS_AHEAD_WORDS = 32,
-	BATCH_WORDS = 192,
-	CACHED_BUCKETS = 1 << 12,
-	CACHED_INFOS = 1 << 15,
-	/* The lane's words come from another core's cache. */
-	PREFETCH_WORDS = 128,
-};
-
-/* The process can change its lanes at any time, so each word is read once. */
-#define READ_WORD(pointer) __atomic_load_n(pointer, __ATOMIC_RELAXED)
+#include "collector/accounting/ledger_records.h"
 
 static void uncount_sample(struct ledger *ledger, uint64_t address)
 {
@@ -43,7 +27,7 @@ static NOINLINE void note_old_block_freed(struct ledger *ledger, const struct bl
 }
 
 /* The block has just left the table. */
-ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, uint64_t address, bool is_plain)
+ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, uint64_t address)
 {
 	bool temporary = ledger->latest_blocks.items[block_lane(block)] == address;
 	uint32_t age_ms = ledger->births.now - block->birth;
@@ -52,16 +36,16 @@ ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, u
 		age_ms = 0;
 	}
 	event_queue_add(&ledger->events, EVENT_TYPE_FREE + temporary, block->info, age_ms);
-	if (!is_plain && ledger->filter)
+	if (ledger->filter)
 		uncount_sample(ledger, address);
-	if (!is_plain && ledger->figures.is_on)
+	if (ledger->figures.is_on)
 		script_figures_note_free(&ledger->figures, block);
 }
 
 static void release_block(struct ledger *ledger, struct block *block)
 {
 	block_table_remove(&ledger->blocks, block);
-	note_free(ledger, block, block_address(block), false);
+	note_free(ledger, block, block_address(block));
 }
 
 static NOINLINE void release_slowly(struct ledger *ledger, uint64_t address)
@@ -88,11 +72,11 @@ static void take_sized_release(struct ledger *ledger, struct ledger_thread *thre
 	thread->latest_sized_free = address;
 }
 
-ALWAYS_INLINE void release(struct ledger *ledger, uint64_t address, bool is_plain)
+ALWAYS_INLINE void release(struct ledger *ledger, uint64_t address)
 {
 	const struct block *block = block_table_try_take(&ledger->blocks, address);
 	if (LIKELY(block))
-		note_free(ledger, block, address, is_plain);
+		note_free(ledger, block, address);
 	else
 		release_slowly(ledger, address);
 }
@@ -100,7 +84,7 @@ ALWAYS_INLINE void release(struct ledger *ledger, uint64_t address, bool is_plai
 static NOINLINE void finish_release(struct ledger *ledger, struct ledger_thread *thread, bool released)
 {
 	if (released && thread->releasing_block)
-		release(ledger, thread->releasing_block, false);
+		release(ledger, thread->releasing_block);
 	thread->releasing_block = thread->moving_bytes = 0;
 }
 
@@ -143,16 +127,16 @@ ALWAYS_INLINE uint32_t find_info(struct ledger *ledger, const struct ledger_thre
 }
 
 ALWAYS_INLINE void allocate(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t size,
-			    uint32_t trace, enum wire_op op, bool is_plain)
+			    uint32_t trace, enum wire_op op)
 {
 	uint32_t index = find_info(ledger, thread, size, trace, op);
 	struct block *block = block_table_try_add(&ledger->blocks, address);
 	if (UNLIKELY(!block))
 		block = add_block_slowly(ledger, address);
 	*block = (struct block){ block_key(address, thread->first_lane), index, ledger->births.now };
-	ledger->latest_blocks.items[thread->first_lane] = !is_plain && ledger->filter ? 0 : address;
+	ledger->latest_blocks.items[thread->first_lane] = ledger->filter ? 0 : address;
 	event_queue_add(&ledger->events, EVENT_TYPE_ALLOCATION, index, 0);
-	if (!is_plain && ledger->figures.is_on)
+	if (ledger->figures.is_on)
 		script_figures_note_allocation(&ledger->figures, block);
 }
 
@@ -168,8 +152,8 @@ static NOINLINE void map(struct ledger *ledger, struct ledger_thread *thread, en
 		mapping_table_remove(&ledger->mappings, address, bytes);
 }
 
-ALWAYS_INLINE bool take_with_frames(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
-				    const uint64_t *words, bool is_plain)
+static NOINLINE bool take_with_frames(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
+				      const uint64_t *words)
 {
 	size_t count = wire_head_more_words(head);
 	uint64_t address = wire_head_value(head);
@@ -199,46 +183,25 @@ ALWAYS_INLINE bool take_with_frames(struct ledger *ledger, struct ledger_thread 
 		}
 		finish_release(ledger, thread, true);
 	}
-	allocate(ledger, thread, address, size, trace, op, is_plain);
+	allocate(ledger, thread, address, size, trace, op);
 	return true;
 }
 
-/* A block that is freed by the very next record need not enter the table. */
-ALWAYS_INLINE void allocate_and_free(struct ledger *ledger, struct ledger_thread *thread, uint64_t address,
-				     uint64_t size, uint32_t trace, enum wire_op op)
+ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t address, uint64_t word)
 {
-	uint32_t index = find_info(ledger, thread, size, trace, op);
-	ledger->latest_blocks.items[thread->first_lane] = address;
-	event_queue_add(&ledger->events, EVENT_TYPE_ALLOCATION, index, 0);
-	event_queue_add(&ledger->events, EVENT_TYPE_TEMPORARY_FREE, index, 0);
-}
-
-/* `pos` is just past the head. Returns the next record, or NULL. */
-ALWAYS_INLINE const uint64_t *take_numbered(struct ledger *ledger, struct ledger_thread *thread, uint64_t address,
-					    const uint64_t *pos, const uint64_t *end, bool is_plain)
-{
-	if (UNLIKELY(pos == end) || UNLIKELY(!address))
-		return NULL;
-	uint64_t word = READ_WORD(pos++);
-	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
-		return NULL;
+	if (UNLIKELY(!address) || UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
+		return false;
 	struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
-	if (UNLIKELY(stack->script_id != thread->script_id) &&
+	if (stack->script_id != thread->script_id &&
 	    !numbered_stack_update(stack, thread->script, &ledger->scripts, &ledger->stacks))
-		return NULL;
-	if (UNLIKELY(wire_numbered_op(word) >= WIRE_REALLOC)) {
+		return false;
+	if (wire_numbered_op(word) >= WIRE_REALLOC) {
 		if (wire_numbered_op(word) != WIRE_REALLOC)
-			return NULL;
+			return false;
 		finish_release(ledger, thread, true);
 	}
-	if (is_plain && LIKELY(pos < end) && READ_WORD(pos) == wire_head(WIRE_FREE, 0, address) &&
-	    LIKELY(block_home_lacks(block_table_home(&ledger->blocks, address)))) {
-		allocate_and_free(ledger, thread, address, wire_numbered_size(word), stack->trace,
-				  wire_numbered_op(word));
-		return pos + 1;
-	}
-	allocate(ledger, thread, address, wire_numbered_size(word), stack->trace, wire_numbered_op(word), is_plain);
-	return pos;
+	allocate(ledger, thread, address, wire_numbered_size(word), stack->trace, wire_numbered_op(word));
+	return true;
 }
 
 static bool take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
@@ -251,12 +214,11 @@ static bool take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 }
 
 /* Takes a whole record of any type but a free without a size, a numbered allocation, a ticket or a wrap. */
-static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint64_t head,
-				const uint64_t *words)
+static bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
 {
 	enum wire_op op = wire_head_op(head);
 	if (LIKELY(op <= WIRE_REMAP))
-		return take_with_frames(ledger, thread, head, words, false);
+		return take_with_frames(ledger, thread, head, words);
 	if (op == WIRE_FREE || (op == WIRE_RELEASE_BEGIN && wire_head_more_words(head)))
 		take_sized_release(ledger, thread, op, wire_head_value(head), READ_WORD(words));
 	else if (op == WIRE_RELEASE_BEGIN)
@@ -268,135 +230,18 @@ static NOINLINE bool take_other(struct ledger *ledger, struct ledger_thread *thr
 	return true;
 }
 
-/* Whether a head has this operation and this many more words. */
-ALWAYS_INLINE bool head_is(uint64_t head, enum wire_op op, size_t more_words)
+bool ledger_take_record(struct ledger *ledger, struct record_stream *stream)
 {
-	return (uint16_t)head == wire_head(op, more_words, 0);
-}
-
-ALWAYS_INLINE bool ends_run(uint64_t head)
-{
-	return wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP;
-}
-
-/* This and the next function only warm the cache, so records that are wrong or that change do no harm. */
-ALWAYS_INLINE const uint64_t *prefetch_bucket(const struct ledger *ledger, const uint64_t *record, const uint64_t *end)
-{
-	if (UNLIKELY(record >= end))
-		return record;
-	uint64_t head = READ_WORD(record);
-	const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
-	__builtin_prefetch(bucket, 1);
-	__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
-	return record + 1 + wire_head_more_words(head);
-}
-
-static void prefetch_infos(const struct ledger *ledger, const struct record_stream *stream, const uint64_t *pause)
-{
-	const struct ledger_thread *thread = stream->thread;
-	const uint32_t *heads[BATCH_WORDS / 2];
-	size_t count = 0;
-	uint64_t head;
-	for (const uint64_t *pos = stream->pos; pos + 1 < pause; pos += 1 + wire_head_more_words(head)) {
-		if (UNLIKELY(ends_run(head = READ_WORD(pos)))) {
-			if (!stream->is_mixed || wire_head_value(head) >= ledger->threads.count)
-				break;
-			thread = ledger->threads.items[wire_head_value(head)];
-		}
-		uint64_t word = READ_WORD(pos + 1);
-		if (!head_is(head, WIRE_NUMBERED, 1) || wire_numbered_stack(word) >= thread->numbers.count)
-			continue;
-		heads[count] = info_table_head(&ledger->infos, wire_numbered_size(word) | thread->name_key,
-					       thread->numbers.items[wire_numbered_stack(word)].trace);
-		__builtin_prefetch(heads[count++]);
-	}
-	/* Loads that nothing waits for. Measured, prefetches this close together mostly have no effect. */
-	for (size_t i = 0; i < count; i++)
-		(void)*(volatile const uint64_t *)&ledger->infos.items[*heads[i]].key;
-}
-
-enum take_result { TAKE_MALFORMED, TAKE_ENDED_RUN, TAKE_PAUSED };
-
-ALWAYS_INLINE enum take_result take_records(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
-					    bool is_plain, bool prefetches)
-{
-	struct ledger_thread *thread = stream->thread;
-	const uint64_t *pos = stream->pos, *end = stream->end, *ahead = MAX(pos, stream->prefetched);
-	while (prefetches && ahead < end && ahead - pos < BUCKETS_AHEAD_WORDS)
-		ahead = prefetch_bucket(ledger, ahead, end);
-	while (pos < pause) {
-		uint64_t head = READ_WORD(pos++);
-		if (prefetches)
-			ahead = prefetch_bucket(ledger, ahead, end);
-		if (UNLIKELY(ledger->events.count >= QUEUE_EVENTS))
-			ledger_settle(ledger);
-		if (head_is(head, WIRE_FREE, 0)) {
-			release(ledger, wire_head_value(head), is_plain);
-		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
-			const uint64_t *next = pos + 1;
-			__builtin_prefetch(pos + PREFETCH_WORDS);
-			if (UNLIKELY(!(pos = take_numbered(ledger, thread, wire_head_value(head), pos, end, is_plain))))
-				return TAKE_MALFORMED;
-			if (prefetches && pos != next)
-				ahead = prefetch_bucket(ledger, ahead, end);
-		} else if (ends_run(head)) {
-			if (!stream->is_mixed) {
-				stream->pos = pos - 1;
-				return TAKE_ENDED_RUN;
-			}
-			if (UNLIKELY(!head_is(head, WIRE_TICKET, 0) || wire_head_value(head) >= ledger->threads.count))
-				return TAKE_MALFORMED;
-			thread = ledger->threads.items[wire_head_value(head)];
-		} else {
-			__builtin_prefetch(pos + PREFETCH_WORDS);
-			if (wire_head_more_words(head) > (size_t)(end - pos) || !take_other(ledger, thread, head, pos))
-				return TAKE_MALFORMED;
-			pos += wire_head_more_words(head);
-			if (is_plain && UNLIKELY(ledger->figures.is_on))
-				break;
-		}
-	}
-	stream->thread = thread;
-	stream->pos = pos;
-	stream->prefetched = ahead;
-	return TAKE_PAUSED;
-}
-
-static NOINLINE enum take_result take_any_records(struct ledger *ledger, struct record_stream *stream,
-						  const uint64_t *pause, bool prefetches)
-{
-	return take_records(ledger, stream, pause, false, prefetches);
-}
-
-static NOINLINE enum take_result take_plain_records(struct ledger *ledger, struct record_stream *stream,
-						    const uint64_t *pause)
-{
-	return take_records(ledger, stream, pause, true, false);
-}
-
-static NOINLINE enum take_result take_plain_records_prefetching(struct ledger *ledger, struct record_stream *stream,
-								const uint64_t *pause)
-{
-	return take_records(ledger, stream, pause, true, true);
-}
-
-bool ledger_take(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
-{
-	enum take_result result = TAKE_PAUSED;
-	stream->prefetched = stream->pos;
-	while (result == TAKE_PAUSED && stream->pos < pause) {
-		const uint64_t *batch_end = pause;
-		if (ledger->infos.busy_count >= CACHED_INFOS) {
-			batch_end = stream->pos + MIN(pause - stream->pos, BATCH_WORDS);
-			prefetch_infos(ledger, stream, batch_end);
-		}
-		bool prefetches = ledger->blocks.mask >= CACHED_BUCKETS;
-		if (ledger->filter || ledger->figures.is_on)
-			result = take_any_records(ledger, stream, batch_end, prefetches);
-		else if (prefetches)
-			result = take_plain_records_prefetching(ledger, stream, batch_end);
-		else
-			result = take_plain_records(ledger, stream, batch_end);
-	}
-	return result != TAKE_MALFORMED;
+	const uint64_t *pos = stream->pos;
+	uint64_t head = READ_WORD(pos++);
+	size_t count = wire_head_more_words(head);
+	if (UNLIKELY(count > (size_t)(stream->end - pos)))
+		return false;
+	stream->pos = pos + count;
+	if (head_is(head, WIRE_NUMBERED, 1))
+		return take_numbered(ledger, stream->thread, wire_head_value(head), READ_WORD(pos));
+	if (!head_is(head, WIRE_FREE, 0))
+		return take_other(ledger, stream->thread, head, pos);
+	release(ledger, wire_head_value(head));
+	return true;
 }

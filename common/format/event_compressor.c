@@ -206,6 +206,25 @@ ALWAYS_INLINE const uint8_t *take_match(struct parse *parse, const uint8_t *line
 	return newlines ? match.end - __builtin_clzll(newlines) / 8 : next_line(match.end - 3, parse->search_end);
 }
 
+/* Takes pairs of an allocation and its temporary free, which are most lines where searching fails, with one look for
+ * the end of a line. Returns the last line that it took, or `previous`. */
+ALWAYS_INLINE const uint8_t *take_pairs(struct parse *parse, const uint8_t *previous, const uint8_t *line,
+					size_t *count, size_t most_count)
+{
+	for (; *count + 2 <= most_count && line < parse->search_end && line >= parse->done; *count += 2) {
+		uint64_t word = word_at(line + 1), newlines = newlines_at(line + 1);
+		size_t bytes = __builtin_ctzll(newlines | UINT64_C(1) << 63) / 8; /* Of the space and the id. */
+		const uint8_t *second = line + bytes + 2, *end = second + 1 + bytes;
+		if (bytes < USEFUL_MATCH_BYTES || (word ^ word_at(second + 1)) << (64 - 8 * bytes) ||
+		    memcmp(end, " 1\n", 3) != 0)
+			break;
+		add_sequence(parse, second + 1, (struct match){ end, bytes + 2 });
+		previous = second;
+		line = end + 3;
+	}
+	return previous;
+}
+
 static void find_matches(struct parse *shared)
 {
 	struct parse parse = *shared;
@@ -230,6 +249,8 @@ static void find_matches(struct parse *shared)
 		if (end > line + USEFUL_MATCH_BYTES && line >= parse.done)
 			add_sequence(&parse, line + 1, (struct match){ end, line - previous });
 		previous = line;
+		if (end > line + USEFUL_MATCH_BYTES && end[0] == ' ' && doubt == MOST_DOUBT)
+			previous = take_pairs(&parse, previous, end + 3, &skipped, MOST_DOUBT / DOUBT_PER_SKIPPED_LINE);
 	}
 	parse.compressor->doubt = doubt;
 	parse.literal = mempcpy(parse.literal, parse.done, parse.end - parse.done);

@@ -23,16 +23,14 @@ static inline char *write_hex_field(char *out, uint64_t value)
 
 /* The id of an allocation info, formatted once so that each event copies it with one move. */
 struct event_id {
-	uint64_t digits; /* The last in the highest byte, with zero bytes below the first. */
+	uint64_t digits; /* The first in the lowest byte, with zero bytes above the last. */
 };
 
 static inline struct event_id event_id_make(uint32_t info)
 {
 	struct event_id id = { 0 };
-	int shift = 56;
 	do {
-		id.digits |= (uint64_t) "0123456789abcdef"[info & 15] << shift;
-		shift -= 8;
+		id.digits = id.digits << 8 | (uint8_t) "0123456789abcdef"[info & 15];
 	} while (info >>= 4);
 	return id;
 }
@@ -44,22 +42,21 @@ enum { EVENT_MOST_BYTES = 14 };
 /* A table in place of branches, since the types come in no order that a processor could predict. */
 static const struct event_form {
 	char start[2], ending[4];
-	uint8_t bytes; /* With the longest id. */
+	uint8_t bytes; /* With an id of one digit. */
 	int8_t sign;   /* Of its change to the live bytes. */
-} event_forms[EVENT_TYPES] = { { { EVENT_ALLOCATION, ' ' }, "\n", 11, 1 },
-			       { { EVENT_FREE, ' ' }, "\n", 11, -1 },
-			       { { EVENT_FREE, ' ' }, " 1\n", 13, -1 } };
+} event_forms[EVENT_TYPES] = { { { EVENT_ALLOCATION, ' ' }, "\n", 4, 1 },
+			       { { EVENT_FREE, ' ' }, "\n", 4, -1 },
+			       { { EVENT_FREE, ' ' }, " 1\n", 6, -1 } };
 
 /* Returns the record's end. It may scribble past that, within EVENT_MOST_BYTES of `out`. */
 ALWAYS_INLINE char *event_write(char *out, enum event_type type, struct event_id id)
 {
 	const struct event_form *form = &event_forms[type];
-	size_t padding_bits = __builtin_ctzll(id.digits) & 56;
-	uint64_t digits = htole64(id.digits >> padding_bits);
+	uint64_t digits = htole64(id.digits);
 	memcpy(out, form->start, sizeof form->start);
 	memcpy(out + sizeof form->start, &digits, sizeof digits);
-	out -= padding_bits / 8;
-	memcpy(out + sizeof form->start + sizeof digits, form->ending, sizeof form->ending);
+	out += (63U ^ __builtin_clzll(id.digits)) / 8;
+	memcpy(out + sizeof form->start + 1, form->ending, sizeof form->ending);
 	return out + form->bytes;
 }
 

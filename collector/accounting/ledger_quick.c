@@ -1,0 +1,194 @@
+/* The collector's hot path: the loop over a stream's records.
+ *
+ * The usual allocation and the usual free are taken by a loop that calls nothing, and so keeps its values in registers.
+ * It stops at any other record before it has changed anything, and leaves that one to ledger_events.c. */
+#include "collector/accounting/ledger_records.h"
+
+enum {
+	/* Once a table outgrows the cache, what a later record needs of it is fetched with each record that is taken,
+	 * so that waiting overlaps working. An info takes two loads in a row, and so a longer lead. */
+	BUCKET_LEAD_WORDS = 32,
+	INFO_LEAD_WORDS = 96,
+	CACHED_BUCKETS = 1 << 12,
+	CACHED_INFOS = 1 << 15,
+	/* The lane's words come from another core's cache. */
+	PREFETCH_WORDS = 128,
+};
+
+ALWAYS_INLINE bool ends_run(uint64_t head)
+{
+	return wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP;
+}
+
+ALWAYS_INLINE bool changes_lane(const struct ledger *ledger, const struct record_stream *stream, uint64_t head)
+{
+	return head_is(head, WIRE_TICKET, 0) && stream->is_mixed && wire_head_value(head) < ledger->threads.count;
+}
+
+enum prefetching { PREFETCH_NOTHING, PREFETCH_BUCKETS, PREFETCH_INFOS };
+
+/* Fetches the head of this record's info, and the info to which an earlier record's head leads. */
+ALWAYS_INLINE void prefetch_info(struct ledger *ledger, const struct ledger_thread *thread, uint64_t word)
+{
+	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
+		return;
+	const struct info_table *infos = &ledger->infos;
+	uint64_t *hash =
+		&ledger->coming_infos.hashes[ledger->coming_infos.count++ % ARRAY_LENGTH(ledger->coming_infos.hashes)];
+	__builtin_prefetch(&infos->items[infos->heads[*hash >> infos->shift]], 1);
+	*hash = info_hash(wire_numbered_size(word) | thread->name_key,
+			  thread->numbers.items[wire_numbered_stack(word)].trace);
+	__builtin_prefetch(&infos->heads[*hash >> infos->shift]);
+}
+
+/* Returns the next record. It only warms the cache, so records that are wrong or that change do no harm. */
+ALWAYS_INLINE const uint64_t *prefetch_record(struct ledger *ledger, struct record_stream *stream,
+					      const uint64_t *record, enum prefetching prefetching)
+{
+	if (prefetching == PREFETCH_NOTHING || UNLIKELY(record >= stream->end))
+		return record;
+	uint64_t head = READ_WORD(record);
+	if (prefetching == PREFETCH_BUCKETS || ledger->blocks.mask >= CACHED_BUCKETS) {
+		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
+		__builtin_prefetch(bucket, 1);
+		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
+	}
+	if (prefetching == PREFETCH_INFOS && head_is(head, WIRE_NUMBERED, 1) && record + 1 < stream->end)
+		prefetch_info(ledger, stream->thread_ahead, READ_WORD(record + 1));
+	else if (prefetching == PREFETCH_INFOS && changes_lane(ledger, stream, head))
+		stream->thread_ahead = ledger->threads.items[wire_head_value(head)];
+	return record + 1 + wire_head_more_words(head);
+}
+
+/* 0 unless the stack is up to date, the call is no realloc, and the info is the first under its hash. */
+ALWAYS_INLINE uint32_t try_to_find_info(const struct ledger *ledger, const struct ledger_thread *thread, uint64_t word)
+{
+	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count) ||
+	    UNLIKELY(wire_numbered_op(word) >= WIRE_REALLOC))
+		return 0;
+	const struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
+	uint64_t key = wire_numbered_size(word) | thread->name_key;
+	uint32_t index = *info_table_head(&ledger->infos, key, stack->trace);
+	const struct info *info = &ledger->infos.items[index];
+	if (UNLIKELY(stack->script_id != thread->script_id) || UNLIKELY(info->key != key) ||
+	    UNLIKELY(info->trace != stack->trace))
+		return 0;
+	if (!index)
+		__builtin_unreachable();
+	return index;
+}
+
+/* Takes records that start before `pause`, which is at least two words before the stream's end, and at most
+ * QUEUE_EVENTS words on. */
+ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
+				enum prefetching prefetching)
+{
+	const struct ledger_thread *thread = stream->thread;
+	const uint64_t *pos = stream->pos, *ahead = stream->ahead;
+	struct queued_event *event = &ledger->events.items[ledger->events.count];
+	do {
+		ahead = prefetch_record(ledger, stream, ahead, prefetching);
+		uint64_t head = READ_WORD(pos), address = wire_head_value(head);
+		if (head_is(head, WIRE_FREE, 0)) {
+			struct block_home home = block_table_home(&ledger->blocks, address);
+			const struct block *block = block_home_try_find(home, address);
+			if (UNLIKELY(!block) || UNLIKELY(block->birth < ledger->births.recent))
+				break;
+			block_table_take_found(&ledger->blocks, home);
+			bool is_temporary = ledger->latest_blocks.items[block_lane(block)] == address;
+			*event++ = queued_event_make(EVENT_TYPE_FREE + is_temporary, block->info,
+						     ledger->births.now - block->birth);
+			pos++;
+		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
+			__builtin_prefetch(pos + PREFETCH_WORDS);
+			uint32_t index = try_to_find_info(ledger, thread, READ_WORD(pos + 1));
+			struct block_home home = block_table_home(&ledger->blocks, address);
+			if (UNLIKELY(!index) || UNLIKELY(!address) || UNLIKELY(!block_home_lacks(home)))
+				break;
+			event[0] = queued_event_make(EVENT_TYPE_ALLOCATION, index, 0);
+			/* A block that is freed by the very next record need not enter the table. */
+			if (READ_WORD(pos + 2) == head - wire_head(WIRE_NUMBERED, 1, 0) + wire_head(WIRE_FREE, 0, 0)) {
+				*++event = queued_event_make(EVENT_TYPE_TEMPORARY_FREE, index, 0);
+				pos++;
+				ahead = prefetch_record(ledger, stream, ahead, prefetching);
+			} else {
+				struct block *block = block_table_try_add_at(&ledger->blocks, home);
+				if (UNLIKELY(!block))
+					break;
+				*block = (struct block){ block_key(address, thread->first_lane), index,
+							 ledger->births.now };
+			}
+			ledger->latest_blocks.items[thread->first_lane] = address;
+			event++;
+			pos += 2;
+		} else if (changes_lane(ledger, stream, head)) {
+			thread = stream->thread = ledger->threads.items[address];
+			pos++;
+		} else {
+			break;
+		}
+	} while (pos < pause);
+	stream->pos = pos;
+	stream->ahead = ahead;
+	ledger->events.count = event - ledger->events.items;
+}
+
+static NOINLINE void take_cached(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
+{
+	take_quickly(ledger, stream, pause, PREFETCH_NOTHING);
+}
+
+static NOINLINE void take_with_many_blocks(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
+{
+	take_quickly(ledger, stream, pause, PREFETCH_BUCKETS);
+}
+
+static NOINLINE void take_with_many_infos(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
+{
+	take_quickly(ledger, stream, pause, PREFETCH_INFOS);
+}
+
+ALWAYS_INLINE bool take_stream(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
+			       enum prefetching prefetching, __typeof__(take_cached) *take_usual)
+{
+	ptrdiff_t lead_words = prefetching == PREFETCH_INFOS ? INFO_LEAD_WORDS : BUCKET_LEAD_WORDS;
+	while (stream->pos < pause) {
+		const uint64_t *pos = stream->pos;
+		if (UNLIKELY(ledger->events.count >= QUEUE_EVENTS))
+			ledger_settle(ledger);
+		while (prefetching != PREFETCH_NOTHING && stream->ahead - pos < lead_words &&
+		       stream->ahead < stream->end)
+			stream->ahead = prefetch_record(ledger, stream, stream->ahead, prefetching);
+		uint64_t head = READ_WORD(pos);
+		if ((head_is(head, WIRE_FREE, 0) || head_is(head, WIRE_NUMBERED, 1)) && !ledger->filter &&
+		    !ledger->figures.is_on && stream->end - pos > 2) {
+			ptrdiff_t words = MIN(pause - pos, stream->end - pos - 2);
+			const uint64_t *quick_end = pos + MIN(words, QUEUE_EVENTS);
+			take_usual(ledger, stream, quick_end);
+			if (stream->pos >= quick_end)
+				continue;
+			head = READ_WORD(stream->pos);
+		}
+		if (LIKELY(!ends_run(head))) {
+			if (!ledger_take_record(ledger, stream))
+				return false;
+		} else if (changes_lane(ledger, stream, head)) {
+			stream->thread = ledger->threads.items[wire_head_value(head)];
+			stream->pos++;
+		} else {
+			return !stream->is_mixed;
+		}
+	}
+	return true;
+}
+
+bool ledger_take(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
+{
+	stream->ahead = stream->pos;
+	stream->thread_ahead = stream->thread;
+	if (ledger->infos.busy_count >= CACHED_INFOS)
+		return take_stream(ledger, stream, pause, PREFETCH_INFOS, take_with_many_infos);
+	if (ledger->blocks.mask >= CACHED_BUCKETS)
+		return take_stream(ledger, stream, pause, PREFETCH_BUCKETS, take_with_many_blocks);
+	return take_stream(ledger, stream, pause, PREFETCH_NOTHING, take_cached);
+}
