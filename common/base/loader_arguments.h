@@ -10,6 +10,20 @@ static inline bool loader_is_musls(const char *path)
 	return strncmp(slash ? slash + 1 : path, "ld-musl", strlen("ld-musl")) == 0;
 }
 
+/* glibc before 2.17 would reject our library, and the program would not start. Its loader is a link to a file that
+ * has the version in its name; this takes where the link leads. */
+static inline bool loader_is_too_old(const char *target)
+{
+	enum { OLDEST_MINOR = 17 };
+	const char *slash = strrchr(target, '/'), *name = slash ? slash + 1 : target;
+	if (strncmp(name, "ld-2.", strlen("ld-2.")) != 0)
+		return false;
+	unsigned minor = 0;
+	for (name += strlen("ld-2."); *name >= '0' && *name <= '9'; name++)
+		minor = 10 * minor + (unsigned)(*name - '0');
+	return minor < OLDEST_MINOR;
+}
+
 /* Returns the word that names the program to run, or NULL. */
 static inline const char *loader_find_program(char *const *command)
 {

@@ -60,6 +60,9 @@ static enum program_type type_of_elf(Elf *elf, int fd)
 	char loader[PATH_MAX] = "";
 	if (pread(fd, loader, MIN(segment.p_filesz, sizeof loader - 1), segment.p_offset) <= 0)
 		return PROGRAM_UNKNOWN;
+	char target[PATH_MAX] = "";
+	if (readlink(loader, target, sizeof target - 1) > 0 && loader_is_too_old(target))
+		return PROGRAM_OLD_GLIBC;
 	return loader_is_musls(loader) ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
 }
 
@@ -154,6 +157,8 @@ bool program_can_load_library(const struct program *program, const char *name, s
 			    name);
 	case PROGRAM_MUSL:
 		return program_can_load_musl_library(name, err);
+	case PROGRAM_OLD_GLIBC:
+		return fail(err, "%s has a glibc too old for heaptrack's library; run it on 2.28 or later", name);
 	case PROGRAM_32_BIT:
 		return fail(err, "%s is a 32-bit program, and heaptrack's library is 64-bit; use a 64-bit build of it",
 			    name);

@@ -11,6 +11,7 @@ enum program_type {
 	PROGRAM_DYNAMIC, /* Dynamically linked with glibc, for our machine. */
 	PROGRAM_STATIC,
 	PROGRAM_MUSL, /* Dynamically linked with musl, for our machine. */
+	PROGRAM_OLD_GLIBC,
 	PROGRAM_32_BIT,
 	PROGRAM_OTHER_MACHINE,
 };

@@ -49,6 +49,11 @@ static bool uses_musl(enum executable_type type)
 	return (type == EXECUTABLE_OTHER_LIBC) != LIBC_IS_MUSL;
 }
 
+static bool can_load_us(enum executable_type type)
+{
+	return type != EXECUTABLE_FOREIGN && type != EXECUTABLE_OLD_GLIBC;
+}
+
 static void note_unrecorded(const char *path, const char *reason)
 {
 	enum { SHOWN_BYTES = 200 };
@@ -119,7 +124,7 @@ static int run_recorded(struct launch *launch, char *const *environment)
 	launch->uses_musl = uses_musl(type);
 	if (type == EXECUTABLE_OTHER_LIBC)
 		state = environment_inspect(environment, launch->uses_musl);
-	bool loadable = type != EXECUTABLE_FOREIGN && library_is_readable(launch->uses_musl);
+	bool loadable = can_load_us(type) && library_is_readable(launch->uses_musl);
 	const char *name = name_of(launch);
 	if (state == ENVIRONMENT_FOREIGN)
 		note_unrecorded(name, "it belongs to another heaptrack's recording");
@@ -127,6 +132,8 @@ static int run_recorded(struct launch *launch, char *const *environment)
 		note_unrecorded(name, "it is static; link it dynamically");
 	else if (type == EXECUTABLE_FOREIGN)
 		note_unrecorded(name, "it is 32-bit or for another processor; use a 64-bit build for this one");
+	else if (type == EXECUTABLE_OLD_GLIBC)
+		note_unrecorded(name, "its glibc is too old; run it on 2.28 or later");
 	else if (!loadable && launch->uses_musl && library_is_readable(false))
 		note_unrecorded(
 			name,
@@ -288,7 +295,7 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 	}
 	/* A loader gives up on the library's other build. */
 	enum executable_type shell = executable_inspect(AT_FDCWD, "/bin/sh", false, NULL);
-	if (shell == EXECUTABLE_OTHER_LIBC || shell == EXECUTABLE_FOREIGN)
+	if (shell == EXECUTABLE_OTHER_LIBC || !can_load_us(shell))
 		take_library_out_of_environ();
 	bool in_own_process, for_musl = uses_musl(shell);
 	if (!command || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
@@ -308,7 +315,7 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 	if (state != ENVIRONMENT_PLAIN)
 		return command;
 	size_t bytes = environment_command_room(command);
-	char *room = bytes < max_argument_bytes && shell != EXECUTABLE_FOREIGN && library_is_readable(for_musl)
+	char *room = bytes < max_argument_bytes && can_load_us(shell) && library_is_readable(for_musl)
 			     ? scratch_take(scratch, bytes)
 			     : NULL;
 	if (room && environment_prefix_command(command, for_musl, room))

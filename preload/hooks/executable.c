@@ -39,6 +39,19 @@ static enum executable_type type_for_loader(const char *path)
 	return loader_is_musls(path) == LIBC_IS_MUSL ? EXECUTABLE_LOADS_US : EXECUTABLE_OTHER_LIBC;
 }
 
+/* Overwrites the path. A processor without readlink came after such versions, and readlinkat is not known to pass the
+ * seccomp filters that we have inherited. */
+static bool links_to_old_loader(char path[FIRST_LINE_BYTES] UNUSED)
+{
+#ifdef SYS_readlink
+	long length = SYSCALL(SYS_readlink, path, path, FIRST_LINE_BYTES - 1);
+	path[MAX(length, 0)] = '\0';
+	return loader_is_too_old(path);
+#else
+	return false;
+#endif
+}
+
 static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 {
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != MACHINE_ELF)
@@ -53,7 +66,8 @@ static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 		if (segment.p_type != PT_INTERP)
 			continue;
 		SYSCALL(SYS_pread64, fd, loader, sizeof loader - 1, segment.p_offset);
-		return type_for_loader(loader);
+		enum executable_type type = type_for_loader(loader);
+		return links_to_old_loader(loader) ? EXECUTABLE_OLD_GLIBC : type;
 	}
 	return dynamic_offset && has_soname(fd, dynamic_offset) ? EXECUTABLE_LOADER : EXECUTABLE_STATIC;
 }

@@ -10,6 +10,7 @@ enum executable_type {
 	EXECUTABLE_STATIC,
 	EXECUTABLE_LOADER,  /* ld.so itself. executable_inspect() judges the program that it is given instead. */
 	EXECUTABLE_FOREIGN, /* For another processor, or 32-bit. */
+	EXECUTABLE_OLD_GLIBC,
 };
 
 /* An empty path stands for `folder_fd` itself. With `search`, a bare name is looked up in PATH. */

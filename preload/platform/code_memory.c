@@ -7,10 +7,15 @@
 /* Faults on small offsets from a null pointer must stay faults. */
 enum { LOWEST_ADDRESS = 1 << 20 };
 
+/* The address is only a hint. With MAP_FIXED_NOREPLACE, early releases of Linux 4.18 replace a mapping that begins
+ * further on in the range. */
 static void *map_at(uintptr_t address, size_t bytes)
 {
-	long start = SYSCALL(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED_NOREPLACE : 0), -1);
+	long start = SYSCALL(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	if (start >= 0 && address && (uintptr_t)start != address) {
+		system_release((void *)start, bytes);
+		return NULL;
+	}
 	return start < 0 ? NULL : (void *)start;
 }
 

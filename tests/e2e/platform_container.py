@@ -48,3 +48,10 @@ def test_launch_with_the_library_shared():
 def test_launch_without_the_library_runs_unrecorded():
     process = h.record(*bare_root.entering(*APART), bare_root.build("peak.c")).succeeds()
     assert process.out == "OK\n" and "peak is not recorded: it cannot read heaptrack's library" in process.err
+
+
+def test_32_bit_child_runs_without_the_library():
+    Path("exits.c").write_text('void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(7)); }')
+    program = h.build("exits.c", "-m32", "-nostdlib", "-static", folder=Path())
+    process = h.record("sh", "-c", f"{program}; echo $?").succeeds()
+    assert process.out == "7\n" and "exits is not recorded: it is 32-bit" in process.err

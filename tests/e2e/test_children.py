@@ -1,5 +1,7 @@
 """A process tree is followed, each program into a file of its own."""
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -105,6 +107,18 @@ def test_setuid_child_runs_and_is_mentioned():
         pytest.skip("setuid has no effect here")
     process = h.record("bash", "-c", f"{program}; true").succeeds()
     assert process.out == "OK\n" and "peak is not recorded: it may be setuid" in process.err
+
+
+def test_child_with_too_old_a_glibc_is_left_alone():
+    """The version is told by the name of the loader's file."""
+    loader = re.search(r"interpreter: (.*)]", h.run("readelf", "-l", h.build("peak.c")))[1]
+    shutil.copy(loader, "ld-2.12.so")
+    Path("loader").symlink_to("ld-2.12.so")
+    program = h.build("peak.c", "-Wl,--dynamic-linker=./loader")
+    process = h.record("sh", "-c", f"{program} && true").succeeds()
+    assert process.out == "OK\n" and "peak is not recorded: its glibc is too old" in process.err
+    process = h.record(program, flags=["--best-effort"]).succeeds()
+    assert process.out == "OK\n" and "too old" in process.err
 
 
 def test_wrapper_of_a_static_program_is_a_failure():
