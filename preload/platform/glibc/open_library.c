@@ -25,8 +25,7 @@ static const struct link_map *open_by_name(const char *name)
 const struct link_map *libc_open_library(const char *name, const char **problem)
 {
 	char beside_us[64] = "$ORIGIN/lib/";
-	size_t length = strlen(beside_us);
-	memcpy(beside_us + length, name, MIN(strlen(name), sizeof beside_us - length - 1));
+	strncat(beside_us, name, sizeof beside_us - strlen(beside_us) - 1);
 	const struct link_map *map = open_by_name(name) ?: open_by_name(beside_us) ?: open_by_name(name);
 	if (!map)
 		*problem = (dlerror ? dlerror() : NULL) ?: "it is missing, or needs a newer glibc";
