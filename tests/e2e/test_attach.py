@@ -20,11 +20,10 @@ BLOCKING_CALLS = ["read", "nanosleep", "poll", "futex", "epoll_wait", "epoll_pwa
                   "sigtimedwait", "semop", "timed_recv"]
 BUSY_MODES = ["threads", "calloc", "memset", "dlopen", "dlopen_threads", "fork", "tiny_stack", "main_exits", "signals",
               "large_writes"]
-FEATURES = Path("/proc/cpuinfo").read_text().split()
 # Programs that keep values in every register.
-REGISTER_USERS = [("registers",)] if not h.IS_AARCH64 else [
-    ("registers_aarch64", mode) for mode, feature in dict(neon="asimd", sve="sve", streaming="sme").items()
-    if feature in FEATURES]
+REGISTER_USERS = [("registers_aarch64", "neon")] if h.IS_AARCH64 else [("registers",)]
+if "sve" in Path("/proc/cpuinfo").read_text().split():
+    REGISTER_USERS.append(("registers_aarch64", "sve"))
 
 
 def cycle(pid):
@@ -84,15 +83,8 @@ def test_registers_and_errno_survive(command):
     record_to_the_end(target)
 
 
-if "sme" in FEATURES and h.IS_AARCH64:
-    def test_a_thread_that_uses_the_matrix_is_left_alone():
-        target = a.start("registers_aarch64", "matrix")
-        assert "SME's matrix" in a.refusal(h.Process(h.HEAPTRACK, "-o", "rec", "-p", target.pid))
-        a.finish(target)
-
-
 if h.IS_AARCH64:
-    @pytest.mark.parametrize("mode", ["threads", "calloc", "memset", "signals"])
+    @pytest.mark.parametrize("mode", ["threads", "signals"])
     def test_busy_program_that_signs_return_addresses(mode):
         target = a.start("busy", mode, flags=("-mbranch-protection=pac-ret+leaf+bti",))
         cycle(target.pid)

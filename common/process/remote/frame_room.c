@@ -53,8 +53,9 @@ uint64_t frame_room_find(const struct target *target, const struct tracee *trace
 		const struct mapping *mapping = &maps.mappings.items[i];
 		if (strcmp(mapping->path, "[stack]") != 0)
 			continue;
+		/* The kernel wants addresses for the largest frame, and this stack may end at the highest one. */
 		if (range_contains((struct range){ mapping->start, mapping->end }, sp))
-			return below(sp, length);
+			return below(MIN(sp, mapping->end - STUB_FRAME_MAX_BYTES + length), length);
 		return tracee->tid == target->pid ? below(mapping->start, length) : 0;
 	}
 	return 0;

@@ -262,7 +262,7 @@ const char *hazard_describe(enum hazard hazard)
 		[HAZARD_OWN_ALLOCATOR] = "busy, perhaps inside the program's built-in allocator",
 		[HAZARD_COROUTINE] = "on a coroutine that a timer may have switched to from inside the allocator",
 		[HAZARD_FOREIGN_THREAD] = "not started by the C library",
-		[HAZARD_PROCESSOR_STATE] = "using SME's matrix, vectors of over 512 bits or a shadow stack",
+		[HAZARD_PROCESSOR_STATE] = "using SME, vectors of over 512 bits or a shadow stack",
 		[HAZARD_TRANSFER] = "blocked in a transfer that stopping them would cut short",
 		[HAZARD_UNINTERRUPTIBLE] = "in an uninterruptible wait, or frozen",
 	};

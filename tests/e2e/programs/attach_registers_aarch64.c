@@ -24,22 +24,21 @@ struct state {
 
 /* The count is in x30. There is no unwind table, as in generated code. */
 /* clang-format off */
-#define SPINNER(name, enter, vectors, leave) \
+#define SPINNER(name, vectors) \
 	void name(const struct state *before, struct state *after, long steps); \
 	__asm__(".text\n .global " #name "\n" #name ":\n sub sp, sp, 320\n stp x1, x2, [sp]\n" \
 		EACH_PRESERVED("str x\\n, [sp, \\n * 8]") EACH("8,9,10,11,12,13,14,15", "str d\\n, [sp, 192 + \\n * 8]") \
-		enter "\n mov x30, x0\n" FIND_VECTORS vectors("ldr") \
+		"mov x30, x0\n" FIND_VECTORS vectors("ldr") \
 		"ldp x0, x1, [x30, 240]\n msr nzcv, x0\n msr fpcr, x1\n" EACH_GENERAL("ldr x\\n, [x30, \\n * 8]") \
 		"ldr x30, [sp, 8]\n 1: sub x30, x30, 1\n cbnz x30, 1b\n ldr x30, [sp]\n" \
 		EACH_GENERAL("str x\\n, [x30, \\n * 8]") \
-		"mrs x0, nzcv\n mrs x1, fpcr\n stp x0, x1, [x30, 240]\n" FIND_VECTORS vectors("str") leave "\n" \
+		"mrs x0, nzcv\n mrs x1, fpcr\n stp x0, x1, [x30, 240]\n" FIND_VECTORS vectors("str") \
 		EACH_PRESERVED("ldr x\\n, [sp, \\n * 8]") EACH("8,9,10,11,12,13,14,15", "ldr d\\n, [sp, 192 + \\n * 8]") \
 		"add sp, sp, 320\n ret")
 /* clang-format on */
 
-SPINNER(spin_in_neon, "", NEON, "");
-SPINNER(spin_in_sve, "", SVE, "");
-SPINNER(spin_in_streaming, ".inst 0xd503437f", SVE, ".inst 0xd503427f"); /* smstart sm, smstop sm */
+SPINNER(spin_in_neon, NEON);
+SPINNER(spin_in_sve, SVE);
 
 static void repeat(void (*spin)(const struct state *, struct state *, long))
 {
@@ -68,22 +67,12 @@ static void sve(void)
 	repeat(spin_in_sve);
 }
 
-static void streaming(void)
-{
-	repeat(spin_in_streaming);
-}
-
-static void matrix(void)
-{
-	__asm__ volatile(".inst 0xd503457f"); /* smstart za */
-	repeat(spin_in_neon);
-	__asm__ volatile(".inst 0xd503447f"); /* smstop za */
-}
-
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
-		{ "neon", neon }, { "sve", sve }, { "streaming", streaming }, { "matrix", matrix }, { 0 },
+		{ "neon", neon },
+		{ "sve", sve },
+		{ 0 },
 	};
 	REQUIRE(argc == 2);
 	run_mode(modes, argv);

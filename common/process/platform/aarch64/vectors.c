@@ -1,6 +1,6 @@
 /* Vector state, and the signal frame from which a thread gets it back if we die.
  *
- * Any system call discards SVE's registers and ends streaming mode, and no jump leaves all general registers alone. So
+ * Any system call discards SVE's registers, and no jump leaves all general registers alone. So
  * the stub's last step is rt_sigreturn, which restores everything at once. */
 #include <signal.h>
 #include <string.h>
@@ -18,7 +18,6 @@ enum {
 	SVE_HAS_OWN_FORMAT = 1,
 	RECORD_FLOATING_POINT = 0x46508001,
 	RECORD_SVE = 0x53564501,
-	RECORD_IS_STREAMING = 1,
 };
 
 struct set_header {
@@ -113,14 +112,16 @@ static bool fits_in_frame(const struct set_header *sve)
 	return sve_bytes(sve) + OTHER_BYTES <= sizeof((mcontext_t *)NULL)->__reserved;
 }
 
-/* No ordinary function may be called while the matrix is in use: glibc's setjmp would turn it off. */
+/* No ordinary function may be called in SME's streaming mode or while its matrix is in use. */
 bool machine_state_allows_calls(pid_t tid)
 {
 	struct set_header header;
 	uint64_t shadow_stack[3] = { 0 };
 	register_set_read(tid, SET_SHADOW_STACK, shadow_stack, &(size_t){ sizeof shadow_stack });
-	return !shadow_stack[0] && !(read_header(tid, SET_MATRIX, &header) && header.bytes > sizeof header) &&
-	       (!sve_set_in_use(tid, &header) || fits_in_frame(&header));
+	int sve_set = sve_set_in_use(tid, &header);
+	if (sve_set == SET_STREAMING_SVE || (sve_set && !fits_in_frame(&header)))
+		return false;
+	return !shadow_stack[0] && !(read_header(tid, SET_MATRIX, &header) && header.bytes > sizeof header);
 }
 
 /* Returns where the next record goes. */
@@ -150,9 +151,8 @@ bool stub_frame_build(struct stub_frame *frame, const struct registers *resume, 
 	uint8_t *end = add_record(context->__reserved, RECORD_FLOATING_POINT,
 				  saved.common.fpsr | (uint64_t)saved.common.fpcr << 32, saved.common.vregs,
 				  sizeof saved.common.vregs);
-	uint64_t flags = saved.sve_type == SET_STREAMING_SVE ? RECORD_IS_STREAMING : 0;
 	if (saved.sve_type)
-		end = add_record(end, RECORD_SVE, saved.sve.register_bytes | flags << 16, vectors->bytes + sizeof saved,
+		end = add_record(end, RECORD_SVE, saved.sve.register_bytes, vectors->bytes + sizeof saved,
 				 sve_bytes(&saved.sve));
 	/* The kernel reads no further than the empty record at the end. */
 	frame->length = end + 2 * sizeof(struct record_header) - (uint8_t *)&built;
