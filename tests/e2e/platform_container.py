@@ -52,6 +52,6 @@ def test_launch_without_the_library_runs_unrecorded():
 
 def test_32_bit_child_runs_without_the_library():
     Path("exits.c").write_text('void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(7)); }')
-    program = h.build("exits.c", "-m32", "-nostdlib", "-static", folder=Path())
+    program = h.build("exits.c", "-m32", "-nostdlib", "-static", compiler="gcc", folder=Path())
     process = h.record("sh", "-c", f"{program}; echo $?").succeeds()
     assert process.out == "7\n" and "exits is not recorded: it is 32-bit" in process.err
