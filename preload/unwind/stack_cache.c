@@ -8,6 +8,7 @@ enum {
 	BYTES_FOR_A_LINK = 128,
 	BYTES_FOR_A_GUESS = 256,
 	ALL_PASS = -1,
+	CHOOSY_SHARE = 8,
 	MOST_TRIES = 32,
 	LARGEST_BYTES = 1 << 20,
 };
@@ -103,9 +104,11 @@ static NOINLINE const struct cached_stack *search(struct stack_cache *cache, con
 		if (UNLIKELY(stack->readable_at != readable_losses) && !is_still_readable(stack))
 			break;
 		const struct cached_checks *group =
-			(const void *)((const char *)stack->groups + MIN(passed_bytes, stack->shared_bytes));
+			(const void *)((const char *)stack->groups + MIN(passed_bytes, (uint32_t)stack->shared_bytes));
 		int failed = run_checks(stack, (const uintptr_t *)sp, &group);
 		if (failed == ALL_PASS) {
+			cache->reused_count += !stack->is_reused;
+			stack->is_reused = true;
 			make_latest(cache, stack, offset);
 			return stack;
 		}
@@ -146,7 +149,8 @@ static void start_afresh(struct stack_cache *cache)
 	cache->links = (struct stack_cache_link *)&cache->guesses[cache->guess_mask + 1];
 	cache->used_bytes = (char *)&cache->links[cache->link_mask + 1] - (char *)cache->guesses;
 	memset(cache->guesses, 0, cache->used_bytes);
-	cache->latest_offset = cache->stack_count = cache->vacant_parent_offset = 0;
+	cache->is_choosy = cache->reused_count < cache->stack_count / CHOOSY_SHARE;
+	cache->latest_offset = cache->stack_count = cache->reused_count = cache->vacant_parent_offset = 0;
 }
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
@@ -191,6 +195,10 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 			start_afresh(cache);
 		return NULL;
 	}
+	if (cache->skip_count) {
+		cache->skip_count--;
+		return NULL;
+	}
 	const struct walk_frame *first = &walk->known[walk->known_count];
 	size_t groups_bytes =
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
@@ -218,6 +226,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	make_latest(cache, stack, cache->used_bytes);
 	cache->used_bytes += bytes;
 	cache->stack_count++;
+	cache->skip_count = cache->is_choosy ? CHOOSY_SHARE - 1 : 0;
 	return stack;
 }
 
@@ -225,6 +234,6 @@ void stack_cache_clear(struct stack_cache *cache)
 {
 	if (cache->guesses && cache->walk_count == WALKS_BEFORE_CACHING)
 		system_discard(cache->guesses, cache->bytes);
-	cache->latest_offset = 0;
+	cache->latest_offset = cache->stack_count = 0;
 	cache->walk_count = 0;
 }

@@ -8,7 +8,8 @@
  * So any number of callers can share a wrapper of malloc.
  *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
- * stay within a few megabytes. A full cache starts afresh. */
+ * stay within a few megabytes. A full cache starts afresh. If few of its stacks came again, it then takes only
+ * some of the walks, which is enough to catch those that do. */
 #pragma once
 
 #include "preload/unwind/walk.h"
@@ -22,8 +23,9 @@ struct cached_stack {
 	uint32_t readable_at; /* The value of readable_losses when those were last found readable. */
 	uint16_t number, extra_bytes;
 	uint32_t groups_bytes;
-	uint32_t parent_offset; /* Of the stack that leads to this one in the tree, or 0. */
-	uint32_t shared_bytes;  /* Of the first groups, which are the same as that one's. */
+	uint32_t parent_offset;     /* Of the stack that leads to this one in the tree, or 0. */
+	uint32_t shared_bytes : 31; /* Of the first groups, which are the same as that one's. */
+	uint32_t is_reused : 1;
 	/* The caller's extra bytes follow these. */
 	struct cached_checks {
 		uint16_t distances[STACK_CACHE_CHECKS_AT_ONCE]; /* Of the slots from `sp`, in words. */
@@ -41,6 +43,9 @@ struct stack_cache {
 	uint32_t latest_offset; /* 0 while the cache is empty. */
 	uint32_t guess_mask, link_mask, bytes, used_bytes;
 	uint32_t stack_count, walk_count;
+	uint32_t reused_count; /* Of the stacks that have been met again. */
+	uint32_t skip_count;   /* Of walks to let pass before the next is remembered. */
+	bool is_choosy;
 	/* Where the latest search came to nothing, which is where its stack belongs. */
 	uint32_t vacant_key, vacant_parent_offset;
 };
