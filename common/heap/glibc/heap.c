@@ -157,31 +157,58 @@ static uint64_t end_of_dynamic_section(struct address_space *space, const struct
 	return entry;
 }
 
+struct storage_offsets {
+	ARRAY(uint64_t) list;
+};
+
 /* libc reaches its thread-local variables through offsets from the thread pointer, in its global offset table. */
+static void find_offsets_below(struct address_space *space, const struct space_module *libc,
+			       struct storage_offsets *offsets)
+{
+	const struct mapping *table = process_maps_find(&space->maps, libc->data.start);
+	for (uint64_t entry = libc->data.start; module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
+		uint64_t distance = -space_word(space, entry);
+		if (distance && distance < STORAGE_OFFSET_LIMIT && distance % sizeof entry == 0)
+			*ARRAY_APPEND(&offsets->list) = -distance;
+	}
+	/* In a static program they are at the near end, after the program's own. */
+	for (uint64_t distance = 8; !module_is_libc(libc) && distance <= libc->image.tls_bytes; distance += 8)
+		*ARRAY_APPEND(&offsets->list) = -distance;
+}
+
+/* Here neighbouring variables share an entry, so the table tells only where libc's storage begins. The search starts at
+ * its end, because a static program's own variables come first. */
+static void find_offsets_above(struct address_space *space, const struct space_module *libc,
+			       struct storage_offsets *offsets)
+{
+	const struct mapping *table = process_maps_find(&space->maps, libc->data.start);
+	uint64_t first = module_is_libc(libc) ? STORAGE_OFFSET_LIMIT : STORAGE_HEADER_BYTES;
+	for (uint64_t entry = MAX(end_of_dynamic_section(space, libc), libc->data.start);
+	     module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
+		uint64_t offset = space_word(space, entry);
+		if (offset >= STORAGE_HEADER_BYTES)
+			first = MIN(first, ALIGN_DOWN(offset, sizeof entry));
+	}
+	/* The size includes room for alignment, which in a shared libc would reach into the next module's storage. */
+	uint64_t bytes = libc->image.tls_bytes - (module_is_libc(libc) ? MIN(libc->image.tls_bytes, 16U) : 0);
+	for (uint64_t end = ALIGN_DOWN(bytes, 8); end > 0; end -= 8)
+		*ARRAY_APPEND(&offsets->list) = first + end - 8;
+}
+
 static void drop_tcaches(struct walk *walk, const struct thread_layouts *threads)
 {
-	const struct space_module *libc = space_libc(walk->space);
-	const struct mapping *table = process_maps_find(&walk->space->maps, libc->data.start);
-	bool is_above = walk->space->processor->has_storage_above_thread_pointer;
-	uint64_t direction = is_above ? 1 : -1;
-	ARRAY(uint64_t) distances = { 0 };
-	uint64_t entry = is_above ? MAX(end_of_dynamic_section(walk->space, libc), libc->data.start) : libc->data.start;
-	for (; module_is_libc(libc) && entry < table->end; entry += sizeof entry) {
-		uint64_t distance = direction * space_word(walk->space, entry);
-		if (distance && distance < STORAGE_OFFSET_LIMIT && distance % sizeof entry == 0)
-			*ARRAY_APPEND(&distances) = distance;
-	}
-	/* In a static program they come after the program's own, so the search starts at the storage's end. */
-	uint64_t bytes = module_is_libc(libc) ? 0 : ALIGN_DOWN(libc->image.tls_bytes, 8);
-	for (uint64_t from_end = 8; from_end <= bytes; from_end += 8)
-		*ARRAY_APPEND(&distances) = is_above ? STORAGE_HEADER_BYTES + bytes - from_end : from_end;
+	struct storage_offsets offsets = { 0 };
+	if (walk->space->processor->has_storage_above_thread_pointer)
+		find_offsets_above(walk->space, space_libc(walk->space), &offsets);
+	else
+		find_offsets_below(walk->space, space_libc(walk->space), &offsets);
 	for (size_t i = 0; i < threads->list.count; i++) {
 		uint64_t pointer = threads->list.items[i].thread_pointer;
-		for (size_t k = 0; pointer && k < distances.count; k++)
-			if (drop_if_any_tcache(walk, space_word(walk->space, pointer + direction * distances.items[k])))
+		for (size_t k = 0; pointer && k < offsets.list.count; k++)
+			if (drop_if_any_tcache(walk, space_word(walk->space, pointer + offsets.list.items[k])))
 				break;
 	}
-	free(distances.items);
+	free(offsets.list.items);
 }
 
 static void sum_up(struct walk *walk, const struct glibc_arenas *arenas)

@@ -130,7 +130,7 @@ static void *write_much(void *argument)
 static void *send_much(void *argument)
 {
 	enum { BYTES = 4 << 20 };
-	int ends[2], file = open(".", O_TMPFILE | O_RDWR, 0600);
+	int ends[2], file = memfd_create("zeroes", 0);
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 || ftruncate(file, BYTES) != 0 ||
 	    sendfile(ends[1], file, NULL, BYTES) != BYTES)
 		_exit(5);

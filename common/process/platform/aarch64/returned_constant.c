@@ -1,7 +1,7 @@
 /* Recognises the code that compilers write for a function that only returns an address. */
 #include "common/process/platform/platform.h"
 
-enum { MAX_INSTRUCTIONS = 12, PAGE_SHIFT_OF_ADRP = 12, FIRST_FRAME_REGISTER = 29 };
+enum { MAX_INSTRUCTIONS = 12, PAGE_SHIFT_OF_ADRP = 12, NO_REGISTER = 32 };
 
 static uint64_t field(uint32_t word, unsigned shift, unsigned bits)
 {
@@ -23,10 +23,10 @@ static bool leaves_result_alone(uint32_t word)
 bool code_returns_constant(struct cursor code, uint64_t address, struct returned_constant *returned)
 {
 	*returned = (struct returned_constant){ 0 };
-	uint64_t holder = FIRST_FRAME_REGISTER; /* The register that has the value so far. */
+	uint64_t holder = NO_REGISTER; /* The register that has the value so far. */
 	uint32_t word;
 	for (int i = 0; i < MAX_INSTRUCTIONS && cursor_copy(&code, sizeof word, &word); i++, address += sizeof word) {
-		bool goes_on = field(word, 5, 5) == holder && holder < FIRST_FRAME_REGISTER && !returned->is_loaded;
+		bool goes_on = field(word, 5, 5) == holder && !returned->is_loaded;
 		if (leaves_result_alone(word))
 			continue;
 		if (word == 0xd65f03c0 || word == 0xd65f0bff) /* ret, retaa */

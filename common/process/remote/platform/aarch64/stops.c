@@ -7,6 +7,7 @@
 #include "common/process/remote/stops.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
@@ -43,14 +44,37 @@ static bool may_be_back_from_handler(const struct tracee *tracee, const struct t
 	return tracee->detour.blocked_earlier & status->caught_signals & ~(status->blocked_signals | outside_call);
 }
 
-/* The kernel still has the first argument, and /proc shows it for as long as the thread has a call's number. */
-static bool read_first_argument(struct tracee *tracee, long number)
+/* Before Linux 5.3. Some later kernels replace the argument with x0 when the number is set. */
+static bool read_first_argument_from_proc(struct tracee *tracee, long number)
 {
 	struct thread_sleep sleep;
 	bool is_read = set_call_number(tracee->tid, number) && thread_sleep_read(tracee->tid, &sleep);
 	set_call_number(tracee->tid, -1);
 	if (is_read)
 		tracee->registers.first_argument = sleep.call.arguments[0];
+	return is_read;
+}
+
+/* The kernel still has the first argument, but tells it only at some kinds of stop. It takes the kind from the stop's
+ * siginfo, which a tracer may set. */
+static bool read_first_argument(struct tracee *tracee, long number)
+{
+	enum { GET_CALL_INFO = 0x420e, KIND_SECCOMP = 3 };
+	struct {
+		uint8_t kind;
+		uint64_t pc, sp, number, arguments[6];
+	} call;
+	const enum __ptrace_request request = (enum __ptrace_request)GET_CALL_INFO;
+	if (ptrace(request, tracee->tid, sizeof call, &call) < 0)
+		return errno == EIO && read_first_argument_from_proc(tracee, number);
+	siginfo_t real, of_seccomp = { .si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8 };
+	if (ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &real) != 0 ||
+	    ptrace(PTRACE_SETSIGINFO, tracee->tid, NULL, &of_seccomp) != 0)
+		return false;
+	bool is_read = ptrace(request, tracee->tid, sizeof call, &call) > 0 && call.kind == KIND_SECCOMP;
+	ptrace(PTRACE_SETSIGINFO, tracee->tid, NULL, &real);
+	if (is_read)
+		tracee->registers.first_argument = call.arguments[0];
 	return is_read;
 }
 

@@ -58,13 +58,12 @@ static bool follows_call(const struct target *target, uint64_t address)
 	       ((word & 0xfc000000) == 0x94000000 || (word & 0xfffffc1f) == 0xd63f0000);
 }
 
-/* A signed address cannot be swapped, as only the thread could sign ours. Until a function calls another, it may return
- * by the link register even though it has saved that. */
+/* Until a function calls another, it may return by the link register even though it has saved that. */
 static struct return_place place_of_return(const struct frame_rules *rules, const struct position *inner,
 					   const struct position *outer, bool is_innermost)
 {
 	const struct register_rule *rule = &rules->registers[rules->return_register];
-	if (rules->is_signed || rules->return_register != LINK_REGISTER || rule->kind > RULE_SAVED)
+	if (rules->return_register != LINK_REGISTER || rule->kind > RULE_SAVED)
 		return (struct return_place){ 0 };
 	return (struct return_place){ .slot = rule->kind == RULE_SAVED ? outer->registers[DWARF_SP] + rule->where : 0,
 				      .is_in_register = is_innermost && inner->registers[LINK_REGISTER] == outer->pc };
@@ -90,7 +89,8 @@ static bool step_by_table(const struct unwinder *unwinder, struct position *posi
 	}
 	position->registers[DWARF_SP] = base;
 	position->pc = position->registers[rules.return_register] & ~unwinder->signature_mask;
-	if (follows_call(target, position->pc))
+	/* A signed address cannot be swapped, as only the thread could sign ours. */
+	if (!(rules.is_signed && unwinder->signature_mask) && follows_call(target, position->pc))
 		frame->returns_by = place_of_return(&rules, &inner, position, is_innermost);
 	frame->has_no_frame = base == inner.registers[DWARF_SP];
 	return position->pc && !(frame->has_no_frame && position->pc == inner.pc);
