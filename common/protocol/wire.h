@@ -21,6 +21,14 @@
 /* The path of the build for musl is that of the other with this after it. */
 #define PRELOAD_MUSL_SUFFIX ".musl"
 
+/* Whether an entry of LD_PRELOAD is the build for glibc, of this heaptrack or of another. */
+static inline bool preload_path_is_for_glibc(const char *path, size_t length)
+{
+	size_t name_length = sizeof PRELOAD_FILE_NAME - 1;
+	return length >= name_length &&
+	       __builtin_memcmp(path + length - name_length, PRELOAD_FILE_NAME, name_length) == 0;
+}
+
 enum { WIRE_EXIT_UNKNOWN = 0x100 };
 
 /* A session is one string: the abstract socket's name, the process's password, the collector's password, a letter for

@@ -64,6 +64,17 @@ static char *in_front_of_variable(const char *first, const char *name)
 	return must_format("%s=%s%s%s", name, first, rest && *rest ? ":" : "", rest ?: "");
 }
 
+/* An outer heaptrack has put its build for glibc there, on which musl's loader would give up. */
+static void drop_preloads_for_glibc(void)
+{
+	AUTO_FREE char *list = must_strdup(getenv("LD_PRELOAD") ?: "");
+	AUTO(buffer_deinit) struct buffer kept = { 0 };
+	for (char *rest = list, *path; (path = strsep(&rest, ": "));)
+		if (*path && !preload_path_is_for_glibc(path, strlen(path)))
+			buffer_printf(&kept, "%s%s", kept.length ? ":" : "", path);
+	setenv("LD_PRELOAD", kept.length ? kept.bytes : "", true);
+}
+
 /* gdb and its shell must not load the library, so `env` sets the variables at the last moment. */
 static void exec_in_debugger(char **variables, size_t count, const struct options *options)
 {
@@ -87,6 +98,8 @@ void exec_program(const struct options *options, const char *path, const char *l
 {
 	struct program program;
 	program_inspect_command(path, options->command, &program);
+	if (program.type == PROGRAM_MUSL)
+		drop_preloads_for_glibc();
 	AUTO_FREE char *build =
 		must_format("%s%s", library_path, program.type == PROGRAM_MUSL ? PRELOAD_MUSL_SUFFIX : "");
 	char *variables[4] = { in_front_of_variable(build, "LD_PRELOAD"),

@@ -9,10 +9,12 @@
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 #define PRELOAD_SEPARATORS ": "
 #define HIDDEN_VARIABLE "HEAPTRACK_" /* As long as the name that it is written over. */
+/* glibc puts its own folder in place of $LIB, and musl does not. */
+#define WAY_TO_ROOT_FOR_GLIBC "/$LIB/../../../.."
 #define QUOTED_QUOTE "'\\''"
 #define RESTORED_VARIABLE "HEAPTRACK_RESTORED"
 
-enum { SPARE_BYTES = 200, ADDED_ENTRIES = 4, MAX_RESTARTS = 9 };
+enum { SPARE_BYTES = 220, ADDED_ENTRIES = 4, MAX_RESTARTS = 9 };
 
 /* The digit in RESTORED_VARIABLE when this program started, or -1. From 1 on, the library hides. */
 static int restarts = -1;
@@ -29,31 +31,44 @@ static size_t next_library(const char **list)
 	return strcspn(*list, PRELOAD_SEPARATORS);
 }
 
-static bool is_joined(const char *text, size_t length, const char *start, const char *end)
+static const char *library_prefix(enum environment_build build)
 {
-	size_t start_length = strlen(start);
-	return length == start_length + strlen(end) && memcmp(text, start, start_length) == 0 &&
-	       memcmp(text + start_length, end, length - start_length) == 0;
+	return build == BUILD_ONLY_FOR_GLIBC ? WAY_TO_ROOT_FOR_GLIBC : "";
 }
 
-static const char *library_suffix(bool for_musl)
+static const char *library_suffix(enum environment_build build)
 {
-	return for_musl ? PRELOAD_MUSL_SUFFIX : "";
+	return build == BUILD_FOR_MUSL ? PRELOAD_MUSL_SUFFIX : "";
 }
 
-static bool is_build(const char *path, size_t length, bool for_musl)
+static bool is_joined(const char *text, size_t length, const char *start, const char *middle, const char *end)
 {
-	return is_joined(path, length, recording_inheritance.library_path, library_suffix(for_musl));
+	size_t first = strlen(start), second = strlen(middle), third = strlen(end);
+	return length == first + second + third && memcmp(text, start, first) == 0 &&
+	       memcmp(text + first, middle, second) == 0 && memcmp(text + first + second, end, third) == 0;
+}
+
+static bool is_build(const char *path, size_t length, enum environment_build build)
+{
+	return is_joined(path, length, library_prefix(build), recording_inheritance.library_path,
+			 library_suffix(build));
 }
 
 /* A process that never joined the recording has not been told the path, but was loaded by it. */
 static bool is_our_library(const char *path, size_t length)
 {
-	return is_build(path, length, false) || is_build(path, length, true) ||
-	       (hook_setting.preloaded && is_joined(path, length, image_own_map()->l_name, ""));
+	return is_build(path, length, BUILD_FOR_GLIBC) || is_build(path, length, BUILD_FOR_MUSL) ||
+	       is_build(path, length, BUILD_ONLY_FOR_GLIBC) ||
+	       (hook_setting.preloaded && is_joined(path, length, image_own_map()->l_name, "", ""));
 }
 
-enum environment_state environment_inspect(char *const *environment, bool for_musl)
+/* An outer heaptrack may have left its own library in the list. */
+static bool would_stop_loader(const char *path, size_t length, enum environment_build build)
+{
+	return build == BUILD_FOR_MUSL && !LIBC_IS_MUSL && preload_path_is_for_glibc(path, length);
+}
+
+enum environment_state environment_inspect(char *const *environment, enum environment_build build)
 {
 	const char *session = libc_find_variable(environment, SESSION_VARIABLE);
 	if (!session)
@@ -66,7 +81,7 @@ enum environment_state environment_inspect(char *const *environment, bool for_mu
 	/* Ours must be the first: an allocator in front of it would hide every call. */
 	const char *list = libc_find_variable(environment, PRELOAD_VARIABLE) ?: "";
 	size_t length = next_library(&list);
-	return is_build(list, length, for_musl) ? ENVIRONMENT_READY : ENVIRONMENT_PLAIN;
+	return is_build(list, length, build) ? ENVIRONMENT_READY : ENVIRONMENT_PLAIN;
 }
 
 void environment_hide_library(void)
@@ -123,13 +138,14 @@ size_t environment_room(char *const *environment)
 }
 
 /* Returns the end of the variable, or NULL if it names no library. */
-static char *write_preloads(char *text, const char *others, bool recorded, bool for_musl)
+static char *write_preloads(char *text, const char *others, bool recorded, enum environment_build build)
 {
 	char *list = stpcpy(text, PRELOAD_VARIABLE "=");
-	char *end =
-		recorded ? stpcpy(stpcpy(list, recording_inheritance.library_path), library_suffix(for_musl)) : list;
+	char *end = recorded ? stpcpy(stpcpy(stpcpy(list, library_prefix(build)), recording_inheritance.library_path),
+				      library_suffix(build))
+			     : list;
 	for (size_t length; (length = next_library(&others)); others += length) {
-		if (is_our_library(others, length))
+		if (is_our_library(others, length) || would_stop_loader(others, length, build))
 			continue;
 		if (end != list)
 			*end++ = ':';
@@ -139,7 +155,7 @@ static char *write_preloads(char *text, const char *others, bool recorded, bool 
 	return end == list ? NULL : end + 1;
 }
 
-void environment_copy(char *const *environment, enum environment_use use, bool for_musl, char **room)
+void environment_copy(char *const *environment, enum environment_use use, enum environment_build build, char **room)
 {
 	size_t count = entry_count(environment);
 	bool recorded = use != ENVIRONMENT_UNRECORDED;
@@ -148,7 +164,7 @@ void environment_copy(char *const *environment, enum environment_use use, bool f
 		if (!is_variable(environment[i], PRELOAD_VARIABLE) && !is_variable(environment[i], SESSION_VARIABLE) &&
 		    !is_variable(environment[i], RESTORED_VARIABLE) && !is_variable(environment[i], HIDDEN_VARIABLE))
 			*room++ = environment[i];
-	char *end = write_preloads(text, libc_find_variable(environment, PRELOAD_VARIABLE) ?: "", recorded, for_musl);
+	char *end = write_preloads(text, libc_find_variable(environment, PRELOAD_VARIABLE) ?: "", recorded, build);
 	if (end)
 		*room++ = text;
 	if (end && recorded) {
@@ -168,12 +184,12 @@ size_t environment_command_room(const char *command)
 }
 
 /* The second shell has the library, and so gives each program that it runs the build that it needs. */
-bool environment_prefix_command(const char *command, bool for_musl, char *room)
+bool environment_prefix_command(const char *command, enum environment_build build, char *room)
 {
 	const char *library = recording_inheritance.library_path, *session = recording_inheritance.session;
 	const char *parts[] = { "export " PRELOAD_VARIABLE "='",
 				library,
-				library_suffix(for_musl),
+				library_suffix(build),
 				"'\"${LD_PRELOAD:+:$LD_PRELOAD}\" " SESSION_VARIABLE "='",
 				session,
 				restarts_of(environ, ENVIRONMENT_FOR_CHILD) ? "' " RESTORED_VARIABLE "=1; " : "'; ",

@@ -14,8 +14,16 @@ enum environment_state {
 	ENVIRONMENT_FOREIGN, /* It is for another heaptrack, which this process is running. */
 };
 
-/* `for_musl`, here and below, says which build of the library the new program needs. */
-enum environment_state environment_inspect(char *const *environment, bool for_musl);
+/* Which build of the library the new program gets. */
+enum environment_build {
+	BUILD_FOR_GLIBC,
+	BUILD_FOR_MUSL,
+	/* For a static program, which may run anything. musl's loader would give up on the build for glibc, so that is
+	 * named by a path in which only glibc's loader finds it. */
+	BUILD_ONLY_FOR_GLIBC,
+};
+
+enum environment_state environment_inspect(char *const *environment, enum environment_build build);
 
 /* Call once, from the constructor. */
 void environment_hide_library(void);
@@ -29,10 +37,10 @@ size_t environment_room(char *const *environment);
 enum environment_use { ENVIRONMENT_UNRECORDED, ENVIRONMENT_FOR_CHILD, ENVIRONMENT_FOR_SUCCESSOR };
 
 /* Copies the environment, with the library and the session added or taken out. Other preloads are kept. */
-void environment_copy(char *const *environment, enum environment_use use, bool for_musl, char **room);
+void environment_copy(char *const *environment, enum environment_use use, enum environment_build build, char **room);
 
 /* The room, in bytes, for a shell command that runs the shell again with the variables set. */
 size_t environment_command_room(const char *command);
 
 /* Fails if the variables cannot be quoted. */
-bool environment_prefix_command(const char *command, bool for_musl, char *room);
+bool environment_prefix_command(const char *command, enum environment_build build, char *room);

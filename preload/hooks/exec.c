@@ -18,6 +18,7 @@
 
 #define SANDBOX_REASON "a seccomp filter forbids calls that heaptrack needs; turn the sandbox off"
 #define RESTART_REASON "it keeps restarting itself without heaptrack's library; attach to it with -p"
+#define OWN_BUILD (LIBC_IS_MUSL ? BUILD_FOR_MUSL : BUILD_FOR_GLIBC)
 
 struct launch {
 	int (*run)(const struct launch *launch, char *const *environment);
@@ -31,11 +32,12 @@ struct launch {
 	pid_t *pid; /* Or room for a pidfd. */
 	const posix_spawn_file_actions_t *actions;
 	const posix_spawnattr_t *attributes;
-	bool uses_musl; /* Known once the program has been inspected. */
+	enum environment_build build; /* Known once the program has been inspected. */
 };
 
-static NOINLINE bool library_is_readable(bool for_musl)
+static NOINLINE bool library_is_readable(enum environment_build build)
 {
+	bool for_musl = build == BUILD_FOR_MUSL;
 	const char *path = recording_inheritance.library_path;
 	SCRATCH(scratch);
 	char *longer = for_musl ? scratch_take(&scratch, strlen(path) + sizeof PRELOAD_MUSL_SUFFIX) : NULL;
@@ -44,9 +46,11 @@ static NOINLINE bool library_is_readable(bool for_musl)
 	return SYSCALL(SYS_faccessat, AT_FDCWD, for_musl ? longer : path, R_OK) == 0;
 }
 
-static bool uses_musl(enum executable_type type)
+static enum environment_build build_for(enum executable_type type)
 {
-	return (type == EXECUTABLE_OTHER_LIBC) != LIBC_IS_MUSL;
+	if (type == EXECUTABLE_OTHER_LIBC)
+		return LIBC_IS_MUSL ? BUILD_FOR_GLIBC : BUILD_FOR_MUSL;
+	return type == EXECUTABLE_STATIC && !LIBC_IS_MUSL ? BUILD_ONLY_FOR_GLIBC : OWN_BUILD;
 }
 
 static bool can_load_us(enum executable_type type)
@@ -72,7 +76,7 @@ static int run_with_copy(const struct launch *launch, char *const *environment, 
 	SCRATCH(scratch);
 	char **room = scratch_take(&scratch, environment_room(environment));
 	if (room) {
-		environment_copy(environment, use, launch->uses_musl, room);
+		environment_copy(environment, use, launch->build, room);
 		int result = launch->run(launch, room);
 		if ((launch->spawn ? result : errno) != E2BIG)
 			return result;
@@ -106,7 +110,7 @@ static int run_recorded(struct launch *launch, char *const *environment)
 {
 	bool in_own_process, open = recording_is_open(&in_own_process);
 	bool replaces_us = in_own_process && !launch->spawn;
-	enum environment_state state = environment_inspect(environment, LIBC_IS_MUSL);
+	enum environment_state state = environment_inspect(environment, OWN_BUILD);
 	if (!open || (!replaces_us && !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN)))
 		return hook_setting.preloaded ? run_as(launch, environment, state, ENVIRONMENT_UNRECORDED)
 					      : launch->run(launch, environment);
@@ -121,10 +125,10 @@ static int run_recorded(struct launch *launch, char *const *environment)
 	if (type == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 
-	launch->uses_musl = uses_musl(type);
-	if (type == EXECUTABLE_OTHER_LIBC)
-		state = environment_inspect(environment, launch->uses_musl);
-	bool loadable = can_load_us(type) && library_is_readable(launch->uses_musl);
+	launch->build = build_for(type);
+	if (launch->build != OWN_BUILD)
+		state = environment_inspect(environment, launch->build);
+	bool loadable = can_load_us(type) && library_is_readable(launch->build);
 	const char *name = name_of(launch);
 	if (state == ENVIRONMENT_FOREIGN)
 		note_unrecorded(name, "it belongs to another heaptrack's recording");
@@ -134,7 +138,7 @@ static int run_recorded(struct launch *launch, char *const *environment)
 		note_unrecorded(name, "it is 32-bit or for another processor; use a 64-bit build for this one");
 	else if (type == EXECUTABLE_OLD_GLIBC)
 		note_unrecorded(name, "its glibc is too old; run it on 2.28 or later");
-	else if (!loadable && launch->uses_musl && library_is_readable(false))
+	else if (!loadable && launch->build == BUILD_FOR_MUSL && library_is_readable(BUILD_FOR_GLIBC))
 		note_unrecorded(
 			name,
 			"it uses musl, and heaptrack was built without that; install musl-tools and build it again");
@@ -215,7 +219,7 @@ static int exec_list(const char *path, bool search, bool ends_in_environment, co
 		const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) \
 	{ \
 		struct launch launch = { run_spawn,  AT_FDCWD, 0,       path,       searches, arguments, \
-					 REAL(name), pid,      actions, attributes, false }; \
+					 REAL(name), pid,      actions, attributes, OWN_BUILD }; \
 		return run_recorded(&launch, environment); \
 	}
 
@@ -274,13 +278,13 @@ static int run_spawn(const struct launch *launch, char *const *environment)
 static void take_library_out_of_environ(void)
 {
 	if (!libc_find_variable(environ, SESSION_VARIABLE) ||
-	    environment_inspect(environ, false) == ENVIRONMENT_FOREIGN)
+	    environment_inspect(environ, OWN_BUILD) == ENVIRONMENT_FOREIGN)
 		return;
 	long room = SYSCALL(SYS_mmap, 0, environment_room(environ), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 			    -1, 0);
 	if (room < 0)
 		return;
-	environment_copy(environ, ENVIRONMENT_UNRECORDED, false, (char **)room);
+	environment_copy(environ, ENVIRONMENT_UNRECORDED, OWN_BUILD, (char **)room);
 	__atomic_store_n(&environ, (char **)room, __ATOMIC_RELEASE);
 }
 
@@ -297,7 +301,8 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 	enum executable_type shell = executable_inspect(AT_FDCWD, "/bin/sh", false, NULL);
 	if (shell == EXECUTABLE_OTHER_LIBC || !can_load_us(shell))
 		take_library_out_of_environ();
-	bool in_own_process, for_musl = uses_musl(shell);
+	enum environment_build build = shell == EXECUTABLE_OTHER_LIBC ? build_for(shell) : OWN_BUILD;
+	bool in_own_process;
 	if (!command || !(recording_inheritance.flags & WIRE_FOLLOW_CHILDREN))
 		return command;
 	if (!recording_is_open(&in_own_process)) {
@@ -307,18 +312,18 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 		return command;
 	}
 	/* The shell itself would open a socket before it got to the command. */
-	if (!sandbox_allows_shared_memory() && environment_inspect(environ, for_musl) == ENVIRONMENT_PLAIN)
+	if (!sandbox_allows_shared_memory() && environment_inspect(environ, build) == ENVIRONMENT_PLAIN)
 		take_library_out_of_environ();
-	enum environment_state state = environment_inspect(environ, for_musl);
+	enum environment_state state = environment_inspect(environ, build);
 	if (state == ENVIRONMENT_READY && !recording_expect_child(1))
 		take_library_out_of_environ();
 	if (state != ENVIRONMENT_PLAIN)
 		return command;
 	size_t bytes = environment_command_room(command);
-	char *room = bytes < max_argument_bytes && can_load_us(shell) && library_is_readable(for_musl)
+	char *room = bytes < max_argument_bytes && can_load_us(shell) && library_is_readable(build)
 			     ? scratch_take(scratch, bytes)
 			     : NULL;
-	if (room && environment_prefix_command(command, for_musl, room))
+	if (room && environment_prefix_command(command, build, room))
 		return room;
 	note_unrecorded("sh", "heaptrack's variables cannot be put in front of its command");
 	return command;

@@ -5,6 +5,7 @@
 
 #include "preload/hooks/allocation.h"
 #include "preload/record/modules.h"
+#include "preload/unwind/musl/missing_tables.h"
 
 enum {
 	/* Time during which the collector has the thread stopped does not count. */
@@ -14,16 +15,26 @@ enum {
 	MOST_SIGNAL_SEARCHES = 3,
 };
 
-static void describe_caller(struct sender *sender, const struct call_frame *frame, unsigned further_frames,
+static bool describe_caller(struct sender *sender, const struct call_frame *frame, unsigned further_frames,
 			    struct wire_leak_search *search)
 {
 	while (!slow_walk_to_caller(&sender->walk, frame, further_frames))
 		if (!modules_clear_obstacle(sender))
-			return;
+			return false;
 	search->thread_pointer = machine_thread_pointer();
 	search->stack_pointer = sender->walk.registers[REGISTER_SP];
 	for (size_t i = 0; i < ARRAY_LENGTH(preserved_registers); i++)
 		search->preserved[i] = sender->walk.registers[preserved_registers[i]];
+	return true;
+}
+
+static void describe_program(struct sender *sender, const struct call_frame *frame, unsigned further_frames,
+			     struct wire_leak_search *search)
+{
+	/* In musl the last thread calls exit from pthread_exit, whose large frame is full of old pointers too. */
+	if (describe_caller(sender, frame, further_frames, search) && LIBC_IS_MUSL && further_frames &&
+	    missing_tables_is_in_musl(sender->walk.registers[REGISTER_PC]))
+		describe_caller(sender, frame, further_frames + 1, search);
 }
 
 bool leak_search_is_wanted(void)
@@ -43,7 +54,7 @@ static NOINLINE void hold(const struct call_frame *frame, unsigned further_frame
 	/* Of several threads that exit at once, one asks and all wait. */
 	bool asks = atomic_compare_exchange_strong(&search->state, &state, WIRE_SEARCH_CLAIMED);
 	if (asks) {
-		describe_caller(sender, frame, further_frames, search);
+		describe_program(sender, frame, further_frames, search);
 		if (search->tracer)
 			SYSCALL(SYS_prctl, PR_SET_PTRACER, search->tracer);
 		search->state = WIRE_SEARCH_WANTED;

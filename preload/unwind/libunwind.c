@@ -10,6 +10,7 @@
 #include "preload/platform/patched.h"
 #include "preload/platform/redirect.h"
 #include "preload/platform/system.h"
+#include "preload/unwind/musl/missing_tables.h"
 
 #define QUOTED(name) #name
 #define SYMBOL_NAME(name) QUOTED(name)
@@ -329,10 +330,22 @@ static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, co
 	       (uintptr_t)their_last != walk_frame_at(walk, 1)->address;
 }
 
+/* libunwind cannot get through musl, which has no tables, and finds those without a header only by opening files. */
+static bool passes_missing_tables(struct walk *walk)
+{
+	for (size_t depth = walk->kept_count + walk->fresh_count; depth > 1; depth--) {
+		uintptr_t address = walk_frame_at(walk, depth)->address - 1;
+		const struct known_module *module = walk_find_module(walk, address);
+		if ((module && module->tables.first_entry) || (LIBC_IS_MUSL && missing_tables_is_in_musl(address)))
+			return true;
+	}
+	return false;
+}
+
 bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 {
 	/* libunwind cannot follow a call from Go. */
-	if (walk->known_end == WALK_THROUGH_GO)
+	if (walk->known_end == WALK_THROUGH_GO || (LIBC_IS_MUSL && passes_missing_tables(walk)))
 		return true;
 	struct libunwind_room *room = walk->libunwind_room ?: system_allocate_for_good(sizeof *room);
 	if (!(walk->libunwind_room = room))
@@ -351,6 +364,10 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	void **theirs = room->addresses, **end = theirs + room->count;
 	while (theirs < end && (uintptr_t)*theirs != frame->return_address)
 		theirs++;
+	/* What it finds beyond the function of musl's that starts a thread is a guess. */
+	for (void **address = theirs; LIBC_IS_MUSL && address < end; address++)
+		if (missing_tables_is_in_musl((uintptr_t)*address))
+			end = address + 1;
 	/* Where the two agree, as they nearly always do, ours has the stack as a change to the previous one already. */
 	size_t count = end - theirs, equal = 0;
 	while (equal < MIN(count, depth) && (uintptr_t)theirs[equal] == walk_frame_at(walk, depth - equal)->address)

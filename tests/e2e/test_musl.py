@@ -1,9 +1,11 @@
 """Programs that use musl get a build of the library of their own. scripts/test-platforms runs many more tests on it."""
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import attaching as a
 import harness as h
 
 pytestmark = h.needs("musl-gcc")
@@ -80,3 +82,61 @@ def test_stacks_lead_through_musl():
 def test_entries_that_call_one_another_count_once(flags):
     assert "too high" not in h.record(build("musl_entries.c"), flags=flags).succeeds().err
     h.expect(via_calloc=(2, 2 * 100000), via_memalign=(1, 2000), via_posix_memalign=(1, 3000), via_valloc=(1, 4000))
+
+
+def test_children_of_a_static_program_start():
+    launcher, of_glibc = h.build("starts_others.c", "-static"), h.build("peak.c", output="peak_glibc")
+    process = h.record("sh", "-c", '"$@"; true', "sh", launcher, "execv", of_glibc, build("peak.c")).succeeds()
+    assert process.out == "OK\nOK\n" and peaks() == [9000000]
+
+
+def test_heaptrack_within_heaptrack():
+    assert h.record(h.HEAPTRACK, "-o", "inner", build("peak.c")).succeeds().out == "OK\n"
+    h.expect_cost("peak", files=["inner.zst"], **PEAK)
+
+
+def test_fifo_and_a_missing_libunwind():
+    process = h.record(build("peak.c"), flags=["--transport=fifo", "--unwind=libunwind"]).succeeds()
+    assert "stacks come from the default walker, since libunwind cannot be used" in process.err
+    h.expect_cost("peak", **PEAK)
+
+
+@h.needs_root
+def test_lost_blocks_are_found_and_snapshots_refused():
+    program = build("lost.c")
+    assert "lost: 126 kB in 112 blocks" in h.record(program, flags=["--find-leaks"]).succeeds().err
+    snapshot = h.Process(h.GRAPH, "snapshot", h.Process(program, "stop").ready().pid)
+    assert snapshot.wait() != 0 and "uses musl" in snapshot.err and "--graph" in snapshot.err
+
+
+@h.needs_root
+def test_blocks_that_musl_keeps_for_itself_are_holders():
+    plugin = build("musl_holders.c", "-shared", "-fPIC", "-DPLUGIN", output="plugin.so")
+    target = h.Process(build("musl_holders.c"), plugin, stdin=subprocess.PIPE, bufsize=0).ready()
+    client = h.attach(target.pid, flags=["--find-leaks"])
+    target.popen.stdin.write(b"\n")
+    h.wait_for(lambda: "LOST" in target.out, "the leak")
+    assert "more may be lost" not in h.detach(client).err
+    h.expect_cost("lost", lose=1000, hold=0)
+    h.expect_cost("leaked", lose=1000, hold=101 * 500)
+
+
+@h.needs_root
+@h.needs("unshare", "pivot_root")
+def test_attach_into_a_container_like_alpine():
+    """Its root holds only the program, and musl under the two names that Alpine has for it."""
+    loader = next(Path("/lib").glob("ld-musl-*.so.1"))
+    Path("root/lib").mkdir(parents=True)
+    shutil.copy(loader, "root/lib")
+    Path("root/lib", loader.name.replace("ld-musl", "libc.musl")).symlink_to(loader.name)
+    build("attach_confined.c", "-idirafter/usr/include", f"-idirafter/usr/include/{h.run('cc', '-dumpmachine').strip()}",
+          output="root/only-inside")
+    script = "mount --bind root root && cd root && pivot_root . . && exec /only-inside jail"
+    outer = h.Process("unshare", "--mount", "--pid", "--net", "--ipc", "--fork", "sh", "-c", script).ready()
+    pid, = a.children(outer.pid)
+    h.detach(h.attach(pid))
+    client = h.attach(pid)
+    Path("root/stop").touch()
+    a.finish(outer)
+    client.succeeds()
+    h.expect(at_stop=(1, 7002))

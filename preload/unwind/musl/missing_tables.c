@@ -3,6 +3,12 @@
 #include "common/process/inferred_frame.h"
 #include "preload/platform/hook.h"
 
+bool missing_tables_is_in_musl(uintptr_t address)
+{
+	struct address_range musl;
+	return libc_find_module(image_loader->r_brk, &musl) && address >= musl.start && address < musl.end;
+}
+
 /* The segment of musl's code that holds the address. */
 static bool find_code(const struct cfi_module *module, uintptr_t pc, struct inferred_code *code)
 {

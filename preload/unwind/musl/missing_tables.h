@@ -4,6 +4,8 @@
 
 #include "preload/unwind/cfi.h"
 
+bool missing_tables_is_in_musl(uintptr_t address);
+
 /* musl itself has no tables. This does the work of cfi_find() there by reading its code, and fails in other modules. */
 bool missing_tables_infer(const struct cfi_module *module, uintptr_t pc, struct cfi_frame *frame);
 

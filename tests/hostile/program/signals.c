@@ -13,7 +13,11 @@
 
 /* glibc's headers lack these two. */
 #define SIGNAL_STACK_AUTODISARM (1U << 31)
+#ifdef sigev_notify_thread_id
+#define THREAD_ID sigev_notify_thread_id
+#else
 #define THREAD_ID _sigev_un._tid
+#endif
 
 #define EVENT_SIGNAL SIGRTMIN
 
