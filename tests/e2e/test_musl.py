@@ -129,8 +129,8 @@ def test_attach_into_a_container_like_alpine():
     Path("root/lib").mkdir(parents=True)
     shutil.copy(loader, "root/lib")
     Path("root/lib", loader.name.replace("ld-musl", "libc.musl")).symlink_to(loader.name)
-    build("attach_confined.c", "-idirafter/usr/include", f"-idirafter/usr/include/{h.run('cc', '-dumpmachine').strip()}",
-          output="root/only-inside")
+    kernel_headers = ["-idirafter/usr/include", f"-idirafter/usr/include/{h.run('cc', '-dumpmachine').strip()}"]
+    build("attach_confined.c", *kernel_headers, output="root/only-inside")
     script = "mount --bind root root && cd root && pivot_root . . && exec /only-inside jail"
     outer = h.Process("unshare", "--mount", "--pid", "--net", "--ipc", "--fork", "sh", "-c", script).ready()
     pid, = a.children(outer.pid)
