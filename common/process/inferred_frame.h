@@ -17,13 +17,14 @@ struct inferred_code {
 	uint64_t start, end;
 };
 
-enum { INFERRED_REGISTERS = 32 };
+enum { INFERRED_REGISTERS = 32, INFERENCE_ROOM_WORDS = 208 };
 
 /* The CFA is the caller's stack pointer. Registers have the numbers that unwind tables give them. */
 struct inferred_frame {
 	bool is_from_fp; /* Or else from the stack pointer. */
 	int32_t cfa_offset;
-	int32_t saved[INFERRED_REGISTERS]; /* From the CFA, or 0 if not saved. The return address is among them. */
+	int32_t saved[INFERRED_REGISTERS];   /* From the CFA, or 0 if not saved. The return address is among them. */
+	uint64_t room[INFERENCE_ROOM_WORDS]; /* To work in, since a program's stack may have little left. */
 };
 
 /* Whether the bytes before the address could be a call. */

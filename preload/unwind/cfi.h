@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "common/base/cursor.h"
+#include "common/process/inferred_frame.h"
 #include "preload/platform/image.h"
 
 enum cfi_rule_type {
@@ -37,6 +38,7 @@ struct cfi_frame {
 	bool is_signal_frame;
 	/* Room to work in. */
 	struct cfi_row initial, remembered[4];
+	struct inferred_frame inferred[LIBC_IS_MUSL];
 };
 
 /* Where a module's tables are. The names are those of struct elf_image. */

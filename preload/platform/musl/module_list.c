@@ -58,7 +58,7 @@ static bool copy(long tid, void *to, const void *from, size_t bytes)
 static bool read_range(long tid, const struct entry *entry, struct address_range *range)
 {
 	*range = (struct address_range){ UINTPTR_MAX, 0 };
-	ElfW(Phdr) segments[6];
+	ElfW(Phdr) segments[2];
 	size_t total = MIN((size_t)entry->segment_count, (size_t)MAX_SEGMENTS);
 	for (size_t done = 0, count; done < total; done += count) {
 		count = MIN(total - done, ARRAY_LENGTH(segments));
@@ -84,7 +84,7 @@ static const struct link_map *after_known(size_t count)
 	return count ? __atomic_load_n(&known[count - 1].map->l_next, __ATOMIC_SEQ_CST) : _r_debug.r_map;
 }
 
-static const struct link_map *search_rest(size_t count, uintptr_t address, struct address_range *range)
+static NOINLINE const struct link_map *search_rest(size_t count, uintptr_t address, struct address_range *range)
 {
 	const struct link_map *map = after_known(count);
 	long tid = map ? SYSCALL(SYS_gettid) : 0;

@@ -1,6 +1,5 @@
 #include "preload/unwind/musl/missing_tables.h"
 
-#include "common/process/inferred_frame.h"
 #include "preload/platform/hook.h"
 
 bool missing_tables_is_in_musl(uintptr_t address)
@@ -22,8 +21,9 @@ static bool find_code(const struct cfi_module *module, uintptr_t pc, struct infe
 	return false;
 }
 
-/* These run the program's handlers and destructors, and never return. */
-static bool infer_in_exit(const struct inferred_code *code, uintptr_t address, struct inferred_frame *inferred)
+/* The start of the function that holds the address, if it is one that runs the program's handlers and destructors and
+ * never returns. Else 0. */
+static NOINLINE uintptr_t find_exit_function(uintptr_t address)
 {
 	static const char *const names[] = { "exit", "quick_exit", "pthread_exit" };
 	struct address_range range;
@@ -35,23 +35,23 @@ static bool infer_in_exit(const struct inferred_code *code, uintptr_t address, s
 		uintptr_t start =
 			symbol ? (uintptr_t)(hooks_real(names[i]) ?: image_symbol_address(&image, symbol)) : 0;
 		if (symbol && address - start <= symbol->st_size)
-			return frame_infer_from_start(code, start, address, inferred);
+			return start;
 	}
-	return false;
+	return 0;
 }
 
 bool missing_tables_infer(const struct cfi_module *module, uintptr_t pc, struct cfi_frame *frame)
 {
 	struct inferred_code code;
-	struct inferred_frame inferred;
+	struct inferred_frame *inferred = frame->inferred;
 	if (!find_code(module, pc, &code))
 		return false;
 	/* `pc` is the last byte of a call, or else the first of an instruction that a signal has interrupted. */
 	bool follows_call = inferred_code_follows_call(&code, pc + 1);
-	uintptr_t address = pc + follows_call;
-	enum inference result = infer_in_exit(&code, address, &inferred)
+	uintptr_t address = pc + follows_call, start = find_exit_function(address);
+	enum inference result = start && frame_infer_from_start(&code, start, address, inferred)
 					? INFERENCE_FOUND
-					: frame_infer(&code, address, follows_call, &inferred);
+					: frame_infer(&code, address, follows_call, inferred);
 	if (result == INFERENCE_FAILED)
 		return false;
 	frame->is_signal_frame = false;
@@ -60,11 +60,11 @@ bool missing_tables_infer(const struct cfi_module *module, uintptr_t pc, struct 
 		frame->row.registers[REGISTER_RETURN].type = CFI_UNDEFINED;
 		return true;
 	}
-	frame->row.cfa.source_register = inferred.is_from_fp ? REGISTER_FP : REGISTER_SP;
-	frame->row.cfa.offset = inferred.cfa_offset;
+	frame->row.cfa.source_register = inferred->is_from_fp ? REGISTER_FP : REGISTER_SP;
+	frame->row.cfa.offset = inferred->cfa_offset;
 	for (size_t i = 0; i < MIN((size_t)REGISTER_COUNT, (size_t)INFERRED_REGISTERS); i++)
-		if (inferred.saved[i])
-			frame->row.registers[i] = (struct cfi_rule){ CFI_AT_OFFSET, .offset = inferred.saved[i] };
+		if (inferred->saved[i])
+			frame->row.registers[i] = (struct cfi_rule){ CFI_AT_OFFSET, .offset = inferred->saved[i] };
 	return true;
 }
 

@@ -19,13 +19,15 @@ struct way {
 	int32_t slots[PRESERVED];
 };
 
-struct search {
+struct __attribute__((may_alias)) search {
 	const struct inferred_code *code;
 	uint64_t goal; /* If not 0, the ways lead from a function's start to this place, and not to a return. */
 	struct way ways[MAX_WAYS];
 	size_t way_count, instruction_count;
 	uint64_t seen[SEEN_BITS / 64];
 };
+
+_Static_assert(sizeof(struct search) <= INFERENCE_ROOM_WORDS * sizeof(uint64_t), "it has room");
 
 enum outcome { GOES_ON, ARRIVES, ENDS };
 
@@ -172,8 +174,10 @@ static bool describe(const struct way *way, bool is_from_start, struct inferred_
 	int32_t cfa = (is_from_start ? 0 : way->sp) + WORD;
 	bool is_sound = way->sp_base == FROM_SP ? cfa >= WORD && !(way->call_alignments & ~(1 << (cfa / WORD & 1)))
 						: way->sp_base == FROM_FP && cfa == 2 * WORD;
-	*frame = (struct inferred_frame){ way->sp_base == FROM_FP, is_from_start ? cfa - way->sp : cfa,
-					  .saved[RETURN_COLUMN] = -WORD };
+	frame->is_from_fp = way->sp_base == FROM_FP;
+	frame->cfa_offset = is_from_start ? cfa - way->sp : cfa;
+	memset(frame->saved, 0, sizeof frame->saved);
+	frame->saved[RETURN_COLUMN] = -WORD;
 	for (size_t i = 0; i < PRESERVED; i++)
 		if (way->slots[i] != NO_SLOT)
 			frame->saved[columns[i]] = way->slots[i] - cfa;
@@ -199,14 +203,17 @@ static bool hands_result_on(const struct inferred_code *code, uint64_t pc, int i
 static bool search_ways(const struct inferred_code *code, uint64_t pc, bool follows_call, uint64_t goal,
 			struct inferred_frame *frame)
 {
-	struct search search = { code, goal, .way_count = 1 };
-	search.ways[0] = (struct way){ pc - code->start, .fp_base = FROM_FP, .call_alignments = follows_call };
+	struct search *search = memset(frame->room, 0, sizeof *search);
+	search->code = code;
+	search->goal = goal;
+	search->way_count = 1;
+	search->ways[0] = (struct way){ pc - code->start, .fp_base = FROM_FP, .call_alignments = follows_call };
 	for (size_t i = 0; i < PRESERVED; i++)
-		search.ways[0].slots[i] = NO_SLOT;
-	while (search.way_count) {
-		struct way way = search.ways[--search.way_count];
+		search->ways[0].slots[i] = NO_SLOT;
+	while (search->way_count) {
+		struct way way = search->ways[--search->way_count];
 		enum outcome outcome;
-		while ((outcome = take_step(&search, &way)) == GOES_ON)
+		while ((outcome = take_step(search, &way)) == GOES_ON)
 			;
 		if (outcome == ARRIVES && describe(&way, goal, frame))
 			return true;
