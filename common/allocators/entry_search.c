@@ -330,8 +330,9 @@ bool entry_search_library(struct found_entries *found, const struct elf_file *fi
 	allocator_signs_read(&search.signs, file, &search.symbols);
 	if (!search.signs.malloc && !allocator_signs_name(&search.signs)) {
 		add_groups(&search, "", GROUP_CXX_RUNTIME);
-	} else if (address_of(&search, "", LIBC_IDENTIFYING_SYMBOL)) {
-		found->allocator = "glibc";
+	} else if (address_of(&search, "", LIBC_IDENTIFYING_SYMBOL) ||
+		   address_of(&search, "", MUSL_IDENTIFYING_SYMBOL)) {
+		found->allocator = "the C library";
 		found->is_well_known = true;
 		add_groups(&search, "", GROUP_STANDARD);
 	} else {

@@ -68,7 +68,7 @@ static void make_hook(struct patched_module *module, const struct plan_entry *en
 			       .module = module,
 			       .entry = module->bias + entry->address,
 			       .keeps_registers = entry->keeps_registers,
-			       .is_libcs = image_find_symbol(&module->image, LIBC_TELLTALE) };
+			       .is_libcs = !LIBC_IS_MUSL && image_find_symbol(&module->image, LIBC_TELLTALE) };
 	if (plan->usable_size && !(entry->shape.flags & ENTRY_TAKES_ANY_POINTER))
 		hook->usable_size = (size_t(*)(void *))(module->bias + plan->usable_size);
 	void *handler = entry->keeps_registers ? (void *)machine_keep_registers : hook->replacement;

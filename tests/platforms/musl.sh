@@ -9,13 +9,15 @@ test_musl() (
 	left_out="$left_out or soak or container or through_the_loader"
 	# These count on glibc's realloc(p, 0), on its sigtimedwait, on the exit status or on the order of destructors.
 	left_out="$left_out or c_entries or thousand or other_namespaces or sigtimedwait or spawn-30003 or exit-2000"
-	without=dlmopen,snapshot
+	# musl 1.2.3 deadlocks by itself if one thread forks while another, whose dlopen has failed, ends.
+	without=dlmopen,snapshot,dlopen
 	if $is_short; then
 		pytest-3 -k "not ($left_out)" test_find_leaks.py && ../hostile/run.py 1-8 --without=$without
 	else
 		pytest-3 -k "not ($left_out)" test_record.py test_attach.py test_children.py \
 			test_find_leaks.py &&
-			../hostile/run.py 1-30 --without=$without &&
-			../hostile/run.py 31-40 --without=$without --transport=fifo
+			../hostile/run.py 1-40 --without=$without &&
+			../hostile/run.py 41-45 --without=snapshot --only=dlopen,threads &&
+			../hostile/run.py 46-55 --without=$without --transport=fifo
 	fi
 )
