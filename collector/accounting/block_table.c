@@ -1,5 +1,6 @@
 #include "collector/accounting/block_table.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "common/base/memory.h"
@@ -110,24 +111,55 @@ ALWAYS_INLINE struct block *place(struct block_table *table, uint64_t address)
 	return block_bucket_slot(at.bucket, free_slots);
 }
 
+struct moved_block {
+	struct block block;
+	struct block_extra extra;
+};
+
+ALWAYS_INLINE void fill_slot(struct block_table *table, struct block *slot, struct moved_block moved)
+{
+	*slot = moved.block;
+	if (table->extras)
+		*block_table_extra(table, slot) = moved.extra;
+}
+
+/* A block that is away from its home, in either table, waits until the end. So the new table is touched in order,
+ * while the old one gives its memory back. */
 static void resize(struct block_table *table, unsigned bits)
 {
+	enum { PREFETCH_BLOCKS = 16 };
 	struct block_table old = *table;
+	ARRAY(struct moved_block) strays = { 0 };
 	allocate(table, bits);
 	if (old.extras)
 		block_table_keep_extras(table);
 	for (size_t i = 0; i <= old.mask; i++) {
 		for (uint64_t used = old.buckets[i].tags & TAG_HIGH_BITS; used; used &= used - 1) {
 			const struct block *block = block_bucket_slot(&old.buckets[i], used);
-			struct block *slot = place(table, block_address(block));
-			*slot = *block;
+			struct moved_block moved = { .block = *block };
 			if (old.extras)
-				*block_table_extra(table, slot) = *block_table_extra(&old, block);
+				moved.extra = *block_table_extra(&old, block);
+			struct block *slot =
+				block_table_home(&old, block_address(block)).bucket == &old.buckets[i]
+					? block_table_try_add_at(table, block_table_home(table, block_address(block)))
+					: NULL;
+			if (LIKELY(slot))
+				fill_slot(table, slot, moved);
+			else
+				*ARRAY_APPEND(&strays) = moved;
 		}
 		if ((i + 1) % BUCKETS_PER_RELEASE == 0)
 			madvise(&old.buckets[i + 1 - BUCKETS_PER_RELEASE], HUGE_PAGE_BYTES, MADV_DONTNEED);
 	}
 	block_table_deinit(&old);
+	for (size_t i = 0; i < strays.count; i++) {
+		if (i + PREFETCH_BLOCKS < strays.count)
+			__builtin_prefetch(
+				block_table_home(table, block_address(&strays.items[i + PREFETCH_BLOCKS].block))
+					.bucket);
+		fill_slot(table, place(table, block_address(&strays.items[i].block)), strays.items[i]);
+	}
+	free(strays.items);
 }
 
 struct block *block_table_add(struct block_table *table, uint64_t address)

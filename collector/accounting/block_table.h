@@ -1,4 +1,4 @@
-/* Finds a process's live blocks by address. Its memory peaks at 49 bytes a block, growth included.
+/* Finds a process's live blocks by address. A large one peaks at about 50 bytes a block, growth included.
  *
  * It is a hash table of buckets. One word of a bucket holds a byte of each block's hash, so that a block or a free slot
  * is found with no branch that the processor could mispredict. Neighbouring addresses get neighbouring buckets, which
