@@ -25,7 +25,8 @@ ALWAYS_INLINE bool changes_lane(const struct ledger *ledger, const struct record
 	return head_is(head, WIRE_TICKET, 0) && stream->is_mixed && wire_head_value(head) < ledger->threads.count;
 }
 
-enum prefetching { PREFETCH_NOTHING, PREFETCH_BUCKETS, PREFETCH_INFOS };
+/* The loop is compiled once for each. Only the one that keeps script_figures.h up to date makes calls. */
+enum loop_kind { LOOP_CACHED, LOOP_MANY_BLOCKS, LOOP_MANY_INFOS, LOOP_FIGURES };
 
 /* Fetches the head of this record's info, and the info to which an earlier record's head leads. */
 ALWAYS_INLINE void prefetch_info(struct ledger *ledger, const struct ledger_thread *thread, uint64_t word)
@@ -43,19 +44,21 @@ ALWAYS_INLINE void prefetch_info(struct ledger *ledger, const struct ledger_thre
 
 /* Returns the next record. It only warms the cache, so records that are wrong or that change do no harm. */
 ALWAYS_INLINE const uint64_t *prefetch_record(struct ledger *ledger, struct record_stream *stream,
-					      const uint64_t *record, enum prefetching prefetching)
+					      const uint64_t *record, enum loop_kind kind)
 {
-	if (prefetching == PREFETCH_NOTHING || UNLIKELY(record >= stream->end))
+	if (kind == LOOP_CACHED || UNLIKELY(record >= stream->end))
 		return record;
 	uint64_t head = READ_WORD(record);
-	if (prefetching == PREFETCH_BUCKETS || ledger->blocks.mask >= CACHED_BUCKETS) {
+	if (kind == LOOP_MANY_BLOCKS || ledger->blocks.mask >= CACHED_BUCKETS) {
 		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
 		__builtin_prefetch(bucket, 1);
 		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
+		if (kind == LOOP_FIGURES)
+			__builtin_prefetch(block_table_extra(&ledger->blocks, bucket->blocks), 1);
 	}
-	if (prefetching == PREFETCH_INFOS && head_is(head, WIRE_NUMBERED, 1) && record + 1 < stream->end)
+	if (kind == LOOP_MANY_INFOS && head_is(head, WIRE_NUMBERED, 1) && record + 1 < stream->end)
 		prefetch_info(ledger, stream->thread_ahead, READ_WORD(record + 1));
-	else if (prefetching == PREFETCH_INFOS && changes_lane(ledger, stream, head))
+	else if (kind == LOOP_MANY_INFOS && changes_lane(ledger, stream, head))
 		stream->thread_ahead = ledger->threads.items[wire_head_value(head)];
 	return record + 1 + wire_head_more_words(head);
 }
@@ -81,13 +84,13 @@ ALWAYS_INLINE uint32_t try_to_find_info(const struct ledger *ledger, const struc
 /* Takes records that start before `pause`, which is at least two words before the stream's end, and at most
  * QUEUE_EVENTS words on. */
 ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
-				enum prefetching prefetching)
+				enum loop_kind kind)
 {
 	const struct ledger_thread *thread = stream->thread;
 	const uint64_t *pos = stream->pos, *ahead = stream->ahead;
 	struct queued_event *event = &ledger->events.items[ledger->events.count];
 	do {
-		ahead = prefetch_record(ledger, stream, ahead, prefetching);
+		ahead = prefetch_record(ledger, stream, ahead, kind);
 		uint64_t head = READ_WORD(pos), address = wire_head_value(head);
 		if (head_is(head, WIRE_FREE, 0)) {
 			struct block_home home = block_table_home(&ledger->blocks, address);
@@ -98,6 +101,8 @@ ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *str
 			bool is_temporary = ledger->latest_blocks.items[block_lane(block)] == address;
 			*event++ = queued_event_make(EVENT_TYPE_FREE + is_temporary, block->info,
 						     ledger->births.now - block->birth);
+			if (kind == LOOP_FIGURES)
+				script_figures_note_free(&ledger->figures, block);
 			pos++;
 		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
 			__builtin_prefetch(pos + PREFETCH_WORDS);
@@ -107,16 +112,19 @@ ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *str
 				break;
 			event[0] = queued_event_make(EVENT_TYPE_ALLOCATION, index, 0);
 			/* A block that is freed by the very next record need not enter the table. */
-			if (READ_WORD(pos + 2) == head - wire_head(WIRE_NUMBERED, 1, 0) + wire_head(WIRE_FREE, 0, 0)) {
+			if (kind != LOOP_FIGURES &&
+			    READ_WORD(pos + 2) == head - wire_head(WIRE_NUMBERED, 1, 0) + wire_head(WIRE_FREE, 0, 0)) {
 				*++event = queued_event_make(EVENT_TYPE_TEMPORARY_FREE, index, 0);
 				pos++;
-				ahead = prefetch_record(ledger, stream, ahead, prefetching);
+				ahead = prefetch_record(ledger, stream, ahead, kind);
 			} else {
 				struct block *block = block_table_try_add_at(&ledger->blocks, home);
 				if (UNLIKELY(!block))
 					break;
 				*block = (struct block){ block_key(address, thread->first_lane), index,
 							 ledger->births.now };
+				if (kind == LOOP_FIGURES)
+					script_figures_note_allocation(&ledger->figures, block);
 			}
 			ledger->latest_blocks.items[thread->first_lane] = address;
 			event++;
@@ -135,33 +143,37 @@ ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *str
 
 static NOINLINE void take_cached(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
 {
-	take_quickly(ledger, stream, pause, PREFETCH_NOTHING);
+	take_quickly(ledger, stream, pause, LOOP_CACHED);
 }
 
 static NOINLINE void take_with_many_blocks(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
 {
-	take_quickly(ledger, stream, pause, PREFETCH_BUCKETS);
+	take_quickly(ledger, stream, pause, LOOP_MANY_BLOCKS);
 }
 
 static NOINLINE void take_with_many_infos(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
 {
-	take_quickly(ledger, stream, pause, PREFETCH_INFOS);
+	take_quickly(ledger, stream, pause, LOOP_MANY_INFOS);
+}
+
+static NOINLINE void take_with_figures(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause)
+{
+	take_quickly(ledger, stream, pause, LOOP_FIGURES);
 }
 
 ALWAYS_INLINE bool take_stream(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
-			       enum prefetching prefetching, __typeof__(take_cached) *take_usual)
+			       enum loop_kind kind, __typeof__(take_cached) *take_usual)
 {
-	ptrdiff_t lead_words = prefetching == PREFETCH_INFOS ? INFO_LEAD_WORDS : BUCKET_LEAD_WORDS;
+	ptrdiff_t lead_words = kind == LOOP_MANY_INFOS ? INFO_LEAD_WORDS : BUCKET_LEAD_WORDS;
 	while (stream->pos < pause) {
 		const uint64_t *pos = stream->pos;
 		if (UNLIKELY(ledger->events.count >= QUEUE_EVENTS))
 			ledger_settle(ledger);
-		while (prefetching != PREFETCH_NOTHING && stream->ahead - pos < lead_words &&
-		       stream->ahead < stream->end)
-			stream->ahead = prefetch_record(ledger, stream, stream->ahead, prefetching);
+		while (kind != LOOP_CACHED && stream->ahead - pos < lead_words && stream->ahead < stream->end)
+			stream->ahead = prefetch_record(ledger, stream, stream->ahead, kind);
 		uint64_t head = READ_WORD(pos);
 		if ((head_is(head, WIRE_FREE, 0) || head_is(head, WIRE_NUMBERED, 1)) && !ledger->filter &&
-		    !ledger->figures.is_on && stream->end - pos > 2) {
+		    ledger->figures.is_on == (kind == LOOP_FIGURES) && stream->end - pos > 2) {
 			ptrdiff_t words = MIN(pause - pos, stream->end - pos - 2);
 			const uint64_t *quick_end = pos + MIN(words, QUEUE_EVENTS);
 			take_usual(ledger, stream, quick_end);
@@ -186,9 +198,11 @@ bool ledger_take(struct ledger *ledger, struct record_stream *stream, const uint
 {
 	stream->ahead = stream->pos;
 	stream->thread_ahead = stream->thread;
+	if (ledger->figures.is_on)
+		return take_stream(ledger, stream, pause, LOOP_FIGURES, take_with_figures);
 	if (ledger->infos.busy_count >= CACHED_INFOS)
-		return take_stream(ledger, stream, pause, PREFETCH_INFOS, take_with_many_infos);
+		return take_stream(ledger, stream, pause, LOOP_MANY_INFOS, take_with_many_infos);
 	if (ledger->blocks.mask >= CACHED_BUCKETS)
-		return take_stream(ledger, stream, pause, PREFETCH_BUCKETS, take_with_many_blocks);
-	return take_stream(ledger, stream, pause, PREFETCH_NOTHING, take_cached);
+		return take_stream(ledger, stream, pause, LOOP_MANY_BLOCKS, take_with_many_blocks);
+	return take_stream(ledger, stream, pause, LOOP_CACHED, take_cached);
 }

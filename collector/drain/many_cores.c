@@ -16,7 +16,7 @@ enum {
 	 */
 	JUDGING_MS = 8,
 	CHANGES_PER_MS_FOR_TIMES = 2000,
-	MOST_WORDS_PER_CHANGE = 12,
+	MOST_WORDS_PER_CHANGE = 8,
 };
 
 /* The kernel keeps its own time by the cycle counters only while it finds that they agree on all processors. */
