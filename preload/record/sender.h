@@ -8,7 +8,7 @@
  * reading the epoch are both sequentially consistent, as are advancing the epoch and then reading the claims. So either
  * a flow sees that its recording has ended, or whoever would unmap that recording sees the claim.
  *
- * That barrier is half of what recording costs. So a thread claims its own first sender quickly where it can: with an
+ * That barrier is a quarter of the hooks' time. So a thread claims its own first sender quickly where it can: with an
  * instruction that no signal can split, but that other processors see a moment later. In return no other task may claim
  * that sender, and whoever reads the claims calls sender_await_claims() first. */
 #pragma once
