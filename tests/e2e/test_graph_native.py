@@ -94,7 +94,7 @@ def test_all_arenas_mmapped_chunks_and_caches():
     assert (heap["arenas"], heap["mmapped_blocks"]) == (4, 2) and heap["cached_bytes"] >= 4 * 30 * 64
     assert heap["used_bytes"] == stats["bytes"]
     assert 0 < heap["total_bytes"] - heap["used_bytes"] - heap["free_bytes"] < 100_000
-    assert heap["resident_bytes"] < heap["used_bytes"] / 10
+    assert heap["resident_bytes"] < 2000 * h.PAGE_BYTES
     assert int(ask("list", file, "-n", 1)["objects"][0]["address"], 16) % (1 << 16) == 0
     assert ask("leaks", file)["lost_blocks"] == 0 and stats["warnings"] == []
 

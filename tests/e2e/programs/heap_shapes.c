@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -49,6 +50,7 @@ static void *fill_arena(void *argument)
 static void arenas(void)
 {
 	pthread_t thread;
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* Huge pages would make untouched blocks resident. */
 	pthread_barrier_init(&built, NULL, 4);
 	for (long i = 0; i < 3; i++)
 		pthread_create(&thread, NULL, fill_arena, (void *)(long)!i);

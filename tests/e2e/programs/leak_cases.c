@@ -100,6 +100,13 @@ static void own_mapping(void)
 	munmap(gone, 4096);
 }
 
+/* AArch64 ignores the top byte of a pointer. */
+static void tagged_pointer(void)
+{
+	kept[0] = (char *)hold() + (0x5aUL << 56);
+	lose(1000);
+}
+
 /* Loses 3,001,000 bytes. */
 static void large_blocks(void)
 {
@@ -256,25 +263,11 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} cases[] = { CASE(last_block),
-		      CASE(dead_frames),
-		      CASE(ended_thread),
-		      CASE(ignored_result),
-		      CASE(reused_memory),
-		      CASE(destructor),
-		      CASE(own_mapping),
-		      CASE(large_blocks),
-		      CASE(libraries),
-		      CASE(calls_exit),
-		      CASE(calls_underscore_exit),
-		      CASE(calls_quick_exit),
-		      CASE(main_ends_first),
-		      CASE(coroutine),
-		      CASE(forked),
-		      CASE(busy_threads),
-		      CASE(killed),
-		      CASE(untraceable),
-		      CASE(attached) };
+	} cases[] = { CASE(last_block),       CASE(dead_frames),     CASE(ended_thread), CASE(ignored_result),
+		      CASE(reused_memory),    CASE(destructor),      CASE(own_mapping),  CASE(tagged_pointer),
+		      CASE(large_blocks),     CASE(libraries),       CASE(calls_exit),   CASE(calls_underscore_exit),
+		      CASE(calls_quick_exit), CASE(main_ends_first), CASE(coroutine),    CASE(forked),
+		      CASE(busy_threads),     CASE(killed),          CASE(untraceable),  CASE(attached) };
 	for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
 		if (strcmp(argv[1], cases[i].name) == 0) {
 			cases[i].run();
