@@ -194,8 +194,12 @@ void tally_add_infos(struct tally *tally)
 {
 	/* Other tools that write KDE's format have neither its memory record nor its trailer. */
 	tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
-	while (tally->row_of_info.count < tally->records.infos.count)
+	const struct allocation_info *infos = tally->records.infos.items;
+	for (size_t i = tally->row_of_info.count, end = tally->records.infos.count; i < end; i++) {
+		importer_prefetch(&tally->importer, infos[MIN(i + 4, end - 1)].trace,
+				  infos[MIN(i + 12, end - 1)].trace);
 		add_info(tally);
+	}
 }
 
 void tally_map(struct tally *tally, uint32_t trace, int64_t bytes)

@@ -73,6 +73,8 @@ const char *name_without_return_type(const char *name)
 
 const char *name_of_member(const char *name)
 {
+	if (!strchr(name, ':'))
+		return NULL;
 	const char *member = NULL;
 	int depth = 0;
 	for (const char *pos = name; *pos; pos++) {

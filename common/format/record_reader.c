@@ -26,13 +26,12 @@ void record_reader_init(struct record_reader *reader)
 	add_string(reader, cursor_over("", 0));
 	*ARRAY_APPEND(&reader->addresses) = (struct code_address){ 0 };
 	ARRAY_EXTEND(&reader->traces, 1);
-	ARRAY_EXTEND(&reader->trace_depths, 1);
 }
 
 void record_reader_drop_traces(struct record_reader *reader)
 {
 	free(TAKE(reader->traces.items));
-	free(TAKE(reader->trace_depths.items));
+	packed_array_deinit(&reader->trace_depths);
 }
 
 void record_reader_deinit(struct record_reader *reader)
@@ -138,33 +137,27 @@ static const char *parse_address(struct record_reader *reader, uint64_t address,
 	return NULL;
 }
 
-ALWAYS_INLINE void reserve_traces(struct record_reader *reader, size_t count)
-{
-	ARRAY_RESERVE(&reader->traces, reader->traces.count + count);
-	ARRAY_RESERVE(&reader->trace_depths, reader->traces.count + count);
-}
-
 /* Fills in the trace with this id, in room that is reserved, and adds to a count of frames. */
-ALWAYS_INLINE const char *store_trace(const struct record_reader *reader, size_t id, uint64_t address, uint64_t parent,
+ALWAYS_INLINE const char *store_trace(struct record_reader *reader, size_t id, uint64_t address, uint64_t parent,
 				      size_t *all_frames)
 {
 	if (UNLIKELY(address >= reader->addresses.count || parent >= id))
 		return RECORD_BAD_ID;
 	size_t frames = MAX(reader->addresses.items[address].location_count, 1);
-	size_t depth = reader->trace_depths.items[parent] + frames;
+	size_t depth = packed_array_get(&reader->trace_depths, parent) + frames;
 	if (UNLIKELY(depth > DEPTH_LIMIT))
 		return "a stack of more than 65,535 frames";
 	*all_frames += frames;
 	reader->traces.items[id] = (struct trace){ address, (int32_t)parent };
-	reader->trace_depths.items[id] = depth;
+	packed_array_set(&reader->trace_depths, id, (int64_t)depth);
 	return NULL;
 }
 
 ALWAYS_INLINE const char *parse_trace(struct record_reader *reader, uint64_t address, uint64_t parent)
 {
-	reserve_traces(reader, 1);
+	ARRAY_RESERVE(&reader->traces, reader->traces.count + 1);
 	const char *fault = store_trace(reader, reader->traces.count, address, parent, &reader->trace_frames);
-	reader->trace_depths.count = reader->traces.count += !fault;
+	reader->traces.count += !fault;
 	return fault;
 }
 
@@ -411,7 +404,7 @@ bool record_reader_take_infos(struct record_reader *reader, struct cursor *run)
 	if (!reader->kde_version || reader->inside_command || exceeds_limits(reader))
 		return false;
 	while (cursor_left(run) && reader->infos.count < DEFINITION_LIMIT) {
-		uint64_t numbers[RECORD_MAX_NUMBERS];
+		uint64_t numbers[RECORD_MAX_NUMBERS] = { 0 };
 		unsigned count;
 		const uint8_t *next = record_parse_numbers(run->pos, TAG_ALLOCATION_INFO, numbers, &count);
 		if (!next || parse_allocation_info(reader, numbers, count))
@@ -426,14 +419,14 @@ static bool take_packed_traces(struct record_reader *reader, const struct defini
 	struct cursor columns[PACKED_COLUMN_COUNT];
 	memcpy(columns, packed->columns, sizeof columns);
 	size_t id = reader->traces.count, frames = reader->trace_frames;
-	reserve_traces(reader, packed->trace_count);
+	ARRAY_RESERVE(&reader->traces, id + packed->trace_count);
 	for (size_t end = id + packed->trace_count; id < end; id++) {
 		uint64_t address, parent;
 		if (!packed_take_trace(columns, id, &address, &parent) ||
 		    store_trace(reader, id, address, parent, &frames))
 			return false;
 	}
-	reader->trace_depths.count = reader->traces.count = id;
+	reader->traces.count = id;
 	reader->trace_frames = frames;
 	return true;
 }
@@ -462,7 +455,7 @@ bool record_reader_take_packed(struct record_reader *reader, const struct defini
 	enum allocator_entry entry = reader->entry;
 	if (take_packed_traces(reader, packed) && take_packed_infos(reader, packed) && !exceeds_limits(reader))
 		return true;
-	reader->traces.count = reader->trace_depths.count = packed->first_trace;
+	reader->traces.count = packed->first_trace;
 	reader->trace_frames = trace_frames;
 	reader->infos.count = infos;
 	reader->samplings.count = samplings;
