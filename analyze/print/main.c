@@ -48,6 +48,7 @@ static enum status check_budgets(const struct options *options, const struct pro
 
 int main(int argc, char **argv)
 {
+	memory_prefer_huge_pages();
 	struct error err;
 	AUTO(suppressions_deinit) struct suppressions suppressions = { 0 };
 	AUTO(options_deinit) struct options options = { 0 };
@@ -66,7 +67,6 @@ int main(int argc, char **argv)
 		return watched ? STATUS_OK : complain(STATUS_FAILED, &err);
 	}
 	options.load.progress = isatty(STDERR_FILENO);
-	memory_prefer_huge_pages();
 
 	AUTO(profile_deinit) struct profile profile = { 0 };
 	if (!inputs_load(&options, &profile, &err))

@@ -8,12 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/base/macros.h"
-
-enum { HUGE_PAGE_BYTES = 2 << 20, LONG_ARRAY_BYTES = 1 << 20, SPACIOUS_BYTES = 256 << 20 };
 
 void out_of_memory(void)
 {
@@ -28,29 +25,11 @@ static void *checked(void *block)
 	return block;
 }
 
-static bool prefers_huge_pages, has_addresses_to_spare;
-
-static bool is_unlimited(int resource)
-{
-	struct rlimit limit;
-	return getrlimit(resource, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
-}
-
-/* Whether pages that are never touched count against no limit. */
-static bool untouched_pages_are_free(void)
-{
-	FILE *setting = fopen("/proc/sys/vm/overcommit_memory", "re");
-	if (!setting)
-		return false;
-	bool is_strict = getc(setting) == '2';
-	fclose(setting);
-	return !is_strict && is_unlimited(RLIMIT_AS) && is_unlimited(RLIMIT_DATA);
-}
+static bool prefers_huge_pages;
 
 void memory_prefer_huge_pages(void)
 {
 	prefers_huge_pages = true;
-	has_addresses_to_spare = untouched_pages_are_free();
 }
 
 static void *advised(void *block)
@@ -103,30 +82,8 @@ char *must_format(const char *format, ...)
 	return FORMAT_ARGUMENTS(format);
 }
 
-/* An array that grows in steps moves out of line with huge pages each time, and so gets few of them. Hence one that has
- * become large is given addresses for a long time to come. Returns NULL if there are none. */
-static void *move_to_huge_pages(void *items, size_t used_bytes)
-{
-	void *room;
-	if (posix_memalign(&room, HUGE_PAGE_BYTES, SPACIOUS_BYTES) != 0)
-		return NULL;
-	madvise(room, SPACIOUS_BYTES, MADV_HUGEPAGE);
-	if (used_bytes)
-		memcpy(room, items, used_bytes);
-	free(items);
-	return room;
-}
-
 void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes)
 {
-	size_t old_capacity = items ? *capacity : 0, spacious_capacity = SPACIOUS_BYTES / item_bytes;
 	*capacity = MAX(wanted, *capacity + *capacity / 2 + 8);
-	if (has_addresses_to_spare && *capacity >= LONG_ARRAY_BYTES / item_bytes && *capacity <= spacious_capacity) {
-		void *moved = move_to_huge_pages(items, old_capacity * item_bytes);
-		if (moved) {
-			*capacity = spacious_capacity;
-			return moved;
-		}
-	}
 	return must_realloc(items, *capacity, item_bytes);
 }
