@@ -245,6 +245,7 @@ static void ask_libunwind(void *argument)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	room->count = room->avoids_cache ? step_through(room->addresses, ARRAY_LENGTH(room->addresses))
 					 : (size_t)library.backtrace(room->addresses, ARRAY_LENGTH(room->addresses));
+	libunwind_align_addresses(room->addresses, room->count);
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = earlier_errno;
 }
@@ -322,11 +323,10 @@ static bool passes_trampoline(struct walk *walk, size_t depth)
 	return false;
 }
 
-/* Before 1.7, libunwind loses its way at a signed return address, and on that processor also at frames that have
- * vectors or lack a table. Only our stack then gets to the start of the thread. */
+/* Whether only our stack gets to the start of the thread. */
 static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, const void *their_last)
 {
-	return MACHINE_SIGNS_RETURN_ADDRESSES && our_last_step == STEP_OUTERMOST &&
+	return MACHINE_LIBUNWIND_IS_FRAGILE && our_last_step == STEP_OUTERMOST &&
 	       (uintptr_t)their_last != walk_frame_at(walk, 1)->address;
 }
 
@@ -356,6 +356,7 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	uint16_t last = depth ? step_type_at(walk, 1) : STEP_UNKNOWN;
 	room->avoids_cache =
 		library.cache_would_allocate || (last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN);
+	room->avoids_cache |= MACHINE_LIBUNWIND_IS_FRAGILE && !walk->known_count;
 	room->count = 0;
 	for (size_t i = 1; library.unloaded_end && i <= depth; i++)
 		room->avoids_cache |= walk_frame_at(walk, i)->address - library.unloaded_start <

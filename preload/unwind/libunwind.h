@@ -22,3 +22,10 @@ void libunwind_note_unload(struct address_range range);
 /* After walk_stack() from the same frame: puts libunwind's stack in place of the result. Fails at an obstacle, as that
  * does. One flow of control at a time in each thread. */
 bool libunwind_correct(struct walk *walk, const struct call_frame *frame);
+
+/* On AArch64, some versions of unw_backtrace give return addresses less 1. */
+static inline void libunwind_align_addresses(void **addresses, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		addresses[i] = (void *)ALIGN_UP((uintptr_t)addresses[i], MACHINE_INSTRUCTION_ALIGNMENT);
+}

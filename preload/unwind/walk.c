@@ -181,6 +181,11 @@ ALWAYS_INLINE bool is_in_go_module(const struct walk *walk, uintptr_t address)
 /* Ends a walk whose latest fresh frame is a call from Go. */
 static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is_live)
 {
+	if (!MACHINE_FOLLOWS_GOROUTINES) {
+		frame[1] = (struct walk_frame){ UINTPTR_MAX, .address = WIRE_FRAME_CUT };
+		remember_without_checks(walk, frame + 2 - walk->fresh);
+		return true;
+	}
 	struct goroutine goroutine = { .is_live = is_live };
 	struct stack_reader *reader = &walk->reader;
 	reader->has_guessed = true;

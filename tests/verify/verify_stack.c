@@ -1,6 +1,7 @@
 /* The test build of the library compares every stack with libunwind's, and reports on standard error at exit. The
  * linker puts this file between the recorder and the walker. */
 #include "preload/platform/system.h"
+#include "preload/unwind/libunwind.h"
 #include "preload/unwind/stack_cache.h"
 
 #define UNW_LOCAL_ONLY
@@ -46,12 +47,24 @@ static void report(const char *text, int length)
 	UNUSED ssize_t written = write(STDERR_FILENO, text, length);
 }
 
-static void **ask_libunwind(const struct call_frame *frame, size_t *count, uint64_t *hash)
+static size_t step_through(void)
+{
+	unw_context_t context;
+	unw_cursor_t cursor;
+	size_t count = 0;
+	if (unw_getcontext(&context) == 0 && unw_init_local(&cursor, &context) == 0)
+		while (count < ARRAY_LENGTH(reference) && unw_step(&cursor) > 0)
+			unw_get_reg(&cursor, UNW_REG_IP, (unw_word_t *)&reference[count++]);
+	return count;
+}
+
+static void **ask_libunwind(const struct call_frame *frame, bool by_steps, size_t *count, uint64_t *hash)
 {
 	int saved_errno = errno;
 	void **theirs = reference;
 	is_verifying = true;
-	*count = unw_backtrace(reference, ARRAY_LENGTH(reference));
+	*count = by_steps ? step_through() : (size_t)unw_backtrace(reference, ARRAY_LENGTH(reference));
+	libunwind_align_addresses(reference, *count);
 	is_verifying = false;
 	for (; *count && (uintptr_t)*theirs != frame->return_address; --*count)
 		theirs++;
@@ -65,11 +78,15 @@ static void **ask_libunwind(const struct call_frame *frame, size_t *count, uint6
 static void verify_stack(struct walk *walk, const struct call_frame *frame)
 {
 	size_t their_count;
-	void **theirs = ask_libunwind(frame, &their_count, &walked_hash);
+	void **theirs =
+		ask_libunwind(frame, MACHINE_LIBUNWIND_IS_FRAGILE && !walk->known_count, &their_count, &walked_hash);
 	size_t our_count = walk->kept_count + walk->fresh_count;
 	if (our_count && our_address(walk, our_count - 1) == WIRE_FRAME_CUT && their_count >= --our_count)
 		their_count = our_count;
 	size_t equal = count_equal(walk, our_count, theirs, their_count);
+	if (MACHINE_LIBUNWIND_IS_FRAGILE && equal &&
+	    walk_learn_step(walk, our_address(walk, equal - 1)).type == STEP_GUESS)
+		our_count = their_count = equal;
 	verified_count++;
 	if ((equal != our_count || equal != their_count) && different_count++ < REPORTED_DIFFERENCES) {
 		char text[200];
@@ -115,7 +132,7 @@ const struct cached_stack *find_and_verify(struct stack_cache *cache, const stru
 	uint64_t hash;
 	if (!stack || is_verifying)
 		return stack;
-	ask_libunwind(frame, &count, &hash);
+	ask_libunwind(frame, false, &count, &hash);
 	verified_count++;
 	recognised_count++;
 	if (hash != numbered_hashes[stack->number] && different_count++ < REPORTED_DIFFERENCES)

@@ -22,6 +22,9 @@ enum {
 	MACHINE_SIGNS_RETURN_ADDRESSES = 1,
 	/* A frame pointer may point to the bottom of its frame, so it does not tell the caller's stack pointer. */
 	MACHINE_FRAME_POINTER_GIVES_SP = 0,
+	/* libunwind 1.6 loses its way at frames that are signed, hold vectors or lack a table, and unw_backtrace
+	 * crashes at one that is found by another register than the stack or frame pointer. */
+	MACHINE_LIBUNWIND_IS_FRAGILE = 1,
 };
 
 /* The fields of a step (preload/unwind/step.h). A frame of more than 512 KiB does not fit, and takes the slow walk. */

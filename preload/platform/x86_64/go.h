@@ -8,6 +8,8 @@
 
 #include "common/base/cursor.h"
 
+enum { MACHINE_FOLLOWS_GOROUTINES = 1 };
+
 /* `code` starts at a return address. Gives the offsets G and DEPTH. */
 static inline bool machine_returns_to_goroutine(struct cursor code, uint8_t *goroutine_offset, uint8_t *depth_offset)
 {

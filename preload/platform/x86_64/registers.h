@@ -14,7 +14,12 @@ enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_RETURN = 16, REGISTER_PC = 16,
 /* rbx, rbp and r12 to r15 */
 static const unsigned char preserved_registers[] = { 3, 6, 12, 13, 14, 15 };
 
-enum { MACHINE_CALL_PUSHES_BYTES = 8, MACHINE_SIGNS_RETURN_ADDRESSES = 0, MACHINE_FRAME_POINTER_GIVES_SP = 1 };
+enum {
+	MACHINE_CALL_PUSHES_BYTES = 8,
+	MACHINE_SIGNS_RETURN_ADDRESSES = 0,
+	MACHINE_FRAME_POINTER_GIVES_SP = 1,
+	MACHINE_LIBUNWIND_IS_FRAGILE = 0,
+};
 
 /* The fields of a step (preload/unwind/step.h). The return address is always where the call has pushed it. */
 #define MACHINE_STEP_FIELDS \

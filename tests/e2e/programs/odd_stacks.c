@@ -4,12 +4,14 @@
  * main). */
 #define _GNU_SOURCE
 #include <alloca.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <ucontext.h>
 
 #define NOINLINE __attribute__((noipa)) static
@@ -94,8 +96,8 @@ static int run_thread(void)
 	pthread_attr_t attr;
 	pthread_t t;
 	pthread_attr_init(&attr);
-	return pthread_attr_setstacksize(&attr, stack_size) || pthread_create(&t, &attr, thread_body, NULL) ||
-	       pthread_join(t, NULL);
+	return pthread_attr_setstacksize(&attr, MAX(stack_size, (size_t)PTHREAD_STACK_MIN)) ||
+	       pthread_create(&t, &attr, thread_body, NULL) || pthread_join(t, NULL);
 }
 
 NOINLINE void recurse(int depth)

@@ -196,7 +196,7 @@ static void spawn_with_large_environment(struct job *job)
 void spawn_from_small_stack(struct job *job)
 {
 	struct task task = { job_split(job), spawn_with_large_environment };
-	thread_join(thread_start(&task, 8 * PAGE_BYTES));
+	thread_join(thread_start(&task, 2 * PTHREAD_STACK_MIN));
 }
 
 /* system and popen have locks that a fork does not reset. */
