@@ -100,7 +100,7 @@ OWN_FRAME void same_depth_b(void)
 
 int main(void)
 {
-	signal(SIGSEGV, lift_guard);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = lift_guard }, NULL);
 	for (size_t i = 1; i <= 3; i++)
 		realigned(i * 100);
 	for (int i = 0; i < 3; i++) {
