@@ -80,10 +80,18 @@ static bool read_threads(struct survey *survey, struct error *err)
 static bool has_our_filters(const struct survey *survey)
 {
 	struct stat ours, theirs;
-	struct thread_status thread;
-	return thread_status_read(survey->target->live_tid, &thread) && thread.seccomp_filters &&
-	       survey->most_filters == own_filter_count() && stat("/proc/self/ns/mnt", &ours) == 0 &&
-	       stat(proc_path(thread.tid, "ns/mnt").text, &theirs) == 0 && ours.st_ino == theirs.st_ino;
+	if (survey->most_filters != own_filter_count() || stat("/proc/self/ns/mnt", &ours) != 0)
+		return false;
+	/* Any thread may be ending just now, the main one too, and has no namespace then. */
+	AUTO(tid_list_deinit) struct tid_list list = { 0 };
+	tid_list_read(&list, survey->target->pid);
+	for (size_t i = 0; i < list.tids.count; i++) {
+		struct thread_status thread;
+		if (thread_status_read(list.tids.items[i], &thread) &&
+		    stat(proc_path(thread.tid, "ns/mnt").text, &theirs) == 0)
+			return thread.seccomp_filters && ours.st_ino == theirs.st_ino;
+	}
+	return false;
 }
 
 static bool judge(const struct survey *survey, enum intended_calls calls, const char *remedy, struct error *err)
