@@ -5,7 +5,7 @@ test_musl() (
 	PATH=$PWD/tests/platforms/musl:$PATH
 	cd tests/e2e || exit
 	# These need libraries or tools that are built for glibc.
-	left_out='alloc_minimal or mimalloc or jemalloc or extended_entries or valgrind or users_ or inner_calls or redis'
+	left_out='tcmalloc or mimalloc or jemalloc or extended_entries or valgrind or users_ or inner_calls or redis'
 	left_out="$left_out or soak or container or through_the_loader"
 	# These count on glibc's realloc(p, 0), on its sigtimedwait, on the exit status or on the order of destructors.
 	left_out="$left_out or c_entries or thousand or other_namespaces or sigtimedwait or spawn-30003 or exit-2000"
