@@ -366,8 +366,8 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	while (theirs < end && (uintptr_t)*theirs != frame->return_address)
 		theirs++;
 	/* What it finds beyond the function of musl's that starts a thread is a guess. */
-	for (void **address = theirs; LIBC_IS_MUSL && address < end; address++)
-		if (missing_tables_is_in_musl((uintptr_t)*address))
+	for (void **address = theirs; address < end; address++)
+		if (LIBC_IS_MUSL && missing_tables_is_in_musl((uintptr_t)*address))
 			end = address + 1;
 	/* Where the two agree, as they nearly always do, ours has the stack as a change to the previous one already. */
 	size_t count = end - theirs, equal = 0;

@@ -140,3 +140,12 @@ def test_attach_into_a_container_like_alpine():
     a.finish(outer)
     client.succeeds()
     h.expect(at_stop=(1, 7002))
+
+
+@h.needs_root
+def test_attach_to_a_thread_that_never_leaves_malloc_and_has_the_smallest_stack():
+    target = h.Process(build("musl_small_stack.c")).ready()
+    client = h.attach(target.pid)
+    h.wait_for_recording(lambda: h.report()["totals"]["allocations"], "allocation")
+    h.detach(client)
+    assert target.popen.poll() is None and h.under("churn", h.stacks("allocations")) > 0

@@ -86,6 +86,18 @@ const char *modules_libc_function_at(const struct modules *modules, uint64_t add
 	return NULL;
 }
 
+bool modules_libc_function_precedes(const struct modules *modules, uint64_t address, const char *const *names)
+{
+	const Elf64_Sym *last = NULL;
+	for (size_t i = 0; i < modules->libc_symbols.count; i++) {
+		const Elf64_Sym *symbol = &modules->libc_symbols.items[i];
+		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_value <= address &&
+		    (!last || symbol->st_value > last->st_value))
+			last = symbol;
+	}
+	return last && is_among(modules->libc_strings.items + last->st_name, names);
+}
+
 bool modules_libc_has_version(const struct modules *modules, const char *version)
 {
 	return memmem(modules->libc_strings.items, modules->libc_strings.count, version, strlen(version) + 1);

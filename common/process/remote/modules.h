@@ -57,5 +57,8 @@ const struct module *modules_defining(const struct modules *modules, const char 
 /* The name of an exported function of libc that holds the address. Unless `names` is NULL, it is one of those. */
 const char *modules_libc_function_at(const struct modules *modules, uint64_t address, const char *const *names);
 
+/* Whether the last exported function of libc that starts at or before the address is one of those named. */
+bool modules_libc_function_precedes(const struct modules *modules, uint64_t address, const char *const *names);
+
 /* Whether libc defines a symbol version, such as "GLIBC_2.34". */
 bool modules_libc_has_version(const struct modules *modules, const char *version);

@@ -44,9 +44,16 @@ static bool in_programs_allocator(const struct target *target, const struct remo
 		in_programs_function(target, frame, deletes));
 }
 
+static bool in_libcs_allocator(const struct target *target, const struct remote_frame *frame)
+{
+	return in_libc_function(target, frame, libc_allocator_functions) ||
+	       (target->modules.is_musl &&
+		modules_libc_function_precedes(&target->modules, frame->place, musl_allocator_neighbours));
+}
+
 static enum hazard hazard_of_libc_frame(const struct target *target, const struct remote_frame *frame, bool outermost)
 {
-	if (in_libc_function(target, frame, libc_allocator_functions))
+	if (in_libcs_allocator(target, frame))
 		return HAZARD_ALLOCATOR;
 	if (in_libc_function(target, frame, libc_loading_functions) ||
 	    in_libc_function(target, frame, libc_other_loader_functions))
@@ -177,7 +184,8 @@ static bool may_swap_return(const struct target *target, const struct remote_sta
 	if (role_of(frame) != MODULE_LIBC)
 		return false;
 	if (target->modules.is_musl)
-		return index == 0 && is_musls_plain_function(target, frame);
+		return frame[1].module &&
+		       (in_libcs_allocator(target, frame) || (index == 0 && is_musls_plain_function(target, frame)));
 	bool is_string_function = index == 0 && !in_libc_function(target, frame, NULL) && frame->has_no_frame;
 	return is_string_function || in_libc_function(target, frame, libc_allocator_functions) ||
 	       (index > 0 && in_libc_function(target, frame, libc_loading_functions));

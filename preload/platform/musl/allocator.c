@@ -6,7 +6,7 @@
 #include "preload/platform/hook.h"
 #include "preload/platform/system.h"
 
-extern pid_t _Fork(void) __attribute__((weak));
+LIBC_MAY_LACK(_Fork);
 
 static void *(*real_malloc)(size_t size);
 static void *(*real_aligned_alloc)(size_t alignment, size_t size);

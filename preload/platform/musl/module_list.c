@@ -58,7 +58,7 @@ static bool copy(long tid, void *to, const void *from, size_t bytes)
 static bool read_range(long tid, const struct entry *entry, struct address_range *range)
 {
 	*range = (struct address_range){ UINTPTR_MAX, 0 };
-	ElfW(Phdr) segments[2];
+	ElfW(Phdr) segments[2] = { 0 };
 	size_t total = MIN((size_t)entry->segment_count, (size_t)MAX_SEGMENTS);
 	for (size_t done = 0, count; done < total; done += count) {
 		count = MIN(total - done, ARRAY_LENGTH(segments));
@@ -92,7 +92,7 @@ static NOINLINE const struct link_map *search_rest(size_t count, uintptr_t addre
 		/* Once it is in the list while no dlopen is under way, it stays. */
 		bool lasts = position == count && count < MAX_KNOWN && loader_is_at_rest() &&
 			     after_known(count) == map && loader_is_at_rest();
-		struct entry entry;
+		struct entry entry = { 0 };
 		if (!copy(tid, &entry, map, sizeof entry) || !read_range(tid, &entry, range))
 			return NULL;
 		if (lasts) {

@@ -64,7 +64,7 @@ static void handle(int number)
 
 SITE void via_signal(void)
 {
-	signal(SIGUSR1, handle);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handle }, NULL);
 	raise(SIGUSR1);
 	kept = NULL;
 }

@@ -11,6 +11,11 @@
 /* musl sends this to every thread for setuid, and holds a lock that dlopen needs until all have taken it. */
 enum { MUSL_SETXID_SIGNAL = 34 };
 
+/* malloc and free only jump to the allocator's own functions, which have no names. The linker puts those after these.
+ */
+static const char *const musl_allocator_neighbours[] = { "malloc", "free", "aligned_alloc", "malloc_usable_size",
+							 NULL };
+
 /* These hold a lock that loading our library needs, besides those that do so in glibc too. */
 static const char *const musl_locking_functions[] = {
 	"pthread_atfork",
