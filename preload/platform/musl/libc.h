@@ -35,6 +35,11 @@ enum { LIBC_IS_MUSL = true, LIBC_BINDS_HOOKS_BY_NAME = false, LIBC_EXIT_FRAMES =
 LIBC_MAY_LACK(at_quick_exit);
 LIBC_MAY_LACK(pthread_atfork);
 
+#ifndef GNU_PROPERTY_AARCH64_FEATURE_1_AND
+#define GNU_PROPERTY_AARCH64_FEATURE_1_AND 0xc0000000
+#define GNU_PROPERTY_AARCH64_FEATURE_1_BTI 1U
+#endif
+
 /* For the hook on dlmopen, which finds no real function here. */
 typedef long Lmid_t;
 enum { LM_ID_BASE };
@@ -73,6 +78,12 @@ static inline bool libc_is_sure_of_one_thread(void)
 {
 	const uint64_t *descriptor = (const uint64_t *)pthread_self();
 	return descriptor[MUSL_DESCRIPTOR_LINK] == (uintptr_t)descriptor;
+}
+
+/* Its loader never asks the kernel to guard a module's branches. */
+static inline bool libc_guards_branches(void)
+{
+	return false;
 }
 
 static inline bool libc_lists_all_namespaces(void)
