@@ -10,7 +10,7 @@
 	"adrp x16, next_block; ldr x0, [x16, :lo12:next_block]; add x17, x0, 32; str x17, [x16, :lo12:next_block]; ret"
 
 #define TURN_AGAIN(label) \
-	"adrp x16, turns; ldr w17, [x16, :lo12:turns]; add w17, w17, 1; str w17, [x16, :lo12:turns]; tst w17, 0xffff\n" \
+	"adrp x16, turns; ldr w17, [x16, :lo12:turns]; add w17, w17, 1; str w17, [x16, :lo12:turns]; tst w17, 0x3fff\n" \
 	"b.ne " label "\n"
 
 #define SAME_OR_TRAP "cmp x16, x17; b.ne 9f\n"
