@@ -56,10 +56,12 @@ def test_library_that_guards_its_branches_keeps_its_protection():
         found = re.findall(r" r-xp [^\n]*/libown.so\n.*?VmFlags:([^\n]*)", smaps, re.S)
         return {frozenset(line.split()) - {"ac"} for line in found}
 
-    # The start-up files may lack the mark, without which no module is guarded.
-    library = h.build("own_allocator.c", "-shared", "-fPIC", "-nostartfiles", GUARD_BRANCHES, output="libown.so")
+    # The start-up files and libgcc may lack the mark, without which no module is guarded.
+    alone = ["-nostartfiles", *["-mno-outline-atomics"] * h.IS_AARCH64]
+    library = h.build("own_allocator.c", "-shared", "-fPIC", *alone, GUARD_BRANCHES, output="libown.so")
     target = a.start("entries", "parked", flags=(str(library),))
     before = flags_of_code()
+    assert all("bt" in flags for flags in before) == ("bti" in Path("/proc/cpuinfo").read_text().split())
     client = h.attach(target.pid)
     assert len(before) == 1 and flags_of_code() == before
     a.finish(target)

@@ -87,8 +87,8 @@ SITE void step_into_malloc(void)
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	void *(*volatile function)(size_t) = (void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc");
 	parked_count++;
-	wait_for_stop();
 	pthread_mutex_lock(&lock);
+	wait_for_stop();
 	uint32_t *jump = (uint32_t *)function + !is_branch(*(uint32_t *)function);
 	REQUIRE(is_branch(*jump));
 	/* The way to the hook takes four words, and the real function ends in a branch. */
