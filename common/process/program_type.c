@@ -145,7 +145,7 @@ bool program_can_load_musl_library(const char *name, struct error *err)
 	AUTO_FREE char *path = private_file_path(PRELOAD_FILE_NAME PRELOAD_MUSL_SUFFIX);
 	return access(path, F_OK) == 0 ||
 	       fail(err,
-		    "%s uses musl, and heaptrack was built without that; install musl-tools and build heaptrack again",
+		    "%s uses musl, and heaptrack was built without that; on x86-64, install musl-tools and build it again",
 		    name);
 }
 

@@ -141,7 +141,7 @@ static int run_recorded(struct launch *launch, char *const *environment)
 	else if (!loadable && launch->build == BUILD_FOR_MUSL && library_is_readable(BUILD_FOR_GLIBC))
 		note_unrecorded(
 			name,
-			"it uses musl, and heaptrack was built without that; install musl-tools and build it again");
+			"it uses musl, and heaptrack was built without that; on x86-64, install musl-tools and build it again");
 	else if (!loadable)
 		note_unrecorded(name,
 				"it cannot read heaptrack's library; install heaptrack where it can, or attach to it");

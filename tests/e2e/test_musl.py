@@ -1,4 +1,5 @@
 """Programs that use musl get a build of the library of their own. scripts/test-platforms runs many more tests on it."""
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 import attaching as a
 import harness as h
 
-pytestmark = h.needs("musl-gcc")
+pytestmark = [h.needs("musl-gcc"), pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs x86-64")]
 
 LIBRARY = h.PRIVATE / "libheaptrack_preload.so.musl"
 PEAK = dict(site_a=4000000, site_b=5000000)

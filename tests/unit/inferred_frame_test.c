@@ -7,6 +7,7 @@
 
 #include "common/process/inferred_frame.h"
 
+#ifdef __x86_64__
 #define INFER(text, follows_call, frame) infer(text, sizeof(text) - 1, follows_call, frame)
 
 static enum inference infer(const char *bytes, size_t length, bool follows_call, struct inferred_frame *frame)
@@ -28,7 +29,6 @@ static void any_bytes_are_read_within_bounds(UNUSED void **state)
 	}
 }
 
-#ifdef __x86_64__
 enum { RBX = 3, RBP = 6 };
 
 static void expect_frame(const struct inferred_frame *frame, bool is_from_fp, int cfa_offset, int rbx, int rbp)
@@ -67,16 +67,20 @@ static void a_call_that_never_returns_misleads_nobody(UNUSED void **state)
 	/* mov %eax, %edi; call; the next function: ret */
 	assert_int_equal(INFER("\x89\xc7\xe8\0\0\0\0\xc3", true, &frame), INFERENCE_OUTERMOST);
 }
-#endif
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_bytes_are_read_within_bounds),
-#ifdef __x86_64__
 		cmocka_unit_test(epilogues_give_the_frame),
 		cmocka_unit_test(a_call_that_never_returns_misleads_nobody),
-#endif
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
+#else
+/* Only x86-64 has a build for musl. */
+int main(void)
+{
+	return 0;
+}
+#endif

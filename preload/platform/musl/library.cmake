@@ -1,4 +1,7 @@
 # The library for programs that use musl. It needs only musl's headers, since it is linked with no C library at all.
+if(NOT HEAPTRACK_PROCESSOR STREQUAL x86_64)
+	return()
+endif()
 find_path(musl_INCLUDE bits/alltypes.h NO_DEFAULT_PATH
 	PATHS /usr/include/${HEAPTRACK_PROCESSOR}-linux-musl /usr/${HEAPTRACK_PROCESSOR}-linux-musl/include)
 if(NOT CMAKE_CROSSCOMPILING)
@@ -28,17 +31,13 @@ set_target_properties(heaptrack_preload_musl PROPERTIES OUTPUT_NAME heaptrack_pr
 # musl's dlopen refuses thread-local variables at a fixed place. Descriptors are the next quickest way to them.
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mtls-dialect=gnu2 HAS_TLS_DESCRIPTOR_FLAG)
-# On AArch64 the compiler's own routines for atomics would ask for a symbol that only glibc exports.
-if(HEAPTRACK_PROCESSOR STREQUAL aarch64)
-	set(processor_options -mno-outline-atomics)
-endif()
 # The usual folders come last, for the headers of the compiler, the kernel and libunwind.
 set(other_headers ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
 list(TRANSFORM other_headers PREPEND -idirafter)
 foreach(name heaptrack_musl_parts heaptrack_preload_musl)
 	set_preload_options(${name})
 	target_compile_options(${name} PRIVATE -nostdinc -isystem${musl_INCLUDE} ${other_headers}
-		${processor_options} -Werror=implicit-function-declaration)
+		-Werror=implicit-function-declaration)
 endforeach()
 target_compile_options(heaptrack_preload_musl PRIVATE $<$<BOOL:${HAS_TLS_DESCRIPTOR_FLAG}>:-mtls-dialect=gnu2>)
 target_link_options(heaptrack_preload_musl PRIVATE -nostdlib -Wl,--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map)
