@@ -15,7 +15,8 @@ bool outcome_is_exec(const struct recording *recording)
 static bool never_began(const struct recording *recording)
 {
 	bool was_killed = recording->wait_status != STATUS_UNKNOWN && WIFSIGNALED(recording->wait_status);
-	return !recording->file.header->lane_count && recording->end != RECORDING_DETACHED &&
+	const struct wire_header *header = recording->file.header;
+	return !header->lane_count && !header->private_bytes && recording->end != RECORDING_DETACHED &&
 	       (recording->is_first || !was_killed);
 }
 

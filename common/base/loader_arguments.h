@@ -4,10 +4,22 @@
 #include <stdbool.h>
 #include <string.h>
 
-static inline bool loader_is_musls(const char *path)
+static inline bool loader_name_starts_with(const char *path, const char *start)
 {
 	const char *slash = strrchr(path, '/');
-	return strncmp(slash ? slash + 1 : path, "ld-musl", strlen("ld-musl")) == 0;
+	return strncmp(slash ? slash + 1 : path, start, strlen(start)) == 0;
+}
+
+/* Also takes where a link leads: Alpine's libc6-compat gives musl the name of glibc's loader. */
+static inline bool loader_is_musls(const char *path)
+{
+	return loader_name_starts_with(path, "ld-musl") || loader_name_starts_with(path, "libc.musl");
+}
+
+static inline bool loader_is_named_as_glibcs(const char *path)
+{
+	return loader_name_starts_with(path, "ld-linux") || loader_name_starts_with(path, "ld-2.") ||
+	       loader_name_starts_with(path, "ld.so");
 }
 
 /* glibc before 2.17 would reject our library, and the program would not start. Its loader is a link to a file that

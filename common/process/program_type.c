@@ -63,7 +63,7 @@ static enum program_type type_of_elf(Elf *elf, int fd)
 	char target[PATH_MAX] = "";
 	if (readlink(loader, target, sizeof target - 1) > 0 && loader_is_too_old(target))
 		return PROGRAM_OLD_GLIBC;
-	return loader_is_musls(loader) ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
+	return loader_is_musls(loader) || loader_is_musls(target) ? PROGRAM_MUSL : PROGRAM_DYNAMIC;
 }
 
 static void inspect_elf(int fd, struct program *program)

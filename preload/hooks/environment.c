@@ -188,6 +188,7 @@ bool environment_prefix_command(const char *command, enum environment_build buil
 {
 	const char *library = recording_inheritance.library_path, *session = recording_inheritance.session;
 	const char *parts[] = { "export " PRELOAD_VARIABLE "='",
+				library_prefix(build),
 				library,
 				library_suffix(build),
 				"'\"${LD_PRELOAD:+:$LD_PRELOAD}\" " SESSION_VARIABLE "='",

@@ -46,11 +46,13 @@ static NOINLINE bool library_is_readable(enum environment_build build)
 	return SYSCALL(SYS_faccessat, AT_FDCWD, for_musl ? longer : path, R_OK) == 0;
 }
 
+/* On a system of musl, a loader with glibc's name may be a shim that runs musl's. */
 static enum environment_build build_for(enum executable_type type)
 {
 	if (type == EXECUTABLE_OTHER_LIBC)
-		return LIBC_IS_MUSL ? BUILD_FOR_GLIBC : BUILD_FOR_MUSL;
-	return type == EXECUTABLE_STATIC && !LIBC_IS_MUSL ? BUILD_ONLY_FOR_GLIBC : OWN_BUILD;
+		return LIBC_IS_MUSL ? BUILD_ONLY_FOR_GLIBC : BUILD_FOR_MUSL;
+	bool may_meet_musl = type == EXECUTABLE_STATIC || type == EXECUTABLE_UNKNOWN;
+	return may_meet_musl && !LIBC_IS_MUSL ? BUILD_ONLY_FOR_GLIBC : OWN_BUILD;
 }
 
 static bool can_load_us(enum executable_type type)
@@ -122,6 +124,9 @@ static int run_recorded(struct launch *launch, char *const *environment)
 	}
 	enum executable_type type =
 		executable_inspect(launch->folder_fd, launch->path, launch->search, launch->arguments);
+	/* The actions of a spawn may change the folder, or open the descriptor that the path names. */
+	if (type == EXECUTABLE_ABSENT && launch->actions && launch->path && strchr(launch->path, '/'))
+		type = EXECUTABLE_UNKNOWN;
 	if (type == EXECUTABLE_ABSENT)
 		return launch->run(launch, environment);
 

@@ -36,19 +36,20 @@ static bool has_soname(long fd, long dynamic_offset)
 
 static enum executable_type type_for_loader(const char *path)
 {
+	if (!loader_is_musls(path) && !loader_is_named_as_glibcs(path))
+		return EXECUTABLE_UNKNOWN;
 	return loader_is_musls(path) == LIBC_IS_MUSL ? EXECUTABLE_LOADS_US : EXECUTABLE_OTHER_LIBC;
 }
 
-/* Overwrites the path. A processor without readlink came after such versions, and readlinkat is not known to pass the
- * seccomp filters that we have inherited. */
-static bool links_to_old_loader(char path[FIRST_LINE_BYTES] UNUSED)
+/* Leaves the path empty if it is no link. A processor without readlink came after the old versions of glibc, and
+ * readlinkat is not known to pass the seccomp filters that we have inherited. */
+static void follow_link(char path[FIRST_LINE_BYTES])
 {
 #ifdef SYS_readlink
 	long length = SYSCALL(SYS_readlink, path, path, FIRST_LINE_BYTES - 1);
 	path[MAX(length, 0)] = '\0';
-	return loader_is_too_old(path);
 #else
-	return false;
+	path[0] = '\0';
 #endif
 }
 
@@ -67,7 +68,10 @@ static enum executable_type inspect_elf(long fd, const ElfW(Ehdr) *header)
 			continue;
 		SYSCALL(SYS_pread64, fd, loader, sizeof loader - 1, segment.p_offset);
 		enum executable_type type = type_for_loader(loader);
-		return links_to_old_loader(loader) ? EXECUTABLE_OLD_GLIBC : type;
+		follow_link(loader);
+		if (loader_is_too_old(loader))
+			return EXECUTABLE_OLD_GLIBC;
+		return loader_is_musls(loader) ? type_for_loader(loader) : type;
 	}
 	return dynamic_offset && has_soname(fd, dynamic_offset) ? EXECUTABLE_LOADER : EXECUTABLE_STATIC;
 }
@@ -82,7 +86,7 @@ static enum executable_type inspect_file(long fd, int depth)
 	if (memcmp(start.line, ELFMAG, SELFMAG) == 0)
 		return inspect_elf(fd, &start.header);
 	if (memcmp(start.line, "#!", 2) != 0 || depth == SCRIPT_DEPTH)
-		return EXECUTABLE_LOADS_US;
+		return EXECUTABLE_UNKNOWN;
 	char *interpreter = start.line + 2 + strspn(start.line + 2, " \t");
 	interpreter[strcspn(interpreter, " \t\n")] = '\0';
 	return inspect_path(AT_FDCWD, interpreter, depth + 1);
@@ -93,7 +97,7 @@ static enum executable_type inspect_path(int folder_fd, const char *path, int de
 	struct stat status = { 0 };
 	long result = SYSCALL(SYS_newfstatat, folder_fd, path, &status, 0);
 	if (result < 0 && result != -ENOENT && result != -ENOTDIR && result != -EACCES && result != -ENAMETOOLONG)
-		return EXECUTABLE_LOADS_US;
+		return EXECUTABLE_UNKNOWN;
 	if (!S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
 		return EXECUTABLE_ABSENT;
 	for (size_t i = 0; i < MIN(locked_count, ARRAY_LENGTH(locked_files)); i++)
@@ -101,7 +105,7 @@ static enum executable_type inspect_path(int folder_fd, const char *path, int de
 			return locked_files[i].type;
 	long fd = SYSCALL(SYS_openat, folder_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
-		return EXECUTABLE_LOADS_US;
+		return EXECUTABLE_UNKNOWN;
 	enum executable_type type = inspect_file(fd, depth);
 	struct flock lock = { .l_type = F_WRLCK };
 	if (SYSCALL(SYS_fcntl, fd, F_OFD_GETLK, &lock) < 0 || lock.l_type == F_UNLCK ||
@@ -121,7 +125,7 @@ static enum executable_type inspect_in_folder(const char *folder, size_t folder_
 	SCRATCH(scratch);
 	char *path = scratch_take(&scratch, folder_length + name_length + 2);
 	if (!path)
-		return EXECUTABLE_LOADS_US;
+		return EXECUTABLE_UNKNOWN;
 	char *end = mempcpy(path, folder, folder_length);
 	if (folder_length)
 		*end++ = '/';
@@ -137,7 +141,8 @@ static enum executable_type find_and_inspect(int folder_fd, const char *path, bo
 		return inspect_file(folder_fd, 0);
 	if (!search || strchr(path, '/'))
 		return inspect_path(folder_fd, path, 0);
-	for (const char *folders = libc_find_variable(environ, "PATH") ?: "/bin:/usr/bin";; folders++) {
+	const char *usual_folders = LIBC_IS_MUSL ? "/usr/local/bin:/bin:/usr/bin" : "/bin:/usr/bin";
+	for (const char *folders = libc_find_variable(environ, "PATH") ?: usual_folders;; folders++) {
 		size_t length = strcspn(folders, ":");
 		enum executable_type type = inspect_in_folder(folders, length, path);
 		folders += length;

@@ -5,7 +5,8 @@
 
 enum executable_type {
 	EXECUTABLE_ABSENT,
-	EXECUTABLE_LOADS_US,   /* Or it cannot be told. */
+	EXECUTABLE_UNKNOWN,
+	EXECUTABLE_LOADS_US,
 	EXECUTABLE_OTHER_LIBC, /* It needs the library's other build: that for musl or that for glibc. */
 	EXECUTABLE_STATIC,
 	EXECUTABLE_LOADER,  /* ld.so itself. executable_inspect() judges the program that it is given instead. */

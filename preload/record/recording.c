@@ -131,7 +131,9 @@ static enum attach_result begin(const char *session)
 		destroy(recording);
 		return result;
 	}
-	const struct wire_header *header = recording->connection.header;
+	struct wire_header *header = recording->connection.header;
+	/* This shows that we have the buffers, should a forked child end before it sends anything. */
+	header->private_bytes = step_cache_bytes(&recording->tables.steps);
 	memmove(recording_inheritance.session, session, strlen(session) + 1);
 	memcpy(recording_inheritance.library_path, header->library_path, sizeof header->library_path - 1);
 	recording_inheritance.flags = header->flags;

@@ -91,6 +91,36 @@ def test_children_of_a_static_program_start():
     assert process.out == "OK\nOK\n" and peaks() == [9000000]
 
 
+def test_children_that_are_found_only_after_a_change_of_folder():
+    Path("folder").mkdir()
+    h.build("peak.c", output="folder/peak_glibc")
+    build("peak.c", output="folder/peak_musl")
+    process = h.record(h.build("starts_others.c"), "spawn_in_folder", "./peak_glibc", "./peak_musl").succeeds()
+    assert process.out == "OK\nOK\n" and peaks() == [9000000]
+
+
+def test_musl_under_the_name_of_glibcs_loader():
+    """As with Alpine's libc6-compat, which is a link, and gcompat, which is a file."""
+    musl = next(Path("/lib").glob("ld-musl-*.so.1"))
+    link, file = Path("ld-linux-link.so.2").absolute(), Path("ld-linux-file.so.2").absolute()
+    link.symlink_to(musl)
+    shutil.copy(musl, file)
+    linked, shimmed = (build("peak.c", f"-Wl,--dynamic-linker={loader}", output=f"peak_{loader.stem}")
+                       for loader in (link, file))
+    h.record(linked).succeeds()
+    h.expect_cost("peak", **PEAK)
+    process = h.record(build("starts_others.c"), "execv", linked, shimmed).succeeds()
+    assert process.out == "OK\nOK\n" and peaks() == [9000000]
+
+
+@pytest.mark.parametrize("transport", ["shared", "fifo"])
+def test_a_forked_child_that_leaves_unseen_is_no_failure(transport):
+    """As those of musl's daemon and wordexp do."""
+    flags = ["--transport=fifo"] if transport == "fifo" else []
+    process = h.record(build("starts_others.c"), "leave_unseen", "-", flags=flags).succeeds()
+    assert "nothing is recorded" not in process.err
+
+
 def test_heaptrack_within_heaptrack():
     assert h.record(h.HEAPTRACK, "-o", "inner", build("peak.c")).succeeds().out == "OK\n"
     h.expect_cost("peak", files=["inner.zst"], **PEAK)

@@ -1,12 +1,17 @@
 /* Usage: starts_others WAY PROGRAM...  Runs each program in turn, by the function that WAY names. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-extern char **environ;
+/* glibc 2.28 lacks it. */
+int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path) __attribute__((weak));
 
 static int run(const char *way, char *program)
 {
@@ -18,10 +23,19 @@ static int run(const char *way, char *program)
 		return system(command);
 	if (strcmp(way, "popen") == 0)
 		return pclose(popen(command, "w"));
-	if (strcmp(way, "posix_spawn") == 0)
+	if (strcmp(way, "posix_spawn") == 0) {
 		posix_spawn(&child, program, NULL, NULL, arguments, environ);
-	else if ((child = fork()) == 0)
+	} else if (strcmp(way, "spawn_in_folder") == 0) {
+		posix_spawn_file_actions_t actions;
+		posix_spawn_file_actions_init(&actions);
+		if (posix_spawn_file_actions_addchdir_np)
+			posix_spawn_file_actions_addchdir_np(&actions, "folder");
+		posix_spawn(&child, program, &actions, NULL, arguments, environ);
+	} else if ((child = fork()) == 0) {
+		if (strcmp(way, "leave_unseen") == 0)
+			syscall(SYS_exit_group, 0);
 		_exit(execv(program, arguments));
+	}
 	waitpid(child, &status, 0);
 	return status;
 }
