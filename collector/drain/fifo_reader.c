@@ -206,6 +206,7 @@ static bool put_in_lane(struct fifo_reader *reader, struct shared_file *file, ui
 		return put_in_lane(reader, file, lane, words, bytes);
 	}
 	if (lane != reader->lane) {
+		/* After times, this counts on from their deadline: a ticket has no room for WIRE_CLOCK_TIMED. */
 		*out++ = wire_ticket(++file->header->clock);
 		head += sizeof head;
 	}

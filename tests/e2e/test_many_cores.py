@@ -37,6 +37,17 @@ def test_figures_and_peak_are_exact_with_few_cores_too(monkeypatch):
     expect_exact_figures(h.record(build()).succeeds())
 
 
+def test_tickets_change_between_count_and_times():
+    assert expect_exact_figures(h.record(build(), "switch").succeeds()) == BEST_TICKETS
+
+
+@pytest.mark.default_mechanisms("the FIFO needs no room")
+def test_mlockall_moves_the_recording_from_times_to_the_fifo():
+    calls = int(h.record(h.build("locks_while_busy.c"), "late").succeeds().out)
+    h.expect(before=(1, 0), after=(1, 200), busy=(calls, 0))
+    assert h.report()["complete"] and h.report()["warnings"] == []
+
+
 def test_addresses_that_are_reused_during_a_realloc():
     h.record(h.build("cross_thread.c"), flags=["--replayable"]).succeeds()
     h.expect(produce=(400000, 0), regrow=(400000, 0), leak_racing=(8000, 8800000), leak_final=(8, 32776))

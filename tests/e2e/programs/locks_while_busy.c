@@ -1,4 +1,5 @@
-/* Locks all its memory under a limit that only it fits, without changing user, while another thread allocates.
+/* Usage: locks_while_busy [late].
+ * Locks all its memory under a limit that only it fits, without changing user, while another thread allocates.
  * Right answer: before 1 call / 0 leaked, after 1 / 200, and busy as many calls as it prints. */
 #include <linux/capability.h>
 #include <malloc.h>
@@ -23,13 +24,17 @@ OWN_FRAME void *busy(void *unused)
 	return unused;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	(void)argv;
 	pthread_t thread;
 	pthread_attr_t attributes;
 	mallopt(M_ARENA_MAX, 1);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, 64 << 10);
+	/* By then the collector has had time to choose the tickets. */
+	if (argc > 1)
+		usleep(100000);
 	before();
 	REQUIRE(pthread_create(&thread, &attributes, busy, NULL) == 0);
 	while (calls < 1000)

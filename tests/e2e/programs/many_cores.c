@@ -1,10 +1,11 @@
-/* Usage: many_cores [prctl|syscall|early]. 16 threads trade small blocks, and whichever gets the baton holds a large
- * one for a moment. No two large blocks are ever live together, and only the baton says so: their addresses differ.
- * Right answer: trade 640000 calls / 0 leaked, leak 640 / 6400, and a peak of 100000 under hold.
+/* Usage: many_cores [prctl|syscall|early|switch]. 16 threads trade small blocks, and whichever gets the baton holds a
+ * large one for a moment. No two large blocks are ever live together, and only the baton says so: their addresses
+ * differ. Right answer: trade 640000 calls / 0 leaked, leak 640 / 6400, and a peak of 100000 under hold.
  *
  * It prints READY and starts at the end of its input. Then it prints how often it took the baton, and whether tickets
- * were ever times. With an argument, threads have the kernel kill them for reading the cycle counter: half way through,
- * in one of two ways, or before READY. */
+ * were ever times. With `switch`, it keeps changing between count and times, as the collector may. With another
+ * argument, threads have the kernel kill them for reading the cycle counter: half way through, in one of two ways, or
+ * before READY. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,19 +17,19 @@
 #include "common/protocol/wire.h"
 #include "sites.h"
 
-enum { THREADS = 16, ROUNDS = 40000, SLOTS = 64, LEAK_EVERY = 1000, HELD_BYTES = 100000 };
+enum { THREADS = 16, ROUNDS = 40000, SLOTS = 64, LEAK_EVERY = 1000, SWITCH_EVERY = 4000, HELD_BYTES = 100000 };
 
 static void *_Atomic slots[SLOTS];
 static atomic_bool baton, saw_times;
 static long holds;
 static const char *mode = "";
-static const struct wire_header *header;
+static struct wire_header *header;
 
 LEAKS(leak, 10)
 LEAKS(trade, 40)
 LEAKS(hold, HELD_BYTES)
 
-static const struct wire_header *find_header(void)
+static struct wire_header *find_header(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	REQUIRE(maps);
@@ -39,7 +40,7 @@ static const struct wire_header *find_header(void)
 			start = strtoul(line, NULL, 16);
 	fclose(maps);
 	REQUIRE(start);
-	return (const struct wire_header *)start;
+	return (struct wire_header *)start;
 }
 
 static void *work(void *argument)
@@ -50,6 +51,8 @@ static void *work(void *argument)
 			prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
 		if (i == ROUNDS / 2 && strcmp(mode, "syscall") == 0)
 			syscall(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV);
+		if (i % SWITCH_EVERY == 0 && strcmp(mode, "switch") == 0 && (header->flags & WIRE_MAY_TIME))
+			header->wants_times = i / SWITCH_EVERY % 2;
 		trade();
 		if (!saw_times && (header->clock & WIRE_CLOCK_TIMED))
 			saw_times = true;
