@@ -23,7 +23,10 @@ struct ledger_thread {
 	uint32_t script_id;          /* Of `script` as it is now. */
 	stack_numbers numbers;
 	uint64_t name_key;
-	uint64_t releasing_block; /* In a realloc that has not yet returned. */
+	/* In a realloc that has not yet returned. 0 unless that block is in the table: its address may soon be
+	 * another's. */
+	uint64_t releasing_block;
+	bool releases_unrecorded; /* That realloc was given a block that is not. */
 	uint64_t latest_sized_free;
 	/* Old contents that an unfinished mremap is moving, or an unfinished realloc whose address was reused. */
 	uint64_t moving_address, moving_bytes;

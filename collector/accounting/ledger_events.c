@@ -48,13 +48,33 @@ static void release_block(struct ledger *ledger, struct block *block)
 	note_free(ledger, block, block_address(block));
 }
 
+static void note_unrecorded_free(struct ledger *ledger)
+{
+	if (!ledger->has_paused)
+		older_frees_note_unrecorded(&ledger->older, 0, false);
+}
+
 static NOINLINE void release_slowly(struct ledger *ledger, uint64_t address)
 {
 	struct block *block = block_table_find(&ledger->blocks, address);
 	if (block)
 		release_block(ledger, block);
-	else if (!ledger->has_paused)
-		older_frees_note_unrecorded(&ledger->older, 0, false);
+	else
+		note_unrecorded_free(ledger);
+}
+
+/* An allocator's realloc may call its free, which leaves nothing to release when the realloc returns. */
+ALWAYS_INLINE void note_free_within_realloc(struct ledger_thread *thread, uint64_t address)
+{
+	if (UNLIKELY(address == thread->releasing_block))
+		thread->releasing_block = 0;
+}
+
+static void begin_release(struct ledger *ledger, struct ledger_thread *thread, uint64_t address)
+{
+	thread->releases_unrecorded = !block_home_try_find(block_table_home(&ledger->blocks, address), address) &&
+				      !block_table_find(&ledger->blocks, address);
+	thread->releasing_block = thread->releases_unrecorded ? 0 : address;
 }
 
 /* After an attach, a free or a realloc gives the block's size, in case the block is older than the recording. */
@@ -62,10 +82,12 @@ static void take_sized_release(struct ledger *ledger, struct ledger_thread *thre
 			       uint64_t size)
 {
 	struct block *block = block_table_find(&ledger->blocks, address);
-	if (op == WIRE_RELEASE_BEGIN)
+	if (op == WIRE_RELEASE_BEGIN) {
 		thread->releasing_block = block ? address : 0;
-	else if (block)
+	} else if (block) {
+		note_free_within_realloc(thread, address);
 		release_block(ledger, block);
+	}
 	/* A hook within a hook reports the same free twice. */
 	if (!block && address != thread->latest_sized_free && !ledger->has_paused)
 		older_frees_note_unrecorded(&ledger->older, size, false);
@@ -85,7 +107,10 @@ static NOINLINE void finish_release(struct ledger *ledger, struct ledger_thread 
 {
 	if (released && thread->releasing_block)
 		release(ledger, thread->releasing_block);
+	else if (released && thread->releases_unrecorded)
+		note_unrecorded_free(ledger);
 	thread->releasing_block = thread->moving_bytes = 0;
+	thread->releases_unrecorded = false;
 }
 
 /* A live block's address is handed out again: a realloc that has not yet returned let go of it, or a free went unseen.
@@ -222,7 +247,7 @@ static bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint
 	if (op == WIRE_FREE || (op == WIRE_RELEASE_BEGIN && wire_head_more_words(head)))
 		take_sized_release(ledger, thread, op, wire_head_value(head), READ_WORD(words));
 	else if (op == WIRE_RELEASE_BEGIN)
-		thread->releasing_block = wire_head_value(head);
+		begin_release(ledger, thread, wire_head_value(head));
 	else if (op == WIRE_RELEASE_END)
 		finish_release(ledger, thread, wire_head_value(head));
 	else
@@ -242,6 +267,7 @@ bool ledger_take_record(struct ledger *ledger, struct record_stream *stream)
 		return take_numbered(ledger, stream->thread, wire_head_value(head), READ_WORD(pos));
 	if (!head_is(head, WIRE_FREE, 0))
 		return take_other(ledger, stream->thread, head, pos);
+	note_free_within_realloc(stream->thread, wire_head_value(head));
 	release(ledger, wire_head_value(head));
 	return true;
 }

@@ -70,6 +70,7 @@ static bool take_thread(struct ledger *ledger, struct ledger_thread *thread, boo
 			"threads of more than 131,071 names held memory at once, so the figures by thread leave some out");
 	if (is_new) {
 		ledger->latest_blocks.items[thread->lane] = thread->releasing_block = thread->moving_bytes = 0;
+		thread->releases_unrecorded = false;
 		thread->numbers.count = 0;
 	}
 	return true;

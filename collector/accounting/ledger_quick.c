@@ -95,7 +95,8 @@ ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *str
 		if (head_is(head, WIRE_FREE, 0)) {
 			struct block_home home = block_table_home(&ledger->blocks, address);
 			const struct block *block = block_home_try_find(home, address);
-			if (UNLIKELY(!block) || UNLIKELY(block->birth < ledger->births.recent))
+			if (UNLIKELY(!block) || UNLIKELY(block->birth < ledger->births.recent) ||
+			    UNLIKELY(address == thread->releasing_block))
 				break;
 			block_table_take_found(&ledger->blocks, home);
 			bool is_temporary = ledger->latest_blocks.items[block_lane(block)] == address;

@@ -25,7 +25,9 @@ static struct sender *claim_any(struct thread *thread, bool is_guest, const stru
 static NOINLINE struct sender *enter_slowly(bool may_be_guest, const struct call_frame *frame)
 {
 	for (struct thread *thread; (thread = recorder_thread());) {
-		bool is_guest = may_be_guest && SYSCALL(SYS_gettid) != thread->id;
+		/* A sandbox that refuses to tell may well refuse the memory for a spare sender too. */
+		long id = may_be_guest ? SYSCALL(SYS_gettid) : 0;
+		bool is_guest = id > 0 && id != thread->id;
 		struct sender *sender = claim_any(thread, is_guest, frame);
 		if (!sender || sender->epoch == current_epoch || recording_synchronise_sender(sender))
 			return sender;
@@ -124,9 +126,9 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 
 static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
 {
-	if (sender->recording->paused)
-		return;
-	thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
+	/* A call that began before a pause is still recorded, so its free must be too. */
+	if (!sender->recording->paused)
+		thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
 	recorder_sample_stamp += 0x9e3779b97f4a7c15;

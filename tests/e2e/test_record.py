@@ -171,3 +171,18 @@ def test_call_counts_agree_with_valgrind(command):
     theirs = int(re.search(r"total heap usage: ([\d,]+) allocs", valgrind.err)[1].replace(",", ""))
     h.record(*command, env=env).succeeds()
     assert h.report()["totals"]["allocations"] == pytest.approx(theirs, rel=0.001)
+
+
+def build_meanwhile():
+    return h.build("meanwhile.c", h.build("meanwhile.c", "-DLIBRARY", "-shared", "-fPIC", output="libmeanwhile.so"))
+
+
+@pytest.mark.parametrize("old_block", ["paused", "forked", "nested"])
+def test_a_realloc_does_not_free_the_next_block_at_its_old_address(old_block):
+    h.record(build_meanwhile(), old_block).succeeds()
+    h.expect(h.recordings()[-1:], reuse=(1, 777), first=(int(old_block == "nested"), 0))
+
+
+def test_a_sample_that_is_taken_as_a_pause_begins_is_freed():
+    h.record(build_meanwhile(), "sampled", flags=["--sample=4096"]).succeeds()
+    h.expect(large=(1, 0))

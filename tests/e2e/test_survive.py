@@ -146,6 +146,13 @@ def test_seccomp_filter_that_leaves_enough():
     h.expect(before=(1, 100), in_thread=(1, 200), busy=(1000000, 0))
 
 
+def test_seccomp_filter_that_hides_which_thread_maps_memory():
+    h.record(h.build("sandboxed.c"), "no-gettid").succeeds()
+    h.expect(before=(1, 100), busy=(1000000, 0))
+    h.expect_cost("mapped", map_pages=max(8192, h.PAGE_BYTES))
+    assert h.report()["warnings"] == []
+
+
 @pytest.mark.parametrize("mode", ["strict", "no-futex"])
 def test_seccomp_filter_ends_the_recording_and_not_the_program(mode):
     process = h.record(h.build("sandboxed.c"), mode)

@@ -1,6 +1,6 @@
 /* Installs a seccomp filter on itself, and then allocates, starts a thread, forks and runs a program.
  * Right answer: before 1 call / 100 leaked; unless the mode is `strict` or `no-futex`, busy 1000000 / 0 and in_thread
- * 1 / 200. It prints OK. */
+ * 1 / 200. With `no-gettid` it starts nothing, and maps 8192 bytes under map_pages. It prints OK. */
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -22,6 +22,11 @@ OWN_FRAME void busy(void)
 {
 	for (int i = 0; i < 1000000; i++)
 		free(sink = malloc(8));
+}
+
+OWN_FRAME void map_pages(void)
+{
+	REQUIRE(mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
 }
 
 static void *work(void *argument)
@@ -69,6 +74,9 @@ int main(int argc, char **argv)
 		REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
 	} else if (strcmp(argv[1], "no-futex") == 0) {
 		REQUIRE(forbid(SYS_futex, 0) == 0);
+	} else if (strcmp(argv[1], "no-gettid") == 0) {
+		REQUIRE(forbid(SYS_gettid, 0) == 0 && forbid(SYS_madvise, 0) == 0);
+		map_pages();
 	} else {
 		REQUIRE(forbid(SYS_socket, 0) == 0 && forbid(SYS_tgkill, 1) == 0 && forbid(SYS_prctl, 1) == 0);
 		use_threads_and_children();
