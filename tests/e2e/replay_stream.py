@@ -3,7 +3,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-REPLAY_MAGIC, INDEX_MAGIC = 0x184d2a5b, 0x184d2a5a
+REPLAY_MAGIC, INDEX_MAGIC, PACKED_MAGIC = 0x184d2a5b, 0x184d2a5a, 0x184d2a5c
 ALLOCATIONS = ["malloc", "calloc", "realloc_null", "new", "aligned", "new_aligned"]
 MALLOC, FREE, REALLOC, LANE, NEW_THREAD = 0, 6, 8, 10, 11
 
@@ -14,7 +14,7 @@ def zstd(data, *flags):
 
 def frame_end(data, at):
     magic, length = struct.unpack_from("<II", data, at)
-    if magic in (REPLAY_MAGIC, INDEX_MAGIC):
+    if magic in (REPLAY_MAGIC, INDEX_MAGIC, PACKED_MAGIC):
         return at + 8 + length
     flags = data[at + 4]
     single_segment = flags >> 5 & 1
