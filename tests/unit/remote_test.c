@@ -93,9 +93,24 @@ static void symbols_in_memory_agree_with_the_loader(UNUSED void **state)
 	close(memory_fd);
 }
 
+/* As glibc before 2.34 leaves it in a program without libpthread. */
+static void blank_descriptor_on_aarch64_is_known_by_its_storage(UNUSED void **state)
+{
+	_Alignas(16) uint64_t block[512] = { 0 }, table[4] = { 0 };
+	const struct processor *processor = processor_for_elf(EM_AARCH64);
+	uint64_t *pointer = &block[400];
+	assert_int_equal(glibc_find_descriptor(NULL, processor, (uintptr_t)pointer), 0);
+	*pointer = (uintptr_t)table;
+	assert_int_equal(glibc_find_descriptor(NULL, processor, (uintptr_t)pointer), 0);
+	table[2] = (uintptr_t)(pointer + 2);
+	assert_in_range(glibc_find_descriptor(NULL, processor, (uintptr_t)pointer), (uintptr_t)block,
+			(uintptr_t)pointer - 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(blank_descriptor_on_aarch64_is_known_by_its_storage),
 		cmocka_unit_test(filter_that_kills_only_foreign_calls_is_harmless),
 		cmocka_unit_test(filter_that_may_kill_is_noticed),
 		cmocka_unit_test(denied_permission_names_cause_and_remedy),

@@ -43,6 +43,16 @@ static inline bool glibc_is_descriptor(const struct elf_memory *memory, const st
 	return true;
 }
 
+/* Whether the thread pointer leads to the loader's table of storage, in which the first module's lies just above it. */
+static inline bool glibc_has_storage_table(const struct elf_memory *memory, uint64_t thread_pointer)
+{
+	enum { ENTRY_BYTES = 16, HEADER_BYTES = 16, MAX_ALIGNMENT = 65536 };
+	uint64_t table, first;
+	return thread_pointer && elf_fetch(memory, thread_pointer, &table, sizeof table) && table &&
+	       elf_fetch(memory, table + ENTRY_BYTES, &first, sizeof first) &&
+	       first - (thread_pointer + HEADER_BYTES) < MAX_ALIGNMENT;
+}
+
 /* 0 for a thread that glibc did not make. */
 static inline uint64_t glibc_find_descriptor(const struct elf_memory *memory, const struct processor *processor,
 					     uint64_t thread_pointer)
@@ -54,7 +64,9 @@ static inline uint64_t glibc_find_descriptor(const struct elf_memory *memory, co
 	for (uint64_t bytes = LEAST_BYTES; bytes <= layout->max_bytes; bytes += layout->alignment)
 		if (glibc_is_descriptor(memory, processor, thread_pointer - bytes))
 			return thread_pointer - bytes;
-	return 0;
+	/* Before 2.34 it is libpthread that sets the mark. Without that, the only thread's descriptor holds nothing of
+	 * the program's, so its exact start does not matter. */
+	return glibc_has_storage_table(memory, thread_pointer) ? thread_pointer - LEAST_BYTES : 0;
 }
 
 /* The whole block that glibc made or was given for a thread's stack, with the descriptor and the static storage at its
