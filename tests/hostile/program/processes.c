@@ -2,6 +2,7 @@
 #include "hostile.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -196,7 +197,8 @@ static void spawn_with_large_environment(struct job *job)
 void spawn_from_small_stack(struct job *job)
 {
 	struct task task = { job_split(job), spawn_with_large_environment };
-	thread_join(thread_start(&task, 2 * PTHREAD_STACK_MIN));
+	/* musl's least stack is too small for its own posix_spawn. */
+	thread_join(thread_start(&task, PTHREAD_STACK_MIN < 16384 ? 32768 : 2 * PTHREAD_STACK_MIN));
 }
 
 /* system and popen have locks that a fork does not reset. */
