@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 /* glibc 2.28 lacks it. */
-int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions, const char *path) __attribute__((weak));
+int add_change_of_folder(posix_spawn_file_actions_t *actions,
+			 const char *path) __asm__("posix_spawn_file_actions_addchdir_np") __attribute__((weak));
 
 static int run(const char *way, char *program)
 {
@@ -28,8 +29,8 @@ static int run(const char *way, char *program)
 	} else if (strcmp(way, "spawn_in_folder") == 0) {
 		posix_spawn_file_actions_t actions;
 		posix_spawn_file_actions_init(&actions);
-		if (posix_spawn_file_actions_addchdir_np)
-			posix_spawn_file_actions_addchdir_np(&actions, "folder");
+		if (add_change_of_folder)
+			add_change_of_folder(&actions, "folder");
 		posix_spawn(&child, program, &actions, NULL, arguments, environ);
 	} else if ((child = fork()) == 0) {
 		if (strcmp(way, "leave_unseen") == 0)
