@@ -197,7 +197,7 @@ static void spawn_with_large_environment(struct job *job)
 void spawn_from_small_stack(struct job *job)
 {
 	struct task task = { job_split(job), spawn_with_large_environment };
-	/* musl's least stack is too small for its own posix_spawn. */
+	/* musl's least stack is an eighth of glibc's. Twice that has room for posix_spawn, but not for a hook too. */
 	thread_join(thread_start(&task, PTHREAD_STACK_MIN < 16384 ? 32768 : 2 * PTHREAD_STACK_MIN));
 }
 
