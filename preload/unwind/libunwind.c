@@ -323,10 +323,11 @@ static bool passes_trampoline(struct walk *walk, size_t depth)
 	return false;
 }
 
-/* Whether only our stack gets to the start of the thread. */
+/* Whether only our stack gets to the start of the thread, or is known to go on beyond the limit. */
 static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, const void *their_last)
 {
-	return MACHINE_LIBUNWIND_IS_FRAGILE && our_last_step == STEP_OUTERMOST &&
+	return MACHINE_LIBUNWIND_IS_FRAGILE &&
+	       (our_last_step == STEP_OUTERMOST || walk->fresh_count == WIRE_MAX_FRAMES) &&
 	       (uintptr_t)their_last != walk_frame_at(walk, 1)->address;
 }
 
