@@ -46,8 +46,8 @@ static void a_lane_wraps_between_records_and_ends_with_its_recording(UNUSED void
 			wraps += is_wrap;
 			if (wire_head_op(head) == WIRE_UNMAP)
 				assert_int_equal(wire_head_value(head), taken++);
-			lane->positions->tail +=
-				is_wrap ? lane->bytes - offset : (1 + wire_head_more_words(head)) * sizeof head;
+			size_t words = wire_head_op(head) == WIRE_TICKET ? 1 : 1 + wire_head_more_words(head);
+			lane->positions->tail += is_wrap ? lane->bytes - offset : words * sizeof head;
 		}
 	}
 	assert_int_equal(taken, 2000);
