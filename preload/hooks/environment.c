@@ -103,6 +103,32 @@ void environment_hide_library(void)
 	}
 }
 
+static bool is_go_program(void)
+{
+	enum { NOTE_GO_BUILD_ID = 4 };
+	struct image program;
+	const uint8_t *id;
+	return image_read(image_loader->r_map, &program) && image_find_note(&program, "Go", NOTE_GO_BUILD_ID, &id);
+}
+
+void environment_prepare_for_go(void)
+{
+	static char changed[2 * WIRE_PATH_BYTES];
+	if (LIBC_IS_MUSL || !hook_setting.preloaded || !is_go_program())
+		return;
+	for (char **entry = (char **)libc_environment(); entry && *entry; entry++) {
+		if (!is_variable(*entry, PRELOAD_VARIABLE))
+			continue;
+		const char *list = *entry + strlen(PRELOAD_VARIABLE "=");
+		if (is_build(list, strcspn(list, PRELOAD_SEPARATORS), BUILD_FOR_GLIBC) &&
+		    strlen(*entry) + sizeof WAY_TO_ROOT_FOR_GLIBC <= sizeof changed) {
+			stpcpy(stpcpy(changed, PRELOAD_VARIABLE "=" WAY_TO_ROOT_FOR_GLIBC), list);
+			*entry = changed;
+		}
+		return;
+	}
+}
+
 bool environment_restarts_in_vain(void)
 {
 	return restarts >= MAX_RESTARTS;

@@ -172,6 +172,7 @@ __attribute__((constructor)) static void when_loaded(void)
 		sender_release(sender);
 	}
 	environment_hide_library();
+	environment_prepare_for_go();
 	find_default_suppressions();
 	describe_process();
 	/* At launch this precedes the loader's own handler, so it runs after every destructor. */

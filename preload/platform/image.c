@@ -94,7 +94,7 @@ bool image_is_named(const struct image *image, const char *prefix)
 	return strncmp(slash ? slash + 1 : path, prefix, strlen(prefix)) == 0;
 }
 
-size_t image_build_id(const struct image *image, const uint8_t **build_id)
+size_t image_find_note(const struct image *image, const char *owner, uint32_t type, const uint8_t **contents)
 {
 	FOR_EACH_SEGMENT (segment, &image->elf) {
 		uintptr_t start = image->map->l_addr + segment->p_vaddr;
@@ -106,8 +106,9 @@ size_t image_build_id(const struct image *image, const uint8_t **build_id)
 		const uint8_t *name;
 		while (cursor_copy(&cur, sizeof note, &note) &&
 		       cursor_take(&cur, ALIGN_UP(sizeof note + note.n_namesz, unit) - sizeof note, &name) &&
-		       cursor_take(&cur, ALIGN_UP(note.n_descsz, unit), build_id))
-			if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && memcmp(name, "GNU", 4) == 0)
+		       cursor_take(&cur, ALIGN_UP(note.n_descsz, unit), contents))
+			if (note.n_type == type && note.n_namesz > strlen(owner) &&
+			    memcmp(name, owner, strlen(owner) + 1) == 0)
 				return note.n_descsz;
 	}
 	return 0;

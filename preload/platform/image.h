@@ -46,8 +46,13 @@ void *image_symbol_address(const struct image *image, const ElfW(Sym) *symbol);
 /* Whether the module's file name begins with `prefix`. */
 bool image_is_named(const struct image *image, const char *prefix);
 
-/* Returns the length, or 0 where there is none. */
-size_t image_build_id(const struct image *image, const uint8_t **build_id);
+/* These return the length, or 0 where there is none. */
+size_t image_find_note(const struct image *image, const char *owner, uint32_t type, const uint8_t **contents);
+
+static inline size_t image_build_id(const struct image *image, const uint8_t **build_id)
+{
+	return image_find_note(image, "GNU", NT_GNU_BUILD_ID, build_id);
+}
 
 #define FOR_EACH_SEGMENT(segment, elf) \
 	for (const ElfW(Phdr) *(segment) = (const void *)(elf)->segments; \

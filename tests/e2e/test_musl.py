@@ -91,6 +91,14 @@ def test_children_of_a_static_program_start():
     assert process.out == "OK\nOK\n" and peaks() == [9000000]
 
 
+@h.needs("go")
+def test_children_of_a_go_program_start():
+    cache = os.environ.get("GOCACHE", str(h.BUILD / "go-cache"))
+    h.run("go", "build", "-o", "launcher", h.PROGRAMS / "starts_others.go", env={"GOCACHE": cache}, seconds=600)
+    process = h.record("./launcher", h.build("peak.c", output="peak_glibc"), build("peak.c")).succeeds()
+    assert process.out == "OK\nOK\n" and peaks() == [9000000]
+
+
 def test_children_that_are_found_only_after_a_change_of_folder():
     Path("folder").mkdir()
     h.build("peak.c", output="folder/peak_glibc")
