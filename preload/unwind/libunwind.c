@@ -323,12 +323,14 @@ static bool passes_trampoline(struct walk *walk, size_t depth)
 	return false;
 }
 
-/* Whether only our stack gets to the start of the thread, or is known to go on beyond the limit. */
-static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, const void *their_last)
+/* Whether only our stack gets to the start of the thread, or is known to go on beyond the limit. libunwind may also
+ * get there by frame pointers, and so skip the callers that keep none. */
+static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, void *const *theirs, size_t count)
 {
 	return MACHINE_LIBUNWIND_IS_FRAGILE &&
 	       (our_last_step == STEP_OUTERMOST || walk->fresh_count == WIRE_MAX_FRAMES) &&
-	       (uintptr_t)their_last != walk_frame_at(walk, 1)->address;
+	       (count < walk->kept_count + walk->fresh_count ||
+		(uintptr_t)theirs[count - 1] != walk_frame_at(walk, 1)->address);
 }
 
 /* libunwind cannot get through musl, which has no tables, and finds those without a header only by opening files. */
@@ -375,5 +377,5 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	while (equal < MIN(count, depth) && (uintptr_t)theirs[equal] == walk_frame_at(walk, depth - equal)->address)
 		equal++;
 	return !count || (equal == count && count == depth) || passes_trampoline(walk, depth) ||
-	       has_lost_its_way(walk, last, end[-1]) || adopt(walk, theirs, count);
+	       has_lost_its_way(walk, last, theirs, count) || adopt(walk, theirs, count);
 }
