@@ -323,14 +323,14 @@ static bool passes_trampoline(struct walk *walk, size_t depth)
 	return false;
 }
 
-/* Whether only our stack gets to the start of the thread, or is known to go on beyond the limit. libunwind may also
- * get there by frame pointers, and so skip the callers that keep none. */
+/* Whether our stack is longer, or is the only one that gets to the start of the thread or goes on beyond the limit. */
 static bool has_lost_its_way(struct walk *walk, enum step_type our_last_step, void *const *theirs, size_t count)
 {
-	return MACHINE_LIBUNWIND_IS_FRAGILE &&
-	       (our_last_step == STEP_OUTERMOST || walk->fresh_count == WIRE_MAX_FRAMES) &&
-	       (count < walk->kept_count + walk->fresh_count ||
-		(uintptr_t)theirs[count - 1] != walk_frame_at(walk, 1)->address);
+	if (!MACHINE_LIBUNWIND_IS_FRAGILE)
+		return false;
+	bool is_whole = our_last_step == STEP_OUTERMOST || walk->fresh_count == WIRE_MAX_FRAMES;
+	return count < walk->kept_count + walk->fresh_count ||
+	       (is_whole && (uintptr_t)theirs[count - 1] != walk_frame_at(walk, 1)->address);
 }
 
 /* libunwind cannot get through musl, which has no tables, and finds those without a header only by opening files. */

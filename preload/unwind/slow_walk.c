@@ -62,14 +62,17 @@ static bool step_out_of_signal(struct walk *walk)
 	return true;
 }
 
-static void find_sp_after_guess(struct walk *walk, uintptr_t pc)
+static bool find_sp_after_guess(struct walk *walk, uintptr_t pc)
 {
 	uintptr_t *registers = walk->registers;
 	union step usual = walk_learn_step(walk, pc + 1);
 	union step step = step_after_guess(usual, registers[REGISTER_FP] - registers[REGISTER_SP]);
+	if (step.type == STEP_DEAD_END)
+		return false;
 	if (step.type != usual.type)
 		registers[REGISTER_SP] = registers[REGISTER_FP] + step.cfa_offset - usual.cfa_offset;
 	walk->has_least_sp = false;
+	return true;
 }
 
 static bool step(struct walk *walk)
@@ -80,8 +83,8 @@ static bool step(struct walk *walk)
 		return !walk->obstacle && step_by_frame_pointer(walk);
 	if (step_is_signal_return(&module->tables, pc + 1))
 		return step_out_of_signal(walk);
-	if (walk->has_least_sp)
-		find_sp_after_guess(walk, pc);
+	if (walk->has_least_sp && !find_sp_after_guess(walk, pc))
+		return false;
 	if (!cfi_find(&module->tables, pc, &walk->cfi) &&
 	    !(LIBC_IS_MUSL && missing_tables_infer(&module->tables, pc, &walk->cfi)))
 		return walk_learn_step(walk, pc + 1).type == STEP_GUESS && step_by_frame_pointer(walk);

@@ -50,13 +50,15 @@ enum { STEP_GUESS_REACH_BYTES = 0x4000 };
 #define STEP_BY_FRAME_POINTER STEP(STEP_GUESS, -16, 16, -8)
 
 /* Where a guess gives only the least that the stack pointer can be, the next frame is found by its frame pointer, if
- * it seems to keep one. `fp_depth` is that register less the stack pointer. */
+ * it seems to keep one. If not, the stack ends there. `fp_depth` is that register less the stack pointer. */
 static inline union step step_after_guess(union step step, uintptr_t fp_depth)
 {
 	intptr_t fp_offset = step.fp_offset, cfa_offset = step.cfa_offset, return_offset = step_return_offset(step);
-	bool keeps_one = step.type == STEP_FROM_SP && return_offset == fp_offset + (intptr_t)sizeof(uintptr_t) &&
+	if (step.type != STEP_FROM_SP)
+		return step;
+	bool keeps_one = return_offset == fp_offset + (intptr_t)sizeof(uintptr_t) &&
 			 fp_depth - (cfa_offset + fp_offset) <= STEP_GUESS_REACH_BYTES;
-	return keeps_one ? STEP(STEP_FROM_FP, fp_offset, -fp_offset, return_offset) : step;
+	return keeps_one ? STEP(STEP_FROM_FP, fp_offset, -fp_offset, return_offset) : STEP(STEP_DEAD_END, 0, 0, 0);
 }
 
 struct step_table {

@@ -58,6 +58,7 @@ def test_hard_frames_reach_main(flags, mechanism):
     for site in ("realigned", "through_rbx", "without_tables", "same_depth_a", "same_depth_b", "at_depth_1000", "vast",
                  "with_vectors", "interrupted_leaf"):
         assert h.under(site, rows) == 30, site
+    assert [frames for frames, _ in rows if "without_tables" in frames] == [["main", "without_tables", "leaf"]]
     assert [frames.count("recurse") for frames, _ in rows if "at_depth_1000" in frames] == [1000]
     [(cut, leaked)] = [row for row in h.stacks("leaked") if "at_depth_5000" in row[0]]
     assert cut[0] == "[stack cut]" and cut.count("recurse") >= 1024 and leaked == 30
