@@ -4,7 +4,8 @@
 
 # emulate_round PAGE_SIZE ROUND SECONDS
 emulate_round() {
-	timeout -k 10 "$3" ../platforms/emulate.py --pages "$1" sh -e "../platforms/aarch64-$2" "$1"
+	HEAPTRACK_BUILD=$build HOSTILE_BUILD=$build/hostile \
+		timeout -k 10 "$3" ../platforms/emulate.py --pages "$1" sh -e "../platforms/aarch64-$2" "$1"
 }
 
 test_aarch64() (
@@ -12,7 +13,6 @@ test_aarch64() (
 	tests/platforms/install-aarch64 "$platforms/aarch64" &&
 		scripts/build "$build" -DCMAKE_TOOLCHAIN_FILE="$PWD/tests/platforms/aarch64.cmake" \
 			-DCMAKE_SYSROOT="$platforms/aarch64/root" -DHEAPTRACK_WERROR=ON && cd tests/e2e || exit
-	export HEAPTRACK_BUILD="$build" HOSTILE_BUILD="$build/hostile"
 	if ! $is_short; then
 		emulate_round "$1" long 10000
 	elif ! emulate_round "$1" short 900; then
