@@ -348,6 +348,7 @@ static void welcome(struct recording *recording)
 	header->sample_bytes = settings->sample_bytes;
 	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
+	recording->has_header = true;
 	if (wants_leak_search(recording))
 		leak_search_prepare(header, recording->pid);
 	struct entry_plans plans;

@@ -183,7 +183,7 @@ void process_tree_refuse(const struct process_tree *tree, struct greeting greeti
 static void move_to_fifo(struct process_tree *tree, struct greeting greeting)
 {
 	struct tree_process *process = find_running(tree, greeting.pid);
-	if (!process || process->recording->fifo) {
+	if (!process || !process->recording->has_header || process->recording->fifo) {
 		process_tree_refuse(tree, greeting, ATTACH_REFUSED);
 		return;
 	}
