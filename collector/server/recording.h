@@ -44,12 +44,12 @@ struct recording {
 	pid_t pid, proc_pid; /* /proc may number it differently. */
 	char program[64];
 	bool is_attached;
+	_Atomic bool has_header;        /* Its job has filled the header in, so other threads may read that. */
 	uint64_t number, parent_number; /* Within the run, from 1. */
 	uint64_t start_ms;              /* On the run's clock. */
 	struct shared_file file;
 
 	struct fifo_reader *_Atomic fifo; /* NULL while the process writes to `file` itself. Set at most once. */
-	_Atomic bool has_header;          /* Its job has filled the header in, so other threads may read that. */
 	_Atomic enum recording_end end;
 	_Atomic int wait_status; /* Stored before `end`. */
 	_Atomic uint64_t end_ms; /* On the run's clock. Stored before `end`. */
