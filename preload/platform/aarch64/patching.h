@@ -7,26 +7,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "preload/platform/hook_parameter.h"
+
 /* How far `b` and `adrp` reach. */
 #define MACHINE_JUMP_REACH_BYTES (((uintptr_t)1 << 27) - 4)
 #define MACHINE_DATA_REACH_BYTES (((uintptr_t)1 << 32) - 8192)
-
-/* A trampoline passes its hook to a handler in this last parameter, which is in d0 however many come before it. */
-typedef double machine_hook_parameter;
-
-static inline const void *machine_hook_of(machine_hook_parameter parameter)
-{
-	const void *hook;
-	memcpy(&hook, &parameter, sizeof hook);
-	return hook;
-}
-
-static inline machine_hook_parameter machine_parameter_of(const void *hook)
-{
-	machine_hook_parameter parameter;
-	memcpy(&parameter, &hook, sizeof parameter);
-	return parameter;
-}
 
 /* The registers with which a function was called. machine_keep_registers has the others behind these. */
 struct machine_call {

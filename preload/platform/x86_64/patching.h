@@ -6,25 +6,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "preload/platform/hook_parameter.h"
+
 #define MACHINE_JUMP_REACH_BYTES ((uintptr_t)INT32_MAX)
 #define MACHINE_DATA_REACH_BYTES MACHINE_JUMP_REACH_BYTES
-
-/* A trampoline passes its hook to a handler in this last parameter, which leaves all six integer ones to the entry. */
-typedef double machine_hook_parameter;
-
-static inline const void *machine_hook_of(machine_hook_parameter parameter)
-{
-	const void *hook;
-	memcpy(&hook, &parameter, sizeof hook);
-	return hook;
-}
-
-static inline machine_hook_parameter machine_parameter_of(const void *hook)
-{
-	machine_hook_parameter parameter;
-	memcpy(&parameter, &hook, sizeof parameter);
-	return parameter;
-}
 
 /* The registers with which a function was called. */
 struct machine_call {
