@@ -1,11 +1,11 @@
 #include "collector/drain/many_cores.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/processors.h"
 
 enum {
 	PROCESSORS_FOR_THREAD = 4,
@@ -30,10 +30,8 @@ static bool cycle_counters_agree(void)
 
 void many_cores_init(struct many_cores *cores)
 {
-	cpu_set_t allowed;
 	bool is_forced = getenv(MANY_CORES_VARIABLE) != NULL;
-	int count =
-		is_forced || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ? CPU_SETSIZE : CPU_COUNT(&allowed);
+	size_t count = is_forced ? SIZE_MAX : usable_processors();
 	*cores = (struct many_cores){ count >= PROCESSORS_FOR_THREAD,
 				      count >= PROCESSORS_FOR_TIMES && cycle_counters_agree(), .is_forced = is_forced };
 }

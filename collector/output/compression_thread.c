@@ -1,6 +1,6 @@
 #include "collector/output/compression_thread.h"
 
-#include <sched.h>
+#include "common/base/processors.h"
 
 /* A piece is slow if it shrinks to no less than one part in this many. */
 enum { SLOW_RATIO = 50 };
@@ -53,8 +53,7 @@ static void *work(void *argument)
 
 static bool start(struct compression_thread *thread)
 {
-	cpu_set_t allowed;
-	if (!thread->is_started && (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) > 1))
+	if (!thread->is_started && usable_processors() > 1)
 		thread->is_started = pthread_create(&thread->thread, NULL, work, thread) == 0;
 	return thread->is_started;
 }

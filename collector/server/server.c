@@ -1,6 +1,5 @@
 #include "collector/server/server.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -13,6 +12,7 @@
 #include "collector/server/entry_plans.h"
 #include "collector/server/process_tree.h"
 #include "common/base/cleanup.h"
+#include "common/base/processors.h"
 #include "common/base/units.h"
 #include "common/process/pid_namespace.h"
 
@@ -280,12 +280,6 @@ static bool serve(struct run *run, int signal_fd, int output_fd, struct error *e
 	cleanup_close(&server.spare_fd);
 	process_tree_deinit(&server.tree);
 	return true;
-}
-
-static size_t usable_processors(void)
-{
-	cpu_set_t allowed;
-	return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
 }
 
 static uint64_t make_run_id(void)

@@ -1,7 +1,6 @@
 #include "injector/attach/group.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -9,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
+#include "common/base/processors.h"
 #include "common/base/units.h"
 #include "injector/attach/injection.h"
 #include "injector/attach/place.h"
@@ -237,8 +237,7 @@ static size_t busy_workers(const struct group *group)
 static bool has_room_for_worker(const struct group *group)
 {
 	enum { FEWEST = 2, MOST = 8 };
-	cpu_set_t allowed;
-	size_t processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : MOST;
+	size_t processors = usable_processors();
 	return group->worker_count < GROUP_MOST_WORKERS && busy_workers(group) < MIN(MAX(processors, FEWEST), MOST);
 }
 
