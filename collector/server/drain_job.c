@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "collector/server/barrier.h"
 #include "collector/server/client.h"
 #include "collector/server/default_suppressions.h"
 #include "collector/server/entry_plans.h"
@@ -346,7 +347,8 @@ static void welcome(struct recording *recording)
 	const struct control_settings *settings = &recording->run->settings;
 	struct wire_header *header = recording->file.header;
 	header->sample_bytes = settings->sample_bytes;
-	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0);
+	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0) |
+			(!settings->attached && barrier_is_allowed(recording->proc_pid) ? WIRE_HAS_BARRIER : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	recording->has_header = true;
 	if (wants_leak_search(recording))

@@ -100,7 +100,8 @@ enum {
 	WIRE_NATIVE_ONLY = 2,
 	WIRE_FIND_LEAKS = 4,
 	WIRE_LIBUNWIND = 8,
-	WIRE_MAY_TIME = 16, /* The processors' cycle counters agree, so the collector may set `wants_times`. */
+	WIRE_MAY_TIME = 16,    /* The processors' cycle counters agree, so the collector may set `wants_times`. */
+	WIRE_HAS_BARRIER = 32, /* The kernel has membarrier(), and the process's seccomp filters allow it. */
 };
 
 #define WIRE_WHOLE_PAGES(bytes) (((bytes) + WIRE_PAGE_BYTES - 1) / WIRE_PAGE_BYTES * WIRE_PAGE_BYTES)

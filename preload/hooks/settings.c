@@ -24,7 +24,7 @@ HOOK(HOOK_ANY, int, clone, int (*function)(void *), void *stack, int flags, void
      void *storage, pid_t *child_id)
 {
 	if ((flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS)) == CLONE_VM)
-		sender_claims_are_quick = false;
+		sender_expect_guests();
 	int child = REAL(clone)(function, stack, flags, argument, parent_id, storage, child_id);
 	/* For a jump, the compiler might store to the last argument's slot, which the caller need not have made. */
 	KEEP_FRAME();
@@ -43,11 +43,14 @@ static bool is_readable(const void *start, size_t bytes)
 static struct sandbox_filter *expect_filter(bool is_strict, const struct sock_fprog *program)
 {
 	static struct sock_filter kill_always = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
-	if (is_strict)
-		return sandbox_add(&(struct sock_fprog){ 1, &kill_always });
-	bool is_valid = is_readable(program, sizeof *program) && program->len && program->len <= BPF_MAXINSNS &&
-			is_readable(program->filter, program->len * sizeof *program->filter);
-	return is_valid ? sandbox_add(program) : NULL;
+	bool is_valid =
+		is_strict || (is_readable(program, sizeof *program) && program->len && program->len <= BPF_MAXINSNS &&
+			      is_readable(program->filter, program->len * sizeof *program->filter));
+	if (!is_valid)
+		return NULL;
+	/* The filter may forbid the barrier that they need. */
+	sender_end_quick_claims();
+	return sandbox_add(is_strict ? &(struct sock_fprog){ 1, &kill_always } : program);
 }
 
 static void settle_filter(struct sandbox_filter *filter, bool is_installed)

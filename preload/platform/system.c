@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -126,6 +127,14 @@ bool system_is_writable(void *address)
 	uint32_t nobody_waits = 0;
 	return SYSCALL(SYS_futex, &nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
 		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+bool system_barrier(void)
+{
+	/* The collector knows nothing of a filter that the program has since installed behind libc's back. */
+	bool has_new_filter = !may_have_unknown_filter && SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0;
+	return !has_new_filter && SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
+	       SYSCALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
 }
 
 uint64_t system_time_ms(void)

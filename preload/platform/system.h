@@ -46,6 +46,9 @@ bool system_is_mapped(uintptr_t address);
 enum system_access system_probe(uintptr_t address);
 bool system_is_writable(void *address);
 
+/* Makes every thread of the process pass a memory barrier. Only for a process that the collector has allowed it. */
+bool system_barrier(void);
+
 uint64_t system_time_ms(void);
 
 void system_wait(_Atomic uint32_t *word, uint32_t expected, unsigned timeout_ms);

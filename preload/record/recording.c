@@ -67,8 +67,7 @@ static bool retired_are_in_use(void)
 /* The epoch has moved since they were retired, so a sender that is not claimed now will not touch them again. */
 static void release_retired(void)
 {
-	/* The first look only saves waiting in vain. */
-	if (!process.retired || retired_are_in_use() || !sender_await_claims() || retired_are_in_use())
+	if (!process.retired || !sender_end_quick_claims() || retired_are_in_use())
 		return;
 	for (struct sender *sender = process.registry.senders; sender; sender = sender->next) {
 		if (has_retired_recording(sender)) {
@@ -153,8 +152,6 @@ static void start_library(void)
 	if (is_wiped_on_fork)
 		redirect_to_hooks();
 	library_has_started = true;
-	if (hook_setting.preloaded)
-		sender_allow_quick_claims();
 	const char *session = libc_find_variable(libc_environment(), SESSION_VARIABLE);
 	size_t bytes = session ? strlen(session) + 1 : 0;
 	if (!session || bytes > SESSION_MAX_BYTES)
@@ -180,8 +177,12 @@ static void start_process(void)
 	process.pid = SYSCALL(SYS_getpid);
 	descriptors_close();
 	libunwind_note_fork();
-	if (sandbox_allows_recording() && recording_inheritance.session[0] &&
-	    (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) && begin(recording_inheritance.session) == ATTACH_OK)
+	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&
+			   (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) &&
+			   begin(recording_inheritance.session) == ATTACH_OK;
+	sender_choose_claims(is_recorded && hook_setting.preloaded && !sandbox_is_present() &&
+			     (recording_inheritance.flags & WIRE_HAS_BARRIER));
+	if (is_recorded)
 		return;
 	recording_inheritance.session[0] = '\0';
 	process.idle = true;
@@ -351,7 +352,7 @@ bool recording_move_to_fifo(void)
 	lock_process();
 	/* From now on every hook waits for the lock. */
 	epoch_advance();
-	bool is_busy = true, can_tell = sender_await_claims();
+	bool is_busy = true, can_tell = sender_end_quick_claims();
 	for (int waited_ms = 0; can_tell && waited_ms < PATIENCE_MS && (is_busy = has_busy_sender()); waited_ms++)
 		system_wait(&never_woken, 0, 1);
 	struct recording *recording = process.current;

@@ -1,28 +1,43 @@
 #include "preload/record/sender.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <time.h>
 
 #include "preload/platform/system.h"
 
 _Atomic uint32_t current_epoch = 1;
 _Atomic bool sender_claims_are_quick;
-static bool has_had_quick_claims;
+static _Atomic bool may_have_unseen_claims, has_guests;
 
-void sender_allow_quick_claims(void)
+void sender_choose_claims(bool may_be_quick)
 {
-	sender_claims_are_quick = has_had_quick_claims = MACHINE_HAS_LOCAL_CLAIM;
+	sender_claims_are_quick = may_have_unseen_claims = MACHINE_HAS_LOCAL_CLAIM && may_be_quick;
+	if (has_guests)
+		sender_claims_are_quick = false;
 }
 
-/* A running processor passes on its stores within microseconds, and an interrupted one at once. membarrier() would
- * need no margin, but a seccomp filter that we have not seen might kill the program for it. */
-bool sender_await_claims(void)
+static void forbid_quick_claims(void)
 {
-	struct timespec margin = { .tv_nsec = 2000000 };
-	uint32_t never_woken = 0;
-	return !has_had_quick_claims || SYSCALL(SYS_futex, &never_woken, FUTEX_WAIT, 0, &margin) == -ETIMEDOUT;
+	/* A thread that has just chosen the quick way sees the new epoch, and so goes on to take a lock. */
+	if (atomic_exchange(&sender_claims_are_quick, false))
+		epoch_advance();
+}
+
+void sender_expect_guests(void)
+{
+	has_guests = true;
+	forbid_quick_claims();
+}
+
+bool sender_end_quick_claims(void)
+{
+	if (!may_have_unseen_claims)
+		return true;
+	forbid_quick_claims();
+	if (!system_barrier())
+		return false;
+	may_have_unseen_claims = false;
+	return true;
 }
 
 static bool is_abandoned(uintptr_t claim, long tid)

@@ -10,7 +10,7 @@
  *
  * That barrier is a quarter of the hooks' time. So a thread claims its own first sender quickly where it can: with an
  * instruction that no signal can split, but that other processors see a moment later. In return no other task may claim
- * that sender, and whoever reads the claims calls sender_await_claims() first. */
+ * that sender, and whoever reads the claims calls sender_end_quick_claims() first. */
 #pragma once
 
 #include "preload/record/epoch.h"
@@ -60,8 +60,12 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 /* Set while no task is known to share another's thread-local storage. Once cleared it stays so. */
 extern _Atomic bool sender_claims_are_quick __attribute__((visibility("hidden")));
 
-/* Only for a process that has had the library from its start, since an earlier clone() would have gone unseen. */
-void sender_allow_quick_claims(void);
+/* Once in each process, before any claim. Quick claims need system_barrier(), and a library that was there from the
+ * program's start, since an earlier clone() would have gone unseen. */
+void sender_choose_claims(bool may_be_quick);
+
+/* Before another task comes to share a thread's storage. */
+void sender_expect_guests(void);
 
 /* For the calling thread's first sender. */
 ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_frame *frame)
@@ -71,8 +75,8 @@ ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_fra
 	return machine_claim_locally(&sender->claim, sender_claim_of(frame));
 }
 
-/* Returns once all claims that were made before the call can be seen. Fails if a sandbox does not let it wait. */
-bool sender_await_claims(void);
+/* Afterwards all claims can be seen, and later ones take the barrier. Fails if the kernel refuses. */
+bool sender_end_quick_claims(void);
 
 ALWAYS_INLINE void sender_release(struct sender *sender)
 {

@@ -123,6 +123,15 @@ def attach(pid, name="rec", flags=()):
     return client
 
 
+def child_named(name, parent):
+    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith(name))
+
+
+def collector_of(process):
+    return child_named("heaptrack-coll", process.pid)
+
+
 def detach(client):
     os.killpg(client.pid, signal.SIGINT)
     return client.succeeds(20)

@@ -24,7 +24,7 @@ class Service:
 
     @property
     def collector(self):
-        return collector_of(self.client)
+        return h.collector_of(self.client)
 
     def do(self, *lines):
         self.client.popen.stdin.write("".join(f"{line}\n" for line in lines).encode())
@@ -51,11 +51,6 @@ class Service:
     def end(self):
         self.client.popen.stdin.close()
         return self.client.succeeds()
-
-
-def collector_of(client):
-    children = Path(f"/proc/{client.pid}/task/{client.pid}/children").read_text().split()
-    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith("heaptrack-coll"))
 
 
 def parts(folder="app"):

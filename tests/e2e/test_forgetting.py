@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
-from rotating import DAY, Service, collector_of, parts, text
+from rotating import DAY, Service, parts, text
 
 HELD = [round for round in range(0, 5000, 10) if round % 20 or round >= 2500]
 
@@ -101,7 +101,7 @@ def test_programs_that_have_ended_are_let_go():
     h.wait_for(lambda: "END" in client.out, "end of the copies", 120)
 
     def open_copies():
-        listing = subprocess.run(["ls", "-l", f"/proc/{collector_of(client)}/fd"], capture_output=True, check=False)
+        listing = subprocess.run(["ls", "-l", f"/proc/{h.collector_of(client)}/fd"], capture_output=True, check=False)
         return listing.stdout.count(b"/copy")
     h.wait_for(lambda: open_copies() <= 130, "closing of old programs", 60)
     client.popen.communicate(b"\n")

@@ -7,7 +7,6 @@ import pytest
 
 import harness as h
 from test_other_glibc import build as build_with, glibc  # noqa: F401
-from test_survive import collector_of
 
 BOUND = {"LD_BIND_NOW": "1"}
 
@@ -71,7 +70,7 @@ def test_threads_take_few_mappings():
 def test_only_the_first_child_waits_for_a_frozen_collector():
     script = "echo READY; until [ -e go ]; do :; done; /bin/true; /usr/bin/env; echo DONE"
     process = h.record("bash", "-c", script).ready()
-    collector = collector_of(process)
+    collector = h.collector_of(process)
     os.kill(collector, signal.SIGSTOP)
     try:
         threads = Path(f"/proc/{collector}/task")

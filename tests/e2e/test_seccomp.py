@@ -1,5 +1,7 @@
 """A seccomp filter is judged on the calls that heaptrack makes, whether the process has it already or inherits it."""
 import functools
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -113,3 +115,15 @@ def test_a_filter_that_kills_for_making_code():
     built_in = a.program("busy", "-l:libjemalloc.a", "-lm")
     assert "for mprotect," in a.refusal(h.Process(*strict, h.HEAPTRACK, built_in, "idle"))
     assert "unharmed" in h.run(*strict, h.HEAPTRACK, "-o", "rec", "sh", "-c", f"{built_in} idle && echo unharmed")
+
+
+@pytest.mark.parametrize("inherited, between, own, buffers", [
+    (None, None, "none", "unmapped"), ("reboot", None, "none", "unmapped"), ("membarrier", None, "none", "unmapped"),
+    ("reboot", "membarrier", "none", "unmapped"), (None, None, "seen", "unmapped"), (None, None, "unseen", "mapped")])
+def test_buffers_are_unmapped_only_after_a_barrier_that_cannot_kill(inherited, between, own, buffers):
+    outer, inner = (under("kill", call) if call else () for call in (inherited, between))
+    process = h.Process(*outer, h.HEAPTRACK, "-o", "rec", *inner, h.build("outlives_collector.c"), own).ready()
+    os.kill(h.collector_of(process), signal.SIGKILL)
+    Path("stop").touch()
+    process.wait()
+    assert process.out == f"READY\n{buffers}\n"

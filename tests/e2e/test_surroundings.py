@@ -17,15 +17,6 @@ unsanitized = pytest.mark.unsanitized("a sanitizer needs threads, descriptors an
 LOADER = h.LOADER
 
 
-def child_named(name, parent):
-    children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith(name))
-
-
-def collector_of(process):
-    return child_named("heaptrack-coll", process.pid)
-
-
 def sees_end_of_file(fd):
     return select.select([fd], [], [], 20)[0] and os.read(fd, 100) == b""
 
@@ -129,7 +120,7 @@ def test_earlier_runs_daemon_keeps_out_of_a_new_run(removed):
 @unsanitized
 def test_threads_do_not_grow_with_processes():
     process = h.record(h.build("many_children.c"), 200, stdin=subprocess.PIPE).ready()
-    assert len(os.listdir(f"/proc/{collector_of(process)}/task")) <= len(os.sched_getaffinity(0)) + 6
+    assert len(os.listdir(f"/proc/{h.collector_of(process)}/task")) <= len(os.sched_getaffinity(0)) + 6
     process.popen.communicate(timeout=120)
     assert process.wait() == 0 and len(h.recordings()) == 201
     assert h.run_json(h.PRINT, "--json", "rec.children")["totals"]["leaked_bytes"] >= 200 * 1_000_000
@@ -143,7 +134,7 @@ def test_busy_processes_with_threads_are_all_exact(flags):
 
 def test_children_run_on_when_the_collector_is_killed():
     process = h.record(h.build("many_children.c"), 8, 500000, stdin=subprocess.PIPE).ready()
-    os.kill(collector_of(process), signal.SIGKILL)
+    os.kill(h.collector_of(process), signal.SIGKILL)
     process.popen.communicate(timeout=60)
     assert process.wait() == 125 and "DONE" in process.out and "killed by signal 9" in process.err
 
@@ -166,7 +157,7 @@ def test_slow_symbols_hold_no_other_file_back():
     process = h.record("sh", "-c", script, h.build("many_children.c"), stdin=subprocess.PIPE).ready()
     h.wait_for_recording(lambda: True, "names for the shell")
     # Only modules that have no worker yet, as the program's own, need this process.
-    fork_server = child_named("heaptrack-names", collector_of(process))
+    fork_server = h.child_named("heaptrack-names", h.collector_of(process))
     os.kill(fork_server, signal.SIGSTOP)
     try:
         os.write(process.popen.stdin.fileno(), b"\n")
@@ -221,10 +212,10 @@ def test_limit_on_processes_is_named_as_the_cause(record_within, limit):
 @unsanitized
 def test_collector_without_descriptors_turns_callers_away():
     process = h.record("sh", "-c", "echo READY; read x; /bin/echo OK; read x", stdin=subprocess.PIPE).ready()
-    h.run("prlimit", "--pid", collector_of(process), "--nofile=3:")
+    h.run("prlimit", "--pid", h.collector_of(process), "--nofile=3:")
     os.write(process.popen.stdin.fileno(), b"\n")
     h.wait_for(lambda: "ulimit -n" in process.err, "word of the limit")
-    h.run("prlimit", "--pid", collector_of(process), "--nofile=1000:")
+    h.run("prlimit", "--pid", h.collector_of(process), "--nofile=1000:")
     process.popen.communicate(b"\n", timeout=60)
     assert "OK" in process.out and h.report()["complete"]
 
@@ -232,7 +223,7 @@ def test_collector_without_descriptors_turns_callers_away():
 def test_child_killed_before_its_welcome_is_no_failure():
     script = "echo READY; read x; sleep 100 & echo $! > child; wait; echo DONE; read x"
     process = h.record("sh", "-c", script, stdin=subprocess.PIPE).ready()
-    collector = collector_of(process)
+    collector = h.collector_of(process)
     os.kill(collector, signal.SIGSTOP)
     try:
         os.write(process.popen.stdin.fileno(), b"\n")

@@ -9,11 +9,6 @@ import pytest
 import harness as h
 
 
-def collector_of(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith("heaptrack-coll"))
-
-
 def wait_for_recorded_calls():
     h.wait_for_recording(lambda: h.under("busy", h.stacks("allocations")), "recorded call")
 
@@ -30,7 +25,7 @@ def test_sudden_death(how, status, end):
 def test_killed_collector():
     process = h.record(h.build("busy_until.c"), "stop").ready()
     wait_for_recorded_calls()
-    os.kill(collector_of(process), signal.SIGKILL)
+    os.kill(h.collector_of(process), signal.SIGKILL)
     Path("stop").touch()
     assert process.wait() == 125 and "collector was killed" in process.err
     assert 0 < h.under("busy", h.stacks("allocations")) <= int(process.out.split()[1])
@@ -39,16 +34,16 @@ def test_killed_collector():
 
 def test_slow_collector_loses_nothing():
     process = h.record(h.build("busy_until.c"), "stop").ready()
-    os.kill(collector_of(process), signal.SIGSTOP)
+    os.kill(h.collector_of(process), signal.SIGSTOP)
     time.sleep(0.7)
     Path("stop").touch()
-    os.kill(collector_of(process), signal.SIGCONT)
+    os.kill(h.collector_of(process), signal.SIGCONT)
     h.expect(busy=(int(process.succeeds().out.split()[1]), 0))
 
 
 def test_stalled_collector_is_given_up():
     process = h.record(h.build("busy_until.c"), "stop").ready()
-    collector = collector_of(process)
+    collector = h.collector_of(process)
     os.kill(collector, signal.SIGSTOP)
     try:
         time.sleep(1)
