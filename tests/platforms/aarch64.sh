@@ -13,11 +13,9 @@ test_aarch64() (
 	tests/platforms/install-aarch64 "$platforms/aarch64" &&
 		scripts/build "$build" -DCMAKE_TOOLCHAIN_FILE="$PWD/tests/platforms/aarch64.cmake" \
 			-DCMAKE_SYSROOT="$platforms/aarch64/root" -DHEAPTRACK_WERROR=ON && cd tests/e2e || exit
-	if ! $is_short; then
-		emulate_round "$1" long 10000
-	elif ! emulate_round "$1" short 900; then
-		# One process in several hundred crashes in the emulator; see docs/contributing.md.
-		echo "$0: that round failed, and gets a second try"
+	if $is_short; then
 		emulate_round "$1" short 900
+	else
+		emulate_round "$1" long 10000
 	fi
 )

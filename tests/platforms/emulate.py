@@ -102,14 +102,14 @@ def emulate(platform: Path, pages: str, words: list[str], work: Path) -> int:
     write_command(words, scratch)
     with contextlib.ExitStack() as stack:
         machine = stack.enter_context(started(
-            "qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve256=on", "-smp", 2, "-m", MEMORY,
+            platform / "qemu" / "usr" / "bin" / "qemu-system-aarch64", "-nodefaults",
+            "-M", "virt", "-cpu", "max,pauth-impdef=on,sve256=on", "-smp", 2, "-m", MEMORY,
             "-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on", "-machine", "memory-backend=memory",
             "-display", "none", "-monitor", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
             *share(stack, "usr", platform / "root" / "usr", "always", work),
             *share(stack, "project", PROJECT, "auto", work), *share(stack, "scratch", scratch, "auto", work),
             "-kernel", kernel / "vmlinuz", "-initrd", make_initrd(platform, kernel, work, scratch),
-            # Without random addresses, qemu translates each program once, which halves the time.
-            "-append", "console=ttyAMA0 loglevel=1 panic=-1 cryptomgr.notests mitigations=off nokaslr norandmaps"))
+            "-append", "console=ttyAMA0 loglevel=1 panic=-1 cryptomgr.notests mitigations=off nokaslr"))
         while machine.poll() is None:
             for request in (scratch / "requests").glob("*.words"):
                 run_tool(request, platform / "root")
