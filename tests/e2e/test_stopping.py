@@ -89,6 +89,17 @@ def test_the_forking_thread_is_borrowed_for_dlopen():
         a.finish(target)
 
 
+@pytest.mark.parametrize("allocator, helper", [("glibc", "resumes"), ("glibc", "acknowledges"), ("glibc", "jumps"),
+                                               ("glibc", "ends"), ("other", "resumes"), ("other", "acknowledges")])
+def test_a_suspended_thread_has_a_lock_and_needs_the_borrowed_one(allocator, helper):
+    library = [a.program("suspends", "-DLIBRARY", "-shared", "-fPIC")] if allocator == "other" else []
+    target = a.start("suspends", helper, flags=("-fPIC", "-Wl,--no-as-needed", *library, "-lm"))
+    client = h.attach(target.pid)
+    a.finish(target)
+    client.succeeds()
+    h.expect(at_stop=(1, 7002))
+
+
 def test_a_program_that_was_started_through_the_loader():
     target = h.Process(LOADER, a.program("leaves"), "wait")
     h.wait_for(lambda: "[heap]" in a.maps(target.pid), "the first allocation")

@@ -59,6 +59,7 @@ struct vector_state {
 };
 
 bool vector_state_read(pid_t tid, struct vector_state *state);
+bool vector_state_write(pid_t tid, const struct vector_state *state);
 
 /* Sets what functions may assume on entry, such as masked exceptions and an empty x87 stack. */
 bool vector_state_reset(pid_t tid);

@@ -109,6 +109,11 @@ bool blocked_call_has_progress(const struct registers *registers)
 	return blocked_call_is_pending(registers) && registers_result(registers) == -ERESTART_RESTARTBLOCK;
 }
 
+bool blocked_call_sends_signal(long number)
+{
+	return number == SYS_tgkill || number == SYS_tkill || number == SYS_kill || number == SYS_rt_tgsigqueueinfo;
+}
+
 bool blocked_call_is_lock_wait(const struct system_call *call)
 {
 	return call->number == SYS_futex && (call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT &&

@@ -33,5 +33,7 @@ bool blocked_call_has_progress(const struct registers *registers);
 /* Whether making this call has the kernel forget how much was left of an interrupted wait. */
 bool blocked_call_overwrites_restart(long number);
 
+bool blocked_call_sends_signal(long number);
+
 /* Whether the call is a wait for a lock inside glibc, or for a mutex. */
 bool blocked_call_is_lock_wait(const struct system_call *call);

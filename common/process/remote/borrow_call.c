@@ -7,55 +7,16 @@
 #include "common/base/macros.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
+#include "common/process/remote/interlude.h"
 #include "common/process/remote/loader_locks.h"
 
 enum { LOCK_WAIT_MS = 250 };
-
-bool borrow_is_at(const struct borrowed *borrowed, enum stop stop, enum stub_place place)
-{
-	const struct tracee *tracee = &borrowed->thread.tracee;
-	return tracee->stop == stop && registers_pc(&tracee->registers) == stub_address(borrowed->slot.address, place);
-}
-
-bool borrow_fail_lost(const struct borrowed *borrowed, struct error *err)
-{
-	if (borrowed->thread.tracee.stop == STOP_NONE)
-		return fail(
-			err,
-			"a call in %s has not returned after %d s; the thread will go back to its work when it does",
-			borrowed->target->name, CALL_WAIT_MS / 1000);
-	return fail(err, "%s has ended or started another program", borrowed->target->name);
-}
-
-bool borrow_run_to(struct borrowed *borrowed, enum stub_place place)
-{
-	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
-	do {
-		enum stop stop = tracee_run(&borrowed->thread.tracee, deadline_ms);
-		if (stop == STOP_NONE || stop == STOP_GONE)
-			return false;
-	} while (!borrow_is_at(borrowed, STOP_CALL_ENTRY, place));
-	return true;
-}
-
-bool borrow_store_state(const struct borrowed *borrowed)
-{
-	return target_write(borrowed->target, borrowed->state_address, &borrowed->state, sizeof borrowed->state);
-}
 
 void borrow_guard_fd(struct borrowed *borrowed, int fd)
 {
 	borrowed->state.fd_to_close = fd;
 	if (borrowed->parked)
 		borrow_store_state(borrowed);
-}
-
-static void abandon_call(struct borrowed *borrowed)
-{
-	struct tracee *tracee = &borrowed->thread.tracee;
-	registers_prepare_abandon(&tracee->registers, borrowed->slot.address, borrowed->state_address);
-	tracee->signal = 0;
-	borrowed->parked = tracee_store_registers(tracee) && borrow_run_to(borrowed, STUB_PARKED);
 }
 
 static bool awaits_first_lock(const struct borrowed *borrowed, const struct remote_call *function,
@@ -84,7 +45,7 @@ static bool withdraw_from_first_lock(struct borrowed *borrowed, const struct rem
 	struct system_call call = registers_call(&tracee->registers);
 	if (!blocked_call_is_pending(&tracee->registers) || !awaits_first_lock(borrowed, function, &call))
 		return false;
-	abandon_call(borrowed);
+	takeover_leave_call(borrowed);
 	borrowed->found_allocator_locked = function->first_lock == FIRST_LOCK_ALLOCATOR;
 	return true;
 }
@@ -132,7 +93,7 @@ static void take_announcement(struct borrowed *borrowed)
 static bool fail_for_fault(struct borrowed *borrowed, struct error *err)
 {
 	int signal = borrowed->thread.tracee.signal;
-	abandon_call(borrowed);
+	takeover_leave_call(borrowed);
 	return fail(err, "a call in %s failed (%s) and was dropped; restart the process if it hangs",
 		    borrowed->target->name, strsignal(signal));
 }
@@ -141,6 +102,7 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 {
 	struct tracee *tracee = &borrowed->thread.tracee;
 	uint64_t deadline_ms = monotonic_ms() + CALL_WAIT_MS;
+	uint64_t awaited_lock = 0;
 	do {
 		bool watched = !announces || (call->stand_in_path && borrowed->state.fd_to_close >= 0);
 		enum stop stop = (watched ? tracee_run : tracee_run_freely)(tracee, monotonic_ms() + LOCK_WAIT_MS);
@@ -150,6 +112,12 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 				    "It is unchanged; try again later, or start it under heaptrack",
 				    borrowed->target->name,
 				    borrowed->found_allocator_locked ? "allocator" : "dynamic loader");
+		enum interlude_outcome outcome =
+			stop == STOP_NONE ? interlude_run_if_stuck(borrowed, &awaited_lock, err) : INTERLUDE_NOT_NEEDED;
+		if (outcome == INTERLUDE_FAILED)
+			return false;
+		if (outcome == INTERLUDE_OVER)
+			deadline_ms = monotonic_ms() + CALL_WAIT_MS;
 		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
 			return borrow_fail_lost(borrowed, err);
 		if (tracee_has_faulted(tracee))

@@ -2,31 +2,7 @@
  * harmless system call in the stub, from where it would find its own way back to the program. */
 #pragma once
 
-#include <signal.h>
-
-#include "common/process/remote/search.h"
-#include "common/process/remote/stub_slot.h"
-
-enum { BORROW_SCRATCH_BYTES = 128 * 1024, CALL_WAIT_MS = 5000 };
-
-struct borrowed {
-	const struct target *target;
-	struct found_thread thread;
-	uint64_t scratch; /* Memory in the target for the caller's use, gone when the thread is given back. */
-	uint64_t held_ns; /* Set when it is given back. */
-
-	struct registers original;
-	struct vector_state vectors;
-	struct stub_frame frame;
-	uint64_t signal_mask, mask_meanwhile;
-	int announcement; /* The signal with which functions announce their return, or 0. */
-	bool sleep_forgotten, parked;
-	bool found_allocator_locked; /* A call was dropped for this reason, and a later try may succeed. */
-	struct stub_slot slot;
-	struct stub_state state;
-	uint64_t state_address;
-	sigset_t own_signal_mask;
-};
+#include "common/process/remote/takeover.h"
 
 struct remote_call {
 	uint64_t function, arguments[6];
@@ -51,14 +27,3 @@ bool borrow_put_text(struct borrowed *borrowed, const char *text, struct error *
 
 /* The thread closes this descriptor when it is given back, or if we die. There is one at a time; -1 is none. */
 void borrow_guard_fd(struct borrowed *borrowed, int fd);
-
-/* The rest is for borrow.c. */
-bool borrow_is_at(const struct borrowed *borrowed, enum stop stop, enum stub_place place);
-
-/* Runs the stub's own code up to one of its system calls. */
-bool borrow_run_to(struct borrowed *borrowed, enum stub_place place);
-
-bool borrow_store_state(const struct borrowed *borrowed);
-
-/* Always false: says why the thread no longer answers. */
-bool borrow_fail_lost(const struct borrowed *borrowed, struct error *err);

@@ -234,21 +234,30 @@ static bool may_have_preempted(const struct target *target, const struct thread_
 	return false;
 }
 
+/* libc's allocator makes these calls only before and after its work. */
+static bool waits_or_wakes(const struct tracee *tracee)
+{
+	long number = registers_call(&tracee->registers).number;
+	return number == SYS_futex || blocked_call_sends_signal(number);
+}
+
 struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
 				const struct thread_status *status, const struct remote_stack *stack,
-				bool has_left_allocator)
+				struct occasion occasion)
 {
 	if (!is_libcs_thread(target, tracee))
 		return (struct verdict){ .hazard = HAZARD_FOREIGN_THREAD };
 	struct verdict verdict = judge_stack(target, tracee, stack);
-	if (verdict.hazard)
+	if (verdict.hazard && !(occasion.resumes_call && verdict.hazard == HAZARD_LIBC && waits_or_wakes(tracee)))
 		return verdict;
+	verdict = (struct verdict){ .hazard = HAZARD_NONE };
 	/* The stack may have ended early, in generated code or on a coroutine. */
 	struct loader_locks locks;
 	loader_locks_read(&locks, target);
-	if (loader_locks_held_by(&locks, status->inner_tid))
+	if (!occasion.resumes_call && loader_locks_held_by(&locks, status->inner_tid))
 		verdict.hazard = HAZARD_LOADER;
-	else if (target->modules.program_has_allocator && !has_left_allocator && may_be_in_built_in(tracee, status))
+	else if (target->modules.program_has_allocator && !occasion.has_left_allocator &&
+		 may_be_in_built_in(tracee, status))
 		verdict.hazard = HAZARD_OWN_ALLOCATOR;
 	else if (is_in_restartable_sequence(target, tracee))
 		verdict.hazard = HAZARD_ALLOCATOR;

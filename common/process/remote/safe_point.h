@@ -27,10 +27,14 @@ struct verdict {
 	bool uses_allocator;            /* That call is one of the built-in allocator, or one that leads to it. */
 };
 
-/* `has_left_allocator` says that the thread has just returned from such a call, and so could make another. */
+struct occasion {
+	bool has_left_allocator; /* The thread has just returned from such a call, and so could make another. */
+	bool resumes_call;       /* It is to go on with a call of ours, which may hold the loader's locks. */
+};
+
 struct verdict safe_point_judge(const struct target *target, const struct tracee *tracee,
 				const struct thread_status *status, const struct remote_stack *stack,
-				bool has_left_allocator);
+				struct occasion occasion);
 
 /* Completes "its threads were ...". */
 const char *hazard_describe(enum hazard hazard);

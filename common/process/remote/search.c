@@ -48,6 +48,7 @@ struct search {
 	unsigned probes, hazards[HAZARD_COUNT];
 	size_t thread_count;
 	pid_t forking_tid;
+	struct occasion occasion;
 };
 
 /* False, with the reason counted, if the thread must be left alone for now. */
@@ -106,7 +107,9 @@ static struct verdict judge(struct search *search, bool has_left_allocator)
 	for (size_t i = stack.count; i-- > 0;)
 		if (stack.frames[i].module != search->target->modules.libc)
 			found->caller = stack.frames[i].module;
-	return safe_point_judge(search->target, &found->tracee, &found->status, &stack, has_left_allocator);
+	struct occasion occasion = search->occasion;
+	occasion.has_left_allocator |= has_left_allocator;
+	return safe_point_judge(search->target, &found->tracee, &found->status, &stack, occasion);
 }
 
 static enum outcome examine(struct search *search)
@@ -129,6 +132,23 @@ static enum outcome examine(struct search *search)
 		verdict = judge(search, verdict.uses_allocator);
 	search->hazards[verdict.hazard]++;
 	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
+}
+
+bool search_examine_again(const struct target *target, struct found_thread *found, bool is_where_it_was)
+{
+	struct error ignored;
+	struct search search = { .target = target,
+				 .found = found,
+				 .err = &ignored,
+				 .probes = PROBES_BEFORE_TRAPS,
+				 .occasion = { .has_left_allocator = is_where_it_was, .resumes_call = true } };
+	enum rank rank;
+	if (found->tracee.stop == STOP_NONE && !rank_thread(&search, found->tracee.tid, &rank))
+		return false;
+	search.unwinder = unwinder_create(target);
+	enum outcome outcome = examine(&search);
+	unwinder_destroy(search.unwinder);
+	return outcome == OUTCOME_FOUND;
 }
 
 /* While the loader is locked, only the holder is tried. Any other thread would have to wait for the holder, which

@@ -23,6 +23,10 @@ struct found_thread {
 	struct seccomp_filters filters; /* Of all threads, where they can be read. The caller releases them. */
 };
 
+/* Pauses a thread that was found earlier and is still traced, and tells whether a call that was set aside may go on in
+ * it. `is_where_it_was` says that it has only run a signal handler since it was at a safe point. */
+bool search_examine_again(const struct target *target, struct found_thread *found, bool is_where_it_was);
+
 /* After a failure no thread is traced, and the process is as it was. */
 bool search_safe_thread(const struct target *target, const struct search_options *options, struct found_thread *found,
 			struct error *err);

@@ -33,6 +33,7 @@ struct tracee {
 	enum stop stop;
 	int signal;
 	bool in_call;               /* Entries and exits look alike, and alternate. */
+	bool is_kept_from_ending;   /* A pause fails rather than let it make the call that ends it. */
 	struct registers registers; /* At the last stop. */
 	struct detour detour;
 };
@@ -45,6 +46,9 @@ void stops_interpret(struct tracee *tracee, bool is_pausing);
 /* For a thread that is entering a system call: after its next pause, it can be put into a pending call that has the
  * same first argument. */
 void stops_prepare_pending_call(struct tracee *tracee);
+
+/* For a thread that is entering a system call: the kernel does not make it. */
+bool stops_skip_call(struct tracee *tracee);
 
 bool stops_store_registers(struct tracee *tracee);
 void stops_before_detach(struct tracee *tracee);

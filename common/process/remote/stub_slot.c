@@ -83,6 +83,12 @@ bool stub_slot_fill_transfer(struct stub_slot *slot, const struct target *target
 	return fill(slot, target, tid, &(struct wanted_stub){ .transfer_return = return_address });
 }
 
+bool stub_slot_rewrite(const struct stub_slot *slot, const struct target *target, pid_t tid,
+		       const struct stub_code *code)
+{
+	return write_code(target, tid, slot->address, code, sizeof *code);
+}
+
 bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack)
 {
 	return target_write(target, stack, &slot->address, sizeof slot->address) &&

@@ -20,6 +20,10 @@ bool stub_slot_fill(struct stub_slot *slot, const struct target *target, pid_t t
  */
 bool stub_slot_fill_transfer(struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t return_address);
 
+/* Puts other code into a slot that is filled. */
+bool stub_slot_rewrite(const struct stub_slot *slot, const struct target *target, pid_t tid,
+		       const struct stub_code *code);
+
 /* Marks the stub as in use for as long as this stack is mapped, should we die and leave it behind. */
 bool stub_slot_tie_to_stack(const struct stub_slot *slot, const struct target *target, pid_t tid, uint64_t stack);
 

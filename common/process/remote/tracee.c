@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/base/macros.h"
@@ -107,9 +108,16 @@ bool tracee_is_paused(const struct tracee *tracee)
 	return tracee->stop == STOP_PAUSED || tracee->stop == STOP_JOB;
 }
 
+bool tracee_is_ending(const struct tracee *tracee)
+{
+	return tracee->stop == STOP_CALL_ENTRY && registers_call(&tracee->registers).number == SYS_exit;
+}
+
 bool tracee_pause_by(struct tracee *tracee, uint64_t deadline_ms)
 {
 	while (!tracee_is_paused(tracee)) {
+		if (tracee->is_kept_from_ending && tracee_is_ending(tracee))
+			return false;
 		/* Any other stop uses up the request, so it is made again each time. */
 		if (tracee->detour.step != DETOUR_TO_ENTRY)
 			tracee_request_pause(tracee);
@@ -130,6 +138,17 @@ bool tracee_pause_for_pending_call(struct tracee *tracee)
 {
 	stops_prepare_pending_call(tracee);
 	return tracee_pause(tracee);
+}
+
+bool tracee_pause_before_end(struct tracee *tracee)
+{
+	struct registers before = tracee->registers;
+	registers_rewind(&before, SYS_exit);
+	tracee->is_kept_from_ending = false;
+	if (!stops_skip_call(tracee) || !tracee_pause(tracee))
+		return false;
+	tracee->registers = before;
+	return tracee_store_registers(tracee);
 }
 
 static enum stop run(struct tracee *tracee, enum __ptrace_request how, uint64_t deadline_ms)

@@ -17,6 +17,12 @@ bool tracee_is_paused(const struct tracee *tracee);
 /* For a thread at STOP_CALL_ENTRY that is to be put into a pending call with the same first argument. */
 bool tracee_pause_for_pending_call(struct tracee *tracee);
 
+/* Whether it is entering the system call that ends it. */
+bool tracee_is_ending(const struct tracee *tracee);
+
+/* Pauses such a thread before that call instead. */
+bool tracee_pause_before_end(struct tracee *tracee);
+
 /* Does not wait, so that many threads can be stopped at once. One of the above must follow. */
 void tracee_request_pause(struct tracee *tracee);
 

@@ -83,13 +83,18 @@ bool vector_state_reset(pid_t tid)
 				  sizeof(struct user_fpsimd_struct));
 }
 
-bool vector_state_finish_restoring(pid_t tid, const struct vector_state *state)
+bool vector_state_write(pid_t tid, const struct vector_state *state)
 {
 	struct saved_vectors saved = saved_in(state);
 	size_t start = offsetof(struct saved_vectors, sve);
 	return saved.sve_type
 		       ? register_set_write(tid, (int)saved.sve_type, state->bytes + start, state->length - start)
 		       : register_set_write(tid, NT_FPREGSET, &saved.common, sizeof saved.common);
+}
+
+bool vector_state_finish_restoring(pid_t tid, const struct vector_state *state)
+{
+	return vector_state_write(tid, state);
 }
 
 void thread_state_set_vectors(struct thread_state *thread, const struct vector_state *state)

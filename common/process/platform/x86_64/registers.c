@@ -127,6 +127,12 @@ bool vector_state_read(pid_t tid, struct vector_state *state)
 	return state->length < sizeof state->bytes;
 }
 
+bool vector_state_write(pid_t tid, const struct vector_state *state)
+{
+	return ptrace(PTRACE_SETREGSET, tid, NT_X86_XSTATE, &(struct iovec){ (void *)state->bytes, state->length }) ==
+	       0;
+}
+
 bool vector_state_reset(pid_t tid)
 {
 	struct user_fpregs_struct initial = { .cwd = DEFAULT_X87_CONTROL, .mxcsr = DEFAULT_MXCSR };

@@ -190,6 +190,12 @@ void stops_prepare_pending_call(struct tracee *tracee)
 	tracee->detour.step = DETOUR_TO_EXIT;
 }
 
+bool stops_skip_call(struct tracee *tracee)
+{
+	tracee->detour.step = DETOUR_NONE;
+	return set_call_number(tracee->tid, -1);
+}
+
 /* The thread must never have a call's number together with registers that are not meant for it. */
 bool stops_store_registers(struct tracee *tracee)
 {

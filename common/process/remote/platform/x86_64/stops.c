@@ -15,6 +15,12 @@ void stops_prepare_pending_call(UNUSED struct tracee *tracee)
 {
 }
 
+bool stops_skip_call(struct tracee *tracee)
+{
+	tracee->registers.values.orig_rax = -1;
+	return registers_write(tracee->tid, &tracee->registers);
+}
+
 bool stops_store_registers(struct tracee *tracee)
 {
 	return registers_write(tracee->tid, &tracee->registers);
