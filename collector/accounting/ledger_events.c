@@ -70,8 +70,56 @@ ALWAYS_INLINE void note_free_within_realloc(struct ledger_thread *thread, uint64
 		thread->releasing_block = 0;
 }
 
+/* The lane goes on to the realloc of `address`. One that is unfinished may be resumed later, or was jumped out of. */
+static void displace_release(struct ledger *ledger, const struct ledger_thread *thread, uint64_t address)
+{
+	if (UNLIKELY(thread->releasing_block) && thread->releasing_block != address)
+		ledger->displaced.blocks[ledger->displaced.next++ % ARRAY_LENGTH(ledger->displaced.blocks)] =
+			thread->releasing_block;
+}
+
+static bool take_displaced(struct ledger *ledger, uint64_t address)
+{
+	bool is_found = false;
+	for (size_t i = 0; i < MIN(ledger->displaced.next, ARRAY_LENGTH(ledger->displaced.blocks)); i++) {
+		if (ledger->displaced.blocks[i] == address) {
+			ledger->displaced.blocks[i] = 0;
+			is_found = true;
+		}
+	}
+	return is_found;
+}
+
+/* Whether a realloc that began elsewhere has yet to release the block at this address. */
+static bool take_over_release(struct ledger *ledger, uint64_t address)
+{
+	bool is_displaced = take_displaced(ledger, address);
+	struct ledger_thread *resizer = NULL;
+	for (size_t i = 0; i < ledger->threads.count; i++) {
+		struct ledger_thread *other = ledger->threads.items[i];
+		/* The address has been reused, so a realloc that has it now is another. */
+		if (other->moving_bytes && other->moving_address == address) {
+			other->moving_bytes = 0;
+			return false;
+		}
+		if (other->releasing_block == address)
+			resizer = other;
+	}
+	if (resizer)
+		resizer->releasing_block = 0;
+	return resizer || is_displaced;
+}
+
+static NOINLINE void resume_release(struct ledger *ledger, struct ledger_thread *thread, uint64_t address)
+{
+	displace_release(ledger, thread, address);
+	thread->releasing_block = address && take_over_release(ledger, address) ? address : 0;
+	thread->releases_unrecorded = false;
+}
+
 static void begin_release(struct ledger *ledger, struct ledger_thread *thread, uint64_t address)
 {
+	displace_release(ledger, thread, address);
 	thread->releases_unrecorded = !block_home_try_find(block_table_home(&ledger->blocks, address), address) &&
 				      !block_table_find(&ledger->blocks, address);
 	thread->releasing_block = thread->releases_unrecorded ? 0 : address;
@@ -83,6 +131,7 @@ static void take_sized_release(struct ledger *ledger, struct ledger_thread *thre
 {
 	struct block *block = block_table_find(&ledger->blocks, address);
 	if (op == WIRE_RELEASE_BEGIN) {
+		displace_release(ledger, thread, address);
 		thread->releasing_block = block ? address : 0;
 	} else if (block) {
 		note_free_within_realloc(thread, address);
@@ -118,6 +167,7 @@ static NOINLINE void finish_release(struct ledger *ledger, struct ledger_thread 
 static void make_way(struct ledger *ledger, struct block *block)
 {
 	uint64_t address = block_address(block);
+	bool is_displaced = take_displaced(ledger, address);
 	size_t i = 0;
 	while (i < ledger->threads.count && ledger->threads.items[i]->releasing_block != address)
 		i++;
@@ -126,7 +176,7 @@ static void make_way(struct ledger *ledger, struct block *block)
 		resizer->releasing_block = 0;
 		resizer->moving_address = address;
 		resizer->moving_bytes = ledger_block_bytes(ledger, block);
-	} else {
+	} else if (!is_displaced) {
 		ledger->unseen_frees++;
 	}
 	release_block(ledger, block);
@@ -244,7 +294,9 @@ static bool take_other(struct ledger *ledger, struct ledger_thread *thread, uint
 	enum wire_op op = wire_head_op(head);
 	if (LIKELY(op <= WIRE_REMAP))
 		return take_with_frames(ledger, thread, head, words);
-	if (op == WIRE_FREE || (op == WIRE_RELEASE_BEGIN && wire_head_more_words(head)))
+	if (UNLIKELY(head == wire_head(WIRE_RELEASE_BEGIN, 1, 0)))
+		resume_release(ledger, thread, wire_head_value(READ_WORD(words)));
+	else if (op == WIRE_FREE || (op == WIRE_RELEASE_BEGIN && wire_head_more_words(head)))
 		take_sized_release(ledger, thread, op, wire_head_value(head), READ_WORD(words));
 	else if (op == WIRE_RELEASE_BEGIN)
 		begin_release(ledger, thread, wire_head_value(head));

@@ -132,6 +132,23 @@ static void begin_resizing(struct replay_log *log, struct resizing *resizing, ui
 		resizing->address = address;
 }
 
+static NOINLINE void resume_resizing(struct replay_log *log, struct resizing *resizing, uint64_t address)
+{
+	for (size_t i = 0; address && i < log->resizing.count; i++) {
+		struct resizing *other = &log->resizing.items[i];
+		if (other != resizing && other->address == address) {
+			end_resizing(log, resizing, false);
+			*resizing = *other;
+			other->address = 0;
+			return;
+		}
+	}
+	if (address)
+		begin_resizing(log, resizing, address);
+	else
+		end_resizing(log, resizing, false);
+}
+
 ALWAYS_INLINE enum replay_op allocation_op(enum wire_op op, unsigned alignment_log2)
 {
 	switch (op) {
@@ -209,7 +226,9 @@ void replay_log_take(struct replay_log *log, uint32_t lane, const uint64_t *pos,
 			ahead += 1 + wire_head_more_words(later);
 		}
 		uint64_t head = read_word(pos + at);
-		if (wire_head_op(head) > WIRE_REALLOC && wire_head_op(head) != WIRE_NUMBERED)
+		if (UNLIKELY(head == wire_head(WIRE_RELEASE_BEGIN, 1, 0)) && at + 1 < count)
+			resume_resizing(log, resizing, wire_head_value(read_word(pos + at + 1)));
+		else if (wire_head_op(head) > WIRE_REALLOC && wire_head_op(head) != WIRE_NUMBERED)
 			take_other(log, resizing, wire_head_op(head), wire_head_value(head));
 		else if (at + 1 < count && wire_head_value(head))
 			allocate(log, resizing, head, read_word(pos + at + 1));

@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. */
-#define WIRE_VERSION 9
+#define WIRE_VERSION 10
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -246,9 +246,12 @@ enum wire_op {
 	/* Value: the block. After an attach, WIRE_FREE and WIRE_RELEASE_BEGIN may have its usable size as one more
 	   word. */
 	WIRE_FREE,
-	WIRE_STILL_LATEST,  /* When sampling: the thread has not allocated since this block. */
-	WIRE_RELEASE_BEGIN, /* A realloc is about to be called. */
-	WIRE_RELEASE_END,   /* It gave no recorded block. Value: whether it released the old one. */
+	WIRE_STILL_LATEST, /* When sampling: the thread has not allocated since this block. */
+	/* A realloc is about to be called. The value 0 instead resumes one that another flow has come into: it is the
+	 * next to end on this lane. A word repeats the head that it began with, on whichever lane, with the
+	 * value 0 if there was none. */
+	WIRE_RELEASE_BEGIN,
+	WIRE_RELEASE_END, /* It gave no recorded block. Value: whether it released the old one. */
 
 	/* Value: the address. Then the length. */
 	WIRE_UNMAP,

@@ -214,13 +214,15 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 		note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
 }
 
-/* Whether the release was announced on another of the thread's lanes, whose sender some other flow has now. */
-static NOINLINE bool began_on_other_sender(struct thread *thread, const void *old_block)
+/* The collector knows one realloc on each lane. Another flow has begun one since ours, or has the sender that ours
+ * began on. */
+static NOINLINE void resume_release(struct thread *thread, struct sender *sender, const void *old_block)
 {
-	for (const struct sender *sender = &thread->sender; sender; sender = sender->spare)
-		if (sender->resizing == old_block)
-			return true;
-	return false;
+	for (struct sender *other = &thread->sender; other; other = other->spare)
+		if (other->resizing == old_block)
+			other->resizing = NULL;
+	uint64_t begun = wire_head(WIRE_RELEASE_BEGIN, 0, (uintptr_t)old_block);
+	sender_send(sender, WIRE_RELEASE_BEGIN, 0, &begun, sizeof begun);
 }
 
 void recorder_note_resize(const struct resize *resize, const void *block, size_t size, bool released,
@@ -233,20 +235,17 @@ void recorder_note_resize(const struct resize *resize, const void *block, size_t
 	struct sender *sender = enter(thread, frame);
 	if (UNLIKELY(!sender))
 		return;
-	/* The collector knows one realloc on each lane. Another flow's has come between, so ours is lost. */
-	bool is_displaced = resize->releasing && resize->releasing != sender->resizing &&
-			    (sender->resizing || began_on_other_sender(thread, resize->releasing));
+	if (UNLIKELY(resize->releasing != sender->resizing) && (sender->resizing || !is_nested))
+		resume_release(thread, sender, resize->releasing);
 	sender->resizing = NULL;
-	if (UNLIKELY(is_displaced))
-		sender->lane.header->missed_calls++;
-	else if (resize->releasing && !is_recorded)
+	if (resize->releasing && !is_recorded)
 		sender_send(sender, WIRE_RELEASE_END, released, NULL, 0);
 	if (UNLIKELY(sender->sampling) && resize->wanted && !is_nested)
 		take_sample(thread, sender, block);
-	if (LIKELY(is_recorded && !is_displaced && quick_can_allocate(sender, block, size)))
+	if (LIKELY(is_recorded && quick_can_allocate(sender, block, size)))
 		quick_allocate(sender, block, size, WIRE_REALLOC, frame);
 	else if (is_recorded)
-		recorder_send_with_stack(sender, is_displaced ? WIRE_MALLOC : WIRE_REALLOC, block, size, frame);
+		recorder_send_with_stack(sender, WIRE_REALLOC, block, size, frame);
 	if (resize->wanted)
 		thread->last_block = block;
 	sender_release(sender);

@@ -32,6 +32,14 @@ def test_two_flows_of_control_in_one_thread(mode):
     assert h.report()["warnings"] == []
 
 
+@pytest.mark.parametrize("mode", ["nested", "busy"])
+def test_another_flow_in_the_middle_of_a_realloc(mode):
+    library = h.build("interrupted_realloc.c", "-DLIBRARY", "-shared", "-fPIC", output="libinterrupted.so")
+    h.record(h.build("interrupted_realloc.c", library), mode).succeeds()
+    h.expect(first=(4, 500), reuse=(1, 500))
+    assert h.report()["warnings"] == []
+
+
 def test_large_environments_and_commands_on_a_small_stack():
     h.record(h.build("large_launches.c")).succeeds()
     h.expect(h.recordings(), in_child=(23, 2300))

@@ -104,8 +104,8 @@ class Scenario:
             raise Fault(f"the recording is incomplete: {figures.warnings}")
         if figures.missed_calls and not OVERLAPPING.intersection(self.behaviours):
             raise Fault(f"calls are missed without cause: {figures.warnings}")
-        if not figures.missed_calls and any("freed by a way" in text for text in figures.warnings):
-            raise Fault(f"frees are missed without cause: {figures.warnings}")
+        if any("freed by a way" in text for text in figures.warnings):
+            raise Fault(f"frees are missed: {figures.warnings}")
         try:
             trial.check_figures(recording, figures)
         except Fault as fault:

@@ -55,6 +55,19 @@ static void realloc_keeps_its_block_when_another_thread_takes_the_address(UNUSED
 	expect_records(log, expected, sizeof expected);
 }
 
+static void realloc_keeps_its_block_when_it_ends_on_another_lane(UNUSED void **state)
+{
+	struct replay_log *log = replay_log_create();
+	const uint64_t resume[] = { wire_head(WIRE_RELEASE_BEGIN, 1, 0), wire_head(WIRE_RELEASE_BEGIN, 0, 0x1000) };
+	send(log, 0, WIRE_MALLOC, 0x1000, 1);
+	send(log, 0, WIRE_RELEASE_BEGIN, 0x1000, 0);
+	replay_log_take(log, 1, resume, resume + ARRAY_LENGTH(resume));
+	send(log, 1, WIRE_REALLOC, 0x2000, 3);
+	const uint8_t expected[] = { RECORD(REPLAY_MALLOC, 1), RECORD(REPLAY_LANE, 1),
+				     RECORD(REPLAY_REALLOC_FROM_TAKEN, 0), 3 };
+	expect_records(log, expected, sizeof expected);
+}
+
 static void unknown_blocks_and_unseen_frees_leave_the_stream_whole(UNUSED void **state)
 {
 	struct replay_log *log = replay_log_create();
@@ -131,6 +144,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(realloc_keeps_its_block_when_another_thread_takes_the_address),
+		cmocka_unit_test(realloc_keeps_its_block_when_it_ends_on_another_lane),
 		cmocka_unit_test(unknown_blocks_and_unseen_frees_leave_the_stream_whole),
 		cmocka_unit_test(slots_follow_live_blocks_not_calls),
 		cmocka_unit_test(threads_wait_only_for_a_shared_block_or_a_large_change),
