@@ -108,25 +108,33 @@ static bool is_go_program(void)
 	enum { NOTE_GO_BUILD_ID = 4 };
 	struct image program;
 	const uint8_t *id;
-	return image_read(image_loader->r_map, &program) && image_find_note(&program, "Go", NOTE_GO_BUILD_ID, &id);
+	/* Reproducible builds often have no id, but one that uses C exports this function. */
+	return image_read(image_loader->r_map, &program) && (image_find_note(&program, "Go", NOTE_GO_BUILD_ID, &id) ||
+							     image_find_symbol(&program, "_cgo_topofstack"));
 }
 
-void environment_prepare_for_go(void)
+static void replace_entry(char **environment, const char *entry, char *replacement)
+{
+	for (; environment && *environment; environment++)
+		if (*environment == entry)
+			*environment = replacement;
+}
+
+void environment_prepare_for_go(int argument_count, char **arguments)
 {
 	static char changed[2 * WIRE_PATH_BYTES];
 	if (LIBC_IS_MUSL || !hook_setting.preloaded || !is_go_program())
 		return;
-	for (char **entry = (char **)libc_environment(); entry && *entry; entry++) {
-		if (!is_variable(*entry, PRELOAD_VARIABLE))
-			continue;
-		const char *list = *entry + strlen(PRELOAD_VARIABLE "=");
-		if (is_build(list, strcspn(list, PRELOAD_SEPARATORS), BUILD_FOR_GLIBC) &&
-		    strlen(*entry) + sizeof WAY_TO_ROOT_FOR_GLIBC <= sizeof changed) {
-			stpcpy(stpcpy(changed, PRELOAD_VARIABLE "=" WAY_TO_ROOT_FOR_GLIBC), list);
-			*entry = changed;
-		}
+	/* Go reads the array that follows the arguments. An earlier constructor's setenv has given libc a copy. */
+	char **first_environment = arguments + argument_count + 1;
+	const char *list = libc_find_variable(first_environment, PRELOAD_VARIABLE);
+	if (!list || !is_joined(list, strcspn(list, PRELOAD_SEPARATORS), image_own_map()->l_name, "", "") ||
+	    list[0] != '/' || strlen(list) + sizeof PRELOAD_VARIABLE "=" WAY_TO_ROOT_FOR_GLIBC > sizeof changed)
 		return;
-	}
+	stpcpy(stpcpy(changed, PRELOAD_VARIABLE "=" WAY_TO_ROOT_FOR_GLIBC), list);
+	const char *entry = list - strlen(PRELOAD_VARIABLE "=");
+	replace_entry(first_environment, entry, changed);
+	replace_entry((char **)libc_environment(), entry, changed);
 }
 
 bool environment_restarts_in_vain(void)

@@ -28,9 +28,9 @@ enum environment_state environment_inspect(char *const *environment, enum enviro
 /* Call once, from the constructor. */
 void environment_hide_library(void);
 
-/* Likewise. Go runs other programs by raw system calls, so no hook can choose their build. They all get
- * BUILD_ONLY_FOR_GLIBC. */
-void environment_prepare_for_go(void);
+/* Likewise, with what glibc passes to it. Go runs other programs by raw system calls, so no hook can choose their
+ * build. They all get BUILD_ONLY_FOR_GLIBC. */
+void environment_prepare_for_go(int argument_count, char **arguments);
 
 /* Whether this process has restarted so often without the library that it must be seeing it by some other means. */
 bool environment_restarts_in_vain(void);

@@ -162,7 +162,7 @@ void start_early(void)
 		recorder_thread();
 }
 
-__attribute__((constructor)) static void when_loaded(void)
+__attribute__((constructor)) static void when_loaded(int argument_count, char **arguments)
 {
 	/* This comes first because musl allocates for it, which must not be recorded. */
 	libc_at_fork(before_fork, interrupted_fork_finish_in_parent, after_fork_in_child);
@@ -172,7 +172,7 @@ __attribute__((constructor)) static void when_loaded(void)
 		sender_release(sender);
 	}
 	environment_hide_library();
-	environment_prepare_for_go();
+	environment_prepare_for_go(argument_count, arguments);
 	find_default_suppressions();
 	describe_process();
 	/* At launch this precedes the loader's own handler, so it runs after every destructor. */

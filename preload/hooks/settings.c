@@ -19,17 +19,22 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 	return error;
 }
 
-/* Such a child runs beside its parent with the same thread-local storage. */
+/* Such a child runs beside its parent, and whatever thread-local storage it is given may be some thread's. */
 HOOK(HOOK_ANY, int, clone, int (*function)(void *), void *stack, int flags, void *argument, pid_t *parent_id,
      void *storage, pid_t *child_id)
 {
-	if ((flags & (CLONE_VM | CLONE_VFORK | CLONE_SETTLS)) == CLONE_VM)
+	if ((flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
 		sender_expect_guests();
 	int child = REAL(clone)(function, stack, flags, argument, parent_id, storage, child_id);
 	/* For a jump, the compiler might store to the last argument's slot, which the caller need not have made. */
 	KEEP_FRAME();
 	return child;
 }
+
+/* glibc has the same function under this name too. */
+static struct hook entry_other_clone
+	__attribute__((section("heaptrack_hooks"), used,
+		       aligned(8))) = { .symbol = "__clone", .replacement = (void *)hook_clone, .scope = HOOK_ANY };
 
 static bool is_readable(const void *start, size_t bytes)
 {

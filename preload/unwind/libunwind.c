@@ -34,13 +34,14 @@ static struct {
 	unw_addr_space_t address_space;
 	bool cache_would_allocate;
 	_Atomic bool is_ready;
-	_Atomic long lock_users; /* Threads that hold one of its locks, or wait for one. */
+	_Atomic long lock_users;      /* Threads that hold one of its locks, or wait for one. */
+	_Atomic bool *has_noted_fork; /* False again in each child. */
 	pthread_mutex_t *_Atomic locks[MAX_LOCKS];
 	_Atomic uintptr_t unloaded_start, unloaded_end;
 } library = { .unloaded_start = UINTPTR_MAX };
 
-/* It would check addresses with mincore, which seccomp filters often forbid, and by writing from them to a pipe, under
- * numbers that the program may reuse. */
+/* It would check addresses with mincore or msync, which seccomp filters often forbid, and by writing from them to a
+ * pipe, under numbers that the program may reuse. */
 static int refuse_call(void)
 {
 	errno = ENOSYS;
@@ -65,9 +66,29 @@ static int open_file(const char *path, int flags)
 	return (int)MAX(fd, -1);
 }
 
-/* It takes its locks also outside our calls, as when a thread ends. */
+static long with_errno(long result)
+{
+	if (result < 0)
+		errno = (int)-result;
+	return MAX(result, -1);
+}
+
+/* libc's would let the thread be cancelled inside a hook. Disabling that meanwhile would not do: a signal handler may
+ * jump out, and leave it disabled. */
+static ssize_t read_bytes(int fd, void *bytes, size_t length)
+{
+	return with_errno(SYSCALL(SYS_read, fd, bytes, length));
+}
+
+static int close_file(int fd)
+{
+	return (int)with_errno(SYSCALL(SYS_close, fd));
+}
+
+/* It takes its locks also outside our calls, as when a thread ends. After a bare fork that may come before any hook. */
 static int lock_mutex(pthread_mutex_t *mutex)
 {
+	libunwind_note_fork();
 	for (size_t i = 0; i < MAX_LOCKS && library.locks[i] != mutex; i++) {
 		pthread_mutex_t *known = NULL;
 		if (atomic_compare_exchange_strong(&library.locks[i], &known, mutex) || known == mutex)
@@ -164,6 +185,9 @@ const char *libunwind_load(void)
 	if (was_tried)
 		return "it could not be loaded earlier";
 	was_tried = true;
+	if (!(library.has_noted_fork = system_allocate(sizeof *library.has_noted_fork)))
+		return "there is no memory for it";
+	*library.has_noted_fork = true;
 	struct image image;
 	const char *problem = "it is not readable";
 	const struct link_map *map = libc_open_library("libunwind.so.8", &problem);
@@ -180,7 +204,11 @@ const char *libunwind_load(void)
 		return "it lacks a function that heaptrack needs";
 	redirect_import(&image, "pipe2", refuse_call);
 	redirect_import(&image, "mincore", refuse_call);
+	redirect_import(&image, "msync", refuse_call);
+	redirect_import(&image, "write", refuse_call);
 	redirect_import(&image, "open", open_file);
+	redirect_import(&image, "read", read_bytes);
+	redirect_import(&image, "close", close_file);
 	redirect_import(&image, "dl_iterate_phdr", visit_module);
 	redirect_import(&image, "mmap", map_memory);
 	redirect_import(&image, "munmap", unmap_memory);
@@ -202,6 +230,9 @@ bool libunwind_is_ready(void)
 
 void libunwind_note_fork(void)
 {
+	if (!library.has_noted_fork || *library.has_noted_fork)
+		return;
+	*library.has_noted_fork = true;
 	if (!library.lock_users)
 		return;
 	/* A thread that is gone may have left its data half changed. The thread that forked still takes a lock when it
@@ -241,12 +272,10 @@ static NOINLINE size_t step_through(void **addresses, size_t limit)
 static void ask_libunwind(void *argument)
 {
 	struct libunwind_room *room = argument;
-	int earlier_errno = errno, cancel_state;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	int earlier_errno = errno;
 	room->count = room->avoids_cache ? step_through(room->addresses, ARRAY_LENGTH(room->addresses))
 					 : (size_t)library.backtrace(room->addresses, ARRAY_LENGTH(room->addresses));
 	libunwind_align_addresses(room->addresses, room->count);
-	pthread_setcancelstate(cancel_state, NULL);
 	errno = earlier_errno;
 }
 

@@ -32,6 +32,13 @@ def test_two_flows_of_control_in_one_thread(mode):
     assert h.report()["warnings"] == []
 
 
+@pytest.mark.parametrize("mode", ["same-storage", "other-name"])
+def test_a_child_of_clone_allocates_beside_its_parent(mode):
+    library = h.build("allocating_guest.c", "-DLIBRARY", "-shared", "-fPIC", output="libguest.so")
+    h.record(h.build("allocating_guest.c", library, "-Wl,-z,lazy"), mode).succeeds()
+    h.expect(in_host=(500000, 0), in_guest=(500000, 0))
+
+
 @pytest.mark.parametrize("mode", ["nested", "busy"])
 def test_another_flow_in_the_middle_of_a_realloc(mode):
     library = h.build("interrupted_realloc.c", "-DLIBRARY", "-shared", "-fPIC", output="libinterrupted.so")

@@ -223,3 +223,8 @@ def test_the_default_walker_keeps_the_cfas_offset_apart_from_its_expression():
 def test_a_fork_while_an_ending_thread_gives_libunwind_its_cache_back():
     h.record(h.build("fork_beside_ending_thread.c"), flags=[LIBUNWIND]).succeeds(20)
     h.expect_cost("leaked", h.recordings(), leak_in_child=4000)
+    h.record(h.build("fork_beside_ending_thread.c"), "bare", flags=[LIBUNWIND]).succeeds(20)
+
+
+def test_a_jump_out_of_libunwind_leaves_the_thread_as_it_was():
+    h.record(h.build("jumps_out_of_hooks.c"), flags=[LIBUNWIND]).succeeds(20)

@@ -92,9 +92,16 @@ def test_children_of_a_static_program_start():
 
 
 @h.needs("go")
-def test_children_of_a_go_program_start():
+@pytest.mark.parametrize("kind", ["plain", "without a build id", "with a variable set early"])
+def test_children_of_a_go_program_start(kind):
     cache = os.environ.get("GOCACHE", str(h.BUILD / "go-cache"))
-    h.run("go", "build", "-o", "launcher", h.PROGRAMS / "starts_others.go", env={"GOCACHE": cache}, seconds=600)
+    flags = ["-ldflags=-s -buildid="] * (kind == "without a build id")
+    if kind == "with a variable set early":
+        Path("early.c").write_text('#include <stdlib.h>\n'
+                                   '__attribute__((constructor)) static void set(void) { setenv("NEW", "1", 1); }\n')
+        h.run("cc", "-shared", "-fPIC", "early.c", "-o", "early.so")
+        flags = [f"-ldflags=-linkmode=external -extldflags=-Wl,--no-as-needed,{Path('early.so').absolute()}"]
+    h.run("go", "build", *flags, "-o", "launcher", h.PROGRAMS / "starts_others.go", env={"GOCACHE": cache}, seconds=600)
     process = h.record("./launcher", h.build("peak.c", output="peak_glibc"), build("peak.c")).succeeds()
     assert process.out == "OK\nOK\n" and peaks() == [9000000]
 

@@ -1,12 +1,14 @@
 // build: -rdynamic
 /* Forks while an ending thread holds a mutex that some library's destructor has taken. The child leaks 4,000 bytes
- * in a new thread, and then the thread that forked ends too. */
+ * in a new thread, and then the thread that forked ends too. With an argument, the fork runs no handlers, and that
+ * thread ends at once. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,21 +42,28 @@ static void *leak_in_child(void *argument)
 	return argument;
 }
 
-int main(void)
+static void *fork_and_end(void *is_bare)
 {
 	pthread_t thread;
 	int status;
 	sink = malloc(1);
-	sem_init(&is_held, 0, 0);
-	sem_init(&has_forked, 0, 0);
 	pthread_create(&thread, NULL, allocate_and_end, NULL);
 	sem_wait(&is_held);
-	if (fork() == 0) {
-		pthread_create(&thread, NULL, leak_in_child, NULL);
-		pthread_join(thread, NULL);
-		pthread_exit(NULL);
+	if ((is_bare ? syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : fork()) == 0) {
+		if (!is_bare && pthread_create(&thread, NULL, leak_in_child, NULL) == 0)
+			pthread_join(thread, NULL);
+		return NULL;
 	}
 	sem_post(&has_forked);
 	pthread_join(thread, NULL);
-	return wait(&status) < 0 || status != 0;
+	exit(wait(&status) < 0 || status != 0);
+}
+
+int main(int argc, char **argv)
+{
+	pthread_t thread;
+	sem_init(&is_held, 0, 0);
+	sem_init(&has_forked, 0, 0);
+	pthread_create(&thread, NULL, fork_and_end, argc > 1 ? argv : NULL);
+	return pthread_join(thread, NULL);
 }

@@ -2,12 +2,12 @@
  * thread-local storage maps memory while the first is inside hooks. Prints how many pages `kept_mapping` has kept.
  * Right answer: first_flow 200000 calls, all temporary, and every kept page. */
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -57,6 +57,25 @@ static int keep_running(void *unused)
 	return unused != NULL;
 }
 
+/* It makes a difference only on x86-64 whether a hook sees the call. */
+static long start_child(char *stack_end, __attribute__((unused)) bool is_unseen)
+{
+#ifdef __x86_64__
+	long child = SYS_clone;
+	if (is_unseen) {
+		__asm__ volatile("syscall; test %%rax, %%rax; jnz 1f;"
+				 "xor %%edi, %%edi; xor %%ebp, %%ebp; call *%%rbx;"
+				 "mov %%eax, %%edi; mov %[exit], %%eax; syscall; 1:"
+				 : "+a"(child)
+				 : "D"((long)(CLONE_VM | SIGCHLD)), "S"(stack_end - 64),
+				   "b"(keep_running), [exit] "i"(SYS_exit)
+				 : "rcx", "r11", "memory", "cc");
+		return child;
+	}
+#endif
+	return clone(keep_running, stack_end, CLONE_VM | SIGCHLD, NULL);
+}
+
 static void run_as_coroutine(void)
 {
 	keep_running(NULL);
@@ -78,9 +97,7 @@ int main(int argc, char **argv)
 	_Alignas(16) char stack[STACK_BYTES];
 	bool preempts = strcmp(argv[argc - 1], "preempt") == 0, clones = strstr(argv[1], "clone");
 	if (clones) {
-		/* No hook sees a call by glibc's other name. */
-		__typeof__(&clone) start = strstr(argv[1], "unseen") ? dlsym(RTLD_DEFAULT, "__clone") : clone;
-		REQUIRE(start && start(keep_running, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL) > 0);
+		REQUIRE(start_child(stack + sizeof stack, strstr(argv[1], "unseen")) > 0);
 	} else if (preempts) {
 		getcontext(&contexts[1]);
 		contexts[1].uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof stack };

@@ -171,11 +171,19 @@ static void jump_out(struct event *event)
 	siglongjmp(((struct jump *)event)->target, 1);
 }
 
+static int cancel_state(void)
+{
+	int state;
+	REQUIRE(pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state) == 0 &&
+		pthread_setcancelstate(state, NULL) == 0);
+	return state;
+}
+
 /* The handler abandons a call of mmap. That maps the same page each time, so nothing is left behind. */
 void jump_from_timer(struct job *job)
 {
 	struct jump jump;
-	int rounding = fegetround();
+	int rounding = fegetround(), cancellation = cancel_state();
 	char *page = stack_map(PAGE_BYTES);
 	if (!sigsetjmp(jump.target, true)) {
 		timer_start(&jump.event, job, jump_out);
@@ -184,6 +192,7 @@ void jump_from_timer(struct job *job)
 				page);
 	}
 	REQUIRE(timer_delete(jump.event.timer) == 0 && fesetround(rounding) == 0);
+	REQUIRE(cancel_state() == cancellation);
 	proceed(job);
 	stack_unmap(page, PAGE_BYTES);
 }
