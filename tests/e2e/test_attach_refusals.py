@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import allocators
 import attaching as a
 import harness as h
 
@@ -133,6 +134,8 @@ def test_no_safe_point():
                "allocator": "inside the allocator", "handler": "inside the allocator", "recvmmsg": "cut short",
                "coroutine": "a timer may have switched", "beside_allocator": "keeps the allocator's lock"}
     targets = {mode: a.start("stuck", mode) for mode in reasons}
+    reasons["handler_above_own_code"] = "built-in allocator"
+    targets["handler_above_own_code"] = a.start("stuck", "handler_above_own_code", flags=allocators.JEMALLOC)
     for target in targets.values():
         a.wait_until_asleep(target.pid)
     clients = {mode: h.Process(h.HEAPTRACK, "-o", mode, "-p", target.pid) for mode, target in targets.items()}

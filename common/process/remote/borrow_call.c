@@ -112,14 +112,14 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 				    "It is unchanged; try again later, or start it under heaptrack",
 				    borrowed->target->name,
 				    borrowed->found_allocator_locked ? "allocator" : "dynamic loader");
+		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
+			return borrow_fail_lost(borrowed, err);
 		enum interlude_outcome outcome =
 			stop == STOP_NONE ? interlude_run_if_stuck(borrowed, &awaited_lock, err) : INTERLUDE_NOT_NEEDED;
 		if (outcome == INTERLUDE_FAILED)
 			return false;
 		if (outcome == INTERLUDE_OVER)
 			deadline_ms = monotonic_ms() + CALL_WAIT_MS;
-		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
-			return borrow_fail_lost(borrowed, err);
 		if (tracee_has_faulted(tracee))
 			return fail_for_fault(borrowed, err);
 		if (stop == STOP_CALL_EXIT)

@@ -121,9 +121,14 @@ static bool waits_for_child(const struct tracee *tracee)
 	return blocked_call_is_pending(&tracee->registers) && registers_call(&tracee->registers).number == SYS_wait4;
 }
 
-/* Most of a built-in allocator cannot be told from the rest of the program. */
-static bool may_be_in_built_in(const struct tracee *tracee, const struct thread_status *status)
+/* Most of a built-in allocator cannot be told from the rest of the program. A handler may sleep wherever its signal
+ * came. */
+static bool may_be_in_built_in(const struct tracee *tracee, const struct thread_status *status,
+			       const struct remote_stack *stack)
 {
+	for (size_t i = 1; i < stack->count; i++)
+		if (stack->frames[i].interrupted)
+			return true;
 	return !(is_idle(tracee) || waits_for_child(tracee)) || strcmp(status->name, "jemalloc_bg_thd") == 0;
 }
 
@@ -257,7 +262,7 @@ struct verdict safe_point_judge(const struct target *target, const struct tracee
 	if (!occasion.resumes_call && loader_locks_held_by(&locks, status->inner_tid))
 		verdict.hazard = HAZARD_LOADER;
 	else if (target->modules.program_has_allocator && !occasion.has_left_allocator &&
-		 may_be_in_built_in(tracee, status))
+		 may_be_in_built_in(tracee, status, stack))
 		verdict.hazard = HAZARD_OWN_ALLOCATOR;
 	else if (is_in_restartable_sequence(target, tracee))
 		verdict.hazard = HAZARD_ALLOCATOR;

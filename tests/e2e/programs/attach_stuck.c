@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -112,6 +113,23 @@ static void in_handler_above_allocator(void)
 	malloc_stats();
 }
 
+static volatile sig_atomic_t has_stayed;
+
+static void stay_once(int signal)
+{
+	stay_in_handler(signal);
+	has_stayed = true;
+}
+
+/* With an allocator built in, the loop could be part of it. */
+static void in_handler_above_own_code(void)
+{
+	signal(SIGVTALRM, stay_once);
+	REQUIRE(setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 20000 }, NULL) == 0);
+	while (!has_stayed)
+		;
+}
+
 static void in_recvmmsg(void)
 {
 	int ends[2];
@@ -207,6 +225,7 @@ int main(int argc, char **argv)
 		{ "fork", in_fork },
 		{ "allocator", in_allocator },
 		{ "handler", in_handler_above_allocator },
+		{ "handler_above_own_code", in_handler_above_own_code },
 		{ "recvmmsg", in_recvmmsg },
 		{ "coroutine", on_timed_coroutine },
 		{ "beside_allocator", beside_allocator },
