@@ -186,7 +186,7 @@ bool borrow_system_call(struct borrowed *borrowed, const struct system_call *cal
 		return true;
 	struct remote_call no_function = { 0 };
 	memcpy(no_function.arguments, call->arguments, sizeof call->arguments);
-	uint64_t value;
+	uint64_t value = 0;
 	if (!make_call(borrowed, call->number, &no_function, &value, err))
 		return false;
 	*result = (long)value;

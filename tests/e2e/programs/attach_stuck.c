@@ -124,7 +124,7 @@ static void stay_once(int signal)
 /* With an allocator built in, the loop could be part of it. */
 static void in_handler_above_own_code(void)
 {
-	signal(SIGVTALRM, stay_once);
+	sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = stay_once }, NULL);
 	REQUIRE(setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_usec = 20000 }, NULL) == 0);
 	while (!has_stayed)
 		;

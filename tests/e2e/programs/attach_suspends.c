@@ -145,8 +145,8 @@ int main(int argc, char **argv)
 	helper_jumps = strcmp(argv[1], "jumps") == 0;
 	asks_by_signal = helper_jumps || strcmp(argv[1], "acknowledges") == 0;
 	wakes_late = strcmp(argv[1], "ends") == 0;
-	signal(SIGPIPE, stand_still);
-	signal(SIGUSR1, acknowledge);
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = stand_still }, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = acknowledge }, NULL);
 	pthread_create(&helper, NULL, help, NULL);
 	while (!helper_id)
 		usleep(1000);
