@@ -78,6 +78,7 @@ static long start_child(char *stack_end, __attribute__((unused)) bool is_unseen)
 
 static void run_as_coroutine(void)
 {
+	sigprocmask(SIG_UNBLOCK, &contexts[1].uc_sigmask, NULL);
 	keep_running(NULL);
 	done = 2;
 	for (;;)
@@ -101,6 +102,8 @@ int main(int argc, char **argv)
 	} else if (preempts) {
 		getcontext(&contexts[1]);
 		contexts[1].uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof stack };
+		/* swapcontext sets the mask before it leaves the old stack, where the next signal must not arrive. */
+		sigaddset(&contexts[1].uc_sigmask, SIGALRM);
 		makecontext(&contexts[1], run_as_coroutine, 0);
 	} else {
 		REQUIRE(sigaltstack(&(stack_t){ stack, (int)(1U << 31) /* SS_AUTODISARM */, sizeof stack }, NULL) == 0);
