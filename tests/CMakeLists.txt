@@ -54,6 +54,10 @@ foreach(source ${e2e_tests})
 	endif()
 endforeach()
 
+# The longest start first, so that none is left to run alone at the end.
+set_tests_properties(e2e.test_hostile e2e.test_page e2e.test_python_frames e2e.test_ruby_frames e2e.test_push
+	e2e.test_symbols PROPERTIES COST 100)
+
 # libgcc_s comes first, so that programs still throw through it and not through libunwind.
 require_library(unwind libunwind.h libunwind-dev)
 add_preload_library(heaptrack_verify verify/verify_stack.c)

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+import compiled
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 PROGRAMS, WORKLOADS = HERE / "programs", ROOT / "tests" / "bench" / "workloads"
@@ -104,11 +106,20 @@ def build(source, *flags, output=None, compiler=None, folder=PROGRAMS):
     path = folder / source
     text = path.read_text()
     extra = re.match(r"// build: (.*)", text)
-    command = [compiler or ("c++" if path.suffix == ".cpp" else "cc"), "-O2", "-g", "-pthread", f"-I{ROOT}/preload",
-               path, *(extra[1].split() if extra else []), *flags]
+    compiler = compiler or ("c++" if path.suffix == ".cpp" else "cc")
+    flags = [*(extra[1].split() if extra else []), *flags]
     output = Path(output or path.stem).resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
-    run(*command, "-o", output)
+    kept = folder in (PROGRAMS, WORKLOADS) and compiled.place_of(ROOT / "build" / "test-programs", compiler, path,
+                                                                 flags, [folder, ROOT / "preload"])
+    if kept and kept.exists():
+        # Like the linker, this leaves the old file to any process that runs it.
+        output.unlink(missing_ok=True)
+        shutil.copy(kept, output)
+        return output
+    run(compiler, "-O2", "-g", "-pthread", f"-I{ROOT}/preload", path, *flags, "-o", output)
+    if kept:
+        compiled.keep(output, kept)
     return output
 
 
