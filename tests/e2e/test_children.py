@@ -16,7 +16,9 @@ def test_children(how, size):
     h.expect(parent_before=(1, 1111), parent_after=(1, 2222), **{f"child_{how}": (0, 0)})
     h.expect(h.recordings()[1:], parent_before=(0, 0), **{f"child_{how}": (1, size)})
     assert len(h.recordings()) == 2 and h.recordings()[1].name in process.err
-    assert "\n#end exit 0\n" in h.text_of(h.recordings()[1])
+    # musl tells no hook what main has returned.
+    endings = "exit|gone" if b"ld-musl" in Path("children").read_bytes() else "exit"
+    assert re.search(f"\n#end ({endings}) 0\n", h.text_of(h.recordings()[1]))
 
 
 def test_daemon_outlives_heaptrack():

@@ -8,7 +8,7 @@ test_musl() (
 	left_out='tcmalloc or mimalloc or jemalloc or extended_entries or valgrind or users_ or inner_calls or redis'
 	left_out="$left_out or soak or container or through_the_loader"
 	# These count on glibc's realloc(p, 0), on its sigtimedwait, on the exit status or on the order of destructors.
-	left_out="$left_out or c_entries or thousand or other_namespaces or sigtimedwait or spawn-30003 or exit-2000"
+	left_out="$left_out or c_entries or thousand or other_namespaces or sigtimedwait or exit-2000"
 	# musl 1.2.3 deadlocks by itself if one thread forks while another, whose dlopen has failed, ends.
 	without=dlmopen,snapshot,dlopen
 	if $is_short; then
