@@ -110,11 +110,11 @@ def build(source, *flags, output=None, compiler=None, folder=PROGRAMS):
     flags = [*(extra[1].split() if extra else []), *flags]
     output = Path(output or path.stem).resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
+    # A process may still run the old file, and an emulated machine would not notice that its host has replaced it.
+    output.unlink(missing_ok=True)
     kept = folder in (PROGRAMS, WORKLOADS) and compiled.place_of(ROOT / "build" / "test-programs", compiler, path,
                                                                  flags, [folder, ROOT / "preload"])
     if kept and kept.exists():
-        # Like the linker, this leaves the old file to any process that runs it.
-        output.unlink(missing_ok=True)
         shutil.copy(kept, output)
         return output
     run(compiler, "-O2", "-g", "-pthread", f"-I{ROOT}/preload", path, *flags, "-o", output)

@@ -124,7 +124,8 @@ static void *write_much(void *argument)
 {
 	int ends[2];
 	char *volatile text = calloc(1, 100008);
-	if (pipe(ends) == 0 && write(ends[1], text, 100008) != 100008)
+	/* A pipe starts with 16 pages, which may hold it all. */
+	if (pipe(ends) != 0 || fcntl(ends[1], F_SETPIPE_SZ, 1 << 16) < 0 || write(ends[1], text, 100008) != 100008)
 		_exit(4);
 	return argument;
 }
