@@ -90,7 +90,8 @@ def test_the_forking_thread_is_borrowed_for_dlopen():
 
 
 @pytest.mark.parametrize("allocator, helper", [("glibc", "resumes"), ("glibc", "acknowledges"), ("glibc", "jumps"),
-                                               ("glibc", "ends"), ("other", "resumes"), ("other", "acknowledges")])
+                                               ("glibc", "ends"), ("other", "resumes"), ("other", "acknowledges"),
+                                               ("glibc", "unsignalled"), ("glibc", "slow")])
 def test_a_suspended_thread_has_a_lock_and_needs_the_borrowed_one(allocator, helper):
     library = [a.program("suspends", "-DLIBRARY", "-shared", "-fPIC")] if allocator == "other" else []
     target = a.start("suspends", helper, flags=("-fPIC", "-Wl,--no-as-needed", *library, "-lm"))

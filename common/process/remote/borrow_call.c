@@ -10,7 +10,7 @@
 #include "common/process/remote/interlude.h"
 #include "common/process/remote/loader_locks.h"
 
-enum { LOCK_WAIT_MS = 250 };
+enum { LOCK_WAIT_MS = 250, LAST_LOOKS_MS = 1000 };
 
 void borrow_guard_fd(struct borrowed *borrowed, int fd)
 {
@@ -114,8 +114,10 @@ static bool run_call(struct borrowed *borrowed, const struct remote_call *call, 
 				    borrowed->found_allocator_locked ? "allocator" : "dynamic loader");
 		if (stop == STOP_GONE || (stop == STOP_NONE && monotonic_ms() > deadline_ms))
 			return borrow_fail_lost(borrowed, err);
-		enum interlude_outcome outcome =
-			stop == STOP_NONE ? interlude_run_if_stuck(borrowed, &awaited_lock, err) : INTERLUDE_NOT_NEEDED;
+		enum interlude_outcome outcome = INTERLUDE_NOT_NEEDED;
+		if (stop == STOP_NONE)
+			outcome = interlude_run_if_stuck(borrowed, &awaited_lock,
+							 monotonic_ms() + LAST_LOOKS_MS > deadline_ms, err);
 		if (outcome == INTERLUDE_FAILED)
 			return false;
 		if (outcome == INTERLUDE_OVER)

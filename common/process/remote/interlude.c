@@ -7,6 +7,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/process/remote/blocked_call.h"
+#include "common/process/remote/deadlock.h"
 #include "common/process/remote/unwinder.h"
 
 enum { LOOK_EVERY_MS = 2, WAKING_MS = 20, WAKING_STEP_US = 100, JOB_NAP_US = 10000 };
@@ -222,7 +223,8 @@ static bool run(struct borrowed *borrowed, struct interlude *interlude, struct e
 	return resume_call(borrowed, interlude) || borrow_fail_lost(borrowed, err);
 }
 
-enum interlude_outcome interlude_run_if_stuck(struct borrowed *borrowed, uint64_t *awaited_lock, struct error *err)
+enum interlude_outcome interlude_run_if_stuck(struct borrowed *borrowed, uint64_t *awaited_lock, bool is_overdue,
+					      struct error *err)
 {
 	const struct target *target = borrowed->target;
 	struct tracee *tracee = &borrowed->thread.tracee;
@@ -231,7 +233,8 @@ enum interlude_outcome interlude_run_if_stuck(struct borrowed *borrowed, uint64_
 	bool waits = thread_sleep_read(tracee->tid, &sleep) &&
 		     awaits_programs_lock(target, &sleep.call, sleep.program_counter);
 	*awaited_lock = waits ? sleep.call.arguments[0] : 0;
-	if (!waits || *awaited_lock != earlier_lock || !tracee_pause(tracee))
+	if (!waits || *awaited_lock != earlier_lock || !deadlock_is_likely(target, tracee->tid, is_overdue) ||
+	    !tracee_pause(tracee))
 		return INTERLUDE_NOT_NEEDED;
 	/* A waiter that has been woken meanwhile must go on, or the next one would never be. */
 	struct interlude interlude = { .wait = registers_call(&tracee->registers) };

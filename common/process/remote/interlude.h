@@ -11,5 +11,7 @@
 enum interlude_outcome { INTERLUDE_NOT_NEEDED, INTERLUDE_OVER, INTERLUDE_FAILED };
 
 /* For each time that a call has not come to a stop for a while. `awaited_lock` starts as 0, and is kept from one time
- * to the next. An interlude lasts for as long as the lock is held. */
-enum interlude_outcome interlude_run_if_stuck(struct borrowed *borrowed, uint64_t *awaited_lock, struct error *err);
+ * to the next. An interlude lasts for as long as the lock is held. It lets the program see a loader in the middle of a
+ * change, so the call rather waits on unless a deadlock is likely (deadlock.h). */
+enum interlude_outcome interlude_run_if_stuck(struct borrowed *borrowed, uint64_t *awaited_lock, bool is_overdue,
+					      struct error *err);

@@ -1,6 +1,7 @@
 /* Usage: attach_suspends MODE. As under a garbage collector, the main thread is suspended in a signal handler while it
  * has the allocator's lock, and it goes on only with the help of the one thread that can be borrowed. That help is
- * asked for once the borrowed thread waits for a lock.
+ * asked for once the borrowed thread waits for a lock. In the modes `unsignalled` and `slow` there is no handler. In
+ * `slow` no help is needed either, and the borrowed thread must not come back before the lock is free.
  *
  * With -DLIBRARY, this is an allocator that must not be entered twice by one thread. Without that allocator, a third
  * thread waits for glibc's in fork, and holds the lock of pthread_atfork meanwhile. */
@@ -42,8 +43,8 @@ extern volatile int signal_while_locked __attribute__((weak));
 
 static pthread_t helper;
 static _Atomic pid_t helper_id, forker_id;
-static _Atomic bool is_asked, is_suspended;
-static bool asks_by_signal, helper_jumps, wakes_late;
+static _Atomic bool is_asked, is_suspended, is_done_alone;
+static bool asks_by_signal, helper_jumps, wakes_late, is_slow, has_no_handler;
 static sem_t may_go_on;
 static uintptr_t helper_stack;
 static sigjmp_buf way_out;
@@ -72,9 +73,17 @@ static void stand_still(int signal)
 	is_asked = true;
 	if (asks_by_signal)
 		pthread_kill(helper, SIGUSR1);
-	REQUIRE(sem_wait(&may_go_on) == 0);
+	REQUIRE((is_slow ? usleep(1000000) : sem_wait(&may_go_on)) == 0);
+	is_done_alone = is_slow;
 	if (wakes_late)
 		usleep(200000);
+}
+
+static ssize_t stand_still_in_write(void *unused, const char *text, size_t bytes)
+{
+	if (!is_suspended)
+		stand_still(SIGPIPE);
+	return text && !unused ? (ssize_t)bytes : 0;
 }
 
 /* A collector would scan the stack from here on. */
@@ -94,6 +103,7 @@ static void wait_until_asked(void)
 	while (!is_asked)
 		usleep(1000);
 	REQUIRE((errno == EDOM || asks_by_signal) && fegetround() == FE_UPWARD);
+	REQUIRE(is_done_alone == is_slow);
 }
 
 static void *help(void *unused)
@@ -130,6 +140,10 @@ static void suspend_in_glibc(void)
 	pthread_t forker;
 	pthread_create(&forker, NULL, fork_when_suspended, NULL);
 	REQUIRE(pipe(ends) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+	if (has_no_handler) {
+		stderr = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = stand_still_in_write });
+		setbuf(stderr, NULL);
+	}
 	malloc_stats();
 	pthread_join(forker, NULL);
 }
@@ -145,6 +159,8 @@ int main(int argc, char **argv)
 	helper_jumps = strcmp(argv[1], "jumps") == 0;
 	asks_by_signal = helper_jumps || strcmp(argv[1], "acknowledges") == 0;
 	wakes_late = strcmp(argv[1], "ends") == 0;
+	is_slow = strcmp(argv[1], "slow") == 0;
+	has_no_handler = is_slow || strcmp(argv[1], "unsignalled") == 0;
 	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = stand_still }, NULL);
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = acknowledge }, NULL);
 	pthread_create(&helper, NULL, help, NULL);
