@@ -6,12 +6,13 @@
 #include <unistd.h>
 
 #include "common/base/files.h"
+#include "common/base/units.h"
 #include "common/process/program_type.h"
 #include "common/protocol/wire.h"
 #include "injector/attach/subprocess.h"
 #include "injector/command/allocator_check.h"
 
-enum { MAX_ATTEMPTS = 20, RETRY_STEP_US = 200 };
+enum { MAX_ATTEMPTS = 20, RETRY_STEP_US = 200, LOCKED_RETRY_MS = 4000 };
 
 bool injection_prepare(struct injection *injection, pid_t pid, const struct options *options, struct error *err)
 {
@@ -125,7 +126,7 @@ static bool join(struct injection *injection, struct borrowed *borrowed, enum at
 }
 
 /* Sets `may_retry` where the cause of a failure passes. */
-static bool borrow_and_join(struct injection *injection, bool *may_retry, struct error *err)
+static bool borrow_and_join(struct injection *injection, uint64_t deadline_ms, bool *may_retry, struct error *err)
 {
 	*may_retry = false;
 	struct borrowed borrowed;
@@ -141,7 +142,8 @@ static bool borrow_and_join(struct injection *injection, bool *may_retry, struct
 	bool called = join(injection, &borrowed, &result, err);
 	borrow_end(&borrowed);
 	injection->held_ns += borrowed.held_ns;
-	*may_retry = called ? result == ATTACH_THREAD_BUSY : borrowed.found_allocator_locked;
+	*may_retry =
+		called ? result == ATTACH_THREAD_BUSY : borrowed.found_allocator_locked && monotonic_ms() < deadline_ms;
 	return called && (result == ATTACH_OK || fail(err, "%s %s", injection->target.name, describe(result)));
 }
 
@@ -150,9 +152,11 @@ static bool inject(void *context, struct error *err)
 	struct injection *injection = context;
 	/* On a busy machine, the thread is held mostly while we wait for a processor. Only root may do this. */
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+	/* Each try that finds the allocator locked holds a thread for a quarter of a second. */
+	uint64_t deadline_ms = monotonic_ms() + LOCKED_RETRY_MS;
 	bool may_retry = true;
 	for (int attempt = 0; may_retry && attempt < MAX_ATTEMPTS; attempt++, usleep(attempt * RETRY_STEP_US))
-		if (borrow_and_join(injection, &may_retry, err))
+		if (borrow_and_join(injection, deadline_ms, &may_retry, err))
 			return true;
 	return false;
 }
