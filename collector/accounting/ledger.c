@@ -44,6 +44,7 @@ void ledger_deinit(struct ledger *ledger)
 	script_frames_deinit(&ledger->scripts);
 	free(ledger->threads.items);
 	free(ledger->latest_blocks.items);
+	free(ledger->displaced.items);
 	string_table_deinit(&ledger->said);
 	module_files_forget_maps(&ledger->module_files);
 	mapping_table_deinit(&ledger->mappings);

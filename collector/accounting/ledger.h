@@ -74,10 +74,7 @@ struct ledger {
 	bool has_suppressions;
 	struct stack_turnover turnover;
 	struct next_part *next_part; /* NULL unless one is being prepared. */
-	struct {
-		uint64_t blocks[64];
-		size_t next;
-	} displaced; /* A ring of the blocks of unfinished reallocs whose lanes have gone on to another. */
+	ARRAY(uint64_t) displaced;   /* The blocks of unfinished reallocs whose lanes have gone on to another. */
 	uint64_t peak_bytes, unseen_frees;
 	bool has_paused, is_paused;
 	ledger_listener *listener;

@@ -70,24 +70,28 @@ ALWAYS_INLINE void note_free_within_realloc(struct ledger_thread *thread, uint64
 		thread->releasing_block = 0;
 }
 
+static bool take_displaced(struct ledger *ledger, uint64_t address)
+{
+	for (size_t i = ledger->displaced.count; i-- > 0;) {
+		if (ledger->displaced.items[i] == address) {
+			ledger->displaced.items[i] = ledger->displaced.items[--ledger->displaced.count];
+			return true;
+		}
+	}
+	return false;
+}
+
+static NOINLINE void add_displaced(struct ledger *ledger, uint64_t address)
+{
+	take_displaced(ledger, address);
+	*ARRAY_APPEND(&ledger->displaced) = address;
+}
+
 /* The lane goes on to the realloc of `address`. One that is unfinished may be resumed later, or was jumped out of. */
 static void displace_release(struct ledger *ledger, const struct ledger_thread *thread, uint64_t address)
 {
 	if (UNLIKELY(thread->releasing_block) && thread->releasing_block != address)
-		ledger->displaced.blocks[ledger->displaced.next++ % ARRAY_LENGTH(ledger->displaced.blocks)] =
-			thread->releasing_block;
-}
-
-static bool take_displaced(struct ledger *ledger, uint64_t address)
-{
-	bool is_found = false;
-	for (size_t i = 0; i < MIN(ledger->displaced.next, ARRAY_LENGTH(ledger->displaced.blocks)); i++) {
-		if (ledger->displaced.blocks[i] == address) {
-			ledger->displaced.blocks[i] = 0;
-			is_found = true;
-		}
-	}
-	return is_found;
+		add_displaced(ledger, thread->releasing_block);
 }
 
 /* Whether a realloc that began elsewhere has yet to release the block at this address. */

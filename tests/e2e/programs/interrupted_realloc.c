@@ -1,5 +1,6 @@
 /* Usage: interrupted_realloc nested|busy. Another flow of the same thread comes between the two records of a realloc.
- * It either makes a realloc of its own, or is left inside a hook. With -DLIBRARY, this is the allocator that lets it.
+ * It is left inside a hook, or makes a realloc of its own, which is interrupted in turn, 100 deep. With -DLIBRARY, this
+ * is the allocator that lets it.
  *
  * Right answer: first 4 calls, of which only the one whose realloc fails leaks its 500 bytes; reuse 1 call / 500. */
 #define _GNU_SOURCE
@@ -54,11 +55,20 @@ static void remap(void)
 	REQUIRE(mremap(page, 4096, 4096, 0) == page);
 }
 
+static void nest(void)
+{
+	static volatile int depth;
+	void *block = sink = malloc(8);
+	in_realloc = ++depth < 100 ? nest : NULL;
+	free(sink = realloc(block, 16));
+	depth--;
+}
+
 static void come_between(void)
 {
 	static char stack[1 << 16];
 	if (is_nested) {
-		free(sink = realloc(sink = malloc(8), 16));
+		nest();
 	} else {
 		getcontext(&guest);
 		guest.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof stack };
@@ -86,6 +96,8 @@ OWN_FRAME void resize(size_t bytes)
 int main(int argc, char **argv)
 {
 	is_nested = strcmp(argv[argc - 1], "nested") == 0;
+	/* The small blocks are then ready, and are not cut from the one that has moved. */
+	nest();
 	/* This gives the block a neighbour, so that it cannot grow in place. */
 	first();
 	void *hole = sink;
