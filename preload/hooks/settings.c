@@ -80,6 +80,7 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 }
 
 static long call_seccomp(unsigned operation, unsigned flags, const void *argument);
+static long call_set_seccomp(unsigned long mode, const void *program);
 static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 
 static bool is_fork(long number, long first_argument)
@@ -94,6 +95,8 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 {
 	if (UNLIKELY(number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER))
 		return call_seccomp(a, b, (const void *)c);
+	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_SECCOMP))
+		return call_set_seccomp(b, (const void *)c);
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mremap ||
 	    (number == SYS_mmap && a))
 		readable_forget(a, b);
@@ -108,6 +111,15 @@ static NOINLINE long call_fork(MACHINE_SYSCALL_PARAMETERS)
 {
 	interrupted_fork_prepare();
 	return interrupted_fork_finish(REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS));
+}
+
+static NOINLINE long call_set_seccomp(unsigned long mode, const void *program)
+{
+	struct sandbox_filter *filter = expect_filter(mode == SECCOMP_MODE_STRICT, program);
+	long result =
+		((long (*)(long, ...))entry_syscall.real)(SYS_prctl, (long)PR_SET_SECCOMP, mode, program, 0L, 0L, 0L);
+	settle_filter(filter, result == 0);
+	return result;
 }
 
 static NOINLINE long call_seccomp(unsigned operation, unsigned flags, const void *argument)

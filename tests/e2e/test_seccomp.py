@@ -119,7 +119,8 @@ def test_a_filter_that_kills_for_making_code():
 
 @pytest.mark.parametrize("inherited, between, own, buffers", [
     (None, None, "none", "unmapped"), ("reboot", None, "none", "unmapped"), ("membarrier", None, "none", "unmapped"),
-    ("reboot", "membarrier", "none", "unmapped"), (None, None, "seen", "unmapped"), (None, None, "unseen", "mapped")])
+    ("reboot", "membarrier", "none", "unmapped"), (None, None, "seen", "unmapped"), (None, None, "unseen", "mapped"),
+    ("reboot", None, "by-number", "unmapped")])
 def test_buffers_are_unmapped_only_after_a_barrier_that_cannot_kill(inherited, between, own, buffers):
     outer, inner = (under("kill", call) if call else () for call in (inherited, between))
     process = h.Process(*outer, h.HEAPTRACK, "-o", "rec", *inner, h.build("outlives_collector.c"), own).ready()

@@ -1,6 +1,6 @@
-/* Usage: outlives_collector none|seen|unseen. Installs a filter that kills for membarrier, through libc or behind its
- * back, and prints READY. Two threads allocate until the file `stop` appears, and a while longer. It then prints
- * whether heaptrack's buffers are still mapped. */
+/* Usage: outlives_collector none|seen|by-number|unseen. Installs a filter that kills for membarrier, through libc or
+ * behind its back, and prints READY. Two threads allocate until the file `stop` appears, and a while longer. It then
+ * prints whether heaptrack's buffers are still mapped. */
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -64,6 +64,8 @@ int main(int argc, char **argv)
 	REQUIRE(argc == 2 && has_buffers() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	if (strcmp(argv[1], "seen") == 0)
 		REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+	if (strcmp(argv[1], "by-number") == 0)
+		REQUIRE(syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 	if (strcmp(argv[1], "unseen") == 0)
 		REQUIRE(install_unseen(&program) == 0);
 	pthread_t thread;
