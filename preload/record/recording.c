@@ -56,27 +56,25 @@ static bool has_retired_recording(const struct sender *sender)
 	return sender->recording && sender->recording != process.current;
 }
 
-static bool retired_are_in_use(void)
-{
-	for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
-		if (sender->claim && has_retired_recording(sender))
-			return true;
-	return false;
-}
-
-/* The epoch has moved since they were retired, so a sender that is not claimed now will not touch them again. */
+/* The epoch has moved since they were retired, so a sender that is not claimed now will not touch them again. Each is
+ * parted from them at once: a hook claims before it looks at the epoch, so they may never all be free together. */
 static void release_retired(void)
 {
-	if (!process.retired || !sender_end_quick_claims() || retired_are_in_use())
+	if (!process.retired || !sender_end_quick_claims())
 		return;
+	bool are_in_use = false;
 	for (struct sender *sender = process.registry.senders; sender; sender = sender->next) {
-		if (has_retired_recording(sender)) {
-			sender->recording = NULL;
-			scripts_reset_sender(sender);
-			sender_trim(sender);
+		if (!has_retired_recording(sender))
+			continue;
+		if (sender->claim) {
+			are_in_use = true;
+			continue;
 		}
+		sender->recording = NULL;
+		scripts_reset_sender(sender);
+		sender_trim(sender);
 	}
-	while (process.retired) {
+	while (process.retired && !are_in_use) {
 		struct recording *recording = process.retired;
 		process.retired = recording->next_retired;
 		destroy(recording);
