@@ -1,4 +1,6 @@
 /* Passes the recording on to the programs that this one runs, whatever it has done to their environment. */
+#include "preload/hooks/exec.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -277,6 +279,29 @@ static int run_spawn(const struct launch *launch, char *const *environment)
 {
 	return launch->spawn(launch->pid, launch->path, launch->actions, launch->attributes, launch->arguments,
 			     environment);
+}
+
+/* These two pass over other libraries' wrappers, as the caller has asked. */
+static int run_raw_execve(const struct launch *launch, char *const *environment)
+{
+	errno = (int)-machine_syscall(SYS_execve, (long)launch->path, (long)launch->arguments, (long)environment, 0, 0,
+				      0);
+	return -1;
+}
+
+static int run_raw_execveat(const struct launch *launch, char *const *environment)
+{
+	errno = (int)-machine_syscall(SYS_execveat, launch->folder_fd, (long)launch->path, (long)launch->arguments,
+				      (long)environment, launch->flags, 0);
+	return -1;
+}
+
+long exec_by_number(long number, int folder_fd, const char *path, char *const *arguments, char *const *environment,
+		    int flags)
+{
+	struct launch launch = { number == SYS_execve ? run_raw_execve : run_raw_execveat, folder_fd, flags, path,
+				 .arguments = arguments };
+	return run_recorded(&launch, environment);
 }
 
 /* For good, and with the old array left as it is, since other threads may be reading it. */

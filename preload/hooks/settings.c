@@ -1,10 +1,12 @@
 /* What the program changes about itself that the library must know: the names of threads, who shares their
  * storage, seccomp filters, and whatever else it does through syscall(). */
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
 #include "preload/hooks/allocation.h"
+#include "preload/hooks/exec.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
@@ -83,6 +85,13 @@ static long call_seccomp(unsigned operation, unsigned flags, const void *argumen
 static long call_set_seccomp(unsigned long mode, const void *program);
 static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 
+/* Programs probe for a call with bad pointers, which only the kernel may read. */
+static NOINLINE bool can_inspect_exec(long path, long arguments, long environment)
+{
+	return is_readable((const void *)path, 1) && (!arguments || is_readable((const void *)arguments, 1)) &&
+	       (!environment || is_readable((const void *)environment, 1));
+}
+
 static bool is_fork(long number, long first_argument)
 {
 	if (number == SYS_clone3 && is_readable((const void *)first_argument, sizeof(uint64_t)))
@@ -102,6 +111,10 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 		readable_forget(a, b);
 	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_TSC))
 		ticket_times_are_forbidden = true;
+	if (UNLIKELY(number == SYS_execve) && can_inspect_exec(a, b, c))
+		return exec_by_number(number, AT_FDCWD, (const char *)a, (char *const *)b, (char *const *)c, 0);
+	if (UNLIKELY(number == SYS_execveat) && can_inspect_exec(b, c, d))
+		return exec_by_number(number, (int)a, (const char *)b, (char *const *)c, (char *const *)d, (int)e);
 	if (UNLIKELY(is_fork(number, a)))
 		return call_fork(MACHINE_SYSCALL_ARGUMENTS);
 	return REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS);

@@ -52,6 +52,14 @@ def test_children_of_the_other_c_library(way):
         assert process.out == "OK\nOK\n" and "not recorded" not in process.err and peaks() == [9000000] * 2
 
 
+@pytest.mark.parametrize("call", ["execve", "execveat"])
+def test_the_other_c_library_after_an_exec_by_number(call):
+    for build_first, build_next in (h.build, build), (build, h.build):
+        process = h.record(build_first("exec_by_number.c"), call, build_next("peak.c")).succeeds()
+        assert process.out == "OK\n" and "not recorded" not in process.err
+        assert max(h.report(file=file)["totals"]["peak_bytes"] for file in h.recordings()) == 9000000
+
+
 def test_glibc_leaves_the_library_for_musl_idle():
     process = h.Process(h.build("peak.c"), env={"LD_PRELOAD": str(LIBRARY)}).succeeds()
     assert (process.out, process.err) == ("OK\n", "")
