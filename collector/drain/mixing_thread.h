@@ -1,23 +1,19 @@
 /* Makes mixes on a thread of its own, while the draining thread gives the earlier ones to the ledger.
  *
  * The thread is started when it is first needed. From mixing_thread_begin() until mixing_thread_next() gives NULL, it
- * owns the mixer, and the lanes' tails and tickets, and nobody changes the queue. `lock` guards the counts and flags,
+ * owns the mixer, and the lanes' tails and tickets, and nobody changes the queue. Its lock guards the counts and flags,
  * and so hands each mix over and back. */
 #pragma once
 
-#include <pthread.h>
-
 #include "collector/drain/mixer.h"
+#include "common/base/side_thread.h"
 
 enum { MIXES_AHEAD = 4 };
 
 /* Ready when zeroed. It must not move once it has begun. */
 struct mixing_thread {
-	pthread_t thread;
-	bool is_started;
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	bool is_mixing, is_stopping;
+	struct side_thread side;
+	bool is_mixing;
 	size_t made_count, given_count;
 	struct mixer *mixer;
 	const lane_queue *queue;

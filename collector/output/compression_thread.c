@@ -7,19 +7,12 @@ enum { SLOW_RATIO = 50 };
 
 void compression_thread_init(struct compression_thread *thread, struct buffer *frame)
 {
-	*thread = (struct compression_thread){ event_compressor_create(), frame, .lock = PTHREAD_MUTEX_INITIALIZER,
-					       .changed = PTHREAD_COND_INITIALIZER };
+	*thread = (struct compression_thread){ event_compressor_create(), .frame = frame };
 }
 
 void compression_thread_deinit(struct compression_thread *thread)
 {
-	if (thread->is_started) {
-		pthread_mutex_lock(&thread->lock);
-		thread->is_stopping = true;
-		pthread_cond_signal(&thread->changed);
-		pthread_mutex_unlock(&thread->lock);
-		pthread_join(thread->thread, NULL);
-	}
+	side_thread_stop(&thread->side);
 	event_compressor_destroy(thread->compressor);
 }
 
@@ -34,42 +27,40 @@ static void compress(struct compression_thread *thread, size_t length, bool ends
 static void *work(void *argument)
 {
 	struct compression_thread *thread = argument;
-	pthread_mutex_lock(&thread->lock);
-	while (!thread->is_stopping) {
+	pthread_mutex_lock(&thread->side.lock);
+	while (!thread->side.is_stopping) {
 		if (thread->done_count == thread->given_count) {
-			pthread_cond_wait(&thread->changed, &thread->lock);
+			pthread_cond_wait(&thread->side.changed, &thread->side.lock);
 			continue;
 		}
 		size_t length = thread->lengths[thread->done_count % EVENT_PIECES_AHEAD];
-		pthread_mutex_unlock(&thread->lock);
+		pthread_mutex_unlock(&thread->side.lock);
 		compress(thread, length, false);
-		pthread_mutex_lock(&thread->lock);
+		pthread_mutex_lock(&thread->side.lock);
 		thread->done_count++;
-		pthread_cond_signal(&thread->changed);
+		pthread_cond_signal(&thread->side.changed);
 	}
-	pthread_mutex_unlock(&thread->lock);
+	pthread_mutex_unlock(&thread->side.lock);
 	return NULL;
 }
 
 static bool start(struct compression_thread *thread)
 {
-	if (!thread->is_started && usable_processors() > 1)
-		thread->is_started = pthread_create(&thread->thread, NULL, work, thread) == 0;
-	return thread->is_started;
+	return thread->side.is_started || (usable_processors() > 1 && side_thread_start(&thread->side, work, thread));
 }
 
 void compression_thread_take(struct compression_thread *thread, size_t length, bool ends_frame, bool is_behind)
 {
-	pthread_mutex_lock(&thread->lock);
+	pthread_mutex_lock(&thread->side.lock);
 	bool is_working = thread->done_count != thread->given_count;
 	bool hands_over = !ends_frame && thread->is_slow && (is_behind || is_working) && start(thread);
 	while (thread->given_count - thread->done_count > (hands_over ? EVENT_PIECES_AHEAD - 1 : 0))
-		pthread_cond_wait(&thread->changed, &thread->lock);
+		pthread_cond_wait(&thread->side.changed, &thread->side.lock);
 	if (hands_over) {
 		thread->lengths[thread->given_count++ % EVENT_PIECES_AHEAD] = length;
-		pthread_cond_signal(&thread->changed);
+		pthread_cond_signal(&thread->side.changed);
 	}
-	pthread_mutex_unlock(&thread->lock);
+	pthread_mutex_unlock(&thread->side.lock);
 	if (!hands_over)
 		compress(thread, length, ends_frame);
 }

@@ -1,13 +1,13 @@
 /* Compresses pieces of events on a thread of its own, while the draining thread writes the next ones.
  *
  * That pays only while the collector is behind and the text is slow to compress, so the thread is started when it is
- * first needed. `lock` guards the counts. The compressor and the frame belong to the thread while any piece is waiting,
- * and to the caller otherwise. */
+ * first needed. Its lock guards the counts. The compressor and the frame belong to the thread while any piece is
+ * waiting, and to the caller otherwise. */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "common/base/side_thread.h"
 #include "common/format/event_compressor.h"
 
 struct compression_thread {
@@ -15,10 +15,7 @@ struct compression_thread {
 	struct buffer *frame;
 	_Atomic bool is_slow; /* The latest piece took many bytes, and so much time. */
 
-	pthread_t thread;
-	bool is_started, is_stopping;
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
+	struct side_thread side;
 	size_t lengths[EVENT_PIECES_AHEAD], given_count, done_count;
 };
 

@@ -102,6 +102,20 @@ enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes)
 	return access;
 }
 
+bool system_copy_or_read(long tid, void *to, uintptr_t from, size_t bytes)
+{
+	for (size_t done = 0, part; done < bytes; done += part) {
+		part = MIN(bytes - done, MACHINE_MIN_PAGE_BYTES - (from + done) % MACHINE_MIN_PAGE_BYTES);
+		enum system_access access = system_copy(tid, (char *)to + done, from + done, part);
+		if (access == SYSTEM_UNREADABLE)
+			return false;
+		if (access == SYSTEM_UNKNOWN)
+			memcpy((char *)to + done, (const void *)(from + done), part);
+	}
+	atomic_thread_fence(memory_order_acquire);
+	return true;
+}
+
 bool system_is_shared_memory(int fd, bool guess)
 {
 	/* Only the files of tmpfs and hugetlbfs have seals, and those are what memfd_create and shm_open make. */

@@ -39,6 +39,11 @@ bool system_may_have_unknown_filter(void);
 /* Copies from within one page, which may be unreadable or be unmapped meanwhile. `tid` is that of a running thread. */
 enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes);
 
+/* The same across pages, but it reads directly where the kernel will not answer. That is for the loader's list, which
+ * is nearly always at rest, and without which the real functions cannot be found. A later copy never overtakes this
+ * one. */
+bool system_copy_or_read(long tid, void *to, uintptr_t from, size_t bytes);
+
 /* Whether the file lives in memory alone. Gives `guess` if a seccomp filter might not let that be asked. */
 bool system_is_shared_memory(int fd, bool guess);
 

@@ -203,8 +203,9 @@ static bool measure(const struct pattern *pattern, struct error *err)
 	}
 	others_ns += cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns(CLOCK_THREAD_CPUTIME_ID);
 	clockid_t clock;
-	double mixing_ns =
-		merge.mixing.is_started && pthread_getcpuclockid(merge.mixing.thread, &clock) == 0 ? cpu_ns(clock) : 0;
+	double mixing_ns = merge.mixing.side.is_started && pthread_getcpuclockid(merge.mixing.side.thread, &clock) == 0
+				   ? cpu_ns(clock)
+				   : 0;
 	double compressing_ns = MAX(others_ns - mixing_ns, 0), slowest_ns = MAX(mixing_ns, compressing_ns);
 	printf("| %s | %.1f | %.1f | %.1f | %.1f | %.0f | %.3f |\n", pattern->name, (draining_ns + others_ns) / PAIRS,
 	       draining_ns / PAIRS, mixing_ns / PAIRS, compressing_ns / PAIRS,

@@ -47,35 +47,18 @@ static size_t range_offset(void)
 	return atomic_load(&offset);
 }
 
-/* The real functions must be found even if the kernel will not answer, and the list is nearly always at rest. */
-static bool copy(long tid, void *to, uintptr_t from, size_t bytes)
-{
-	while (bytes) {
-		size_t part = MIN(bytes, MACHINE_MIN_PAGE_BYTES - from % MACHINE_MIN_PAGE_BYTES);
-		enum system_access access = system_copy(tid, to, from, part);
-		if (access == SYSTEM_UNREADABLE)
-			return false;
-		if (access == SYSTEM_UNKNOWN)
-			memcpy(to, (const void *)from, part);
-		to = (char *)to + part;
-		from += part;
-		bytes -= part;
-	}
-	atomic_thread_fence(memory_order_acquire); /* A later copy confirms this one, so it must not overtake it. */
-	return true;
-}
-
 /* `previous` is the entry that led here, or NULL. False if this one is no longer in the list. */
 static bool read_entry(long tid, const struct link_map *map, const struct link_map *previous, struct entry *entry)
 {
 	entry->address = map;
-	if (!copy(tid, &entry->range, (uintptr_t)map + range_offset(), sizeof entry->range) ||
-	    !copy(tid, &entry->fields, (uintptr_t)map, sizeof entry->fields))
+	if (!system_copy_or_read(tid, &entry->range, (uintptr_t)map + range_offset(), sizeof entry->range) ||
+	    !system_copy_or_read(tid, &entry->fields, (uintptr_t)map, sizeof entry->fields))
 		return false;
 	if (map == _r_debug.r_map || (previous && entry->fields.l_prev == previous))
 		return true;
 	uintptr_t next;
-	return copy(tid, &next, (uintptr_t)entry->fields.l_prev + offsetof(struct link_map, l_next), sizeof next) &&
+	return system_copy_or_read(tid, &next, (uintptr_t)entry->fields.l_prev + offsetof(struct link_map, l_next),
+				   sizeof next) &&
 	       next == (uintptr_t)map;
 }
 

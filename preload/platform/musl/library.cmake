@@ -3,13 +3,10 @@ if(NOT HEAPTRACK_PROCESSOR STREQUAL x86_64)
 	return()
 endif()
 find_path(musl_INCLUDE bits/alltypes.h NO_DEFAULT_PATH
-	PATHS /usr/include/${HEAPTRACK_PROCESSOR}-linux-musl /usr/${HEAPTRACK_PROCESSOR}-linux-musl/include)
-if(NOT CMAKE_CROSSCOMPILING)
-	find_path(musl_INCLUDE bits/alltypes.h NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH
-		PATHS /usr/include/${HEAPTRACK_PROCESSOR}-linux-musl /usr/lib/musl/include /usr/local/musl/include)
-endif()
+	NO_CMAKE_FIND_ROOT_PATH
+	PATHS /usr/include/x86_64-linux-musl /usr/x86_64-linux-musl/include /usr/lib/musl/include /usr/local/musl/include)
 if(NOT musl_INCLUDE)
-	if(HEAPTRACK_REQUIRE_TESTS AND NOT CMAKE_CROSSCOMPILING)
+	if(HEAPTRACK_REQUIRE_TESTS)
 		message(FATAL_ERROR "The library for musl needs musl-tools: run scripts/install-packages")
 	endif()
 	message(STATUS "Programs that use musl cannot be recorded: musl-tools is missing")

@@ -40,21 +40,6 @@ struct libc_segments libc_program_segments(void)
 	return (struct libc_segments){ (uintptr_t)program->segments, program->segment_count };
 }
 
-/* The real functions must be found even if the kernel will not answer, and the list is nearly always at rest. */
-static bool copy(long tid, void *to, const void *from, size_t bytes)
-{
-	for (size_t done = 0, part; done < bytes; done += part) {
-		uintptr_t address = (uintptr_t)from + done;
-		part = MIN(bytes - done, MACHINE_MIN_PAGE_BYTES - address % MACHINE_MIN_PAGE_BYTES);
-		enum system_access access = system_copy(tid, (char *)to + done, address, part);
-		if (access == SYSTEM_UNREADABLE)
-			return false;
-		if (access == SYSTEM_UNKNOWN)
-			memcpy((char *)to + done, (const void *)address, part);
-	}
-	return true;
-}
-
 static bool read_range(long tid, const struct entry *entry, struct address_range *range)
 {
 	*range = (struct address_range){ UINTPTR_MAX, 0 };
@@ -62,7 +47,7 @@ static bool read_range(long tid, const struct entry *entry, struct address_range
 	size_t total = MIN((size_t)entry->segment_count, (size_t)MAX_SEGMENTS);
 	for (size_t done = 0, count; done < total; done += count) {
 		count = MIN(total - done, ARRAY_LENGTH(segments));
-		if (!copy(tid, segments, entry->segments + done, count * sizeof *segments))
+		if (!system_copy_or_read(tid, segments, (uintptr_t)(entry->segments + done), count * sizeof *segments))
 			return false;
 		for (const ElfW(Phdr) *segment = segments; segment < segments + count; segment++) {
 			if (segment->p_type != PT_LOAD)
@@ -93,7 +78,7 @@ static NOINLINE const struct link_map *search_rest(size_t count, uintptr_t addre
 		bool lasts = position == count && count < MAX_KNOWN && loader_is_at_rest() &&
 			     after_known(count) == map && loader_is_at_rest();
 		struct entry entry = { 0 };
-		if (!copy(tid, &entry, map, sizeof entry) || !read_range(tid, &entry, range))
+		if (!system_copy_or_read(tid, &entry, (uintptr_t)map, sizeof entry) || !read_range(tid, &entry, range))
 			return NULL;
 		if (lasts) {
 			known[count].map = map;
