@@ -91,10 +91,17 @@ def untuned(runs: int) -> None:
     """Nothing was tuned on these."""
     lua = "for i = 1, 12 do local t = {} for j = 1, 100000 do t[j] = {j, tostring(j) .. 'x'} end end"
     awk = "BEGIN { for (i = 0; i < 600000; i++) { split(i \" a b c\", f); seen[f[1] % 50000] = f[1] f[2] } }"
+    php = "for ($i = 0; $i < 12; $i++) { $a = []; for ($j = 0; $j < 50000; $j++) $a[] = ['k' => \"v$j\"]; " \
+          "unserialize(serialize($a)); }"
+    with open("items.xml", "w") as items:
+        print("<all>", *(f"<item id='{i}'><name>n{i}</name></item>" for i in range(400_000)), "</all>", file=items)
     compare("Other programs", {
         "Lua": Command(["lua5.4", "-e", lua]),
         "gawk": Command(["gawk", awk]),
         "jq": Command(["jq", "-n", "[range(300000) | {a: tostring, b: [.]}] | map(.a + \"x\") | length"]),
+        "PHP": Command(["php", "-n", "-d", "memory_limit=-1", "-r", php], {"USE_ZEND_ALLOC": "0"}),
+        "xmllint": Command(["xmllint", "--xpath", "count(//item[starts-with(name, 'n1')])", "items.xml"]),
+        "cppcheck": Command(["cppcheck", "-q", str(ROOT / "preload")]),
     }, runs)
 
 
