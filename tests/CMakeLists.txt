@@ -51,12 +51,14 @@ foreach(source ${e2e_tests})
 	add_e2e_test(e2e.${name} ${source})
 	if(name MATCHES "^test_(record|children|survive|harmless|attach|hostile)$")
 		add_e2e_test(plain.${name} ${source} "HEAPTRACK_MECHANISMS=--unwind=libunwind --transport=fifo")
+		set_tests_properties(plain.${name} PROPERTIES LABELS thorough)
 	endif()
 endforeach()
+set_tests_properties(e2e.test_hostile PROPERTIES LABELS thorough)
 
 # The longest start first, so that none is left to run alone at the end.
-set_tests_properties(e2e.test_hostile e2e.test_page e2e.test_python_frames e2e.test_ruby_frames e2e.test_push
-	e2e.test_symbols PROPERTIES COST 100)
+set_tests_properties(e2e.test_hostile e2e.test_page e2e.test_page_figures e2e.test_python_frames e2e.test_push
+	e2e.test_record plain.test_record e2e.test_ruby_frames e2e.test_symbols PROPERTIES COST 100)
 
 # libgcc_s comes first, so that programs still throw through it and not through libunwind.
 require_library(unwind libunwind.h libunwind-dev)
