@@ -83,7 +83,9 @@ def test_core_of_the_kernel():
 
     h.build("lost.c", output=program)
     changed = ask("stats", core)
-    assert "zoo::Cat" not in counts(changed) and "has changed" in changed["warnings"][0]
+    # A core has the first page of each file, and a large one reaches to the names of classes.
+    assert counts(changed).get("zoo::Cat") == (None if h.PAGE_BYTES == 4096 else 30)
+    assert "has changed" in changed["warnings"][0]
 
 
 def test_all_arenas_mmapped_chunks_and_caches():
