@@ -16,9 +16,8 @@ static enum sign read_stack(const struct target *target, struct unwinder *unwind
 	struct remote_stack stack;
 	struct registers outer = transfer_outer_registers(target, &tracee->registers);
 	unwinder_walk(unwinder, &outer, &stack);
-	for (size_t i = 1; i < stack.count; i++)
-		if (stack.frames[i].interrupted)
-			return SIGN_SUSPENDED;
+	if (remote_stack_is_in_handler(&stack))
+		return SIGN_SUSPENDED;
 	enum hazard hazard = safe_point_judge(target, tracee, status, &stack, (struct occasion){ 0 }).hazard;
 	bool may_have_lock = hazard == HAZARD_ALLOCATOR || hazard == HAZARD_FORK_OR_EXIT || hazard == HAZARD_LOADER;
 	return may_have_lock && status->state == 'R' ? SIGN_AT_WORK : SIGN_NONE;

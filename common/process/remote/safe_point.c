@@ -126,10 +126,8 @@ static bool waits_for_child(const struct tracee *tracee)
 static bool may_be_in_built_in(const struct tracee *tracee, const struct thread_status *status,
 			       const struct remote_stack *stack)
 {
-	for (size_t i = 1; i < stack->count; i++)
-		if (stack->frames[i].interrupted)
-			return true;
-	return !(is_idle(tracee) || waits_for_child(tracee)) || strcmp(status->name, "jemalloc_bg_thd") == 0;
+	return remote_stack_is_in_handler(stack) || !(is_idle(tracee) || waits_for_child(tracee)) ||
+	       strcmp(status->name, "jemalloc_bg_thd") == 0;
 }
 
 /* In libc, only an exported function that was called from outside is known not to be part of the allocator. */

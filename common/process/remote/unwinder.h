@@ -32,6 +32,14 @@ struct remote_stack {
 	size_t count;
 };
 
+static inline bool remote_stack_is_in_handler(const struct remote_stack *stack)
+{
+	for (size_t i = 1; i < stack->count; i++)
+		if (stack->frames[i].interrupted)
+			return true;
+	return false;
+}
+
 struct unwinder;
 
 struct unwinder *unwinder_create(const struct target *target);

@@ -1,9 +1,7 @@
 /* Usage: attach_confined MODE. Confines itself, then idles until the stop file appears. */
 #include "attach_common.h"
+#include "call_filter.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -12,15 +10,9 @@ enum { NOBODY = 65534 };
 
 static void filter_call(unsigned number, unsigned action)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, action),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog program = { sizeof code / sizeof *code, code };
+	const struct sock_fprog *program = CALL_FILTER(number, action);
 	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0);
 }
 
 /* Once malloc has been used, it no longer makes that call. */

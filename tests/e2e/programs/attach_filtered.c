@@ -2,11 +2,9 @@
  * Has a seccomp filter kill for these system calls, or fail them. With `thread`, only a second thread has the filter
  * that kills. When the stop file appears, each thread allocates. Right answer: in_thread 1 call, 3001 bytes leaked. */
 #include "attach_common.h"
+#include "call_filter.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
-#include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -15,13 +13,8 @@ static pthread_barrier_t barrier;
 
 static void filter_call(unsigned number, unsigned action)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, action),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, code }) == 0);
+	const struct sock_fprog *program = CALL_FILTER(number, action);
+	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0);
 }
 
 static void filter_calls(unsigned action)

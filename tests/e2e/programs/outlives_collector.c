@@ -2,15 +2,13 @@
  * behind its back, and prints READY. Two threads allocate until the file `stop` appears, and a while longer. It then
  * prints whether heaptrack's buffers are still mapped. */
 #define _GNU_SOURCE
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "call_filter.h"
 #include "sites.h"
 
 static void allocate(long calls)
@@ -54,20 +52,14 @@ static int has_buffers(void)
 
 int main(int argc, char **argv)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog program = { sizeof code / sizeof *code, code };
+	const struct sock_fprog *program = CALL_FILTER(SYS_membarrier, SECCOMP_RET_KILL_PROCESS);
 	REQUIRE(argc == 2 && has_buffers() && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
 	if (strcmp(argv[1], "seen") == 0)
-		REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+		REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0);
 	if (strcmp(argv[1], "by-number") == 0)
-		REQUIRE(syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+		REQUIRE(syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0);
 	if (strcmp(argv[1], "unseen") == 0)
-		REQUIRE(install_unseen(&program) == 0);
+		REQUIRE(install_unseen(program) == 0);
 	pthread_t thread;
 	REQUIRE(pthread_create(&thread, NULL, work, NULL) == 0);
 	setlinebuf(stdout);

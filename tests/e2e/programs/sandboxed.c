@@ -2,10 +2,7 @@
  * Right answer: before 1 call / 100 leaked; unless the mode is `strict` or `no-futex`, busy 1000000 / 0 and in_thread
  * 1 / 200. With `no-gettid` it starts nothing, and maps 8192 bytes under map_pages. It prints OK. */
 #define _GNU_SOURCE
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -13,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "call_filter.h"
 #include "sites.h"
 
 LEAKS(before, 100)
@@ -37,15 +35,9 @@ static void *work(void *argument)
 
 static long forbid(unsigned number, int by_prctl)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog program = { sizeof code / sizeof *code, code };
-	return by_prctl ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)
-			: syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program);
+	const struct sock_fprog *program = CALL_FILTER(number, SECCOMP_RET_KILL_PROCESS);
+	return by_prctl ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program)
+			: syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, program);
 }
 
 static void use_threads_and_children(void)
