@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/hooks/arguments.h"
 #include "preload/hooks/environment.h"
 #include "preload/hooks/executable.h"
 #include "preload/hooks/scratch.h"
@@ -112,6 +113,8 @@ static int announce_and_run(const struct launch *launch, char *const *environmen
 
 static int run_recorded(struct launch *launch, char *const *environment)
 {
+	if (!arguments_are_readable(launch->path, launch->arguments, environment))
+		return launch->run(launch, environment);
 	bool in_own_process, open = recording_is_open(&in_own_process);
 	bool replaces_us = in_own_process && !launch->spawn;
 	enum environment_state state = environment_inspect(environment, OWN_BUILD);

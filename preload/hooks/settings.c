@@ -85,13 +85,6 @@ static long call_seccomp(unsigned operation, unsigned flags, const void *argumen
 static long call_set_seccomp(unsigned long mode, const void *program);
 static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 
-/* Programs probe for a call with bad pointers, which only the kernel may read. */
-static NOINLINE bool can_inspect_exec(long path, long arguments, long environment)
-{
-	return is_readable((const void *)path, 1) && (!arguments || is_readable((const void *)arguments, 1)) &&
-	       (!environment || is_readable((const void *)environment, 1));
-}
-
 static bool is_fork(long number, long first_argument)
 {
 	if (number == SYS_clone3 && is_readable((const void *)first_argument, sizeof(uint64_t)))
@@ -111,9 +104,9 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 		readable_forget(a, b);
 	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_TSC))
 		ticket_times_are_forbidden = true;
-	if (UNLIKELY(number == SYS_execve) && can_inspect_exec(a, b, c))
+	if (UNLIKELY(number == SYS_execve))
 		return exec_by_number(number, AT_FDCWD, (const char *)a, (char *const *)b, (char *const *)c, 0);
-	if (UNLIKELY(number == SYS_execveat) && can_inspect_exec(b, c, d))
+	if (UNLIKELY(number == SYS_execveat))
 		return exec_by_number(number, (int)a, (const char *)b, (char *const *)c, (char *const *)d, (int)e);
 	if (UNLIKELY(is_fork(number, a)))
 		return call_fork(MACHINE_SYSCALL_ARGUMENTS);
