@@ -63,7 +63,8 @@ set_tests_properties(e2e.test_hostile e2e.test_page e2e.test_page_figures e2e.te
 # libgcc_s comes first, so that programs still throw through it and not through libunwind.
 require_library(unwind libunwind.h libunwind-dev)
 add_preload_library(heaptrack_verify verify/verify_stack.c)
-target_link_options(heaptrack_verify PRIVATE -Wl,--wrap=walk_stack,--wrap=stack_cache_add,--wrap=stack_cache_find)
+target_link_options(heaptrack_verify PRIVATE -Wl,--wrap=walk_stack,--wrap=stack_cache_add,--wrap=stack_cache_search)
+target_compile_options(heaptrack_verify PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/verify/verify_guess.h)
 target_link_libraries(heaptrack_verify -Wl,--no-as-needed gcc_s dep::unwind)
 
 add_executable(drain_rate bench/drain_rate.c)

@@ -5,7 +5,7 @@
 
 #include "preload/platform/hook.h"
 #include "preload/platform/patched.h"
-#include "preload/record/recorder.h"
+#include "preload/record/quick.h"
 
 /* Whether the allocator itself makes this call, in the course of one that is being recorded. A signal handler or a
  * new-handler that runs meanwhile calls from elsewhere, and counts. After a tail call, the caller is the outer hook. */
@@ -20,6 +20,21 @@ ALWAYS_INLINE bool is_inner_caller(const struct thread *thread, uintptr_t caller
 ALWAYS_INLINE bool is_inner_call(const struct thread *thread, const struct call_frame *frame)
 {
 	return is_inner_caller(thread, frame->return_address);
+}
+
+static NOINLINE UNUSED void *note_within_entry(struct thread *thread, void *block, size_t size, unsigned call,
+					       const struct call_frame *frame)
+{
+	recorder_note_allocation(thread, is_inner_call(thread, frame) ? NULL : block, size, call, frame);
+	return block;
+}
+
+/* For the busiest hooks. Records an allocation unless the allocator itself has made it, and gives the block back. */
+ALWAYS_INLINE void *note_inline(struct thread *thread, void *block, size_t size, unsigned call,
+				const struct call_frame *frame)
+{
+	return LIKELY(!thread->entered) ? quick_note_allocation(thread, block, size, call, frame)
+					: note_within_entry(thread, block, size, call, frame);
 }
 
 /* `real_call` gives a block or NULL. */

@@ -32,12 +32,7 @@ EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 
 static NOINLINE void *record_malloc(size_t size, struct thread *thread)
 {
-	void *block = REAL(malloc)(size);
-	if (LIKELY(!thread->entered))
-		quick_note_allocation(thread, block, size, WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
-	else
-		recorder_note_allocation(thread, is_inner_call(thread, CALL_FRAME) ? NULL : block, size,
-					 WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
+	void *block = note_inline(thread, REAL(malloc)(size), size, WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
 	KEEP_FRAME();
 	return block;
 }
@@ -49,7 +44,7 @@ static NOINLINE void *record_any_malloc(size_t size)
 
 static NOINLINE void record_free(void *block)
 {
-	if (LIKELY(block && quick_try_free(block, CALL_FRAME)))
+	if (LIKELY(quick_try_free(&block, RETURN_FRAME)))
 		REAL(free)(block);
 	else
 		record_any_free(block);

@@ -59,8 +59,8 @@ static void *try_aligned_alloc(size_t size, size_t alignment)
 		bool wanted = thread && recorder_wants_allocation(thread, size); \
 		void *block = first_try; \
 		if (wanted) \
-			recorder_note_allocation(thread, is_inner_call(thread, CALL_FRAME) ? NULL : block, size, \
-						 recorder_call(WIRE_NEW | CALL_UNWRITTEN, alignment), CALL_FRAME); \
+			block = note_inline(thread, block, size, recorder_call(WIRE_NEW | CALL_UNWRITTEN, alignment), \
+					    CALL_FRAME); \
 		KEEP_FRAME(); \
 		return LIKELY(block) ? block : (real_call); \
 	} while (0)

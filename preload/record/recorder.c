@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "preload/record/modules.h"
+#include "preload/record/quick.h"
 #include "preload/record/sampler.h"
 #include "preload/unwind/libunwind.h"
 
@@ -70,8 +71,9 @@ static NOINLINE void note_too_large(struct sender *sender)
 			 "blocks of 128 TiB or more, or at addresses of more than 48 bits, are not recorded");
 }
 
-void recorder_send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
-			  const struct call_frame *frame)
+/* Walks the stack, and sends the allocation with it. */
+static NOINLINE void send_frames(struct sender *sender, const void *block, size_t size, unsigned call,
+				 const struct call_frame *frame)
 {
 	struct walk *walk = &sender->walk;
 	enum wire_op op = call & (CALL_UNWRITTEN - 1);
@@ -100,6 +102,40 @@ void recorder_send_frames(struct sender *sender, const void *block, size_t size,
 		lane_commit(&sender->lane, record);
 }
 
+ALWAYS_INLINE const struct cached_stack *find_stack(struct sender *sender, const struct call_frame *frame)
+{
+	return stack_cache_guess(&sender->stacks, frame) ?: stack_cache_search(&sender->stacks, frame);
+}
+
+/* After quick_can_allocate(). `stack` is NULL if it is not known. */
+ALWAYS_INLINE void send_plainly(struct sender *sender, const struct cached_stack *stack, const void *block, size_t size,
+				unsigned call, const struct call_frame *frame)
+{
+	if (LIKELY(stack))
+		quick_send_number(sender, lane_begin(&sender->lane), block, numbered_word(stack, size, call));
+	else
+		send_frames(sender, block, size, call, frame);
+}
+
+NOINLINE void *quick_allocate_after_wrong_guess(struct thread *thread, const void *block, size_t size, unsigned call,
+						const struct call_frame *frame)
+{
+	send_plainly(&thread->sender, stack_cache_search(&thread->sender.stacks, frame), block, size, call, frame);
+	return quick_finish_allocation(thread, &thread->sender, block);
+}
+
+NOINLINE void *quick_allocate_with_ticket(struct thread *thread, const void *block, uint64_t word)
+{
+	quick_send_number(&thread->sender, lane_begin(&thread->sender.lane), block, word);
+	return quick_finish_allocation(thread, &thread->sender, block);
+}
+
+NOINLINE void *quick_free_with_ticket(const void *block, struct thread *thread)
+{
+	quick_release(thread, &thread->sender, lane_begin(&thread->sender.lane), block, WIRE_FREE);
+	return (void *)block;
+}
+
 NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 				       const struct call_frame *frame)
 {
@@ -107,21 +143,19 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 	if (UNLIKELY(sender->scripts->active) && !scripts_prepare(sender))
 		return;
 	const struct cached_stack *stack =
-		!stack_cache_is_empty(&sender->stacks) && op <= WIRE_REALLOC && fits_with_number(block, size)
-			? stack_cache_find(&sender->stacks, frame)
-			: NULL;
+		op <= WIRE_REALLOC && fits_with_number(block, size) ? find_stack(sender, frame) : NULL;
 	if (stack && sender->script)
 		scripts_send_known_stack(sender, op, frame,
 					 (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
 	if (stack && lane_has_room(&sender->lane, 2))
-		send_number_quickly(sender, block, numbered_word(stack, size, call));
+		quick_send_number(sender, lane_begin(&sender->lane), block, numbered_word(stack, size, call));
 	else if (stack)
 		sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &(uint64_t){ numbered_word(stack, size, call) },
 			    sizeof(uint64_t));
 	else if ((size | machine_untagged((uintptr_t)block) >> 1) >= WIRE_MAX_BYTES)
 		note_too_large(sender);
 	else
-		recorder_send_frames(sender, block, size, call, frame);
+		send_frames(sender, block, size, call, frame);
 }
 
 static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
@@ -155,17 +189,17 @@ static NOINLINE void note_nested_sample(void)
 					      "too high; record without --sample");
 }
 
-NOINLINE void recorder_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
-					   const struct call_frame *frame, struct sender *claimed)
+NOINLINE void *quick_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+					 const struct call_frame *frame, struct sender *claimed)
 {
 	if (!claimed && block && block == thread->last_block) {
 		if (thread->sampling)
 			note_nested_sample();
-		return;
+		return (void *)block;
 	}
 	struct sender *sender = claimed ?: enter_slowly(false, frame);
 	if (!sender)
-		return;
+		return (void *)block;
 	if (sender->sampling)
 		take_sample(thread, sender, block);
 	if (sender->finding_leaks && block && (call & CALL_UNWRITTEN))
@@ -174,6 +208,7 @@ NOINLINE void recorder_note_any_allocation(struct thread *thread, const void *bl
 		recorder_send_with_stack(sender, call, block, size, frame);
 	thread->last_block = block;
 	sender_release(sender);
+	return (void *)block;
 }
 
 void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
@@ -209,7 +244,7 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 	struct sender *sender = &thread->sender;
 	bool entered = quick_enter(thread, frame);
 	if (LIKELY(entered && quick_can_release(sender)))
-		quick_release(thread, block, op);
+		quick_release(thread, sender, lane_begin(&sender->lane), block, op);
 	else
 		note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
 }
@@ -243,7 +278,7 @@ void recorder_note_resize(const struct resize *resize, const void *block, size_t
 	if (UNLIKELY(sender->sampling) && resize->wanted && !is_nested)
 		take_sample(thread, sender, block);
 	if (LIKELY(is_recorded && quick_can_allocate(sender, block, size)))
-		quick_allocate(sender, block, size, WIRE_REALLOC, frame);
+		send_plainly(sender, find_stack(sender, frame), block, size, WIRE_REALLOC, frame);
 	else if (is_recorded)
 		recorder_send_with_stack(sender, WIRE_REALLOC, block, size, frame);
 	if (resize->wanted)

@@ -47,6 +47,12 @@ ALWAYS_INLINE bool lane_has_room(const struct lane *lane, size_t words)
 	return lane->cursor + words < lane->limit;
 }
 
+/* If not, the next record may be written at the cursor without lane_begin(), and is ordered among all threads' here. */
+ALWAYS_INLINE bool lane_needs_ticket(const struct lane *lane)
+{
+	return atomic_load_explicit(&lane->header->clock, memory_order_acquire) != lane->ticket;
+}
+
 /* Gives where to write a record for which there is room. The record is ordered among all threads' here. */
 ALWAYS_INLINE uint64_t *lane_begin(struct lane *lane)
 {

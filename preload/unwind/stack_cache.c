@@ -7,13 +7,26 @@ enum {
 	CHECKS_AT_ONCE = STACK_CACHE_CHECKS_AT_ONCE,
 	BYTES_FOR_A_LINK = 128,
 	BYTES_FOR_A_GUESS = 256,
-	ALL_PASS = -1,
 	CHOOSY_SHARE = 8,
 	MOST_TRIES = 32,
 	LARGEST_BYTES = 1 << 20,
 };
 
 _Static_assert(LARGEST_BYTES / BYTES_FOR_A_LINK <= WIRE_STACK_NUMBERS, "every stack has a number");
+
+struct stack_cache_link {
+	uint32_t key, offset;
+};
+
+static const union {
+	struct stack_cache_memory memory;
+	struct cached_stack stack;
+} no_stacks;
+
+ALWAYS_INLINE struct stack_cache_link *links_of(const struct stack_cache *cache)
+{
+	return (struct stack_cache_link *)&cache->memory->guesses[cache->guess_mask + 1];
+}
 
 /* Two keys may clash, which costs only time: a stack is taken on its checks alone. */
 ALWAYS_INLINE uint32_t key_of(uintptr_t place, uintptr_t value)
@@ -25,48 +38,16 @@ ALWAYS_INLINE uint32_t key_of(uintptr_t place, uintptr_t value)
 ALWAYS_INLINE struct stack_cache_link *find_link(const struct stack_cache *cache, uint32_t key)
 {
 	for (uint32_t index = key >> 16;; index++) {
-		struct stack_cache_link *link = &cache->links[index & cache->link_mask];
+		struct stack_cache_link *link = &links_of(cache)[index & cache->link_mask];
 		if (link->key == key || !link->offset)
 			return link;
 	}
 }
 
-ALWAYS_INLINE struct cached_stack *stack_at(const struct stack_cache *cache, uint32_t offset)
-{
-	return (struct cached_stack *)((char *)cache->guesses + offset);
-}
-
-ALWAYS_INLINE uint32_t *find_guess(const struct stack_cache *cache, uintptr_t sp, uintptr_t address)
-{
-	return &cache->guesses[((uint32_t)(sp * 8 + address + cache->latest_offset) * 0x9e3779b9 >> 20) &
-			       cache->guess_mask];
-}
-
 ALWAYS_INLINE void make_latest(struct stack_cache *cache, const struct cached_stack *stack, uint32_t offset)
 {
-	*find_guess(cache, stack->sp, stack->address) = offset;
+	*stack_cache_find_guess(cache, stack->sp, stack->address) = offset;
 	cache->latest_offset = offset;
-}
-
-/* Whether the stack starts where the caller of the function that owns `frame` is. */
-ALWAYS_INLINE bool starts_at(const struct cached_stack *stack, const struct call_frame *frame)
-{
-	return stack->sp == call_frame_sp(frame) && stack->address == frame->return_address &&
-	       (!stack->needed_fp || stack->needed_fp == (frame->caller_frame_pointer | 1));
-}
-
-/* Runs the checks from `*group` on. Leaves it at the first that fails and returns that one's index, or returns
- * ALL_PASS. The stack must start at `slots`, and its span must be readable. */
-ALWAYS_INLINE int run_checks(const struct cached_stack *stack, const uintptr_t *slots,
-			     const struct cached_checks **group)
-{
-	for (const struct cached_checks *end = cached_stack_extra(stack); *group != end; ++*group) {
-#pragma GCC unroll 4
-		for (int i = 0; i < CHECKS_AT_ONCE; i++)
-			if (UNLIKELY(slots[(*group)->distances[i]] != (*group)->values[i]))
-				return i;
-	}
-	return ALL_PASS;
 }
 
 static NOINLINE bool is_still_readable(struct cached_stack *stack)
@@ -80,23 +61,26 @@ static NOINLINE bool is_still_readable(struct cached_stack *stack)
 
 /* Where the tree goes on after a failed check. Other stacks may have anything in place of a frame pointer, so only what
  * stands in place of a return address tells them apart. */
-ALWAYS_INLINE uint32_t key_after(const struct cached_stack *stack, uint32_t offset, size_t distance, uintptr_t expected)
+ALWAYS_INLINE uint32_t key_after(const struct cached_stack *stack, uint32_t offset, uint64_t check)
 {
-	bool is_frame_pointer = expected - stack->sp < stack->span_bytes;
+	size_t distance = cached_check_distance(check);
+	bool is_frame_pointer = cached_check_value(check) - stack->sp < stack->span_bytes;
 	return key_of(distance << 32 | offset, is_frame_pointer ? 0 : ((const uintptr_t *)stack->sp)[distance]);
 }
 
 /* A stack that is of no more use is replaced by the one that is walked next. */
-static NOINLINE const struct cached_stack *search(struct stack_cache *cache, const struct call_frame *frame)
+const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame)
 {
+	if (UNLIKELY(!cache->latest_offset))
+		return NULL;
 	uintptr_t sp = call_frame_sp(frame);
 	uint32_t key = key_of(sp, frame->return_address), parent_offset = 0, passed_bytes = 0;
 	for (uint32_t tries = 0, offset; (offset = find_link(cache, key)->offset); parent_offset = offset) {
-		struct cached_stack *stack = stack_at(cache, offset);
+		struct cached_stack *stack = stack_cache_at(cache, offset);
 		if (UNLIKELY(stack->sp != sp || stack->address != frame->return_address ||
 			     stack->parent_offset != parent_offset || ++tries > MOST_TRIES))
 			break;
-		if (UNLIKELY(!starts_at(stack, frame))) {
+		if (UNLIKELY(!cached_stack_starts_at(stack, frame))) {
 			key = key_of(offset, 1);
 			passed_bytes = 0;
 			continue;
@@ -105,14 +89,14 @@ static NOINLINE const struct cached_stack *search(struct stack_cache *cache, con
 			break;
 		const struct cached_checks *group =
 			(const void *)((const char *)stack->groups + MIN(passed_bytes, (uint32_t)stack->shared_bytes));
-		int failed = run_checks(stack, (const uintptr_t *)sp, &group);
-		if (failed == ALL_PASS) {
+		int failed = cached_stack_run_checks(stack, (const uintptr_t *)sp, &group);
+		if (failed == STACK_CACHE_ALL_PASS) {
 			cache->reused_count += !stack->is_reused;
 			stack->is_reused = true;
 			make_latest(cache, stack, offset);
 			return stack;
 		}
-		key = key_after(stack, offset, group->distances[failed], group->values[failed]);
+		key = key_after(stack, offset, group->checks[failed]);
 		passed_bytes = (const char *)group - (const char *)stack->groups;
 	}
 	cache->vacant_key = key;
@@ -120,64 +104,60 @@ static NOINLINE const struct cached_stack *search(struct stack_cache *cache, con
 	return NULL;
 }
 
-const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame)
-{
-	uint32_t offset = *find_guess(cache, call_frame_sp(frame), frame->return_address);
-	const struct cached_stack *stack = stack_at(cache, offset);
-	const struct cached_checks *group = stack->groups;
-	if (UNLIKELY(!offset || !starts_at(stack, frame) || stack->readable_at != readable_losses ||
-		     run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group) != ALL_PASS))
-		return search(cache, frame);
-	cache->latest_offset = offset;
-	return stack;
-}
-
 /* The first busy threads of a process get large caches, and the later ones get less. */
 static bool allocate(struct stack_cache *cache)
 {
 	static _Atomic uint32_t count;
 	uint32_t rank = count++;
-	cache->bytes = rank < 2 ? LARGEST_BYTES : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
-	cache->guesses = rank < 128 ? system_allocate_for_good(cache->bytes) : NULL;
-	cache->guess_mask = cache->bytes / BYTES_FOR_A_GUESS - 1;
-	cache->link_mask = cache->bytes / BYTES_FOR_A_LINK - 1;
-	return cache->guesses != NULL;
+	uint32_t bytes = rank < 2 ? LARGEST_BYTES : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
+	void *memory = rank < 128 ? system_allocate_for_good(bytes) : NULL;
+	cache->was_refused_memory = !memory;
+	if (!memory)
+		return false;
+	cache->memory = memory;
+	cache->guess_mask = bytes / BYTES_FOR_A_GUESS - 1;
+	cache->link_mask = bytes / BYTES_FOR_A_LINK - 1;
+	/* A signal handler may jump out of here, and stack_cache_clear() then goes by this field. */
+	atomic_signal_fence(memory_order_release);
+	cache->bytes = bytes;
+	return true;
 }
 
 static void start_afresh(struct stack_cache *cache)
 {
-	cache->links = (struct stack_cache_link *)&cache->guesses[cache->guess_mask + 1];
-	cache->used_bytes = (char *)&cache->links[cache->link_mask + 1] - (char *)cache->guesses;
-	memset(cache->guesses, 0, cache->used_bytes);
+	cache->used_bytes = (char *)&links_of(cache)[cache->link_mask + 1] - (char *)cache->memory;
+	memset(cache->memory, 0, cache->used_bytes);
 	cache->is_choosy = cache->reused_count < cache->stack_count / CHOOSY_SHARE;
 	cache->latest_offset = cache->stack_count = cache->reused_count = cache->vacant_parent_offset = 0;
 }
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
 {
-	uintptr_t all_distances = 0;
+	uintptr_t all_distances = 0, all_values = 0;
 	const struct walk_check *check = innermost;
 	for (struct cached_checks *group = stack->groups; group != cached_stack_extra(stack); group++) {
 		/* The outermost check is repeated to fill the last group. */
 		for (int i = 0; i < CHECKS_AT_ONCE; i++, check -= check != walk->checks + 1) {
 			uintptr_t distance = (uintptr_t)check->slot - stack->sp;
 			all_distances |= distance;
-			group->distances[i] = distance / sizeof distance;
-			group->values[i] = check->value;
+			all_values |= check->value;
+			group->checks[i] = cached_check(check->value, distance / sizeof distance);
 		}
 	}
-	return !(all_distances & ~(UINT16_MAX * sizeof all_distances));
+	return !(all_distances & ~(UINT16_MAX * sizeof all_distances)) &&
+	       cached_check_passes(cached_check(all_values, 0), all_values);
 }
 
 static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 {
 	uint32_t key = key_of(stack->sp, stack->address);
-	const struct cached_stack *parent = stack_at(cache, cache->vacant_parent_offset);
+	const struct cached_stack *parent = stack_cache_at(cache, cache->vacant_parent_offset);
 	/* Not every walk follows a search. */
 	if (cache->vacant_parent_offset && parent->sp == stack->sp && parent->address == stack->address) {
 		key = cache->vacant_key;
 		stack->parent_offset = cache->vacant_parent_offset;
-		size_t shared = 0, most = MIN(stack->groups_bytes, parent->groups_bytes) / sizeof *stack->groups;
+		/* One group is always left to run. */
+		size_t shared = 0, most = MIN(stack->groups_bytes - 1, parent->groups_bytes) / sizeof *stack->groups;
 		while (shared < most &&
 		       memcmp(&stack->groups[shared], &parent->groups[shared], sizeof *stack->groups) == 0)
 			shared++;
@@ -191,7 +171,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 {
 	if (cache->walk_count < WALKS_BEFORE_CACHING) {
 		if (++cache->walk_count == WALKS_BEFORE_CACHING &&
-		    (cache->guesses || (!cache->bytes && allocate(cache))))
+		    (cache->bytes || (!cache->was_refused_memory && allocate(cache))))
 			start_afresh(cache);
 		return NULL;
 	}
@@ -204,12 +184,11 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
 	/* The last test also refuses a stack that goes through Go. */
-	if (!cache->guesses || !walk->known_count || bytes > cache->bytes / 8 ||
-	    walk->known_end - first->sp > UINT32_MAX)
+	if (!groups_bytes || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
 		return NULL;
 	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
 		start_afresh(cache);
-	struct cached_stack *stack = stack_at(cache, cache->used_bytes);
+	struct cached_stack *stack = stack_cache_at(cache, cache->used_bytes);
 	*stack = (struct cached_stack){ .sp = first->sp,
 					.address = first->address,
 					.needed_fp = first->needed_fp,
@@ -232,8 +211,14 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 
 void stack_cache_clear(struct stack_cache *cache)
 {
-	if (cache->guesses && cache->walk_count == WALKS_BEFORE_CACHING)
-		system_discard(cache->guesses, cache->bytes);
+	if (!cache->bytes) {
+		cache->memory = (struct stack_cache_memory *)&no_stacks.memory;
+		cache->guess_mask = 0;
+	} else if (cache->walk_count == WALKS_BEFORE_CACHING) {
+		/* The program may have locked its memory, and then the kernel discards none. */
+		start_afresh(cache);
+		system_discard(cache->memory, cache->bytes);
+	}
 	cache->latest_offset = cache->stack_count = 0;
 	cache->walk_count = 0;
 }

@@ -14,7 +14,30 @@
 
 #include "preload/unwind/walk.h"
 
-enum { STACK_CACHE_CHECKS_AT_ONCE = 4 };
+enum { STACK_CACHE_CHECKS_AT_ONCE = 4, STACK_CACHE_ALL_PASS = -1 };
+
+/* A slot's value above its distance from the stack pointer, in words. Loads are what limits the checks' speed, and
+ * this takes one for both. A return address that is signed loses the part of its signature that does not fit. */
+ALWAYS_INLINE uint64_t cached_check(uintptr_t value, uint16_t distance)
+{
+	return value << 16 | distance;
+}
+
+ALWAYS_INLINE uintptr_t cached_check_value(uint64_t check)
+{
+	return check >> 16;
+}
+
+ALWAYS_INLINE size_t cached_check_distance(uint64_t check)
+{
+	return (uint16_t)check;
+}
+
+ALWAYS_INLINE bool cached_check_passes(uint64_t check, uintptr_t value)
+{
+	return MACHINE_SIGNS_RETURN_ADDRESSES ? cached_check(value, check) == check
+					      : value == cached_check_value(check);
+}
 
 struct cached_stack {
 	uintptr_t sp, address;
@@ -26,37 +49,34 @@ struct cached_stack {
 	uint32_t parent_offset;     /* Of the stack that leads to this one in the tree, or 0. */
 	uint32_t shared_bytes : 31; /* Of the first groups, which are the same as that one's. */
 	uint32_t is_reused : 1;
-	/* The caller's extra bytes follow these. */
+	/* There is at least one. The caller's extra bytes follow. */
 	struct cached_checks {
-		uint16_t distances[STACK_CACHE_CHECKS_AT_ONCE]; /* Of the slots from `sp`, in words. */
-		uintptr_t values[STACK_CACHE_CHECKS_AT_ONCE];
+		uint64_t checks[STACK_CACHE_CHECKS_AT_ONCE]; /* Each is a cached_check(). */
 	} groups[];
 };
 
-/* Empty when zeroed. */
+/* What the mapping of a cache starts with. The table of links and then the stacks follow the guesses. Offsets count
+ * from here, and 0 is for none. */
+struct stack_cache_memory {
+	uintptr_t no_sp; /* Always 0, so that the offset 0 needs no test: it gives a stack that starts nowhere. */
+	uint32_t guesses[];
+};
+
+/* Zero it, and call stack_cache_clear() before anything else. */
 struct stack_cache {
-	/* One mapping holds two hash tables and then the stacks. Offsets count from its start, and 0 is for none. */
-	uint32_t *guesses;
-	struct stack_cache_link {
-		uint32_t key, offset;
-	} * links;
-	uint32_t latest_offset; /* 0 while the cache is empty. */
+	struct stack_cache_memory *memory; /* While `bytes` is 0, one that all caches share and that has no stacks. */
+	uint32_t latest_offset;            /* 0 while the cache is empty. */
 	uint32_t guess_mask, link_mask, bytes, used_bytes;
 	uint32_t stack_count, walk_count;
 	uint32_t reused_count; /* Of the stacks that have been met again. */
-	uint32_t skip_count;   /* Of walks to let pass before the next is remembered. */
-	bool is_choosy;
+	uint16_t skip_count;   /* Of walks to let pass before the next is remembered. */
+	bool is_choosy, was_refused_memory;
 	/* Where the latest search came to nothing, which is where its stack belongs. */
 	uint32_t vacant_key, vacant_parent_offset;
 };
 
-static inline bool stack_cache_is_empty(const struct stack_cache *cache)
-{
-	return !cache->latest_offset;
-}
-
-/* The stack of the caller of the function that owns `frame`, if it is known. The cache must not be empty. */
-const struct cached_stack *stack_cache_find(struct stack_cache *cache, const struct call_frame *frame);
+/* The stack of the caller of the function that owns `frame`, if it is known. Try stack_cache_guess() first. */
+const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame);
 
 /* Remembers the stack that was just walked, with some bytes of the caller's. NULL if it is not to be remembered. */
 const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
@@ -69,3 +89,55 @@ static inline const void *cached_stack_extra(const struct cached_stack *stack)
 
 /* Also gives the memory back. */
 void stack_cache_clear(struct stack_cache *cache);
+
+/* The rest is the first try, which hooks have inline. */
+
+ALWAYS_INLINE struct cached_stack *stack_cache_at(const struct stack_cache *cache, uint32_t offset)
+{
+	return (struct cached_stack *)((char *)cache->memory + offset);
+}
+
+ALWAYS_INLINE uint32_t *stack_cache_find_guess(const struct stack_cache *cache, uintptr_t sp, uintptr_t address)
+{
+	return &cache->memory->guesses[((uint32_t)(sp * 8 + address + cache->latest_offset) * 0x9e3779b9 >> 18) &
+				       cache->guess_mask];
+}
+
+/* Whether the stack starts where the caller of the function that owns `frame` is. */
+ALWAYS_INLINE bool cached_stack_starts_at(const struct cached_stack *stack, const struct call_frame *frame)
+{
+	return LIKELY(stack->sp == call_frame_sp(frame)) && LIKELY(stack->address == frame->return_address) &&
+	       (LIKELY(!stack->needed_fp) || stack->needed_fp == (frame->caller_frame_pointer | 1));
+}
+
+/* Runs the checks from `*group` on, of which there must be some. Leaves it at the first that fails and returns that
+ * one's index, or returns STACK_CACHE_ALL_PASS. The stack must start at `slots`, and its span must be readable. */
+ALWAYS_INLINE int cached_stack_run_checks(const struct cached_stack *stack, const uintptr_t *slots,
+					  const struct cached_checks **group)
+{
+	const struct cached_checks *end = cached_stack_extra(stack);
+	do {
+#pragma GCC unroll 4
+		for (int i = 0; i < STACK_CACHE_CHECKS_AT_ONCE; i++) {
+			uint64_t check = (*group)->checks[i];
+			if (UNLIKELY(!cached_check_passes(check, slots[cached_check_distance(check)])))
+				return i;
+		}
+	} while (++*group != end);
+	return STACK_CACHE_ALL_PASS;
+}
+
+/* The same as stack_cache_search(), but it tries only the likeliest stack. */
+ALWAYS_INLINE const struct cached_stack *stack_cache_guess(struct stack_cache *cache, const struct call_frame *frame)
+{
+	uint32_t offset = *stack_cache_find_guess(cache, call_frame_sp(frame), frame->return_address);
+	const struct cached_stack *stack = stack_cache_at(cache, offset);
+	const struct cached_checks *group = stack->groups;
+	if (!stack)
+		__builtin_unreachable();
+	if (UNLIKELY(!cached_stack_starts_at(stack, frame)) || UNLIKELY(stack->readable_at != readable_losses) ||
+	    cached_stack_run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group) != STACK_CACHE_ALL_PASS)
+		return NULL;
+	cache->latest_offset = offset;
+	return stack;
+}

@@ -2,7 +2,7 @@
  * linker puts this file between the recorder and the walker. */
 #include "preload/platform/system.h"
 #include "preload/unwind/libunwind.h"
-#include "preload/unwind/stack_cache.h"
+#include "tests/verify/verify_guess.h"
 
 #define UNW_LOCAL_ONLY
 #include <errno.h>
@@ -110,8 +110,8 @@ bool walk_and_verify(struct walk *walk, const struct call_frame *frame)
 }
 
 __typeof__(stack_cache_add) real_add __asm__("__real_stack_cache_add"), add_and_note __asm__("__wrap_stack_cache_add");
-__typeof__(stack_cache_find) real_find __asm__("__real_stack_cache_find"), find_and_verify
-	__asm__("__wrap_stack_cache_find");
+__typeof__(stack_cache_search) real_search __asm__("__real_stack_cache_search"), search_and_verify
+	__asm__("__wrap_stack_cache_search");
 
 const struct cached_stack *add_and_note(struct stack_cache *cache, const struct walk *walk, const void *extra,
 					size_t extra_bytes)
@@ -124,10 +124,9 @@ const struct cached_stack *add_and_note(struct stack_cache *cache, const struct 
 	return stack;
 }
 
-const struct cached_stack *find_and_verify(struct stack_cache *cache, const struct call_frame *frame)
+const struct cached_stack *verify_recognised(const struct cached_stack *stack, const struct call_frame *frame)
 {
 	static const char text[] = "a stack was taken for another that has a number\n";
-	const struct cached_stack *stack = real_find(cache, frame);
 	size_t count;
 	uint64_t hash;
 	if (!stack || is_verifying)
@@ -145,4 +144,9 @@ __attribute__((destructor)) static void report_totals(void)
 	char text[100];
 	report(text, snprintf(text, sizeof text, "verified %lu stacks, %lu differ, %lu were recognised whole\n",
 			      verified_count, different_count, recognised_count));
+}
+
+const struct cached_stack *search_and_verify(struct stack_cache *cache, const struct call_frame *frame)
+{
+	return verify_recognised(real_search(cache, frame), frame);
 }

@@ -80,6 +80,12 @@ static inline uint64_t machine_cycles(void)
 	return 0;
 }
 
+/* Likewise. */
+static inline uintptr_t machine_zero_if_equal(uintptr_t value, uintptr_t other)
+{
+	return machine_select(value != other, value, 0);
+}
+
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;
@@ -106,6 +112,9 @@ struct call_frame {
 #define CALL_FRAME \
 	(&(const struct call_frame){ *(const uintptr_t *)__builtin_frame_address(0), \
 				     (uintptr_t)__builtin_return_address(0), (uintptr_t)MACHINE_SP_ON_ENTRY() })
+
+/* For where only the return address is used. */
+#define RETURN_FRAME CALL_FRAME
 
 /* The caller's stack pointer at the call. */
 static inline uintptr_t call_frame_sp(const struct call_frame *frame)

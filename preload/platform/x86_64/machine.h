@@ -57,7 +57,7 @@ static inline long machine_syscall(long number, long a, long b, long c, long d, 
 
 static inline void machine_prefetch_for_writing(const void *address)
 {
-	__asm__("prefetchw (%0)" : : "r"(address));
+	__asm__("prefetchw %a0" : : "p"(address));
 }
 
 #define MACHINE_HAS_LOCAL_CLAIM true
@@ -69,12 +69,8 @@ static inline bool machine_claim_locally(_Atomic uintptr_t *word, uintptr_t valu
 	uintptr_t old = atomic_load_explicit(word, memory_order_relaxed);
 	if (__builtin_expect(old != 0, 0))
 		return false;
-	bool stored;
-	__asm__ volatile("cmpxchg %3, %1"
-			 : "=@ccz"(stored), "+m"(*(uintptr_t *)word), "+a"(old)
-			 : "r"(value)
-			 : "memory");
-	return stored;
+	__asm__ volatile("cmpxchg %2, %0" : "+m"(*(uintptr_t *)word), "+a"(old) : "r"(value) : "memory", "cc");
+	return !old;
 }
 
 /* The cycle counter, read after all earlier instructions. Later stores cannot be seen before it has been read. */
@@ -90,6 +86,13 @@ static inline uintptr_t machine_select(long condition, uintptr_t if_set, uintptr
 {
 	__asm__("test %1, %1; cmovnz %2, %0" : "+r"(otherwise) : "r"(condition), "r"(if_set) : "cc");
 	return otherwise;
+}
+
+/* Likewise. */
+static inline uintptr_t machine_zero_if_equal(uintptr_t value, uintptr_t other)
+{
+	__asm__("cmp %1, %0; cmove %2, %0" : "+r"(value) : "r"(other), "r"((uintptr_t)0) : "cc");
+	return value;
 }
 
 static inline uintptr_t machine_thread_pointer(void)
@@ -109,6 +112,9 @@ struct call_frame {
 };
 
 #define CALL_FRAME ((const struct call_frame *)__builtin_frame_address(0))
+
+/* Where only the return address is used, the function needs no frame pointer. */
+#define RETURN_FRAME ((const struct call_frame *)__builtin_dwarf_cfa() - 1)
 
 /* The caller's stack pointer at the call. */
 static inline uintptr_t call_frame_sp(const struct call_frame *frame)

@@ -1,0 +1,142 @@
+/* The usual allocation and the usual free, which the busiest hooks have inline. Their time is in proportion to their
+ * instructions. So whatever is unusual leaves by a call that does all the rest and gives the block back: no value then
+ * has to outlast a call, and a hook saves few registers. */
+#pragma once
+
+#include "preload/record/recorder.h"
+
+/* On x86-64, offsets below 128 take three bytes less, and in a large program the hooks wait for their own code to be
+ * fetched. The compiler must not see through this, or it would count from the thread again. */
+ALWAYS_INLINE struct sender *quick_sender(struct thread *thread)
+{
+	struct sender *sender = &thread->sender;
+	__asm__("" : "+r"(sender));
+	return sender;
+}
+
+/* Claims the thread's first sender, if that is free and up to date. */
+ALWAYS_INLINE bool quick_enter_own(struct sender *sender, const struct call_frame *frame)
+{
+	if (UNLIKELY(!sender_claim_own(sender, frame)))
+		return false;
+	if (LIKELY(sender->epoch == current_epoch))
+		return true;
+	sender_release(sender);
+	return false;
+}
+
+/* The same for a thread that was looked up before the real call. A coroutine may have come back on another. */
+ALWAYS_INLINE bool quick_enter(struct thread *thread, const struct call_frame *frame)
+{
+	return LIKELY(thread == thread_current) && quick_enter_own(&thread->sender, frame);
+}
+
+ALWAYS_INLINE uint64_t numbered_word(const struct cached_stack *stack, size_t size, unsigned call)
+{
+	return wire_numbered(call & (CALL_UNWRITTEN - 1), size, call >> 8, stack->number);
+}
+
+/* `record` is from lane_begin(). */
+ALWAYS_INLINE void quick_send_number(struct sender *sender, uint64_t *record, const void *block, uint64_t word)
+{
+	record[0] = wire_head(WIRE_NUMBERED, 1, (uintptr_t)block);
+	record[1] = word;
+	lane_commit_quickly(&sender->lane, record + 2);
+}
+
+/* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
+ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
+{
+	return (size | machine_untagged((uintptr_t)block) >> 9) <= WIRE_NUMBERED_MAX_BYTES;
+}
+
+ALWAYS_INLINE bool quick_can_allocate(const struct sender *sender, const void *block, size_t size)
+{
+	return LIKELY(sender->is_plain) && LIKELY(fits_with_number(block, size)) &&
+	       LIKELY(lane_has_room(&sender->lane, 2));
+}
+
+/* Does all that recorder_note_allocation() must, and releases `claimed` if that is not NULL. */
+void *quick_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+				const struct call_frame *frame, struct sender *claimed);
+
+/* These two go on where quick_note_allocation() leaves off, with the thread's first sender claimed. */
+void *quick_allocate_after_wrong_guess(struct thread *thread, const void *block, size_t size, unsigned call,
+				       const struct call_frame *frame);
+void *quick_allocate_with_ticket(struct thread *thread, const void *block, uint64_t word);
+
+ALWAYS_INLINE void *quick_finish_allocation(struct thread *thread, struct sender *sender, const void *block)
+{
+	thread->last_block = block;
+	sender_release(sender);
+	return (void *)block;
+}
+
+/* The same as recorder_note_allocation(). */
+ALWAYS_INLINE void *quick_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
+					  const struct call_frame *frame)
+{
+	struct sender *sender = quick_sender(thread);
+	if (UNLIKELY(!block) || UNLIKELY(block == thread->last_block) || UNLIKELY(thread != thread_current) ||
+	    UNLIKELY(!quick_enter_own(sender, frame)))
+		return quick_note_any_allocation(thread, block, size, call, frame, NULL);
+	if (UNLIKELY(!quick_can_allocate(sender, block, size)))
+		return quick_note_any_allocation(thread, block, size, call, frame, sender);
+	const struct cached_stack *stack = stack_cache_guess(&sender->stacks, frame);
+	if (UNLIKELY(!stack))
+		return quick_allocate_after_wrong_guess(thread, block, size, call, frame);
+	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
+		return quick_allocate_with_ticket(thread, block, numbered_word(stack, size, call));
+	quick_send_number(sender, sender->lane.cursor, block, numbered_word(stack, size, call));
+	return quick_finish_allocation(thread, sender, block);
+}
+
+ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
+{
+	/* A hook that this flow has interrupted may be given the same address. */
+	thread->last_block = (const void *)machine_zero_if_equal((uintptr_t)thread->last_block, (uintptr_t)block);
+	if (op != WIRE_FREE)
+		sender->resizing = block;
+}
+
+ALWAYS_INLINE bool quick_can_release(const struct sender *sender)
+{
+	return LIKELY(image_loader->r_state != RT_DELETE) && LIKELY(!sender->watches_frees) &&
+	       LIKELY(lane_has_room(&sender->lane, 1));
+}
+
+/* Also releases the thread's first sender. `record` is from lane_begin(). */
+ALWAYS_INLINE void quick_release(struct thread *thread, struct sender *sender, uint64_t *record, const void *block,
+				 enum wire_op op)
+{
+	*record = wire_head(op, 0, (uintptr_t)block);
+	lane_commit_quickly(&sender->lane, record + 1);
+	track_release(thread, sender, block, op);
+	sender_release(sender);
+}
+
+/* Goes on with the thread's first sender claimed. */
+void *quick_free_with_ticket(const void *block, struct thread *thread);
+
+/* Records the free of `*block`, or else does nothing and returns false. Only the frame's return address is used. */
+ALWAYS_INLINE bool quick_try_free(void **block, const struct call_frame *frame)
+{
+	struct thread *thread = thread_current;
+	if (UNLIKELY(!thread) || UNLIKELY(thread->entered))
+		return false;
+	if (!*block)
+		return true;
+	struct sender *sender = quick_sender(thread);
+	if (UNLIKELY(sender->watches_frees) || UNLIKELY(!quick_enter_own(sender, frame)))
+		return false;
+	uint64_t *record = sender->lane.cursor;
+	if (UNLIKELY(!quick_can_release(sender))) {
+		sender_release(sender);
+		return false;
+	}
+	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
+		*block = quick_free_with_ticket(*block, thread);
+	else
+		quick_release(thread, sender, record, *block, WIRE_FREE);
+	return true;
+}
