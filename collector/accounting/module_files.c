@@ -37,18 +37,31 @@ static int open_mapped_file(pid_t pid, const struct mapping *mapping, bool delet
 	return fd;
 }
 
-/* -1 where the process shares our root. */
-static int open_foreign_root(pid_t pid)
+enum root { ROOT_UNKNOWN, ROOT_OURS, ROOT_FOREIGN };
+
+static enum root compare_root(pid_t pid)
 {
 	AUTO_FREE char *path = must_format("/proc/%d/root", pid);
 	AUTO_FREE char *mounts = must_format("/proc/%d/ns/mnt", pid);
 	struct stat theirs, ours, their_mounts, our_mounts;
 	if (stat(path, &theirs) != 0 || stat("/", &ours) != 0 || stat(mounts, &their_mounts) != 0 ||
 	    stat("/proc/self/ns/mnt", &our_mounts) != 0)
-		return -1;
-	if (theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino && their_mounts.st_ino == our_mounts.st_ino)
-		return -1;
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		return ROOT_UNKNOWN;
+	return theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino && their_mounts.st_ino == our_mounts.st_ino
+		       ? ROOT_OURS
+		       : ROOT_FOREIGN;
+}
+
+/* -1 where the process shares our root. */
+static int open_foreign_root(pid_t pid)
+{
+	AUTO_FREE char *path = must_format("/proc/%d/root", pid);
+	return compare_root(pid) == ROOT_FOREIGN ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+}
+
+bool module_files_are_ours(const struct module_files *files)
+{
+	return compare_root(files->pid) == ROOT_OURS;
 }
 
 bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)

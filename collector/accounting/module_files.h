@@ -1,5 +1,6 @@
 /* Finds the file behind a module through the process's own view, while the process waits. That reaches files in other
- * mount namespaces and, for root, deleted ones. */
+ * mount namespaces and, for root, deleted ones. The process does not wait for an installed library that has a build id,
+ * which can be found by its path if need be. */
 #pragma once
 
 #include "collector/output/pending_definitions.h"
@@ -10,6 +11,9 @@ struct module_files {
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
 	struct process_maps maps;      /* Kept for a run of announcements. */
 };
+
+/* Whether the process has our root and our mounts. */
+bool module_files_are_ours(const struct module_files *files);
 
 /* Call once the process may have gone on. */
 void module_files_forget_maps(struct module_files *files);

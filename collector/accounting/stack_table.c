@@ -153,7 +153,7 @@ static uint32_t code_frame(struct stack_table *table, uint64_t address, uint32_t
 	if (frame)
 		return frame;
 	if (module->identity.symbols)
-		symbolizer_prefetch(table->symbolizer, module->identity.symbols, address - module->identity.bias);
+		symbolizer_note(table->symbolizer, module->identity.symbols, address - module->identity.bias);
 	frame = add_frame(table, (struct frame_definition){ address, .module = &module->identity });
 	pair_map_set(&table->frames_by_address, address, module_number, frame);
 	return frame;

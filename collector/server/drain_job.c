@@ -164,6 +164,7 @@ static void take_events(struct recording *recording)
 		recording->tick_ms = now_ms;
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_TICK);
 		ledger_add_time(&recording->ledger, now_ms);
+		symbolizer_prefetch_noted(recording->run->symbolizer);
 	}
 }
 
@@ -348,7 +349,8 @@ static void welcome(struct recording *recording)
 	struct wire_header *header = recording->file.header;
 	header->sample_bytes = settings->sample_bytes;
 	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0) |
-			(!settings->attached && barrier_is_allowed(recording->proc_pid) ? WIRE_HAS_BARRIER : 0);
+			(!settings->attached && barrier_is_allowed(recording->proc_pid) ? WIRE_HAS_BARRIER : 0) |
+			(module_files_are_ours(&recording->ledger.module_files) ? WIRE_SHARES_FILES : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	recording->has_header = true;
 	if (wants_leak_search(recording))

@@ -14,7 +14,7 @@
 #include "common/protocol/processor.h"
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
- * loaded in a process. */
+ * loaded in a process. Only a flag that such a library may ignore needs none. */
 #define WIRE_VERSION 10
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
@@ -100,8 +100,9 @@ enum {
 	WIRE_NATIVE_ONLY = 2,
 	WIRE_FIND_LEAKS = 4,
 	WIRE_LIBUNWIND = 8,
-	WIRE_MAY_TIME = 16,    /* The processors' cycle counters agree, so the collector may set `wants_times`. */
-	WIRE_HAS_BARRIER = 32, /* The kernel has membarrier(), and the process's seccomp filters allow it. */
+	WIRE_MAY_TIME = 16,     /* The processors' cycle counters agree, so the collector may set `wants_times`. */
+	WIRE_HAS_BARRIER = 32,  /* The kernel has membarrier(), and the process's seccomp filters allow it. */
+	WIRE_SHARES_FILES = 64, /* A path means the same to the collector as it did to the process when it joined. */
 };
 
 #define WIRE_WHOLE_PAGES(bytes) (((bytes) + WIRE_PAGE_BYTES - 1) / WIRE_PAGE_BYTES * WIRE_PAGE_BYTES)

@@ -28,6 +28,7 @@ struct symbolizer {
 	uint64_t look_ups;
 	size_t unused_count;
 	bool dispatching, woken, stopping;
+	bool has_noted; /* Some addresses have come since the dispatcher was last woken. */
 	int wake_fd;
 	pthread_t dispatcher;
 
@@ -214,6 +215,7 @@ static void wake_dispatcher(struct symbolizer *symbolizer)
 	if (!symbolizer->woken)
 		eventfd_write(symbolizer->wake_fd, 1);
 	symbolizer->woken = true;
+	symbolizer->has_noted = false;
 }
 
 void symbolizer_destroy(struct symbolizer *symbolizer)
@@ -286,7 +288,7 @@ void symbolizer_release_module(struct symbolizer *symbolizer, struct symbol_modu
 }
 
 /* Returns the position of the answer. */
-static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
+static size_t note(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
 {
 	size_t known = module->addresses.count, position = symbol_module_ask(module, address);
 	if (position < known)
@@ -297,8 +299,33 @@ static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, u
 		return position;
 	}
 	enqueue(symbolizer, module);
-	wake_dispatcher(symbolizer);
+	symbolizer->has_noted = true;
 	return position;
+}
+
+static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
+{
+	size_t position = note(symbolizer, module, address);
+	if (symbolizer->has_noted)
+		wake_dispatcher(symbolizer);
+	return position;
+}
+
+void symbolizer_note(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
+{
+	pthread_mutex_lock(&symbolizer->lock);
+	note(symbolizer, module, address);
+	pthread_mutex_unlock(&symbolizer->lock);
+}
+
+void symbolizer_prefetch_noted(struct symbolizer *symbolizer)
+{
+	if (!symbolizer)
+		return;
+	pthread_mutex_lock(&symbolizer->lock);
+	if (symbolizer->has_noted)
+		wake_dispatcher(symbolizer);
+	pthread_mutex_unlock(&symbolizer->lock);
 }
 
 bool symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)

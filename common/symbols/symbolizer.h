@@ -24,6 +24,11 @@ void symbolizer_release_module(struct symbolizer *symbolizer, struct symbol_modu
  * Returns whether the answer is there already. */
 bool symbolizer_prefetch(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
 
+/* The same in two steps, for many addresses: threads and workers that woke for each would crowd the profiled program
+ * off its processor. The second takes NULL too. */
+void symbolizer_note(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
+void symbolizer_prefetch_noted(struct symbolizer *symbolizer);
+
 /* Waits for the answer, which lives as long as the module. */
 struct source_frames symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address);
 

@@ -58,6 +58,35 @@ void modules_announce_all(struct sender *sender)
 	sender_wait(sender);
 }
 
+static bool is_installed(const char *path)
+{
+	static const char *const folders[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/" };
+	for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
+		if (strncmp(path, folders[i], strlen(folders[i])) == 0)
+			return true;
+	return false;
+}
+
+/* Whether the collector will find the module's file, and know it for the right one, even once the process has gone. */
+static bool can_be_found_later(const struct sender *sender, const struct link_map *map)
+{
+	struct image image;
+	const uint8_t *build_id;
+	return (sender->lane.header->flags & WIRE_SHARES_FILES) && !sender->lane.fifo && is_installed(map->l_name) &&
+	       image_read(map, &image) && image_build_id(&image, &build_id);
+}
+
+/* A wait takes as long as the collector needs for all earlier records, which is milliseconds while a program starts. */
+static bool announce_late(struct sender *sender, const struct link_map *map)
+{
+	if (!announce(sender, map))
+		return false;
+	if (!can_be_found_later(sender, map))
+		return sender_wait(sender);
+	lane_wake_collector(sender->lane.header);
+	return true;
+}
+
 bool modules_clear_obstacle(struct sender *sender)
 {
 	if (sender->walk.reader.is_blind) {
@@ -73,7 +102,7 @@ bool modules_clear_obstacle(struct sender *sender)
 	}
 	struct known_module *module = map ? module_table_find(&sender->walk.tables->modules, map) : NULL;
 	if (!module)
-		return map && announce(sender, map) && sender_wait(sender);
+		return map && announce_late(sender, map);
 	if (sender->walk.obstacle_is_unreadable) {
 		sender_send(sender, WIRE_UNREADABLE_TABLES, module->range.start, &(uint64_t){ 0 },
 			    sender->uses_libunwind * sizeof(uint64_t));

@@ -3,6 +3,7 @@ import contextlib
 import os
 import random
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -218,6 +219,25 @@ def test_collector_without_descriptors_turns_callers_away():
     h.run("prlimit", "--pid", h.collector_of(process), "--nofile=1000:")
     process.popen.communicate(b"\n", timeout=60)
     assert "OK" in process.out and h.report()["complete"]
+
+
+@pytest.mark.parametrize("is_installed", [True, False], ids=["installed", "private"])
+def test_a_program_waits_only_for_a_library_that_may_vanish(is_installed):
+    library = "libz.so.1"
+    if not is_installed:
+        library = shutil.copy(h.run("cc", f"-print-file-name={library}").strip(), Path.cwd())
+    process = h.record(h.build("loads_and_dies.c"), library, stdin=subprocess.PIPE, bufsize=0).ready()
+    collector, program = h.collector_of(process), Path(f"/proc/{h.child_named('loads', process.pid)}")
+    os.kill(collector, signal.SIGSTOP)
+    process.popen.stdin.write(b"x")
+    if is_installed:
+        h.wait_for(lambda: not (program / "exe").exists(), "the end of the program")
+    else:
+        h.wait_for(lambda: "libz" in (program / "maps").read_text() and ") S " in (program / "stat").read_text(),
+                   "a sleep with the library loaded")
+    os.kill(collector, signal.SIGCONT)
+    process.wait()
+    assert h.under("inflateInit2_", h.stacks("allocations")) == 1
 
 
 def test_child_killed_before_its_welcome_is_no_failure():
