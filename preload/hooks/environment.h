@@ -18,8 +18,9 @@ enum environment_state {
 enum environment_build {
 	BUILD_FOR_GLIBC,
 	BUILD_FOR_MUSL,
-	/* For a program whose loader is in doubt, or a static one, which may run anything. musl's loader would give up
-	 * on the build for glibc, so that is named by a path in which only glibc's loader finds it. */
+	/* For a program whose loader is in doubt, or a static one, which may run anything. Under musl the build for
+	 * glibc would stand idle before the allocator, so it is named by a path in which only glibc's loader finds it.
+	 */
 	BUILD_ONLY_FOR_GLIBC,
 };
 

@@ -94,7 +94,8 @@ static void hold_in_quick_exit(void)
 
 __attribute__((constructor)) static void when_loaded(void)
 {
-	libc_at_quick_exit(hold_in_quick_exit);
+	if (!libc_is_foreign())
+		libc_at_quick_exit(hold_in_quick_exit);
 }
 
 /* A handler that is added now runs after the last destructor, however late the library was loaded. */

@@ -164,6 +164,10 @@ void start_early(void)
 
 __attribute__((constructor)) static void when_loaded(int argument_count, char **arguments)
 {
+	if (libc_is_foreign()) {
+		hooks_resolve();
+		return;
+	}
 	/* This comes first because musl allocates for it, which must not be recorded. */
 	libc_at_fork(before_fork, interrupted_fork_finish_in_parent, after_fork_in_child);
 	struct sender *sender = recorder_enter(CALL_FRAME);

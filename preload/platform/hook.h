@@ -31,6 +31,7 @@ struct hook {
 	const char *symbol;
 	void *replacement;
 	uint8_t scope;            /* A hook_scope. */
+	bool is_bound_by_name;    /* The loader puts it before the real function. */
 	struct entry_shape shape; /* Only for the hooks that share the handlers. */
 	/* Set by hooks_resolve(). */
 	void *real;
@@ -46,12 +47,16 @@ struct hook {
 
 _Static_assert(offsetof(struct hook, replacement) == MACHINE_REPLACEMENT_OFFSET, "machine_keep_registers calls it");
 
-#define HOOK_AS(scope_, symbol_, type, name, ...) \
+#define DEFINE_HOOK(scope_, symbol_, by_name, type, name, ...) \
 	static type hook_##name(__VA_ARGS__); \
-	static struct hook entry_##name __attribute__((section("heaptrack_hooks"), used, aligned(8))) = { \
-		.symbol = (symbol_), .replacement = (void *)hook_##name, .scope = (scope_) \
-	}; \
+	static struct hook entry_##name \
+		__attribute__((section("heaptrack_hooks"), used, aligned(8))) = { .symbol = (symbol_), \
+										  .replacement = (void *)hook_##name, \
+										  .scope = (scope_), \
+										  .is_bound_by_name = (by_name) }; \
 	static type hook_##name(__VA_ARGS__)
+
+#define HOOK_AS(scope, symbol, ...) DEFINE_HOOK(scope, symbol, false, __VA_ARGS__)
 
 /* A hook that is reached by redirection alone. Exporting `mallocx`, say, would make programs think they had jemalloc.
  */
@@ -60,7 +65,7 @@ _Static_assert(offsetof(struct hook, replacement) == MACHINE_REPLACEMENT_OFFSET,
 /* A hook that the loader also binds by name, so that it is called before the library's constructor has run. */
 #define EXPORTED_HOOK(scope, type, name, ...) \
 	type exported_##name(__VA_ARGS__) __asm__(#name) __attribute__((alias("hook_" #name), visibility("default"))); \
-	HOOK(scope, type, name, __VA_ARGS__)
+	DEFINE_HOOK(scope, #name, (scope) != HOOK_API, type, name, __VA_ARGS__)
 
 #define REAL(name) ((__typeof__(&hook_##name))entry_##name.real)
 

@@ -232,6 +232,10 @@ static NOINLINE struct thread *synchronise_under_lock(struct thread *thread)
 
 struct thread *recording_synchronise(void)
 {
+	if (libc_is_foreign()) {
+		hooks_resolve();
+		return NULL;
+	}
 	/* Each thread comes by once after the end, since its own hook may have kept the buffers from being released. */
 	struct thread *thread = thread_current;
 	return process.idle && !(thread && thread->recording) ? NULL : synchronise_under_lock(thread);

@@ -65,6 +65,17 @@ def test_glibc_leaves_the_library_for_musl_idle():
     assert (process.out, process.err) == ("OK\n", "")
 
 
+@pytest.mark.parametrize("flags", [[], ["--find-leaks"]], ids=["exact", "searched"])
+def test_musl_runs_beside_the_library_for_glibc(flags):
+    """An exec in assembly passes that library on."""
+    parent, of_glibc = h.build("starts_others.c", output="glibc"), h.build("peak.c", output="peak_glibc")
+    programs = [build(name) for name in ("peak.c", "through_libc.c", "mapped.c")]
+    assert h.record(parent, "assembly", *programs, flags=flags).succeeds().out == "OK\n" * 2 and peaks() == []
+    process = h.Process(build("starts_others.c", output="musl"), "execv", of_glibc,
+                        env={"LD_PRELOAD": str(h.PRIVATE / "libheaptrack_preload.so")}).succeeds()
+    assert (process.out, process.err) == ("OK\n", "")
+
+
 def test_without_the_library_for_musl():
     heaptrack, program = install_without_musl(), build("peak.c")
     process = h.Process(heaptrack, "-o", "rec", "sh", "-c", f"{program} && true").succeeds()

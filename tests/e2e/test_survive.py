@@ -177,4 +177,4 @@ def test_library_exports_only_hooks_and_api():
         "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc mmap mmap64 munmap mremap "
         "__asan_default_options __gmon_start__".split())
     needed = {line.split("[")[1] for line in h.run("readelf", "-d", library).splitlines() if "NEEDED" in line}
-    assert needed <= {"libc.so.6]", Path(h.LOADER).name + "]"}
+    assert needed == {"libc.so.6]"}, "musl's loader would look for any other"

@@ -12,8 +12,6 @@
 #include <sys/single_threaded.h>
 #include <unistd.h>
 
-extern void *__libc_stack_end;
-
 /* Only the C library defines this symbol. */
 #define LIBC_TELLTALE "gnu_get_libc_version"
 
@@ -32,6 +30,37 @@ extern void *__libc_stack_end;
 
 LIBC_MAY_LACK(_dl_find_object);
 LIBC_MAY_LACK(__libc_single_threaded);
+LIBC_MAY_LACK(dlsym);
+LIBC_MAY_LACK(dlerror);
+
+/* musl lacks these. Its loader would give up on the program if they were not weak; see libc_is_foreign(). */
+extern void *__libc_stack_end;
+int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *module);
+int __cxa_at_quick_exit(void (*handler)(void), void *module);
+LIBC_MAY_LACK(_r_debug);
+LIBC_MAY_LACK(__libc_stack_end);
+#pragma weak on_exit
+#pragma weak __register_atfork
+#pragma weak __cxa_at_quick_exit
+
+extern void *__dso_handle __attribute__((visibility("hidden")));
+
+/* Whether the program has musl after all. That happens when it was started by a system call that no hook saw, with the
+ * environment of a recorded program. The library then only passes calls on, and uses nothing else of this file. */
+static inline bool libc_is_foreign(void)
+{
+	return !&_r_debug;
+}
+
+/* Under such a C library, the next definition of a function, or NULL. A failure may call malloc and free. */
+static inline void *libc_find_foreign_function(const char *name)
+{
+	/* Since 1.2.4, musl knows that name only while it loads a program. */
+	void *function = dlsym(RTLD_NEXT, strcmp(name, "mmap64") == 0 ? "mmap" : name);
+	if (!function)
+		dlerror();
+	return function;
+}
 
 enum {
 	LIBC_IS_MUSL = false,
@@ -151,12 +180,12 @@ static inline uint64_t libc_exit_code(int status)
 
 static inline void libc_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
 {
-	pthread_atfork(before, in_parent, in_child);
+	__register_atfork(before, in_parent, in_child, __dso_handle);
 }
 
 static inline void libc_at_quick_exit(void (*handler)(void))
 {
-	at_quick_exit(handler);
+	__cxa_at_quick_exit(handler, __dso_handle);
 }
 
 /* After a redirection, keeps one call of the program's from passing two hooks. glibc's entries call no others by name.

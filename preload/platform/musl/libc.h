@@ -49,6 +49,17 @@ extern ElfW(Dyn) _DYNAMIC[] __attribute__((visibility("hidden")));
 /* Our copy of the loader's state, from when we were loaded. */
 extern struct r_debug _r_debug __attribute__((visibility("hidden")));
 
+/* The build for musl needs nothing that glibc lacks, and exports no hook. */
+static inline bool libc_is_foreign(void)
+{
+	return false;
+}
+
+static inline void *libc_find_foreign_function(__attribute__((unused)) const char *name)
+{
+	return NULL;
+}
+
 struct address_range {
 	uintptr_t start, end;
 };

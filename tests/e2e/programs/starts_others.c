@@ -14,6 +14,19 @@
 int add_change_of_folder(posix_spawn_file_actions_t *actions,
 			 const char *path) __asm__("posix_spawn_file_actions_addchdir_np") __attribute__((weak));
 
+/* No hook can see this call. */
+static long execute_unseen(__attribute__((unused)) char **arguments)
+{
+	long result = SYS_execve;
+#ifdef __x86_64__
+	__asm__ volatile("syscall"
+			 : "+a"(result)
+			 : "D"(*arguments), "S"(arguments), "d"(environ)
+			 : "rcx", "r11", "memory");
+#endif
+	return result;
+}
+
 static int run(const char *way, char *program)
 {
 	char *arguments[] = { program, NULL }, command[4096];
@@ -35,6 +48,8 @@ static int run(const char *way, char *program)
 	} else if ((child = fork()) == 0) {
 		if (strcmp(way, "leave_unseen") == 0)
 			syscall(SYS_exit_group, 0);
+		if (strcmp(way, "assembly") == 0)
+			_exit((int)execute_unseen(arguments));
 		_exit(execv(program, arguments));
 	}
 	waitpid(child, &status, 0);
