@@ -54,7 +54,9 @@ foreach(source ${e2e_tests})
 		set_tests_properties(plain.${name} PROPERTIES LABELS thorough)
 	endif()
 endforeach()
-set_tests_properties(e2e.test_hostile PROPERTIES LABELS thorough)
+# These take long, or need packages that take long to install: browsers, servers, and other languages' compilers.
+set_tests_properties(e2e.test_hostile e2e.test_page e2e.test_page_figures e2e.test_generated_code e2e.test_own_lines
+	e2e.test_symbols e2e.test_real_services PROPERTIES LABELS thorough)
 
 # The longest start first, so that none is left to run alone at the end.
 set_tests_properties(e2e.test_hostile e2e.test_page e2e.test_page_figures e2e.test_python_frames e2e.test_push
