@@ -57,7 +57,7 @@ static inline long machine_syscall(long number, long a, long b, long c, long d, 
 
 static inline void machine_prefetch_for_writing(const void *address)
 {
-	__asm__("prefetchw %a0" : : "p"(address));
+	__asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
 }
 
 #define MACHINE_HAS_LOCAL_CLAIM true
