@@ -129,15 +129,13 @@ static bool find_lasting_allocators(void)
 	return false;
 }
 
-/* Only the exported hooks are ever called. The allocator comes first, since a look-up that fails may use it. */
-static void resolve_by_name(void)
+/* No other hook is ever called then. */
+static void resolve_under_foreign_libc(void)
 {
-	static const char *const first[] = { "malloc", "calloc", "realloc", "free" };
+	FOR_EACH_HOOK (hook)
+		if (hook->is_bound_by_name)
+			hook->real = libc_find_foreign_function(hook->symbol);
 	hook_setting.resolved = true;
-	for (size_t i = 0; i <= ARRAY_LENGTH(first); i++)
-		FOR_EACH_HOOK (hook)
-			if (hook->is_bound_by_name && (i == ARRAY_LENGTH(first) || strcmp(hook->symbol, first[i]) == 0))
-				hook->real = libc_find_foreign_function(hook->symbol);
 }
 
 void hooks_resolve(void)
@@ -145,7 +143,7 @@ void hooks_resolve(void)
 	if (hook_setting.resolved)
 		return;
 	if (libc_is_foreign()) {
-		resolve_by_name();
+		resolve_under_foreign_libc();
 		return;
 	}
 	image_find_loader();

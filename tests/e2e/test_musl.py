@@ -76,6 +76,12 @@ def test_musl_runs_beside_the_library_for_glibc(flags):
     assert (process.out, process.err) == ("OK\n", "")
 
 
+@pytest.mark.parametrize("flags, expected", [([], "1111\n"), (["-DOWN_MALLOC"], "0000\n")], ids=["musl's", "own"])
+def test_aligned_blocks_beside_the_library_for_glibc(flags, expected):
+    program = build("musl_own_malloc.c", "-O0", *flags)
+    assert h.run(program) == h.run(program, env={"LD_PRELOAD": str(h.PRIVATE / "libheaptrack_preload.so")}) == expected
+
+
 def test_without_the_library_for_musl():
     heaptrack, program = install_without_musl(), build("peak.c")
     process = h.Process(heaptrack, "-o", "rec", "sh", "-c", f"{program} && true").succeeds()

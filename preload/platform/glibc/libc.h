@@ -30,8 +30,6 @@
 
 LIBC_MAY_LACK(_dl_find_object);
 LIBC_MAY_LACK(__libc_single_threaded);
-LIBC_MAY_LACK(dlsym);
-LIBC_MAY_LACK(dlerror);
 
 /* musl lacks these. Its loader would give up on the program if they were not weak; see libc_is_foreign(). */
 extern void *__libc_stack_end;
@@ -52,15 +50,8 @@ static inline bool libc_is_foreign(void)
 	return !&_r_debug;
 }
 
-/* Under such a C library, the next definition of a function, or NULL. A failure may call malloc and free. */
-static inline void *libc_find_foreign_function(const char *name)
-{
-	/* Since 1.2.4, musl knows that name only while it loads a program. */
-	void *function = dlsym(RTLD_NEXT, strcmp(name, "mmap64") == 0 ? "mmap" : name);
-	if (!function)
-		dlerror();
-	return function;
-}
+/* Under such a C library, what the program would call if we did not export this function. It takes a lock. */
+void *libc_find_foreign_function(const char *name);
 
 enum {
 	LIBC_IS_MUSL = false,

@@ -6,6 +6,7 @@
 enum { OPENED_AS_BY_DLOPEN = (int)0x80000000 };
 
 LIBC_MAY_LACK(dlopen);
+LIBC_MAY_LACK(dlerror);
 void *__libc_dlopen_mode(const char *name, int mode) __attribute__((weak));
 
 static const struct link_map *open_by_name(const char *name)
