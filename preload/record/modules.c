@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/platform/hook.h"
 #include "preload/record/scripts.h"
 #include "preload/transport/connection.h"
 #include "preload/unwind/libunwind.h"
@@ -63,17 +64,18 @@ static bool is_installed(const char *path)
 	static const char *const folders[] = { "/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "/usr/local/lib/" };
 	for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
 		if (strncmp(path, folders[i], strlen(folders[i])) == 0)
-			return true;
+			return !strstr(path, "/../");
 	return false;
 }
 
-/* Whether the collector will find the module's file, and know it for the right one, even once the process has gone. */
+/* Whether the collector will find the module's file, and know it for the right one, even once the process has gone. It
+ * looks for an allocator's unknown functions only in a file that is still mapped. */
 static bool can_be_found_later(const struct sender *sender, const struct link_map *map)
 {
 	struct image image;
 	const uint8_t *build_id;
 	return (sender->lane.header->flags & WIRE_SHARES_FILES) && !sender->lane.fifo && is_installed(map->l_name) &&
-	       image_read(map, &image) && image_build_id(&image, &build_id);
+	       image_read(map, &image) && image_build_id(&image, &build_id) && !hooks_is_known_allocator(&image);
 }
 
 /* A wait takes as long as the collector needs for all earlier records, which is milliseconds while a program starts. */

@@ -221,11 +221,11 @@ def test_collector_without_descriptors_turns_callers_away():
     assert "OK" in process.out and h.report()["complete"]
 
 
-@pytest.mark.parametrize("is_installed", [True, False], ids=["installed", "private"])
-def test_a_program_waits_only_for_a_library_that_may_vanish(is_installed):
-    library = "libz.so.1"
+@pytest.mark.parametrize("folder", ["", "/", "/usr/lib/../../"], ids=["installed", "private", "roundabout"])
+def test_a_program_waits_only_for_a_library_that_may_vanish(folder):
+    library, is_installed = "libz.so.1", not folder
     if not is_installed:
-        library = shutil.copy(h.run("cc", f"-print-file-name={library}").strip(), Path.cwd())
+        library = folder + shutil.copy(h.run("cc", f"-print-file-name={library}").strip(), Path.cwd())
     process = h.record(h.build("loads_and_dies.c"), library, stdin=subprocess.PIPE, bufsize=0).ready()
     collector, program = h.collector_of(process), Path(f"/proc/{h.child_named('loads', process.pid)}")
     os.kill(collector, signal.SIGSTOP)
