@@ -247,6 +247,9 @@ SPAWN_LIKE(pidfd_spawnp, true)
 HOOK(HOOK_ANY, int, fexecve, int fd, char *const *arguments, char *const *environment)
 // clang-format on
 {
+	/* Unlike the kernel, glibc refuses this. */
+	if (!environment && !LIBC_IS_MUSL)
+		return REAL(fexecve)(fd, arguments, environment);
 	return run_recorded(&(struct launch){ run_fexecve, fd, .path = "", .arguments = arguments }, environment);
 }
 

@@ -15,6 +15,9 @@ int main(int argc, char **argv)
 	char *bad[] = { "A=1", (char *)8, NULL };
 	REQUIRE(syscall(SYS_execve, argv[2], argv + 2, bad) == -1 && errno == EFAULT);
 	REQUIRE(execve(argv[2], argv + 2, bad) == -1 && errno == EFAULT);
+#ifdef __GLIBC__
+	REQUIRE(fexecve(open(argv[2], O_RDONLY | O_CLOEXEC), argv + 2, NULL) == -1 && errno == EINVAL);
+#endif
 	REQUIRE(syscall(SYS_execveat, AT_FDCWD, "absent", argv + 2, environ, 0) == -1 && errno == ENOENT);
 	if (strcmp(argv[1], "execve") == 0)
 		syscall(SYS_execve, argv[2], argv + 2, environ);
