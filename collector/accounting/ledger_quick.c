@@ -183,6 +183,9 @@ ALWAYS_INLINE bool take_stream(struct ledger *ledger, struct record_stream *stre
 			head = READ_WORD(stream->pos);
 		}
 		if (LIKELY(!ends_run(head))) {
+			/* A record with frames takes several cache lines, and so must fetch as many. */
+			for (size_t word = 0; word <= wire_head_more_words(head); word += WIRE_CACHE_LINE / sizeof head)
+				__builtin_prefetch(stream->pos + PREFETCH_WORDS + word);
 			if (!ledger_take_record(ledger, stream))
 				return false;
 		} else if (changes_lane(ledger, stream, head)) {
