@@ -6,6 +6,7 @@
 #include "preload/platform/hook.h"
 #include "preload/platform/patched.h"
 #include "preload/record/quick.h"
+#include "preload/record/recorder.h"
 
 /* Whether the allocator itself makes this call, in the course of one that is being recorded. A signal handler or a
  * new-handler that runs meanwhile calls from elsewhere, and counts. After a tail call, the caller is the outer hook. */

@@ -1,9 +1,11 @@
 /* The usual allocation and the usual free, which the busiest hooks have inline. Their time is in proportion to their
  * instructions. So whatever is unusual leaves by a call that does all the rest and gives the block back: no value then
- * has to outlast a call, and a hook saves few registers. */
+ * has to outlast a call, and a hook saves few registers. Those calls go to recorder.c. */
 #pragma once
 
-#include "preload/record/recorder.h"
+#include "preload/platform/image.h"
+#include "preload/record/call.h"
+#include "preload/record/thread.h"
 
 /* On x86-64, offsets below 128 take three bytes less, and in a large program the hooks wait for their own code to be
  * fetched. The compiler must not see through this, or it would count from the thread again. */

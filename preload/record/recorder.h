@@ -4,6 +4,7 @@
 
 #include "preload/platform/hook.h"
 #include "preload/platform/system.h"
+#include "preload/record/call.h"
 #include "preload/record/recording.h"
 
 /* The calling thread if it is up to date, or else NULL. */
@@ -60,15 +61,6 @@ ALWAYS_INLINE bool recorder_rules_out_free(const void *block)
 	/* The highest count also stands for blocks that are watched for other reasons. */
 	struct thread *thread = thread_current;
 	return count != UINT8_MAX && thread && *find_sent_free(thread, block) == stamped(block);
-}
-
-/* Added to an operation whose block has no defined contents. */
-enum { CALL_UNWRITTEN = 0x80 };
-
-/* An operation, with the alignment that the call asked for. */
-ALWAYS_INLINE unsigned recorder_call(unsigned op, size_t alignment)
-{
-	return op | (alignment > 1 ? 64 - __builtin_clzll(alignment - 1) : 0) % 64 << 8;
 }
 
 /* After the real call, so that a free of the same address on another thread is ordered first. `block` may be NULL. */

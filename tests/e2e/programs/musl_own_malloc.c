@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void *pvalloc(size_t bytes) __attribute__((weak));
+void *allocate_pages(size_t bytes) __asm__("pvalloc") __attribute__((weak));
 
 #ifdef OWN_MALLOC
 void *malloc(size_t bytes)
@@ -22,7 +22,8 @@ void free(__attribute__((unused)) void *block)
 
 int main(void)
 {
-	void *volatile blocks[] = { aligned_alloc(64, 64), memalign(64, 1), pvalloc ? pvalloc(1) : valloc(1) };
+	void *volatile blocks[] = { aligned_alloc(64, 64), memalign(64, 1),
+				    allocate_pages ? allocate_pages(1) : valloc(1) };
 	void *last;
 	printf("%d%d%d%d\n", !!blocks[0], !!blocks[1], !!blocks[2], posix_memalign(&last, 64, 1) != ENOMEM);
 	return 0;
