@@ -10,10 +10,12 @@ import harness as h
 
 def verify(*command, env=None, least_recognised=0):
     """Records under the build of the library that compares each stack with unw_backtrace's. Returns their number."""
-    Path("verifying").mkdir(exist_ok=True)
-    shutil.copy(h.HEAPTRACK, "verifying")
-    shutil.copy(h.PRIVATE / "heaptrack-collector", "verifying")
-    shutil.copy(h.BUILD / "tests" / "libheaptrack_verify.so", "verifying/libheaptrack_preload.so")
+    # The previous call's collector may still be exiting, and a running program cannot be overwritten.
+    if not Path("verifying").exists():
+        Path("verifying").mkdir()
+        shutil.copy(h.HEAPTRACK, "verifying")
+        shutil.copy(h.PRIVATE / "heaptrack-collector", "verifying")
+        shutil.copy(h.BUILD / "tests" / "libheaptrack_verify.so", "verifying/libheaptrack_preload.so")
     process = h.Process("verifying/heaptrack", "--raw", "-o", "rec", *command, env=env).succeeds()
     counts = re.findall(r"verified (\d+) stacks, (\d+) differ", process.err)
     assert counts and all(different == "0" for _, different in counts), process.err
