@@ -333,7 +333,7 @@ static const char *shell_command(const char *command, struct scratch *scratch)
 		take_library_out_of_environ();
 		return command;
 	}
-	/* A loader gives up on the library's other build. */
+	/* The library's other build would record nothing. */
 	enum executable_type shell = executable_inspect(AT_FDCWD, "/bin/sh", false, NULL);
 	if (shell == EXECUTABLE_OTHER_LIBC || !can_load_us(shell))
 		take_library_out_of_environ();

@@ -7,15 +7,6 @@
 #include "preload/record/call.h"
 #include "preload/record/thread.h"
 
-/* On x86-64, offsets below 128 take three bytes less, and in a large program the hooks wait for their own code to be
- * fetched. The compiler must not see through this, or it would count from the thread again. */
-ALWAYS_INLINE struct sender *quick_sender(struct thread *thread)
-{
-	struct sender *sender = &thread->sender;
-	__asm__("" : "+r"(sender));
-	return sender;
-}
-
 /* Claims the thread's first sender, if that is free and up to date. */
 ALWAYS_INLINE bool quick_enter_own(struct sender *sender, const struct call_frame *frame)
 {
@@ -78,9 +69,8 @@ ALWAYS_INLINE void *quick_finish_allocation(struct thread *thread, struct sender
 ALWAYS_INLINE void *quick_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 					  const struct call_frame *frame)
 {
-	struct sender *sender = quick_sender(thread);
-	if (UNLIKELY(!block) || UNLIKELY(block == thread->last_block) || UNLIKELY(thread != thread_current) ||
-	    UNLIKELY(!quick_enter_own(sender, frame)))
+	struct sender *sender = &thread->sender;
+	if (UNLIKELY(!block) || UNLIKELY(block == thread->last_block) || UNLIKELY(!quick_enter(thread, frame)))
 		return quick_note_any_allocation(thread, block, size, call, frame, NULL);
 	if (UNLIKELY(!quick_can_allocate(sender, block, size)))
 		return quick_note_any_allocation(thread, block, size, call, frame, sender);
@@ -128,7 +118,7 @@ ALWAYS_INLINE bool quick_try_free(void **block, const struct call_frame *frame)
 		return false;
 	if (!*block)
 		return true;
-	struct sender *sender = quick_sender(thread);
+	struct sender *sender = &thread->sender;
 	if (UNLIKELY(sender->watches_frees) || UNLIKELY(!quick_enter_own(sender, frame)))
 		return false;
 	uint64_t *record = sender->lane.cursor;

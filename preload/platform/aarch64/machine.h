@@ -80,7 +80,7 @@ static inline uint64_t machine_cycles(void)
 	return 0;
 }
 
-/* Likewise. */
+/* Without a branch. */
 static inline uintptr_t machine_zero_if_equal(uintptr_t value, uintptr_t other)
 {
 	return machine_select(value != other, value, 0);
