@@ -79,6 +79,12 @@ ALWAYS_INLINE void take_index_record(struct cursor *run, const struct tally *tal
 	run->pos = next;
 }
 
+/* Otherwise the number of a chunk's events does not matter. */
+static bool may_look_inside(const struct tally *tally, uint64_t end_ms)
+{
+	return is_early_in_window(tally) && (end_ms >= tally->now_ms + SLOW_CHUNK_MS || tally->options->fine_history);
+}
+
 static struct outline outline_chunk(const struct chunk_counter *counter)
 {
 	const struct moment *edge = tally_next_edge(counter->tally);
@@ -87,7 +93,7 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 		struct record record;
 		take_index_record(&run, counter->tally, &record);
 		if (record.tag == TAG_COUNTS) {
-			if (!is_early_in_window(counter->tally) || outline.events > SLOW_CHUNK_EVENTS)
+			if (!may_look_inside(counter->tally, outline.end_ms) || outline.events > SLOW_CHUNK_EVENTS)
 				break;
 			outline.events += record.numbers[1] + record.numbers[2];
 		} else if (record.tag == TAG_TIME && record.count) {

@@ -114,7 +114,7 @@ static bool is_start_up_code(const struct profile *profile, uint32_t stack, uint
 	return true;
 }
 
-static uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t address)
+ALWAYS_INLINE uint32_t import_node(struct importer *importer, uint32_t stack, uint32_t address)
 {
 	struct profile *profile = importer->profile;
 	const struct address_frames *frames = &importer->frames_of_address.items[address];
@@ -148,23 +148,50 @@ static void add_root(struct importer *importer)
 	importer->root = profile_add_stack(profile, 0, profile_add_frame(profile, &frame));
 }
 
-uint32_t importer_row(struct importer *importer, uint32_t trace)
+static void prepare(struct importer *importer)
 {
-	struct record_reader *records = importer->records;
-	ARRAY_EXTEND(&importer->frames_of_address, records->addresses.count);
+	ARRAY_EXTEND(&importer->frames_of_address, importer->records->addresses.count);
 	if (importer->profile->split && !importer->root)
 		add_root(importer);
+}
 
-	struct trace *traces = records->traces.items;
-	int32_t link = (int32_t)trace;
-	for (; link > 0 && traces[link].parent >= 0; link = traces[link].parent)
-		*ARRAY_APPEND(&importer->path) = link;
-	uint32_t stack = link ? (uint32_t)-traces[link].parent : importer->root;
-	for (size_t i = importer->path.count; i-- > 0;) {
-		struct trace *node = &traces[importer->path.items[i]];
+/* Of the root, or of a trace that has been imported. */
+ALWAYS_INLINE uint32_t stack_of(const struct trace *traces, uint32_t root, int32_t trace)
+{
+	return trace ? (uint32_t)-traces[trace].parent : root;
+}
+
+void importer_take_new_traces(struct importer *importer)
+{
+	prepare(importer);
+	struct trace *traces = importer->records->traces.items;
+	size_t count = importer->records->traces.count;
+	uint32_t root = importer->root;
+	for (struct trace *trace = traces + importer->last_taken + 1; trace < traces + count; trace++)
+		if (LIKELY(trace->parent >= 0))
+			trace->parent =
+				-(int32_t)import_node(importer, stack_of(traces, root, trace->parent), trace->address);
+	importer->last_taken = count - 1;
+}
+
+static NOINLINE uint32_t import_path(struct importer *importer, int32_t trace)
+{
+	prepare(importer);
+	struct trace *traces = importer->records->traces.items;
+	for (; trace > 0 && traces[trace].parent >= 0; trace = traces[trace].parent)
+		*ARRAY_APPEND(&importer->path) = trace;
+	uint32_t stack = stack_of(traces, importer->root, trace);
+	while (importer->path.count) {
+		struct trace *node = &traces[importer->path.items[--importer->path.count]];
 		stack = import_node(importer, stack, node->address);
 		node->parent = -(int32_t)stack;
 	}
-	importer->path.count = 0;
-	return profile_add_row(importer->profile, stack);
+	return stack;
+}
+
+uint32_t importer_row(struct importer *importer, uint32_t trace)
+{
+	int32_t link = importer->records->traces.items[trace].parent;
+	return profile_add_row(importer->profile,
+			       LIKELY(link < 0) ? (uint32_t)-link : import_path(importer, (int32_t)trace));
 }

@@ -26,12 +26,16 @@ struct importer {
 	const char *name;    /* See importer_name(). The owner may set it. */
 	uint32_t root;       /* The node above its stacks. */
 	size_t module_count; /* Those that the profile knows of. */
+	size_t last_taken;   /* No trace up to this one is yet to be imported. */
 };
 
 void importer_deinit(struct importer *importer);
 
 /* Releases its tables early. No row may be asked for afterwards. */
 void importer_drop_traces(struct importer *importer);
+
+/* For when most traces will be asked for: one pass over those that are new is faster than a walk from each. */
+void importer_take_new_traces(struct importer *importer);
 
 uint32_t importer_row(struct importer *importer, uint32_t trace);
 

@@ -97,7 +97,7 @@ void frame_classify(struct frame *frame, const frame_rule_list *rules, const cha
 		frame->wrapper = !rule && strcmp(frame->module, FILE_MODULE_RUNTIME) == 0;
 	} else {
 		frame->origin = native_origin(frame, program, match);
-		frame->memberwise = name_is_memberwise(frame->function);
+		frame->memberwise = !frame->unnamed && name_is_memberwise(frame->function);
 		frame->wrapper = !frame->unnamed && (is_allocator_wrapper(frame->function, frame->file) ||
 						     (!frame->origin && is_named_like_allocator(frame->function)));
 		if (frame->wrapper)

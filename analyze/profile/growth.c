@@ -269,7 +269,8 @@ struct growth_summary growth_find(struct profile *profile, const struct growth_c
 	struct growth_summary summary = { .judged = curve_is_long_enough(trend->points.items, trend->points.count) };
 	if (summary.judged && trend->changes.count) {
 		search_sites(profile, context, false, &summary);
-		search_sites(profile, context, true, &summary);
+		if (trend_has_sized_tracks(trend))
+			search_sites(profile, context, true, &summary);
 	}
 	return summary;
 }

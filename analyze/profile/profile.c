@@ -170,8 +170,11 @@ static uint32_t *find_stack_slot(const struct profile *profile, uint32_t parent,
 
 static void grow_stack_slots(struct profile *profile)
 {
+	/* Each time takes a pass over all nodes, so a table that is still small takes larger steps. */
+	enum { FEW_SLOTS = 1 << 18 };
 	free(profile->stack_slots);
-	profile->stack_slot_count = MAX(profile->stack_slot_count * 2, 64);
+	profile->stack_slot_count =
+		MAX(profile->stack_slot_count * (profile->stack_slot_count < FEW_SLOTS ? 4 : 2), 64);
 	profile->stack_slots = must_calloc(profile->stack_slot_count, sizeof *profile->stack_slots);
 	const struct stack *stacks = profile->stacks.items;
 	for (size_t id = 1; id < profile->stacks.count; id++) {

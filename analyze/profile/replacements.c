@@ -155,7 +155,7 @@ static void settle_remainder(struct replacements *found, struct site_replacement
 
 static bool has_older_frees(const struct trend *trend)
 {
-	for (size_t i = 0; i < trend->tracks.count; i++)
+	for (size_t i = 0; trend_has_sized_tracks(trend) && i < trend->tracks.count; i++)
 		if (trend->tracks.items[i].row == ROW_OF_OLDER)
 			return true;
 	return false;

@@ -78,7 +78,7 @@ static struct frame grouped(struct profile *profile, struct frame frame)
 	return frame;
 }
 
-static uint32_t grouped_frame(struct profile *profile, uint32_t node)
+ALWAYS_INLINE uint32_t grouped_frame(struct profile *profile, uint32_t node)
 {
 	uint32_t frame = profile->stacks.items[node].frame;
 	if (profile->grouping == GROUP_BY_LINE)

@@ -60,6 +60,12 @@ struct trend {
 
 void trend_deinit(struct trend *trend);
 
+/* If not, every track is of all of a row's blocks. */
+static inline bool trend_has_sized_tracks(const struct trend *trend)
+{
+	return trend->track_ids.count != 0;
+}
+
 /* For trend_track(). */
 uint32_t trend_sized_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped);
 

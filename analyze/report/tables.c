@@ -230,18 +230,22 @@ static void write_stacks_of_site(const struct screen *screen, enum table table, 
 	}
 }
 
+/* The first of them, if several are as large. */
 static const struct row *find_largest_row(const struct profile *profile, enum table table, uint32_t site)
 {
-	const struct packed_array values = *row_values(profile, table);
-	const struct row *largest = NULL;
-	int64_t largest_value = 0;
-	for (size_t i = 0; i < profile->rows.count; i++) {
-		if (profile->rows.items[i].site != site)
-			continue;
-		int64_t value = imaxabs(packed_array_get(&values, i));
-		if (!largest || value > largest_value) {
-			largest = &profile->rows.items[i];
-			largest_value = value;
+	const struct packed_array *values = row_values(profile, table);
+	const struct row *rows = profile->rows.items;
+	size_t i = 0;
+	while (i < profile->rows.count && rows[i].site != site)
+		i++;
+	if (i == profile->rows.count)
+		return NULL;
+	const struct row *largest = &rows[i];
+	uint64_t magnitude = imaxabs(packed_array_get(values, i));
+	while ((i = packed_array_find_beyond(values, i + 1, magnitude)) < profile->rows.count) {
+		if (rows[i].site == site) {
+			largest = &rows[i];
+			magnitude = imaxabs(packed_array_get(values, i));
 		}
 	}
 	return largest;

@@ -48,7 +48,9 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes
 		 : (void)0)
 
 /* Appends one item and gives its address, valid until the array next grows. */
-#define ARRAY_APPEND(array) (ARRAY_RESERVE(array, (array)->count + 1), &(array)->items[(array)->count++])
+#define ARRAY_APPEND(array) \
+	(__builtin_expect((array)->count < (array)->capacity, 1) ? (void)0 : ARRAY_RESERVE(array, (array)->count + 1), \
+	 &(array)->items[(array)->count++])
 
 /* Appends zeroed items until there are `wanted`. */
 #define ARRAY_EXTEND(array, wanted) \

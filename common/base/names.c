@@ -62,7 +62,7 @@ const char *name_without_return_type(const char *name)
 	const char *start = name;
 	int depth = 0;
 	for (const char *pos = name; *pos && (depth || *pos != '('); pos++) {
-		if (!depth && strncmp(pos, "operator", strlen("operator")) == 0)
+		if (!depth && *pos == 'o' && strncmp(pos, "operator", strlen("operator")) == 0)
 			break;
 		depth += (*pos == '<') - (*pos == '>');
 		if (!depth && *pos == ' ')
@@ -73,12 +73,13 @@ const char *name_without_return_type(const char *name)
 
 const char *name_of_member(const char *name)
 {
+	static const signed char depth_changes[256] = { ['<'] = 1, ['('] = 1, ['>'] = -1, [')'] = -1 };
 	if (!strchr(name, ':'))
 		return NULL;
 	const char *member = NULL;
 	int depth = 0;
 	for (const char *pos = name; *pos; pos++) {
-		depth += (*pos == '<' || *pos == '(') - (*pos == '>' || *pos == ')');
+		depth += depth_changes[(unsigned char)*pos];
 		if (!depth && pos[0] == ':' && pos[1] == ':')
 			member = pos + 2;
 	}

@@ -63,12 +63,31 @@ ALWAYS_INLINE void packed_array_set(struct packed_array *array, size_t index, in
 	}
 }
 
+/* For packed_array_add(): the same, where the array must grow. */
+void packed_array_add_anywhere(struct packed_array *array, size_t index, int64_t amount);
+
+#define PACKED_TRY_ADD(type, array, index, amount) \
+	({ \
+		type *item_ = (type *)(array)->items + (index), sum_; \
+		LIKELY(!__builtin_add_overflow((int64_t)*item_, amount, &sum_)) && (*item_ = sum_, true); \
+	})
+
 /* A sum that overflows wraps around. */
 ALWAYS_INLINE void packed_array_add(struct packed_array *array, size_t index, int64_t amount)
 {
-	if (amount)
-		packed_array_set(array, index, (int64_t)((uint64_t)packed_array_get(array, index) + (uint64_t)amount));
+	if (!amount)
+		return;
+	size_t bytes = array->item_bytes;
+	if (UNLIKELY(index >= array->count) ||
+	    !(bytes == sizeof(int8_t)    ? PACKED_TRY_ADD(int8_t, array, index, amount)
+	      : bytes == sizeof(int32_t) ? PACKED_TRY_ADD(int32_t, array, index, amount)
+	      : bytes == sizeof(int16_t) ? PACKED_TRY_ADD(int16_t, array, index, amount)
+					 : PACKED_TRY_ADD(int64_t, array, index, amount)))
+		packed_array_add_anywhere(array, index, amount);
 }
+
+/* The first index from `first` on whose number is further from 0 than `magnitude`, or else SIZE_MAX. */
+size_t packed_array_find_beyond(const struct packed_array *array, size_t first, uint64_t magnitude);
 
 /* Returns the number and leaves 0 in its place. */
 ALWAYS_INLINE int64_t packed_array_take(struct packed_array *array, size_t index)

@@ -17,7 +17,11 @@ static uint64_t hash_text(const char *text, size_t length)
 	uint64_t hash = length;
 	for (size_t done = 0; done < length; done += sizeof hash) {
 		uint64_t word = 0;
-		memcpy(&word, text + done, MIN(length - done, sizeof word));
+		/* A copy of constant length is one load. */
+		if (length >= sizeof word)
+			memcpy(&word, text + MIN(done, length - sizeof word), sizeof word);
+		else
+			memcpy(&word, text, length);
 		hash = (hash ^ word) * 0xff51afd7ed558ccd;
 		hash ^= hash >> 29;
 	}

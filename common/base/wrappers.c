@@ -91,7 +91,7 @@ static bool name_matches(const char *name, const char *pattern)
 static bool matches_any(const char *name, const char *const *patterns, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (name_matches(name, patterns[i]))
+		if (*name == *patterns[i] && name_matches(name, patterns[i]))
 			return true;
 	return false;
 }

@@ -26,12 +26,14 @@ void record_reader_init(struct record_reader *reader)
 	add_string(reader, cursor_over("", 0));
 	*ARRAY_APPEND(&reader->addresses) = (struct code_address){ 0 };
 	ARRAY_EXTEND(&reader->traces, 1);
+	ARRAY_EXTEND(&reader->trace_depths, 1);
 }
 
 void record_reader_drop_traces(struct record_reader *reader)
 {
 	free(TAKE(reader->traces.items));
-	packed_array_deinit(&reader->trace_depths);
+	free(TAKE(reader->trace_depths.items));
+	reader->traces.capacity = reader->trace_depths.capacity = 0;
 }
 
 void record_reader_deinit(struct record_reader *reader)
@@ -137,27 +139,46 @@ static const char *parse_address(struct record_reader *reader, uint64_t address,
 	return NULL;
 }
 
-/* Fills in the trace with this id, in room that is reserved, and adds to a count of frames. */
-ALWAYS_INLINE const char *store_trace(struct record_reader *reader, size_t id, uint64_t address, uint64_t parent,
-				      size_t *all_frames)
+/* What adding a trace takes. A copy stays in registers, where the reader's own fields would be loaded each time. */
+struct trace_tables {
+	const struct code_address *addresses;
+	struct trace *traces;
+	uint16_t *depths;
+	size_t address_count, count, frames;
+};
+
+ALWAYS_INLINE struct trace_tables begin_traces(struct record_reader *reader, size_t most)
 {
-	if (UNLIKELY(address >= reader->addresses.count || parent >= id))
+	ARRAY_RESERVE(&reader->traces, reader->traces.count + most);
+	ARRAY_RESERVE(&reader->trace_depths, reader->traces.count + most);
+	return (struct trace_tables){ reader->addresses.items, reader->traces.items, reader->trace_depths.items,
+				      reader->addresses.count, reader->traces.count, reader->trace_frames };
+}
+
+ALWAYS_INLINE const char *add_trace(struct trace_tables *tables, uint64_t address, uint64_t parent)
+{
+	if (UNLIKELY(address >= tables->address_count || parent >= tables->count))
 		return RECORD_BAD_ID;
-	size_t frames = MAX(reader->addresses.items[address].location_count, 1);
-	size_t depth = packed_array_get(&reader->trace_depths, parent) + frames;
+	size_t frames = MAX(tables->addresses[address].location_count, 1), depth = tables->depths[parent] + frames;
 	if (UNLIKELY(depth > DEPTH_LIMIT))
 		return "a stack of more than 65,535 frames";
-	*all_frames += frames;
-	reader->traces.items[id] = (struct trace){ address, (int32_t)parent };
-	packed_array_set(&reader->trace_depths, id, (int64_t)depth);
+	tables->frames += frames;
+	tables->depths[tables->count] = depth;
+	tables->traces[tables->count++] = (struct trace){ address, (int32_t)parent };
 	return NULL;
+}
+
+ALWAYS_INLINE void end_traces(struct record_reader *reader, const struct trace_tables *tables)
+{
+	reader->traces.count = tables->count;
+	reader->trace_frames = tables->frames;
 }
 
 ALWAYS_INLINE const char *parse_trace(struct record_reader *reader, uint64_t address, uint64_t parent)
 {
-	ARRAY_RESERVE(&reader->traces, reader->traces.count + 1);
-	const char *fault = store_trace(reader, reader->traces.count, address, parent, &reader->trace_frames);
-	reader->traces.count += !fault;
+	struct trace_tables tables = begin_traces(reader, 1);
+	const char *fault = add_trace(&tables, address, parent);
+	end_traces(reader, &tables);
 	return fault;
 }
 
@@ -414,24 +435,23 @@ bool record_reader_take_infos(struct record_reader *reader, struct cursor *run)
 	return run->pos != start;
 }
 
-static bool take_packed_traces(struct record_reader *reader, const struct definition_unpacker *packed)
+static NOINLINE bool take_packed_traces(struct record_reader *reader, const struct definition_unpacker *packed)
 {
 	struct cursor columns[PACKED_COLUMN_COUNT];
-	memcpy(columns, packed->columns, sizeof columns);
-	size_t id = reader->traces.count, frames = reader->trace_frames;
-	ARRAY_RESERVE(&reader->traces, id + packed->trace_count);
-	for (size_t end = id + packed->trace_count; id < end; id++) {
+	columns[PACKED_ADDRESSES] = packed->columns[PACKED_ADDRESSES];
+	columns[PACKED_PARENTS] = packed->columns[PACKED_PARENTS];
+	struct trace_tables tables = begin_traces(reader, packed->trace_count);
+	for (size_t end = tables.count + packed->trace_count; tables.count < end;) {
 		uint64_t address, parent;
-		if (!packed_take_trace(columns, id, &address, &parent) ||
-		    store_trace(reader, id, address, parent, &frames))
+		if (UNLIKELY(!packed_take_trace(columns, tables.count, &address, &parent) ||
+			     add_trace(&tables, address, parent)))
 			return false;
 	}
-	reader->traces.count = id;
-	reader->trace_frames = frames;
+	end_traces(reader, &tables);
 	return true;
 }
 
-static bool take_packed_infos(struct record_reader *reader, const struct definition_unpacker *packed)
+static NOINLINE bool take_packed_infos(struct record_reader *reader, const struct definition_unpacker *packed)
 {
 	struct cursor columns[PACKED_COLUMN_COUNT];
 	memcpy(columns, packed->columns, sizeof columns);

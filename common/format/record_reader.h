@@ -6,7 +6,6 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/base/memory.h"
-#include "common/base/packed_array.h"
 #include "common/base/pair_map.h"
 #include "common/format/file_format.h"
 #include "common/format/packed_definitions.h"
@@ -88,7 +87,7 @@ struct record_reader {
 	ARRAY(struct source_location) locations;
 	ARRAY(struct code_address) addresses;
 	ARRAY(struct trace) traces;
-	struct packed_array trace_depths; /* In frames, inlined ones included. */
+	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. Its count is that of the traces. */
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct sampling) samplings; /* Beside `infos`, up to the last that is sampled. */

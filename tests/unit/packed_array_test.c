@@ -45,12 +45,30 @@ static void a_sum_may_outgrow_its_parts(UNUSED void **state)
 	packed_array_deinit(&array);
 }
 
+static void a_search_passes_over_small_numbers_of_each_width(UNUSED void **state)
+{
+	for (int64_t large = 100; large < INT64_MAX / 1000; large *= 100) {
+		struct packed_array array = { 0 };
+		assert_int_equal(packed_array_find_beyond(&array, 0, 0), SIZE_MAX);
+		packed_array_add(&array, 3, large - 1);
+		packed_array_add(&array, 5, 1 - large);
+		packed_array_add(&array, 8, -large);
+		packed_array_add(&array, 9, large);
+		assert_int_equal(packed_array_find_beyond(&array, 0, 0), 3);
+		assert_int_equal(packed_array_find_beyond(&array, 0, large - 1), 8);
+		assert_int_equal(packed_array_find_beyond(&array, 9, large - 1), 9);
+		assert_int_equal(packed_array_find_beyond(&array, 0, large), SIZE_MAX);
+		packed_array_deinit(&array);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(numbers_survive_each_widening),
 		cmocka_unit_test(zeros_take_no_memory),
 		cmocka_unit_test(a_sum_may_outgrow_its_parts),
+		cmocka_unit_test(a_search_passes_over_small_numbers_of_each_width),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
