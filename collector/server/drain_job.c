@@ -33,6 +33,8 @@ enum {
 	IDLE_FLUSH_MS = 1000,
 	/* A process that sends this much in one round may keep a thread to itself. */
 	BUSY_ROUND_BYTES = 16 << 10,
+	/* A sleep ends when about this much is likely to have been sent. */
+	NAP_BYTES = 256 << 10,
 	/* Forgetting stacks takes time and lengthens the file, which matters more in a short run than memory does. */
 	SPARE_STACKS = 1 << 20,
 	SPARE_STACKS_WHEN_ROTATING = 1 << 16,
@@ -150,6 +152,7 @@ static void take_events(struct recording *recording)
 	recording->job.is_busy = taken_bytes >= BUSY_ROUND_BYTES;
 	if (taken_bytes)
 		recording->last_event_ms = now_ms;
+	recording->bytes_since_sleep += taken_bytes;
 	count_children(recording);
 	if (recording->end == RECORDING_RUNNING)
 		check_room_to_grow(recording);
@@ -291,6 +294,17 @@ static enum job_result finish(struct recording *recording)
 	return JOB_DONE;
 }
 
+/* Waking us costs the process microseconds, and the kernel then often gives us its processor. So we come back by
+ * ourselves, before a process that keeps up its pace would call. */
+static void shorten_sleep(struct recording *recording)
+{
+	uint64_t now_ms = monotonic_ms(), ms = now_ms - recording->sleep_ms, bytes = recording->bytes_since_sleep;
+	if (bytes)
+		recording->job.due_ms = MIN(recording->job.due_ms, now_ms + MAX(MAX(ms, 1) * NAP_BYTES / bytes, 1));
+	recording->sleep_ms = now_ms;
+	recording->bytes_since_sleep = 0;
+}
+
 static enum job_result sleep_until_events(struct recording *recording)
 {
 	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part.is_bare)
@@ -304,7 +318,10 @@ static enum job_result sleep_until_events(struct recording *recording)
 			: run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + next_tick_ms(recording));
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(wants_leak_search(recording) && search_is_awaited(recording));
-	return has_work ? JOB_AGAIN : JOB_SLEEP;
+	if (has_work)
+		return JOB_AGAIN;
+	shorten_sleep(recording);
+	return JOB_SLEEP;
 }
 
 /* For when the recording waits for the collector itself, and not for events. */

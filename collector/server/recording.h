@@ -68,6 +68,7 @@ struct recording {
 	uint64_t fifo_open_ms;                     /* When the process last had its FIFO open. */
 	uint64_t last_child_ms;                    /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
+	uint64_t sleep_ms, bytes_since_sleep;      /* When its job last went to sleep, and what that has taken since. */
 	pid_t parent_pid;
 	int exit_status; /* What the program passed to exit. */
 	bool has_called_exit;
