@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. Only a flag that such a library may ignore needs none. */
-#define WIRE_VERSION 10
+#define WIRE_VERSION 11
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -193,10 +193,10 @@ static inline size_t wire_lane_bytes(uint32_t lane)
 	return lane < WIRE_EXTENT_LANES ? WIRE_MEDIUM_LANE_BYTES : WIRE_SMALL_LANE_BYTES;
 }
 
-/* The collector is woken once a lane holds this much. Below that it looks every few milliseconds. */
+/* The collector is woken once a lane holds this much. It mostly looks sooner by itself. */
 static inline size_t wire_wake_backlog_bytes(size_t lane_bytes)
 {
-	return lane_bytes / 4 < 256 << 10 ? lane_bytes / 4 : 256 << 10;
+	return lane_bytes / 4;
 }
 
 /* The bytes of an extent that come before its lane number `count`. */
@@ -222,8 +222,9 @@ static inline size_t wire_extent_offset(uint32_t extent)
  * count is 0 needs no record. A count that reaches 255 stays there. */
 static inline size_t wire_filter_slot(uint64_t block)
 {
-	/* Neighbours share a cache line of the filter, and blocks that start pages do not all share a few slots. */
-	return ((block >> 4) + (block >> 19)) % WIRE_FILTER_BYTES;
+	/* Every free reads a slot, so a cache line of the filter stands for 8 KiB of neighbours. With the second term,
+	 * blocks that start pages do not all share a few slots. */
+	return ((block >> 7) + (block >> 22)) % WIRE_FILTER_BYTES;
 }
 
 static inline void wire_filter_count(_Atomic uint8_t *filter, size_t slot, int change)

@@ -6,7 +6,7 @@
 #include "common/base/macros.h"
 #include "preload/platform/system.h"
 
-const struct r_debug *image_loader = &_r_debug;
+HOT_VARIABLE const struct r_debug *image_loader = &_r_debug;
 
 void image_find_loader(void)
 {

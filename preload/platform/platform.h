@@ -3,6 +3,10 @@
 
 #include <features.h>
 
+/* For the variables that hooks read at every call and that seldom change. They then take one line of the program's
+ * cache, and not one each on as many pages. */
+#define HOT_VARIABLE __attribute__((section("heaptrack_hot")))
+
 #if defined(__x86_64__)
 #include "preload/platform/x86_64/go.h"
 #include "preload/platform/x86_64/machine.h"

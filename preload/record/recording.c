@@ -15,7 +15,7 @@
 enum { PATIENCE_MS = 200 }; /* For other threads to leave their hooks. */
 
 struct inheritance recording_inheritance;
-_Atomic bool recording_samples;
+HOT_VARIABLE _Atomic bool recording_samples;
 
 /* A page of its own, which a forked child sees zeroed. */
 static struct {

@@ -5,8 +5,8 @@
 
 #include "preload/platform/system.h"
 
-_Atomic uint32_t current_epoch = 1;
-_Atomic bool sender_claims_are_quick;
+HOT_VARIABLE _Atomic uint32_t current_epoch = 1;
+HOT_VARIABLE _Atomic bool sender_claims_are_quick;
 static _Atomic bool may_have_unseen_claims, has_guests;
 
 void sender_choose_claims(bool may_be_quick)

@@ -3,7 +3,7 @@
 #include "preload/platform/system.h"
 
 _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS];
-_Atomic uint32_t readable_losses;
+HOT_VARIABLE _Atomic uint32_t readable_losses;
 
 static void remember(uintptr_t address)
 {
