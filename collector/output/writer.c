@@ -134,7 +134,7 @@ void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, s
 				   .pool = pool,
 				   .fd = fd,
 				   .symbolizer = symbolizer,
-				   .compressor = compressor_create(COMPRESSOR_TEXT_LEVEL),
+				   .compressor = compressor_create(COMPRESSOR_DEFINITIONS_LEVEL),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (fd >= 0)
 		mark_as_being_written(fd);

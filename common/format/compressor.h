@@ -10,6 +10,9 @@
 /* On events, lower levels miss the long repeats of a program's loops: they are larger, and no faster. */
 enum { COMPRESSOR_TEXT_LEVEL = 3 };
 
+/* On definitions and indices this level is a third faster, and about as small. */
+enum { COMPRESSOR_DEFINITIONS_LEVEL = 2 };
+
 /* Frames have checksums. Release it with ZSTD_freeCCtx(). */
 ZSTD_CCtx *compressor_create(int level);
 
