@@ -8,7 +8,6 @@
 
 #include "collector/server/client.h"
 #include "collector/server/server.h"
-#include "common/base/memory.h"
 #include "common/process/new_calls.h"
 
 static void prepare_process(void)
@@ -23,7 +22,6 @@ static void prepare_process(void)
 	setsockopt(CONTROL_FD, SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 20 }, sizeof(int));
 	/* Otherwise glibc raises this limit as it goes, and then keeps the memory of chunks that have been written. */
 	mallopt(M_MMAP_THRESHOLD, 512 << 10);
-	memory_prefer_huge_pages();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	/* A service manager may send these to every process of a unit. */

@@ -19,8 +19,6 @@ static void *map_zeroed(size_t bytes)
 	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (memory == MAP_FAILED)
 		out_of_memory();
-	if (bytes >= HUGE_PAGE_BYTES)
-		madvise(memory, bytes, MADV_HUGEPAGE);
 	return memory;
 }
 
@@ -160,6 +158,10 @@ static void resize(struct block_table *table, unsigned bits)
 		fill_slot(table, place(table, block_address(&strays.items[i].block)), strays.items[i]);
 	}
 	free(strays.items);
+	/* Only now, so that the kernel makes huge pages in the background. Waiting for each can take milliseconds,
+	 * while it compacts memory or a virtual machine's host provides it, and the program then waits too. */
+	if (bits >= SMALL_BITS)
+		madvise(table->buckets, (table->mask + 1) * sizeof *table->buckets, MADV_HUGEPAGE);
 }
 
 struct block *block_table_add(struct block_table *table, uint64_t address)

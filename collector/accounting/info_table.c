@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "common/base/cleanup.h"
 
@@ -40,12 +39,9 @@ static void link_all(struct info_table *table)
 
 static struct info *allocate_items(size_t count)
 {
-	size_t bytes = count * sizeof(struct info);
-	struct info *items = aligned_alloc(bytes >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : _Alignof(struct info), bytes);
+	struct info *items = aligned_alloc(_Alignof(struct info), count * sizeof *items);
 	if (!items)
 		out_of_memory();
-	if (bytes >= HUGE_PAGE_BYTES)
-		madvise(items, bytes, MADV_HUGEPAGE);
 	return items;
 }
 
