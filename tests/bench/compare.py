@@ -105,6 +105,24 @@ def untuned(runs: int) -> None:
     }, runs)
 
 
+def newest(runs: int) -> None:
+    """These were first run after all tuning."""
+    with open("queens.smt2", "w") as queens:
+        rows = range(24)
+        print(*(f"(declare-const q{i} Int) (assert (<= 0 q{i} {rows[-1]}))" for i in rows), file=queens)
+        for slope in -1, 0, 1:
+            print("(assert (distinct", *(f"(+ q{i} (- {len(rows) + slope * i}))" for i in rows), "))", file=queens)
+        print("(check-sat)", file=queens)
+    with open("tree.dot", "w") as tree:
+        print("digraph {", *(f"n{i // 3} -> n{i} [label=e{i}];" for i in range(1, 2000)), "}", file=tree)
+    prolog = "forall(between(1, 400000, I), (atom_concat(k, I, A), assertz(f(A, I)))), retractall(f(_, _))"
+    compare("Newest programs", {
+        "Z3": Command(["z3", "queens.smt2"]),
+        "Graphviz": Command(["dot", "-Tsvg", "-o", "/dev/null", "tree.dot"]),
+        "SWI-Prolog": Command(["swipl", "-g", prolog, "-t", "halt"]),
+    }, runs)
+
+
 def plain_mechanisms(runs: int) -> None:
     print_table("Added ns a call", "Workload", "Default", "libunwind", "FIFO", "Both", "KDE's")
     both = ["--unwind=libunwind", "--transport=fifo"]
@@ -199,8 +217,8 @@ def mechanisms(_runs: int) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
-        part.__name__: part for part in (overhead, patterns, untuned, threads, frames, memray, plain_mechanisms,
-                                         sampling, reports, memory, mechanisms)}
+        part.__name__: part for part in (overhead, patterns, untuned, newest, threads, frames, memray,
+                                         plain_mechanisms, sampling, reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command, of which the fastest counts")
