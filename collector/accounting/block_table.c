@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "common/base/memory.h"
+#include "common/base/newer_linux.h"
 
 enum {
 	SMALLEST_BITS = REGION_ADDRESS_BITS - BUCKET_ADDRESS_BITS,
@@ -121,6 +122,15 @@ ALWAYS_INLINE void fill_slot(struct block_table *table, struct block *slot, stru
 		*block_table_extra(table, slot) = moved.extra;
 }
 
+/* Provides the part of the new table that the old one's next buckets move to. A page that is read before it is written
+ * would fault twice. Linux before 5.14 refuses this, and then it does. */
+static void populate(const struct block_table *table, const struct block_table *old, size_t first)
+{
+	size_t count = MIN((size_t)BUCKETS_PER_RELEASE, old->mask + 1);
+	madvise(&table->buckets[first << table->bits >> old->bits],
+		(count << table->bits >> old->bits) * sizeof *table->buckets, MADV_POPULATE_WRITE);
+}
+
 /* A block that is away from its home, in either table, waits until the end. So the new table is touched in order,
  * while the old one gives its memory back. */
 static void resize(struct block_table *table, unsigned bits)
@@ -132,6 +142,8 @@ static void resize(struct block_table *table, unsigned bits)
 	if (old.extras)
 		block_table_keep_extras(table);
 	for (size_t i = 0; i <= old.mask; i++) {
+		if (i % BUCKETS_PER_RELEASE == 0)
+			populate(table, &old, i);
 		for (uint64_t used = old.buckets[i].tags & TAG_HIGH_BITS; used; used &= used - 1) {
 			const struct block *block = block_bucket_slot(&old.buckets[i], used);
 			struct moved_block moved = { .block = *block };
