@@ -7,10 +7,12 @@ MEMALIGN_LIKE(EXPORTED_HOOK, HOOK_MALLOC, aligned_alloc)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_sized)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_aligned_sized)
 
-/* The two busiest entries record in functions of their own, so that a call that is not sampled sets up no frame. */
+/* The two busiest entries leave what needs a frame to functions of its own, and so set up none for a call that is not
+ * sampled, nor for the usual free. */
 static void *record_malloc(size_t size, struct thread *thread);
 static void *record_any_malloc(size_t size);
-static void record_free(void *block);
+static void record_free_with_ticket(void *block, struct thread *thread);
+static void record_unusual_free(void *block, struct thread *thread);
 static void record_any_free(void *block);
 // clang-format on
 
@@ -24,10 +26,26 @@ EXPORTED_HOOK(HOOK_MALLOC, void *, malloc, size_t size)
 
 EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 {
-	if (recorder_rules_out_free(block))
-		REAL(free)(block);
-	else
-		record_free(block);
+	if (UNLIKELY(recorder_rules_out_free(block))) {
+		/* Otherwise the compiler gets to the real function by way of a jump to the end of this one. */
+		__asm__ volatile("");
+		return REAL(free)(block);
+	}
+	struct thread *thread = thread_current;
+	if (UNLIKELY(!thread))
+		return record_any_free(block);
+	if (UNLIKELY(!block))
+		return REAL(free)(block);
+	struct sender *sender = &thread->sender;
+	const struct call_frame *frame = RETURN_FRAME;
+	if (UNLIKELY(thread->entered) || UNLIKELY(!quick_enter_own(sender, frame)))
+		return record_any_free(block);
+	if (UNLIKELY(!quick_can_release(sender)))
+		return record_unusual_free(block, thread);
+	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
+		return record_free_with_ticket(block, thread);
+	quick_release(thread, sender, sender->lane.cursor, block, WIRE_FREE);
+	REAL(free)(block);
 }
 
 static NOINLINE void *record_malloc(size_t size, struct thread *thread)
@@ -42,12 +60,17 @@ static NOINLINE void *record_any_malloc(size_t size)
 	ALLOCATE(WIRE_MALLOC | CALL_UNWRITTEN, 0, size, REAL(malloc)(size));
 }
 
-static NOINLINE void record_free(void *block)
+/* These two go on with the thread's first sender claimed. */
+static NOINLINE void record_free_with_ticket(void *block, struct thread *thread)
 {
-	if (LIKELY(quick_try_free(&block, RETURN_FRAME)))
-		REAL(free)(block);
-	else
-		record_any_free(block);
+	quick_release(thread, &thread->sender, lane_begin(&thread->sender.lane), block, WIRE_FREE);
+	REAL(free)(block);
+}
+
+static NOINLINE void record_unusual_free(void *block, struct thread *thread)
+{
+	quick_note_any_release(thread, &entry_free, block, WIRE_FREE, CALL_FRAME, &thread->sender);
+	REAL(free)(block);
 }
 
 static NOINLINE void record_any_free(void *block)

@@ -1,8 +1,9 @@
 /* The usual allocation and the usual free, which the busiest hooks have inline. Their time is in proportion to their
  * instructions. So whatever is unusual leaves by a call that does all the rest and gives the block back: no value then
- * has to outlast a call, and a hook saves few registers. Those calls go to recorder.c. */
+ * has to outlast a call, and a hook saves few registers. Most of those calls go to recorder.c. */
 #pragma once
 
+#include "preload/platform/hook.h"
 #include "preload/platform/image.h"
 #include "preload/record/call.h"
 #include "preload/record/thread.h"
@@ -107,28 +108,6 @@ ALWAYS_INLINE void quick_release(struct thread *thread, struct sender *sender, u
 	sender_release(sender);
 }
 
-/* Goes on with the thread's first sender claimed. */
-void *quick_free_with_ticket(const void *block, struct thread *thread);
-
-/* Records the free of `*block`, or else does nothing and returns false. Only the frame's return address is used. */
-ALWAYS_INLINE bool quick_try_free(void **block, const struct call_frame *frame)
-{
-	struct thread *thread = thread_current;
-	if (UNLIKELY(!thread) || UNLIKELY(thread->entered))
-		return false;
-	if (!*block)
-		return true;
-	struct sender *sender = &thread->sender;
-	if (UNLIKELY(sender->watches_frees) || UNLIKELY(!quick_enter_own(sender, frame)))
-		return false;
-	uint64_t *record = sender->lane.cursor;
-	if (UNLIKELY(!quick_can_release(sender))) {
-		sender_release(sender);
-		return false;
-	}
-	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
-		*block = quick_free_with_ticket(*block, thread);
-	else
-		quick_release(thread, sender, record, *block, WIRE_FREE);
-	return true;
-}
+/* Does all that recorder_note_release() must, and releases `claimed` if that is not NULL. */
+void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
+			    const struct call_frame *frame, struct sender *claimed);

@@ -130,12 +130,6 @@ NOINLINE void *quick_allocate_with_ticket(struct thread *thread, const void *blo
 	return quick_finish_allocation(thread, &thread->sender, block);
 }
 
-NOINLINE void *quick_free_with_ticket(const void *block, struct thread *thread)
-{
-	quick_release(thread, &thread->sender, lane_begin(&thread->sender.lane), block, WIRE_FREE);
-	return (void *)block;
-}
-
 NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 				       const struct call_frame *frame)
 {
@@ -217,8 +211,8 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 	quick_note_allocation(thread, block, size, call, frame);
 }
 
-static NOINLINE void note_any_release(struct thread *thread, const struct hook *hook, const void *block,
-				      enum wire_op op, const struct call_frame *frame, struct sender *claimed)
+NOINLINE void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
+				     const struct call_frame *frame, struct sender *claimed)
 {
 	struct sender *sender = claimed ?: enter_slowly(false, frame);
 	if (!sender)
@@ -246,7 +240,7 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 	if (LIKELY(entered && quick_can_release(sender)))
 		quick_release(thread, sender, lane_begin(&sender->lane), block, op);
 	else
-		note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
+		quick_note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
 }
 
 /* The collector knows one realloc on each lane. Another flow has begun one since ours, or has the sender that ours

@@ -145,7 +145,7 @@ static bool pack_checks(struct cached_stack *stack, const struct walk *walk, con
 		}
 	}
 	return !(all_distances & ~(UINT16_MAX * sizeof all_distances)) &&
-	       cached_check_passes(cached_check(all_values, 0), all_values);
+	       cached_check_passes(cached_check(all_values, 0), &all_values);
 }
 
 static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)

@@ -33,10 +33,10 @@ ALWAYS_INLINE size_t cached_check_distance(uint64_t check)
 	return (uint16_t)check;
 }
 
-ALWAYS_INLINE bool cached_check_passes(uint64_t check, uintptr_t value)
+ALWAYS_INLINE bool cached_check_passes(uint64_t check, const uintptr_t *slot)
 {
-	return MACHINE_SIGNS_RETURN_ADDRESSES ? cached_check(value, check) == check
-					      : value == cached_check_value(check);
+	return MACHINE_SIGNS_RETURN_ADDRESSES ? cached_check(*slot, check) == check
+					      : machine_word_is(slot, cached_check_value(check));
 }
 
 struct cached_stack {
@@ -120,7 +120,7 @@ ALWAYS_INLINE int cached_stack_run_checks(const struct cached_stack *stack, cons
 #pragma GCC unroll 4
 		for (int i = 0; i < STACK_CACHE_CHECKS_AT_ONCE; i++) {
 			uint64_t check = (*group)->checks[i];
-			if (UNLIKELY(!cached_check_passes(check, slots[cached_check_distance(check)])))
+			if (UNLIKELY(!cached_check_passes(check, &slots[cached_check_distance(check)])))
 				return i;
 		}
 	} while (++*group != end);

@@ -86,6 +86,11 @@ static inline uintptr_t machine_zero_if_equal(uintptr_t value, uintptr_t other)
 	return machine_select(value != other, value, 0);
 }
 
+static inline bool machine_word_is(const uintptr_t *word, uintptr_t value)
+{
+	return *word == value;
+}
+
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;

@@ -95,6 +95,14 @@ static inline uintptr_t machine_zero_if_equal(uintptr_t value, uintptr_t other)
 	return value;
 }
 
+/* Intel's processors split a comparison with an indexed address in two, but not a subtraction. */
+static inline bool machine_word_is(const uintptr_t *word, uintptr_t value)
+{
+	bool is_equal;
+	__asm__("sub %2, %0" : "+r"(value), "=@ccz"(is_equal) : "m"(*word));
+	return is_equal;
+}
+
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;
