@@ -5,16 +5,17 @@ import contextlib
 import json
 import os
 import socket
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from statistics import geometric_mean, median, quantiles
 
-from measure import (BIN, HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best, compile_program,
-                     measure, output_of, print_row, print_table)
+from measure import (BIN, HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best,
+                     between_plain_runs, compile_program, measure, output_of, print_row, print_table)
 
 WORKLOADS = HERE / "workloads"
 OURS, KDE = [HEAPTRACK, "--native-only", "-o", "ours"], [KDE_HEAPTRACK, "-o", "kde"]
+NOISE_SECONDS = 0.01  # A smaller difference between two runs means nothing.
 
 
 def churn(threads: int, calls: int) -> Command:
@@ -50,8 +51,7 @@ def calls_in(file: str) -> int:
 
 
 def added_seconds(cost: Cost, plain: Cost) -> float:
-    """Below a hundredth of a second, the difference is noise."""
-    return max(cost.seconds - plain.seconds, 0.01)
+    return max(cost.seconds - plain.seconds, NOISE_SECONDS)
 
 
 def megabytes(count: float) -> str:
@@ -59,21 +59,30 @@ def megabytes(count: float) -> str:
 
 
 def compare(title: str, programs: dict[str, Command], runs: int) -> None:
-    print_table(f"{title}: plain / ours / KDE's", "Workload", "Calls", "Wall time, s", "Added ns a call",
+    """What we add is small beside the noise, so we get three runs for each of KDE's."""
+    print_table(title, "Workload", "Calls", "Plain, s", "Added ns a call (ours / KDE's)", "Our quartiles",
                 "Less added time", "CPU ns a call (library / collector)", "Program, MB (plain / ours)", "Collector, MB",
                 "File size to KDE's")
     ratios = []
     for name, program in programs.items():
-        costs = plain, ours, kde = best([program, program.under(*OURS), program.under(*KDE)], runs)
-        calls = calls_in("ours.zst")
-        ratios.append(added_seconds(kde, plain) / added_seconds(ours, plain))
-        cpu_seconds = ours.cpu_seconds - ours.daemon_cpu_seconds - plain.cpu_seconds, ours.daemon_cpu_seconds
-        print_row(name, f"{calls / 1e6:.1f} M", " / ".join(f"{cost.seconds:.2f}" for cost in costs),
-                  " / ".join(f"{added_seconds(cost, plain) / calls * 1e9:.0f}" for cost in (ours, kde)),
-                  f"{ratios[-1]:.1f}x", " / ".join(f"{seconds / calls * 1e9:.0f}" for seconds in cpu_seconds),
+        pairs, kde_seconds = [], []
+        for _ in range(runs):
+            pairs += between_plain_runs(program, program.under(*OURS), 3)
+            kde_seconds.append(measure(program.under(*KDE)).seconds)
+        calls, plain_seconds = calls_in("ours.zst"), median(plain.seconds for plain, _ in pairs)
+        low, added, high = quantiles(ours.seconds - plain.seconds for plain, ours in pairs)
+        kde_added = median(kde_seconds) - plain_seconds
+        library = median(ours.cpu_seconds - ours.daemon_cpu_seconds - plain.cpu_seconds for plain, ours in pairs)
+        collector = median(ours.daemon_cpu_seconds for _, ours in pairs)
+        ratios.append(kde_added / max(added, NOISE_SECONDS))
+        ns = 1e9 / calls
+        plain, ours = pairs[-1]
+        print_row(name, f"{calls / 1e6:.1f} M", f"{plain_seconds:.2f}", f"{added * ns:.0f} / {kde_added * ns:.0f}",
+                  f"{low * ns:.0f} to {high * ns:.0f}", f"{ratios[-1]:.1f}x",
+                  f"{library * ns:.0f} / {collector * ns:.0f}",
                   f"{megabytes(plain.largest_bytes)} / {megabytes(ours.largest_bytes)}", megabytes(ours.daemon_bytes),
                   f"{os.path.getsize('ours.zst') / os.path.getsize('kde.zst'):.2f}x")
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x.")
+    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x.")
 
 
 def overhead(runs: int) -> None:
@@ -88,7 +97,7 @@ def patterns(runs: int) -> None:
 
 
 def untuned(runs: int) -> None:
-    """Nothing was tuned on these."""
+    """Of these, only Lua and cppcheck have had any part in tuning."""
     lua = "for i = 1, 12 do local t = {} for j = 1, 100000 do t[j] = {j, tostring(j) .. 'x'} end end"
     awk = "BEGIN { for (i = 0; i < 600000; i++) { split(i \" a b c\", f); seen[f[1] % 50000] = f[1] f[2] } }"
     php = "for ($i = 0; $i < 12; $i++) { $a = []; for ($j = 0; $j < 50000; $j++) $a[] = ['k' => \"v$j\"]; " \
@@ -106,7 +115,7 @@ def untuned(runs: int) -> None:
 
 
 def newest(runs: int) -> None:
-    """These were first run after all tuning."""
+    """These were added last, and have had no part in tuning."""
     with open("queens.smt2", "w") as queens:
         rows = range(24)
         print(*(f"(declare-const q{i} Int) (assert (<= 0 q{i} {rows[-1]}))" for i in rows), file=queens)
@@ -177,12 +186,12 @@ def sampling(runs: int) -> None:
     jemalloc = ("env", "LD_PRELOAD=libjemalloc.so.2")
     ratios = []
     for name, program in real_programs().items():
-        plain, ours, unprofiled, profiled = best(
-            [program, program.under(HEAPTRACK, "--sample", "-o", "ours"), program.under(*jemalloc),
-             program.under(*jemalloc, "MALLOC_CONF=prof:true,prof_final:true")], runs + 2)
-        ratios.append((ours.seconds / plain.seconds, profiled.seconds / unprofiled.seconds))
+        cases = [(program, program.under(HEAPTRACK, "--sample", "-o", "ours")),
+                 (program.under(*jemalloc), program.under(*jemalloc, "MALLOC_CONF=prof:true,prof_final:true"))]
+        ratios.append([median(cost.seconds / plain.seconds for plain, cost in between_plain_runs(*case, 2 * runs))
+                       for case in cases])
         print_row(name, *(f"{ratio:.3f}x" for ratio in ratios[-1]))
-    print_row("Geometric mean", *(f"{statistics.geometric_mean(column):.3f}x" for column in zip(*ratios)))
+    print_row("Geometric mean", *(f"{geometric_mean(column):.3f}x" for column in zip(*ratios)))
 
 
 def reports(runs: int) -> None:
@@ -221,7 +230,7 @@ def main() -> None:
                                          plain_mechanisms, sampling, reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--runs", type=int, default=5, help="runs of each command, of which the fastest counts")
+    parser.add_argument("--runs", type=int, default=5, help="runs of each command")
     arguments = parser.parse_args()
     if set(arguments.parts) - set(parts):
         parser.error(f"the parts are {', '.join(parts)}")

@@ -63,6 +63,14 @@ def best(commands: Sequence[Command], runs: int) -> list[Cost]:
     return [min((costs[i] for costs in rounds), key=lambda cost: cost.seconds) for i in range(len(commands))]
 
 
+def between_plain_runs(plain: Command, command: Command, runs: int) -> list[tuple[Cost, Cost]]:
+    """Each run of the command, after the mean of the plain runs on either side of it. On a machine whose speed drifts,
+    the median difference within these pairs is much steadier than the difference of two fastest runs."""
+    costs = [measure(each) for each in [plain, command] * runs + [plain]]
+    return [(Cost((before.seconds + after.seconds) / 2, (before.cpu_seconds + after.cpu_seconds) / 2,
+                  before.largest_bytes, 0), cost) for before, cost, after in zip(costs[::2], costs[1::2], costs[2::2])]
+
+
 def output_of(*words: str) -> str:
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
