@@ -194,7 +194,8 @@ void tally_add_infos(struct tally *tally)
 {
 	/* Other tools that write KDE's format have neither its memory record nor its trailer. */
 	tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
-	if (!tally_is_searching(tally))
+	/* The stacks of mappings after a window must stay out of the profile. */
+	if (!tally_is_searching(tally) && !tally->options->to.type)
 		importer_take_new_traces(&tally->importer);
 	const struct allocation_info *infos = tally->records.infos.items;
 	for (size_t i = tally->row_of_info.count, end = tally->records.infos.count; i < end; i++) {

@@ -190,3 +190,11 @@ def test_a_diff_of_one_build_pairs_no_different_lines():
     record("./a.out", name="old").succeeds()
     record("./a.out", "other").succeeds()
     assert {site["line"]: site["leaked_bytes"] for site in report("--diff", "old.zst")["sites"]} == {4: -50, 5: 50}
+
+
+def test_a_mapping_after_the_window_does_not_hide_that_lines_are_missing():
+    lines = ["v 10400 3", "#format 1", "X app", "s 8 /opt/app", "s 4 work", "s 6 mapper", "s 8 mapper.c",
+             "i 1000 1 2", "i 2000 1 3 4 7", "t 1 0", "t 2 0", "a 186a0 1", "+ 0", "c a", "#mark end",
+             "#map 1000 2", "c 14", "#end exit 0", "c 14", ""]
+    Path("rec.txt").write_text("\n".join(lines))
+    assert "app has no source lines" in text("--to", "end", file="rec.txt")
