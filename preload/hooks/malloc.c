@@ -11,8 +11,7 @@ FREE_LIKE(HOOK, HOOK_MALLOC, free_aligned_sized)
  * sampled, nor for the usual free. */
 static void *record_malloc(size_t size, struct thread *thread);
 static void *record_any_malloc(size_t size);
-static void record_free_with_ticket(void *block, struct thread *thread);
-static void record_unusual_free(void *block, struct thread *thread);
+WITH_RETURN_FRAME void record_free(void *block, struct thread *thread);
 static void record_any_free(void *block);
 // clang-format on
 
@@ -32,20 +31,11 @@ EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 		return REAL(free)(block);
 	}
 	struct thread *thread = thread_current;
-	if (UNLIKELY(!thread))
+	if (UNLIKELY(!thread) || UNLIKELY(thread->entered))
 		return record_any_free(block);
 	if (UNLIKELY(!block))
 		return REAL(free)(block);
-	struct sender *sender = &thread->sender;
-	const struct call_frame *frame = RETURN_FRAME;
-	if (UNLIKELY(thread->entered) || UNLIKELY(!quick_enter_own(sender, frame)))
-		return record_any_free(block);
-	if (UNLIKELY(!quick_can_release(sender)))
-		return record_unusual_free(block, thread);
-	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
-		return record_free_with_ticket(block, thread);
-	quick_release(thread, sender, sender->lane.cursor, block, WIRE_FREE);
-	REAL(free)(block);
+	record_free(block, thread);
 }
 
 static NOINLINE void *record_malloc(size_t size, struct thread *thread)
@@ -70,6 +60,20 @@ static NOINLINE void record_free_with_ticket(void *block, struct thread *thread)
 static NOINLINE void record_unusual_free(void *block, struct thread *thread)
 {
 	quick_note_any_release(thread, &entry_free, block, WIRE_FREE, CALL_FRAME, &thread->sender);
+	REAL(free)(block);
+}
+
+WITH_RETURN_FRAME void record_free(void *block, struct thread *thread)
+{
+	struct sender *sender = &thread->sender;
+	const struct call_frame *frame = RETURN_FRAME;
+	if (UNLIKELY(!quick_enter_own(sender, frame)))
+		return record_any_free(block);
+	if (UNLIKELY(!quick_can_release(sender)))
+		return record_unusual_free(block, thread);
+	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
+		return record_free_with_ticket(block, thread);
+	quick_release(thread, sender, sender->lane.cursor, block, WIRE_FREE);
 	REAL(free)(block);
 }
 

@@ -6,7 +6,8 @@
 #include "common/base/macros.h"
 #include "preload/platform/system.h"
 
-HOT_VARIABLE const struct r_debug *image_loader = &_r_debug;
+/* It is linked first among the hot variables, and so aligns them all. */
+HOT_VARIABLE _Alignas(32) const struct r_debug *image_loader = &_r_debug;
 
 void image_find_loader(void)
 {

@@ -121,6 +121,9 @@ struct call_frame {
 /* For where only the return address is used. */
 #define RETURN_FRAME CALL_FRAME
 
+/* Declares the part of a hook that uses it. The copy would give the whole hook a frame, and rule out its tail calls. */
+#define WITH_RETURN_FRAME static NOINLINE
+
 /* The caller's stack pointer at the call. */
 static inline uintptr_t call_frame_sp(const struct call_frame *frame)
 {

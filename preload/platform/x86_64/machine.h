@@ -124,6 +124,9 @@ struct call_frame {
 /* Where only the return address is used, the function needs no frame pointer. */
 #define RETURN_FRAME ((const struct call_frame *)__builtin_dwarf_cfa() - 1)
 
+/* Declares the part of a hook that uses RETURN_FRAME. */
+#define WITH_RETURN_FRAME ALWAYS_INLINE
+
 /* The caller's stack pointer at the call. */
 static inline uintptr_t call_frame_sp(const struct call_frame *frame)
 {
