@@ -68,7 +68,7 @@ void packed_array_add_anywhere(struct packed_array *array, size_t index, int64_t
 
 #define PACKED_TRY_ADD(type, array, index, amount) \
 	({ \
-		type *item_ = (type *)(array)->items + (index), sum_; \
+		__typeof__(type) *item_ = (__typeof__(type) *)(array)->items + (index), sum_; \
 		LIKELY(!__builtin_add_overflow((int64_t)*item_, amount, &sum_)) && (*item_ = sum_, true); \
 	})
 
