@@ -15,7 +15,6 @@ from measure import (BIN, HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT
 
 WORKLOADS = HERE / "workloads"
 OURS, KDE = [HEAPTRACK, "--native-only", "-o", "ours"], [KDE_HEAPTRACK, "-o", "kde"]
-NOISE_SECONDS = 0.01  # A smaller difference between two runs means nothing.
 
 
 def churn(threads: int, calls: int) -> Command:
@@ -51,7 +50,8 @@ def calls_in(file: str) -> int:
 
 
 def added_seconds(cost: Cost, plain: Cost) -> float:
-    return max(cost.seconds - plain.seconds, NOISE_SECONDS)
+    """Below a hundredth of a second, the difference is noise."""
+    return max(cost.seconds - plain.seconds, 0.01)
 
 
 def megabytes(count: float) -> str:
@@ -74,15 +74,17 @@ def compare(title: str, programs: dict[str, Command], runs: int) -> None:
         kde_added = median(kde_seconds) - plain_seconds
         library = median(ours.cpu_seconds - ours.daemon_cpu_seconds - plain.cpu_seconds for plain, ours in pairs)
         collector = median(ours.daemon_cpu_seconds for _, ours in pairs)
-        ratios.append(kde_added / max(added, NOISE_SECONDS))
+        if low > 0:
+            ratios.append(kde_added / added)
         ns = 1e9 / calls
         plain, ours = pairs[-1]
         print_row(name, f"{calls / 1e6:.1f} M", f"{plain_seconds:.2f}", f"{added * ns:.0f} / {kde_added * ns:.0f}",
-                  f"{low * ns:.0f} to {high * ns:.0f}", f"{ratios[-1]:.1f}x",
+                  f"{low * ns:.0f} to {high * ns:.0f}", f"{ratios[-1]:.1f}x" if low > 0 else "in the noise",
                   f"{library * ns:.0f} / {collector * ns:.0f}",
                   f"{megabytes(plain.largest_bytes)} / {megabytes(ours.largest_bytes)}", megabytes(ours.daemon_bytes),
                   f"{os.path.getsize('ours.zst') / os.path.getsize('kde.zst'):.2f}x")
-    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x.")
+    if ratios:
+        print(f"\nGeometric mean of {len(ratios)}: {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x.")
 
 
 def overhead(runs: int) -> None:
@@ -115,7 +117,7 @@ def untuned(runs: int) -> None:
 
 
 def newest(runs: int) -> None:
-    """These were added last, and have had no part in tuning."""
+    """These were added last, and nothing was tuned for them."""
     with open("queens.smt2", "w") as queens:
         rows = range(24)
         print(*(f"(declare-const q{i} Int) (assert (<= 0 q{i} {rows[-1]}))" for i in rows), file=queens)
