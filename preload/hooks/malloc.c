@@ -7,7 +7,7 @@ MEMALIGN_LIKE(EXPORTED_HOOK, HOOK_MALLOC, aligned_alloc)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_sized)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_aligned_sized)
 
-/* The two busiest entries leave what needs a frame to functions of its own, and so set up none for a call that is not
+/* The two busiest entries leave what needs a frame to functions of their own, and so set up none for a call that is not
  * sampled, nor for the usual free. */
 static void *record_malloc(size_t size, struct thread *thread);
 static void *record_any_malloc(size_t size);

@@ -95,11 +95,12 @@ static inline uintptr_t machine_zero_if_equal(uintptr_t value, uintptr_t other)
 	return value;
 }
 
-/* Intel's processors split a comparison with an indexed address in two, but not a subtraction. */
+/* Intel's processors split a comparison with an indexed address in two, but not a subtraction. It is volatile because
+ * the word may be readable only if earlier comparisons have held. */
 static inline bool machine_word_is(const uintptr_t *word, uintptr_t value)
 {
 	bool is_equal;
-	__asm__("sub %2, %0" : "+r"(value), "=@ccz"(is_equal) : "m"(*word));
+	__asm__ volatile("sub %2, %0" : "+r"(value), "=@ccz"(is_equal) : "m"(*word));
 	return is_equal;
 }
 
