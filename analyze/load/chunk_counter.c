@@ -79,10 +79,15 @@ ALWAYS_INLINE void take_index_record(struct cursor *run, const struct tally *tal
 	run->pos = next;
 }
 
+static bool is_slow_chunk(const struct tally *tally, uint64_t end_ms)
+{
+	return end_ms >= tally->now_ms + SLOW_CHUNK_MS;
+}
+
 /* Otherwise the number of a chunk's events does not matter. */
 static bool may_look_inside(const struct tally *tally, uint64_t end_ms)
 {
-	return is_early_in_window(tally) && (end_ms >= tally->now_ms + SLOW_CHUNK_MS || tally->options->fine_history);
+	return is_early_in_window(tally) && (is_slow_chunk(tally, end_ms) || tally->options->fine_history);
 }
 
 static struct outline outline_chunk(const struct chunk_counter *counter)
@@ -113,8 +118,7 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 
 static bool is_worth_seeing_inside(struct chunk_counter *counter, const struct outline *outline)
 {
-	uint64_t start_ms = counter->tally->now_ms;
-	bool worth = is_early_in_window(counter->tally) && outline->end_ms >= start_ms + SLOW_CHUNK_MS &&
+	bool worth = is_early_in_window(counter->tally) && is_slow_chunk(counter->tally, outline->end_ms) &&
 		     outline->events <= SLOW_CHUNK_EVENTS && counter->events_replayed_for_growth <= SHORT_RUN_EVENTS;
 	counter->events_replayed_for_growth += worth ? outline->events : 0;
 	return worth;

@@ -87,7 +87,7 @@ struct record_reader {
 	ARRAY(struct source_location) locations;
 	ARRAY(struct code_address) addresses;
 	ARRAY(struct trace) traces;
-	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. Its count is that of the traces. */
+	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. It goes by the traces' count, not its own. */
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct sampling) samplings; /* Beside `infos`, up to the last that is sampled. */
