@@ -1,8 +1,8 @@
 /* The program's own mappings of anonymous and shared memory. Those of an allocator hold its heap, and are left out. The
- * walker is told of all memory that may have become unreadable: before the call, and again after it in case a walk came
- * between. */
+ * walker is told of all memory that may become unreadable. */
 #include <sys/mman.h>
 
+#include "common/base/newer_linux.h"
 #include "preload/hooks/allocation.h"
 
 static bool is_the_programs(const struct call_frame *frame)
@@ -16,14 +16,6 @@ static void send_range(struct sender *sender, enum wire_op op, const void *addre
 {
 	sender_send(sender, op, (uintptr_t)address, &bytes, sizeof bytes);
 }
-
-#define LOSING(address, bytes, real_call) \
-	({ \
-		readable_forget((uintptr_t)(address), bytes); \
-		__auto_type result_ = real_call; \
-		readable_forget((uintptr_t)(address), bytes); \
-		result_; \
-	})
 
 static void note_mapping(const void *address, size_t bytes, int protection, int flags, int fd,
 			 const struct call_frame *frame)
@@ -97,11 +89,10 @@ HOOK(HOOK_ANY, int, pkey_mprotect, void *address, size_t bytes, int protection, 
 
 HOOK(HOOK_ANY, int, madvise, void *address, size_t bytes, int advice)
 {
-	enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */
 	size_t page_bytes = ALIGN_UP(bytes, machine_page_bytes());
 	if (advice == MADV_DONTNEED && patched_has_jump_in((uintptr_t)address, page_bytes))
 		recorder_note_text(
 			WIRE_TEXT_MISSING,
 			"it has dropped the pages of its allocator's code with madvise, and the hooks with them; later calls are not recorded");
-	return LOSING(address, advice == GUARD_INSTALL ? bytes : 0, REAL(madvise)(address, bytes, advice));
+	return LOSING(address, advice == MADV_GUARD_INSTALL ? bytes : 0, REAL(madvise)(address, bytes, advice));
 }

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
+#include "common/base/newer_linux.h"
 #include "preload/hooks/allocation.h"
 #include "preload/hooks/exec.h"
 #include "preload/platform/hook.h"
@@ -84,6 +85,7 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 static long call_seccomp(unsigned operation, unsigned flags, const void *argument);
 static long call_set_seccomp(unsigned long mode, const void *program);
 static long call_fork(MACHINE_SYSCALL_PARAMETERS);
+static long call_losing(MACHINE_SYSCALL_PARAMETERS);
 
 static bool is_fork(long number, long first_argument)
 {
@@ -100,7 +102,10 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_SECCOMP))
 		return call_set_seccomp(b, (const void *)c);
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mremap ||
-	    (number == SYS_mmap && a))
+	    (number == SYS_madvise && (int)c == MADV_GUARD_INSTALL))
+		return call_losing(MACHINE_SYSCALL_ARGUMENTS);
+	/* On x86-64 only a jump passes its sixth argument on. */
+	if (number == SYS_mmap && a)
 		readable_forget(a, b);
 	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_TSC))
 		ticket_times_are_forbidden = true;
@@ -117,6 +122,11 @@ static NOINLINE long call_fork(MACHINE_SYSCALL_PARAMETERS)
 {
 	interrupted_fork_prepare();
 	return interrupted_fork_finish(REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS));
+}
+
+static NOINLINE long call_losing(MACHINE_SYSCALL_PARAMETERS)
+{
+	return LOSING(a, b, REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS));
 }
 
 static NOINLINE long call_set_seccomp(unsigned long mode, const void *program)

@@ -5,6 +5,28 @@
 _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS];
 HOT_VARIABLE _Atomic uint32_t readable_losses;
 
+/* The calls that are under way. One may never be seen to end, after a jump out of a signal handler or in a forked
+ * child. So it is dropped once it has slowed many walks, or when its place is needed. */
+enum { MOST_LOSSES = 64, MOST_REFUSALS = 1 << 16 };
+
+static struct readable_loss {
+	_Atomic uintptr_t start;
+	_Atomic size_t bytes; /* 0 while the place is free. */
+	_Atomic uint32_t refusals;
+} losses[MOST_LOSSES];
+
+static bool is_being_lost(uintptr_t address)
+{
+	for (struct readable_loss *loss = losses; loss < losses + MOST_LOSSES; loss++) {
+		if (address - loss->start >= loss->bytes)
+			continue;
+		if (++loss->refusals >= MOST_REFUSALS)
+			loss->bytes = 0;
+		return true;
+	}
+	return false;
+}
+
 static void remember(uintptr_t address)
 {
 	uintptr_t page = address / MACHINE_MIN_PAGE_BYTES, group = page / READABLE_GROUP_PAGES;
@@ -21,7 +43,7 @@ bool readable_span(uintptr_t start, uintptr_t end)
 	while (start < end) {
 		uintptr_t known_end = readable_known_end(start);
 		if (known_end <= start) {
-			if (system_probe(start) != SYSTEM_READABLE)
+			if (is_being_lost(start) || system_probe(start) != SYSTEM_READABLE)
 				return false;
 			remember(start);
 			known_end += MACHINE_MIN_PAGE_BYTES;
@@ -31,11 +53,16 @@ bool readable_span(uintptr_t start, uintptr_t end)
 	return true;
 }
 
+/* The kernel works on whole pages. */
+static size_t in_whole_pages(size_t bytes)
+{
+	return MAX(bytes, ALIGN_UP(bytes, machine_page_bytes()));
+}
+
 void readable_forget(uintptr_t start, size_t bytes)
 {
-	/* The kernel works on whole pages. */
 	start = machine_untagged(start);
-	bytes = MAX(bytes, ALIGN_UP(bytes, machine_page_bytes()));
+	bytes = in_whole_pages(bytes);
 	uintptr_t first = start / READABLE_GROUP_BYTES, count = bytes ? bytes / READABLE_GROUP_BYTES + 2 : 0;
 	bool is_vast = count > ARRAY_LENGTH(readable_table);
 	for (size_t i = 0; i < MIN(count, ARRAY_LENGTH(readable_table)); i++) {
@@ -52,4 +79,35 @@ void readable_forget(uintptr_t start, size_t bytes)
 			readable_losses++;
 		}
 	}
+}
+
+static struct readable_loss *claim_loss(size_t bytes)
+{
+	static _Atomic uint32_t evictions;
+	for (struct readable_loss *loss = losses; loss < losses + MOST_LOSSES; loss++)
+		if (!loss->bytes && atomic_compare_exchange_strong(&loss->bytes, &(size_t){ 0 }, bytes))
+			return loss;
+	struct readable_loss *loss = &losses[evictions++ % MOST_LOSSES];
+	loss->bytes = bytes;
+	return loss;
+}
+
+struct readable_loss *readable_begin_loss(uintptr_t start, size_t bytes)
+{
+	if (!bytes)
+		return NULL;
+	struct readable_loss *loss = claim_loss(in_whole_pages(bytes));
+	atomic_store_explicit(&loss->refusals, 0, memory_order_relaxed);
+	loss->start = machine_untagged(start);
+	readable_forget(start, bytes);
+	return loss;
+}
+
+void readable_end_loss(struct readable_loss *loss, uintptr_t start, size_t bytes)
+{
+	if (!loss)
+		return;
+	/* Another thread may have asked the kernel before the loss began, and noted the answer since. */
+	readable_forget(start, bytes);
+	atomic_store_explicit(&loss->bytes, 0, memory_order_release);
 }

@@ -35,4 +35,18 @@ ALWAYS_INLINE uintptr_t readable_known_end(uintptr_t address)
 /* Whether all of a range is readable. Asks the kernel about the pages that are not known. */
 bool readable_span(uintptr_t start, uintptr_t end);
 
+/* These go before and after a call that may make a range unreadable. In between, the range counts as unreadable
+ * already. A signal handler could otherwise learn its pages just before the call, and trust them just after it. */
+struct readable_loss *readable_begin_loss(uintptr_t start, size_t bytes);
+void readable_end_loss(struct readable_loss *loss, uintptr_t start, size_t bytes);
+
+#define LOSING(address, bytes, real_call) \
+	({ \
+		struct readable_loss *loss_ = readable_begin_loss((uintptr_t)(address), bytes); \
+		__auto_type result_ = real_call; \
+		readable_end_loss(loss_, (uintptr_t)(address), bytes); \
+		result_; \
+	})
+
+/* For a call that its hook does not outlast. */
 void readable_forget(uintptr_t start, size_t bytes);

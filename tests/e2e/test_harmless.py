@@ -23,6 +23,15 @@ def test_walk_into_live_frames_that_are_protected():
     h.expect(under_protected=(1, 30))
 
 
+# Only on x86-64 can a program step through its own instructions.
+if not h.IS_AARCH64:
+    @pytest.mark.parametrize("way", ["libc", "raw"])
+    @pytest.mark.parametrize("call", ["mprotect", "pkey_mprotect", "munmap"])
+    def test_handler_allocates_at_each_instruction_of_a_call_that_takes_frames_away(call, way):
+        steps = int(h.record(h.build("stepped_loss.c"), call, way, env=BOUND).succeeds().out)
+        h.expect(in_handler=(steps, 0), afterwards=(1, 30))
+
+
 @pytest.mark.parametrize("mode", ["clone", "unseen-clone", "autodisarm", "preempt"])
 def test_two_flows_of_control_in_one_thread(mode):
     kept_pages = int(h.record(h.build("shared_thread.c"), mode).succeeds().out)

@@ -32,6 +32,32 @@ static void only_the_forgotten_pages_are_asked_for_again(UNUSED void **state)
 	assert_true(readable_known_end(start) <= start);
 }
 
+static void a_range_is_unreadable_while_it_is_being_lost(UNUSED void **state)
+{
+	uintptr_t start = map_pages(3), middle = start + PAGE, end = start + 3UL * PAGE;
+	assert_true(readable_span(start, end));
+	struct readable_loss *outer = readable_begin_loss(middle, 1);
+	readable_end_loss(readable_begin_loss(start, 1), start, 1);
+	assert_false(readable_span(middle + 8, middle + 16));
+	readable_end_loss(outer, middle, 1);
+	assert_true(readable_span(start, end));
+}
+
+static void losses_that_never_end_are_dropped(UNUSED void **state)
+{
+	uintptr_t first = map_pages(1), second = map_pages(1), last = map_pages(1);
+	readable_begin_loss(first, PAGE);
+	int refusals = 0;
+	while (refusals < 1000000 && !readable_span(first, first + 1))
+		refusals++;
+	assert_in_range(refusals, 1000, 100000);
+	for (int i = 0; i < 1000; i++)
+		readable_begin_loss(second, PAGE);
+	struct readable_loss *loss = readable_begin_loss(last, PAGE);
+	assert_false(readable_span(last, last + 1));
+	readable_end_loss(loss, last, PAGE);
+}
+
 static void another_stack_is_not_trusted_for_having_been_readable(UNUSED void **state)
 {
 	struct stack_reader reader = { .tid = gettid() };
@@ -90,6 +116,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_forgotten_pages_are_asked_for_again),
+		cmocka_unit_test(a_range_is_unreadable_while_it_is_being_lost),
+		cmocka_unit_test(losses_that_never_end_are_dropped),
 		cmocka_unit_test(another_stack_is_not_trusted_for_having_been_readable),
 		cmocka_unit_test(a_step_widens_the_window_only_once_it_has_found_code),
 		cmocka_unit_test(each_thread_finds_its_own_stack),
