@@ -66,7 +66,10 @@ EXPORTED_HOOK(HOOK_ANY, void *, mremap, void *old, size_t old_bytes, size_t byte
 	struct sender *sender = is_the_programs(CALL_FRAME) ? recorder_enter(CALL_FRAME) : NULL;
 	if (sender)
 		send_range(sender, WIRE_REMAP_BEGIN, old, flags & MREMAP_DONTUNMAP ? 0 : old_bytes);
+	size_t replaced_bytes = flags & MREMAP_FIXED ? bytes : 0;
+	struct readable_loss *replaced = readable_begin_loss((uintptr_t)target, replaced_bytes);
 	void *address = LOSING(old, old_bytes, REAL(mremap)(old, old_bytes, bytes, flags, target));
+	readable_end_loss(replaced, (uintptr_t)target, replaced_bytes);
 	if (!sender)
 		return address;
 	if (address == MAP_FAILED)

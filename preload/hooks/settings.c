@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "common/base/newer_linux.h"
@@ -86,6 +87,7 @@ static long call_seccomp(unsigned operation, unsigned flags, const void *argumen
 static long call_set_seccomp(unsigned long mode, const void *program);
 static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 static long call_losing(MACHINE_SYSCALL_PARAMETERS);
+static long call_mmap(long address, long bytes, long protection, long flags, long fd, long offset);
 
 static bool is_fork(long number, long first_argument)
 {
@@ -104,9 +106,8 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mremap ||
 	    (number == SYS_madvise && (int)c == MADV_GUARD_INSTALL))
 		return call_losing(MACHINE_SYSCALL_ARGUMENTS);
-	/* On x86-64 only a jump passes its sixth argument on. */
-	if (number == SYS_mmap && a)
-		readable_forget(a, b);
+	if (number == SYS_mmap && (d & MAP_FIXED))
+		return call_mmap(a, b, c, d, e, MACHINE_SYSCALL_LAST_ARGUMENT);
 	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_TSC))
 		ticket_times_are_forbidden = true;
 	if (UNLIKELY(number == SYS_execve))
@@ -126,7 +127,17 @@ static NOINLINE long call_fork(MACHINE_SYSCALL_PARAMETERS)
 
 static NOINLINE long call_losing(MACHINE_SYSCALL_PARAMETERS)
 {
-	return LOSING(a, b, REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS));
+	size_t replaced_bytes = number == SYS_mremap && (d & MREMAP_FIXED) ? c : 0;
+	struct readable_loss *replaced = readable_begin_loss(e, replaced_bytes);
+	long result = LOSING(a, b, REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS));
+	readable_end_loss(replaced, e, replaced_bytes);
+	return result;
+}
+
+static NOINLINE long call_mmap(long address, long bytes, long protection, long flags, long fd, long offset)
+{
+	long (*real)(long, ...) = entry_syscall.real;
+	return LOSING(address, bytes, real(SYS_mmap, address, bytes, protection, flags, fd, offset));
 }
 
 static NOINLINE long call_set_seccomp(unsigned long mode, const void *program)

@@ -154,12 +154,15 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 
 static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
 {
-	/* A call that began before a pause is still recorded, so its free must be too. */
-	if (!sender->recording->paused)
-		thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
+	thread->skip_bytes = sampler_draw(&thread->random_state, sender->lane.header->sample_bytes);
+	/* This or an earlier store may have overwritten the pause, which the next hook then takes up again. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (sender->recording->paused)
+		thread->epoch = 0;
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
 	recorder_sample_stamp += 0x9e3779b97f4a7c15;
+	/* A call that began before a pause is still recorded, so its free must be too. */
 	if (block)
 		wire_filter_count(connection_filter, wire_filter_slot((uintptr_t)block), 1);
 }

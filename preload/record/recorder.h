@@ -25,8 +25,11 @@ ALWAYS_INLINE struct thread *recorder_thread(void)
 /* Whether an allocation of this size is to be recorded. A size counts one byte more, so that 0 has a chance. */
 ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
 {
-	if (LIKELY(size < thread->skip_bytes)) {
-		thread->skip_bytes -= size + 1;
+	uint64_t skip_bytes = thread->skip_bytes;
+	if (LIKELY(size < skip_bytes)) {
+		/* Another flow may have ended a pause since the load, and a store would bring it back. */
+		if (LIKELY(skip_bytes != THREAD_SKIPS_ALL))
+			thread->skip_bytes = skip_bytes - size - 1;
 		return false;
 	}
 	thread->last_block = NULL;

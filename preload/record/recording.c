@@ -212,8 +212,8 @@ static struct thread *update_thread(struct thread *thread)
 	}
 	uint64_t sample_bytes = recording->connection.header->sample_bytes;
 	thread->sampling = sample_bytes != 0;
-	thread->skip_bytes =
-		recording->paused || thread->quiet ? UINT64_MAX : sampler_draw(&thread->random_state, sample_bytes);
+	thread->skip_bytes = recording->paused || thread->quiet ? THREAD_SKIPS_ALL
+								: sampler_draw(&thread->random_state, sample_bytes);
 	thread->epoch = epoch;
 	return thread;
 }

@@ -3,6 +3,8 @@
 
 #include "preload/record/sender.h"
 
+#define THREAD_SKIPS_ALL UINT64_MAX
+
 /* All zero in a forked child. Flows of control that share a thread use the first fields without any claim: a lost
  * update there only moves a sample. */
 struct thread {

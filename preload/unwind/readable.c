@@ -32,9 +32,11 @@ static void remember(uintptr_t address)
 	uintptr_t page = address / MACHINE_MIN_PAGE_BYTES, group = page / READABLE_GROUP_PAGES;
 	_Atomic uint64_t *entry = readable_entry(group);
 	uint64_t old = *entry, others = old >> READABLE_GROUP_PAGES == group ? old : group << READABLE_GROUP_PAGES;
+	bool evicts = (uint16_t)old && old != others;
+	if (evicts)
+		readable_losses++;
 	/* A plain store could bring back a page that another thread has just removed. */
-	if (!atomic_compare_exchange_strong(entry, &old, others | 1U << page % READABLE_GROUP_PAGES) ||
-	    ((uint16_t)old && old != others))
+	if (!atomic_compare_exchange_strong(entry, &old, others | 1U << page % READABLE_GROUP_PAGES) || evicts)
 		readable_losses++;
 }
 
@@ -75,6 +77,7 @@ void readable_forget(uintptr_t start, size_t bytes)
 			gone |= (uint64_t)(group * READABLE_GROUP_BYTES + page * MACHINE_MIN_PAGE_BYTES - start < bytes)
 				<< page;
 		if (*entry & gone) {
+			readable_losses++;
 			atomic_fetch_and(entry, ~gone);
 			readable_losses++;
 		}

@@ -15,7 +15,8 @@ enum { READABLE_GROUP_PAGES = 16, READABLE_GROUP_BYTES = 16 * MACHINE_MIN_PAGE_B
 /* An entry has the number of a group of pages above a bit for each of them. */
 extern _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS] __attribute__((visibility("hidden")));
 
-/* Counts the times that the table has lost a page. While it stays the same, earlier answers still hold. */
+/* Moves when the table loses a page. While it stays the same, earlier answers still hold. It moves before the change as
+ * well as after it, since a signal handler may jump out in between. */
 extern _Atomic uint32_t readable_losses __attribute__((visibility("hidden")));
 
 ALWAYS_INLINE _Atomic uint64_t *readable_entry(uintptr_t group)
@@ -48,5 +49,5 @@ void readable_end_loss(struct readable_loss *loss, uintptr_t start, size_t bytes
 		result_; \
 	})
 
-/* For a call that its hook does not outlast. */
+/* Takes a range out of the table. A walk may learn it again at once. */
 void readable_forget(uintptr_t start, size_t bytes);

@@ -47,7 +47,8 @@ bool stack_reader_load(struct stack_reader *reader, uintptr_t address, uintptr_t
 		return true;
 	}
 	bool loaded = load_through_kernel(reader, address, value);
-	reader->is_repeatable &= !loaded;
+	/* Where the thread's own stack is unreadable for now, a later walk may get further. */
+	reader->is_repeatable &= !loaded && !stack_reader_is_own(reader, address);
 	return loaded;
 }
 

@@ -25,11 +25,32 @@ def test_walk_into_live_frames_that_are_protected():
 
 # Only on x86-64 can a program step through its own instructions.
 if not h.IS_AARCH64:
+    def record_stepped(source, *words):
+        return map(int, h.record(h.build(source), *words, env=BOUND).succeeds().out.split())
+
     @pytest.mark.parametrize("way", ["libc", "raw"])
-    @pytest.mark.parametrize("call", ["mprotect", "pkey_mprotect", "munmap"])
+    @pytest.mark.parametrize("call", ["mprotect", "pkey_mprotect", "munmap", "mmap", "mremap"])
     def test_handler_allocates_at_each_instruction_of_a_call_that_takes_frames_away(call, way):
-        steps = int(h.record(h.build("stepped_loss.c"), call, way, env=BOUND).succeeds().out)
-        h.expect(in_handler=(steps, 0), afterwards=(1, 30))
+        steps, _ = record_stepped("stepped_loss.c", call, way)
+        h.expect(in_handler=(steps, 0), afterwards=(1, 0))
+
+    @pytest.mark.parametrize("atomic_instructions", range(1, 6))
+    def test_handler_jumps_out_of_a_call_that_takes_frames_away(atomic_instructions):
+        _, calls = record_stepped("stepped_loss.c", "mprotect", atomic_instructions)
+        counts = [(frames, count) for frames, count in h.stacks("allocations") if "afterwards" in frames]
+        assert (h.under("afterwards", counts), h.under("in_thread", counts)) == (calls, calls - 1)
+
+    def test_handler_allocates_and_maps_at_each_instruction_of_the_main_hooks():
+        steps, _ = record_stepped("stepped_hooks.c", "busy")
+        for cost, in_handler, own in ("allocations", 2 * steps, 3), ("leaked", 0, 200), ("mapped", steps * 4096, 12288):
+            rows = h.stacks(cost)
+            assert h.under("in_handler", rows) == in_handler
+            assert h.under("interrupted", [row for row in rows if "in_handler" not in row[0]]) == own
+        assert h.report()["warnings"] == []
+
+    def test_handler_ends_a_pause_at_each_instruction_of_malloc():
+        _, calls = record_stepped("stepped_hooks.c", "resume")
+        h.expect(afterwards=(calls, 30 * calls), interrupted=(3, 200))
 
 
 @pytest.mark.parametrize("mode", ["clone", "unseen-clone", "autodisarm", "preempt"])

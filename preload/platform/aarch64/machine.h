@@ -17,6 +17,7 @@
 /* All of syscall()'s arguments come in registers, so a hook must name the last to keep it. */
 #define MACHINE_SYSCALL_PARAMETERS long number, long a, long b, long c, long d, long e, long f
 #define MACHINE_SYSCALL_ARGUMENTS number, a, b, c, d, e, f
+#define MACHINE_SYSCALL_LAST_ARGUMENT f
 
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 

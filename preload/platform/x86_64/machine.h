@@ -16,6 +16,7 @@
  * make the compiler store to its slot, which may be a variable of the caller's. */
 #define MACHINE_SYSCALL_PARAMETERS long number, long a, long b, long c, long d, long e
 #define MACHINE_SYSCALL_ARGUMENTS number, a, b, c, d, e
+#define MACHINE_SYSCALL_LAST_ARGUMENT (*(const long *)__builtin_dwarf_cfa())
 
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
