@@ -40,6 +40,13 @@ static struct {
 	_Atomic uintptr_t unloaded_start, unloaded_end;
 } library = { .unloaded_start = UINTPTR_MAX };
 
+/* While libunwind is asked: the part of the stack that our own walk has just read. */
+static _Thread_local struct address_range walked;
+
+/* A thread's cache grows by unmapping its table and only then noting the new one. If a signal handler jumps out in
+ * between, this stays set, and that cache is neither used nor unmapped again. */
+static _Thread_local bool is_replacing_cache;
+
 /* It would check addresses with mincore or msync, which seccomp filters often forbid, and by writing from them to a
  * pipe, under numbers that the program may reuse. */
 static int refuse_call(void)
@@ -57,6 +64,12 @@ static long map_memory(void *start, size_t bytes, int protection, int flags, int
 
 static int unmap_memory(void *start, size_t bytes)
 {
+	enum { FIRST_TABLE_BYTES = 256 << 10 };
+	if (bytes >= FIRST_TABLE_BYTES && !(bytes & (bytes - 1))) {
+		if (is_replacing_cache)
+			return 0;
+		is_replacing_cache = walked.start != walked.end;
+	}
 	return SYSCALL(SYS_munmap, start, bytes) < 0 ? -1 : 0;
 }
 
@@ -104,9 +117,6 @@ static int unlock_mutex(pthread_mutex_t *mutex)
 	library.lock_users--;
 	return result;
 }
-
-/* While libunwind is asked: the part of the stack that our own walk has just read. */
-static _Thread_local struct address_range walked;
 
 static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
 			 UNUSED void *cursor)
@@ -313,6 +323,7 @@ static void ask_with_enough_stack(struct walk *walk, struct libunwind_room *room
 			walked = (struct address_range){ (uintptr_t)frame, walk->known_end - (sizeof(uintptr_t) - 1) };
 		ask_libunwind(room);
 		walked.end = walked.start;
+		is_replacing_cache &= room->avoids_cache;
 		return;
 	}
 	uint64_t all = UINT64_MAX, previous;
@@ -389,6 +400,7 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	room->avoids_cache =
 		library.cache_would_allocate || (last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN);
 	room->avoids_cache |= MACHINE_LIBUNWIND_IS_FRAGILE && !walk->known_count;
+	room->avoids_cache |= is_replacing_cache;
 	room->count = 0;
 	for (size_t i = 1; library.unloaded_end && i <= depth; i++)
 		room->avoids_cache |= walk_frame_at(walk, i)->address - library.unloaded_start <

@@ -52,6 +52,10 @@ if not h.IS_AARCH64:
         _, calls = record_stepped("stepped_hooks.c", "resume")
         h.expect(afterwards=(calls, 30 * calls), interrupted=(3, 200))
 
+    def test_handler_jumps_out_while_libunwind_replaces_its_cache():
+        h.record(h.build("jump_at_growth.c"), flags=["--unwind=libunwind"]).succeeds()
+        h.expect(afterwards=(1, 30))
+
 
 @pytest.mark.parametrize("mode", ["clone", "unseen-clone", "autodisarm", "preempt"])
 def test_two_flows_of_control_in_one_thread(mode):
