@@ -12,6 +12,8 @@ enum {
 	SMALL_BITS = 14,
 	SHRINKING_BITS = 18,
 	BUCKETS_PER_RELEASE = HUGE_PAGE_BYTES / sizeof(struct block_bucket),
+	/* So few that the new pages are still in the cache when blocks move there. */
+	BUCKETS_PER_POPULATING = 1 << 10,
 	EXTRAS_PER_BUCKET = sizeof(struct block_bucket) / sizeof(struct block),
 };
 
@@ -77,10 +79,12 @@ struct block *block_table_sample(const struct block_table *table, size_t *positi
 	return NULL;
 }
 
-/* The step is odd, so it comes to every bucket in the end. */
+/* Allocators with size classes put more small blocks side by side than a bucket holds. Those of a region that are
+ * aligned alike take the same steps, and so stay neighbours. A step is odd, so it comes to every bucket in the end. */
 static struct block_bucket *next_bucket(const struct block_table *table, struct block_bucket *bucket, uint64_t address)
 {
-	size_t step = address * BLOCK_HASH_FACTOR >> (64 - table->bits) | 1;
+	uint64_t group = address & ~((UINT64_C(1) << REGION_ADDRESS_BITS) - 16);
+	size_t step = group * BLOCK_HASH_FACTOR >> (64 - table->bits) | 1;
 	return &table->buckets[(bucket - table->buckets + step) & table->mask];
 }
 
@@ -126,7 +130,7 @@ ALWAYS_INLINE void fill_slot(struct block_table *table, struct block *slot, stru
  * would fault twice. Linux before 5.14 refuses this, and then it does. */
 static void populate(const struct block_table *table, const struct block_table *old, size_t first)
 {
-	size_t count = MIN((size_t)BUCKETS_PER_RELEASE, old->mask + 1);
+	size_t count = MIN((size_t)BUCKETS_PER_POPULATING, old->mask + 1);
 	madvise(&table->buckets[first << table->bits >> old->bits],
 		(count << table->bits >> old->bits) * sizeof *table->buckets, MADV_POPULATE_WRITE);
 }
@@ -135,15 +139,16 @@ static void populate(const struct block_table *table, const struct block_table *
  * while the old one gives its memory back. */
 static void resize(struct block_table *table, unsigned bits)
 {
-	enum { PREFETCH_BLOCKS = 16 };
+	enum { PREFETCH_COUNT = 16 };
 	struct block_table old = *table;
 	ARRAY(struct moved_block) strays = { 0 };
 	allocate(table, bits);
 	if (old.extras)
 		block_table_keep_extras(table);
 	for (size_t i = 0; i <= old.mask; i++) {
-		if (i % BUCKETS_PER_RELEASE == 0)
+		if (i % BUCKETS_PER_POPULATING == 0)
 			populate(table, &old, i);
+		block_bucket_prefetch(&old.buckets[(i + PREFETCH_COUNT) & old.mask]);
 		for (uint64_t used = old.buckets[i].tags & TAG_HIGH_BITS; used; used &= used - 1) {
 			const struct block *block = block_bucket_slot(&old.buckets[i], used);
 			struct moved_block moved = { .block = *block };
@@ -163,10 +168,10 @@ static void resize(struct block_table *table, unsigned bits)
 	}
 	block_table_deinit(&old);
 	for (size_t i = 0; i < strays.count; i++) {
-		if (i + PREFETCH_BLOCKS < strays.count)
-			__builtin_prefetch(
-				block_table_home(table, block_address(&strays.items[i + PREFETCH_BLOCKS].block))
-					.bucket);
+		uint64_t coming = block_address(&strays.items[MIN(i + PREFETCH_COUNT, strays.count - 1)].block);
+		struct block_bucket *home = block_table_home(table, coming).bucket;
+		block_bucket_prefetch(home);
+		block_bucket_prefetch(next_bucket(table, home, coming));
 		fill_slot(table, place(table, block_address(&strays.items[i].block)), strays.items[i]);
 	}
 	free(strays.items);

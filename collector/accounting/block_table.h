@@ -105,6 +105,12 @@ ALWAYS_INLINE struct block_home block_table_home(const struct block_table *table
 				    (uint8_t)offset | 0x80 };
 }
 
+ALWAYS_INLINE void block_bucket_prefetch(const struct block_bucket *bucket)
+{
+	__builtin_prefetch(bucket, 1);
+	__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
+}
+
 /* The high bit of each byte that has the tag. Bits above the lowest may be false. */
 ALWAYS_INLINE uint64_t block_home_matches(struct block_home home)
 {

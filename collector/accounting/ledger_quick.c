@@ -51,8 +51,7 @@ ALWAYS_INLINE const uint64_t *prefetch_record(struct ledger *ledger, struct reco
 	uint64_t head = READ_WORD(record);
 	if (kind == LOOP_MANY_BLOCKS || ledger->blocks.mask >= CACHED_BUCKETS) {
 		const struct block_bucket *bucket = block_table_home(&ledger->blocks, wire_head_value(head)).bucket;
-		__builtin_prefetch(bucket, 1);
-		__builtin_prefetch(&bucket->blocks[BUCKET_BLOCKS - 1], 1);
+		block_bucket_prefetch(bucket);
 		if (kind == LOOP_FIGURES)
 			__builtin_prefetch(block_table_extra(&ledger->blocks, bucket->blocks), 1);
 	}
