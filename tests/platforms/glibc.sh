@@ -27,6 +27,11 @@ test_glibc() (
 	left_out="$left_out or fork_among_threads or flags2 or followed[-ljemalloc]"
 	# In this one, pthread_create of glibc 2.34 leaves a stale pointer to the lost block in each thread's descriptor.
 	left_out="$left_out or is_found[busy_threads]"
+	# The programs' loader is in the checkout, which may be in a private home folder.
+	if ! setpriv --reuid=65534 --regid=65534 --clear-groups test -x "$prefix"; then
+		echo "leaving out the tests as an unprivileged user, who cannot reach $prefix"
+		left_out="$left_out or unprivileged"
+	fi
 	if $is_short; then
 		pytest-3 -k "not ($left_out)" test_modules.py test_find_leaks.py &&
 			../hostile/run.py 1-8 --without=dlmopen
