@@ -2,9 +2,8 @@
  *
  * It is a hash table of buckets. One word of a bucket holds a byte of each block's hash, so that a block or a free slot
  * is found with no branch that the processor could mispredict. Neighbouring addresses get neighbouring buckets, which
- * keeps the locality that the allocator gave them. A block whose home bucket is full goes to an unrelated one, and
- * each bucket that it passed counts it, so that a search knows when to stop. Blocks move only when the table is
- * resized. */
+ * keeps the locality that the allocator gave them. A block whose home bucket is full goes to a distant one, and each
+ * bucket that it passed counts it, so that a search knows when to stop. Blocks move only when the table is resized. */
 #pragma once
 
 #include <stdbool.h>
