@@ -51,7 +51,7 @@ struct program {
 	uint64_t code_unit, location, return_register;
 	int64_t data_unit;
 	uint8_t pointer_encoding;
-	bool has_augmentation;
+	bool has_augmentation, has_signal_mark;
 	size_t remembered_count;
 };
 
@@ -281,7 +281,7 @@ static bool read_augmentation(struct program *program, const char *letters, stru
 		uint8_t encoding = 0;
 		uint64_t personality;
 		if (*letters == 'S')
-			program->frame->is_signal_frame = true;
+			program->has_signal_mark = true;
 		/* These two tell of AArch64's second signing key and tagged stacks, and have no data. */
 		else if (*letters == 'B' || *letters == 'G')
 			continue;
@@ -322,7 +322,6 @@ static bool run_entry(const struct cfi_module *module, struct cursor body, uintp
 	uint64_t start, length;
 	frame->initial = frame->row = (struct cfi_row){ .cfa.type = CFI_UNDEFINED };
 	frame->expressions = body.pos;
-	frame->is_signal_frame = false;
 	if (!read_common_entry(&program, cfi_segment_from(module, common, 0), &initial) ||
 	    !read_pointer(&body, program.pointer_encoding, &start) ||
 	    !read_pointer(&body, program.pointer_encoding & ~ENCODING_BASE, &length) || pc - start >= length ||
@@ -339,6 +338,7 @@ static bool run_entry(const struct cfi_module *module, struct cursor body, uintp
 	if (program.return_register != REGISTER_RETURN && rule.type == CFI_SAME)
 		rule = (struct cfi_rule){ CFI_IN_REGISTER, program.return_register, 0 };
 	frame->row.registers[REGISTER_RETURN] = rule;
+	frame->has_signal_mark = program.has_signal_mark;
 	return true;
 }
 

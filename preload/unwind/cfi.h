@@ -35,7 +35,8 @@ struct cfi_frame {
 	struct cfi_row row;
 	const uint8_t *expressions;
 	uintptr_t function_start, function_end;
-	bool is_signal_frame;
+	/* Runtimes also mark the frames where they switch stacks, since debuggers would stop there otherwise. */
+	bool has_signal_mark;
 	/* Room to work in. */
 	struct cfi_row initial, remembered[4];
 	struct inferred_frame inferred[LIBC_IS_MUSL];

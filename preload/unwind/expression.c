@@ -4,6 +4,7 @@
 
 /* From DWARF 5 section 7.7.1: what compilers, linkers and hand-written assembly put in unwind tables. */
 enum {
+	OP_DEREF = 0x06,
 	OP_CONST1U = 0x08,
 	OP_CONST8S = 0x0f,
 	OP_CONSTU,
@@ -21,20 +22,29 @@ enum {
 	OP_GE = 0x2a,
 	OP_LIT0 = 0x30,
 	OP_LIT31 = 0x4f,
+	OP_BREG0 = 0x70,
 	OP_BREG31 = 0x8f,
 	OP_BREGX = 0x92,
 };
 
-/* Returns false also where `op` pushes no operand of its own. */
-static bool read_operand(struct cursor *code, uint8_t op, const uintptr_t *registers, uint64_t *value)
+static bool read_constant(struct cursor *code, uint8_t op, uint64_t *value)
 {
 	if (op >= OP_LIT0 && op <= OP_LIT31) {
 		*value = op - OP_LIT0;
 		return true;
 	}
-	if (op >= EXPRESSION_BREG0 && op <= OP_BREG31 && op < EXPRESSION_BREG0 + REGISTER_COUNT &&
+	if (op >= OP_CONST1U && op <= OP_CONST8S)
+		return cfi_number(code, 1U << (op - OP_CONST1U) / 2, op & 1, value);
+	return (op == OP_CONSTU && cursor_varint(code, value)) ||
+	       (op == OP_CONSTS && cfi_signed_varint(code, (int64_t *)value));
+}
+
+/* Returns false also where `op` pushes no operand of its own. */
+static bool read_operand(struct cursor *code, uint8_t op, const uintptr_t *registers, uint64_t *value)
+{
+	if (op >= OP_BREG0 && op <= OP_BREG31 && op < OP_BREG0 + REGISTER_COUNT &&
 	    cfi_signed_varint(code, (int64_t *)value)) {
-		*value += registers[op - EXPRESSION_BREG0];
+		*value += registers[op - OP_BREG0];
 		return true;
 	}
 	uint64_t number;
@@ -44,10 +54,7 @@ static bool read_operand(struct cursor *code, uint8_t op, const uintptr_t *regis
 		*value += offset;
 		return true;
 	}
-	if (op >= OP_CONST1U && op <= OP_CONST8S)
-		return cfi_number(code, 1U << (op - OP_CONST1U) / 2, op & 1, value);
-	return (op == OP_CONSTU && cursor_varint(code, value)) ||
-	       (op == OP_CONSTS && cfi_signed_varint(code, (int64_t *)value));
+	return read_constant(code, op, value);
 }
 
 static bool combine(uint8_t op, uintptr_t *left, uintptr_t right)
@@ -95,7 +102,7 @@ bool expression_evaluate(struct cursor code, const uintptr_t registers[REGISTER_
 			if (++top == stack + ARRAY_LENGTH(stack))
 				return false;
 			*top = value;
-		} else if (op == EXPRESSION_DEREF) {
+		} else if (op == OP_DEREF) {
 			if (!stack_reader_load(reader, value, top))
 				return false;
 		} else if (op == OP_PLUS_UCONST && cursor_varint(&code, &value)) {
@@ -106,4 +113,30 @@ bool expression_evaluate(struct cursor code, const uintptr_t registers[REGISTER_
 	}
 	*result = *top;
 	return true;
+}
+
+static bool take_op(struct cursor *code, uint8_t op)
+{
+	bool is_there = cursor_left(code) && *code->pos == op;
+	code->pos += is_there;
+	return is_there;
+}
+
+bool expression_is_address(struct cursor code, unsigned register_number, int64_t *offset)
+{
+	return take_op(&code, OP_BREG0 + register_number) && cfi_signed_varint(&code, offset) && !cursor_left(&code);
+}
+
+bool expression_is_load(struct cursor code, unsigned register_number, int64_t *offset, uint64_t *addend)
+{
+	if (!take_op(&code, OP_BREG0 + register_number) || !cfi_signed_varint(&code, offset) ||
+	    !take_op(&code, OP_DEREF))
+		return false;
+	*addend = 0;
+	uint8_t op;
+	if (!cursor_copy(&code, 1, &op))
+		return true;
+	bool adds = op == OP_PLUS_UCONST ? cursor_varint(&code, addend)
+					 : read_constant(&code, op, addend) && take_op(&code, OP_PLUS);
+	return adds && !cursor_left(&code);
 }

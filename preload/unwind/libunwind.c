@@ -385,10 +385,22 @@ static bool passes_missing_tables(struct walk *walk)
 	return false;
 }
 
+/* libunwind takes any frame with the mark of a signal's for the kernel's, and goes on with what it finds there. */
+static bool passes_false_signal_marks(struct walk *walk)
+{
+	for (size_t depth = walk->kept_count + walk->fresh_count; depth; depth--) {
+		const struct known_module *module = walk_find_module(walk, walk_frame_at(walk, depth)->address - 1);
+		if (module && module->has_false_signal_marks)
+			return true;
+	}
+	return false;
+}
+
 bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 {
 	/* libunwind cannot follow a call from Go. */
-	if (walk->known_end == WALK_THROUGH_GO || (LIBC_IS_MUSL && passes_missing_tables(walk)))
+	if (walk->known_end == WALK_THROUGH_GO || (LIBC_IS_MUSL && passes_missing_tables(walk)) ||
+	    (walk->tables->has_false_signal_marks && passes_false_signal_marks(walk)))
 		return true;
 	struct libunwind_room *room = walk->libunwind_room ?: system_allocate_for_good(sizeof *room);
 	if (!(walk->libunwind_room = room))

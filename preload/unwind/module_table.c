@@ -29,6 +29,7 @@ bool module_table_add(struct module_table *table, const struct image *image)
 	if (LIBC_IS_MUSL && !elf->unwind_header)
 		slot->tables.first_entry = missing_tables_find_start(&slot->tables);
 	slot->may_be_guessed = false;
+	slot->has_false_signal_marks = false;
 	slot->map = image->map;
 	return true;
 }

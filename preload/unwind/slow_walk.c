@@ -78,7 +78,7 @@ static bool find_sp_after_guess(struct walk *walk, uintptr_t pc)
 static bool step(struct walk *walk)
 {
 	uintptr_t pc = patched_origin(walk->registers[REGISTER_PC] - 1), *caller = walk->caller_registers, cfa = 0;
-	const struct known_module *module = walk_find_module(walk, pc);
+	struct known_module *module = walk_find_module(walk, pc);
 	if (!module)
 		return !walk->obstacle && step_by_frame_pointer(walk);
 	if (step_is_signal_return(&module->tables, pc + 1))
@@ -88,15 +88,20 @@ static bool step(struct walk *walk)
 	if (!cfi_find(&module->tables, pc, &walk->cfi) &&
 	    !(LIBC_IS_MUSL && missing_tables_infer(&module->tables, pc, &walk->cfi)))
 		return walk_learn_step(walk, pc + 1).type == STEP_GUESS && step_by_frame_pointer(walk);
+	walk_note_signal_mark(walk, module);
+	walk->reader.has_failed = false;
 	bool applies = apply_rule(walk, walk->cfi.row.cfa, 0, &cfa);
 	memcpy(caller, walk->registers, sizeof walk->registers);
 	caller[REGISTER_SP] = cfa;
 	for (size_t i = 0; applies && i < REGISTER_COUNT; i++)
 		applies = apply_rule(walk, walk->cfi.row.registers[i], cfa, &caller[i]);
+	/* A table that cannot be understood is as good as none, but one that leads nowhere ends the stack. */
 	if (!applies)
-		return walk_may_guess(walk, module, pc) && step_by_frame_pointer(walk);
+		return !walk->reader.has_failed && walk_may_guess(walk, module, pc) && step_by_frame_pointer(walk);
 	take_return_address(caller);
-	caller[REGISTER_PC] += walk->cfi.is_signal_frame;
+	/* Whatever its mark says, a frame that keeps its return address as other functions do has been called. */
+	caller[REGISTER_PC] +=
+		walk->cfi.has_signal_mark && walk->cfi.row.registers[REGISTER_RETURN].type != CFI_AT_OFFSET;
 	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_PC] != pc + 1;
 	memcpy(walk->registers, caller, sizeof walk->registers);
 	return moved;

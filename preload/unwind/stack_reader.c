@@ -34,8 +34,10 @@ static bool load_through_kernel(struct stack_reader *reader, uintptr_t address, 
 
 bool stack_reader_load(struct stack_reader *reader, uintptr_t address, uintptr_t *value)
 {
-	if (address % sizeof *value)
+	if (address % sizeof *value) {
+		reader->has_failed = true;
 		return false;
+	}
 	if (is_in_window(reader, address)) {
 		*value = *(const uintptr_t *)address;
 		return true;
@@ -49,6 +51,7 @@ bool stack_reader_load(struct stack_reader *reader, uintptr_t address, uintptr_t
 	bool loaded = load_through_kernel(reader, address, value);
 	/* Where the thread's own stack is unreadable for now, a later walk may get further. */
 	reader->is_repeatable &= !loaded && !stack_reader_is_own(reader, address);
+	reader->has_failed |= !loaded;
 	return loaded;
 }
 

@@ -22,6 +22,7 @@ struct stack_reader {
 	/* What this walk has done so far. */
 	bool has_guessed;   /* It has gone on from a frame without a table, and not on the thread's own stack. */
 	bool is_repeatable; /* All that it has read could be read directly by a later walk that meets its frames. */
+	bool has_failed;    /* A load has. Only the slow walk looks at this, and clears it. */
 	uintptr_t copy_start;
 	uintptr_t copy[STACK_READER_COPY_BYTES / sizeof(uintptr_t)];
 };

@@ -80,45 +80,77 @@ void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end)
 			table->entries[i].step = 0;
 }
 
-/* Matches `fp + offset`, with a dereference after it if asked for. */
-static bool is_fp_expression(struct cursor code, bool dereferenced, int64_t *offset)
+bool step_has_false_signal_mark(const struct cfi_frame *frame)
 {
-	uint8_t op;
-	if (!cursor_copy(&code, 1, &op) || op != EXPRESSION_BREG0 + REGISTER_FP || !cfi_signed_varint(&code, offset) ||
-	    *offset != (int16_t)*offset)
-		return false;
-	return cursor_left(&code) == dereferenced && (!dereferenced || *code.pos == EXPRESSION_DEREF);
+	struct cfi_rule address = frame->row.registers[REGISTER_RETURN];
+	int64_t offset;
+	return frame->has_signal_mark &&
+	       !(address.type == CFI_AT_EXPRESSION &&
+		 expression_is_address(cfi_expression(frame, address), REGISTER_SP, &offset) &&
+		 offset == SIGNAL_SAVED_PC);
+}
+
+static const union step complex_step = { .type = STEP_COMPLEX };
+
+/* The step, if its offsets fit into one. */
+static union step make_step(enum step_type type, int64_t fp_offset, int64_t cfa_offset, int32_t return_offset)
+{
+	union step step = STEP(type, fp_offset, cfa_offset, return_offset);
+	bool fits = step.fp_offset == fp_offset && step.cfa_offset == cfa_offset &&
+		    step_return_offset(step) == return_offset;
+	return fits ? step : complex_step;
+}
+
+static union step classify_realigned(const struct cfi_frame *frame, struct cursor cfa, int32_t return_offset)
+{
+	int64_t cfa_offset, fp_offset;
+	uint64_t addend;
+	if (!expression_is_load(cfa, REGISTER_FP, &cfa_offset, &addend) || addend ||
+	    !expression_is_address(cfi_expression(frame, frame->row.registers[REGISTER_FP]), REGISTER_FP, &fp_offset))
+		return complex_step;
+	return make_step(STEP_REALIGNED, fp_offset, cfa_offset, return_offset);
+}
+
+static union step classify_link(struct cursor cfa, int32_t fp_offset, int32_t return_offset)
+{
+	enum { WORD_BYTES = sizeof(uintptr_t), ADDENDS = 1 << STEP_LINK_ADDEND_BITS };
+	int64_t offset;
+	uint64_t addend;
+	bool is_at_sp = expression_is_load(cfa, REGISTER_SP, &offset, &addend);
+	if ((!is_at_sp && !expression_is_load(cfa, REGISTER_FP, &offset, &addend)) || offset != (int32_t)offset ||
+	    (offset | addend) % WORD_BYTES || addend / WORD_BYTES >= ADDENDS)
+		return complex_step;
+	return make_step(is_at_sp ? STEP_LINK_AT_SP : STEP_LINK_AT_FP, fp_offset,
+			 offset / WORD_BYTES * ADDENDS + (int64_t)addend / WORD_BYTES, return_offset);
 }
 
 static union step classify(const struct cfi_frame *frame)
 {
 	struct cfi_rule cfa = frame->row.cfa, fp = frame->row.registers[REGISTER_FP];
 	struct cfi_rule address = frame->row.registers[REGISTER_RETURN];
-	union step complex = { .type = STEP_COMPLEX };
-	int64_t cfa_offset, fp_offset;
-	if (frame->is_signal_frame)
+	if (frame->has_signal_mark && !step_has_false_signal_mark(frame))
 		return (union step){ .type = STEP_SIGNAL };
 	if (address.type == CFI_UNDEFINED)
 		return (union step){ .type = STEP_OUTERMOST };
-	if (address.type != CFI_AT_OFFSET || address.offset != step_return_offset(STEP(0, 0, 0, address.offset)) ||
-	    frame->row.registers[REGISTER_SP].type != CFI_SAME)
-		return complex;
-	if (cfa.type == CFI_IS_EXPRESSION && fp.type == CFI_AT_EXPRESSION &&
-	    is_fp_expression(cfi_expression(frame, cfa), true, &cfa_offset) &&
-	    is_fp_expression(cfi_expression(frame, fp), false, &fp_offset))
-		return STEP(STEP_REALIGNED, fp_offset, cfa_offset, address.offset);
+	if (address.type != CFI_AT_OFFSET || frame->row.registers[REGISTER_SP].type != CFI_SAME)
+		return complex_step;
+	if (cfa.type == CFI_IS_EXPRESSION && fp.type == CFI_AT_EXPRESSION)
+		return classify_realigned(frame, cfi_expression(frame, cfa), address.offset);
 	bool fp_saved = fp.type == CFI_AT_OFFSET && fp.offset < 0;
-	if (cfa.type != CFI_IN_REGISTER || (cfa.source_register != REGISTER_SP && cfa.source_register != REGISTER_FP) ||
-	    (!fp_saved && fp.type != CFI_SAME && fp.type != CFI_UNDEFINED))
-		return complex;
-	fp_offset = fp_saved ? fp.offset : 0;
-	union step step = STEP(cfa.source_register == REGISTER_SP ? STEP_FROM_SP : STEP_FROM_FP, fp_offset, cfa.offset,
-			       address.offset);
+	if (address.offset >= 0 || (!fp_saved && fp.type != CFI_SAME && fp.type != CFI_UNDEFINED))
+		return complex_step;
+	int32_t fp_offset = fp_saved ? fp.offset : 0;
+	if (cfa.type == CFI_IS_EXPRESSION)
+		return classify_link(cfi_expression(frame, cfa), fp_offset, address.offset);
 	/* The quick walk counts on a frame that lies above its stack pointer. */
-	bool is_plain = address.offset < 0 && cfa.offset >= (int)sizeof(uintptr_t) &&
-			(step.type == STEP_FROM_FP ||
-			 cfa.offset + MIN(fp_offset, address.offset) >= -MACHINE_CALL_PUSHES_BYTES);
-	return is_plain && step.fp_offset == fp_offset && step.cfa_offset == cfa.offset ? step : complex;
+	if (cfa.type != CFI_IN_REGISTER || cfa.offset < (int)sizeof(uintptr_t))
+		return complex_step;
+	if (cfa.source_register == REGISTER_FP)
+		return make_step(STEP_FROM_FP, fp_offset, cfa.offset, address.offset);
+	if (cfa.source_register != REGISTER_SP ||
+	    cfa.offset + MIN(fp_offset, address.offset) < -MACHINE_CALL_PUSHES_BYTES)
+		return complex_step;
+	return make_step(STEP_FROM_SP, fp_offset, cfa.offset, address.offset);
 }
 
 bool step_is_signal_return(const struct cfi_module *module, uintptr_t address)

@@ -14,7 +14,10 @@ enum step_type {
 	STEP_FROM_SP,   /* CFA = sp + cfa_offset */
 	STEP_FROM_FP,   /* CFA = fp + cfa_offset */
 	STEP_REALIGNED, /* CFA = *(fp + cfa_offset), and the caller's fp is at fp + fp_offset */
-	STEP_GUESS,     /* There is no table: follow the frame pointer if it looks like one. */
+	/* CFA = *(sp or fp + step_link_offset()) + step_link_addend(). Code that switches stacks keeps such a link. */
+	STEP_LINK_AT_SP,
+	STEP_LINK_AT_FP,
+	STEP_GUESS, /* There is no table: follow the frame pointer if it looks like one. */
 	STEP_SIGNAL,
 	STEP_OUTERMOST,
 	STEP_DEAD_END,  /* With these registers, the step leads off the stack. */
@@ -40,6 +43,24 @@ ALWAYS_INLINE intptr_t step_return_offset(union step step)
 	return MACHINE_STEP_RETURN_OFFSET(step);
 }
 
+/* A step with a link has two numbers of words in its `cfa_offset`. The lower bits have the addend. */
+enum { STEP_LINK_ADDEND_BITS = 9 };
+
+static inline bool step_has_link(union step step)
+{
+	return step.type == STEP_LINK_AT_SP || step.type == STEP_LINK_AT_FP;
+}
+
+static inline intptr_t step_link_offset(union step step)
+{
+	return ((intptr_t)step.cfa_offset >> STEP_LINK_ADDEND_BITS) * (intptr_t)sizeof(uintptr_t);
+}
+
+static inline uintptr_t step_link_addend(union step step)
+{
+	return (uintptr_t)step.cfa_offset % (1 << STEP_LINK_ADDEND_BITS) * sizeof(uintptr_t);
+}
+
 /* What a frame pointer points to. */
 struct frame_record {
 	uintptr_t caller_frame_pointer, return_address;
@@ -55,7 +76,7 @@ static inline union step step_after_guess(union step step, uintptr_t fp_depth)
 {
 	intptr_t fp_offset = step.fp_offset, cfa_offset = step.cfa_offset, return_offset = step_return_offset(step);
 	if (step.type != STEP_FROM_SP)
-		return step;
+		return step.type == STEP_LINK_AT_SP ? STEP(STEP_DEAD_END, 0, 0, 0) : step;
 	bool keeps_one = return_offset == fp_offset + (intptr_t)sizeof(uintptr_t) &&
 			 fp_depth - (cfa_offset + fp_offset) <= STEP_GUESS_REACH_BYTES;
 	return keeps_one ? STEP(STEP_FROM_FP, fp_offset, -fp_offset, return_offset) : STEP(STEP_DEAD_END, 0, 0, 0);
@@ -98,6 +119,9 @@ ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t add
 
 /* Whether the frame at this address is the one that a signal handler returns to, as its code shows. */
 bool step_is_signal_return(const struct cfi_module *module, uintptr_t address);
+
+/* Whether a frame's table has the mark of a signal's frame, though the frame is not one that the kernel has made. */
+bool step_has_false_signal_mark(const struct cfi_frame *frame);
 
 /* Reads the step from a module's tables. */
 union step step_learn(const struct cfi_module *module, uintptr_t return_address, struct cfi_frame *scratch);

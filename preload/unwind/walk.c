@@ -40,6 +40,10 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 	case STEP_REALIGNED:
 		*slots = (struct step_slots){ .sp = *cfa, .fp = fp + step.fp_offset };
 		return true;
+	case STEP_LINK_AT_SP:
+	case STEP_LINK_AT_FP:
+		*slots = (struct step_slots){ .sp = (step.type == STEP_LINK_AT_SP ? sp : fp) + step_link_offset(step) };
+		return slots->sp != 0;
 	case STEP_SIGNAL:
 		*slots = (struct step_slots){ sp + SIGNAL_SAVED_SP, sp + SIGNAL_SAVED_PC, sp + SIGNAL_SAVED_FP };
 		return true;
@@ -48,12 +52,22 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 	}
 }
 
+/* Makes the caller's stack pointer of the link that has been loaded into it. */
+static bool follow_link(const struct walk_frame *frame, uintptr_t *sp, struct step_slots *slots)
+{
+	*sp += step_link_addend(frame->step);
+	slots->fp = frame->step.fp_offset ? *sp + frame->step.fp_offset : 0;
+	return *sp != frame->sp;
+}
+
 /* Any step, with every read made sure of. Fails where the stack ends. */
 static bool step_carefully(struct stack_reader *reader, const struct walk_frame *frame, struct walk_frame *caller)
 {
 	struct step_slots slots;
 	caller->fp = frame->fp;
-	if (!find_slots(frame, &caller->sp, &slots) || (slots.sp && !stack_reader_load(reader, slots.sp, &caller->sp)))
+	if (!find_slots(frame, &caller->sp, &slots) ||
+	    (slots.sp && !stack_reader_load(reader, slots.sp, &caller->sp)) ||
+	    (step_has_link(frame->step) && !follow_link(frame, &caller->sp, &slots)))
 		return false;
 	/* A frame pointer that leads far may lead to another stack, which may be gone. */
 	bool by_table = frame->step.type == STEP_FROM_SP ||
@@ -66,9 +80,11 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 		return false;
 	caller->address = machine_unsigned_address(caller->address) + (frame->step.type == STEP_SIGNAL);
 	/* A later walk makes sure of the pages from its first known frame up to `known_end`, and of no others. */
-	reader->is_repeatable &= caller->sp > MAX(frame->sp, MAX(slots.sp, MAX(slots.fp, slots.address))) &&
-				 (frame->step.type != STEP_SIGNAL || stack_reader_is_own(reader, frame->sp) ||
-				  caller->sp < reader->window_end);
+	reader->is_repeatable &=
+		caller->sp > MAX(frame->sp, MAX(slots.sp, MAX(slots.fp, slots.address))) &&
+		(frame->step.type != STEP_SIGNAL || stack_reader_is_own(reader, frame->sp) ||
+		 caller->sp < reader->window_end) &&
+		(!step_has_link(frame->step) || MIN(MIN(slots.sp, return_slot), slots.fp ?: UINTPTR_MAX) >= frame->sp);
 	stack_reader_leave_frame(reader, caller->sp, by_table);
 	return true;
 }
@@ -79,6 +95,8 @@ static NOINLINE void leave_carefully(struct walk *walk, struct walk_frame *frame
 	if (step_carefully(&walk->reader, frame, frame + 1))
 		return;
 	frame[1] = (struct walk_frame){ .sp = frame->sp };
+	/* No check would notice when a link begins to lead somewhere. */
+	walk->reader.is_repeatable &= !step_has_link(frame->step);
 	if (frame->step.type <= STEP_FROM_FP)
 		frame->step = (union step){ .type = STEP_DEAD_END };
 }
@@ -106,11 +124,16 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk *walk, c
 	uintptr_t cfa;
 	if (caller->sp == frame->sp || !find_slots(frame, &cfa, &slots))
 		return last;
+	uintptr_t saved_sp = caller->sp;
+	if (step_has_link(frame->step)) {
+		saved_sp -= step_link_addend(frame->step);
+		slots.fp = frame->step.fp_offset ? caller->sp + frame->step.fp_offset : 0;
+	}
 	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp, caller->fp);
 	last = add_return_check(walk, last, slots.address ?: caller->sp + step_return_offset(frame->step),
 				caller->address - (frame->step.type == STEP_SIGNAL));
-	return slots.sp ? add_check(last, slots.sp, caller->sp) : last;
+	return slots.sp ? add_check(last, slots.sp, saved_sp) : last;
 }
 
 /* Puts the fresh frames on top of `known`, for the next walk to meet. `frame` is the one after them. */
@@ -130,7 +153,8 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 			depends_on_fp |= type - STEP_FROM_SP;
 		} else {
 			last = add_unusual_checks(walk, frame, last, depends_on_fp);
-			depends_on_fp = type != STEP_SIGNAL && type != STEP_OUTERMOST;
+			depends_on_fp = type == STEP_LINK_AT_SP ? depends_on_fp && !frame->step.fp_offset
+								: type != STEP_SIGNAL && type != STEP_OUTERMOST;
 		}
 		*++known = (struct walk_frame){ frame->sp, frame->address,
 						.needed_fp = needed(frame->fp) & -depends_on_fp, .last_check = last };

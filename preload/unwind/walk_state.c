@@ -45,17 +45,27 @@ bool walk_may_guess(struct walk *walk, const struct known_module *module, uintpt
 	return false;
 }
 
+void walk_note_signal_mark(struct walk *walk, struct known_module *module)
+{
+	if (!step_has_false_signal_mark(&walk->cfi) || module->has_false_signal_marks)
+		return;
+	walk->tables->has_false_signal_marks = true;
+	module->has_false_signal_marks = true;
+}
+
 union step walk_learn_step(struct walk *walk, uintptr_t address)
 {
 	uintptr_t origin = patched_origin(address - 1) + 1;
-	const struct known_module *module = walk_find_module(walk, origin - 1);
+	struct known_module *module = walk_find_module(walk, origin - 1);
 	/* Generated code comes and goes, so its steps are not remembered. */
 	if (!module) {
 		walk->obstacle_is_unreadable = !walk->obstacle && !walk->tables->has_generated_code;
 		return walk->obstacle || walk->obstacle_is_unreadable ? (union step){ .bits = 0 }
 								      : STEP_BY_FRAME_POINTER;
 	}
+	walk->cfi.has_signal_mark = false; /* Not every step comes from a table. */
 	union step step = step_learn(&module->tables, origin, &walk->cfi);
+	walk_note_signal_mark(walk, module);
 	if (step.type == STEP_GUESS && !walk_may_guess(walk, module, origin - 1))
 		return (union step){ .bits = 0 };
 	step_cache_add(&walk->tables->steps, address, step);

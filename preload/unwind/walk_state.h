@@ -11,7 +11,8 @@
 struct walk_tables {
 	step_cache steps;
 	_Atomic uint32_t unload_count;
-	_Atomic bool has_generated_code; /* The collector has been told that some code is in no module. */
+	_Atomic bool has_generated_code;     /* The collector has been told that some code is in no module. */
+	_Atomic bool has_false_signal_marks; /* As for any of the modules. */
 	struct module_table modules;
 };
 
@@ -66,6 +67,9 @@ struct known_module *walk_find_module(struct walk *walk, uintptr_t address);
 
 /* Whether the walk may go on without tables at an address. If not, the module is an obstacle. */
 bool walk_may_guess(struct walk *walk, const struct known_module *module, uintptr_t address);
+
+/* Call when `walk->cfi` has been read from a module's tables. */
+void walk_note_signal_mark(struct walk *walk, struct known_module *module);
 
 /* For a return address that the cache lacks. Gives STEP_UNKNOWN at an obstacle. */
 union step walk_learn_step(struct walk *walk, uintptr_t address);

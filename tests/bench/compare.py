@@ -221,7 +221,7 @@ def memory(_runs: int) -> None:
 
 def mechanisms(_runs: int) -> None:
     print_table("Mechanisms", "Job", "Ours, ns", "Other way", "Its ns")
-    sources = [str(ROOT / "preload" / name) for name in ("unwind/cfi.c", "unwind/step.c")]
+    sources = [str(ROOT / "preload" / name) for name in ("unwind/cfi.c", "unwind/expression.c", "unwind/step.c")]
     print(output_of(compile_program(HERE / "mechanisms.c", *sources, "-lunwind", "-ffunction-sections",
                                     "-Wl,--gc-sections")))
 

@@ -1,6 +1,7 @@
 """Stacks are whole and right, however the frames are laid out."""
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,24 @@ def test_hard_frames_have_libunwinds_stacks(flags):
 @pytest.mark.parametrize("depth, least_recognised", [(4, 59000), (7, 1000)], ids=["all_fit", "cache_overflows"])
 def test_many_stacks_that_start_at_one_place(depth, least_recognised):
     assert verify(h.build("many_callers.c"), depth, least_recognised=least_recognised) >= 60000
+
+
+@pytest.mark.default_mechanisms("only the default walker recognises stacks")
+@pytest.mark.parametrize("kind", ["at_sp", "at_fp"])
+def test_stacks_through_a_link_are_recognised(kind):
+    assert verify(h.build("linked_stacks.c"), kind, "own", "sound", least_recognised=2700) >= 3000
+
+
+@pytest.mark.parametrize("mechanism", [[], ["--unwind=libunwind"]])
+@pytest.mark.parametrize("place", ["own", "mapped"])
+@pytest.mark.parametrize("kind", ["at_sp", "at_fp", "marked", "marked_twice"])
+def test_stacks_go_on_through_a_link(kind, place, mechanism):
+    h.record(h.build("linked_stacks.c"), kind, place, flags=mechanism).succeeds()
+    leaked = Counter()
+    for frames, count in h.stacks("leaked"):
+        leaked[tuple(frames)] += count * ("leaf" in frames)
+    assert +leaked == {("main", "from_a", kind, "leaf"): 10000, ("main", "from_b", kind, "leaf"): 20000,
+                       (kind, "leaf"): 20000}
 
 
 AARCH64_FLAGS = [["-mbranch-protection=standard"], ["-mbranch-protection=pac-ret+leaf+b-key", "-O0"],

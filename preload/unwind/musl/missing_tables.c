@@ -54,7 +54,7 @@ bool missing_tables_infer(const struct cfi_module *module, uintptr_t pc, struct 
 					: frame_infer(&code, address, follows_call, inferred);
 	if (result == INFERENCE_FAILED)
 		return false;
-	frame->is_signal_frame = false;
+	frame->has_signal_mark = false;
 	frame->row = (struct cfi_row){ .cfa = { CFI_IN_REGISTER, REGISTER_SP, sizeof(uintptr_t) } };
 	if (result == INFERENCE_OUTERMOST) {
 		frame->row.registers[REGISTER_RETURN].type = CFI_UNDEFINED;
