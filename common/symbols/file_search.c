@@ -18,8 +18,9 @@
 struct hunt {
 	struct file_search *search;
 	struct cursor build_id;
-	bool has_crc, needs_symbols;
-	uint32_t crc;
+	bool needs_symbols;
+	const char *linking_path; /* While a debuglink is followed: the binary that has it. */
+	uint32_t crc;             /* From that link. */
 	bool (*take)(struct elf_file *file, void *context);
 	void *context;
 	struct elf_file *found;
@@ -48,7 +49,10 @@ static bool is_wanted(struct hunt *hunt, struct elf_file *file)
 	if (id_bytes && (MIN(cursor_left(&file->build_id), BUILD_ID_MAX_BYTES) != id_bytes ||
 			 memcmp(file->build_id.pos, hunt->build_id.pos, id_bytes) != 0))
 		return fail(refusal, "%s has the wrong build id and was not used", file->path);
-	if (hunt->has_crc && libdeflate_crc32(0, file->contents.pos, cursor_left(&file->contents)) != hunt->crc)
+	/* The debug file may have the binary's own name, in another folder. */
+	if (hunt->linking_path && strcmp(file->path, hunt->linking_path) == 0)
+		return false;
+	if (hunt->linking_path && libdeflate_crc32(0, file->contents.pos, cursor_left(&file->contents)) != hunt->crc)
 		return fail(refusal, "%s has the wrong checksum and was not used", file->path);
 	if (hunt->needs_symbols && !elf_file_has_section(file, ".debug_info") && !elf_file_has_section(file, ".symtab"))
 		return false;
@@ -173,12 +177,12 @@ static void try_debuglink(struct hunt *hunt, const struct elf_file *binary)
 	struct cursor crc = section_from(&section, ALIGN_UP(strlen(link) + 1, 4));
 	if (!cursor_copy(&crc, sizeof hunt->crc, &hunt->crc))
 		return;
-	hunt->has_crc = true;
+	hunt->linking_path = binary->path;
 	try_user_folders(hunt, link);
 	try_debuglink_from(hunt, binary->path, link);
 	if (strcmp(binary->path, hunt->search->source->path) != 0)
 		try_debuglink_from(hunt, hunt->search->source->path, link);
-	hunt->has_crc = false;
+	hunt->linking_path = NULL;
 }
 
 struct elf_file *file_search_debug(struct file_search *search, const struct elf_file *binary)

@@ -101,6 +101,15 @@ def test_debug_file_with_the_wrong_checksum_is_not_used():
     assert "wrong checksum" in text_of()
 
 
+def test_binary_is_not_blamed_for_a_missing_debug_file_of_its_name():
+    path = library()
+    move_debug_data(path, f"elsewhere/{path.name}", link=True)
+    assert recorded_site(path) == []
+    assert "was not used" not in text_of()
+    Path("elsewhere").rename(".debug")
+    assert recorded_site(path) == FULL
+
+
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize("command", ["rm libnamed.so", "mv other.so libnamed.so"])
 @pytest.mark.parametrize("flags", [["-DALLOCATE_WHEN_LOADED"], pytest.param([], marks=needs_root)],
