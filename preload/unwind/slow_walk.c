@@ -99,9 +99,10 @@ static bool step(struct walk *walk)
 	if (!applies)
 		return !walk->reader.has_failed && walk_may_guess(walk, module, pc) && step_by_frame_pointer(walk);
 	take_return_address(caller);
-	/* Whatever its mark says, a frame that keeps its return address as other functions do has been called. */
-	caller[REGISTER_PC] +=
-		walk->cfi.has_signal_mark && walk->cfi.row.registers[REGISTER_RETURN].type != CFI_AT_OFFSET;
+	/* A frame with a false mark has been called if it keeps its return address as other functions do. */
+	bool was_called = step_has_false_signal_mark(&walk->cfi) &&
+			  walk->cfi.row.registers[REGISTER_RETURN].type == CFI_AT_OFFSET;
+	caller[REGISTER_PC] += walk->cfi.has_signal_mark && !was_called;
 	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_PC] != pc + 1;
 	memcpy(walk->registers, caller, sizeof walk->registers);
 	return moved;

@@ -80,14 +80,22 @@ void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end)
 			table->entries[i].step = 0;
 }
 
+static bool has_kernels_layout(const struct cfi_frame *frame)
+{
+	struct cfi_rule cfa = frame->row.cfa, address = frame->row.registers[REGISTER_RETURN];
+	int64_t offset;
+	if (address.type == CFI_AT_EXPRESSION)
+		return expression_is_address(cfi_expression(frame, address), REGISTER_SP, &offset) &&
+		       offset == SIGNAL_SAVED_PC;
+	/* A called function may have its return address at the same place, but it saves no stack pointer. */
+	return address.type == CFI_AT_OFFSET && cfa.type == CFI_IN_REGISTER && cfa.source_register == REGISTER_SP &&
+	       (int64_t)cfa.offset + address.offset == SIGNAL_SAVED_PC &&
+	       frame->row.registers[REGISTER_SP].type != CFI_SAME;
+}
+
 bool step_has_false_signal_mark(const struct cfi_frame *frame)
 {
-	struct cfi_rule address = frame->row.registers[REGISTER_RETURN];
-	int64_t offset;
-	return frame->has_signal_mark &&
-	       !(address.type == CFI_AT_EXPRESSION &&
-		 expression_is_address(cfi_expression(frame, address), REGISTER_SP, &offset) &&
-		 offset == SIGNAL_SAVED_PC);
+	return frame->has_signal_mark && !has_kernels_layout(frame);
 }
 
 static const union step complex_step = { .type = STEP_COMPLEX };

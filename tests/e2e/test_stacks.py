@@ -67,6 +67,14 @@ def test_stacks_go_on_through_a_link(kind, place, mechanism):
                        (kind, "leaf"): 20000}
 
 
+@pytest.mark.default_mechanisms("libunwind's single steps misread this table")
+@pytest.mark.parametrize("mode", ["plain", "altstack", "slow"])
+def test_signal_returns_through_the_programs_own_code(mode):
+    h.record(h.build("own_restorer.c"), mode).succeeds()
+    [(frames, leaked)] = [row for row in h.stacks("leaked") if "in_handler" in row[0]]
+    assert (frames[:3], frames[4], leaked) == (["main", "caller", "trap"], "handler", 3000)
+
+
 AARCH64_FLAGS = [["-mbranch-protection=standard"], ["-mbranch-protection=pac-ret+leaf+b-key", "-O0"],
                  ["-march=armv8.3-a+sve", "-mbranch-protection=pac-ret", "-fomit-frame-pointer"]]
 
