@@ -296,6 +296,11 @@ static enum step_type step_type_at(struct walk *walk, size_t depth)
 	return step_table_find(walk->tables->steps, address).type ?: walk_learn_step(walk, address).type;
 }
 
+static bool may_switch_stacks(enum step_type type)
+{
+	return type == STEP_SIGNAL || type == STEP_LINK_AT_SP || type == STEP_LINK_AT_FP;
+}
+
 static bool walk_is_on_thread_stack(struct walk *walk)
 {
 	size_t depth = walk->kept_count + walk->fresh_count;
@@ -304,10 +309,11 @@ static bool walk_is_on_thread_stack(struct walk *walk)
 	if (!walk->known_count || !stack_reader_is_own(&walk->reader, outermost) ||
 	    step_type_at(walk, 1) != STEP_OUTERMOST)
 		return false;
-	/* Frames on one stack lie close together, and a signal's frame has all the registers. */
+	/* Frames on one stack lie close together, and a signal's frame has all the registers. A link may be short. */
+	size_t least_bytes = walk->tables->has_links ? 0 : sizeof(mcontext_t);
 	for (size_t i = 2; i <= depth; i++)
-		if (walk_frame_at(walk, i - 1)->sp - walk_frame_at(walk, i)->sp >= sizeof(mcontext_t) &&
-		    step_type_at(walk, i) == STEP_SIGNAL)
+		if (walk_frame_at(walk, i - 1)->sp - walk_frame_at(walk, i)->sp >= least_bytes &&
+		    may_switch_stacks(step_type_at(walk, i)))
 			return false;
 	if (!stack_reader_is_own(&walk->reader, room->highest_frame) || outermost > room->highest_frame)
 		room->highest_frame = outermost;
@@ -317,7 +323,7 @@ static bool walk_is_on_thread_stack(struct walk *walk)
 static void ask_with_enough_stack(struct walk *walk, struct libunwind_room *room, const struct call_frame *frame)
 {
 	/* A signal stack or a coroutine may be carved out of the thread's own stack, but then it does not end as that
-	 * does. */
+	 * does, or only by way of a switch. */
 	if (stack_reader_is_own(&walk->reader, (uintptr_t)frame - STACK_BYTES / 2) && walk_is_on_thread_stack(walk)) {
 		if (readable_span((uintptr_t)frame, walk->known_end))
 			walked = (struct address_range){ (uintptr_t)frame, walk->known_end - (sizeof(uintptr_t) - 1) };

@@ -66,6 +66,8 @@ union step walk_learn_step(struct walk *walk, uintptr_t address)
 	walk->cfi.has_signal_mark = false; /* Not every step comes from a table. */
 	union step step = step_learn(&module->tables, origin, &walk->cfi);
 	walk_note_signal_mark(walk, module);
+	if (step_has_link(step))
+		walk->tables->has_links = true;
 	if (step.type == STEP_GUESS && !walk_may_guess(walk, module, origin - 1))
 		return (union step){ .bits = 0 };
 	step_cache_add(&walk->tables->steps, address, step);

@@ -13,6 +13,7 @@ struct walk_tables {
 	_Atomic uint32_t unload_count;
 	_Atomic bool has_generated_code;     /* The collector has been told that some code is in no module. */
 	_Atomic bool has_false_signal_marks; /* As for any of the modules. */
+	_Atomic bool has_links;              /* A step with a link has been learned. */
 	struct module_table modules;
 };
 

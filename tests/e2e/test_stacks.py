@@ -67,6 +67,12 @@ def test_stacks_go_on_through_a_link(kind, place, mechanism):
                        (kind, "leaf"): 20000}
 
 
+@pytest.mark.parametrize("mechanism", [[], ["--unwind=libunwind"]])
+def test_small_stack_with_a_link_does_not_overflow(mechanism):
+    h.record(h.build("small_linked_stack.c"), flags=mechanism, env={"LD_BIND_NOW": "1"}).succeeds()
+    assert (["main", "switch_stack", "on_small_stack"], 100) in h.stacks("leaked")
+
+
 @pytest.mark.default_mechanisms("libunwind's single steps misread this table")
 @pytest.mark.parametrize("mode", ["plain", "altstack", "slow"])
 def test_signal_returns_through_the_programs_own_code(mode):
