@@ -6,14 +6,14 @@
  * during a walk: only the goroutine grows it, and the garbage collector shrinks none that is in a call to C.
  *
  * If unwind tables alone have led to the call, it is still to be returned to, and the goroutine is read directly, on
- * pages that are known to be readable. After a guess, the call may be a leftover, and the kernel copies all. */
+ * pages that are known to be readable. After a guess or a link, it may be a leftover, and the kernel copies all. */
 #pragma once
 
 #include "preload/unwind/walk_state.h"
 
 /* Zero it before a walk, but for `is_live`. */
 struct goroutine {
-	bool is_live;      /* No guess has led to the first call. */
+	bool is_live;      /* No guess or link has led to the first call. */
 	uintptr_t record;  /* Go's `g`. */
 	uintptr_t host_sp; /* Of the latest call, on the thread's stack. */
 	struct address_range stack;

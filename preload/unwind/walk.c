@@ -254,7 +254,7 @@ static NOINLINE bool walk_unusually(struct walk *walk, const struct call_frame *
 {
 	if (frame->step.type == STEP_GOROUTINE) {
 		const struct walk_frame *inner = walk->fresh;
-		while (inner != frame && inner->step.type != STEP_GUESS)
+		while (inner != frame && inner->step.type != STEP_GUESS && !step_has_link(inner->step))
 			inner++;
 		return walk_through_go(walk, frame, inner == frame);
 	}

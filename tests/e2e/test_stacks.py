@@ -73,6 +73,13 @@ def test_small_stack_with_a_link_does_not_overflow(mechanism):
     assert (["main", "switch_stack", "on_small_stack"], 100) in h.stacks("leaked")
 
 
+# Only on x86-64 are goroutines followed.
+if not h.IS_AARCH64:
+    def test_stale_link_to_a_call_from_go_does_no_harm():
+        h.record(h.build("false_goroutines.c", "-DBY_LINK")).succeeds()
+        h.expect(under_false_call=(1800, 1800000), try_often=(300, 300000))
+
+
 @pytest.mark.default_mechanisms("libunwind's single steps misread this table")
 @pytest.mark.parametrize("mode", ["plain", "altstack", "slow"])
 def test_signal_returns_through_the_programs_own_code(mode):
