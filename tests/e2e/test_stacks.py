@@ -82,8 +82,9 @@ if not h.IS_AARCH64:
 
 @pytest.mark.default_mechanisms("libunwind's single steps misread this table")
 @pytest.mark.parametrize("mode", ["plain", "altstack", "slow"])
-def test_signal_returns_through_the_programs_own_code(mode):
-    h.record(h.build("own_restorer.c"), mode).succeeds()
+@pytest.mark.parametrize("flags", [[], ["-DWITHOUT_RULES"]])
+def test_signal_returns_through_the_programs_own_code(flags, mode):
+    h.record(h.build("own_restorer.c", *flags), mode).succeeds()
     [(frames, leaked)] = [row for row in h.stacks("leaked") if "in_handler" in row[0]]
     assert (frames[:3], frames[4], leaked) == (["main", "caller", "trap"], "handler", 3000)
 

@@ -49,10 +49,11 @@ static inline size_t machine_context_offset(size_t number)
 /* Whether the code is that to which a handler returns, in case it has no unwind table. */
 static inline bool machine_is_signal_return(struct cursor code)
 {
-	static const uint8_t instructions[] = {
-		0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05
-	}; /* mov $15, %rax; syscall */
-	return cursor_left(&code) >= sizeof instructions && memcmp(code.pos, instructions, sizeof instructions) == 0;
+	/* mov $15, %rax or %eax; syscall */
+	static const uint8_t wide[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t narrow[] = { 0xb8, 15, 0, 0, 0, 0x0f, 0x05 };
+	return (cursor_left(&code) >= sizeof wide && memcmp(code.pos, wide, sizeof wide) == 0) ||
+	       (cursor_left(&code) >= sizeof narrow && memcmp(code.pos, narrow, sizeof narrow) == 0);
 }
 
 ALWAYS_INLINE uintptr_t machine_unsigned_address(uintptr_t saved)

@@ -1,5 +1,6 @@
 /* A signal handler returns to the program's own code, whose instructions and table are not written as the C library's
- * are. The signal comes at the first instruction of a function.
+ * are. The signal comes at the first instruction of a function. With WITHOUT_RULES, on x86-64, only the code shows
+ * what the frame is, and otherwise only the table.
  *
  * Usage: own_restorer plain|altstack|slow. With `slow`, the handler calls through a frame that only the walk with all
  * registers can leave. Right answer: in_handler leaks 300 blocks of 10 bytes, below main, caller and trap. */
@@ -35,10 +36,14 @@ FUNCTION(call_oddly, "",
 #else
 #define PC(context) (context)->uc_mcontext.gregs[REG_RIP]
 enum { TRAP_BYTES = 2 };
+#ifdef WITHOUT_RULES
+FUNCTION(restorer, ".cfi_signal_frame; nop", "mov $15, %eax; syscall");
+#else
 FUNCTION(restorer,
 	 ".cfi_signal_frame; .cfi_def_cfa %rsp, 0; .cfi_offset %rbp, 120; .cfi_offset %rsp, 160\n"
 	 ".cfi_offset %rip, 168; nop",
-	 "mov $15, %eax; syscall");
+	 "xor %eax, %eax; mov $15, %al; syscall");
+#endif
 FUNCTION(before_trap, ".cfi_undefined %rip", "ret");
 FUNCTION(trap, "", "ud2; ret");
 FUNCTION(call_oddly, "",
