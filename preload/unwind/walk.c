@@ -108,16 +108,14 @@ ALWAYS_INLINE struct walk_check *add_check(struct walk_check *last, uintptr_t sl
 	return last + 1;
 }
 
-/* A frame's address has lost its signature, so the slot is read again. Other walks' checks are never run. */
-ALWAYS_INLINE struct walk_check *add_return_check(const struct walk *walk, struct walk_check *last, uintptr_t slot,
-						  uintptr_t address)
+/* A frame's address has lost its signature, so the slot is read again. */
+ALWAYS_INLINE struct walk_check *add_return_check(struct walk_check *last, uintptr_t slot, uintptr_t address)
 {
-	return add_check(last, slot,
-			 MACHINE_SIGNS_RETURN_ADDRESSES && walk->reader.is_repeatable ? WORD_AT(slot) : address);
+	return add_check(last, slot, MACHINE_SIGNS_RETURN_ADDRESSES ? WORD_AT(slot) : address);
 }
 
-static NOINLINE struct walk_check *add_unusual_checks(const struct walk *walk, const struct walk_frame *frame,
-						      struct walk_check *last, bool caller_depends_on_fp)
+static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *frame, struct walk_check *last,
+						      bool caller_depends_on_fp)
 {
 	const struct walk_frame *caller = frame + 1;
 	struct step_slots slots;
@@ -131,7 +129,7 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk *walk, c
 	}
 	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp, caller->fp);
-	last = add_return_check(walk, last, slots.address ?: caller->sp + step_return_offset(frame->step),
+	last = add_return_check(last, slots.address ?: caller->sp + step_return_offset(frame->step),
 				caller->address - (frame->step.type == STEP_SIGNAL));
 	return slots.sp ? add_check(last, slots.sp, saved_sp) : last;
 }
@@ -148,11 +146,10 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 				last = add_check(last, frame[1].sp + frame->step.fp_offset, frame[1].fp);
 				depends_on_fp = false;
 			}
-			last = add_return_check(walk, last, frame[1].sp + step_return_offset(frame->step),
-						frame[1].address);
+			last = add_return_check(last, frame[1].sp + step_return_offset(frame->step), frame[1].address);
 			depends_on_fp |= type - STEP_FROM_SP;
 		} else {
-			last = add_unusual_checks(walk, frame, last, depends_on_fp);
+			last = add_unusual_checks(frame, last, depends_on_fp);
 			depends_on_fp = type == STEP_LINK_AT_SP ? depends_on_fp && !frame->step.fp_offset
 								: type != STEP_SIGNAL && type != STEP_OUTERMOST;
 		}
@@ -344,8 +341,11 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 	}
 	walk->kept_count = known - walk->known;
 	walk->fresh_count = fresh - walk->fresh;
-	walk->known_count = walk->reader.is_repeatable ? walk->kept_count + walk->fresh_count : 0;
-	remember(walk, known, fresh);
+	walk->known_count = 0;
+	if (LIKELY(walk->reader.is_repeatable)) {
+		walk->known_count = walk->kept_count + walk->fresh_count;
+		remember(walk, known, fresh);
+	}
 	return true;
 }
 
