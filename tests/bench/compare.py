@@ -117,7 +117,7 @@ def untuned(runs: int) -> None:
 
 
 def newest(runs: int) -> None:
-    """These were added last, and nothing was tuned for them."""
+    """These were added last. Only SWI-Prolog has had any part in tuning."""
     with open("queens.smt2", "w") as queens:
         rows = range(24)
         print(*(f"(declare-const q{i} Int) (assert (<= 0 q{i} {rows[-1]}))" for i in rows), file=queens)
@@ -127,10 +127,12 @@ def newest(runs: int) -> None:
     with open("tree.dot", "w") as tree:
         print("digraph {", *(f"n{i // 3} -> n{i} [label=e{i}];" for i in range(1, 2000)), "}", file=tree)
     prolog = "forall(between(1, 400000, I), (atom_concat(k, I, A), assertz(f(A, I)))), retractall(f(_, _))"
+    vim = "for i in range(200000) | let words = split('a b c' . i) | endfor"
     compare("Newest programs", {
         "Z3": Command(["z3", "queens.smt2"]),
         "Graphviz": Command(["dot", "-Tsvg", "-o", "/dev/null", "tree.dot"]),
         "SWI-Prolog": Command(["swipl", "-g", prolog, "-t", "halt"]),
+        "Vim": Command(["vim", "-u", "NONE", "-es", "-c", vim, "-c", "quit"]),
     }, runs)
 
 
