@@ -415,8 +415,10 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	/* unw_backtrace checks an address only after a guess. Otherwise it trusts the tables, so they must have led us
 	 * to a proper end. */
 	uint16_t last = depth ? step_type_at(walk, 1) : STEP_UNKNOWN;
-	room->avoids_cache =
-		library.cache_would_allocate || (last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN);
+	bool leads_nowhere = last != STEP_OUTERMOST && last != STEP_GUESS && last != STEP_UNKNOWN;
+	if (MACHINE_LIBUNWIND_IS_FRAGILE && leads_nowhere)
+		return true;
+	room->avoids_cache = library.cache_would_allocate || leads_nowhere;
 	room->avoids_cache |= MACHINE_LIBUNWIND_IS_FRAGILE && !walk->known_count;
 	room->avoids_cache |= is_replacing_cache;
 	room->count = 0;

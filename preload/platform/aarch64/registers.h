@@ -23,7 +23,8 @@ enum {
 	/* A frame pointer may point to the bottom of its frame, so it does not tell the caller's stack pointer. */
 	MACHINE_FRAME_POINTER_GIVES_SP = 0,
 	/* libunwind 1.6 loses its way at frames that are signed, hold vectors or lack a table, and unw_backtrace
-	 * crashes at one that is found by another register than the stack or frame pointer. */
+	 * crashes at one that is found by another register than the stack or frame pointer. Its single steps
+	 * crash where a table leads to unreadable memory. */
 	MACHINE_LIBUNWIND_IS_FRAGILE = 1,
 };
 
@@ -52,8 +53,10 @@ static inline size_t machine_context_offset(size_t number)
 /* Whether the code is that to which a handler returns. The kernel's has no unwind table. */
 static inline bool machine_is_signal_return(struct cursor code)
 {
-	static const uint32_t instructions[] = { 0xd2801168, 0xd4000001 }; /* mov x8, #SYS_rt_sigreturn; svc #0 */
-	return cursor_left(&code) >= sizeof instructions && memcmp(code.pos, instructions, sizeof instructions) == 0;
+	/* mov w8 or x8, #SYS_rt_sigreturn; svc #0 */
+	uint32_t words[2];
+	return cursor_copy(&code, sizeof words, words) && (words[0] & INT32_MAX) == 0x52801168 &&
+	       words[1] == 0xd4000001;
 }
 
 /* A saved return address without its signature. */

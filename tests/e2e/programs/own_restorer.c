@@ -1,6 +1,6 @@
 /* A signal handler returns to the program's own code, whose instructions and table are not written as the C library's
- * are. The signal comes at the first instruction of a function. With WITHOUT_RULES, on x86-64, only the code shows
- * what the frame is, and otherwise only the table.
+ * are. The signal comes at the first instruction of a function. On x86-64 only the table shows what the frame is, or
+ * with WITHOUT_RULES only the code.
  *
  * Usage: own_restorer plain|altstack|slow. With `slow`, the handler calls through a frame that only the walk with all
  * registers can leave. Right answer: in_handler leaks 300 blocks of 10 bytes, below main, caller and trap. */
