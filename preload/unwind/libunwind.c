@@ -298,7 +298,7 @@ static enum step_type step_type_at(struct walk *walk, size_t depth)
 
 static bool may_switch_stacks(enum step_type type)
 {
-	return type == STEP_SIGNAL || type == STEP_LINK_AT_SP || type == STEP_LINK_AT_FP;
+	return type == STEP_SIGNAL || step_has_link((union step){ .type = type });
 }
 
 static bool walk_is_on_thread_stack(struct walk *walk)

@@ -26,6 +26,12 @@ ALWAYS_INLINE const struct walk_check *run_checks(const struct walk_check *check
 	}
 }
 
+/* For a step that saves the frame pointer at an offset from the CFA, if at all. */
+ALWAYS_INLINE uintptr_t fp_slot(union step step, uintptr_t cfa)
+{
+	return step.fp_offset ? cfa + step.fp_offset : 0;
+}
+
 static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct step_slots *slots)
 {
 	union step step = frame->step;
@@ -35,7 +41,7 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 	case STEP_GUESS:
 	case STEP_FROM_SP:
 	case STEP_FROM_FP:
-		*slots = (struct step_slots){ .fp = step.fp_offset ? *cfa + step.fp_offset : 0 };
+		*slots = (struct step_slots){ .fp = fp_slot(step, *cfa) };
 		return *cfa > sp && (step.type != STEP_GUESS || fp - sp <= STEP_GUESS_REACH_BYTES);
 	case STEP_REALIGNED:
 		*slots = (struct step_slots){ .sp = *cfa, .fp = fp + step.fp_offset };
@@ -56,7 +62,7 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 static bool follow_link(const struct walk_frame *frame, uintptr_t *sp, struct step_slots *slots)
 {
 	*sp += step_link_addend(frame->step);
-	slots->fp = frame->step.fp_offset ? *sp + frame->step.fp_offset : 0;
+	slots->fp = fp_slot(frame->step, *sp);
 	return *sp != frame->sp;
 }
 
@@ -125,7 +131,7 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *f
 	uintptr_t saved_sp = caller->sp;
 	if (step_has_link(frame->step)) {
 		saved_sp -= step_link_addend(frame->step);
-		slots.fp = frame->step.fp_offset ? caller->sp + frame->step.fp_offset : 0;
+		slots.fp = fp_slot(frame->step, caller->sp);
 	}
 	if (caller_depends_on_fp && slots.fp)
 		last = add_check(last, slots.fp, caller->fp);
