@@ -223,7 +223,9 @@ def memory(_runs: int) -> None:
 
 def mechanisms(_runs: int) -> None:
     print_table("Mechanisms", "Job", "Ours, ns", "Other way", "Its ns")
-    sources = [str(ROOT / "preload" / name) for name in ("unwind/cfi.c", "unwind/expression.c", "unwind/step.c")]
+    names = ["unwind/cfi.c", "unwind/expression.c", "unwind/step.c", "platform/glibc/module_list.c",
+             "platform/system.c", "platform/sandbox.c"]
+    sources = [str(ROOT / "preload" / name) for name in names]
     print(output_of(compile_program(HERE / "mechanisms.c", *sources, "-lunwind", "-ffunction-sections",
                                     "-Wl,--gc-sections")))
 
