@@ -23,8 +23,8 @@ ALWAYS_INLINE bool is_inner_call(const struct thread *thread, const struct call_
 	return is_inner_caller(thread, frame->return_address);
 }
 
-static NOINLINE UNUSED void *note_within_entry(struct thread *thread, void *block, size_t size, unsigned call,
-					       const struct call_frame *frame)
+static NOINLINE UNUSED void *note_among_hooks(struct thread *thread, void *block, size_t size, unsigned call,
+					      const struct call_frame *frame)
 {
 	recorder_note_allocation(thread, is_inner_call(thread, frame) ? NULL : block, size, call, frame);
 	return block;
@@ -34,8 +34,9 @@ static NOINLINE UNUSED void *note_within_entry(struct thread *thread, void *bloc
 ALWAYS_INLINE void *note_inline(struct thread *thread, void *block, size_t size, unsigned call,
 				const struct call_frame *frame)
 {
-	return LIKELY(!thread->entered) ? quick_note_allocation(thread, block, size, call, frame)
-					: note_within_entry(thread, block, size, call, frame);
+	if (UNLIKELY((uintptr_t)thread->entered | (uintptr_t)thread->last_block))
+		return note_among_hooks(thread, block, size, call, frame);
+	return quick_note_allocation(thread, block, size, call, frame);
 }
 
 /* `real_call` gives a block or NULL. */

@@ -40,7 +40,9 @@ EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 
 static NOINLINE void *record_malloc(size_t size, struct thread *thread)
 {
-	void *block = note_inline(thread, REAL(malloc)(size), size, WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
+	/* Were this call an argument, the frame's address would take one more register that must be saved. */
+	void *block = REAL(malloc)(size);
+	block = note_inline(thread, block, size, WIRE_MALLOC | CALL_UNWRITTEN, CALL_FRAME);
 	KEEP_FRAME();
 	return block;
 }

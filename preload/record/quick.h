@@ -44,10 +44,10 @@ ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
 	return (size | machine_untagged((uintptr_t)block) >> 9) <= WIRE_NUMBERED_MAX_BYTES;
 }
 
+/* One comparison tells that the sender is plain, that the block is not NULL, and that fits_with_number() holds. */
 ALWAYS_INLINE bool quick_can_allocate(const struct sender *sender, const void *block, size_t size)
 {
-	return LIKELY(sender->is_plain) && LIKELY(fits_with_number(block, size)) &&
-	       LIKELY(lane_has_room(&sender->lane, 2));
+	return LIKELY((size | (machine_untagged((uintptr_t)block) - 1) >> 9) < sender->quick_bytes);
 }
 
 /* Does all that recorder_note_allocation() must, and releases `claimed` if that is not NULL. */
@@ -57,7 +57,7 @@ void *quick_note_any_allocation(struct thread *thread, const void *block, size_t
 /* These two go on where quick_note_allocation() leaves off, with the thread's first sender claimed. */
 void *quick_allocate_after_wrong_guess(struct thread *thread, const void *block, size_t size, unsigned call,
 				       const struct call_frame *frame);
-void *quick_allocate_with_ticket(struct thread *thread, const void *block, uint64_t word);
+void *quick_allocate_with_number(struct thread *thread, const void *block, uint64_t word);
 
 ALWAYS_INLINE void *quick_finish_allocation(struct thread *thread, struct sender *sender, const void *block)
 {
@@ -66,21 +66,22 @@ ALWAYS_INLINE void *quick_finish_allocation(struct thread *thread, struct sender
 	return (void *)block;
 }
 
-/* The same as recorder_note_allocation(). */
+/* The same as recorder_note_allocation(), if no hook has recorded a block since recorder_wants_allocation(). */
 ALWAYS_INLINE void *quick_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 					  const struct call_frame *frame)
 {
 	struct sender *sender = &thread->sender;
-	if (UNLIKELY(!block) || UNLIKELY(block == thread->last_block) || UNLIKELY(!quick_enter(thread, frame)))
+	if (UNLIKELY(!quick_enter(thread, frame)))
 		return quick_note_any_allocation(thread, block, size, call, frame, NULL);
 	if (UNLIKELY(!quick_can_allocate(sender, block, size)))
 		return quick_note_any_allocation(thread, block, size, call, frame, sender);
 	const struct cached_stack *stack = stack_cache_guess(&sender->stacks, frame);
 	if (UNLIKELY(!stack))
 		return quick_allocate_after_wrong_guess(thread, block, size, call, frame);
-	if (UNLIKELY(lane_needs_ticket(&sender->lane)))
-		return quick_allocate_with_ticket(thread, block, numbered_word(stack, size, call));
-	quick_send_number(sender, sender->lane.cursor, block, numbered_word(stack, size, call));
+	uint64_t word = numbered_word(stack, size, call);
+	if (UNLIKELY(lane_needs_ticket(&sender->lane)) || UNLIKELY(!lane_has_room(&sender->lane, 2)))
+		return quick_allocate_with_number(thread, block, word);
+	quick_send_number(sender, sender->lane.cursor, block, word);
 	return quick_finish_allocation(thread, sender, block);
 }
 
@@ -94,8 +95,7 @@ ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, c
 
 ALWAYS_INLINE bool quick_can_release(const struct sender *sender)
 {
-	return LIKELY(image_loader->r_state != RT_DELETE) && LIKELY(!sender->watches_frees) &&
-	       LIKELY(lane_has_room(&sender->lane, 1));
+	return LIKELY(sender->loader->r_state != RT_DELETE) && LIKELY(lane_has_room(&sender->lane, 1));
 }
 
 /* Also releases the thread's first sender. `record` is from lane_begin(). */

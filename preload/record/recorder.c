@@ -42,7 +42,7 @@ static NOINLINE struct sender *enter_slowly(bool may_be_guest, const struct call
  * that has thread-local caches itself, but it can map memory. */
 struct sender *recorder_enter(const struct call_frame *frame)
 {
-	return enter_slowly(sender_claims_are_quick, frame);
+	return enter_slowly(!sender_claims_are_slow, frame);
 }
 
 ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_frame *frame)
@@ -107,12 +107,25 @@ ALWAYS_INLINE const struct cached_stack *find_stack(struct sender *sender, const
 	return stack_cache_guess(&sender->stacks, frame) ?: stack_cache_search(&sender->stacks, frame);
 }
 
+static NOINLINE void send_number_slowly(struct sender *sender, const void *block, uint64_t word)
+{
+	sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &word, sizeof word);
+}
+
+ALWAYS_INLINE void send_number(struct sender *sender, const void *block, uint64_t word)
+{
+	if (LIKELY(lane_has_room(&sender->lane, 2)))
+		quick_send_number(sender, lane_begin(&sender->lane), block, word);
+	else
+		send_number_slowly(sender, block, word);
+}
+
 /* After quick_can_allocate(). `stack` is NULL if it is not known. */
 ALWAYS_INLINE void send_plainly(struct sender *sender, const struct cached_stack *stack, const void *block, size_t size,
 				unsigned call, const struct call_frame *frame)
 {
 	if (LIKELY(stack))
-		quick_send_number(sender, lane_begin(&sender->lane), block, numbered_word(stack, size, call));
+		send_number(sender, block, numbered_word(stack, size, call));
 	else
 		send_frames(sender, block, size, call, frame);
 }
@@ -124,9 +137,9 @@ NOINLINE void *quick_allocate_after_wrong_guess(struct thread *thread, const voi
 	return quick_finish_allocation(thread, &thread->sender, block);
 }
 
-NOINLINE void *quick_allocate_with_ticket(struct thread *thread, const void *block, uint64_t word)
+NOINLINE void *quick_allocate_with_number(struct thread *thread, const void *block, uint64_t word)
 {
-	quick_send_number(&thread->sender, lane_begin(&thread->sender.lane), block, word);
+	send_number(&thread->sender, block, word);
 	return quick_finish_allocation(thread, &thread->sender, block);
 }
 
@@ -141,11 +154,8 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 	if (stack && sender->script)
 		scripts_send_known_stack(sender, op, frame,
 					 (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
-	if (stack && lane_has_room(&sender->lane, 2))
-		quick_send_number(sender, lane_begin(&sender->lane), block, numbered_word(stack, size, call));
-	else if (stack)
-		sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &(uint64_t){ numbered_word(stack, size, call) },
-			    sizeof(uint64_t));
+	if (stack)
+		send_number(sender, block, numbered_word(stack, size, call));
 	else if ((size | machine_untagged((uintptr_t)block) >> 1) >= WIRE_MAX_BYTES)
 		note_too_large(sender);
 	else
@@ -211,7 +221,10 @@ NOINLINE void *quick_note_any_allocation(struct thread *thread, const void *bloc
 void recorder_note_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
 			      const struct call_frame *frame)
 {
-	quick_note_allocation(thread, block, size, call, frame);
+	if (LIKELY(!thread->last_block))
+		quick_note_allocation(thread, block, size, call, frame);
+	else
+		quick_note_any_allocation(thread, block, size, call, frame, NULL);
 }
 
 NOINLINE void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,

@@ -273,13 +273,15 @@ static bool update_sender(struct sender *sender)
 		step_cache_bytes(&recording->tables.steps) + process.registry.sender_count * 3 * machine_page_bytes();
 	sender->finding_leaks = recording->connection.header->flags & WIRE_FIND_LEAKS;
 	sender->sends_freed_sizes = was_attached && !sender->sampling;
-	sender->watches_frees =
-		sender->sends_freed_sizes || recording->scripts.watches_frees || libc_next_namespace(image_loader);
+	static const struct r_debug always_deleting = { .r_state = RT_DELETE };
+	bool watches_frees = sender->sampling || sender->sends_freed_sizes || recording->scripts.watches_frees ||
+			     libc_next_namespace(image_loader);
+	sender->loader = watches_frees ? &always_deleting : image_loader;
 	sender->uses_libunwind = (recording->connection.header->flags & WIRE_LIBUNWIND) && libunwind_is_ready() &&
 				 sender->index == sender->thread_index;
-	sender->is_plain =
+	bool is_plain =
 		!sender->sampling && !sender->finding_leaks && !sender->uses_libunwind && !recording->scripts.active;
-	sender->watches_frees |= sender->sampling;
+	sender->quick_bytes = is_plain ? WIRE_NUMBERED_MAX_BYTES : 0;
 	/* The collector forgets a lane's numbers when it gets a new thread, and addresses may have new meanings. */
 	uint32_t unload_count = recording->tables.unload_count;
 	if (!sender->announced || sender->unload_count != unload_count || sender->uses_libunwind)

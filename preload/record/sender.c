@@ -6,20 +6,21 @@
 #include "preload/platform/system.h"
 
 HOT_VARIABLE _Atomic uint32_t current_epoch = 1;
-HOT_VARIABLE _Atomic bool sender_claims_are_quick;
+HOT_VARIABLE _Atomic uintptr_t sender_claims_are_slow = true;
 static _Atomic bool may_have_unseen_claims, has_guests;
 
 void sender_choose_claims(bool may_be_quick)
 {
-	sender_claims_are_quick = may_have_unseen_claims = MACHINE_HAS_LOCAL_CLAIM && may_be_quick;
+	may_have_unseen_claims = MACHINE_HAS_LOCAL_CLAIM && may_be_quick;
+	sender_claims_are_slow = !(MACHINE_HAS_LOCAL_CLAIM && may_be_quick);
 	if (has_guests)
-		sender_claims_are_quick = false;
+		sender_claims_are_slow = true;
 }
 
 static void forbid_quick_claims(void)
 {
 	/* A thread that has just chosen the quick way sees the new epoch, and so goes on to take a lock. */
-	if (atomic_exchange(&sender_claims_are_quick, false))
+	if (!atomic_exchange(&sender_claims_are_slow, true))
 		epoch_advance();
 }
 

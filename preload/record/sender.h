@@ -13,6 +13,8 @@
  * that sender, and whoever reads the claims calls sender_end_quick_claims() first. */
 #pragma once
 
+#include <link.h>
+
 #include "preload/record/epoch.h"
 #include "preload/transport/lane.h"
 #include "preload/unwind/stack_cache.h"
@@ -21,12 +23,15 @@
 struct sender {
 	_Atomic uintptr_t claim; /* 0, or the sender_claim_of() the hook that is using it. */
 	_Atomic uint32_t epoch;  /* The rest is up to date while this is the current one. */
-	bool is_plain; /* It has none of the next three, and no interpreter: allocations can take the quickest way. */
 	bool sampling, finding_leaks, uses_libunwind;
-	bool watches_frees; /* Each free may be that of a module in another namespace, concern an interpreter, or need
-			       its size. */
 	bool sends_freed_sizes; /* After an attach, the collector does not know the size of older blocks. */
 	bool announced;
+	/* Smaller allocations can take the quickest way. It is 0 with any of the first three above, or an interpreter.
+	 */
+	uint64_t quick_bytes;
+	/* Frees take the quickest way unless this is deleting a module. A stand-in that always is takes its place where
+	 * each free may be that of a module in another namespace, concern an interpreter, or need its size. */
+	const struct r_debug *loader;
 	struct stack_cache stacks;
 	struct lane lane;
 	uint32_t unload_count; /* That of the tables, when `stacks` was last known to be right. */
@@ -57,8 +62,9 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 	return atomic_compare_exchange_strong(&sender->claim, &unclaimed, sender_claim_of(frame));
 }
 
-/* Set while no task is known to share another's thread-local storage. Once cleared it stays so. */
-extern _Atomic bool sender_claims_are_quick __attribute__((visibility("hidden")));
+/* 0 while no task is known to share another's thread-local storage. Once set it stays so. It is as wide as a claim, so
+ * that one test covers both. */
+extern _Atomic uintptr_t sender_claims_are_slow __attribute__((visibility("hidden")));
 
 /* Once in each process, before any claim. Quick claims need system_barrier(), and a library that was there from the
  * program's start, since an earlier clone() would have gone unseen. */
@@ -70,7 +76,8 @@ void sender_expect_guests(void);
 /* For the calling thread's first sender. */
 ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_frame *frame)
 {
-	if (!MACHINE_HAS_LOCAL_CLAIM || UNLIKELY(!atomic_load_explicit(&sender_claims_are_quick, memory_order_relaxed)))
+	if (!MACHINE_HAS_LOCAL_CLAIM || UNLIKELY(atomic_load_explicit(&sender_claims_are_slow, memory_order_relaxed) |
+						 atomic_load_explicit(&sender->claim, memory_order_relaxed)))
 		return sender_claim(sender, frame);
 	return machine_claim_locally(&sender->claim, sender_claim_of(frame));
 }

@@ -122,7 +122,7 @@ bool lane_make_room(struct lane *lane, size_t words)
 		return false;
 	if (lane_position(lane) - lane->positions->tail >= wire_wake_backlog_bytes(lane->bytes))
 		lane_wake_collector(lane->header);
-	lane->limit = lane->cursor + granted / sizeof *lane->words - 1;
+	lane->limit = lane->cursor + granted / sizeof *lane->words - 1 - LANE_USUAL_WORDS;
 	return true;
 }
 

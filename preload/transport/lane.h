@@ -14,10 +14,11 @@
 #include "preload/transport/fifo.h"
 #include "preload/transport/ticket.h"
 
-enum { LANE_PREFETCH_WORDS = 64 };
+enum { LANE_PREFETCH_WORDS = 64, LANE_USUAL_WORDS = 2 };
 
 struct lane {
-	uint64_t *cursor, *limit;
+	uint64_t *cursor;
+	uint64_t *limit; /* While the cursor is below it, a ticket and LANE_USUAL_WORDS more fit. */
 	uint64_t ticket;
 	uint64_t position_bias; /* Added to the cursor's address, it gives the position. */
 	struct wire_header *header;
@@ -43,8 +44,7 @@ bool lane_wait_until_drained(struct lane *lane);
 
 ALWAYS_INLINE bool lane_has_room(const struct lane *lane, size_t words)
 {
-	/* A ticket may come first. */
-	return lane->cursor + words < lane->limit;
+	return lane->cursor + (MAX(words, (size_t)LANE_USUAL_WORDS) - LANE_USUAL_WORDS) < lane->limit;
 }
 
 /* If not, the next record may be written at the cursor without lane_begin(), and is ordered among all threads' here. */

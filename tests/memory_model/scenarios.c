@@ -86,7 +86,7 @@ static void start_recording(void)
 	if (recording_attach("session") != ATTACH_OK || !(sender = recorder_enter(CALL_FRAME)))
 		abort();
 	/* After an attach, frees would never take the quickest way. */
-	sender->watches_frees = false;
+	sender->loader = image_loader;
 	sender_release(sender);
 }
 

@@ -63,13 +63,11 @@ static inline void machine_prefetch_for_writing(const void *address)
 
 #define MACHINE_HAS_LOCAL_CLAIM true
 
-/* Stores the value if the word is 0. That is one step for a signal handler, but not for another processor. */
+/* Stores the value if the word is 0. That is one step for a signal handler, but not for another processor. A comparison
+ * that fails writes the old value back, which could undo a release on another processor, so look at the word first. */
 static inline bool machine_claim_locally(_Atomic uintptr_t *word, uintptr_t value)
 {
-	/* A comparison that fails writes the old value back, which could undo a release on another processor. */
-	uintptr_t old = atomic_load_explicit(word, memory_order_relaxed);
-	if (__builtin_expect(old != 0, 0))
-		return false;
+	uintptr_t old = 0;
 	__asm__ volatile("cmpxchg %2, %0" : "+m"(*(uintptr_t *)word), "+a"(old) : "r"(value) : "memory", "cc");
 	return !old;
 }
