@@ -96,10 +96,10 @@ uint64_t ledger_coming_growth_bytes(const struct ledger *ledger)
 	const struct block_table *blocks = &ledger->blocks;
 	const struct info_table *infos = &ledger->infos;
 	const struct stack_table *stacks = &ledger->stacks;
-	const struct pair_map *steps = &stacks->traces_by_address;
+	const struct pair_map *callees = &stacks->callees.others;
 	return if_nearly_full(blocks->count, blocks->count_limit, 2 * (blocks->mask + 1) * sizeof *blocks->buckets) +
 	       if_nearly_full(infos->count, infos->capacity, 2 * infos->capacity * BYTES_PER_INFO) +
-	       if_nearly_full(steps->count, steps->mask / 2, 2 * (steps->mask + 1) * sizeof *steps->entries) +
+	       if_nearly_full(callees->count, callees->mask / 2, 2 * (callees->mask + 1) * sizeof *callees->entries) +
 	       if_nearly_full(stacks->traces.count, stacks->traces.capacity, stacks->traces.capacity * BYTES_PER_TRACE);
 }
 

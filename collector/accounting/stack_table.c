@@ -17,19 +17,10 @@ void file_stack_ids_deinit(struct file_stack_ids *ids)
 	*ids = (struct file_stack_ids){ 0 };
 }
 
-static void clear_steps(struct stack_table *table)
-{
-	table->step_to_next.count = 0;
-	ARRAY_EXTEND(&table->step_to_next, table->traces.count + 1);
-	pair_map_deinit(&table->traces_by_address);
-	/* The map then has entries, so that a look-up need not test for that. */
-	pair_map_set(&table->traces_by_address, WIRE_FRAME_CUT, 0, STACK_TABLE_STALE);
-}
-
 void stack_table_init(struct stack_table *table, struct pending_definitions *definitions, struct symbolizer *symbolizer)
 {
 	*table = (struct stack_table){ .in_file.definitions = definitions, .symbolizer = symbolizer };
-	clear_steps(table);
+	callee_table_make_room(&table->callees, 0);
 }
 
 void stack_table_deinit(struct stack_table *table)
@@ -42,13 +33,12 @@ void stack_table_deinit(struct stack_table *table)
 	}
 	free(table->modules.items);
 	free(table->traces.items);
-	free(table->step_to_next.items);
 	free(table->frames.items);
 	free(table->unused_frames.items);
 	generated_code_deinit(&table->generated);
 	file_stack_ids_deinit(&table->in_file);
-	pair_map_deinit(&table->traces_by_address);
-	pair_map_deinit(&table->traces_by_frame);
+	callee_table_deinit(&table->callees);
+	pair_map_deinit(&table->set_aside);
 	pair_map_deinit(&table->frames_by_address);
 }
 
@@ -76,15 +66,16 @@ const char *stack_table_module_path(const struct stack_table *table, uint64_t ad
 	return number ? table->modules.items[number - 1]->identity.path : NULL;
 }
 
+static uint64_t return_address_of(const struct stack_table *table, uint32_t frame)
+{
+	return table->frames.items[frame - 1].address + 1;
+}
+
 /* Its return address no longer leads to the trace. */
 static void forget_step(struct stack_table *table, uint32_t id)
 {
 	struct trace_definition trace = table->traces.items[id - 1];
-	if (id == trace.parent + 1)
-		table->step_to_next.items[trace.parent] = 0;
-	else
-		pair_map_set(&table->traces_by_address, table->frames.items[trace.frame - 1].address + 1, trace.parent,
-			     STACK_TABLE_STALE);
+	callee_table_remove(&table->callees, trace.parent, return_address_of(table, trace.frame), id);
 }
 
 static void unload(struct stack_table *table, struct code_module *module)
@@ -93,7 +84,7 @@ static void unload(struct stack_table *table, struct code_module *module)
 		uint32_t id = module->traces.items[i];
 		struct trace_definition trace = table->traces.items[id - 1];
 		forget_step(table, id);
-		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, id);
+		pair_map_set(&table->set_aside, trace.frame, trace.parent, id);
 	}
 	module->traces.count = 0;
 	module->is_loaded = false;
@@ -174,15 +165,16 @@ static uint32_t generated_frame(struct stack_table *table, uint64_t address)
 static uint32_t add_trace(struct stack_table *table, uint32_t parent, uint32_t frame)
 {
 	*ARRAY_APPEND(&table->traces) = (struct trace_definition){ frame, parent };
-	*ARRAY_APPEND(&table->step_to_next) = 0;
+	callee_table_make_room(&table->callees, table->traces.count);
 	return table->traces.count;
 }
 
 uint32_t stack_table_extend_by_frame(struct stack_table *table, uint32_t parent, uint32_t frame)
 {
-	uint32_t trace = pair_map_get(&table->traces_by_frame, frame, parent);
+	uint64_t return_address = NAMED_FRAME_ADDRESSES + frame;
+	uint32_t trace = callee_table_find(&table->callees, parent, return_address);
 	if (!trace)
-		pair_map_set(&table->traces_by_frame, frame, parent, trace = add_trace(table, parent, frame));
+		callee_table_add(&table->callees, parent, return_address, trace = add_trace(table, parent, frame));
 	return trace;
 }
 
@@ -200,11 +192,8 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 		return parent;
 	uint32_t frame = module ? code_frame(table, return_address - 1, module_number, module)
 				: generated_frame(table, return_address - 1);
-	uint32_t trace = pair_map_get(&table->traces_by_frame, frame, parent) ?: add_trace(table, parent, frame);
-	if (trace == parent + 1 && return_address)
-		table->step_to_next.items[parent] = return_address;
-	else
-		pair_map_set(&table->traces_by_address, return_address, parent, trace);
+	uint32_t trace = pair_map_get(&table->set_aside, frame, parent) ?: add_trace(table, parent, frame);
+	callee_table_add(&table->callees, parent, return_address, trace);
 	if (module)
 		*ARRAY_APPEND(&module->traces) = trace;
 	return trace;
@@ -297,6 +286,15 @@ static void forget_code_frames(struct stack_table *table)
 	}
 }
 
+static void renumber_module_traces(struct code_module *module, const uint32_t *new_ids)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < module->traces.count; i++)
+		if (new_ids[module->traces.items[i]])
+			module->traces.items[kept++] = new_ids[module->traces.items[i]];
+	module->traces.count = kept;
+}
+
 void stack_table_keep(struct stack_table *table, uint32_t *new_ids)
 {
 	struct trace_definition *traces = table->traces.items;
@@ -304,22 +302,28 @@ void stack_table_keep(struct stack_table *table, uint32_t *new_ids)
 		new_ids[traces[id - 1].parent] |= new_ids[id];
 	new_ids[0] = 0;
 	ARRAY_EXTEND(&table->in_file.of_trace, table->traces.count + 1);
-	pair_map_deinit(&table->traces_by_frame);
+	pair_map_deinit(&table->set_aside);
+	AUTO(callee_table_deinit) struct callee_table old_callees = table->callees;
+	table->callees = (struct callee_table){ 0 };
+	callee_table_make_room(&table->callees, 0);
 	uint32_t kept = 0;
 	for (size_t id = 1; id <= table->traces.count; id++) {
 		if (!new_ids[id])
 			continue;
-		struct trace_definition trace = { traces[id - 1].frame, new_ids[traces[id - 1].parent] };
+		struct trace_definition old = traces[id - 1], trace = { old.frame, new_ids[old.parent] };
 		traces[kept++] = trace;
 		new_ids[id] = kept;
 		table->in_file.of_trace.items[kept] = table->in_file.of_trace.items[id];
-		pair_map_set(&table->traces_by_frame, trace.frame, trace.parent, kept);
+		callee_table_make_room(&table->callees, kept);
+		uint64_t return_address = return_address_of(table, trace.frame);
+		if (callee_table_find(&old_callees, old.parent, return_address) == id)
+			callee_table_add(&table->callees, trace.parent, return_address, kept);
+		else
+			pair_map_set(&table->set_aside, trace.frame, trace.parent, kept);
 	}
 	table->traces.count = kept;
 	table->in_file.of_trace.count = (size_t)kept + 1;
-	/* Each trace is found by its frame when it is next seen, and then gets its quicker step back. */
-	clear_steps(table);
 	for (size_t i = 0; i < table->modules.count; i++)
-		table->modules.items[i]->traces.count = 0;
+		renumber_module_traces(table->modules.items[i], new_ids);
 	forget_code_frames(table);
 }

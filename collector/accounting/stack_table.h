@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "collector/accounting/callee_table.h"
 #include "collector/accounting/generated_code.h"
 #include "collector/output/pending_definitions.h"
 
@@ -25,12 +26,9 @@ struct file_stack_ids {
 void file_stack_ids_deinit(struct file_stack_ids *ids);
 
 struct stack_table {
-	/* By trace id: the return address that leads from it to the next id, or 0. A new stack's frames get consecutive
-	 * ids, so most steps are found here side by side, and stay out of the hash table with its cache misses. */
-	ARRAY(uint64_t) step_to_next;
-	struct pair_map traces_by_address; /* The other steps, by return address and parent. */
-	/* By frame and parent: those of named frames, and those set aside by an unload or by forgetting. */
-	struct pair_map traces_by_frame;
+	struct callee_table callees;
+	/* By frame and parent: traces to which their address has ceased to lead, in case their module comes back. */
+	struct pair_map set_aside;
 	struct pair_map frames_by_address; /* By return address, and module or key of a code_place. */
 	ARRAY(struct trace_definition) traces;
 	ARRAY(struct frame_definition) frames;
@@ -91,14 +89,9 @@ void trace_renewal_apply(struct trace_renewal *renewal, uint32_t *trace);
 
 uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, uint64_t return_address);
 
-#define STACK_TABLE_STALE UINT32_MAX
-
 /* The stack of a return address called by `parent`. */
 ALWAYS_INLINE uint32_t stack_table_extend(struct stack_table *table, uint32_t parent, uint64_t return_address)
 {
-	if (table->step_to_next.items[parent] == return_address && LIKELY(return_address))
-		return parent + 1;
-	uint32_t trace = pair_map_probe(&table->traces_by_address, return_address, parent)->id;
-	return LIKELY(trace && trace != STACK_TABLE_STALE) ? trace
-							   : stack_table_extend_slowly(table, parent, return_address);
+	uint32_t trace = callee_table_find(&table->callees, parent, return_address);
+	return LIKELY(trace) ? trace : stack_table_extend_slowly(table, parent, return_address);
 }
