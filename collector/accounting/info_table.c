@@ -31,29 +31,30 @@ static void link_all(struct info_table *table)
 {
 	size_t head_count = table->capacity * (table->capacity <= SMALL_CAPACITY ? 8 : 2);
 	free(table->heads);
-	table->heads = must_calloc(head_count, sizeof *table->heads);
+	table->heads = must_calloc_populated(head_count, sizeof *table->heads);
 	table->shift = __builtin_clzll(head_count) + 1;
 	for (size_t index = 1; index < table->count; index++)
 		link_info(table, index);
 }
 
-static struct info *allocate_items(size_t count)
+/* realloc() moves a large block without copying it, but aligns it less than an info needs. */
+static void grow_items(struct info_table *table)
 {
-	struct info *items = aligned_alloc(_Alignof(struct info), count * sizeof *items);
-	if (!items)
-		out_of_memory();
-	return items;
+	size_t old_offset = (uintptr_t)table->items - (uintptr_t)table->items_block;
+	table->items_block = must_realloc(table->items_block, table->capacity + 1, sizeof *table->items);
+	table->items = (struct info *)ALIGN_UP((uintptr_t)table->items_block, _Alignof(struct info));
+	if ((char *)table->items != table->items_block + old_offset)
+		memmove(table->items, table->items_block + old_offset, table->count * sizeof *table->items);
 }
 
 static void grow(struct info_table *table)
 {
 	table->capacity = MAX(table->capacity * 2, FIRST_CAPACITY);
-	struct info *items = allocate_items(table->capacity);
-	if (table->count)
-		memcpy(items, table->items, table->count * sizeof *items);
-	free(table->items);
-	table->items = items;
+	grow_items(table);
 	table->details = must_realloc(table->details, table->capacity, sizeof *table->details);
+	size_t runs = table->capacity / INFO_RUN_LENGTH, old_runs = table->count / INFO_RUN_LENGTH;
+	table->is_run_used = must_realloc(table->is_run_used, runs, sizeof *table->is_run_used);
+	memset(table->is_run_used + old_runs, false, runs - old_runs);
 	if (table->sample_bytes)
 		table->estimates = must_realloc(table->estimates, table->capacity, sizeof *table->estimates);
 	link_all(table);
@@ -70,9 +71,10 @@ void info_table_init(struct info_table *table, struct chunk_builder *chunks, str
 
 void info_table_deinit(struct info_table *table)
 {
-	free(table->items);
+	free(table->items_block);
 	free(table->heads);
 	free(table->details);
+	free(table->is_run_used);
 	free(table->estimates);
 	free(table->ages.items);
 	string_table_deinit(&table->thread_names);
@@ -158,23 +160,36 @@ ALWAYS_INLINE void write_ages_of(struct info_table *table, uint32_t trace)
 	ages->total_ms = ages->longest_ms = 0;
 }
 
+/* The first index after this one that may have counts, or else one past the end. */
+ALWAYS_INLINE size_t next_used(const struct info_table *table, size_t index)
+{
+	for (index++; index < table->count && !table->is_run_used[index / INFO_RUN_LENGTH];)
+		index = ALIGN_DOWN(index, INFO_RUN_LENGTH) + INFO_RUN_LENGTH;
+	return index;
+}
+
 void info_table_write_ages(struct info_table *table)
 {
 	/* Either table leads to all the ages, so the shorter is searched. */
-	if (table->ages.count <= table->count) {
+	size_t used_count = 0;
+	for (size_t run = 0; run < table->capacity / INFO_RUN_LENGTH; run++)
+		used_count += table->is_run_used[run] ? INFO_RUN_LENGTH : 0;
+	if (table->ages.count <= used_count) {
 		for (size_t trace = 0; trace < table->ages.count; trace++)
 			write_ages_of(table, trace);
 		return;
 	}
-	for (const struct info *info = table->items; info < table->items + table->count; info++)
+	for (size_t index = 0; (index = next_used(table, index)) < table->count;) {
+		const struct info *info = &table->items[index];
 		if (info->counts[EVENT_TYPE_FREE] | info->counts[EVENT_TYPE_TEMPORARY_FREE])
 			write_ages_of(table, info->trace);
+	}
 }
 
 void info_table_write_counts(struct info_table *table)
 {
 	table->busy_count = 0;
-	for (size_t index = 1, previous = 0; index < table->count; index++) {
+	for (size_t index = 0, previous = 0; (index = next_used(table, index)) < table->count;) {
 		struct info *info = &table->items[index];
 		uint64_t temporary = info->counts[EVENT_TYPE_TEMPORARY_FREE],
 			 frees = info->counts[EVENT_TYPE_FREE] + temporary;
@@ -192,6 +207,7 @@ void info_table_write_counts(struct info_table *table)
 		previous = id;
 		table->busy_count++;
 	}
+	memset(table->is_run_used, false, table->capacity / INFO_RUN_LENGTH);
 }
 
 bool info_table_is_crowded(const struct info_table *table, const struct block_table *blocks)

@@ -12,7 +12,7 @@
 #include "common/format/event_record.h"
 #include "common/protocol/wire.h"
 
-enum { INFO_SIZE_BITS = 47 };
+enum { INFO_SIZE_BITS = 47, INFO_RUN_LENGTH = 64 };
 
 /* All that an allocation or a free touches, in half a cache line. */
 struct info {
@@ -44,7 +44,11 @@ struct info_table {
 	uint32_t *heads; /* By hash: the latest index, or 0. */
 	unsigned shift;
 	size_t count, capacity;
+	char *items_block; /* In which the items lie. */
 	struct info_details *details;
+	/* For each INFO_RUN_LENGTH indices: whether one has counts. A quiet chunk then ends without reading them all.
+	 */
+	bool *is_run_used;
 	struct info_estimate *estimates; /* NULL unless sampling. */
 	ARRAY(struct trace_ages) ages;   /* By trace, of the blocks freed in this chunk. */
 	struct string_table thread_names;
@@ -67,14 +71,15 @@ bool info_table_thread_key(struct info_table *table, const char *name, size_t le
 /* The index of an info, which is added if it is new. */
 uint32_t info_table_index(struct info_table *table, uint64_t key, uint32_t trace, enum wire_op op);
 
-ALWAYS_INLINE uint64_t info_hash(uint64_t key, uint32_t trace)
+/* For one key, neighbouring traces have neighbouring heads, since they tend to be used together. */
+ALWAYS_INLINE uint64_t info_hash(const struct info_table *table, uint64_t key, uint32_t trace)
 {
-	return key * 0x9e3779b97f4a7c15 + trace * 0xc13fa9a902a6328f;
+	return key * 0x9e3779b97f4a7c15 + ((uint64_t)trace << table->shift);
 }
 
 ALWAYS_INLINE uint32_t *info_table_head(const struct info_table *table, uint64_t key, uint32_t trace)
 {
-	return &table->heads[info_hash(key, trace) >> table->shift];
+	return &table->heads[info_hash(table, key, trace) >> table->shift];
 }
 
 ALWAYS_INLINE uint64_t info_size(const struct info *info)

@@ -1,6 +1,6 @@
 /* The collector's hot path: the loop over a stream's records.
  *
- * The usual allocation and the usual free are taken by a loop that calls nothing, and so keeps its values in registers.
+ * The usual allocation, free and realloc are taken by a loop that calls nothing, and so keeps its values in registers.
  * It stops at any other record before it has changed anything, and leaves that one to ledger_events.c. */
 #include "collector/accounting/ledger_records.h"
 
@@ -20,6 +20,11 @@ ALWAYS_INLINE bool ends_run(uint64_t head)
 	return wire_head_op(head) == WIRE_TICKET || wire_head_op(head) == WIRE_WRAP;
 }
 
+ALWAYS_INLINE bool may_be_usual(uint64_t head)
+{
+	return head_is(head, WIRE_FREE, 0) || head_is(head, WIRE_NUMBERED, 1) || head_is(head, WIRE_RELEASE_BEGIN, 0);
+}
+
 ALWAYS_INLINE bool changes_lane(const struct ledger *ledger, const struct record_stream *stream, uint64_t head)
 {
 	return head_is(head, WIRE_TICKET, 0) && stream->is_mixed && wire_head_value(head) < ledger->threads.count;
@@ -37,7 +42,7 @@ ALWAYS_INLINE void prefetch_info(struct ledger *ledger, const struct ledger_thre
 	uint64_t *hash =
 		&ledger->coming_infos.hashes[ledger->coming_infos.count++ % ARRAY_LENGTH(ledger->coming_infos.hashes)];
 	__builtin_prefetch(&infos->items[infos->heads[*hash >> infos->shift]], 1);
-	*hash = info_hash(wire_numbered_size(word) | thread->name_key,
+	*hash = info_hash(infos, wire_numbered_size(word) | thread->name_key,
 			  thread->numbers.items[wire_numbered_stack(word)].trace);
 	__builtin_prefetch(&infos->heads[*hash >> infos->shift]);
 }
@@ -62,11 +67,26 @@ ALWAYS_INLINE const uint64_t *prefetch_record(struct ledger *ledger, struct reco
 	return record + 1 + wire_head_more_words(head);
 }
 
-/* 0 unless the stack is up to date, the call is no realloc, and the info is the first under its hash. */
+ALWAYS_INLINE bool is_within_realloc(const struct ledger_thread *thread)
+{
+	return thread->releasing_block | thread->moving_bytes | thread->releases_unrecorded;
+}
+
+/* Whether a realloc begins here and the very next record ends it. That is the same as a free and an allocation. */
+ALWAYS_INLINE bool is_whole_realloc(const struct ledger_thread *thread, uint64_t head, const uint64_t *pos,
+				    const uint64_t *pause)
+{
+	return head_is(head, WIRE_RELEASE_BEGIN, 0) && pos + 1 < pause && !is_within_realloc(thread) &&
+	       head_is(READ_WORD(pos + 1), WIRE_NUMBERED, 1) && wire_numbered_op(READ_WORD(pos + 2)) == WIRE_REALLOC;
+}
+
+/* 0 unless the stack is up to date, the call has nothing left to release, and the info is the first under its hash. */
 ALWAYS_INLINE uint32_t try_to_find_info(const struct ledger *ledger, const struct ledger_thread *thread, uint64_t word)
 {
-	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count) ||
-	    UNLIKELY(wire_numbered_op(word) >= WIRE_REALLOC))
+	if (UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
+		return 0;
+	if (UNLIKELY(wire_numbered_op(word) >= WIRE_REALLOC) &&
+	    (wire_numbered_op(word) != WIRE_REALLOC || is_within_realloc(thread)))
 		return 0;
 	const struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
 	uint64_t key = wire_numbered_size(word) | thread->name_key;
@@ -91,7 +111,8 @@ ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *str
 	do {
 		ahead = prefetch_record(ledger, stream, ahead, kind);
 		uint64_t head = READ_WORD(pos), address = wire_head_value(head);
-		if (head_is(head, WIRE_FREE, 0)) {
+		if (head_is(head, WIRE_FREE, 0) ||
+		    (UNLIKELY(!head_is(head, WIRE_NUMBERED, 1)) && is_whole_realloc(thread, head, pos, pause))) {
 			struct block_home home = block_table_home(&ledger->blocks, address);
 			const struct block *block = block_home_try_find(home, address);
 			if (UNLIKELY(!block) || UNLIKELY(block->birth < ledger->births.recent) ||
@@ -172,8 +193,8 @@ ALWAYS_INLINE bool take_stream(struct ledger *ledger, struct record_stream *stre
 		while (kind != LOOP_CACHED && stream->ahead - pos < lead_words && stream->ahead < stream->end)
 			stream->ahead = prefetch_record(ledger, stream, stream->ahead, kind);
 		uint64_t head = READ_WORD(pos);
-		if ((head_is(head, WIRE_FREE, 0) || head_is(head, WIRE_NUMBERED, 1)) && !ledger->filter &&
-		    ledger->figures.is_on == (kind == LOOP_FIGURES) && stream->end - pos > 2) {
+		if (may_be_usual(head) && !ledger->filter && ledger->figures.is_on == (kind == LOOP_FIGURES) &&
+		    stream->end - pos > 2) {
 			ptrdiff_t words = MIN(pause - pos, stream->end - pos - 2);
 			const uint64_t *quick_end = pos + MIN(words, QUEUE_EVENTS);
 			take_usual(ledger, stream, quick_end);

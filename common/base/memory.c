@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/base/macros.h"
+#include "common/base/newer_linux.h"
 
 void out_of_memory(void)
 {
@@ -46,6 +47,17 @@ static void *advised(void *block)
 void *must_calloc(size_t count, size_t item_bytes)
 {
 	return advised(checked(calloc(MAX(count, 1), MAX(item_bytes, 1))));
+}
+
+void *must_calloc_populated(size_t count, size_t item_bytes)
+{
+	/* Smaller blocks mostly come from memory that has been used before. */
+	enum { LARGE_BYTES = 128 << 10 };
+	char *block = must_calloc(count, item_bytes);
+	uintptr_t start = ALIGN_DOWN((uintptr_t)block, (uintptr_t)getpagesize());
+	if (count * item_bytes >= LARGE_BYTES)
+		madvise((void *)start, (uintptr_t)block + count * item_bytes - start, MADV_POPULATE_WRITE);
+	return block;
 }
 
 void *must_realloc(void *block, size_t count, size_t item_bytes)

@@ -10,6 +10,9 @@
 __attribute__((noreturn)) void out_of_memory(void);
 
 void *must_calloc(size_t count, size_t item_bytes) MUST_ALLOCATE;
+/* For a hash table that is about to be filled. Otherwise each page would fault twice, being read before it is written.
+ */
+void *must_calloc_populated(size_t count, size_t item_bytes) MUST_ALLOCATE;
 void *must_realloc(void *block, size_t count, size_t item_bytes) MUST_ALLOCATE;
 char *must_strdup(const char *text) MUST_ALLOCATE;
 char *must_strndup(const char *text, size_t length) MUST_ALLOCATE;

@@ -14,7 +14,7 @@ static void grow(struct pair_map *map)
 {
 	struct pair_map old = *map;
 	map->mask = old.entries ? old.mask * 2 + 1 : 63;
-	map->entries = must_calloc(map->mask + 1, sizeof *map->entries);
+	map->entries = must_calloc_populated(map->mask + 1, sizeof *map->entries);
 	for (size_t i = 0; old.entries && i <= old.mask; i++)
 		if (old.entries[i].id)
 			*pair_map_probe(map, old.entries[i].wide, old.entries[i].narrow) = old.entries[i];
