@@ -1,7 +1,9 @@
 #include "collector/accounting/block_table.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "common/base/memory.h"
 #include "common/base/newer_linux.h"
@@ -11,7 +13,6 @@ enum {
 	/* A table of up to 2 MiB is kept sparse, and one of up to 16 MiB never shrinks. */
 	SMALL_BITS = 14,
 	SHRINKING_BITS = 18,
-	BUCKETS_PER_RELEASE = HUGE_PAGE_BYTES / sizeof(struct block_bucket),
 	/* So few that the new pages are still in the cache when blocks move there. */
 	BUCKETS_PER_POPULATING = 1 << 10,
 	EXTRAS_PER_BUCKET = sizeof(struct block_bucket) / sizeof(struct block),
@@ -37,11 +38,11 @@ static size_t count_limit(unsigned bits)
 	return bits <= SMALL_BITS ? buckets * 2 : bits <= 19 ? buckets * 9 / 2 : buckets * 21 / 4;
 }
 
-static void allocate(struct block_table *table, unsigned bits)
+static void set_bits(struct block_table *table, unsigned bits)
 {
-	size_t buckets = (size_t)1 << bits;
-	*table = (struct block_table){ map_zeroed(buckets * sizeof *table->buckets), .mask = buckets - 1,
-				       .count_limit = count_limit(bits), .bits = bits };
+	table->bits = bits;
+	table->mask = ((size_t)1 << bits) - 1;
+	table->count_limit = count_limit(bits);
 	table->offset_mask = table->mask << BUCKET_ADDRESS_BITS;
 	/* The address itself already moves by a region's size. */
 	table->region_factor = (BLOCK_HASH_FACTOR >> (64 - REGION_FRACTION_BITS - BUCKET_ADDRESS_BITS - bits)) -
@@ -50,7 +51,8 @@ static void allocate(struct block_table *table, unsigned bits)
 
 void block_table_init(struct block_table *table)
 {
-	allocate(table, SMALLEST_BITS);
+	*table = (struct block_table){ .buckets = map_zeroed(sizeof *table->buckets << SMALLEST_BITS) };
+	set_bits(table, SMALLEST_BITS);
 }
 
 void block_table_deinit(struct block_table *table)
@@ -126,47 +128,95 @@ ALWAYS_INLINE void fill_slot(struct block_table *table, struct block *slot, stru
 		*block_table_extra(table, slot) = moved.extra;
 }
 
-/* Provides the part of the new table that the old one's next buckets move to. A page that is read before it is written
- * would fault twice. Linux before 5.14 refuses this, and then it does. */
-static void populate(const struct block_table *table, const struct block_table *old, size_t first)
+/* Gives memory of twice the size, whose first half has the same pages. Each earlier doubling may have left a mapping of
+ * its own, and the kernel moves one at a time. */
+static void *double_memory(void *old, size_t bytes, size_t first_bytes)
 {
-	size_t count = MIN((size_t)BUCKETS_PER_POPULATING, old->mask + 1);
-	madvise(&table->buckets[first << table->bits >> old->bits],
-		(count << table->bits >> old->bits) * sizeof *table->buckets, MADV_POPULATE_WRITE);
+	char *memory = map_zeroed(2 * bytes);
+	for (size_t start = 0, end = MAX(first_bytes, (size_t)getpagesize()); start < bytes; start = end, end *= 2)
+		if (mremap((char *)old + start, end - start, end - start, MREMAP_MAYMOVE | MREMAP_FIXED,
+			   memory + start) == MAP_FAILED)
+			out_of_memory();
+	return memory;
 }
 
-/* A block that is away from its home, in either table, waits until the end. So the new table is touched in order,
- * while the old one gives its memory back. */
-static void resize(struct block_table *table, unsigned bits)
+/* Provides the new pages that the blocks of the next buckets below `end` move to. A page that is read before it is
+ * written would fault twice. Linux before 5.14 refuses this, and then it does. */
+static void populate(const struct block_table *table, size_t end)
 {
-	enum { PREFETCH_COUNT = 16 };
-	struct block_table old = *table;
-	ARRAY(struct moved_block) strays = { 0 };
-	allocate(table, bits);
-	if (old.extras)
-		block_table_keep_extras(table);
-	for (size_t i = 0; i <= old.mask; i++) {
-		if (i % BUCKETS_PER_POPULATING == 0)
-			populate(table, &old, i);
-		block_bucket_prefetch(&old.buckets[(i + PREFETCH_COUNT) & old.mask]);
-		for (uint64_t used = old.buckets[i].tags & TAG_HIGH_BITS; used; used &= used - 1) {
-			const struct block *block = block_bucket_slot(&old.buckets[i], used);
-			struct moved_block moved = { .block = *block };
-			if (old.extras)
-				moved.extra = *block_table_extra(&old, block);
-			struct block *slot =
-				block_table_home(&old, block_address(block)).bucket == &old.buckets[i]
-					? block_table_try_add_at(table, block_table_home(table, block_address(block)))
-					: NULL;
-			if (LIKELY(slot))
-				fill_slot(table, slot, moved);
-			else
-				*ARRAY_APPEND(&strays) = moved;
-		}
-		if ((i + 1) % BUCKETS_PER_RELEASE == 0)
-			madvise(&old.buckets[i + 1 - BUCKETS_PER_RELEASE], HUGE_PAGE_BYTES, MADV_DONTNEED);
+	size_t start = MAX(2 * (end - MIN(end, (size_t)BUCKETS_PER_POPULATING)), (table->mask + 1) / 2);
+	if (start < 2 * end)
+		madvise(&table->buckets[start], (2 * end - start) * sizeof *table->buckets, MADV_POPULATE_WRITE);
+}
+
+typedef ARRAY(struct moved_block) stray_blocks;
+
+/* Empties a bucket, and adds its blocks again. Only buckets that have had their turn can take them, and a block that is
+ * away from its home, before or after, waits until the end. */
+ALWAYS_INLINE void move_blocks(struct block_table *table, const struct block_table *old, struct block_bucket *bucket,
+			       stray_blocks *strays)
+{
+	uint64_t used = bucket->tags & TAG_HIGH_BITS;
+	bucket->tags = 0;
+	memset(bucket->passed_counts, 0, sizeof bucket->passed_counts);
+	/* A block that stays in this bucket takes its own slot or an earlier one, so none is overwritten. */
+	for (; used; used &= used - 1) {
+		const struct block *block = block_bucket_slot(bucket, used);
+		struct moved_block moved = { .block = *block };
+		if (old->extras)
+			moved.extra = *block_table_extra(old, block);
+		struct block_home home = block_table_home(table, block_address(block));
+		bool has_had_turn = table->bits > old->bits ? home.bucket >= bucket : home.bucket <= bucket;
+		struct block *slot = has_had_turn && block_table_home(old, block_address(block)).bucket == bucket
+					     ? block_table_try_add_at(table, home)
+					     : NULL;
+		if (LIKELY(slot))
+			fill_slot(table, slot, moved);
+		else
+			*ARRAY_APPEND(strays) = moved;
 	}
-	block_table_deinit(&old);
+}
+
+enum { PREFETCH_COUNT = 16 };
+
+/* Fresh pages cost more than all else, so the table is resized where it is. Its blocks move to about twice their place,
+ * and so the last go first. */
+static void grow(struct block_table *table, stray_blocks *strays)
+{
+	size_t count = table->mask + 1, doublings = table->bits - SMALLEST_BITS;
+	size_t bytes = count * sizeof *table->buckets;
+	table->buckets = double_memory(table->buckets, bytes, bytes >> doublings);
+	if (table->extras)
+		table->extras = double_memory(table->extras, extras_bytes(table), extras_bytes(table) >> doublings);
+	struct block_table old = *table;
+	set_bits(table, old.bits + 1);
+	for (size_t i = count; i-- > 0;) {
+		if ((count - 1 - i) % BUCKETS_PER_POPULATING == 0)
+			populate(table, i + 1);
+		block_bucket_prefetch(&old.buckets[(i - PREFETCH_COUNT) & old.mask]);
+		block_bucket_prefetch(&old.buckets[2 * (i - PREFETCH_COUNT) & table->mask]);
+		move_blocks(table, &old, &old.buckets[i], strays);
+	}
+}
+
+static void shrink(struct block_table *table, stray_blocks *strays)
+{
+	struct block_table old = *table;
+	set_bits(table, old.bits - 1);
+	for (size_t i = 0; i <= old.mask; i++) {
+		block_bucket_prefetch(&old.buckets[(i + PREFETCH_COUNT) & old.mask]);
+		move_blocks(table, &old, &old.buckets[i], strays);
+	}
+	munmap(&table->buckets[table->mask + 1], (table->mask + 1) * sizeof *table->buckets);
+	if (table->extras)
+		munmap((char *)table->extras + extras_bytes(table), extras_bytes(table));
+}
+
+static void resize(struct block_table *table, __typeof__(grow) *move_all)
+{
+	stray_blocks strays = { 0 };
+	table->count = 0;
+	move_all(table, &strays);
 	for (size_t i = 0; i < strays.count; i++) {
 		uint64_t coming = block_address(&strays.items[MIN(i + PREFETCH_COUNT, strays.count - 1)].block);
 		struct block_bucket *home = block_table_home(table, coming).bucket;
@@ -177,14 +227,14 @@ static void resize(struct block_table *table, unsigned bits)
 	free(strays.items);
 	/* Only now, so that the kernel makes huge pages in the background. Waiting for each can take milliseconds,
 	 * while it compacts memory or a virtual machine's host provides it, and the program then waits too. */
-	if (bits >= SMALL_BITS)
+	if (table->bits >= SMALL_BITS)
 		madvise(table->buckets, (table->mask + 1) * sizeof *table->buckets, MADV_HUGEPAGE);
 }
 
 struct block *block_table_add(struct block_table *table, uint64_t address)
 {
 	if (table->count >= table->count_limit)
-		resize(table, table->bits + 1);
+		resize(table, grow);
 	return place(table, address);
 }
 
@@ -203,5 +253,5 @@ void block_table_shrink_if_sparse(struct block_table *table)
 {
 	unsigned bits = table->bits;
 	if (bits >= SHRINKING_BITS && table->count < count_limit(bits - 2) / 2)
-		resize(table, bits - 1);
+		resize(table, shrink);
 }

@@ -23,7 +23,6 @@ struct block_extra {
 };
 
 enum {
-	HUGE_PAGE_BYTES = 2 << 20,
 	BUCKET_BLOCKS = 7,
 	/* A bucket is the home of a range of addresses as long as itself. */
 	BUCKET_ADDRESS_BITS = 7,

@@ -74,6 +74,13 @@ static void agrees_with_an_array_through_growth_and_shrinking(UNUSED void **stat
 	block_table_shrink_if_sparse(&table);
 	assert_true(table.mask < largest_mask);
 	expect_contents(&table, present);
+	for (uint32_t number = 0; number < ADDRESSES; number++) {
+		if (!present[number])
+			insert(&table, number);
+		present[number] = true;
+	}
+	assert_int_equal(table.mask, largest_mask);
+	expect_contents(&table, present);
 	block_table_deinit(&table);
 }
 
