@@ -89,13 +89,22 @@ static bool bind_python(const struct image *image)
 	return true;
 }
 
-/* Goes outwards from `host` to the native frame that holds this address. */
+/* Goes outwards from `host` to the native frame that holds this address, which is the one that ends closest above it.
+ * The first that ends above it may be on another stack, to which the thread has switched since. */
 ALWAYS_INLINE const struct script_loop *host_of(const struct script_reading *reading, const struct script_loop *host,
 						const void *stack_address)
 {
-	while (host != reading->loops && host->end <= (uintptr_t)stack_address)
-		host--;
-	return host;
+	enum { SAME_STACK_BYTES = 16 << 10 };
+	const struct script_loop *closest = reading->loops;
+	for (uintptr_t least = INTPTR_MAX;; host--) {
+		uintptr_t distance = host->end - 1 - (uintptr_t)stack_address;
+		if (distance < least) {
+			closest = host;
+			least = distance;
+		}
+		if (least < SAME_STACK_BYTES || host == reading->loops)
+			return closest;
+	}
 }
 
 /* For an untested version, in which a field might not be the pointer that it was. Pages that have held the

@@ -50,6 +50,14 @@ sort()"""
     assert places.index("<module>") + 1 == places.index("sort") < places.index("libffi") < places.index("compare")
 
 
+@every_python
+def test_callback_on_a_higher_stack_keeps_its_place(python):
+    h.record(python, h.PROGRAMS / "higher_stack.py").succeeds()
+    (stack,) = i.stacks_by_size()[700_033]
+    places = ["libffi" if "libffi" in frame.module else frame.function for frame in stack]
+    assert places.index("interrupted") < places.index("libffi") < places.index("handle")
+
+
 def test_deep_stack_keeps_its_innermost_frames():
     code = "import sys; sys.setrecursionlimit(9000)\ndef down(n): down(n - 1) if n else bytes(700_000)\ndown(5000)"
     h.record(h.PYTHON, "-c", code).succeeds()
