@@ -175,7 +175,7 @@ static void grow_stack_slots(struct profile *profile)
 	free(profile->stack_slots);
 	profile->stack_slot_count =
 		MAX(profile->stack_slot_count * (profile->stack_slot_count < FEW_SLOTS ? 4 : 2), 64);
-	profile->stack_slots = must_calloc(profile->stack_slot_count, sizeof *profile->stack_slots);
+	profile->stack_slots = must_calloc_populated(profile->stack_slot_count, sizeof *profile->stack_slots);
 	const struct stack *stacks = profile->stacks.items;
 	for (size_t id = 1; id < profile->stacks.count; id++) {
 		uint32_t parent = stacks[id].parent;
