@@ -220,6 +220,18 @@ void trace_renewal_deinit(struct trace_renewal *renewal)
 	free(renewal->path.items);
 }
 
+static uint32_t renew(struct stack_table *table, uint32_t id, uint32_t new_parent)
+{
+	uint32_t frame = table->traces.items[id - 1].frame;
+	const struct frame_definition *definition = &table->frames.items[frame - 1];
+	/* No record will use such a stack again, and its address would now pass for generated code. */
+	if (definition->module && !table->modules.items[definition->module->number - 1]->is_loaded)
+		return id;
+	return definition->address >= NAMED_FRAME_ADDRESSES
+		       ? stack_table_extend_by_frame(table, new_parent, frame)
+		       : stack_table_extend(table, new_parent, definition->address + 1);
+}
+
 void trace_renewal_apply(struct trace_renewal *renewal, uint32_t *trace)
 {
 	struct stack_table *table = renewal->table;
@@ -228,11 +240,7 @@ void trace_renewal_apply(struct trace_renewal *renewal, uint32_t *trace)
 		*ARRAY_APPEND(&renewal->path) = id;
 	while (renewal->path.count) {
 		uint32_t id = renewal->path.items[--renewal->path.count];
-		struct trace_definition old = table->traces.items[id - 1];
-		uint64_t address = table->frames.items[old.frame - 1].address;
-		new_ids[id] = address >= NAMED_FRAME_ADDRESSES
-				      ? stack_table_extend_by_frame(table, new_ids[old.parent], old.frame)
-				      : stack_table_extend(table, new_ids[old.parent], address + 1);
+		new_ids[id] = renew(table, id, new_ids[table->traces.items[id - 1].parent]);
 	}
 	*trace = new_ids[*trace];
 }
@@ -303,21 +311,24 @@ void stack_table_keep(struct stack_table *table, uint32_t *new_ids)
 	new_ids[0] = 0;
 	ARRAY_EXTEND(&table->in_file.of_trace, table->traces.count + 1);
 	pair_map_deinit(&table->set_aside);
-	AUTO(callee_table_deinit) struct callee_table old_callees = table->callees;
-	table->callees = (struct callee_table){ 0 };
+	/* The old table goes before the new one comes, so that forgetting takes hardly any memory. */
+	AUTO_FREE bool *is_found = must_calloc(table->traces.count + 1, sizeof *is_found);
+	for (size_t id = 1; id <= table->traces.count; id++)
+		is_found[id] = new_ids[id] && callee_table_find(&table->callees, traces[id - 1].parent,
+								return_address_of(table, traces[id - 1].frame)) == id;
+	callee_table_deinit(&table->callees);
 	callee_table_make_room(&table->callees, 0);
 	uint32_t kept = 0;
 	for (size_t id = 1; id <= table->traces.count; id++) {
 		if (!new_ids[id])
 			continue;
-		struct trace_definition old = traces[id - 1], trace = { old.frame, new_ids[old.parent] };
+		struct trace_definition trace = { traces[id - 1].frame, new_ids[traces[id - 1].parent] };
 		traces[kept++] = trace;
 		new_ids[id] = kept;
 		table->in_file.of_trace.items[kept] = table->in_file.of_trace.items[id];
 		callee_table_make_room(&table->callees, kept);
-		uint64_t return_address = return_address_of(table, trace.frame);
-		if (callee_table_find(&old_callees, old.parent, return_address) == id)
-			callee_table_add(&table->callees, trace.parent, return_address, kept);
+		if (is_found[id])
+			callee_table_add(&table->callees, trace.parent, return_address_of(table, trace.frame), kept);
 		else
 			pair_map_set(&table->set_aside, trace.frame, trace.parent, kept);
 	}

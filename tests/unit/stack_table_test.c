@@ -7,7 +7,7 @@
 
 #include "collector/accounting/stack_table.h"
 
-enum { STACKS = 4000, DEPTH = 5, PROGRAM = 0x10000, PLUGIN = 0x20000, MODULE_BYTES = 0x1000 };
+enum { STACKS = 4000, DEPTH = 5, PROGRAM = 0x10000, PLUGIN = 0x20000, GENERATED = 0x30000, MODULE_BYTES = 0x1000 };
 
 struct fixture {
 	struct pending_definitions definitions;
@@ -29,7 +29,7 @@ static void load(struct fixture *f, const char *path, uint64_t start)
 static uint64_t draw_address(unsigned *seed, int depth)
 {
 	uint64_t offset = 2 + rand_r(seed) % (depth % 2 ? 20 : 2);
-	const uint64_t choices[] = { PROGRAM + offset, PROGRAM + offset, PLUGIN + offset,
+	const uint64_t choices[] = { PROGRAM + offset, GENERATED + offset, PLUGIN + offset,
 				     PROGRAM + offset + (UINT64_C(1) << 62), 0 };
 	return choices[rand_r(seed) % ARRAY_LENGTH(choices)];
 }
@@ -55,7 +55,8 @@ static bool expect_frames(struct fixture *f, size_t stack, uint32_t trace, const
 		else
 			assert_int_equal(frame, f->named_frame);
 		if (address - PLUGIN < MODULE_BYTES) {
-			assert_string_equal(f->table.frames.items[frame - 1].module->path, plugin);
+			const struct module_identity *module = f->table.frames.items[frame - 1].module;
+			assert_string_equal(module ? module->path : "", plugin);
 			has_plugin = true;
 		}
 	}
@@ -162,6 +163,24 @@ static void kept_traces_of_an_unloaded_library_wait_for_it(void **state)
 	expect_same_traces(f);
 }
 
+static void renewing_leaves_an_unloaded_librarys_addresses_alone(void **state)
+{
+	struct fixture *f = *state;
+	stack_table_unload(&f->table, PLUGIN);
+	bool *is_replaced = must_calloc(f->table.frames.count + 1, sizeof *is_replaced);
+	for (size_t frame = 1; frame <= f->table.frames.count; frame++)
+		is_replaced[frame] = f->table.frames.items[frame - 1].address - GENERATED < MODULE_BYTES;
+	struct trace_renewal renewal;
+	trace_renewal_init(&renewal, &f->table, is_replaced);
+	for (size_t stack = 0; stack < STACKS; stack++)
+		trace_renewal_apply(&renewal, &f->traces[stack]);
+	trace_renewal_deinit(&renewal);
+	free(is_replaced);
+	load(f, "first", PLUGIN);
+	for (size_t stack = 0; stack < STACKS; stack++)
+		expect_frames(f, stack, trace_of(f, stack), "first");
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -169,6 +188,7 @@ int main(void)
 	const struct CMUnitTest tests[] = { TEST(a_stack_keeps_its_trace),
 					    TEST(a_library_that_comes_back_has_its_old_traces),
 					    TEST(kept_traces_are_found_until_their_library_goes),
-					    TEST(kept_traces_of_an_unloaded_library_wait_for_it) };
+					    TEST(kept_traces_of_an_unloaded_library_wait_for_it),
+					    TEST(renewing_leaves_an_unloaded_librarys_addresses_alone) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
