@@ -96,6 +96,10 @@ def patterns(runs: int) -> None:
     program = compile_program(WORKLOADS / "patterns.c")
     names = "sizes", "coroutines", "deep", "live"
     compare("Hard patterns", {name: Command([program, name, "4000000"]) for name in names}, runs)
+    compare("Tables that only grow", {
+        "new blocks": Command([compile_program(WORKLOADS / "hoard.c"), "6000000"]),
+        "new stacks": Command([compile_program(WORKLOADS / "many_stacks.c"), "20"]),
+    }, runs)
 
 
 def untuned(runs: int) -> None:
@@ -128,11 +132,23 @@ def newest(runs: int) -> None:
         print("digraph {", *(f"n{i // 3} -> n{i} [label=e{i}];" for i in range(1, 2000)), "}", file=tree)
     prolog = "forall(between(1, 400000, I), (atom_concat(k, I, A), assertz(f(A, I)))), retractall(f(_, _))"
     vim = "for i in range(200000) | let words = split('a b c' . i) | endfor"
+    with open("Doxyfile", "w") as settings:
+        print(f'INPUT="{ROOT / "collector"}" "{ROOT / "common"}"', "RECURSIVE=YES", "EXTRACT_ALL=YES", "HAVE_DOT=NO",
+              "GENERATE_LATEX=NO", sep="\n", file=settings)
+    with open("multiply.v", "w") as circuit:
+        print("module m(input clock, input [31:0] a, b, output reg [63:0] sum);",
+              "always @(posedge clock) sum <= sum + a * b; endmodule", file=circuit)
+    with open("loop.cmake", "w") as script:
+        print("foreach(i RANGE 100000)", 'string(REPLACE 1 one word "item${i}")', "list(APPEND ${word} ${i})",
+              "endforeach()", sep="\n", file=script)
     compare("Newest programs", {
         "Z3": Command(["z3", "queens.smt2"]),
         "Graphviz": Command(["dot", "-Tsvg", "-o", "/dev/null", "tree.dot"]),
         "SWI-Prolog": Command(["swipl", "-g", prolog, "-t", "halt"]),
         "Vim": Command(["vim", "-u", "NONE", "-es", "-c", vim, "-c", "quit"]),
+        "Doxygen": Command(["doxygen"]),
+        "Yosys": Command(["yosys", "-q", "-p", "read_verilog multiply.v; synth -noabc"]),
+        "CMake": Command(["cmake", "-P", "loop.cmake"]),
     }, runs)
 
 
