@@ -22,7 +22,8 @@ ALWAYS_INLINE bool ends_run(uint64_t head)
 
 ALWAYS_INLINE bool may_be_usual(uint64_t head)
 {
-	return head_is(head, WIRE_FREE, 0) || head_is(head, WIRE_NUMBERED, 1) || head_is(head, WIRE_RELEASE_BEGIN, 0);
+	return head_is(head, WIRE_NUMBERED, 1) || wire_head_op(head) == WIRE_FREE ||
+	       wire_head_op(head) == WIRE_RELEASE_BEGIN;
 }
 
 ALWAYS_INLINE bool changes_lane(const struct ledger *ledger, const struct record_stream *stream, uint64_t head)
@@ -72,12 +73,35 @@ ALWAYS_INLINE bool is_within_realloc(const struct ledger_thread *thread)
 	return thread->releasing_block | thread->moving_bytes | thread->releases_unrecorded;
 }
 
-/* Whether a realloc begins here and the very next record ends it. That is the same as a free and an allocation. */
-ALWAYS_INLINE bool is_whole_realloc(const struct ledger_thread *thread, uint64_t head, const uint64_t *pos,
-				    const uint64_t *pause)
+/* Whether a record is as good as a plain free if its block is known. After an attach a free has the block's size. And a
+ * realloc that the very next record ends is the same as a free and an allocation. */
+ALWAYS_INLINE bool amounts_to_free(const struct ledger_thread *thread, uint64_t head, const uint64_t *pos,
+				   const uint64_t *pause)
 {
-	return head_is(head, WIRE_RELEASE_BEGIN, 0) && pos + 1 < pause && !is_within_realloc(thread) &&
-	       head_is(READ_WORD(pos + 1), WIRE_NUMBERED, 1) && wire_numbered_op(READ_WORD(pos + 2)) == WIRE_REALLOC;
+	if (head_is(head, WIRE_FREE, 1))
+		return true;
+	if (!head_is(head, WIRE_RELEASE_BEGIN, 0) && !head_is(head, WIRE_RELEASE_BEGIN, 1))
+		return false;
+	const uint64_t *next = pos + 1 + wire_head_more_words(head);
+	return next < pause && !is_within_realloc(thread) && head_is(READ_WORD(next), WIRE_NUMBERED, 1) &&
+	       wire_numbered_op(READ_WORD(next + 1)) == WIRE_REALLOC;
+}
+
+/* Fails, with nothing changed, for an unusual block. */
+ALWAYS_INLINE bool try_to_free(struct ledger *ledger, const struct ledger_thread *thread, uint64_t address,
+			       struct queued_event *event, enum loop_kind kind)
+{
+	struct block_home home = block_table_home(&ledger->blocks, address);
+	const struct block *block = block_home_try_find(home, address);
+	if (UNLIKELY(!block) || UNLIKELY(block->birth < ledger->births.recent) ||
+	    UNLIKELY(address == thread->releasing_block))
+		return false;
+	block_table_take_found(&ledger->blocks, home);
+	bool is_temporary = ledger->latest_blocks.items[block_lane(block)] == address;
+	*event = queued_event_make(EVENT_TYPE_FREE + is_temporary, block->info, ledger->births.now - block->birth);
+	if (kind == LOOP_FIGURES)
+		script_figures_note_free(&ledger->figures, block);
+	return true;
 }
 
 /* 0 unless the stack is up to date, the call has nothing left to release, and the info is the first under its hash. */
@@ -105,25 +129,16 @@ ALWAYS_INLINE uint32_t try_to_find_info(const struct ledger *ledger, const struc
 ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *stream, const uint64_t *pause,
 				enum loop_kind kind)
 {
-	const struct ledger_thread *thread = stream->thread;
+	struct ledger_thread *thread = stream->thread;
 	const uint64_t *pos = stream->pos, *ahead = stream->ahead;
 	struct queued_event *event = &ledger->events.items[ledger->events.count];
 	do {
 		ahead = prefetch_record(ledger, stream, ahead, kind);
 		uint64_t head = READ_WORD(pos), address = wire_head_value(head);
-		if (head_is(head, WIRE_FREE, 0) ||
-		    (UNLIKELY(!head_is(head, WIRE_NUMBERED, 1)) && is_whole_realloc(thread, head, pos, pause))) {
-			struct block_home home = block_table_home(&ledger->blocks, address);
-			const struct block *block = block_home_try_find(home, address);
-			if (UNLIKELY(!block) || UNLIKELY(block->birth < ledger->births.recent) ||
-			    UNLIKELY(address == thread->releasing_block))
+		if (head_is(head, WIRE_FREE, 0)) {
+			if (UNLIKELY(!try_to_free(ledger, thread, address, event, kind)))
 				break;
-			block_table_take_found(&ledger->blocks, home);
-			bool is_temporary = ledger->latest_blocks.items[block_lane(block)] == address;
-			*event++ = queued_event_make(EVENT_TYPE_FREE + is_temporary, block->info,
-						     ledger->births.now - block->birth);
-			if (kind == LOOP_FIGURES)
-				script_figures_note_free(&ledger->figures, block);
+			event++;
 			pos++;
 		} else if (LIKELY(head_is(head, WIRE_NUMBERED, 1))) {
 			__builtin_prefetch(pos + PREFETCH_WORDS);
@@ -153,6 +168,11 @@ ALWAYS_INLINE void take_quickly(struct ledger *ledger, struct record_stream *str
 		} else if (changes_lane(ledger, stream, head)) {
 			thread = stream->thread = ledger->threads.items[address];
 			pos++;
+		} else if (amounts_to_free(thread, head, pos, pause) &&
+			   try_to_free(ledger, thread, address, event, kind)) {
+			thread->latest_sized_free = address;
+			event++;
+			pos += 1 + wire_head_more_words(head);
 		} else {
 			break;
 		}

@@ -107,25 +107,12 @@ ALWAYS_INLINE const struct cached_stack *find_stack(struct sender *sender, const
 	return stack_cache_guess(&sender->stacks, frame) ?: stack_cache_search(&sender->stacks, frame);
 }
 
-static NOINLINE void send_number_slowly(struct sender *sender, const void *block, uint64_t word)
-{
-	sender_send(sender, WIRE_NUMBERED, (uintptr_t)block, &word, sizeof word);
-}
-
-ALWAYS_INLINE void send_number(struct sender *sender, const void *block, uint64_t word)
-{
-	if (LIKELY(lane_has_room(&sender->lane, 2)))
-		quick_send_number(sender, lane_begin(&sender->lane), block, word);
-	else
-		send_number_slowly(sender, block, word);
-}
-
 /* After quick_can_allocate(). `stack` is NULL if it is not known. */
 ALWAYS_INLINE void send_plainly(struct sender *sender, const struct cached_stack *stack, const void *block, size_t size,
 				unsigned call, const struct call_frame *frame)
 {
 	if (LIKELY(stack))
-		send_number(sender, block, numbered_word(stack, size, call));
+		sender_send_pair(sender, WIRE_NUMBERED, (uintptr_t)block, numbered_word(stack, size, call));
 	else
 		send_frames(sender, block, size, call, frame);
 }
@@ -139,7 +126,7 @@ NOINLINE void *quick_allocate_after_wrong_guess(struct thread *thread, const voi
 
 NOINLINE void *quick_allocate_with_number(struct thread *thread, const void *block, uint64_t word)
 {
-	send_number(&thread->sender, block, word);
+	sender_send_pair(&thread->sender, WIRE_NUMBERED, (uintptr_t)block, word);
 	return quick_finish_allocation(thread, &thread->sender, block);
 }
 
@@ -155,7 +142,7 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 		scripts_send_known_stack(sender, op, frame,
 					 (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
 	if (stack)
-		send_number(sender, block, numbered_word(stack, size, call));
+		sender_send_pair(sender, WIRE_NUMBERED, (uintptr_t)block, numbered_word(stack, size, call));
 	else if ((size | machine_untagged((uintptr_t)block) >> 1) >= WIRE_MAX_BYTES)
 		note_too_large(sender);
 	else
@@ -242,7 +229,7 @@ NOINLINE void quick_note_any_release(struct thread *thread, const struct hook *h
 		*find_sent_free(thread, block) = stamped(block);
 	uint64_t size = sender->sends_freed_sizes && hook->usable_size ? hook->usable_size((void *)block) : 0;
 	if (size)
-		sender_send(sender, op, (uintptr_t)block, &size, sizeof size);
+		sender_send_pair(sender, op, (uintptr_t)block, size);
 	else
 		sender_send_value(sender, op, (uintptr_t)block);
 	sender_release(sender);

@@ -84,6 +84,11 @@ void sender_send(struct sender *sender, enum wire_op op, uint64_t value, const v
 	lane_commit(&sender->lane, record + 1 + words);
 }
 
+void sender_send_pair_slowly(struct sender *sender, enum wire_op op, uint64_t value, uint64_t word)
+{
+	sender_send(sender, op, value, &word, sizeof word);
+}
+
 void sender_send_text(struct sender *sender, enum wire_text purpose, const char *text)
 {
 	sender_send(sender, WIRE_TEXT, purpose, text, strnlen(text, WIRE_MAX_TEXT_BYTES));

@@ -114,6 +114,21 @@ ALWAYS_INLINE void sender_send_value(struct sender *sender, enum wire_op op, uin
 	lane_commit_quickly(&sender->lane, record + 1);
 }
 
+void sender_send_pair_slowly(struct sender *sender, enum wire_op op, uint64_t value, uint64_t word);
+
+/* Likewise, with one more word. */
+ALWAYS_INLINE void sender_send_pair(struct sender *sender, enum wire_op op, uint64_t value, uint64_t word)
+{
+	if (UNLIKELY(!lane_has_room(&sender->lane, 2))) {
+		sender_send_pair_slowly(sender, op, value, word);
+		return;
+	}
+	uint64_t *record = lane_begin(&sender->lane);
+	record[0] = wire_head(op, 1, value);
+	record[1] = word;
+	lane_commit_quickly(&sender->lane, record + 2);
+}
+
 /* Waits until the collector has taken all that was sent. Fails if the recording has ended. */
 bool sender_wait(struct sender *sender);
 
