@@ -132,9 +132,6 @@ def newest(runs: int) -> None:
         print("digraph {", *(f"n{i // 3} -> n{i} [label=e{i}];" for i in range(1, 2000)), "}", file=tree)
     prolog = "forall(between(1, 400000, I), (atom_concat(k, I, A), assertz(f(A, I)))), retractall(f(_, _))"
     vim = "for i in range(200000) | let words = split('a b c' . i) | endfor"
-    with open("Doxyfile", "w") as settings:
-        print(f'INPUT="{ROOT / "collector"}" "{ROOT / "common"}"', "RECURSIVE=YES", "EXTRACT_ALL=YES", "HAVE_DOT=NO",
-              "GENERATE_LATEX=NO", sep="\n", file=settings)
     with open("multiply.v", "w") as circuit:
         print("module m(input clock, input [31:0] a, b, output reg [63:0] sum);",
               "always @(posedge clock) sum <= sum + a * b; endmodule", file=circuit)
@@ -146,7 +143,7 @@ def newest(runs: int) -> None:
         "Graphviz": Command(["dot", "-Tsvg", "-o", "/dev/null", "tree.dot"]),
         "SWI-Prolog": Command(["swipl", "-g", prolog, "-t", "halt"]),
         "Vim": Command(["vim", "-u", "NONE", "-es", "-c", vim, "-c", "quit"]),
-        "Doxygen": Command(["doxygen"]),
+        "GDB": Command(["gdb", "-batch", "-nx", "-readnow", "-ex", "info functions", "-ex", "info types", PRINT]),
         "Yosys": Command(["yosys", "-q", "-p", "read_verilog multiply.v; synth -noabc"]),
         "CMake": Command(["cmake", "-P", "loop.cmake"]),
     }, runs)
