@@ -30,14 +30,6 @@ ALWAYS_INLINE uint64_t numbered_word(const struct cached_stack *stack, size_t si
 	return wire_numbered(call & (CALL_UNWRITTEN - 1), size, call >> 8, stack->number);
 }
 
-/* `record` is from lane_begin(). */
-ALWAYS_INLINE void quick_send_number(struct sender *sender, uint64_t *record, const void *block, uint64_t word)
-{
-	record[0] = wire_head(WIRE_NUMBERED, 1, (uintptr_t)block);
-	record[1] = word;
-	lane_commit_quickly(&sender->lane, record + 2);
-}
-
 /* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
 ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
 {
@@ -81,7 +73,7 @@ ALWAYS_INLINE void *quick_note_allocation(struct thread *thread, const void *blo
 	uint64_t word = numbered_word(stack, size, call);
 	if (UNLIKELY(lane_needs_ticket(&sender->lane)) || UNLIKELY(!lane_has_room(&sender->lane, 2)))
 		return quick_allocate_with_number(thread, block, word);
-	quick_send_number(sender, sender->lane.cursor, block, word);
+	lane_commit_pair(&sender->lane, sender->lane.cursor, wire_head(WIRE_NUMBERED, 1, (uintptr_t)block), word);
 	return quick_finish_allocation(thread, sender, block);
 }
 

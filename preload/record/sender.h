@@ -123,10 +123,7 @@ ALWAYS_INLINE void sender_send_pair(struct sender *sender, enum wire_op op, uint
 		sender_send_pair_slowly(sender, op, value, word);
 		return;
 	}
-	uint64_t *record = lane_begin(&sender->lane);
-	record[0] = wire_head(op, 1, value);
-	record[1] = word;
-	lane_commit_quickly(&sender->lane, record + 2);
+	lane_commit_pair(&sender->lane, lane_begin(&sender->lane), wire_head(op, 1, value), word);
 }
 
 /* Waits until the collector has taken all that was sent. Fails if the recording has ended. */

@@ -87,3 +87,11 @@ ALWAYS_INLINE void lane_commit_quickly(struct lane *lane, uint64_t *end)
 	machine_prefetch_for_writing(end + LANE_PREFETCH_WORDS);
 	atomic_store_explicit(&lane->positions->head, (uintptr_t)end + lane->position_bias, memory_order_release);
 }
+
+/* Likewise, and first writes a record of two words. `record` is from lane_begin(). */
+ALWAYS_INLINE void lane_commit_pair(struct lane *lane, uint64_t *record, uint64_t head, uint64_t word)
+{
+	record[0] = head;
+	record[1] = word;
+	lane_commit_quickly(lane, record + 2);
+}
