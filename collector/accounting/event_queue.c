@@ -4,7 +4,7 @@ ALWAYS_INLINE void count_events(const struct event_queue *queue, struct info_tab
 				uint64_t *highest_bytes, bool is_sampled)
 {
 	struct info *items = infos->items;
-	bool *is_run_used = infos->is_run_used;
+	bool *is_group_used = infos->is_group_used;
 	uint64_t live = *live_bytes, highest = *highest_bytes;
 	char *out = infos->chunks->end;
 	for (const struct queued_event *event = queue->items, *end = event + queue->count; event < end; event++) {
@@ -15,7 +15,7 @@ ALWAYS_INLINE void count_events(const struct event_queue *queue, struct info_tab
 							? infos->estimates[index]
 							: (struct info_estimate){ info_size(info), FILE_WEIGHT_UNIT };
 		info->counts[type]++;
-		is_run_used[index / INFO_RUN_LENGTH] = true;
+		is_group_used[index / INFO_GROUP_LENGTH] = true;
 		live += estimate.bytes * event_forms[type].sign;
 		highest = MAX(highest, live);
 		if (event->age_ms)

@@ -52,9 +52,9 @@ static void grow(struct info_table *table)
 	table->capacity = MAX(table->capacity * 2, FIRST_CAPACITY);
 	grow_items(table);
 	table->details = must_realloc(table->details, table->capacity, sizeof *table->details);
-	size_t runs = table->capacity / INFO_RUN_LENGTH, old_runs = table->count / INFO_RUN_LENGTH;
-	table->is_run_used = must_realloc(table->is_run_used, runs, sizeof *table->is_run_used);
-	memset(table->is_run_used + old_runs, false, runs - old_runs);
+	size_t groups = table->capacity / INFO_GROUP_LENGTH, old_groups = table->count / INFO_GROUP_LENGTH;
+	table->is_group_used = must_realloc(table->is_group_used, groups, sizeof *table->is_group_used);
+	memset(table->is_group_used + old_groups, false, groups - old_groups);
 	if (table->sample_bytes)
 		table->estimates = must_realloc(table->estimates, table->capacity, sizeof *table->estimates);
 	link_all(table);
@@ -74,7 +74,7 @@ void info_table_deinit(struct info_table *table)
 	free(table->items_block);
 	free(table->heads);
 	free(table->details);
-	free(table->is_run_used);
+	free(table->is_group_used);
 	free(table->estimates);
 	free(table->ages.items);
 	string_table_deinit(&table->thread_names);
@@ -163,8 +163,8 @@ ALWAYS_INLINE void write_ages_of(struct info_table *table, uint32_t trace)
 /* The first index after this one that may have counts, or else one past the end. */
 ALWAYS_INLINE size_t next_used(const struct info_table *table, size_t index)
 {
-	for (index++; index < table->count && !table->is_run_used[index / INFO_RUN_LENGTH];)
-		index = ALIGN_DOWN(index, INFO_RUN_LENGTH) + INFO_RUN_LENGTH;
+	for (index++; index < table->count && !table->is_group_used[index / INFO_GROUP_LENGTH];)
+		index = ALIGN_DOWN(index, INFO_GROUP_LENGTH) + INFO_GROUP_LENGTH;
 	return index;
 }
 
@@ -172,8 +172,8 @@ void info_table_write_ages(struct info_table *table)
 {
 	/* Either table leads to all the ages, so the shorter is searched. */
 	size_t used_count = 0;
-	for (size_t run = 0; run < table->capacity / INFO_RUN_LENGTH; run++)
-		used_count += table->is_run_used[run] ? INFO_RUN_LENGTH : 0;
+	for (size_t group = 0; group < table->capacity / INFO_GROUP_LENGTH; group++)
+		used_count += table->is_group_used[group] ? INFO_GROUP_LENGTH : 0;
 	if (table->ages.count <= used_count) {
 		for (size_t trace = 0; trace < table->ages.count; trace++)
 			write_ages_of(table, trace);
@@ -207,7 +207,7 @@ void info_table_write_counts(struct info_table *table)
 		previous = id;
 		table->busy_count++;
 	}
-	memset(table->is_run_used, false, table->capacity / INFO_RUN_LENGTH);
+	memset(table->is_group_used, false, table->capacity / INFO_GROUP_LENGTH);
 }
 
 bool info_table_is_crowded(const struct info_table *table, const struct block_table *blocks)

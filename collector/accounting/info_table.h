@@ -12,7 +12,7 @@
 #include "common/format/event_record.h"
 #include "common/protocol/wire.h"
 
-enum { INFO_SIZE_BITS = 47, INFO_RUN_LENGTH = 64 };
+enum { INFO_SIZE_BITS = 47, INFO_GROUP_LENGTH = 64 };
 
 /* All that an allocation or a free touches, in half a cache line. */
 struct info {
@@ -46,9 +46,8 @@ struct info_table {
 	size_t count, capacity;
 	char *items_block; /* In which the items lie. */
 	struct info_details *details;
-	/* For each INFO_RUN_LENGTH indices: whether one has counts. A quiet chunk then ends without reading them all.
-	 */
-	bool *is_run_used;
+	/* Whether any of INFO_GROUP_LENGTH neighbours has counts. A quiet chunk then ends without reading them all. */
+	bool *is_group_used;
 	struct info_estimate *estimates; /* NULL unless sampling. */
 	ARRAY(struct trace_ages) ages;   /* By trace, of the blocks freed in this chunk. */
 	struct string_table thread_names;

@@ -72,7 +72,7 @@ static uint64_t return_address_of(const struct stack_table *table, uint32_t fram
 }
 
 /* Its return address no longer leads to the trace. */
-static void forget_step(struct stack_table *table, uint32_t id)
+static void remove_callee(struct stack_table *table, uint32_t id)
 {
 	struct trace_definition trace = table->traces.items[id - 1];
 	callee_table_remove(&table->callees, trace.parent, return_address_of(table, trace.frame), id);
@@ -83,7 +83,7 @@ static void unload(struct stack_table *table, struct code_module *module)
 	for (size_t i = 0; i < module->traces.count; i++) {
 		uint32_t id = module->traces.items[i];
 		struct trace_definition trace = table->traces.items[id - 1];
-		forget_step(table, id);
+		remove_callee(table, id);
 		pair_map_set(&table->set_aside, trace.frame, trace.parent, id);
 	}
 	module->traces.count = 0;
@@ -210,7 +210,7 @@ void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table
 		new_ids[id] =
 			is_replaced[trace.frame] || new_ids[trace.parent] == RENEWAL_PENDING ? RENEWAL_PENDING : id;
 		if (is_replaced[trace.frame])
-			forget_step(table, id);
+			remove_callee(table, id);
 	}
 }
 
