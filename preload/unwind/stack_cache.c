@@ -18,10 +18,12 @@ struct stack_cache_link {
 	uint32_t key, offset;
 };
 
+#define NO_STACK ((struct cached_stack *)&no_stacks.stack)
+
 static const union {
 	struct stack_cache_memory memory;
 	struct cached_stack stack;
-} no_stacks;
+} no_stacks = { .stack.next = NO_STACK };
 
 ALWAYS_INLINE struct stack_cache_link *links_of(const struct stack_cache *cache)
 {
@@ -44,10 +46,12 @@ ALWAYS_INLINE struct stack_cache_link *find_link(const struct stack_cache *cache
 	}
 }
 
-ALWAYS_INLINE void make_latest(struct stack_cache *cache, const struct cached_stack *stack, uint32_t offset)
+ALWAYS_INLINE void make_latest(struct stack_cache *cache, struct cached_stack *stack, uint32_t offset)
 {
 	*stack_cache_find_guess(cache, stack->sp, stack->address) = offset;
-	cache->latest_offset = offset;
+	if (LIKELY(cache->latest != NO_STACK))
+		cache->latest->next = stack;
+	cache->latest = stack;
 }
 
 static NOINLINE bool is_still_readable(struct cached_stack *stack)
@@ -71,7 +75,7 @@ ALWAYS_INLINE uint32_t key_after(const struct cached_stack *stack, uint32_t offs
 /* A stack that is of no more use is replaced by the one that is walked next. */
 const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame)
 {
-	if (UNLIKELY(!cache->latest_offset))
+	if (UNLIKELY(cache->latest == NO_STACK))
 		return NULL;
 	uintptr_t sp = call_frame_sp(frame);
 	uint32_t key = key_of(sp, frame->return_address), parent_offset = 0, passed_bytes = 0;
@@ -128,7 +132,8 @@ static void start_afresh(struct stack_cache *cache)
 	cache->used_bytes = (char *)&links_of(cache)[cache->link_mask + 1] - (char *)cache->memory;
 	memset(cache->memory, 0, cache->used_bytes);
 	cache->is_choosy = cache->reused_count < cache->stack_count / CHOOSY_SHARE;
-	cache->latest_offset = cache->stack_count = cache->reused_count = cache->vacant_parent_offset = 0;
+	cache->latest = NO_STACK;
+	cache->stack_count = cache->reused_count = cache->vacant_parent_offset = 0;
 }
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
@@ -191,6 +196,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	struct cached_stack *stack = stack_cache_at(cache, cache->used_bytes);
 	*stack = (struct cached_stack){ .sp = first->sp,
 					.address = first->address,
+					.next = NO_STACK,
 					.needed_fp = first->needed_fp,
 					.span_bytes = walk->known_end - first->sp,
 					.readable_at = readable_losses - 1,
@@ -219,6 +225,6 @@ void stack_cache_clear(struct stack_cache *cache)
 		start_afresh(cache);
 		system_discard(cache->memory, cache->bytes);
 	}
-	cache->latest_offset = cache->stack_count = 0;
-	cache->walk_count = 0;
+	cache->latest = NO_STACK;
+	cache->stack_count = cache->walk_count = 0;
 }

@@ -3,9 +3,10 @@
  * the collector knows too. Confirming a stack takes no step: its slots are compared from the inside out, so each load
  * is one that a real walk would have made, and the processor runs them side by side.
  *
- * The first try is the stack that last started there after the same previous stack. After that, the stacks that start
- * at one place form a tree: where one of them fails a check, the value that is there instead leads to the next to try.
- * So any number of callers can share a wrapper of malloc.
+ * The first try is the stack that last started there after the same previous stack. Mostly that is the very one that
+ * followed last time, which is found without hashing. After that, the stacks that start at one place form a tree: where
+ * one of them fails a check, the value that is there instead leads to the next to try. So any number of callers can
+ * share a wrapper of malloc.
  *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
  * stay within a few megabytes. A full cache starts afresh. If few of its stacks came again, it then takes only
@@ -41,9 +42,10 @@ ALWAYS_INLINE bool cached_check_passes(uint64_t check, const uintptr_t *slot)
 
 struct cached_stack {
 	uintptr_t sp, address;
-	uintptr_t needed_fp;  /* As in struct walk_frame. */
-	uint32_t span_bytes;  /* The checks read within so many bytes from `sp`. */
-	uint32_t readable_at; /* The value of readable_losses when those were last found readable. */
+	struct cached_stack *next; /* The one that followed it last time, or one that starts nowhere. */
+	uintptr_t needed_fp;       /* As in struct walk_frame. */
+	uint32_t span_bytes;       /* The checks read within so many bytes from `sp`. */
+	uint32_t readable_at;      /* The value of readable_losses when those were last found readable. */
 	uint16_t number, extra_bytes;
 	uint32_t groups_bytes;
 	uint32_t parent_offset;     /* Of the stack that leads to this one in the tree, or 0. */
@@ -65,7 +67,8 @@ struct stack_cache_memory {
 /* Zero it, and call stack_cache_clear() before anything else. */
 struct stack_cache {
 	struct stack_cache_memory *memory; /* While `bytes` is 0, one that all caches share and that has no stacks. */
-	uint32_t latest_offset;            /* 0 while the cache is empty. */
+	/* While the cache is empty, one that starts nowhere, follows itself and cannot be written to. */
+	struct cached_stack *latest;
 	uint32_t guess_mask, link_mask, bytes, used_bytes;
 	uint32_t stack_count, walk_count;
 	uint32_t reused_count; /* Of the stacks that have been met again. */
@@ -99,8 +102,8 @@ ALWAYS_INLINE struct cached_stack *stack_cache_at(const struct stack_cache *cach
 
 ALWAYS_INLINE uint32_t *stack_cache_find_guess(const struct stack_cache *cache, uintptr_t sp, uintptr_t address)
 {
-	return &cache->memory->guesses[((uint32_t)(sp * 8 + address + cache->latest_offset) * 0x9e3779b9 >> 18) &
-				       cache->guess_mask];
+	uint32_t hash = (uint32_t)(sp * 8 + address + (uintptr_t)cache->latest) * 0x9e3779b9;
+	return &cache->memory->guesses[hash >> 18 & cache->guess_mask];
 }
 
 /* Whether the stack starts where the caller of the function that owns `frame` is. */
@@ -130,14 +133,20 @@ ALWAYS_INLINE int cached_stack_run_checks(const struct cached_stack *stack, cons
 /* The same as stack_cache_search(), but it tries only the likeliest stack. */
 ALWAYS_INLINE const struct cached_stack *stack_cache_guess(struct stack_cache *cache, const struct call_frame *frame)
 {
-	uint32_t offset = *stack_cache_find_guess(cache, call_frame_sp(frame), frame->return_address);
-	const struct cached_stack *stack = stack_cache_at(cache, offset);
+	struct cached_stack *stack = cache->latest->next;
+	if (UNLIKELY(!cached_stack_starts_at(stack, frame))) {
+		stack = stack_cache_at(cache,
+				       *stack_cache_find_guess(cache, call_frame_sp(frame), frame->return_address));
+		if (UNLIKELY(!cached_stack_starts_at(stack, frame)))
+			return NULL;
+		cache->latest->next = stack;
+	}
 	const struct cached_checks *group = stack->groups;
 	if (!stack)
 		__builtin_unreachable();
-	if (UNLIKELY(!cached_stack_starts_at(stack, frame)) || UNLIKELY(stack->readable_at != readable_losses) ||
+	if (UNLIKELY(stack->readable_at != readable_losses) ||
 	    cached_stack_run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group) != STACK_CACHE_ALL_PASS)
 		return NULL;
-	cache->latest_offset = offset;
+	cache->latest = stack;
 	return stack;
 }
