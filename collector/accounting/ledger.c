@@ -26,7 +26,7 @@ void ledger_init(struct ledger *ledger, const struct ledger_settings *settings)
 void ledger_deinit(struct ledger *ledger)
 {
 	for (size_t i = 0; i < ledger->threads.count; i++) {
-		free(ledger->threads.items[i]->script);
+		script_stack_destroy(ledger->threads.items[i]->script);
 		free(ledger->threads.items[i]->numbers.items);
 		buffer_deinit(&ledger->threads.items[i]->unsent_answer);
 		free(ledger->threads.items[i]);

@@ -20,8 +20,7 @@ struct ledger_thread {
 	uint32_t lane, depth;
 	uint32_t first_lane;         /* Its own, unless this is a spare lane of another's thread. */
 	struct script_stack *script; /* NULL unless the process has an interpreter. */
-	uint32_t script_id;          /* Of `script` as it is now. */
-	stack_numbers numbers;
+	struct stack_numbers numbers;
 	uint64_t name_key;
 	/* In a realloc that has not yet returned. 0 unless that block is in the table: its address may soon be
 	 * another's. */

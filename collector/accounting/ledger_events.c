@@ -271,8 +271,8 @@ ALWAYS_INLINE bool take_numbered(struct ledger *ledger, struct ledger_thread *th
 	if (UNLIKELY(!address) || UNLIKELY(wire_numbered_stack(word) >= thread->numbers.count))
 		return false;
 	struct numbered_stack *stack = &thread->numbers.items[wire_numbered_stack(word)];
-	if (stack->script_id != thread->script_id &&
-	    !numbered_stack_update(stack, thread->script, &ledger->scripts, &ledger->stacks))
+	if (stack->version != thread->numbers.version &&
+	    !stack_numbers_update(&thread->numbers, stack, thread->script, &ledger->scripts, &ledger->stacks))
 		return false;
 	if (wire_numbered_op(word) >= WIRE_REALLOC) {
 		if (wire_numbered_op(word) != WIRE_REALLOC)

@@ -83,33 +83,12 @@ static void renumber_trace(void *new_ids, uint32_t *trace)
 	*trace = ((uint32_t *)new_ids)[*trace];
 }
 
-/* A stack number with an interpreter's frames is spliced again when it is next used. */
-static void forget_script_stacks(struct ledger *ledger)
-{
-	AUTO_FREE uint32_t *new_ids = must_calloc(script_frames_native_id_limit(&ledger->scripts), sizeof *new_ids);
-	for (size_t lane = 0; lane < ledger->threads.count; lane++) {
-		const stack_numbers *numbers = &ledger->threads.items[lane]->numbers;
-		for (size_t i = 0; i < numbers->count; i++)
-			new_ids[numbers->items[i].native_id] = true;
-	}
-	script_frames_keep(&ledger->scripts, new_ids);
-	for (size_t lane = 0; lane < ledger->threads.count; lane++) {
-		struct ledger_thread *thread = ledger->threads.items[lane];
-		if (!thread->script)
-			continue;
-		script_stack_renew_ids(thread->script, &ledger->scripts);
-		thread->script_id = script_stack_id(thread->script);
-		for (size_t i = 0; i < thread->numbers.count; i++) {
-			struct numbered_stack *stack = &thread->numbers.items[i];
-			*stack = (struct numbered_stack){ 0, STACK_NUMBER_UNUSED, new_ids[stack->native_id] };
-		}
-	}
-}
-
 static void forget_stacks(struct ledger *ledger, const uint64_t *hashes)
 {
 	size_t hashed_count = ledger->stacks.traces.count;
-	forget_script_stacks(ledger);
+	for (size_t lane = 0; lane < ledger->threads.count; lane++)
+		if (ledger->threads.items[lane]->script)
+			stack_numbers_drop_traces(&ledger->threads.items[lane]->numbers);
 	trace_marks new_ids = { must_calloc(hashed_count + 1, sizeof *new_ids.items), hashed_count + 1,
 				hashed_count + 1 };
 	for (size_t index = 1; index < ledger->infos.count; index++)

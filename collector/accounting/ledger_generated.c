@@ -29,7 +29,6 @@ static void renew_lanes(struct ledger *ledger, const bool *is_replaced)
 {
 	AUTO(trace_renewal_deinit) struct trace_renewal renewal;
 	trace_renewal_init(&renewal, &ledger->stacks, is_replaced);
-	pair_map_deinit(&ledger->scripts.spliced_traces);
 	for (size_t lane = 0; lane < ledger->threads.count; lane++) {
 		struct ledger_thread *thread = ledger->threads.items[lane];
 		for (size_t depth = 0; depth <= thread->depth; depth++)

@@ -155,13 +155,12 @@ static struct script_stack *script_of(struct ledger_thread *thread)
 	return thread->script;
 }
 
-static bool take_script_change(struct ledger *ledger, struct ledger_thread *thread, enum wire_op op, uint64_t value)
+static bool take_script_change(struct ledger_thread *thread, enum wire_op op, uint64_t value)
 {
 	struct script_stack *script = script_of(thread);
-	bool is_valid = op == WIRE_SCRIPT_FRAME ? script_stack_take_frame(script, &ledger->scripts, value)
-						: script_stack_take_depth(script, value);
-	thread->script_id = script_stack_id(script);
-	return is_valid;
+	stack_numbers_note_script_change(&thread->numbers);
+	return op == WIRE_SCRIPT_FRAME ? script_stack_take_frame(script, value)
+				       : script_stack_take_depth(script, value);
 }
 
 bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, uint64_t head, const uint64_t *words)
@@ -189,7 +188,6 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 		return take_module(ledger, payload);
 	case WIRE_UNLOAD:
 		stack_table_unload(&ledger->stacks, value);
-		pair_map_deinit(&ledger->scripts.spliced_traces);
 		return true;
 	case WIRE_PAUSE:
 		ledger->has_paused = true;
@@ -212,10 +210,10 @@ bool ledger_take_metadata(struct ledger *ledger, struct ledger_thread *thread, u
 		return script_stack_take_name(script_of(thread), &ledger->scripts, &ledger->stacks, value, payload);
 	case WIRE_SCRIPT_FRAME:
 	case WIRE_SCRIPT_DEPTH:
-		return take_script_change(ledger, thread, op, value);
+		return take_script_change(thread, op, value);
 	case WIRE_NUMBER_STACK:
 		return stack_numbers_set(&thread->numbers, value, thread->traces[thread->depth], thread->depth,
-					 thread->script, &ledger->scripts);
+					 thread->script);
 	case WIRE_GENERATION:
 		script_figures_set_generation(&ledger->figures, value);
 		return true;

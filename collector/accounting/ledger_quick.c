@@ -116,7 +116,7 @@ ALWAYS_INLINE uint32_t try_to_find_info(const struct ledger *ledger, const struc
 	uint64_t key = wire_numbered_size(word) | thread->name_key;
 	uint32_t index = *info_table_head(&ledger->infos, key, stack->trace);
 	const struct info *info = &ledger->infos.items[index];
-	if (UNLIKELY(stack->script_id != thread->script_id) || UNLIKELY(info->key != key) ||
+	if (UNLIKELY(stack->version != thread->numbers.version) || UNLIKELY(info->key != key) ||
 	    UNLIKELY(info->trace != stack->trace))
 		return 0;
 	if (!index)

@@ -3,9 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/hash.h"
 #include "common/format/file_format.h"
 
-enum { EMPTY_NATIVE_ID = 1, FIRST_NATIVE_ID };
+void script_stack_destroy(struct script_stack *stack)
+{
+	if (stack)
+		free(stack->nodes.items);
+	free(stack);
+}
 
 void script_frames_deinit(struct script_frames *frames)
 {
@@ -13,10 +19,6 @@ void script_frames_deinit(struct script_frames *frames)
 	pair_map_deinit(&frames->ids);
 	pair_map_deinit(&frames->names_by_id);
 	pair_map_deinit(&frames->lines_by_id);
-	pair_map_deinit(&frames->script_ids);
-	pair_map_deinit(&frames->native_ids);
-	pair_map_deinit(&frames->spliced_traces);
-	free(frames->native_nodes.items);
 }
 
 bool script_frames_locate(const struct script_frames *frames, uint32_t frame, const char **file, uint32_t *line)
@@ -80,16 +82,7 @@ bool script_stack_take_depth(struct script_stack *stack, uint64_t value)
 	return true;
 }
 
-static uint32_t identify(struct script_frames *frames, uint32_t parent, uint32_t frame, uint64_t host)
-{
-	uint64_t key = host << 48 | frame;
-	uint32_t id = pair_map_get(&frames->script_ids, key, parent);
-	if (!id)
-		pair_map_set(&frames->script_ids, key, parent, id = frames->script_ids.count + 1);
-	return id;
-}
-
-bool script_stack_take_frame(struct script_stack *stack, struct script_frames *frames, uint64_t value)
+bool script_stack_take_frame(struct script_stack *stack, uint64_t value)
 {
 	size_t depth = wire_script_frame_depth(value), host = wire_script_frame_host(value);
 	size_t slot = wire_script_frame_slot(value);
@@ -97,8 +90,7 @@ bool script_stack_take_frame(struct script_stack *stack, struct script_frames *f
 	    host > WIRE_MAX_FRAMES || !script_stack_take_depth(stack, depth) ||
 	    (depth && host < stack->frames[depth - 1].host))
 		return false;
-	uint32_t id = identify(frames, script_stack_id(stack), stack->slots[slot], host);
-	stack->frames[stack->count++] = (struct script_stack_frame){ stack->slots[slot], host, .id = id };
+	stack->frames[stack->count++] = (struct script_stack_frame){ .frame = stack->slots[slot], .host = host };
 	return true;
 }
 
@@ -113,126 +105,104 @@ static uint32_t extend_to_host(const struct script_frames *frames, struct stack_
 	return trace;
 }
 
-/* Brings the script's frames up to date. Returns the native depth reached, whose trace it has stored. */
-static size_t splice_frames(struct script_stack *stack, const struct script_frames *frames, struct stack_table *table,
-			    uint32_t *traces, size_t kept, size_t native_count)
+/* Whether a frame's trace is right for a native stack, which must be known from the frame's host on. The loop's own
+ * frame is folded away, so it may have moved on. */
+static bool trace_holds(const struct script_stack_frame *frame, const struct native_frames *native, size_t native_count)
 {
-	/* The loop's own frame is folded away, so it may have moved on. */
-	size_t done = stack->spliced_count;
-	while (done && stack->frames[done - 1].host > MIN(kept + 1, native_count))
-		done--;
-	size_t depth = done ? stack->frames[done - 1].host : 0;
+	return frame->host <= native_count && frame->callers_hash == native->callers_hashes[frame->host];
+}
+
+struct spliced {
+	uint32_t trace;
+	size_t native_depth;
+};
+
+/* Gives traces to the script's frames from `spliced_count` on. */
+static struct spliced splice_frames(struct script_stack *stack, const struct script_frames *frames,
+				    struct stack_table *table, const struct native_frames *native, size_t native_count)
+{
+	size_t done = stack->spliced_count, depth = done ? stack->frames[done - 1].host : 0;
 	uint32_t trace = done ? stack->frames[done - 1].trace : 0;
 	for (; done < stack->count; done++) {
 		struct script_stack_frame *frame = &stack->frames[done];
 		size_t host = MIN(frame->host, native_count);
-		trace = extend_to_host(frames, table, trace, stack->addresses, depth, host, done > 0);
-		depth = MAX(depth, host);
+		trace = extend_to_host(frames, table, trace, native->addresses, depth, host, done > 0);
+		depth = host;
 		frame->trace = trace = stack_table_extend_by_frame(table, trace, frame->frame);
+		frame->callers_hash = native->callers_hashes[host];
 	}
 	stack->spliced_count = done;
-	stack->has_changed = false;
-	traces[depth] = trace;
-	return depth;
+	return (struct spliced){ trace, depth };
 }
 
 uint32_t script_stack_splice(struct script_stack *stack, const struct script_frames *frames, struct stack_table *table,
 			     uint32_t *traces, size_t kept, const uint64_t *fresh, size_t count)
 {
+	struct native_frames *native = &stack->previous;
 	size_t native_count = kept + count, depth = kept;
-	stack->identified_depth = MIN(stack->identified_depth, kept);
-	for (size_t i = 0; i < count; i++)
-		stack->addresses[native_count - i] = __atomic_load_n(&fresh[i], __ATOMIC_RELAXED);
-	if (stack->has_changed || (stack->count && stack->frames[stack->count - 1].host > kept))
-		depth = splice_frames(stack, frames, table, traces, kept, native_count);
+	stack->kept_depth = MIN(stack->kept_depth, kept);
+	/* A stack comes whole after a module was unloaded, when its addresses may have new meanings. */
+	if (!kept) {
+		stack->spliced_count = 0;
+		native->callers_hashes[1] = 1;
+	}
+	for (size_t at = kept + 1; at <= native_count; at++) {
+		native->addresses[at] = __atomic_load_n(&fresh[native_count - at], __ATOMIC_RELAXED);
+		native->callers_hashes[at + 1] = hash_number(native->callers_hashes[at], native->addresses[at]);
+	}
+	if (stack->has_changed || (stack->count && stack->frames[stack->count - 1].host > kept)) {
+		while (stack->spliced_count &&
+		       !trace_holds(&stack->frames[stack->spliced_count - 1], native, native_count))
+			stack->spliced_count--;
+		struct spliced spliced = splice_frames(stack, frames, table, native, native_count);
+		traces[depth = spliced.native_depth] = spliced.trace;
+		stack->has_changed = false;
+	}
 	uint32_t trace = traces[depth];
 	while (depth < native_count) {
 		depth++;
-		traces[depth] = trace = stack_table_extend(table, trace, stack->addresses[depth]);
+		traces[depth] = trace = stack_table_extend(table, trace, native->addresses[depth]);
 	}
 	return trace;
 }
 
-uint32_t script_stack_native_id(struct script_stack *stack, struct script_frames *frames, size_t depth)
+uint32_t script_stack_keep_native(struct script_stack *stack, size_t depth)
 {
-	stack->native_ids[0] = EMPTY_NATIVE_ID;
-	while (stack->identified_depth < depth) {
-		uint32_t parent = stack->native_ids[stack->identified_depth++];
-		uint64_t address = stack->addresses[stack->identified_depth];
-		uint32_t id = pair_map_get(&frames->native_ids, address, parent);
-		if (!id) {
-			pair_map_set(&frames->native_ids, address, parent,
-				     id = FIRST_NATIVE_ID + frames->native_nodes.count);
-			*ARRAY_APPEND(&frames->native_nodes) =
-				(struct native_node){ address, parent, stack->identified_depth };
+	const struct native_frames *native = &stack->previous;
+	ARRAY_EXTEND(&stack->nodes, 1);
+	while (stack->kept_depth < depth) {
+		uint32_t parent = stack->previous_nodes[stack->kept_depth], at = ++stack->kept_depth;
+		stack->previous_nodes[at] = stack->nodes.count;
+		*ARRAY_APPEND(&stack->nodes) =
+			(struct native_node){ native->addresses[at], native->callers_hashes[at], parent, at };
+	}
+	return stack->previous_nodes[depth];
+}
+
+void script_stack_forget_natives(struct script_stack *stack)
+{
+	stack->nodes.count = stack->kept_depth = 0;
+}
+
+uint32_t script_stack_splice_kept(struct script_stack *stack, const struct script_frames *frames,
+				  struct stack_table *table, uint32_t node)
+{
+	/* Nodes are read from the inside out, only as far as the innermost script frame whose trace holds. */
+	struct native_frames native;
+	const struct native_node *nodes = stack->nodes.items;
+	size_t native_count = nodes[node].depth, depth = native_count;
+	native.callers_hashes[0] = 0;
+	for (;; stack->spliced_count--) {
+		const struct script_stack_frame *frame =
+			stack->spliced_count ? &stack->frames[stack->spliced_count - 1] : NULL;
+		for (size_t host = frame ? MAX(frame->host, 1) : 1; depth >= host; depth--, node = nodes[node].parent) {
+			native.addresses[depth] = nodes[node].address;
+			native.callers_hashes[depth] = nodes[node].callers_hash;
 		}
-		stack->native_ids[stack->identified_depth] = id;
+		if (!frame || trace_holds(frame, &native, native_count))
+			break;
 	}
-	return stack->native_ids[depth];
-}
-
-static NOINLINE uint32_t splice_whole(const struct script_stack *stack, const struct script_frames *frames,
-				      struct stack_table *table, uint32_t native_id)
-{
-	uint64_t addresses[WIRE_MAX_FRAMES + 1];
-	size_t native_count = 0, depth = 0;
-	while (native_id >= FIRST_NATIVE_ID) {
-		const struct native_node *node = &frames->native_nodes.items[native_id - FIRST_NATIVE_ID];
-		addresses[node->depth] = node->address;
-		native_count = MAX(native_count, node->depth);
-		native_id = node->parent;
-	}
-	uint32_t trace = 0;
-	for (size_t i = 0; i < stack->count; i++) {
-		size_t host = MIN(stack->frames[i].host, native_count);
-		trace = extend_to_host(frames, table, trace, addresses, depth, host, i > 0);
-		trace = stack_table_extend_by_frame(table, trace, stack->frames[i].frame);
-		depth = host;
-	}
-	return extend_to_host(frames, table, trace, addresses, depth, native_count + 1, false);
-}
-
-uint32_t script_stack_splice_by_id(const struct script_stack *stack, struct script_frames *frames,
-				   struct stack_table *table, uint32_t native_id)
-{
-	uint64_t key = (uint64_t)script_stack_id(stack) << 24;
-	uint32_t known = pair_map_get(&frames->spliced_traces, key, native_id);
-	if (!known)
-		pair_map_set(&frames->spliced_traces, key, native_id,
-			     known = splice_whole(stack, frames, table, native_id) + 1);
-	return known - 1;
-}
-
-size_t script_frames_native_id_limit(const struct script_frames *frames)
-{
-	return FIRST_NATIVE_ID + frames->native_nodes.count;
-}
-
-void script_frames_keep(struct script_frames *frames, uint32_t *new_ids)
-{
-	pair_map_deinit(&frames->script_ids);
-	pair_map_deinit(&frames->native_ids);
-	pair_map_deinit(&frames->spliced_traces);
-	struct native_node *nodes = frames->native_nodes.items;
-	size_t kept = 0;
-	for (size_t i = frames->native_nodes.count; i-- > 0;)
-		new_ids[nodes[i].parent] |= new_ids[FIRST_NATIVE_ID + i];
-	for (uint32_t id = 0; id < FIRST_NATIVE_ID; id++)
-		new_ids[id] = id;
-	for (size_t i = 0; i < frames->native_nodes.count; i++) {
-		if (!new_ids[FIRST_NATIVE_ID + i])
-			continue;
-		struct native_node node = { nodes[i].address, new_ids[nodes[i].parent], nodes[i].depth };
-		pair_map_set(&frames->native_ids, node.address, node.parent,
-			     new_ids[FIRST_NATIVE_ID + i] = FIRST_NATIVE_ID + kept);
-		nodes[kept++] = node;
-	}
-	frames->native_nodes.count = kept;
-}
-
-void script_stack_renew_ids(struct script_stack *stack, struct script_frames *frames)
-{
-	stack->identified_depth = 0;
-	for (uint32_t i = 0, id = 0; i < stack->count; i++)
-		stack->frames[i].id = id = identify(frames, id, stack->frames[i].frame, stack->frames[i].host);
+	struct spliced spliced = splice_frames(stack, frames, table, &native, native_count);
+	return extend_to_host(frames, table, spliced.trace, native.addresses, spliced.native_depth, native_count + 1,
+			      false);
 }

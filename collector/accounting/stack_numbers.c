@@ -1,23 +1,36 @@
 #include "collector/accounting/stack_numbers.h"
 
-bool stack_numbers_set(stack_numbers *numbers, uint64_t number, uint32_t trace, size_t depth,
-		       struct script_stack *script, struct script_frames *frames)
+bool stack_numbers_set(struct stack_numbers *numbers, uint64_t number, uint32_t trace, size_t depth,
+		       struct script_stack *script)
 {
 	if (number >= WIRE_STACK_NUMBERS || (script && script->has_changed))
 		return false;
+	if (!number) {
+		numbers->count = 0;
+		if (script)
+			script_stack_forget_natives(script);
+	}
 	while (numbers->count <= number)
-		*ARRAY_APPEND(numbers) = (struct numbered_stack){ .script_id = STACK_NUMBER_UNUSED };
-	numbers->items[number] = (struct numbered_stack){ trace, script_stack_id(script),
-							  script ? script_stack_native_id(script, frames, depth) : 0 };
+		*ARRAY_APPEND(numbers) = (struct numbered_stack){ 0, STACK_NUMBER_STALE, STACK_NUMBER_NO_NODE };
+	numbers->items[number] =
+		(struct numbered_stack){ trace, numbers->version,
+					 script ? script_stack_keep_native(script, depth) : STACK_NUMBER_NO_NODE };
 	return true;
 }
 
-bool numbered_stack_update(struct numbered_stack *stack, const struct script_stack *script,
-			   struct script_frames *frames, struct stack_table *table)
+void stack_numbers_drop_traces(struct stack_numbers *numbers)
 {
-	if (!stack->native_id)
+	numbers->version = 0;
+	for (size_t i = 0; i < numbers->count; i++)
+		numbers->items[i] = (struct numbered_stack){ 0, STACK_NUMBER_STALE, numbers->items[i].node };
+}
+
+bool stack_numbers_update(const struct stack_numbers *numbers, struct numbered_stack *stack,
+			  struct script_stack *script, const struct script_frames *frames, struct stack_table *table)
+{
+	if (stack->node == STACK_NUMBER_NO_NODE)
 		return false;
-	stack->script_id = script_stack_id(script);
-	stack->trace = script_stack_splice_by_id(script, frames, table, stack->native_id);
+	stack->version = numbers->version;
+	stack->trace = script_stack_splice_kept(script, frames, table, stack->node);
 	return true;
 }

@@ -283,7 +283,7 @@ enum wire_op {
 				   sender waits while the collector looks for that code's names. */
 
 	/* Directly after an allocation with frames. Value: the number that its stack has on this lane from now on.
-	 * A lane's numbers end when it gets a new thread, and at its first script record. */
+	 * A lane's numbers end when it gets a new thread, at its first script record, and when it gives 0 again. */
 	WIRE_NUMBER_STACK,
 	/* An allocation whose stack has a number. Value: the block. Then a wire_numbered() word. The stack is that
 	 * number's native frames with the lane's current script stack. The lane's previous stack stays as it was. */

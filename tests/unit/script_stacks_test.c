@@ -37,6 +37,7 @@ static int tear_down(void **state)
 {
 	struct fixture *f = *state;
 	buffer_deinit(&f->text);
+	free(f->stack.nodes.items);
 	script_frames_deinit(&f->frames);
 	stack_table_deinit(&f->table);
 	pending_definitions_deinit(&f->definitions);
@@ -49,8 +50,8 @@ static const char *splice_in(struct fixture *f, size_t kept, const uint64_t *fre
 {
 	f->text.length = 0;
 	uint32_t trace = script_stack_splice(&f->stack, &f->frames, &f->table, f->traces, kept, fresh, count);
-	uint32_t native_id = script_stack_native_id(&f->stack, &f->frames, kept + count);
-	assert_int_equal(script_stack_splice_by_id(&f->stack, &f->frames, &f->table, native_id), trace);
+	uint32_t node = script_stack_keep_native(&f->stack, kept + count);
+	assert_int_equal(script_stack_splice_kept(&f->stack, &f->frames, &f->table, node), trace);
 	for (; trace; trace = f->table.traces.items[trace - 1].parent) {
 		const struct frame_definition *frame =
 			&f->table.frames.items[f->table.traces.items[trace - 1].frame - 1];
@@ -65,8 +66,8 @@ static const char *splice_in(struct fixture *f, size_t kept, const uint64_t *fre
 static void follows_changes_of_either_stack(void **state)
 {
 	struct fixture *f = *state;
-	assert_true(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(0, 2, 1)));
-	assert_true(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(1, 5, 2)));
+	assert_true(script_stack_take_frame(&f->stack, wire_script_frame(0, 2, 1)));
+	assert_true(script_stack_take_frame(&f->stack, wire_script_frame(1, 5, 2)));
 	assert_string_equal(splice_in(f, 0, (uint64_t[]){ GLUE, LOOP, EXTENSION, GLUE, LOOP, MAIN }, 6),
 			    "131 b 211 a 11 ");
 	assert_string_equal(splice_in(f, 4, (uint64_t[]){ EXTENSION, LOOP_ELSEWHERE }, 2), "211 b 211 a 11 ");
@@ -77,34 +78,46 @@ static void follows_changes_of_either_stack(void **state)
 	assert_string_equal(splice_in(f, 3, NULL, 0), "131 111 11 ");
 }
 
-static void native_id_takes_the_current_script_frames(void **state)
+static void kept_stack_takes_the_current_script_frames(void **state)
 {
 	struct fixture *f = *state;
 	uint64_t native[] = { GLUE, LOOP, MAIN };
-	assert_true(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(0, 2, 1)));
+	assert_true(script_stack_take_frame(&f->stack, wire_script_frame(0, 2, 1)));
 	assert_string_equal(splice_in(f, 0, native, 3), "131 a 11 ");
-	uint32_t native_id = script_stack_native_id(&f->stack, &f->frames, 3);
+	uint32_t node = script_stack_keep_native(&f->stack, 3);
 	assert_string_equal(splice_in(f, 2, (uint64_t[]){ EXTENSION }, 1), "211 a 11 ");
-	assert_true(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(0, 2, 2)));
-	uint32_t trace = script_stack_splice_by_id(&f->stack, &f->frames, &f->table, native_id);
+	assert_true(script_stack_take_frame(&f->stack, wire_script_frame(0, 2, 2)));
+	uint32_t trace = script_stack_splice_kept(&f->stack, &f->frames, &f->table, node);
 	assert_string_equal(splice_in(f, 3, NULL, 0), "211 b 11 ");
 	assert_string_equal(splice_in(f, 2, native, 1), "131 b 11 ");
 	assert_int_equal(f->traces[3], trace);
+}
+
+static void kept_stacks_with_other_callers_do_not_share_traces(void **state)
+{
+	struct fixture *f = *state;
+	assert_true(script_stack_take_frame(&f->stack, wire_script_frame(0, 2, 1)));
+	assert_true(script_stack_take_frame(&f->stack, wire_script_frame(1, 4, 2)));
+	assert_string_equal(splice_in(f, 0, (uint64_t[]){ LOOP, EXTENSION, LOOP, MAIN }, 4), "b 211 a 11 ");
+	uint32_t node = script_stack_keep_native(&f->stack, 4), trace = f->traces[4];
+	assert_string_equal(splice_in(f, 2, (uint64_t[]){ LOOP, GLUE }, 2), "b a 11 ");
+	assert_int_equal(script_stack_splice_kept(&f->stack, &f->frames, &f->table, node), trace);
+	assert_string_equal(splice_in(f, 3, (uint64_t[]){ GLUE, LOOP_ELSEWHERE }, 2), "131 b a 11 ");
 }
 
 static void refuses_malformed_records(void **state)
 {
 	struct fixture *f = *state;
 	assert_false(script_stack_take_depth(&f->stack, 1));
-	assert_false(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(1, 1, 1)));
-	assert_false(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(0, 1, 3)));
-	assert_false(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(0, 1, WIRE_SCRIPT_SLOTS)));
-	assert_false(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(0, WIRE_MAX_FRAMES + 1, 1)));
+	assert_false(script_stack_take_frame(&f->stack, wire_script_frame(1, 1, 1)));
+	assert_false(script_stack_take_frame(&f->stack, wire_script_frame(0, 1, 3)));
+	assert_false(script_stack_take_frame(&f->stack, wire_script_frame(0, 1, WIRE_SCRIPT_SLOTS)));
+	assert_false(script_stack_take_frame(&f->stack, wire_script_frame(0, WIRE_MAX_FRAMES + 1, 1)));
 	assert_false(script_stack_take_name(&f->stack, &f->frames, &f->table, WIRE_SCRIPT_SLOTS, cursor_over("a", 1)));
 	for (size_t depth = 0; depth < WIRE_MAX_SCRIPT_FRAMES; depth++)
-		assert_true(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(depth, 9, 1)));
-	assert_false(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(WIRE_MAX_SCRIPT_FRAMES, 9, 1)));
-	assert_false(script_stack_take_frame(&f->stack, &f->frames, wire_script_frame(1, 8, 1)));
+		assert_true(script_stack_take_frame(&f->stack, wire_script_frame(depth, 9, 1)));
+	assert_false(script_stack_take_frame(&f->stack, wire_script_frame(WIRE_MAX_SCRIPT_FRAMES, 9, 1)));
+	assert_false(script_stack_take_frame(&f->stack, wire_script_frame(1, 8, 1)));
 	/* A host beyond the native stack counts as its innermost frame. */
 	assert_string_equal(splice_in(f, 0, (uint64_t[]){ LOOP, MAIN }, 2), "a 11 ");
 }
@@ -113,7 +126,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(follows_changes_of_either_stack, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(native_id_takes_the_current_script_frames, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(kept_stack_takes_the_current_script_frames, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(kept_stacks_with_other_callers_do_not_share_traces, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(refuses_malformed_records, set_up, tear_down),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
