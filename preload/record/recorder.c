@@ -79,9 +79,8 @@ static NOINLINE void send_frames(struct sender *sender, const void *block, size_
 	enum wire_op op = call & (CALL_UNWRITTEN - 1);
 	if (UNLIKELY(!capture_stack(sender, frame)) && !walk_past_obstacles(sender, frame))
 		return;
-	struct script_loops loops = { 0 };
 	if (UNLIKELY(sender->script))
-		loops = scripts_send_walked_stack(sender, op, frame);
+		scripts_send_walked_stack(sender, op, frame);
 	size_t count = walk->fresh_count;
 	bool has_room = lane_has_room(&sender->lane, 3 + count);
 	uint64_t *record = LIKELY(has_room) ? lane_begin(&sender->lane) : sender_begin(sender, 3 + count);
@@ -91,9 +90,9 @@ static NOINLINE void send_frames(struct sender *sender, const void *block, size_
 	*record++ = wire_allocation(size, call >> 8, walk->kept_count);
 	for (size_t i = 0; i < count; i++)
 		*record++ = walk->fresh[i].address;
-	const struct cached_stack *stack = op <= WIRE_REALLOC && !sender->uses_libunwind
-						   ? stack_cache_add(&sender->stacks, walk, loops.items, loops.bytes)
-						   : NULL;
+	const struct cached_stack *stack = NULL;
+	if (op <= WIRE_REALLOC && !sender->uses_libunwind)
+		stack = sender->script ? scripts_cache_walked_stack(sender) : stack_cache_add(&sender->stacks, walk, 0);
 	if (stack)
 		*record++ = wire_head(WIRE_NUMBER_STACK, 0, stack->number);
 	if (LIKELY(has_room))
@@ -139,8 +138,7 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 	const struct cached_stack *stack =
 		op <= WIRE_REALLOC && fits_with_number(block, size) ? find_stack(sender, frame) : NULL;
 	if (stack && sender->script)
-		scripts_send_known_stack(sender, op, frame,
-					 (struct script_loops){ cached_stack_extra(stack), stack->extra_bytes });
+		scripts_send_known_stack(sender, op, frame, stack);
 	if (stack)
 		sender_send_pair(sender, WIRE_NUMBERED, (uintptr_t)block, numbered_word(stack, size, call));
 	else if ((size | machine_untagged((uintptr_t)block) >> 1) >= WIRE_MAX_BYTES)

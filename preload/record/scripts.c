@@ -4,7 +4,8 @@
 
 #include "common/format/file_format.h"
 #include "preload/platform/system.h"
-#include "preload/runtimes/runtime.h"
+#include "preload/record/script_loops.h"
+#include "preload/runtimes/known_frames.h"
 #include "preload/transport/connection.h"
 
 static struct runtime *const runtimes[] = { &ruby_runtime, &python_runtime };
@@ -15,16 +16,18 @@ struct sent_frame {
 };
 
 struct script_sender {
-	size_t count, loop_count;
+	size_t count;
 	uint64_t era;
 	uint32_t epoch, generation;
 	bool has_started, knows_generation;
 	uintptr_t loop_start, cached_loop_start; /* What `loops` and the cached ones were found with. */
-	struct script_loop loops[WIRE_MAX_FRAMES + 1];
+	uint32_t slot_turn;
+	struct script_loops loops;
+	struct known_frames known;
 	struct sent_frame sent[WIRE_MAX_SCRIPT_FRAMES]; /* Outermost first. */
 	struct script_frame fresh[WIRE_MAX_SCRIPT_FRAMES];
 	/* The identity of what the collector has in each of this lane's slots. */
-	uint64_t slots[WIRE_SCRIPT_SLOTS];
+	_Alignas(WIRE_CACHE_LINE) uint64_t slots[WIRE_SCRIPT_SLOTS];
 	struct script_text text;
 };
 
@@ -106,37 +109,6 @@ bool scripts_prepare(struct sender *sender)
 	return true;
 }
 
-/* The runtime has shown its loop, so the rest of its module no longer counts. */
-static NOINLINE void narrow_loops(struct script_sender *state, const struct sender *sender)
-{
-	const struct scripts *scripts = sender->scripts;
-	size_t count = 0;
-	state->loop_start = scripts->loop_start;
-	for (size_t i = 0; i < state->loop_count; i++) {
-		uintptr_t address = walk_frame_at(&sender->walk, state->loops[i].depth)->address;
-		if ((address >= state->loop_start && address < scripts->loop_end) || address < scripts->module_start ||
-		    address >= scripts->module_end)
-			state->loops[count++] = state->loops[i];
-	}
-	state->loop_count = count;
-}
-
-/* Generated code counts too: a walk may end in it, short of the interpreter that called it. */
-ALWAYS_INLINE void find_loops(struct script_sender *state, const struct walk *walk, const struct scripts *scripts)
-{
-	uintptr_t start = scripts->loop_start, bytes = scripts->loop_end - start;
-	size_t count = state->loop_count, depth = walk->kept_count;
-	uintptr_t end = walk_frame_at(walk, depth)->sp;
-	while (count && state->loops[count - 1].depth > depth)
-		count--;
-	for (const struct walk_frame *frame = &walk->fresh[walk->fresh_count]; frame-- != walk->fresh;
-	     end = frame->sp) {
-		state->loops[count] = (struct script_loop){ end, ++depth, (uint32_t)frame->address };
-		count += (frame->address - start < bytes) | (frame->step.type == STEP_GUESS);
-	}
-	state->loop_count = count;
-}
-
 /* Acts on what a reading has found out about the interpreter itself. Each of the two comes once. */
 static NOINLINE void take_findings(struct sender *sender, struct script_reading *reading)
 {
@@ -173,14 +145,37 @@ ALWAYS_INLINE bool same_frame(const struct script_frame *a, const struct script_
 	return a->code == b->code && a->position == b->position && a->host == b->host;
 }
 
+/* The slot that has an identity, or else one to put it in. Each has a choice of several, since describing a frame again
+ * takes as long as sending a hundred. */
+ALWAYS_INLINE size_t find_slot(struct script_sender *state, uint64_t identity)
+{
+	enum { CHOICES = 4 };
+	size_t first = (identity >> 1) * CHOICES % WIRE_SCRIPT_SLOTS;
+	unsigned matches = 0;
+#pragma GCC unroll 4
+	for (int i = 0; i < CHOICES; i++)
+		matches |= (unsigned)(state->slots[first + i] == identity) << i;
+	if (LIKELY(matches))
+		return first + __builtin_ctz(matches);
+	for (size_t slot = first; slot < first + CHOICES; slot++)
+		if (!state->slots[slot])
+			return slot;
+	return first + state->slot_turn++ % CHOICES;
+}
+
+/* Where allocations go unseen, so may the making of new code at an old address. */
+ALWAYS_INLINE bool has_seen_all(const struct sender *sender)
+{
+	return sender->epoch == sender->script->epoch && !sender->sampling;
+}
+
 ALWAYS_INLINE void send_changes(struct sender *sender, const struct runtime *runtime,
 				const struct script_reading *reading)
 {
 	struct script_sender *state = sender->script;
-	size_t depth = 0, count = reading->count, sent_count = state->count;
-	const struct script_frame *frame = &reading->frames[count];
-	/* Where allocations go unseen, so may the making of new code at an old address. */
-	if (reading->era == state->era && sender->epoch == state->epoch && !sender->sampling)
+	size_t depth = reading->kept_count, count = depth + reading->count, sent_count = state->count;
+	const struct script_frame *frame = &reading->frames[reading->count];
+	if (reading->era == state->era && has_seen_all(sender))
 		for (size_t common = MIN(count, sent_count);
 		     depth < common && same_frame(frame - 1, &state->sent[depth].frame); depth++)
 			frame--;
@@ -193,7 +188,7 @@ ALWAYS_INLINE void send_changes(struct sender *sender, const struct runtime *run
 		*sent = (struct sent_frame){ *frame, identity };
 		if (!is_news)
 			continue;
-		size_t slot = (identity >> 1) % WIRE_SCRIPT_SLOTS;
+		size_t slot = find_slot(state, identity);
 		if (UNLIKELY(state->slots[slot] != identity)) {
 			if (!define_slot(sender, runtime, reading, frame, slot))
 				*sent = (struct sent_frame){ .frame.host = UINT32_MAX };
@@ -221,20 +216,22 @@ ALWAYS_INLINE void send_generation(struct sender *sender, struct script_sender *
 ALWAYS_INLINE struct script_reading begin_reading(const struct sender *sender, enum wire_op op,
 						  const struct call_frame *frame)
 {
+	if (UNLIKELY(!has_seen_all(sender)))
+		sender->script->known.count = 0;
 	return (struct script_reading){
 		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
 		.clock = lane_clock(&sender->lane),
+		.known = &sender->script->known,
 		.frames = sender->script->fresh,
 	};
 }
 
 ALWAYS_INLINE void read_frames(struct sender *sender, const struct runtime *runtime, struct script_reading *reading,
-			       const struct script_loop *loops, size_t loop_count)
+			       const struct script_loop *loop)
 {
-	reading->count = 0;
-	reading->loops = loops;
-	reading->loop_count = loop_count;
-	if (runtime && loop_count)
+	reading->count = reading->kept_count = 0;
+	reading->loop = loop;
+	if (runtime && loop)
 		runtime->read(reading);
 	if (UNLIKELY(reading->address_in_loop | reading->watched_block))
 		take_findings(sender, reading);
@@ -244,40 +241,58 @@ ALWAYS_INLINE void send_reading(struct sender *sender, const struct runtime *run
 {
 	if (UNLIKELY(reading->count == WIRE_MAX_SCRIPT_FRAMES))
 		reading->frames[reading->count - 1].code = NULL;
-	if (reading->count)
+	if (reading->count | reading->kept_count)
 		send_generation(sender, sender->script, runtime);
+	else
+		reading->known->count = 0;
 	send_changes(sender, runtime, reading);
 	if (UNLIKELY(reading->needs_finish))
 		runtime->finish();
 }
 
-struct script_loops scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame)
+/* The runtime has shown its loop, so the rest of its module no longer counts. */
+static NOINLINE void narrow_loops(struct script_sender *state, const struct sender *sender)
+{
+	const struct scripts *scripts = sender->scripts;
+	state->loop_start = scripts->loop_start;
+	state->known.count = 0;
+	script_loops_narrow(&state->loops, &sender->walk,
+			    (struct address_range){ state->loop_start, scripts->loop_end },
+			    (struct address_range){ scripts->module_start, scripts->module_end });
+}
+
+void scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame)
 {
 	const struct scripts *scripts = sender->scripts;
 	const struct runtime *runtime = scripts->runtime;
 	struct script_sender *state = sender->script;
 	if (UNLIKELY(!state->has_started))
-		return (struct script_loops){ 0 };
+		return;
 	struct script_reading reading = begin_reading(sender, op, frame);
-	find_loops(state, &sender->walk, scripts);
+	uintptr_t loop_start = scripts->loop_start;
+	script_loops_follow(&state->loops, &sender->walk, (struct address_range){ loop_start, scripts->loop_end });
 	/* The second time round, the first reading has shown where the loop is. */
 	do {
 		if (UNLIKELY(state->loop_start != scripts->loop_start))
 			narrow_loops(state, sender);
-		read_frames(sender, runtime, &reading, state->loops, state->loop_count);
+		read_frames(sender, runtime, &reading, script_loops_innermost(&state->loops));
 	} while (UNLIKELY(state->loop_start != scripts->loop_start));
 	send_reading(sender, runtime, &reading);
-	return (struct script_loops){ state->loops, state->loop_count * sizeof *state->loops };
+}
+
+const struct cached_stack *scripts_cache_walked_stack(struct sender *sender)
+{
+	return script_loops_add_to_cache(&sender->script->loops, &sender->stacks, &sender->walk);
 }
 
 void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame,
-			      struct script_loops loops)
+			      const struct cached_stack *stack)
 {
 	const struct runtime *runtime = sender->scripts->runtime;
 	if (UNLIKELY(!sender->script->has_started))
 		return;
 	struct script_reading reading = begin_reading(sender, op, frame);
-	read_frames(sender, runtime, &reading, loops.items, loops.bytes / sizeof *loops.items);
+	read_frames(sender, runtime, &reading, script_loops_of_cached(stack));
 	send_reading(sender, runtime, &reading);
 }
 

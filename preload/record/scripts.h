@@ -27,16 +27,13 @@ void scripts_note_unload(struct scripts *scripts, uintptr_t module_start);
 /* Before a walk, once `active` is set. Fails if the recording has ended. */
 bool scripts_prepare(struct sender *sender);
 
-/* Which frames of a native stack run the interpreter's loop. They are remembered with the stack. */
-struct script_loops {
-	const struct script_loop *items;
-	size_t bytes;
-};
-
 /* One of these comes before the record of each stack from `frame`, if the sender has a `script`. */
-struct script_loops scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
+void scripts_send_walked_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame);
 void scripts_send_known_stack(struct sender *sender, enum wire_op op, const struct call_frame *frame,
-			      struct script_loops loops);
+			      const struct cached_stack *stack);
+
+/* Such a sender calls this in place of stack_cache_add(), after scripts_send_walked_stack(). */
+const struct cached_stack *scripts_cache_walked_stack(struct sender *sender);
 
 /* Before the record of a free. */
 void scripts_note_release(struct sender *sender, const void *block);

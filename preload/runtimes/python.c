@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "preload/platform/system.h"
+#include "preload/runtimes/known_frames.h"
 #include "preload/runtimes/python_layout.h"
 #include "preload/runtimes/python_lines.h"
 
@@ -91,19 +92,20 @@ static bool bind_python(const struct image *image)
 
 /* Goes outwards from `host` to the native frame that holds this address, which is the one that ends closest above it.
  * The first that ends above it may be on another stack, to which the thread has switched since. */
-ALWAYS_INLINE const struct script_loop *host_of(const struct script_reading *reading, const struct script_loop *host,
-						const void *stack_address)
+ALWAYS_INLINE const struct script_loop *host_of(const struct script_loop *host, const void *stack_address)
 {
 	enum { SAME_STACK_BYTES = 16 << 10 };
-	const struct script_loop *closest = reading->loops;
-	for (uintptr_t least = INTPTR_MAX;; host--) {
+	const struct script_loop *closest = NULL;
+	for (uintptr_t least = INTPTR_MAX;; host = host->outer) {
 		uintptr_t distance = host->end - 1 - (uintptr_t)stack_address;
+		if (distance < SAME_STACK_BYTES)
+			return host;
 		if (distance < least) {
 			closest = host;
 			least = distance;
 		}
-		if (least < SAME_STACK_BYTES || host == reading->loops)
-			return closest;
+		if (!host->outer)
+			return closest ?: host;
 	}
 }
 
@@ -145,53 +147,128 @@ ALWAYS_INLINE bool runs_code(const char *code, const char *position, enum python
 		       FIELD(size_t, code, OBJECT_ITEM_COUNT) * INSTRUCTION_BYTES;
 }
 
-/* 3.10 keeps the index of the instruction, with its bytecode elsewhere. That is made to look like the others. */
-ALWAYS_INLINE const char *position_in(const char *frame, const char *code, const struct python_layout *layout,
-				      enum python_scheme scheme)
+/* How far a reading has come. */
+struct frame_chain {
+	struct script_reading *reading;
+	const char *cframe;
+	const struct script_loop *host;
+	size_t count, placed_count; /* The latter have their hosts. */
+	struct frame_check *check;
+	size_t known_count; /* No known frame beyond this depth can be kept. */
+	bool is_confirmed;  /* The rest of the chain is known, though its hosts may have changed. */
+};
+
+/* Gives a host to the frames that have been read since the previous entry. */
+ALWAYS_INLINE void place_frames(struct frame_chain *chain, const struct script_loop *host, const void *entry)
 {
+	for (chain->host = host; chain->placed_count != chain->count; chain->placed_count++) {
+		chain->reading->frames[chain->placed_count].host = host->depth;
+		chain->reading->known->fresh[chain->placed_count].entry = entry;
+		chain->reading->known->fresh[chain->placed_count].host_hash = host->hash;
+	}
+}
+
+/* Ends the reading if the previous one had this frame and its callers, under the same native frames. Whether a frame
+ * is an entry needs no check in 3.11, since its caller has another position if it has called within the loop. */
+ALWAYS_INLINE bool keep_known(struct frame_chain *chain, const char *frame, enum python_scheme scheme)
+{
+	struct known_frames *known = chain->reading->known;
+	size_t depth = *known_frames_depth(known, frame);
+	if (depth - 1 >= chain->known_count || known->frames[depth].address != frame ||
+	    depth + chain->count >= WIRE_MAX_SCRIPT_FRAMES)
+		return false;
+	const void *entry = known->frames[depth].entry;
+	if (scheme < PYTHON_3_12 && entry != chain->cframe)
+		return false;
+	if (!chain->is_confirmed && (chain->known_count = known_frames_confirm(known, depth)) != depth)
+		return false;
+	chain->is_confirmed = true;
+	const struct script_loop *host = host_of(chain->host, entry);
+	if (host->hash != known->frames[depth].host_hash)
+		return false;
+	place_frames(chain, host, entry);
+	chain->reading->kept_count = depth;
+	return true;
+}
+
+/* 3.10 keeps the index of the instruction, with its bytecode elsewhere. That is made to look like the others, where the
+ * position lies within the code and so vouches for it. */
+ALWAYS_INLINE const char *load_position(struct frame_chain *chain, const char *frame, const char *code,
+					enum python_scheme scheme)
+{
+	uintptr_t word = known_frames_load(&chain->check, frame, python.layout.frame_position);
 	if (scheme != PYTHON_3_10)
-		return FIELD(char *, frame, layout->frame_position);
-	return code + layout->code_bytecode + (ptrdiff_t)FIELD(int, frame, layout->frame_position) * INSTRUCTION_BYTES;
+		return (const char *)word;
+	known_frames_load(&chain->check, frame, python.layout.frame_code);
+	return code + python.layout.code_bytecode + (ptrdiff_t)(int32_t)word * INSTRUCTION_BYTES;
+}
+
+/* Fails for a frame that runs no code. */
+ALWAYS_INLINE bool read_frame(struct frame_chain *chain, const char *frame, enum python_scheme scheme)
+{
+	if (scheme >= PYTHON_3_12 && FIELD(char, frame, python.layout.frame_owner) >= OWNED_BY_LOOP) {
+		place_frames(chain, host_of(chain->host, frame), frame);
+		return true;
+	}
+	const struct frame_check *checks = chain->check;
+	const char *code =
+		(const char *)(FIELD(uintptr_t, frame, python.layout.frame_code) & ~(uintptr_t)REFERENCE_TAG);
+	const char *position = load_position(chain, frame, code, scheme);
+	/* From 3.13 the only static code is the interpreter's own glue. */
+	if (scheme >= PYTHON_PUBLISHED && (uintptr_t)code - python.start < python.end - python.start)
+		return true;
+	if (UNLIKELY(!runs_code(code, position, scheme)))
+		return false;
+	chain->reading->frames[chain->count].code = code;
+	chain->reading->frames[chain->count].position = position;
+	chain->reading->known->fresh[chain->count].address = frame;
+	chain->reading->known->fresh[chain->count++].checks = checks;
+	const char *cframe = chain->cframe;
+	if (cframe && (scheme == PYTHON_3_10 || FIELD(bool, frame, FRAME_IS_ENTRY_3_11))) {
+		place_frames(chain, host_of(chain->host, cframe), cframe);
+		chain->cframe =
+			FIELD(char *, cframe, scheme == PYTHON_3_10 ? CFRAME_PREVIOUS_3_10 : CFRAME_PREVIOUS_3_11);
+	}
+	return true;
 }
 
 ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame, const char *cframe,
 			       enum python_scheme scheme)
 {
-	const struct python_layout layout = python.layout;
+	enum { CHECKS_OF_A_FRAME = 3 };
+	const struct python_layout *layout = &python.layout;
 	size_t frame_bytes =
-		MAX(MAX(layout.frame_code, layout.frame_previous), MAX(layout.frame_position, layout.frame_owner)) +
+		MAX(MAX(layout->frame_code, layout->frame_previous), MAX(layout->frame_position, layout->frame_owner)) +
 		sizeof frame;
-	struct script_frame *next = reading->frames, *unplaced = next, *end = next + WIRE_MAX_SCRIPT_FRAMES;
-	const struct script_loop *host = &reading->loops[reading->loop_count - 1];
-	for (size_t steps = 0; frame && next != end; frame = FIELD(char *, frame, layout.frame_previous)) {
-		if (scheme == PYTHON_UNTESTED &&
-		    (++steps > (size_t)3 * WIRE_MAX_SCRIPT_FRAMES || !is_readable(frame, frame_bytes)))
+	struct known_frames *known = reading->known;
+	struct frame_chain chain = { reading, cframe, reading->loop, .check = known->fresh_checks,
+				     .known_count = known->era == reading->era ? known->count : 0 };
+	bool is_repeatable = scheme != PYTHON_UNTESTED;
+	for (size_t steps = 0; frame && !keep_known(&chain, frame, scheme);) {
+		if (UNLIKELY(chain.check > &known->fresh_checks[KNOWN_FRAME_CHECKS - CHECKS_OF_A_FRAME])) {
+			chain.check = known->fresh_checks;
+			is_repeatable = false;
+		}
+		if (UNLIKELY(chain.count == WIRE_MAX_SCRIPT_FRAMES) ||
+		    (scheme == PYTHON_UNTESTED &&
+		     (++steps > (size_t)3 * WIRE_MAX_SCRIPT_FRAMES || !is_readable(frame, frame_bytes))) ||
+		    !read_frame(&chain, frame, scheme)) {
+			is_repeatable = false;
 			break;
-		const char *code =
-			(const char *)(FIELD(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)REFERENCE_TAG);
-		const char *entry = NULL;
-		if (scheme >= PYTHON_3_12 && FIELD(char, frame, layout.frame_owner) >= OWNED_BY_LOOP) {
-			entry = frame;
-		} else if (scheme < PYTHON_PUBLISHED || (uintptr_t)code - python.start >= python.end - python.start) {
-			/* From 3.13 the only static code is the interpreter's own glue. */
-			const char *position = position_in(frame, code, &layout, scheme);
-			if (UNLIKELY(!runs_code(code, position, scheme)))
-				break;
-			next->code = code;
-			next++->position = position;
 		}
-		if (cframe && (scheme == PYTHON_3_10 || FIELD(bool, frame, FRAME_IS_ENTRY_3_11))) {
-			entry = cframe;
-			cframe = FIELD(char *, cframe,
-				       scheme == PYTHON_3_10 ? CFRAME_PREVIOUS_3_10 : CFRAME_PREVIOUS_3_11);
-		}
-		if (entry)
-			for (host = host_of(reading, host, entry); unplaced != next; unplaced++)
-				unplaced->host = host->depth;
+		frame = (const char *)known_frames_load(&chain.check, frame, layout->frame_previous);
 	}
-	for (; unplaced != next; unplaced++)
-		unplaced->host = reading->loops->depth;
-	reading->count = next - reading->frames;
+	if (UNLIKELY(chain.placed_count != chain.count)) {
+		while (chain.host->outer)
+			chain.host = chain.host->outer;
+		place_frames(&chain, chain.host, NULL);
+		is_repeatable = false;
+	}
+	reading->count = chain.count;
+	if (LIKELY(is_repeatable && chain.count != WIRE_MAX_SCRIPT_FRAMES))
+		known_frames_remember(known, reading, chain.check);
+	else
+		known->count = 0;
 }
 
 static void read_python(struct script_reading *reading)

@@ -171,7 +171,7 @@ static void read_ruby(struct script_reading *reading)
 	const char *bottom = FIELD(char *, context, CONTEXT_STACK) +
 			     FIELD(size_t, context, CONTEXT_STACK_WORDS) * sizeof(ruby_value);
 	struct script_frame *next = reading->frames, *end = next + WIRE_MAX_SCRIPT_FRAMES;
-	const struct script_loop *loop = &reading->loops[reading->loop_count - 1];
+	const struct script_loop *loop = reading->loop;
 	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && next != end; frame += step) {
 		const char *environment = FIELD(char *, frame, FRAME_ENVIRONMENT);
 		uintptr_t flags = FIELD(uintptr_t, environment, 0), type = flags & FRAME_TYPE_MASK;
@@ -182,14 +182,14 @@ static void read_ruby(struct script_reading *reading)
 		} else if (!(flags & FRAME_IS_C) && type != FRAME_DUMMY && iseq) {
 			/* Compiled code may not have stored its place yet. */
 			*next++ = (struct script_frame){ iseq, FIELD(void *, frame, FRAME_PC) ?: iseq, loop->depth };
-			loop -= (flags & FRAME_STARTS_LOOP) && loop != reading->loops;
+			loop = flags & FRAME_STARTS_LOOP && loop->outer ? loop->outer : loop;
 			if (UNLIKELY(!ruby.knows_loop))
 				find_loop(reading, iseq);
 		}
 	}
 	reading->count = next - reading->frames;
 	if (ruby.layout.has_lagging_pc && reading->count && reading->frames->position)
-		reading->frames->position = place_in_leaf(reading->frames, &reading->loops[reading->loop_count - 1]);
+		reading->frames->position = place_in_leaf(reading->frames, reading->loop);
 	/* Code is freed and moved only by a collection, but one that is under way can hand an address out again. New
 	 * code is allocated, though: this thread would be seen without the old frame, or another would move the clock.
 	 */

@@ -14,21 +14,24 @@ struct script_frame {
 
 /* A native frame in the interpreter's loop, or in generated code. */
 struct script_loop {
-	uintptr_t end; /* Its variables lie below this address. */
+	const struct script_loop *outer; /* NULL for the outermost. */
+	uintptr_t end;                   /* Its variables lie below this address. */
+	uint64_t hash;                   /* Of its end and its depth, and of all that is known of the outer ones. */
 	uint32_t depth;
 	uint32_t address; /* The low half of the address at which it goes on. */
 };
 
 /* One reading of the calling thread's stack. */
 struct script_reading {
-	uintptr_t realloc_caller;        /* The return address, if the call is a realloc. */
-	uint64_t clock;                  /* It moves when another thread has allocated. */
-	const struct script_loop *loops; /* Outermost first, and never empty. */
-	size_t loop_count;
+	uintptr_t realloc_caller;       /* The return address, if the call is a realloc. */
+	uint64_t clock;                 /* It moves when another thread has allocated. */
+	const struct script_loop *loop; /* The innermost. */
+	struct known_frames *known;     /* For the runtime to use, if it gains by that. */
 
 	/* Results. While `era` stays the same, a frame that stays on the stack keeps its meaning. */
 	struct script_frame *frames; /* Innermost first, with room for WIRE_MAX_SCRIPT_FRAMES. */
 	size_t count;
+	size_t kept_count; /* Those lie on top of so many outer frames of the previous reading. */
 	uint64_t era;
 	bool needs_finish;
 	/* Each is given once, if at all: an address in the interpreter's loop, and a block whose free must be seen. */

@@ -171,8 +171,7 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 	*find_link(cache, key) = (struct stack_cache_link){ key, cache->used_bytes };
 }
 
-const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
-					   size_t extra_bytes)
+const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes)
 {
 	if (cache->walk_count < WALKS_BEFORE_CACHING) {
 		if (++cache->walk_count == WALKS_BEFORE_CACHING &&
@@ -187,11 +186,12 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	const struct walk_frame *first = &walk->known[walk->known_count];
 	size_t groups_bytes =
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
-	size_t bytes = sizeof(struct cached_stack) + groups_bytes + extra_bytes;
+	size_t bytes = sizeof(struct cached_stack) + groups_bytes;
 	/* The last test also refuses a stack that goes through Go. */
-	if (!groups_bytes || bytes > cache->bytes / 8 || walk->known_end - first->sp > UINT32_MAX)
+	if (!groups_bytes || bytes > cache->bytes / 8 || room_bytes > cache->bytes / 2 ||
+	    walk->known_end - first->sp > UINT32_MAX)
 		return NULL;
-	if (cache->used_bytes + bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
+	if (cache->used_bytes + bytes + room_bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
 		start_afresh(cache);
 	struct cached_stack *stack = stack_cache_at(cache, cache->used_bytes);
 	*stack = (struct cached_stack){ .sp = first->sp,
@@ -201,18 +201,23 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 					.span_bytes = walk->known_end - first->sp,
 					.readable_at = readable_losses - 1,
 					.number = cache->stack_count,
-					.extra_bytes = extra_bytes,
 					.groups_bytes = groups_bytes };
 	if (!pack_checks(stack, walk, first->last_check))
 		return NULL;
-	if (extra_bytes)
-		memcpy((char *)stack->groups + groups_bytes, extra, extra_bytes);
 	add_to_tree(cache, stack);
 	make_latest(cache, stack, cache->used_bytes);
 	cache->used_bytes += bytes;
 	cache->stack_count++;
 	cache->skip_count = cache->is_choosy ? CHOOSY_SHARE - 1 : 0;
 	return stack;
+}
+
+void *stack_cache_take_extra(struct stack_cache *cache, size_t bytes)
+{
+	void *extra = (char *)cache->memory + cache->used_bytes;
+	cache->latest->has_extra = true;
+	cache->used_bytes += bytes;
+	return extra;
 }
 
 void stack_cache_clear(struct stack_cache *cache)

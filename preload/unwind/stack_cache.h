@@ -46,7 +46,8 @@ struct cached_stack {
 	uintptr_t needed_fp;       /* As in struct walk_frame. */
 	uint32_t span_bytes;       /* The checks read within so many bytes from `sp`. */
 	uint32_t readable_at;      /* The value of readable_losses when those were last found readable. */
-	uint16_t number, extra_bytes;
+	uint16_t number;
+	bool has_extra;
 	uint32_t groups_bytes;
 	uint32_t parent_offset;     /* Of the stack that leads to this one in the tree, or 0. */
 	uint32_t shared_bytes : 31; /* Of the first groups, which are the same as that one's. */
@@ -81,9 +82,12 @@ struct stack_cache {
 /* The stack of the caller of the function that owns `frame`, if it is known. Try stack_cache_guess() first. */
 const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame);
 
-/* Remembers the stack that was just walked, with some bytes of the caller's. NULL if it is not to be remembered. */
-const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, const void *extra,
-					   size_t extra_bytes);
+/* Remembers the stack that was just walked, and leaves room after it for some bytes of the caller's. NULL if it is not
+ * to be remembered. The number 0 tells that all earlier stacks are gone. */
+const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes);
+
+/* Directly afterwards: takes a part of that room, for the caller to fill. It is the stack's cached_stack_extra(). */
+void *stack_cache_take_extra(struct stack_cache *cache, size_t bytes);
 
 static inline const void *cached_stack_extra(const struct cached_stack *stack)
 {

@@ -1,0 +1,72 @@
+#include "preload/record/script_loops.h"
+
+static bool is_in(struct address_range range, uintptr_t address)
+{
+	return address - range.start < range.end - range.start;
+}
+
+static void link_from(struct script_loops *loops, size_t first)
+{
+	loops->stored_count = MIN(loops->stored_count, first);
+	for (struct script_loop *loop = &loops->items[first]; loop != &loops->items[loops->count]; loop++) {
+		const struct script_loop *outer = loop->outer = loop == loops->items ? NULL : loop - 1;
+		uint64_t callers = outer ? runtime_hash(outer->hash, (uint64_t)outer->address << 32 | loop->depth)
+					 : runtime_hash(0, loop->depth);
+		loop->hash = runtime_hash(callers, loop->end);
+	}
+}
+
+/* Generated code counts too: a walk may end in it, short of the interpreter that called it. */
+void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code)
+{
+	size_t count = loops->count, depth = walk->kept_count;
+	uintptr_t end = walk_frame_at(walk, depth)->sp;
+	while (count && loops->items[count - 1].depth > depth)
+		count--;
+	size_t kept_count = count;
+	for (const struct walk_frame *frame = &walk->fresh[walk->fresh_count]; frame-- != walk->fresh;
+	     end = frame->sp) {
+		struct script_loop *loop = &loops->items[count];
+		loop->end = end;
+		loop->depth = ++depth;
+		loop->address = frame->address;
+		count += is_in(code, frame->address) | (frame->step.type == STEP_GUESS);
+	}
+	loops->count = count;
+	link_from(loops, kept_count);
+}
+
+void script_loops_narrow(struct script_loops *loops, const struct walk *walk, struct address_range code,
+			 struct address_range module)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < loops->count; i++) {
+		uintptr_t address = walk_frame_at(walk, loops->items[i].depth)->address;
+		if (is_in(code, address) || !is_in(module, address))
+			loops->items[count++] = loops->items[i];
+	}
+	loops->count = count;
+	link_from(loops, 0);
+}
+
+const struct cached_stack *script_loops_add_to_cache(struct script_loops *loops, struct stack_cache *cache,
+						     const struct walk *walk)
+{
+	const struct cached_stack *stack = stack_cache_add(cache, walk, loops->count * sizeof *loops->items);
+	/* The first stack of a cache has none before it to share with. */
+	if (stack && !stack->number)
+		loops->stored_count = 0;
+	if (!stack || !loops->count)
+		return stack;
+	/* The innermost comes first, and is never shared, so that it is found without a pointer. */
+	size_t first = MIN(loops->stored_count, loops->count - 1);
+	struct script_loop *copies = stack_cache_take_extra(cache, (loops->count - first) * sizeof *copies);
+	for (size_t i = first; i < loops->count; i++) {
+		struct script_loop *copy = &copies[loops->count - 1 - i];
+		*copy = loops->items[i];
+		copy->outer = i ? loops->stored[i - 1] : NULL;
+		loops->stored[i] = copy;
+	}
+	loops->stored_count = loops->count;
+	return stack;
+}
