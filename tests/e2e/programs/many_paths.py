@@ -56,10 +56,10 @@ def recurse(depth, levels=LEVELS):
 
 
 def rename(depth):
-    type(call)(call.__code__.replace(co_name=NAMES[size % 3]), globals())(depth)
+    type(call)(call.__code__.replace(co_filename=FILES[size % 3]), globals())(depth)
 
 
-NAMES = ["first", "second", "third"]
+FILES = ["first.py", "second.py", "third.py"]
 WAYS = [step, call, call_elsewhere, Constructor, functools.partial(step), functools.partial(call), CALLBACK(step),
         CALLBACK(call), functools.lru_cache(0)(step), lambda depth: next(generate(depth))]
 RARE_WAYS = [throw, recurse, rename]
