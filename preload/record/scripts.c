@@ -5,7 +5,7 @@
 #include "common/format/file_format.h"
 #include "preload/platform/system.h"
 #include "preload/record/script_loops.h"
-#include "preload/runtimes/known_frames.h"
+#include "preload/runtimes/frame_reader.h"
 #include "preload/transport/connection.h"
 
 static struct runtime *const runtimes[] = { &ruby_runtime, &python_runtime };
@@ -190,8 +190,10 @@ ALWAYS_INLINE void send_changes(struct sender *sender, const struct runtime *run
 			continue;
 		size_t slot = find_slot(state, identity);
 		if (UNLIKELY(state->slots[slot] != identity)) {
-			if (!define_slot(sender, runtime, reading, frame, slot))
+			if (!define_slot(sender, runtime, reading, frame, slot)) {
 				*sent = (struct sent_frame){ .frame.host = UINT32_MAX };
+				state->known.count = MIN(state->known.count, depth);
+			}
 			state->slots[slot] = sent->identity;
 		}
 		sender_send_value(sender, WIRE_SCRIPT_FRAME, wire_script_frame(depth, frame->host, slot));

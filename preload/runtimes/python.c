@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "preload/platform/system.h"
-#include "preload/runtimes/known_frames.h"
+#include "preload/runtimes/frame_reader.h"
 #include "preload/runtimes/python_layout.h"
 #include "preload/runtimes/python_lines.h"
 
@@ -147,59 +147,38 @@ ALWAYS_INLINE bool runs_code(const char *code, const char *position, enum python
 		       FIELD(size_t, code, OBJECT_ITEM_COUNT) * INSTRUCTION_BYTES;
 }
 
-/* How far a reading has come. */
+/* How far a reading has come. A frame's anchor is what its call of the loop keeps on the native stack. */
 struct frame_chain {
-	struct script_reading *reading;
+	struct frame_reader reader;
 	const char *cframe;
 	const struct script_loop *host;
-	size_t count, placed_count; /* The latter have their hosts. */
-	struct frame_check *check;
-	size_t known_count; /* No known frame beyond this depth can be kept. */
-	bool is_confirmed;  /* The rest of the chain is known, though its hosts may have changed. */
 };
 
-/* Gives a host to the frames that have been read since the previous entry. */
-ALWAYS_INLINE void place_frames(struct frame_chain *chain, const struct script_loop *host, const void *entry)
+ALWAYS_INLINE void place_frames(struct frame_chain *chain, const void *anchor)
 {
-	for (chain->host = host; chain->placed_count != chain->count; chain->placed_count++) {
-		chain->reading->frames[chain->placed_count].host = host->depth;
-		chain->reading->known->fresh[chain->placed_count].entry = entry;
-		chain->reading->known->fresh[chain->placed_count].host_hash = host->hash;
-	}
+	chain->host = host_of(chain->host, anchor);
+	frame_reader_place(&chain->reader, chain->host, anchor);
 }
 
-/* Ends the reading if the previous one had this frame and its callers, under the same native frames. Whether a frame
- * is an entry needs no check in 3.11, since its caller has another position if it has called within the loop. */
+/* Whether a frame is an entry needs no check in 3.11: its caller has another position if it has called within the loop.
+ */
 ALWAYS_INLINE bool keep_known(struct frame_chain *chain, const char *frame, enum python_scheme scheme)
 {
-	struct known_frames *known = chain->reading->known;
-	size_t depth = *known_frames_depth(known, frame);
-	if (depth - 1 >= chain->known_count || known->frames[depth].address != frame ||
-	    depth + chain->count >= WIRE_MAX_SCRIPT_FRAMES)
-		return false;
-	const void *entry = known->frames[depth].entry;
-	if (scheme < PYTHON_3_12 && entry != chain->cframe)
-		return false;
-	if (!chain->is_confirmed && (chain->known_count = known_frames_confirm(known, depth)) != depth)
-		return false;
-	chain->is_confirmed = true;
-	const struct script_loop *host = host_of(chain->host, entry);
-	if (host->hash != known->frames[depth].host_hash)
-		return false;
-	place_frames(chain, host, entry);
-	chain->reading->kept_count = depth;
-	return true;
+	const struct known_frame *known = frame_reader_find(&chain->reader, frame);
+	return known && (scheme >= PYTHON_3_12 || known->anchor == chain->cframe) &&
+	       frame_reader_confirm(&chain->reader, known) &&
+	       frame_reader_keep(&chain->reader, known, host_of(chain->host, known->anchor));
 }
 
 /* 3.10 keeps the index of the instruction, with its bytecode elsewhere. That is made to look like the others, where the
  * position lies within the code and so vouches for it. */
-ALWAYS_INLINE const char *load_position(struct frame_chain *chain, const char *frame, const char *code,
+ALWAYS_INLINE const char *load_position(struct frame_reader *reader, const char *frame, const char *code,
 					enum python_scheme scheme)
 {
-	uintptr_t word = known_frames_load(&chain->check, frame, python.layout.frame_position);
+	uintptr_t word = frame_reader_load(reader, frame, python.layout.frame_position);
 	if (scheme != PYTHON_3_10)
 		return (const char *)word;
-	known_frames_load(&chain->check, frame, python.layout.frame_code);
+	frame_reader_load(reader, frame, python.layout.frame_code);
 	return code + python.layout.code_bytecode + (ptrdiff_t)(int32_t)word * INSTRUCTION_BYTES;
 }
 
@@ -207,25 +186,21 @@ ALWAYS_INLINE const char *load_position(struct frame_chain *chain, const char *f
 ALWAYS_INLINE bool read_frame(struct frame_chain *chain, const char *frame, enum python_scheme scheme)
 {
 	if (scheme >= PYTHON_3_12 && FIELD(char, frame, python.layout.frame_owner) >= OWNED_BY_LOOP) {
-		place_frames(chain, host_of(chain->host, frame), frame);
+		place_frames(chain, frame);
 		return true;
 	}
-	const struct frame_check *checks = chain->check;
 	const char *code =
 		(const char *)(FIELD(uintptr_t, frame, python.layout.frame_code) & ~(uintptr_t)REFERENCE_TAG);
-	const char *position = load_position(chain, frame, code, scheme);
+	const char *position = load_position(&chain->reader, frame, code, scheme);
 	/* From 3.13 the only static code is the interpreter's own glue. */
 	if (scheme >= PYTHON_PUBLISHED && (uintptr_t)code - python.start < python.end - python.start)
 		return true;
 	if (UNLIKELY(!runs_code(code, position, scheme)))
 		return false;
-	chain->reading->frames[chain->count].code = code;
-	chain->reading->frames[chain->count].position = position;
-	chain->reading->known->fresh[chain->count].address = frame;
-	chain->reading->known->fresh[chain->count++].checks = checks;
+	frame_reader_add(&chain->reader, frame, code, position);
 	const char *cframe = chain->cframe;
 	if (cframe && (scheme == PYTHON_3_10 || FIELD(bool, frame, FRAME_IS_ENTRY_3_11))) {
-		place_frames(chain, host_of(chain->host, cframe), cframe);
+		place_frames(chain, cframe);
 		chain->cframe =
 			FIELD(char *, cframe, scheme == PYTHON_3_10 ? CFRAME_PREVIOUS_3_10 : CFRAME_PREVIOUS_3_11);
 	}
@@ -235,40 +210,30 @@ ALWAYS_INLINE bool read_frame(struct frame_chain *chain, const char *frame, enum
 ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame, const char *cframe,
 			       enum python_scheme scheme)
 {
-	enum { CHECKS_OF_A_FRAME = 3 };
 	const struct python_layout *layout = &python.layout;
 	size_t frame_bytes =
 		MAX(MAX(layout->frame_code, layout->frame_previous), MAX(layout->frame_position, layout->frame_owner)) +
 		sizeof frame;
-	struct known_frames *known = reading->known;
-	struct frame_chain chain = { reading, cframe, reading->loop, .check = known->fresh_checks,
-				     .known_count = known->era == reading->era ? known->count : 0 };
-	bool is_repeatable = scheme != PYTHON_UNTESTED;
+	struct frame_chain chain = { frame_reader_begin(reading), cframe, reading->loop };
+	struct frame_reader *reader = &chain.reader;
+	reader->is_repeatable = scheme != PYTHON_UNTESTED;
 	for (size_t steps = 0; frame && !keep_known(&chain, frame, scheme);) {
-		if (UNLIKELY(chain.check > &known->fresh_checks[KNOWN_FRAME_CHECKS - CHECKS_OF_A_FRAME])) {
-			chain.check = known->fresh_checks;
-			is_repeatable = false;
-		}
-		if (UNLIKELY(chain.count == WIRE_MAX_SCRIPT_FRAMES) ||
+		if (!frame_reader_next(reader) ||
 		    (scheme == PYTHON_UNTESTED &&
 		     (++steps > (size_t)3 * WIRE_MAX_SCRIPT_FRAMES || !is_readable(frame, frame_bytes))) ||
 		    !read_frame(&chain, frame, scheme)) {
-			is_repeatable = false;
+			reader->is_repeatable = false;
 			break;
 		}
-		frame = (const char *)known_frames_load(&chain.check, frame, layout->frame_previous);
+		frame = (const char *)frame_reader_load(reader, frame, layout->frame_previous);
 	}
-	if (UNLIKELY(chain.placed_count != chain.count)) {
+	if (UNLIKELY(reader->placed_count != reader->count)) {
 		while (chain.host->outer)
 			chain.host = chain.host->outer;
-		place_frames(&chain, chain.host, NULL);
-		is_repeatable = false;
+		frame_reader_place(reader, chain.host, NULL);
+		reader->is_repeatable = false;
 	}
-	reading->count = chain.count;
-	if (LIKELY(is_repeatable && chain.count != WIRE_MAX_SCRIPT_FRAMES))
-		known_frames_remember(known, reading, chain.check);
-	else
-		known->count = 0;
+	frame_reader_finish(reader);
 }
 
 static void read_python(struct script_reading *reading)

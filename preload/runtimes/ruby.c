@@ -2,8 +2,8 @@
  * directly: rb_profile_frames() looks up every line at every call, and does not say which loop runs a frame. */
 #include <string.h>
 
+#include "preload/runtimes/frame_reader.h"
 #include "preload/runtimes/ruby_compaction.h"
-#include "preload/runtimes/runtime.h"
 
 struct layout {
 	int major_version, minor_version;
@@ -162,38 +162,56 @@ static const void *place_in_leaf(const struct script_frame *frame, const struct 
 	return next + 1;
 }
 
+/* Returns whether the frame is the first that its call of the loop has run. */
+ALWAYS_INLINE bool read_frame(struct frame_reader *reader, const char *frame)
+{
+	const char *environment = (const char *)frame_reader_load(reader, frame, FRAME_ENVIRONMENT);
+	uintptr_t flags = frame_reader_load(reader, environment, 0), type = flags & FRAME_TYPE_MASK;
+	if (type == FRAME_C_METHOD)
+		frame_reader_add(reader, frame,
+				 (const void *)frame_reader_load(reader, environment, ENVIRONMENT_METHOD), NULL);
+	if (type == FRAME_C_METHOD || flags & FRAME_IS_C || type == FRAME_DUMMY)
+		return false;
+	/* A place vouches for its code. Compiled code may not have stored one yet. */
+	uintptr_t position = frame_reader_load(reader, frame, FRAME_PC) ?: frame_reader_load(reader, frame, FRAME_ISEQ);
+	const void *iseq = FIELD(void *, frame, FRAME_ISEQ);
+	if (!iseq)
+		return false;
+	frame_reader_add(reader, frame, iseq, (const void *)position);
+	if (UNLIKELY(!ruby.knows_loop))
+		find_loop(reader->reading, iseq);
+	return flags & FRAME_STARTS_LOOP;
+}
+
 static void read_ruby(struct script_reading *reading)
 {
 	const char *context = readable_context(reading);
 	if (!context)
 		return;
-	const char *frame = FIELD(char *, context, CONTEXT_FRAME);
-	const char *bottom = FIELD(char *, context, CONTEXT_STACK) +
-			     FIELD(size_t, context, CONTEXT_STACK_WORDS) * sizeof(ruby_value);
-	struct script_frame *next = reading->frames, *end = next + WIRE_MAX_SCRIPT_FRAMES;
-	const struct script_loop *loop = reading->loop;
-	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && next != end; frame += step) {
-		const char *environment = FIELD(char *, frame, FRAME_ENVIRONMENT);
-		uintptr_t flags = FIELD(uintptr_t, environment, 0), type = flags & FRAME_TYPE_MASK;
-		const void *iseq = FIELD(void *, frame, FRAME_ISEQ);
-		if (type == FRAME_C_METHOD) {
-			*next++ = (struct script_frame){ FIELD(void *, environment, ENVIRONMENT_METHOD), NULL,
-							 loop->depth };
-		} else if (!(flags & FRAME_IS_C) && type != FRAME_DUMMY && iseq) {
-			/* Compiled code may not have stored its place yet. */
-			*next++ = (struct script_frame){ iseq, FIELD(void *, frame, FRAME_PC) ?: iseq, loop->depth };
-			loop = flags & FRAME_STARTS_LOOP && loop->outer ? loop->outer : loop;
-			if (UNLIKELY(!ruby.knows_loop))
-				find_loop(reading, iseq);
-		}
-	}
-	reading->count = next - reading->frames;
-	if (ruby.layout.has_lagging_pc && reading->count && reading->frames->position)
-		reading->frames->position = place_in_leaf(reading->frames, reading->loop);
 	/* Code is freed and moved only by a collection, but one that is under way can hand an address out again. New
 	 * code is allocated, though: this thread would be seen without the old frame, or another would move the clock.
 	 */
 	reading->era = reading->clock << 24 ^ ruby.gc_count();
+	const char *frame = FIELD(char *, context, CONTEXT_FRAME);
+	const char *bottom = FIELD(char *, context, CONTEXT_STACK) +
+			     FIELD(size_t, context, CONTEXT_STACK_WORDS) * sizeof(ruby_value);
+	struct frame_reader reader = frame_reader_begin(reading);
+	const struct script_loop *loop = reading->loop;
+	/* The innermost frame's place is not as sure as a caller's. So it is always read, and never kept later. */
+	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && frame_reader_next(&reader);
+	     frame += step) {
+		const struct known_frame *known = reader.count ? frame_reader_find(&reader, frame) : NULL;
+		if (known && known->anchor == bottom && frame_reader_confirm(&reader, known) &&
+		    frame_reader_keep(&reader, known, loop))
+			break;
+		bool starts_loop = read_frame(&reader, frame);
+		frame_reader_place(&reader, loop, bottom);
+		loop = starts_loop && loop->outer ? loop->outer : loop;
+	}
+	frame_reader_finish(&reader);
+	reading->known->count -= reading->known->count != 0;
+	if (ruby.layout.has_lagging_pc && reading->count && reading->frames->position)
+		reading->frames->position = place_in_leaf(reading->frames, reading->loop);
 }
 
 static const char *text_of(ruby_value string)

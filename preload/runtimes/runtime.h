@@ -26,7 +26,7 @@ struct script_reading {
 	uintptr_t realloc_caller;       /* The return address, if the call is a realloc. */
 	uint64_t clock;                 /* It moves when another thread has allocated. */
 	const struct script_loop *loop; /* The innermost. */
-	struct known_frames *known;     /* For the runtime to use, if it gains by that. */
+	struct known_frames *known;     /* What the previous reading has left. */
 
 	/* Results. While `era` stays the same, a frame that stays on the stack keeps its meaning. */
 	struct script_frame *frames; /* Innermost first, with room for WIRE_MAX_SCRIPT_FRAMES. */

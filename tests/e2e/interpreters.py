@@ -56,6 +56,18 @@ def expect_own_backtraces(process, at_least):
         assert [script_lines(stack) for stack in stacks[size]] == [backtrace]
 
 
+def expect_same_as_full_reading(*command):
+    """The program allocates each size from 10,100 to 12,100 bytes, in the same way on every run."""
+    def stacks(*flags):
+        h.record(*command, flags=flags).succeeds()
+        return {size: found for size, found in stacks_by_size().items() if 10_100 <= size < 12_100}
+
+    # Sampling reads all of a script's frames each time, and with libunwind no native stack is remembered.
+    ours, reference = stacks(), stacks("--sample=1", "--unwind=libunwind")
+    # The interpreter may take one of those sizes for itself too, and not in the same way each time.
+    assert len(ours) == 2000 and [size for size in ours if not ours[size] & reference[size]] == []
+
+
 def top_site(heading):
     """The first row of a table of the default report."""
     return h.run(h.PRINT, "rec.zst").split(f"\n{heading}")[1].splitlines()[2]

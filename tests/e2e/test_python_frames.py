@@ -33,13 +33,7 @@ def test_stacks_match_with_other_options(flag):
 
 @every_python
 def test_remembered_frames_match_a_full_reading(python):
-    def stacks(*flags):
-        h.record(python, h.PROGRAMS / "many_paths.py", flags=flags).succeeds()
-        return {size: found for size, found in i.stacks_by_size().items() if 10_100 < size < 12_100}
-
-    # Sampling reads all Python frames each time, and with libunwind no native stack is remembered.
-    ours, reference = stacks(), stacks("--sample=1", "--unwind=libunwind")
-    assert len(ours) == 1999 and [size for size in ours if ours[size] != reference[size]] == []
+    i.expect_same_as_full_reading(python, h.PROGRAMS / "many_paths.py")
 
 
 @every_python

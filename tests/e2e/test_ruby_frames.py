@@ -53,6 +53,11 @@ def test_zmq_leak():
 
 
 @every_ruby
+def test_remembered_frames_match_a_full_reading(ruby):
+    i.expect_same_as_full_reading(ruby, h.PROGRAMS / "many_paths.rb")
+
+
+@every_ruby
 def test_literals_have_their_own_line(ruby):
     code = f"""def make(text)
       a = 1
@@ -98,6 +103,7 @@ def test_stacks_match_rubys_own(ruby):
 def test_compiled_stacks_match_rubys_own(ruby):
     process = h.record(ruby, "--yjit", "--yjit-call-threshold=1", h.PROGRAMS / "backtraces.rb", env=UTF8)
     i.expect_own_backtraces(process, 315)
+    i.expect_same_as_full_reading(ruby, "--yjit", "--yjit-call-threshold=1", h.PROGRAMS / "many_paths.rb")
 
 
 def test_sampled_stacks_match_rubys_own():
