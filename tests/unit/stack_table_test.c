@@ -1,6 +1,8 @@
 /* Each stack has one trace, through unloading and forgetting. */
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include <cmocka.h>
@@ -181,6 +183,41 @@ static void renewing_leaves_an_unloaded_librarys_addresses_alone(void **state)
 		expect_frames(f, stack, trace_of(f, stack), "first");
 }
 
+static long peak_resident_kb(void)
+{
+	long kb = 0;
+	char line[200];
+	FILE *status = fopen("/proc/self/status", "r");
+	assert_non_null(status);
+	while (!kb && fgets(line, sizeof line, status))
+		kb = strncmp(line, "VmHWM:", 6) == 0 ? strtol(line + 6, NULL, 10) : 0;
+	fclose(status);
+	return kb;
+}
+
+/* A collector forgets stacks when they have filled its memory. */
+static void keeping_does_not_hold_two_tables_at_once(void **state)
+{
+	enum { TRACES = 1 << 20 };
+	struct fixture *f = *state;
+	/* A sanitizer's allocator holds freed blocks back. */
+	if (!mallinfo2().uordblks)
+		skip();
+	mallopt(M_MMAP_THRESHOLD, 128 << 10);
+	uint32_t trace = 0;
+	while (f->table.traces.count < TRACES)
+		trace = stack_table_extend(&f->table, trace, PROGRAM + 2);
+	ARRAY_EXTEND(&f->table.in_file.of_trace, TRACES + 1);
+	uint32_t *new_ids = must_calloc_populated(TRACES + 1, sizeof *new_ids);
+	new_ids[trace] = true;
+	long before_kb = peak_resident_kb();
+	long table_kb = f->table.callees.groups.count * sizeof *f->table.callees.groups.items / 1024;
+	stack_table_keep(&f->table, new_ids);
+	assert_int_equal(new_ids[trace], f->table.traces.count);
+	assert_in_range(peak_resident_kb() - before_kb, 0, table_kb / 2);
+	free(new_ids);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
@@ -189,6 +226,7 @@ int main(void)
 					    TEST(a_library_that_comes_back_has_its_old_traces),
 					    TEST(kept_traces_are_found_until_their_library_goes),
 					    TEST(kept_traces_of_an_unloaded_library_wait_for_it),
-					    TEST(renewing_leaves_an_unloaded_librarys_addresses_alone) };
+					    TEST(renewing_leaves_an_unloaded_librarys_addresses_alone),
+					    TEST(keeping_does_not_hold_two_tables_at_once) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
