@@ -7,7 +7,7 @@ import os
 import socket
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import geometric_mean, median, quantiles
 
 from measure import (BIN, HEAPTRACK, HERE, KDE_HEAPTRACK, KDE_PRINT, PRINT, ROOT, Command, Cost, best,
@@ -58,7 +58,7 @@ def megabytes(count: float) -> str:
     return f"{count / 1e6:.1f}"
 
 
-def compare(title: str, programs: dict[str, Command], runs: int) -> None:
+def compare(title: str, programs: dict[str, Command], runs: int, recorder: Sequence[str] = OURS) -> None:
     """What we add is small beside the noise, so we get three runs for each of KDE's."""
     print_table(title, "Workload", "Calls", "Plain, s", "Added ns a call (ours / KDE's)", "Our quartiles",
                 "Less added time", "CPU ns a call (library / collector)", "Program, MB (plain / ours)", "Collector, MB",
@@ -67,7 +67,7 @@ def compare(title: str, programs: dict[str, Command], runs: int) -> None:
     for name, program in programs.items():
         pairs, kde_seconds = [], []
         for _ in range(runs):
-            pairs += between_plain_runs(program, program.under(*OURS), 3)
+            pairs += between_plain_runs(program, program.under(*recorder), 3)
             kde_seconds.append(measure(program.under(*KDE)).seconds)
         calls, plain_seconds = calls_in("ours.zst"), median(plain.seconds for plain, _ in pairs)
         low, added, high = quantiles(ours.seconds - plain.seconds for plain, ours in pairs)
@@ -187,15 +187,28 @@ def threads(runs: int) -> None:
 
 
 def frames(runs: int) -> None:
-    print_table("Added time with interpreter frames, s", "Workload", "Native only", "With frames", "KDE, without",
-                "Share of KDE's")
-    programs = real_programs()
-    for name in ("Python", "Ruby"):
-        program = programs[name]
-        plain, *costs = best([program, program.under(*OURS), program.under(HEAPTRACK, "-o", "ours"),
-                              program.under(*KDE)], runs)
-        added = [added_seconds(cost, plain) for cost in costs]
-        print_row(name, *(f"{seconds:.2f}" for seconds in added), f"{added[1] / added[2]:.2f}")
+    """Of the real programs, only Django and RuboCop have had any part in tuning."""
+    python, objects = "/usr/bin/python3", {"PYTHONMALLOC": "malloc"}
+    os.makedirs("manual", exist_ok=True)
+    with open("manual/index.rst", "w") as manual:
+        print("Manual\n======", *(f"\n.. automodule:: {name}\n   :members:" for name in ("argparse", "json", "csv")),
+              sep="\n", file=manual)
+    with open("book.adoc", "w") as book:
+        print(*(f"== Part {i}\n\n* *one* <<_part_1>>\n** _two_\n\n|===\n|a |b\n|===\n" for i in range(3000)),
+              sep="\n", file=book)
+    real = real_programs()
+    compare("With Python's or Ruby's frames", {
+        "Python": real["Python"],
+        "Ruby": real["Ruby"],
+        "Django": Command([python, str(WORKLOADS / "django_site.py")], objects),
+        "Django, own allocator": Command([python, str(WORKLOADS / "django_site.py")]),
+        "RuboCop": Command(["rubocop", "--cache", "false", "--force-default-config", "--fail-level", "fatal",
+                            str(ROOT / "preload" / "heaptrack.rb")]),
+        "Sphinx": Command([python, "-m", "sphinx", "-qEC", "-Dextensions=sphinx.ext.autodoc", "manual", "html"],
+                          objects),
+        "Pylint": Command([python, "-m", "pylint", "--exit-zero", "--persistent=n", str(HERE / "measure.py")], objects),
+        "Asciidoctor": Command(["asciidoctor", "book.adoc"]),
+    }, runs, [HEAPTRACK, "-o", "ours"])
 
 
 def sampling(runs: int) -> None:
