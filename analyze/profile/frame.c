@@ -83,10 +83,23 @@ static enum origin generated_origin(const struct frame *frame)
 	return origin_of_generated_code(frame->function, frame->file);
 }
 
+static uint8_t find_ruby_signs(const struct frame *frame)
+{
+	/* In a stripped Ruby the job itself has no name. Those two versions have no other that allocates much. */
+	bool is_job = strcmp(frame->function, "transient_heap_evacuate") == 0 ||
+		      (strcmp(frame->function, "rb_postponed_job_flush") == 0 &&
+		       (strstr(frame->module, ".so.3.1") || strstr(frame->module, ".so.3.2")));
+	return (is_job ? RUBY_SIGN_TRANSIENT_HEAP_JOB : 0) |
+	       (strstr(frame->function, "finalize") ? RUBY_SIGN_FINALIZER : 0) |
+	       (strcmp(path_base_name(frame->module), "objspace.so") == 0 ? RUBY_SIGN_TRACER : 0) |
+	       (strcmp(frame->function, "rb_exec_event_hooks") == 0 ? RUBY_SIGN_EVENT_HOOKS : 0);
+}
+
 void frame_classify(struct frame *frame, const frame_rule_list *rules, const char *program)
 {
 	enum match match;
 	const struct frame_rule *rule = find_rule(rules, frame, &match);
+	frame->ruby_signs = frame->script ? 0 : find_ruby_signs(frame);
 	if (rule && (!rule->own || match == MATCH_FUNCTION)) {
 		frame->wrapper = !rule->own;
 		frame->origin = rule->own ? ORIGIN_OWN_LINE : ORIGIN_FOREIGN;

@@ -9,6 +9,9 @@
 /* The module of the frame that stands at the root of a process's stacks, in a profile that is split. */
 #define MODULE_OF_PROCESS "[process]"
 
+/* What a native frame can tell about work that Ruby's VM does for itself. See ruby_work.h. */
+enum { RUBY_SIGN_TRANSIENT_HEAP_JOB = 1, RUBY_SIGN_FINALIZER = 2, RUBY_SIGN_TRACER = 4, RUBY_SIGN_EVENT_HOOKS = 8 };
+
 /* An inlined frame is a frame like any other. */
 struct frame {
 	const char *function;      /* "module+0xoffset" where there is no symbol. */
@@ -18,6 +21,7 @@ struct frame {
 	enum author author;
 	/* The profile works these out, once for each frame. */
 	bool wrapper, memberwise, is_process;
+	uint8_t ruby_signs;
 	enum origin origin;
 };
 
@@ -29,7 +33,7 @@ struct frame_rule {
 
 typedef ARRAY(struct frame_rule) frame_rule_list;
 
-/* Sets the frame's `wrapper`, `memberwise` and `origin`. The rules may be NULL. */
+/* Sets the frame's `wrapper`, `memberwise`, `ruby_signs` and `origin`. The rules may be NULL. */
 void frame_classify(struct frame *frame, const frame_rule_list *rules, const char *program);
 
 bool frame_matches_rule(const struct frame *frame, const struct frame_rule *rule);

@@ -58,6 +58,8 @@ void profile_deinit(struct profile *profile)
 	pair_map_deinit(&profile->frame_ids);
 	pair_map_deinit(&profile->site_ids);
 	free(profile->stack_slots);
+	free(profile->searched_path.items);
+	free(profile->unsearched_nodes.items);
 	pair_map_deinit(&profile->thread_ids);
 	pair_map_deinit(&profile->module_ids);
 	*profile = (struct profile){ 0 };

@@ -76,6 +76,11 @@ struct site {
 	struct growth growth;
 };
 
+/* A node of a stack, with the best own line among its callers: the native one and the script's. 0 stands for none. */
+struct own_lines_above {
+	uint32_t node, own_nodes[2];
+};
+
 struct thread {
 	const char *name;
 	struct costs costs;
@@ -186,6 +191,9 @@ struct profile {
 	 * pair_map, since there may be many millions. */
 	uint32_t *stack_slots;
 	size_t stack_slot_count, used_stack_slots;
+	/* The latest stack that was searched far for its own line, outermost first. The next one mostly shares much. */
+	ARRAY(struct own_lines_above) searched_path;
+	ARRAY(uint32_t) unsearched_nodes;
 };
 
 void profile_deinit(struct profile *profile);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "common/base/files.h"
 #include "common/format/file_format.h"
 
 enum work { TRANSIENT_HEAP, ALLOCATION_TRACING, WORK_COUNT, NO_WORK = WORK_COUNT };
@@ -21,14 +20,6 @@ static const struct {
 				 "leaves it. Its table has an entry for each live object, and is not the program's leak." },
 };
 
-static bool is_in_transient_heap_job(const struct frame *frame)
-{
-	/* In a stripped Ruby the job itself has no name. Those two versions have no other that allocates much. */
-	return strcmp(frame->function, "transient_heap_evacuate") == 0 ||
-	       (strcmp(frame->function, "rb_postponed_job_flush") == 0 &&
-		(strstr(frame->module, ".so.3.1") || strstr(frame->module, ".so.3.2")));
-}
-
 /* Only the native frames inside the innermost script frame tell. */
 static enum work work_of(const struct profile *profile, uint32_t stack)
 {
@@ -38,11 +29,11 @@ static enum work work_of(const struct profile *profile, uint32_t stack)
 		const struct frame *frame = profile_stack_frame(profile, node);
 		if (frame->script)
 			break;
-		only_the_vm &= frame->module == allocating_module && !strstr(frame->function, "finalize");
-		passed_tracer |= strcmp(path_base_name(frame->module), "objspace.so") == 0;
-		if (only_the_vm && is_in_transient_heap_job(frame))
+		only_the_vm &= frame->module == allocating_module && !(frame->ruby_signs & RUBY_SIGN_FINALIZER);
+		passed_tracer |= (frame->ruby_signs & RUBY_SIGN_TRACER) != 0;
+		if (only_the_vm && frame->ruby_signs & RUBY_SIGN_TRANSIENT_HEAP_JOB)
 			return TRANSIENT_HEAP;
-		if (passed_tracer && strcmp(frame->function, "rb_exec_event_hooks") == 0)
+		if (passed_tracer && frame->ruby_signs & RUBY_SIGN_EVENT_HOOKS)
 			return ALLOCATION_TRACING;
 	}
 	return NO_WORK;

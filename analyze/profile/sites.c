@@ -44,20 +44,71 @@ static uint32_t site_node_of(struct profile *profile, uint32_t stack)
 
 /* A copy constructor or clone() that only passes the work on to a member's is as good as written by the compiler,
  * unless the debug data says otherwise. Above a script's line, only the script counts. */
+static enum origin origin_as_own_line(const struct frame *frame, bool calls_memberwise, bool script)
+{
+	bool passes_on = frame->memberwise && calls_memberwise && frame->author != AUTHOR_PERSON;
+	return frame->script == script && !passes_on ? frame->origin : ORIGIN_FOREIGN;
+}
+
+static enum origin origin_at(struct profile *profile, uint32_t node)
+{
+	return node ? frame_at(profile, node)->origin : ORIGIN_FOREIGN;
+}
+
+static struct own_lines_above own_lines_of_callee(struct profile *profile, struct own_lines_above caller,
+						  uint32_t callee)
+{
+	struct own_lines_above found = caller;
+	found.node = callee;
+	if (!caller.node)
+		return found;
+	const struct frame *frame = frame_at(profile, caller.node);
+	enum origin origin = origin_as_own_line(frame, frame_at(profile, callee)->memberwise, frame->script);
+	if (origin && origin >= origin_at(profile, caller.own_nodes[frame->script]))
+		found.own_nodes[frame->script] = caller.node;
+	return found;
+}
+
+/* The best own line among a node's callers. It looks only at those that the previous search did not pass. */
+static uint32_t own_node_above(struct profile *profile, uint32_t node, bool script)
+{
+	__auto_type path = &profile->searched_path;
+	ARRAY_EXTEND(path, 1);
+	for (;; node = profile->stacks.items[node].parent) {
+		while (path->items[path->count - 1].node > node)
+			path->count--;
+		if (path->items[path->count - 1].node == node)
+			break;
+		*ARRAY_APPEND(&profile->unsearched_nodes) = node;
+	}
+	struct own_lines_above found = path->items[path->count - 1];
+	while (profile->unsearched_nodes.count) {
+		found = own_lines_of_callee(profile, found,
+					    profile->unsearched_nodes.items[--profile->unsearched_nodes.count]);
+		*ARRAY_APPEND(path) = found;
+	}
+	return found.own_nodes[script];
+}
+
 static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t site_node)
 {
-	bool script = frame_at(profile, site_node)->script, calls_memberwise = false, reached_site = false;
+	enum { NEAR_FRAMES = 4 };
+	bool script = frame_at(profile, site_node)->script, calls_memberwise = false;
 	if (script && frame_is_ruby_work(frame_at(profile, site_node)))
 		return 0;
 	enum origin best = ORIGIN_FOREIGN, highest = script ? ORIGIN_OWN_LINE : profile->highest_origin;
 	uint32_t own = 0;
-	for (uint32_t node = stack; node && best < highest; node = profile->stacks.items[node].parent) {
+	for (uint32_t node = stack, passed = 0; node && best < highest; node = profile->stacks.items[node].parent) {
 		const struct frame *frame = frame_at(profile, node);
-		reached_site |= node == site_node;
-		if (reached_site && frame->origin > best && frame->script == script &&
-		    !(frame->memberwise && calls_memberwise && frame->author != AUTHOR_PERSON)) {
-			best = frame->origin;
+		passed += passed || node == site_node;
+		enum origin origin = passed ? origin_as_own_line(frame, calls_memberwise, script) : ORIGIN_FOREIGN;
+		if (origin > best) {
+			best = origin;
 			own = node;
+		}
+		if (passed == NEAR_FRAMES && best < highest) {
+			uint32_t above = own_node_above(profile, node, script);
+			return origin_at(profile, above) > best ? above : own;
 		}
 		calls_memberwise = frame->memberwise;
 	}
