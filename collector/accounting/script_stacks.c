@@ -140,7 +140,7 @@ uint32_t script_stack_splice(struct script_stack *stack, const struct script_fra
 {
 	struct native_frames *native = &stack->previous;
 	size_t native_count = kept + count, depth = kept;
-	stack->kept_depth = MIN(stack->kept_depth, kept);
+	stack->stored_depth = MIN(stack->stored_depth, kept);
 	/* A stack comes whole after a module was unloaded, when its addresses may have new meanings. */
 	if (!kept) {
 		stack->spliced_count = 0;
@@ -166,12 +166,12 @@ uint32_t script_stack_splice(struct script_stack *stack, const struct script_fra
 	return trace;
 }
 
-uint32_t script_stack_keep_native(struct script_stack *stack, size_t depth)
+uint32_t script_stack_store_native(struct script_stack *stack, size_t depth)
 {
 	const struct native_frames *native = &stack->previous;
 	ARRAY_EXTEND(&stack->nodes, 1);
-	while (stack->kept_depth < depth) {
-		uint32_t parent = stack->previous_nodes[stack->kept_depth], at = ++stack->kept_depth;
+	while (stack->stored_depth < depth) {
+		uint32_t parent = stack->previous_nodes[stack->stored_depth], at = ++stack->stored_depth;
 		stack->previous_nodes[at] = stack->nodes.count;
 		*ARRAY_APPEND(&stack->nodes) =
 			(struct native_node){ native->addresses[at], native->callers_hashes[at], parent, at };
@@ -181,11 +181,11 @@ uint32_t script_stack_keep_native(struct script_stack *stack, size_t depth)
 
 void script_stack_forget_natives(struct script_stack *stack)
 {
-	stack->nodes.count = stack->kept_depth = 0;
+	stack->nodes.count = stack->stored_depth = 0;
 }
 
-uint32_t script_stack_splice_kept(struct script_stack *stack, const struct script_frames *frames,
-				  struct stack_table *table, uint32_t node)
+uint32_t script_stack_splice_stored(struct script_stack *stack, const struct script_frames *frames,
+				    struct stack_table *table, uint32_t node)
 {
 	/* Nodes are read from the inside out, only as far as the innermost script frame whose trace holds. */
 	struct native_frames native;

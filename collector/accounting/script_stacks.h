@@ -6,7 +6,7 @@
 #include "common/base/cursor.h"
 #include "common/protocol/wire.h"
 
-/* A frame of a native stack that is kept for later splicing. */
+/* A frame of a native stack that is stored for later splicing. */
 struct native_node {
 	uint64_t address;
 	uint64_t callers_hash;  /* Of the addresses further out. */
@@ -26,7 +26,7 @@ struct script_stack {
 	struct native_frames {
 		uint64_t addresses[WIRE_MAX_FRAMES + 1], callers_hashes[WIRE_MAX_FRAMES + 2]; /* By depth, from 1. */
 	} previous;
-	uint32_t previous_nodes[WIRE_MAX_FRAMES + 1], kept_depth; /* It has nodes down to that depth. */
+	uint32_t previous_nodes[WIRE_MAX_FRAMES + 1], stored_depth; /* It has nodes down to that depth. */
 	ARRAY(struct native_node) nodes;
 	uint32_t slots[WIRE_SCRIPT_SLOTS];
 };
@@ -60,12 +60,12 @@ bool script_stack_take_depth(struct script_stack *stack, uint64_t value);
 uint32_t script_stack_splice(struct script_stack *stack, const struct script_frames *frames, struct stack_table *table,
 			     uint32_t *traces, size_t kept, const uint64_t *fresh, size_t count);
 
-/* Keeps the previous native stack, which has `depth` frames, and returns its innermost node. */
-uint32_t script_stack_keep_native(struct script_stack *stack, size_t depth);
+/* Stores the previous native stack, which has `depth` frames, and returns its innermost node. */
+uint32_t script_stack_store_native(struct script_stack *stack, size_t depth);
 
 /* Drops all the nodes. */
 void script_stack_forget_natives(struct script_stack *stack);
 
-/* The trace of a kept native stack with the lane's script frames. The lane's previous stack does not change. */
-uint32_t script_stack_splice_kept(struct script_stack *stack, const struct script_frames *frames,
-				  struct stack_table *table, uint32_t node);
+/* The trace of a stored native stack with the lane's script frames. The lane's previous stack does not change. */
+uint32_t script_stack_splice_stored(struct script_stack *stack, const struct script_frames *frames,
+				    struct stack_table *table, uint32_t node);

@@ -1,5 +1,8 @@
 #include "collector/accounting/stack_numbers.h"
 
+/* The library's cache has a word for each frame of its stacks, and starts again from 0 long before it has this many. */
+enum { MOST_NODES = 1 << 20 };
+
 bool stack_numbers_set(struct stack_numbers *numbers, uint64_t number, uint32_t trace, size_t depth,
 		       struct script_stack *script)
 {
@@ -10,11 +13,13 @@ bool stack_numbers_set(struct stack_numbers *numbers, uint64_t number, uint32_t 
 		if (script)
 			script_stack_forget_natives(script);
 	}
+	if (script && script->nodes.count > MOST_NODES)
+		return false;
 	while (numbers->count <= number)
 		*ARRAY_APPEND(numbers) = (struct numbered_stack){ 0, STACK_NUMBER_STALE, STACK_NUMBER_NO_NODE };
 	numbers->items[number] =
 		(struct numbered_stack){ trace, numbers->version,
-					 script ? script_stack_keep_native(script, depth) : STACK_NUMBER_NO_NODE };
+					 script ? script_stack_store_native(script, depth) : STACK_NUMBER_NO_NODE };
 	return true;
 }
 
@@ -31,6 +36,6 @@ bool stack_numbers_update(const struct stack_numbers *numbers, struct numbered_s
 	if (stack->node == STACK_NUMBER_NO_NODE)
 		return false;
 	stack->version = numbers->version;
-	stack->trace = script_stack_splice_kept(script, frames, table, stack->node);
+	stack->trace = script_stack_splice_stored(script, frames, table, stack->node);
 	return true;
 }
