@@ -19,9 +19,15 @@ enum {
 	REFERENCE_TAG = 3,
 	/* This owner and those above it mark the frames that the loop puts on the C stack. */
 	OWNED_BY_LOOP = 3,
+	THREAD_MOST_BYTES = 512,
 
 	THREAD_CFRAME_3_10 = 48,
 	CFRAME_PREVIOUS_3_10 = 8,
+	FRAME_STACK_DEPTH_3_10 = 80,
+	FRAME_STATE_3_10 = 108,
+	CODE_INSTRUCTIONS_3_10 = 48,
+	STATE_EXECUTING_3_10 = 0,
+	YIELD_FROM_3_10 = 72,
 	FRAME_IS_ENTRY_3_11 = 68,
 	CFRAME_FRAME_3_11 = 8,
 	CFRAME_PREVIOUS_3_11 = 16,
@@ -150,7 +156,8 @@ ALWAYS_INLINE bool runs_code(const char *code, const char *position, enum python
 /* How far a reading has come. A frame's anchor is what its call of the loop keeps on the native stack. */
 struct frame_chain {
 	struct frame_reader reader;
-	const char *cframe;
+	const char *thread;
+	const char *cframe; /* NULL once none is left. */
 	const struct script_loop *host;
 };
 
@@ -160,8 +167,8 @@ ALWAYS_INLINE void place_frames(struct frame_chain *chain, const void *anchor)
 	frame_reader_place(&chain->reader, chain->host, anchor);
 }
 
-/* Whether a frame is an entry needs no check in 3.11: its caller has another position if it has called within the loop.
- */
+/* Up to 3.11 the frame must still have the same CFrame. Further out, the positions tell which frames are entries: a
+ * caller is at another if it has called within the loop, and a generator if it only passes on an exception. */
 ALWAYS_INLINE bool keep_known(struct frame_chain *chain, const char *frame, enum python_scheme scheme)
 {
 	const struct known_frame *known = frame_reader_find(&chain->reader, frame);
@@ -178,8 +185,36 @@ ALWAYS_INLINE const char *load_position(struct frame_reader *reader, const char 
 	uintptr_t word = frame_reader_load(reader, frame, python.layout.frame_position);
 	if (scheme != PYTHON_3_10)
 		return (const char *)word;
-	frame_reader_load(reader, frame, python.layout.frame_code);
+	frame_reader_load(reader, frame, python.layout.frame_code); /* For its check. */
 	return code + python.layout.code_bytecode + (ptrdiff_t)(int32_t)word * INSTRUCTION_BYTES;
+}
+
+/* The last CFrame is part of the thread's state, and belongs to no call. It must not be read: 3.10 leaves its link
+ * unset.
+ */
+ALWAYS_INLINE const char *unless_root(const char *cframe, const char *thread)
+{
+	return (uintptr_t)cframe - (uintptr_t)thread < THREAD_MOST_BYTES ? NULL : cframe;
+}
+
+/* Whether the frame is the first that its call of the loop has run. When an exception is thrown into a generator that
+ * is in a `yield from` or an `await`, its frame joins the chain without any such call. */
+ALWAYS_INLINE bool is_entry_3_10(const char *frame, const char *code)
+{
+	/* The loop stores the depth only when it leaves a frame or calls a tracer. */
+	if (LIKELY(FIELD(int, frame, FRAME_STACK_DEPTH_3_10) <= 0) ||
+	    FIELD(char, frame, FRAME_STATE_3_10) != STATE_EXECUTING_3_10)
+		return true;
+	ptrdiff_t next = (FIELD(int, frame, python.layout.frame_position) + 1) * (ptrdiff_t)INSTRUCTION_BYTES;
+	return FIELD(uint8_t, FIELD(char *, code, CODE_INSTRUCTIONS_3_10), BYTES_DATA + next) != YIELD_FROM_3_10;
+}
+
+/* Likewise. Such a generator still has the mark from when it last ran. */
+ALWAYS_INLINE bool is_entry_3_11(const char *frame, const char *outer_cframe)
+{
+	return FIELD(bool, frame, FRAME_IS_ENTRY_3_11) &&
+	       FIELD(char *, frame, python.layout.frame_previous) ==
+		       (outer_cframe ? FIELD(char *, outer_cframe, CFRAME_FRAME_3_11) : NULL);
 }
 
 /* Fails for a frame that runs no code. */
@@ -198,23 +233,25 @@ ALWAYS_INLINE bool read_frame(struct frame_chain *chain, const char *frame, enum
 	if (UNLIKELY(!runs_code(code, position, scheme)))
 		return false;
 	frame_reader_add(&chain->reader, frame, code, position);
-	const char *cframe = chain->cframe;
-	if (cframe && (scheme == PYTHON_3_10 || FIELD(bool, frame, FRAME_IS_ENTRY_3_11))) {
-		place_frames(chain, cframe);
-		chain->cframe =
-			FIELD(char *, cframe, scheme == PYTHON_3_10 ? CFRAME_PREVIOUS_3_10 : CFRAME_PREVIOUS_3_11);
+	if (scheme >= PYTHON_3_12 || !chain->cframe)
+		return true;
+	size_t link = scheme == PYTHON_3_10 ? CFRAME_PREVIOUS_3_10 : CFRAME_PREVIOUS_3_11;
+	const char *outer_cframe = unless_root(FIELD(char *, chain->cframe, link), chain->thread);
+	if (scheme == PYTHON_3_10 ? is_entry_3_10(frame, code) : is_entry_3_11(frame, outer_cframe)) {
+		place_frames(chain, chain->cframe);
+		chain->cframe = outer_cframe;
 	}
 	return true;
 }
 
-ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *frame, const char *cframe,
-			       enum python_scheme scheme)
+ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *thread, const char *frame,
+			       const char *cframe, enum python_scheme scheme)
 {
 	const struct python_layout *layout = &python.layout;
 	size_t frame_bytes =
 		MAX(MAX(layout->frame_code, layout->frame_previous), MAX(layout->frame_position, layout->frame_owner)) +
 		sizeof frame;
-	struct frame_chain chain = { frame_reader_begin(reading), cframe, reading->loop };
+	struct frame_chain chain = { frame_reader_begin(reading), thread, unless_root(cframe, thread), reading->loop };
 	struct frame_reader *reader = &chain.reader;
 	reader->is_repeatable = scheme != PYTHON_UNTESTED;
 	for (size_t steps = 0; frame && !keep_known(&chain, frame, scheme);) {
@@ -249,15 +286,15 @@ static void read_python(struct script_reading *reading)
 		return;
 	reading->era = atomic_load_explicit(&deaths, memory_order_relaxed);
 	if (scheme == PYTHON_3_10)
-		read_frames(reading, top, cframe, PYTHON_3_10);
+		read_frames(reading, state, top, cframe, PYTHON_3_10);
 	else if (scheme == PYTHON_3_11)
-		read_frames(reading, FIELD(char *, top, CFRAME_FRAME_3_11), top, PYTHON_3_11);
+		read_frames(reading, state, FIELD(char *, top, CFRAME_FRAME_3_11), top, PYTHON_3_11);
 	else if (scheme == PYTHON_3_12)
-		read_frames(reading, FIELD(char *, top, 0), NULL, PYTHON_3_12);
+		read_frames(reading, state, FIELD(char *, top, 0), NULL, PYTHON_3_12);
 	else if (scheme == PYTHON_PUBLISHED)
-		read_frames(reading, top, NULL, PYTHON_PUBLISHED);
+		read_frames(reading, state, top, NULL, PYTHON_PUBLISHED);
 	else
-		read_frames(reading, top, NULL, PYTHON_UNTESTED);
+		read_frames(reading, state, top, NULL, PYTHON_UNTESTED);
 }
 
 static uint64_t identify_python(const struct script_frame *frame)
