@@ -30,8 +30,12 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 		loop->end = end;
 		loop->depth = ++depth;
 		loop->address = frame->address;
-		count += is_in(code, frame->address) | (frame->step.type == STEP_GUESS);
+		bool is_loop = is_in(code, frame->address);
+		loops->is_interrupted[depth] =
+			(loops->is_interrupted[depth - 1] & !is_loop) | (frame->step.type == STEP_SIGNAL);
+		count += is_loop | (frame->step.type == STEP_GUESS);
 	}
+	loops->depth = depth;
 	loops->count = count;
 	link_from(loops, kept_count);
 }
@@ -52,15 +56,15 @@ void script_loops_narrow(struct script_loops *loops, const struct walk *walk, st
 const struct cached_stack *script_loops_add_to_cache(struct script_loops *loops, struct stack_cache *cache,
 						     const struct walk *walk)
 {
-	const struct cached_stack *stack = stack_cache_add(cache, walk, loops->count * sizeof *loops->items);
+	struct cached_stack *stack = stack_cache_add(cache, walk, loops->count * sizeof *loops->items);
 	/* The first stack of a cache has none before it to share with. */
 	if (stack && !stack->number)
 		loops->stored_count = 0;
-	if (!stack || !loops->count)
+	if (!stack || !script_loops_innermost(loops))
 		return stack;
 	/* The innermost comes first, and is never shared, so that it is found without a pointer. */
 	size_t first = MIN(loops->stored_count, loops->count - 1);
-	struct script_loop *copies = stack_cache_take_extra(cache, (loops->count - first) * sizeof *copies);
+	struct script_loop *copies = stack_cache_take_extra(cache, stack, (loops->count - first) * sizeof *copies);
 	for (size_t i = first; i < loops->count; i++) {
 		struct script_loop *copy = &copies[loops->count - 1 - i];
 		*copy = loops->items[i];

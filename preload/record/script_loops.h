@@ -12,6 +12,9 @@ struct script_loops {
 	size_t stored_count; /* So many outer ones have a copy in the cache, unless that has started afresh since. */
 	struct script_loop items[WIRE_MAX_FRAMES + 1]; /* Outermost first. */
 	const struct script_loop *stored[WIRE_MAX_FRAMES];
+	/* By native depth: whether a signal has come since the latest frame of the interpreter's. */
+	bool is_interrupted[WIRE_MAX_FRAMES + 1];
+	size_t depth;
 };
 
 /* After each walk. `code` is what counts as the loop. */
@@ -21,10 +24,11 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 void script_loops_narrow(struct script_loops *loops, const struct walk *walk, struct address_range code,
 			 struct address_range module);
 
-/* Both are NULL for a stack without loops. */
+/* Both are NULL for a stack without loops, and in a signal handler that has not called the interpreter itself. A signal
+ * can find the interpreter's frames half made, or just unmapped. */
 static inline const struct script_loop *script_loops_innermost(const struct script_loops *loops)
 {
-	return loops->count ? &loops->items[loops->count - 1] : NULL;
+	return loops->count && !loops->is_interrupted[loops->depth] ? &loops->items[loops->count - 1] : NULL;
 }
 
 static inline const struct script_loop *script_loops_of_cached(const struct cached_stack *stack)

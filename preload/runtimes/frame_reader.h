@@ -18,7 +18,7 @@ struct known_frame {
 	const void *address;
 	const void *anchor; /* What else the runtime needs to tell whether the frame is where it was. */
 	uint64_t host_hash; /* Of the native frame that runs it. */
-	/* Its first check, from which those of its callers follow: upwards while it is fresh, and then downwards. */
+	/* Its innermost check. Those of its callers are later in `fresh_checks`, and earlier in `checks`. */
 	const struct frame_check *checks;
 };
 
@@ -148,7 +148,8 @@ ALWAYS_INLINE void frame_reader_finish(const struct frame_reader *reader)
 	size_t depth = reader->reading->kept_count;
 	if (UNLIKELY(!depth)) {
 		known->frames[0].checks = known->checks;
-		known->checks[0] = (struct frame_check){ (const uintptr_t *)&known->frames[0].checks, 0 };
+		static const uintptr_t one = 1;
+		known->checks[0] = (struct frame_check){ &one, 0 };
 	}
 	struct frame_check *last = (struct frame_check *)known->frames[depth].checks;
 	const struct frame_check *end = reader->check;

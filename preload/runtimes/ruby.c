@@ -197,7 +197,7 @@ static void read_ruby(struct script_reading *reading)
 			     FIELD(size_t, context, CONTEXT_STACK_WORDS) * sizeof(ruby_value);
 	struct frame_reader reader = frame_reader_begin(reading);
 	const struct script_loop *loop = reading->loop;
-	/* The innermost frame's place is not as sure as a caller's. So it is always read, and never kept later. */
+	/* The innermost frame's place is not as sure as a caller's. So it is always read anew. */
 	for (size_t step = ruby.layout.frame_bytes; frame && frame < bottom && frame_reader_next(&reader);
 	     frame += step) {
 		const struct known_frame *known = reader.count ? frame_reader_find(&reader, frame) : NULL;
@@ -209,6 +209,7 @@ static void read_ruby(struct script_reading *reading)
 		loop = starts_loop && loop->outer ? loop->outer : loop;
 	}
 	frame_reader_finish(&reader);
+	/* Nor may a later reading keep it as a caller. */
 	reading->known->count -= reading->known->count != 0;
 	if (ruby.layout.has_lagging_pc && reading->count && reading->frames->position)
 		reading->frames->position = place_in_leaf(reading->frames, reading->loop);

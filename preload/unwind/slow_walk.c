@@ -59,6 +59,7 @@ static bool step_out_of_signal(struct walk *walk)
 			return false;
 	walk->registers[REGISTER_PC]++;
 	walk->has_least_sp = false;
+	walk->has_left_signal = true;
 	return true;
 }
 
@@ -102,7 +103,8 @@ static bool step(struct walk *walk)
 	/* A frame with a false mark has been called if it keeps its return address as other functions do. */
 	bool was_called = step_has_false_signal_mark(&walk->cfi) &&
 			  walk->cfi.row.registers[REGISTER_RETURN].type == CFI_AT_OFFSET;
-	caller[REGISTER_PC] += walk->cfi.has_signal_mark && !was_called;
+	walk->has_left_signal = walk->cfi.has_signal_mark && !was_called;
+	caller[REGISTER_PC] += walk->has_left_signal;
 	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_PC] != pc + 1;
 	memcpy(walk->registers, caller, sizeof walk->registers);
 	return moved;
@@ -125,13 +127,17 @@ NOINLINE bool slow_walk_stack(struct walk *walk, const struct call_frame *frame)
 {
 	walk->kept_count = walk->fresh_count = walk->known_count = 0;
 	for (bool more = slow_walk_to_caller(walk, frame, 0);
-	     more && walk->registers[REGISTER_PC] >= MACHINE_MIN_PAGE_BYTES; more = step(walk)) {
+	     more && walk->registers[REGISTER_PC] >= MACHINE_MIN_PAGE_BYTES;) {
 		if (walk->fresh_count == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);
 			break;
 		}
-		walk->fresh[walk->fresh_count++] =
-			(struct walk_frame){ walk->registers[REGISTER_SP], .address = walk->registers[REGISTER_PC] };
+		struct walk_frame *fresh = &walk->fresh[walk->fresh_count++];
+		*fresh = (struct walk_frame){ walk->registers[REGISTER_SP], .address = walk->registers[REGISTER_PC] };
+		walk->has_left_signal = false;
+		more = step(walk);
+		if (walk->has_left_signal)
+			fresh->step.type = STEP_SIGNAL;
 	}
 	return !walk->obstacle && !walk->reader.is_blind;
 }

@@ -171,7 +171,7 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 	*find_link(cache, key) = (struct stack_cache_link){ key, cache->used_bytes };
 }
 
-const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes)
+struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes)
 {
 	if (cache->walk_count < WALKS_BEFORE_CACHING) {
 		if (++cache->walk_count == WALKS_BEFORE_CACHING &&
@@ -212,10 +212,10 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 	return stack;
 }
 
-void *stack_cache_take_extra(struct stack_cache *cache, size_t bytes)
+void *stack_cache_take_extra(struct stack_cache *cache, struct cached_stack *stack, size_t bytes)
 {
 	void *extra = (char *)cache->memory + cache->used_bytes;
-	cache->latest->has_extra = true;
+	stack->has_extra = true;
 	cache->used_bytes += bytes;
 	return extra;
 }

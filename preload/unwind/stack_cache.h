@@ -84,10 +84,10 @@ const struct cached_stack *stack_cache_search(struct stack_cache *cache, const s
 
 /* Remembers the stack that was just walked, and leaves room after it for some bytes of the caller's. NULL if it is not
  * to be remembered. The number 0 tells that all earlier stacks are gone. */
-const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes);
+struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes);
 
 /* Directly afterwards: takes a part of that room, for the caller to fill. It is the stack's cached_stack_extra(). */
-void *stack_cache_take_extra(struct stack_cache *cache, size_t bytes);
+void *stack_cache_take_extra(struct stack_cache *cache, struct cached_stack *stack, size_t bytes);
 
 static inline const void *cached_stack_extra(const struct cached_stack *stack)
 {

@@ -58,6 +58,7 @@ struct walk {
 	struct cfi_frame cfi;
 	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
 	bool has_least_sp;                                 /* The slow walk has just guessed: see step_after_guess(). */
+	bool has_left_signal;                              /* Its latest step was out of a signal handler. */
 	struct walk_frame fresh[WIRE_MAX_FRAMES + 1];      /* Innermost first. */
 	struct walk_frame known[WIRE_MAX_FRAMES + 1];      /* Outermost first, from 1. */
 	struct walk_check checks[3 * WIRE_MAX_FRAMES + 1]; /* From 1. */

@@ -1,5 +1,6 @@
 """Native memory is blamed on the Python line that caused it."""
 import struct
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,34 @@ def test_callback_on_a_higher_stack_keeps_its_place(python):
     (stack,) = i.stacks_by_size()[700_033]
     places = ["libffi" if "libffi" in frame.module else frame.function for frame in stack]
     assert places.index("interrupted") < places.index("libffi") < places.index("handle")
+
+
+@every_python
+def test_exception_thrown_through_awaits(python):
+    assert h.record(python, h.PROGRAMS / "thrown_through.py").succeeds().out == "done\n"
+    stacks = i.stacks_by_size()
+    assert [frame.function for frame in stacks[600_033].pop() if frame.module == "[python]"].count("wait") == 6
+    (stack,) = stacks[700_033]
+    places = ["libffi" if "libffi" in frame.module else frame.function for frame in stack
+              if "libffi" in frame.module or frame.module == "[python]"]
+    assert [place for place, _ in groupby(places)] == ["<module>", "call_back", "libffi", "throw", "delegate", "catch"]
+
+
+@every_python
+def test_signal_handler_does_not_read_frames_that_are_changing(python):
+    code = """import ctypes, sys, time
+def generate(): yield
+def down(n):
+    for _ in range(20): generate()
+    if n: down(n - 1)
+timer = ctypes.PyDLL(sys.argv[1])
+timer.set_timer(1000)
+end = time.time() + 1.5
+while time.time() < end: down(400)
+timer.set_timer(0)"""
+    h.record(python, "-c", code, h.build("mapping_handler.c", "-shared", "-fPIC")).succeeds()
+    (names,) = (names for names, _ in h.stacks("mapped") if "map_in_handler" in names)
+    assert "<module>" not in names
 
 
 def test_deep_stack_keeps_its_innermost_frames():

@@ -58,6 +58,19 @@ def test_remembered_frames_match_a_full_reading(ruby):
 
 
 @every_ruby
+def test_signal_handler_does_not_read_frames_that_are_changing(ruby):
+    code = """timer = Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['set_timer'], [Fiddle::TYPE_INT], Fiddle::TYPE_VOID)
+    def down(n) = n.zero? || [n].each { Fiber.new { n }.resume; down(n - 1) }
+    timer.call(1000)
+    finish = Time.now + 0.5
+    down(20) while Time.now < finish
+    timer.call(0)"""
+    h.record(ruby, "-rfiddle", "-e", code, h.build("mapping_handler.c", "-shared", "-fPIC")).succeeds()
+    (names,) = (names for names, _ in h.stacks("mapped") if "map_in_handler" in names)
+    assert "<main>" not in names
+
+
+@every_ruby
 def test_literals_have_their_own_line(ruby):
     code = f"""def make(text)
       a = 1

@@ -113,9 +113,9 @@ __typeof__(stack_cache_add) real_add __asm__("__real_stack_cache_add"), add_and_
 __typeof__(stack_cache_search) real_search __asm__("__real_stack_cache_search"), search_and_verify
 	__asm__("__wrap_stack_cache_search");
 
-const struct cached_stack *add_and_note(struct stack_cache *cache, const struct walk *walk, size_t room_bytes)
+struct cached_stack *add_and_note(struct stack_cache *cache, const struct walk *walk, size_t room_bytes)
 {
-	const struct cached_stack *stack = real_add(cache, walk, room_bytes);
+	struct cached_stack *stack = real_add(cache, walk, room_bytes);
 	if (stack && !numbered_hashes)
 		numbered_hashes = system_allocate(WIRE_STACK_NUMBERS * sizeof *numbered_hashes);
 	if (stack)
