@@ -93,9 +93,11 @@ bool scripts_prepare(struct sender *sender)
 {
 	if (LIKELY(sender->script && sender->script->has_started)) {
 		/* The loops of the stacks that are remembered were found by another rule. */
-		if (UNLIKELY(sender->script->cached_loop_start != sender->scripts->loop_start))
+		uintptr_t loop_start = sender->scripts->loop_start;
+		if (UNLIKELY(sender->script->cached_loop_start != loop_start)) {
 			stack_cache_clear(&sender->stacks);
-		sender->script->cached_loop_start = sender->scripts->loop_start;
+			sender->script->cached_loop_start = loop_start;
+		}
 		return true;
 	}
 	if (!sender->script && !(sender->script = system_allocate_for_good(scripts_sender_bytes))) {
@@ -247,7 +249,8 @@ ALWAYS_INLINE void send_reading(struct sender *sender, const struct runtime *run
 		send_generation(sender, sender->script, runtime);
 	else
 		reading->known->count = 0;
-	send_changes(sender, runtime, reading);
+	if (reading->count || reading->kept_count != sender->script->count)
+		send_changes(sender, runtime, reading);
 	if (UNLIKELY(reading->needs_finish))
 		runtime->finish();
 }

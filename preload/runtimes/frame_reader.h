@@ -98,7 +98,9 @@ ALWAYS_INLINE uint16_t *known_frames_depth(struct known_frames *known, const voi
 /* The frame that the previous reading had at this address, if it might be kept. */
 ALWAYS_INLINE const struct known_frame *frame_reader_find(const struct frame_reader *reader, const void *address)
 {
-	size_t depth = *known_frames_depth(reader->known, address);
+	size_t depth = reader->known_count;
+	if (UNLIKELY(reader->known->frames[depth].address != address))
+		depth = *known_frames_depth(reader->known, address);
 	return depth - 1 < reader->known_count && reader->known->frames[depth].address == address &&
 			       depth + reader->count < WIRE_MAX_SCRIPT_FRAMES
 		       ? &reader->known->frames[depth]
@@ -146,6 +148,8 @@ ALWAYS_INLINE void frame_reader_finish(const struct frame_reader *reader)
 {
 	struct known_frames *known = reader->known;
 	size_t depth = reader->reading->kept_count;
+	if (!reader->count && depth == known->count)
+		return;
 	if (UNLIKELY(!depth)) {
 		known->frames[0].checks = known->checks;
 		static const uintptr_t one = 1;
