@@ -17,7 +17,8 @@ static void link_from(struct script_loops *loops, size_t first)
 }
 
 /* Generated code counts too: a walk may end in it, short of the interpreter that called it. */
-void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code)
+void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code,
+			 struct address_range exit_code)
 {
 	size_t count = loops->count, depth = walk->kept_count;
 	uintptr_t end = walk_frame_at(walk, depth)->sp;
@@ -31,8 +32,8 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 		loop->depth = ++depth;
 		loop->address = frame->address;
 		bool is_loop = is_in(code, frame->address);
-		loops->is_interrupted[depth] =
-			(loops->is_interrupted[depth - 1] & !is_loop) | (frame->step.type == STEP_SIGNAL);
+		loops->is_interrupted[depth] = (loops->is_interrupted[depth - 1] & !is_loop) |
+					       (frame->step.type == STEP_SIGNAL) | is_in(exit_code, frame->address - 1);
 		count += is_loop | (frame->step.type == STEP_GUESS);
 	}
 	loops->depth = depth;

@@ -16,18 +16,17 @@ struct sent_frame {
 };
 
 struct script_sender {
+	/* The identity of what the collector has in each of this lane's slots. */
+	_Alignas(WIRE_CACHE_LINE) uint64_t slots[WIRE_SCRIPT_SLOTS];
 	size_t count;
 	uint64_t era;
-	uint32_t epoch, generation;
+	uint32_t epoch, generation, slot_turn;
 	bool has_started, knows_generation;
 	uintptr_t loop_start, cached_loop_start; /* What `loops` and the cached ones were found with. */
-	uint32_t slot_turn;
 	struct script_loops loops;
 	struct known_frames known;
 	struct sent_frame sent[WIRE_MAX_SCRIPT_FRAMES]; /* Outermost first. */
 	struct script_frame fresh[WIRE_MAX_SCRIPT_FRAMES];
-	/* The identity of what the collector has in each of this lane's slots. */
-	_Alignas(WIRE_CACHE_LINE) uint64_t slots[WIRE_SCRIPT_SLOTS];
 	struct script_text text;
 };
 
@@ -225,6 +224,7 @@ ALWAYS_INLINE struct script_reading begin_reading(const struct sender *sender, e
 	return (struct script_reading){
 		.realloc_caller = op == WIRE_REALLOC ? frame->return_address : 0,
 		.clock = lane_clock(&sender->lane),
+		.own_stack = &sender->walk.reader.own_stack,
 		.known = &sender->script->known,
 		.frames = sender->script->fresh,
 	};
@@ -275,7 +275,8 @@ void scripts_send_walked_stack(struct sender *sender, enum wire_op op, const str
 		return;
 	struct script_reading reading = begin_reading(sender, op, frame);
 	uintptr_t loop_start = scripts->loop_start;
-	script_loops_follow(&state->loops, &sender->walk, (struct address_range){ loop_start, scripts->loop_end });
+	script_loops_follow(&state->loops, &sender->walk, (struct address_range){ loop_start, scripts->loop_end },
+			    runtime ? runtime->exit_code : (struct address_range){ 0 });
 	/* The second time round, the first reading has shown where the loop is. */
 	do {
 		if (UNLIKELY(state->loop_start != scripts->loop_start))

@@ -33,14 +33,17 @@ enum {
 	CFRAME_PREVIOUS_3_11 = 16,
 };
 
+enum { SAME_STACK_BYTES = 16 << 10 };
+
 typedef void destructor(void *object);
 
 static struct {
 	struct python_layout layout;
-	const char *(*thread_state)(void);
+	const char *(*thread_state)(void), *(*attached_state)(void); /* The latter only from 3.13. */
 	int (*is_finalizing)(void);
 	const void *code_type, *string_type;
 	uintptr_t start, end;
+	struct address_range loop, loader; /* The loop without the parts that the compiler has moved away. */
 	destructor **watched_slot, *destroy_code;
 } python;
 
@@ -84,6 +87,9 @@ static bool bind_python(const struct image *image)
 	python.end = image->elf.end;
 	python.thread_state = runtime_symbol(image, "PyGILState_GetThisThreadState");
 	python.is_finalizing = runtime_symbol(image, "Py_IsFinalizing") ?: runtime_symbol(image, "_Py_IsFinalizing");
+	python.attached_state = runtime_symbol(image, "PyThreadState_GetUnchecked");
+	python.loop = runtime_function(image, "_PyEval_EvalFrameDefault");
+	libc_find_module(image_loader->r_brk, &python.loader);
 	if (!python.thread_state || !python.is_finalizing)
 		return false;
 	watch_code_deaths(image, code_type);
@@ -100,7 +106,6 @@ static bool bind_python(const struct image *image)
  * The first that ends above it may be on another stack, to which the thread has switched since. */
 ALWAYS_INLINE const struct script_loop *host_of(const struct script_loop *host, const void *stack_address)
 {
-	enum { SAME_STACK_BYTES = 16 << 10 };
 	const struct script_loop *closest = NULL;
 	for (uintptr_t least = INTPTR_MAX;; host = host->outer) {
 		uintptr_t distance = host->end - 1 - (uintptr_t)stack_address;
@@ -273,9 +278,30 @@ ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *threa
 	frame_reader_finish(reader);
 }
 
+/* A thread's state may have been lent to another thread, and up to 3.11 it stays registered even after another thread
+ * has deleted it. So its frames are read only if they run here. Up to 3.12 its innermost CFrame shows that. */
+ALWAYS_INLINE bool is_own_cframe(const struct script_reading *reading, const char *cframe)
+{
+	uintptr_t address = (uintptr_t)cframe;
+	return LIKELY(address - reading->own_stack->start < reading->own_stack->end - reading->own_stack->start) ||
+	       host_of(reading->loop, cframe)->end - 1 - address < SAME_STACK_BYTES;
+}
+
+/* Later there is only a frame of the loop to go by, or generated code in which the walk has ended, or else the GIL. */
+ALWAYS_INLINE bool runs_here(const struct script_reading *reading, const char *state)
+{
+	for (const struct script_loop *loop = reading->loop; loop; loop = loop->outer)
+		if (loop->address - (uint32_t)python.loop.start < python.loop.end - python.loop.start ||
+		    loop->address - (uint32_t)python.start >= python.end - python.start)
+			return true;
+	return python.attached_state && python.attached_state() == state;
+}
+
 static void read_python(struct script_reading *reading)
 {
 	enum python_scheme scheme = python.layout.scheme;
+	if (UNLIKELY(runtime_is_loaders_realloc(reading, python.loader)) && scheme >= PYTHON_PUBLISHED)
+		return;
 	const char *state = python.is_finalizing() ? NULL : python.thread_state();
 	const char *top = state ? FIELD(char *, state, python.layout.thread_top) : NULL;
 	const char *cframe = top && scheme == PYTHON_3_10 ? FIELD(char *, state, THREAD_CFRAME_3_10) : NULL;
@@ -283,6 +309,8 @@ static void read_python(struct script_reading *reading)
 	 * only if the second look comes after the reads of it. */
 	atomic_thread_fence(memory_order_acquire);
 	if (!top || python.is_finalizing())
+		return;
+	if (scheme >= PYTHON_PUBLISHED ? !runs_here(reading, state) : !is_own_cframe(reading, cframe ?: top))
 		return;
 	reading->era = atomic_load_explicit(&deaths, memory_order_relaxed);
 	if (scheme == PYTHON_3_10)

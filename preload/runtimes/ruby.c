@@ -43,6 +43,7 @@ enum {
 	FRAME_STARTS_LOOP = 0x20,
 	FRAME_IS_C = 0x80,
 	FRAME_TYPE_MASK = 0x7fff0001,
+	FRAME_TOP = 0x44440001,
 	FRAME_C_METHOD = 0x55550001,
 	FRAME_DUMMY = 0x79990001,
 	OBJECT_SUBTYPE_MASK = 0xf01f,
@@ -81,6 +82,8 @@ static bool bind_ruby(const struct image *image)
 	ruby.start = image->elf.start;
 	ruby.end = image->elf.end;
 	ruby.vm = NULL;
+	/* The child of a `fork` with a block ends by it. */
+	ruby_runtime.exit_code = runtime_function(image, "ruby_stop");
 	ruby.knows_loop = ruby.has_ended = false;
 	libc_find_module(image_loader->r_brk, &ruby.loader);
 	ruby.is_ruby_thread = runtime_symbol(image, "ruby_native_thread_p");
@@ -101,8 +104,7 @@ static bool bind_ruby(const struct image *image)
 
 static bool can_read_frames(struct script_reading *reading)
 {
-	/* The loader may be moving the table through which Ruby finds its thread-local variables. */
-	if (reading->realloc_caller - ruby.loader.start < ruby.loader.end - ruby.loader.start)
+	if (runtime_is_loaders_realloc(reading, ruby.loader))
 		return false;
 	if (!*ruby.thread_class || ruby.has_ended)
 		return false;
@@ -180,7 +182,8 @@ ALWAYS_INLINE bool read_frame(struct frame_reader *reader, const char *frame)
 	frame_reader_add(reader, frame, iseq, (const void *)position);
 	if (UNLIKELY(!ruby.knows_loop))
 		find_loop(reader->reading, iseq);
-	return flags & FRAME_STARTS_LOOP;
+	/* The frame under which an extension is loaded has the flag, but no place and no loop. */
+	return flags & FRAME_STARTS_LOOP && !(type == FRAME_TOP && position == (uintptr_t)iseq);
 }
 
 static void read_ruby(struct script_reading *reading)

@@ -15,6 +15,13 @@ void *runtime_symbol(const struct image *image, const char *name)
 	return image_symbol_address(image, symbol);
 }
 
+struct address_range runtime_function(const struct image *image, const char *name)
+{
+	const ElfW(Sym) *symbol = image_find_symbol(image, name);
+	uintptr_t start = symbol ? (uintptr_t)image_symbol_address(image, symbol) : 0;
+	return (struct address_range){ start, symbol ? start + symbol->st_size : 0 };
+}
+
 void script_text_add(struct script_text *text, const char *name)
 {
 	size_t length = strnlen(name, SCRIPT_NAME_BYTES - 1);

@@ -23,10 +23,11 @@ struct script_loop {
 
 /* One reading of the calling thread's stack. */
 struct script_reading {
-	uintptr_t realloc_caller;       /* The return address, if the call is a realloc. */
-	uint64_t clock;                 /* It moves when another thread has allocated. */
-	const struct script_loop *loop; /* The innermost. */
-	struct known_frames *known;     /* What the previous reading has left. */
+	uintptr_t realloc_caller;              /* The return address, if the call is a realloc. */
+	uint64_t clock;                        /* It moves when another thread has allocated. */
+	const struct script_loop *loop;        /* The innermost. */
+	const struct address_range *own_stack; /* The thread's. */
+	struct known_frames *known;            /* What the previous reading has left. */
 
 	/* Results. While `era` stays the same, a frame that stays on the stack keeps its meaning. */
 	struct script_frame *frames; /* Innermost first, with room for WIRE_MAX_SCRIPT_FRAMES. */
@@ -48,6 +49,8 @@ struct runtime {
 	enum wire_runtime language;
 	const char *unknown_version_note;
 	const char *caveat; /* A note that bind() may set, for a version that it accepts. */
+	/* A function that tears the interpreter down, and that its loop may call. bind() may set it. */
+	struct address_range exit_code;
 	/* A module that defines this function is the interpreter. */
 	const char *telltale;
 	/* Returns whether the version is known. */
@@ -70,6 +73,15 @@ extern struct runtime ruby_runtime, python_runtime;
 
 /* The address of a symbol as the interpreter itself sees it, or NULL. */
 void *runtime_symbol(const struct image *image, const char *name);
+
+/* Empty if the interpreter does not export it. */
+struct address_range runtime_function(const struct image *image, const char *name);
+
+/* The loader may be moving the table through which the interpreter finds its thread-local variables. */
+ALWAYS_INLINE bool runtime_is_loaders_realloc(const struct script_reading *reading, struct address_range loader)
+{
+	return reading->realloc_caller - loader.start < loader.end - loader.start;
+}
 
 /* Adds a name, cut to a length at which two fit. */
 void script_text_add(struct script_text *text, const char *name);

@@ -71,6 +71,31 @@ def test_signal_handler_does_not_read_frames_that_are_changing(ruby):
 
 
 @every_ruby
+def test_child_that_allocates_while_its_vm_is_torn_down(ruby):
+    code = """Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['add_exit_hook'], [], Fiddle::TYPE_VOID).call
+    child = proc { Process.wait2(fork { at_exit { String.new(capacity: 700_000) } }).last.exitstatus }
+    p [child.call, Thread.new(&child).value, Fiber.new(&child).resume]"""
+    library = h.build("vm_exit_hook.c", "-shared", "-fPIC")
+    process = h.record(ruby, "-rfiddle", "-e", code, library, env={"MALLOC_PERTURB_": "165"})
+    assert process.succeeds().out == "[0, 0, 0]\n"
+    lines = [i.script_lines(stack)[-1][1:] for file in h.recordings() for size, stacks in i.stacks_by_size(file).items()
+             for stack in stacks if size in (700_000, 700_001)]
+    assert lines == [["-e", 2]] * 3
+
+
+@every_ruby
+def test_extension_that_is_loaded_in_a_callback(ruby):
+    code = """def load_it = require('pty')
+    def outer = Fiddle::Function.new(Fiddle::Closure::BlockCaller.new(0, []) { load_it }, [], 0, need_gvl: true).call
+    outer"""
+    h.record(ruby, "-rfiddle", "-e", code).succeeds()
+    stacks = [["libffi" if "libffi" in frame.module else frame.function for frame in stack]
+              for stacks in i.stacks_by_size().values() for stack in stacks
+              if any(frame.module.endswith("/pty.so") for frame in stack)]
+    assert stacks and all("libffi" not in places[places.index("load_it"):] for places in stacks)
+
+
+@every_ruby
 def test_literals_have_their_own_line(ruby):
     code = f"""def make(text)
       a = 1
