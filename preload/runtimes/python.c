@@ -194,9 +194,7 @@ ALWAYS_INLINE const char *load_position(struct frame_reader *reader, const char 
 	return code + python.layout.code_bytecode + (ptrdiff_t)(int32_t)word * INSTRUCTION_BYTES;
 }
 
-/* The last CFrame is part of the thread's state, and belongs to no call. It must not be read: 3.10 leaves its link
- * unset.
- */
+/* The last CFrame lies in the thread's state and belongs to no call. 3.10 leaves its link unset, so it is not read. */
 ALWAYS_INLINE const char *unless_root(const char *cframe, const char *thread)
 {
 	return (uintptr_t)cframe - (uintptr_t)thread < THREAD_MOST_BYTES ? NULL : cframe;
