@@ -1,5 +1,6 @@
 """Native memory is blamed on the Python line that caused it."""
 import struct
+import sys
 from itertools import groupby
 from pathlib import Path
 
@@ -162,19 +163,25 @@ def test_library_that_comes_and_goes():
     assert {(stack[-1].function, len(i.script_lines(stack))) for stack in stacks[800_000]} == {("after_python", 0)}
 
 
-@every_python
-@pytest.mark.parametrize("way", ["lend", "delete"])
-def test_thread_state_that_another_thread_handles(python, way):
+def expect_no_harm_from_foreign_state(python, way):
     prefix, version = h.run(python, "-c", "import sys; print(sys.prefix, '%d.%d' % sys.version_info[:2])").split()
     libraries = [path for folder in ("lib", "lib/*") for path in Path(prefix).glob(f"{folder}/libpython{version}.so.*")]
-    if way == "delete" and version not in ("3.10", "3.11"):
-        pytest.skip("this Python itself writes to the deleted state")
-    if not libraries:
-        pytest.skip("needs its shared library")
     process = h.record(h.build("foreign_state.c"), libraries[0], way, flags=["--python-objects"],
                        env={"PYTHONHOME": prefix, "MALLOC_PERTURB_": "165"})
     assert process.succeeds().out == "done\n"
     assert not any("use_locks" in names and "down" in names for names, _ in h.stacks("allocations"))
+
+
+# The latest is built without a shared library.
+@pytest.mark.parametrize("python", i.PYTHONS[:-1])
+def test_thread_state_that_is_lent(python):
+    expect_no_harm_from_foreign_state(python, "lend")
+
+
+# From 3.12, Python itself writes to such a state.
+@pytest.mark.parametrize("python", [i.version("python", "3.10"), *([h.PYTHON] if sys.version_info < (3, 12) else [])])
+def test_thread_state_that_another_thread_has_deleted(python):
+    expect_no_harm_from_foreign_state(python, "delete")
 
 
 @h.needs_root

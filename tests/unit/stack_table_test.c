@@ -200,9 +200,6 @@ static void keeping_does_not_hold_two_tables_at_once(void **state)
 {
 	enum { TRACES = 1 << 20 };
 	struct fixture *f = *state;
-	/* A sanitizer's allocator holds freed blocks back. */
-	if (!mallinfo2().uordblks)
-		skip();
 	mallopt(M_MMAP_THRESHOLD, 128 << 10);
 	uint32_t trace = 0;
 	while (f->table.traces.count < TRACES)
@@ -214,7 +211,9 @@ static void keeping_does_not_hold_two_tables_at_once(void **state)
 	long table_kb = f->table.callees.groups.count * sizeof *f->table.callees.groups.items / 1024;
 	stack_table_keep(&f->table, new_ids);
 	assert_int_equal(new_ids[trace], f->table.traces.count);
-	assert_in_range(peak_resident_kb() - before_kb, 0, table_kb / 2);
+	/* A sanitizer's allocator, for which this count is 0, holds freed blocks back. */
+	if (mallinfo2().uordblks)
+		assert_in_range(peak_resident_kb() - before_kb, 0, table_kb / 2);
 	free(new_ids);
 }
 
