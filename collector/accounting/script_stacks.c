@@ -188,21 +188,20 @@ uint32_t script_stack_splice_stored(struct script_stack *stack, const struct scr
 				    struct stack_table *table, uint32_t node)
 {
 	/* Nodes are read from the inside out, only as far as the innermost script frame whose trace holds. */
-	struct native_frames native;
+	struct native_frames *native = &stack->unpacked;
 	const struct native_node *nodes = stack->nodes.items;
 	size_t native_count = nodes[node].depth, depth = native_count;
-	native.callers_hashes[0] = 0;
 	for (;; stack->spliced_count--) {
 		const struct script_stack_frame *frame =
 			stack->spliced_count ? &stack->frames[stack->spliced_count - 1] : NULL;
 		for (size_t host = frame ? MAX(frame->host, 1) : 1; depth >= host; depth--, node = nodes[node].parent) {
-			native.addresses[depth] = nodes[node].address;
-			native.callers_hashes[depth] = nodes[node].callers_hash;
+			native->addresses[depth] = nodes[node].address;
+			native->callers_hashes[depth] = nodes[node].callers_hash;
 		}
-		if (!frame || trace_holds(frame, &native, native_count))
+		if (!frame || trace_holds(frame, native, native_count))
 			break;
 	}
-	struct spliced spliced = splice_frames(stack, frames, table, &native, native_count);
-	return extend_to_host(frames, table, spliced.trace, native.addresses, spliced.native_depth, native_count + 1,
+	struct spliced spliced = splice_frames(stack, frames, table, native, native_count);
+	return extend_to_host(frames, table, spliced.trace, native->addresses, spliced.native_depth, native_count + 1,
 			      false);
 }

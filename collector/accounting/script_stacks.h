@@ -26,6 +26,7 @@ struct script_stack {
 	struct native_frames {
 		uint64_t addresses[WIRE_MAX_FRAMES + 1], callers_hashes[WIRE_MAX_FRAMES + 2]; /* By depth, from 1. */
 	} previous;
+	struct native_frames unpacked;                              /* Room for the inner frames of a stored stack. */
 	uint32_t previous_nodes[WIRE_MAX_FRAMES + 1], stored_depth; /* It has nodes down to that depth. */
 	ARRAY(struct native_node) nodes;
 	uint32_t slots[WIRE_SCRIPT_SLOTS];
