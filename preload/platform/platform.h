@@ -26,3 +26,8 @@
 #else
 #include "preload/platform/musl/libc.h"
 #endif
+
+static inline bool address_range_holds(struct address_range range, uintptr_t address)
+{
+	return address - range.start < range.end - range.start;
+}

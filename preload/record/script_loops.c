@@ -1,10 +1,5 @@
 #include "preload/record/script_loops.h"
 
-static bool is_in(struct address_range range, uintptr_t address)
-{
-	return address - range.start < range.end - range.start;
-}
-
 static void link_from(struct script_loops *loops, size_t first)
 {
 	loops->stored_count = MIN(loops->stored_count, first);
@@ -31,9 +26,10 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 		loop->end = end;
 		loop->depth = ++depth;
 		loop->address = frame->address;
-		bool is_loop = is_in(code, frame->address);
+		bool is_loop = address_range_holds(code, frame->address);
 		loops->is_interrupted[depth] = (loops->is_interrupted[depth - 1] & !is_loop) |
-					       (frame->step.type == STEP_SIGNAL) | is_in(exit_code, frame->address - 1);
+					       (frame->step.type == STEP_SIGNAL) |
+					       address_range_holds(exit_code, frame->address - 1);
 		count += is_loop | (frame->step.type == STEP_GUESS);
 	}
 	loops->depth = depth;
@@ -47,7 +43,7 @@ void script_loops_narrow(struct script_loops *loops, const struct walk *walk, st
 	size_t count = 0;
 	for (size_t i = 0; i < loops->count; i++) {
 		uintptr_t address = walk_frame_at(walk, loops->items[i].depth)->address;
-		if (is_in(code, address) || !is_in(module, address))
+		if (address_range_holds(code, address) || !address_range_holds(module, address))
 			loops->items[count++] = loops->items[i];
 	}
 	loops->count = count;

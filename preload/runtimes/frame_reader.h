@@ -5,21 +5,17 @@
  * Words are compared from the inside out, so each is one that a full reading would have loaded. */
 #pragma once
 
+#include "preload/platform/word_check.h"
 #include "preload/runtimes/runtime.h"
 
 enum { FRAME_READER_LOADS = 4, KNOWN_FRAME_CHECKS = FRAME_READER_LOADS * WIRE_MAX_SCRIPT_FRAMES };
-
-struct frame_check {
-	const uintptr_t *slot;
-	uintptr_t value;
-};
 
 struct known_frame {
 	const void *address;
 	const void *anchor; /* What else the runtime needs to tell whether the frame is where it was. */
 	uint64_t host_hash; /* Of the native frame that runs it. */
 	/* Its innermost check. Those of its callers are later in `fresh_checks`, and earlier in `checks`. */
-	const struct frame_check *checks;
+	const struct word_check *checks;
 };
 
 /* One sender's. Empty when zeroed. */
@@ -28,10 +24,10 @@ struct known_frames {
 	uint64_t era;
 	uint16_t depths[256]; /* By a hash of the frame's address. They may be stale. */
 	struct known_frame frames[WIRE_MAX_SCRIPT_FRAMES + 1]; /* By depth, from 1 at the outside. */
-	struct frame_check checks[KNOWN_FRAME_CHECKS + 1];     /* The first always fails. */
+	struct word_check checks[KNOWN_FRAME_CHECKS + 1];      /* The first always fails. */
 	/* What a reading adds, innermost first. */
 	struct known_frame fresh[WIRE_MAX_SCRIPT_FRAMES];
-	struct frame_check fresh_checks[KNOWN_FRAME_CHECKS];
+	struct word_check fresh_checks[KNOWN_FRAME_CHECKS];
 };
 
 /* Follows one reading, from its innermost frame outwards. */
@@ -42,7 +38,7 @@ struct frame_reader {
 	size_t known_count;         /* No known frame beyond this depth can be kept. */
 	bool is_confirmed;          /* The remaining frames are known, though their hosts may have changed. */
 	bool is_repeatable;         /* The checks will vouch for the whole result. */
-	struct frame_check *check, *frame_checks; /* The next one, and the first of the current frame. */
+	struct word_check *check, *frame_checks; /* The next one, and the first of the current frame. */
 };
 
 /* The reading must have its era. */
@@ -68,7 +64,7 @@ ALWAYS_INLINE bool frame_reader_next(struct frame_reader *reader)
 ALWAYS_INLINE uintptr_t frame_reader_load(struct frame_reader *reader, const char *base, ptrdiff_t offset)
 {
 	const uintptr_t *slot = (const uintptr_t *)(base + offset);
-	return (*reader->check++ = (struct frame_check){ slot, *slot }).value;
+	return (*reader->check++ = (struct word_check){ slot, *slot }).value;
 }
 
 ALWAYS_INLINE void frame_reader_add(struct frame_reader *reader, const void *address, const void *code,
@@ -107,22 +103,12 @@ ALWAYS_INLINE const struct known_frame *frame_reader_find(const struct frame_rea
 		       : NULL;
 }
 
-ALWAYS_INLINE const struct frame_check *frame_check_find_failing(const struct frame_check *check)
-{
-	for (;; check -= 4) {
-#pragma GCC unroll 4
-		for (int i = 0; i < 4; i++)
-			if (UNLIKELY(*check[-i].slot != check[-i].value))
-				return check - i;
-	}
-}
-
 /* Whether a frame that has just been found and all its callers are unchanged. */
 ALWAYS_INLINE bool frame_reader_confirm(struct frame_reader *reader, const struct known_frame *frame)
 {
 	if (reader->is_confirmed)
 		return true;
-	const struct frame_check *failed = frame_check_find_failing(frame->checks);
+	const struct word_check *failed = word_check_find_failing(frame->checks);
 	if (LIKELY(failed == reader->known->checks))
 		return reader->is_confirmed = true;
 	while (frame->checks >= failed)
@@ -153,10 +139,10 @@ ALWAYS_INLINE void frame_reader_finish(const struct frame_reader *reader)
 	if (UNLIKELY(!depth)) {
 		known->frames[0].checks = known->checks;
 		static const uintptr_t one = 1;
-		known->checks[0] = (struct frame_check){ &one, 0 };
+		known->checks[0] = (struct word_check){ &one, 0 };
 	}
-	struct frame_check *last = (struct frame_check *)known->frames[depth].checks;
-	const struct frame_check *end = reader->check;
+	struct word_check *last = (struct word_check *)known->frames[depth].checks;
+	const struct word_check *end = reader->check;
 	reader->reading->count = reader->count;
 	known->count = 0;
 	if (UNLIKELY(!reader->is_repeatable || reader->count == WIRE_MAX_SCRIPT_FRAMES ||

@@ -281,7 +281,7 @@ ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *threa
 ALWAYS_INLINE bool is_own_cframe(const struct script_reading *reading, const char *cframe)
 {
 	uintptr_t address = (uintptr_t)cframe;
-	return LIKELY(address - reading->own_stack->start < reading->own_stack->end - reading->own_stack->start) ||
+	return LIKELY(address_range_holds(*reading->own_stack, address)) ||
 	       host_of(reading->loop, cframe)->end - 1 - address < SAME_STACK_BYTES;
 }
 

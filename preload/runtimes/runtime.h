@@ -80,7 +80,7 @@ struct address_range runtime_function(const struct image *image, const char *nam
 /* The loader may be moving the table through which the interpreter finds its thread-local variables. */
 ALWAYS_INLINE bool runtime_is_loaders_realloc(const struct script_reading *reading, struct address_range loader)
 {
-	return reading->realloc_caller - loader.start < loader.end - loader.start;
+	return address_range_holds(loader, reading->realloc_caller);
 }
 
 /* Adds a name, cut to a length at which two fit. */

@@ -136,10 +136,10 @@ static void start_afresh(struct stack_cache *cache)
 	cache->stack_count = cache->reused_count = cache->vacant_parent_offset = 0;
 }
 
-static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct walk_check *innermost)
+static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct word_check *innermost)
 {
 	uintptr_t all_distances = 0, all_values = 0;
-	const struct walk_check *check = innermost;
+	const struct word_check *check = innermost;
 	for (struct cached_checks *group = stack->groups; group != cached_stack_extra(stack); group++) {
 		/* The outermost check is repeated to fill the last group. */
 		for (int i = 0; i < CHECKS_AT_ONCE; i++, check -= check != walk->checks + 1) {

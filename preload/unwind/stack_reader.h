@@ -29,7 +29,7 @@ struct stack_reader {
 
 ALWAYS_INLINE bool stack_reader_is_own(const struct stack_reader *reader, uintptr_t address)
 {
-	return address - reader->own_stack.start < reader->own_stack.end - reader->own_stack.start;
+	return address_range_holds(reader->own_stack, address);
 }
 
 /* Puts the window at a slot that is known to be readable. */

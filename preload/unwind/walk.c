@@ -15,17 +15,6 @@ ALWAYS_INLINE uintptr_t needed(uintptr_t fp)
 	return fp | 1;
 }
 
-/* Returns the first check that fails. The list begins with one that always does. */
-ALWAYS_INLINE const struct walk_check *run_checks(const struct walk_check *check)
-{
-	for (;; check -= 4) {
-#pragma GCC unroll 4
-		for (int i = 0; i < 4; i++)
-			if (UNLIKELY(*check[-i].slot != check[-i].value))
-				return check - i;
-	}
-}
-
 /* For a step that saves the frame pointer at an offset from the CFA, if at all. */
 ALWAYS_INLINE uintptr_t fp_slot(union step step, uintptr_t cfa)
 {
@@ -108,19 +97,19 @@ static NOINLINE void leave_carefully(struct walk *walk, struct walk_frame *frame
 }
 
 /* Checks are added after `last`, which is returned anew. */
-ALWAYS_INLINE struct walk_check *add_check(struct walk_check *last, uintptr_t slot, uintptr_t value)
+ALWAYS_INLINE struct word_check *add_check(struct word_check *last, uintptr_t slot, uintptr_t value)
 {
-	last[1] = (struct walk_check){ (const uintptr_t *)slot, value };
+	last[1] = (struct word_check){ (const uintptr_t *)slot, value };
 	return last + 1;
 }
 
 /* A frame's address has lost its signature, so the slot is read again. */
-ALWAYS_INLINE struct walk_check *add_return_check(struct walk_check *last, uintptr_t slot, uintptr_t address)
+ALWAYS_INLINE struct word_check *add_return_check(struct word_check *last, uintptr_t slot, uintptr_t address)
 {
 	return add_check(last, slot, MACHINE_SIGNS_RETURN_ADDRESSES ? WORD_AT(slot) : address);
 }
 
-static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *frame, struct walk_check *last,
+static NOINLINE struct word_check *add_unusual_checks(const struct walk_frame *frame, struct word_check *last,
 						      bool caller_depends_on_fp)
 {
 	const struct walk_frame *caller = frame + 1;
@@ -143,7 +132,7 @@ static NOINLINE struct walk_check *add_unusual_checks(const struct walk_frame *f
 /* Puts the fresh frames on top of `known`, for the next walk to meet. `frame` is the one after them. */
 ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const struct walk_frame *frame)
 {
-	struct walk_check *last = known->last_check;
+	struct word_check *last = known->last_check;
 	uintptr_t depends_on_fp = known->needed_fp != 0;
 	while (frame-- != walk->fresh) {
 		uint16_t type = frame->step.type;
@@ -200,11 +189,6 @@ ALWAYS_INLINE union step step_at(struct walk *walk, uintptr_t address)
 	return LIKELY(step.type != STEP_UNKNOWN) ? step : walk_learn_step(walk, address);
 }
 
-ALWAYS_INLINE bool is_in_go_module(const struct walk *walk, uintptr_t address)
-{
-	return address - walk->go_module.start < walk->go_module.end - walk->go_module.start;
-}
-
 /* Ends a walk whose latest fresh frame is a call from Go. */
 static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is_live)
 {
@@ -216,7 +200,7 @@ static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is
 	struct goroutine goroutine = { .is_live = is_live };
 	struct stack_reader *reader = &walk->reader;
 	reader->has_guessed = true;
-	if (!is_in_go_module(walk, frame->address)) {
+	if (!address_range_holds(walk->go_module, frame->address)) {
 		const struct known_module *module = walk_find_module(walk, frame->address);
 		walk->go_module = module ? module->range : (struct address_range){ 0 };
 	}
@@ -233,7 +217,7 @@ static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is
 		}
 		/* Go's frames need no step, but the collector must know their module. The first frame has its step. */
 		bool is_held = goroutine_holds(&goroutine, frame);
-		if (goroutine.record && !(is_held && is_in_go_module(walk, frame->address)) &&
+		if (goroutine.record && !(is_held && address_range_holds(walk->go_module, frame->address)) &&
 		    (frame->step = step_at(walk, frame->address)).type == STEP_UNKNOWN)
 			return false;
 		if (is_held) {
@@ -279,7 +263,7 @@ void walk_reset(struct walk *walk, struct walk_tables *tables, long tid)
 	walk->reader.is_blind = false;
 	walk->reader.own_stack = libc_thread_stack(machine_thread_pointer());
 	walk->known[0] = (struct walk_frame){ .sp = UINTPTR_MAX, .last_check = walk->checks };
-	walk->checks[0] = (struct walk_check){ &walk->known[0].sp, 0 };
+	walk->checks[0] = (struct word_check){ &walk->known[0].sp, 0 };
 	walk_forget(walk);
 }
 
@@ -298,7 +282,8 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 		if (known->address == address && known->sp == sp &&
 		    (!known->needed_fp || known->needed_fp == needed(fp))) {
 			bool may_run = may_run_checks(walk, sp);
-			const struct walk_check *failed = may_run ? run_checks(known->last_check) : walk->checks;
+			const struct word_check *failed =
+				may_run ? word_check_find_failing(known->last_check) : walk->checks;
 			if (LIKELY(may_run && failed == walk->checks &&
 				   (known - walk->known) + (fresh - walk->fresh) < WIRE_MAX_FRAMES))
 				break;

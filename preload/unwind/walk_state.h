@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/protocol/wire.h"
+#include "preload/platform/word_check.h"
 #include "preload/unwind/module_table.h"
 #include "preload/unwind/stack_reader.h"
 #include "preload/unwind/step.h"
@@ -28,15 +29,9 @@ struct walk_frame {
 		};
 		struct {                               /* Of a known one. */
 			uintptr_t needed_fp;           /* 0 if neither it nor its callers depend on the register. */
-			struct walk_check *last_check; /* Of those that vouch for its callers. */
+			struct word_check *last_check; /* Of those that vouch for its callers. */
 		};
 	};
-};
-
-/* A slot and what it held. Checks run from the inside out, so each reads only what a real step would have read. */
-struct walk_check {
-	const uintptr_t *slot;
-	uintptr_t value;
 };
 
 #define WALK_THROUGH_GO UINTPTR_MAX
@@ -57,11 +52,12 @@ struct walk {
 	struct libunwind_room *libunwind_room; /* NULL until it is needed. */
 	struct cfi_frame cfi;
 	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
-	bool has_least_sp;                                 /* The slow walk has just guessed: see step_after_guess(). */
-	bool has_left_signal;                              /* Its latest step was out of a signal handler. */
-	struct walk_frame fresh[WIRE_MAX_FRAMES + 1];      /* Innermost first. */
-	struct walk_frame known[WIRE_MAX_FRAMES + 1];      /* Outermost first, from 1. */
-	struct walk_check checks[3 * WIRE_MAX_FRAMES + 1]; /* From 1. */
+	bool has_least_sp;                            /* The slow walk has just guessed: see step_after_guess(). */
+	bool has_left_signal;                         /* Its latest step was out of a signal handler. */
+	struct walk_frame fresh[WIRE_MAX_FRAMES + 1]; /* Innermost first. */
+	struct walk_frame known[WIRE_MAX_FRAMES + 1]; /* Outermost first, from 1. */
+	/* From 1. They run from the inside out, so each reads only what a real step would have read. */
+	struct word_check checks[3 * WIRE_MAX_FRAMES + 1];
 };
 
 /* The module that holds an address. NULL for generated code, and for an obstacle. */
