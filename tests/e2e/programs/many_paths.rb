@@ -50,4 +50,9 @@ class Paths
 end
 
 paths = Paths.new
-2100.times { paths.run }
+# A collection can interrupt compiled code, which changes the native stack. So they come at fixed points.
+GC.disable
+2100.times do |round|
+  GC.start if (round % 100).zero?
+  paths.run
+end
