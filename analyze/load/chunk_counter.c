@@ -65,12 +65,16 @@ static struct cursor take_index_line(struct cursor *run, bool skims)
 	return line;
 }
 
-/* Most of an index is counts, of which only the tag, the numbers and the line are set. */
-ALWAYS_INLINE void take_index_record(struct cursor *run, const struct tally *tally, struct record *record)
+/* Most of an index is counts, of which only the tag, the numbers and the line are set. Most of the rest is ages, which
+ * are given as comments unless they are wanted. */
+ALWAYS_INLINE void take_index_record(struct cursor *run, const struct tally *tally, bool wants_ages,
+				     struct record *record)
 {
 	const uint8_t *next = record_parse_numbers(run->pos, TAG_COUNTS, record->numbers, &record->count);
 	if (!next) {
-		record_parse(take_index_line(run, can_skim(tally)), record);
+		record_parse(!wants_ages && record_skip_all(run, TAG_AGES) ? cursor_over("", 0)
+									   : take_index_line(run, can_skim(tally)),
+			     record);
 		return;
 	}
 	record->tag = TAG_COUNTS;
@@ -96,7 +100,7 @@ static struct outline outline_chunk(const struct chunk_counter *counter)
 	struct outline outline = { .end_ms = counter->tally->now_ms };
 	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
 		struct record record;
-		take_index_record(&run, counter->tally, &record);
+		take_index_record(&run, counter->tally, false, &record);
 		if (record.tag == TAG_COUNTS) {
 			if (!may_look_inside(counter->tally, outline.end_ms) || outline.events > SLOW_CHUNK_EVENTS)
 				break;
@@ -213,7 +217,7 @@ static bool sum_up(struct chunk_counter *counter, const struct piece *chunk, str
 	struct summary summary = { .live_bytes = tally->heap.live_bytes };
 	for (struct cursor run = cursor_over(counter->index.bytes, counter->index.length); cursor_left(&run);) {
 		struct record record;
-		take_index_record(&run, tally, &record);
+		take_index_record(&run, tally, tally->options->lifetimes, &record);
 		bool valid = true;
 		if (record.tag == TAG_COUNTS && tally->phase == AFTER_WINDOW)
 			break;

@@ -2,14 +2,15 @@
 #include "analyze/load/tally.h"
 #include "common/base/cleanup.h"
 
-/* Those that stay need a table from id to index, which costs more than a few closed infos save. */
+/* Those that stay need a table from id to index, which costs more than a few closed infos save. Each row also needs a
+ * sum of its closed ones, which is as large as an info. */
 static bool frees_enough(const struct tally *tally)
 {
 	enum { LEAST_SHARE = 4 };
 	size_t idle_count = 0;
 	for (size_t i = 0; i < tally->closed.promised_count; i++)
 		idle_count += !tally->heap.accounts.items[i].live;
-	return idle_count >= tally->closed.promised_count / LEAST_SHARE;
+	return idle_count >= tally->closed.promised_count / LEAST_SHARE + tally->profile->rows.count;
 }
 
 bool tally_can_close_infos(struct tally *tally)

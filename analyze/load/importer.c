@@ -16,6 +16,7 @@ void importer_deinit(struct importer *importer)
 {
 	free(importer->frames_of_address.items);
 	free(importer->inlined_frames.items);
+	free(importer->string_ids.items);
 	free(importer->path.items);
 	late_names_deinit(&importer->late_names);
 	*importer = (struct importer){ 0 };
@@ -67,6 +68,14 @@ static void import_modules(struct importer *importer)
 	profile->program = importer->program;
 }
 
+/* Many addresses share a file or a function, whose long name is then hashed only once. */
+static uint32_t import_string(struct importer *importer, uint32_t id)
+{
+	ARRAY_EXTEND(&importer->string_ids, (size_t)id + 1);
+	uint32_t *known = &importer->string_ids.items[id];
+	return *known ?: (*known = profile_string_id(importer->profile, record_reader_string(importer->records, id)));
+}
+
 static uint32_t import_frame(struct importer *importer, const struct code_address *code, struct source_location at)
 {
 	struct frame frame = { .function = record_reader_string(importer->records, at.function),
@@ -74,8 +83,11 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 			       .module = record_reader_string(importer->records, code->module),
 			       .line = at.line,
 			       .author = at.author };
+	const struct frame *late = NULL;
 	if (importer->records->format_version && (!*frame.module || file_module_is_generated(frame.module)))
-		frame = *(late_names_find(&importer->late_names, code - importer->records->addresses.items) ?: &frame);
+		late = late_names_find(&importer->late_names, code - importer->records->addresses.items);
+	if (late)
+		frame = *late;
 	frame.script = strcmp(frame.module, FILE_MODULE_RUBY) == 0 || strcmp(frame.module, FILE_MODULE_PYTHON) == 0;
 	frame.unnamed = !*frame.function;
 	AUTO_FREE char *name = frame.unnamed ? name_by_address(importer->records, code, frame.module) : NULL;
@@ -83,7 +95,14 @@ static uint32_t import_frame(struct importer *importer, const struct code_addres
 		name = function_name_from_kde(frame.function);
 	if (name)
 		frame.function = name;
-	return profile_add_frame(importer->profile, &frame);
+	if (late)
+		return profile_add_frame(importer->profile, &frame);
+	struct frame_names names = {
+		name ? profile_string_id(importer->profile, name) : import_string(importer, at.function),
+		import_string(importer, at.file),
+		import_string(importer, code->module),
+	};
+	return profile_add_named_frame(importer->profile, &frame, names);
 }
 
 static NOINLINE void import_address(struct importer *importer, uint32_t address)
@@ -161,17 +180,16 @@ ALWAYS_INLINE uint32_t stack_of(const struct trace *traces, uint32_t root, int32
 	return trace ? (uint32_t)-traces[trace].parent : root;
 }
 
-void importer_take_new_traces(struct importer *importer)
+void importer_take_traces(struct importer *importer, size_t last)
 {
 	prepare(importer);
 	struct trace *traces = importer->records->traces.items;
-	size_t count = importer->records->traces.count;
 	uint32_t root = importer->root;
-	for (struct trace *trace = traces + importer->last_taken + 1; trace < traces + count; trace++)
+	for (struct trace *trace = traces + importer->last_taken + 1; trace <= traces + last; trace++)
 		if (LIKELY(trace->parent >= 0))
 			trace->parent =
 				-(int32_t)import_node(importer, stack_of(traces, root, trace->parent), trace->address);
-	importer->last_taken = count - 1;
+	importer->last_taken = MAX(importer->last_taken, last);
 }
 
 static NOINLINE uint32_t import_path(struct importer *importer, int32_t trace)

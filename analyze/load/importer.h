@@ -21,6 +21,7 @@ struct importer {
 	struct record_reader *records;
 	ARRAY(struct address_frames) frames_of_address;
 	ARRAY(uint32_t) inlined_frames, path;
+	ARRAY(uint32_t) string_ids; /* The profile's, by the recording's. They are 0 until they are needed. */
 	struct late_names late_names;
 	const char *program;
 	const char *name;    /* See importer_name(). The owner may set it. */
@@ -34,8 +35,8 @@ void importer_deinit(struct importer *importer);
 /* Releases its tables early. No row may be asked for afterwards. */
 void importer_drop_traces(struct importer *importer);
 
-/* For when most traces will be asked for: one pass over those that are new is faster than a walk from each. */
-void importer_take_new_traces(struct importer *importer);
+/* For when most traces will be asked for: one pass over those up to `last` is faster than a walk from each. */
+void importer_take_traces(struct importer *importer, size_t last);
 
 uint32_t importer_row(struct importer *importer, uint32_t trace);
 

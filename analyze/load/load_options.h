@@ -30,6 +30,7 @@ struct load_options {
 	bool details;      /* Each site's own peak, which takes reading every event. */
 	bool fine_history; /* Fill `history`, for a drawing. That takes looking inside slow chunks. */
 	bool slices;       /* Fill `slices`, for the page. That takes reading most events. */
+	bool lifetimes;    /* Fill the sites' `lifetimes`. */
 	bool sizes;        /* Fill `sizes`. */
 	bool thread_rows;  /* Fill `thread_rows`. */
 	bool progress;     /* A bar on standard error during a long read. */

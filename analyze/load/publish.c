@@ -426,7 +426,7 @@ static struct input describe_input(struct tally *tally, const char *path, bool c
 		/* A scan does not say when a lost block was allocated, nor `#ages` on which side of an edge it died. */
 		.scanned = tally->search.searched && !late_start && !tally->goes_on,
 		.has_resident_sites = tally->search.has_resident_bytes,
-		.has_lifetimes = records->format_version && !windowed &&
+		.has_lifetimes = tally->options->lifetimes && records->format_version && !windowed &&
 				 !(records->place.part && tally->listener && tally->options->to.type),
 	};
 }

@@ -94,7 +94,7 @@ static const char *count_within_window(struct tally *tally, const struct record 
 	case TAG_HEAP_USE:
 		return resident_readings_take(&tally->resident, record, tally->records.page_bytes);
 	case TAG_AGES:
-		return count_ages(tally, record);
+		return tally->options->lifetimes ? count_ages(tally, record) : NULL;
 	case TAG_MAP:
 	case TAG_UNMAP:
 		return count_mapping(tally, numbers[0], numbers[1], record->tag == TAG_MAP ? 1 : -1);

@@ -195,10 +195,14 @@ void tally_add_infos(struct tally *tally)
 	/* Other tools that write KDE's format have neither its memory record nor its trailer. */
 	tally->ended |= !tally->records.format_version && !tally->records.has_memory_record;
 	/* The stacks of mappings after a window must stay out of the profile. */
-	if (!tally_is_searching(tally) && !tally->options->to.type)
-		importer_take_new_traces(&tally->importer);
+	bool takes_all = !tally_is_searching(tally) && !tally->options->to.type;
 	const struct allocation_info *infos = tally->records.infos.items;
 	for (size_t i = tally->row_of_info.count, end = tally->records.infos.count; i < end; i++) {
+		/* A few at a time, so that they are still in the processor's cache when their rows are made. */
+		enum { TRACES_AHEAD = 512 };
+		if (takes_all && infos[i].trace > tally->importer.last_taken)
+			importer_take_traces(&tally->importer,
+					     MIN(infos[i].trace + TRACES_AHEAD, tally->records.traces.count - 1));
 		importer_prefetch(&tally->importer, infos[MIN(i + 4, end - 1)].trace,
 				  infos[MIN(i + 12, end - 1)].trace);
 		add_info(tally);

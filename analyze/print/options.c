@@ -275,6 +275,7 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 	options->text.details = options->load.details;
 	options->text.filter_function = options->load.filter_function;
 	options->load.sizes = options->json || options->histogram_path || options->load.details;
+	options->load.lifetimes = options->json || options->html_path || options->load.details;
 	options->load.thread_rows = options->pprof_path && !options->baseline_paths.count;
 	options->load.fine_history = options->massif_path;
 	options->load.slices = options->html_path;

@@ -100,6 +100,7 @@ void frame_classify(struct frame *frame, const frame_rule_list *rules, const cha
 	enum match match;
 	const struct frame_rule *rule = find_rule(rules, frame, &match);
 	frame->ruby_signs = frame->script ? 0 : find_ruby_signs(frame);
+	frame->inside_libstdcxx = frame->unnamed && frame_is_in(frame, "libstdc++.");
 	if (rule && (!rule->own || match == MATCH_FUNCTION)) {
 		frame->wrapper = !rule->own;
 		frame->origin = rule->own ? ORIGIN_OWN_LINE : ORIGIN_FOREIGN;
@@ -116,6 +117,11 @@ void frame_classify(struct frame *frame, const frame_rule_list *rules, const cha
 		if (frame->wrapper)
 			frame->origin = ORIGIN_FOREIGN;
 	}
+}
+
+bool frame_is_in(const struct frame *frame, const char *module_prefix)
+{
+	return strncmp(path_base_name(frame->module), module_prefix, strlen(module_prefix)) == 0;
 }
 
 bool frame_matches_rule(const struct frame *frame, const struct frame_rule *rule)

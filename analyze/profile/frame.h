@@ -21,6 +21,7 @@ struct frame {
 	enum author author;
 	/* The profile works these out, once for each frame. */
 	bool wrapper, memberwise, is_process;
+	bool inside_libstdcxx; /* It has no name, and is in that library. */
 	uint8_t ruby_signs;
 	enum origin origin;
 };
@@ -33,7 +34,10 @@ struct frame_rule {
 
 typedef ARRAY(struct frame_rule) frame_rule_list;
 
-/* Sets the frame's `wrapper`, `memberwise`, `ruby_signs` and `origin`. The rules may be NULL. */
+/* Sets the fields that the profile works out, but for `is_process`. The rules may be NULL. */
 void frame_classify(struct frame *frame, const frame_rule_list *rules, const char *program);
+
+/* Whether the name of its module, without the folder, starts so. */
+bool frame_is_in(const struct frame *frame, const char *module_prefix);
 
 bool frame_matches_rule(const struct frame *frame, const struct frame_rule *rule);

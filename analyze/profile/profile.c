@@ -54,7 +54,7 @@ void profile_deinit(struct profile *profile)
 	timeline_deinit(&profile->timeline);
 	history_deinit(&profile->history);
 	string_table_deinit(&profile->strings);
-	pair_map_deinit(&profile->scope_ids);
+	pair_map_deinit(&profile->source_ids);
 	pair_map_deinit(&profile->frame_ids);
 	pair_map_deinit(&profile->site_ids);
 	free(profile->stack_slots);
@@ -122,25 +122,31 @@ const char *profile_intern(struct profile *profile, const char *text, size_t len
 	return string_table_text(&profile->strings, string_table_intern(&profile->strings, text, length));
 }
 
-static uint32_t string_id(struct profile *profile, const char *text)
+uint32_t profile_string_id(struct profile *profile, const char *text)
 {
 	return string_table_intern(&profile->strings, text, strlen(text));
 }
 
 uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
 {
-	uint32_t function = string_id(profile, frame->function), file = string_id(profile, frame->file);
-	uint32_t module = string_id(profile, frame->module);
-	uint64_t names = (uint64_t)function << 32 | file;
-	uint32_t scope = pair_map_get(&profile->scope_ids, names, module);
-	if (!scope)
-		pair_map_set(&profile->scope_ids, names, module, scope = profile->scope_ids.count + 1);
-	uint32_t id = pair_map_get(&profile->frame_ids, (uint64_t)scope << 32, frame->line);
+	struct frame_names names = { profile_string_id(profile, frame->function),
+				     profile_string_id(profile, frame->file),
+				     profile_string_id(profile, frame->module) };
+	return profile_add_named_frame(profile, frame, names);
+}
+
+uint32_t profile_add_named_frame(struct profile *profile, const struct frame *frame, struct frame_names names)
+{
+	uint32_t source = pair_map_get(&profile->source_ids, names.file, names.module);
+	if (!source)
+		pair_map_set(&profile->source_ids, names.file, names.module, source = profile->source_ids.count + 1);
+	uint64_t scope = (uint64_t)names.function << 32 | source;
+	uint32_t id = pair_map_get(&profile->frame_ids, scope, frame->line);
 	if (id)
 		return id - 1;
-	struct frame added = { .function = string_table_text(&profile->strings, function),
-			       .file = string_table_text(&profile->strings, file),
-			       .module = string_table_text(&profile->strings, module),
+	struct frame added = { .function = string_table_text(&profile->strings, names.function),
+			       .file = string_table_text(&profile->strings, names.file),
+			       .module = string_table_text(&profile->strings, names.module),
 			       .line = frame->line,
 			       .unnamed = frame->unnamed,
 			       .script = frame->script,
@@ -154,46 +160,51 @@ uint32_t profile_add_frame(struct profile *profile, const struct frame *frame)
 		profile->highest_origin = MAX(profile->highest_origin, added.origin);
 	*ARRAY_APPEND(&profile->frames) = added;
 	profile->has_scripts |= added.script;
-	pair_map_set(&profile->frame_ids, (uint64_t)scope << 32, added.line, profile->frames.count);
+	profile->ruby_signs |= added.ruby_signs;
+	pair_map_set(&profile->frame_ids, scope, added.line, profile->frames.count);
 	return profile->frames.count - 1;
 }
 
-/* The slot of the node, or the empty one where it would go. */
-static uint32_t *find_stack_slot(const struct profile *profile, uint32_t parent, uint32_t frame)
+static uint32_t hash_of_node(uint32_t parent, uint32_t frame)
 {
-	const struct stack *stacks = profile->stacks.items;
 	uint64_t hash = ((uint64_t)parent << 32 | frame) * 0x9e3779b97f4a7c15;
-	for (size_t at = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;; at++) {
-		uint32_t *slot = &profile->stack_slots[at & (profile->stack_slot_count - 1)];
-		if (!*slot || (stacks[*slot].parent == parent && stacks[*slot].frame == frame))
-			return slot;
-	}
+	return (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32;
 }
 
 static void grow_stack_slots(struct profile *profile)
 {
-	/* Each time takes a pass over all nodes, so a table that is still small takes larger steps. */
-	enum { FEW_SLOTS = 1 << 18 };
-	free(profile->stack_slots);
-	profile->stack_slot_count =
-		MAX(profile->stack_slot_count * (profile->stack_slot_count < FEW_SLOTS ? 4 : 2), 64);
-	profile->stack_slots = must_calloc_populated(profile->stack_slot_count, sizeof *profile->stack_slots);
-	const struct stack *stacks = profile->stacks.items;
-	for (size_t id = 1; id < profile->stacks.count; id++) {
-		uint32_t parent = stacks[id].parent;
-		if (id != parent + 1 && (stacks[parent].has_row || id != stacks[parent].link))
-			*find_stack_slot(profile, parent, stacks[id].frame) = id;
+	AUTO_FREE struct stack_slot *old = profile->stack_slots;
+	size_t old_count = profile->stack_slot_count, count = MAX(old_count * 2, 64);
+	struct stack_slot *slots = must_calloc_populated(count, sizeof *slots);
+	for (size_t i = 0; i < old_count; i++) {
+		size_t at = old[i].hash;
+		while (old[i].node && slots[at & (count - 1)].node)
+			at++;
+		if (old[i].node)
+			slots[at & (count - 1)] = old[i];
 	}
+	profile->stack_slots = slots;
+	profile->stack_slot_count = count;
 }
 
-/* The caller fills the slot if it is empty. */
-static uint32_t *claim_stack_slot(struct profile *profile, uint32_t parent, uint32_t frame)
+/* The slot of the node, or the empty one where it would go, which is given the node's hash. The caller fills in the
+ * node. */
+static struct stack_slot *claim_stack_slot(struct profile *profile, uint32_t parent, uint32_t frame)
 {
-	if (profile->used_stack_slots * 2 >= profile->stack_slot_count)
+	if (profile->used_stack_slots * 4 >= profile->stack_slot_count * 3)
 		grow_stack_slots(profile);
-	uint32_t *slot = find_stack_slot(profile, parent, frame);
-	profile->used_stack_slots += !*slot;
-	return slot;
+	const struct stack *stacks = profile->stacks.items;
+	uint32_t hash = hash_of_node(parent, frame);
+	for (size_t at = hash;; at++) {
+		struct stack_slot *slot = &profile->stack_slots[at & (profile->stack_slot_count - 1)];
+		if (!slot->node) {
+			profile->used_stack_slots++;
+			slot->hash = hash;
+			return slot;
+		}
+		if (slot->hash == hash && stacks[slot->node].parent == parent && stacks[slot->node].frame == frame)
+			return slot;
+	}
 }
 
 uint32_t profile_add_any_stack(struct profile *profile, uint32_t parent, uint32_t frame)
@@ -212,22 +223,22 @@ uint32_t profile_add_any_stack(struct profile *profile, uint32_t parent, uint32_
 	}
 	if (!caller->has_row && profile->stacks.items[caller->link].frame == frame)
 		return caller->link;
-	uint32_t *slot = claim_stack_slot(profile, parent, frame);
-	return *slot ?: (*slot = profile_append_stack(profile, parent, frame));
+	struct stack_slot *slot = claim_stack_slot(profile, parent, frame);
+	return slot->node ?: (slot->node = profile_append_stack(profile, parent, frame));
 }
 
 void profile_link_row(struct profile *profile, uint32_t stack, uint32_t row)
 {
 	struct stack *node = &profile->stacks.items[stack];
 	if (node->link)
-		*claim_stack_slot(profile, stack, profile->stacks.items[node->link].frame) = node->link;
+		claim_stack_slot(profile, stack, profile->stacks.items[node->link].frame)->node = node->link;
 	node->link = row;
 	node->has_row = true;
 }
 
 struct thread *profile_add_thread(struct profile *profile, const char *name)
 {
-	uint32_t name_id = string_id(profile, name), id = pair_map_get(&profile->thread_ids, 0, name_id);
+	uint32_t name_id = profile_string_id(profile, name), id = pair_map_get(&profile->thread_ids, 0, name_id);
 	if (!id) {
 		*ARRAY_APPEND(&profile->threads) =
 			(struct thread){ .name = string_table_text(&profile->strings, name_id) };
@@ -238,7 +249,7 @@ struct thread *profile_add_thread(struct profile *profile, const char *name)
 
 void profile_add_module(struct profile *profile, struct module_file module)
 {
-	uint32_t build_id = string_id(profile, module.build_id);
+	uint32_t build_id = profile_string_id(profile, module.build_id);
 	if (pair_map_get(&profile->module_ids, (uintptr_t)module.path, build_id))
 		return;
 	*ARRAY_APPEND(&profile->modules) = module;

@@ -182,14 +182,17 @@ struct profile {
 	enum origin highest_origin;   /* Among the native frames. */
 	bool is_diff; /* Costs are differences and may be negative. So may leaked and mapped in a window. */
 	bool has_own_peaks, has_scripts;
+	uint8_t ruby_signs;                       /* Those of all frames. */
 	struct profile *after, *before;           /* The two sides of a diff where they were kept, or NULL. Owned. */
 	uint32_t *rows_of_after, *rows_of_before; /* In a diff: its row for each of theirs. */
 
 	struct string_table strings;
-	struct pair_map scope_ids, frame_ids, site_ids, thread_ids, module_ids;
-	/* A hash table of the nodes that are neither their parent's `link` nor next to it: a quarter the size of a
-	 * pair_map, since there may be many millions. */
-	uint32_t *stack_slots;
+	struct pair_map source_ids, frame_ids, site_ids, thread_ids, module_ids;
+	/* A hash table of the nodes that are neither their parent's `link` nor next to it: half the size of a pair_map,
+	 * since there may be many millions. */
+	struct stack_slot {
+		uint32_t hash, node;
+	} * stack_slots;
 	size_t stack_slot_count, used_stack_slots;
 	/* The latest stack that was searched far for its own line, outermost first. The next one mostly shares much. */
 	ARRAY(struct own_lines_above) searched_path;
@@ -279,15 +282,24 @@ struct ranking {
 	size_t count;
 };
 
-struct ranking profile_rank_sites(const struct profile *profile, enum cost cost);
+/* Only the first `sorted_count` are sure to be in order. */
+struct ranking profile_rank_sites(const struct profile *profile, enum cost cost, size_t sorted_count);
 struct ranking profile_rank_rows(const struct profile *profile, enum cost cost);
 struct ranking profile_rank_threads(const struct profile *profile, enum cost cost);
 struct ranking profile_rank_growth(const struct profile *profile);
 struct ranking profile_rank_growing_rows(const struct profile *profile);
 
+/* Each is a profile_string_id(). */
+struct frame_names {
+	uint32_t function, file, module;
+};
+
 /* For those who build a profile. Each returns what is there already, or adds it. */
 const char *profile_intern(struct profile *profile, const char *text, size_t length);
+uint32_t profile_string_id(struct profile *profile, const char *text);
 uint32_t profile_add_frame(struct profile *profile, const struct frame *frame);
+/* The same, for a caller that knows the ids of the frame's strings. */
+uint32_t profile_add_named_frame(struct profile *profile, const struct frame *frame, struct frame_names names);
 void profile_link_row(struct profile *profile, uint32_t stack, uint32_t row); /* For profile_add_row(). */
 uint32_t profile_add_row(struct profile *profile, uint32_t stack);
 struct thread *profile_add_thread(struct profile *profile, const char *name);

@@ -41,7 +41,8 @@ static enum work work_of(const struct profile *profile, uint32_t stack)
 
 uint32_t ruby_work_add_frame(struct profile *profile, uint32_t stack)
 {
-	enum work work = work_of(profile, stack);
+	bool has_signs = profile->ruby_signs & (RUBY_SIGN_TRANSIENT_HEAP_JOB | RUBY_SIGN_TRACER);
+	enum work work = has_signs ? work_of(profile, stack) : NO_WORK;
 	if (work == NO_WORK)
 		return stack;
 	struct frame frame = { .function = works[work].name, .file = "", .module = FILE_MODULE_RUBY, .script = true };

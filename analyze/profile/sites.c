@@ -98,7 +98,9 @@ static uint32_t own_node_of(struct profile *profile, uint32_t stack, uint32_t si
 		return 0;
 	enum origin best = ORIGIN_FOREIGN, highest = script ? ORIGIN_OWN_LINE : profile->highest_origin;
 	uint32_t own = 0;
-	for (uint32_t node = stack, passed = 0; node && best < highest; node = profile->stacks.items[node].parent) {
+	/* Only a native site needs a look at what it calls. */
+	for (uint32_t node = script ? site_node : stack, passed = 0; node && best < highest;
+	     node = profile->stacks.items[node].parent) {
 		const struct frame *frame = frame_at(profile, node);
 		passed += passed || node == site_node;
 		enum origin origin = passed ? origin_as_own_line(frame, calls_memberwise, script) : ORIGIN_FOREIGN;
@@ -214,18 +216,12 @@ void profile_merge_sites(struct profile *profile)
 	profile->has_own_peaks &= !merged;
 }
 
-static bool is_in(const struct frame *frame, const char *library)
-{
-	return strncmp(path_base_name(frame->module), library, strlen(library)) == 0;
-}
-
 bool row_is_exception_pool(const struct profile *profile, const struct row *row)
 {
 	uint32_t node = row->stack;
-	while (node && profile_stack_frame(profile, node)->unnamed &&
-	       is_in(profile_stack_frame(profile, node), "libstdc++."))
+	while (node && profile_stack_frame(profile, node)->inside_libstdcxx)
 		node = profile->stacks.items[node].parent;
-	return node && node != row->stack && is_in(profile_stack_frame(profile, node), "ld-");
+	return node && node != row->stack && frame_is_in(profile_stack_frame(profile, node), "ld-");
 }
 
 void profile_note_idle_rules(struct profile *profile)

@@ -131,7 +131,7 @@ static struct figure format_value(const struct budget *budget, int64_t value)
 static void blame_sites(FILE *out, const struct budget *budget, const struct profile *profile)
 {
 	struct ranking sites =
-		budget->is_growth ? profile_rank_growth(profile) : profile_rank_sites(profile, budget->cost);
+		budget->is_growth ? profile_rank_growth(profile) : profile_rank_sites(profile, budget->cost, SIZE_MAX);
 	for (size_t i = 0, shown = 0; i < sites.count && shown < SITES_BLAMED; i++) {
 		const struct site *site = &profile->sites.items[sites.items[i]];
 		int64_t value = budget->is_growth ? site->growth.bytes_per_second : site->costs.of[budget->cost];

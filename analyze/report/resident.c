@@ -115,7 +115,7 @@ static bool has_older_memory(const struct rows *rows, const struct input *input)
 /* After a leak search: the sites whose size says least about the memory that they take. */
 static void write_untouched_sites(const struct screen *screen)
 {
-	struct ranking sites = profile_rank_sites(screen->profile, COST_LEAKED);
+	struct ranking sites = profile_rank_sites(screen->profile, COST_LEAKED, SIZE_MAX);
 	for (size_t i = 0, written = 0; i < sites.count && written < UNTOUCHED_SITES; i++) {
 		const int64_t *costs = screen->profile->sites.items[sites.items[i]].costs.of;
 		if (costs[COST_LEAKED] - costs[COST_RESIDENT] < MAX(NOTABLE_UNTOUCHED_BYTES, costs[COST_LEAKED] / 2))

@@ -117,14 +117,16 @@ size_t table_row_limit(const struct screen *screen)
 	return screen->options->site_limit == LIMIT_AUTO ? DEFAULT_ROWS : screen->options->site_limit;
 }
 
-static struct ranking rank_sites(const struct profile *profile, enum table table)
+/* Those beyond the table's rows are in no order. */
+static struct ranking rank_sites(const struct screen *screen, enum table table)
 {
-	return table == TABLE_GROWTH ? profile_rank_growth(profile) : profile_rank_sites(profile, cost_of(table));
+	return table == TABLE_GROWTH ? profile_rank_growth(screen->profile)
+				     : profile_rank_sites(screen->profile, cost_of(table), table_row_limit(screen));
 }
 
 struct ranking table_sites(const struct screen *screen, enum table table)
 {
-	struct ranking sites = rank_sites(screen->profile, table);
+	struct ranking sites = rank_sites(screen, table);
 	sites.count = MIN(sites.count, table_row_limit(screen));
 	return sites;
 }
@@ -261,11 +263,10 @@ static char *describe_named_caller(const struct profile *profile, enum table tab
 	int64_t under = 0, total = 0;
 	for (size_t i = 0; caller && i < profile->rows.count; i++) {
 		const struct row *row = &profile->rows.items[i];
-		if (row->site != site)
-			continue;
-		const struct frame *other = stack_named_caller(profile, row);
-		total += imaxabs(row_value(profile, row, table));
-		under += other && other->function == caller->function ? imaxabs(row_value(profile, row, table)) : 0;
+		int64_t value = row->site == site ? imaxabs(row_value(profile, row, table)) : 0;
+		const struct frame *other = value ? stack_named_caller(profile, row) : NULL;
+		total += value;
+		under += other && other->function == caller->function ? value : 0;
 	}
 	if (!caller || under <= total / 2)
 		return NULL;
@@ -385,7 +386,7 @@ static void write_mapped_part(const struct screen *screen, const struct growth *
 static void write_site_rows(const struct screen *screen, enum table table)
 {
 	const struct profile *profile = screen->profile;
-	struct ranking sites = rank_sites(profile, table), rows = { 0 };
+	struct ranking sites = rank_sites(screen, table), rows = { 0 };
 	if (screen->options->stack_limit != LIMIT_AUTO)
 		rows = rank_rows(profile, table);
 	AUTO_FREE const char **samples = profile_lost_samples_by_site(profile);
