@@ -36,6 +36,24 @@ ALWAYS_INLINE uintptr_t readable_known_end(uintptr_t address)
 /* Whether all of a range is readable. Asks the kernel about the pages that are not known. */
 bool readable_span(uintptr_t start, uintptr_t end);
 
+/* A range that was readable while readable_losses had this value. Empty when zeroed. */
+struct readable_range {
+	uintptr_t start, end;
+	uint32_t losses;
+};
+
+/* The same as readable_span(), for a caller that mostly asks about one stack, which may have hundreds of pages. */
+ALWAYS_INLINE bool readable_span_again(struct readable_range *latest, uintptr_t start, uintptr_t end)
+{
+	uint32_t losses = readable_losses;
+	if (LIKELY(losses == latest->losses && start >= latest->start && end <= latest->end))
+		return true;
+	if (!readable_span(start, end))
+		return false;
+	*latest = (struct readable_range){ start, end, losses };
+	return true;
+}
+
 /* These go before and after a call that may make a range unreadable. In between, the range counts as unreadable
  * already. A signal handler could otherwise learn its pages just before the call, and trust them just after it. */
 struct readable_loss *readable_begin_loss(uintptr_t start, size_t bytes);

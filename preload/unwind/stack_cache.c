@@ -12,6 +12,9 @@ enum {
 	LARGEST_BYTES = 1 << 20,
 };
 
+/* As far as a check's distance reaches. */
+#define LARGEST_SPAN_BYTES (UINT16_MAX * sizeof(uintptr_t))
+
 _Static_assert(LARGEST_BYTES / BYTES_FOR_A_LINK <= WIRE_STACK_NUMBERS, "every stack has a number");
 
 struct stack_cache_link {
@@ -138,19 +141,18 @@ static void start_afresh(struct stack_cache *cache)
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct word_check *innermost)
 {
-	uintptr_t all_distances = 0, all_values = 0;
-	const struct word_check *check = innermost;
-	for (struct cached_checks *group = stack->groups; group != cached_stack_extra(stack); group++) {
-		/* The outermost check is repeated to fill the last group. */
-		for (int i = 0; i < CHECKS_AT_ONCE; i++, check -= check != walk->checks + 1) {
-			uintptr_t distance = (uintptr_t)check->slot - stack->sp;
-			all_distances |= distance;
-			all_values |= check->value;
-			group->checks[i] = cached_check(check->value, distance / sizeof distance);
-		}
+	uintptr_t all_distances = 0, all_values = 0, sp = stack->sp;
+	uint64_t *packed = (uint64_t *)stack->groups;
+	for (const struct word_check *check = innermost; check != walk->checks; check--) {
+		uintptr_t distance = (uintptr_t)check->slot - sp;
+		all_distances |= distance;
+		all_values |= check->value;
+		*packed++ = cached_check(check->value, distance / sizeof distance);
 	}
-	return !(all_distances & ~(UINT16_MAX * sizeof all_distances)) &&
-	       cached_check_passes(cached_check(all_values, 0), &all_values);
+	/* The outermost check is repeated to fill the last group. */
+	for (; packed != cached_stack_extra(stack); packed++)
+		*packed = packed[-1];
+	return !(all_distances & ~LARGEST_SPAN_BYTES) && cached_check_passes(cached_check(all_values, 0), &all_values);
 }
 
 static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
@@ -189,7 +191,7 @@ struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct wal
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes;
 	/* The last test also refuses a stack that goes through Go. */
 	if (!groups_bytes || bytes > cache->bytes / 8 || room_bytes > cache->bytes / 2 ||
-	    walk->known_end - first->sp > UINT32_MAX)
+	    walk->known_end - first->sp > LARGEST_SPAN_BYTES)
 		return NULL;
 	if (cache->used_bytes + bytes + room_bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
 		start_afresh(cache);

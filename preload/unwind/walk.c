@@ -154,11 +154,12 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 }
 
 /* Whether the checks of the known frames from `sp` outwards can be run without a fault. */
-ALWAYS_INLINE bool may_run_checks(const struct walk *walk, uintptr_t sp)
+ALWAYS_INLINE bool may_run_checks(struct walk *walk, uintptr_t sp)
 {
 	const struct stack_reader *reader = &walk->reader;
 	return LIKELY(walk->known_end < reader->window_end) ||
-	       (reader->window_end && !reader->has_guessed && readable_span(sp, walk->known_end));
+	       (reader->window_end && !reader->has_guessed &&
+		readable_span_again(&walk->checked_range, sp, walk->known_end));
 }
 
 /* The same C frames can have any Go callers, and those can move, so no checks can vouch for such a stack. It is walked
@@ -259,6 +260,7 @@ void walk_reset(struct walk *walk, struct walk_tables *tables, long tid)
 {
 	walk->tables = tables;
 	walk->go_module = (struct address_range){ 0 };
+	walk->checked_range = (struct readable_range){ 0 };
 	walk->reader.tid = tid;
 	walk->reader.is_blind = false;
 	walk->reader.own_stack = libc_thread_stack(machine_thread_pointer());

@@ -48,6 +48,7 @@ struct walk {
 	size_t known_count;
 	uintptr_t known_end;            /* The checks read nothing from here on. WALK_THROUGH_GO after such a stack. */
 	struct address_range go_module; /* The latest that called C. Go never unloads one. */
+	struct readable_range checked_range; /* Where checks have last run beyond the reader's window. */
 	struct stack_reader reader;
 	struct libunwind_room *libunwind_room; /* NULL until it is needed. */
 	struct cfi_frame cfi;

@@ -32,6 +32,20 @@ static void only_the_forgotten_pages_are_asked_for_again(UNUSED void **state)
 	assert_true(readable_known_end(start) <= start);
 }
 
+static void a_remembered_range_vouches_only_for_itself_and_until_a_loss(UNUSED void **state)
+{
+	uintptr_t start = map_pages(40), last = start + 39UL * PAGE, hole = start + 20UL * PAGE;
+	struct readable_range latest = { 0 };
+	mprotect((void *)start, PAGE, PROT_NONE);
+	mprotect((void *)last, PAGE, PROT_NONE);
+	assert_true(readable_span_again(&latest, start + PAGE, last));
+	assert_false(readable_span_again(&latest, start + PAGE - 1, last));
+	assert_false(readable_span_again(&latest, start + PAGE, last + 1));
+	assert_true(readable_span_again(&latest, hole, last));
+	LOSING(hole, PAGE, mprotect((void *)hole, PAGE, PROT_NONE));
+	assert_false(readable_span_again(&latest, hole, last));
+}
+
 static void a_range_is_unreadable_while_it_is_being_lost(UNUSED void **state)
 {
 	uintptr_t start = map_pages(3), middle = start + PAGE, end = start + 3UL * PAGE;
@@ -116,6 +130,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_forgotten_pages_are_asked_for_again),
+		cmocka_unit_test(a_remembered_range_vouches_only_for_itself_and_until_a_loss),
 		cmocka_unit_test(a_range_is_unreadable_while_it_is_being_lost),
 		cmocka_unit_test(losses_that_never_end_are_dropped),
 		cmocka_unit_test(another_stack_is_not_trusted_for_having_been_readable),
