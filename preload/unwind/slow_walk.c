@@ -123,6 +123,41 @@ NOINLINE bool slow_walk_to_caller(struct walk *walk, const struct call_frame *fr
 	return true;
 }
 
+/* Brings the registers to a fresh frame: from the previous one that needed them, or else from the start. */
+static bool catch_up(struct walk *walk, const struct call_frame *start, const struct walk_frame *frame)
+{
+	const struct walk_frame *reached = frame;
+	while (reached != walk->fresh && reached[-1].step.type != STEP_COMPLEX)
+		reached--;
+	if (reached == walk->fresh && !slow_walk_to_caller(walk, start, 0))
+		return false;
+	for (; reached != frame; reached++)
+		if (!step(walk))
+			return false;
+	return walk->registers[REGISTER_SP] == frame->sp && walk->registers[REGISTER_PC] == frame->address;
+}
+
+NOINLINE bool slow_walk_leave_frame(struct walk *walk, const struct call_frame *start, struct walk_frame *frame)
+{
+	struct stack_reader *reader = &walk->reader;
+	uintptr_t window_start = reader->window_start, window_end = reader->window_end;
+	bool has_guessed = reader->has_guessed;
+	if (!catch_up(walk, start, frame))
+		return false;
+	walk->has_left_signal = false;
+	if (!step(walk) || walk->has_left_signal || walk->has_least_sp || reader->is_blind)
+		return false;
+	const uintptr_t *registers = walk->registers;
+	frame[1] = (struct walk_frame){ registers[REGISTER_SP], registers[REGISTER_PC], .fp = registers[REGISTER_FP] };
+	reader->window_start = window_start;
+	reader->window_end = window_end;
+	reader->has_guessed = has_guessed;
+	/* No check could vouch for the other registers. */
+	reader->is_repeatable = false;
+	stack_reader_leave_frame(reader, frame[1].sp, false);
+	return true;
+}
+
 NOINLINE bool slow_walk_stack(struct walk *walk, const struct call_frame *frame)
 {
 	walk->kept_count = walk->fresh_count = walk->known_count = 0;

@@ -242,7 +242,8 @@ static NOINLINE bool walk_unusually(struct walk *walk, const struct call_frame *
 {
 	if (frame->step.type == STEP_GOROUTINE) {
 		const struct walk_frame *inner = walk->fresh;
-		while (inner != frame && inner->step.type != STEP_GUESS && !step_has_link(inner->step))
+		while (inner != frame && inner->step.type != STEP_GUESS && inner->step.type != STEP_COMPLEX &&
+		       !step_has_link(inner->step))
 			inner++;
 		return walk_through_go(walk, frame, inner == frame);
 	}
@@ -315,10 +316,11 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			fp = machine_select(step.fp_offset, saved_fp, fp);
 			address = machine_unsigned_address(WORD_AT(cfa + step_return_offset(step)));
 			sp = cfa;
-		} else if (step.type >= STEP_COMPLEX) {
-			return walk_unusually(walk, frame, fresh - 1);
 		} else {
-			leave_carefully(walk, fresh - 1);
+			if (LIKELY(step.type < STEP_COMPLEX))
+				leave_carefully(walk, fresh - 1);
+			else if (step.type != STEP_COMPLEX || !slow_walk_leave_frame(walk, frame, fresh - 1))
+				return walk_unusually(walk, frame, fresh - 1);
 			if (UNLIKELY(walk->reader.is_blind))
 				return false;
 			sp = fresh->sp;

@@ -11,31 +11,21 @@
 #endif
 
 #include "sites.h"
+#include "through_rbx.h"
 
 LEAKS(leaf, 10)
 LEAKS(at_depth_1000, 10)
 LEAKS(at_depth_5000, 10)
 
-void through_rbx(void (*callee)(void));
 void without_tables(void (*callee)(void));
 
 #ifdef __aarch64__
-/* x19 stands in for rbx. The second keeps its frame record at the bottom of its frame, as GCC does. */
-__asm__(".text\n.globl through_rbx\n.type through_rbx, @function\nthrough_rbx: .cfi_startproc\n"
-	"stp x19, x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset x19, -16; .cfi_offset x30, -8\n"
-	"mov x19, sp; .cfi_def_cfa_register x19; and sp, x19, -64; blr x0\n"
-	"mov sp, x19; ldp x19, x30, [sp], 16; .cfi_def_cfa sp, 0; .cfi_restore x19; .cfi_restore x30; ret\n"
-	".cfi_endproc\n.size through_rbx, .-through_rbx\n"
-	".globl without_tables\n.type without_tables, @function\nwithout_tables:\n"
+/* It keeps its frame record at the bottom of its frame, as GCC does. */
+__asm__(".text\n.globl without_tables\n.type without_tables, @function\nwithout_tables:\n"
 	"stp x29, x30, [sp, -64]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 64; ret\n"
 	".size without_tables, .-without_tables\n");
 #else
-__asm__(".text\n.globl through_rbx\n.type through_rbx, @function\nthrough_rbx:\n"
-	".cfi_startproc\npush %rbx\n.cfi_adjust_cfa_offset 8\n.cfi_offset %rbx, -16\n"
-	"mov %rsp, %rbx\n.cfi_def_cfa_register %rbx\nand $-64, %rsp\ncall *%rdi\n"
-	"mov %rbx, %rsp\n.cfi_def_cfa_register %rsp\npop %rbx\n.cfi_adjust_cfa_offset -8\nret\n"
-	".cfi_endproc\n.size through_rbx, .-through_rbx\n"
-	".globl without_tables\n.type without_tables, @function\nwithout_tables:\n"
+__asm__(".text\n.globl without_tables\n.type without_tables, @function\nwithout_tables:\n"
 	"push %rbp\nmov %rsp, %rbp\ncall *%rdi\npop %rbp\nret\n.size without_tables, .-without_tables\n");
 #endif
 

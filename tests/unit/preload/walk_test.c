@@ -8,6 +8,7 @@
 #include <execinfo.h>
 
 #include "preload/unwind/walk.h"
+#include "tests/e2e/programs/through_rbx.h"
 
 static struct walk_tables tables;
 static struct walk walk;
@@ -56,6 +57,35 @@ static void a_walk_stops_at_each_new_module_and_reuses_the_outer_frames(UNUSED v
 	assert_int_equal(fresh_counts[2], 2);
 }
 
+static NOINLINE void twice_through_rbx(void)
+{
+	through_rbx(walk_and_compare);
+	__asm__ volatile("");
+}
+
+static void (*volatile at_bottom)(void);
+
+static NOINLINE void descend_to(int levels)
+{
+	if (levels)
+		descend_to(levels - 1);
+	else
+		through_rbx(at_bottom);
+	__asm__ volatile("");
+}
+
+/* Otherwise a signal that interrupts a PLT entry under a deep stack could take longer than its timer's period. */
+static void only_the_frames_within_one_that_needs_other_registers_are_walked_slowly(UNUSED void **state)
+{
+	at_bottom = walk_and_compare;
+	descend_to(40);
+	assert_true(walk.registers[REGISTER_SP] == walk.fresh[1].sp);
+	at_bottom = twice_through_rbx;
+	descend_to(40);
+	assert_true(walk.registers[REGISTER_SP] == walk.fresh[3].sp);
+	assert_int_equal(walk.known_count, 0);
+}
+
 static void the_step_cache_grows_and_forgets(UNUSED void **state)
 {
 	step_cache cache = NULL;
@@ -73,6 +103,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_walk_stops_at_each_new_module_and_reuses_the_outer_frames),
+		cmocka_unit_test(only_the_frames_within_one_that_needs_other_registers_are_walked_slowly),
 		cmocka_unit_test(the_step_cache_grows_and_forgets),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
