@@ -34,7 +34,7 @@ static NOINLINE UNUSED void *note_among_hooks(struct thread *thread, void *block
 ALWAYS_INLINE void *note_inline(struct thread *thread, void *block, size_t size, unsigned call,
 				const struct call_frame *frame)
 {
-	if (UNLIKELY((uintptr_t)thread->entered | (uintptr_t)thread->last_block))
+	if (UNLIKELY(thread->entered) || UNLIKELY(thread->last_block))
 		return note_among_hooks(thread, block, size, call, frame);
 	return quick_note_allocation(thread, block, size, call, frame);
 }

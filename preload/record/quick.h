@@ -1,6 +1,9 @@
 /* The usual allocation and the usual free, which the busiest hooks have inline. Their time is in proportion to their
  * instructions. So whatever is unusual leaves by a call that does all the rest and gives the block back: no value then
- * has to outlast a call, and a hook saves few registers. Most of those calls go to recorder.c. */
+ * has to outlast a call, and a hook saves few registers. Most of those calls go to recorder.c.
+ *
+ * While the program waits for memory, the processor runs ahead until it is out of registers for results. Each load or
+ * calculation here takes one, and so shortens that lead. A branch takes none, so tests are not combined. */
 #pragma once
 
 #include "preload/platform/hook.h"
@@ -30,21 +33,27 @@ ALWAYS_INLINE uint64_t numbered_word(const struct cached_stack *stack, size_t si
 	return wire_numbered(call & (CALL_UNWRITTEN - 1), size, call >> 8, stack->number);
 }
 
-/* Whether a record with a stack's number could say it all. Those of pools have one more bit than addresses. */
+/* A pool's names of blocks have one more bit than addresses. */
+ALWAYS_INLINE bool fits_in_head(const void *block)
+{
+	return !(machine_untagged((uintptr_t)block) >> 48);
+}
+
+/* Whether a record with a stack's number could say it all. */
 ALWAYS_INLINE bool fits_with_number(const void *block, size_t size)
 {
-	return (size | machine_untagged((uintptr_t)block) >> 9) <= WIRE_NUMBERED_MAX_BYTES;
+	return size <= WIRE_NUMBERED_MAX_BYTES && fits_in_head(block);
 }
 
-/* One comparison tells that the sender is plain, that the block is not NULL, and that fits_with_number() holds. */
+/* Whether the sender is plain, the block is not NULL, and fits_with_number() holds. */
 ALWAYS_INLINE bool quick_can_allocate(const struct sender *sender, const void *block, size_t size)
 {
-	return LIKELY((size | (machine_untagged((uintptr_t)block) - 1) >> 9) < sender->quick_bytes);
+	return LIKELY(size < sender->quick_bytes) && LIKELY(block) && LIKELY(fits_in_head(block));
 }
 
-/* Does all that recorder_note_allocation() must, and releases `claimed` if that is not NULL. */
+/* Does all that recorder_note_allocation() must. It releases the thread's first sender if that `is_claimed`. */
 void *quick_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
-				const struct call_frame *frame, struct sender *claimed);
+				const struct call_frame *frame, bool is_claimed);
 
 /* These two go on where quick_note_allocation() leaves off, with the thread's first sender claimed. */
 void *quick_allocate_after_wrong_guess(struct thread *thread, const void *block, size_t size, unsigned call,
@@ -63,11 +72,12 @@ ALWAYS_INLINE void *quick_note_allocation(struct thread *thread, const void *blo
 					  const struct call_frame *frame)
 {
 	struct sender *sender = &thread->sender;
+	uintptr_t return_address = frame->return_address; /* After the claim it would be loaded again. */
 	if (UNLIKELY(!quick_enter(thread, frame)))
-		return quick_note_any_allocation(thread, block, size, call, frame, NULL);
+		return quick_note_any_allocation(thread, block, size, call, frame, false);
 	if (UNLIKELY(!quick_can_allocate(sender, block, size)))
-		return quick_note_any_allocation(thread, block, size, call, frame, sender);
-	const struct cached_stack *stack = stack_cache_guess(&sender->stacks, frame);
+		return quick_note_any_allocation(thread, block, size, call, frame, true);
+	const struct cached_stack *stack = stack_cache_guess(&sender->stacks, frame, return_address);
 	if (UNLIKELY(!stack))
 		return quick_allocate_after_wrong_guess(thread, block, size, call, frame);
 	uint64_t word = numbered_word(stack, size, call);

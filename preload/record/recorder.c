@@ -103,7 +103,8 @@ static NOINLINE void send_frames(struct sender *sender, const void *block, size_
 
 ALWAYS_INLINE const struct cached_stack *find_stack(struct sender *sender, const struct call_frame *frame)
 {
-	return stack_cache_guess(&sender->stacks, frame) ?: stack_cache_search(&sender->stacks, frame);
+	return stack_cache_guess(&sender->stacks, frame, frame->return_address)
+		       ?: stack_cache_search(&sender->stacks, frame);
 }
 
 /* After quick_can_allocate(). `stack` is NULL if it is not known. */
@@ -182,14 +183,14 @@ static NOINLINE void note_nested_sample(void)
 }
 
 NOINLINE void *quick_note_any_allocation(struct thread *thread, const void *block, size_t size, unsigned call,
-					 const struct call_frame *frame, struct sender *claimed)
+					 const struct call_frame *frame, bool is_claimed)
 {
-	if (!claimed && block && block == thread->last_block) {
+	if (!is_claimed && block && block == thread->last_block) {
 		if (thread->sampling)
 			note_nested_sample();
 		return (void *)block;
 	}
-	struct sender *sender = claimed ?: enter_slowly(false, frame);
+	struct sender *sender = is_claimed ? &thread->sender : enter_slowly(false, frame);
 	if (!sender)
 		return (void *)block;
 	if (sender->sampling)
@@ -209,7 +210,7 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 	if (LIKELY(!thread->last_block))
 		quick_note_allocation(thread, block, size, call, frame);
 	else
-		quick_note_any_allocation(thread, block, size, call, frame, NULL);
+		quick_note_any_allocation(thread, block, size, call, frame, false);
 }
 
 NOINLINE void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,

@@ -6,7 +6,7 @@
 #include "preload/platform/system.h"
 
 HOT_VARIABLE _Atomic uint32_t current_epoch = 1;
-HOT_VARIABLE _Atomic uintptr_t sender_claims_are_slow = true;
+HOT_VARIABLE _Atomic bool sender_claims_are_slow = true;
 static _Atomic bool may_have_unseen_claims, has_guests;
 
 void sender_choose_claims(bool may_be_quick)

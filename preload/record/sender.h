@@ -62,9 +62,8 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 	return atomic_compare_exchange_strong(&sender->claim, &unclaimed, sender_claim_of(frame));
 }
 
-/* 0 while no task is known to share another's thread-local storage. Once set it stays so. It is as wide as a claim, so
- * that one test covers both. */
-extern _Atomic uintptr_t sender_claims_are_slow __attribute__((visibility("hidden")));
+/* False while no task is known to share another's thread-local storage. Once set it stays so. */
+extern _Atomic bool sender_claims_are_slow __attribute__((visibility("hidden")));
 
 /* Once in each process, before any claim. Quick claims need system_barrier(), and a library that was there from the
  * program's start, since an earlier clone() would have gone unseen. */
@@ -76,8 +75,8 @@ void sender_expect_guests(void);
 /* For the calling thread's first sender. */
 ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_frame *frame)
 {
-	if (!MACHINE_HAS_LOCAL_CLAIM || UNLIKELY(atomic_load_explicit(&sender_claims_are_slow, memory_order_relaxed) |
-						 atomic_load_explicit(&sender->claim, memory_order_relaxed)))
+	if (!MACHINE_HAS_LOCAL_CLAIM || UNLIKELY(atomic_load_explicit(&sender_claims_are_slow, memory_order_relaxed)) ||
+	    UNLIKELY(atomic_load_explicit(&sender->claim, memory_order_relaxed)))
 		return sender_claim(sender, frame);
 	return machine_claim_locally(&sender->claim, sender_claim_of(frame));
 }

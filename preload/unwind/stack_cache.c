@@ -87,7 +87,7 @@ const struct cached_stack *stack_cache_search(struct stack_cache *cache, const s
 		if (UNLIKELY(stack->sp != sp || stack->address != frame->return_address ||
 			     stack->parent_offset != parent_offset || ++tries > MOST_TRIES))
 			break;
-		if (UNLIKELY(!cached_stack_starts_at(stack, frame))) {
+		if (UNLIKELY(!cached_stack_starts_at(stack, frame, frame->return_address))) {
 			key = key_of(offset, 1);
 			passed_bytes = 0;
 			continue;
@@ -164,7 +164,8 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 		key = cache->vacant_key;
 		stack->parent_offset = cache->vacant_parent_offset;
 		/* One group is always left to run. */
-		size_t shared = 0, most = MIN(stack->groups_bytes - 1, parent->groups_bytes) / sizeof *stack->groups;
+		size_t shared = 0,
+		       most = MIN(stack->groups_end - stack->groups - 1, parent->groups_end - parent->groups);
 		while (shared < most &&
 		       memcmp(&stack->groups[shared], &parent->groups[shared], sizeof *stack->groups) == 0)
 			shared++;
@@ -203,7 +204,7 @@ struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct wal
 					.span_bytes = walk->known_end - first->sp,
 					.readable_at = readable_losses - 1,
 					.number = cache->stack_count,
-					.groups_bytes = groups_bytes };
+					.groups_end = stack->groups + groups_bytes / sizeof *stack->groups };
 	if (!pack_checks(stack, walk, first->last_check))
 		return NULL;
 	add_to_tree(cache, stack);

@@ -44,14 +44,13 @@ struct cached_stack {
 	uintptr_t sp, address;
 	struct cached_stack *next; /* The one that followed it last time, or one that starts nowhere. */
 	uintptr_t needed_fp;       /* As in struct walk_frame. */
-	uint32_t span_bytes;       /* The checks read within so many bytes from `sp`. */
-	uint32_t readable_at;      /* The value of readable_losses when those were last found readable. */
-	uint16_t number;
-	bool has_extra;
-	uint32_t groups_bytes;
+	const struct cached_checks *groups_end;
+	uint64_t number;
+	uint32_t span_bytes;        /* The checks read within so many bytes from `sp`. */
+	uint32_t readable_at;       /* The value of readable_losses when those were last found readable. */
 	uint32_t parent_offset;     /* Of the stack that leads to this one in the tree, or 0. */
-	uint32_t shared_bytes : 31; /* Of the first groups, which are the same as that one's. */
-	uint32_t is_reused : 1;
+	uint32_t shared_bytes : 30; /* Of the first groups, which are the same as that one's. */
+	uint32_t is_reused : 1, has_extra : 1;
 	/* There is at least one. The caller's extra bytes follow. */
 	struct cached_checks {
 		uint64_t checks[STACK_CACHE_CHECKS_AT_ONCE]; /* Each is a cached_check(). */
@@ -91,7 +90,7 @@ void *stack_cache_take_extra(struct stack_cache *cache, struct cached_stack *sta
 
 static inline const void *cached_stack_extra(const struct cached_stack *stack)
 {
-	return (const char *)stack->groups + stack->groups_bytes;
+	return stack->groups_end;
 }
 
 /* Also gives the memory back. */
@@ -110,10 +109,11 @@ ALWAYS_INLINE uint32_t *stack_cache_find_guess(const struct stack_cache *cache, 
 	return &cache->memory->guesses[hash >> 18 & cache->guess_mask];
 }
 
-/* Whether the stack starts where the caller of the function that owns `frame` is. */
-ALWAYS_INLINE bool cached_stack_starts_at(const struct cached_stack *stack, const struct call_frame *frame)
+/* Whether the stack starts where the caller of the function that owns `frame` is, which is at `address`. */
+ALWAYS_INLINE bool cached_stack_starts_at(const struct cached_stack *stack, const struct call_frame *frame,
+					  uintptr_t address)
 {
-	return LIKELY(stack->sp == call_frame_sp(frame)) && LIKELY(stack->address == frame->return_address) &&
+	return LIKELY(stack->sp == call_frame_sp(frame)) && LIKELY(stack->address == address) &&
 	       (LIKELY(!stack->needed_fp) || stack->needed_fp == (frame->caller_frame_pointer | 1));
 }
 
@@ -122,7 +122,6 @@ ALWAYS_INLINE bool cached_stack_starts_at(const struct cached_stack *stack, cons
 ALWAYS_INLINE int cached_stack_run_checks(const struct cached_stack *stack, const uintptr_t *slots,
 					  const struct cached_checks **group)
 {
-	const struct cached_checks *end = cached_stack_extra(stack);
 	do {
 #pragma GCC unroll 4
 		for (int i = 0; i < STACK_CACHE_CHECKS_AT_ONCE; i++) {
@@ -130,18 +129,18 @@ ALWAYS_INLINE int cached_stack_run_checks(const struct cached_stack *stack, cons
 			if (UNLIKELY(!cached_check_passes(check, &slots[cached_check_distance(check)])))
 				return i;
 		}
-	} while (++*group != end);
+	} while (++*group != stack->groups_end);
 	return STACK_CACHE_ALL_PASS;
 }
 
-/* The same as stack_cache_search(), but it tries only the likeliest stack. */
-ALWAYS_INLINE const struct cached_stack *stack_cache_guess(struct stack_cache *cache, const struct call_frame *frame)
+/* The same as stack_cache_search(), but it tries only the likeliest stack. `address` is the frame's return address. */
+ALWAYS_INLINE const struct cached_stack *stack_cache_guess(struct stack_cache *cache, const struct call_frame *frame,
+							   uintptr_t address)
 {
 	struct cached_stack *stack = cache->latest->next;
-	if (UNLIKELY(!cached_stack_starts_at(stack, frame))) {
-		stack = stack_cache_at(cache,
-				       *stack_cache_find_guess(cache, call_frame_sp(frame), frame->return_address));
-		if (UNLIKELY(!cached_stack_starts_at(stack, frame)))
+	if (UNLIKELY(!cached_stack_starts_at(stack, frame, address))) {
+		stack = stack_cache_at(cache, *stack_cache_find_guess(cache, call_frame_sp(frame), address));
+		if (UNLIKELY(!cached_stack_starts_at(stack, frame, address)))
 			return NULL;
 		cache->latest->next = stack;
 	}

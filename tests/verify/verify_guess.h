@@ -6,4 +6,4 @@
 /* Gives the stack back, which may be NULL. */
 const struct cached_stack *verify_recognised(const struct cached_stack *stack, const struct call_frame *frame);
 
-#define stack_cache_guess(cache, frame) verify_recognised(stack_cache_guess(cache, frame), frame)
+#define stack_cache_guess(cache, frame, address) verify_recognised(stack_cache_guess(cache, frame, address), frame)
