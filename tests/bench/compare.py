@@ -121,7 +121,7 @@ def untuned(runs: int) -> None:
 
 
 def newest(runs: int) -> None:
-    """These were added last. Only SWI-Prolog has had any part in tuning."""
+    """These were added last. Only SWI-Prolog and xsltproc have had any part in tuning."""
     with open("queens.smt2", "w") as queens:
         rows = range(24)
         print(*(f"(declare-const q{i} Int) (assert (<= 0 q{i} {rows[-1]}))" for i in rows), file=queens)
@@ -138,6 +138,14 @@ def newest(runs: int) -> None:
     with open("loop.cmake", "w") as script:
         print("foreach(i RANGE 100000)", 'string(REPLACE 1 one word "item${i}")', "list(APPEND ${word} ${i})",
               "endforeach()", sep="\n", file=script)
+    with open("book.xml", "w") as book:
+        section = "<section><title>S</title><para>a <emphasis>b</emphasis></para>" \
+                  "<itemizedlist><listitem><para>c</para></listitem></itemizedlist></section>"
+        print("<book><title>B</title>", f"<chapter><title>C</title>{section * 12}</chapter>" * 40, "</book>", file=book)
+    with open("messages.proto", "w") as messages:
+        fields = "string a = 1; int32 b = 2; repeated int64 c = 3; bytes d = 4; map<string, int32> e = 5;"
+        print('syntax = "proto3";', *(f"message M{i} {{ {fields} }}" for i in range(500)), file=messages)
+    bash = 'declare -A all; for ((i = 0; i < 100000; i++)); do all[k$((i % 999))]=v$i; word=${all[k1]/v/w}; done'
     compare("Newest programs", {
         "Z3": Command(["z3", "queens.smt2"]),
         "Graphviz": Command(["dot", "-Tsvg", "-o", "/dev/null", "tree.dot"]),
@@ -146,6 +154,10 @@ def newest(runs: int) -> None:
         "GDB": Command(["gdb", "-batch", "-nx", "-readnow", "-ex", "info functions", "-ex", "info types", PRINT]),
         "Yosys": Command(["yosys", "-q", "-p", "read_verilog multiply.v; synth -noabc"]),
         "CMake": Command(["cmake", "-P", "loop.cmake"]),
+        "xsltproc": Command(["xsltproc", "--nonet", "/usr/share/xml/docbook/stylesheet/docbook-xsl/html/docbook.xsl",
+                             "book.xml"]),
+        "protoc": Command(["protoc", "--cpp_out=.", "messages.proto"]),
+        "Bash": Command(["bash", "-c", bash]),
     }, runs)
 
 
