@@ -1,19 +1,11 @@
 /* CPython's frames. Only its own thread changes a stack, and the code on it is immutable and held, so a stack can be
  * read without the GIL. The interpreter's functions for frames allocate, so the structures are read directly. */
-#include <string.h>
-
-#include "preload/platform/system.h"
 #include "preload/runtimes/frame_reader.h"
 #include "preload/runtimes/python_layout.h"
-#include "preload/runtimes/python_lines.h"
+#include "preload/runtimes/python_names.h"
 
 /* Offsets in bytes, and flags. */
 enum {
-	STRING_LENGTH = 16,
-	STRING_STATE = 32,
-	STRING_IS_COMPACT = 1 << 5,
-	STRING_IS_ASCII = 1 << 6,
-	BYTES_DATA = 32,
 	INSTRUCTION_BYTES = 2,
 	/* From 3.14 the low bits of a frame's pointer to its code say how it is counted. */
 	REFERENCE_TAG = 3,
@@ -41,7 +33,7 @@ static struct {
 	struct python_layout layout;
 	const char *(*thread_state)(void), *(*attached_state)(void); /* The latter only from 3.13. */
 	int (*is_finalizing)(void);
-	const void *code_type, *string_type;
+	const void *code_type;
 	uintptr_t start, end;
 	struct address_range loop, loader; /* The loop without the parts that the compiler has moved away. */
 	destructor **watched_slot, *destroy_code;
@@ -81,7 +73,7 @@ static bool bind_python(const struct image *image)
 	char *code_type = runtime_symbol(image, "PyCode_Type");
 	if (!python_layout_find(image, &python.layout))
 		return false;
-	python.string_type = runtime_symbol(image, "PyUnicode_Type");
+	python.layout.string_type = runtime_symbol(image, "PyUnicode_Type");
 	python.code_type = code_type;
 	python.start = image->elf.start;
 	python.end = image->elf.end;
@@ -120,40 +112,12 @@ ALWAYS_INLINE const struct script_loop *host_of(const struct script_loop *host, 
 	}
 }
 
-/* For an untested version, in which a field might not be the pointer that it was. Pages that have held the
- * interpreter's structures are remembered: a wrong pointer is most unlikely to lead to one that has since been
- * unmapped. */
-static bool is_readable(const char *start, size_t bytes)
-{
-	static _Atomic uintptr_t known_pages[4096]; /* Each is a number plus 1. */
-	uintptr_t last = ((uintptr_t)start + bytes - 1) / MACHINE_MIN_PAGE_BYTES;
-	for (uintptr_t page = (uintptr_t)start / MACHINE_MIN_PAGE_BYTES; page <= last; page++) {
-		_Atomic uintptr_t *known = &known_pages[runtime_hash(0, page) % ARRAY_LENGTH(known_pages)];
-		if (atomic_load_explicit(known, memory_order_relaxed) == page + 1)
-			continue;
-		if (system_probe(page * MACHINE_MIN_PAGE_BYTES) != SYSTEM_READABLE)
-			return false;
-		atomic_store_explicit(known, page + 1, memory_order_relaxed);
-	}
-	return (uintptr_t)start + bytes > (uintptr_t)start;
-}
-
-static bool is_sound_string(const char *string)
-{
-	if (!is_readable(string, python.layout.ascii_text))
-		return false;
-	uint8_t state = FIELD(uint8_t, string, STRING_STATE), width = state >> 2 & 7;
-	size_t length = MIN(FIELD(size_t, string, STRING_LENGTH), (size_t)SCRIPT_NAME_BYTES);
-	size_t head_bytes = state & STRING_IS_ASCII ? python.layout.ascii_text : python.layout.compact_text;
-	return FIELD(void *, string, OBJECT_TYPE) == python.string_type && (state & STRING_IS_COMPACT) &&
-	       (width == 1 || width == 2 || width == 4) && is_readable(string, head_bytes + length * width);
-}
-
 ALWAYS_INLINE bool runs_code(const char *code, const char *position, enum python_scheme scheme)
 {
 	if (scheme != PYTHON_UNTESTED)
 		return code && FIELD(void *, code, OBJECT_TYPE) == python.code_type;
-	return is_readable(code, python.layout.code_bytecode) && FIELD(void *, code, OBJECT_TYPE) == python.code_type &&
+	return python_is_readable(code, python.layout.code_bytecode) &&
+	       FIELD(void *, code, OBJECT_TYPE) == python.code_type &&
 	       (uintptr_t)position - (uintptr_t)(code + python.layout.code_bytecode) <
 		       FIELD(size_t, code, OBJECT_ITEM_COUNT) * INSTRUCTION_BYTES;
 }
@@ -260,7 +224,7 @@ ALWAYS_INLINE void read_frames(struct script_reading *reading, const char *threa
 	for (size_t steps = 0; frame && !keep_known(&chain, frame, scheme);) {
 		if (!frame_reader_next(reader) ||
 		    (scheme == PYTHON_UNTESTED &&
-		     (++steps > (size_t)3 * WIRE_MAX_SCRIPT_FRAMES || !is_readable(frame, frame_bytes))) ||
+		     (++steps > (size_t)3 * WIRE_MAX_SCRIPT_FRAMES || !python_is_readable(frame, frame_bytes))) ||
 		    !read_frame(&chain, frame, scheme)) {
 			reader->is_repeatable = false;
 			break;
@@ -329,63 +293,10 @@ static uint64_t identify_python(const struct script_frame *frame)
 	return runtime_hash(place, (uint64_t)bindings << 32 | *deaths_at(frame->code));
 }
 
-static char *put_utf8(char *out, uint32_t point)
-{
-	/* Python keeps the bytes of a file name that is not UTF-8 as these. */
-	if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
-		*out++ = (char)(point ?: '?');
-		return out;
-	}
-	unsigned more = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-	*out++ = (char)(0xff80 >> more | point >> 6 * more);
-	while (more--)
-		*out++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-	return out;
-}
-
-static void add_string(struct script_text *text, const char *string)
-{
-	if (python.layout.scheme == PYTHON_UNTESTED && !is_sound_string(string)) {
-		script_text_add(text, "[unreadable name]");
-		return;
-	}
-	uint8_t state = FIELD(uint8_t, string, STRING_STATE), width = state >> 2 & 7;
-	const char *points = string + (state & STRING_IS_ASCII ? python.layout.ascii_text : python.layout.compact_text);
-	/* An instance of a subclass of str points to its text. */
-	if (!(state & STRING_IS_COMPACT))
-		points = FIELD(char *, string, python.layout.compact_text);
-	char *out = text->bytes + text->length, *limit = out + SCRIPT_NAME_BYTES - sizeof(uint32_t);
-	for (size_t i = 0, length = points ? FIELD(size_t, string, STRING_LENGTH) : 0; i < length && out < limit; i++)
-		out = put_utf8(out, width == 1   ? FIELD(uint8_t, points, i)
-				    : width == 2 ? FIELD(uint16_t, points, 2 * i)
-						 : FIELD(uint32_t, points, 4 * i));
-	*out++ = '\0';
-	text->length = out - text->bytes;
-}
-
-static uint32_t line_of(const char *code, ptrdiff_t offset)
-{
-	const char *table = FIELD(char *, code, python.layout.code_line_table);
-	int first_line = FIELD(int, code, python.layout.code_first_line);
-	if (python.layout.scheme == PYTHON_UNTESTED &&
-	    !(is_readable(table, BYTES_DATA) &&
-	      is_readable(table, BYTES_DATA + FIELD(size_t, table, OBJECT_ITEM_COUNT))))
-		return MAX(first_line, 0);
-	struct cursor entries = cursor_over(table + BYTES_DATA, FIELD(size_t, table, OBJECT_ITEM_COUNT));
-	int64_t line = offset < 0                            ? 0
-		       : python.layout.scheme == PYTHON_3_10 ? python_line_3_10(entries, first_line, offset)
-							     : python_line(entries, first_line, offset);
-	/* Some instructions have no line. */
-	return line > 0 && line <= INT32_MAX ? line : MAX(first_line, 0);
-}
-
 static bool describe_python(UNUSED const struct script_reading *reading, const struct script_frame *frame,
 			    struct script_text *text, uint32_t *line)
 {
-	const char *code = frame->code;
-	add_string(text, FIELD(char *, code, python.layout.code_name));
-	add_string(text, FIELD(char *, code, python.layout.code_file));
-	*line = line_of(code, (const char *)frame->position - (code + python.layout.code_bytecode));
+	*line = python_name_frame(&python.layout, frame, text);
 	return true;
 }
 

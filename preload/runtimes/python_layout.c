@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "preload/platform/system.h"
+
 enum { WORD = sizeof(uint64_t), OBJECT_HEAD_BYTES = 16, STRING_BYTES = 64 };
 enum { FIRST_PUBLISHING_MINOR = 13, LAST_TESTED_MINOR = 14 };
 
@@ -144,4 +146,19 @@ bool python_layout_find(const struct image *image, struct python_layout *layout)
 	if (minor > LAST_TESTED_MINOR || !is_final_release)
 		layout->scheme = PYTHON_UNTESTED;
 	return true;
+}
+
+bool python_is_readable(const char *start, size_t bytes)
+{
+	static _Atomic uintptr_t known_pages[4096]; /* Each is a number plus 1. */
+	uintptr_t last = ((uintptr_t)start + bytes - 1) / MACHINE_MIN_PAGE_BYTES;
+	for (uintptr_t page = (uintptr_t)start / MACHINE_MIN_PAGE_BYTES; page <= last; page++) {
+		_Atomic uintptr_t *known = &known_pages[runtime_hash(0, page) % ARRAY_LENGTH(known_pages)];
+		if (atomic_load_explicit(known, memory_order_relaxed) == page + 1)
+			continue;
+		if (system_probe(page * MACHINE_MIN_PAGE_BYTES) != SYSTEM_READABLE)
+			return false;
+		atomic_store_explicit(known, page + 1, memory_order_relaxed);
+	}
+	return (uintptr_t)start + bytes > (uintptr_t)start;
 }

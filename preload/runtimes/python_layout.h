@@ -1,4 +1,4 @@
-/* Finds out where a CPython keeps what python.c reads. Up to 3.12 that follows from its version. Later ones publish
+/* Finds out where a CPython keeps what the library reads. Up to 3.12 that follows from its version. Later ones publish
  * their offsets, which are checked against one another and against the interpreter's own description of its types. */
 #pragma once
 
@@ -20,10 +20,17 @@ struct python_layout {
 	uint16_t frame_code, frame_previous, frame_position, frame_owner;
 	uint16_t code_file, code_name, code_bytecode, code_line_table, code_first_line;
 	uint16_t ascii_text, compact_text;
+	const void *string_type;
 };
 
 /* Alike in all versions, but for free-threaded and reference-tracing builds, which are refused. */
 enum { OBJECT_TYPE = 8, OBJECT_ITEM_COUNT = 16, TYPE_BASIC_SIZE = 32, TYPE_DEALLOC = 48, TYPE_MEMBERS = 240 };
+enum { BYTES_DATA = 32 };
 
 /* Returns false if the frames of this interpreter cannot be read. */
 bool python_layout_find(const struct image *image, struct python_layout *layout);
+
+/* For an untested version, in which a field might not be the pointer that it was. Pages that have held the
+ * interpreter's structures are remembered: a wrong pointer is most unlikely to lead to one that has since been
+ * unmapped. */
+bool python_is_readable(const char *start, size_t bytes);

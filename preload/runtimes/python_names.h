@@ -1,0 +1,8 @@
+/* Reads a Python frame's names and line from its code object, which is immutable and so needs no GIL. */
+#pragma once
+
+#include "preload/runtimes/python_layout.h"
+
+/* Adds the function and the file to the text, and returns the line. */
+uint32_t python_name_frame(const struct python_layout *layout, const struct script_frame *frame,
+			   struct script_text *text);
