@@ -31,6 +31,9 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 	case STEP_FROM_SP:
 	case STEP_FROM_FP:
 		*slots = (struct step_slots){ .fp = fp_slot(step, *cfa) };
+		/* Code that has switched stacks may have its frame on a lower one. */
+		if (step.type == STEP_FROM_FP && *cfa < sp)
+			return fp >= MACHINE_MIN_PAGE_BYTES;
 		return *cfa > sp && (step.type != STEP_GUESS || fp - sp <= STEP_GUESS_REACH_BYTES);
 	case STEP_REALIGNED:
 		*slots = (struct step_slots){ .sp = *cfa, .fp = fp + step.fp_offset };
@@ -74,6 +77,9 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 	    (slots.fp && !stack_reader_load(reader, slots.fp, &caller->fp)))
 		return false;
 	caller->address = machine_unsigned_address(caller->address) + (frame->step.type == STEP_SIGNAL);
+	struct address_range module;
+	if (frame->step.type == STEP_FROM_FP && caller->sp < frame->sp && !libc_find_module(caller->address, &module))
+		return false;
 	/* A later walk makes sure of the pages from its first known frame up to `known_end`, and of no others. */
 	reader->is_repeatable &=
 		caller->sp > MAX(frame->sp, MAX(slots.sp, MAX(slots.fp, slots.address))) &&

@@ -67,6 +67,12 @@ def test_stacks_go_on_through_a_link(kind, place, mechanism):
                        (kind, "leaf"): 20000}
 
 
+def test_stacks_go_on_from_a_higher_stack():
+    h.record(h.build("switches_upwards.c")).succeeds()
+    rows = [row for row in h.stacks("leaked") if "in_thread" in row[0]]
+    assert (h.under("directly", rows), h.under("beyond_rbx", rows)) == (1000, 2000)
+
+
 @pytest.mark.parametrize("mechanism", [[], ["--unwind=libunwind"]])
 def test_small_stack_with_a_link_does_not_overflow(mechanism):
     h.record(h.build("small_linked_stack.c"), flags=mechanism, env={"LD_BIND_NOW": "1"}).succeeds()
