@@ -249,12 +249,11 @@ ALWAYS_INLINE bool is_own_cframe(const struct script_reading *reading, const cha
 	       host_of(reading->loop, cframe)->end - 1 - address < SAME_STACK_BYTES;
 }
 
-/* Later there is only a frame of the loop to go by, or generated code in which the walk has ended, or else the GIL. */
+/* Later there is only a frame of the loop to go by, or else the GIL. Code without tables is no sign of the loop. */
 ALWAYS_INLINE bool runs_here(const struct script_reading *reading, const char *state)
 {
 	for (const struct script_loop *loop = reading->loop; loop; loop = loop->outer)
-		if (loop->address - (uint32_t)python.loop.start < python.loop.end - python.loop.start ||
-		    loop->address - (uint32_t)python.start >= python.end - python.start)
+		if (loop->address - (uint32_t)python.loop.start < python.loop.end - python.loop.start)
 			return true;
 	return python.attached_state && python.attached_state() == state;
 }

@@ -23,6 +23,7 @@ static const struct layout layouts[] = {
 enum {
 	OBJECT_DATA = 32,
 	THREAD_VM = 32,
+	VM_RACTORS = 8,
 	VM_RACTOR_COUNT = 24,
 	CONTEXT_STACK = 0,
 	CONTEXT_STACK_WORDS = 8,
@@ -63,6 +64,7 @@ static struct {
 	unsigned (*line_at)(const void *iseq, size_t position);
 	const char *(*string_bytes)(ruby_value *string);
 	const ruby_value *thread_class;
+	const char *const *exported_vm; /* NULL from 3.3. */
 	uintptr_t start, end;
 	struct address_range loader;
 	const char *_Atomic vm;
@@ -96,17 +98,26 @@ static bool bind_ruby(const struct image *image)
 	ruby.id_name = runtime_symbol(image, "rb_id2str");
 	ruby.line_at = runtime_symbol(image, "rb_iseq_line_no");
 	ruby.string_bytes = runtime_symbol(image, "rb_string_value_ptr");
+	ruby.exported_vm = runtime_symbol(image, "ruby_current_vm_ptr");
 	ruby.thread_class = runtime_symbol(image, "rb_cThread");
 	return ruby.is_ruby_thread && ruby.has_gvl && ruby.during_gc && ruby.gc_count && ruby.current_thread &&
 	       ruby.label && ruby.path && ruby.id_name && ruby.line_at && ruby.string_bytes && ruby.thread_class &&
 	       ruby_compaction_watch(ruby.during_gc, image->map);
 }
 
+/* The VM frees its main thread and empties its list of Ractors before it runs the extensions' last hooks. Its
+ * `exit_code` shows that too, even before the VM is known, but a walk may end short of it. */
+static bool is_torn_down(void)
+{
+	const char *vm = ruby.vm ?: ruby.exported_vm ? *ruby.exported_vm : NULL;
+	return vm && FIELD(char *, vm, VM_RACTORS) == vm + VM_RACTORS;
+}
+
 static bool can_read_frames(struct script_reading *reading)
 {
 	if (runtime_is_loaders_realloc(reading, ruby.loader))
 		return false;
-	if (!*ruby.thread_class || ruby.has_ended)
+	if (!*ruby.thread_class || ruby.has_ended || is_torn_down())
 		return false;
 	if (LIKELY(ruby.has_gvl()))
 		return !ruby.during_gc();

@@ -163,10 +163,10 @@ def test_library_that_comes_and_goes():
     assert {(stack[-1].function, len(i.script_lines(stack))) for stack in stacks[800_000]} == {("after_python", 0)}
 
 
-def expect_no_harm_from_foreign_state(python, way):
+def expect_no_harm_from_foreign_state(python, way, *flags):
     prefix, version = h.run(python, "-c", "import sys; print(sys.prefix, '%d.%d' % sys.version_info[:2])").split()
     libraries = [path for folder in ("lib", "lib/*") for path in Path(prefix).glob(f"{folder}/libpython{version}.so.*")]
-    process = h.record(h.build("foreign_state.c"), libraries[0], way, flags=["--python-objects"],
+    process = h.record(h.build("foreign_state.c", *flags), libraries[0], way, flags=["--python-objects"],
                        env={"PYTHONHOME": prefix, "MALLOC_PERTURB_": "165"})
     assert process.succeeds().out == "done\n"
     assert not any("use_locks" in names and "down" in names for names, _ in h.stacks("allocations"))
@@ -174,8 +174,9 @@ def expect_no_harm_from_foreign_state(python, way):
 
 # The latest is built without a shared library.
 @pytest.mark.parametrize("python", i.PYTHONS[:-1])
-def test_thread_state_that_is_lent(python):
-    expect_no_harm_from_foreign_state(python, "lend")
+@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["tables", "no_tables"])
+def test_thread_state_that_is_lent(python, flags):
+    expect_no_harm_from_foreign_state(python, "lend", *flags)
 
 
 # From 3.12, Python itself writes to such a state.

@@ -71,11 +71,12 @@ def test_signal_handler_does_not_read_frames_that_are_changing(ruby):
 
 
 @every_ruby
-def test_child_that_allocates_while_its_vm_is_torn_down(ruby):
+@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["tables", "no_tables"])
+def test_child_that_allocates_while_its_vm_is_torn_down(ruby, flags):
     code = """Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['add_exit_hook'], [], Fiddle::TYPE_VOID).call
     child = proc { Process.wait2(fork { at_exit { String.new(capacity: 700_000) } }).last.exitstatus }
     p [child.call, Thread.new(&child).value, Fiber.new(&child).resume]"""
-    library = h.build("vm_exit_hook.c", "-shared", "-fPIC")
+    library = h.build("vm_exit_hook.c", "-shared", "-fPIC", *flags)
     process = h.record(ruby, "-rfiddle", "-e", code, library, env={"MALLOC_PERTURB_": "165"})
     assert process.succeeds().out == "[0, 0, 0]\n"
     lines = [i.script_lines(stack)[-1][1:] for file in h.recordings() for size, stacks in i.stacks_by_size(file).items()
