@@ -3,6 +3,7 @@ import atexit
 import os
 import sys
 import threading
+import time
 import tracemalloc
 import zlib
 
@@ -25,8 +26,13 @@ def trace(*_):
 
 
 class Late:
-    def __del__(self, size=len):
+    # Python 3.10 itself can crash if it frees the interpreter while a daemon thread still waits for the GIL.
+    seconds_for_daemons = 0.2 if sys.version_info < (3, 11) else 0
+
+    def __del__(self, size=len, sleep=time.sleep):
         size(b"x" * 1000)
+        if self.seconds_for_daemons:
+            sleep(self.seconds_for_daemons)
 
 
 child = os.fork()
