@@ -61,7 +61,7 @@ static NOINLINE void record_free_with_ticket(void *block, struct thread *thread)
 
 static NOINLINE void record_unusual_free(void *block, struct thread *thread)
 {
-	quick_note_any_release(thread, &entry_free, block, WIRE_FREE, CALL_FRAME, &thread->sender);
+	quick_note_any_release(thread, &entry_free, block, WIRE_FREE, CALL_FRAME, true);
 	REAL(free)(block);
 }
 

@@ -110,6 +110,6 @@ ALWAYS_INLINE void quick_release(struct thread *thread, struct sender *sender, u
 	sender_release(sender);
 }
 
-/* Does all that recorder_note_release() must, and releases `claimed` if that is not NULL. */
+/* Does all that recorder_note_release() must. It releases the thread's first sender if that `is_claimed`. */
 void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
-			    const struct call_frame *frame, struct sender *claimed);
+			    const struct call_frame *frame, bool is_claimed);

@@ -214,9 +214,9 @@ void recorder_note_allocation(struct thread *thread, const void *block, size_t s
 }
 
 NOINLINE void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
-				     const struct call_frame *frame, struct sender *claimed)
+				     const struct call_frame *frame, bool is_claimed)
 {
-	struct sender *sender = claimed ?: enter_slowly(false, frame);
+	struct sender *sender = is_claimed ? &thread->sender : enter_slowly(false, frame);
 	if (!sender)
 		return;
 	track_release(thread, sender, block, op);
@@ -242,7 +242,7 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 	if (LIKELY(entered && quick_can_release(sender)))
 		quick_release(thread, sender, lane_begin(&sender->lane), block, op);
 	else
-		quick_note_any_release(thread, hook, block, op, frame, entered ? sender : NULL);
+		quick_note_any_release(thread, hook, block, op, frame, entered);
 }
 
 /* The collector knows one realloc on each lane. Another flow has begun one since ours, or has the sender that ours

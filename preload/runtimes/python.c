@@ -73,7 +73,6 @@ static bool bind_python(const struct image *image)
 	char *code_type = runtime_symbol(image, "PyCode_Type");
 	if (!python_layout_find(image, &python.layout))
 		return false;
-	python.layout.string_type = runtime_symbol(image, "PyUnicode_Type");
 	python.code_type = code_type;
 	python.start = image->elf.start;
 	python.end = image->elf.end;

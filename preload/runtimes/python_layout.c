@@ -126,7 +126,7 @@ static bool read_published(const struct image *image, unsigned long version, str
 	return true;
 }
 
-bool python_layout_find(const struct image *image, struct python_layout *layout)
+static bool find_offsets(const struct image *image, struct python_layout *layout)
 {
 	const unsigned long *stated = runtime_symbol(image, "Py_Version");
 	/* Py_Version came with 3.11, and Py_NewRef with 3.10. */
@@ -145,6 +145,14 @@ bool python_layout_find(const struct image *image, struct python_layout *layout)
 		return false;
 	if (minor > LAST_TESTED_MINOR || !is_final_release)
 		layout->scheme = PYTHON_UNTESTED;
+	return true;
+}
+
+bool python_layout_find(const struct image *image, struct python_layout *layout)
+{
+	if (!find_offsets(image, layout))
+		return false;
+	layout->string_type = runtime_symbol(image, "PyUnicode_Type");
 	return true;
 }
 
