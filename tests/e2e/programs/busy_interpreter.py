@@ -56,5 +56,6 @@ for thread in threads:
     thread.start()
 for thread in threads:
     thread.join()
-late = Late()
+# The daemon threads keep this module's variables alive to the end.
+sys.late = Late()
 atexit.register(lambda: work(10) and print("OK"))
