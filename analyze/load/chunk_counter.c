@@ -56,25 +56,24 @@ static bool can_skim(const struct tally *tally)
 	return tally->phase == AFTER_WINDOW || (tally->phase == BEFORE_WINDOW && tally->options->is_moment);
 }
 
-static struct cursor take_index_line(struct cursor *run, bool skims)
+static struct cursor take_index_line(struct cursor *run, bool skims, bool wants_ages)
 {
 	struct cursor line = take_line(run);
+	while (!wants_ages && record_has_tag(line, TAG_AGES) && cursor_left(run))
+		line = take_line(run);
 	for (uint8_t time = skims ? *record_tag_spelling(TAG_TIME) : 0;
 	     time && *line.pos == time && cursor_left(run) && *run->pos == time;)
 		line = take_line(run);
 	return line;
 }
 
-/* Most of an index is counts, of which only the tag, the numbers and the line are set. Most of the rest is ages, which
- * are given as comments unless they are wanted. */
+/* Most of an index is counts, of which only the tag, the numbers and the line are set. */
 ALWAYS_INLINE void take_index_record(struct cursor *run, const struct tally *tally, bool wants_ages,
 				     struct record *record)
 {
 	const uint8_t *next = record_parse_numbers(run->pos, TAG_COUNTS, record->numbers, &record->count);
 	if (!next) {
-		record_parse(!wants_ages && record_skip_all(run, TAG_AGES) ? cursor_over("", 0)
-									   : take_index_line(run, can_skim(tally)),
-			     record);
+		record_parse(take_index_line(run, can_skim(tally), wants_ages), record);
 		return;
 	}
 	record->tag = TAG_COUNTS;

@@ -177,11 +177,12 @@ static void grow_stack_slots(struct profile *profile)
 	size_t old_count = profile->stack_slot_count, count = MAX(old_count * 2, 64);
 	struct stack_slot *slots = must_calloc_populated(count, sizeof *slots);
 	for (size_t i = 0; i < old_count; i++) {
+		if (!old[i].node)
+			continue;
 		size_t at = old[i].hash;
-		while (old[i].node && slots[at & (count - 1)].node)
+		while (slots[at & (count - 1)].node)
 			at++;
-		if (old[i].node)
-			slots[at & (count - 1)] = old[i];
+		slots[at & (count - 1)] = old[i];
 	}
 	profile->stack_slots = slots;
 	profile->stack_slot_count = count;

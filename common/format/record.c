@@ -17,17 +17,12 @@ const char *record_tag_spelling(enum record_tag tag)
 
 static enum record_tag find_tag(struct cursor line)
 {
-	size_t length = cursor_left(&line);
-	if (!length)
+	if (!cursor_left(&line))
 		return TAG_COMMENT;
 #pragma GCC unroll 64
-	for (size_t tag = 0; tag < ARRAY_LENGTH(record_tags); tag++) {
-		const struct tag_syntax *syntax = &record_tags[tag];
-		if (*line.pos == (uint8_t)*syntax->spelling && length >= syntax->length &&
-		    memcmp(line.pos, syntax->spelling, syntax->length) == 0 &&
-		    (length == syntax->length || line.pos[syntax->length] == ' '))
+	for (size_t tag = 0; tag < ARRAY_LENGTH(record_tags); tag++)
+		if (record_has_tag(line, tag))
 			return tag;
-	}
 	return *line.pos == '#' ? TAG_COMMENT : TAG_UNKNOWN;
 }
 

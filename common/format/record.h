@@ -121,15 +121,14 @@ ALWAYS_INLINE const uint8_t *record_parse_numbers(const uint8_t *line, enum reco
 	return *line == '\n' ? line + 1 : NULL;
 }
 
-/* Passes over the records of one constant tag that a run of whole lines starts with. Returns whether there were any. */
-ALWAYS_INLINE bool record_skip_all(struct cursor *run, enum record_tag tag)
+/* The line is as for record_parse(). This is quick with a constant tag. */
+ALWAYS_INLINE bool record_has_tag(struct cursor line, enum record_tag tag)
 {
 	const struct tag_syntax *syntax = &record_tags[tag];
-	const uint8_t *start = run->pos;
-	while (cursor_left(run) > syntax->length && memcmp(run->pos, syntax->spelling, syntax->length) == 0 &&
-	       run->pos[syntax->length] == ' ')
-		run->pos = (const uint8_t *)memchr(run->pos, '\n', cursor_left(run)) + 1;
-	return run->pos != start;
+	size_t length = cursor_left(&line);
+	return *line.pos == (uint8_t)*syntax->spelling && length >= syntax->length &&
+	       memcmp(line.pos, syntax->spelling, syntax->length) == 0 &&
+	       (length == syntax->length || line.pos[syntax->length] == ' ');
 }
 
 const char *record_tag_spelling(enum record_tag tag);

@@ -44,6 +44,7 @@ struct cached_stack {
 	uintptr_t sp, address;
 	struct cached_stack *next; /* The one that followed it last time, or one that starts nowhere. */
 	uintptr_t needed_fp;       /* As in struct walk_frame. */
+	/* These two are whole words, which the hooks can use without a calculation. */
 	const struct cached_checks *groups_end;
 	uint64_t number;
 	uint32_t span_bytes;        /* The checks read within so many bytes from `sp`. */

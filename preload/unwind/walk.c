@@ -77,6 +77,7 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 	    (slots.fp && !stack_reader_load(reader, slots.fp, &caller->fp)))
 		return false;
 	caller->address = machine_unsigned_address(caller->address) + (frame->step.type == STEP_SIGNAL);
+	/* A frame pointer that leads down is believed only if it leads to an address in a module. */
 	struct address_range module;
 	if (frame->step.type == STEP_FROM_FP && caller->sp < frame->sp && !libc_find_module(caller->address, &module))
 		return false;
