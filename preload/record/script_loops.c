@@ -1,5 +1,29 @@
 #include "preload/record/script_loops.h"
 
+/* The first lasts until the loop is called again, and the second holds for all that is called from there on. */
+enum { HAZARD_INTERRUPTED = 1, HAZARD_TORN_DOWN = 2 };
+
+/* What the kernel puts on the stack for a signal is never smaller. */
+enum { LEAST_SIGNAL_FRAME_BYTES = 1024 };
+
+/* A handler without unwind tables can end a walk, or lead it past the signal's frame. Generated code is no handler. */
+static bool may_hide_signal(const struct walk_frame *frame, uintptr_t end)
+{
+	struct address_range module;
+	bool has_known_size = frame->sp != UINTPTR_MAX; /* Those from libunwind do not. */
+	return (!has_known_size || end - frame->sp >= LEAST_SIGNAL_FRAME_BYTES) &&
+	       libc_find_module(frame->address - 1, &module);
+}
+
+ALWAYS_INLINE uint8_t hazards_of(const struct walk_frame *frame, uintptr_t end, const struct runtime_ending *ending)
+{
+	bool interrupts = (frame->step.type == STEP_SIGNAL) | address_range_holds(ending->exit, frame->address - 1);
+	if (UNLIKELY(frame->step.type == STEP_GUESS))
+		interrupts |= may_hide_signal(frame, end);
+	return interrupts * HAZARD_INTERRUPTED |
+	       address_range_holds(ending->teardown, frame->address - 1) * HAZARD_TORN_DOWN;
+}
+
 static void link_from(struct script_loops *loops, size_t first)
 {
 	loops->stored_count = MIN(loops->stored_count, first);
@@ -13,7 +37,7 @@ static void link_from(struct script_loops *loops, size_t first)
 
 /* Generated code counts too: a walk may end in it, short of the interpreter that called it. */
 void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code,
-			 struct address_range exit_code)
+			 const struct runtime_ending *ending)
 {
 	size_t count = loops->count, depth = walk->kept_count;
 	uintptr_t end = walk_frame_at(walk, depth)->sp;
@@ -27,9 +51,8 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 		loop->depth = ++depth;
 		loop->address = frame->address;
 		bool is_loop = address_range_holds(code, frame->address);
-		loops->is_interrupted[depth] = (loops->is_interrupted[depth - 1] & !is_loop) |
-					       (frame->step.type == STEP_SIGNAL) |
-					       address_range_holds(exit_code, frame->address - 1);
+		loops->hazards[depth] =
+			(loops->hazards[depth - 1] & ~(is_loop * HAZARD_INTERRUPTED)) | hazards_of(frame, end, ending);
 		count += is_loop | (frame->step.type == STEP_GUESS);
 	}
 	loops->depth = depth;

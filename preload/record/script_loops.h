@@ -12,24 +12,23 @@ struct script_loops {
 	size_t stored_count; /* So many outer ones have a copy in the cache, unless that has started afresh since. */
 	struct script_loop items[WIRE_MAX_FRAMES + 1]; /* Outermost first. */
 	const struct script_loop *stored[WIRE_MAX_FRAMES];
-	/* By native depth: whether a signal or the interpreter's end has come since its latest loop. */
-	bool is_interrupted[WIRE_MAX_FRAMES + 1];
+	uint8_t hazards[WIRE_MAX_FRAMES + 1]; /* By native depth: why the interpreter's frames may not be read. */
 	size_t depth;
 };
 
-/* After each walk. `code` is what counts as the loop, and `exit_code` is as in struct runtime. */
+/* After each walk. `code` is what counts as the loop. */
 void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code,
-			 struct address_range exit_code);
+			 const struct runtime_ending *ending);
 
 /* Drops those that are in the interpreter's module, but not in `code`. */
 void script_loops_narrow(struct script_loops *loops, const struct walk *walk, struct address_range code,
 			 struct address_range module);
 
-/* Both are NULL for a stack without loops, and for one that is interrupted. A signal can find the interpreter's frames
- * half made or just unmapped, and its end frees them. */
+/* Both are NULL for a stack without loops, and for one with a hazard. A signal can find the interpreter's frames half
+ * made or just unmapped, and its end frees them. */
 static inline const struct script_loop *script_loops_innermost(const struct script_loops *loops)
 {
-	return loops->count && !loops->is_interrupted[loops->depth] ? &loops->items[loops->count - 1] : NULL;
+	return loops->count && !loops->hazards[loops->depth] ? &loops->items[loops->count - 1] : NULL;
 }
 
 static inline const struct script_loop *script_loops_of_cached(const struct cached_stack *stack)

@@ -248,7 +248,7 @@ ALWAYS_INLINE bool is_own_cframe(const struct script_reading *reading, const cha
 	       host_of(reading->loop, cframe)->end - 1 - address < SAME_STACK_BYTES;
 }
 
-/* Later there is only a frame of the loop to go by, or else the GIL. Code without tables is no sign of the loop. */
+/* Later there is only a frame of the loop to go by, or else the GIL. A guessed frame is no sign of the loop. */
 ALWAYS_INLINE bool runs_here(const struct script_reading *reading, const char *state)
 {
 	for (const struct script_loop *loop = reading->loop; loop; loop = loop->outer)

@@ -85,7 +85,8 @@ static bool bind_ruby(const struct image *image)
 	ruby.end = image->elf.end;
 	ruby.vm = NULL;
 	/* The child of a `fork` with a block ends by it. */
-	ruby_runtime.exit_code = runtime_function(image, "ruby_stop");
+	ruby_runtime.ending.exit = runtime_function(image, "ruby_stop");
+	ruby_runtime.ending.teardown = runtime_function(image, "ruby_vm_destruct");
 	ruby.knows_loop = ruby.has_ended = false;
 	libc_find_module(image_loader->r_brk, &ruby.loader);
 	ruby.is_ruby_thread = runtime_symbol(image, "ruby_native_thread_p");
@@ -105,8 +106,8 @@ static bool bind_ruby(const struct image *image)
 	       ruby_compaction_watch(ruby.during_gc, image->map);
 }
 
-/* The VM frees its main thread and empties its list of Ractors before it runs the extensions' last hooks. Its
- * `exit_code` shows that too, even before the VM is known, but a walk may end short of it. */
+/* The VM frees its main thread and empties its list of Ractors before it runs the extensions' last hooks. The
+ * native stack shows that too, even before the VM is known, but a walk may end short of it in generated code. */
 static bool is_torn_down(void)
 {
 	const char *vm = ruby.vm ?: ruby.exported_vm ? *ruby.exported_vm : NULL;

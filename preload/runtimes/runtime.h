@@ -45,12 +45,17 @@ struct script_text {
 	char bytes[WIRE_MAX_TEXT_BYTES];
 };
 
+/* The functions under which an interpreter's frames may have been freed. Either may be empty. */
+struct runtime_ending {
+	struct address_range exit;     /* It ends the process, but runs the last scripts first. */
+	struct address_range teardown; /* It runs no script. */
+};
+
 struct runtime {
 	enum wire_runtime language;
 	const char *unknown_version_note;
-	const char *caveat; /* A note that bind() may set, for a version that it accepts. */
-	/* A function that tears the interpreter down, and that its loop may call. bind() may set it. */
-	struct address_range exit_code;
+	const char *caveat;           /* A note that bind() may set, for a version that it accepts. */
+	struct runtime_ending ending; /* bind() may set it. */
 	/* A module that defines this function is the interpreter. */
 	const char *telltale;
 	/* Returns whether the version is known. */

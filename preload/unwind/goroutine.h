@@ -47,8 +47,7 @@ ALWAYS_INLINE struct walk_frame *goroutine_step_quickly(const struct goroutine *
 	while (frame != limit && address - code.start < code.end - code.start && fp >= sp &&
 	       fp <= end - sizeof(struct frame_record) && fp % sizeof fp == 0) {
 		const struct frame_record *saved = (const struct frame_record *)fp;
-		frame->sp = goroutine->host_sp;
-		frame++->address = address;
+		*frame++ = (struct walk_frame){ goroutine->host_sp, address, .fp = fp };
 		sp = (uintptr_t)(saved + 1);
 		fp = saved->caller_frame_pointer;
 		address = saved->return_address;

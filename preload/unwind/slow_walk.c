@@ -39,6 +39,7 @@ static void take_return_address(uintptr_t registers[REGISTER_COUNT])
 static bool step_by_frame_pointer(struct walk *walk)
 {
 	uintptr_t *registers = walk->registers, fp = registers[REGISTER_FP];
+	walk->slow_step = STEP_GUESS;
 	if (fp - registers[REGISTER_SP] > STEP_GUESS_REACH_BYTES)
 		return false;
 	registers[REGISTER_SP] = fp + sizeof(struct frame_record);
@@ -59,7 +60,7 @@ static bool step_out_of_signal(struct walk *walk)
 			return false;
 	walk->registers[REGISTER_PC]++;
 	walk->has_least_sp = false;
-	walk->has_left_signal = true;
+	walk->slow_step = STEP_SIGNAL;
 	return true;
 }
 
@@ -80,6 +81,7 @@ static bool step(struct walk *walk)
 {
 	uintptr_t pc = patched_origin(walk->registers[REGISTER_PC] - 1), *caller = walk->caller_registers, cfa = 0;
 	struct known_module *module = walk_find_module(walk, pc);
+	walk->slow_step = STEP_COMPLEX;
 	if (!module)
 		return !walk->obstacle && step_by_frame_pointer(walk);
 	if (step_is_signal_return(&module->tables, pc + 1))
@@ -103,8 +105,10 @@ static bool step(struct walk *walk)
 	/* A frame with a false mark has been called if it keeps its return address as other functions do. */
 	bool was_called = step_has_false_signal_mark(&walk->cfi) &&
 			  walk->cfi.row.registers[REGISTER_RETURN].type == CFI_AT_OFFSET;
-	walk->has_left_signal = walk->cfi.has_signal_mark && !was_called;
-	caller[REGISTER_PC] += walk->has_left_signal;
+	if (walk->cfi.has_signal_mark && !was_called) {
+		walk->slow_step = STEP_SIGNAL;
+		caller[REGISTER_PC]++;
+	}
 	bool moved = caller[REGISTER_SP] != walk->registers[REGISTER_SP] || caller[REGISTER_PC] != pc + 1;
 	memcpy(walk->registers, caller, sizeof walk->registers);
 	return moved;
@@ -123,6 +127,17 @@ NOINLINE bool slow_walk_to_caller(struct walk *walk, const struct call_frame *fr
 	return true;
 }
 
+/* A guess does not say where a frame has saved the other registers. So a caller that needs one ends the stack. */
+static bool step_without_doubt(struct walk *walk)
+{
+	if (!step(walk))
+		return false;
+	for (size_t i = 0; walk->slow_step == STEP_GUESS && i < REGISTER_COUNT; i++)
+		if (i != REGISTER_SP && i != REGISTER_FP && i != REGISTER_PC)
+			walk->registers[i] = 0;
+	return true;
+}
+
 /* Brings the registers to a fresh frame: from the previous one that needed them, or else from the start. */
 static bool catch_up(struct walk *walk, const struct call_frame *start, const struct walk_frame *frame)
 {
@@ -132,7 +147,7 @@ static bool catch_up(struct walk *walk, const struct call_frame *start, const st
 	if (reached == walk->fresh && !slow_walk_to_caller(walk, start, 0))
 		return false;
 	for (; reached != frame; reached++)
-		if (!step(walk))
+		if (!step_without_doubt(walk))
 			return false;
 	return walk->registers[REGISTER_SP] == frame->sp && walk->registers[REGISTER_PC] == frame->address;
 }
@@ -144,8 +159,7 @@ NOINLINE bool slow_walk_leave_frame(struct walk *walk, const struct call_frame *
 	bool has_guessed = reader->has_guessed;
 	if (!catch_up(walk, start, frame))
 		return false;
-	walk->has_left_signal = false;
-	if (!step(walk) || walk->has_left_signal || walk->has_least_sp || reader->is_blind)
+	if (!step(walk) || walk->slow_step != STEP_COMPLEX || reader->is_blind)
 		return false;
 	const uintptr_t *registers = walk->registers;
 	frame[1] = (struct walk_frame){ registers[REGISTER_SP], registers[REGISTER_PC], .fp = registers[REGISTER_FP] };
@@ -169,10 +183,8 @@ NOINLINE bool slow_walk_stack(struct walk *walk, const struct call_frame *frame)
 		}
 		struct walk_frame *fresh = &walk->fresh[walk->fresh_count++];
 		*fresh = (struct walk_frame){ walk->registers[REGISTER_SP], .address = walk->registers[REGISTER_PC] };
-		walk->has_left_signal = false;
-		more = step(walk);
-		if (walk->has_left_signal)
-			fresh->step.type = STEP_SIGNAL;
+		more = step_without_doubt(walk);
+		fresh->step.type = walk->slow_step;
 	}
 	return !walk->obstacle && !walk->reader.is_blind;
 }

@@ -54,7 +54,7 @@ struct walk {
 	struct cfi_frame cfi;
 	uintptr_t registers[REGISTER_COUNT], caller_registers[REGISTER_COUNT];
 	bool has_least_sp;                            /* The slow walk has just guessed: see step_after_guess(). */
-	bool has_left_signal;                         /* Its latest step was out of a signal handler. */
+	enum step_type slow_step;                     /* Its latest: STEP_SIGNAL, STEP_GUESS, or else STEP_COMPLEX. */
 	struct walk_frame fresh[WIRE_MAX_FRAMES + 1]; /* Innermost first. */
 	struct walk_frame known[WIRE_MAX_FRAMES + 1]; /* Outermost first, from 1. */
 	/* From 1. They run from the inside out, so each reads only what a real step would have read. */

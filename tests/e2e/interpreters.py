@@ -23,6 +23,8 @@ def version(language, number):
 
 RUBIES = [_parameter("ruby", "ruby"), *(version("ruby", number) for number in ("3.2", "3.3", "3.4", "4.0"))]
 PYTHONS = [_parameter("python", h.PYTHON), *(version("python", f"3.{minor}") for minor in (10, 12, 13, 14, 15))]
+NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+with_and_without_tables = pytest.mark.parametrize("flags", [[], NO_TABLES], ids=["tables", "no_tables"])
 
 
 def stacks_by_size(file="rec.zst"):

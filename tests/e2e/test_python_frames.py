@@ -77,7 +77,8 @@ def test_exception_thrown_through_awaits(python):
 
 
 @every_python
-def test_signal_handler_does_not_read_frames_that_are_changing(python):
+@i.with_and_without_tables
+def test_signal_handler_does_not_read_frames_that_are_changing(python, flags):
     code = """import ctypes, sys, time
 def generate(): yield
 def down(n):
@@ -88,9 +89,17 @@ timer.set_timer(1000)
 end = time.time() + 1.5
 while time.time() < end: down(400)
 timer.set_timer(0)"""
-    h.record(python, "-c", code, h.build("mapping_handler.c", "-shared", "-fPIC")).succeeds()
+    h.record(python, "-c", code, h.build("mapping_handler.c", "-shared", "-fPIC", *flags)).succeeds()
     (names,) = (names for names, _ in h.stacks("mapped") if "map_in_handler" in names)
     assert "<module>" not in names
+
+
+def test_extension_without_tables_keeps_its_lines_by_frame_pointers():
+    library = h.build("plugin.c", "-shared", "-fPIC", "-DSITE=site", "-DSIZE=7777", *i.NO_TABLES,
+                      "-fno-omit-frame-pointer")
+    h.record(h.PYTHON, "-c", "import ctypes, sys\nctypes.CDLL(sys.argv[1]).plugin_run()", library).succeeds()
+    (stack,) = i.stacks_by_size()[7777]
+    assert i.script_lines(stack)[-1][2] == 2
 
 
 def test_deep_stack_keeps_its_innermost_frames():
@@ -174,7 +183,7 @@ def expect_no_harm_from_foreign_state(python, way, *flags):
 
 # The latest is built without a shared library.
 @pytest.mark.parametrize("python", i.PYTHONS[:-1])
-@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["tables", "no_tables"])
+@i.with_and_without_tables
 def test_thread_state_that_is_lent(python, flags):
     expect_no_harm_from_foreign_state(python, "lend", *flags)
 

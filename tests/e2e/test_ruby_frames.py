@@ -58,20 +58,21 @@ def test_remembered_frames_match_a_full_reading(ruby):
 
 
 @every_ruby
-def test_signal_handler_does_not_read_frames_that_are_changing(ruby):
+@i.with_and_without_tables
+def test_signal_handler_does_not_read_frames_that_are_changing(ruby, flags):
     code = """timer = Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['set_timer'], [Fiddle::TYPE_INT], Fiddle::TYPE_VOID)
     def down(n) = n.zero? || [n].each { Fiber.new { n }.resume; down(n - 1) }
     timer.call(1000)
     finish = Time.now + 0.5
     down(20) while Time.now < finish
     timer.call(0)"""
-    h.record(ruby, "-rfiddle", "-e", code, h.build("mapping_handler.c", "-shared", "-fPIC")).succeeds()
+    h.record(ruby, "-rfiddle", "-e", code, h.build("mapping_handler.c", "-shared", "-fPIC", *flags)).succeeds()
     (names,) = (names for names, _ in h.stacks("mapped") if "map_in_handler" in names)
     assert "<main>" not in names
 
 
 @every_ruby
-@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["tables", "no_tables"])
+@i.with_and_without_tables
 def test_child_that_allocates_while_its_vm_is_torn_down(ruby, flags):
     code = """Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['add_exit_hook'], [], Fiddle::TYPE_VOID).call
     child = proc { Process.wait2(fork { at_exit { String.new(capacity: 700_000) } }).last.exitstatus }
@@ -82,6 +83,17 @@ def test_child_that_allocates_while_its_vm_is_torn_down(ruby, flags):
     lines = [i.script_lines(stack)[-1][1:] for file in h.recordings() for size, stacks in i.stacks_by_size(file).items()
              for stack in stacks if size in (700_000, 700_001)]
     assert lines == [["-e", 2]] * 3
+
+
+@every_ruby
+@i.with_and_without_tables
+def test_child_whose_first_stack_is_taken_while_its_vm_is_torn_down(ruby, flags):
+    code = """Fiddle::Function.new(Fiddle.dlopen(ARGV[0])['add_exit_hook'], [], Fiddle::TYPE_VOID).call
+    p Process.wait2(fork {}).last.exitstatus"""
+    library = h.build("vm_exit_hook.c", "-shared", "-fPIC", *flags)
+    process = h.record(ruby, "-rfiddle", "-e", code, library, flags=["--sample=1000000000"],
+                       env={"MALLOC_PERTURB_": "165"})
+    assert process.succeeds().out == "0\n"
 
 
 @every_ruby
