@@ -344,7 +344,7 @@ static bool adopt(struct walk *walk, void *const *addresses, size_t count)
 {
 	walk->kept_count = walk->known_count = walk->fresh_count = 0;
 	bool follows_signal = false;
-	for (size_t i = 0; i < count && (uintptr_t)addresses[i] >= MACHINE_MIN_PAGE_BYTES; i++) {
+	for (size_t i = 0; i < count; i++) {
 		if (i == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);
 			break;
@@ -429,14 +429,20 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	void **theirs = room->addresses, **end = theirs + room->count;
 	while (theirs < end && (uintptr_t)*theirs != frame->return_address)
 		theirs++;
-	/* What it finds beyond the function of musl's that starts a thread is a guess. */
-	for (void **address = theirs; address < end; address++)
-		if (LIBC_IS_MUSL && missing_tables_is_in_musl((uintptr_t)*address))
+	/* It may end with a number that is no address. What it finds beyond the function of musl's that starts a thread
+	 * is a guess. */
+	for (void **address = theirs; address < end; address++) {
+		if ((uintptr_t)*address < MACHINE_MIN_PAGE_BYTES)
+			end = address;
+		else if (LIBC_IS_MUSL && missing_tables_is_in_musl((uintptr_t)*address))
 			end = address + 1;
+	}
 	/* Where the two agree, as they nearly always do, ours has the stack as a change to the previous one already. */
 	size_t count = end - theirs, equal = 0;
 	while (equal < MIN(count, depth) && (uintptr_t)theirs[equal] == walk_frame_at(walk, depth - equal)->address)
 		equal++;
-	return !count || (equal == count && count == depth) || passes_trampoline(walk, depth) ||
+	/* It also stops short at a frame that keeps its return address in a register. */
+	bool adds_nothing = equal == count && (count == depth || last == STEP_OUTERMOST);
+	return !count || adds_nothing || passes_trampoline(walk, depth) ||
 	       has_lost_its_way(walk, last, theirs, count) || adopt(walk, theirs, count);
 }

@@ -145,7 +145,7 @@ static union step classify(const struct cfi_frame *frame)
 	if (cfa.type == CFI_IS_EXPRESSION && fp.type == CFI_AT_EXPRESSION)
 		return classify_realigned(frame, cfi_expression(frame, cfa), address.offset);
 	bool fp_saved = fp.type == CFI_AT_OFFSET && fp.offset < 0;
-	if (address.offset >= 0 || (!fp_saved && fp.type != CFI_SAME && fp.type != CFI_UNDEFINED))
+	if (address.offset >= 0 || (!fp_saved && fp.type != CFI_SAME))
 		return complex_step;
 	int32_t fp_offset = fp_saved ? fp.offset : 0;
 	if (cfa.type == CFI_IS_EXPRESSION)

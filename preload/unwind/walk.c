@@ -58,6 +58,15 @@ static bool follow_link(const struct walk_frame *frame, uintptr_t *sp, struct st
 	return *sp != frame->sp;
 }
 
+/* A frame pointer that leads down is believed only if it leads back to the thread's own stack, or into a module. */
+static bool has_switched_upwards(const struct stack_reader *reader, const struct walk_frame *frame,
+				 const struct walk_frame *caller)
+{
+	struct address_range module;
+	return (stack_reader_is_own(reader, caller->sp) && !stack_reader_is_own(reader, frame->sp)) ||
+	       libc_find_module(caller->address, &module);
+}
+
 /* Any step, with every read made sure of. Fails where the stack ends. */
 static bool step_carefully(struct stack_reader *reader, const struct walk_frame *frame, struct walk_frame *caller)
 {
@@ -77,9 +86,7 @@ static bool step_carefully(struct stack_reader *reader, const struct walk_frame 
 	    (slots.fp && !stack_reader_load(reader, slots.fp, &caller->fp)))
 		return false;
 	caller->address = machine_unsigned_address(caller->address) + (frame->step.type == STEP_SIGNAL);
-	/* A frame pointer that leads down is believed only if it leads to an address in a module. */
-	struct address_range module;
-	if (frame->step.type == STEP_FROM_FP && caller->sp < frame->sp && !libc_find_module(caller->address, &module))
+	if (frame->step.type == STEP_FROM_FP && caller->sp < frame->sp && !has_switched_upwards(reader, frame, caller))
 		return false;
 	/* A later walk makes sure of the pages from its first known frame up to `known_end`, and of no others. */
 	reader->is_repeatable &=

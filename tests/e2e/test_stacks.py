@@ -70,7 +70,24 @@ def test_stacks_go_on_through_a_link(kind, place, mechanism):
 def test_stacks_go_on_from_a_higher_stack():
     h.record(h.build("switches_upwards.c")).succeeds()
     rows = [row for row in h.stacks("leaked") if "in_thread" in row[0]]
-    assert (h.under("directly", rows), h.under("beyond_rbx", rows)) == (1000, 2000)
+    assert [h.under(name, rows) for name in ("directly", "beyond_rbx", "beyond_generated")] == [1000, 2000, 3000]
+
+
+def leaked_at(function):
+    return {tuple(frames): count for frames, count in h.stacks("leaked") if frames[-1:] == [function]}
+
+
+@pytest.mark.parametrize("mechanism", [[], ["--unwind=libunwind"]])
+def test_stacks_go_on_through_a_return_address_in_a_register(mechanism):
+    h.record(h.build("odd_registers.c"), flags=mechanism).succeeds()
+    assert leaked_at("whole") == {("main", caller, "returns_by_register", "whole"): 1000
+                                  for caller in ("from_a", "from_b")}
+
+
+def test_stacks_end_where_a_register_is_not_known():
+    h.record(h.build("odd_registers.c")).succeeds()
+    assert leaked_at("up_to_lost") == {("keeps_frame_pointer", "forgets_frame_pointer", "up_to_lost"): 1000}
+    assert leaked_at("up_to_clobbered") == {("returns_by_register", "without_table", "up_to_clobbered"): 1000}
 
 
 @pytest.mark.parametrize("mechanism", [[], ["--unwind=libunwind"]])
