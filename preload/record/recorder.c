@@ -91,7 +91,7 @@ static NOINLINE void send_frames(struct sender *sender, const void *block, size_
 	for (size_t i = 0; i < count; i++)
 		*record++ = walk->fresh[i].address;
 	const struct cached_stack *stack = NULL;
-	if (op <= WIRE_REALLOC && !sender->uses_libunwind)
+	if (op <= WIRE_REALLOC && stack_cache_wants_walk(&sender->stacks) && !sender->uses_libunwind)
 		stack = sender->script ? scripts_cache_walked_stack(sender) : stack_cache_add(&sender->stacks, walk, 0);
 	if (stack)
 		*record++ = wire_head(WIRE_NUMBER_STACK, 0, stack->number);
@@ -101,10 +101,14 @@ static NOINLINE void send_frames(struct sender *sender, const void *block, size_
 		lane_commit(&sender->lane, record);
 }
 
+ALWAYS_INLINE const struct cached_stack *search_stack(struct sender *sender, const struct call_frame *frame)
+{
+	return stack_cache_is_empty(&sender->stacks) ? NULL : stack_cache_search(&sender->stacks, frame);
+}
+
 ALWAYS_INLINE const struct cached_stack *find_stack(struct sender *sender, const struct call_frame *frame)
 {
-	return stack_cache_guess(&sender->stacks, frame, frame->return_address)
-		       ?: stack_cache_search(&sender->stacks, frame);
+	return stack_cache_guess(&sender->stacks, frame, frame->return_address) ?: search_stack(sender, frame);
 }
 
 /* After quick_can_allocate(). `stack` is NULL if it is not known. */
@@ -120,7 +124,7 @@ ALWAYS_INLINE void send_plainly(struct sender *sender, const struct cached_stack
 NOINLINE void *quick_allocate_after_wrong_guess(struct thread *thread, const void *block, size_t size, unsigned call,
 						const struct call_frame *frame)
 {
-	send_plainly(&thread->sender, stack_cache_search(&thread->sender.stacks, frame), block, size, call, frame);
+	send_plainly(&thread->sender, search_stack(&thread->sender, frame), block, size, call, frame);
 	return quick_finish_allocation(thread, &thread->sender, block);
 }
 

@@ -9,6 +9,11 @@ enum {
 	BYTES_FOR_A_GUESS = 256,
 	CHOOSY_SHARE = 8,
 	MOST_TRIES = 32,
+	/* In the time that a walk takes for a frame: what a hit saves beyond the frames, and what a miss wastes. */
+	HIT_SAVES = 2,
+	MISS_WASTES = 20,
+	/* A rest lasts for so many times the misses that led to it. */
+	REST_FACTOR = 32,
 	LARGEST_BYTES = 1 << 20,
 };
 
@@ -78,8 +83,6 @@ ALWAYS_INLINE uint32_t key_after(const struct cached_stack *stack, uint32_t offs
 /* A stack that is of no more use is replaced by the one that is walked next. */
 const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame)
 {
-	if (UNLIKELY(cache->latest == NO_STACK))
-		return NULL;
 	uintptr_t sp = call_frame_sp(frame);
 	uint32_t key = key_of(sp, frame->return_address), parent_offset = 0, passed_bytes = 0;
 	for (uint32_t tries = 0, offset; (offset = find_link(cache, key)->offset); parent_offset = offset) {
@@ -100,6 +103,7 @@ const struct cached_stack *stack_cache_search(struct stack_cache *cache, const s
 		if (failed == STACK_CACHE_ALL_PASS) {
 			cache->reused_count += !stack->is_reused;
 			stack->is_reused = true;
+			cache->hit_count++;
 			make_latest(cache, stack, offset);
 			return stack;
 		}
@@ -118,25 +122,51 @@ static bool allocate(struct stack_cache *cache)
 	uint32_t rank = count++;
 	uint32_t bytes = rank < 2 ? LARGEST_BYTES : rank < 8 ? 256 << 10 : rank < 32 ? 64 << 10 : 16 << 10;
 	void *memory = rank < 128 ? system_allocate_for_good(bytes) : NULL;
-	cache->was_refused_memory = !memory;
 	if (!memory)
 		return false;
-	cache->memory = memory;
-	cache->guess_mask = bytes / BYTES_FOR_A_GUESS - 1;
-	cache->link_mask = bytes / BYTES_FOR_A_LINK - 1;
+	cache->mapping = memory;
 	/* A signal handler may jump out of here, and stack_cache_clear() then goes by this field. */
 	atomic_signal_fence(memory_order_release);
 	cache->bytes = bytes;
 	return true;
 }
 
+static void rest(struct stack_cache *cache, uint32_t walk_count)
+{
+	cache->latest = NO_STACK;
+	cache->guess_mask = 0;
+	cache->memory = (struct stack_cache_memory *)&no_stacks.memory;
+	cache->skip_count = walk_count;
+}
+
 static void start_afresh(struct stack_cache *cache)
 {
+	cache->memory = cache->mapping;
+	cache->guess_mask = cache->bytes / BYTES_FOR_A_GUESS - 1;
+	cache->link_mask = cache->bytes / BYTES_FOR_A_LINK - 1;
 	cache->used_bytes = (char *)&links_of(cache)[cache->link_mask + 1] - (char *)cache->memory;
 	memset(cache->memory, 0, cache->used_bytes);
 	cache->is_choosy = cache->reused_count < cache->stack_count / CHOOSY_SHARE;
 	cache->latest = NO_STACK;
-	cache->stack_count = cache->reused_count = cache->vacant_parent_offset = 0;
+	cache->hit_count = cache->stack_count = cache->reused_count = cache->fresh_frame_count = 0;
+	cache->vacant_parent_offset = 0;
+}
+
+/* Makes room for a stack, or else lets the cache rest. */
+static bool make_room(struct stack_cache *cache, size_t bytes)
+{
+	if (cache->memory == cache->mapping) {
+		if (cache->used_bytes + bytes <= cache->bytes && cache->stack_count <= cache->link_mask / 4 * 3)
+			return true;
+		uint32_t miss_count = cache->stack_count * (cache->is_choosy ? CHOOSY_SHARE : 1);
+		uint32_t hit_saves = HIT_SAVES + cache->fresh_frame_count / MAX(cache->stack_count, 1);
+		if (cache->hit_count * hit_saves < (uint64_t)miss_count * MISS_WASTES) {
+			rest(cache, miss_count * REST_FACTOR);
+			return false;
+		}
+	}
+	start_afresh(cache);
+	return true;
 }
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct word_check *innermost)
@@ -176,14 +206,8 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 
 struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walk *walk, size_t room_bytes)
 {
-	if (cache->walk_count < WALKS_BEFORE_CACHING) {
-		if (++cache->walk_count == WALKS_BEFORE_CACHING &&
-		    (cache->bytes || (!cache->was_refused_memory && allocate(cache))))
-			start_afresh(cache);
-		return NULL;
-	}
-	if (cache->skip_count) {
-		cache->skip_count--;
+	if (!cache->bytes && !allocate(cache)) {
+		rest(cache, UINT32_MAX);
 		return NULL;
 	}
 	const struct walk_frame *first = &walk->known[walk->known_count];
@@ -192,10 +216,8 @@ struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct wal
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes;
 	/* The last test also refuses a stack that goes through Go. */
 	if (!groups_bytes || bytes > cache->bytes / 8 || room_bytes > cache->bytes / 2 ||
-	    walk->known_end - first->sp > LARGEST_SPAN_BYTES)
+	    walk->known_end - first->sp > LARGEST_SPAN_BYTES || !make_room(cache, bytes + room_bytes))
 		return NULL;
-	if (cache->used_bytes + bytes + room_bytes > cache->bytes || cache->stack_count > cache->link_mask / 4 * 3)
-		start_afresh(cache);
 	struct cached_stack *stack = stack_cache_at(cache, cache->used_bytes);
 	*stack = (struct cached_stack){ .sp = first->sp,
 					.address = first->address,
@@ -211,6 +233,7 @@ struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct wal
 	make_latest(cache, stack, cache->used_bytes);
 	cache->used_bytes += bytes;
 	cache->stack_count++;
+	cache->fresh_frame_count += walk->fresh_count;
 	cache->skip_count = cache->is_choosy ? CHOOSY_SHARE - 1 : 0;
 	return stack;
 }
@@ -225,14 +248,8 @@ void *stack_cache_take_extra(struct stack_cache *cache, struct cached_stack *sta
 
 void stack_cache_clear(struct stack_cache *cache)
 {
-	if (!cache->bytes) {
-		cache->memory = (struct stack_cache_memory *)&no_stacks.memory;
-		cache->guess_mask = 0;
-	} else if (cache->walk_count == WALKS_BEFORE_CACHING) {
-		/* The program may have locked its memory, and then the kernel discards none. */
-		start_afresh(cache);
-		system_discard(cache->memory, cache->bytes);
-	}
-	cache->latest = NO_STACK;
-	cache->stack_count = cache->walk_count = 0;
+	rest(cache, WALKS_BEFORE_CACHING);
+	if (cache->used_bytes)
+		system_discard(cache->mapping, cache->bytes);
+	cache->stack_count = cache->used_bytes = 0;
 }

@@ -10,7 +10,8 @@
  *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
  * stay within a few megabytes. A full cache starts afresh. If few of its stacks came again, it then takes only
- * some of the walks, which is enough to catch those that do. */
+ * some of the walks, which is enough to catch those that do. And if it has cost more than it has saved, it first rests
+ * for a while: a walk that meets the previous stack after a few frames is quicker than a search that fails. */
 #pragma once
 
 #include "preload/unwind/walk.h"
@@ -67,20 +68,41 @@ struct stack_cache_memory {
 
 /* Zero it, and call stack_cache_clear() before anything else. */
 struct stack_cache {
-	struct stack_cache_memory *memory; /* While `bytes` is 0, one that all caches share and that has no stacks. */
+	/* Its mapping. But while it rests, as it does at first, one that all caches share and that has no stacks. */
+	struct stack_cache_memory *memory;
 	/* While the cache is empty, one that starts nowhere, follows itself and cannot be written to. */
 	struct cached_stack *latest;
-	uint32_t guess_mask, link_mask, bytes, used_bytes;
-	uint32_t stack_count, walk_count;
-	uint32_t reused_count; /* Of the stacks that have been met again. */
-	uint16_t skip_count;   /* Of walks to let pass before the next is remembered. */
-	bool is_choosy, was_refused_memory;
+	uint64_t hit_count;
+	uint32_t guess_mask, link_mask;
+	uint32_t skip_count; /* Of walks to let pass before the next is remembered. */
+	uint32_t bytes, used_bytes;
+	struct stack_cache_memory *mapping; /* Once `bytes` is set. */
+	/* These and the hits count from when it started afresh. */
+	uint32_t stack_count;
+	uint32_t reused_count;      /* Of the stacks that have been met again. */
+	uint32_t fresh_frame_count; /* Of the walks that found the stacks. */
+	bool is_choosy;
 	/* Where the latest search came to nothing, which is where its stack belongs. */
 	uint32_t vacant_key, vacant_parent_offset;
 };
 
-/* The stack of the caller of the function that owns `frame`, if it is known. Try stack_cache_guess() first. */
+static inline bool stack_cache_is_empty(const struct stack_cache *cache)
+{
+	return !cache->latest->sp;
+}
+
+/* The stack of the caller of the function that owns `frame`, if it is known. Try stack_cache_guess() first. The cache
+ * must not be empty. */
 const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame);
+
+/* After each walk that could be remembered: whether to call stack_cache_add(). */
+ALWAYS_INLINE bool stack_cache_wants_walk(struct stack_cache *cache)
+{
+	if (!cache->skip_count)
+		return true;
+	cache->skip_count--;
+	return false;
+}
 
 /* Remembers the stack that was just walked, and leaves room after it for some bytes of the caller's. NULL if it is not
  * to be remembered. The number 0 tells that all earlier stacks are gone. */
@@ -152,5 +174,6 @@ ALWAYS_INLINE const struct cached_stack *stack_cache_guess(struct stack_cache *c
 	    cached_stack_run_checks(stack, (const uintptr_t *)call_frame_sp(frame), &group) != STACK_CACHE_ALL_PASS)
 		return NULL;
 	cache->latest = stack;
+	cache->hit_count++;
 	return stack;
 }

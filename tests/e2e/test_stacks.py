@@ -44,9 +44,10 @@ def test_hard_frames_have_libunwinds_stacks(flags):
 
 
 @pytest.mark.default_mechanisms("only the default walker recognises stacks")
-@pytest.mark.parametrize("depth, least_recognised", [(4, 59000), (7, 1000)], ids=["all_fit", "cache_overflows"])
-def test_many_stacks_that_start_at_one_place(depth, least_recognised):
-    assert verify(h.build("many_callers.c"), depth, least_recognised=least_recognised) >= 60000
+@pytest.mark.parametrize("depths, least_recognised", [([4], 59000), ([4, 7], 60000), ([12, 4, 4, 4], 120000)],
+                         ids=["all_fit", "cache_overflows", "cache_rests_and_goes_on"])
+def test_many_stacks_that_start_at_one_place(depths, least_recognised):
+    assert verify(h.build("many_callers.c"), *depths, least_recognised=least_recognised) >= 60000 * len(depths)
 
 
 @pytest.mark.default_mechanisms("only the default walker recognises stacks")

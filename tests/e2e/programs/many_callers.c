@@ -1,5 +1,5 @@
-/* Usage: many_callers DEPTH. Takes paths of that many steps at random, each to the same call of malloc. Many of the
- * stacks have one length, and some differ only in the sizes of their frames. */
+/* Usage: many_callers DEPTH... For each, takes paths of that many steps at random, all to the same call of malloc.
+ * Many of the stacks have one length, and some differ only in the sizes of their frames. */
 #include "sites.h"
 
 enum { CALLS = 60000 };
@@ -32,7 +32,7 @@ OWN_FRAME void descend(int depth, unsigned path)
 int main(int argc, char **argv)
 {
 	unsigned random = 1;
-	for (int i = 0; i < CALLS; i++)
-		descend(atoi(argv[argc - 1]), rand_r(&random));
+	for (int i = 0; i < (argc - 1) * CALLS; i++)
+		descend(atoi(argv[1 + i / CALLS]), rand_r(&random));
 	return 0;
 }
