@@ -22,6 +22,8 @@ static void prepare_process(void)
 	setsockopt(CONTROL_FD, SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 20 }, sizeof(int));
 	/* Otherwise glibc raises this limit as it goes, and then keeps the memory of chunks that have been written. */
 	mallopt(M_MMAP_THRESHOLD, 512 << 10);
+	/* But each chunk's buffers grow through the same smaller sizes, which need not be fresh pages every time. */
+	mallopt(M_TRIM_THRESHOLD, 4 << 20);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	/* A service manager may send these to every process of a unit. */

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/uio.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
@@ -47,13 +48,26 @@ static void open_part(struct writer *writer, const struct chunk *chunk, struct b
 		record_write(text, TAG_GAP, NUMBERS(start->ms - writer->written_ms));
 }
 
-static void append(struct writer *writer, const struct chunk *chunk, const struct buffer *bytes)
+/* In one write, unless that is cut short. */
+static bool write_both(int fd, const struct buffer *first, const struct buffer *second)
 {
+	struct iovec parts[] = { { first->bytes, first->length }, { second->bytes, second->length } };
+	ssize_t written = TEMP_FAILURE_RETRY(writev(fd, parts, ARRAY_LENGTH(parts)));
+	if (written < 0)
+		return false;
+	size_t of_first = MIN((size_t)written, first->length), of_second = written - of_first;
+	return write_all(fd, first->bytes + of_first, first->length - of_first) &&
+	       write_all(fd, second->bytes + of_second, second->length - of_second);
+}
+
+/* `start` is all that comes before the chunk's events. */
+static void append(struct writer *writer, const struct chunk *chunk, const struct buffer *start)
+{
+	size_t length = start->length + chunk->events_frame.length;
 	if (writer->folder)
-		part_folder_make_room(writer->folder, bytes->length, chunk->is_carried,
-				      unix_ms_of(writer, chunk->end_ms));
-	if (write_all(writer->fd, bytes->bytes, bytes->length)) {
-		writer->whole_bytes += (off_t)bytes->length;
+		part_folder_make_room(writer->folder, length, chunk->is_carried, unix_ms_of(writer, chunk->end_ms));
+	if (write_both(writer->fd, start, &chunk->events_frame)) {
+		writer->whole_bytes += (off_t)length;
 		writer->written_ms = chunk->end_ms;
 		writer->written_part = writer->part.part;
 		return;
@@ -78,7 +92,7 @@ static void write_chunk(struct writer *writer, struct chunk *chunk)
 	if (chunk->is_carried)
 		chunk_spell_out_carried(chunk, writer->compressor);
 	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);
-	chunk_write_events(&out, writer->compressor, &chunk->index_text, &chunk->events_frame);
+	chunk_write_index(&out, writer->compressor, &chunk->index_text, chunk->events_frame.length);
 	append(writer, chunk, &out);
 }
 

@@ -15,14 +15,12 @@ void chunk_write_replay(struct buffer *out, const struct buffer *calls)
 	buffer_append(out, calls->bytes, calls->length);
 }
 
-void chunk_write_events(struct buffer *out, ZSTD_CCtx *compressor, const struct buffer *index_text,
-			const struct buffer *events)
+void chunk_write_index(struct buffer *out, ZSTD_CCtx *compressor, const struct buffer *index_text, size_t events_length)
 {
-	uint32_t head[] = { htole32(FILE_INDEX_MAGIC), 0, htole32(events->length) };
+	uint32_t head[] = { htole32(FILE_INDEX_MAGIC), 0, htole32(events_length) };
 	size_t start = out->length;
 	buffer_append(out, head, sizeof head);
 	compressor_feed(compressor, index_text->bytes, index_text->length, true, out);
 	head[1] = htole32(out->length - start - SKIPPABLE_HEADER_BYTES);
 	memcpy(out->bytes + start, head, sizeof head);
-	buffer_append(out, events->bytes, events->length);
 }

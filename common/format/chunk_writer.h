@@ -7,6 +7,6 @@
 /* Appends a chunk's replay frame, given its calls as one zstd frame. */
 void chunk_write_replay(struct buffer *out, const struct buffer *calls);
 
-/* Appends the index, which it compresses, and after it the events, which must be one zstd frame. */
-void chunk_write_events(struct buffer *out, ZSTD_CCtx *compressor, const struct buffer *index_text,
-			const struct buffer *events);
+/* Appends the index, which it compresses. The events must follow, as one zstd frame of that length. */
+void chunk_write_index(struct buffer *out, ZSTD_CCtx *compressor, const struct buffer *index_text,
+		       size_t events_length);

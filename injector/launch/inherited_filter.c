@@ -17,6 +17,7 @@ static const struct needed_call own_calls[] = {
 	NEEDED_CALL(mknodat, VARIES, VARIES, S_IFIFO | 0600),
 	NEEDED_CALL(fchmod, VARIES, 0700),
 	NEEDED_CALL(flock, VARIES, VARIES),
+	NEEDED_CALL(writev, VARIES, VARIES, 2),
 	NEEDED_CALL(setsid, 0),
 	NEEDED_CALL(signalfd4, VARIES, VARIES, 8, VARIES),
 	NEEDED_CALL(eventfd2, 0, VARIES),
