@@ -31,7 +31,7 @@ void interrupted_fork_prepare(void)
 	for (struct sender *sender = &thread->sender; sender; sender = sender->spare) {
 		advise(sender, sizeof *sender, MADV_KEEPONFORK);
 		if (sender->claim && sender->recording) {
-			advise(sender->stacks.memory, sender->stacks.bytes, MADV_KEEPONFORK);
+			advise(sender->stacks.mapping, sender->stacks.bytes, MADV_KEEPONFORK);
 			advise(sender->script, scripts_sender_bytes, MADV_KEEPONFORK);
 			advise(sender->recording, sizeof *sender->recording, MADV_KEEPONFORK);
 			step_cache_keep_on_fork(&sender->recording->tables.steps);

@@ -59,10 +59,11 @@ def test_fork_among_threads():
     assert len(h.recordings()) == 61
 
 
-def test_child_returns_from_the_handler_that_forked_it():
-    h.record(h.build("forks_in_handler.c")).succeeds()
+@pytest.mark.parametrize("arguments", [[], ["many"]], ids=["one_stack", "many_stacks"])
+def test_child_returns_from_the_handler_that_forked_it(arguments):
+    h.record(h.build("forks_in_handler.c"), *arguments).succeeds()
     h.expect(in_child=(0, 0))
-    h.expect(["rec.children"], in_child=(30, 9000))
+    h.expect(["rec.children"], in_child=(31, 9300))
 
 
 def test_make_with_a_thousand_processes():
