@@ -1,27 +1,28 @@
 #include "preload/record/script_loops.h"
 
-/* The first lasts until the loop is called again, and the second holds for all that is called from there on. */
-enum { HAZARD_INTERRUPTED = 1, HAZARD_TORN_DOWN = 2 };
+/* A hazard holds for all that is called from a frame, or else only until the loop is called again. */
+enum { HAZARD_FOR_GOOD = 1, HAZARD_UNTIL_LOOP = 2 };
 
 /* What the kernel puts on the stack for a signal is never smaller. */
 enum { LEAST_SIGNAL_FRAME_BYTES = 1024 };
 
-/* A handler without unwind tables can end a walk, or lead it past the signal's frame. Generated code is no handler. */
-static bool may_hide_signal(const struct walk_frame *frame, uintptr_t end)
+/* A handler without unwind tables can lead a walk astray, or past the signal's frame. Generated code is no handler. */
+static bool may_hide_signal(const struct script_loops *loops, const struct walk_frame *frame, uintptr_t end)
 {
 	struct address_range module;
-	bool has_known_size = frame->sp != UINTPTR_MAX; /* Those from libunwind do not. */
-	return (!has_known_size || end - frame->sp >= LEAST_SIGNAL_FRAME_BYTES) &&
-	       libc_find_module(frame->address - 1, &module);
+	/* The frames that libunwind gives have no size. */
+	bool is_small = frame->sp != UINTPTR_MAX && end - frame->sp < LEAST_SIGNAL_FRAME_BYTES;
+	return !(is_small && loops->is_whole) && libc_find_module(frame->address - 1, &module);
 }
 
-ALWAYS_INLINE uint8_t hazards_of(const struct walk_frame *frame, uintptr_t end, const struct runtime_ending *ending)
+ALWAYS_INLINE uint8_t hazards_of(const struct script_loops *loops, const struct walk_frame *frame, uintptr_t end,
+				 const struct runtime_ending *ending)
 {
-	bool interrupts = (frame->step.type == STEP_SIGNAL) | address_range_holds(ending->exit, frame->address - 1);
+	bool for_good = (frame->step.type == STEP_SIGNAL) | address_range_holds(ending->teardown, frame->address - 1);
+	bool until_loop = address_range_holds(ending->exit, frame->address - 1);
 	if (UNLIKELY(frame->step.type == STEP_GUESS))
-		interrupts |= may_hide_signal(frame, end);
-	return interrupts * HAZARD_INTERRUPTED |
-	       address_range_holds(ending->teardown, frame->address - 1) * HAZARD_TORN_DOWN;
+		until_loop |= may_hide_signal(loops, frame, end);
+	return for_good * HAZARD_FOR_GOOD | until_loop * HAZARD_UNTIL_LOOP;
 }
 
 static void link_from(struct script_loops *loops, size_t first)
@@ -44,6 +45,8 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 	while (count && loops->items[count - 1].depth > depth)
 		count--;
 	size_t kept_count = count;
+	if (!depth && walk->fresh_count)
+		loops->is_whole = walk->fresh[walk->fresh_count - 1].step.type == STEP_OUTERMOST;
 	for (const struct walk_frame *frame = &walk->fresh[walk->fresh_count]; frame-- != walk->fresh;
 	     end = frame->sp) {
 		struct script_loop *loop = &loops->items[count];
@@ -51,8 +54,8 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 		loop->depth = ++depth;
 		loop->address = frame->address;
 		bool is_loop = address_range_holds(code, frame->address);
-		loops->hazards[depth] =
-			(loops->hazards[depth - 1] & ~(is_loop * HAZARD_INTERRUPTED)) | hazards_of(frame, end, ending);
+		loops->hazards[depth] = (loops->hazards[depth - 1] & ~(is_loop * HAZARD_UNTIL_LOOP)) |
+					hazards_of(loops, frame, end, ending);
 		count += is_loop | (frame->step.type == STEP_GUESS);
 	}
 	loops->depth = depth;

@@ -14,6 +14,7 @@ struct script_loops {
 	const struct script_loop *stored[WIRE_MAX_FRAMES];
 	uint8_t hazards[WIRE_MAX_FRAMES + 1]; /* By native depth: why the interpreter's frames may not be read. */
 	size_t depth;
+	bool is_whole; /* The walk has reached the start of the stack. */
 };
 
 /* After each walk. `code` is what counts as the loop. */

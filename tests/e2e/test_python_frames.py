@@ -77,7 +77,8 @@ def test_exception_thrown_through_awaits(python):
 
 
 @every_python
-@i.with_and_without_tables
+@pytest.mark.parametrize("flags", [[], i.NO_TABLES, [*i.NO_TABLES, "-DPOINTS_AT_LOCALS"], ["-DTHROUGH_PYTHON"]],
+                         ids=["tables", "no_tables", "false_frame_pointer", "through_python"])
 def test_signal_handler_does_not_read_frames_that_are_changing(python, flags):
     code = """import ctypes, sys, time
 def generate(): yield
