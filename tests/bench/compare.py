@@ -121,7 +121,7 @@ def untuned(runs: int) -> None:
 
 
 def newest(runs: int) -> None:
-    """These were added last. Only SWI-Prolog and xsltproc have had any part in tuning."""
+    """Of these, only SWI-Prolog and xsltproc have had any part in tuning."""
     with open("queens.smt2", "w") as queens:
         rows = range(24)
         print(*(f"(declare-const q{i} Int) (assert (<= 0 q{i} {rows[-1]}))" for i in rows), file=queens)
@@ -158,6 +158,28 @@ def newest(runs: int) -> None:
                              "book.xml"]),
         "protoc": Command(["protoc", "--cpp_out=.", "messages.proto"]),
         "Bash": Command(["bash", "-c", bash]),
+    }, runs)
+
+
+def translators(runs: int) -> None:
+    """Of these, only SWIG has had any part in tuning."""
+    with open("containers.i", "w") as interface:
+        print("%module containers", *(f"%include <std_{name}.i>" for name in ("vector", "string", "map")),
+              "%template(V) std::vector<int>;", "%template(M) std::map<std::string, int>;", sep="\n", file=interface)
+    with open("rules.scss", "w") as sheet:
+        print("@mixin box($n) { width: $n * 2px; color: darken(#88aacc, $n % 7); &:hover { margin: $n * 1px } }",
+              "@for $i from 1 through 12000 { .c#{$i} { @include box($i); .d { top: $i * 1px } } }", file=sheet)
+    with open("loops.asm", "w") as source:
+        print("%assign i 0", "%rep 30000", "loop %+ i: mov eax, i", "jnz loop %+ i", "%assign i i + 1", "%endrep",
+              sep="\n", file=source)
+    with open("books.ledger", "w") as books:
+        print(*(f"2020/{i % 12 + 1}/{i % 28 + 1} Shop {i % 99}\n  Expenses:E{i % 50}  ${i % 997}\n  Assets:Bank\n"
+                for i in range(8000)), sep="\n", file=books)
+    compare("Translators", {
+        "SWIG": Command(["swig", "-c++", "-python", "containers.i"]),
+        "sassc": Command(["sassc", "rules.scss"]),
+        "Yasm": Command(["yasm", "-f", "elf64", "loops.asm"]),
+        "Ledger": Command(["ledger", "--args-only", "-f", "books.ledger", "register"]),
     }, runs)
 
 
@@ -270,8 +292,8 @@ def mechanisms(_runs: int) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
-        part.__name__: part for part in (overhead, patterns, untuned, newest, threads, frames, memray,
-                                         plain_mechanisms, sampling, reports, memory, mechanisms)}
+        part.__name__: part for part in (overhead, patterns, untuned, newest, translators, threads, frames,
+                                         memray, plain_mechanisms, sampling, reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command")
