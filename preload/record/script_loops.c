@@ -16,10 +16,10 @@ static bool may_hide_signal(const struct script_loops *loops, const struct walk_
 }
 
 ALWAYS_INLINE uint8_t hazards_of(const struct script_loops *loops, const struct walk_frame *frame, uintptr_t end,
-				 const struct runtime_ending *ending)
+				 const struct runtime_landmarks *landmarks)
 {
-	bool for_good = (frame->step.type == STEP_SIGNAL) | address_range_holds(ending->teardown, frame->address - 1);
-	bool until_loop = address_range_holds(ending->exit, frame->address - 1);
+	bool for_good = address_range_holds(landmarks->teardown, frame->address - 1);
+	bool until_loop = (frame->step.type == STEP_SIGNAL) | address_range_holds(landmarks->exit, frame->address - 1);
 	if (UNLIKELY(frame->step.type == STEP_GUESS))
 		until_loop |= may_hide_signal(loops, frame, end);
 	return for_good * HAZARD_FOR_GOOD | until_loop * HAZARD_UNTIL_LOOP;
@@ -38,13 +38,15 @@ static void link_from(struct script_loops *loops, size_t first)
 
 /* Generated code counts too: a walk may end in it, short of the interpreter that called it. */
 void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code,
-			 const struct runtime_ending *ending)
+			 const struct runtime_landmarks *landmarks)
 {
 	size_t count = loops->count, depth = walk->kept_count;
 	uintptr_t end = walk_frame_at(walk, depth)->sp;
 	while (count && loops->items[count - 1].depth > depth)
 		count--;
 	size_t kept_count = count;
+	/* A handler may call other functions of the interpreter's, which make no frames. */
+	struct address_range loop_itself = landmarks->loop.start ? landmarks->loop : code;
 	if (!depth && walk->fresh_count)
 		loops->is_whole = walk->fresh[walk->fresh_count - 1].step.type == STEP_OUTERMOST;
 	for (const struct walk_frame *frame = &walk->fresh[walk->fresh_count]; frame-- != walk->fresh;
@@ -53,10 +55,9 @@ void script_loops_follow(struct script_loops *loops, const struct walk *walk, st
 		loop->end = end;
 		loop->depth = ++depth;
 		loop->address = frame->address;
-		bool is_loop = address_range_holds(code, frame->address);
-		loops->hazards[depth] = (loops->hazards[depth - 1] & ~(is_loop * HAZARD_UNTIL_LOOP)) |
-					hazards_of(loops, frame, end, ending);
-		count += is_loop | (frame->step.type == STEP_GUESS);
+		uint8_t ended = address_range_holds(loop_itself, frame->address) * HAZARD_UNTIL_LOOP;
+		loops->hazards[depth] = (loops->hazards[depth - 1] & ~ended) | hazards_of(loops, frame, end, landmarks);
+		count += address_range_holds(code, frame->address) | (frame->step.type == STEP_GUESS);
 	}
 	loops->depth = depth;
 	loops->count = count;

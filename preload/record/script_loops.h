@@ -19,7 +19,7 @@ struct script_loops {
 
 /* After each walk. `code` is what counts as the loop. */
 void script_loops_follow(struct script_loops *loops, const struct walk *walk, struct address_range code,
-			 const struct runtime_ending *ending);
+			 const struct runtime_landmarks *landmarks);
 
 /* Drops those that are in the interpreter's module, but not in `code`. */
 void script_loops_narrow(struct script_loops *loops, const struct walk *walk, struct address_range code,

@@ -276,7 +276,7 @@ void scripts_send_walked_stack(struct sender *sender, enum wire_op op, const str
 	struct script_reading reading = begin_reading(sender, op, frame);
 	uintptr_t loop_start = scripts->loop_start;
 	script_loops_follow(&state->loops, &sender->walk, (struct address_range){ loop_start, scripts->loop_end },
-			    runtime ? &runtime->ending : &(struct runtime_ending){ 0 });
+			    runtime ? &runtime->landmarks : &(struct runtime_landmarks){ 0 });
 	/* The second time round, the first reading has shown where the loop is. */
 	do {
 		if (UNLIKELY(state->loop_start != scripts->loop_start))

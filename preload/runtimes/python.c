@@ -35,7 +35,7 @@ static struct {
 	int (*is_finalizing)(void);
 	const void *code_type;
 	uintptr_t start, end;
-	struct address_range loop, loader; /* The loop without the parts that the compiler has moved away. */
+	struct address_range loader;
 	destructor **watched_slot, *destroy_code;
 } python;
 
@@ -79,7 +79,7 @@ static bool bind_python(const struct image *image)
 	python.thread_state = runtime_symbol(image, "PyGILState_GetThisThreadState");
 	python.is_finalizing = runtime_symbol(image, "Py_IsFinalizing") ?: runtime_symbol(image, "_Py_IsFinalizing");
 	python.attached_state = runtime_symbol(image, "PyThreadState_GetUnchecked");
-	python.loop = runtime_function(image, "_PyEval_EvalFrameDefault");
+	python_runtime.landmarks.loop = runtime_function(image, "_PyEval_EvalFrameDefault");
 	libc_find_module(image_loader->r_brk, &python.loader);
 	if (!python.thread_state || !python.is_finalizing)
 		return false;
@@ -251,8 +251,9 @@ ALWAYS_INLINE bool is_own_cframe(const struct script_reading *reading, const cha
 /* Later there is only a frame of the loop to go by, or else the GIL. A guessed frame is no sign of the loop. */
 ALWAYS_INLINE bool runs_here(const struct script_reading *reading, const char *state)
 {
+	struct address_range code = python_runtime.landmarks.loop;
 	for (const struct script_loop *loop = reading->loop; loop; loop = loop->outer)
-		if (loop->address - (uint32_t)python.loop.start < python.loop.end - python.loop.start)
+		if (loop->address - (uint32_t)code.start < code.end - code.start)
 			return true;
 	return python.attached_state && python.attached_state() == state;
 }

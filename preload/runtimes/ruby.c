@@ -85,8 +85,8 @@ static bool bind_ruby(const struct image *image)
 	ruby.end = image->elf.end;
 	ruby.vm = NULL;
 	/* The child of a `fork` with a block ends by it. */
-	ruby_runtime.ending.exit = runtime_function(image, "ruby_stop");
-	ruby_runtime.ending.teardown = runtime_function(image, "ruby_vm_destruct");
+	ruby_runtime.landmarks.exit = runtime_function(image, "ruby_stop");
+	ruby_runtime.landmarks.teardown = runtime_function(image, "ruby_vm_destruct");
 	ruby.knows_loop = ruby.has_ended = false;
 	libc_find_module(image_loader->r_brk, &ruby.loader);
 	ruby.is_ruby_thread = runtime_symbol(image, "ruby_native_thread_p");

@@ -45,17 +45,18 @@ struct script_text {
 	char bytes[WIRE_MAX_TEXT_BYTES];
 };
 
-/* The functions under which an interpreter's frames may have been freed. Either may be empty. */
-struct runtime_ending {
-	struct address_range exit;     /* It ends the process, but runs the last scripts first. */
-	struct address_range teardown; /* It runs no script. */
+/* The functions that tell whether an interpreter's frames are safe to read. Any may be empty. */
+struct runtime_landmarks {
+	struct address_range loop;     /* If it is exported, and without the parts that the compiler has moved away. */
+	struct address_range exit;     /* It runs the last scripts, frees their frames and ends the process. */
+	struct address_range teardown; /* It frees them, and runs no script. */
 };
 
 struct runtime {
 	enum wire_runtime language;
 	const char *unknown_version_note;
-	const char *caveat;           /* A note that bind() may set, for a version that it accepts. */
-	struct runtime_ending ending; /* bind() may set it. */
+	const char *caveat;                 /* A note that bind() may set, for a version that it accepts. */
+	struct runtime_landmarks landmarks; /* bind() may set them. */
 	/* A module that defines this function is the interpreter. */
 	const char *telltale;
 	/* Returns whether the version is known. */
