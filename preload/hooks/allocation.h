@@ -158,10 +158,8 @@ ALWAYS_INLINE void resize_finish(struct resize resize, const void *block, size_t
 		RELEASE(name, block, REAL(name)(block, second, third)); \
 	}
 
-/* The entries that glibc has beside malloc, free and aligned_alloc. */
-#define COMMON_ENTRIES(declare, scope, prefix) \
-	CALLOC_LIKE(declare, scope, WIRE_CALLOC, prefix##calloc) \
-	REALLOC_LIKE(declare, scope, prefix##realloc) \
+/* The entries that glibc has for aligned blocks, beside aligned_alloc. */
+#define ALIGNED_ENTRIES(declare, scope, prefix) \
 	MEMALIGN_LIKE(declare, scope, prefix##memalign) \
 	POSIX_MEMALIGN_LIKE(declare, scope, prefix##posix_memalign) \
 	PAGE_MALLOC_LIKE(declare, scope, prefix##valloc) \

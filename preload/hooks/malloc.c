@@ -2,15 +2,17 @@
 #include "preload/hooks/allocation.h"
 
 // clang-format off
-COMMON_ENTRIES(EXPORTED_HOOK, HOOK_MALLOC, )
+ALIGNED_ENTRIES(EXPORTED_HOOK, HOOK_MALLOC, )
 MEMALIGN_LIKE(EXPORTED_HOOK, HOOK_MALLOC, aligned_alloc)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_sized)
 FREE_LIKE(HOOK, HOOK_MALLOC, free_aligned_sized)
 
-/* The two busiest entries leave what needs a frame to functions of their own, and so set up none for a call that is not
+/* The busiest entries leave what needs a frame to functions of their own, and so set up none for a call that is not
  * sampled, nor for the usual free. */
 static void *record_malloc(size_t size, struct thread *thread);
 static void *record_any_malloc(size_t size);
+static void *record_calloc(size_t count, size_t item_bytes);
+static void *record_realloc(void *old, size_t size);
 WITH_RETURN_FRAME void record_free(void *block, struct thread *thread);
 static void record_any_free(void *block);
 // clang-format on
@@ -21,6 +23,23 @@ EXPORTED_HOOK(HOOK_MALLOC, void *, malloc, size_t size)
 	if (UNLIKELY(!thread))
 		return record_any_malloc(size);
 	return recorder_wants_allocation(thread, size) ? record_malloc(size, thread) : REAL(malloc)(size);
+}
+
+EXPORTED_HOOK(HOOK_MALLOC, void *, calloc, size_t count, size_t item_bytes)
+{
+	struct thread *thread = recorder_ready_thread();
+	if (LIKELY(thread) && LIKELY(recorder_skips_allocation(thread, array_bytes(count, item_bytes))))
+		return REAL(calloc)(count, item_bytes);
+	return record_calloc(count, item_bytes);
+}
+
+EXPORTED_HOOK(HOOK_MALLOC, void *, realloc, void *old, size_t size)
+{
+	struct thread *thread = recorder_ready_thread();
+	if (LIKELY(thread) && LIKELY(recorder_rules_out_free(old)) && LIKELY(!thread->entered) &&
+	    LIKELY(recorder_skips_allocation(thread, size)))
+		return REAL(realloc)(old, size);
+	return record_realloc(old, size);
 }
 
 EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
@@ -50,6 +69,16 @@ static NOINLINE void *record_malloc(size_t size, struct thread *thread)
 static NOINLINE void *record_any_malloc(size_t size)
 {
 	ALLOCATE(WIRE_MALLOC | CALL_UNWRITTEN, 0, size, REAL(malloc)(size));
+}
+
+static NOINLINE void *record_calloc(size_t count, size_t item_bytes)
+{
+	ALLOCATE(WIRE_CALLOC, 0, array_bytes(count, item_bytes), REAL(calloc)(count, item_bytes));
+}
+
+static NOINLINE void *record_realloc(void *old, size_t size)
+{
+	REALLOCATE(realloc, old, size, size == 0, REAL(realloc)(old, size));
 }
 
 /* These two go on with the thread's first sender claimed. */

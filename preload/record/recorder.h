@@ -22,16 +22,24 @@ ALWAYS_INLINE struct thread *recorder_thread(void)
 	return recorder_ready_thread() ?: recording_synchronise();
 }
 
-/* Whether an allocation of this size is to be recorded. A size counts one byte more, so that 0 has a chance. */
-ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
+/* Whether an allocation of this size is to be left out, which uses up its share of the gap between two samples.
+ * Otherwise nothing changes. A size counts one byte more, so that 0 has a chance. */
+ALWAYS_INLINE bool recorder_skips_allocation(struct thread *thread, size_t size)
 {
 	uint64_t skip_bytes = thread->skip_bytes;
-	if (LIKELY(size < skip_bytes)) {
-		/* Another flow may have ended a pause since the load, and a store would bring it back. */
-		if (LIKELY(skip_bytes != THREAD_SKIPS_ALL))
-			thread->skip_bytes = skip_bytes - size - 1;
+	if (UNLIKELY(size >= skip_bytes))
 		return false;
-	}
+	/* Another flow may have ended a pause since the load, and a store would bring it back. */
+	if (LIKELY(skip_bytes != THREAD_SKIPS_ALL))
+		thread->skip_bytes = skip_bytes - size - 1;
+	return true;
+}
+
+/* The opposite, for a hook that goes on to record the allocation. */
+ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
+{
+	if (LIKELY(recorder_skips_allocation(thread, size)))
+		return false;
 	thread->last_block = NULL;
 	return true;
 }
