@@ -101,6 +101,10 @@ void shared_file_close(struct shared_file *file)
 {
 	file->header->owner = 0;
 	file->header->clock |= WIRE_CLOCK_STOPPED;
+}
+
+void shared_file_empty(struct shared_file *file)
+{
 	fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, WIRE_FILTER_OFFSET,
 		  (off_t)wire_extent_offset(file->extent_count));
 }

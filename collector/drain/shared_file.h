@@ -26,7 +26,10 @@ void shared_file_deinit(struct shared_file *file);
  * one that calls shared_file_deinit(), and must use no robust mutex. */
 void shared_file_own(struct shared_file *file);
 
-/* Tells the process that the recording is over, and gives the lanes' memory back. */
+/* Tells the process that the recording is over. */
 void shared_file_close(struct shared_file *file);
+
+/* Afterwards: gives the lanes' memory back, although the process may have it mapped for a long time yet. */
+void shared_file_empty(struct shared_file *file);
 
 uint64_t shared_file_resident_bytes(const struct shared_file *file);

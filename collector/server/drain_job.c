@@ -281,6 +281,9 @@ static enum job_result finish(struct recording *recording)
 	rotation_recover_at_end(recording);
 	resident_size_deinit(&recording->resident);
 	shared_file_close(&recording->file);
+	/* A dead process's memory goes with the file, when nobody is waiting for the recording any more. */
+	if (recording->end != RECORDING_DIED)
+		shared_file_empty(&recording->file);
 	report_missed_search(recording);
 	outcome_report_gaps(recording);
 	if (recording_needs_file(recording) && recording_open_file(recording)) {

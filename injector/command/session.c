@@ -1,5 +1,4 @@
 #include "injector/command/session.h"
-#include "injector/command/allocator_check.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -19,6 +18,7 @@
 #include "common/base/macros.h"
 #include "common/process/pid_namespace.h"
 #include "common/protocol/fifo.h"
+#include "injector/command/allocator_check.h"
 #include "injector/command/exporter.h"
 #include "injector/command/fifo_access.h"
 #include "injector/command/interpreter.h"

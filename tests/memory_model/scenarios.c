@@ -179,6 +179,7 @@ static void close_and_notice(void)
 {
 	bool in_own_process;
 	shared_file_close(&file);
+	shared_file_empty(&file);
 	recording_is_open(&in_own_process);
 }
 
