@@ -1,6 +1,5 @@
 #include "preload/hooks/leak_search.h"
 
-#include <stdlib.h>
 #include <sys/prctl.h>
 
 #include "preload/hooks/allocation.h"
@@ -80,27 +79,7 @@ void leak_search_hold_for_signal(const struct call_frame *frame)
 		hold(frame, 0, true);
 }
 
-static void hold_in_exit(UNUSED int status, UNUSED void *argument)
+void leak_search_hold_in_handler(const struct call_frame *frame)
 {
-	hold(CALL_FRAME, LIBC_EXIT_FRAMES, false);
-	KEEP_FRAME();
-}
-
-static void hold_in_quick_exit(void)
-{
-	hold(CALL_FRAME, LIBC_EXIT_FRAMES, false);
-	KEEP_FRAME();
-}
-
-__attribute__((constructor)) static void when_loaded(void)
-{
-	if (!libc_is_foreign())
-		libc_at_quick_exit(hold_in_quick_exit);
-}
-
-/* A handler that is added now runs after the last destructor, however late the library was loaded. */
-__attribute__((destructor)) static void among_destructors(void)
-{
-	if (leak_search_is_wanted())
-		libc_on_exit(hold_in_exit);
+	hold(frame, LIBC_EXIT_FRAMES, false);
 }

@@ -1,10 +1,10 @@
-/* The moments in a process's life at which the library acts: loading, attach, fork and exit. */
+/* The moments in a process's life at which the library acts: loading, attach and fork. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "preload/hooks/environment.h"
-#include "preload/hooks/leak_search.h"
+#include "preload/hooks/exit.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/image.h"
 #include "preload/platform/redirect.h"
@@ -125,33 +125,6 @@ static void after_fork_in_child(void)
 	describe_process();
 }
 
-static void before_exit(int status, UNUSED void *argument)
-{
-	bool in_own_process;
-	struct sender *sender =
-		recording_is_open(&in_own_process) && in_own_process ? recorder_enter(CALL_FRAME) : NULL;
-	if (!sender)
-		return;
-	/* The collector takes a last look at the process. */
-	sender_send(sender, WIRE_EXIT, libc_exit_code(status), NULL, 0);
-	sender_wait(sender);
-	sender_release(sender);
-}
-
-HOOK(HOOK_ANY, void, _exit, int status)
-{
-	before_exit(status, NULL);
-	leak_search_hold(CALL_FRAME);
-	REAL(_exit)(status);
-}
-
-HOOK(HOOK_ANY, void, _Exit, int status)
-{
-	before_exit(status, NULL);
-	leak_search_hold(CALL_FRAME);
-	REAL(_Exit)(status);
-}
-
 /* Each module's initialiser calls this if anyone defines it. So a built-in allocator is hooked before the constructors
  * of other libraries use it, most of which run before ours. */
 __attribute__((visibility("default"))) void start_early(void) __asm__("__gmon_start__");
@@ -179,8 +152,7 @@ __attribute__((constructor)) static void when_loaded(int argument_count, char **
 	environment_prepare_for_go(argument_count, arguments);
 	find_default_suppressions();
 	describe_process();
-	/* At launch this precedes the loader's own handler, so it runs after every destructor. */
-	libc_on_exit(before_exit);
+	exit_prepare();
 }
 
 /* Before an attach, for each seccomp filter that could kill the process. */

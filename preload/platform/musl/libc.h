@@ -135,6 +135,7 @@ static inline struct address_range libc_thread_stack(__attribute__((unused)) uin
 /* If main has returned, musl shows the status to nobody. */
 enum { LIBC_STATUS_UNKNOWN = INT32_MIN };
 
+/* There is room for one handler. */
 void libc_on_exit(void (*handler)(int status, void *unused));
 
 static inline uint64_t libc_exit_code(int status)

@@ -1,0 +1,74 @@
+/* Adding a handler for exit or quick_exit takes a lock that fork does not reset. A child that another thread forks just
+ * then would hang for ever in its own exit. So a library that is loaded into a running process adds no handler until
+ * that process exits. */
+#include "preload/hooks/exit.h"
+
+#include "preload/hooks/allocation.h"
+#include "preload/hooks/leak_search.h"
+
+static bool is_recording_this_process(void)
+{
+	bool in_own_process;
+	return recording_is_open(&in_own_process) && in_own_process;
+}
+
+static void announce_exit(int status)
+{
+	struct sender *sender = is_recording_this_process() ? recorder_enter(CALL_FRAME) : NULL;
+	if (!sender)
+		return;
+	sender_send(sender, WIRE_EXIT, libc_exit_code(status), NULL, 0);
+	sender_wait(sender);
+	sender_release(sender);
+}
+
+static void in_exit(int status, UNUSED void *argument)
+{
+	leak_search_hold_in_handler(CALL_FRAME);
+	announce_exit(status);
+	KEEP_FRAME();
+}
+
+static void in_quick_exit(void)
+{
+	leak_search_hold_in_handler(CALL_FRAME);
+	KEEP_FRAME();
+}
+
+/* At launch these precede the program's handlers and the loader's, so they run after every destructor. */
+void exit_prepare(void)
+{
+	if (!hook_setting.preloaded)
+		return;
+	libc_on_exit(in_exit);
+	libc_at_quick_exit(in_quick_exit);
+}
+
+/* A handler that is added now runs after the last destructor too. It takes the place that the loader's has just left,
+ * so nothing is allocated. */
+__attribute__((destructor)) static void among_destructors(void)
+{
+	if (!hook_setting.preloaded && !libc_is_foreign() && is_recording_this_process())
+		libc_on_exit(in_exit);
+}
+
+HOOK(HOOK_ANY, void, quick_exit, int status)
+{
+	if (!hook_setting.preloaded)
+		leak_search_hold(CALL_FRAME);
+	REAL(quick_exit)(status);
+}
+
+HOOK(HOOK_ANY, void, _exit, int status)
+{
+	announce_exit(status);
+	leak_search_hold(CALL_FRAME);
+	REAL(_exit)(status);
+}
+
+HOOK(HOOK_ANY, void, _Exit, int status)
+{
+	announce_exit(status);
+	leak_search_hold(CALL_FRAME);
+	REAL(_Exit)(status);
+}
