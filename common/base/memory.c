@@ -26,27 +26,50 @@ static void *checked(void *block)
 	return block;
 }
 
+/* malloc gives a large block a mapping of its own, with a header before the block. The kernel aligns a mapping whose
+ * length is a whole number of huge pages, also when it grows, and so can give it nothing but huge pages. */
+enum { HUGE_PAGE_BYTES = 2 << 20, LARGE_BLOCK_BYTES = HUGE_PAGE_BYTES / 2, MALLOC_HEADER_BYTES = 32 };
+
 static bool prefers_huge_pages;
 
 void memory_prefer_huge_pages(void)
 {
 	prefers_huge_pages = true;
+	/* Otherwise glibc raises this limit as it goes. */
+	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 }
 
-static void *advised(void *block)
+static bool wants_huge_pages(size_t bytes)
 {
-	enum { LARGE_BYTES = 4 << 20 };
-	if (!prefers_huge_pages || malloc_usable_size(block) < LARGE_BYTES)
+	return prefers_huge_pages && bytes >= LARGE_BLOCK_BYTES;
+}
+
+static size_t bytes_to_request(size_t count, size_t item_bytes)
+{
+	size_t bytes;
+	if (__builtin_mul_overflow(MAX(count, 1), MAX(item_bytes, 1), &bytes) || bytes > PTRDIFF_MAX)
+		out_of_memory();
+	if (!wants_huge_pages(bytes))
+		return bytes;
+	return ALIGN_UP(bytes + MALLOC_HEADER_BYTES, (size_t)HUGE_PAGE_BYTES) - MALLOC_HEADER_BYTES;
+}
+
+static void *advised(void *block, size_t bytes)
+{
+	if (!wants_huge_pages(bytes))
 		return block;
 	/* The whole of its mapping, which could no longer be resized in one piece otherwise. */
 	uintptr_t start = ALIGN_DOWN((uintptr_t)block, (uintptr_t)getpagesize());
-	madvise((void *)start, (uintptr_t)block + malloc_usable_size(block) - start, MADV_HUGEPAGE);
+	madvise((void *)start, (uintptr_t)block + bytes - start, MADV_HUGEPAGE);
+	/* In a new mapping the header has got a small page already. */
+	madvise((void *)start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
 	return block;
 }
 
 void *must_calloc(size_t count, size_t item_bytes)
 {
-	return advised(checked(calloc(MAX(count, 1), MAX(item_bytes, 1))));
+	size_t bytes = bytes_to_request(count, item_bytes);
+	return advised(checked(calloc(bytes, 1)), bytes);
 }
 
 void *must_calloc_populated(size_t count, size_t item_bytes)
@@ -62,7 +85,15 @@ void *must_calloc_populated(size_t count, size_t item_bytes)
 
 void *must_realloc(void *block, size_t count, size_t item_bytes)
 {
-	return advised(checked(reallocarray(block, MAX(count, 1), MAX(item_bytes, 1))));
+	size_t bytes = bytes_to_request(count, item_bytes);
+	if (!wants_huge_pages(bytes) || wants_huge_pages(malloc_usable_size(block)))
+		return advised(checked(realloc(block, bytes)), bytes);
+	/* realloc would fill small pages before they could be advised. */
+	void *large = advised(checked(malloc(bytes)), bytes);
+	if (block)
+		memcpy(large, block, malloc_usable_size(block));
+	free(block);
+	return large;
 }
 
 char *must_strdup(const char *text)
