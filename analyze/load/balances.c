@@ -19,7 +19,7 @@ void balances_restart(struct balances *balances)
 	balances->live_at_start.count = 0;
 	for (size_t i = 0; i < balances->accounts.count; i++) {
 		struct account *account = &balances->accounts.items[i];
-		account->allocations = account->temporary = 0;
+		account->allocations = 0;
 		*ARRAY_APPEND(&balances->live_at_start) = account->live;
 	}
 	balances_forget_peak(balances);

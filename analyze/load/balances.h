@@ -13,7 +13,7 @@
 struct account {
 	uint64_t stamp; /* The clock when it last changed. */
 	int64_t bytes;  /* Of one block. */
-	int64_t live, allocations, temporary;
+	int64_t live, allocations;
 	int64_t live_at_peak;
 };
 

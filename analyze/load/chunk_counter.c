@@ -203,7 +203,7 @@ static bool sum_up_info(struct tally *tally, const struct record *record, struct
 	struct account *account = &heap->accounts.items[index];
 	balances_change(heap, account, allocations - frees);
 	account->allocations += allocations;
-	account->temporary += temporary;
+	packed_array_add(&tally->temporary_of_info, index, (int64_t)temporary);
 	if (tally->options->slices)
 		slicing_add_calls(&tally->slices, &tally->records, index,
 				  (struct info_calls){ (int64_t)allocations, (int64_t)frees, (int64_t)temporary });

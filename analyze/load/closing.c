@@ -57,7 +57,8 @@ static void close_info(struct tally *tally, size_t index)
 	const struct allocation_info *info = &tally->records.infos.items[index];
 	struct sampling sampling = record_reader_sampling(&tally->records, index);
 	size_t row = tally->row_of_info.items[index];
-	struct closed_calls calls = { account->allocations * sampling.weight, account->temporary * sampling.weight,
+	int64_t temporary = packed_array_get(&tally->temporary_of_info, index);
+	struct closed_calls calls = { account->allocations * sampling.weight, temporary * sampling.weight,
 				      account->allocations * (uint64_t)info->bytes };
 	if (!calls.allocations)
 		return;
@@ -114,6 +115,8 @@ void tally_close_infos(struct tally *tally)
 	KEEP(tally->records.samplings);
 	KEEP(heap->accounts);
 	KEEP(heap->live_at_start);
+	struct packed_array *temporary = &tally->temporary_of_info;
+	temporary->count = keep_items(temporary->items, temporary->count, temporary->item_bytes, kept, count);
 	KEEP(tally->row_of_info);
 	KEEP(tally->balance_of_info);
 	KEEP(tally->slices.account_of_info);

@@ -44,7 +44,7 @@ ALWAYS_INLINE const char *count_events(struct tally *tally, struct cursor *run, 
 			balances_watch_peak(&heap);
 			last_allocated = event.info;
 		} else if (LIKELY(account->live > 0)) {
-			account->temporary += is_temporary;
+			packed_array_add(&tally->temporary_of_info, event.info, is_temporary);
 			balances_change(&heap, account, -1);
 			last_allocated = UINT64_MAX;
 		} else {

@@ -175,41 +175,43 @@ static void prepare(struct importer *importer)
 }
 
 /* Of the root, or of a trace that has been imported. */
-ALWAYS_INLINE uint32_t stack_of(const struct trace *traces, uint32_t root, int32_t trace)
+ALWAYS_INLINE uint32_t stack_of(const int32_t *traces, uint32_t root, int32_t trace)
 {
-	return trace ? (uint32_t)-traces[trace].parent : root;
+	return trace ? (uint32_t)-traces[trace] : root;
 }
 
 void importer_take_traces(struct importer *importer, size_t last)
 {
 	prepare(importer);
-	struct trace *traces = importer->records->traces.items;
+	struct record_reader *records = importer->records;
+	int32_t *traces = records->traces.items;
 	uint32_t root = importer->root;
-	for (struct trace *trace = traces + importer->last_taken + 1; trace <= traces + last; trace++)
-		if (LIKELY(trace->parent >= 0))
-			trace->parent =
-				-(int32_t)import_node(importer, stack_of(traces, root, trace->parent), trace->address);
+	for (size_t trace = importer->last_taken + 1; trace <= last; trace++)
+		if (LIKELY(traces[trace] >= 0))
+			traces[trace] = -(int32_t)import_node(importer, stack_of(traces, root, traces[trace]),
+							      record_reader_trace_address(records, trace));
 	importer->last_taken = MAX(importer->last_taken, last);
+	record_reader_forget_addresses(records, importer->last_taken + 1);
 }
 
 static NOINLINE uint32_t import_path(struct importer *importer, int32_t trace)
 {
 	prepare(importer);
-	struct trace *traces = importer->records->traces.items;
-	for (; trace > 0 && traces[trace].parent >= 0; trace = traces[trace].parent)
+	int32_t *traces = importer->records->traces.items;
+	for (; trace > 0 && traces[trace] >= 0; trace = traces[trace])
 		*ARRAY_APPEND(&importer->path) = trace;
 	uint32_t stack = stack_of(traces, importer->root, trace);
 	while (importer->path.count) {
-		struct trace *node = &traces[importer->path.items[--importer->path.count]];
-		stack = import_node(importer, stack, node->address);
-		node->parent = -(int32_t)stack;
+		uint32_t node = importer->path.items[--importer->path.count];
+		stack = import_node(importer, stack, record_reader_trace_address(importer->records, node));
+		traces[node] = -(int32_t)stack;
 	}
 	return stack;
 }
 
 uint32_t importer_row(struct importer *importer, uint32_t trace)
 {
-	int32_t link = importer->records->traces.items[trace].parent;
+	int32_t link = importer->records->traces.items[trace];
 	return profile_add_row(importer->profile,
 			       LIKELY(link < 0) ? (uint32_t)-link : import_path(importer, (int32_t)trace));
 }

@@ -43,10 +43,10 @@ uint32_t importer_row(struct importer *importer, uint32_t trace);
 /* Hints at two traces that will be asked for: one soon, and one later. Old ones are far apart in memory. */
 ALWAYS_INLINE void importer_prefetch(const struct importer *importer, uint32_t soon, uint32_t later)
 {
-	const struct trace *traces = importer->records->traces.items;
+	const int32_t *traces = importer->records->traces.items;
 	__builtin_prefetch(&traces[later]);
-	if (traces[soon].parent < 0)
-		__builtin_prefetch(&importer->profile->stacks.items[-traces[soon].parent]);
+	if (traces[soon] < 0)
+		__builtin_prefetch(&importer->profile->stacks.items[-traces[soon]]);
 }
 
 /* The path of the recording's program, as far as it is known by now. The profile owns the string. */

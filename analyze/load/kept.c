@@ -11,9 +11,10 @@ static int64_t outlived_blocks(const struct tally *tally, size_t info)
 }
 
 /* Of the temporary blocks, only the first can be older than the window. */
-static int64_t newcomers(const struct account *account)
+static int64_t newcomers(const struct tally *tally, size_t info)
 {
-	return account->allocations - MAX(account->temporary - 1, 0);
+	int64_t temporary = packed_array_get(&tally->temporary_of_info, info);
+	return tally->heap.accounts.items[info].allocations - MAX(temporary - 1, 0);
 }
 
 static struct older_group *find_group(struct tally *tally, size_t index, bool adds)
@@ -43,7 +44,7 @@ void tally_follow_older_blocks(struct tally *tally)
 		struct older_group *group = find_group(tally, info, at_start > 0);
 		if (group) {
 			group->blocks += at_start - outlived_blocks(tally, info);
-			group->newcomers += newcomers(&tally->heap.accounts.items[info]);
+			group->newcomers += newcomers(tally, info);
 		}
 	}
 }
@@ -54,7 +55,7 @@ struct kept_blocks tally_kept_blocks(struct tally *tally, size_t info)
 	if (!account->live || !tally_starts_late(tally))
 		return (struct kept_blocks){ account->live, 0 };
 	struct older_group own = { balances_live_at_start(&tally->heap, info) - outlived_blocks(tally, info),
-				   newcomers(account) };
+				   newcomers(tally, info) };
 	struct older_group *group = tally->has_window_start ? &own : find_group(tally, info, false);
 	int64_t older = group ? MAX(MIN(group->blocks, account->live), 0) : 0, kept = account->live - older;
 	if (!older)

@@ -159,7 +159,7 @@ ALWAYS_INLINE struct costs heap_costs(const struct publication *out, size_t inde
 	return (struct costs){ { [COST_ALLOCATIONS] = calls,
 				 [COST_ALLOCATED_BYTES] = calls * account->bytes,
 				 [COST_FREES] = frees,
-				 [COST_TEMPORARY] = account->temporary,
+				 [COST_TEMPORARY] = packed_array_get(&tally->temporary_of_info, index),
 				 [COST_LEAKED] = net * account->bytes,
 				 [COST_LEAKED_BLOCKS] = net,
 				 [COST_KEPT] = kept * account->bytes,

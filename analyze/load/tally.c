@@ -38,10 +38,16 @@ static void take_step(struct tally *tally, uint64_t ms, int64_t live_bytes, int6
 		tally_forget_peaks(tally);
 }
 
-static void open_window(struct tally *tally)
+static void forget_calls(struct tally *tally)
 {
 	balances_restart(&tally->heap);
 	balances_restart(&tally->mappings);
+	packed_array_deinit(&tally->temporary_of_info);
+}
+
+static void open_window(struct tally *tally)
+{
+	forget_calls(tally);
 	for (size_t i = 0; i < tally->site_balances.count; i++)
 		tally->site_balances.items[i].peak_bytes = tally->site_balances.items[i].live_bytes;
 	if (tally->options->slices)
@@ -120,8 +126,7 @@ void tally_end_carrying(struct tally *tally)
 	/* The record that says so comes only after this one, which is too late for the carried blocks. */
 	tally->growth.has_older_frees |= tally->records.attached && !tally->records.sample_bytes;
 	tally->now_ms = MAX(tally->now_ms, tally->offset_ms);
-	balances_restart(&tally->heap);
-	balances_restart(&tally->mappings);
+	forget_calls(tally);
 	open_window_if_due(tally);
 	tally_time(tally, 0, tally->heap.live_bytes, tally->heap.live_bytes);
 }
@@ -134,6 +139,7 @@ void tally_drop_file(struct tally *tally)
 	importer_deinit(&tally->importer);
 	balances_deinit(&tally->heap);
 	balances_deinit(&tally->mappings);
+	packed_array_deinit(&tally->temporary_of_info);
 	closed_infos_deinit(&tally->closed);
 	search_results_deinit(&tally->search);
 	pair_map_deinit(&tally->mapping_of_row);

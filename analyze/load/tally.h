@@ -49,7 +49,8 @@ struct tally {
 	bool goes_on;          /* Another part will follow. Set it before publishing. */
 	struct record_reader records;
 	struct importer importer;
-	struct balances heap; /* An account for each allocation info. */
+	struct balances heap;                  /* An account for each allocation info. */
+	struct packed_array temporary_of_info; /* These count like the accounts' calls, but most are small. */
 	ARRAY(uint32_t) row_of_info;
 	struct closed_infos closed;
 	uint64_t last_allocated_info; /* For KDE's meaning of temporary. */

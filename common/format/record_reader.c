@@ -26,6 +26,7 @@ void record_reader_init(struct record_reader *reader)
 	add_string(reader, cursor_over("", 0));
 	*ARRAY_APPEND(&reader->addresses) = (struct code_address){ 0 };
 	ARRAY_EXTEND(&reader->traces, 1);
+	ARRAY_EXTEND(&reader->trace_addresses, 1);
 	ARRAY_EXTEND(&reader->trace_depths, 1);
 }
 
@@ -33,7 +34,19 @@ void record_reader_drop_traces(struct record_reader *reader)
 {
 	free(TAKE(reader->traces.items));
 	free(TAKE(reader->trace_depths.items));
-	reader->traces.capacity = reader->trace_depths.capacity = 0;
+	free(TAKE(reader->trace_addresses.items));
+	reader->traces.capacity = reader->trace_depths.capacity = reader->trace_addresses.capacity = 0;
+}
+
+void record_reader_forget_addresses(struct record_reader *reader, size_t first_needed_trace)
+{
+	size_t forgotten = first_needed_trace - reader->first_addressed_trace;
+	size_t kept = reader->traces.count - first_needed_trace;
+	if (forgotten <= kept)
+		return;
+	uint32_t *addresses = reader->trace_addresses.items;
+	memcpy(addresses, addresses + forgotten, kept * sizeof *addresses);
+	reader->first_addressed_trace = first_needed_trace;
 }
 
 void record_reader_deinit(struct record_reader *reader)
@@ -142,7 +155,8 @@ static const char *parse_address(struct record_reader *reader, uint64_t address,
 /* What adding a trace takes. A copy stays in registers, where the reader's own fields would be loaded each time. */
 struct trace_tables {
 	const struct code_address *addresses;
-	struct trace *traces;
+	int32_t *parents;
+	uint32_t *next_address;
 	uint16_t *depths;
 	size_t address_count, count, frames;
 };
@@ -151,8 +165,13 @@ ALWAYS_INLINE struct trace_tables begin_traces(struct record_reader *reader, siz
 {
 	ARRAY_RESERVE(&reader->traces, reader->traces.count + most);
 	ARRAY_RESERVE(&reader->trace_depths, reader->traces.count + most);
-	return (struct trace_tables){ reader->addresses.items, reader->traces.items, reader->trace_depths.items,
-				      reader->addresses.count, reader->traces.count, reader->trace_frames };
+	size_t addressed = reader->traces.count - reader->first_addressed_trace;
+	ARRAY_RESERVE(&reader->trace_addresses, addressed + most);
+	return (struct trace_tables){
+		reader->addresses.items,    reader->traces.items,    reader->trace_addresses.items + addressed,
+		reader->trace_depths.items, reader->addresses.count, reader->traces.count,
+		reader->trace_frames
+	};
 }
 
 ALWAYS_INLINE const char *add_trace(struct trace_tables *tables, uint64_t address, uint64_t parent)
@@ -164,7 +183,8 @@ ALWAYS_INLINE const char *add_trace(struct trace_tables *tables, uint64_t addres
 		return "a stack of more than 65,535 frames";
 	tables->frames += frames;
 	tables->depths[tables->count] = depth;
-	tables->traces[tables->count++] = (struct trace){ address, (int32_t)parent };
+	tables->parents[tables->count++] = (int32_t)parent;
+	*tables->next_address++ = address;
 	return NULL;
 }
 

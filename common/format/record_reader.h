@@ -23,12 +23,6 @@ struct code_address {
 	uint32_t first_location, location_count; /* Innermost first. */
 };
 
-/* A node of the call tree as the recording defines it. */
-struct trace {
-	uint32_t address;
-	int32_t parent; /* The reader only writes this, so its owner may replace it. */
-};
-
 /* What all allocations of one size, from one stack and thread, have in common. */
 struct allocation_info {
 	uint64_t bytes : 55;
@@ -86,8 +80,13 @@ struct record_reader {
 	ARRAY(size_t) string_offsets;
 	ARRAY(struct source_location) locations;
 	ARRAY(struct code_address) addresses;
-	ARRAY(struct trace) traces;
-	ARRAY(uint16_t) trace_depths; /* In frames, inlined ones included. It goes by the traces' count, not its own. */
+	/* The nodes of the call tree, each as its parent. The reader only writes those, so its owner may replace them.
+	 */
+	ARRAY(int32_t) traces;
+	/* These two go by the traces' count, not their own. */
+	ARRAY(uint32_t) trace_addresses; /* Of the traces from `first_addressed_trace` on. */
+	ARRAY(uint16_t) trace_depths;    /* In frames, inlined ones included. */
+	size_t first_addressed_trace;
 	size_t trace_frames, remark_bytes;
 	ARRAY(struct allocation_info) infos;
 	ARRAY(struct sampling) samplings; /* Beside `infos`, up to the last that is sampled. */
@@ -110,6 +109,9 @@ void record_reader_deinit(struct record_reader *reader);
 /* Releases the traces early. No record may be taken afterwards. */
 void record_reader_drop_traces(struct record_reader *reader);
 
+/* Makes room by forgetting the addresses of the traces before this one, if that pays. */
+void record_reader_forget_addresses(struct record_reader *reader, size_t first_needed_trace);
+
 /* Takes the next record, and refuses or excuses one that is malformed or unknown. If `ignored` is set afterwards, the
  * line was unusable, or part of the command line, whatever it looked like. */
 bool record_reader_take(struct record_reader *reader, const struct record *record, struct error *err);
@@ -126,6 +128,11 @@ bool record_reader_take_packed(struct record_reader *reader, const struct defini
 /* KDE's reader passes over what it cannot use, and other tools that write its format rely on that. So a fault in such a
  * file is counted, for a warning, and this returns true. In our own files it is an error. */
 bool record_reader_excuse(struct record_reader *reader, const char *fault, struct cursor line, struct error *err);
+
+ALWAYS_INLINE uint32_t record_reader_trace_address(const struct record_reader *reader, size_t trace)
+{
+	return reader->trace_addresses.items[trace - reader->first_addressed_trace];
+}
 
 /* Where an info is in `infos`: at its id, unless the caller has moved some. Past the end for an id that is not valid.
  */
