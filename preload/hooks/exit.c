@@ -1,6 +1,6 @@
-/* Adding a handler for exit or quick_exit takes a lock that fork does not reset. A child that another thread forks just
- * then would hang for ever in its own exit. So a library that is loaded into a running process adds no handler until
- * that process exits. */
+/* Adding a handler for exit or quick_exit takes a lock that glibc's fork does not reset. A child that another thread
+ * forks just then would hang for ever in its own exit. So a library that is loaded into a running process adds no
+ * handler there until that process exits. */
 #include "preload/hooks/exit.h"
 
 #include "preload/hooks/allocation.h"
@@ -35,10 +35,15 @@ static void in_quick_exit(void)
 	KEEP_FRAME();
 }
 
+static bool adds_handlers_at_once(void)
+{
+	return hook_setting.preloaded || LIBC_FORK_RESETS_EXIT_LOCK;
+}
+
 /* At launch these precede the program's handlers and the loader's, so they run after every destructor. */
 void exit_prepare(void)
 {
-	if (!hook_setting.preloaded)
+	if (!adds_handlers_at_once())
 		return;
 	libc_on_exit(in_exit);
 	libc_at_quick_exit(in_quick_exit);
@@ -48,16 +53,22 @@ void exit_prepare(void)
  * so nothing is allocated. */
 __attribute__((destructor)) static void among_destructors(void)
 {
-	if (!hook_setting.preloaded && !libc_is_foreign() && is_recording_this_process())
+	if (!adds_handlers_at_once() && !libc_is_foreign() && is_recording_this_process())
 		libc_on_exit(in_exit);
 }
 
-HOOK(HOOK_ANY, void, quick_exit, int status)
-{
-	if (!hook_setting.preloaded)
-		leak_search_hold(CALL_FRAME);
-	REAL(quick_exit)(status);
-}
+#define QUICK_EXIT(scope, name) \
+	HOOK_AS(scope, "quick_exit", void, name, int status) \
+	{ \
+		if (!adds_handlers_at_once()) \
+			leak_search_hold(CALL_FRAME); \
+		REAL(name)(status); \
+	}
+
+// clang-format off
+QUICK_EXIT(HOOK_ANY, quick_exit)
+QUICK_EXIT(HOOK_OLDER_VERSION, older_quick_exit)
+// clang-format on
 
 HOOK(HOOK_ANY, void, _exit, int status)
 {

@@ -38,14 +38,14 @@ static void send_suppressions(void)
 }
 
 /* What the loader allocates for it is not the program's. */
-static const char *load_libunwind_if_chosen(void)
+static const char *load_libunwind_if_chosen(bool may_open)
 {
 	struct thread *thread = recorder_thread();
 	if (!thread || !(recording_inheritance.flags & WIRE_LIBUNWIND) || libunwind_is_ready())
 		return NULL;
 	thread->quiet = true;
 	epoch_advance();
-	const char *problem = libunwind_load();
+	const char *problem = libunwind_load(may_open);
 	thread->quiet = false;
 	epoch_advance();
 	return problem;
@@ -59,11 +59,11 @@ static void note_missing(const char *start, const char *cause)
 	recorder_note_text(WIRE_TEXT_MISSING, text);
 }
 
-static void describe_process(void)
+static void describe_process(bool is_forked)
 {
 	if (!recorder_thread())
 		return;
-	const char *problem = load_libunwind_if_chosen();
+	const char *problem = load_libunwind_if_chosen(!is_forked);
 	if (problem)
 		note_missing("stacks come from the default walker, since libunwind cannot be used: ", problem);
 	if (hook_setting.built_in_problem)
@@ -108,11 +108,16 @@ HOOK(HOOK_ANY, pid_t, _Fork, void)
 	return (pid_t)interrupted_fork_finish(REAL(_Fork)());
 }
 
-/* For where their entries could not be hooked. The loader's list stands still during a callback like this. */
+/* A child that is forked meanwhile has only some calls redirected, and does it all again. */
+static _Atomic bool is_redirecting;
+
+/* For where the allocators' entries could not be hooked. The loader's list stands still during a callback like this. */
 static int redirect_allocators(UNUSED struct dl_phdr_info *module, UNUSED size_t bytes, UNUSED void *context)
 {
+	is_redirecting = true;
 	hook_setting.awaits_entries = false;
 	redirect_to_hooks();
+	is_redirecting = false;
 	return 1;
 }
 
@@ -120,9 +125,9 @@ static int redirect_allocators(UNUSED struct dl_phdr_info *module, UNUSED size_t
 static void after_fork_in_child(void)
 {
 	interrupted_fork_finish_in_child();
-	if (hook_setting.awaits_entries && recorder_thread())
+	if ((hook_setting.awaits_entries || is_redirecting) && recorder_thread())
 		redirect_allocators(NULL, 0, NULL);
-	describe_process();
+	describe_process(true);
 }
 
 /* Each module's initialiser calls this if anyone defines it. So a built-in allocator is hooked before the constructors
@@ -151,7 +156,7 @@ __attribute__((constructor)) static void when_loaded(int argument_count, char **
 	environment_hide_library();
 	environment_prepare_for_go(argument_count, arguments);
 	find_default_suppressions();
-	describe_process();
+	describe_process(false);
 	exit_prepare();
 }
 
@@ -170,9 +175,9 @@ __attribute__((visibility("default"))) int heaptrack_attach(char *session)
 	enum attach_result result = recording_attach(session);
 	if (result != ATTACH_OK)
 		return result;
-	if (hook_setting.awaits_entries)
+	if (hook_setting.awaits_entries || is_redirecting)
 		dl_iterate_phdr(redirect_allocators, NULL);
-	describe_process();
+	describe_process(false);
 	void *entries[] = { hooks_real("malloc"), hooks_real("calloc"), hooks_real("realloc"), hooks_real("free") };
 	if (!hook_setting.preloaded && !hook_setting.libraries_are_hooked)
 		recorder_note(WIRE_BYPASS, 0, entries, sizeof entries);

@@ -186,14 +186,15 @@ static void take_key_for_cache(void)
 		library.backtrace(&(void *){ NULL }, 1);
 }
 
-const char *libunwind_load(void)
+const char *libunwind_load(bool may_open)
 {
 	if (library.backtrace)
 		return "the process was forked while another thread was inside it";
-	/* A forked child must not call dlopen. */
 	static bool was_tried;
 	if (was_tried)
 		return "it could not be loaded earlier";
+	if (!may_open)
+		return "the process was forked before it had been loaded";
 	was_tried = true;
 	if (!(library.has_noted_fork = system_allocate(sizeof *library.has_noted_fork)))
 		return "there is no memory for it";

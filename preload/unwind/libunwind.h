@@ -7,8 +7,9 @@
 
 #include "preload/unwind/walk.h"
 
-/* Returns NULL, or why it cannot be used. Call where dlopen may be called. */
-const char *libunwind_load(void);
+/* Returns NULL, or why it cannot be used. Set `may_open` only where dlopen may be called, which is not in a child
+ * that has just been forked. */
+const char *libunwind_load(bool may_open);
 
 /* Whether it is loaded and usable. In a child that was forked while another thread was inside it, it is not. */
 bool libunwind_is_ready(void);

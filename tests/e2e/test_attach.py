@@ -213,7 +213,7 @@ def test_unprivileged_program_in_a_container():
 
 @pytest.mark.parametrize("ending", ["exit", "quick_exit"])
 def test_child_forked_during_the_attach_can_exit(ending):
-    target = a.start("exit_lock", ending)
+    target = a.start("forks", ending, flags=["-DWATCHES_CALLOC"])
     a.wait_until_asleep(target.pid)
     client = h.attach(target.pid, flags=["--find-leaks"])
     Path("stop").touch()

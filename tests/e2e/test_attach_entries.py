@@ -86,15 +86,33 @@ def test_code_that_cannot_be_written():
     assert "pointers to malloc or free" in client.err and "pointers to malloc or free" in str(h.report()["warnings"])
 
 
-def test_breakpoint_at_the_entry():
-    target = a.start("entries", "stored")
+def set_breakpoint_in_allocator(target):
     libc = next(line.split() for line in a.maps(target.pid).splitlines() if "/libc.so" in line)
     offset = int(re.search(r"^(\w+) \w pvalloc@", h.run("nm", "-D", libc[5]), re.M)[1], 16)
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
         memory.seek(int(libc[0].split("-")[0], 16) + offset)
         memory.write(b"\0\0\x20\xd4" if h.IS_AARCH64 else b"\xcc")
+
+
+def test_breakpoint_at_the_entry():
+    target = a.start("entries", "stored")
+    set_breakpoint_in_allocator(target)
     assert "pointers to malloc or free" in record_to_the_end(target).err
     h.expect(at_stop=(1, 7002))
+
+
+@pytest.mark.parametrize("flags", [[], ["--unwind=libunwind"]])
+def test_child_forked_while_the_allocator_is_being_redirected(flags):
+    target = a.start("forks", "redirection")
+    set_breakpoint_in_allocator(target)
+    a.wait_until_asleep(target.pid)
+    client = h.attach(target.pid, flags=flags)
+    Path("stop").touch()
+    assert target.wait(30) == 7, target.out
+    client.succeeds(30)
+    child = h.recordings()[1:]
+    assert h.under("in_child", h.stacks("allocations", child)) == 100
+    assert h.under("in_child", h.stacks("leaked", child)) == 0
 
 
 def test_named_functions():

@@ -214,6 +214,17 @@ def test_attach_into_a_container_like_alpine():
 
 
 @h.needs_root
+def test_child_forked_during_the_constructor_of_an_attach_can_exit():
+    target = h.Process(build("attach_forks.c", "-rdynamic"), "constructor").ready()
+    a.wait_until_asleep(target.pid)
+    client = h.attach(target.pid, flags=["--find-leaks"])
+    Path("stop").touch()
+    assert target.wait(30) == 7, target.out
+    client.succeeds(30)
+    h.expect_cost("lost", lose=1000)
+
+
+@h.needs_root
 def test_attach_to_a_thread_that_never_leaves_malloc_and_has_the_smallest_stack():
     target = h.Process(build("musl_small_stack.c")).ready()
     client = h.attach(target.pid)

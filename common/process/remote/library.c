@@ -85,6 +85,27 @@ static bool is_same_build(const struct library *library, const struct target *ta
 	       memcmp(start, library->contents.bytes, length) == 0;
 }
 
+/* musl's exit waits for the constructors of each library that has destructors. A child that another thread forks while
+ * ours run would wait for ever. The tags become one that the loader passes over. */
+static void hide_destructors(struct buffer *contents)
+{
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_memory(contents->bytes, contents->length);
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		size_t end = MIN(segment.p_offset + segment.p_filesz, contents->length);
+		Elf64_Dyn entry;
+		for (size_t at = segment.p_offset; segment.p_type == PT_DYNAMIC && at + sizeof entry <= end;
+		     at += sizeof entry) {
+			memcpy(&entry, contents->bytes + at, sizeof entry);
+			if (entry.d_tag == DT_FINI || entry.d_tag == DT_FINI_ARRAY || entry.d_tag == DT_FINI_ARRAYSZ)
+				entry.d_tag = DT_CHECKSUM;
+			memcpy(contents->bytes + at, &entry, sizeof entry);
+		}
+	}
+	elf_end(elf);
+}
+
 bool library_prepare(struct library *library, const struct target *target, const char *path, const char *entry,
 		     struct error *err)
 {
@@ -106,6 +127,8 @@ bool library_prepare(struct library *library, const struct target *target, const
 	if (library->entry_address)
 		return true;
 	library->target_sees_path = sees_same_file(target, path);
+	if (modules->is_musl)
+		hide_destructors(&library->contents);
 	return check_glibc_version(library, target, err);
 }
 
@@ -285,8 +308,12 @@ bool library_load(struct library *library, struct borrowed *borrowed, struct err
 		return true;
 	if (!try_allocator(borrowed, err))
 		return false;
-	/* By its path if possible: then debuggers find it, and so do the programs that the process starts. */
 	uint64_t handle = 0;
+	/* Under musl a copy comes first, since only that can be without destructors. */
+	bool prefers_copy = borrowed->target->modules.is_musl && library->target_sees_path;
+	if (prefers_copy && load_copy(library, borrowed, &handle, err))
+		return find_entry(library, borrowed->target, handle, err);
+	/* By its path if possible: then debuggers find it. */
 	AUTO_FREE char *path = unused_name(library, library->path, path_base_name(library->path) - library->path);
 	if (library->target_sees_path && !call_dlopen(borrowed, path, false, &handle, err))
 		return false;

@@ -30,8 +30,10 @@
 #define LOADER_TELLTALE LIBC_TELLTALE
 #define LIBC_MAY_LACK(name) extern __typeof__(name)(name) __attribute__((weak))
 
-enum { LIBC_IS_MUSL = true, LIBC_BINDS_HOOKS_BY_NAME = false, LIBC_EXIT_FRAMES = 2 };
+enum { LIBC_IS_MUSL = true, LIBC_BINDS_HOOKS_BY_NAME = false, LIBC_EXIT_FRAMES = 2, LIBC_FORK_RESETS_EXIT_LOCK = true };
 
+int __cxa_atexit(void (*handler)(void *), void *argument, void *module);
+LIBC_MAY_LACK(__cxa_atexit);
 LIBC_MAY_LACK(at_quick_exit);
 LIBC_MAY_LACK(pthread_atfork);
 
