@@ -33,7 +33,7 @@ static bool identify(struct target *target, pid_t pid, struct error *err)
 	return true;
 }
 
-static bool find_live_thread(struct target *target, struct thread_status *status, struct error *err)
+static bool look_for_live_thread(struct target *target, struct thread_status *status)
 {
 	AUTO(tid_list_deinit) struct tid_list list = { 0 };
 	tid_list_read(&list, target->pid);
@@ -42,6 +42,16 @@ static bool find_live_thread(struct target *target, struct thread_status *status
 		if (thread_status_read(target->live_tid, status) && status->has_memory)
 			return true;
 	}
+	return false;
+}
+
+static bool find_live_thread(struct target *target, struct thread_status *status, struct error *err)
+{
+	/* The list may be out of date at once: threads come and go, and one that calls exec takes the process's id. */
+	enum { LOOKS = 3 };
+	for (int look = 0; look < LOOKS; look++)
+		if (look_for_live_thread(target, status))
+			return true;
 	if (!thread_status_read(target->pid, status))
 		return fail(err, "%s has ended; attach to a running process", target->name);
 	if (status->state == 'Z' || status->state == 'X')
