@@ -47,11 +47,19 @@ static _Thread_local struct address_range walked;
  * between, this stays set, and that cache is neither used nor unmapped again. */
 static _Thread_local bool is_replacing_cache;
 
+/* It has an errno of its own. Saving and restoring the program's would undo the stores of a task that shares it. */
+static _Thread_local int own_errno;
+
+static int *find_errno(void)
+{
+	return &own_errno;
+}
+
 /* It would check addresses with mincore or msync, which seccomp filters often forbid, and by writing from them to a
  * pipe, under numbers that the program may reuse. */
 static int refuse_call(void)
 {
-	errno = ENOSYS;
+	own_errno = ENOSYS;
 	return -1;
 }
 
@@ -82,7 +90,7 @@ static int open_file(const char *path, int flags)
 static long with_errno(long result)
 {
 	if (result < 0)
-		errno = (int)-result;
+		own_errno = (int)-result;
 	return MAX(result, -1);
 }
 
@@ -96,6 +104,20 @@ static ssize_t read_bytes(int fd, void *bytes, size_t length)
 static int close_file(int fd)
 {
 	return (int)with_errno(SYSCALL(SYS_close, fd));
+}
+
+static int inspect_file(const char *path, void *status)
+{
+	return (int)with_errno(SYSCALL(SYS_newfstatat, AT_FDCWD, path, status, 0));
+}
+
+/* It blocks all signals around its locks, and then restores the mask. libc's function would unblock the signals that
+ * libc keeps for itself: a borrowed thread could then be cancelled, and the thread that serves timers killed. */
+static int change_mask(int how, const sigset_t *mask, sigset_t *earlier)
+{
+	bool is_saving = how == SIG_SETMASK && earlier;
+	return (int)with_errno(
+		SYSCALL(SYS_rt_sigprocmask, is_saving ? SIG_BLOCK : how, mask, earlier, sizeof(uint64_t)));
 }
 
 /* It takes its locks also outside our calls, as when a thread ends. After a bare fork that may come before any hook. */
@@ -213,11 +235,15 @@ const char *libunwind_load(bool may_open)
 	if (!get_accessors || !address_space || !library.init_local || !library.step || !library.get_register ||
 	    !library.flush_cache || !(library.backtrace = find_export(&image, "unw_backtrace")))
 		return "it lacks a function that heaptrack needs";
+	redirect_import(&image, "__errno_location", find_errno);
+	redirect_import(&image, "sigprocmask", change_mask);
 	redirect_import(&image, "pipe2", refuse_call);
 	redirect_import(&image, "mincore", refuse_call);
 	redirect_import(&image, "msync", refuse_call);
 	redirect_import(&image, "write", refuse_call);
+	redirect_import(&image, "syscall", refuse_call);
 	redirect_import(&image, "open", open_file);
+	redirect_import(&image, "stat", inspect_file);
 	redirect_import(&image, "read", read_bytes);
 	redirect_import(&image, "close", close_file);
 	redirect_import(&image, "dl_iterate_phdr", visit_module);
@@ -283,11 +309,9 @@ static NOINLINE size_t step_through(void **addresses, size_t limit)
 static void ask_libunwind(void *argument)
 {
 	struct libunwind_room *room = argument;
-	int earlier_errno = errno;
 	room->count = room->avoids_cache ? step_through(room->addresses, ARRAY_LENGTH(room->addresses))
 					 : (size_t)library.backtrace(room->addresses, ARRAY_LENGTH(room->addresses));
 	libunwind_align_addresses(room->addresses, room->count);
-	errno = earlier_errno;
 }
 
 /* The table of steps starts afresh when it grows, so it may lack those of frames that a walk has only confirmed. */

@@ -129,6 +129,15 @@ def test_libunwind_after_a_library_is_replaced():
     assert h.under("load_and_run", [row for row in h.stacks("leaked") if "plugin_b" in row[0]]) == 50020
 
 
+def test_libunwind_leaves_the_signals_of_libc_blocked():
+    h.record(h.build("timer_threads.c"), flags=[LIBUNWIND]).succeeds()
+    h.expect(on_tick=(200, 200 * 100))
+
+
+def test_libunwind_leaves_a_shared_errno_alone():
+    h.record(h.build("shared_errno.c"), flags=[LIBUNWIND]).succeeds()
+
+
 def test_libunwind_allocates_nothing_in_a_program_with_many_keys():
     h.record(h.build("many_keys.c"), flags=[LIBUNWIND]).succeeds()
     h.expect(in_thread=(4, 400))
