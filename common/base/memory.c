@@ -12,6 +12,7 @@
 
 #include "common/base/macros.h"
 #include "common/base/newer_linux.h"
+#include "common/base/units.h"
 
 void out_of_memory(void)
 {
@@ -30,18 +31,22 @@ static void *checked(void *block)
  * length is a whole number of huge pages, also when it grows, and so can give it nothing but huge pages. */
 enum { HUGE_PAGE_BYTES = 2 << 20, LARGE_BLOCK_BYTES = HUGE_PAGE_BYTES / 2, MALLOC_HEADER_BYTES = 32 };
 
-static bool prefers_huge_pages;
+/* A huge page takes about 0.2 ms. It takes twenty times as long where the kernel must compact memory for it, or a
+ * virtual machine's host must provide it anew. Small pages are then quicker for as long as there are odd ones left. */
+enum { SLOW_HUGE_PAGE_NS = 1500 * 1000, VERY_LARGE_BLOCK_BYTES = 8 << 20 };
+
+static _Atomic size_t least_bytes_for_huge_pages = SIZE_MAX;
 
 void memory_prefer_huge_pages(void)
 {
-	prefers_huge_pages = true;
+	least_bytes_for_huge_pages = LARGE_BLOCK_BYTES;
 	/* Otherwise glibc raises this limit as it goes. */
 	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 }
 
 static bool wants_huge_pages(size_t bytes)
 {
-	return prefers_huge_pages && bytes >= LARGE_BLOCK_BYTES;
+	return bytes >= least_bytes_for_huge_pages;
 }
 
 static size_t bytes_to_request(size_t count, size_t item_bytes)
@@ -62,7 +67,10 @@ static void *advised(void *block, size_t bytes)
 	uintptr_t start = ALIGN_DOWN((uintptr_t)block, (uintptr_t)getpagesize());
 	madvise((void *)start, (uintptr_t)block + bytes - start, MADV_HUGEPAGE);
 	/* In a new mapping the header has got a small page already. */
+	uint64_t began_ns = monotonic_ns();
 	madvise((void *)start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
+	if (monotonic_ns() - began_ns > SLOW_HUGE_PAGE_NS)
+		least_bytes_for_huge_pages = VERY_LARGE_BLOCK_BYTES;
 	return block;
 }
 
@@ -86,7 +94,7 @@ void *must_calloc_populated(size_t count, size_t item_bytes)
 void *must_realloc(void *block, size_t count, size_t item_bytes)
 {
 	size_t bytes = bytes_to_request(count, item_bytes);
-	if (!wants_huge_pages(bytes) || wants_huge_pages(malloc_usable_size(block)))
+	if (!wants_huge_pages(bytes) || malloc_usable_size(block) >= LARGE_BLOCK_BYTES)
 		return advised(checked(realloc(block, bytes)), bytes);
 	/* realloc would fill small pages before they could be advised. */
 	void *large = advised(checked(malloc(bytes)), bytes);
