@@ -1,8 +1,9 @@
 /* --unwind=libunwind: stacks as libunwind sees them. It is loaded only when it is chosen.
  *
  * As it comes, libunwind is no safe guest, so some of its imports are replaced: it opens no pipe, takes no lock of the
- * loader's, allocates nothing that would be recorded, and reads a guessed address as carefully as our own walker does.
- * It needs kilobytes of stack, so where the stack may be small it runs on one of ours, with signals blocked. */
+ * loader's, keeps errno and the signal mask as they are, allocates nothing that would be recorded, and reads a guessed
+ * address as carefully as our own walker does. It needs kilobytes of stack, so where the stack may be small it runs on
+ * one of ours, with signals blocked. */
 #pragma once
 
 #include "preload/unwind/walk.h"

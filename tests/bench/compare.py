@@ -267,7 +267,7 @@ def reports(runs: int) -> None:
     for name, program, recorder in cases:
         measure(program.under(*recorder))
         file = f"{recorder[-1]}.zst"
-        ours, kde = best([Command([PRINT, file]), Command([KDE_PRINT, file])], min(runs, 2))
+        ours, kde = best([Command([PRINT, file]), Command([KDE_PRINT, file])], runs)
         print_row(name, f"{ours.seconds:.3f}", f"{kde.seconds:.2f}", f"{kde.seconds / ours.seconds:.1f}x",
                   megabytes(ours.largest_bytes))
 
