@@ -309,8 +309,10 @@ bool library_load(struct library *library, struct borrowed *borrowed, struct err
 	if (!try_allocator(borrowed, err))
 		return false;
 	uint64_t handle = 0;
-	/* Under musl a copy comes first, since only that can be without destructors. */
-	bool prefers_copy = borrowed->target->modules.is_musl && library->target_sees_path;
+	/* Under musl a copy comes first, since only that can be without destructors. But a filter might kill
+	 * for making one. */
+	bool prefers_copy =
+		borrowed->target->modules.is_musl && library->target_sees_path && !borrowed->thread.status.seccomp_mode;
 	if (prefers_copy && load_copy(library, borrowed, &handle, err))
 		return find_entry(library, borrowed->target, handle, err);
 	/* By its path if possible: then debuggers find it. */
