@@ -211,19 +211,6 @@ def test_unprivileged_program_in_a_container():
     h.expect(at_stop=(1, 7002))
 
 
-@pytest.mark.parametrize("ending", ["exit", "quick_exit"])
-def test_child_forked_during_the_attach_can_exit(ending):
-    target = a.start("forks", ending, flags=["-DWATCHES_CALLOC"])
-    a.wait_until_asleep(target.pid)
-    client = h.attach(target.pid, flags=["--find-leaks"])
-    Path("stop").touch()
-    assert target.wait(30) == 7 and target.out.endswith("OK\n")
-    client.succeeds(30)
-    assert h.report()["totals"]["lost_bytes"] == 1000
-    if ending == "exit":
-        assert "exited with 7" in h.run(h.PRINT, "rec.zst")
-
-
 @h.needs("redis-server", "redis-benchmark", "redis-cli")
 def test_redis_under_load():
     with socket.create_server(("127.0.0.1", 0)) as placeholder:

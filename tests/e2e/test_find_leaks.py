@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import attaching as a
 import harness as h
 
 pytestmark = h.needs_root
@@ -109,6 +110,19 @@ def test_after_attach_older_blocks_are_holders(program, ending, expected):
     target.succeeds()
     client.succeeds()
     assert lost() == h.run_json(h.GRAPH, "leaks", "--json", "heap.graph")["lost_bytes"] == expected
+
+
+@pytest.mark.parametrize("ending", ["exit", "quick_exit"])
+def test_search_at_exit_lets_a_child_that_was_forked_during_the_attach_exit(ending):
+    target = a.start("forks", ending, flags=["-DWATCHES_CALLOC"])
+    a.wait_until_asleep(target.pid)
+    client = h.attach(target.pid, flags=["--find-leaks"])
+    Path("stop").touch()
+    assert target.wait(30) == 7 and target.out.endswith("OK\n")
+    client.succeeds(30)
+    assert lost() == 1000
+    if ending == "exit":
+        assert "exited with 7" in h.run(h.PRINT, "rec.zst")
 
 
 def test_detach_leaves_blocked_calls_blocked():
