@@ -50,6 +50,11 @@ def test_blocked_call_stays_blocked(call):
     h.expect(at_stop=(1, 7002))
 
 
+def test_stack_that_mprotect_has_split():
+    target = a.start("split_stack")
+    record_to_the_end(target)
+
+
 def test_sleep_ends_although_it_is_interrupted_again_and_again():
     target = a.start("waits", "short_sleep")
     deadline = time.monotonic() + 20

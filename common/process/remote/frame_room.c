@@ -53,10 +53,14 @@ uint64_t frame_room_find(const struct target *target, const struct tracee *trace
 		const struct mapping *mapping = &maps.mappings.items[i];
 		if (strcmp(mapping->path, "[stack]") != 0)
 			continue;
+		/* mprotect splits it, and only the top piece has the name. */
+		const struct mapping *lowest = mapping;
+		while (lowest > maps.mappings.items && lowest[-1].end == lowest->start && !lowest[-1].inode)
+			lowest--;
 		/* The kernel wants addresses for the largest frame, and this stack may end at the highest one. */
-		if (range_contains((struct range){ mapping->start, mapping->end }, sp))
+		if (range_contains((struct range){ lowest->start, mapping->end }, sp))
 			return below(MIN(sp, mapping->end - STUB_FRAME_MAX_BYTES + length), length);
-		return tracee->tid == target->pid ? below(mapping->start, length) : 0;
+		return tracee->tid == target->pid && lowest->writable ? below(lowest->start, length) : 0;
 	}
 	return 0;
 }
