@@ -6,15 +6,9 @@
 #include "preload/hooks/allocation.h"
 #include "preload/hooks/leak_search.h"
 
-static bool is_recording_this_process(void)
-{
-	bool in_own_process;
-	return recording_is_open(&in_own_process) && in_own_process;
-}
-
 static void announce_exit(int status)
 {
-	struct sender *sender = is_recording_this_process() ? recorder_enter(CALL_FRAME) : NULL;
+	struct sender *sender = recording_is_of_this_process() ? recorder_enter(CALL_FRAME) : NULL;
 	if (!sender)
 		return;
 	sender_send(sender, WIRE_EXIT, libc_exit_code(status), NULL, 0);
@@ -53,7 +47,7 @@ void exit_prepare(void)
  * so nothing is allocated. */
 __attribute__((destructor)) static void among_destructors(void)
 {
-	if (!adds_handlers_at_once() && !libc_is_foreign() && is_recording_this_process())
+	if (!adds_handlers_at_once() && !libc_is_foreign() && recording_is_of_this_process())
 		libc_on_exit(in_exit);
 }
 

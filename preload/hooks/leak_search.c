@@ -38,8 +38,7 @@ static void describe_program(struct sender *sender, const struct call_frame *fra
 
 bool leak_search_is_wanted(void)
 {
-	bool in_own_process;
-	return (recording_inheritance.flags & WIRE_FIND_LEAKS) && recording_is_open(&in_own_process) && in_own_process;
+	return (recording_inheritance.flags & WIRE_FIND_LEAKS) && recording_is_of_this_process();
 }
 
 static NOINLINE void hold(const struct call_frame *frame, unsigned further_frames, bool may_survive)

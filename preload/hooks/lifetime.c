@@ -111,6 +111,11 @@ HOOK(HOOK_ANY, pid_t, _Fork, void)
 /* A child that is forked meanwhile has only some calls redirected, and does it all again. */
 static _Atomic bool is_redirecting;
 
+static bool allocators_need_redirection(void)
+{
+	return hook_setting.awaits_entries || is_redirecting;
+}
+
 /* For where the allocators' entries could not be hooked. The loader's list stands still during a callback like this. */
 static int redirect_allocators(UNUSED struct dl_phdr_info *module, UNUSED size_t bytes, UNUSED void *context)
 {
@@ -125,7 +130,7 @@ static int redirect_allocators(UNUSED struct dl_phdr_info *module, UNUSED size_t
 static void after_fork_in_child(void)
 {
 	interrupted_fork_finish_in_child();
-	if ((hook_setting.awaits_entries || is_redirecting) && recorder_thread())
+	if (allocators_need_redirection() && recorder_thread())
 		redirect_allocators(NULL, 0, NULL);
 	describe_process(true);
 }
@@ -175,7 +180,7 @@ __attribute__((visibility("default"))) int heaptrack_attach(char *session)
 	enum attach_result result = recording_attach(session);
 	if (result != ATTACH_OK)
 		return result;
-	if (hook_setting.awaits_entries || is_redirecting)
+	if (allocators_need_redirection())
 		dl_iterate_phdr(redirect_allocators, NULL);
 	describe_process(false);
 	void *entries[] = { hooks_real("malloc"), hooks_real("calloc"), hooks_real("realloc"), hooks_real("free") };

@@ -58,3 +58,9 @@ extern struct inheritance recording_inheritance;
 
 /* Whether a recording is open. Tells also whether the caller is the recorded process, and not a child of vfork. */
 bool recording_is_open(bool *in_own_process);
+
+static inline bool recording_is_of_this_process(void)
+{
+	bool in_own_process;
+	return recording_is_open(&in_own_process) && in_own_process;
+}

@@ -56,8 +56,8 @@ void *libc_find_foreign_function(const char *name);
 enum {
 	LIBC_IS_MUSL = false,
 	LIBC_BINDS_HOOKS_BY_NAME = true, /* The library exports the standard allocation and mapping functions. */
-	LIBC_EXIT_FRAMES = 2,
-	LIBC_FORK_RESETS_EXIT_LOCK = false, /* Between a handler and the program: exit or quick_exit, and their loop. */
+	LIBC_EXIT_FRAMES = 2,            /* Between a handler and the program: exit or quick_exit, and their loop. */
+	LIBC_FORK_RESETS_EXIT_LOCK = false,
 };
 
 struct address_range {
