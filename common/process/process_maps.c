@@ -123,6 +123,21 @@ const struct mapping *process_maps_find(const struct process_maps *maps, uint64_
 	return found ? &maps->mappings.items[next] : NULL;
 }
 
+struct range process_maps_first_stack(const struct process_maps *maps)
+{
+	const struct mapping *all = maps->mappings.items;
+	for (size_t top = maps->mappings.count; top-- > 0;) {
+		if (strcmp(all[top].path, "[stack]") != 0)
+			continue;
+		/* mprotect splits it, and only the top piece has the name. */
+		size_t lowest = top;
+		while (lowest && all[lowest - 1].end == all[lowest].start && !*all[lowest - 1].path)
+			lowest--;
+		return (struct range){ all[lowest].start, all[top].end };
+	}
+	return (struct range){ 0 };
+}
+
 static int open_if_mapped(const char *path, const struct mapping *mapping)
 {
 	struct stat status;

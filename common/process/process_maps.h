@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/memory.h"
+#include "common/process/ranges.h"
 
 struct mapping {
 	uint64_t start, end, offset, inode;
@@ -30,6 +31,9 @@ bool process_maps_read_usage(struct process_maps *maps, pid_t pid, struct error 
 
 /* The mapping that holds the address, or NULL. */
 const struct mapping *process_maps_find(const struct process_maps *maps, uint64_t address);
+
+/* All of the stack that the first thread began with, or an empty range. */
+struct range process_maps_first_stack(const struct process_maps *maps);
 
 /* A descriptor for the very file that the process has mapped there, or -1. */
 int mapping_open_file(pid_t pid, const struct mapping *mapping);

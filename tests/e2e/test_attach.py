@@ -50,8 +50,9 @@ def test_blocked_call_stays_blocked(call):
     h.expect(at_stop=(1, 7002))
 
 
-def test_stack_that_mprotect_has_split():
-    target = a.start("split_stack")
+@pytest.mark.parametrize("mode", ["first", "thread", "above_guard"])
+def test_stack_that_mprotect_has_split(mode):
+    target = a.start("split_stack", mode)
     record_to_the_end(target)
 
 

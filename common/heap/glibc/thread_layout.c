@@ -24,6 +24,7 @@ struct search {
 	bool has_storage_above;
 	uint64_t storage_bytes;  /* An estimate. */
 	uint64_t pointer_offset; /* From a descriptor to its thread pointer. */
+	struct range first_stack;
 	struct pair_map seen;
 };
 
@@ -32,14 +33,6 @@ static struct range find_own_stack(const struct search *search, uint64_t descrip
 	struct range stack =
 		glibc_find_stack(&search->memory, search->space->processor, descriptor, search->storage_bytes);
 	return process_maps_find(&search->space->maps, stack.start) ? stack : (struct range){ 0 };
-}
-
-static struct range find_first_stack(const struct address_space *space, uint64_t stack_pointer)
-{
-	const struct mapping *mapping = process_maps_find(&space->maps, stack_pointer);
-	if (!mapping || strcmp(mapping->path, "[stack]") != 0)
-		return (struct range){ 0 };
-	return (struct range){ mapping->start, mapping->end };
 }
 
 static struct range find_storage(const struct search *search, const struct thread_layout *layout)
@@ -87,8 +80,8 @@ static struct thread_layout describe(const struct search *search, uint64_t descr
 		layout.storage = find_storage(search, &layout);
 		layout.live_storage = find_live_storage(search, &layout);
 	}
-	if (state && !layout.stack.end)
-		layout.stack = find_first_stack(search->space, state->stack_pointer);
+	if (state && !layout.stack.end && range_contains(search->first_stack, state->stack_pointer))
+		layout.stack = search->first_stack;
 	return layout;
 }
 
@@ -158,6 +151,7 @@ void thread_layouts_find(struct thread_layouts *layouts, struct address_space *s
 {
 	struct search search = { layouts, space, space_memory(space), glibc_descriptor_layout(space->processor),
 				 .has_storage_above = space->processor->has_storage_above_thread_pointer };
+	search.first_stack = process_maps_first_stack(&space->maps);
 	for (size_t i = 0; i < space->modules.count; i++)
 		search.storage_bytes += space->modules.items[i].image.tls_bytes;
 	for (size_t i = 0; i < space->threads.count; i++) {

@@ -48,9 +48,9 @@ static struct thread_layout describe_thread(struct address_space *space, const s
 		layout.live_storage = layout.storage =
 			(struct range){ MAX(ALIGN_DOWN(start, sizeof start), mapping->start), MIN(end, mapping->end) };
 	}
-	mapping = process_maps_find(&space->maps, state->stack_pointer);
-	if (!layout.stack.end && mapping && strcmp(mapping->path, "[stack]") == 0)
-		layout.stack = (struct range){ mapping->start, mapping->end };
+	struct range first_stack = process_maps_first_stack(&space->maps);
+	if (!layout.stack.end && range_contains(first_stack, state->stack_pointer))
+		layout.stack = first_stack;
 	return layout;
 }
 

@@ -283,6 +283,7 @@ const char *hazard_describe(enum hazard hazard)
 		[HAZARD_COROUTINE] = "on a coroutine that a timer may have switched to from inside the allocator",
 		[HAZARD_FOREIGN_THREAD] = "not started by the C library",
 		[HAZARD_PROCESSOR_STATE] = "using SME, vectors of over 512 bits or a shadow stack",
+		[HAZARD_FULL_STACK] = "without room on their stacks",
 		[HAZARD_TRANSFER] = "blocked in a transfer that stopping them would cut short",
 		[HAZARD_UNINTERRUPTIBLE] = "in an uninterruptible wait, or frozen",
 	};

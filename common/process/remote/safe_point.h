@@ -16,6 +16,7 @@ enum hazard {
 	HAZARD_COROUTINE,      /* Other code of the same thread may be suspended inside the allocator. */
 	HAZARD_FOREIGN_THREAD, /* The C library did not make it, so it has no errno and no allocator state. */
 	HAZARD_PROCESSOR_STATE,
+	HAZARD_FULL_STACK,
 	HAZARD_TRANSFER, /* Stopping it would cut a transfer short. */
 	HAZARD_UNINTERRUPTIBLE,
 	HAZARD_COUNT

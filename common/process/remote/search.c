@@ -11,6 +11,7 @@
 #include "common/base/units.h"
 #include "common/process/proc_files.h"
 #include "common/process/remote/blocked_call.h"
+#include "common/process/remote/frame_room.h"
 #include "common/process/remote/loader_locks.h"
 #include "common/process/remote/refusals.h"
 #include "common/process/remote/return_trap.h"
@@ -130,6 +131,8 @@ static enum outcome examine(struct search *search)
 	    return_trap_run(search->target, tracee, verdict.returns_by, TRAP_WAIT_MS) &&
 	    thread_status_read(tracee->tid, &search->found->status))
 		verdict = judge(search, verdict.uses_allocator);
+	if (!verdict.hazard && frame_room_is_missing(search->target, tracee))
+		verdict.hazard = HAZARD_FULL_STACK;
 	search->hazards[verdict.hazard]++;
 	return verdict.hazard ? OUTCOME_GO_ON : OUTCOME_FOUND;
 }

@@ -151,6 +151,26 @@ static void calls_quick_exit(void)
 	end_holding(quick_exit);
 }
 
+/* The stale copies lie far below the frames that exit uses. */
+SITE void far_dead_frames(void)
+{
+	volatile char distance[1 << 16];
+	distance[0] = 0;
+	dead_frames();
+	distance[1] = 0;
+}
+
+/* Ends below a protected page of its frames, which holds a block, as under a garbage collector's stack barrier. */
+static void split_stack(void)
+{
+	void *volatile frames[3 << 13];
+	void *volatile *page = (void *)((size_t)(frames + (3 << 12)) & -(size_t)getpagesize());
+	page[0] = hold();
+	mprotect((void *)page, getpagesize(), PROT_NONE);
+	far_dead_frames();
+	exit(0);
+}
+
 static void *outlive_main(void *argument)
 {
 	usleep(50000);
@@ -267,7 +287,8 @@ int main(int argc, char **argv)
 		      CASE(reused_memory),    CASE(destructor),      CASE(own_mapping),  CASE(tagged_pointer),
 		      CASE(large_blocks),     CASE(libraries),       CASE(calls_exit),   CASE(calls_underscore_exit),
 		      CASE(calls_quick_exit), CASE(main_ends_first), CASE(coroutine),    CASE(forked),
-		      CASE(busy_threads),     CASE(killed),          CASE(untraceable),  CASE(attached) };
+		      CASE(busy_threads),     CASE(killed),          CASE(untraceable),  CASE(attached),
+		      CASE(split_stack) };
 	for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
 		if (strcmp(argv[1], cases[i].name) == 0) {
 			cases[i].run();
