@@ -3,6 +3,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/heap/data_symbols.h"
+#include "common/heap/inner_stack.h"
 
 struct root_scan {
 	struct scanner *scanner;
@@ -139,7 +140,8 @@ static void scan_stack(struct root_scan *roots, const struct thread_layout *thre
 	if (range_contains(live, thread->storage.start))
 		live.end = thread->storage.start;
 	/* While it runs on another stack, there is no telling how much of its own is in use. */
-	if (range_contains(thread->stack, state->stack_pointer))
+	if (range_contains(live, state->stack_pointer) &&
+	    !inner_stack_is_likely(roots->scanner->space, live, state->stack_pointer))
 		live.start = MAX(live.start, state->stack_pointer - (waits_in_libc(roots->scanner->space, state)
 									     ? 0
 									     : state->processor->red_zone_bytes));

@@ -25,6 +25,9 @@ static const struct processor x86_64 = {
 	.preserved_count = 6,
 	.red_zone_bytes = 128,
 	.address_mask = UINT64_MAX,
+	.context_end_code = 0x243c8b48dc8948, /* mov %rbx, %rsp; mov (%rsp), %rdi */
+	.context_end_mask = UINT64_MAX >> 8,
+	.interrupted_stack_pointer_offset = 144,
 };
 
 static const struct processor aarch64 = {
@@ -39,6 +42,9 @@ static const struct processor aarch64 = {
 	.first_preserved_vector_word = 16,
 	.address_mask = UINT64_MAX >> 8,
 	.system_call_instruction = 0xd4000001,
+	.context_end_code = 0xb5000000aa1303e0, /* mov x0, x19; cbnz x0 */
+	.context_end_mask = 0xff00001fffffffff,
+	.interrupted_stack_pointer_offset = 416,
 	.has_storage_above_thread_pointer = true,
 };
 

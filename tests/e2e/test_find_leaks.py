@@ -16,7 +16,8 @@ ALLOCATORS = ["jemalloc", "tcmalloc_minimal", "mimalloc"]
 LOST = {"last_block": 1000, "dead_frames": 1000, "ended_thread": 1000, "ignored_result": 1000, "reused_memory": 1000,
         "destructor": 1000, "own_mapping": 1000, "large_blocks": 3_001_000, "libraries": 1000, "calls_exit": 1000,
         "calls_underscore_exit": 1000, "calls_quick_exit": 1000, "main_ends_first": 1000, "coroutine": 1000,
-        "busy_threads": 1000, "split_stack": 1000, **({"tagged_pointer": 1000} if h.IS_AARCH64 else {})}
+        "busy_threads": 1000, "split_stack": 1000, "inner_signal_stack": 1000, "inner_coroutine": 1000,
+        "inner_guarded_stack": 1000, **({"tagged_pointer": 1000} if h.IS_AARCH64 else {})}
 
 
 @pytest.fixture(scope="module")

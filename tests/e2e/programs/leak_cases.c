@@ -209,6 +209,74 @@ static void coroutine(void)
 	swapcontext(&outer, &inner);
 }
 
+static void exits_in_handler(int number)
+{
+	_exit(!number);
+}
+
+static void exits_in_coroutine(void)
+{
+	exit(0);
+}
+
+static void switch_by_signal(stack_t stack)
+{
+	sigaltstack(&stack, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = exits_in_handler, .sa_flags = SA_ONSTACK }, NULL);
+	raise(SIGUSR1);
+}
+
+static void switch_by_context(stack_t stack)
+{
+	static ucontext_t outer, inner;
+	getcontext(&inner);
+	inner.uc_stack = stack;
+	makecontext(&inner, exits_in_coroutine, 0);
+	swapcontext(&outer, &inner);
+}
+
+static void switch_by_hand(stack_t stack)
+{
+	size_t page_bytes = getpagesize();
+	char *top = (char *)stack.ss_sp + stack.ss_size;
+	mprotect((void *)(((size_t)stack.ss_sp + page_bytes) & -page_bytes), page_bytes, PROT_NONE);
+#ifdef __aarch64__
+	__asm__ volatile("mov sp, %0; blr %1" : : "r"(top), "r"(exits_in_coroutine) : "memory");
+#else
+	__asm__ volatile("mov %0, %%rsp; call *%1" : : "r"(top), "r"(exits_in_coroutine) : "memory");
+#endif
+}
+
+SITE void hold_and_switch(void (*go)(stack_t), stack_t stack)
+{
+	void *volatile suspended = hold();
+	go(stack);
+	free(suspended);
+}
+
+/* The process ends on a stack that is an array in this frame. The frames that hold a block lie below that. */
+SITE void end_on_inner_stack(void (*go)(stack_t))
+{
+	_Alignas(16) char array[1 << 18];
+	run_thread(run_dead_frames);
+	hold_and_switch(go, (stack_t){ .ss_sp = array, .ss_size = sizeof array });
+}
+
+static void inner_signal_stack(void)
+{
+	end_on_inner_stack(switch_by_signal);
+}
+
+static void inner_coroutine(void)
+{
+	end_on_inner_stack(switch_by_context);
+}
+
+static void inner_guarded_stack(void)
+{
+	end_on_inner_stack(switch_by_hand);
+}
+
 /* The child keeps a block only through one of its parent's. */
 static void forked(void)
 {
@@ -283,12 +351,18 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} cases[] = { CASE(last_block),       CASE(dead_frames),     CASE(ended_thread), CASE(ignored_result),
-		      CASE(reused_memory),    CASE(destructor),      CASE(own_mapping),  CASE(tagged_pointer),
-		      CASE(large_blocks),     CASE(libraries),       CASE(calls_exit),   CASE(calls_underscore_exit),
-		      CASE(calls_quick_exit), CASE(main_ends_first), CASE(coroutine),    CASE(forked),
-		      CASE(busy_threads),     CASE(killed),          CASE(untraceable),  CASE(attached),
-		      CASE(split_stack) };
+	} cases[] = { CASE(last_block),       CASE(dead_frames),
+		      CASE(ended_thread),     CASE(ignored_result),
+		      CASE(reused_memory),    CASE(destructor),
+		      CASE(own_mapping),      CASE(tagged_pointer),
+		      CASE(large_blocks),     CASE(libraries),
+		      CASE(calls_exit),       CASE(calls_underscore_exit),
+		      CASE(calls_quick_exit), CASE(main_ends_first),
+		      CASE(coroutine),        CASE(forked),
+		      CASE(busy_threads),     CASE(killed),
+		      CASE(untraceable),      CASE(attached),
+		      CASE(split_stack),      CASE(inner_signal_stack),
+		      CASE(inner_coroutine),  CASE(inner_guarded_stack) };
 	for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
 		if (strcmp(argv[1], cases[i].name) == 0) {
 			cases[i].run();
