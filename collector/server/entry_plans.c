@@ -13,7 +13,11 @@
 #include "common/process/process_maps.h"
 #include "common/process/threads.h"
 
-enum { KNOWN_FILES = 256 };
+enum {
+	KNOWN_FILES = 256,
+	/* Code that has once been writable counts for good against the kernel's limit on committed memory. */
+	LARGEST_CODE_MAPPING_BYTES = 32 << 20,
+};
 
 struct known_file {
 	dev_t device;
@@ -113,15 +117,43 @@ static void add_plan(struct entry_plans *plans, const struct control_settings *s
 	pthread_mutex_unlock(&known.lock);
 }
 
-static int open_module(pid_t tid, uint64_t address, struct process_maps *maps)
+/* Most launches need no map. */
+static const struct process_maps *read_maps_once(struct process_maps *maps, pid_t tid)
 {
 	struct error ignored;
-	if (address == WIRE_PLAN_FOR_EXECUTABLE)
-		return open(proc_path(tid, "exe").text, O_RDONLY | O_CLOEXEC);
 	if (!maps->mappings.count)
 		process_maps_read(maps, tid, &ignored);
-	const struct mapping *mapping = process_maps_find(maps, address);
+	return maps;
+}
+
+static int open_module(pid_t tid, uint64_t address, struct process_maps *maps)
+{
+	if (address == WIRE_PLAN_FOR_EXECUTABLE)
+		return open(proc_path(tid, "exe").text, O_RDONLY | O_CLOEXEC);
+	const struct mapping *mapping = process_maps_find(read_maps_once(maps, tid), address);
 	return mapping && mapping->inode && !mapping->shared ? mapping_open_file(tid, mapping) : -1;
+}
+
+/* A file may be loaded several times, so this is its code that lies nearest to an address of the module. */
+static struct plan_range find_code_mapping(const struct process_maps *maps, uint64_t module_address, int fd)
+{
+	struct plan_range nearest = { 0 };
+	struct stat status;
+	if (fstat(fd, &status) != 0)
+		return nearest;
+	uint64_t least_distance = UINT64_MAX;
+	for (size_t i = 0; i < maps->mappings.count; i++) {
+		const struct mapping *mapping = &maps->mappings.items[i];
+		uint64_t distance = module_address < mapping->start
+					    ? mapping->start - module_address
+					    : module_address - MIN(module_address, mapping->end);
+		if (mapping->inode == status.st_ino && mapping->executable && mapping->readable && !mapping->writable &&
+		    distance < least_distance) {
+			nearest = (struct plan_range){ mapping->start, mapping->end };
+			least_distance = distance;
+		}
+	}
+	return nearest.end - nearest.start <= LARGEST_CODE_MAPPING_BYTES ? nearest : (struct plan_range){ 0 };
 }
 
 static void add_plans(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
@@ -133,7 +165,11 @@ static void add_plans(struct entry_plans *plans, const struct control_settings *
 			continue;
 		tid = tid ?: process_live_thread(pid);
 		AUTO_CLOSE int fd = open_module(tid, request->modules[i], maps);
+		size_t start = plans->bytes.length;
 		add_plan(plans, settings, tid, fd, i);
+		if (plans->bytes.length > start)
+			((struct plan *)(plans->bytes.bytes + start))->code_mapping =
+				find_code_mapping(read_maps_once(maps, tid), request->modules[i], fd);
 	}
 }
 

@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. Only a flag that such a library may ignore needs none. */
-#define WIRE_VERSION 11
+#define WIRE_VERSION 12
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */

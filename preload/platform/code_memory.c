@@ -116,6 +116,16 @@ static bool open_range(struct code_protection *protection, struct address_range 
 	return SYSCALL(SYS_mprotect, range.start, range.end - range.start, protection->flags | PROT_WRITE) == 0;
 }
 
+/* Pages that have once been writable stay a mapping of their own. A program that names its frames with libunwind then
+ * gets wrong names for all but the first piece of the module, so the whole mapping is changed where that works. */
+static bool open_whole_mapping(struct code_protection *protection, struct address_range range,
+			       struct plan_range mapping)
+{
+	if (range.start < mapping.start || range.end > mapping.end)
+		return false;
+	return open_range(protection, (struct address_range){ mapping.start, mapping.end });
+}
+
 bool code_memory_open(const struct image *image, const struct plan *plan, struct code_protection *protection)
 {
 	uintptr_t bias = image->map->l_addr;
@@ -130,7 +140,8 @@ bool code_memory_open(const struct image *image, const struct plan *plan, struct
 			cover(&range, whole, bias + entry->jump.address, entry->jump.length);
 			cover(&range, whole, bias + entry->relay.address, entry->relay.length);
 		}
-		if (range.end && !open_range(protection, range))
+		if (range.end && !open_whole_mapping(protection, range, plan->code_mapping) &&
+		    !open_range(protection, range))
 			return false;
 	}
 	return true;

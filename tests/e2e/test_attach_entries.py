@@ -38,6 +38,19 @@ def test_stored_pointers_are_seen_and_stay_the_same(allocator):
     assert "same pointers" in target.out and h.report()["warnings"] == []
 
 
+@pytest.mark.parametrize("allocator", ["glibc", "shared jemalloc", "jemalloc"])
+def test_code_stays_one_mapping(allocator):
+    """A program's own libunwind finds wrong names in code that has been split."""
+    def code_of_files():
+        return {line for line in a.maps(target.pid).splitlines() if re.search(r" r-xp .* /", line)}
+
+    target = a.start("entries", "stored", flags=ALLOCATORS[allocator])
+    before = code_of_files()
+    h.detach(h.attach(target.pid))
+    assert before and before <= code_of_files()
+    a.finish(target)
+
+
 def test_no_room_below_libc():
     record_to_the_end(a.start("entries", "crowded"))
     h.expect(through_pointers=(200, 100000))
