@@ -65,6 +65,8 @@ static void take_status_field(struct thread_status *status, const char *key, con
 		status->inner_tid = atoi(strrchr(value, '\t') ? strrchr(value, '\t') : value);
 	else if (strcmp(key, "Uid") == 0)
 		sscanf(value, "%u %u %u", &status->uids[0], &status->uids[1], &status->uids[2]);
+	else if (strcmp(key, "Threads") == 0)
+		status->thread_count = atoi(value);
 	else if (strcmp(key, "VmSize") == 0)
 		status->has_memory = true;
 	else if (strcmp(key, "SigPnd") == 0 || strcmp(key, "ShdPnd") == 0)

@@ -29,6 +29,7 @@ struct thread_status {
 	uid_t uids[3];
 	uint64_t capabilities, pending_signals, blocked_signals, caught_signals, ignored_signals;
 	uint64_t voluntary_switches; /* Rises when it has been awake. */
+	int thread_count;            /* Of its process. A first thread that has ended still counts. */
 	int seccomp_mode, seccomp_filters;
 	bool has_memory; /* Kernel threads and zombies have none. */
 	bool has_shadow_stack;

@@ -56,6 +56,14 @@ def test_stack_that_mprotect_has_split(mode):
     record_to_the_end(target)
 
 
+def test_process_whose_threads_keep_ending_is_not_called_ended():
+    target = a.start("endings", "relay")
+    for _ in range(3):
+        client = h.Process(h.HEAPTRACK, "-o", "rec", "--duration", "0.01", "-p", target.pid)
+        assert client.wait(30) == 0 or "came to no safe point" in client.err
+    a.finish(target)
+
+
 def test_sleep_ends_although_it_is_interrupted_again_and_again():
     target = a.start("waits", "short_sleep")
     deadline = time.monotonic() + 20

@@ -94,7 +94,10 @@ static bool list_candidates(struct search *search)
 		else if (rank_thread(search, status.tid, &candidate.rank))
 			*ARRAY_APPEND(&search->candidates) = candidate;
 	}
-	return search->thread_count || fail(search->err, "%s has ended", search->target->name);
+	/* All the listed threads may have ended, and yet have started others. */
+	struct thread_status first;
+	return search->thread_count || (thread_status_read(search->target->pid, &first) && first.thread_count > 1) ||
+	       fail(search->err, "%s has ended", search->target->name);
 }
 
 static struct verdict judge(struct search *search, bool has_left_allocator)

@@ -14,7 +14,7 @@
 #include "common/process/remote/refusals.h"
 #include "common/process/threads.h"
 
-enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000, DYING_WAIT_US = 30000 };
+enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, MOST_INSPECTIONS = 100, RETRY_US = 2000, DYING_WAIT_US = 30000 };
 
 static bool identify(struct target *target, pid_t pid, struct error *err)
 {
@@ -47,7 +47,7 @@ static bool look_for_live_thread(struct target *target, struct thread_status *st
 
 static bool find_live_thread(struct target *target, struct thread_status *status, struct error *err)
 {
-	/* The list may be out of date at once: threads come and go, and one that calls exec takes the process's id. */
+	/* The list may be out of date at once: a thread that calls exec takes the process's id. */
 	enum { LOOKS = 3 };
 	for (int look = 0; look < LOOKS; look++)
 		if (look_for_live_thread(target, status))
@@ -114,13 +114,29 @@ static void find_program(struct target *target)
 	}
 }
 
-static bool inspect(struct target *target, struct thread_status *status, struct error *err)
+static bool inspect_once(struct target *target, struct thread_status *status, struct error *err)
 {
 	if (!find_live_thread(target, status, err) || !open_memory(target, status, err) ||
 	    !wait_for_turn(target, err) || !find_live_thread(target, status, err) ||
 	    !modules_read(&target->modules, target->live_tid, target->memory_fd, err))
 		return false;
 	find_program(target);
+	return true;
+}
+
+/* Once the first thread has ended, the process can only be seen through another, which may end at any time too. */
+static bool has_lost_live_thread(const struct target *target)
+{
+	struct thread_status first, chosen;
+	return thread_status_read(target->pid, &first) && !first.has_memory && first.thread_count > 1 &&
+	       !(thread_status_read(target->live_tid, &chosen) && chosen.has_memory);
+}
+
+static bool inspect(struct target *target, struct thread_status *status, struct error *err)
+{
+	for (int tries = 1; !inspect_once(target, status, err); tries++)
+		if (tries == MOST_INSPECTIONS || !has_lost_live_thread(target))
+			return false;
 	return true;
 }
 
