@@ -6,6 +6,8 @@
 #include "preload/hooks/allocation.h"
 #include "preload/hooks/leak_search.h"
 
+static bool has_quick_exit_handler;
+
 static void announce_exit(int status)
 {
 	struct sender *sender = recording_is_of_this_process() ? recorder_enter(CALL_FRAME) : NULL;
@@ -40,7 +42,7 @@ void exit_prepare(void)
 	if (!adds_handlers_at_once())
 		return;
 	libc_on_exit(in_exit);
-	libc_at_quick_exit(in_quick_exit);
+	has_quick_exit_handler = libc_at_quick_exit(in_quick_exit);
 }
 
 /* A handler that is added now runs after the last destructor too. It takes the place that the loader's has just left,
@@ -54,7 +56,7 @@ __attribute__((destructor)) static void among_destructors(void)
 #define QUICK_EXIT(scope, name) \
 	HOOK_AS(scope, "quick_exit", void, name, int status) \
 	{ \
-		if (!adds_handlers_at_once()) \
+		if (!has_quick_exit_handler) \
 			leak_search_hold(CALL_FRAME); \
 		REAL(name)(status); \
 	}

@@ -225,6 +225,16 @@ def test_child_forked_during_the_constructor_of_an_attach_can_exit():
 
 
 @h.needs_root
+@pytest.mark.parametrize("attaches", [False, True])
+def test_all_handlers_of_quick_exit_are_left_to_the_program(attaches):
+    command = build("attach_endings.c"), "fills_quick_exit"
+    target = h.Process(*command).ready() if attaches else h.record(*command, flags=["--find-leaks"]).ready()
+    client = h.attach(target.pid, flags=["--find-leaks"]) if attaches else target
+    a.finish(target)
+    assert "no block is lost" in client.succeeds().err
+
+
+@h.needs_root
 def test_attach_to_a_thread_that_never_leaves_malloc_and_has_the_smallest_stack():
     target = h.Process(build("musl_small_stack.c")).ready()
     client = h.attach(target.pid)

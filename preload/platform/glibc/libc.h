@@ -175,9 +175,9 @@ static inline void libc_at_fork(void (*before)(void), void (*in_parent)(void), v
 	__register_atfork(before, in_parent, in_child, __dso_handle);
 }
 
-static inline void libc_at_quick_exit(void (*handler)(void))
+static inline bool libc_at_quick_exit(void (*handler)(void))
 {
-	__cxa_at_quick_exit(handler, __dso_handle);
+	return __cxa_at_quick_exit(handler, __dso_handle) == 0;
 }
 
 /* After a redirection, keeps one call of the program's from passing two hooks. glibc's entries call no others by name.

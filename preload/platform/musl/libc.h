@@ -34,7 +34,6 @@ enum { LIBC_IS_MUSL = true, LIBC_BINDS_HOOKS_BY_NAME = false, LIBC_EXIT_FRAMES =
 
 int __cxa_atexit(void (*handler)(void *), void *argument, void *module);
 LIBC_MAY_LACK(__cxa_atexit);
-LIBC_MAY_LACK(at_quick_exit);
 LIBC_MAY_LACK(pthread_atfork);
 
 #ifndef GNU_PROPERTY_AARCH64_FEATURE_1_AND
@@ -151,10 +150,10 @@ static inline void libc_at_fork(void (*before)(void), void (*in_parent)(void), v
 		pthread_atfork(before, in_parent, in_child);
 }
 
-static inline void libc_at_quick_exit(void (*handler)(void))
+/* musl has room for just the 32 handlers that C promises to the program. */
+static inline bool libc_at_quick_exit(UNUSED void (*handler)(void))
 {
-	if (at_quick_exit)
-		at_quick_exit(handler);
+	return false;
 }
 
 void libc_bypass_inner_calls(void);
