@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/wait.h>
 
 #include "collector/server/barrier.h"
 #include "collector/server/client.h"
@@ -224,19 +225,31 @@ static bool search_for_leaks(struct recording *recording)
 	return true;
 }
 
+static void explain_unseen_end(struct recording *recording)
+{
+	bool is_known = recording->wait_status != STATUS_UNKNOWN;
+	if (is_known && WIFEXITED(recording->wait_status)) {
+		recording_report(recording, CONTROL_WARNING,
+				 "lost blocks are unknown: the process exited by a way that heaptrack does not see; "
+				 "attach, and detach before the end");
+		return;
+	}
+	recording_report(recording, CONTROL_WARNING,
+			 "lost blocks are unknown: the process %s without calling exit, as when a signal kills it. "
+			 "Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
+			 is_known ? "ended" : "seems to have ended",
+			 recording->is_first && !recording->is_attached && !recording->run->settings.in_place
+				 ? "send the signal to heaptrack's process alone, which searches first"
+				 : "detach before the end instead");
+}
+
 static void report_missed_search(struct recording *recording)
 {
 	if (!wants_leak_search(recording) || !recording_needs_file(recording) || recording->end != RECORDING_DIED ||
 	    outcome_is_exec(recording))
 		return;
 	if (!recording->leaks.tried)
-		recording_report(
-			recording, CONTROL_WARNING,
-			"lost blocks are unknown: the process ended without calling exit, as when a signal kills it. "
-			"Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
-			recording->is_first && !recording->is_attached && !recording->run->settings.in_place
-				? "send the signal to heaptrack's process alone, which searches first"
-				: "detach before the end instead");
+		explain_unseen_end(recording);
 	else if (recording->leaks.done && recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS)
 		recording_report(recording, CONTROL_WARNING,
 				 "lost blocks are as of %s, when a signal was expected to end the process; it ran on",

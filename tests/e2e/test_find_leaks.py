@@ -141,6 +141,15 @@ def test_death_by_signal_is_said_to_leave_no_answer(program):
     assert "#scan" not in h.text_of() and "#missing lost blocks are unknown" in h.text_of()
 
 
+def test_exit_that_was_under_way_at_the_attach_is_not_blamed_on_a_signal():
+    target = a.start("endings", "in_destructor")
+    client = h.attach(target.pid, flags=["--find-leaks"])
+    Path("stop").touch()
+    message = client.succeeds().err
+    assert "lost blocks are unknown: the process exited" in message and "signal" not in message
+    assert target.wait() == 3
+
+
 def test_unprivileged_user(program):
     folder = Path(h.run("mktemp", "-d").strip())
     try:
