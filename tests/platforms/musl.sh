@@ -9,6 +9,8 @@ test_musl() (
 	left_out="$left_out or soak or container or through_the_loader"
 	# These count on glibc's realloc(p, 0), on its sigtimedwait, on the exit status or on the order of destructors.
 	left_out="$left_out or c_entries or thousand or other_namespaces or sigtimedwait or exit-2000"
+	# These need glibc's makecontext, or a loader that works during exit.
+	left_out="$left_out or inner_coroutine or under_way"
 	# musl 1.2.3 deadlocks by itself if one thread forks while another, whose dlopen has failed, ends.
 	without=dlmopen,snapshot,dlopen
 	if $is_short; then

@@ -28,6 +28,8 @@
 	mov %rsp, SAVED(6)(%rdi)
 	mov (%rsp), %rax
 	mov %rax, SAVED(7)(%rdi)
+	stmxcsr SAVED(8)(%rdi)
+	fnstcw SAVED(9)(%rdi)
 	lea MASK(%rdi), %rdx
 	set_mask
 .endm
@@ -51,6 +53,8 @@
 	mov SAVED(3)(%r8), %r13
 	mov SAVED(4)(%r8), %r14
 	mov SAVED(5)(%r8), %r15
+	ldmxcsr SAVED(8)(%r8)
+	fldcw SAVED(9)(%r8)
 	mov %rcx, %rsp
 	.cfi_offset rip, -8
 	xor %eax, %eax
