@@ -32,18 +32,11 @@ static bool is_switch_for_signal(struct address_space *space, uint64_t slot, str
 	       interrupted < start && process_maps_find(&space->maps, interrupted);
 }
 
-static bool is_end_of_context(struct address_space *space, const struct space_module *libc, uint64_t address)
+static bool is_context_start(struct address_space *space, const struct space_module *libc, uint64_t address)
 {
-	/* An instruction for branch protection may come first. */
-	enum { LEAD_BYTES = 4 };
-	const struct processor *processor = space->processor;
-	if (!libc || address < libc->image.start || address >= libc->data.start)
-		return false;
-	for (uint64_t at = address, code; at <= address + LEAD_BYTES; at += LEAD_BYTES)
-		if (space_read(space, at, &code, sizeof code) &&
-		    (code & processor->context_end_mask) == processor->context_end_code)
-			return true;
-	return false;
+	uint8_t code[8];
+	return libc && address >= libc->image.start && address < libc->data.start &&
+	       space_read(space, address, code, sizeof code) && space->processor->is_context_start(code);
 }
 
 bool inner_stack_is_likely(struct address_space *space, struct range stack, uint64_t stack_pointer)
@@ -55,7 +48,7 @@ bool inner_stack_is_likely(struct address_space *space, struct range stack, uint
 			continue;
 		}
 		if (is_switch_for_signal(space, slot, stack, stack_pointer) ||
-		    is_end_of_context(space, libc, space_word(space, slot) & CODE_ADDRESS_MASK))
+		    is_context_start(space, libc, space_word(space, slot) & CODE_ADDRESS_MASK))
 			return true;
 		slot += sizeof slot;
 	}

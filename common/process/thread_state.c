@@ -1,6 +1,7 @@
 #include "common/process/thread_state.h"
 
 #include <elf.h>
+#include <string.h>
 
 #include "common/base/macros.h"
 
@@ -16,6 +17,22 @@ enum {
 	SVE_HAS_OWN_FORMAT = 1,
 };
 
+static bool x86_64_is_context_start(const uint8_t code[8])
+{
+	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa }, move_rbx_to_rsp[] = { 0x48, 0x89, 0xdc };
+	size_t skipped = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
+	return memcmp(code + skipped, move_rbx_to_rsp, sizeof move_rbx_to_rsp) == 0;
+}
+
+static bool aarch64_is_context_start(const uint8_t code[8])
+{
+	enum { MOVE_X19_TO_X0 = (int)0xaa1303e0, BRANCH_IF_X0 = (int)0xb5000000, BRANCH_IF_NO_X0 = (int)0xb4000000 };
+	int32_t words[2];
+	memcpy(words, code, sizeof words);
+	int32_t branch = words[1] & (int32_t)0xff00001f;
+	return words[0] == MOVE_X19_TO_X0 && (branch == BRANCH_IF_X0 || branch == BRANCH_IF_NO_X0);
+}
+
 static const struct processor x86_64 = {
 	.elf_machine = EM_X86_64,
 	.general_count = 23,
@@ -25,8 +42,7 @@ static const struct processor x86_64 = {
 	.preserved_count = 6,
 	.red_zone_bytes = 128,
 	.address_mask = UINT64_MAX,
-	.context_end_code = 0x243c8b48dc8948, /* mov %rbx, %rsp; mov (%rsp), %rdi */
-	.context_end_mask = UINT64_MAX >> 8,
+	.is_context_start = x86_64_is_context_start,
 	.interrupted_stack_pointer_offset = 144,
 };
 
@@ -42,8 +58,7 @@ static const struct processor aarch64 = {
 	.first_preserved_vector_word = 16,
 	.address_mask = UINT64_MAX >> 8,
 	.system_call_instruction = 0xd4000001,
-	.context_end_code = 0xb5000000aa1303e0, /* mov x0, x19; cbnz x0 */
-	.context_end_mask = 0xff00001fffffffff,
+	.is_context_start = aarch64_is_context_start,
 	.interrupted_stack_pointer_offset = 416,
 	.has_storage_above_thread_pointer = true,
 };

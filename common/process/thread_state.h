@@ -29,8 +29,8 @@ struct processor {
 	uint64_t address_mask;   /* The other bits of a pointer are a tag, which the processor ignores. */
 	/* Where a stopped thread's registers do not tell whether it is in a system call: the instruction for one. */
 	uint32_t system_call_instruction;
-	/* The first bytes of the code in glibc that the function of a makecontext returns to. */
-	uint64_t context_end_code, context_end_mask;
+	/* Whether this code is where glibc has the function of a context from makecontext return to. */
+	bool (*is_context_start)(const uint8_t code[8]);
 	size_t interrupted_stack_pointer_offset; /* In a signal's frame, from its uc_stack. */
 	bool has_storage_above_thread_pointer;
 };

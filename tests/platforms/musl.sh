@@ -13,6 +13,8 @@ test_musl() (
 	left_out="$left_out or inner_coroutine or under_way"
 	# musl 1.2.3 deadlocks by itself if one thread forks while another, whose dlopen has failed, ends.
 	without=dlmopen,snapshot,dlopen
+	# An attach knows a coroutine that a timer has switched to only if glibc made it.
+	without=$without,timer_switch,timer_move
 	if $is_short; then
 		pytest-3 -k "not ($left_out)" test_find_leaks.py && ../hostile/run.py 1-8 --without=$without
 	else

@@ -43,9 +43,6 @@ void registers_set_result(struct registers *registers, long result);
 /* Moves back to before the interrupted system call, so that it is made again as `number`. */
 void registers_rewind(struct registers *registers, long number);
 
-/* Whether this code is where libc has the function of a context from makecontext return to. */
-bool machine_is_context_start(const uint8_t code[8]);
-
 /* False while a stopped thread has state that a call of a function would destroy, or that the stub cannot restore. */
 bool machine_state_allows_calls(pid_t tid);
 

@@ -232,7 +232,8 @@ static bool may_have_preempted(const struct target *target, const struct thread_
 	/* Without a table for the start of a context, the unwinder may go one wrong step past it. */
 	for (size_t i = stack->count - MIN(stack->count, (size_t)2); i < stack->count; i++)
 		if (role_of(&stack->frames[i]) == MODULE_LIBC &&
-		    target_read(target, stack->frames[i].pc, code, sizeof code) && machine_is_context_start(code))
+		    target_read(target, stack->frames[i].pc, code, sizeof code) &&
+		    processor_for_elf(MACHINE_ELF)->is_context_start(code))
 			return true;
 	return false;
 }

@@ -96,15 +96,6 @@ void registers_rewind(struct registers *registers, long number)
 	registers->call = -1;
 }
 
-bool machine_is_context_start(const uint8_t code[8])
-{
-	enum { MOVE_X19_TO_X0 = (int)0xaa1303e0, BRANCH_IF_X0 = (int)0xb5000000, BRANCH_IF_NO_X0 = (int)0xb4000000 };
-	int32_t words[2];
-	memcpy(words, code, sizeof words);
-	int32_t branch = words[1] & (int32_t)0xff00001f;
-	return words[0] == MOVE_X19_TO_X0 && (branch == BRANCH_IF_X0 || branch == BRANCH_IF_NO_X0);
-}
-
 bool machine_call_waits_for_events(long number)
 {
 	static const long calls[] = {

@@ -93,13 +93,6 @@ void registers_rewind(struct registers *registers, long number)
 	registers->values.orig_rax = -1;
 }
 
-bool machine_is_context_start(const uint8_t code[8])
-{
-	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa }, move_rbx_to_rsp[] = { 0x48, 0x89, 0xdc };
-	size_t skipped = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-	return memcmp(code + skipped, move_rbx_to_rsp, sizeof move_rbx_to_rsp) == 0;
-}
-
 bool machine_state_allows_calls(UNUSED pid_t tid)
 {
 	return true;
