@@ -34,7 +34,7 @@ static bool is_switch_for_signal(struct address_space *space, uint64_t slot, str
 
 static bool is_context_start(struct address_space *space, const struct space_module *libc, uint64_t address)
 {
-	uint8_t code[8];
+	uint8_t code[CONTEXT_START_BYTES];
 	return libc && address >= libc->image.start && address < libc->data.start &&
 	       space_read(space, address, code, sizeof code) && space->processor->is_context_start(code);
 }

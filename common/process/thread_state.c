@@ -17,20 +17,22 @@ enum {
 	SVE_HAS_OWN_FORMAT = 1,
 };
 
-static bool x86_64_is_context_start(const uint8_t code[8])
+static bool x86_64_is_context_start(const uint8_t code[CONTEXT_START_BYTES])
 {
 	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa }, move_rbx_to_rsp[] = { 0x48, 0x89, 0xdc };
 	size_t skipped = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
 	return memcmp(code + skipped, move_rbx_to_rsp, sizeof move_rbx_to_rsp) == 0;
 }
 
-static bool aarch64_is_context_start(const uint8_t code[8])
+static bool aarch64_is_context_start(const uint8_t code[CONTEXT_START_BYTES])
 {
-	enum { MOVE_X19_TO_X0 = (int)0xaa1303e0, BRANCH_IF_X0 = (int)0xb5000000, BRANCH_IF_NO_X0 = (int)0xb4000000 };
-	int32_t words[2];
+	const uint32_t nop = 0xd503201f, bti_c = 0xd503245f, move_x19_to_x0 = 0xaa1303e0;
+	const uint32_t branch_if_x0 = 0xb5000000, branch_if_no_x0 = 0xb4000000;
+	uint32_t words[3];
 	memcpy(words, code, sizeof words);
-	int32_t branch = words[1] & (int32_t)0xff00001f;
-	return words[0] == MOVE_X19_TO_X0 && (branch == BRANCH_IF_X0 || branch == BRANCH_IF_NO_X0);
+	size_t skipped = words[0] == nop || words[0] == bti_c;
+	uint32_t branch = words[skipped + 1] & 0xff00001f;
+	return words[skipped] == move_x19_to_x0 && (branch == branch_if_x0 || branch == branch_if_no_x0);
 }
 
 static const struct processor x86_64 = {

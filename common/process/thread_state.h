@@ -13,6 +13,7 @@
 enum {
 	MAX_GENERAL_REGISTERS = 32,
 	MAX_PRESERVED_REGISTERS = 11,
+	CONTEXT_START_BYTES = 12,
 	/* The XSAVE area up to the end of the AVX-512 registers. SVE's registers fit up to 512 bits each. */
 	VECTOR_STATE_WORDS = 2688 / 8,
 };
@@ -30,7 +31,7 @@ struct processor {
 	/* Where a stopped thread's registers do not tell whether it is in a system call: the instruction for one. */
 	uint32_t system_call_instruction;
 	/* Whether this code is where glibc has the function of a context from makecontext return to. */
-	bool (*is_context_start)(const uint8_t code[8]);
+	bool (*is_context_start)(const uint8_t code[CONTEXT_START_BYTES]);
 	size_t interrupted_stack_pointer_offset; /* In a signal's frame, from its uc_stack. */
 	bool has_storage_above_thread_pointer;
 };

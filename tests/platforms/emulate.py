@@ -103,6 +103,8 @@ def emulate(platform: Path, pages: str, words: list[str], work: Path) -> int:
     with contextlib.ExitStack() as stack:
         machine = stack.enter_context(started(
             platform / "qemu" / "usr" / "bin" / "qemu-system-aarch64", "-nodefaults",
+            # With a thread for each processor, qemu may go on running an instruction that a hook has replaced.
+            "-accel", "tcg,thread=single",
             "-M", "virt", "-cpu", "max,pauth-impdef=on,sve256=on", "-smp", 2, "-m", MEMORY,
             "-object", f"memory-backend-memfd,id=memory,size={MEMORY},share=on", "-machine", "memory-backend=memory",
             "-display", "none", "-monitor", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",

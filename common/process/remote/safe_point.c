@@ -226,7 +226,7 @@ static bool may_have_preempted(const struct target *target, const struct thread_
 {
 	const uint64_t timer_signals =
 		SIGNAL_BIT(SIGALRM) | SIGNAL_BIT(SIGVTALRM) | SIGNAL_BIT(SIGPROF) | -SIGNAL_BIT(SIGRTMIN);
-	uint8_t code[8];
+	uint8_t code[CONTEXT_START_BYTES];
 	if (!(status->caught_signals & timer_signals))
 		return false;
 	/* Without a table for the start of a context, the unwinder may go one wrong step past it. */
