@@ -134,6 +134,14 @@ static int open_module(pid_t tid, uint64_t address, struct process_maps *maps)
 	return mapping && mapping->inode && !mapping->shared ? mapping_open_file(tid, mapping) : -1;
 }
 
+/* Another thread could change the code's protection meanwhile, or run into its limit on data. And the kernel copies all
+ * of a locked mapping that becomes writable. */
+static bool may_open_whole_code(pid_t tid)
+{
+	struct thread_status status;
+	return thread_status_read(tid, &status) && status.thread_count == 1 && !status.has_locked_memory;
+}
+
 /* A file may be loaded several times, so this is its code that lies nearest to an address of the module. */
 static struct plan_range find_code_mapping(const struct process_maps *maps, uint64_t module_address, int fd)
 {
@@ -167,7 +175,7 @@ static void add_plans(struct entry_plans *plans, const struct control_settings *
 		AUTO_CLOSE int fd = open_module(tid, request->modules[i], maps);
 		size_t start = plans->bytes.length;
 		add_plan(plans, settings, tid, fd, i);
-		if (plans->bytes.length > start)
+		if (plans->bytes.length > start && may_open_whole_code(tid))
 			((struct plan *)(plans->bytes.bytes + start))->code_mapping =
 				find_code_mapping(read_maps_once(maps, tid), request->modules[i], fd);
 	}

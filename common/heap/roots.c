@@ -10,6 +10,7 @@ struct root_scan {
 	struct ranges covered;    /* What other mappings leave out: it is no root, or has been one already. */
 	uint32_t *last_root_type; /* For each object, plus 1, so that a root refers to it once. */
 	uint32_t type;
+	bool has_inner_stack;
 	/* These describe the next root. It gets its type only once it turns out to point to a block. */
 	char *name;
 	const char *sort;
@@ -140,8 +141,10 @@ static void scan_stack(struct root_scan *roots, const struct thread_layout *thre
 	if (range_contains(live, thread->storage.start))
 		live.end = thread->storage.start;
 	/* While it runs on another stack, there is no telling how much of its own is in use. */
-	if (range_contains(live, state->stack_pointer) &&
-	    !inner_stack_is_likely(roots->scanner->space, live, state->stack_pointer))
+	bool is_on_own = range_contains(live, state->stack_pointer);
+	if (is_on_own && inner_stack_is_likely(roots->scanner->space, live, state->stack_pointer))
+		roots->has_inner_stack = true;
+	else if (is_on_own)
 		live.start = MAX(live.start, state->stack_pointer - (waits_in_libc(roots->scanner->space, state)
 									     ? 0
 									     : state->processor->red_zone_bytes));
@@ -235,6 +238,11 @@ void scan_roots(struct scanner *scanner)
 		if (threads[i].state)
 			scan_stack(&roots, &threads[i]);
 	}
+	if (roots.has_inner_stack)
+		graph_note(
+			scanner->graph, true,
+			"A thread may be running on a stack within its own, so its finished frames count as holders too: "
+			"more may be lost than is shown.");
 	scan_other_memory(&roots);
 	for (size_t i = 0; i < thread_count; i++)
 		if (threads[i].state)

@@ -19,9 +19,11 @@ enum {
 
 static bool x86_64_is_context_start(const uint8_t code[CONTEXT_START_BYTES])
 {
-	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa }, move_rbx_to_rsp[] = { 0x48, 0x89, 0xdc };
+	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa };
+	/* mov %rbx, %rsp; mov (%rsp), %rdi */
+	static const uint8_t takes_link[] = { 0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24 };
 	size_t skipped = memcmp(code, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-	return memcmp(code + skipped, move_rbx_to_rsp, sizeof move_rbx_to_rsp) == 0;
+	return memcmp(code + skipped, takes_link, sizeof takes_link) == 0;
 }
 
 static bool aarch64_is_context_start(const uint8_t code[CONTEXT_START_BYTES])

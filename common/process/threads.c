@@ -69,6 +69,8 @@ static void take_status_field(struct thread_status *status, const char *key, con
 		status->thread_count = atoi(value);
 	else if (strcmp(key, "VmSize") == 0)
 		status->has_memory = true;
+	else if (strcmp(key, "VmLck") == 0)
+		status->has_locked_memory = strtoull(value, NULL, 10) != 0;
 	else if (strcmp(key, "SigPnd") == 0 || strcmp(key, "ShdPnd") == 0)
 		status->pending_signals |= strtoull(value, NULL, 16);
 	else if (strcmp(key, "SigBlk") == 0)

@@ -32,7 +32,7 @@ struct thread_status {
 	int thread_count;            /* Of its process. A first thread that has ended still counts. */
 	int seccomp_mode, seccomp_filters;
 	bool has_memory; /* Kernel threads and zombies have none. */
-	bool has_shadow_stack;
+	bool has_shadow_stack, has_locked_memory;
 };
 
 struct tid_list {

@@ -91,7 +91,7 @@ struct plan {
 	uint64_t bytes;       /* A multiple of 8. */
 	uint64_t module;      /* Its position in the greeting's list. */
 	uint64_t usable_size; /* The address of malloc_usable_size, or 0. */
-	/* The mapping of the module's code, at its addresses in the process, or empty. */
+	/* The mapping of the module's code, at its addresses in the process, if all of it may be made writable. */
 	struct plan_range code_mapping;
 	uint32_t entry_count, origin_count, range_count, fixup_count, code_bytes;
 	bool checks_itself; /* The program would notice changes to its code while it starts. */

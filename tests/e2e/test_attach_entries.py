@@ -51,6 +51,25 @@ def test_code_stays_one_mapping(allocator):
     a.finish(target)
 
 
+def test_protection_that_another_thread_sets_on_code_stays():
+    target = a.start("own_code", "patches", flags=JEMALLOC)
+    client = h.attach(target.pid)
+    a.finish(target)
+    client.succeeds()
+    h.expect(at_stop=(1, 7002))
+
+
+def test_locked_code_is_not_copied():
+    def copied_kilobytes():
+        usage = Path(f"/proc/{target.pid}/smaps").read_text()
+        return sum(map(int, re.findall(r" r-xp [^\n]*own_code.*?^Anonymous: +(\d+)", usage, re.M | re.S)))
+
+    target = a.start("own_code", "locks", flags=JEMALLOC)
+    h.detach(h.attach(target.pid))
+    assert 0 < copied_kilobytes() < 1024
+    a.finish(target)
+
+
 def test_no_room_below_libc():
     record_to_the_end(a.start("entries", "crowded"))
     h.expect(through_pointers=(200, 100000))

@@ -52,6 +52,7 @@ def lost_by_valgrind(*command):
 def test_exactly_the_lost_block_is_found(program, case):
     search(program(), case)
     assert lost() == h.under("lose", h.stacks("lost")) == LOST[case]
+    assert any("within its own" in text for text in h.report()["warnings"]) == case.startswith("inner_")
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
