@@ -4,11 +4,12 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-enum { SPARE_BYTES = 16 << 20 };
+enum { SPARE_BYTES = 4 << 20 };
 
+extern char __executable_start[], etext[];
 /* Its own section puts it after the allocator, in the same mapping. */
 extern char spare_code[SPARE_BYTES];
-__asm__(".pushsection spare_text, \"ax\"; spare_code: .zero 16 << 20; .popsection");
+__asm__(".pushsection spare_text, \"ax\"; spare_code: .zero 4 << 20; .popsection");
 
 static void allocate_until_stop(void)
 {
@@ -43,7 +44,7 @@ static void patches(void)
 
 static void locks(void)
 {
-	REQUIRE(mlockall(MCL_CURRENT) == 0);
+	REQUIRE(mlock(__executable_start, etext - __executable_start) == 0);
 	allocate_until_stop();
 }
 
