@@ -18,6 +18,7 @@
 #include "common/base/units.h"
 #include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
+#include "common/process/threads.h"
 
 enum {
 	/* A process that allocates for longer than this after a search has survived its signal. */
@@ -199,6 +200,15 @@ static void warn_about_search(struct ledger *ledger, const char *text)
 	recording_report(CONTAINER_OF(ledger, struct recording, ledger), CONTROL_WARNING, "%s", text);
 }
 
+/* The errors for a process that is gone are worded for someone who has just typed its id. */
+static void report_failed_search(struct recording *recording, const struct error *err)
+{
+	struct thread_status status;
+	bool has_ended = !thread_status_read(process_live_thread(recording->proc_pid), &status) || !status.has_memory;
+	recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s",
+			 has_ended ? "the process ended before the search did" : err->text);
+}
+
 /* Returns false if the search must wait its turn. The process is drained meanwhile. */
 static bool search_for_leaks(struct recording *recording)
 {
@@ -212,8 +222,10 @@ static bool search_for_leaks(struct recording *recording)
 	if (recording_needs_file(recording)) {
 		if (!thread_pool_begin_blocking(&recording->run->drain_pool))
 			return false;
-		if (!proc_is_ours(&err) || !leak_search_run(&recording->leaks, &request, &err))
+		if (!proc_is_ours(&err))
 			recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s", err.text);
+		else if (!leak_search_run(&recording->leaks, &request, &err))
+			report_failed_search(recording, &err);
 		thread_pool_end_blocking(&recording->run->drain_pool);
 	}
 	recording->leaks.tried = true;

@@ -106,6 +106,8 @@ class Scenario:
             raise Fault(f"calls are missed without cause: {figures.warnings}")
         if any("freed by a way" in text for text in figures.warnings):
             raise Fault(f"frees are missed: {figures.warnings}")
+        if any("look up its id" in text for text in figures.warnings):
+            raise Fault(f"a warning has the remedy for a mistyped id: {figures.warnings}")
         try:
             trial.check_figures(recording, figures)
         except Fault as fault:
