@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/wait.h>
 
 #include "collector/server/barrier.h"
 #include "collector/server/client.h"
@@ -13,16 +12,13 @@
 #include "collector/server/memory_shortage.h"
 #include "collector/server/outcome.h"
 #include "collector/server/process_facts.h"
+#include "collector/server/recording_search.h"
 #include "collector/server/rotation.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
-#include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
-#include "common/process/threads.h"
 
 enum {
-	/* A process that allocates for longer than this after a search has survived its signal. */
-	SIGNAL_GRACE_MS = 500,
 	/* How often the time and the resident size are noted. */
 	TICK_MS = 10,
 	RISING_TICK_MS = 2,
@@ -179,104 +175,6 @@ static bool is_healthy(const struct recording *recording)
 	return !recording->failed && !recording->merge.malformed && !cannot_write;
 }
 
-static bool wants_leak_search(const struct recording *recording)
-{
-	return (recording->run->settings.wire_flags & WIRE_FIND_LEAKS) && !recording->fifo &&
-	       !leak_search_is_over(&recording->leaks, recording->file.header);
-}
-
-static bool search_is_awaited(const struct recording *recording)
-{
-	return recording->leaks.is_asked_for || leak_search_is_awaited(recording->file.header);
-}
-
-static bool wants_graph(const struct recording *recording)
-{
-	return recording->is_first && *recording->run->settings.graph_path;
-}
-
-static void warn_about_search(struct ledger *ledger, const char *text)
-{
-	recording_report(CONTAINER_OF(ledger, struct recording, ledger), CONTROL_WARNING, "%s", text);
-}
-
-/* The errors for a process that is gone are worded for someone who has just typed its id. */
-static void report_failed_search(struct recording *recording, const struct error *err)
-{
-	struct thread_status status;
-	bool has_ended = !thread_status_read(process_live_thread(recording->proc_pid), &status) || !status.has_memory;
-	recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s",
-			 has_ended ? "the process ended before the search did" : err->text);
-}
-
-/* Returns false if the search must wait its turn. The process is drained meanwhile. */
-static bool search_for_leaks(struct recording *recording)
-{
-	struct error err;
-	struct leak_search_request request = { recording->pid,         &recording->merge,
-					       recording->is_attached, wants_graph(recording),
-					       warn_about_search,      *recording->run->settings.hooks != '\0' };
-	bool process_waits = leak_search_is_awaited(recording->file.header);
-	if (process_waits && recording->is_first && !recording->is_attached)
-		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHING });
-	if (recording_needs_file(recording)) {
-		if (!thread_pool_begin_blocking(&recording->run->drain_pool))
-			return false;
-		if (!proc_is_ours(&err))
-			recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s", err.text);
-		else if (!leak_search_run(&recording->leaks, &request, &err))
-			report_failed_search(recording, &err);
-		thread_pool_end_blocking(&recording->run->drain_pool);
-	}
-	recording->leaks.tried = true;
-	recording->leaks.tried_ms = recording_elapsed_ms(recording);
-	if (process_waits || recording->end == RECORDING_DETACHED)
-		leak_search_release(recording->file.header);
-	if (atomic_exchange(&recording->leaks.is_asked_for, false))
-		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHED });
-	return true;
-}
-
-static void explain_unseen_end(struct recording *recording)
-{
-	bool is_known = recording->wait_status != STATUS_UNKNOWN;
-	if (is_known && WIFEXITED(recording->wait_status)) {
-		recording_report(recording, CONTROL_WARNING,
-				 "lost blocks are unknown: the process exited by a way that heaptrack does not see; "
-				 "attach, and detach before the end");
-		return;
-	}
-	recording_report(recording, CONTROL_WARNING,
-			 "lost blocks are unknown: the process %s without calling exit, as when a signal kills it. "
-			 "Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
-			 is_known ? "ended" : "seems to have ended",
-			 recording->is_first && !recording->is_attached && !recording->run->settings.in_place
-				 ? "send the signal to heaptrack's process alone, which searches first"
-				 : "detach before the end instead");
-}
-
-static void report_missed_search(struct recording *recording)
-{
-	if (!wants_leak_search(recording) || !recording_needs_file(recording) || recording->end != RECORDING_DIED ||
-	    outcome_is_exec(recording))
-		return;
-	if (!recording->leaks.tried)
-		explain_unseen_end(recording);
-	else if (recording->leaks.done && recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS)
-		recording_report(recording, CONTROL_WARNING,
-				 "lost blocks are as of %s, when a signal was expected to end the process; it ran on",
-				 format_duration(recording->leaks.tried_ms).text);
-}
-
-static void save_graph(struct recording *recording)
-{
-	struct error err;
-	if (wants_graph(recording) && !outcome_is_exec(recording) &&
-	    !leak_search_save_graph(&recording->leaks, &recording->ledger, recording->run->settings.graph_path, &err))
-		client_say(CONTROL_FAILURE, "%s", err.text);
-	leak_search_deinit(&recording->leaks);
-}
-
 /* The recording may be freed as soon as it is marked as finished. */
 static void mark_finished(struct writer *writer)
 {
@@ -286,7 +184,7 @@ static void mark_finished(struct writer *writer)
 		recording_report(recording, writer->folder && !recording->is_first ? CONTROL_WARNING : CONTROL_FAILURE,
 				 "cannot write the recording: %s; choose another place with -o",
 				 strerror(writer->error));
-	save_graph(recording);
+	recording_search_finish(recording);
 	recording->finished = true;
 	eventfd_write(finished_fd, 1);
 }
@@ -309,7 +207,7 @@ static enum job_result finish(struct recording *recording)
 	/* A dead process's memory goes with the file, when nobody is waiting for the recording any more. */
 	if (recording->end != RECORDING_DIED)
 		shared_file_empty(&recording->file);
-	report_missed_search(recording);
+	recording_search_report_miss(recording);
 	outcome_report_gaps(recording);
 	if (recording_needs_file(recording) && recording_open_file(recording)) {
 		recording_add_ages(recording);
@@ -345,7 +243,7 @@ static enum job_result sleep_until_events(struct recording *recording)
 			? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
 			: run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + next_tick_ms(recording));
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
-			(wants_leak_search(recording) && search_is_awaited(recording));
+			(recording_search_is_wanted(recording) && recording_search_is_awaited(recording));
 	if (has_work)
 		return JOB_AGAIN;
 	shorten_sleep(recording);
@@ -369,11 +267,11 @@ static enum job_result drain(struct job *job)
 	bool goes_on = end == RECORDING_RUNNING && header->stop_cause == WIRE_RUNNING && is_healthy(recording);
 	if (goes_on && writer_is_full(&recording->writer))
 		return sleep_for_a_tick(recording);
-	bool searches = wants_leak_search(recording) && is_healthy(recording) &&
-			(end == RECORDING_DETACHED || (goes_on && search_is_awaited(recording)));
+	bool searches = recording_search_is_wanted(recording) && is_healthy(recording) &&
+			(end == RECORDING_DETACHED || (goes_on && recording_search_is_awaited(recording)));
 	if (goes_on || searches)
 		take_events(recording);
-	if (searches && !search_for_leaks(recording))
+	if (searches && !recording_search_run(recording))
 		return recording->merge.has_backlog ? JOB_AGAIN : sleep_for_a_tick(recording);
 	return goes_on ? sleep_until_events(recording) : finish(recording);
 }
@@ -398,7 +296,7 @@ static void welcome(struct recording *recording)
 			(module_files_are_ours(&recording->ledger.module_files) ? WIRE_SHARES_FILES : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	recording->has_header = true;
-	if (wants_leak_search(recording))
+	if (recording_search_is_wanted(recording))
 		leak_search_prepare(header, recording->pid);
 	struct entry_plans plans;
 	entry_plans_make(&plans, settings, recording->proc_pid, &recording->plan_request);
@@ -415,9 +313,9 @@ static void welcome(struct recording *recording)
 static size_t spare_stacks(const struct recording *recording)
 {
 	/* A graph refers to stacks from the search until the end. */
-	return wants_graph(recording)               ? 0
-	       : recording->run->settings.rotate_ms ? SPARE_STACKS_WHEN_ROTATING
-						    : SPARE_STACKS;
+	return recording_search_wants_graph(recording) ? 0
+	       : recording->run->settings.rotate_ms    ? SPARE_STACKS_WHEN_ROTATING
+						       : SPARE_STACKS;
 }
 
 static void add_head(struct recording *recording)
