@@ -36,7 +36,8 @@ def test_leak_search(glibc):
     program = build("leak_cases.c", glibc)
     for case, expected in LOST.items():
         messages = search(program, case).err
-        assert (case, lost()) == (case, expected) and "more may be lost" not in messages
+        assert (case, lost()) == (case, expected)
+        assert ("more may be lost" in messages) == case.startswith("inner_"), messages
 
 
 def test_snapshot(glibc):
