@@ -60,7 +60,7 @@ def test_process_whose_threads_keep_ending_is_not_called_ended():
     target = a.start("endings", "relay")
     for _ in range(3):
         client = h.Process(h.HEAPTRACK, "-o", "rec", "--duration", "0.01", "-p", target.pid)
-        assert client.wait(30) == 0 or "came to no safe point" in client.err
+        assert client.wait(30) == 0 or "came to no safe point" in client.err or "come and go" in client.err
     a.finish(target)
 
 

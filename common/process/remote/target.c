@@ -134,10 +134,16 @@ static bool has_lost_live_thread(const struct target *target)
 
 static bool inspect(struct target *target, struct thread_status *status, struct error *err)
 {
-	for (int tries = 1; !inspect_once(target, status, err); tries++)
-		if (tries == MOST_INSPECTIONS || !has_lost_live_thread(target))
+	for (int tries = 0; tries < MOST_INSPECTIONS; tries++) {
+		if (inspect_once(target, status, err))
+			return true;
+		if (!has_lost_live_thread(target))
 			return false;
-	return true;
+	}
+	return fail(
+		err,
+		"%s is ending, or its threads come and go too fast to be caught; try again, or start it under heaptrack",
+		target->name);
 }
 
 bool target_open_any(struct target *target, pid_t pid, struct error *err)
