@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
-#include "common/process/threads.h"
+#include "common/process/live_thread.h"
+#include "common/process/proc_files.h"
 
 #define DELETED " (deleted)"
 
@@ -27,36 +28,40 @@ static int open_if_mapped(const char *path, const struct mapping *mapping, bool 
 
 static int open_mapped_file(pid_t pid, const struct mapping *mapping, bool deleted)
 {
-	AUTO_FREE char *link =
-		must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
-	AUTO_FREE char *in_root = must_format("/proc/%d/root%s", pid, mapping->path);
-	AUTO_FREE char *program = must_format("/proc/%d/exe", pid);
-	int fd = open_if_mapped(link, mapping, false);
-	if (fd < 0)
-		fd = deleted ? open_if_mapped(program, mapping, true) : open_if_mapped(in_root, mapping, false);
-	return fd;
+	THROUGH_LIVE_THREAD (tid, pid) {
+		AUTO_FREE char *link =
+			must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end);
+		AUTO_FREE char *in_root = must_format("/proc/%d/root%s", tid, mapping->path);
+		int fd = open_if_mapped(link, mapping, false);
+		if (fd < 0)
+			fd = open_if_mapped(deleted ? proc_path(tid, "exe").text : in_root, mapping, deleted);
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
 }
 
 enum root { ROOT_UNKNOWN, ROOT_OURS, ROOT_FOREIGN };
 
 static enum root compare_root(pid_t pid)
 {
-	AUTO_FREE char *path = must_format("/proc/%d/root", pid);
-	AUTO_FREE char *mounts = must_format("/proc/%d/ns/mnt", pid);
 	struct stat theirs, ours, their_mounts, our_mounts;
-	if (stat(path, &theirs) != 0 || stat("/", &ours) != 0 || stat(mounts, &their_mounts) != 0 ||
-	    stat("/proc/self/ns/mnt", &our_mounts) != 0)
+	if (stat("/", &ours) != 0 || stat("/proc/self/ns/mnt", &our_mounts) != 0)
 		return ROOT_UNKNOWN;
-	return theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino && their_mounts.st_ino == our_mounts.st_ino
-		       ? ROOT_OURS
-		       : ROOT_FOREIGN;
+	THROUGH_LIVE_THREAD (tid, pid)
+		if (stat(proc_path(tid, "root").text, &theirs) == 0 &&
+		    stat(proc_path(tid, "ns/mnt").text, &their_mounts) == 0)
+			return theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino &&
+					       their_mounts.st_ino == our_mounts.st_ino
+				       ? ROOT_OURS
+				       : ROOT_FOREIGN;
+	return ROOT_UNKNOWN;
 }
 
 /* -1 where the process shares our root. */
 static int open_foreign_root(pid_t pid)
 {
-	AUTO_FREE char *path = must_format("/proc/%d/root", pid);
-	return compare_root(pid) == ROOT_FOREIGN ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	return compare_root(pid) == ROOT_FOREIGN ? process_open_link(pid, "root", O_PATH | O_DIRECTORY) : -1;
 }
 
 bool module_files_are_ours(const struct module_files *files)
@@ -67,9 +72,8 @@ bool module_files_are_ours(const struct module_files *files)
 bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)
 {
 	struct error ignored;
-	pid_t tid = process_live_thread(files->pid);
 	if (!files->maps.mappings.count)
-		process_maps_read(&files->maps, tid, &ignored);
+		process_maps_read(&files->maps, files->pid, &ignored);
 	const struct mapping *mapping = process_maps_find(&files->maps, identity->start);
 	if (mapping && mapping->path[0] != '/')
 		mapping = NULL;
@@ -78,17 +82,17 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	if (mapping && (loader_name[0] != '/' || strncmp(loader_name, "/proc/", strlen("/proc/")) == 0))
 		identity->path = must_strndup(mapping->path, length - (deleted ? strlen(DELETED) : 0));
 	else
-		identity->path = must_strdup(*loader_name ? loader_name : "[program]");
+		identity->path = must_strdup(*loader_name ? loader_name : UNKNOWN_PROGRAM_PATH);
 	if (!files->symbolizer)
 		return true;
-	AUTO_CLOSE int file_fd = mapping ? open_mapped_file(tid, mapping, deleted) : -1;
+	AUTO_CLOSE int file_fd = mapping ? open_mapped_file(files->pid, mapping, deleted) : -1;
 	/* What has taken a deleted file's place would give wrong names, and only a build id could tell. */
 	if (file_fd < 0 && deleted && !identity->build_id_bytes)
 		return false;
 	/* Nor may a process have any file that it names read for it, with our rights. */
 	if (!mapping && files->maps.mappings.count && !identity->build_id_bytes)
 		return true;
-	AUTO_CLOSE int root_fd = open_foreign_root(tid);
+	AUTO_CLOSE int root_fd = open_foreign_root(files->pid);
 	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
 					root_fd };
 	identity->symbols = symbolizer_add_module(files->symbolizer, &source);
@@ -98,5 +102,5 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 int module_files_open(const struct module_files *files, uint64_t start)
 {
 	const struct mapping *mapping = process_maps_find(&files->maps, start);
-	return mapping && mapping->inode ? mapping_open_file(process_live_thread(files->pid), mapping) : -1;
+	return mapping && mapping->inode ? mapping_open_file(files->pid, mapping) : -1;
 }

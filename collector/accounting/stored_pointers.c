@@ -5,6 +5,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/process/live_thread.h"
 #include "common/process/process_maps.h"
 #include "common/process/process_memory.h"
 #include "common/process/threads.h"
@@ -26,13 +27,24 @@ static size_t count_in_range(int memory_fd, uint64_t start, uint64_t end, const 
 	return found;
 }
 
+/* A thread that has ended lets the file be opened, and shows nothing in it. */
+static int open_memory(pid_t pid)
+{
+	THROUGH_LIVE_THREAD (tid, pid) {
+		AUTO_CLOSE int fd = process_memory_open(tid, O_RDONLY);
+		struct thread_status status;
+		if (fd >= 0 && thread_is_live(tid, &status))
+			return take_fd(&fd);
+	}
+	return -1;
+}
+
 size_t stored_pointers_count(pid_t pid, const uint64_t *functions, size_t function_count)
 {
-	pid_t tid = process_live_thread(pid);
 	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
-	AUTO_CLOSE int memory_fd = process_memory_open(tid, O_RDONLY);
+	AUTO_CLOSE int memory_fd = open_memory(pid);
 	struct error ignored;
-	if (memory_fd < 0 || !process_maps_read(&maps, tid, &ignored))
+	if (memory_fd < 0 || !process_maps_read(&maps, pid, &ignored))
 		return 0;
 	size_t found = 0;
 	uint64_t left = SCANNED_BYTES;

@@ -16,6 +16,7 @@
 #include "collector/server/rotation.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 
 enum {
@@ -347,7 +348,7 @@ static enum job_result begin(struct job *job)
 	add_head(recording);
 	resident_size_init(&recording->resident, recording->proc_pid, recording->is_attached);
 	/* Once it is welcomed, the process may end at any time. */
-	AUTO_CLOSE int program_fd = open(proc_path(recording->proc_pid, "exe").text, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int program_fd = process_open_link(recording->proc_pid, "exe", O_RDONLY);
 	welcome(recording);
 	default_suppressions_record(&recording->ledger, program_fd);
 	job->step = drain;

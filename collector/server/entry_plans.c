@@ -9,7 +9,7 @@
 #include "common/base/files.h"
 #include "common/base/known_allocators.h"
 #include "common/base/macros.h"
-#include "common/process/proc_files.h"
+#include "common/process/live_thread.h"
 #include "common/process/process_maps.h"
 #include "common/process/threads.h"
 
@@ -46,7 +46,7 @@ static bool is_same_file(const struct known_file *a, const struct known_file *b)
 	       a->changed.tv_nsec == b->changed.tv_nsec && a->is_program == b->is_program;
 }
 
-static void plan_program(struct module_plan *plan, const struct control_settings *settings, pid_t tid, int fd,
+static void plan_program(struct module_plan *plan, const struct control_settings *settings, pid_t pid, int fd,
 			 bool is_first)
 {
 	AUTO_FREE struct named_entries *named = must_calloc(1, sizeof *named);
@@ -58,17 +58,17 @@ static void plan_program(struct module_plan *plan, const struct control_settings
 	AUTO_FREE char *link = must_format("/proc/self/fd/%d", fd);
 	if (readlink(link, path, sizeof path - 1) < 0)
 		*path = '\0';
-	AUTO_CLOSE int root_fd = open(proc_path(tid, "root").text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int root_fd = process_open_link(pid, "root", O_PATH | O_DIRECTORY);
 	const struct symbolizer_options options = { settings->sysroot, settings->debug_paths, settings->extra_paths };
 	planner_plan_program(plan, fd, &(struct program_request){ path, named, .places = { &options, root_fd } });
 }
 
-static void plan_file(struct known_file *file, const struct control_settings *settings, pid_t tid, int fd,
+static void plan_file(struct known_file *file, const struct control_settings *settings, pid_t pid, int fd,
 		      bool is_first)
 {
 	struct module_plan plan = { 0 };
 	if (file->is_program)
-		plan_program(&plan, settings, tid, fd, is_first);
+		plan_program(&plan, settings, pid, fd, is_first);
 	else
 		planner_plan_library(&plan, fd);
 	file->bytes = plan.bytes;
@@ -91,7 +91,7 @@ static void take_plan(struct entry_plans *plans, const struct known_file *file, 
 }
 
 /* The lock is held while a file is planned, since the others who wait most likely want the same one. */
-static void add_plan(struct entry_plans *plans, const struct control_settings *settings, pid_t tid, int fd,
+static void add_plan(struct entry_plans *plans, const struct control_settings *settings, pid_t pid, int fd,
 		     size_t position)
 {
 	struct stat status;
@@ -111,35 +111,35 @@ static void add_plan(struct entry_plans *plans, const struct control_settings *s
 		buffer_deinit(&file->bytes);
 		free(file->missing);
 		*file = wanted;
-		plan_file(file, settings, tid, fd, is_same_file(file, &known.first_program));
+		plan_file(file, settings, pid, fd, is_same_file(file, &known.first_program));
 	}
 	take_plan(plans, file, position);
 	pthread_mutex_unlock(&known.lock);
 }
 
 /* Most launches need no map. */
-static const struct process_maps *read_maps_once(struct process_maps *maps, pid_t tid)
+static const struct process_maps *read_maps_once(struct process_maps *maps, pid_t pid)
 {
 	struct error ignored;
 	if (!maps->mappings.count)
-		process_maps_read(maps, tid, &ignored);
+		process_maps_read(maps, pid, &ignored);
 	return maps;
 }
 
-static int open_module(pid_t tid, uint64_t address, struct process_maps *maps)
+static int open_module(pid_t pid, uint64_t address, struct process_maps *maps)
 {
 	if (address == WIRE_PLAN_FOR_EXECUTABLE)
-		return open(proc_path(tid, "exe").text, O_RDONLY | O_CLOEXEC);
-	const struct mapping *mapping = process_maps_find(read_maps_once(maps, tid), address);
-	return mapping && mapping->inode && !mapping->shared ? mapping_open_file(tid, mapping) : -1;
+		return process_open_link(pid, "exe", O_RDONLY);
+	const struct mapping *mapping = process_maps_find(read_maps_once(maps, pid), address);
+	return mapping && mapping->inode && !mapping->shared ? mapping_open_file(pid, mapping) : -1;
 }
 
 /* Another thread could change the code's protection meanwhile, or run into its limit on data. And the kernel copies all
  * of a locked mapping that becomes writable. */
-static bool may_open_whole_code(pid_t tid)
+static bool may_open_whole_code(pid_t pid)
 {
 	struct thread_status status;
-	return thread_status_read(tid, &status) && status.thread_count == 1 && !status.has_locked_memory;
+	return thread_status_read(pid, &status) && status.thread_count == 1 && !status.has_locked_memory;
 }
 
 /* A file may be loaded several times, so this is its code that lies nearest to an address of the module. */
@@ -167,17 +167,15 @@ static struct plan_range find_code_mapping(const struct process_maps *maps, uint
 static void add_plans(struct entry_plans *plans, const struct control_settings *settings, pid_t pid,
 		      const struct wire_plan_request *request, struct process_maps *maps)
 {
-	pid_t tid = 0;
 	for (size_t i = 0; i < WIRE_MAX_PLANS; i++) {
 		if (!request->modules[i])
 			continue;
-		tid = tid ?: process_live_thread(pid);
-		AUTO_CLOSE int fd = open_module(tid, request->modules[i], maps);
+		AUTO_CLOSE int fd = open_module(pid, request->modules[i], maps);
 		size_t start = plans->bytes.length;
-		add_plan(plans, settings, tid, fd, i);
-		if (plans->bytes.length > start && may_open_whole_code(tid))
+		add_plan(plans, settings, pid, fd, i);
+		if (plans->bytes.length > start && may_open_whole_code(pid))
 			((struct plan *)(plans->bytes.bytes + start))->code_mapping =
-				find_code_mapping(read_maps_once(maps, tid), request->modules[i], fd);
+				find_code_mapping(read_maps_once(maps, pid), request->modules[i], fd);
 	}
 }
 
@@ -203,7 +201,7 @@ void entry_plans_prepare(const struct control_settings *settings, pid_t pid)
 	struct wire_plan_request request = { { WIRE_PLAN_FOR_EXECUTABLE } };
 	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
 	struct error ignored;
-	process_maps_read(&maps, process_live_thread(pid), &ignored);
+	process_maps_read(&maps, pid, &ignored);
 	for (size_t i = 0, count = 1; i < maps.mappings.count && count < WIRE_MAX_PLANS; i++)
 		if (is_likely_allocator(&maps.mappings.items[i]))
 			request.modules[count++] = maps.mappings.items[i].start;

@@ -53,7 +53,7 @@ static const struct block *block_being_resized(const struct ledger *ledger, cons
 static bool check_same_program(pid_t pid, const struct wire_header *header, struct error *err)
 {
 	AUTO(process_maps_deinit) struct process_maps ours = { 0 }, theirs = { 0 };
-	if (!process_maps_read(&ours, getpid(), err) || !process_maps_read(&theirs, process_live_thread(pid), err))
+	if (!process_maps_read(&ours, getpid(), err) || !process_maps_read(&theirs, pid, err))
 		return false;
 	const struct mapping *shared = process_maps_find(&ours, (uintptr_t)header);
 	for (size_t i = 0; shared && i < theirs.mappings.count; i++)

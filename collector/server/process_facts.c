@@ -5,16 +5,33 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
+#include "common/process/live_thread.h"
 #include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"
 
 enum { KERNEL_FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 
+static bool read_arguments(pid_t pid, struct buffer *arguments)
+{
+	THROUGH_LIVE_THREAD (tid, pid)
+		if (proc_read(tid, "cmdline", arguments) && arguments->length)
+			return true;
+	return false;
+}
+
+static const char *read_file_name(pid_t pid, char path[static PATH_MAX])
+{
+	THROUGH_LIVE_THREAD (tid, pid)
+		if (readlink(proc_path(tid, "exe").text, path, PATH_MAX - 1) > 0)
+			return path_base_name(path);
+	return "process";
+}
+
 /* The name that it was called by, unless that says nothing: /proc/self/exe, or a title that a server gave itself. */
 static const char *called_name(pid_t pid, struct buffer *arguments)
 {
-	if (!proc_read(pid, "cmdline", arguments))
+	if (!read_arguments(pid, arguments))
 		return NULL;
 	const char *name = path_base_name(arguments->bytes);
 	name += *name == '-';
@@ -23,13 +40,9 @@ static const char *called_name(pid_t pid, struct buffer *arguments)
 
 void process_program_name(pid_t pid, char *name, size_t size)
 {
-	pid_t tid = process_live_thread(pid);
 	AUTO(buffer_deinit) struct buffer arguments = { 0 };
 	char path[PATH_MAX] = "";
-	const char *found = called_name(tid, &arguments);
-	if (!found)
-		found = readlink(proc_path(tid, "exe").text, path, sizeof path - 1) > 0 ? path_base_name(path)
-											: "process";
+	const char *found = called_name(pid, &arguments) ?: read_file_name(pid, path);
 	const char *deleted = strstr(found, " (deleted)");
 	snprintf(name, size, "%.*s", (int)(deleted ? (size_t)(deleted - found) : strlen(found)), found);
 	for (char *letter = name; *letter; letter++)
@@ -39,7 +52,7 @@ void process_program_name(pid_t pid, char *name, size_t size)
 
 void process_command_line(pid_t pid, struct buffer *line)
 {
-	proc_read(process_live_thread(pid), "cmdline", line);
+	read_arguments(pid, line);
 	while (line->length && !line->bytes[line->length - 1])
 		line->length--;
 	for (size_t i = 0; i < line->length; i++)

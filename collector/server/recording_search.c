@@ -5,8 +5,8 @@
 #include "collector/server/client.h"
 #include "collector/server/outcome.h"
 #include "common/base/units.h"
+#include "common/process/live_thread.h"
 #include "common/process/pid_namespace.h"
-#include "common/process/threads.h"
 
 /* A process that allocates for longer than this after a search has survived its signal. */
 enum { SIGNAL_GRACE_MS = 500 };
@@ -35,10 +35,8 @@ static void warn_about_search(struct ledger *ledger, const char *text)
 /* The errors for a process that is gone are worded for someone who has just typed its id. */
 static void report_failed_search(struct recording *recording, const struct error *err)
 {
-	struct thread_status status;
-	bool has_ended = !thread_status_read(process_live_thread(recording->proc_pid), &status) || !status.has_memory;
 	recording_report(recording, CONTROL_WARNING, "lost blocks are unknown: %s",
-			 has_ended ? "the process ended before the search did" : err->text);
+			 process_is_live(recording->proc_pid) ? err->text : "the process ended before the search did");
 }
 
 bool recording_search_run(struct recording *recording)

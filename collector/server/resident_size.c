@@ -7,6 +7,7 @@
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/process/live_thread.h"
 #include "common/process/page_count.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"

@@ -6,6 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
 #include "common/base/files.h"
+#include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 
 #define MAPS_LIMIT_BYTES ((size_t)1 << 31)
@@ -89,7 +90,14 @@ static void add_mapping(struct process_maps *maps, struct mapping mapping)
 static bool read_proc_file(struct process_maps *maps, pid_t pid, const char *name, struct error *err)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (!read_file(proc_path(pid, name).text, MAPS_LIMIT_BYTES, &text))
+	bool is_read = false;
+	THROUGH_LIVE_THREAD (tid, pid) {
+		text.length = 0;
+		is_read = read_file(proc_path(tid, name).text, MAPS_LIMIT_BYTES, &text);
+		if (is_read && text.length)
+			break;
+	}
+	if (!is_read)
 		return fail_errno(err, "cannot read /proc/%d/%s", pid, name);
 	for (struct cursor rest = cursor_over(text.bytes, text.length); cursor_left(&rest);) {
 		const uint8_t *newline = memchr(rest.pos, '\n', cursor_left(&rest));
@@ -146,12 +154,22 @@ static int open_if_mapped(const char *path, const struct mapping *mapping)
 	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-int mapping_open_file(pid_t pid, const struct mapping *mapping)
+static int open_file_through(pid_t tid, const struct mapping *mapping)
 {
-	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", pid, mapping->path);
-	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end);
+	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", tid, mapping->path);
+	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
 	int fd = open_if_mapped(by_name, mapping);
 	if (fd < 0)
 		fd = open(by_address, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return fd >= 0 ? fd : open_if_mapped(proc_path(pid, "exe").text, mapping);
+	return fd >= 0 ? fd : open_if_mapped(proc_path(tid, "exe").text, mapping);
+}
+
+int mapping_open_file(pid_t pid, const struct mapping *mapping)
+{
+	THROUGH_LIVE_THREAD (tid, pid) {
+		int fd = open_file_through(tid, mapping);
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
 }

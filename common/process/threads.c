@@ -33,24 +33,6 @@ void tid_list_deinit(struct tid_list *list)
 	free(list->tids.items);
 }
 
-static bool has_files(pid_t tid)
-{
-	char first;
-	return readlink(proc_path(tid, "root").text, &first, sizeof first) > 0;
-}
-
-pid_t process_live_thread(pid_t pid)
-{
-	if (has_files(pid))
-		return pid;
-	AUTO(tid_list_deinit) struct tid_list list = { 0 };
-	tid_list_read(&list, pid);
-	for (size_t i = 0; i < list.tids.count; i++)
-		if (has_files(list.tids.items[i]))
-			return list.tids.items[i];
-	return pid;
-}
-
 static void take_status_field(struct thread_status *status, const char *key, const char *value)
 {
 	if (strcmp(key, "Name") == 0)
@@ -104,6 +86,17 @@ bool thread_status_read(pid_t tid, struct thread_status *status)
 		take_status_field(status, line, colon + 2);
 	}
 	return status->state != 0;
+}
+
+bool thread_is_live(pid_t tid, struct thread_status *status)
+{
+	return thread_status_read(tid, status) && status->has_memory;
+}
+
+bool process_has_ended(pid_t pid)
+{
+	struct thread_status first;
+	return !thread_is_live(pid, &first) && first.thread_count <= 1;
 }
 
 bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep)

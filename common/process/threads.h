@@ -43,12 +43,15 @@ struct tid_list {
 bool tid_list_read(struct tid_list *list, pid_t pid);
 void tid_list_deinit(struct tid_list *list);
 
-/* The id under which /proc shows a process's memory and files: its own, or another thread's once the main thread has
- * exited. */
-pid_t process_live_thread(pid_t pid);
-
 /* False if the thread is gone. */
 bool thread_status_read(pid_t tid, struct thread_status *status);
+
+/* Reads the status too. False also for a zombie, a kernel thread, or a thread that is ending. */
+bool thread_is_live(pid_t tid, struct thread_status *status);
+
+/* Whether a process has no thread left but perhaps its first, as a zombie. A list of its threads cannot tell: all of
+ * those may have ended, and yet have started others. */
+bool process_has_ended(pid_t pid);
 
 /* False if the thread is not asleep in a system call. */
 bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep);

@@ -7,6 +7,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
+#include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_maps.h"
 #include "common/process/threads.h"
@@ -56,7 +57,9 @@ void code_files_init(struct code_files *files, pid_t pid)
 	snprintf(files->names[CODE_LOG_PERF_MAP], sizeof *files->names, "perf-%d.map", status.inner_tid);
 	snprintf(files->names[CODE_LOG_JITDUMP], sizeof *files->names, "jit-%d.dump", status.inner_tid);
 	files->uids[0] = files->uids[1] = status.uids[1];
-	files->tmp_fd = open_tmp(process_live_thread(pid));
+	THROUGH_LIVE_THREAD (tid, pid)
+		if ((files->tmp_fd = open_tmp(tid)) >= 0)
+			break;
 	read_start_time(files);
 }
 
@@ -117,10 +120,9 @@ int code_files_search_jitdump(struct code_files *files)
 	struct thread_status thread;
 	struct error ignored;
 	struct stat status = { 0 };
-	pid_t tid = process_live_thread(files->pid);
-	if (thread_status_read(tid, &thread))
+	if (thread_status_read(process_live_thread(files->pid), &thread))
 		files->uids[1] = thread.uids[1];
-	process_maps_read(&maps, tid, &ignored);
+	process_maps_read(&maps, files->pid, &ignored);
 	const struct mapping *dump = NULL;
 	/* A program maps its jitdump, which may be anywhere, so that perf can find it. */
 	for (size_t i = 0; i < maps.mappings.count; i++) {
@@ -130,8 +132,8 @@ int code_files_search_jitdump(struct code_files *files)
 			dump = &maps.mappings.items[i];
 	}
 	if (dump)
-		return keep_if_acceptable(files, CODE_LOG_JITDUMP, mapping_open_file(tid, dump), &status);
-	AUTO_CLOSE int current_folder_fd = open(proc_path(tid, "cwd").text, FOLDER_FLAGS);
+		return keep_if_acceptable(files, CODE_LOG_JITDUMP, mapping_open_file(files->pid, dump), &status);
+	AUTO_CLOSE int current_folder_fd = process_open_link(files->pid, "cwd", FOLDER_FLAGS);
 	int fd = open_unless_known(files, CODE_LOG_JITDUMP, current_folder_fd, &status);
 	return fd >= 0 ? fd : open_unless_known(files, CODE_LOG_JITDUMP, files->tmp_fd, &status);
 }

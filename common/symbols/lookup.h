@@ -14,6 +14,9 @@ struct symbolizer_options {
 	const char *sysroot, *debug_paths, *extra_paths;
 };
 
+/* Stands for the program's path where the process's memory map could not be read. */
+#define UNKNOWN_PROGRAM_PATH "[program]"
+
 struct module_source {
 	const char *path; /* As the process sees it. */
 	const uint8_t *build_id;

@@ -43,7 +43,8 @@ struct module_reader *module_reader_create(const struct symbolizer_options *opti
 	if (!debug)
 		reader->problem = reader->search.refusal;
 	/* The vdso has a name but no file. */
-	if (!binary && !debug && !reader->problem.text[0] && strchr(source->path, '/'))
+	bool has_file = strchr(source->path, '/') || strcmp(source->path, UNKNOWN_PROGRAM_PATH) == 0;
+	if (!binary && !debug && !reader->problem.text[0] && has_file)
 		error_set(&reader->problem, "the file was not found");
 
 	const struct elf_file *with_symbols = has_section(debug, ".symtab") || !binary ? debug : binary;

@@ -24,7 +24,7 @@ bool injection_prepare(struct injection *injection, pid_t pid, const struct opti
 	injection->library_path =
 		private_file_path(is_musl ? PRELOAD_FILE_NAME PRELOAD_MUSL_SUFFIX : PRELOAD_FILE_NAME);
 	bool is_fit = (!is_musl || program_can_load_musl_library(target->name, err)) &&
-		      allocator_check(options, target->program_path, target->live_tid, target->name, err) &&
+		      allocator_check(options, target->program_path, target->pid, target->name, err) &&
 		      library_prepare(&injection->library, &injection->target, injection->library_path,
 				      "heaptrack_attach", err);
 	/* The entries of a built-in allocator can be hooked only once, so the build that has them must record. */

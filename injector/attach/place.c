@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
+#include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"
 
@@ -19,10 +20,7 @@ static int open_network_namespace(pid_t tid)
 
 struct session_place place_of_process(pid_t pid)
 {
-	enum { TRIES = 10 };
-	/* The thread through which we look may end at any time, and another then serves. */
-	for (int i = 0; i < TRIES; i++) {
-		pid_t tid = process_live_thread(pid);
+	THROUGH_LIVE_THREAD (tid, pid) {
 		struct thread_status status;
 		AUTO_CLOSE int namespace_fd = open_network_namespace(tid);
 		int fd = thread_status_read(tid, &status) ? open(proc_path(tid, "root").text, O_PATH | O_CLOEXEC) : -1;

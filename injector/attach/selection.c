@@ -7,6 +7,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
+#include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"
 #include "injector/attach/cgroup.h"
@@ -193,17 +194,11 @@ void selection_deinit(struct selection *selection)
 	free(selection->members.items);
 }
 
-static bool is_running(pid_t pid, struct thread_status *status)
-{
-	return thread_status_read(process_live_thread(pid), status) && status->has_memory;
-}
-
 bool member_has_ended(const struct member *member)
 {
 	struct process now;
-	struct thread_status status;
 	return !read_process(member->pid, &now) || now.start_ticks != member->start_ticks ||
-	       !is_running(member->pid, &status);
+	       !process_is_live(member->pid);
 }
 
 bool member_shares_memory(const struct member *member)
@@ -222,8 +217,8 @@ size_t selection_describe_left_out(const struct selection *selection, struct buf
 	for (size_t i = 0; i < table.all.count; i++) {
 		const struct process *process = &table.all.items[i];
 		struct thread_status status;
-		if (!process->is_chosen || process->is_member || process->is_ours ||
-		    !is_running(process->pid, &status) || count++ >= NAMED_IN_MESSAGE)
+		if (!process->is_chosen || process->is_member || process->is_ours || !process_is_live(process->pid) ||
+		    !thread_status_read(process->pid, &status) || count++ >= NAMED_IN_MESSAGE)
 			continue;
 		AUTO_FREE char *name = escape_for_terminal(status.name);
 		buffer_printf(text, "%s%s (%d)", count > 1 ? ", " : "", name, process->pid);

@@ -6,6 +6,7 @@
 #include "common/allocators/planner.h"
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
+#include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 
 static struct stat plain_program;
@@ -36,7 +37,7 @@ bool allocator_check(const struct options *options, const char *path, pid_t pid,
 	AUTO_FREE char *link = must_format("/proc/self/fd/%d", fd);
 	if (readlink(link, real_path, sizeof real_path - 1) < 0)
 		*real_path = '\0';
-	AUTO_CLOSE int root_fd = pid ? open(proc_path(pid, "root").text, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_CLOSE int root_fd = pid ? process_open_link(pid, "root", O_PATH | O_DIRECTORY) : -1;
 	const struct symbolizer_options places = { options->sysroot, options->debug_paths, options->extra_paths };
 	AUTO(module_plan_deinit) struct module_plan plan = { 0 };
 	planner_plan_program(&plan, fd, &(struct program_request){ real_path, named, { &places, root_fd }, true });

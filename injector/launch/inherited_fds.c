@@ -4,6 +4,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/process/live_thread.h"
 #include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
 #include "common/process/threads.h"

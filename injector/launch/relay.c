@@ -8,9 +8,8 @@
 #include "common/base/descriptors.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
-#include "common/process/fatal_signal.h"
 #include "common/process/pid_namespace.h"
-#include "common/process/threads.h"
+#include "common/process/signal_fate.h"
 
 bool relay_init(struct relay *relay, struct error *err)
 {
@@ -84,14 +83,6 @@ static void pass_on(const struct relay *relay, const struct signalfd_siginfo *in
 		kill(relay->program, number);
 }
 
-static bool would_end_program(const struct relay *relay, int number)
-{
-	struct thread_status status;
-	return signal_ends_by_default(number) &&
-	       thread_status_read(process_live_thread(pid_in_proc(relay->program)), &status) &&
-	       !((status.caught_signals | status.ignored_signals | status.blocked_signals) & SIGNAL_BIT(number));
-}
-
 /* The shell watches heaptrack, so heaptrack stops when job control has stopped the program. */
 static void stop_too(int number)
 {
@@ -112,7 +103,8 @@ enum relay_result relay_take(struct relay *relay)
 		return RELAY_OWN_SIGNAL;
 	if (!is_for_passing_on(relay, &info))
 		return RELAY_DONE;
-	if (relay->holds_fatal_signals && !relay->held.ssi_signo && would_end_program(relay, (int)info.ssi_signo)) {
+	if (relay->holds_fatal_signals && !relay->held.ssi_signo &&
+	    signal_would_end_process(pid_in_proc(relay->program), (int)info.ssi_signo)) {
 		relay->held = info;
 		relay->held_since_ms = monotonic_ms();
 		return RELAY_HELD;

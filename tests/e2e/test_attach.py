@@ -64,6 +64,14 @@ def test_process_whose_threads_keep_ending_is_not_called_ended():
     a.finish(target)
 
 
+def test_names_are_found_although_the_oldest_thread_is_always_about_to_end():
+    target = a.start("endings", "in_turn")
+    for _ in range(10):
+        h.Process(h.HEAPTRACK, *h.MECHANISMS, "-o", "rec", "--duration", "0.05", "-p", target.pid).succeeds(60)
+        assert "[program]" not in h.text_of()
+    record_to_the_end(target)
+
+
 def test_sleep_ends_although_it_is_interrupted_again_and_again():
     target = a.start("waits", "short_sleep")
     deadline = time.monotonic() + 20

@@ -31,8 +31,9 @@ def test_ctrl_c_with_a_handler_that_raises_it_again():
     expect_end(client, 128 + signal.SIGINT, 1000)
 
 
-def test_a_signal_sent_to_heaptrack():
-    client = start("waits").ready()
+@pytest.mark.parametrize("way", ["waits", "first_thread_blocks"])
+def test_a_signal_sent_to_heaptrack(way):
+    client = start(way).ready()
     os.kill(client.pid, signal.SIGTERM)
     expect_end(client, 128 + signal.SIGTERM, 1000)
 

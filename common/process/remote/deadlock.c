@@ -37,7 +37,7 @@ static enum sign look_at(const struct target *target, struct unwinder *unwinder,
 {
 	struct thread_status status;
 	struct tracee tracee;
-	if (!thread_status_read(tid, &status) || !status.has_memory || thread_is_kernel_worker(tid))
+	if (!thread_is_live(tid, &status) || thread_is_kernel_worker(tid))
 		return SIGN_NONE;
 	if (status.state == 'D')
 		return SIGN_AT_WORK;

@@ -50,7 +50,7 @@ static bool sleeps_until_woken(pid_t tid)
 {
 	struct thread_status status;
 	struct thread_sleep sleep;
-	if (!thread_status_read(tid, &status) || !status.has_memory)
+	if (!thread_is_live(tid, &status))
 		return true;
 	if (!thread_sleep_read(tid, &sleep))
 		return false;

@@ -13,6 +13,7 @@
 #include "common/base/escape.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
+#include "common/process/live_thread.h"
 #include "common/process/process_memory.h"
 
 enum { MAX_LIBRARY_BYTES = 64 << 20 };
@@ -62,10 +63,11 @@ static bool check_glibc_version(const struct library *library, const struct targ
 
 static bool sees_same_file(const struct target *target, const char *path)
 {
-	AUTO_FREE char *inner_path = must_format("/proc/%d/root%s", target->live_tid, path);
+	AUTO_CLOSE int root_fd = process_open_link(target->pid, "root", O_PATH | O_DIRECTORY);
 	struct stat ours, theirs;
-	return path[0] == '/' && stat(path, &ours) == 0 && stat(inner_path, &theirs) == 0 &&
-	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+	return path[0] == '/' && stat(path, &ours) == 0 &&
+	       fstatat(root_fd, path + strspn(path, "/"), &theirs, 0) == 0 && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino;
 }
 
 /* The headers and the notes after them, with the build id, are in memory just as they are in the file. */

@@ -5,6 +5,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/process/live_thread.h"
 #include "common/process/platform/platform.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_maps.h"
@@ -157,12 +158,14 @@ static enum module_role role_of_library(const struct modules *modules, const str
 	return is_libc ? MODULE_LIBC : MODULE_ALLOCATOR;
 }
 
-static uint64_t read_entry_point(pid_t tid)
+static uint64_t read_entry_point(pid_t pid)
 {
-	AUTO_FCLOSE FILE *file = fopen(proc_path(tid, "auxv").text, "re");
-	for (Elf64_auxv_t entry; file && fread(&entry, sizeof entry, 1, file) == 1;)
-		if (entry.a_type == AT_ENTRY)
-			return entry.a_un.a_val;
+	THROUGH_LIVE_THREAD (tid, pid) {
+		AUTO_FCLOSE FILE *file = fopen(proc_path(tid, "auxv").text, "re");
+		for (Elf64_auxv_t entry; file && fread(&entry, sizeof entry, 1, file) == 1;)
+			if (entry.a_type == AT_ENTRY)
+				return entry.a_un.a_val;
+	}
 	return 0;
 }
 
@@ -276,12 +279,12 @@ static bool may_start_module(const struct mapping *mapping)
 	       (mapping->inode != 0 || strcmp(mapping->path, "[vdso]") == 0);
 }
 
-bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct error *err)
+bool modules_read(struct modules *modules, pid_t pid, int memory_fd, struct error *err)
 {
 	modules_deinit(modules);
 	modules->memory = (struct elf_memory){ read_for_elf, (void *)(intptr_t)memory_fd };
 	AUTO(process_maps_deinit) struct process_maps maps = { 0 };
-	if (!process_maps_read(&maps, tid, err))
+	if (!process_maps_read(&maps, pid, err))
 		return false;
 	uint64_t covered = 0;
 	for (size_t i = 0; i < maps.mappings.count; i++) {
@@ -299,7 +302,7 @@ bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct erro
 		if (elf_image_has_gap(&module.image) && module_symbol(modules, &module, LOADER_STATE_SYMBOL).address)
 			covered = module.image.read_only_end;
 	}
-	assign_roles(modules, &maps, read_entry_point(tid));
+	assign_roles(modules, &maps, read_entry_point(pid));
 	if (modules->libc && !read_libc_symbols(modules))
 		modules->libc = NULL;
 	return true;

@@ -39,7 +39,7 @@ struct remote_symbol {
 };
 
 /* Replaces what was read before. Zero the structure before the first call. */
-bool modules_read(struct modules *modules, pid_t tid, int memory_fd, struct error *err);
+bool modules_read(struct modules *modules, pid_t pid, int memory_fd, struct error *err);
 void modules_deinit(struct modules *modules);
 
 const struct module *modules_at(const struct modules *modules, uint64_t address);

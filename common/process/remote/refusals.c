@@ -71,7 +71,7 @@ bool check_failed_seize(pid_t tid, const char *name, struct error *err)
 {
 	int cause = errno;
 	struct thread_status status;
-	if (cause == ESRCH || !thread_status_read(tid, &status) || !status.has_memory)
+	if (cause == ESRCH || !thread_is_live(tid, &status))
 		return true;
 	if (cause != EPERM)
 		return fail(err, "cannot trace %s: %s", name, strerror(cause));

@@ -74,7 +74,7 @@ static bool list_candidates(struct search *search)
 	search->thread_count = 0;
 	for (size_t i = 0; i < list.tids.count; i++) {
 		struct thread_status status;
-		if (!thread_status_read(list.tids.items[i], &status) || !status.has_memory)
+		if (!thread_is_live(list.tids.items[i], &status))
 			continue;
 		search->thread_count++;
 		if (!check_thread_state(&status, search->target->name, search->err))
@@ -94,9 +94,7 @@ static bool list_candidates(struct search *search)
 		else if (rank_thread(search, status.tid, &candidate.rank))
 			*ARRAY_APPEND(&search->candidates) = candidate;
 	}
-	/* All the listed threads may have ended, and yet have started others. */
-	struct thread_status first;
-	return search->thread_count || (thread_status_read(search->target->pid, &first) && first.thread_count > 1) ||
+	return search->thread_count || !process_has_ended(search->target->pid) ||
 	       fail(search->err, "%s has ended", search->target->name);
 }
 
@@ -199,8 +197,8 @@ static bool others_can_bear_child_signal(const struct search *search)
 	for (size_t i = 0; i < list.tids.count; i++) {
 		struct thread_status status;
 		struct thread_sleep sleep;
-		if (list.tids.items[i] != search->forking_tid && thread_status_read(list.tids.items[i], &status) &&
-		    status.has_memory && !((status.caught_signals | status.blocked_signals) & SIGNAL_BIT(SIGCHLD)) &&
+		if (list.tids.items[i] != search->forking_tid && thread_is_live(list.tids.items[i], &status) &&
+		    !((status.caught_signals | status.blocked_signals) & SIGNAL_BIT(SIGCHLD)) &&
 		    !(thread_sleep_read(status.tid, &sleep) && blocked_call_resumes_by_itself(sleep.call.number)))
 			return false;
 	}

@@ -68,8 +68,7 @@ static bool read_threads(struct survey *survey, struct error *err)
 	survey->most_filters = 0;
 	for (size_t i = 0; i < list.tids.count; i++) {
 		struct thread_status thread;
-		if (thread_status_read(list.tids.items[i], &thread) && thread.has_memory &&
-		    thread.seccomp_mode == SECCOMP_MODE_FILTER &&
+		if (thread_is_live(list.tids.items[i], &thread) && thread.seccomp_mode == SECCOMP_MODE_FILTER &&
 		    (!check_thread_state(&thread, survey->target->name, err) || !read_thread(survey, &thread, err)))
 			return false;
 	}

@@ -7,6 +7,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/units.h"
+#include "common/process/live_thread.h"
 #include "common/process/pid_namespace.h"
 #include "common/process/proc_files.h"
 #include "common/process/process_memory.h"
@@ -14,7 +15,7 @@
 #include "common/process/remote/refusals.h"
 #include "common/process/threads.h"
 
-enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, MOST_INSPECTIONS = 100, RETRY_US = 2000, DYING_WAIT_US = 30000 };
+enum { START_UP_WAIT_MS = 2000, TURN_WAIT_MS = 10000, RETRY_US = 2000, DYING_WAIT_US = 30000 };
 
 static bool identify(struct target *target, pid_t pid, struct error *err)
 {
@@ -33,28 +34,12 @@ static bool identify(struct target *target, pid_t pid, struct error *err)
 	return true;
 }
 
-static bool look_for_live_thread(struct target *target, struct thread_status *status)
+static bool fail_ended(const struct target *target, struct error *err)
 {
-	AUTO(tid_list_deinit) struct tid_list list = { 0 };
-	tid_list_read(&list, target->pid);
-	for (size_t i = 0; i < list.tids.count; i++) {
-		target->live_tid = list.tids.items[i];
-		if (thread_status_read(target->live_tid, status) && status->has_memory)
-			return true;
-	}
-	return false;
-}
-
-static bool find_live_thread(struct target *target, struct thread_status *status, struct error *err)
-{
-	/* The list may be out of date at once: a thread that calls exec takes the process's id. */
-	enum { LOOKS = 3 };
-	for (int look = 0; look < LOOKS; look++)
-		if (look_for_live_thread(target, status))
-			return true;
-	if (!thread_status_read(target->pid, status))
+	struct thread_status status;
+	if (!thread_status_read(target->pid, &status))
 		return fail(err, "%s has ended; attach to a running process", target->name);
-	if (status->state == 'Z' || status->state == 'X')
+	if (status.state == 'Z' || status.state == 'X')
 		return fail(err, "%s is a zombie: it has ended already; attach to a running process", target->name);
 	return fail(err, "%s is a kernel thread or is ending; attach to a running program", target->name);
 }
@@ -63,14 +48,9 @@ static bool open_memory(struct target *target, const struct thread_status *statu
 {
 	if (target->memory_fd >= 0)
 		close(target->memory_fd);
-	target->memory_fd = process_memory_open(target->live_tid, O_RDWR);
+	target->memory_fd = process_memory_open(status->tid, O_RDWR);
 	if (target->memory_fd >= 0)
 		return true;
-	int cause = errno;
-	struct thread_status now;
-	if (!thread_status_read(target->live_tid, &now) || !now.has_memory)
-		return fail(err, "%s has ended or started another program", target->name);
-	errno = cause;
 	if (errno != EACCES && errno != EPERM)
 		return fail_errno(err, "cannot open the memory of %s", target->name);
 	struct trace_rights rights;
@@ -100,45 +80,35 @@ static bool check_program(const struct target *target, struct error *err)
 /* Where the loader was run as a program, it is the loader that /proc calls the executable. */
 static void find_program(struct target *target)
 {
-	struct proc_path exe = proc_path(target->live_tid, "exe");
 	const char *loaded = target->modules.program_loaded_from;
+	AUTO_CLOSE int root_fd = loaded ? process_open_link(target->pid, "root", O_PATH | O_DIRECTORY) : -1;
+	cleanup_close(&target->program_fd);
+	target->program_fd = loaded ? openat(root_fd, loaded + strspn(loaded, "/"), O_PATH | O_CLOEXEC)
+				    : process_open_link(target->pid, "exe", O_PATH);
+	snprintf(target->program_path, sizeof target->program_path, "/proc/self/fd/%d", target->program_fd);
 	memset(target->program_name, 0, sizeof target->program_name);
-	if (loaded) {
+	if (loaded)
 		snprintf(target->program_name, sizeof target->program_name, "%s", loaded);
-		snprintf(target->program_path, sizeof target->program_path, "/proc/%d/root%s", target->live_tid,
-			 loaded);
-	} else {
-		if (readlink(exe.text, target->program_name, sizeof target->program_name - 1) < 0)
-			*target->program_name = '\0';
-		snprintf(target->program_path, sizeof target->program_path, "%s", exe.text);
-	}
-}
-
-static bool inspect_once(struct target *target, struct thread_status *status, struct error *err)
-{
-	if (!find_live_thread(target, status, err) || !open_memory(target, status, err) ||
-	    !wait_for_turn(target, err) || !find_live_thread(target, status, err) ||
-	    !modules_read(&target->modules, target->live_tid, target->memory_fd, err))
-		return false;
-	find_program(target);
-	return true;
-}
-
-/* Once the first thread has ended, the process can only be seen through another, which may end at any time too. */
-static bool has_lost_live_thread(const struct target *target)
-{
-	struct thread_status first, chosen;
-	return thread_status_read(target->pid, &first) && !first.has_memory && first.thread_count > 1 &&
-	       !(thread_status_read(target->live_tid, &chosen) && chosen.has_memory);
+	else if (readlink(target->program_path, target->program_name, sizeof target->program_name - 1) < 0)
+		*target->program_name = '\0';
 }
 
 static bool inspect(struct target *target, struct thread_status *status, struct error *err)
 {
-	for (int tries = 0; tries < MOST_INSPECTIONS; tries++) {
-		if (inspect_once(target, status, err))
+	for (int tries = 0; tries < LIVE_THREAD_TRIES; tries++) {
+		pid_t tid = live_thread_pick(target->pid, tries);
+		/* The second reading shows that the memory was not opened too late, and the wait may have been long. */
+		if (thread_is_live(tid, status) && open_memory(target, status, err) && wait_for_turn(target, err) &&
+		    thread_is_live(tid, status) &&
+		    modules_read(&target->modules, target->pid, target->memory_fd, err)) {
+			find_program(target);
 			return true;
-		if (!has_lost_live_thread(target))
+		}
+		/* A thread that has ended makes any step fail. One that calls exec takes the id of the first. */
+		if (status->has_memory && thread_is_live(tid, status))
 			return false;
+		if (process_has_ended(target->pid))
+			return fail_ended(target, err);
 	}
 	return fail(
 		err,
@@ -177,7 +147,8 @@ void target_close(struct target *target)
 	if (target->memory_fd >= 0)
 		flock(target->memory_fd, LOCK_UN);
 	cleanup_close(&target->memory_fd);
-	target->memory_fd = -1;
+	cleanup_close(&target->program_fd);
+	target->memory_fd = target->program_fd = -1;
 }
 
 bool target_check_same_program(const struct target *target, struct error *err)
@@ -186,8 +157,7 @@ bool target_check_same_program(const struct target *target, struct error *err)
 	char byte;
 	if (target->memory_fd < 0 || pread(target->memory_fd, &byte, sizeof byte, 0) != 0)
 		return true;
-	struct thread_status status;
-	if (thread_status_read(process_live_thread(target->pid), &status) && status.has_memory)
+	if (process_is_live(target->pid))
 		return fail(err, "%s has started another program; try again", target->name);
 	return fail(err, "%s has ended", target->name);
 }

@@ -15,16 +15,15 @@
 
 struct target {
 	pid_t pid;
-	pid_t live_tid; /* Use this in /proc paths: the main thread's entries are empty once it has exited. */
-	char name[64];  /* "process 123 (redis-server)", safe to print. */
-	char program_name[PATH_MAX];      /* The program's path as the process sees it, or empty. */
-	char program_path[PATH_MAX + 32]; /* A path by which we can open that file. */
-	int memory_fd;
+	char name[64];               /* "process 123 (redis-server)", safe to print. */
+	char program_name[PATH_MAX]; /* The program's path as the process sees it, or empty. */
+	char program_path[32];       /* A path by which we can open that file. It leads through `program_fd`. */
+	int memory_fd, program_fd;
 	struct modules modules;
 };
 
 /* A target that may be passed to target_close(). */
-#define TARGET_CLOSED ((struct target){ .memory_fd = -1 })
+#define TARGET_CLOSED ((struct target){ .memory_fd = -1, .program_fd = -1 })
 
 /* Fails with cause and remedy if a thread of the process cannot be borrowed. Waits for a program that is still
  * starting. Close the target either way. */

@@ -238,7 +238,8 @@ void transfer_complete(const struct target *target, struct tracee *tracee)
 		return;
 	}
 	/* The process has called exec since it was opened, and it is the new program that we have disturbed. */
-	AUTO(target_close) struct target fresh = { .memory_fd = process_memory_open(tracee->tid, O_RDWR) };
+	AUTO(target_close) struct target fresh = TARGET_CLOSED;
+	fresh.memory_fd = process_memory_open(tracee->tid, O_RDWR);
 	if (modules_read(&fresh.modules, tracee->tid, fresh.memory_fd, &ignored))
 		enter_stub(&fresh, tracee);
 }

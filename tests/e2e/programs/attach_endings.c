@@ -2,6 +2,7 @@
 #include "attach_common.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 static bool waits_in_destructor;
 
@@ -64,11 +65,34 @@ static void relay(void)
 	pthread_exit(NULL);
 }
 
+static void *take_turn(void *argument)
+{
+	static atomic_flag is_ending = ATOMIC_FLAG_INIT;
+	usleep(50000);
+	free(sink = malloc(1));
+	if (told_to_stop() && !atomic_flag_test_and_set(&is_ending))
+		exit(at_stop());
+	start_detached(take_turn);
+	return argument;
+}
+
+/* Many threads that live equally long, so that the oldest is always about to end. */
+static void in_turn(void)
+{
+	for (int i = 0; i < 400; i++) {
+		start_detached(take_turn);
+		usleep(50);
+	}
+	say("READY\n");
+	pthread_exit(NULL);
+}
+
 int main(int argc, char **argv)
 {
 	REQUIRE(argc == 2);
 	run_mode((const struct mode[]){ { "fills_quick_exit", fills_quick_exit },
 					{ "in_destructor", in_destructor },
+					{ "in_turn", in_turn },
 					{ "relay", relay },
 					{ 0 } },
 		 argv);

@@ -1,5 +1,6 @@
 /* Loses 1000 bytes, holds 500, and comes to its end in the way that its argument names. */
 #include <assert.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +38,24 @@ static void wait_for_signal(const sigset_t *set)
 	sigwait(set, &number);
 }
 
+static void *sleep_for_ever(void *argument)
+{
+	for (;;)
+		pause();
+	return argument;
+}
+
+/* Leaves SIGTERM to another thread. */
+static void block_in_first_thread(void)
+{
+	pthread_t thread;
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGTERM);
+	pthread_create(&thread, NULL, sleep_for_ever, NULL);
+	pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	const char *way = argc > 1 ? argv[1] : "";
@@ -51,6 +70,8 @@ int main(int argc, char **argv)
 		kill(getpid(), SIGTERM);
 	if (strcmp(way, "handler") == 0)
 		signal(SIGINT, raise_again);
+	if (strcmp(way, "first_thread_blocks") == 0)
+		block_in_first_thread();
 	if (strcmp(way, "survives") == 0) {
 		sigaddset(&set, SIGTERM);
 		sigprocmask(SIG_BLOCK, &set, NULL);
