@@ -27,6 +27,7 @@ struct script_sender {
 	struct known_frames known;
 	struct sent_frame sent[WIRE_MAX_SCRIPT_FRAMES]; /* Outermost first. */
 	struct script_frame fresh[WIRE_MAX_SCRIPT_FRAMES];
+	struct line_bookmarks bookmarks;
 	struct script_text text;
 };
 
@@ -132,7 +133,7 @@ static NOINLINE bool define_slot(struct sender *sender, const struct runtime *ru
 	bool is_final = true;
 	text->length = 0;
 	if (frame->code) {
-		is_final = runtime->describe(reading, frame, text, &line);
+		is_final = runtime->describe(reading, frame, &sender->script->bookmarks, text, &line);
 	} else {
 		script_text_add(text, FILE_FUNCTION_CUT);
 		script_text_add(text, "");

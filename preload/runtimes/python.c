@@ -286,16 +286,22 @@ static void read_python(struct script_reading *reading)
 		read_frames(reading, state, top, NULL, PYTHON_UNTESTED);
 }
 
+static uint64_t identify_place(const void *code, const void *position)
+{
+	uint64_t place = runtime_hash(runtime_hash(0, (uintptr_t)code), (uintptr_t)position);
+	return runtime_hash(place, (uint64_t)bindings << 32 | *deaths_at(code));
+}
+
 static uint64_t identify_python(const struct script_frame *frame)
 {
-	uint64_t place = runtime_hash(runtime_hash(0, (uintptr_t)frame->code), (uintptr_t)frame->position);
-	return runtime_hash(place, (uint64_t)bindings << 32 | *deaths_at(frame->code));
+	return identify_place(frame->code, frame->position);
 }
 
 static bool describe_python(UNUSED const struct script_reading *reading, const struct script_frame *frame,
-			    struct script_text *text, uint32_t *line)
+			    struct line_bookmarks *bookmarks, struct script_text *text, uint32_t *line)
 {
-	*line = python_name_frame(&python.layout, frame, text);
+	python_name_frame(&python.layout, frame, text);
+	*line = python_find_line(&python.layout, frame, identify_place(frame->code, NULL), bookmarks);
 	return true;
 }
 

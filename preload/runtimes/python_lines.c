@@ -18,34 +18,42 @@ static int64_t signed_number(struct cursor bytes)
 	return value % 2 ? -(value / 2) : value / 2;
 }
 
-int64_t python_line(struct cursor table, int64_t first_line, uint64_t offset)
+int64_t python_line(struct cursor table, struct line_bookmark *mark, uint64_t offset)
 {
-	int64_t line = first_line;
-	for (uint64_t end = 0; table.pos != table.end;) {
-		uint8_t head = *table.pos++, form = head >> 3 & 15;
+	struct line_bookmark at = *mark;
+	for (; at.position < cursor_left(&table); at.position++) {
+		uint8_t head = table.pos[at.position], form = head >> 3 & 15;
 		if (!(head & ENTRY_START))
 			continue;
+		int64_t line = at.line;
 		if (form == FORM_NO_COLUMNS || form == FORM_LONG)
-			line += signed_number(table);
+			line += signed_number((struct cursor){ table.pos + at.position + 1, table.end });
 		else if (form > FORM_SAME_LINE && form != FORM_NO_LINE)
 			line += form - FORM_SAME_LINE;
-		end += ((head & 7) + 1) * (uint64_t)INSTRUCTION_BYTES;
-		if (offset < end)
+		uint64_t end = at.offset + ((head & 7) + 1) * (uint64_t)INSTRUCTION_BYTES;
+		if (offset < end) {
+			*mark = at;
 			return form == FORM_NO_LINE ? 0 : line;
+		}
+		at.offset = end;
+		at.line = line;
 	}
 	return 0;
 }
 
 /* Pairs of a length in bytes and a change of line. */
-int64_t python_line_3_10(struct cursor table, int64_t first_line, uint64_t offset)
+int64_t python_line_3_10(struct cursor table, struct line_bookmark *mark, uint64_t offset)
 {
-	int64_t line = first_line;
-	for (uint64_t end = 0; cursor_left(&table) >= 2; table.pos += 2) {
-		bool has_line = (int8_t)table.pos[1] != INT8_MIN;
-		line += has_line ? (int8_t)table.pos[1] : 0;
-		end += table.pos[0];
-		if (offset < end)
+	for (struct line_bookmark at = *mark; at.position + 2 <= cursor_left(&table); at.position += 2) {
+		const uint8_t *entry = table.pos + at.position;
+		bool has_line = (int8_t)entry[1] != INT8_MIN;
+		int64_t line = at.line + (has_line ? (int8_t)entry[1] : 0);
+		if (offset < at.offset + entry[0]) {
+			*mark = at;
 			return has_line ? line : 0;
+		}
+		at.offset += entry[0];
+		at.line = line;
 	}
 	return 0;
 }

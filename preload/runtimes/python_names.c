@@ -55,27 +55,31 @@ static void add_string(const struct python_layout *layout, struct script_text *t
 	text->length = out - text->bytes;
 }
 
-static uint32_t line_of(const struct python_layout *layout, const char *code, ptrdiff_t offset)
+void python_name_frame(const struct python_layout *layout, const struct script_frame *frame, struct script_text *text)
 {
-	const char *table = FIELD(char *, code, layout->code_line_table);
-	int first_line = FIELD(int, code, layout->code_first_line);
-	if (layout->scheme == PYTHON_UNTESTED &&
-	    !(python_is_readable(table, BYTES_DATA) &&
-	      python_is_readable(table, BYTES_DATA + FIELD(size_t, table, OBJECT_ITEM_COUNT))))
-		return MAX(first_line, 0);
-	struct cursor entries = cursor_over(table + BYTES_DATA, FIELD(size_t, table, OBJECT_ITEM_COUNT));
-	int64_t line = offset < 0                      ? 0
-		       : layout->scheme == PYTHON_3_10 ? python_line_3_10(entries, first_line, offset)
-						       : python_line(entries, first_line, offset);
-	/* Some instructions have no line. */
-	return line > 0 && line <= INT32_MAX ? line : MAX(first_line, 0);
+	add_string(layout, text, FIELD(char *, frame->code, layout->code_name));
+	add_string(layout, text, FIELD(char *, frame->code, layout->code_file));
 }
 
-uint32_t python_name_frame(const struct python_layout *layout, const struct script_frame *frame,
-			   struct script_text *text)
+uint32_t python_find_line(const struct python_layout *layout, const struct script_frame *frame, uint64_t function,
+			  struct line_bookmarks *bookmarks)
 {
-	const char *code = frame->code;
-	add_string(layout, text, FIELD(char *, code, layout->code_name));
-	add_string(layout, text, FIELD(char *, code, layout->code_file));
-	return line_of(layout, code, (const char *)frame->position - (code + layout->code_bytecode));
+	/* A search that is shorter would only push out the bookmark of a longer one. */
+	enum { LEAST_MARKED_BYTES = 256 };
+	const char *code = frame->code, *table = FIELD(char *, code, layout->code_line_table);
+	ptrdiff_t offset = (const char *)frame->position - (code + layout->code_bytecode);
+	int first_line = FIELD(int, code, layout->code_first_line);
+	if (offset < 0 || (layout->scheme == PYTHON_UNTESTED &&
+			   !(python_is_readable(table, BYTES_DATA) &&
+			     python_is_readable(table, BYTES_DATA + FIELD(size_t, table, OBJECT_ITEM_COUNT)))))
+		return MAX(first_line, 0);
+	struct cursor entries = cursor_over(table + BYTES_DATA, FIELD(size_t, table, OBJECT_ITEM_COUNT));
+	struct line_bookmark *kept = &bookmarks->items[function % ARRAY_LENGTH(bookmarks->items)], mark = *kept;
+	if (mark.function != function || mark.offset > (uint64_t)offset || mark.position > cursor_left(&entries))
+		mark = (struct line_bookmark){ function, .line = first_line };
+	int64_t line = (layout->scheme == PYTHON_3_10 ? python_line_3_10 : python_line)(entries, &mark, offset);
+	if (mark.position >= LEAST_MARKED_BYTES)
+		*kept = mark;
+	/* Some instructions have no line. */
+	return line > 0 && line <= INT32_MAX ? line : MAX(first_line, 0);
 }

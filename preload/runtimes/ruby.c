@@ -279,7 +279,7 @@ static uint64_t identify_ruby(const struct script_frame *frame)
 }
 
 static bool describe_ruby(const struct script_reading *reading, const struct script_frame *frame,
-			  struct script_text *text, uint32_t *line)
+			  UNUSED struct line_bookmarks *bookmarks, struct script_text *text, uint32_t *line)
 {
 	if (frame->position) {
 		const char *path = text_of(ruby.path(frame->code));

@@ -45,6 +45,20 @@ struct script_text {
 	char bytes[WIRE_MAX_TEXT_BYTES];
 };
 
+/* How far a function's table of lines has been read. Some tables can only be read from their start, which for each line
+ * of a long module would take quadratic time. */
+struct line_bookmark {
+	uint64_t function; /* A hash that differs for tables that differ. */
+	size_t position;   /* Of an entry, in the table. */
+	uint64_t offset;   /* Of that entry's first instruction. */
+	int64_t line;      /* Before that entry. */
+};
+
+/* One sender's. Empty when zeroed. */
+struct line_bookmarks {
+	struct line_bookmark items[16];
+};
+
 /* The functions that tell whether an interpreter's frames are safe to read. Any may be empty. */
 struct runtime_landmarks {
 	struct address_range loop;     /* If it is exported, and without the parts that the compiler has moved away. */
@@ -69,7 +83,7 @@ struct runtime {
 	uint64_t (*identify)(const struct script_frame *frame);
 	/* Adds the function and the file. Returns false if they are only stand-ins for now. */
 	bool (*describe)(const struct script_reading *reading, const struct script_frame *frame,
-			 struct script_text *text, uint32_t *line);
+			 struct line_bookmarks *bookmarks, struct script_text *text, uint32_t *line);
 	/* Both NULL where there are no GC generations. A free is shown to the first before the second is asked. */
 	void (*before_free)(const void *block);
 	bool (*generation)(uint32_t *count);

@@ -28,6 +28,18 @@ def test_stacks_match_pythons_own(python):
     i.expect_own_backtraces(h.record(python, h.PROGRAMS / "backtraces.py"), 228)
 
 
+@every_python
+def test_lines_of_long_code_that_runs_out_of_order(python):
+    # Each line keeps a block whose size tells the line. The second round takes the other half, further back.
+    sizes = {line: 100_000 + line for line in range(2, 2002)}
+    Path("long.py").write_text("for half in 0, 1:\n" + "".join(
+        f"    if half == {line // 100 % 2}: v{line} = b'x' * ({size} + half * 0)\n" for line, size in sizes.items()))
+    h.record(python, "long.py").succeeds()
+    stacks = i.stacks_by_size()
+    for line, size in sizes.items():
+        assert [i.script_lines(stack)[-1][2] for stack in stacks[size + sys.getsizeof(b"")]] == [line]
+
+
 @pytest.mark.parametrize("flag", ["--sample=20000", "--python-objects"])
 def test_stacks_match_with_other_options(flag):
     i.expect_own_backtraces(h.record(h.PYTHON, h.PROGRAMS / "backtraces.py", flags=[flag]), 228)
