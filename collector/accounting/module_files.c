@@ -69,18 +69,36 @@ bool module_files_are_ours(const struct module_files *files)
 	return compare_root(files->pid) == ROOT_OURS;
 }
 
-bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity)
+static const struct mapping *find_in_maps(struct module_files *files, uint64_t address)
 {
 	struct error ignored;
 	if (!files->maps.mappings.count)
 		process_maps_read(&files->maps, files->pid, &ignored);
-	const struct mapping *mapping = process_maps_find(&files->maps, identity->start);
+	return process_maps_find(&files->maps, address);
+}
+
+static bool is_deleted(const char *path)
+{
+	size_t length = strlen(path);
+	return length > strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0;
+}
+
+bool module_files_identify(struct module_files *files, const char *loader_name, uint64_t first_segment_end,
+			   struct module_identity *identity)
+{
+	/* The whole map would take quadratic time for a program that loads many libraries, one after another. */
+	struct mapping first = { 0 };
+	bool is_found =
+		process_find_file_mapping(files->pid, (struct range){ identity->start, first_segment_end }, &first);
+	AUTO_FREE char *first_path = first.path;
+	/* A deleted program can be told only by its inode, which takes the map. */
+	const struct mapping *mapping =
+		is_found && !is_deleted(first_path) ? &first : find_in_maps(files, identity->start);
 	if (mapping && mapping->path[0] != '/')
 		mapping = NULL;
-	size_t length = mapping ? strlen(mapping->path) : 0;
-	bool deleted = length > strlen(DELETED) && strcmp(mapping->path + length - strlen(DELETED), DELETED) == 0;
+	bool deleted = mapping && is_deleted(mapping->path);
 	if (mapping && (loader_name[0] != '/' || strncmp(loader_name, "/proc/", strlen("/proc/")) == 0))
-		identity->path = must_strndup(mapping->path, length - (deleted ? strlen(DELETED) : 0));
+		identity->path = must_strndup(mapping->path, strlen(mapping->path) - (deleted ? strlen(DELETED) : 0));
 	else
 		identity->path = must_strdup(*loader_name ? loader_name : UNKNOWN_PROGRAM_PATH);
 	if (!files->symbolizer)
@@ -99,8 +117,8 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	return true;
 }
 
-int module_files_open(const struct module_files *files, uint64_t start)
+int module_files_open(struct module_files *files, uint64_t start)
 {
-	const struct mapping *mapping = process_maps_find(&files->maps, start);
+	const struct mapping *mapping = find_in_maps(files, start);
 	return mapping && mapping->inode ? mapping_open_file(files->pid, mapping) : -1;
 }

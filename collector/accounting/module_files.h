@@ -9,7 +9,7 @@
 struct module_files {
 	pid_t pid;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
-	struct process_maps maps;      /* Kept for a run of announcements. */
+	struct process_maps maps;      /* Read only if need be, and kept for a run of announcements. */
 };
 
 /* Whether the process has our root and our mounts. */
@@ -20,7 +20,8 @@ void module_files_forget_maps(struct module_files *files);
 
 /* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module.
  * Returns false if the file is gone, and nothing could stand in for it. */
-bool module_files_identify(struct module_files *files, const char *loader_name, struct module_identity *identity);
+bool module_files_identify(struct module_files *files, const char *loader_name, uint64_t first_segment_end,
+			   struct module_identity *identity);
 
 /* The file of a module that has just been identified, or -1. */
-int module_files_open(const struct module_files *files, uint64_t start);
+int module_files_open(struct module_files *files, uint64_t start);

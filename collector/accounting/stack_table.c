@@ -32,6 +32,7 @@ void stack_table_deinit(struct stack_table *table)
 		free(table->modules.items[i]);
 	}
 	free(table->modules.items);
+	range_index_deinit(&table->loaded_modules);
 	free(table->traces.items);
 	free(table->frames.items);
 	free(table->unused_frames.items);
@@ -43,24 +44,26 @@ void stack_table_deinit(struct stack_table *table)
 }
 
 /* Counts from 1, with 0 for none. */
-static uint32_t module_number_at(const struct stack_table *table, uint64_t address)
+static uint32_t module_number_at(struct stack_table *table, uint64_t address)
 {
-	for (size_t i = table->modules.count; i > 0; i--) {
-		const struct code_module *module = table->modules.items[i - 1];
-		if (module->is_loaded && address >= module->identity.start && address < module->identity.end)
-			return i;
-	}
-	return 0;
+	uint64_t number = 0;
+	range_index_highest(&table->loaded_modules, address, &number);
+	return number;
 }
 
-bool stack_table_has_module(const struct stack_table *table, uint64_t start, uint64_t end)
+static void index_module(struct stack_table *table, const struct module_identity *identity)
+{
+	range_index_add(&table->loaded_modules, identity->start, identity->end, identity->number);
+}
+
+bool stack_table_has_module(struct stack_table *table, uint64_t start, uint64_t end)
 {
 	uint32_t number = module_number_at(table, start);
 	const struct module_identity *known = number ? &table->modules.items[number - 1]->identity : NULL;
 	return known && known->start == start && known->end == end;
 }
 
-const char *stack_table_module_path(const struct stack_table *table, uint64_t address)
+const char *stack_table_module_path(struct stack_table *table, uint64_t address)
 {
 	uint32_t number = module_number_at(table, address);
 	return number ? table->modules.items[number - 1]->identity.path : NULL;
@@ -88,6 +91,10 @@ static void unload(struct stack_table *table, struct code_module *module)
 	}
 	module->traces.count = 0;
 	module->is_loaded = false;
+	range_index_deinit(&table->loaded_modules);
+	for (size_t i = 0; i < table->modules.count; i++)
+		if (table->modules.items[i]->is_loaded)
+			index_module(table, &table->modules.items[i]->identity);
 }
 
 void stack_table_unload(struct stack_table *table, uint64_t start)
@@ -109,6 +116,8 @@ void stack_table_load(struct stack_table *table, struct module_identity identity
 	/* A library that comes back to the same place keeps its frames, so a loop of dlopen takes no more memory. */
 	for (size_t i = 0; i < table->modules.count; i++) {
 		if (same_identity(&table->modules.items[i]->identity, &identity)) {
+			if (!table->modules.items[i]->is_loaded)
+				index_module(table, &table->modules.items[i]->identity);
 			table->modules.items[i]->is_loaded = true;
 			symbolizer_release_module(table->symbolizer, identity.symbols);
 			free(identity.path);
@@ -119,6 +128,7 @@ void stack_table_load(struct stack_table *table, struct module_identity identity
 	*module = (struct code_module){ identity, is_profiler, .is_loaded = true };
 	*ARRAY_APPEND(&table->modules) = module;
 	module->identity.number = table->modules.count;
+	index_module(table, &module->identity);
 }
 
 static uint32_t add_frame(struct stack_table *table, struct frame_definition definition)

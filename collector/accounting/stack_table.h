@@ -9,6 +9,7 @@
 #include "collector/accounting/callee_table.h"
 #include "collector/accounting/generated_code.h"
 #include "collector/output/pending_definitions.h"
+#include "common/symbols/range_index.h"
 
 struct code_module {
 	struct module_identity identity;
@@ -34,6 +35,7 @@ struct stack_table {
 	ARRAY(struct frame_definition) frames;
 	ARRAY(uint32_t) unused_frames; /* Ids that may be given again. */
 	ARRAY(struct code_module *) modules;
+	struct range_index loaded_modules; /* Their numbers. */
 	struct generated_code generated;
 	uint32_t cut_frame;
 	struct file_stack_ids in_file;
@@ -46,10 +48,10 @@ void stack_table_init(struct stack_table *table, struct pending_definitions *def
 void stack_table_deinit(struct stack_table *table);
 
 /* Whether this module is loaded, as far as the table knows. */
-bool stack_table_has_module(const struct stack_table *table, uint64_t start, uint64_t end);
+bool stack_table_has_module(struct stack_table *table, uint64_t start, uint64_t end);
 
 /* The path of the module that is loaded at an address, or NULL. */
-const char *stack_table_module_path(const struct stack_table *table, uint64_t address);
+const char *stack_table_module_path(struct stack_table *table, uint64_t address);
 
 /* Takes the identity's path and its symbols. */
 void stack_table_load(struct stack_table *table, struct module_identity identity, bool is_profiler);

@@ -6,6 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
 #include "common/base/files.h"
+#include "common/base/macros.h"
 #include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 
@@ -172,4 +173,18 @@ int mapping_open_file(pid_t pid, const struct mapping *mapping)
 			return fd;
 	}
 	return -1;
+}
+
+bool process_find_file_mapping(pid_t pid, struct range range, struct mapping *mapping)
+{
+	uint64_t page_bytes = getpagesize();
+	*mapping = (struct mapping){ .start = range.start / page_bytes * page_bytes,
+				     .end = ALIGN_UP(range.end, page_bytes) };
+	AUTO_FREE char *link = must_format("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end);
+	char path[PATH_MAX];
+	ssize_t length = readlink(link, path, sizeof path);
+	if (length <= 0 || length == sizeof path)
+		return false;
+	mapping->path = must_strndup(path, length);
+	return true;
 }

@@ -37,3 +37,7 @@ struct range process_maps_first_stack(const struct process_maps *maps);
 
 /* A descriptor for the very file that the process has mapped there, or -1. */
 int mapping_open_file(pid_t pid, const struct mapping *mapping);
+
+/* Finds the path alone of a file that is mapped at exactly the pages of this range, in a time that does not grow with
+ * the map. It may fail where the map would tell. The caller frees the mapping's path. */
+bool process_find_file_mapping(pid_t pid, struct range range, struct mapping *mapping);

@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. Only a flag that such a library may ignore needs none. */
-#define WIRE_VERSION 12
+#define WIRE_VERSION 13
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -334,6 +334,7 @@ struct wire_thread {
 
 struct wire_module {
 	uint64_t start, end, bias;
+	uint64_t first_segment_end; /* Of the part that comes from the file. */
 	uint8_t is_profiler, build_id_bytes, build_id[62];
 	char path[];
 };

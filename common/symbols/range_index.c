@@ -19,7 +19,7 @@ void range_index_add(struct range_index *index, uint64_t start, uint64_t end, ui
 {
 	if (start <= 1 || start >= end || start >= UINT64_MAX - 1)
 		return;
-	*ARRAY_APPEND(&index->ranges) = (struct address_range){ start, end, value, UINT64_MAX };
+	*ARRAY_APPEND(&index->ranges) = (struct indexed_range){ start, end, value, UINT64_MAX };
 	index->searches = 0;
 }
 
@@ -47,11 +47,11 @@ struct range_search range_index_search(struct range_index *index, uint64_t addre
 	return (struct range_search){ index, address, high };
 }
 
-const struct address_range *range_search_next(struct range_search *search)
+const struct indexed_range *range_search_next(struct range_search *search)
 {
 	bool sorted = is_sorted(search->index);
 	for (size_t left = search->left; left--;) {
-		const struct address_range *range = &search->index->ranges.items[left];
+		const struct indexed_range *range = &search->index->ranges.items[left];
 		if (search->address - range->start < range->end - range->start) {
 			search->left = left;
 			return range;
@@ -66,7 +66,7 @@ static bool find_extreme(struct range_index *index, uint64_t address, bool highe
 {
 	bool found = false;
 	struct range_search search = range_index_search(index, address);
-	for (const struct address_range *range; (range = range_search_next(&search)); found = true)
+	for (const struct indexed_range *range; (range = range_search_next(&search)); found = true)
 		if (!found || (range->value > *value) == highest)
 			*value = range->value;
 	return found;

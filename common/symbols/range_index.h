@@ -6,13 +6,13 @@
 
 #include "common/base/memory.h"
 
-struct address_range {
+struct indexed_range {
 	uint64_t start, end, value;
 	uint64_t reach; /* Once sorted: the highest end of this range and those before it. */
 };
 
 struct range_index {
-	ARRAY(struct address_range) ranges;
+	ARRAY(struct indexed_range) ranges;
 	unsigned searches; /* Since the last addition. */
 };
 
@@ -31,7 +31,7 @@ void range_index_add(struct range_index *index, uint64_t start, uint64_t end, ui
 struct range_search range_index_search(struct range_index *index, uint64_t address);
 
 /* The matches in no particular order, then NULL. */
-const struct address_range *range_search_next(struct range_search *search);
+const struct indexed_range *range_search_next(struct range_search *search);
 
 /* The lowest or highest value among the ranges that hold the address. */
 bool range_index_lowest(struct range_index *index, uint64_t address, uint64_t *value);

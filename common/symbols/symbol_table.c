@@ -45,7 +45,7 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address)
 	const char *best = NULL;
 	uint64_t best_size = 0, best_obscurity = 0;
 	struct range_search search = range_index_search(&table->functions, address);
-	for (const struct address_range *range; (range = range_search_next(&search));) {
+	for (const struct indexed_range *range; (range = range_search_next(&search));) {
 		Elf64_Sym symbol = symbol_at(table, range->value);
 		const char *name = section_string(&table->names, symbol.st_name);
 		if (!name || !*name || (best && symbol.st_size > best_size))
@@ -74,7 +74,7 @@ static bool is_listed(const struct buffer *list, const char *name)
 void symbol_table_list_aliases(struct symbol_table *table, uint64_t address, const char *except, struct buffer *list)
 {
 	struct range_search search = range_index_search(&table->functions, address);
-	const struct address_range *range;
+	const struct indexed_range *range;
 	for (int count = 0; count < MOST_ALIASES && (range = range_search_next(&search)); count++) {
 		const char *name = section_string(&table->names, symbol_at(table, range->value).st_name);
 		AUTO_FREE char *shown = function_name_for_display(name ?: "");

@@ -7,6 +7,14 @@
 #include "preload/transport/connection.h"
 #include "preload/unwind/libunwind.h"
 
+static uintptr_t first_segment_end(const struct image *image)
+{
+	FOR_EACH_SEGMENT (segment, &image->elf)
+		if (segment->p_type == PT_LOAD)
+			return image->elf.bias + segment->p_vaddr + segment->p_filesz;
+	return 0;
+}
+
 static void send_module(struct sender *sender, const struct image *image)
 {
 	size_t path_length = strnlen(image->map->l_name, WIRE_MAX_TEXT_BYTES - 1);
@@ -19,6 +27,7 @@ static void send_module(struct sender *sender, const struct image *image)
 	module->start = image->elf.start;
 	module->end = image_own_end(image);
 	module->bias = image->map->l_addr;
+	module->first_segment_end = first_segment_end(image);
 	module->is_profiler = image->map->l_ld == _DYNAMIC;
 	const uint8_t *build_id;
 	size_t build_id_bytes = image_build_id(image, &build_id);
