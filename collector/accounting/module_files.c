@@ -1,11 +1,11 @@
 #include "collector/accounting/module_files.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/macros.h"
 #include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 
@@ -29,10 +29,8 @@ static int open_if_mapped(const char *path, const struct mapping *mapping, bool 
 static int open_mapped_file(pid_t pid, const struct mapping *mapping, bool deleted)
 {
 	THROUGH_LIVE_THREAD (tid, pid) {
-		AUTO_FREE char *link =
-			must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end);
 		AUTO_FREE char *in_root = must_format("/proc/%d/root%s", tid, mapping->path);
-		int fd = open_if_mapped(link, mapping, false);
+		int fd = open_if_mapped(mapping_link(tid, mapping).text, mapping, false);
 		if (fd < 0)
 			fd = open_if_mapped(deleted ? proc_path(tid, "exe").text : in_root, mapping, deleted);
 		if (fd >= 0)
@@ -87,13 +85,13 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 			   struct module_identity *identity)
 {
 	/* The whole map would take quadratic time for a program that loads many libraries, one after another. */
-	struct mapping first = { 0 };
-	bool is_found =
-		process_find_file_mapping(files->pid, (struct range){ identity->start, first_segment_end }, &first);
-	AUTO_FREE char *first_path = first.path;
-	/* A deleted program can be told only by its inode, which takes the map. */
-	const struct mapping *mapping =
-		is_found && !is_deleted(first_path) ? &first : find_in_maps(files, identity->start);
+	uint64_t page_bytes = getpagesize();
+	struct mapping first = { ALIGN_DOWN(identity->start, page_bytes),
+				 .end = ALIGN_UP(first_segment_end, page_bytes) };
+	AUTO_FREE char *path = first.path = mapping_read_path(files->pid, &first);
+	/* A deleted program can be told only by its inode, which is in the map. */
+	bool is_plain_file = path && *path == '/' && !is_deleted(path);
+	const struct mapping *mapping = is_plain_file ? &first : find_in_maps(files, identity->start);
 	if (mapping && mapping->path[0] != '/')
 		mapping = NULL;
 	bool deleted = mapping && is_deleted(mapping->path);

@@ -91,6 +91,7 @@ static void unload(struct stack_table *table, struct code_module *module)
 	}
 	module->traces.count = 0;
 	module->is_loaded = false;
+	/* The index cannot drop a range, and unloading is rare. */
 	range_index_deinit(&table->loaded_modules);
 	for (size_t i = 0; i < table->modules.count; i++)
 		if (table->modules.items[i]->is_loaded)

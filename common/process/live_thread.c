@@ -42,7 +42,8 @@ bool process_is_live(pid_t pid)
 	THROUGH_LIVE_THREAD (tid, pid)
 		if (thread_is_live(tid, &status))
 			return true;
-	return false;
+	/* A thread that calls exec takes the id of the first. */
+	return thread_is_live(pid, &status);
 }
 
 int process_open_link(pid_t pid, const char *name, int flags)

@@ -6,7 +6,6 @@
 #include "common/base/cleanup.h"
 #include "common/base/cursor.h"
 #include "common/base/files.h"
-#include "common/base/macros.h"
 #include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
 
@@ -147,6 +146,13 @@ struct range process_maps_first_stack(const struct process_maps *maps)
 	return (struct range){ 0 };
 }
 
+struct proc_path mapping_link(pid_t tid, const struct mapping *mapping)
+{
+	char name[48];
+	snprintf(name, sizeof name, "map_files/%lx-%lx", mapping->start, mapping->end);
+	return proc_path(tid, name);
+}
+
 static int open_if_mapped(const char *path, const struct mapping *mapping)
 {
 	struct stat status;
@@ -158,10 +164,9 @@ static int open_if_mapped(const char *path, const struct mapping *mapping)
 static int open_file_through(pid_t tid, const struct mapping *mapping)
 {
 	AUTO_FREE char *by_name = must_format("/proc/%d/root%s", tid, mapping->path);
-	AUTO_FREE char *by_address = must_format("/proc/%d/map_files/%lx-%lx", tid, mapping->start, mapping->end);
 	int fd = open_if_mapped(by_name, mapping);
 	if (fd < 0)
-		fd = open(by_address, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+		fd = open(mapping_link(tid, mapping).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	return fd >= 0 ? fd : open_if_mapped(proc_path(tid, "exe").text, mapping);
 }
 
@@ -175,16 +180,13 @@ int mapping_open_file(pid_t pid, const struct mapping *mapping)
 	return -1;
 }
 
-bool process_find_file_mapping(pid_t pid, struct range range, struct mapping *mapping)
+char *mapping_read_path(pid_t pid, const struct mapping *mapping)
 {
-	uint64_t page_bytes = getpagesize();
-	*mapping = (struct mapping){ .start = range.start / page_bytes * page_bytes,
-				     .end = ALIGN_UP(range.end, page_bytes) };
-	AUTO_FREE char *link = must_format("/proc/%d/map_files/%lx-%lx", pid, mapping->start, mapping->end);
 	char path[PATH_MAX];
-	ssize_t length = readlink(link, path, sizeof path);
-	if (length <= 0 || length == sizeof path)
-		return false;
-	mapping->path = must_strndup(path, length);
-	return true;
+	THROUGH_LIVE_THREAD (tid, pid) {
+		ssize_t length = readlink(mapping_link(tid, mapping).text, path, sizeof path);
+		if (length > 0)
+			return length < (ssize_t)sizeof path ? must_strndup(path, length) : NULL;
+	}
+	return NULL;
 }

@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/memory.h"
+#include "common/process/proc_files.h"
 #include "common/process/ranges.h"
 
 struct mapping {
@@ -38,6 +39,9 @@ struct range process_maps_first_stack(const struct process_maps *maps);
 /* A descriptor for the very file that the process has mapped there, or -1. */
 int mapping_open_file(pid_t pid, const struct mapping *mapping);
 
-/* Finds the path alone of a file that is mapped at exactly the pages of this range, in a time that does not grow with
- * the map. It may fail where the map would tell. The caller frees the mapping's path. */
-bool process_find_file_mapping(pid_t pid, struct range range, struct mapping *mapping);
+/* The link under /proc that leads to a mapping's file. Only its start and end count. */
+struct proc_path mapping_link(pid_t tid, const struct mapping *mapping);
+
+/* The path of the file that is mapped from exactly that start to that end, which the caller frees. NULL if the mapping
+ * has been split or merged. Unlike reading the map, this takes no longer in a larger process. */
+char *mapping_read_path(pid_t pid, const struct mapping *mapping);

@@ -9,7 +9,7 @@
 #include "common/process/process_memory.h"
 #include "common/process/threads.h"
 
-enum { BLOCKED_WAIT_MS = 20, RETRY_US = 300 };
+enum { WATCH_MS = 20, RETRY_US = 300 };
 
 /* A thread in sigwait shows the signals that it waits for as not blocked. */
 static bool waits_for_signal(pid_t tid, int number)
@@ -23,17 +23,21 @@ static bool waits_for_signal(pid_t tid, int number)
 	       (set & SIGNAL_BIT(number));
 }
 
-static bool has_thread_to_take(pid_t pid, int number)
+struct sightings {
+	bool has_taker, has_waiter;
+};
+
+static void look_at_threads(pid_t pid, int number, struct sightings *seen)
 {
 	AUTO(tid_list_deinit) struct tid_list list = { 0 };
 	tid_list_read(&list, pid);
-	for (size_t i = 0; i < list.tids.count; i++) {
+	for (size_t i = 0; i < list.tids.count && !seen->has_waiter; i++) {
 		struct thread_status status;
-		if (thread_is_live(list.tids.items[i], &status) && !(status.blocked_signals & SIGNAL_BIT(number)) &&
-		    !waits_for_signal(status.tid, number))
-			return true;
+		if (thread_is_live(list.tids.items[i], &status) && !(status.blocked_signals & SIGNAL_BIT(number))) {
+			seen->has_taker = true;
+			seen->has_waiter = waits_for_signal(status.tid, number);
+		}
 	}
-	return false;
 }
 
 bool signal_would_end_process(pid_t pid, int number)
@@ -43,10 +47,12 @@ bool signal_would_end_process(pid_t pid, int number)
 	if (!signal_ends_by_default(number) || !thread_status_read(pid, &first) ||
 	    ((first.caught_signals | first.ignored_signals) & SIGNAL_BIT(number)))
 		return false;
-	/* The C library blocks all signals for a moment while a thread starts another, spawns a process or ends. */
-	for (uint64_t deadline_ms = monotonic_ms() + BLOCKED_WAIT_MS; !has_thread_to_take(pid, number);
-	     usleep(RETRY_US))
-		if (monotonic_ms() > deadline_ms)
-			return false;
-	return true;
+	/* One look can mislead either way. The C library blocks all signals for a moment while a thread starts another
+	 * or ends, and a thread that is waking from sigtimedwait looks like one that would take the signal. */
+	struct sightings seen = { 0 };
+	for (uint64_t end_ms = monotonic_ms() + WATCH_MS;; usleep(RETRY_US)) {
+		look_at_threads(pid, number, &seen);
+		if (seen.has_waiter || monotonic_ms() > end_ms)
+			return seen.has_taker && !seen.has_waiter;
+	}
 }

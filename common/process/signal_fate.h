@@ -4,5 +4,5 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* `pid` is as /proc shows it. Takes 20 ms where every thread blocks the signal, to see whether that lasts. */
+/* `pid` is as /proc shows it. Unless the process handles the signal, this watches its threads for up to 20 ms. */
 bool signal_would_end_process(pid_t pid, int number);

@@ -93,10 +93,18 @@ bool thread_is_live(pid_t tid, struct thread_status *status)
 	return thread_status_read(tid, status) && status->has_memory;
 }
 
-bool process_has_ended(pid_t pid)
+static bool looks_ended(pid_t pid)
 {
 	struct thread_status first;
 	return !thread_is_live(pid, &first) && first.thread_count <= 1;
+}
+
+bool process_has_ended(pid_t pid)
+{
+	if (!looks_ended(pid))
+		return false;
+	/* That reading may have been of a first thread whose id another took meanwhile, by calling exec. */
+	return looks_ended(pid);
 }
 
 bool thread_sleep_read(pid_t tid, struct thread_sleep *sleep)

@@ -48,7 +48,7 @@ struct script_text {
 /* How far a function's table of lines has been read. Some tables can only be read from their start, which for each line
  * of a long module would take quadratic time. */
 struct line_bookmark {
-	uint64_t function; /* A hash that differs for tables that differ. */
+	uint64_t function; /* Its identity, which later code at the same address does not share. */
 	size_t position;   /* Of an entry, in the table. */
 	uint64_t offset;   /* Of that entry's first instruction. */
 	int64_t line;      /* Before that entry. */

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import shutil
 import socket
 import tempfile
 import time
@@ -183,6 +184,44 @@ def translators(runs: int) -> None:
     }, runs)
 
 
+def source_tools(runs: int) -> None:
+    """None of these has had any part in tuning."""
+    with open("Doxyfile", "w") as settings:
+        print(f"INPUT = {ROOT / 'common'}", "RECURSIVE = YES", "EXTRACT_ALL = YES", "GENERATE_LATEX = NO",
+              "HAVE_DOT = NO", "QUIET = YES", sep="\n", file=settings)
+    jsonnet = "[{ name: 'service-%d' % i, ports: [i + p for p in std.range(1, 5)] } for i in std.range(1, 1500)]"
+    compare("Tools for source code", {
+        "Doxygen": Command(["doxygen", "Doxyfile"]),
+        "Jsonnet": Command(["jsonnet", "-e", jsonnet]),
+        "Ctags": Command(["ctags-universal", "-R", "--sort=no", "-f", "-", "/usr/include/c++", "/usr/include/linux"]),
+    }, runs)
+
+
+def growing_programs(runs: int) -> None:
+    """Work that is quadratic in the size of a program shows as a last column near 4."""
+    def with_libraries(count: int) -> Command:
+        source = WORKLOADS / "many_libraries.c"
+        library = compile_program(source, "-shared", "-fPIC")
+        os.makedirs("libraries", exist_ok=True)
+        for number in range(count):
+            shutil.copy(library, f"libraries/{number}.so")
+        return Command([compile_program(source), str(count)])
+
+    def with_lines(count: int) -> Command:
+        with open("long.py", "w") as module:
+            print(*(f"v{line} = bytearray(600)" for line in range(count)), sep="\n", file=module)
+        return Command(["/usr/bin/python3", "long.py"])
+
+    print_table("Large programs", "Many", "Count", "Added µs for each", "With four times as many", "Ratio")
+    for name, make, count in ("Libraries", with_libraries, 400), ("Lines of a Python module", with_lines, 10_000):
+        each = []
+        for size in count, 4 * count:
+            program = make(size)
+            plain, ours = best([program, program.under(HEAPTRACK, "-o", "ours")], runs)
+            each.append(added_seconds(ours, plain) / size * 1e6)
+        print_row(name, f"{count:,}", f"{each[0]:.1f}", f"{each[1]:.1f}", f"{each[1] / each[0]:.1f}")
+
+
 def plain_mechanisms(runs: int) -> None:
     print_table("Added ns a call", "Workload", "Default", "libunwind", "FIFO", "Both", "KDE's")
     both = ["--unwind=libunwind", "--transport=fifo"]
@@ -292,8 +331,9 @@ def mechanisms(_runs: int) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
-        part.__name__: part for part in (overhead, patterns, untuned, newest, translators, threads, frames,
-                                         memray, plain_mechanisms, sampling, reports, memory, mechanisms)}
+        part.__name__: part for part in (overhead, patterns, untuned, newest, translators, source_tools, threads,
+                                         frames, growing_programs, memray, plain_mechanisms, sampling, reports,
+                                         memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command")

@@ -42,6 +42,10 @@ def test_a_program_that_survives_its_signal_is_searched_again():
     expect_end(start("survives"), 0, 3000)
 
 
+def test_a_search_that_the_program_outlives_is_said_to_be_old():
+    assert "when a signal was expected to end the process; it ran on" in start("exits_unseen").succeeds().err
+
+
 def test_a_signal_that_leaves_no_time_is_explained():
     client = start("waits").ready()
     os.killpg(client.pid, signal.SIGINT)

@@ -58,6 +58,14 @@ static void waits(void)
 	sigwaitinfo(&set, NULL);
 }
 
+static void polls(void)
+{
+	sigset_t set = mask(SIG_BLOCK, SIGTERM);
+	say_ready();
+	for (;;)
+		sigtimedwait(&set, NULL, &(struct timespec){ .tv_nsec = 1000000 });
+}
+
 static pid_t start(void (*prepare)(void))
 {
 	assert_int_equal(pipe(ready), 0);
@@ -114,11 +122,24 @@ static void signal_that_is_blocked_for_a_moment_ends_the_process(void **state)
 	assert_true(would_end);
 }
 
+/* Likewise, the child may wait for a processor all the while. */
+static void signal_that_is_polled_for_ends_nothing(void **state)
+{
+	(void)state;
+	pid_t child = start(polls);
+	int mistakes = 0;
+	for (int i = 0; i < 50; i++)
+		mistakes += signal_would_end_process(child, SIGTERM);
+	end(child);
+	assert_in_range(mistakes, 0, 10);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(blocked_signal_ends_nothing),
 		cmocka_unit_test(awaited_signal_ends_nothing),
+		cmocka_unit_test(signal_that_is_polled_for_ends_nothing),
 		cmocka_unit_test(signal_that_is_blocked_for_a_moment_ends_the_process),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

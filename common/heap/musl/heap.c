@@ -26,7 +26,7 @@ const struct space_module *musl_find_module(struct address_space *space)
 }
 
 static struct thread_layout describe_thread(struct address_space *space, const struct thread_state *state,
-					    uint64_t storage_bytes)
+					    uint64_t storage_bytes, struct range first_stack)
 {
 	enum { KEYS_BYTES = 128 * sizeof(uint64_t) };
 	struct thread_layout layout = { .state = state };
@@ -48,7 +48,6 @@ static struct thread_layout describe_thread(struct address_space *space, const s
 		layout.live_storage = layout.storage =
 			(struct range){ MAX(ALIGN_DOWN(start, sizeof start), mapping->start), MIN(end, mapping->end) };
 	}
-	struct range first_stack = process_maps_first_stack(&space->maps);
 	if (!layout.stack.end && range_contains(first_stack, state->stack_pointer))
 		layout.stack = first_stack;
 	return layout;
@@ -59,8 +58,10 @@ void musl_threads_find(struct thread_layouts *layouts, struct address_space *spa
 	uint64_t storage_bytes = 0;
 	for (size_t i = 0; i < space->modules.count; i++)
 		storage_bytes += space->modules.items[i].image.tls_bytes;
+	struct range first_stack = process_maps_first_stack(&space->maps);
 	for (size_t i = 0; i < space->threads.count; i++)
-		*ARRAY_APPEND(&layouts->list) = describe_thread(space, &space->threads.items[i], storage_bytes);
+		*ARRAY_APPEND(&layouts->list) =
+			describe_thread(space, &space->threads.items[i], storage_bytes, first_stack);
 }
 
 /* The allocator's variables begin with a secret, which each area repeats. The first area is named a few words on. */

@@ -44,15 +44,11 @@ static bool fail_ended(const struct target *target, struct error *err)
 	return fail(err, "%s is a kernel thread or is ending; attach to a running program", target->name);
 }
 
-static bool open_memory(struct target *target, const struct thread_status *status, struct error *err)
+static bool explain_closed_memory(const struct target *target, const struct thread_status *status, int cause,
+				  struct error *err)
 {
-	if (target->memory_fd >= 0)
-		close(target->memory_fd);
-	target->memory_fd = process_memory_open(status->tid, O_RDWR);
-	if (target->memory_fd >= 0)
-		return true;
-	if (errno != EACCES && errno != EPERM)
-		return fail_errno(err, "cannot open the memory of %s", target->name);
+	if (cause != EACCES && cause != EPERM)
+		return fail(err, "cannot open the memory of %s: %s", target->name, strerror(cause));
 	struct trace_rights rights;
 	trace_rights_read(&rights, status);
 	return refuse_for_rights(&rights, target->name, err);
@@ -93,20 +89,38 @@ static void find_program(struct target *target)
 		*target->program_name = '\0';
 }
 
+enum inspection { INSPECTION_DONE, INSPECTION_FAILED, INSPECTION_LOST_THREAD };
+
+static enum inspection inspect_through(struct target *target, pid_t tid, struct thread_status *status,
+				       struct error *err)
+{
+	if (!thread_is_live(tid, status))
+		return INSPECTION_LOST_THREAD;
+	cleanup_close(&target->memory_fd);
+	target->memory_fd = process_memory_open(tid, O_RDWR);
+	int cause = errno;
+	if (target->memory_fd >= 0 && !wait_for_turn(target, err))
+		return INSPECTION_FAILED;
+	/* The file of a thread that has just ended may open, and show nothing. After an exec, another thread may have
+	 * the id. */
+	if (!thread_is_live(tid, status) || (target->memory_fd < 0 && (cause == ESRCH || cause == ENOENT)))
+		return INSPECTION_LOST_THREAD;
+	if (target->memory_fd < 0) {
+		explain_closed_memory(target, status, cause, err);
+		return INSPECTION_FAILED;
+	}
+	if (!modules_read(&target->modules, target->pid, target->memory_fd, err))
+		return thread_is_live(tid, status) ? INSPECTION_FAILED : INSPECTION_LOST_THREAD;
+	find_program(target);
+	return INSPECTION_DONE;
+}
+
 static bool inspect(struct target *target, struct thread_status *status, struct error *err)
 {
 	for (int tries = 0; tries < LIVE_THREAD_TRIES; tries++) {
-		pid_t tid = live_thread_pick(target->pid, tries);
-		/* The second reading shows that the memory was not opened too late, and the wait may have been long. */
-		if (thread_is_live(tid, status) && open_memory(target, status, err) && wait_for_turn(target, err) &&
-		    thread_is_live(tid, status) &&
-		    modules_read(&target->modules, target->pid, target->memory_fd, err)) {
-			find_program(target);
-			return true;
-		}
-		/* A thread that has ended makes any step fail. One that calls exec takes the id of the first. */
-		if (status->has_memory && thread_is_live(tid, status))
-			return false;
+		enum inspection result = inspect_through(target, live_thread_pick(target->pid, tries), status, err);
+		if (result != INSPECTION_LOST_THREAD)
+			return result == INSPECTION_DONE;
 		if (process_has_ended(target->pid))
 			return fail_ended(target, err);
 	}

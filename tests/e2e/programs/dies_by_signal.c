@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void *volatile sink, *volatile held;
@@ -76,6 +77,13 @@ int main(int argc, char **argv)
 		sigaddset(&set, SIGTERM);
 		sigprocmask(SIG_BLOCK, &set, NULL);
 		raise(SIGTERM);
+	}
+	if (strcmp(way, "exits_unseen") == 0) {
+		sigaddset(&set, SIGTERM);
+		sigprocmask(SIG_BLOCK, &set, NULL);
+		raise(SIGTERM);
+		lose(2000);
+		syscall(SYS_exit_group, 0);
 	}
 	wait_for_signal(&set);
 	lose(2000);
