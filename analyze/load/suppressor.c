@@ -43,16 +43,33 @@ static uint32_t rule_for_function(const struct suppressor *suppressor, const cha
 	return 0;
 }
 
+static uint32_t rule_for_path(const struct suppressor *suppressor, const char *path)
+{
+	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++)
+		if (suppression_matches(suppressor->suppressions.patterns.items[i], path))
+			return i + 1;
+	return 0;
+}
+
+/* Many frames share a name, and there may be hundreds of patterns. Gives UINT32_MAX for none. */
+static uint32_t rule_for_name(struct suppressor *suppressor, const char *name, bool is_function)
+{
+	uint32_t rule = pair_map_get(&suppressor->rule_by_name, (uintptr_t)name, is_function);
+	if (!rule) {
+		rule = (is_function ? rule_for_function : rule_for_path)(suppressor, name) ?: UINT32_MAX;
+		pair_map_set(&suppressor->rule_by_name, (uintptr_t)name, is_function, rule);
+	}
+	return rule;
+}
+
 static uint32_t test_frame(const struct frame *frame, const void *context)
 {
-	const struct suppressor *suppressor = context;
-	for (size_t i = 0; i < suppressor->suppressions.patterns.count; i++) {
-		const char *pattern = suppressor->suppressions.patterns.items[i];
-		if (matches_function(suppressor, i, frame->function) || suppression_matches(pattern, frame->file) ||
-		    suppression_matches(pattern, frame->module))
-			return i + 1;
-	}
-	return pair_map_get(&suppressor->rule_by_function, (uintptr_t)frame->function, 0);
+	struct suppressor *suppressor = (struct suppressor *)context;
+	uint32_t by_function = rule_for_name(suppressor, frame->function, true);
+	uint32_t by_file = rule_for_name(suppressor, frame->file, false);
+	uint32_t by_module = rule_for_name(suppressor, frame->module, false);
+	uint32_t first = MIN(by_function, MIN(by_file, by_module));
+	return first != UINT32_MAX ? first : pair_map_get(&suppressor->rule_by_function, (uintptr_t)frame->function, 0);
 }
 
 static void gather_patterns(struct suppressor *suppressor, struct profile *profile, const struct load_options *options)
@@ -135,6 +152,7 @@ void suppressor_deinit(struct suppressor *suppressor)
 	free(suppressor->shorter_patterns);
 	suppressions_deinit(&suppressor->suppressions);
 	matcher_deinit(&suppressor->matcher);
+	pair_map_deinit(&suppressor->rule_by_name);
 	pair_map_deinit(&suppressor->rule_by_function);
 	pair_map_deinit(&suppressor->rule_by_trace);
 	free(suppressor->rule_by_owners);

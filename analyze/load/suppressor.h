@@ -14,6 +14,7 @@ struct suppressor {
 	const struct profile *profile;
 	const struct record_reader *records;
 	struct matcher matcher;
+	struct pair_map rule_by_name;     /* The functions, files and modules that have been tried. */
 	struct pair_map rule_by_function; /* For the functions that match by an alias. */
 	uint32_t rule_by_entry[ENTRY_COUNT];
 	struct pair_map rule_by_trace; /* For the traces that match by their entry. */

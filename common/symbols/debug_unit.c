@@ -1,5 +1,7 @@
 #include "common/symbols/debug_unit.h"
 
+#include "common/symbols/wide_strings.h"
+
 struct debug_file *debug_file_create(const struct elf_file *elf, bool split, bool *damaged)
 {
 	struct debug_file *file = must_calloc(1, sizeof *file);
@@ -45,17 +47,26 @@ static bool debug_unit_check(struct debug_unit *unit, int result)
 }
 
 /* Leaves the cursor at the root entry. */
-static bool read_header(struct debug_unit *unit, struct cursor *body)
+static bool read_header(struct debug_unit *unit, struct cursor *body, uint64_t *abbreviations_offset)
 {
-	uint64_t version, type = DW_UT_compile;
-	const uint8_t *skipped;
+	uint64_t version, type = DW_UT_compile, address_bytes;
 	if (!cursor_number(body, 2, &version) || version < 2 || version > 5 ||
-	    (version == 5 && !cursor_number(body, 1, &type)) || !cursor_take(body, unit->offset_bytes + 1, &skipped))
+	    (version == 5 && !(cursor_number(body, 1, &type) && cursor_number(body, 1, &address_bytes))) ||
+	    !cursor_number(body, unit->offset_bytes, abbreviations_offset) ||
+	    (version < 5 && !cursor_number(body, 1, &address_bytes)))
 		return debug_unit_fail(unit);
 	unit->version = version;
 	if (type == DW_UT_skeleton || type == DW_UT_split_compile)
 		return cursor_number(body, 8, &unit->split_id) || debug_unit_fail(unit);
 	return type != DW_UT_type && type != DW_UT_split_type;
+}
+
+static struct section *choose_abbreviations(struct debug_unit *unit, uint64_t offset)
+{
+	struct section *sections = unit->file->sections;
+	if (unit->version == 5 && sections[DEBUG_STR_OFFSETS].size / unit->offset_bytes > UINT16_MAX)
+		unit->split_abbreviations = wide_strings_split(&sections[DEBUG_ABBREV], offset);
+	return unit->split_abbreviations.bytes ? &unit->split_abbreviations : &sections[DEBUG_ABBREV];
 }
 
 bool debug_unit_init(struct debug_unit *unit, struct debug_file *file, uint64_t offset)
@@ -64,10 +75,12 @@ bool debug_unit_init(struct debug_unit *unit, struct debug_file *file, uint64_t 
 	struct cursor body;
 	if (!section_unit(&file->sections[DEBUG_INFO], offset, &body, &unit->offset_bytes))
 		return debug_unit_fail(unit);
-	if (!read_header(unit, &body))
+	uint64_t abbreviations_offset;
+	if (!read_header(unit, &body, &abbreviations_offset))
 		return false;
 	struct cursor whole = { file->sections[DEBUG_INFO].bytes + offset, body.end };
-	unit->view = libdwarf_view_open(file->sections, whole, file->split, &unit->debug);
+	unit->view = libdwarf_view_open(file->sections, whole, choose_abbreviations(unit, abbreviations_offset),
+					file->split, &unit->debug);
 	if (!unit->view || !(unit->root = entry_at(unit, body.pos - whole.pos))) {
 		debug_unit_deinit(unit);
 		return debug_unit_fail(unit);
@@ -87,6 +100,7 @@ void debug_unit_deinit(struct debug_unit *unit)
 	cleanup_entry(&unit->root);
 	if (unit->view)
 		libdwarf_view_close(unit->view);
+	free(unit->split_abbreviations.bytes);
 }
 
 struct debug_unit *debug_file_unit(struct debug_file *file, uint64_t offset)
@@ -182,9 +196,30 @@ Dwarf_Die entry_follow(struct debug_unit **unit, Dwarf_Die entry, Dwarf_Half nam
 	return entry_at(to, offset - to->offset);
 }
 
+static const char *entry_wide_string(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name)
+{
+	/* A split unit's offsets follow the header of their section. */
+	uint64_t low, high, offset, base = (uint64_t)2 * unit->offset_bytes;
+	if (!entry_number(unit, entry, wide_string_low_name(name), &low) ||
+	    !entry_number(unit, entry, wide_string_high_name(name), &high))
+		return NULL;
+	entry_number(unit, unit->root, DW_AT_str_offsets_base, &base);
+	struct section *sections = unit->file->sections;
+	struct cursor table =
+		section_from(&sections[DEBUG_STR_OFFSETS], base + (high << 16 | low) * unit->offset_bytes);
+	const char *text = cursor_number(&table, unit->offset_bytes, &offset)
+				   ? section_string(&sections[DEBUG_STR], offset)
+				   : NULL;
+	if (!text)
+		debug_unit_fail(unit);
+	return text;
+}
+
 const char *entry_string(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name)
 {
 	AUTO(attribute_release) struct attribute string = attribute_of(unit, entry, name);
+	if (!string.form && unit->split_abbreviations.bytes)
+		return entry_wide_string(unit, entry, name);
 	if (string.form == DW_FORM_GNU_strp_alt) {
 		Dwarf_Off offset;
 		struct debug_file *shared = unit->file->shared;

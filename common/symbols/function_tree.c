@@ -1,5 +1,6 @@
 #include "common/symbols/function_tree.h"
 
+#include "common/base/macros.h"
 #include "common/symbols/debug_ranges.h"
 
 enum { NESTING_LIMIT = 1000, REFERENCE_LIMIT = 16 };
@@ -35,8 +36,8 @@ static void add_functions_at(struct function_tree *tree, uint64_t offset)
  * and clang in namespaces. So those come first. Returns false once all is read. */
 static bool read_further(struct function_tree *tree)
 {
-	/* Entries are read in steps, because each step is followed by a search of all that was found. */
-	enum { STEP_ENTRIES = 256 };
+	/* Entries are read in growing steps, because each step is followed by a search of all that was found. */
+	size_t step_entries = MAX((size_t)256, tree->functions.ranges.count / 2);
 	if (!tree->top_level_read) {
 		tree->top_level_read = true;
 		add_functions(tree, tree->unit->root);
@@ -45,7 +46,7 @@ static bool read_further(struct function_tree *tree)
 	__auto_type unread = tree->unread_namespaces.count ? &tree->unread_namespaces : &tree->unread_others;
 	if (!unread->count)
 		return false;
-	for (int i = 0; i < STEP_ENTRIES && unread->count; i++)
+	for (size_t i = 0; i < step_entries && unread->count; i++)
 		add_functions_at(tree, unread->items[--unread->count]);
 	return true;
 }

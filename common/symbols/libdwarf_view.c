@@ -25,7 +25,7 @@ typedef Dwarf_Half section_number;
 struct libdwarf_view {
 	object_interface interface;
 	Dwarf_Debug debug;
-	struct section *sections, unit;
+	struct section *sections, unit, *abbreviations;
 	bool split;
 };
 
@@ -48,6 +48,8 @@ const char *debug_section_name(enum debug_section section, bool split)
 /* As in ELF, section 0 is empty. */
 static struct section *numbered_section(struct libdwarf_view *view, section_number number)
 {
+	if (number - 1 == DEBUG_ABBREV)
+		return view->abbreviations;
 	return number - 1 == DEBUG_INFO ? &view->unit : &view->sections[number - 1];
 }
 
@@ -125,13 +127,13 @@ static const Dwarf_Obj_Access_Methods methods = {
 };
 #endif
 
-struct libdwarf_view *libdwarf_view_open(struct section sections[DEBUG_SECTION_COUNT], struct cursor unit, bool split,
-					 Dwarf_Debug *debug)
+struct libdwarf_view *libdwarf_view_open(struct section sections[DEBUG_SECTION_COUNT], struct cursor unit,
+					 struct section *abbreviations, bool split, Dwarf_Debug *debug)
 {
 	/* Otherwise libdwarf enters each of its allocations in a search tree. */
 	dwarf_set_de_alloc_flag(0);
 	struct libdwarf_view *view = must_calloc(1, sizeof *view);
-	*view = (struct libdwarf_view){ { view, &methods }, NULL, sections, section_plain(unit), split };
+	*view = (struct libdwarf_view){ { view, &methods }, NULL, sections, section_plain(unit), abbreviations, split };
 	Dwarf_Error error;
 	if (dwarf_object_init_b(&view->interface, NULL, NULL, split ? DW_GROUPNUMBER_DWO : DW_GROUPNUMBER_BASE,
 				&view->debug, &error) != DW_DLV_OK) {

@@ -26,7 +26,8 @@ const char *debug_section_name(enum debug_section section, bool split);
 
 struct libdwarf_view;
 
-/* Borrows the sections, and the unit's bytes, which stand in for .debug_info. Returns NULL if libdwarf refuses. */
-struct libdwarf_view *libdwarf_view_open(struct section sections[DEBUG_SECTION_COUNT], struct cursor unit, bool split,
-					 Dwarf_Debug *debug);
+/* Borrows the sections, and the unit's bytes and abbreviations, which stand in for theirs. Returns NULL if libdwarf
+ * refuses. */
+struct libdwarf_view *libdwarf_view_open(struct section sections[DEBUG_SECTION_COUNT], struct cursor unit,
+					 struct section *abbreviations, bool split, Dwarf_Debug *debug);
 void libdwarf_view_close(struct libdwarf_view *view);

@@ -25,6 +25,7 @@ struct symbol_module {
 	size_t sent_bytes;
 	struct buffer received;
 	bool queued;         /* For a worker. */
+	bool has_made_room;  /* Its worker was ended for another's sake. */
 	uint64_t last_asked; /* In look-ups of the whole symbolizer. */
 	size_t users;
 };

@@ -82,6 +82,7 @@ static bool make_room(struct symbolizer *symbolizer)
 			oldest = i;
 	if (oldest == WORKER_LIMIT)
 		return false;
+	symbolizer->served[oldest]->has_made_room = true;
 	stop_serving(symbolizer, oldest);
 	return true;
 }
@@ -298,6 +299,9 @@ static size_t note(struct symbolizer *symbolizer, struct symbol_module *module, 
 		symbol_module_lower_effort(module, EFFORT_NONE, SYMBOLS_CANNOT_START);
 		return position;
 	}
+	/* A new worker reads the debug data again, so the addresses gather until one is asked for. */
+	if (module->has_made_room && module->stream < 0)
+		return position;
 	enqueue(symbolizer, module);
 	symbolizer->has_noted = true;
 	return position;
@@ -306,7 +310,10 @@ static size_t note(struct symbolizer *symbolizer, struct symbol_module *module, 
 static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
 {
 	size_t position = note(symbolizer, module, address);
-	if (symbolizer->has_noted)
+	bool needs_worker = position >= module->answers.count && !module->queued && module->stream < 0;
+	if (needs_worker)
+		enqueue(symbolizer, module);
+	if (needs_worker || symbolizer->has_noted)
 		wake_dispatcher(symbolizer);
 	return position;
 }

@@ -34,6 +34,17 @@ def test_kinds_of_dwarf(compiler, flags):
     assert site() == FULL
 
 
+@needs("clang")
+@pytest.mark.parametrize("flags", [[], ["-gsplit-dwarf"]], ids=["whole", "split"])
+def test_unit_with_more_strings_than_two_bytes_can_number(flags):
+    variables = "".join(f"int v{number} = 1;\n" for number in range(66_000))
+    Path("large.c").write_text(f'#include "{PROGRAMS / "named_library.c"}"\n{variables}')
+    run("clang", "-O2", "-gdwarf-5", *flags, "-c", PROGRAMS / "named_main.c", "large.c")
+    run("clang", "named_main.o", "large.o", "-o", "program")
+    record("./program").succeeds()
+    assert site() == FULL
+
+
 @needs("dwp")
 def test_package_of_split_dwarf():
     path = library("-gdwarf-4", "-gsplit-dwarf")
