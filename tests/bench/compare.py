@@ -185,13 +185,10 @@ def translators(runs: int) -> None:
 
 
 def source_tools(runs: int) -> None:
-    """None of these has had any part in tuning."""
-    with open("Doxyfile", "w") as settings:
-        print(f"INPUT = {ROOT / 'common'}", "RECURSIVE = YES", "EXTRACT_ALL = YES", "GENERATE_LATEX = NO",
-              "HAVE_DOT = NO", "QUIET = YES", sep="\n", file=settings)
+    """None of these has had any part in tuning. KDE heaptrack 1.4 runs out of memory on Doxygen."""
     jsonnet = "[{ name: 'service-%d' % i, ports: [i + p for p in std.range(1, 5)] } for i in std.range(1, 1500)]"
     compare("Tools for source code", {
-        "Doxygen": Command(["doxygen", "Doxyfile"]),
+        "Artistic Style": Command(["astyle", "--dry-run", "--quiet", "--recursive", "/usr/include/c++/*.h"]),
         "Jsonnet": Command(["jsonnet", "-e", jsonnet]),
         "Ctags": Command(["ctags-universal", "-R", "--sort=no", "-f", "-", "/usr/include/c++", "/usr/include/linux"]),
     }, runs)
