@@ -257,7 +257,7 @@ def threads(runs: int) -> None:
 
 
 def frames(runs: int) -> None:
-    """Of the real programs, only Django and RuboCop have had any part in tuning."""
+    """Of the real programs, only Django, RuboCop and Sphinx have had any part in tuning."""
     python, objects = "/usr/bin/python3", {"PYTHONMALLOC": "malloc"}
     os.makedirs("manual", exist_ok=True)
     with open("manual/index.rst", "w") as manual:
