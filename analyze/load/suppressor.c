@@ -51,7 +51,7 @@ static uint32_t rule_for_path(const struct suppressor *suppressor, const char *p
 	return 0;
 }
 
-/* Many frames share a name, and there may be hundreds of patterns. Gives UINT32_MAX for none. */
+/* Many frames share an interned name, and there may be hundreds of patterns. Gives UINT32_MAX for none. */
 static uint32_t rule_for_name(struct suppressor *suppressor, const char *name, bool is_function)
 {
 	uint32_t rule = pair_map_get(&suppressor->rule_by_name, (uintptr_t)name, is_function);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/files.h"
 #include "common/base/macros.h"
 #include "common/process/live_thread.h"
 #include "common/process/proc_files.h"
@@ -49,8 +50,7 @@ static enum root compare_root(pid_t pid)
 	THROUGH_LIVE_THREAD (tid, pid)
 		if (stat(proc_path(tid, "root").text, &theirs) == 0 &&
 		    stat(proc_path(tid, "ns/mnt").text, &their_mounts) == 0)
-			return theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino &&
-					       their_mounts.st_ino == our_mounts.st_ino
+			return stat_is_same_file(&theirs, &ours) && stat_is_same_file(&their_mounts, &our_mounts)
 				       ? ROOT_OURS
 				       : ROOT_FOREIGN;
 	return ROOT_UNKNOWN;

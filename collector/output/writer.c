@@ -102,16 +102,22 @@ static size_t chunk_bytes(const struct chunk *chunk)
 	       chunk->definitions.infos.capacity * sizeof(struct info_definition);
 }
 
+static bool ask_for_name(const struct writer *writer, const struct frame_definition *frame)
+{
+	return !frame->module || !frame->module->symbols ||
+	       symbolizer_prefetch(writer->symbolizer, frame->module->symbols, frame->address - frame->module->bias);
+}
+
 static bool has_all_names(struct writer *writer, const struct chunk *chunk)
 {
-	for (; writer->named_frames < chunk->definitions.frames.count; writer->named_frames++) {
-		const struct frame_definition *frame = &chunk->definitions.frames.items[writer->named_frames];
-		if (frame->module && frame->module->symbols &&
-		    !symbolizer_prefetch(writer->symbolizer, frame->module->symbols,
-					 frame->address - frame->module->bias))
-			return false;
-	}
-	return true;
+	const struct frame_definition *frames = chunk->definitions.frames.items;
+	size_t count = chunk->definitions.frames.count;
+	while (writer->named_frames < count && ask_for_name(writer, &frames[writer->named_frames]))
+		writer->named_frames++;
+	/* Workers that must start again then do so side by side. */
+	for (size_t i = writer->named_frames; !writer->naps && i < count; i++)
+		ask_for_name(writer, &frames[i]);
+	return writer->named_frames == count;
 }
 
 static enum job_result write_first_chunk(struct job *job)

@@ -378,9 +378,9 @@ void drain_job_end(struct recording *recording, enum recording_end end, int wait
 	futex_clear_and_wake(recording->job.asleep);
 }
 
-void drain_job_ask_for_search(struct recording *recording, int held_signal)
+void drain_job_ask_for_search(struct recording *recording)
 {
-	recording->leaks.held_signal = held_signal;
+	recording->leaks.is_asked_for = true;
 	futex_clear_and_wake(recording->job.asleep);
 }
 

@@ -15,7 +15,7 @@ bool drain_job_start(struct recording *recording, struct error *err);
 void drain_job_end(struct recording *recording, enum recording_end end, int wait_status);
 
 /* Tells the job to search for leaks now, and to answer the client. */
-void drain_job_ask_for_search(struct recording *recording, int held_signal);
+void drain_job_ask_for_search(struct recording *recording);
 
 /* Frees a recording that has finished. */
 void drain_job_destroy(struct recording *recording);

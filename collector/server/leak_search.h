@@ -9,8 +9,7 @@
 
 /* Empty when zeroed. Only the thread that drains the process may use it. */
 struct leak_search {
-	_Atomic int held_signal; /* What the client holds back until a search is over, or 0. The main thread sets it. */
-	int expected_signal;     /* The one that was held back for the latest search, or 0. */
+	_Atomic bool is_asked_for; /* By the client. The main thread sets it. */
 	bool tried, done;
 	uint64_t tried_ms; /* When the latest search ended. */
 	uint64_t lost_bytes, lost_blocks;

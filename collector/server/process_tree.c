@@ -275,11 +275,11 @@ void process_tree_note_exit_status(struct process_tree *tree, int wait_status)
 	tree->client_reports_exit = false;
 }
 
-void process_tree_search_first(struct process_tree *tree, int held_signal)
+void process_tree_search_first(struct process_tree *tree)
 {
 	struct tree_process *first = find_running(tree, tree->first_pid);
 	if (first)
-		drain_job_ask_for_search(first->recording, held_signal);
+		drain_job_ask_for_search(first->recording);
 	else
 		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHED });
 }

@@ -64,7 +64,7 @@ bool process_tree_keeps_client(const struct process_tree *tree);
 void process_tree_note_exit_status(struct process_tree *tree, int wait_status);
 
 /* Searches the program that the client launched for leaks, and then tells the client. */
-void process_tree_search_first(struct process_tree *tree, int held_signal);
+void process_tree_search_first(struct process_tree *tree);
 
 /* The client is gone, so from now on the first process's end is taken from its watch. */
 void process_tree_lose_client(struct process_tree *tree);

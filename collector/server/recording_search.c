@@ -19,7 +19,7 @@ bool recording_search_is_wanted(const struct recording *recording)
 
 bool recording_search_is_awaited(const struct recording *recording)
 {
-	return recording->leaks.held_signal || leak_search_is_awaited(recording->file.header);
+	return recording->leaks.is_asked_for || leak_search_is_awaited(recording->file.header);
 }
 
 bool recording_search_wants_graph(const struct recording *recording)
@@ -61,9 +61,7 @@ bool recording_search_run(struct recording *recording)
 	recording->leaks.tried_ms = recording_elapsed_ms(recording);
 	if (process_waits || recording->end == RECORDING_DETACHED)
 		leak_search_release(recording->file.header);
-	int held_signal = atomic_exchange(&recording->leaks.held_signal, 0);
-	recording->leaks.expected_signal = process_waits ? 0 : held_signal;
-	if (held_signal)
+	if (atomic_exchange(&recording->leaks.is_asked_for, false))
 		client_send_if_room(&(struct control_message){ .type = CONTROL_SEARCHED });
 	return true;
 }
@@ -88,10 +86,8 @@ static void explain_unseen_end(struct recording *recording)
 
 static bool has_survived_signal(const struct recording *recording)
 {
-	int status = recording->wait_status, expected = recording->leaks.expected_signal;
-	bool ended_otherwise =
-		status != STATUS_UNKNOWN && (!WIFSIGNALED(status) || (expected && WTERMSIG(status) != expected));
-	return ended_otherwise || recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS;
+	bool has_exited = recording->wait_status != STATUS_UNKNOWN && WIFEXITED(recording->wait_status);
+	return has_exited || recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS;
 }
 
 void recording_search_report_miss(struct recording *recording)

@@ -142,7 +142,7 @@ static void read_client_message(struct server *server)
 	} else if (message.type == CONTROL_ROTATE) {
 		server->tree.run->folder.extra_rotations++;
 	} else if (message.type == CONTROL_SEARCH) {
-		process_tree_search_first(&server->tree, message.held_signal);
+		process_tree_search_first(&server->tree);
 	} else if (message.type == CONTROL_EXPECT) {
 		if (listener_fd >= 0)
 			process_tree_watch(&server->tree, *ARRAY_APPEND(&server->listeners) = listener_fd);

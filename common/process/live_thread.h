@@ -19,7 +19,7 @@ pid_t live_thread_after(pid_t pid, pid_t failed_tid, int tries);
 
 /* Repeats the body, which must leave the loop when it succeeds, for as long as its thread turns out to have ended. */
 #define THROUGH_LIVE_THREAD(tid, pid) \
-	for (pid_t tid = (pid), tid##_tries = 0; tid; tid = live_thread_after((pid), tid, ++tid##_tries))
+	for (pid_t tid = (pid), tid##_tries = 0; (tid); (tid) = live_thread_after((pid), (tid), ++tid##_tries))
 
 /* False also while the last thread gives up the process's memory, which can take seconds. */
 bool process_is_live(pid_t pid);

@@ -23,20 +23,22 @@ static bool waits_for_signal(pid_t tid, int number)
 	       (set & SIGNAL_BIT(number));
 }
 
+/* Whether a thread was seen that did not block the signal, and one that waited for it. */
 struct sightings {
 	bool has_taker, has_waiter;
 };
 
-static void look_at_threads(pid_t pid, int number, struct sightings *seen)
+static void look_at_threads(pid_t pid, int number, struct sightings *of_first, struct sightings *of_others)
 {
 	AUTO(tid_list_deinit) struct tid_list list = { 0 };
 	tid_list_read(&list, pid);
-	for (size_t i = 0; i < list.tids.count && !seen->has_waiter; i++) {
+	for (size_t i = 0; i < list.tids.count; i++) {
 		struct thread_status status;
-		if (thread_is_live(list.tids.items[i], &status) && !(status.blocked_signals & SIGNAL_BIT(number))) {
-			seen->has_taker = true;
-			seen->has_waiter = waits_for_signal(status.tid, number);
-		}
+		if (!thread_is_live(list.tids.items[i], &status) || (status.blocked_signals & SIGNAL_BIT(number)))
+			continue;
+		struct sightings *seen = status.tid == pid ? of_first : of_others;
+		seen->has_taker = true;
+		seen->has_waiter = seen->has_waiter || waits_for_signal(status.tid, number);
 	}
 }
 
@@ -49,10 +51,13 @@ bool signal_would_end_process(pid_t pid, int number)
 		return false;
 	/* One look can mislead either way. The C library blocks all signals for a moment while a thread starts another
 	 * or ends, and a thread that is waking from sigtimedwait looks like one that would take the signal. */
-	struct sightings seen = { 0 };
+	struct sightings of_first = { 0 }, of_others = { 0 };
 	for (uint64_t end_ms = monotonic_ms() + WATCH_MS;; usleep(RETRY_US)) {
-		look_at_threads(pid, number, &seen);
-		if (seen.has_waiter || monotonic_ms() > end_ms)
-			return seen.has_taker && !seen.has_waiter;
+		look_at_threads(pid, number, &of_first, &of_others);
+		if (of_first.has_waiter || monotonic_ms() > end_ms)
+			break;
 	}
+	/* The kernel prefers the first thread. */
+	const struct sightings *seen = of_first.has_taker ? &of_first : &of_others;
+	return seen->has_taker && !seen->has_waiter;
 }

@@ -96,7 +96,6 @@ struct control_totals {
 struct control_message {
 	enum control_type type;
 	int wait_status;
-	int held_signal; /* With CONTROL_SEARCH. */
 	pid_t pid;
 	uint64_t recording_count; /* With CONTROL_DONE: only the largest results were sent. */
 	uint64_t run_id;          /* With CONTROL_READY. */

@@ -34,17 +34,12 @@ static void read_start_time(struct code_files *files)
 	files->start_unix_ns = clock_ns(CLOCK_REALTIME) - age_ns;
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 /* A link would be followed from our root, which is right only if the process has the same. */
 static int open_tmp(pid_t tid)
 {
 	struct stat theirs, ours;
 	bool shares_root = stat(proc_path(tid, "root").text, &theirs) == 0 && stat("/", &ours) == 0 &&
-			   is_same_file(&theirs, &ours);
+			   stat_is_same_file(&theirs, &ours);
 	return open(proc_path(tid, "root/tmp").text, FOLDER_FLAGS | (shares_root ? 0 : O_NOFOLLOW));
 }
 
@@ -101,7 +96,7 @@ static int open_unless_known(struct code_files *files, enum code_log_format form
 	struct stat status;
 	const char *name = files->names[format];
 	if (folder_fd < 0 || fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-	    is_same_file(&status, known) || !is_acceptable(files, format, &status))
+	    stat_is_same_file(&status, known) || !is_acceptable(files, format, &status))
 		return -1;
 	int fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
 	if ((fd = keep_if_acceptable(files, format, fd, &status)) >= 0)

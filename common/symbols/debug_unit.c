@@ -64,9 +64,10 @@ static bool read_header(struct debug_unit *unit, struct cursor *body, uint64_t *
 static struct section *choose_abbreviations(struct debug_unit *unit, uint64_t offset)
 {
 	struct section *sections = unit->file->sections;
+	/* With fewer strings, no index needs three bytes. */
 	if (unit->version == 5 && sections[DEBUG_STR_OFFSETS].size / unit->offset_bytes > UINT16_MAX)
-		unit->split_abbreviations = wide_strings_split(&sections[DEBUG_ABBREV], offset);
-	return unit->split_abbreviations.bytes ? &unit->split_abbreviations : &sections[DEBUG_ABBREV];
+		unit->rewritten_abbreviations = wide_strings_rewrite(&sections[DEBUG_ABBREV], offset);
+	return unit->rewritten_abbreviations.bytes ? &unit->rewritten_abbreviations : &sections[DEBUG_ABBREV];
 }
 
 bool debug_unit_init(struct debug_unit *unit, struct debug_file *file, uint64_t offset)
@@ -100,7 +101,7 @@ void debug_unit_deinit(struct debug_unit *unit)
 	cleanup_entry(&unit->root);
 	if (unit->view)
 		libdwarf_view_close(unit->view);
-	free(unit->split_abbreviations.bytes);
+	free(unit->rewritten_abbreviations.bytes);
 }
 
 struct debug_unit *debug_file_unit(struct debug_file *file, uint64_t offset)
@@ -218,7 +219,7 @@ static const char *entry_wide_string(struct debug_unit *unit, Dwarf_Die entry, D
 const char *entry_string(struct debug_unit *unit, Dwarf_Die entry, Dwarf_Half name)
 {
 	AUTO(attribute_release) struct attribute string = attribute_of(unit, entry, name);
-	if (!string.form && unit->split_abbreviations.bytes)
+	if (!string.form && unit->rewritten_abbreviations.bytes)
 		return entry_wide_string(unit, entry, name);
 	if (string.form == DW_FORM_GNU_strp_alt) {
 		Dwarf_Off offset;

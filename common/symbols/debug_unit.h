@@ -23,8 +23,8 @@ struct debug_unit {
 	struct debug_file *file;
 	uint64_t offset;
 	unsigned version, offset_bytes;
-	uint64_t split_id;                  /* Pairs a skeleton with its unit in a .dwo file. */
-	struct section split_abbreviations; /* Usually empty: see wide_strings.h. */
+	uint64_t split_id;                      /* Pairs a skeleton with its unit in a .dwo file. */
+	struct section rewritten_abbreviations; /* Usually empty: see wide_strings.h. */
 	struct libdwarf_view *view;
 	Dwarf_Debug debug;
 	Dwarf_Error error;

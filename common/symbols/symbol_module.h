@@ -25,7 +25,7 @@ struct symbol_module {
 	size_t sent_bytes;
 	struct buffer received;
 	bool queued;         /* For a worker. */
-	bool has_made_room;  /* Its worker was ended for another's sake. */
+	bool was_evicted;    /* One of its workers was ended to make room. */
 	uint64_t last_asked; /* In look-ups of the whole symbolizer. */
 	size_t users;
 };

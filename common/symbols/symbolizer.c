@@ -48,12 +48,14 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
 	return symbolizer;
 }
 
-static void enqueue(struct symbolizer *symbolizer, struct symbol_module *module)
+/* Returns whether the module had to join the queue. */
+static bool enqueue(struct symbolizer *symbolizer, struct symbol_module *module)
 {
 	if (module->queued || module->stream >= 0 || !symbol_module_is_waiting(module))
-		return;
+		return false;
 	module->queued = true;
 	*ARRAY_APPEND(&symbolizer->queue) = module;
+	return true;
 }
 
 static void stop_serving(struct symbolizer *symbolizer, size_t position)
@@ -82,7 +84,7 @@ static bool make_room(struct symbolizer *symbolizer)
 			oldest = i;
 	if (oldest == WORKER_LIMIT)
 		return false;
-	symbolizer->served[oldest]->has_made_room = true;
+	symbolizer->served[oldest]->was_evicted = true;
 	stop_serving(symbolizer, oldest);
 	return true;
 }
@@ -300,7 +302,7 @@ static size_t note(struct symbolizer *symbolizer, struct symbol_module *module, 
 		return position;
 	}
 	/* A new worker reads the debug data again, so the addresses gather until one is asked for. */
-	if (module->has_made_room && module->stream < 0)
+	if (module->was_evicted && module->stream < 0)
 		return position;
 	enqueue(symbolizer, module);
 	symbolizer->has_noted = true;
@@ -310,10 +312,7 @@ static size_t note(struct symbolizer *symbolizer, struct symbol_module *module, 
 static size_t ask(struct symbolizer *symbolizer, struct symbol_module *module, uint64_t address)
 {
 	size_t position = note(symbolizer, module, address);
-	bool needs_worker = position >= module->answers.count && !module->queued && module->stream < 0;
-	if (needs_worker)
-		enqueue(symbolizer, module);
-	if (needs_worker || symbolizer->has_noted)
+	if ((position >= module->answers.count && enqueue(symbolizer, module)) || symbolizer->has_noted)
 		wake_dispatcher(symbolizer);
 	return position;
 }

@@ -16,7 +16,7 @@ static bool copy_number(struct cursor *table, struct buffer *copy, uint64_t *val
 	return true;
 }
 
-static bool copy_attributes(struct cursor *table, struct buffer *copy, bool *has_split)
+static bool copy_attributes(struct cursor *table, struct buffer *copy, bool *has_form)
 {
 	for (uint64_t name, form, constant; cursor_varint(table, &name) && cursor_varint(table, &form);) {
 		if (form == DW_FORM_strx3) {
@@ -24,7 +24,7 @@ static bool copy_attributes(struct cursor *table, struct buffer *copy, bool *has
 			append_varint(copy, DW_FORM_data2);
 			name = wide_string_high_name(name);
 			form = DW_FORM_data1;
-			*has_split = true;
+			*has_form = true;
 		}
 		append_varint(copy, name);
 		append_varint(copy, form);
@@ -36,16 +36,16 @@ static bool copy_attributes(struct cursor *table, struct buffer *copy, bool *has
 	return false;
 }
 
-struct section wide_strings_split(struct section *abbreviations, uint64_t offset)
+struct section wide_strings_rewrite(struct section *abbreviations, uint64_t offset)
 {
 	struct cursor table = section_from(abbreviations, offset);
 	AUTO(buffer_deinit) struct buffer copy = { 0 };
-	bool has_split = false;
+	bool has_form = false;
 	for (uint64_t code, tag, has_children; copy_number(&table, &copy, &code) && code;)
 		if (!copy_number(&table, &copy, &tag) || !copy_number(&table, &copy, &has_children) ||
-		    !copy_attributes(&table, &copy, &has_split))
+		    !copy_attributes(&table, &copy, &has_form))
 			return (struct section){ 0 };
-	if (!has_split)
+	if (!has_form)
 		return (struct section){ 0 };
 	/* The pages before the table are never touched. */
 	uint8_t *bytes = must_calloc(offset + copy.length, 1);

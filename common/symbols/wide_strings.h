@@ -6,7 +6,7 @@
 #include "common/base/buffer.h"
 #include "common/symbols/section.h"
 
-/* No vendor uses these two ranges of names. */
+/* No vendor uses these two ranges of names. The attributes with strings that we read differ in their low bytes. */
 static inline uint16_t wide_string_low_name(uint64_t name)
 {
 	return 0x3c00 | (name & 0xff);
@@ -19,4 +19,4 @@ static inline uint16_t wide_string_high_name(uint64_t name)
 
 /* If the table of abbreviations at that offset has the form, this gives a section with a rewritten table at the same
  * offset. The caller frees its bytes, which are NULL otherwise. */
-struct section wide_strings_split(struct section *abbreviations, uint64_t offset);
+struct section wide_strings_rewrite(struct section *abbreviations, uint64_t offset);

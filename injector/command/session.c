@@ -407,11 +407,10 @@ void session_tell_exit(struct session *session, int wait_status)
 	control_send(session->control_fd, &(struct control_message){ CONTROL_EXITED, .wait_status = wait_status });
 }
 
-void session_ask_for_search(struct session *session, int held_signal)
+void session_ask_for_search(struct session *session)
 {
 	session->awaits_search = true;
-	control_send(session->control_fd,
-		     &(struct control_message){ .type = CONTROL_SEARCH, .held_signal = held_signal });
+	control_send(session->control_fd, &(struct control_message){ .type = CONTROL_SEARCH });
 }
 
 void session_rotate(const struct session *session)

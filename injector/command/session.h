@@ -68,7 +68,7 @@ void session_detach(struct session *session);
 void session_rotate(const struct session *session);
 
 /* Asks for a search for leaks in the first process. `awaits_search` is set until that is over. */
-void session_ask_for_search(struct session *session, int held_signal);
+void session_ask_for_search(struct session *session);
 
 /* Waits until the collector is done, prints the summary, and returns whether the recording worked. */
 bool session_finish(struct session *session);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/files.h"
 #include "common/base/units.h"
 #include "common/process/live_thread.h"
 #include "common/process/pid_namespace.h"
@@ -50,9 +51,8 @@ static bool program_has_it(const struct shared_stderr *shared)
 		return true;
 	struct stat status;
 	for (const struct dirent *entry; (entry = readdir(fds));)
-		if (fstatat(dirfd(fds), entry->d_name, &status, 0) != 0
-			    ? errno != ENOENT
-			    : status.st_ino == shared->identity.st_ino && status.st_dev == shared->identity.st_dev)
+		if (fstatat(dirfd(fds), entry->d_name, &status, 0) != 0 ? errno != ENOENT
+									: stat_is_same_file(&status, &shared->identity))
 			return true;
 	return false;
 }

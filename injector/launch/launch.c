@@ -101,7 +101,7 @@ static int wait_for_program(struct session *session, struct relay *relay)
 		}
 		enum relay_result result = sources[0].revents ? relay_take(relay) : RELAY_DONE;
 		if (result == RELAY_HELD)
-			session_ask_for_search(session, (int)relay->held.ssi_signo);
+			session_ask_for_search(session);
 		else if (result == RELAY_OWN_SIGNAL)
 			session_rotate(session);
 		if (session->done || !session->awaits_search ||

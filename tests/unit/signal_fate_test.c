@@ -66,6 +66,18 @@ static void polls(void)
 		sigtimedwait(&set, NULL, &(struct timespec){ .tv_nsec = 1000000 });
 }
 
+static void *wait_in_thread(void *argument)
+{
+	waits();
+	return argument;
+}
+
+static void only_another_thread_waits(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, wait_in_thread, NULL);
+}
+
 static pid_t start(void (*prepare)(void))
 {
 	assert_int_equal(pipe(ready), 0);
@@ -109,6 +121,15 @@ static void awaited_signal_ends_nothing(void **state)
 	assert_true(by_other);
 }
 
+static void first_thread_takes_a_signal_that_another_waits_for(void **state)
+{
+	(void)state;
+	pid_t child = start(only_another_thread_waits);
+	bool would_end = signal_would_end_process(child, SIGTERM);
+	end(child);
+	assert_true(would_end);
+}
+
 /* On a busy machine the moment may last too long, so there are several tries. */
 static void signal_that_is_blocked_for_a_moment_ends_the_process(void **state)
 {
@@ -139,6 +160,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(blocked_signal_ends_nothing),
 		cmocka_unit_test(awaited_signal_ends_nothing),
+		cmocka_unit_test(first_thread_takes_a_signal_that_another_waits_for),
 		cmocka_unit_test(signal_that_is_polled_for_ends_nothing),
 		cmocka_unit_test(signal_that_is_blocked_for_a_moment_ends_the_process),
 	};

@@ -66,8 +66,7 @@ static bool sees_same_file(const struct target *target, const char *path)
 	AUTO_CLOSE int root_fd = process_open_link(target->pid, "root", O_PATH | O_DIRECTORY);
 	struct stat ours, theirs;
 	return path[0] == '/' && stat(path, &ours) == 0 &&
-	       fstatat(root_fd, path + strspn(path, "/"), &theirs, 0) == 0 && ours.st_dev == theirs.st_dev &&
-	       ours.st_ino == theirs.st_ino;
+	       fstatat(root_fd, path + strspn(path, "/"), &theirs, 0) == 0 && stat_is_same_file(&ours, &theirs);
 }
 
 /* The headers and the notes after them, with the build id, are in memory just as they are in the file. */
