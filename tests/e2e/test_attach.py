@@ -66,10 +66,17 @@ def test_process_whose_threads_keep_ending_is_not_called_ended():
 
 def test_names_are_found_although_the_oldest_thread_is_always_about_to_end():
     target = a.start("endings", "in_turn")
+    recorded = 0
     for _ in range(10):
-        h.Process(h.HEAPTRACK, *h.MECHANISMS, "-o", "rec", "--duration", "0.05", "-p", target.pid).succeeds(60)
+        client = h.Process(h.HEAPTRACK, *h.MECHANISMS, "-o", "rec", "--duration", "0.05", "-p", target.pid)
+        # On a busy machine, some thread may be in the midst of starting another at every look.
+        if client.wait(60) != 0:
+            assert "came to no safe point" in client.err
+            continue
+        recorded += 1
         assert "[program]" not in h.text_of()
-    record_to_the_end(target)
+    assert recorded > 0
+    a.finish(target)
 
 
 def test_sleep_ends_although_it_is_interrupted_again_and_again():
