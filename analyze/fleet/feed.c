@@ -173,7 +173,7 @@ static const struct followed_file *find_open_file(const struct feed *feed, const
 {
 	for (size_t i = 0; i < feed->files.count; i++) {
 		const struct followed_file *file = feed->files.items[i];
-		if (file->loader && file->status.st_ino == status->st_ino && file->status.st_dev == status->st_dev)
+		if (file->loader && stat_is_same_file(&file->status, status))
 			return file;
 	}
 	return NULL;

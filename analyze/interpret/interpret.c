@@ -169,7 +169,7 @@ static bool check_output(const struct input *input, const char *path, struct err
 		return make_parent_folders(path) || fail_errno(err, "cannot make the folder of %s", path);
 	if (!S_ISREG(status.st_mode))
 		return fail(err, "%s is not a regular file", path);
-	if (input->being_written && status.st_dev == input->status.st_dev && status.st_ino == input->status.st_ino)
+	if (input->being_written && stat_is_same_file(&status, &input->status))
 		return fail(err, "it is still being recorded: name another file with -o");
 	return true;
 }

@@ -26,8 +26,7 @@ static bool is_among(const char *path, const path_list *paths)
 	if (stat(path, &wanted) != 0)
 		return false;
 	for (size_t i = 0; i < paths->count; i++)
-		if (stat(paths->items[i], &other) == 0 && other.st_dev == wanted.st_dev &&
-		    other.st_ino == wanted.st_ino)
+		if (stat(paths->items[i], &other) == 0 && stat_is_same_file(&other, &wanted))
 			return true;
 	return false;
 }

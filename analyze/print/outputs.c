@@ -11,6 +11,7 @@
 #include "analyze/report/histogram.h"
 #include "analyze/report/json.h"
 #include "common/base/cleanup.h"
+#include "common/base/files.h"
 #include "common/base/messages.h"
 
 enum file_output { OUTPUT_FOLDED, OUTPUT_HISTOGRAM, OUTPUT_HTML, OUTPUT_PPROF, OUTPUT_MASSIF, FILE_OUTPUTS };
@@ -55,8 +56,7 @@ static bool is_among(const char *path, const path_list *inputs)
 	if (stat(path, &output) != 0 || !S_ISREG(output.st_mode))
 		return false;
 	for (size_t i = 0; i < inputs->count; i++)
-		if (stat(inputs->items[i], &input) == 0 && input.st_dev == output.st_dev &&
-		    input.st_ino == output.st_ino)
+		if (stat(inputs->items[i], &input) == 0 && stat_is_same_file(&input, &output))
 			return true;
 	return false;
 }

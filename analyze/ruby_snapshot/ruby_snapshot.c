@@ -103,8 +103,7 @@ static bool ruby_holds_file(const struct transfer *transfer)
 	char path[64];
 	inner_file_path(transfer, path);
 	struct stat ours, theirs;
-	return fstat(transfer->from, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino &&
-	       ours.st_dev == theirs.st_dev;
+	return fstat(transfer->from, &ours) == 0 && stat(path, &theirs) == 0 && stat_is_same_file(&ours, &theirs);
 }
 
 static bool wait_for_start(struct transfer *transfer, struct error *err)
