@@ -22,9 +22,10 @@ struct publication {
 	struct thread *thread;
 };
 
-static uint32_t test_filter(const struct frame *frame, const void *wanted)
+static uint32_t test_filter(const struct frame *frame, void *context)
 {
-	return strstr(frame->function, wanted) != NULL;
+	const struct tally *tally = context;
+	return strstr(frame->function, tally->options->filter_function) != NULL;
 }
 
 static void count_suppressed(struct publication *out, uint32_t rule, int64_t bytes, int64_t blocks)
@@ -73,7 +74,7 @@ static void add_to_row(struct publication *out, uint32_t index, uint32_t trace, 
 		       struct costs *costs)
 {
 	struct row *row = &out->profile->rows.items[index];
-	if (out->filter.context && !matcher_find(&out->filter, row->stack)) {
+	if (out->tally->options->filter_function && !matcher_find(&out->filter, row->stack)) {
 		row->hidden = true;
 		costs_add(&out->profile->filtered_out, costs, 1);
 		*costs = (struct costs){ 0 };
@@ -438,7 +439,7 @@ void tally_publish(struct tally *tally, const char *path, bool cut, bool last)
 	out.counts_end = !tally->goes_on && !(tally->options->only_running && tally_has_ceased(tally));
 	if (!profile->stacks.count)
 		profile_sum_up(profile);
-	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
+	out.filter = matcher_make(profile, test_filter, tally);
 	suppressor_init(&out.suppressor, tally);
 	if (!out.input.outside_window) {
 		publish_heap(&out);
@@ -480,7 +481,7 @@ void tally_publish_share(struct tally *tally, enum gauge gauge, bool at_peak)
 		    balances_live_at_peak(&tally->heap, &tally->heap.accounts.items[i]))
 			tally->row_of_info.items[i] =
 				importer_row(&tally->importer, tally->records.infos.items[i].trace);
-	out.filter = matcher_make(profile, test_filter, tally->options->filter_function);
+	out.filter = matcher_make(profile, test_filter, tally);
 	const struct balances *balances = gauge == GAUGE_HEAP ? &tally->heap : &tally->mappings;
 	for (size_t i = 0; i < balances->accounts.count; i++) {
 		const struct account *account = &balances->accounts.items[i];

@@ -54,7 +54,7 @@ static void note_older_blocks(const struct tally *tally, const struct input *inp
 
 enum { PYTHON_FRAME = 1, ARENA_FRAME };
 
-static uint32_t test_python(const struct frame *frame, UNUSED const void *context)
+static uint32_t test_python(const struct frame *frame, UNUSED void *context)
 {
 	if (strcmp(frame->function, "_PyObject_ArenaMmap") == 0 || strcmp(frame->function, "new_arena") == 0 ||
 	    strcmp(frame->function, "_PyMem_ArenaAlloc") == 0)

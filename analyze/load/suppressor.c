@@ -62,9 +62,9 @@ static uint32_t rule_for_name(struct suppressor *suppressor, const char *name, b
 	return rule;
 }
 
-static uint32_t test_frame(const struct frame *frame, const void *context)
+static uint32_t test_frame(const struct frame *frame, void *context)
 {
-	struct suppressor *suppressor = (struct suppressor *)context;
+	struct suppressor *suppressor = context;
 	uint32_t by_function = rule_for_name(suppressor, frame->function, true);
 	uint32_t by_file = rule_for_name(suppressor, frame->file, false);
 	uint32_t by_module = rule_for_name(suppressor, frame->module, false);

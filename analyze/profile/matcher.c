@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-struct matcher matcher_make(const struct profile *profile, frame_test *test, const void *context)
+struct matcher matcher_make(const struct profile *profile, frame_test *test, void *context)
 {
 	return (struct matcher){ profile, test, context,
 				 .by_frame = must_calloc(profile->frames.count, sizeof(uint32_t)) };

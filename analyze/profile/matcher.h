@@ -4,12 +4,12 @@
 #include "analyze/profile/profile.h"
 
 /* Returns 0, or a number that says what the frame matches. */
-typedef uint32_t frame_test(const struct frame *frame, const void *context);
+typedef uint32_t frame_test(const struct frame *frame, void *context);
 
 struct matcher {
 	const struct profile *profile;
 	frame_test *test;
-	const void *context;
+	void *context;
 	/* The result plus 1, once known. */
 	uint32_t *by_frame;
 	struct packed_array by_stack;
@@ -17,7 +17,7 @@ struct matcher {
 };
 
 /* The profile must gain no frames or stacks while the matcher lives. */
-struct matcher matcher_make(const struct profile *profile, frame_test *test, const void *context);
+struct matcher matcher_make(const struct profile *profile, frame_test *test, void *context);
 void matcher_deinit(struct matcher *matcher);
 
 /* For a new matcher that will be asked about most stacks: one pass over all of them is faster than a walk from each. */

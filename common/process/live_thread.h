@@ -5,21 +5,17 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum { LIVE_THREAD_TRIES = 100 };
-
 /* A thread that was live a moment ago, or else `pid`. For looks whose failure does no harm, as they are repeated. */
 pid_t process_live_thread(pid_t pid);
 
-/* The thread to look through after that many failed tries: the first thread, and then the oldest and the newest of the
- * others in turn. In some programs the oldest lives longest, and in others it is the next to end. */
-pid_t live_thread_pick(pid_t pid, int tries);
+/* For the macro below. Gives 0 if the look through `failed_tid` did not fail for that thread's end, or no other is
+ * worth trying. Keeps errno. */
+pid_t live_thread_after(pid_t pid, pid_t failed_tid, pid_t *earlier_tid, int tries);
 
-/* 0 if the look through `failed_tid` did not fail for that thread's end, or no other is worth trying. Keeps errno. */
-pid_t live_thread_after(pid_t pid, pid_t failed_tid, int tries);
-
-/* Repeats the body, which must leave the loop when it succeeds, for as long as its thread turns out to have ended. */
+/* Repeats the body, which must leave the loop when it succeeds, for as long as its thread may have ended. */
 #define THROUGH_LIVE_THREAD(tid, pid) \
-	for (pid_t tid = (pid), tid##_tries = 0; (tid); (tid) = live_thread_after((pid), (tid), ++tid##_tries))
+	for (pid_t tid = (pid), tid##_earlier = 0, tid##_tries = 0; (tid); \
+	     (tid) = live_thread_after((pid), (tid), &tid##_earlier, ++tid##_tries))
 
 /* False also while the last thread gives up the process's memory, which can take seconds. */
 bool process_is_live(pid_t pid);

@@ -101,8 +101,7 @@ static enum inspection inspect_through(struct target *target, pid_t tid, struct 
 	int cause = errno;
 	if (target->memory_fd >= 0 && !wait_for_turn(target, err))
 		return INSPECTION_FAILED;
-	/* The file of a thread that has just ended may open, and show nothing. After an exec, another thread may have
-	 * the id. */
+	/* The file of a thread that has just ended may open, and show nothing. */
 	if (!thread_is_live(tid, status) || (target->memory_fd < 0 && (cause == ESRCH || cause == ENOENT)))
 		return INSPECTION_LOST_THREAD;
 	if (target->memory_fd < 0) {
@@ -117,13 +116,13 @@ static enum inspection inspect_through(struct target *target, pid_t tid, struct 
 
 static bool inspect(struct target *target, struct thread_status *status, struct error *err)
 {
-	for (int tries = 0; tries < LIVE_THREAD_TRIES; tries++) {
-		enum inspection result = inspect_through(target, live_thread_pick(target->pid, tries), status, err);
+	THROUGH_LIVE_THREAD (tid, target->pid) {
+		enum inspection result = inspect_through(target, tid, status, err);
 		if (result != INSPECTION_LOST_THREAD)
 			return result == INSPECTION_DONE;
-		if (process_has_ended(target->pid))
-			return fail_ended(target, err);
 	}
+	if (process_has_ended(target->pid))
+		return fail_ended(target, err);
 	return fail(
 		err,
 		"%s is ending, or its threads come and go too fast to be caught; try again, or start it under heaptrack",
