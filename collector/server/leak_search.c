@@ -154,6 +154,8 @@ static void write_answer(const struct run *run)
 	search_figures_write(&run->figures, ledger);
 	search->lost_blocks = run->figures.lost_blocks;
 	search->lost_bytes = run->figures.lost_bytes;
+	search->live_bytes = ledger->live_bytes;
+	search->live_blocks = ledger->blocks.count;
 	if (run->figures.owners.incomplete)
 		ledger_say(ledger, TAG_NOTE,
 			   "The lost blocks are too tangled to list all their owners: a suppressed block may not "

@@ -13,8 +13,9 @@ struct leak_search {
 	bool tried, done;
 	uint64_t tried_ms; /* When the latest search ended. */
 	uint64_t lost_bytes, lost_blocks;
-	struct graph *graph; /* Kept until it is saved. */
-	uint32_t *traces;    /* For each of its objects, the id of the stack that allocated it. */
+	uint64_t live_bytes, live_blocks; /* At the search. */
+	struct graph *graph;              /* Kept until it is saved. */
+	uint32_t *traces;                 /* For each of its objects, the id of the stack that allocated it. */
 };
 
 struct leak_search_request {

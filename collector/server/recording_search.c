@@ -4,6 +4,7 @@
 
 #include "collector/server/client.h"
 #include "collector/server/outcome.h"
+#include "common/base/cleanup.h"
 #include "common/base/units.h"
 #include "common/process/live_thread.h"
 #include "common/process/pid_namespace.h"
@@ -75,19 +76,33 @@ static void explain_unseen_end(struct recording *recording)
 				 "attach, and detach before the end");
 		return;
 	}
-	recording_report(recording, CONTROL_WARNING,
-			 "lost blocks are unknown: the process %s without calling exit, as when a signal kills it. "
-			 "Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
-			 is_known ? "ended" : "seems to have ended",
-			 recording->is_first && !recording->is_attached && !recording->run->settings.in_place
-				 ? "send the signal to heaptrack's process alone, which searches first"
-				 : "detach before the end instead");
+	recording_report(
+		recording, CONTROL_WARNING,
+		"lost blocks are unknown: the process %s without calling exit, as when a signal kills it. "
+		"Ctrl-C, a crash or a signal sent to the program itself leaves no time to search; %s",
+		is_known ? "ended" : "seems to have ended",
+		recording->is_first && !recording->is_attached && !recording->run->settings.in_place
+			? "send the signal to heaptrack's process alone, which searches first unless the program "
+			  "handles or blocks it, or else attach and detach before the end"
+			: "detach before the end instead");
 }
 
 static bool has_survived_signal(const struct recording *recording)
 {
 	bool has_exited = recording->wait_status != STATUS_UNKNOWN && WIFEXITED(recording->wait_status);
 	return has_exited || recording->last_event_ms > recording->leaks.tried_ms + SIGNAL_GRACE_MS;
+}
+
+static void note_later_growth(struct recording *recording)
+{
+	const struct leak_search *search = &recording->leaks;
+	struct ledger *ledger = &recording->ledger;
+	if (ledger->live_bytes <= search->live_bytes && ledger->blocks.count <= search->live_blocks)
+		return;
+	AUTO_FREE char *note = must_format(
+		"Lost blocks are as of a search before a signal, when %s was live in %s. Later blocks count as held.",
+		format_bytes((int64_t)search->live_bytes).text, format_amount(search->live_blocks, "block").text);
+	ledger_say(ledger, TAG_NOTE, note);
 }
 
 void recording_search_report_miss(struct recording *recording)
@@ -101,6 +116,8 @@ void recording_search_report_miss(struct recording *recording)
 		recording_report(recording, CONTROL_WARNING,
 				 "lost blocks are as of %s, when a signal was expected to end the process; it ran on",
 				 format_duration(recording->leaks.tried_ms).text);
+	else if (recording->leaks.done)
+		note_later_growth(recording);
 }
 
 void recording_search_finish(struct recording *recording)

@@ -31,7 +31,8 @@ static void print_totals(const struct summary *summary, const struct options *op
 	if (totals->knows_lost && totals->lost_blocks)
 		print_lost("lost", totals);
 	else if (totals->knows_lost)
-		say("no block is lost%s", summary->recording_count > 1 ? " in this process" : "");
+		say("no block is lost%s",
+		    summary->recording_count > 1 || summary->still_running.count ? " in this process" : "");
 }
 
 static void print_children(const struct summary *summary, size_t first)

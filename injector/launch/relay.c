@@ -109,7 +109,9 @@ enum relay_result relay_take(struct relay *relay)
 		relay->held_since_ms = monotonic_ms();
 		return RELAY_HELD;
 	}
-	relay_release(relay);
+	/* Service managers follow SIGTERM with SIGCONT at once. */
+	if (info.ssi_signo != SIGCONT && info.ssi_signo != SIGWINCH && info.ssi_signo != SIGURG)
+		relay_release(relay);
 	pass_on(relay, &info);
 	return RELAY_DONE;
 }

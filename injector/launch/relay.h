@@ -31,7 +31,7 @@ void relay_start(struct relay *relay, pid_t program);
 
 enum relay_result {
 	RELAY_DONE,
-	RELAY_HELD, /* Until relay_release(), or until the next signal that is passed on. */
+	RELAY_HELD, /* Until relay_release(), or until a signal that can end or stop the program is passed on. */
 	RELAY_OWN_SIGNAL,
 };
 

@@ -71,10 +71,11 @@ void leak_search_hold(const struct call_frame *frame)
 	hold(frame, 0, false);
 }
 
-void leak_search_hold_for_signal(const struct call_frame *frame)
+void leak_search_hold_for_signal(const struct call_frame *frame, bool is_blocked)
 {
-	static _Atomic unsigned searches;
-	if (leak_search_is_wanted() && searches++ < MOST_SIGNAL_SEARCHES)
+	/* Those that are blocked must not use up the searches of one that ends the process at once. */
+	static _Atomic unsigned searches[2];
+	if (leak_search_is_wanted() && searches[is_blocked]++ < MOST_SIGNAL_SEARCHES)
 		hold(frame, 0, true);
 }
 

@@ -10,6 +10,6 @@ void leak_search_hold(const struct call_frame *frame);
 void leak_search_hold_in_handler(const struct call_frame *frame);
 
 /* The same before a signal that should end the process. If it does not, the process is searched again at its end. */
-void leak_search_hold_for_signal(const struct call_frame *frame);
+void leak_search_hold_for_signal(const struct call_frame *frame, bool is_blocked);
 
 bool leak_search_is_wanted(void);

@@ -38,6 +38,31 @@ def test_a_signal_sent_to_heaptrack(way):
     expect_end(client, 128 + signal.SIGTERM, 1000)
 
 
+def test_sigcont_that_follows_at_once_does_not_cut_the_search_short():
+    client = start("many_threads").ready()
+    os.kill(client.pid, signal.SIGTERM)
+    os.kill(client.pid, signal.SIGCONT)
+    expect_end(client, 128 + signal.SIGTERM, 1000)
+
+
+def test_blocked_signals_leave_a_search_for_the_fatal_one():
+    expect_end(start("reloads"), 128 + signal.SIGTERM, 3000)
+
+
+def test_blocks_that_come_after_the_search_are_mentioned():
+    assert start("unblocks_later").wait() == 128 + signal.SIGHUP
+    report = h.report()
+    assert report["totals"]["lost_bytes"] == 1000
+    assert any("when 1.50 kB was live in 2 blocks" in note for note in report["notes"])
+
+
+def test_no_loss_in_a_shell_is_not_claimed_for_its_running_child():
+    client = h.record("/bin/sh", "-c", f"{h.build('dies_by_signal.c')}; true", flags=["--find-leaks"]).ready()
+    os.kill(client.pid, signal.SIGTERM)
+    assert client.wait() == 128 + signal.SIGTERM
+    assert "no block is lost in this process" in client.err
+
+
 def test_a_program_that_survives_its_signal_is_searched_again():
     expect_end(start("survives"), 0, 3000)
 

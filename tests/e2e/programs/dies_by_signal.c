@@ -85,6 +85,19 @@ int main(int argc, char **argv)
 		lose(2000);
 		syscall(SYS_exit_group, 0);
 	}
+	if (strcmp(way, "unblocks_later") == 0 || strcmp(way, "reloads") == 0) {
+		sigaddset(&set, SIGHUP);
+		sigprocmask(SIG_BLOCK, &set, NULL);
+		for (int i = 0; i < 5; i++)
+			raise(SIGHUP);
+		lose(2000);
+		scrub();
+		if (strcmp(way, "reloads") == 0)
+			raise(SIGTERM);
+		sigprocmask(SIG_UNBLOCK, &set, NULL);
+	}
+	for (int i = 0; strcmp(way, "many_threads") == 0 && i < 300; i++)
+		pthread_create(&(pthread_t){ 0 }, NULL, sleep_for_ever, NULL);
 	wait_for_signal(&set);
 	lose(2000);
 	scrub();
