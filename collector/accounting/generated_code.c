@@ -26,9 +26,9 @@ void generated_code_deinit(struct generated_code *code)
 	code_files_deinit(&code->files);
 	for (size_t i = 0; i < ARRAY_LENGTH(code->logs); i++)
 		code_log_deinit(&code->logs[i]);
-	free(code->places.items);
+	code_places_deinit(&code->places);
+	free(code->spans.items);
 	free(code->changes.items);
-	pair_map_deinit(&code->places_by_address);
 	string_table_deinit(&code->names);
 }
 
@@ -102,11 +102,30 @@ static void rename_place(struct generated_code *code, struct code_place *place)
 static void settle_places_before(void *context, uint64_t time_ns)
 {
 	struct generated_code *code = context;
+	struct code_places *places = &code->places;
 	if (!time_ns)
-		code->settled_count = code->places.count;
-	while (code->settled_count < code->places.count && code->places.items[code->settled_count].seen_ns < time_ns)
-		rename_place(code, &code->places.items[code->settled_count++]);
+		places->settled_count = places->all.count;
+	while (places->settled_count < places->all.count &&
+	       places->all.items[places->settled_count].seen_ns < time_ns) {
+		struct code_place *place = &places->all.items[places->settled_count++];
+		if (place->key)
+			rename_place(code, place);
+	}
 }
+
+static void note_span(void *context, struct code_span span)
+{
+	struct generated_code *code = context;
+	if (!span.replaces_used && !code->unnamed_count)
+		return;
+	code->has_replaced_used |= span.replaces_used;
+	code->span_buckets += (span.end - span.start) / CODE_BUCKET_BYTES + 1;
+	code->reviews_all |= code->span_buckets > code->places.count;
+	if (!code->reviews_all)
+		*ARRAY_APPEND(&code->spans) = span;
+}
+
+static const struct code_log_listener listener = { settle_places_before, note_span };
 
 static bool is_replaced(struct generated_code *code, const struct code_place *place)
 {
@@ -115,30 +134,47 @@ static bool is_replaced(struct generated_code *code, const struct code_place *pl
 	return !have_same_name(place, &now);
 }
 
-static void review_places(struct generated_code *code, bool may_be_replaced)
+static void remove_place(struct generated_code *code, struct code_place *place, enum code_change_type type)
 {
-	size_t count = code->places.count, settled_count = code->settled_count, kept = 0;
-	size_t forgotten_count = count > MOST_PLACES ? count - MOST_PLACES / 2 : 0;
-	for (size_t i = 0; i < count; i++) {
-		struct code_place *place = &code->places.items[i];
-		bool is_open = !place->module || (i >= settled_count && may_be_replaced);
-		if (is_open && !code->is_behind)
-			rename_place(code, place);
-		if (i >= forgotten_count && (is_open || !may_be_replaced || !is_replaced(code, place))) {
-			code->places.items[kept++] = *place;
-			continue;
-		}
-		*ARRAY_APPEND(&code->changes) =
-			(struct code_change){ i < forgotten_count ? CODE_FORGOTTEN : CODE_REPLACED, *place };
-		code->settled_count -= i < settled_count;
-		code->unnamed_count -= !place->module;
-	}
-	if (kept == count)
-		return;
-	code->places.count = kept;
-	pair_map_deinit(&code->places_by_address);
-	for (size_t i = 0; i < kept; i++)
-		pair_map_set(&code->places_by_address, code->places.items[i].address, 0, i + 1);
+	*ARRAY_APPEND(&code->changes) = (struct code_change){ type, *place };
+	code->unnamed_count -= !place->module;
+	code_places_remove(&code->places, place);
+}
+
+static void review_place(struct generated_code *code, struct code_place *place, bool may_be_replaced)
+{
+	bool is_settled = place < code->places.all.items + code->places.settled_count;
+	if (!place->module || (may_be_replaced && !is_settled))
+		rename_place(code, place);
+	else if (may_be_replaced && is_replaced(code, place))
+		remove_place(code, place, CODE_REPLACED);
+}
+
+static void review_span(struct generated_code *code, struct code_span span)
+{
+	for (uint64_t bucket = span.start / CODE_BUCKET_BYTES; bucket <= (span.end - 1) / CODE_BUCKET_BYTES; bucket++)
+		for (struct code_place *place = code_places_first(&code->places, bucket * CODE_BUCKET_BYTES); place;
+		     place = code_places_next(&code->places, place))
+			if (place->address - span.start < span.end - span.start)
+				review_place(code, place, span.replaces_used);
+}
+
+static void review_places(struct generated_code *code)
+{
+	for (size_t i = 0; code->reviews_all && i < code->places.all.count; i++)
+		if (code->places.all.items[i].key)
+			review_place(code, &code->places.all.items[i], code->has_replaced_used);
+	for (size_t i = 0; !code->reviews_all && i < code->spans.count; i++)
+		review_span(code, code->spans.items[i]);
+	code->spans.count = code->span_buckets = 0;
+	code->has_replaced_used = code->reviews_all = false;
+}
+
+static void forget_oldest_places(struct generated_code *code)
+{
+	for (struct code_place *place = code->places.all.items; code->places.count > MOST_PLACES / 2; place++)
+		if (place->key)
+			remove_place(code, place, CODE_FORGOTTEN);
 }
 
 static void open_files(struct generated_code *code, bool must_search)
@@ -157,7 +193,6 @@ static void open_files(struct generated_code *code, bool must_search)
 void generated_code_update(struct generated_code *code, bool is_last)
 {
 	open_files(code, is_last ? code->unnamed_count > 0 : !code->search_step_ms);
-	uint64_t additions = 0, removals = 0;
 	code->is_behind = false;
 	for (size_t i = 0; i < ARRAY_LENGTH(code->logs); i++) {
 		struct code_log *log = &code->logs[i];
@@ -165,17 +200,13 @@ void generated_code_update(struct generated_code *code, bool is_last)
 		if (!is_done && is_last)
 			log->problem = "more than 1 GiB of it was unread at the end";
 		code->is_behind |= !is_done;
-		additions += log->map.additions;
-		removals += log->map.used_removals;
 	}
-	bool has_changed = !code->is_behind && (removals != code->known_removals ||
-						(additions != code->known_additions && code->unnamed_count));
-	if (has_changed || code->places.count > MOST_PLACES)
-		review_places(code, has_changed && removals != code->known_removals);
-	if (has_changed) {
-		code->known_additions = additions;
-		code->known_removals = removals;
-	}
+	if (!code->is_behind)
+		review_places(code);
+	if (code->places.count > MOST_PLACES)
+		forget_oldest_places(code);
+	if (code->places.count * 2 <= code->places.all.count && code->places.all.count)
+		code_places_compact(&code->places);
 }
 
 void generated_code_start(struct generated_code *code)
@@ -185,20 +216,21 @@ void generated_code_start(struct generated_code *code)
 	code->is_started = true;
 	code_files_init(&code->files, code->pid);
 	for (size_t i = 0; i < ARRAY_LENGTH(code->logs); i++)
-		code->logs[i] = (struct code_log){ i, -1, code->files.start_ns, settle_places_before, .context = code };
+		code->logs[i] = (struct code_log){ i, -1, code->files.start_ns, &listener, .context = code };
 	generated_code_update(code, false);
 }
 
 const struct code_place *generated_code_place(struct generated_code *code, uint64_t address)
 {
-	uint32_t number = pair_map_get(&code->places_by_address, address, 0);
-	if (number)
-		return &code->places.items[number - 1];
+	struct code_place *place = code_places_find(&code->places, address);
+	if (place)
+		return place;
 	generated_code_start(code);
-	struct code_place *place = ARRAY_APPEND(&code->places);
-	*place = (struct code_place){ address, monotonic_ns(), .key = ++code->last_key | PLACE_KEY_BIT };
-	pair_map_set(&code->places_by_address, address, 0, code->places.count);
-	if (!code->is_behind)
+	place = code_places_add(
+		&code->places, (struct code_place){ address, monotonic_ns(), .key = ++code->last_key | PLACE_KEY_BIT });
+	if (code->is_behind)
+		code->reviews_all = true;
+	else
 		look_up(code, place);
 	code->unnamed_count += !place->module;
 	return place;

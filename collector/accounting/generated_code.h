@@ -6,17 +6,8 @@
  * Nothing is opened or allocated until the first such address turns up. One thread at a time may use it. */
 #pragma once
 
+#include "collector/accounting/code_places.h"
 #include "common/symbols/code_files.h"
-#include "common/symbols/lookup.h"
-
-/* The strings last as long as the `generated_code`. All are NULL while there is no name. */
-struct code_place {
-	uint64_t address;
-	uint64_t seen_ns;
-	uint32_t key; /* Tells it from other places at the address, and is above any module's number. */
-	const char *module;
-	struct source_frame source;
-};
 
 enum code_change_type {
 	CODE_NAMED,      /* By a record that is known to be from before the place was seen. */
@@ -38,12 +29,13 @@ struct generated_code {
 	struct code_files files;
 	struct code_log logs[CODE_LOG_FORMAT_COUNT];
 	uint64_t search_due_ms, search_step_ms;
-	ARRAY(struct code_place) places; /* In the order in which they were seen. */
-	size_t settled_count;            /* All records from before these were seen have been read. */
+	struct code_places places; /* Those are settled for which all earlier records have been read. */
 	size_t unnamed_count;
-	struct pair_map places_by_address;
 	uint32_t last_key;
-	uint64_t known_additions, known_removals;
+	/* Where places must be looked at again. Once the spans have more buckets than there are places, all are. */
+	ARRAY(struct code_span) spans;
+	uint64_t span_buckets;
+	bool has_replaced_used, reviews_all;
 	struct string_table names;
 	size_t name_bytes;
 	ARRAY(struct code_change) changes; /* For the owner to apply and to clear. */

@@ -25,10 +25,10 @@ static void rename_frame(struct ledger *ledger, uint32_t frame, const struct cod
 }
 
 /* The library sends a stack by its number, or as a change to the previous one, and knows nothing of replaced code. */
-static void renew_lanes(struct ledger *ledger, const bool *is_replaced)
+static void renew_lanes(struct ledger *ledger, const uint32_t *replaced_frames, size_t count)
 {
 	AUTO(trace_renewal_deinit) struct trace_renewal renewal;
-	trace_renewal_init(&renewal, &ledger->stacks, is_replaced);
+	trace_renewal_init(&renewal, &ledger->stacks, replaced_frames, count);
 	for (size_t lane = 0; lane < ledger->threads.count; lane++) {
 		struct ledger_thread *thread = ledger->threads.items[lane];
 		for (size_t depth = 0; depth <= thread->depth; depth++)
@@ -60,7 +60,7 @@ void ledger_update_generated_code(struct ledger *ledger, bool is_last)
 	if (!code->is_started)
 		return;
 	generated_code_update(code, is_last);
-	AUTO_FREE bool *is_replaced = NULL;
+	ARRAY(uint32_t) replaced = { 0 };
 	for (size_t i = 0; i < code->changes.count; i++) {
 		const struct code_change *change = &code->changes.items[i];
 		uint32_t frame =
@@ -69,16 +69,15 @@ void ledger_update_generated_code(struct ledger *ledger, bool is_last)
 			continue;
 		if (is_in_file(&ledger->stacks.in_file, frame))
 			note_doubt(ledger, change->type);
-		if (change->type == CODE_NAMED || change->type == CODE_NAMED_LATE) {
+		if (change->type == CODE_NAMED || change->type == CODE_NAMED_LATE)
 			rename_frame(ledger, frame, &change->place);
-			continue;
-		}
-		is_replaced = is_replaced ?: must_calloc(ledger->stacks.frames.count + 1, sizeof *is_replaced);
-		is_replaced[frame] = true;
+		else
+			*ARRAY_APPEND(&replaced) = frame;
 	}
 	code->changes.count = 0;
-	if (is_replaced)
-		renew_lanes(ledger, is_replaced);
+	if (replaced.count)
+		renew_lanes(ledger, replaced.items, replaced.count);
+	free(replaced.items);
 	for (int format = 0; is_last && format < CODE_LOG_FORMAT_COUNT; format++) {
 		AUTO_FREE char *problem = generated_code_problem(code, format);
 		if (problem)

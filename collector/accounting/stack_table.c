@@ -35,6 +35,7 @@ void stack_table_deinit(struct stack_table *table)
 	range_index_deinit(&table->loaded_modules);
 	free(table->traces.items);
 	free(table->frames.items);
+	free(table->earlier_traces.items);
 	free(table->unused_frames.items);
 	generated_code_deinit(&table->generated);
 	file_stack_ids_deinit(&table->in_file);
@@ -169,6 +170,8 @@ static uint32_t generated_frame(struct stack_table *table, uint64_t address)
 		frame = add_frame(table, (struct frame_definition){ address, .module_name = place->module,
 								    .source = place->source });
 		pair_map_set(&table->frames_by_address, address, place->key, frame);
+		ARRAY_EXTEND(&table->earlier_traces, (size_t)frame + 1);
+		table->earlier_traces.items[frame] = table->traces.count;
 	}
 	return frame;
 }
@@ -212,14 +215,28 @@ uint32_t stack_table_extend_slowly(struct stack_table *table, uint32_t parent, u
 
 #define RENEWAL_PENDING UINT32_MAX
 
-void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table, const bool *is_replaced)
+static uint32_t new_id_of(const struct trace_renewal *renewal, uint32_t id)
 {
-	uint32_t *new_ids = must_calloc(table->traces.count + 1, sizeof *new_ids);
-	*renewal = (struct trace_renewal){ table, .new_ids = new_ids };
-	for (uint32_t id = 1; id <= table->traces.count; id++) {
+	return id < renewal->first_id ? id : renewal->new_ids[id - renewal->first_id];
+}
+
+void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table, const uint32_t *frames,
+			size_t frame_count)
+{
+	AUTO_FREE bool *is_replaced = must_calloc(table->frames.count + 1, sizeof *is_replaced);
+	uint32_t skipped = table->traces.count;
+	for (size_t i = 0; i < frame_count; i++) {
+		is_replaced[frames[i]] = true;
+		skipped = MIN(skipped,
+			      frames[i] < table->earlier_traces.count ? table->earlier_traces.items[frames[i]] : 0);
+	}
+	uint32_t *new_ids = must_realloc(NULL, table->traces.count - skipped, sizeof *new_ids);
+	*renewal = (struct trace_renewal){ table, skipped + 1, .new_ids = new_ids };
+	for (uint32_t id = renewal->first_id; id <= table->traces.count; id++) {
 		struct trace_definition trace = table->traces.items[id - 1];
-		new_ids[id] =
-			is_replaced[trace.frame] || new_ids[trace.parent] == RENEWAL_PENDING ? RENEWAL_PENDING : id;
+		*new_ids++ = is_replaced[trace.frame] || new_id_of(renewal, trace.parent) == RENEWAL_PENDING
+				     ? RENEWAL_PENDING
+				     : id;
 		if (is_replaced[trace.frame])
 			remove_callee(table, id);
 	}
@@ -246,14 +263,14 @@ static uint32_t renew(struct stack_table *table, uint32_t id, uint32_t new_paren
 void trace_renewal_apply(struct trace_renewal *renewal, uint32_t *trace)
 {
 	struct stack_table *table = renewal->table;
-	uint32_t *new_ids = renewal->new_ids;
-	for (uint32_t id = *trace; new_ids[id] == RENEWAL_PENDING; id = table->traces.items[id - 1].parent)
+	for (uint32_t id = *trace; new_id_of(renewal, id) == RENEWAL_PENDING; id = table->traces.items[id - 1].parent)
 		*ARRAY_APPEND(&renewal->path) = id;
 	while (renewal->path.count) {
 		uint32_t id = renewal->path.items[--renewal->path.count];
-		new_ids[id] = renew(table, id, new_ids[table->traces.items[id - 1].parent]);
+		renewal->new_ids[id - renewal->first_id] =
+			renew(table, id, new_id_of(renewal, table->traces.items[id - 1].parent));
 	}
-	*trace = new_ids[*trace];
+	*trace = new_id_of(renewal, *trace);
 }
 
 static uint32_t define_frame(const struct stack_table *table, struct file_stack_ids *ids, uint32_t frame)
@@ -344,6 +361,7 @@ void stack_table_keep(struct stack_table *table, uint32_t *new_ids)
 			pair_map_set(&table->set_aside, trace.frame, trace.parent, kept);
 	}
 	table->traces.count = kept;
+	table->earlier_traces.count = 0;
 	table->in_file.of_trace.count = (size_t)kept + 1;
 	for (size_t i = 0; i < table->modules.count; i++)
 		renumber_module_traces(table->modules.items[i], new_ids);

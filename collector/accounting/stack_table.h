@@ -33,7 +33,8 @@ struct stack_table {
 	struct pair_map frames_by_address; /* By return address, and module or key of a code_place. */
 	ARRAY(struct trace_definition) traces;
 	ARRAY(struct frame_definition) frames;
-	ARRAY(uint32_t) unused_frames; /* Ids that may be given again. */
+	ARRAY(uint32_t) earlier_traces; /* By frame, where known: so many of the first traces do not have it. */
+	ARRAY(uint32_t) unused_frames;  /* Ids that may be given again. */
 	ARRAY(struct code_module *) modules;
 	struct range_index loaded_modules; /* Their numbers. */
 	struct generated_code generated;
@@ -78,12 +79,13 @@ void stack_table_keep(struct stack_table *table, uint32_t *new_ids);
 /* Makes the table stop finding the traces that have one of some frames, and finds what their addresses give now. */
 struct trace_renewal {
 	struct stack_table *table;
-	uint32_t *new_ids; /* By old trace. */
+	uint32_t first_id; /* Lower ones stay as they are. */
+	uint32_t *new_ids; /* By old trace, from the first. */
 	ARRAY(uint32_t) path;
 };
 
-/* `is_replaced` is by frame. */
-void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table, const bool *is_replaced);
+void trace_renewal_init(struct trace_renewal *renewal, struct stack_table *table, const uint32_t *frames,
+			size_t frame_count);
 void trace_renewal_deinit(struct trace_renewal *renewal);
 
 /* The trace must be older than the renewal. */

@@ -58,9 +58,12 @@ static void copy_name(struct cursor text, char name[CODE_NAME_LIMIT_BYTES])
 static void add_range(struct code_log *log, const struct code_range *range)
 {
 	if (log->listener)
-		log->listener(log->context, range->time_ns);
-	if (!code_map_add(&log->map, range))
+		log->listener->before_addition(log->context, range->time_ns);
+	struct code_span changed;
+	if (!code_map_add(&log->map, range, &changed))
 		log->problem = "it lists more than 256 MiB of names at once";
+	if (log->listener && changed.start < changed.end)
+		log->listener->after_change(log->context, changed);
 }
 
 /* A number in hex, and the blanks after it. */

@@ -13,15 +13,17 @@ enum code_log_format { CODE_LOG_PERF_MAP, CODE_LOG_JITDUMP, CODE_LOG_FORMAT_COUN
 
 enum { CODE_NAME_LIMIT_BYTES = 2048, CODE_LOG_MARK_BYTES = 256 };
 
-/* Called before a range is added, with its time. */
-typedef void code_log_listener(void *context, uint64_t time_ns);
+struct code_log_listener {
+	void (*before_addition)(void *context, uint64_t time_ns);
+	void (*after_change)(void *context, struct code_span span);
+};
 
 /* Ready when zeroed and given its first five members. */
 struct code_log {
 	enum code_log_format format;
-	int fd;               /* Owned; -1 while there is no file. */
-	uint64_t earliest_ns; /* Times before this, or in the future, are of some other clock. */
-	code_log_listener *listener;
+	int fd;                                   /* Owned; -1 while there is no file. */
+	uint64_t earliest_ns;                     /* Times before this, or in the future, are of some other clock. */
+	const struct code_log_listener *listener; /* May be NULL. */
 	void *context;
 
 	struct code_map map;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/macros.h"
 #include "common/base/memory.h"
 
 /* The tree's node, and the allocator's own needs. */
@@ -44,8 +45,9 @@ static struct code_range *copy_range(const struct code_range *range)
 	return copy;
 }
 
-bool code_map_add(struct code_map *map, const struct code_range *range)
+bool code_map_add(struct code_map *map, const struct code_range *range, struct code_span *changed)
 {
+	*changed = (struct code_span){ 0 };
 	if (range->end <= range->start)
 		return true;
 	struct code_range *old = find_overlap(map, range);
@@ -54,13 +56,15 @@ bool code_map_add(struct code_map *map, const struct code_range *range)
 		return true;
 	/* The range may borrow from one that it replaces. */
 	struct code_range *copy = copy_range(range);
+	*changed = (struct code_span){ copy->start, copy->end, false };
 	for (; old; old = find_overlap(map, copy)) {
 		tdelete(old, &map->tree, compare_ranges);
-		map->used_removals += old->is_used;
+		if (old->is_used)
+			*changed = (struct code_span){ MIN(changed->start, old->start), MAX(changed->end, old->end),
+						       true };
 		map->bytes -= range_bytes(old) + OVERHEAD_BYTES;
 		free(old);
 	}
-	map->additions++;
 	size_t bytes = range_bytes(copy) + OVERHEAD_BYTES;
 	if (map->bytes + bytes > CODE_MAP_LIMIT_BYTES) {
 		free(copy);

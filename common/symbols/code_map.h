@@ -26,14 +26,19 @@ struct code_range {
 struct code_map {
 	void *tree;
 	size_t bytes;
-	uint64_t additions, used_removals; /* Counts, by which a user notices changes. */
+};
+
+/* Where an addition may have changed names. It is empty if nothing has changed. */
+struct code_span {
+	uint64_t start, end;
+	bool replaces_used; /* A range that was in use is gone. */
 };
 
 void code_map_deinit(struct code_map *map);
 
 /* Copies the range with its name and lines, but borrows their files. An empty range, and one that is there already,
  * change nothing. Fails if the map is full; what the range overlaps is then gone all the same. */
-bool code_map_add(struct code_map *map, const struct code_range *range);
+bool code_map_add(struct code_map *map, const struct code_range *range, struct code_span *changed);
 
 /* NULL if none holds the address. Valid until the next addition. */
 struct code_range *code_map_find(const struct code_map *map, uint64_t address);

@@ -60,7 +60,7 @@ void step_cache_add(step_cache *cache, uintptr_t address, union step step)
 		replace_table(cache, table, (table->mask + 1) * GROWTH);
 		return;
 	}
-	for (size_t slot = address / MACHINE_INSTRUCTION_ALIGNMENT;; slot++) {
+	for (size_t slot = step_first_slot(address);; slot = step_next_slot(address, slot)) {
 		struct step_entry *entry = &table->entries[slot & table->mask];
 		uintptr_t found = 0;
 		if (atomic_compare_exchange_strong(&entry->address, &found, address) || found == address) {

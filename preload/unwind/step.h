@@ -104,10 +104,22 @@ void step_cache_keep_on_fork(step_cache *cache);
 void step_cache_add(step_cache *cache, uintptr_t address, union step step);
 void step_cache_forget(step_cache *cache, uintptr_t start, uintptr_t end);
 
-/* Return addresses are spread well enough to be their own hash, which shortens each step's chain of loads. */
+/* Return addresses are mostly spread well enough to be their own hash, which shortens each step's chain of loads. */
+ALWAYS_INLINE size_t step_first_slot(uintptr_t address)
+{
+	return address / MACHINE_INSTRUCTION_ALIGNMENT;
+}
+
+/* But libraries that are built alike have the same offsets in their pages. So each address goes on in strides of its
+ * own. They are odd, and thus reach every slot. */
+ALWAYS_INLINE size_t step_next_slot(uintptr_t address, size_t slot)
+{
+	return slot + (address * 0x9e3779b97f4a7c15 >> 32 | 1);
+}
+
 ALWAYS_INLINE union step step_table_find(struct step_table *table, uintptr_t address)
 {
-	for (size_t slot = address / MACHINE_INSTRUCTION_ALIGNMENT;; slot++) {
+	for (size_t slot = step_first_slot(address);; slot = step_next_slot(address, slot)) {
 		struct step_entry *entry = &table->entries[slot & table->mask];
 		uintptr_t found = atomic_load_explicit(&entry->address, memory_order_acquire);
 		if (LIKELY(found == address))

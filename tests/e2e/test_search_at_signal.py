@@ -60,6 +60,7 @@ def test_no_loss_in_a_shell_is_not_claimed_for_its_running_child():
     client = h.record("/bin/sh", "-c", f"{h.build('dies_by_signal.c')}; true", flags=["--find-leaks"]).ready()
     os.kill(client.pid, signal.SIGTERM)
     assert client.wait() == 128 + signal.SIGTERM
+    os.killpg(client.pid, signal.SIGKILL)
     assert "no block is lost in this process" in client.err
 
 

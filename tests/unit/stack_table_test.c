@@ -169,15 +169,16 @@ static void renewing_leaves_an_unloaded_librarys_addresses_alone(void **state)
 {
 	struct fixture *f = *state;
 	stack_table_unload(&f->table, PLUGIN);
-	bool *is_replaced = must_calloc(f->table.frames.count + 1, sizeof *is_replaced);
+	ARRAY(uint32_t) replaced = { 0 };
 	for (size_t frame = 1; frame <= f->table.frames.count; frame++)
-		is_replaced[frame] = f->table.frames.items[frame - 1].address - GENERATED < MODULE_BYTES;
+		if (f->table.frames.items[frame - 1].address - GENERATED < MODULE_BYTES)
+			*ARRAY_APPEND(&replaced) = frame;
 	struct trace_renewal renewal;
-	trace_renewal_init(&renewal, &f->table, is_replaced);
+	trace_renewal_init(&renewal, &f->table, replaced.items, replaced.count);
 	for (size_t stack = 0; stack < STACKS; stack++)
 		trace_renewal_apply(&renewal, &f->traces[stack]);
 	trace_renewal_deinit(&renewal);
-	free(is_replaced);
+	free(replaced.items);
 	load(f, "first", PLUGIN);
 	for (size_t stack = 0; stack < STACKS; stack++)
 		expect_frames(f, stack, trace_of(f, stack), "first");
