@@ -11,6 +11,7 @@
 struct branch {
 	double share;
 	uint32_t first, count, parent, frame, depth;
+	bool is_largest; /* It has the most stacks of its parent's children. */
 };
 
 /* Skew-binary jump pointers: they find a stack's ancestor at any depth in logarithmic time. */
@@ -27,6 +28,9 @@ struct builder {
 	uint32_t *node_frames;     /* By frame: the frame that names its node. */
 	struct ancestry *ancestry; /* By stack; only top-down. */
 	ARRAY(struct branch) heap; /* Largest share first. */
+	/* By node: its largest child's, found by taking the others away, so that a deep tree is not summed at each
+	 * level. */
+	ARRAY(struct call_sums) largest_sums;
 
 	/* Used while one branch is split. Group 0 holds the stacks that end there. */
 	ARRAY(struct branch) groups;
@@ -44,6 +48,7 @@ static void builder_deinit(struct builder *builder)
 	free(builder->node_frames);
 	free(builder->ancestry);
 	free(builder->heap.items);
+	free(builder->largest_sums.items);
 	free(builder->groups.items);
 	free(builder->frame_groups);
 	free(builder->stack_groups);
@@ -108,10 +113,8 @@ static void add_sums(struct call_sums *sums, const struct call_stack *stacks, si
 	}
 }
 
-static double share_of(const struct builder *builder, const struct branch *branch)
+static double share_of(const struct builder *builder, struct call_sums sums)
 {
-	struct call_sums sums = { 0 };
-	add_sums(&sums, builder->stacks + branch->first, branch->count);
 	double share = 0;
 	for (int cost = 0; cost < COST_CHOICES; cost++) {
 		double width = (double)sums.gains[cost] + (double)sums.losses[cost];
@@ -181,21 +184,50 @@ static void sort_by_group(struct builder *builder, const struct branch *branch)
 		builder->stacks[--groups[builder->stack_groups[i]].first] = builder->spare_stacks[i];
 }
 
+static struct call_sums sums_of(const struct builder *builder, const struct branch *branch)
+{
+	if (branch->is_largest)
+		return builder->largest_sums.items[branch->parent];
+	struct call_sums sums = { 0 };
+	add_sums(&sums, builder->stacks + branch->first, branch->count);
+	return sums;
+}
+
+static void sum_largest_group(struct builder *builder, const struct branch *branch, struct call_sums sums)
+{
+	struct branch *largest = builder->groups.items;
+	for (size_t group = 1; group < builder->groups.count; group++)
+		if (builder->groups.items[group].count > largest->count)
+			largest = &builder->groups.items[group];
+	largest->is_largest = true;
+	uint32_t end = largest->first + largest->count;
+	struct call_sums others = { 0 };
+	add_sums(&others, builder->stacks + branch->first, largest->first - branch->first);
+	add_sums(&others, builder->stacks + end, branch->first + branch->count - end);
+	for (int cost = 0; cost < COST_CHOICES; cost++) {
+		sums.gains[cost] -= others.gains[cost];
+		sums.losses[cost] -= others.losses[cost];
+	}
+	*ARRAY_APPEND(&builder->largest_sums) = sums;
+}
+
 static void add_node(struct builder *builder, const struct branch *branch)
 {
 	uint32_t index = builder->tree.nodes.count;
-	struct call_node *node = ARRAY_APPEND(&builder->tree.nodes);
-	*node = (struct call_node){ .parent = branch->parent, .frame = branch->frame };
-	add_sums(&node->sums, builder->stacks + branch->first, branch->count);
+	struct call_sums sums = sums_of(builder, branch);
+	*ARRAY_APPEND(&builder->tree.nodes) =
+		(struct call_node){ .parent = branch->parent, .frame = branch->frame, .sums = sums };
 
 	group_stacks(builder, branch);
 	sort_by_group(builder, branch);
+	sum_largest_group(builder, branch, sums);
 	for (size_t group = 1; group < builder->groups.count; group++) {
 		struct branch child = builder->groups.items[group];
 		builder->frame_groups[child.frame] = 0;
 		child.parent = index;
 		child.depth = branch->depth + 1;
-		child.share = child.depth > builder->shape->depth_limit ? -1 : share_of(builder, &child);
+		child.share =
+			child.depth > builder->shape->depth_limit ? -1 : share_of(builder, sums_of(builder, &child));
 		push_branch(builder, &child);
 	}
 }

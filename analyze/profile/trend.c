@@ -15,6 +15,7 @@ void trend_deinit(struct trend *trend)
 	free(trend->changes.items);
 	free(trend->recent.items);
 	free(trend->track_of_row.items);
+	pair_map_deinit(&trend->track_of_far_row);
 	pair_map_deinit(&trend->track_ids);
 	*trend = (struct trend){ 0 };
 }
@@ -27,6 +28,22 @@ uint32_t trend_sized_track(struct trend *trend, uint32_t row, uint64_t size, boo
 		packed_array_set(&trend->sizes, trend->tracks.count, (int64_t)size);
 		*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row, .mapped = mapped };
 		pair_map_set(&trend->track_ids, key, row, id = trend->tracks.count);
+	}
+	return id - 1;
+}
+
+uint32_t trend_far_track(struct trend *trend, uint32_t row)
+{
+	uint32_t id = pair_map_get(&trend->track_of_far_row, row, 0);
+	if (!id) {
+		*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row };
+		id = trend->tracks.count;
+	}
+	if (trend_row_is_near(trend, row)) {
+		ARRAY_EXTEND(&trend->track_of_row, (size_t)row + 1);
+		trend->track_of_row.items[row] = id;
+	} else {
+		pair_map_set(&trend->track_of_far_row, row, 0, id);
 	}
 	return id - 1;
 }

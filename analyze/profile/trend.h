@@ -49,7 +49,7 @@ struct trend {
 
 	/* Positions plus 1. Most tracks are of a row's blocks of all sizes, and an array finds those much faster. */
 	ARRAY(uint32_t) track_of_row;
-	struct pair_map track_ids;
+	struct pair_map track_of_far_row, track_ids;
 	/* The changes since the last sample. Those between the last point and that sample are open: they follow that
 	 * point's in `changes`. */
 	ARRAY(struct recent_change) recent;
@@ -68,18 +68,26 @@ static inline bool trend_has_sized_tracks(const struct trend *trend)
 
 /* For trend_track(). */
 uint32_t trend_sized_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped);
+uint32_t trend_far_track(struct trend *trend, uint32_t row);
+
+/* The rows are those of all files. A small file that comes after large ones must not pay for an array of them. */
+static inline bool trend_row_is_near(const struct trend *trend, uint32_t row)
+{
+	return row < 64 * (trend->tracks.count + 256);
+}
 
 /* Finds or adds the track. */
 static inline uint32_t trend_track(struct trend *trend, uint32_t row, uint64_t size, bool mapped)
 {
 	if (size || mapped || row == ROW_OF_OLDER)
 		return trend_sized_track(trend, row, size, mapped);
+	if (row < trend->track_of_row.count && trend->track_of_row.items[row])
+		return trend->track_of_row.items[row] - 1;
+	if (UNLIKELY(trend->track_of_far_row.count || !trend_row_is_near(trend, row)))
+		return trend_far_track(trend, row);
 	ARRAY_EXTEND(&trend->track_of_row, (size_t)row + 1);
-	if (!trend->track_of_row.items[row]) {
-		*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row };
-		trend->track_of_row.items[row] = trend->tracks.count;
-	}
-	return trend->track_of_row.items[row] - 1;
+	*ARRAY_APPEND(&trend->tracks) = (struct track){ .row = row };
+	return (trend->track_of_row.items[row] = trend->tracks.count) - 1;
 }
 
 static inline void trend_change(struct trend *trend, uint32_t index, int64_t amount)

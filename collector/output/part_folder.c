@@ -13,7 +13,7 @@
 
 enum {
 	/* A look at a large folder is slow. So each makes this share of the size free, and they are this share of the
-	   age apart. */
+	   age apart. If all files are still being written, this share of them must end first. */
 	SLACK_SHARE = 16,
 	/* Other runs and the user change the folder too. */
 	LONGEST_PAUSE_MS = 60000,
@@ -71,7 +71,7 @@ void part_folder_finish(struct part_folder *folder, const struct part_name *name
 	futimens(fd, (struct timespec[]){ { .tv_nsec = UTIME_OMIT }, end });
 	pthread_mutex_lock(&folder->lock);
 	folder->oldest_end_unix_ms = MIN(folder->oldest_end_unix_ms, end_unix_ms);
-	folder->has_spare_files = true;
+	folder->awaited_ends -= folder->awaited_ends > 0;
 	pthread_mutex_unlock(&folder->lock);
 }
 
@@ -130,19 +130,23 @@ static void remove_old_parts(struct part_folder *folder, uint64_t coming_bytes, 
 	folder->total_bytes = listing ? find_parts(listing, &parts) : 0;
 	uint64_t limit = folder->settings->keep_bytes ?: UINT64_MAX;
 	uint64_t goal = folder->total_bytes + coming_bytes > limit ? limit - limit / SLACK_SHARE : limit;
+	size_t left_count = parts.count;
 	for (size_t i = 0; i < parts.count; i++) {
 		const struct found_part *part = &parts.items[i];
 		bool must_go =
 			folder->total_bytes + coming_bytes > goal || is_too_old(folder, part->end_unix_ms, now_unix_ms);
-		if (!must_go)
+		if (!must_go) {
 			folder->oldest_end_unix_ms = MIN(folder->oldest_end_unix_ms, part->end_unix_ms);
-		else if (remove_part(dirfd(listing), part, now_unix_ms))
+		} else if (remove_part(dirfd(listing), part, now_unix_ms)) {
 			folder->total_bytes -= part->bytes;
+			left_count--;
+		}
 		free(part->name);
 	}
 	free(parts.items);
-	folder->has_spare_files = folder->total_bytes + coming_bytes <= limit;
-	folder->is_too_small |= !folder->has_spare_files;
+	bool fits = folder->total_bytes + coming_bytes <= limit;
+	folder->awaited_ends = fits ? 0 : left_count / SLACK_SHARE + 1;
+	folder->is_too_small |= !fits;
 }
 
 static bool needs_look(const struct part_folder *folder, uint64_t coming_bytes, uint64_t now_unix_ms)
@@ -151,7 +155,7 @@ static bool needs_look(const struct part_folder *folder, uint64_t coming_bytes, 
 	/* Each writer tells the time of its own chunk, so it may seem to go back a little. */
 	uint64_t pause_ms = MAX(now_unix_ms, folder->looked_unix_ms) - MIN(now_unix_ms, folder->looked_unix_ms);
 	return pause_ms >= LONGEST_PAUSE_MS ||
-	       (settings->keep_bytes && folder->has_spare_files &&
+	       (settings->keep_bytes && !folder->awaited_ends &&
 		folder->total_bytes + coming_bytes > settings->keep_bytes) ||
 	       (is_too_old(folder, folder->oldest_end_unix_ms, now_unix_ms) &&
 		pause_ms >= settings->keep_ms / SLACK_SHARE);

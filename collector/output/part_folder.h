@@ -19,7 +19,7 @@ struct part_folder {
 	uint64_t total_bytes; /* As of the latest look at the folder, plus what we have written since. */
 	uint64_t bytes_since_rotation;
 	uint64_t looked_unix_ms, oldest_end_unix_ms;
-	bool has_spare_files; /* There may be one that could be removed. */
+	size_t awaited_ends; /* A look has found too little to remove, and the next waits for so many parts to end. */
 };
 
 void part_folder_init(struct part_folder *folder, const struct control_settings *settings);

@@ -11,6 +11,7 @@
 #include "preload/platform/redirect.h"
 #include "preload/platform/system.h"
 #include "preload/unwind/musl/missing_tables.h"
+#include "preload/unwind/unloaded_ranges.h"
 
 #define QUOTED(name) #name
 #define SYMBOL_NAME(name) QUOTED(name)
@@ -37,8 +38,10 @@ static struct {
 	_Atomic long lock_users;      /* Threads that hold one of its locks, or wait for one. */
 	_Atomic bool *has_noted_fork; /* False again in each child. */
 	pthread_mutex_t *_Atomic locks[MAX_LOCKS];
-	_Atomic uintptr_t unloaded_start, unloaded_end;
-} library = { .unloaded_start = UINTPTR_MAX };
+} library;
+
+/* unw_backtrace's cache cannot be flushed, so it may still have the steps of what was there. */
+static struct unloaded_ranges unloaded;
 
 /* While libunwind is asked: the part of the stack that our own walk has just read. */
 static _Thread_local struct address_range walked;
@@ -290,8 +293,7 @@ void libunwind_note_unload(struct address_range range)
 {
 	if (!library.is_ready)
 		return;
-	library.unloaded_start = MIN(library.unloaded_start, range.start);
-	library.unloaded_end = MAX(library.unloaded_end, range.end);
+	unloaded_ranges_add(&unloaded, range);
 	library.flush_cache(library.address_space, 0, 0);
 }
 
@@ -453,9 +455,8 @@ bool libunwind_correct(struct walk *walk, const struct call_frame *frame)
 	room->avoids_cache |= MACHINE_LIBUNWIND_IS_FRAGILE && !walk->known_count;
 	room->avoids_cache |= is_replacing_cache;
 	room->count = 0;
-	for (size_t i = 1; library.unloaded_end && i <= depth; i++)
-		room->avoids_cache |= walk_frame_at(walk, i)->address - library.unloaded_start <
-				      library.unloaded_end - library.unloaded_start;
+	for (size_t i = 1; unloaded.count && i <= depth; i++)
+		room->avoids_cache |= unloaded_ranges_hold(&unloaded, walk_frame_at(walk, i)->address);
 	ask_with_enough_stack(walk, room, frame);
 	void **theirs = room->addresses, **end = theirs + room->count;
 	while (theirs < end && (uintptr_t)*theirs != frame->return_address)
