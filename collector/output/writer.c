@@ -11,6 +11,31 @@
 
 enum { QUEUE_LIMIT_BYTES = 256 << 20, LONGEST_NAP_MS = 50 };
 
+static pthread_key_t compressor_key;
+
+static void free_compressor(void *compressor)
+{
+	ZSTD_freeCCtx(compressor);
+}
+
+static void create_compressor_key(void)
+{
+	if (pthread_key_create(&compressor_key, free_compressor) != 0)
+		out_of_memory();
+}
+
+/* A compressor takes half a megabyte or more, and a run may have hundreds of processes. So each thread has one. */
+static ZSTD_CCtx *thread_compressor(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, create_compressor_key);
+	ZSTD_CCtx *compressor = pthread_getspecific(compressor_key);
+	if (!compressor &&
+	    pthread_setspecific(compressor_key, compressor = compressor_create(COMPRESSOR_DEFINITIONS_LEVEL)) != 0)
+		out_of_memory();
+	return compressor;
+}
+
 static uint64_t unix_ms_of(const struct writer *writer, uint64_t ms)
 {
 	return writer->part.start_unix_ms + ms - writer->part_start_ms;
@@ -87,12 +112,12 @@ static void write_chunk(struct writer *writer, struct chunk *chunk)
 		open_part(writer, chunk, &text);
 	if (writer->error)
 		return;
-	pending_definitions_write(&chunk->definitions, writer->symbolizer, &writer->names, writer->compressor, &text,
-				  &out);
+	ZSTD_CCtx *compressor = thread_compressor();
+	pending_definitions_write(&chunk->definitions, writer->symbolizer, &writer->names, compressor, &text, &out);
 	if (chunk->is_carried)
-		chunk_spell_out_carried(chunk, writer->compressor);
+		chunk_spell_out_carried(chunk, compressor);
 	buffer_append(&out, chunk->side_frames.bytes, chunk->side_frames.length);
-	chunk_write_index(&out, writer->compressor, &chunk->index_text, chunk->events_frame.length);
+	chunk_write_index(&out, compressor, &chunk->index_text, chunk->events_frame.length);
 	append(writer, chunk, &out);
 }
 
@@ -142,7 +167,6 @@ static enum job_result write_first_chunk(struct job *job)
 	chunk_destroy(chunk);
 	if (was_last) {
 		close_file(writer);
-		ZSTD_freeCCtx(writer->compressor);
 		writer->on_closed(writer);
 	}
 	return has_more ? JOB_AGAIN : JOB_DONE;
@@ -154,7 +178,6 @@ void writer_init(struct writer *writer, int fd, struct symbolizer *symbolizer, s
 				   .pool = pool,
 				   .fd = fd,
 				   .symbolizer = symbolizer,
-				   .compressor = compressor_create(COMPRESSOR_DEFINITIONS_LEVEL),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (fd >= 0)
 		mark_as_being_written(fd);

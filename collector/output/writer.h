@@ -11,7 +11,6 @@
 #include "collector/output/chunk.h"
 #include "collector/output/part_folder.h"
 #include "common/base/thread_pool.h"
-#include "common/format/compressor.h"
 
 struct writer {
 	struct job job;
@@ -24,7 +23,6 @@ struct writer {
 	int fd;
 	struct symbolizer *symbolizer;
 	struct definition_names names;
-	ZSTD_CCtx *compressor;
 	off_t whole_bytes;
 	size_t named_frames; /* Of the first chunk in the queue. */
 	uint64_t naps;
