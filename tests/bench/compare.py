@@ -209,8 +209,12 @@ def growing_programs(runs: int) -> None:
             print(*(f"v{line} = bytearray(600)" for line in range(count)), sep="\n", file=module)
         return Command(["/usr/bin/python3", "long.py"])
 
+    def with_methods(count: int) -> Command:
+        return Command([compile_program(WORKLOADS / "many_methods.c"), str(count)])
+
     print_table("Large programs", "Many", "Count", "Added µs for each", "With four times as many", "Ratio")
-    for name, make, count in ("Libraries", with_libraries, 400), ("Lines of a Python module", with_lines, 10_000):
+    for name, make, count in [("Libraries", with_libraries, 400), ("Lines of a Python module", with_lines, 10_000),
+                              ("Generated methods", with_methods, 20_000)]:
         each = []
         for size in count, 4 * count:
             program = make(size)
