@@ -167,16 +167,33 @@ static NOINLINE void take_sample(struct thread *thread, struct sender *sender, c
 		wire_filter_count(connection_filter, wire_filter_slot((uintptr_t)block), 1);
 }
 
+static bool is_zero(const uintptr_t *words, size_t count)
+{
+	size_t i = 0;
+	for (; i + 4 <= count; i += 4)
+		if (words[i] | words[i + 1] | words[i + 2] | words[i + 3])
+			return false;
+	for (; i < count; i++)
+		if (words[i])
+			return false;
+	return true;
+}
+
 /* What earlier blocks left in a new one would pass for pointers, and hide leaks. */
 static NOINLINE void wipe_for_leak_search(void *block, size_t size)
 {
 	/* Larger blocks nearly always come fresh from the kernel, and reading them would fill page tables. */
-	enum { LIMIT_BYTES = 1 << 20 };
+	enum { LIMIT_BYTES = 1 << 20, SMALL_BYTES = 256 };
+	size_t left = ALIGN_DOWN(MIN(size, (size_t)LIMIT_BYTES), sizeof(uintptr_t));
 	/* Writing only where there is something leaves untouched pages as they are. */
-	volatile uintptr_t *words = block;
-	for (size_t i = 0; i < MIN(size, (size_t)LIMIT_BYTES) / sizeof *words; i++)
-		if (words[i])
-			words[i] = 0;
+	for (char *start = block; left;) {
+		size_t bytes = MIN(left, ALIGN_UP(MACHINE_MIN_PAGE_BYTES - (uintptr_t)start % MACHINE_MIN_PAGE_BYTES,
+						  sizeof(uintptr_t)));
+		if (size <= SMALL_BYTES || !is_zero((const uintptr_t *)start, bytes / sizeof(uintptr_t)))
+			memset(start, 0, bytes);
+		start += bytes;
+		left -= bytes;
+	}
 }
 
 /* A hook within a hook gives the same bytes a second chance, which an unsampled call has no time to prevent. */
