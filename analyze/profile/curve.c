@@ -204,9 +204,16 @@ static bool find_stretch(const struct shape *shape, struct stretch *stretch)
 	}
 	/* The first rise may be a start-up load that dwarfs the rest. */
 	int64_t top = shape->lasting[shape->count - 1], crumbs = (top - shape->lasting[stairs.first[first] + 1]) / 50;
-	while (last > first && top - shape->lasting[stairs.first[last]] <= crumbs &&
-	       pause_before(shape, &stairs, last) > ms_between(shape, stairs.first[first], stairs.last[last - 1]) / 6)
-		last--;
+	for (; last > first; last--) {
+		double pause_ms = pause_before(shape, &stairs, last);
+		double earlier_ms = ms_between(shape, stairs.first[first], stairs.last[last - 1]);
+		int64_t gain = top - shape->lasting[stairs.first[last]];
+		/* A level that swings by this much may end a little higher by chance. */
+		bool is_swing =
+			pause_ms > earlier_ms && gain <= deepest_fall(shape, stairs.last[last - 1], shape->count - 1);
+		if (!is_swing && (gain > crumbs || pause_ms <= earlier_ms / 6))
+			break;
+	}
 	*stretch = (struct stretch){ .first = stairs.first[first], .last = stairs.last[last] };
 	return true;
 }
