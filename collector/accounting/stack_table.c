@@ -32,6 +32,8 @@ void stack_table_deinit(struct stack_table *table)
 		free(table->modules.items[i]);
 	}
 	free(table->modules.items);
+	string_table_deinit(&table->module_paths);
+	pair_map_deinit(&table->latest_modules);
 	range_index_deinit(&table->loaded_modules);
 	free(table->traces.items);
 	free(table->frames.items);
@@ -92,11 +94,7 @@ static void unload(struct stack_table *table, struct code_module *module)
 	}
 	module->traces.count = 0;
 	module->is_loaded = false;
-	/* The index cannot drop a range, and unloading is rare. */
-	range_index_deinit(&table->loaded_modules);
-	for (size_t i = 0; i < table->modules.count; i++)
-		if (table->modules.items[i]->is_loaded)
-			index_module(table, &table->modules.items[i]->identity);
+	range_index_remove(&table->loaded_modules, module->identity.number);
 }
 
 void stack_table_unload(struct stack_table *table, uint64_t start)
@@ -116,20 +114,24 @@ static bool same_identity(const struct module_identity *a, const struct module_i
 void stack_table_load(struct stack_table *table, struct module_identity identity, bool is_profiler)
 {
 	/* A library that comes back to the same place keeps its frames, so a loop of dlopen takes no more memory. */
-	for (size_t i = 0; i < table->modules.count; i++) {
-		if (same_identity(&table->modules.items[i]->identity, &identity)) {
-			if (!table->modules.items[i]->is_loaded)
-				index_module(table, &table->modules.items[i]->identity);
-			table->modules.items[i]->is_loaded = true;
-			symbolizer_release_module(table->symbolizer, identity.symbols);
-			free(identity.path);
-			return;
-		}
+	uint32_t path = string_table_intern(&table->module_paths, identity.path, strlen(identity.path));
+	uint32_t latest = pair_map_get(&table->latest_modules, identity.start, path);
+	for (uint32_t number = latest; number; number = table->modules.items[number - 1]->predecessor) {
+		struct code_module *known = table->modules.items[number - 1];
+		if (!same_identity(&known->identity, &identity))
+			continue;
+		if (!known->is_loaded)
+			index_module(table, &known->identity);
+		known->is_loaded = true;
+		symbolizer_release_module(table->symbolizer, identity.symbols);
+		free(identity.path);
+		return;
 	}
 	struct code_module *module = must_calloc(1, sizeof *module);
-	*module = (struct code_module){ identity, is_profiler, .is_loaded = true };
+	*module = (struct code_module){ identity, is_profiler, .is_loaded = true, .predecessor = latest };
 	*ARRAY_APPEND(&table->modules) = module;
 	module->identity.number = table->modules.count;
+	pair_map_set(&table->latest_modules, identity.start, path, module->identity.number);
 	index_module(table, &module->identity);
 }
 

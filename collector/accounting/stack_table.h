@@ -14,6 +14,7 @@
 struct code_module {
 	struct module_identity identity;
 	bool is_profiler, is_loaded;
+	uint32_t predecessor;   /* The number of the module that last had its path and its start, or 0. */
 	ARRAY(uint32_t) traces; /* Those that end in it, to be set aside if it is unloaded. */
 };
 
@@ -36,6 +37,8 @@ struct stack_table {
 	ARRAY(uint32_t) earlier_traces; /* By frame, where known: so many of the first traces do not have it. */
 	ARRAY(uint32_t) unused_frames;  /* Ids that may be given again. */
 	ARRAY(struct code_module *) modules;
+	struct string_table module_paths;
+	struct pair_map latest_modules;    /* By start and path. */
 	struct range_index loaded_modules; /* Their numbers. */
 	struct generated_code generated;
 	uint32_t cut_frame;

@@ -41,6 +41,9 @@ static struct code_range *copy_range(const struct code_range *range)
 	*copy = *range;
 	copy->is_used = false;
 	copy->lines = range->line_count ? memcpy(lines, range->lines, range->line_count * sizeof *lines) : NULL;
+	copy->has_sorted_lines = true;
+	for (size_t i = 1; i < range->line_count; i++)
+		copy->has_sorted_lines &= lines[i - 1].offset <= lines[i].offset;
 	copy->name = memcpy(lines + range->line_count, range->name, strlen(range->name) + 1);
 	return copy;
 }
@@ -84,6 +87,14 @@ struct code_range *code_map_find(const struct code_map *map, uint64_t address)
 
 const struct code_line *code_range_line(const struct code_range *range, uint64_t address)
 {
+	if (range->has_sorted_lines) {
+		struct {
+			const struct code_line *items;
+			size_t count;
+		} lines = { range->lines, range->line_count };
+		size_t earlier_count = ARRAY_PARTITION_POINT(&lines, item->offset <= address - range->start);
+		return earlier_count ? &range->lines[earlier_count - 1] : NULL;
+	}
 	const struct code_line *best = NULL;
 	for (size_t i = 0; i < range->line_count; i++)
 		if (range->lines[i].offset <= address - range->start &&

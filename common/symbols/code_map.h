@@ -20,7 +20,8 @@ struct code_range {
 	const char *name;
 	const struct code_line *lines;
 	size_t line_count;
-	bool is_used; /* For the map's user to set. */
+	bool has_sorted_lines; /* The map sets it. */
+	bool is_used;          /* For the map's user to set. */
 };
 
 struct code_map {

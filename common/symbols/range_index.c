@@ -23,6 +23,15 @@ void range_index_add(struct range_index *index, uint64_t start, uint64_t end, ui
 	index->searches = 0;
 }
 
+void range_index_remove(struct range_index *index, uint64_t value)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < index->ranges.count; i++)
+		if (index->ranges.items[i].value != value)
+			index->ranges.items[kept++] = index->ranges.items[i];
+	index->ranges.count = kept;
+}
+
 static void sort_ranges(struct range_index *index)
 {
 	ARRAY_SORT(&index->ranges, compare_range_starts);

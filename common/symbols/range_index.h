@@ -26,6 +26,7 @@ void range_index_deinit(struct range_index *index);
 
 /* Ignores empty ranges, and those at the addresses that linkers give to code they dropped. */
 void range_index_add(struct range_index *index, uint64_t start, uint64_t end, uint64_t value);
+void range_index_remove(struct range_index *index, uint64_t value);
 
 /* Valid until the next call on the index. */
 struct range_search range_index_search(struct range_index *index, uint64_t address);

@@ -5,6 +5,10 @@
 _Atomic uint64_t readable_table[1 << READABLE_TABLE_BITS];
 HOT_VARIABLE _Atomic uint32_t readable_losses;
 
+/* The entries that have ever been used, so that forgetting a large range takes no look at the others. */
+static _Atomic uint64_t used_entries[ARRAY_LENGTH(readable_table) / 64];
+static _Atomic uint32_t used_count;
+
 /* The calls that are under way. One may never be seen to end, after a jump out of a signal handler or in a forked
  * child. So it is dropped once it has slowed many walks, or when its place is needed. */
 enum { MOST_LOSSES = 64, MOST_REFUSALS = 1 << 16 };
@@ -35,6 +39,11 @@ static void remember(uintptr_t address)
 	bool evicts = (uint16_t)old && old != others;
 	if (evicts)
 		readable_losses++;
+	if (!old) {
+		size_t index = entry - readable_table;
+		used_entries[index / 64] |= UINT64_C(1) << index % 64;
+		used_count++;
+	}
 	/* A plain store could bring back a page that another thread has just removed. */
 	if (!atomic_compare_exchange_strong(entry, &old, others | 1U << page % READABLE_GROUP_PAGES) || evicts)
 		readable_losses++;
@@ -61,27 +70,36 @@ static size_t in_whole_pages(size_t bytes)
 	return MAX(bytes, ALIGN_UP(bytes, machine_page_bytes()));
 }
 
+/* `count` groups from the one with `start` on cover the range. */
+ALWAYS_INLINE void forget_in_entry(_Atomic uint64_t *entry, uintptr_t start, size_t bytes, size_t count)
+{
+	uintptr_t group = atomic_load_explicit(entry, memory_order_relaxed) >> READABLE_GROUP_PAGES;
+	if (group - start / READABLE_GROUP_BYTES >= count)
+		return;
+	uint64_t gone = 0;
+	for (uintptr_t page = 0; page < READABLE_GROUP_PAGES; page++)
+		gone |= (uint64_t)(group * READABLE_GROUP_BYTES + page * MACHINE_MIN_PAGE_BYTES - start < bytes)
+			<< page;
+	if (*entry & gone) {
+		readable_losses++;
+		atomic_fetch_and(entry, ~gone);
+		readable_losses++;
+	}
+}
+
 void readable_forget(uintptr_t start, size_t bytes)
 {
 	start = machine_untagged(start);
 	bytes = in_whole_pages(bytes);
-	uintptr_t first = start / READABLE_GROUP_BYTES, count = bytes ? bytes / READABLE_GROUP_BYTES + 2 : 0;
-	bool is_vast = count > ARRAY_LENGTH(readable_table);
-	for (size_t i = 0; i < MIN(count, ARRAY_LENGTH(readable_table)); i++) {
-		_Atomic uint64_t *entry = is_vast ? &readable_table[i] : readable_entry(first + i);
-		uintptr_t group = atomic_load_explicit(entry, memory_order_relaxed) >> READABLE_GROUP_PAGES;
-		if (group - first >= count)
-			continue;
-		uint64_t gone = 0;
-		for (uintptr_t page = 0; page < READABLE_GROUP_PAGES; page++)
-			gone |= (uint64_t)(group * READABLE_GROUP_BYTES + page * MACHINE_MIN_PAGE_BYTES - start < bytes)
-				<< page;
-		if (*entry & gone) {
-			readable_losses++;
-			atomic_fetch_and(entry, ~gone);
-			readable_losses++;
-		}
+	size_t count = bytes ? bytes / READABLE_GROUP_BYTES + 2 : 0;
+	if (count <= ARRAY_LENGTH(used_entries) + used_count) {
+		for (size_t i = 0; i < count; i++)
+			forget_in_entry(readable_entry(start / READABLE_GROUP_BYTES + i), start, bytes, count);
+		return;
 	}
+	for (size_t word = 0; word < ARRAY_LENGTH(used_entries); word++)
+		for (uint64_t bits = used_entries[word]; bits; bits &= bits - 1)
+			forget_in_entry(&readable_table[word * 64 + __builtin_ctzll(bits)], start, bytes, count);
 }
 
 static struct readable_loss *claim_loss(size_t bytes)

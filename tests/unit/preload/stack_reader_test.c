@@ -32,6 +32,15 @@ static void only_the_forgotten_pages_are_asked_for_again(UNUSED void **state)
 	assert_true(readable_known_end(start) <= start);
 }
 
+static void a_large_range_is_forgotten_up_to_its_edge(UNUSED void **state)
+{
+	uintptr_t start = map_pages(40), middle = start + 20UL * PAGE;
+	assert_true(readable_span(start, start + 40UL * PAGE));
+	readable_forget(middle, UINT64_C(1) << 29);
+	for (uintptr_t page = start; page < start + 40UL * PAGE; page += PAGE)
+		assert_int_equal(readable_known_end(page) > page, page < middle);
+}
+
 static void a_remembered_range_vouches_only_for_itself_and_until_a_loss(UNUSED void **state)
 {
 	uintptr_t start = map_pages(40), last = start + 39UL * PAGE, hole = start + 20UL * PAGE;
@@ -130,6 +139,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_forgotten_pages_are_asked_for_again),
+		cmocka_unit_test(a_large_range_is_forgotten_up_to_its_edge),
 		cmocka_unit_test(a_remembered_range_vouches_only_for_itself_and_until_a_loss),
 		cmocka_unit_test(a_range_is_unreadable_while_it_is_being_lost),
 		cmocka_unit_test(losses_that_never_end_are_dropped),
