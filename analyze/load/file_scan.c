@@ -84,16 +84,6 @@ void file_scan(const char *path, bool no_index, record_visitor *visit, void *con
 	scan_file(path, &(struct scan){ .visit = visit, .context = context, .no_index = no_index });
 }
 
-void program_of_command(const struct buffer *command, char program[PROGRAM_NAME_BYTES])
-{
-	size_t start = 0, end = 0;
-	for (; end < command->length && command->bytes[end] != ' '; end++)
-		start = command->bytes[end] == '/' ? end + 1 : start;
-	end -= end > start && command->bytes[end - 1] == ':';
-	size_t length = MIN(end - start, (size_t)PROGRAM_NAME_BYTES - 1);
-	snprintf(program, PROGRAM_NAME_BYTES, "%.*s", length ? (int)length : 1, length ? command->bytes + start : "?");
-}
-
 static bool take_head(const struct record *record, void *records)
 {
 	struct error err;

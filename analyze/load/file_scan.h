@@ -2,9 +2,8 @@
  * be read gives what there was up to the fault; loading it then says what is wrong. */
 #pragma once
 
+#include "common/format/command_line.h"
 #include "common/format/record_reader.h"
-
-enum { PROGRAM_NAME_BYTES = 64 };
 
 struct file_head {
 	struct run_place place;
@@ -14,9 +13,6 @@ struct file_head {
 
 /* Fails for what is not a regular file with the start of a recording. */
 bool file_read_head(const char *path, struct file_head *head);
-
-/* "nginx" for "/usr/sbin/nginx -c x", and also for "nginx: worker process". */
-void program_of_command(const struct buffer *command, char program[PROGRAM_NAME_BYTES]);
 
 /* Returns whether it wants more. */
 typedef bool record_visitor(const struct record *record, void *context);

@@ -64,6 +64,12 @@ void run_notes_add(struct profile *profile, const struct run_clock *clock, const
 				 "Before %s, the figures may lack %s whose older files have been removed.",
 				 clock_time_at(clock, plan->all_present_ms).text,
 				 format_amount(plan->late_count, "recording").text);
+	if (run->process_count > 1 && !run->is_moment &&
+	    run->leaked_bytes - run->peak_bytes > MAX(run->peak_bytes, (int64_t)NOTABLE_BYTES))
+		profile_add_note(
+			profile, false,
+			"Leaked is above the peak because it adds up what each process had live at its own end; "
+			"--at shows one moment.");
 	if (run->maybe_peak_bytes > MAX(run->peak_bytes / NOTABLE_SHARE, (int64_t)NOTABLE_BYTES))
 		profile_add_note(
 			profile, false,

@@ -1,5 +1,6 @@
 /* The table of a report's processes, or of its programs. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyze/profile/programs.h"
 #include "analyze/report/sections.h"
@@ -40,9 +41,16 @@ static void write_heading(const struct screen *screen)
 			     "calls", "pid");
 }
 
-static void write_line(const struct screen *screen, const struct line *line)
+/* The arguments tell more than the program's folder. */
+static char *shorten_command(const char *command)
 {
 	enum { COMMAND_BYTES = 40 };
+	const char *slash = strlen(command) > COMMAND_BYTES ? memrchr(command, '/', strcspn(command, " ")) : NULL;
+	return must_strndup(slash ? slash + 1 : command, COMMAND_BYTES);
+}
+
+static void write_line(const struct screen *screen, const struct line *line)
+{
 	const struct input *input = line->input;
 	const int64_t *costs = input ? input->totals.of : line->program->costs.of;
 	bool by_file = input && lists_files(screen->profile);
@@ -57,7 +65,7 @@ static void write_line(const struct screen *screen, const struct line *line)
 	else if (!by_file)
 		fprintf(screen->out, " %8" PRIu64, input->pid);
 	fputs("  ", screen->out);
-	AUTO_FREE char *command = input ? must_strndup(input->command, COMMAND_BYTES) : NULL;
+	AUTO_FREE char *command = input ? shorten_command(input->command) : NULL;
 	screen_quote(screen, STYLE_PLAIN, by_file ? input->path : input ? command : line->program->name);
 	putc('\n', screen->out);
 }

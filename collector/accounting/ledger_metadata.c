@@ -47,7 +47,8 @@ static bool take_module(struct ledger *ledger, struct cursor payload)
 		.start = module.start, .end = module.end, .bias = module.bias, .build_id_bytes = module.build_id_bytes
 	};
 	memcpy(identity.build_id, module.build_id, module.build_id_bytes);
-	if (!module_files_identify(&ledger->module_files, loader_name, module.first_segment_end, &identity)) {
+	if (!module_files_identify(&ledger->module_files, loader_name,
+				   (struct range){ module.segment_start, module.segment_end }, &identity)) {
 		AUTO_FREE char *note =
 			must_format("%s: it was deleted, so its frames have no names; record as root", identity.path);
 		ledger_say(ledger, TAG_NOTE, note);

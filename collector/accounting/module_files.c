@@ -81,17 +81,25 @@ static bool is_deleted(const char *path)
 	return length > strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0;
 }
 
-bool module_files_identify(struct module_files *files, const char *loader_name, uint64_t first_segment_end,
+static bool read_inode(pid_t pid, struct mapping *mapping)
+{
+	struct stat status;
+	if (stat(mapping_link(pid, mapping).text, &status) != 0)
+		return false;
+	mapping->inode = status.st_ino;
+	return true;
+}
+
+bool module_files_identify(struct module_files *files, const char *loader_name, struct range segment,
 			   struct module_identity *identity)
 {
 	/* The whole map would take quadratic time for a program that loads many libraries, one after another. */
 	uint64_t page_bytes = getpagesize();
-	struct mapping first = { ALIGN_DOWN(identity->start, page_bytes),
-				 .end = ALIGN_UP(first_segment_end, page_bytes) };
-	AUTO_FREE char *path = first.path = mapping_read_path(files->pid, &first);
-	/* A deleted program can be told only by its inode, which is in the map. */
-	bool is_plain_file = path && *path == '/' && !is_deleted(path);
-	const struct mapping *mapping = is_plain_file ? &first : find_in_maps(files, identity->start);
+	struct mapping guess = { ALIGN_DOWN(segment.start, page_bytes), .end = ALIGN_UP(segment.end, page_bytes) };
+	AUTO_FREE char *path = guess.path = mapping_read_path(files->pid, &guess);
+	/* A deleted program can be told only by its inode. Without the right to follow the link, that is in the map. */
+	bool is_enough = path && *path == '/' && (!is_deleted(path) || read_inode(files->pid, &guess));
+	const struct mapping *mapping = is_enough ? &guess : find_in_maps(files, identity->start);
 	if (mapping && mapping->path[0] != '/')
 		mapping = NULL;
 	bool deleted = mapping && is_deleted(mapping->path);

@@ -5,6 +5,7 @@
 
 #include "collector/output/pending_definitions.h"
 #include "common/process/process_maps.h"
+#include "common/process/ranges.h"
 
 struct module_files {
 	pid_t pid;
@@ -18,9 +19,10 @@ bool module_files_are_ours(const struct module_files *files);
 /* Call once the process may have gone on. */
 void module_files_forget_maps(struct module_files *files);
 
-/* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module.
+/* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module, and
+ * `segment` the part of it that is looked for first.
  * Returns false if the file is gone, and nothing could stand in for it. */
-bool module_files_identify(struct module_files *files, const char *loader_name, uint64_t first_segment_end,
+bool module_files_identify(struct module_files *files, const char *loader_name, struct range segment,
 			   struct module_identity *identity);
 
 /* The file of a module that has just been identified, or -1. */

@@ -96,6 +96,8 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 			recording, CONTROL_FAILURE,
 			"the file has no ids left for new sizes or stacks, so the recording ends here; use --rotate");
 	resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_FLUSH);
+	if (!recording->has_chunk && !recording->is_first)
+		recording_take_title(recording);
 	recording->part.is_bare = false;
 	recording_add_ages(recording);
 	if (ends_part)
@@ -301,6 +303,7 @@ static void welcome(struct recording *recording)
 		leak_search_prepare(header, recording->pid);
 	struct entry_plans plans;
 	entry_plans_make(&plans, settings, recording->proc_pid, &recording->plan_request);
+	recording->resident.has_built_in_allocator = plans.has_built_in_allocator;
 	if (*plans.missing.text)
 		recording_report(recording, CONTROL_WARNING, "%s", plans.missing.text);
 	if (recording->fifo)
@@ -319,15 +322,13 @@ static size_t spare_stacks(const struct recording *recording)
 						       : SPARE_STACKS;
 }
 
-static void add_head(struct recording *recording)
+static void prepare_head(struct recording *recording)
 {
 	process_command_line(recording->proc_pid, &recording->command_line);
 	recording->parent_pid = process_parent(recording->proc_pid);
+	recording->start_unix_ms = run_clock_unix_ms(&recording->run->clock, recording->start_ms);
 	if (recording->run->settings.rotate_ms)
 		rotation_begin_first_part(recording);
-	else
-		recording_write_head(recording, 0, run_clock_unix_ms(&recording->run->clock, recording->start_ms),
-				     &recording->ledger.chunks.chunk.definitions.lines);
 }
 
 static enum job_result begin(struct job *job)
@@ -345,8 +346,8 @@ static enum job_result begin(struct job *job)
 	many_cores_init(&recording->merge.cores);
 	if (recording->run->settings.replayable)
 		recording->merge.replay = replay_log_create();
-	add_head(recording);
-	resident_size_init(&recording->resident, recording->proc_pid, recording->is_attached);
+	prepare_head(recording);
+	resident_size_init(&recording->resident, recording->proc_pid, recording->is_attached, recording->is_first);
 	/* Once it is welcomed, the process may end at any time. */
 	AUTO_CLOSE int program_fd = process_open_link(recording->proc_pid, "exe", O_RDONLY);
 	welcome(recording);

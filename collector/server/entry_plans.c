@@ -23,7 +23,7 @@ struct known_file {
 	dev_t device;
 	ino_t inode;
 	struct timespec changed;
-	bool is_program;
+	bool is_program, has_built_in_allocator;
 	struct buffer bytes;
 	char *missing;
 };
@@ -72,6 +72,7 @@ static void plan_file(struct known_file *file, const struct control_settings *se
 	else
 		planner_plan_library(&plan, fd);
 	file->bytes = plan.bytes;
+	file->has_built_in_allocator = plan.is_well_known;
 	if (file->is_program && *plan.refusal.text)
 		file->missing =
 			must_format("some or all of its allocations are not recorded: it %s", plan.refusal.text);
@@ -85,6 +86,7 @@ static void take_plan(struct entry_plans *plans, const struct known_file *file, 
 		error_set(&plans->missing, "%s", file->missing);
 	if (!file->bytes.length)
 		return;
+	plans->has_built_in_allocator |= file->has_built_in_allocator;
 	size_t start = plans->bytes.length;
 	buffer_append(&plans->bytes, file->bytes.bytes, file->bytes.length);
 	((struct plan *)(plans->bytes.bytes + start))->module = position;

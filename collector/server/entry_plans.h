@@ -6,8 +6,9 @@
 #include "common/protocol/control.h"
 
 struct entry_plans {
-	struct buffer bytes;  /* What follows the welcome. */
-	struct error missing; /* The calls that will not be seen, and why; or empty. */
+	struct buffer bytes;         /* What follows the welcome. */
+	struct error missing;        /* The calls that will not be seen, and why; or empty. */
+	bool has_built_in_allocator; /* A well-known one. */
 };
 
 /* `pid` is the process's number in /proc. The caller releases `bytes`. */

@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "collector/server/client.h"
+#include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/format/command_line.h"
 
 uint64_t recording_elapsed_ms(const struct recording *recording)
 {
@@ -74,6 +76,32 @@ bool recording_open_file(struct recording *recording)
 	return recording->has_writer = true;
 }
 
+/* A server's children start with its title, and then take their own. Readers go by the program's name in it, so that
+ * must stay. */
+void recording_take_title(struct recording *recording)
+{
+	AUTO(buffer_deinit) struct buffer title = { 0 };
+	process_command_line(recording->proc_pid, &title);
+	char old_name[PROGRAM_NAME_BYTES], new_name[PROGRAM_NAME_BYTES];
+	program_of_command(&recording->command_line, old_name);
+	program_of_command(&title, new_name);
+	if (!title.length || strcmp(old_name, new_name) != 0 || !process_is_plain_fork(recording->proc_pid))
+		return;
+	buffer_deinit(&recording->command_line);
+	recording->command_line = title;
+	title = (struct buffer){ 0 };
+}
+
+static void add_first_head(struct recording *recording, struct chunk *chunk)
+{
+	struct buffer *lines = chunk->starts_part ? &chunk->starts_part->head : &chunk->definitions.lines;
+	AUTO(buffer_deinit) struct buffer rest = *lines;
+	*lines = (struct buffer){ 0 };
+	recording_write_head(recording, 0, recording->start_unix_ms, lines);
+	if (rest.length)
+		buffer_append(lines, rest.bytes, rest.length);
+}
+
 void recording_add_ages(struct recording *recording)
 {
 	info_table_write_ages(&recording->ledger.infos);
@@ -87,6 +115,9 @@ struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_m
 	if (recording->merge.replay)
 		replay_log_finish_frame(recording->merge.replay, &chunk->side_frames);
 	chunk->starts_part = TAKE(recording->part.unwritten_start);
+	if (!recording->has_chunk)
+		add_first_head(recording, chunk);
+	recording->has_chunk = true;
 	recording->flush_ms = recording->tick_ms = now_ms;
 	recording->totals = (struct control_totals){ now_ms,
 						     ledger->infos.weighted_allocations / FILE_WEIGHT_UNIT,

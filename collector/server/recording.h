@@ -74,6 +74,8 @@ struct recording {
 	bool has_called_exit;
 	char *exec_path; /* The program that it said it was about to run. */
 	struct buffer command_line;
+	uint64_t start_unix_ms;
+	bool has_chunk; /* The first gets the head only when it is finished, by when the title may have changed. */
 	struct part_state part;
 	uint64_t checked_growth_bytes;
 	struct flush_pace pace;
@@ -106,3 +108,6 @@ void recording_add_ages(struct recording *recording);
 
 /* Ends the chunk and brings `totals` up to date. The caller gives the chunk to the writer. */
 struct chunk *recording_finish_chunk(struct recording *recording, uint64_t now_ms);
+
+/* For a forked child, before its first chunk is finished. */
+void recording_take_title(struct recording *recording);

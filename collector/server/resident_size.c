@@ -62,9 +62,12 @@ static uint64_t read_high_water_pages(const struct resident_size *size)
 	return proc_read(size->tid, "status", &status) ? proc_size_bytes(&status, "VmHWM:", 0) / getpagesize() : 0;
 }
 
-void resident_size_init(struct resident_size *size, pid_t pid, bool attached)
+void resident_size_init(struct resident_size *size, pid_t pid, bool attached, bool is_first)
 {
-	*size = (struct resident_size){ .pid = pid, .statm_fd = -1 };
+	/* A split would be much of the cost of a short child, and would keep a process waiting just after an attach. */
+	*size = (struct resident_size){ .pid = pid,
+					.statm_fd = -1,
+					.next_split_ms = attached || !is_first ? SHORTEST_PAUSE_MS : 0 };
 	struct reading reading;
 	if (!take_reading(size, &reading))
 		return;
@@ -175,6 +178,7 @@ static bool record_split(const struct resident_size *size, struct ledger *ledger
 	if (pagemap_fd < 0 || !find_regions(&regions, size->tid, ledger) ||
 	    !page_count_regions(pagemap_fd, &regions, private_pages, counts))
 		return false;
+	regions.has_other_allocator |= size->has_built_in_allocator;
 	uint64_t pages[REGION_COUNT], inherited = set_inherited_apart(size, counts, pages);
 	*profiler_pages = MIN(*profiler_pages, pages[REGION_UNNAMED]);
 	uint64_t unnamed = pages[REGION_UNNAMED] - *profiler_pages, page_bytes = getpagesize();

@@ -13,8 +13,9 @@ struct resident_state {
 struct resident_size {
 	pid_t pid, tid; /* The process and a live thread of it, as /proc numbers them. */
 	int statm_fd;
-	uint64_t pages;       /* At the latest reading; 0 before the first. */
-	uint64_t older_pages; /* The private ones that it had before the recording began. */
+	bool has_built_in_allocator; /* For the owner to set. */
+	uint64_t pages;              /* At the latest reading; 0 before the first. */
+	uint64_t older_pages;        /* The private ones that it had before the recording began. */
 	/* The kernel's high-water mark or the highest reading, and when the mark was last looked at. */
 	uint64_t highest_pages, highest_checked_ms;
 	struct resident_state at_split, at_change; /* The latest split, and the latest notable change. */
@@ -22,7 +23,7 @@ struct resident_size {
 };
 
 /* Call it while the process still waits for its welcome. */
-void resident_size_init(struct resident_size *size, pid_t pid, bool attached);
+void resident_size_init(struct resident_size *size, pid_t pid, bool attached, bool is_first);
 void resident_size_deinit(struct resident_size *size);
 
 /* Makes the next readings complete, for a file that has none yet. */

@@ -35,7 +35,8 @@ static struct part_start *describe_part(struct recording *recording)
 					.recording = recording->number },
 				      .ms = ms };
 	snprintf(start->name.program, sizeof start->name.program, "%s", recording->program);
-	recording_write_head(recording, ms, unix_ms, &start->head);
+	if (recording->has_chunk)
+		recording_write_head(recording, ms, unix_ms, &start->head);
 	return start;
 }
 

@@ -160,6 +160,7 @@ void planner_plan_program(struct module_plan *plan, int fd, const struct program
 		return;
 	}
 	plan->allocator = draft.found.allocator;
+	plan->is_well_known = draft.found.is_well_known;
 	plan->warning = draft.found.warning;
 	if (!draft.found.entries.count || !add_entries(&draft, false, plan))
 		return;

@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. Only a flag that such a library may ignore needs none. */
-#define WIRE_VERSION 13
+#define WIRE_VERSION 14
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -334,7 +334,7 @@ struct wire_thread {
 
 struct wire_module {
 	uint64_t start, end, bias;
-	uint64_t first_segment_end; /* Of the part that comes from the file. */
+	uint64_t segment_start, segment_end; /* Of a part of the file that is likely to have one mapping of its own. */
 	uint8_t is_profiler, build_id_bytes, build_id[62];
 	char path[];
 };

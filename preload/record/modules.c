@@ -7,12 +7,15 @@
 #include "preload/transport/connection.h"
 #include "preload/unwind/libunwind.h"
 
-static uintptr_t first_segment_end(const struct image *image)
+/* The last that is read-only. The first has the table of symbols, and a change to that splits its mapping. */
+static void choose_segment(const struct image *image, struct wire_module *module)
 {
-	FOR_EACH_SEGMENT (segment, &image->elf)
-		if (segment->p_type == PT_LOAD)
-			return image->elf.bias + segment->p_vaddr + segment->p_filesz;
-	return 0;
+	FOR_EACH_SEGMENT (segment, &image->elf) {
+		if (segment->p_type != PT_LOAD || (segment->p_flags & PF_W))
+			continue;
+		module->segment_start = image->elf.bias + segment->p_vaddr;
+		module->segment_end = module->segment_start + segment->p_filesz;
+	}
 }
 
 static void send_module(struct sender *sender, const struct image *image)
@@ -27,7 +30,7 @@ static void send_module(struct sender *sender, const struct image *image)
 	module->start = image->elf.start;
 	module->end = image_own_end(image);
 	module->bias = image->map->l_addr;
-	module->first_segment_end = first_segment_end(image);
+	choose_segment(image, module);
 	module->is_profiler = image->map->l_ld == _DYNAMIC;
 	const uint8_t *build_id;
 	size_t build_id_bytes = image_build_id(image, &build_id);

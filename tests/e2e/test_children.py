@@ -136,6 +136,26 @@ def test_files_have_the_name_that_a_program_was_called_by():
     assert len(list(Path("rec.children").glob("alias.*.zst"))) == 1
 
 
+@pytest.mark.parametrize("title, is_taken", [("takes_title: worker", True), ("other: worker", False)])
+def test_a_child_has_the_title_that_it_gave_itself(title, is_taken):
+    program = h.build("takes_title.c")
+    client = h.record(program, title, stdin=subprocess.PIPE)
+    h.wait_for(lambda: [file for file in h.recordings()[1:] if file.stat().st_size], "child's first chunk")
+    client.popen.stdin.close()
+    client.succeeds()
+    assert h.report(file=h.recordings()[1])["recordings"][0]["command"] == (title if is_taken else f"{program} {title}")
+    table = h.run(h.PRINT, "rec.zst", "--children").split("\nProcesses\n")[1]
+    assert f"  takes_title {title}\n" in table
+
+
+def test_leaks_that_add_up_to_more_than_the_peak_are_explained():
+    Path("hold.c").write_text("#include <stdlib.h>\nint main(void) { void *volatile held = malloc(2000000); }")
+    hold = h.build("hold.c", folder=Path())
+    h.record("sh", "-c", f"for i in 1 2 3 4 5; do {hold}; sleep 0.05; done").succeeds()
+    assert "adds up what each process had live" in str(h.report("--children")["notes"])
+    assert "adds up" not in str(h.report()["notes"])
+
+
 def test_a_failed_fork_is_no_missing_child():
     process = h.record(h.build("fork_fails.c")).succeeds()
     assert process.out == "OK\n" and "not recorded" not in process.err

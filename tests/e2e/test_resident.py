@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
+from allocators import JEMALLOC
 from made_up import Recording, TextRecording
 
 MB = 1_000_000
@@ -17,9 +18,9 @@ def is_named(report):
     return any("Fragmentation" in note for note in report["notes"])
 
 
-def settled(way, flags=(), **options):
+def settled(way, flags=(), libraries=(), **options):
     """The report on the process that holds the memory, once that has been split and has stayed so for a while."""
-    program = h.record(h.build("resident.c"), way, flags=flags, stdin=subprocess.PIPE, **options)
+    program = h.record(h.build("resident.c", *libraries), way, flags=flags, stdin=subprocess.PIPE, **options)
     h.wait_for(lambda: "ready" in program.out, "set-up")
 
     def has_lasted():
@@ -49,6 +50,10 @@ def test_memory_in_use_is_put_in_its_part_and_is_not_fragmentation(way, part):
     assert not is_named(report)
     table = h.run(h.PRINT, h.recordings()[-1]).split("Resident size\n")[1].split("\n\n")[0]
     assert f" {part}" in table and "-" not in table
+
+
+def test_the_pages_of_a_built_in_allocator_are_heap():
+    assert settled("holes", libraries=JEMALLOC)["resident"][-1]["heap_bytes"] > BYTES * 0.9
 
 
 @pytest.mark.parametrize("way, flags, named", [
