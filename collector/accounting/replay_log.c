@@ -8,7 +8,7 @@
 #include "common/base/varint.h"
 #include "common/format/chunk_writer.h"
 #include "common/format/replay_format.h"
-#include "common/protocol/wire.h"
+#include "common/protocol/lanes.h"
 
 enum { LEVEL = 1, WINDOW_LOG = 21, STAGE_BYTES = 128 << 10, PREFETCH_RECORDS = 8 };
 

@@ -189,19 +189,21 @@ static bool read_more(struct fifo_reader *reader, struct wire_header *header)
 static bool put_in_lane(struct fifo_reader *reader, struct shared_file *file, uint32_t lane, const void *words,
 			size_t bytes)
 {
-	uint32_t extent = lane / WIRE_EXTENT_LANES, rank = lane % WIRE_EXTENT_LANES;
-	char *extent_start = file->bytes + wire_extent_offset(extent);
-	struct wire_lane *positions = (struct wire_lane *)extent_start + rank;
-	char *start = extent_start + wire_extent_prefix_bytes(extent, rank);
+	struct wire_lane *positions = shared_file_lane(file, lane);
 	uint64_t head = positions->head, length = wire_lane_bytes(lane), to_end = length - head % length;
+	/* The lane stays in the buffer that it has. That may be any, if the process began in shared memory. */
+	uint32_t buffer = wire_buffer_at(positions, lane, head);
+	char *start = shared_file_buffer(file, buffer);
+	reader->malformed |= !start;
 	/* A ticket may come first, and a wrap must always fit after the records. */
 	uint64_t needed = bytes + 2 * sizeof head;
-	if (head - positions->tail + MIN(needed, to_end) > length)
+	if (!start || head - positions->tail + MIN(needed, to_end) > length)
 		return false;
 	file->header->lane_count = MAX(file->header->lane_count, lane + 1);
 	uint64_t *out = (uint64_t *)(start + head % length);
 	if (to_end < needed) {
 		*out = wire_head(WIRE_WRAP, 0, 0);
+		positions->buffers[wire_lap_slot(head + to_end)] = buffer;
 		positions->head = head + to_end;
 		return put_in_lane(reader, file, lane, words, bytes);
 	}

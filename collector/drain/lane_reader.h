@@ -2,11 +2,12 @@
 #pragma once
 
 #include "collector/accounting/ledger.h"
+#include "collector/drain/lane_buffers.h"
 
 struct lane_reader {
 	struct wire_lane *positions;
-	const char *bytes;
-	size_t length;
+	struct lane_buffers *buffers;
+	size_t length; /* Of a lap. */
 	struct ledger_thread *thread;
 	uint32_t index;
 	uint64_t ticket;
@@ -21,7 +22,7 @@ typedef ARRAY(struct lane_reader *) lane_queue;
 
 ALWAYS_INLINE const uint64_t *lane_reader_word(const struct lane_reader *lane, uint64_t position)
 {
-	return (const uint64_t *)(lane->bytes + (position & (lane->length - 1)));
+	return (const uint64_t *)(lane->buffers->bytes[wire_lap_slot(position)] + (position & (lane->length - 1)));
 }
 
 ALWAYS_INLINE size_t lane_reader_bytes_to_end(const struct lane_reader *lane, uint64_t position)

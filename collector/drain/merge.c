@@ -12,6 +12,8 @@ enum { ROUND_BYTES_PER_LANE = 128 << 10 };
 void merge_deinit(struct merge *merge)
 {
 	replay_log_destroy(merge->replay);
+	for (size_t i = 0; i < merge->lanes.count; i++)
+		free(merge->lanes.items[i].buffers);
 	free(merge->lanes.items);
 	free(merge->queue.items);
 	mixing_thread_deinit(&merge->mixing);
@@ -24,15 +26,12 @@ static void add_new_lanes(struct merge *merge)
 	uint32_t count = merge->file->header->lane_count;
 	count = MIN(count, merge->file->extent_count * WIRE_EXTENT_LANES);
 	while (merge->lanes.count < count) {
-		uint32_t index = merge->lanes.count, extent = index / WIRE_EXTENT_LANES,
-			 rank = index % WIRE_EXTENT_LANES;
-		char *start = merge->file->bytes + wire_extent_offset(extent);
-		*ARRAY_APPEND(&merge->lanes) =
-			(struct lane_reader){ .positions = (struct wire_lane *)start + rank,
-					      .bytes = start + wire_extent_prefix_bytes(extent, rank),
-					      .length = wire_lane_bytes(index),
-					      .thread = ledger_thread(merge->ledger, index),
-					      .index = index };
+		uint32_t index = merge->lanes.count;
+		*ARRAY_APPEND(&merge->lanes) = (struct lane_reader){ .positions = shared_file_lane(merge->file, index),
+								     .buffers = lane_buffers_create(merge->file, index),
+								     .length = wire_lane_bytes(index),
+								     .thread = ledger_thread(merge->ledger, index),
+								     .index = index };
 	}
 }
 
@@ -40,7 +39,9 @@ static void add_new_lanes(struct merge *merge)
 static uint64_t read_head(struct merge *merge, const struct lane_reader *lane)
 {
 	uint64_t head = atomic_load(&lane->positions->head);
-	if (head - lane->tail <= lane->length && head % sizeof(uint64_t) == 0)
+	if (head == lane->tail ||
+	    (head - lane->tail <= wire_most_backlog_bytes(lane->index) && head % sizeof(uint64_t) == 0 &&
+	     (!lane->index || lane_buffers_follow(lane->buffers, merge->file, lane->index, head))))
 		return head;
 	merge->malformed = true;
 	return lane->tail;
@@ -69,6 +70,8 @@ static void publish_tail(struct merge *merge, struct lane_reader *lane, uint64_t
 	if (tail == lane->published_tail)
 		return;
 	merge->malformed |= tail > lane->seen_head;
+	if (lane->index && !merge->malformed)
+		lane_buffers_release(lane->buffers, merge->file, lane->published_tail, tail);
 	merge->taken_bytes += tail - lane->published_tail;
 	lane->positions->tail = lane->published_tail = tail;
 	if (lane->positions->waiting && tail >= lane->positions->wake_at_tail)
@@ -211,7 +214,7 @@ bool merge_is_wanted(struct merge *merge)
 	for (size_t i = 0; i < merge->lanes.count; i++) {
 		const struct lane_reader *lane = &merge->lanes.items[i];
 		uint64_t backlog = read_head(merge, lane) - lane->tail;
-		if (backlog >= wire_wake_backlog_bytes(lane->length) || (backlog && lane->positions->waiting))
+		if (backlog >= wire_wake_backlog_bytes(lane->index) || (backlog && lane->positions->waiting))
 			return true;
 	}
 	return false;

@@ -4,7 +4,7 @@
 #include <linux/futex.h>
 
 #include "common/base/error.h"
-#include "common/protocol/wire.h"
+#include "common/protocol/lanes.h"
 
 struct shared_file {
 	int fd;
@@ -12,6 +12,26 @@ struct shared_file {
 	uint32_t extent_count;
 	struct wire_header *header;
 };
+
+static inline struct wire_lane *shared_file_lane(const struct shared_file *file, uint32_t lane)
+{
+	return (struct wire_lane *)(file->bytes + wire_extent_offset(lane / WIRE_EXTENT_LANES)) +
+	       lane % WIRE_EXTENT_LANES;
+}
+
+static inline struct wire_pool *shared_file_pool(const struct shared_file *file)
+{
+	return wire_pool_in(file->bytes + wire_extent_offset(0));
+}
+
+/* NULL if there is none with that id. */
+static inline char *shared_file_buffer(const struct shared_file *file, uint32_t id)
+{
+	uint32_t extent = wire_buffer_extent(id);
+	return wire_buffer_exists(id) && extent < file->extent_count
+		       ? file->bytes + wire_extent_offset(extent) + wire_buffer_offset(id)
+		       : NULL;
+}
 
 /* False where a limit on the size of files, or a sandbox, rules such a file out. */
 bool shared_file_is_possible(void);

@@ -1,5 +1,5 @@
 /* What a profiled process and the collector share: a greeting on a socket, then one mapping with a queue (a lane) for
- * each sender. docs/architecture.md has the reasoning. The collector trusts none of it.
+ * each sender, as lanes.h has it. docs/architecture.md has the reasoning. The collector trusts none of it.
  *
  * A lane has one writer and one reader. Its head is stored with release ordering after the records, and its tail once
  * they are no longer needed. All other atomics here are sequentially consistent. */
@@ -161,63 +161,6 @@ static inline bool wire_is_open(const struct wire_header *header)
 	return (header->owner & FUTEX_TID_MASK) && header->stop_cause == WIRE_RUNNING;
 }
 
-/* Positions count bytes since the start, and never wrap. */
-struct wire_lane {
-	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t head;
-	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint64_t tail;
-	_Atomic uint64_t wake_at_tail;
-	_Atomic uint32_t waiting; /* A futex: 1 while the thread waits for the tail to get there. */
-};
-
-/* The file holds the header, the sample filter, and then extents of lanes, which the process maps as it gains
- * threads. An extent starts with its lanes' positions. Early lanes are large, so that memory stays small. */
-enum {
-	WIRE_EXTENT_LANES = 64,
-	WIRE_MAX_LANES = 1 << 16,
-	WIRE_FIRST_LANE_BYTES = 4 << 20,
-	WIRE_LARGE_LANES = 8,
-	WIRE_LARGE_LANE_BYTES = 512 << 10,
-	WIRE_MEDIUM_LANE_BYTES = 64 << 10,
-	WIRE_SMALL_LANE_BYTES = 16 << 10,
-	WIRE_FILTER_OFFSET = WIRE_PAGE_BYTES,
-	WIRE_EXTENTS_OFFSET = WIRE_FILTER_OFFSET + WIRE_FILTER_BYTES,
-	WIRE_POSITIONS_BYTES = WIRE_WHOLE_PAGES(WIRE_EXTENT_LANES * sizeof(struct wire_lane)),
-};
-
-_Static_assert(sizeof(struct wire_header) <= WIRE_FILTER_OFFSET, "the header has one page");
-
-static inline size_t wire_lane_bytes(uint32_t lane)
-{
-	if (lane < WIRE_LARGE_LANES)
-		return lane ? WIRE_LARGE_LANE_BYTES : WIRE_FIRST_LANE_BYTES;
-	return lane < WIRE_EXTENT_LANES ? WIRE_MEDIUM_LANE_BYTES : WIRE_SMALL_LANE_BYTES;
-}
-
-/* The collector is woken once a lane holds this much. It mostly looks sooner by itself. */
-static inline size_t wire_wake_backlog_bytes(size_t lane_bytes)
-{
-	return lane_bytes / 4;
-}
-
-/* The bytes of an extent that come before its lane number `count`. */
-static inline size_t wire_extent_prefix_bytes(uint32_t extent, uint32_t count)
-{
-	size_t bytes = WIRE_POSITIONS_BYTES;
-	for (uint32_t i = 0; i < count; i++)
-		bytes += wire_lane_bytes(extent * WIRE_EXTENT_LANES + i);
-	return bytes;
-}
-
-static inline size_t wire_extent_bytes(uint32_t extent)
-{
-	return wire_extent_prefix_bytes(extent, WIRE_EXTENT_LANES);
-}
-
-static inline size_t wire_extent_offset(uint32_t extent)
-{
-	return WIRE_EXTENTS_OFFSET + (extent ? wire_extent_bytes(0) + (extent - 1) * wire_extent_bytes(1) : 0);
-}
-
 /* When sampling, the filter counts live samples by address: the process counts up, the collector down. A free whose
  * count is 0 needs no record. A count that reaches 255 stays there. */
 static inline size_t wire_filter_slot(uint64_t block)
@@ -261,7 +204,7 @@ enum wire_op {
 	WIRE_REMAP_FAILED,
 
 	WIRE_TICKET, /* A wire_ticket(), under which the lane's next records are ordered. */
-	WIRE_WRAP,   /* The next record is at the start of the lane. */
+	WIRE_WRAP,   /* The next record is at the start of the next lap. */
 	WIRE_THREAD, /* Value: whether the lane has a new thread. Then a wire_thread. */
 	WIRE_MODULE, /* Then a wire_module. */
 	WIRE_UNLOAD, /* Value: the module's start. */

@@ -238,7 +238,8 @@ bool connection_open_lane(struct connection *connection, uint32_t index, struct 
 	for (uint32_t i = 1; i <= extent; i++)
 		if (!connection->extents[i] && !map_more_extents(connection, i))
 			return false;
-	lane_init(lane, connection->header, connection->extents[extent], index);
+	if (!lane_init(lane, connection->header, connection->extents, index))
+		return false;
 	if (connection->header->lane_count <= index)
 		connection->header->lane_count = index + 1;
 	return true;

@@ -15,24 +15,38 @@ static uint64_t lane_position(const struct lane *lane)
 	return (uintptr_t)lane->cursor + lane->position_bias;
 }
 
-static void move_to(struct lane *lane, uint64_t position)
+/* NULL if the program has overwritten the id. */
+static uint64_t *find_buffer(const struct lane *lane, uint32_t id)
 {
-	lane->cursor = lane->limit = lane->words + (position & (lane->bytes - 1)) / sizeof *lane->words;
+	char *extent = wire_buffer_exists(id) ? lane->extents[wire_buffer_extent(id)] : NULL;
+	return extent ? (uint64_t *)(extent + wire_buffer_offset(id)) : NULL;
+}
+
+static void move_to(struct lane *lane, uint64_t *buffer, uint64_t position)
+{
+	lane->words = buffer;
+	lane->cursor = lane->limit = buffer + (position & (lane->bytes - 1)) / sizeof *buffer;
 	lane->position_bias = position - (uintptr_t)lane->cursor;
 }
 
-void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint32_t index)
+bool lane_init(struct lane *lane, struct wire_header *header, char *const *extents, uint32_t index)
 {
-	uint32_t rank = index % WIRE_EXTENT_LANES;
 	*lane = (struct lane){
 		.ticket = UINT64_MAX,
 		.header = header,
-		.positions = (struct wire_lane *)extent + rank,
-		.words = (uint64_t *)(extent + wire_extent_prefix_bytes(index / WIRE_EXTENT_LANES, rank)),
+		.positions = (struct wire_lane *)extents[index / WIRE_EXTENT_LANES] + index % WIRE_EXTENT_LANES,
 		.bytes = wire_lane_bytes(index),
+		.extents = extents,
+		.index = index,
 		.staging = lane->staging,
 	};
-	move_to(lane, lane->positions->head);
+	uint64_t head = lane->positions->head;
+	uint64_t *buffer = find_buffer(lane, wire_buffer_at(lane->positions, index, head));
+	if (!buffer)
+		return false;
+	move_to(lane, buffer, head);
+	lane->fresh_end = index && !head ? lane->bytes : 0;
+	return true;
 }
 
 bool lane_init_fifo(struct lane *lane, struct fifo *fifo, uint32_t index)
@@ -87,7 +101,7 @@ static bool wait_for_tail(struct lane *lane, uint64_t wanted)
 static bool wait_for_free_bytes(struct lane *lane, size_t bytes)
 {
 	uint64_t head = lane_position(lane);
-	if (head - lane->positions->tail + bytes <= lane->bytes)
+	if (head + bytes <= lane->fresh_end || head - lane->positions->tail + bytes <= lane->bytes)
 		return true;
 	lane->has_been_full = true;
 	return wait_for_tail(lane, head + MAX(bytes, lane->bytes / 2) - lane->bytes);
@@ -100,6 +114,42 @@ static bool should_wrap_early(const struct lane *lane, size_t to_end)
 	       lane_position(lane) - lane->positions->tail <= SMALL_BACKLOG_BYTES;
 }
 
+/* Gives a buffer from the pool, or 0 if the lane is to stay in its own. It sleeps while neither would have room. */
+static uint32_t choose_buffer(struct lane *lane, uint64_t lap_start)
+{
+	for (uint64_t head = lane_position(lane), tail;;) {
+		tail = lane->positions->tail;
+		bool is_low = false, may_go_on = lap_start + lane->bytes - tail <= wire_most_backlog_bytes(lane->index);
+		uint32_t id = may_go_on ? wire_pool_take(wire_pool_in(lane->extents[0]), &is_low) : 0;
+		if (!find_buffer(lane, id))
+			id = 0;
+		if (is_low)
+			lane_wake_collector(lane->header);
+		if (id || head - tail <= lane->bytes || !wait_for_tail(lane, tail + (head - tail) / 2))
+			return id;
+	}
+}
+
+static bool begin_lap(struct lane *lane, size_t to_end)
+{
+	if (!wait_for_free_bytes(lane, to_end))
+		return false;
+	uint64_t start = lane_position(lane) + to_end, *buffer = lane->words;
+	if (lane->index) {
+		uint32_t id = choose_buffer(lane, start);
+		if (!wire_is_open(lane->header))
+			return false;
+		buffer = id ? find_buffer(lane, id) : buffer;
+		lane->fresh_end = id ? start + lane->bytes : 0;
+		lane->positions->buffers[wire_lap_slot(start)] =
+			id ?: wire_buffer_at(lane->positions, lane->index, start - 1);
+	}
+	*lane->cursor = wire_head(WIRE_WRAP, 0, 0);
+	move_to(lane, buffer, start);
+	lane_commit(lane, lane->cursor);
+	return true;
+}
+
 bool lane_make_room(struct lane *lane, size_t words)
 {
 	/* The ticket before the record, and the wrap that may follow it. */
@@ -110,17 +160,16 @@ bool lane_make_room(struct lane *lane, size_t words)
 		return true;
 	size_t to_end = lane->bytes - (lane->cursor - lane->words) * sizeof *lane->words;
 	if (to_end < bytes || should_wrap_early(lane, to_end)) {
-		if (!wait_for_free_bytes(lane, to_end))
+		if (!begin_lap(lane, to_end))
 			return false;
-		*lane->cursor = wire_head(WIRE_WRAP, 0, 0);
-		move_to(lane, lane_position(lane) + to_end);
-		lane_commit(lane, lane->cursor);
 		to_end = lane->bytes;
 	}
-	size_t granted = MIN(to_end, MAX(bytes, MIN(CHECKPOINT_BYTES, lane->bytes / 8)));
+	size_t granted = lane->fresh_end ? to_end : MIN(to_end, MAX(bytes, MIN(CHECKPOINT_BYTES, lane->bytes / 8)));
 	if (!wait_for_free_bytes(lane, granted))
 		return false;
-	if (lane_position(lane) - lane->positions->tail >= wire_wake_backlog_bytes(lane->bytes))
+	/* A lane that has only one buffer can hold little. */
+	size_t wake_bytes = lane->fresh_end ? wire_wake_backlog_bytes(lane->index) : lane->bytes / 4;
+	if (lane_position(lane) - lane->positions->tail >= wake_bytes)
 		lane_wake_collector(lane->header);
 	lane->limit = lane->cursor + granted / sizeof *lane->words - 1 - LANE_USUAL_WORDS;
 	return true;

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 #include "common/base/macros.h"
-#include "common/protocol/wire.h"
+#include "common/protocol/lanes.h"
 #include "preload/platform/platform.h"
 #include "preload/transport/fifo.h"
 #include "preload/transport/ticket.h"
@@ -23,16 +23,19 @@ struct lane {
 	uint64_t position_bias; /* Added to the cursor's address, it gives the position. */
 	struct wire_header *header;
 	struct wire_lane *positions;
-	uint64_t *words;
+	uint64_t *words; /* The buffer of this lap. */
 	size_t bytes;
+	uint64_t fresh_end; /* The position at which this lap ends, if its buffer has nothing of the previous one; or 0.
+			     */
+	char *const *extents;
 	struct fifo *fifo; /* NULL in shared memory. */
 	uint32_t index;
 	bool has_been_full;
 	uint64_t *staging; /* For the FIFO. It is kept from one recording to the next. */
 };
 
-/* Goes on from where the lane's previous thread stopped. The extent must be mapped. */
-void lane_init(struct lane *lane, struct wire_header *header, char *extent, uint32_t index);
+/* Goes on from where the lane's previous thread stopped. `extents` must last, and have the lane's own mapped. */
+bool lane_init(struct lane *lane, struct wire_header *header, char *const *extents, uint32_t index);
 
 bool lane_init_fifo(struct lane *lane, struct fifo *fifo, uint32_t index);
 

@@ -32,6 +32,12 @@ static uint32_t random_below(uint32_t limit)
 static void put(uint64_t word)
 {
 	lane->words[lane->head++ & (lane->length - 1)] = word;
+	if (lane != lanes && lane->head % lane->length == 0) {
+		bool is_low;
+		uint32_t id = wire_pool_take(shared_file_pool(&file), &is_low);
+		lane->positions->buffers[wire_lap_slot(lane->head * sizeof word)] = id;
+		lane->words = (uint64_t *)shared_file_buffer(&file, id);
+	}
 }
 
 /* With times for tickets, each record has its own, and threads take turns between an allocation and its free. */
@@ -137,11 +143,9 @@ static double cpu_ns(clockid_t clock)
 
 static void start_lanes(uint32_t count)
 {
-	char *extent = file.bytes + wire_extent_offset(0);
 	for (uint32_t i = 0; i < count; i++) {
 		lane = &lanes[i];
-		*lane = (struct test_lane){ (struct wire_lane *)extent + i,
-					    (uint64_t *)(extent + wire_extent_prefix_bytes(0, i)),
+		*lane = (struct test_lane){ shared_file_lane(&file, i), (uint64_t *)shared_file_buffer(&file, i),
 					    .length = wire_lane_bytes(i) / sizeof(uint64_t) };
 		for (size_t stack = 0; stack < STACKS; stack++) {
 			put(wire_head(WIRE_MALLOC, 2, 16 + i * 64 + stack));

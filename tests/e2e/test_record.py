@@ -1,7 +1,10 @@
 """A launched program's figures are exact."""
 import json
+import os
 import re
 import shutil
+import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -78,6 +81,20 @@ def test_cross_thread_frees():
 def test_crowds_of_threads():
     h.record(h.build("thread_crowds.c")).succeeds()
     h.expect(in_crowd=(9000, 90000))
+    assert h.report()["warnings"] == []
+
+
+def test_busy_crowd_that_uses_up_the_buffers():
+    process = h.record(h.build("busy_crowd.c"), stdin=subprocess.PIPE).ready()
+    collector = h.collector_of(process)
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        process.popen.stdin.close()
+        time.sleep(0.3)
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    process.succeeds()
+    h.expect(swap=(3000000, 6400))
     assert h.report()["warnings"] == []
 
 

@@ -1,7 +1,7 @@
 # The library and the collector's merge, compiled so that each access calls the model. No sanitizer is linked.
 set(checked ${preload_sources})
 list(FILTER checked EXCLUDE REGEX "/preload/hooks/")
-foreach(source collector/drain/merge.c collector/drain/mixer.c collector/drain/shared_file.c common/base/thread_pool.c)
+foreach(source collector/drain/lane_buffers.c collector/drain/merge.c collector/drain/mixer.c collector/drain/shared_file.c common/base/thread_pool.c)
 	list(APPEND checked ${PROJECT_SOURCE_DIR}/${source})
 endforeach()
 add_library(memory_model_subject STATIC ${checked} scenarios.c)

@@ -33,6 +33,8 @@ static const struct check checks[] = {
 	WEAKENED(full_lane, STORE, ASLEEP, release),
 	WEAKENED(full_lane, LOAD, HEAD, acquire),
 	WEAKENED(full_lane, FENCE, NO_VARIABLE, acq_rel),
+	AS_IT_IS(pool),
+	WEAKENED(pool, STORE, POOL, relaxed),
 	AS_IT_IS(detach),
 	WEAKENED(detach, UPDATE, CLAIM, acq_rel),
 	WEAKENED(detach, LOAD, EPOCH, acquire),

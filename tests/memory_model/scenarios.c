@@ -168,6 +168,36 @@ const struct scenario *scenario_of_full_lane(void)
 	return &scenario;
 }
 
+static struct sender third_sender;
+
+/* The second record needs a lap of its own. Only its first word is used. */
+static void begin_two_laps(struct sender *of)
+{
+	sender_send_value(of, WIRE_UNMAP, 0);
+	uint64_t *record = sender_begin(of, WIRE_BUFFER_BYTES / sizeof *record - 2);
+	*record = wire_head(WIRE_UNMAP, 0, 0);
+	lane_commit(&of->lane, record + 1);
+}
+
+static void leave_buffer(void)
+{
+	begin_two_laps(&other_sender);
+}
+
+static void reuse_buffer(void)
+{
+	begin_two_laps(&third_sender);
+}
+
+const struct scenario *scenario_of_pool(void)
+{
+	static const struct scenario scenario = { { leave_buffer, take_two_rounds, reuse_buffer }, 2 };
+	start_recording();
+	connection_open_lane(&sender->recording->connection, 1, &other_sender.lane);
+	connection_open_lane(&sender->recording->connection, 2, &third_sender.lane);
+	return &scenario;
+}
+
 static void use_hooks(void)
 {
 	free_block(1);
@@ -224,9 +254,13 @@ const void *scenario_variable(enum variable variable)
 {
 	const struct wire_lane *lane = sender->lane.positions;
 	const void *const addresses[] = {
-		[HEAD] = &lane->head,       [TAIL] = &lane->tail,
-		[WAITING] = &lane->waiting, [ASLEEP] = &file.header->asleep,
-		[CLAIM] = &sender->claim,   [EPOCH] = &current_epoch,
+		[HEAD] = &lane->head,
+		[TAIL] = &lane->tail,
+		[WAITING] = &lane->waiting,
+		[ASLEEP] = &file.header->asleep,
+		[CLAIM] = &sender->claim,
+		[EPOCH] = &current_epoch,
+		[POOL] = shared_file_pool(&file)->ids,
 	};
 	return addresses[variable];
 }

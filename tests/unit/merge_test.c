@@ -140,7 +140,16 @@ static void number_stands_for_its_stack_and_leaves_the_previous_one(UNUSED void 
 
 static void head_beyond_the_lane_is_malformed(UNUSED void **state)
 {
-	positions(1)->head = wire_lane_bytes(1) + sizeof(uint64_t);
+	positions(1)->head = wire_most_backlog_bytes(1) + sizeof(uint64_t);
+	expect_text("");
+	assert_true(merge.malformed);
+}
+
+static void buffer_that_does_not_exist_is_malformed(UNUSED void **state)
+{
+	put(1, wire_head(WIRE_WRAP, 0, 0));
+	positions(1)->buffers[1] = WIRE_MAX_LANES + WIRE_POOL_BUFFERS;
+	positions(1)->head = WIRE_BUFFER_BYTES + sizeof(uint64_t);
 	expect_text("");
 	assert_true(merge.malformed);
 }
@@ -153,7 +162,7 @@ int main(void)
 		TEST(lanes_are_merged_by_ticket),        TEST(address_reused_while_realloc_runs),
 		TEST(failed_realloc_is_nothing),         TEST(number_stands_for_its_stack_and_leaves_the_previous_one),
 		TEST(free_that_went_unseen_is_counted),  TEST(stack_that_keeps_frames_never_sent_is_malformed),
-		TEST(head_beyond_the_lane_is_malformed),
+		TEST(head_beyond_the_lane_is_malformed), TEST(buffer_that_does_not_exist_is_malformed),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,24 +36,39 @@ static void start(const struct scene *scene, enum way way)
 	merge = (struct merge){ .file = &file, .ledger = &ledger };
 	merge.cores.may_use_thread = merge.cores.is_forced = way == WITH_THREAD;
 	file.header->lane_count = scene->lanes;
-	for (uint32_t i = 0; i < scene->lanes; i++) {
-		uint32_t extent = i / WIRE_EXTENT_LANES, rank = i % WIRE_EXTENT_LANES;
-		char *bytes = file.bytes + wire_extent_offset(extent);
-		lanes[i] = (struct test_lane){ (struct wire_lane *)bytes + rank,
-					       (uint64_t *)(bytes + wire_extent_prefix_bytes(extent, rank)),
+	for (uint32_t i = 0; i < scene->lanes; i++)
+		lanes[i] = (struct test_lane){ shared_file_lane(&file, i), (uint64_t *)shared_file_buffer(&file, i),
 					       .length = wire_lane_bytes(i) / sizeof(uint64_t) };
-	}
+}
+
+/* Every other lane changes its buffer at each lap, and so gets far ahead of the collector. */
+static bool uses_pool(const struct test_lane *lane)
+{
+	return (lane - lanes) % 2;
+}
+
+static void take_buffer(struct test_lane *lane)
+{
+	bool is_low;
+	uint32_t id;
+	while (!(id = wire_pool_take(shared_file_pool(&file), &is_low)))
+		assert_true(merge_round(&merge));
+	lane->positions->buffers[wire_lap_slot(lane->head * sizeof(uint64_t))] = id;
+	lane->words = (uint64_t *)shared_file_buffer(&file, id);
 }
 
 /* Returns where the record is. A full lane gets no more rounds than it needs, so others are left half taken. */
 static uint64_t *send(struct test_lane *lane, uint64_t ticket, const uint64_t *words, size_t count)
 {
-	while (lane->head + 2 * (count + 2) - lane->positions->tail / sizeof *words > lane->length)
+	size_t room = uses_pool(lane) ? wire_most_backlog_bytes(1) / sizeof *words : lane->length;
+	while (lane->head + 2 * (count + 2) - lane->positions->tail / sizeof *words > room)
 		assert_true(merge_round(&merge));
 	size_t to_end = lane->length - lane->head % lane->length;
 	if (to_end < count + 2) {
 		lane->words[lane->length - to_end] = wire_head(WIRE_WRAP, 0, 0);
 		lane->head += to_end;
+		if (uses_pool(lane))
+			take_buffer(lane);
 	}
 	if (ticket != lane->ticket)
 		lane->words[lane->head++ % lane->length] = wire_ticket(lane->ticket = ticket);

@@ -33,15 +33,22 @@ static void a_claim_is_taken_over_only_when_its_frame_is_gone(UNUSED void **stat
 static void a_lane_wraps_between_records_and_ends_with_its_recording(UNUSED void **state)
 {
 	static struct wire_header header = { .owner = 1 };
-	char *extent = mmap(NULL, wire_extent_bytes(1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	static char *extents[2];
+	for (uint32_t i = 0; i < ARRAY_LENGTH(extents); i++)
+		extents[i] =
+			mmap(NULL, wire_extent_bytes(i), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct lane *lane = &sender.lane;
-	lane_init(lane, &header, extent, WIRE_EXTENT_LANES);
+	assert_true(lane_init(lane, &header, extents, WIRE_EXTENT_LANES));
 	uint64_t payload[6] = { 0 }, taken = 0, wraps = 0;
-	for (uint64_t i = 0; i < 2000; i++) {
+	/* No buffer is given back, so the lane uses up the pool and then stays in its last one. */
+	enum { RECORDS = 120000 };
+	for (uint64_t i = 0; i < RECORDS; i++) {
 		sender_send(&sender, WIRE_UNMAP, i, payload, sizeof payload);
 		while (lane->positions->tail < lane->positions->head) {
 			size_t offset = lane->positions->tail % lane->bytes;
-			uint64_t head = lane->words[offset / sizeof head];
+			uint32_t id = wire_buffer_at(lane->positions, lane->index, lane->positions->tail);
+			uint64_t head =
+				*(uint64_t *)(extents[wire_buffer_extent(id)] + wire_buffer_offset(id) + offset);
 			bool is_wrap = wire_head_op(head) == WIRE_WRAP;
 			wraps += is_wrap;
 			if (wire_head_op(head) == WIRE_UNMAP)
@@ -50,11 +57,13 @@ static void a_lane_wraps_between_records_and_ends_with_its_recording(UNUSED void
 			lane->positions->tail += is_wrap ? lane->bytes - offset : words * sizeof head;
 		}
 	}
-	assert_int_equal(taken, 2000);
-	assert_int_equal(wraps, 6);
+	assert_int_equal(taken, RECORDS);
+	assert_int_equal(wraps, RECORDS / (WIRE_BUFFER_BYTES / (sizeof payload + sizeof *payload)));
+	assert_int_equal(wire_buffer_at(lane->positions, lane->index, lane->positions->tail),
+			 WIRE_MAX_LANES + WIRE_POOL_BUFFERS - 1);
 	uint32_t epoch = current_epoch;
 	header.owner = 0;
-	assert_null(sender_begin(&sender, 1000));
+	assert_null(sender_begin(&sender, 2040));
 	assert_true(current_epoch != epoch);
 }
 
