@@ -139,6 +139,8 @@ static void read_client_message(struct server *server)
 			process_tree_lose_client(&server->tree);
 	} else if (message.type == CONTROL_EXITED) {
 		process_tree_note_exit_status(&server->tree, message.wait_status);
+		if (message.ends_run)
+			process_tree_detach(&server->tree);
 	} else if (message.type == CONTROL_ROTATE) {
 		server->tree.run->folder.extra_rotations++;
 	} else if (message.type == CONTROL_SEARCH) {

@@ -101,6 +101,7 @@ struct control_message {
 	uint64_t run_id;          /* With CONTROL_READY. */
 	bool is_first;            /* The recording that has the output's own name. */
 	bool is_recorded;
+	bool ends_run; /* With CONTROL_EXITED: the other processes are detached from, before any report. */
 	struct control_totals totals;
 	char program[64];
 	char text[PATH_MAX];

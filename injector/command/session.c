@@ -404,7 +404,9 @@ void session_tell_gathered(struct session *session)
 
 void session_tell_exit(struct session *session, int wait_status)
 {
-	control_send(session->control_fd, &(struct control_message){ CONTROL_EXITED, .wait_status = wait_status });
+	/* The end of a container's first process kills all others, the collector among them. */
+	control_send(session->control_fd, &(struct control_message){ CONTROL_EXITED, .wait_status = wait_status,
+								     .ends_run = getpid() == 1 });
 }
 
 void session_ask_for_search(struct session *session)

@@ -129,9 +129,6 @@ static int record(const struct options *options, const char *path)
 	int refusal = start_program(&session, &relay, path);
 	int wait_status = refusal ? 0 : wait_for_program(&session, &relay);
 	session_tell_exit(&session, wait_status);
-	/* The end of a container's first process kills all others, the collector among them. */
-	if (getpid() == 1)
-		session_detach(&session);
 	relay_deinit(&relay);
 	if (refusal)
 		return refusal;
