@@ -211,12 +211,29 @@ static void look_at_replies(struct fifo *fifo)
 	take_replies(fifo, descriptors_get(FIFO_REPLIES));
 }
 
-/* Sends the batch and a piece that is not in it. The holder of `is_appending` also starts a new batch. */
-static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, size_t count, bool starts_batch)
+static bool try_to_append(struct fifo *fifo)
+{
+	enum { TRIES = 2000 };
+	for (int i = 0; fifo->has_batch && i < TRIES; i++)
+		if (!fifo->is_appending && !atomic_exchange(&fifo->is_appending, true))
+			return true;
+	return false;
+}
+
+static void finish_appending(struct fifo *fifo)
+{
+	atomic_store_explicit(&fifo->is_appending, false, memory_order_release);
+}
+
+/* Sends the batch and a piece that is not in it. Only the holder of `is_appending` may start a new batch. It takes that
+ * once it has the lock: while it waited for that, each other thread would send its records one by one, and keep it
+ * waiting. */
+static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, size_t count, bool is_full)
 {
 	if (!fifo->window.header.owner)
 		return;
 	long fd = descriptors_lock();
+	bool starts_batch = is_full && try_to_append(fifo);
 	if (fd == -ESRCH) {
 		fifo->window.header.missed_calls++;
 	} else if (send_packet(fifo, fd, piece, words, count, 0)) {
@@ -225,16 +242,9 @@ static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, s
 		if (fifo->sends_until_look < 0)
 			look_at_replies(fifo);
 	}
+	if (starts_batch)
+		finish_appending(fifo);
 	descriptors_unlock();
-}
-
-static bool try_to_append(struct fifo *fifo)
-{
-	enum { TRIES = 2000 };
-	for (int i = 0; fifo->has_batch && i < TRIES; i++)
-		if (!fifo->is_appending && !atomic_exchange(&fifo->is_appending, true))
-			return true;
-	return false;
 }
 
 void fifo_send(struct fifo *fifo, uint32_t lane, const uint64_t *words, size_t count)
@@ -245,13 +255,14 @@ void fifo_send(struct fifo *fifo, uint32_t lane, const uint64_t *words, size_t c
 		return;
 	}
 	uint64_t end = atomic_load_explicit(&fifo->window.end, memory_order_relaxed);
-	if (end % FIFO_BATCH_WORDS + 1 + count < FIFO_BATCH_WORDS) {
+	bool has_room = end % FIFO_BATCH_WORDS + 1 + count < FIFO_BATCH_WORDS;
+	if (has_room) {
 		uint64_t *room = &fifo->window.words[end % FIFO_BATCH_WORDS];
 		room[0] = piece;
 		memcpy(room + 1, words, count * sizeof *words);
 		atomic_store_explicit(&fifo->window.end, end + 1 + count, memory_order_release);
-	} else {
-		send_now(fifo, piece, words, count, true);
 	}
-	atomic_store_explicit(&fifo->is_appending, false, memory_order_release);
+	finish_appending(fifo);
+	if (!has_room)
+		send_now(fifo, piece, words, count, true);
 }

@@ -228,7 +228,8 @@ def plain_mechanisms(runs: int) -> None:
     both = ["--unwind=libunwind", "--transport=fifo"]
     choices = [both[:0], both[:1], both[1:], both]
     real = real_programs()
-    for name, program in {"churn": churn(1, 3_000_000), "Python": real["Python"], "SQLite": real["SQLite"]}.items():
+    for name, program in {"churn": churn(1, 3_000_000), "churn, 64 threads": churn(64, 3_000_000),
+                          "Python": real["Python"], "SQLite": real["SQLite"]}.items():
         plain, *costs = best([program, *(program.under(*OURS, *flags) for flags in choices), program.under(*KDE)], runs)
         print_row(name, *(f"{added_seconds(cost, plain) / calls_in('ours.zst') * 1e9:.0f}" for cost in costs))
 
@@ -258,6 +259,16 @@ def threads(runs: int) -> None:
         print_row(str(count), f"{added_seconds(ours, plain) / calls * 1e9:.1f}",
                   f"{added_seconds(ours, plain) / added_seconds(costs[1], costs[0]):.2f}x",
                   megabytes(ours.largest_bytes - plain.largest_bytes))
+
+
+def thread_pools(runs: int) -> None:
+    """Only the last threads of the pool allocate, one at a time, as in a server that has many idle ones."""
+    print_table("Four busy threads in a pool", "Threads", "Added ns a call")
+    program, calls = compile_program(WORKLOADS / "thread_pool.c", "-pthread"), 20_000_000
+    for count in 4, 40, 400:
+        command = Command([program, str(count), str(calls)])
+        plain, ours = best([command, command.under(*OURS)], runs)
+        print_row(str(count), f"{added_seconds(ours, plain) / calls * 1e9:.1f}")
 
 
 def frames(runs: int) -> None:
@@ -333,8 +344,8 @@ def mechanisms(_runs: int) -> None:
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
         part.__name__: part for part in (overhead, patterns, untuned, newest, translators, source_tools, threads,
-                                         frames, growing_programs, memray, plain_mechanisms, sampling, reports,
-                                         memory, mechanisms)}
+                                         thread_pools, frames, growing_programs, memray, plain_mechanisms, sampling,
+                                         reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command")
