@@ -184,6 +184,16 @@ static double pause_before(const struct shape *shape, const struct stairs *stair
 	return ms_between(shape, stairs->last[stair - 1], stairs->first[stair]);
 }
 
+/* A level that swings may end a little higher by chance: in one small step, long after it was reached. */
+static bool is_last_swing(const struct shape *shape, const struct stairs *stairs, size_t first, size_t stair)
+{
+	size_t start = stairs->first[first], level = stairs->last[stair - 1], end = shape->count - 1;
+	int64_t gain = shape->lasting[end] - shape->lasting[level];
+	return ms_between(shape, stairs->first[stair], stairs->last[stairs->count - 1]) < PAUSE_MS &&
+	       pause_before(shape, stairs, stair) > ms_between(shape, start, level) &&
+	       gain <= MIN(deepest_fall(shape, level, end), (shape->lasting[level] - shape->lasting[start]) / 10);
+}
+
 /* From the first lasting rise to the last. It leaves out a short load that stands apart at the start, and crumbs that
  * come long after the end. */
 static bool find_stretch(const struct shape *shape, struct stretch *stretch)
@@ -205,13 +215,10 @@ static bool find_stretch(const struct shape *shape, struct stretch *stretch)
 	/* The first rise may be a start-up load that dwarfs the rest. */
 	int64_t top = shape->lasting[shape->count - 1], crumbs = (top - shape->lasting[stairs.first[first] + 1]) / 50;
 	for (; last > first; last--) {
-		double pause_ms = pause_before(shape, &stairs, last);
 		double earlier_ms = ms_between(shape, stairs.first[first], stairs.last[last - 1]);
-		int64_t gain = top - shape->lasting[stairs.first[last]];
-		/* A level that swings by this much may end a little higher by chance. */
-		bool is_swing =
-			pause_ms > earlier_ms && gain <= deepest_fall(shape, stairs.last[last - 1], shape->count - 1);
-		if (!is_swing && (gain > crumbs || pause_ms <= earlier_ms / 6))
+		bool is_crumb = top - shape->lasting[stairs.first[last]] <= crumbs &&
+				pause_before(shape, &stairs, last) > earlier_ms / 6;
+		if (!is_crumb && !is_last_swing(shape, &stairs, first, last))
 			break;
 	}
 	*stretch = (struct stretch){ .first = stairs.first[first], .last = stairs.last[last] };

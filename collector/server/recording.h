@@ -72,10 +72,10 @@ struct recording {
 	pid_t parent_pid;
 	int exit_status; /* What the program passed to exit. */
 	bool has_called_exit;
+	bool has_chunk;  /* The first gets the head only when it is finished, by when the title may have changed. */
 	char *exec_path; /* The program that it said it was about to run. */
 	struct buffer command_line;
 	uint64_t start_unix_ms;
-	bool has_chunk; /* The first gets the head only when it is finished, by when the title may have changed. */
 	struct part_state part;
 	uint64_t checked_growth_bytes;
 	struct flush_pace pace;

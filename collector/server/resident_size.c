@@ -178,10 +178,11 @@ static bool record_split(const struct resident_size *size, struct ledger *ledger
 	if (pagemap_fd < 0 || !find_regions(&regions, size->tid, ledger) ||
 	    !page_count_regions(pagemap_fd, &regions, private_pages, counts))
 		return false;
-	regions.has_other_allocator |= size->has_built_in_allocator;
 	uint64_t pages[REGION_COUNT], inherited = set_inherited_apart(size, counts, pages);
 	*profiler_pages = MIN(*profiler_pages, pages[REGION_UNNAMED]);
 	uint64_t unnamed = pages[REGION_UNNAMED] - *profiler_pages, page_bytes = getpagesize();
+	/* One that is built in may serve only a small part of the program, beside glibc's. */
+	regions.has_other_allocator |= size->has_built_in_allocator && unnamed > pages[REGION_ARENAS];
 	struct block_estimate blocks = estimate_blocks(ledger, regions.has_other_allocator);
 	uint64_t needed = ledger->live_bytes + blocks.overhead;
 	/* Outside its arenas glibc has only live blocks, and only large ones. */

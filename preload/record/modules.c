@@ -7,11 +7,12 @@
 #include "preload/transport/connection.h"
 #include "preload/unwind/libunwind.h"
 
-/* The last that is read-only. The first has the table of symbols, and a change to that splits its mapping. */
+/* The constants, if they have one, and otherwise the first. That has the table of symbols, and a change to it splits
+ * its mapping. The code would not do, since programs move theirs to huge pages. */
 static void choose_segment(const struct image *image, struct wire_module *module)
 {
 	FOR_EACH_SEGMENT (segment, &image->elf) {
-		if (segment->p_type != PT_LOAD || (segment->p_flags & PF_W))
+		if (segment->p_type != PT_LOAD || (module->segment_end && segment->p_flags != PF_R))
 			continue;
 		module->segment_start = image->elf.bias + segment->p_vaddr;
 		module->segment_end = module->segment_start + segment->p_filesz;

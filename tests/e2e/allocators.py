@@ -1,4 +1,7 @@
 """What the tests of hooks at an allocator's entries share. scripts/install-interpreters adds the programs."""
+import re
+from pathlib import Path
+
 import pytest
 
 import harness as h
@@ -17,3 +20,12 @@ needs_valkey = h.needs(str(VALKEY))
 
 def hook(malloc, free="pool_free"):
     return ["--hook", f"malloc={malloc},free={free}"]
+
+
+def jemalloc_under_a_prefix():
+    """An archive whose functions start with odd_, so that the program keeps libc's malloc too."""
+    archive = h.run("cc", "-print-file-name=libjemalloc_pic.a").strip()
+    names = re.findall(r" T ((?!je_)[a-z_]+)$", h.run("nm", archive), re.M)
+    Path("names").write_text("".join(f"{name} odd_{name}\n" for name in names))
+    h.run("objcopy", "--redefine-syms=names", archive, "libodd.a")
+    return "libodd.a", "-lm"

@@ -6,7 +6,8 @@ import pytest
 
 import attaching as a
 import harness as h
-from allocators import GUARD_BRANCHES, JEMALLOC, LIBRARIES, OWN, TCMALLOC, hook, needs_libraries
+from allocators import (GUARD_BRANCHES, JEMALLOC, LIBRARIES, OWN, TCMALLOC, hook, jemalloc_under_a_prefix,
+                        needs_libraries)
 from test_record import C_ENTRIES, CXX_ENTRIES
 
 EXTENDED = dict(kept=(1, 1001), aligned=(1, 1024), resized=(2, 50003), returned=(2, 0), copied=(1, 6))
@@ -43,12 +44,8 @@ def test_own_malloc_whose_entries_call_one_another(flags):
 
 
 def test_jemalloc_under_a_prefix():
-    archive = h.run("cc", "-print-file-name=libjemalloc_pic.a").strip()
-    names = re.findall(r" T ((?!je_)[a-z_]+)$", h.run("nm", archive), re.M)
-    Path("names").write_text("".join(f"{name} odd_{name}\n" for name in names))
-    h.run("objcopy", "--redefine-syms=names", archive, "libodd.a")
     renames = [f"-D{name}=odd_{name}" for name in ("malloc", "free", "mallocx", "rallocx", "sdallocx")]
-    h.record(h.build("extended_entries.c", "-DJEMALLOC", *renames, "libodd.a", "-lm")).succeeds()
+    h.record(h.build("extended_entries.c", "-DJEMALLOC", *renames, *jemalloc_under_a_prefix())).succeeds()
     expect_whole(**EXTENDED)
 
 

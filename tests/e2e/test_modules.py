@@ -36,3 +36,9 @@ def test_a_new_module_before_one_that_came_back_to_its_place():
 def test_the_library_needs_nothing_newer_than_glibc_2_17():
     symbols = h.run("objdump", "-T", h.PRIVATE / "libheaptrack_preload.so")
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols))) <= 17
+
+
+@h.needs("ld.lld")
+def test_code_that_has_moved_to_another_file_keeps_its_names():
+    h.record(h.build("moves_its_code.c", "-fuse-ld=lld")).succeeds()
+    assert h.under("in_moved_code", h.stacks("leaked", h.recordings()[1:])) == 7000

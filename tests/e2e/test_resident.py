@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
-from allocators import JEMALLOC
+from allocators import JEMALLOC, jemalloc_under_a_prefix
 from made_up import Recording, TextRecording
 
 MB = 1_000_000
@@ -54,6 +54,10 @@ def test_memory_in_use_is_put_in_its_part_and_is_not_fragmentation(way, part):
 
 def test_the_pages_of_a_built_in_allocator_are_heap():
     assert settled("holes", libraries=JEMALLOC)["resident"][-1]["heap_bytes"] > BYTES * 0.9
+
+
+def test_a_built_in_allocator_that_is_hardly_used_leaves_the_advice_for_glibc():
+    assert "malloc_trim" in str(settled("holes", libraries=["-Wl,-u,odd_malloc", *jemalloc_under_a_prefix()])["notes"])
 
 
 @pytest.mark.parametrize("way, flags, named", [
