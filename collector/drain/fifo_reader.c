@@ -193,14 +193,13 @@ static bool put_in_lane(struct fifo_reader *reader, struct shared_file *file, ui
 	uint64_t head = positions->head, length = wire_lane_bytes(lane), to_end = length - head % length;
 	/* The lane stays in the buffer that it has. That may be any, if the process began in shared memory. */
 	uint32_t buffer = wire_buffer_at(positions, lane, head);
-	char *start = shared_file_buffer(file, buffer);
-	reader->malformed |= !start;
+	reader->malformed |= !shared_file_has_buffer(file, buffer);
 	/* A ticket may come first, and a wrap must always fit after the records. */
 	uint64_t needed = bytes + 2 * sizeof head;
-	if (!start || head - positions->tail + MIN(needed, to_end) > length)
+	if (reader->malformed || head - positions->tail + MIN(needed, to_end) > length)
 		return false;
 	file->header->lane_count = MAX(file->header->lane_count, lane + 1);
-	uint64_t *out = (uint64_t *)(start + head % length);
+	uint64_t *out = (uint64_t *)(shared_file_buffer(file, buffer) + head % length);
 	if (to_end < needed) {
 		*out = wire_head(WIRE_WRAP, 0, 0);
 		positions->buffers[wire_lap_slot(head + to_end)] = buffer;

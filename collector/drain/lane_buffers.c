@@ -17,10 +17,9 @@ bool lane_buffers_follow(struct lane_buffers *buffers, const struct shared_file 
 	while (buffers->known_lap < head / WIRE_BUFFER_BYTES) {
 		uint64_t position = (buffers->known_lap + 1) * WIRE_BUFFER_BYTES;
 		uint32_t id = wire_buffer_at(shared_file_lane(file, lane), lane, position);
-		const char *bytes = shared_file_buffer(file, id);
-		if (!bytes)
+		if (!shared_file_has_buffer(file, id))
 			return false;
-		buffers->bytes[wire_lap_slot(position)] = bytes;
+		buffers->bytes[wire_lap_slot(position)] = shared_file_buffer(file, id);
 		buffers->ids[wire_lap_slot(position)] = id;
 		buffers->known_lap++;
 	}
@@ -33,6 +32,6 @@ void lane_buffers_release(const struct lane_buffers *buffers, const struct share
 	for (uint64_t lap = old_tail / WIRE_BUFFER_BYTES; lap < new_tail / WIRE_BUFFER_BYTES; lap++) {
 		uint32_t id = buffers->ids[lap % WIRE_LAP_SLOTS];
 		if (id != buffers->ids[(lap + 1) % WIRE_LAP_SLOTS])
-			wire_pool_give(shared_file_pool(file), id);
+			wire_buffer_give(shared_file_buffer_pool(file), id);
 	}
 }

@@ -19,18 +19,19 @@ static inline struct wire_lane *shared_file_lane(const struct shared_file *file,
 	       lane % WIRE_EXTENT_LANES;
 }
 
-static inline struct wire_pool *shared_file_pool(const struct shared_file *file)
+static inline struct wire_buffer_pool *shared_file_buffer_pool(const struct shared_file *file)
 {
-	return wire_pool_in(file->bytes + wire_extent_offset(0));
+	return wire_buffer_pool_in(file->bytes + wire_extent_offset(0));
 }
 
-/* NULL if there is none with that id. */
+static inline bool shared_file_has_buffer(const struct shared_file *file, uint32_t id)
+{
+	return wire_buffer_exists(id) && wire_buffer_extent(id) < file->extent_count;
+}
+
 static inline char *shared_file_buffer(const struct shared_file *file, uint32_t id)
 {
-	uint32_t extent = wire_buffer_extent(id);
-	return wire_buffer_exists(id) && extent < file->extent_count
-		       ? file->bytes + wire_extent_offset(extent) + wire_buffer_offset(id)
-		       : NULL;
+	return file->bytes + wire_extent_offset(wire_buffer_extent(id)) + wire_buffer_offset(id);
 }
 
 /* False where a limit on the size of files, or a sandbox, rules such a file out. */

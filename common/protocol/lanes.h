@@ -15,7 +15,7 @@ enum {
 	WIRE_MAX_LANES = 1 << 16,
 	WIRE_FIRST_LANE_BYTES = 4 << 20,
 	WIRE_BUFFER_BYTES = 16 << 10,
-	WIRE_POOL_BUFFERS = 384, /* They follow the first extent's own buffers. */
+	WIRE_POOLED_BUFFERS = 384, /* They follow the first extent's own buffers. */
 	WIRE_LAP_SLOTS = 64,
 	WIRE_FILTER_OFFSET = WIRE_PAGE_BYTES,
 	WIRE_EXTENTS_OFFSET = WIRE_FILTER_OFFSET + WIRE_FILTER_BYTES,
@@ -34,12 +34,12 @@ struct wire_lane {
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t buffers[WIRE_LAP_SLOTS];
 };
 
-#define WIRE_POOL_EMPTY UINT32_MAX
+#define WIRE_NO_BUFFER UINT32_MAX
 
 /* Each place has the id of a free buffer, or 0 for the one that it started with. Senders empty places and the collector
  * fills them, each the first that it finds, so that no more buffers are touched than are needed. */
-struct wire_pool {
-	_Atomic uint32_t ids[WIRE_POOL_BUFFERS];
+struct wire_buffer_pool {
+	_Atomic uint32_t ids[WIRE_POOLED_BUFFERS];
 };
 
 /* The length of a lap. */
@@ -72,16 +72,17 @@ static inline size_t wire_extent_prefix_bytes(uint32_t extent, uint32_t count)
 	       (count && !extent ? WIRE_FIRST_LANE_BYTES - WIRE_BUFFER_BYTES : 0);
 }
 
-static inline struct wire_pool *wire_pool_in(char *first_extent)
+static inline struct wire_buffer_pool *wire_buffer_pool_in(char *first_extent)
 {
-	return (struct wire_pool *)(first_extent + wire_extent_prefix_bytes(0, WIRE_EXTENT_LANES + WIRE_POOL_BUFFERS));
+	return (struct wire_buffer_pool *)(first_extent +
+					   wire_extent_prefix_bytes(0, WIRE_EXTENT_LANES + WIRE_POOLED_BUFFERS));
 }
 
 static inline size_t wire_extent_bytes(uint32_t extent)
 {
 	return extent ? wire_extent_prefix_bytes(extent, WIRE_EXTENT_LANES)
-		      : wire_extent_prefix_bytes(0, WIRE_EXTENT_LANES + WIRE_POOL_BUFFERS) +
-				WIRE_WHOLE_PAGES(sizeof(struct wire_pool));
+		      : wire_extent_prefix_bytes(0, WIRE_EXTENT_LANES + WIRE_POOLED_BUFFERS) +
+				WIRE_WHOLE_PAGES(sizeof(struct wire_buffer_pool));
 }
 
 static inline size_t wire_extent_offset(uint32_t extent)
@@ -97,7 +98,7 @@ static inline uint32_t wire_buffer_at(const struct wire_lane *positions, uint32_
 
 static inline bool wire_buffer_exists(uint32_t id)
 {
-	return id < WIRE_MAX_LANES + WIRE_POOL_BUFFERS;
+	return id < WIRE_MAX_LANES + WIRE_POOLED_BUFFERS;
 }
 
 static inline uint32_t wire_buffer_extent(uint32_t id)
@@ -114,12 +115,12 @@ static inline size_t wire_buffer_offset(uint32_t id)
 }
 
 /* For any sender. Gives a buffer's id, or 0. `*is_low` tells whether half of the pool or more is in use. */
-static inline uint32_t wire_pool_take(struct wire_pool *pool, bool *is_low)
+static inline uint32_t wire_buffer_take(struct wire_buffer_pool *pool, bool *is_low)
 {
-	for (uint32_t place = 0, id; place < WIRE_POOL_BUFFERS; place++) {
-		*is_low = place >= WIRE_POOL_BUFFERS / 2;
-		if (pool->ids[place] != WIRE_POOL_EMPTY &&
-		    (id = atomic_exchange(&pool->ids[place], WIRE_POOL_EMPTY)) != WIRE_POOL_EMPTY)
+	for (uint32_t place = 0, id; place < WIRE_POOLED_BUFFERS; place++) {
+		*is_low = place >= WIRE_POOLED_BUFFERS / 2;
+		if (pool->ids[place] != WIRE_NO_BUFFER &&
+		    (id = atomic_exchange(&pool->ids[place], WIRE_NO_BUFFER)) != WIRE_NO_BUFFER)
 			return id ?: WIRE_MAX_LANES + place;
 	}
 	return 0;
@@ -127,10 +128,10 @@ static inline uint32_t wire_pool_take(struct wire_pool *pool, bool *is_low)
 
 /* For the collector. A lane lets a buffer go only after taking another, so there is room, unless the process is at
  * fault. */
-static inline void wire_pool_give(struct wire_pool *pool, uint32_t id)
+static inline void wire_buffer_give(struct wire_buffer_pool *pool, uint32_t id)
 {
-	for (uint32_t place = 0; place < WIRE_POOL_BUFFERS; place++) {
-		if (pool->ids[place] == WIRE_POOL_EMPTY) {
+	for (uint32_t place = 0; place < WIRE_POOLED_BUFFERS; place++) {
+		if (pool->ids[place] == WIRE_NO_BUFFER) {
 			pool->ids[place] = id;
 			return;
 		}

@@ -7,8 +7,9 @@
 #include "preload/transport/connection.h"
 #include "preload/unwind/libunwind.h"
 
-/* The constants, if they have one, and otherwise the first. That has the table of symbols, and a change to it splits
- * its mapping. The code would not do, since programs move theirs to huge pages. */
+/* Takes the segment of the module's constants if it has one, and otherwise its first. The first has the table of
+ * symbols, and a change to that splits its mapping. That of the code would not do, since programs move theirs to huge
+ * pages. */
 static void choose_segment(const struct image *image, struct wire_module *module)
 {
 	FOR_EACH_SEGMENT (segment, &image->elf) {

@@ -120,8 +120,8 @@ static uint32_t choose_buffer(struct lane *lane, uint64_t lap_start)
 	for (uint64_t head = lane_position(lane), tail;;) {
 		tail = lane->positions->tail;
 		bool is_low = false, may_go_on = lap_start + lane->bytes - tail <= wire_most_backlog_bytes(lane->index);
-		uint32_t id = may_go_on ? wire_pool_take(wire_pool_in(lane->extents[0]), &is_low) : 0;
-		if (!find_buffer(lane, id))
+		uint32_t id = may_go_on ? wire_buffer_take(wire_buffer_pool_in(lane->extents[0]), &is_low) : 0;
+		if (id && !find_buffer(lane, id))
 			id = 0;
 		if (is_low)
 			lane_wake_collector(lane->header);

@@ -25,8 +25,8 @@ struct lane {
 	struct wire_lane *positions;
 	uint64_t *words; /* The buffer of this lap. */
 	size_t bytes;
-	uint64_t fresh_end; /* The position at which this lap ends, if its buffer has nothing of the previous one; or 0.
-			     */
+	/* The position at which this lap ends, or 0 if its buffer may still have records of the previous lap. */
+	uint64_t fresh_end;
 	char *const *extents;
 	struct fifo *fifo; /* NULL in shared memory. */
 	uint32_t index;

@@ -34,7 +34,7 @@ static void put(uint64_t word)
 	lane->words[lane->head++ & (lane->length - 1)] = word;
 	if (lane != lanes && lane->head % lane->length == 0) {
 		bool is_low;
-		uint32_t id = wire_pool_take(shared_file_pool(&file), &is_low);
+		uint32_t id = wire_buffer_take(shared_file_buffer_pool(&file), &is_low);
 		lane->positions->buffers[wire_lap_slot(lane->head * sizeof word)] = id;
 		lane->words = (uint64_t *)shared_file_buffer(&file, id);
 	}

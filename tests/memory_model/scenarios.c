@@ -260,7 +260,7 @@ const void *scenario_variable(enum variable variable)
 		[ASLEEP] = &file.header->asleep,
 		[CLAIM] = &sender->claim,
 		[EPOCH] = &current_epoch,
-		[POOL] = shared_file_pool(&file)->ids,
+		[POOL] = shared_file_buffer_pool(&file)->ids,
 	};
 	return addresses[variable];
 }

@@ -148,7 +148,7 @@ static void head_beyond_the_lane_is_malformed(UNUSED void **state)
 static void buffer_that_does_not_exist_is_malformed(UNUSED void **state)
 {
 	put(1, wire_head(WIRE_WRAP, 0, 0));
-	positions(1)->buffers[1] = WIRE_MAX_LANES + WIRE_POOL_BUFFERS;
+	positions(1)->buffers[1] = WIRE_MAX_LANES + WIRE_POOLED_BUFFERS;
 	positions(1)->head = WIRE_BUFFER_BYTES + sizeof(uint64_t);
 	expect_text("");
 	assert_true(merge.malformed);

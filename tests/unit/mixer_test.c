@@ -51,10 +51,10 @@ static void take_buffer(struct test_lane *lane)
 {
 	bool is_low;
 	uint32_t id;
-	while (!(id = wire_pool_take(shared_file_pool(&file), &is_low)))
+	while (!(id = wire_buffer_take(shared_file_buffer_pool(&file), &is_low)))
 		assert_true(merge_round(&merge));
 	lane->positions->buffers[wire_lap_slot(lane->head * sizeof(uint64_t))] = id;
-	lane->words = (uint64_t *)(file.bytes + wire_extent_offset(wire_buffer_extent(id)) + wire_buffer_offset(id));
+	lane->words = (uint64_t *)shared_file_buffer(&file, id);
 }
 
 /* Returns where the record is. A full lane gets no more rounds than it needs, so others are left half taken. */

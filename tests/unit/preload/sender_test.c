@@ -60,7 +60,7 @@ static void a_lane_wraps_between_records_and_ends_with_its_recording(UNUSED void
 	assert_int_equal(taken, RECORDS);
 	assert_int_equal(wraps, RECORDS / (WIRE_BUFFER_BYTES / (sizeof payload + sizeof *payload)));
 	assert_int_equal(wire_buffer_at(lane->positions, lane->index, lane->positions->tail),
-			 WIRE_MAX_LANES + WIRE_POOL_BUFFERS - 1);
+			 WIRE_MAX_LANES + WIRE_POOLED_BUFFERS - 1);
 	uint32_t epoch = current_epoch;
 	header.owner = 0;
 	assert_null(sender_begin(&sender, 2040));
