@@ -31,10 +31,9 @@ static void ignore(UNUSED struct ledger *ledger, UNUSED enum wire_op op, UNUSED 
 
 static void send_words(struct shared_file *file, uint8_t action, uint8_t count, struct cursor *input)
 {
-	uint32_t extent = !!(action & FAR_LANE), rank = action & LANE_MASK, index = extent * WIRE_EXTENT_LANES + rank;
-	char *start = file->bytes + wire_extent_offset(extent);
-	struct wire_lane *lane = (struct wire_lane *)start + rank;
-	uint64_t *words = (uint64_t *)(start + wire_extent_prefix_bytes(extent, rank)), word = 0;
+	uint32_t index = (action & FAR_LANE ? WIRE_EXTENT_LANES : 0) + (action & LANE_MASK);
+	struct wire_lane *lane = shared_file_lane(file, index);
+	uint64_t *words = (uint64_t *)shared_file_buffer(file, index), word = 0;
 	file->header->lane_count = MAX(file->header->lane_count, index + 1);
 	for (; count && cursor_copy(input, sizeof word, &word); count--, lane->head += sizeof word)
 		words[lane->head % wire_lane_bytes(index) / sizeof word] = word;

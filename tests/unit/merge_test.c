@@ -34,13 +34,12 @@ static int tear_down(UNUSED void **state)
 
 static struct wire_lane *positions(uint32_t lane)
 {
-	return (struct wire_lane *)(file.bytes + wire_extent_offset(0)) + lane;
+	return shared_file_lane(&file, lane);
 }
 
 static void put(uint32_t lane, uint64_t word)
 {
-	memcpy(file.bytes + wire_extent_offset(0) + wire_extent_prefix_bytes(0, lane) + positions(lane)->head, &word,
-	       sizeof word);
+	memcpy(shared_file_buffer(&file, lane) + positions(lane)->head, &word, sizeof word);
 	positions(lane)->head += sizeof word;
 }
 
