@@ -410,6 +410,14 @@ static void write_site_rows(const struct screen *screen, enum table table)
 	free(rows.items);
 }
 
+/* Several processes' resident sizes are not known for the moment at which their mappings were largest. */
+static bool is_mostly_reserved(const struct profile *profile)
+{
+	const struct input *run = profile_only_run(profile);
+	return run && run->process_count == 1 && profile->peak_resident_bytes &&
+	       profile->totals.of[COST_MAPPED_PEAK] / 2 > profile->peak_resident_bytes;
+}
+
 void table_write(const struct screen *screen, enum table table)
 {
 	const struct profile *profile = screen->profile;
@@ -419,6 +427,8 @@ void table_write(const struct screen *screen, enum table table)
 		title = "Leaked: the net change in live bytes";
 	else if (table == TABLE_LEAKED && profile->runs.items[0].is_moment)
 		title = "Leaked: what was live at that moment";
+	else if (table == TABLE_MAPPED && is_mostly_reserved(profile))
+		title = "Mapped by the program itself: address space, of which most was not resident";
 	screen_print(screen, STYLE_HEADING, "\n%s", title);
 	if (table == TABLE_PEAK && run)
 		screen_print(screen, STYLE_HEADING, ", at %s", screen_moment(screen, run->peak_ms).text);

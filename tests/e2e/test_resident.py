@@ -52,6 +52,12 @@ def test_memory_in_use_is_put_in_its_part_and_is_not_fragmentation(way, part):
     assert f" {part}" in table and "-" not in table
 
 
+@pytest.mark.parametrize("way, is_said", [("mapped", False), ("reserved", True)])
+def test_mappings_that_are_mostly_address_space_are_called_so(way, is_said):
+    settled(way)
+    assert ("most was not resident" in h.run(h.PRINT, h.recordings()[-1])) == is_said
+
+
 def test_the_pages_of_a_built_in_allocator_are_heap():
     assert settled("holes", libraries=JEMALLOC)["resident"][-1]["heap_bytes"] > BYTES * 0.9
 
