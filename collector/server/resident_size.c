@@ -15,6 +15,8 @@
 enum {
 	/* A process with less private memory than this is not worth a split. */
 	SMALLEST_SPLIT_BYTES = 2 << 20,
+	/* Nor is a child that ends before its first split is due, unless it has gained this much. */
+	SMALLEST_BRIEF_GAIN_BYTES = 8 << 20,
 	/* A change of one part in this many calls for a new split. So does time, as pages stop being shared. */
 	NOTABLE_CHANGE = 32,
 	SHORTEST_PAUSE_MS = 50,
@@ -67,6 +69,7 @@ void resident_size_init(struct resident_size *size, pid_t pid, bool attached, bo
 	/* A split would be much of the cost of a short child, and would keep a process waiting just after an attach. */
 	*size = (struct resident_size){ .pid = pid,
 					.statm_fd = -1,
+					.is_child = !attached && !is_first,
 					.next_split_ms = attached || !is_first ? SHORTEST_PAUSE_MS : 0 };
 	struct reading reading;
 	if (!take_reading(size, &reading))
@@ -216,6 +219,9 @@ static bool split_is_due(const struct resident_size *size, const struct resident
 	const struct resident_state *last = &size->at_split;
 	if (MAX(now->private_pages, last->private_pages) * getpagesize() < SMALLEST_SPLIT_BYTES ||
 	    paid_off_ns > monotonic_ns() + COLLECTOR_CREDIT_NS)
+		return false;
+	if (size->is_child && now->ms < SHORTEST_PAUSE_MS &&
+	    now->private_pages < size->older_pages + SMALLEST_BRIEF_GAIN_BYTES / getpagesize())
 		return false;
 	if (has_changed(now, last)) {
 		/* Where the sizes come to rest tells more than a moment on the way, and may borrow time. */

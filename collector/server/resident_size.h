@@ -13,6 +13,7 @@ struct resident_state {
 struct resident_size {
 	pid_t pid, tid; /* The process and a live thread of it, as /proc numbers them. */
 	int statm_fd;
+	bool is_child;
 	bool has_built_in_allocator; /* For the owner to set. */
 	uint64_t pages;              /* At the latest reading; 0 before the first. */
 	uint64_t older_pages;        /* The private ones that it had before the recording began. */

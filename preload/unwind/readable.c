@@ -87,14 +87,24 @@ ALWAYS_INLINE void forget_in_entry(_Atomic uint64_t *entry, uintptr_t start, siz
 	}
 }
 
+static bool was_used(const _Atomic uint64_t *entry)
+{
+	size_t index = entry - readable_table;
+	return used_entries[index / 64] >> index % 64 & 1;
+}
+
 void readable_forget(uintptr_t start, size_t bytes)
 {
 	start = machine_untagged(start);
 	bytes = in_whole_pages(bytes);
 	size_t count = bytes ? bytes / READABLE_GROUP_BYTES + 2 : 0;
 	if (count <= ARRAY_LENGTH(used_entries) + used_count) {
-		for (size_t i = 0; i < count; i++)
-			forget_in_entry(readable_entry(start / READABLE_GROUP_BYTES + i), start, bytes, count);
+		for (size_t i = 0; i < count; i++) {
+			_Atomic uint64_t *entry = readable_entry(start / READABLE_GROUP_BYTES + i);
+			/* In a new process, a look at the others would be a page fault. */
+			if (was_used(entry))
+				forget_in_entry(entry, start, bytes, count);
+		}
 		return;
 	}
 	for (size_t word = 0; word < ARRAY_LENGTH(used_entries); word++)
