@@ -24,25 +24,22 @@ static uint64_t current_rotation(const struct recording *recording)
 	return (recording->start_ms + recording->ledger.now_ms) / run->settings.rotate_ms + run->folder.extra_rotations;
 }
 
-static struct part_start *describe_part(struct recording *recording)
+static struct part_start *describe_part(struct recording *recording, uint64_t unix_ms)
 {
-	uint64_t ms = recording->ledger.now_ms;
-	uint64_t unix_ms = run_clock_unix_ms(&recording->run->clock, recording->start_ms + ms);
 	recording->part.rotation = current_rotation(recording);
 	recording->part.unix_ms = MAX(unix_ms, recording->part.unix_ms + 1);
 	struct part_start *start = must_calloc(1, sizeof *start);
 	*start = (struct part_start){ { recording->part.unix_ms, .pid = recording->pid, .run_id = recording->run->id,
 					.recording = recording->number },
-				      .ms = ms };
+				      .ms = recording->ledger.now_ms };
 	snprintf(start->name.program, sizeof start->name.program, "%s", recording->program);
-	if (recording->has_chunk)
-		recording_write_head(recording, ms, unix_ms, &start->head);
 	return start;
 }
 
+/* Its head waits for the first chunk, since a child may yet change its title. */
 void rotation_begin_first_part(struct recording *recording)
 {
-	recording->part.unwritten_start = describe_part(recording);
+	recording->part.unwritten_start = describe_part(recording, recording->start_unix_ms);
 }
 
 static int write_error(const struct recording *recording)
@@ -89,7 +86,10 @@ void rotation_begin_part(struct recording *recording)
 	warn_about_folder(recording);
 	recording->part.failed_tries = write_error(recording) ? recording->part.failed_tries + 1 : 0;
 	struct chunk *carried = ledger_begin_part(&recording->ledger);
-	carried->starts_part = describe_part(recording);
+	uint64_t ms = recording->ledger.now_ms;
+	uint64_t unix_ms = run_clock_unix_ms(&recording->run->clock, recording->start_ms + ms);
+	carried->starts_part = describe_part(recording, unix_ms);
+	recording_write_head(recording, ms, unix_ms, &carried->starts_part->head);
 	writer_submit(&recording->writer, carried);
 	resident_size_begin_part(&recording->resident);
 }

@@ -114,19 +114,19 @@ static bool should_wrap_early(const struct lane *lane, size_t to_end)
 	       lane_position(lane) - lane->positions->tail <= SMALL_BACKLOG_BYTES;
 }
 
-/* Gives a buffer from the pool, or 0 if the lane is to stay in its own. It sleeps while neither would have room. */
-static uint32_t choose_buffer(struct lane *lane, uint64_t lap_start)
+/* Gives a buffer from the pool and its id, or NULL if the lane is to stay in its own. It sleeps while neither would
+ * have room. */
+static uint64_t *choose_buffer(struct lane *lane, uint64_t lap_start, uint32_t *id)
 {
 	for (uint64_t head = lane_position(lane), tail;;) {
 		tail = lane->positions->tail;
 		bool is_low = false, may_go_on = lap_start + lane->bytes - tail <= wire_most_backlog_bytes(lane->index);
-		uint32_t id = may_go_on ? wire_buffer_take(wire_buffer_pool_in(lane->extents[0]), &is_low) : 0;
-		if (id && !find_buffer(lane, id))
-			id = 0;
+		*id = may_go_on ? wire_buffer_take(wire_buffer_pool_in(lane->extents[0]), &is_low) : 0;
+		uint64_t *buffer = *id ? find_buffer(lane, *id) : NULL;
 		if (is_low)
 			lane_wake_collector(lane->header);
-		if (id || head - tail <= lane->bytes || !wait_for_tail(lane, tail + (head - tail) / 2))
-			return id;
+		if (buffer || head - tail <= lane->bytes || !wait_for_tail(lane, tail + (head - tail) / 2))
+			return buffer;
 	}
 }
 
@@ -136,13 +136,14 @@ static bool begin_lap(struct lane *lane, size_t to_end)
 		return false;
 	uint64_t start = lane_position(lane) + to_end, *buffer = lane->words;
 	if (lane->index) {
-		uint32_t id = choose_buffer(lane, start);
+		uint32_t id;
+		uint64_t *fresh = choose_buffer(lane, start, &id);
 		if (!wire_is_open(lane->header))
 			return false;
-		buffer = id ? find_buffer(lane, id) : buffer;
-		lane->fresh_end = id ? start + lane->bytes : 0;
+		buffer = fresh ?: buffer;
+		lane->fresh_end = fresh ? start + lane->bytes : 0;
 		lane->positions->buffers[wire_lap_slot(start)] =
-			id ?: wire_buffer_at(lane->positions, lane->index, start - 1);
+			fresh ? id : wire_buffer_at(lane->positions, lane->index, start - 1);
 	}
 	*lane->cursor = wire_head(WIRE_WRAP, 0, 0);
 	move_to(lane, buffer, start);
