@@ -55,7 +55,7 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 	} else if (value == WIRE_TEXT_UNRECORDED) {
 		recording->exec_is_explained = true;
 		client_say(CONTROL_WARNING, "%s", text);
-	} else if (value == WIRE_TEXT_MISSING) {
+	} else if (value == WIRE_TEXT_MISSING || value == WIRE_TEXT_WARNING) {
 		client_say_of_process(CONTROL_WARNING, recording->program, recording->pid, text);
 	}
 }

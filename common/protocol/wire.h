@@ -255,6 +255,7 @@ enum wire_text {
 	WIRE_TEXT_SUPPRESSION,
 	WIRE_TEXT_EXEC,       /* The program about to be run; empty if that then failed. */
 	WIRE_TEXT_UNRECORDED, /* Why a program about to be run will not be recorded. */
+	WIRE_TEXT_WARNING,    /* A note that the user is also told at once. */
 };
 
 enum {

@@ -1,5 +1,6 @@
 /* mlockall(MCL_CURRENT) weighs every mapping against the limit on locked memory, ours too. Where ours tip the balance,
- * the recording moves to the FIFO, which needs far less, and failing that it gives way. */
+ * the recording moves to the FIFO, which needs far less, and failing that it gives way. The library itself and its
+ * threads' memory must stay, so where those tip the balance, the user is told. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -7,8 +8,9 @@
 
 #include "common/base/cursor.h"
 #include "preload/platform/hook.h"
+#include "preload/platform/image.h"
 #include "preload/platform/system.h"
-#include "preload/record/recording.h"
+#include "preload/record/recorder.h"
 
 /* 0 if it cannot be known. */
 static uint64_t mapped_bytes(void)
@@ -23,18 +25,31 @@ static uint64_t mapped_bytes(void)
 	return cursor_decimal(&pages) * machine_page_bytes();
 }
 
-static bool may_fit_without_buffers(void)
+static uint64_t bytes_over_limit(void)
 {
 	struct rlimit limit = { 0 };
 	SYSCALL(SYS_getrlimit, RLIMIT_MEMLOCK, &limit);
-	return mapped_bytes() <= limit.rlim_cur + wire_extent_offset(1) + sizeof(struct recording);
+	uint64_t bytes = mapped_bytes();
+	return bytes - MIN(bytes, limit.rlim_cur);
+}
+
+/* Our share of the mappings that stay when the recording ends. */
+static uint64_t lasting_bytes(void)
+{
+	return (uintptr_t)own_end - (uintptr_t)own_start + system_bytes_for_good();
 }
 
 HOOK(HOOK_ANY, int, mlockall, int flags)
 {
 	int earlier_errno = errno;
 	int result = REAL(mlockall)(flags);
-	if (result == 0 || errno != ENOMEM || !may_fit_without_buffers())
+	if (result == 0 || errno != ENOMEM)
+		return result;
+	uint64_t excess = bytes_over_limit(), buffer_bytes = recording_mapped_bytes();
+	if (excess > buffer_bytes && excess <= buffer_bytes + lasting_bytes())
+		recorder_note_text(WIRE_TEXT_WARNING,
+				   "its mlockall failed because of what heaptrack has mapped in it; raise ulimit -l");
+	if (excess > buffer_bytes)
 		return result;
 	errno = earlier_errno;
 	if (recording_move_to_fifo() && REAL(mlockall)(flags) == 0)

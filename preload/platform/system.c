@@ -52,6 +52,20 @@ struct arena {
 	size_t bytes, total_bytes;
 };
 
+static _Atomic size_t bytes_for_good;
+
+static void *map_for_good(size_t bytes)
+{
+	void *memory = system_allocate(bytes);
+	bytes_for_good += memory ? bytes : 0;
+	return memory;
+}
+
+size_t system_bytes_for_good(void)
+{
+	return bytes_for_good;
+}
+
 void *system_allocate_for_good(size_t bytes)
 {
 	static struct arena *_Atomic current;
@@ -61,9 +75,9 @@ void *system_allocate_for_good(size_t bytes)
 	if (arena && offset + bytes <= arena->bytes)
 		return (char *)arena + machine_page_bytes() + offset;
 	size_t total_bytes = arena ? arena->total_bytes : 0, new_bytes = ALIGN_UP(total_bytes / 2 + 1, bytes);
-	arena = system_allocate(machine_page_bytes() + new_bytes);
+	arena = map_for_good(machine_page_bytes() + new_bytes);
 	if (!arena)
-		return system_allocate(bytes);
+		return map_for_good(bytes);
 	*arena = (struct arena){ bytes, new_bytes, total_bytes + new_bytes };
 	current = arena;
 	return (char *)arena + machine_page_bytes();

@@ -26,6 +26,9 @@ void system_release(void *memory, size_t bytes);
  * because the number of mappings that a process may have is limited. */
 void *system_allocate_for_good(size_t bytes);
 
+/* The size of those mappings, with the ones that a forked child has inherited. */
+size_t system_bytes_for_good(void);
+
 /* Gives back the whole pages within the range. They read as zero afterwards. */
 void system_discard(void *memory, size_t bytes);
 

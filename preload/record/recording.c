@@ -371,6 +371,19 @@ bool recording_move_to_fifo(void)
 	return moved;
 }
 
+size_t recording_mapped_bytes(void)
+{
+	if (process.idle)
+		return 0;
+	lock_process();
+	struct recording *recording = process.current;
+	size_t bytes = recording ? sizeof *recording + step_cache_bytes(&recording->tables.steps) +
+					   connection_mapped_bytes(&recording->connection)
+				 : 0;
+	unlock_process();
+	return bytes;
+}
+
 void recording_give_way(enum wire_stop_cause cause)
 {
 	_Atomic uint32_t never_woken = 0;

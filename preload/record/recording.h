@@ -30,6 +30,9 @@ struct sender *recording_claim_spare(struct thread *thread, bool is_guest, const
 /* Goes on over the FIFO, to give the shared memory back. Returns whether that worked. */
 bool recording_move_to_fifo(void);
 
+/* What ending the recording would unmap. */
+size_t recording_mapped_bytes(void);
+
 /* Ends the recording because the program needs that. Waits a little for other threads to leave its buffers. */
 void recording_give_way(enum wire_stop_cause cause);
 

@@ -187,6 +187,14 @@ void connection_release_filter(void)
 		MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
+size_t connection_mapped_bytes(const struct connection *connection)
+{
+	uint32_t count = 1;
+	while (count < ARRAY_LENGTH(connection->extents) && connection->extents[count])
+		count++;
+	return connection->fifo ? sizeof *connection->fifo : wire_extent_offset(count);
+}
+
 void connection_close(struct connection *connection)
 {
 	if (connection->fifo)

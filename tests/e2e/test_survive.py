@@ -115,8 +115,19 @@ def test_the_recording_gives_way_to_mlockall():
 
 
 def test_the_recording_outlives_an_mlockall_that_fails_anyway():
-    assert h.record(h.build("locks_memory.c"), "large").succeeds().out == "refused\n"
+    process = h.record(h.build("locks_memory.c"), 65536).succeeds()
+    assert process.out == "refused\n" and "mlockall" not in process.err
     h.expect(before=(1, 100), after=(1, 200))
+
+
+@pytest.mark.default_mechanisms("libunwind takes room too")
+def test_an_mlockall_that_the_library_makes_fail_is_explained():
+    command = [h.build("locks_memory.c"), 4600, 1000]
+    assert h.run(*command) == "locked\n"
+    process = h.record(*command).succeeds()
+    assert process.out == "refused\n" and "mlockall failed because of what heaptrack has mapped" in process.err
+    h.expect(before=(1, 100), after=(1, 200))
+    assert any("mlockall" in note for note in h.report()["notes"])
 
 
 def test_throw_jump_and_cancel():
