@@ -295,7 +295,7 @@ static void welcome(struct recording *recording)
 	struct wire_header *header = recording->file.header;
 	header->sample_bytes = settings->sample_bytes;
 	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0) |
-			(!settings->attached && barrier_is_allowed(recording->proc_pid) ? WIRE_HAS_BARRIER : 0) |
+			(barrier_is_allowed(recording->proc_pid, !settings->attached) ? WIRE_HAS_BARRIER : 0) |
 			(module_files_are_ours(&recording->ledger.module_files) ? WIRE_SHARES_FILES : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	recording->has_header = true;

@@ -184,12 +184,11 @@ static NOINLINE struct machine_result record_malloc(ENTRY_PARAMETERS, machine_ho
 {
 	const struct hook *hook = machine_hook_of(parameter);
 	struct thread *thread = thread_current;
-	struct machine_result block = INSIDE(thread, hook, CALL_REAL(hook));
-	recorder_note_allocation(thread, (void *)block.first, a,
-				 hook->shape.op | (hook->shape.flags & ENTRY_UNWRITTEN ? CALL_UNWRITTEN : 0),
-				 CALL_FRAME);
+	void *block = (void *)INSIDE(thread, hook, CALL_REAL(hook)).first;
+	unsigned call = hook->shape.op | (hook->shape.flags & ENTRY_UNWRITTEN ? CALL_UNWRITTEN : 0);
+	block = note_inline(thread, block, a, call, CALL_FRAME);
 	KEEP_FRAME();
-	return (struct machine_result){ block.first, 0 };
+	return (struct machine_result){ (size_t)block, 0 };
 }
 
 struct machine_result entry_handle_malloc(ENTRY_PARAMETERS, machine_hook_parameter parameter)
@@ -208,7 +207,7 @@ static NOINLINE struct machine_result record_free(size_t a, size_t b, size_t c, 
 						  struct thread *thread)
 {
 	if (a && !is_libcs_own_call(hook, CALL_FRAME))
-		recorder_note_release(thread, hook, (void *)a, WIRE_FREE, CALL_FRAME);
+		quick_note_release(thread, hook, (void *)a, WIRE_FREE, CALL_FRAME);
 	return INSIDE(thread, hook, ((free_function *)hook->real)(a, b, c));
 }
 

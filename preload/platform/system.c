@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -157,12 +158,22 @@ bool system_is_writable(void *address)
 		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
+bool system_is_only_task(void)
+{
+	/* This does nothing, and fails if there is another. */
+	return SYSCALL(SYS_unshare, CLONE_VM) == 0;
+}
+
+bool system_prepare_barrier(void)
+{
+	return SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0;
+}
+
 bool system_barrier(void)
 {
 	/* The collector knows nothing of a filter that the program has since installed behind libc's back. */
 	bool has_new_filter = !may_have_unknown_filter && SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0;
-	return !has_new_filter && SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
-	       SYSCALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
+	return !has_new_filter && SYSCALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
 }
 
 uint64_t system_time_ms(void)

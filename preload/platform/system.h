@@ -54,7 +54,14 @@ bool system_is_mapped(uintptr_t address);
 enum system_access system_probe(uintptr_t address);
 bool system_is_writable(void *address);
 
-/* Makes every thread of the process pass a memory barrier. Only for a process that the collector has allowed it. */
+/* Whether no other thread or process uses this memory. Only for a process without a seccomp filter. */
+bool system_is_only_task(void);
+
+/* Only for a process that the collector has allowed the barrier. Call it early: once there is a second thread, it takes
+ * about 10 ms. */
+bool system_prepare_barrier(void);
+
+/* After that, makes every thread of the process pass a memory barrier. */
 bool system_barrier(void);
 
 uint64_t system_time_ms(void);

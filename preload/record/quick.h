@@ -110,6 +110,36 @@ ALWAYS_INLINE void quick_release(struct thread *thread, struct sender *sender, u
 	sender_release(sender);
 }
 
+ALWAYS_INLINE bool quick_can_release_with_size(const struct sender *sender, const struct hook *hook)
+{
+	return LIKELY(sender->loader_with_sizes->r_state != RT_DELETE) && LIKELY(hook->usable_size) &&
+	       LIKELY(lane_has_room(&sender->lane, 2));
+}
+
+/* The usual free after an attach. It too releases the thread's first sender. */
+ALWAYS_INLINE void quick_release_with_size(struct thread *thread, struct sender *sender, const struct hook *hook,
+					   const void *block, enum wire_op op)
+{
+	uint64_t size = hook->usable_size((void *)block);
+	lane_commit_pair(&sender->lane, lane_begin(&sender->lane), wire_head(op, 1, (uintptr_t)block), size);
+	track_release(thread, sender, block, op);
+	sender_release(sender);
+}
+
 /* Does all that recorder_note_release() must. It releases the thread's first sender if that `is_claimed`. */
 void quick_note_any_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
 			    const struct call_frame *frame, bool is_claimed);
+
+/* The same as recorder_note_release(). */
+ALWAYS_INLINE void quick_note_release(struct thread *thread, const struct hook *hook, const void *block,
+				      enum wire_op op, const struct call_frame *frame)
+{
+	struct sender *sender = &thread->sender;
+	bool entered = quick_enter(thread, frame);
+	if (LIKELY(entered && quick_can_release(sender)))
+		quick_release(thread, sender, lane_begin(&sender->lane), block, op);
+	else if (LIKELY(entered && quick_can_release_with_size(sender, hook)))
+		quick_release_with_size(thread, sender, hook, block, op);
+	else
+		quick_note_any_release(thread, hook, block, op, frame, entered);
+}

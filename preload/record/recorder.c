@@ -258,12 +258,7 @@ NOINLINE void quick_note_any_release(struct thread *thread, const struct hook *h
 void recorder_note_release(struct thread *thread, const struct hook *hook, const void *block, enum wire_op op,
 			   const struct call_frame *frame)
 {
-	struct sender *sender = &thread->sender;
-	bool entered = quick_enter(thread, frame);
-	if (LIKELY(entered && quick_can_release(sender)))
-		quick_release(thread, sender, lane_begin(&sender->lane), block, op);
-	else
-		quick_note_any_release(thread, hook, block, op, frame, entered);
+	quick_note_release(thread, hook, block, op, frame);
 }
 
 /* The collector knows one realloc on each lane. Another flow has begun one since ours, or has the sender that ours

@@ -163,6 +163,11 @@ static void start_library(void)
 	}
 }
 
+static bool may_claim_quickly(void)
+{
+	return (recording_inheritance.flags & WIRE_HAS_BARRIER) && !sandbox_is_present();
+}
+
 static void start_process(void)
 {
 	if (process.started)
@@ -178,8 +183,7 @@ static void start_process(void)
 	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&
 			   (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) &&
 			   begin(recording_inheritance.session) == ATTACH_OK;
-	sender_choose_claims(is_recorded && hook_setting.preloaded && !sandbox_is_present() &&
-			     (recording_inheritance.flags & WIRE_HAS_BARRIER));
+	sender_choose_claims(is_recorded && may_claim_quickly());
 	if (is_recorded)
 		return;
 	recording_inheritance.session[0] = '\0';
@@ -274,9 +278,9 @@ static bool update_sender(struct sender *sender)
 	sender->finding_leaks = recording->connection.header->flags & WIRE_FIND_LEAKS;
 	sender->sends_freed_sizes = was_attached && !sender->sampling;
 	static const struct r_debug always_deleting = { .r_state = RT_DELETE };
-	bool watches_frees = sender->sampling || sender->sends_freed_sizes || recording->scripts.watches_frees ||
-			     libc_next_namespace(image_loader);
-	sender->loader = watches_frees ? &always_deleting : image_loader;
+	bool watches_frees = sender->sampling || recording->scripts.watches_frees || libc_next_namespace(image_loader);
+	sender->loader = watches_frees || sender->sends_freed_sizes ? &always_deleting : image_loader;
+	sender->loader_with_sizes = watches_frees || !sender->sends_freed_sizes ? &always_deleting : image_loader;
 	sender->uses_libunwind = (recording->connection.header->flags & WIRE_LIBUNWIND) && libunwind_is_ready() &&
 				 sender->index == sender->thread_index;
 	bool is_plain =
@@ -419,6 +423,9 @@ enum attach_result recording_attach(const char *session)
 	hook_setting.is_starting = false;
 	entries_ask(!process.current, !process.current && hook_setting.awaits_entries);
 	enum attach_result result = process.current ? ATTACH_ALREADY_RECORDED : begin(session);
+	/* Any other task might be sharing a thread's storage, from a clone() that we have not seen. */
+	if (result == ATTACH_OK && may_claim_quickly() && system_is_only_task())
+		sender_choose_claims(true);
 	unlock_process();
 	return result;
 }

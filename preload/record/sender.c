@@ -11,8 +11,9 @@ static _Atomic bool may_have_unseen_claims, has_guests;
 
 void sender_choose_claims(bool may_be_quick)
 {
-	may_have_unseen_claims = MACHINE_HAS_LOCAL_CLAIM && may_be_quick;
-	sender_claims_are_slow = !(MACHINE_HAS_LOCAL_CLAIM && may_be_quick);
+	bool are_quick = MACHINE_HAS_LOCAL_CLAIM && may_be_quick && system_prepare_barrier();
+	may_have_unseen_claims = are_quick;
+	sender_claims_are_slow = !are_quick;
 	if (has_guests)
 		sender_claims_are_slow = true;
 }

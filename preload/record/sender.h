@@ -34,7 +34,8 @@ struct sender {
 	const struct r_debug *loader;
 	struct stack_cache stacks;
 	struct lane lane;
-	uint32_t unload_count; /* That of the tables, when `stacks` was last known to be right. */
+	const struct r_debug *loader_with_sizes; /* Like `loader`, for frees that need nothing but their size. */
+	uint32_t unload_count;                   /* That of the tables, when `stacks` was last known to be right. */
 	struct scripts *scripts;
 	struct script_sender *script; /* NULL until the process has an interpreter. */
 	const void *resizing;         /* The block of the latest WIRE_RELEASE_BEGIN. */
@@ -62,11 +63,10 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 	return atomic_compare_exchange_strong(&sender->claim, &unclaimed, sender_claim_of(frame));
 }
 
-/* False while no task is known to share another's thread-local storage. Once set it stays so. */
+/* False while no task is known to share another's thread-local storage. Once set it stays so for that recording. */
 extern _Atomic bool sender_claims_are_slow __attribute__((visibility("hidden")));
 
-/* Once in each process, before any claim. Quick claims need system_barrier(), and a library that was there from the
- * program's start, since an earlier clone() would have gone unseen. */
+/* Before a process's first claim, or while it has only one thread. Quick claims need system_barrier(). */
 void sender_choose_claims(bool may_be_quick);
 
 /* Before another task comes to share a thread's storage. */

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import HEAPTRACK, KDE_HEAPTRACK, ROOT
+from measure import HEAPTRACK, HERE, KDE_HEAPTRACK, ROOT, compile_program
 
 # A fresh program every few cycles, so that loading the library is soaked as well as attaching again.
 CYCLES_PER_PROGRAM = 5
@@ -78,13 +78,17 @@ def measure_once(tool: str | None) -> tuple[float, float]:
             return attach_ms, pause_ms
 
 
-def measure(rounds: int) -> None:
-    build("pauses", "pauses")
+def find_tools() -> dict[str, str | None]:
     tools: dict[str, str | None] = {"no profiler": None, "heaptrack": HEAPTRACK}
     if os.path.exists(KDE_HEAPTRACK) and shutil.which("gdb"):
         tools["KDE heaptrack"] = KDE_HEAPTRACK
+    return tools
+
+
+def measure(rounds: int) -> None:
+    build("pauses", "pauses")
     print(f"{'median (worst) of ' + str(rounds):24}{'time to attach':>22}{'longest pause':>22}")
-    for name, tool in tools.items():
+    for name, tool in find_tools().items():
         columns = zip(*(measure_once(tool) for _ in range(rounds)))
         cells = (f"{statistics.median(times):.1f} ({max(times):.1f}) ms" if any(times) else "" for times in columns)
         print(f"{name:24}" + "".join(f"{cell:>22}" for cell in cells))
@@ -103,6 +107,28 @@ def measure_tree(rounds: int) -> None:
                 finish(target)
                 client.communicate(timeout=60)
     print(f"{'--tree, 100 workers':24}{f'{statistics.median(times):.0f} ({max(times):.0f}) ms':>22}")
+
+
+def time_calls(command: list[str], tool: str | None) -> float:
+    with running(*command) as target:
+        read_until(target, "READY")
+        if not tool:
+            return float(finish(target).split()[0])
+        with running(tool, "-o", "recording", "-p", str(target.pid)) as client:
+            read_until(client, "attached to|injection finished")
+            call_ns = float(finish(target).split()[0])
+            client.communicate(timeout=60)
+            return call_ns
+
+
+def measure_calls() -> None:
+    program = compile_program(HERE / "workloads/timed_churn.c")
+    print(f"\n{'ns for malloc and free':24}{'one thread':>22}{'an idle one too':>22}")
+    cases = [(name, [program], tool) for name, tool in find_tools().items()]
+    cases.insert(1, ("heaptrack, launched", [HEAPTRACK, "-q", "-o", "recording", program], None))
+    for name, command, tool in cases:
+        times = (min(time_calls([*command, idle], tool) for _ in range(3)) for idle in "01")
+        print(f"{name:24}" + "".join(f"{call_ns:22.1f}" for call_ns in times))
 
 
 def cycle(target: subprocess.Popen[str]) -> None:
@@ -154,6 +180,7 @@ def main() -> None:
         else:
             measure(options.rounds)
             measure_tree(options.rounds)
+            measure_calls()
 
 
 if __name__ == "__main__":

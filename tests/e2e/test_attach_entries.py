@@ -51,6 +51,16 @@ def test_code_stays_one_mapping(allocator):
     a.finish(target)
 
 
+def test_a_child_of_clone_from_before_the_attach_allocates_beside_its_parent():
+    library = h.build("allocating_guest.c", "-DLIBRARY", "-shared", "-fPIC", output="libguest.so")
+    target = h.Process(h.build("allocating_guest.c", library), "waits").ready()
+    client = h.attach(target.pid)
+    Path("go").touch()
+    target.succeeds()
+    client.succeeds()
+    h.expect(in_host=(500000, 0), in_guest=(500000, 0))
+
+
 def test_protection_that_another_thread_sets_on_code_stays():
     target = a.start("own_code", "patches", flags=JEMALLOC)
     client = h.attach(target.pid)
