@@ -139,6 +139,12 @@ bool follower_poll(struct follower *follower, bool *changed, struct error *err)
 	return (follower->follows_run ? poll_run : poll_file)(follower, changed, err);
 }
 
+bool follower_poll_now(struct follower *follower, bool *changed, struct error *err)
+{
+	follower->run.next_reading_ms = MIN(follower->run.next_reading_ms, monotonic_ms());
+	return follower_poll(follower, changed, err);
+}
+
 uint64_t follower_silence_ms(const struct follower *follower)
 {
 	return monotonic_ms() - follower->news_at_ms;

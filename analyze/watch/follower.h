@@ -39,6 +39,9 @@ void follower_deinit(struct follower *follower);
 /* Reads what was appended. A file that was replaced or truncated is read from its start. */
 bool follower_poll(struct follower *follower, bool *changed, struct error *err);
 
+/* The same, without the pause that follows the reading of a run. */
+bool follower_poll_now(struct follower *follower, bool *changed, struct error *err);
+
 /* How long the file has not grown. */
 uint64_t follower_silence_ms(const struct follower *follower);
 

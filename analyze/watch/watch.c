@@ -161,7 +161,12 @@ static bool run_plain(struct follower *follower, struct error *err)
 {
 	AUTO(view_deinit) struct view view = { .width = PLAIN_WIDTH, .height = PLAIN_HEIGHT };
 	for (bool changed = true; !interrupted;) {
-		bool abandoned = is_abandoned(follower);
+		/* The files may have been finished since the latest look, which on a busy machine is seconds ago. */
+		bool has_news = false, seems_abandoned = is_abandoned(follower);
+		if (seems_abandoned && !follower_poll_now(follower, &has_news, err))
+			return false;
+		bool abandoned = seems_abandoned && is_abandoned(follower);
+		changed |= has_news;
 		if (abandoned && !follower->profile.inputs.count)
 			return fail(err, "%s holds no recordings", follower->path);
 		if ((changed || abandoned) && !print_view(&view, follower, err))
