@@ -356,9 +356,11 @@ static void leave_out_idle_pauses(struct shape *shape, const struct stairs *stai
 	}
 }
 
-/* Judges a stretch that begins late, has pauses or ends early. Returns its rate, or 0. */
-static double judge_stretch(struct shape *shape, struct stretch stretch, bool includes_start_up)
+/* Judges a stretch that begins late, has pauses or ends early. Returns its rate, or 0. It may find that the growth
+ * begins later. */
+static double judge_stretch(struct shape *shape, struct stretch *growth, bool includes_start_up)
 {
+	struct stretch stretch = *growth;
 	size_t first = stretch.first, last = stretch.last, end = shape->count - 1;
 	double ms = ms_between(shape, first, last), work = work_between(shape, first, last);
 	double tail_ms = ms_between(shape, last, end);
@@ -382,8 +384,18 @@ static double judge_stretch(struct shape *shape, struct stretch stretch, bool in
 		return mean_bytes_per_ms(shape, stairs.last[0], last);
 	if (!goes_on && !ends_with_work && !begins_amid_load(shape, stretch))
 		return 0;
-	if (rises_steadily(shape, first, last))
-		return late_bytes_per_ms(shape, first, last);
+	double steady_rate = rises_steadily(shape, first, last) ? late_bytes_per_ms(shape, first, last) : 0;
+	/* What follows a start-up and a pause must show its growth alone. Were the pauses left out, the start-up would
+	 * pass for the growth of a site that only stirs afterwards. */
+	if (includes_start_up && stairs.count > 1 &&
+	    is_start_up(shape, (struct stretch){ .first = stairs.first[0], .last = stairs.last[0] })) {
+		stretch.first = stairs.first[1];
+		double later_rate = judge_stretch(shape, &stretch, false);
+		*growth = later_rate > 0 ? stretch : *growth;
+		return later_rate ?: steady_rate;
+	}
+	if (steady_rate > 0)
+		return steady_rate;
 	leave_out_idle_pauses(shape, &stairs);
 	return rises_steadily(shape, first, last) ? mean_bytes_per_ms(shape, first, last) : 0;
 }
@@ -419,6 +431,20 @@ static void skip_load(const struct shape *shape, struct stretch *stretch, double
 	}
 }
 
+/* Nor is a start-up that is far steeper than what follows, and a good part of the whole rise. */
+static void skip_start_up(const struct shape *shape, struct stretch *stretch, double bytes_per_ms)
+{
+	enum { STEEPER = 4 };
+	struct stretch load = { .first = stretch->first, .last = stretch->first };
+	double ms = ms_between(shape, stretch->first, stretch->last);
+	for (size_t point = load.first + 1; point < stretch->last && ms_between(shape, load.first, point) < ms / 3;
+	     point++)
+		if (mean_bytes_per_ms(shape, load.last, point) > STEEPER * bytes_per_ms)
+			load.last = point;
+	if (shape->lasting[load.last] - shape->lasting[load.first] > bytes_per_ms * ms / 2 && is_start_up(shape, load))
+		stretch->first = load.last;
+}
+
 bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 {
 	struct shape shape = { curve->points, curve->live, curve->count, .least_bytes = curve->least_bytes,
@@ -439,8 +465,10 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 	} else {
 		/* The whole run has the most teeth of a saw, and can show a rise that is small beside them. */
 		double whole_rate = rises_steadily(&shape, 0, end) ? late_bytes_per_ms(&shape, 0, end) : 0;
-		rate = judge_stretch(&shape, *growth, curve->includes_start_up) ?: whole_rate;
+		rate = judge_stretch(&shape, growth, curve->includes_start_up) ?: whole_rate;
 		skip_load(&shape, growth, rate);
+		if (curve->includes_start_up && rate > 0)
+			skip_start_up(&shape, growth, rate);
 	}
 	growth->bytes_per_second = 1000 * rate;
 	return rate > 0;

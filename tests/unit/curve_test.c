@@ -10,8 +10,8 @@
 
 enum { POINTS = 160, STEP_MS = 40, START_UP_POINTS = 20, MB = 1000000 };
 
-/* The point at which the growth ends, or 0 if there is none. */
-static size_t end_of_growth(int64_t (*megabytes_after_start_up)(size_t point))
+/* All 0 if there is none. */
+static struct stretch find_growth(int64_t (*megabytes_after_start_up)(size_t point))
 {
 	struct trend_point points[POINTS];
 	int64_t live[POINTS];
@@ -23,8 +23,8 @@ static size_t end_of_growth(int64_t (*megabytes_after_start_up)(size_t point))
 	}
 	struct stretch stretch;
 	return curve_find_growth(&(struct curve){ points, live, POINTS, 256, .includes_start_up = true }, &stretch)
-		       ? stretch.last
-		       : 0;
+		       ? stretch
+		       : (struct stretch){ 0 };
 }
 
 static int64_t swings_and_ends_higher(size_t point)
@@ -42,20 +42,45 @@ static int64_t holds_much_once_and_rises_later(size_t point)
 	return point > 82 ? (int64_t)point - 82 : point == 30 ? 80 : 0;
 }
 
+static int64_t steps_up_late(size_t point)
+{
+	return point > 150 ? 6 : 0;
+}
+
+static int64_t leaks_late(size_t point)
+{
+	return point > 100 ? ((int64_t)point - 100) / 4 : 0;
+}
+
+static int64_t leaks_all_along(size_t point)
+{
+	return (int64_t)(point - START_UP_POINTS) / 4;
+}
+
+static void the_start_up_is_no_part_of_a_later_rise(UNUSED void **state)
+{
+	assert_int_equal(find_growth(steps_up_late).last, 0);
+	struct stretch leak = find_growth(leaks_late);
+	assert_in_range(leak.first, 100, 104);
+	assert_in_range(leak.bytes_per_second, 5.5 * MB, 7 * MB);
+	assert_int_equal(find_growth(leaks_all_along).first, START_UP_POINTS);
+}
+
 static void one_large_swing_does_not_hide_a_later_rise(UNUSED void **state)
 {
-	assert_int_equal(end_of_growth(holds_much_once_and_rises_later), POINTS - 1);
+	assert_int_equal(find_growth(holds_much_once_and_rises_later).last, POINTS - 1);
 }
 
 static void a_late_step_within_the_swings_is_no_growth(UNUSED void **state)
 {
-	assert_int_equal(end_of_growth(swings_and_ends_higher), 0);
-	assert_true(end_of_growth(swings_and_keeps_rising) > 150);
+	assert_int_equal(find_growth(swings_and_ends_higher).last, 0);
+	assert_true(find_growth(swings_and_keeps_rising).last > 150);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(a_late_step_within_the_swings_is_no_growth),
+					    cmocka_unit_test(the_start_up_is_no_part_of_a_later_rise),
 					    cmocka_unit_test(one_large_swing_does_not_hide_a_later_rise) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
