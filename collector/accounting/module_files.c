@@ -81,6 +81,23 @@ static bool is_deleted(const char *path)
 	return length > strlen(DELETED) && strcmp(path + length - strlen(DELETED), DELETED) == 0;
 }
 
+/* Whether a program may have copied a part of a module there, to get huge pages. */
+static bool may_be_copy(const char *path)
+{
+	return *path != '/' || (is_deleted(path) && (strstr(path, "/memfd:") == path || strstr(path, "hugepage")));
+}
+
+/* Data is the least likely part to have been moved. */
+static const struct mapping *find_file(struct module_files *files, const struct module_identity *identity)
+{
+	const struct mapping *first = find_in_maps(files, identity->start), *found = first;
+	const struct mapping *end = files->maps.mappings.items + files->maps.mappings.count;
+	if (first && may_be_copy(first->path))
+		for (const struct mapping *later = first; later < end && later->start < identity->end; later++)
+			found = may_be_copy(later->path) ? found : later;
+	return found && *found->path == '/' ? found : NULL;
+}
+
 static bool read_inode(pid_t pid, struct mapping *mapping)
 {
 	struct stat status;
@@ -97,13 +114,13 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	uint64_t page_bytes = getpagesize();
 	struct mapping guess = { ALIGN_DOWN(segment.start, page_bytes), .end = ALIGN_UP(segment.end, page_bytes) };
 	AUTO_FREE char *path = guess.path = mapping_read_path(files->pid, &guess);
+	bool is_by_descriptor = strncmp(loader_name, "/proc/", strlen("/proc/")) == 0;
 	/* A deleted program can be told only by its inode. Without the right to follow the link, that is in the map. */
-	bool is_enough = path && *path == '/' && (!is_deleted(path) || read_inode(files->pid, &guess));
-	const struct mapping *mapping = is_enough ? &guess : find_in_maps(files, identity->start);
-	if (mapping && mapping->path[0] != '/')
-		mapping = NULL;
+	bool is_enough = path && *path == '/' && (is_by_descriptor || !may_be_copy(path)) &&
+			 (!is_deleted(path) || read_inode(files->pid, &guess));
+	const struct mapping *mapping = is_enough ? &guess : find_file(files, identity);
 	bool deleted = mapping && is_deleted(mapping->path);
-	if (mapping && (loader_name[0] != '/' || strncmp(loader_name, "/proc/", strlen("/proc/")) == 0))
+	if (mapping && (loader_name[0] != '/' || is_by_descriptor))
 		identity->path = must_strndup(mapping->path, strlen(mapping->path) - (deleted ? strlen(DELETED) : 0));
 	else
 		identity->path = must_strdup(*loader_name ? loader_name : UNKNOWN_PROGRAM_PATH);

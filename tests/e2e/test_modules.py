@@ -39,6 +39,7 @@ def test_the_library_needs_nothing_newer_than_glibc_2_17():
 
 
 @h.needs("ld.lld")
-def test_code_that_has_moved_to_another_file_keeps_its_names():
-    h.record(h.build("moves_its_code.c", "-fuse-ld=lld")).succeeds()
+@pytest.mark.parametrize("layout", ["-fuse-ld=lld", "-Wl,-z,noseparate-code"])
+def test_code_that_has_moved_to_another_file_keeps_its_names(layout):
+    h.record(h.build("moves_its_code.c", layout)).succeeds()
     assert h.under("in_moved_code", h.stacks("leaked", h.recordings()[1:])) == 7000
