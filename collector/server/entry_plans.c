@@ -23,7 +23,7 @@ struct known_file {
 	dev_t device;
 	ino_t inode;
 	struct timespec changed;
-	bool is_program, has_built_in_allocator;
+	bool is_program, has_built_in_allocator, replaces_malloc;
 	struct buffer bytes;
 	char *missing;
 };
@@ -73,6 +73,7 @@ static void plan_file(struct known_file *file, const struct control_settings *se
 		planner_plan_library(&plan, fd);
 	file->bytes = plan.bytes;
 	file->has_built_in_allocator = plan.is_well_known;
+	file->replaces_malloc = plan.replaces_malloc;
 	if (file->is_program && *plan.refusal.text)
 		file->missing =
 			must_format("some or all of its allocations are not recorded: it %s", plan.refusal.text);
@@ -87,6 +88,7 @@ static void take_plan(struct entry_plans *plans, const struct known_file *file, 
 	if (!file->bytes.length)
 		return;
 	plans->has_built_in_allocator |= file->has_built_in_allocator;
+	plans->replaces_malloc |= file->replaces_malloc;
 	size_t start = plans->bytes.length;
 	buffer_append(&plans->bytes, file->bytes.bytes, file->bytes.length);
 	((struct plan *)(plans->bytes.bytes + start))->module = position;

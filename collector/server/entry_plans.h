@@ -9,6 +9,7 @@ struct entry_plans {
 	struct buffer bytes;         /* What follows the welcome. */
 	struct error missing;        /* The calls that will not be seen, and why; or empty. */
 	bool has_built_in_allocator; /* A well-known one. */
+	bool replaces_malloc;        /* That one does. */
 };
 
 /* `pid` is the process's number in /proc. The caller releases `bytes`. */

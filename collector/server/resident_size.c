@@ -107,6 +107,7 @@ static void record_high_water(struct resident_size *size, struct ledger *ledger)
 /* In bytes, from a sample of the live blocks. */
 struct block_estimate {
 	uint64_t small, overhead;
+	uint64_t in_arenas, small_elsewhere; /* With their overhead. */
 };
 
 /* glibc puts a word before each block, and rounds up to 16 bytes and to at least 32. The other allocators' size
@@ -117,22 +118,30 @@ static double overhead_of(double size, bool other_allocator)
 	return other_allocator ? MAX(size / 4, 16) : size < LARGE_BLOCK_BYTES ? in_glibc : getpagesize();
 }
 
-static struct block_estimate estimate_blocks(const struct ledger *ledger, bool other_allocator)
+static struct block_estimate estimate_blocks(const struct ledger *ledger, const struct regions *regions)
 {
 	const struct block_table *blocks = &ledger->blocks;
-	double small = 0, overhead = 0, seen = 0;
+	double small = 0, overhead = 0, in_arenas = 0, small_elsewhere = 0, seen = 0;
 	const struct block *block;
 	size_t step = blocks->mask * BUCKET_BLOCKS / SAMPLED_BLOCKS | 1;
 	for (size_t position = 0; (block = block_table_sample(blocks, &position, step));) {
 		struct info_estimate info = info_table_estimate(&ledger->infos, block->info);
 		double calls = (double)MAX(info.weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT;
 		double size = (double)info.bytes / calls;
-		small += size < LARGE_BLOCK_BYTES ? (double)info.bytes : 0;
-		overhead += calls * overhead_of(size, other_allocator);
+		bool is_small = size < LARGE_BLOCK_BYTES;
+		bool is_elsewhere = is_small && ranges_contain(&regions->of[REGION_UNNAMED], block_address(block));
+		double extra = calls * overhead_of(size, regions->has_other_allocator);
+		small += is_small ? (double)info.bytes : 0;
+		overhead += extra;
+		small_elsewhere += is_elsewhere ? (double)info.bytes + extra : 0;
+		in_arenas += ranges_contain(&regions->of[REGION_ARENAS], block_address(block))
+				     ? (double)info.bytes + extra
+				     : 0;
 		seen++;
 	}
 	double scale = seen ? (double)blocks->count / seen : 0;
-	return (struct block_estimate){ (uint64_t)(small * scale), (uint64_t)(overhead * scale) };
+	return (struct block_estimate){ (uint64_t)(small * scale), (uint64_t)(overhead * scale),
+					(uint64_t)(in_arenas * scale), (uint64_t)(small_elsewhere * scale) };
 }
 
 static void add_own_mapping(void *ranges, uint64_t start, uint64_t end)
@@ -150,6 +159,8 @@ static bool find_regions(struct regions *regions, pid_t tid, const struct ledger
 	mapping_table_visit(&ledger->mappings, add_own_mapping, &own_mappings);
 	ranges_settle(&own_mappings);
 	regions_find(regions, tid, &maps, &own_mappings);
+	ranges_settle(&regions->of[REGION_ARENAS]);
+	ranges_settle(&regions->of[REGION_UNNAMED]);
 	return true;
 }
 
@@ -172,7 +183,7 @@ static uint64_t set_inherited_apart(const struct resident_size *size, const stru
 }
 
 /* Lowers `*profiler_pages` to what can be resident of them. */
-static bool record_split(const struct resident_size *size, struct ledger *ledger, uint64_t private_pages,
+static bool record_split(struct resident_size *size, struct ledger *ledger, uint64_t private_pages,
 			 uint64_t *profiler_pages)
 {
 	AUTO(regions_deinit) struct regions regions = { 0 };
@@ -184,17 +195,22 @@ static bool record_split(const struct resident_size *size, struct ledger *ledger
 	uint64_t pages[REGION_COUNT], inherited = set_inherited_apart(size, counts, pages);
 	*profiler_pages = MIN(*profiler_pages, pages[REGION_UNNAMED]);
 	uint64_t unnamed = pages[REGION_UNNAMED] - *profiler_pages, page_bytes = getpagesize();
-	/* One that is built in may serve only a small part of the program, beside glibc's. */
-	regions.has_other_allocator |= size->has_built_in_allocator && unnamed > pages[REGION_ARENAS];
-	struct block_estimate blocks = estimate_blocks(ledger, regions.has_other_allocator);
+	regions.has_other_allocator |= size->replaces_malloc;
+	struct block_estimate blocks = estimate_blocks(ledger, &regions);
 	uint64_t needed = ledger->live_bytes + blocks.overhead;
 	/* Outside its arenas glibc has only live blocks, and only large ones. */
 	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
-	uint64_t heap = pages[REGION_ARENAS] + (regions.has_other_allocator ? unnamed : MIN(unnamed, large_pages));
+	size->uses_both_allocators |= size->has_built_in_allocator && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
+	bool is_all_heap = regions.has_other_allocator || size->uses_both_allocators;
+	uint64_t heap = pages[REGION_ARENAS] + (is_all_heap ? unnamed : MIN(unnamed, large_pages));
+	/* A report that is given the arenas has advice for glibc. Of two allocators, it must be the more wasteful. */
+	int64_t unused_in_arenas = (int64_t)(pages[REGION_ARENAS] * page_bytes - blocks.in_arenas);
+	bool is_glibcs = !regions.has_other_allocator &&
+			 (!size->uses_both_allocators || 2 * unused_in_arenas >= (int64_t)(heap * page_bytes - needed));
 	chunk_builder_add(&ledger->chunks, TAG_RESIDENT_SPLIT,
 			  NUMBERS(heap, pages[REGION_MAPPINGS], pages[REGION_STATIC], pages[REGION_STACKS], inherited));
 	chunk_builder_add(&ledger->chunks, TAG_HEAP_USE,
-			  NUMBERS(regions.has_other_allocator ? 0 : pages[REGION_ARENAS], needed / page_bytes,
+			  NUMBERS(is_glibcs ? pages[REGION_ARENAS] : 0, needed / page_bytes,
 				  size->older_pages - MIN(inherited, size->older_pages)));
 	return true;
 }

@@ -182,7 +182,8 @@ static void add_allocators(struct search *search)
 			  (signs->mimalloc ? GROUP_MIMALLOC : 0);
 	found->allocator = allocator_signs_name(signs);
 	found->is_well_known = found->allocator != NULL;
-	if (signs->malloc && found->is_well_known)
+	found->replaces_malloc = signs->malloc && found->is_well_known;
+	if (found->replaces_malloc)
 		groups |= GROUP_NONSTANDARD;
 	if (signs->jemalloc)
 		add_groups(search, prefix, GROUP_STANDARD | GROUP_JEMALLOC);

@@ -161,6 +161,7 @@ void planner_plan_program(struct module_plan *plan, int fd, const struct program
 	}
 	plan->allocator = draft.found.allocator;
 	plan->is_well_known = draft.found.is_well_known;
+	plan->replaces_malloc = draft.found.replaces_malloc;
 	plan->warning = draft.found.warning;
 	if (!draft.found.entries.count || !add_entries(&draft, false, plan))
 		return;

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
-from allocators import JEMALLOC, jemalloc_under_a_prefix
+from allocators import JEMALLOC, TCMALLOC, jemalloc_under_a_prefix
 from made_up import Recording, TextRecording
 
 MB = 1_000_000
@@ -62,8 +62,15 @@ def test_the_pages_of_a_built_in_allocator_are_heap():
     assert settled("holes", libraries=JEMALLOC)["resident"][-1]["heap_bytes"] > BYTES * 0.9
 
 
-def test_a_built_in_allocator_that_is_hardly_used_leaves_the_advice_for_glibc():
-    assert "malloc_trim" in str(settled("holes", libraries=["-Wl,-u,odd_malloc", *jemalloc_under_a_prefix()])["notes"])
+def test_a_built_in_allocator_that_takes_the_break_heap_is_not_taken_for_glibc():
+    assert "its settings" in str(settled("holes", libraries=TCMALLOC)["notes"])
+
+
+@pytest.mark.parametrize("way, advice", [("holes", "malloc_trim"), ("holes-beside-large", "malloc_trim"),
+                                         ("holes-beside-other", "malloc_trim"), ("holes-in-other", "its settings")])
+def test_of_two_allocators_the_one_with_the_holes_gets_the_advice(way, advice):
+    report = settled(way, libraries=["-Wl,-u,odd_malloc", *jemalloc_under_a_prefix()])
+    assert advice in str(report["notes"]) and report["resident"][-1]["other_bytes"] < 8 * MB
 
 
 @pytest.mark.parametrize("way, flags, named", [

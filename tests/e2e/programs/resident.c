@@ -70,6 +70,20 @@ static void **fill_heap(size_t count, size_t size)
 	return list;
 }
 
+/* These belong to an allocator that may be linked in beside glibc's. */
+__attribute__((weak)) void *odd_malloc(size_t bytes);
+__attribute__((weak)) void odd_free(void *block);
+
+static void fill_other_heap(size_t count, int kept_share)
+{
+	static void *blocks[BYTES / PIECE];
+	for (size_t i = 0; i < count; i++)
+		blocks[i] = touch(odd_malloc(PIECE), PIECE);
+	for (size_t i = 0; i < count; i++)
+		if (i % kept_share)
+			odd_free(blocks[i]);
+}
+
 static void *leave_holes(void *unused)
 {
 	void **list = fill_heap(BYTES / PIECE, PIECE);
@@ -107,6 +121,14 @@ int main(int argc, char **argv)
 		free(touch(malloc(BYTES), BYTES));
 	} else if (strcmp(way, "holes") == 0) {
 		leave_holes(NULL);
+	} else if (strcmp(way, "holes-beside-large") == 0) {
+		touch(malloc(BYTES + BYTES / 4), BYTES + BYTES / 4);
+		leave_holes(NULL);
+	} else if (strcmp(way, "holes-beside-other") == 0) {
+		fill_other_heap(BYTES / PIECE / 2, 1);
+		leave_holes(NULL);
+	} else if (strcmp(way, "holes-in-other") == 0) {
+		fill_other_heap(BYTES / PIECE, 3);
 	} else if (strcmp(way, "holes-in-thread") == 0) {
 		pthread_create(&thread, NULL, leave_holes, NULL);
 		pthread_join(thread, NULL);
