@@ -198,6 +198,9 @@ enum { UNLOCKED, LOCKED, CONTENDED };
 
 void system_lock(struct system_lock *lock)
 {
+	/* A program may handle an overflow of its stack, but not once signals are blocked. So that must come first. */
+	enum { USUAL_STACK_BYTES = 768 };
+	(void)*((const volatile char *)__builtin_frame_address(0) - USUAL_STACK_BYTES);
 	uint64_t all = UINT64_MAX, previous = 0;
 	bool blocked = SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all) == 0;
 	uint32_t state = UNLOCKED;

@@ -178,7 +178,7 @@ static void start_process(void)
 		start_library();
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
-	descriptors_close();
+	descriptors_forget_parent();
 	libunwind_note_fork();
 	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&
 			   (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) &&

@@ -17,12 +17,17 @@ static uint64_t id;
 static _Atomic long owner;
 static struct stat identities[2];
 
-uint64_t descriptors_begin(const char *session)
+void descriptors_forget_parent(void)
 {
 	/* Another thread may have held it when this process was forked. */
-	if (owner != SYSCALL(SYS_getpid))
-		lock = (struct system_lock){ 0 };
+	lock = (struct system_lock){ 0 };
+	owner = 0;
 	passing_fd = -1;
+	descriptors_close();
+}
+
+uint64_t descriptors_begin(const char *session)
+{
 	system_lock(&lock);
 	owner = SYSCALL(SYS_getpid);
 	name_in_path = stpcpy(stpcpy(path, session + SESSION_PATH_AT), FIFO_FOLDER_SUFFIX "/");

@@ -27,8 +27,10 @@ long descriptors_get(enum fifo_role role);
 /* Whether this number is one of the two, and still leads to its FIFO. */
 bool descriptors_still_has(int number);
 
-/* Also for a forked child, which must not keep its parent's. */
 void descriptors_close(void);
+
+/* For a new process, before anything else. */
+void descriptors_forget_parent(void);
 
 /* The program is about to put a file of its own at this number. */
 void descriptors_vacate(int number);

@@ -211,32 +211,38 @@ static void look_at_replies(struct fifo *fifo)
 	take_replies(fifo, descriptors_get(FIFO_REPLIES));
 }
 
-static bool try_to_append(struct fifo *fifo)
+static bool try_to_append(struct fifo *fifo, uint32_t lane)
 {
 	enum { TRIES = 2000 };
-	for (int i = 0; fifo->has_batch && i < TRIES; i++)
-		if (!fifo->is_appending && !atomic_exchange(&fifo->is_appending, true))
+	for (int i = 0; fifo->has_batch && i < TRIES; i++) {
+		uint32_t holder = fifo->appender;
+		/* One flow has a lane at a time. So if that is the holder, a signal handler has jumped out of a send.
+		 */
+		if (holder == lane + 1 ||
+		    (!holder && atomic_compare_exchange_strong(&fifo->appender, &holder, lane + 1)))
 			return true;
+	}
 	return false;
 }
 
 static void finish_appending(struct fifo *fifo)
 {
-	atomic_store_explicit(&fifo->is_appending, false, memory_order_release);
+	atomic_store_explicit(&fifo->appender, 0, memory_order_release);
 }
 
-/* Sends the batch and a piece that is not in it. Only the holder of `is_appending` may start a new batch. It takes that
+/* Sends the batch and a piece that is not in it. Only the appender may start a new batch. It becomes that
  * once it has the lock: while it waited for that, each other thread would send its records one by one, and keep it
  * waiting. */
-static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, size_t count, bool is_full)
+static void send_now(struct fifo *fifo, uint32_t lane, const uint64_t *words, size_t count, bool is_full)
 {
 	if (!fifo->window.header.owner)
 		return;
 	long fd = descriptors_lock();
-	bool starts_batch = is_full && try_to_append(fifo);
+	bool starts_batch = is_full && try_to_append(fifo, lane);
 	if (fd == -ESRCH) {
-		fifo->window.header.missed_calls++;
-	} else if (send_packet(fifo, fd, piece, words, count, 0)) {
+		/* The recording may have ended while we waited for the lock. */
+		fifo->window.header.missed_calls += fifo->window.header.owner != 0;
+	} else if (send_packet(fifo, fd, fifo_piece(lane, count), words, count, 0)) {
 		if (starts_batch)
 			fifo->window.end = ALIGN_UP(fifo->window.end, FIFO_BATCH_WORDS);
 		if (fifo->sends_until_look < 0)
@@ -249,20 +255,19 @@ static void send_now(struct fifo *fifo, uint64_t piece, const uint64_t *words, s
 
 void fifo_send(struct fifo *fifo, uint32_t lane, const uint64_t *words, size_t count)
 {
-	uint64_t piece = fifo_piece(lane, count);
-	if (--fifo->sends_until_look < 0 || !try_to_append(fifo)) {
-		send_now(fifo, piece, words, count, false);
+	if (--fifo->sends_until_look < 0 || !try_to_append(fifo, lane)) {
+		send_now(fifo, lane, words, count, false);
 		return;
 	}
 	uint64_t end = atomic_load_explicit(&fifo->window.end, memory_order_relaxed);
 	bool has_room = end % FIFO_BATCH_WORDS + 1 + count < FIFO_BATCH_WORDS;
 	if (has_room) {
 		uint64_t *room = &fifo->window.words[end % FIFO_BATCH_WORDS];
-		room[0] = piece;
+		room[0] = fifo_piece(lane, count);
 		memcpy(room + 1, words, count * sizeof *words);
 		atomic_store_explicit(&fifo->window.end, end + 1 + count, memory_order_release);
 	}
 	finish_appending(fifo);
 	if (!has_room)
-		send_now(fifo, piece, words, count, true);
+		send_now(fifo, lane, words, count, true);
 }

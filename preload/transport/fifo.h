@@ -11,7 +11,7 @@
 struct fifo {
 	struct fifo_window window;
 	bool has_batch;
-	_Atomic bool is_appending;
+	_Atomic uint32_t appender; /* The lock for appending: the holder's lane plus 1, or 0. */
 	_Atomic int64_t sends_until_look;
 	/* Under the descriptors' lock. */
 	uint64_t sent_position;

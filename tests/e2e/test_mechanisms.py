@@ -235,5 +235,16 @@ def test_a_fork_while_an_ending_thread_gives_libunwind_its_cache_back():
     h.record(h.build("fork_beside_ending_thread.c"), "bare", flags=[LIBUNWIND]).succeeds(20)
 
 
+@pytest.mark.parametrize("way, flags", [("jump", [FIFO]), ("overflow", [FIFO]), ("overflow", [])])
+def test_a_handler_that_jumps_leaves_the_locks_in_order(way, flags):
+    assert h.record(h.build("leans_on_locks.c", "-Wl,-z,now"), way, flags=flags).succeeds(60).out == "OK\n"
+
+
+@h.needs_root
+def test_a_child_with_its_parents_pid_does_not_wait_for_the_parents_lock():
+    command = "unshare", "--pid", "--fork", "--kill-child", h.build("leans_on_locks.c"), "same-pid"
+    assert h.record(*command, flags=[FIFO]).succeeds(60).out == "OK\n"
+
+
 def test_a_jump_out_of_libunwind_leaves_the_thread_as_it_was():
     h.record(h.build("jumps_out_of_hooks.c"), flags=[LIBUNWIND]).succeeds(20)
