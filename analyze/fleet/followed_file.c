@@ -42,7 +42,9 @@ static void add_sample(struct sample_importer *importer, struct labeller *labell
 }
 
 /* The program's suppressions say which leaks are no fault. Their blocks are in use all the same. */
-static const struct load_options load_options = { .thread_rows = true, .no_embedded_suppressions = true };
+static const struct load_options load_options = { .thread_rows = true,
+						  .no_timeline = true,
+						  .no_embedded_suppressions = true };
 
 struct followed_file *followed_file_create(const char *path, int fd, const struct file_head *head, struct error *err)
 {

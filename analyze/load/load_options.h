@@ -26,6 +26,7 @@ struct load_options {
 	const struct suppressions *suppressions;
 	bool no_embedded_suppressions;
 	bool no_index;
+	bool no_timeline;  /* Leave `timeline` without its points, which take up to a megabyte. */
 	bool only_running; /* What a process left behind at its end does not count as leaked or mapped. */
 	bool details;      /* Each site's own peak, which takes reading every event. */
 	bool fine_history; /* Fill `history`, for a drawing. That takes looking inside slow chunks. */

@@ -12,7 +12,8 @@ static void add_point(struct tally *tally, int64_t live_bytes, int64_t high_byte
 	if (tally_is_searching(tally))
 		return;
 	struct timeline_point point = tally_point(tally, live_bytes, high_bytes);
-	timeline_add(&tally->timeline, &point);
+	if (!tally->options->no_timeline)
+		timeline_add(&tally->timeline, &point);
 	if (point.resident > tally->at_peak_resident.resident)
 		tally->at_peak_resident = point;
 }

@@ -62,6 +62,21 @@ def end(recording, how="exit 0"):
     return recording
 
 
+def test_memory_does_not_follow_the_length_of_the_recordings():
+    def exporter_kb(folder, ticks):
+        for pid in range(1, 41):
+            recording = process(pid, leak=100)
+            for _ in range(ticks):
+                recording.tick()
+            recording.end_chunk()
+            write(recording, f"{folder}/{pid}.zst")
+        exporter = Exporter(folder)
+        exporter.wait_for_totals(40, 4000, 40, 4000)
+        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{exporter.pid}/status").read_text())[1])
+
+    assert exporter_kb("long", 4000) < exporter_kb("short", 10) + 15_000
+
+
 @h.needs("go")
 def test_go_tool_pprof_pulls_a_rotating_run():
     recorder = h.record(h.build("leak_on_request.c"), name="app", flags=["--rotate", "200ms", "--keep", "1h"],
