@@ -128,13 +128,16 @@ static bool rises_steadily(const struct shape *shape, size_t first, size_t last)
 /* An array that doubles rises ever more seldom, but by half again or more each time that the run doubles. */
 static bool rises_by_doubling(const struct shape *shape, size_t first, size_t last)
 {
-	size_t middle = point_at_share(shape, first, last, 0.5);
+	/* With exactly a half, a rise at either end of a span could fall just outside it. */
+	const double under_half = 0.45;
+	size_t middle = point_at_share(shape, first, last, under_half);
 	int rises = 0;
 	for (size_t point = middle + 1; point <= last; point++)
 		rises += shape->live[point] > shape->live[point - 1];
 	double later = shape->live[last];
-	for (int divisor = 2; divisor <= 8; divisor *= 2) {
-		double earlier = value_at(shape, first, last, ms_at_share(shape, first, last, 1.0 / divisor));
+	for (int halvings = 1; halvings <= 3; halvings++) {
+		double earlier =
+			value_at(shape, first, last, ms_at_share(shape, first, last, pow(under_half, halvings)));
 		if (earlier <= 0 || later < earlier * 1.4)
 			return false;
 		later = earlier;

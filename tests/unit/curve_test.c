@@ -66,6 +66,22 @@ static void the_start_up_is_no_part_of_a_later_rise(UNUSED void **state)
 	assert_int_equal(find_growth(leaks_all_along).first, START_UP_POINTS);
 }
 
+static void an_array_that_doubles_is_found_whenever_the_run_ends(UNUSED void **state)
+{
+	struct trend_point points[POINTS];
+	int64_t live[POINTS];
+	for (size_t i = 0; i < POINTS; i++) {
+		points[i] = (struct trend_point){ .ms = i * STEP_MS, .allocations = i * 100, .frees = i * 100 };
+		/* It fills a little more slowly as time goes on. */
+		for (live[i] = MB; (size_t)live[i] / MB * (100 + live[i] / MB / 16) < i * 100;)
+			live[i] *= 2;
+	}
+	struct stretch stretch;
+	for (size_t count = 50; count <= POINTS; count++)
+		assert_true(curve_find_growth(&(struct curve){ points, live, count, 256, .includes_start_up = true },
+					      &stretch));
+}
+
 static void one_large_swing_does_not_hide_a_later_rise(UNUSED void **state)
 {
 	assert_int_equal(find_growth(holds_much_once_and_rises_later).last, POINTS - 1);
@@ -81,6 +97,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(a_late_step_within_the_swings_is_no_growth),
 					    cmocka_unit_test(the_start_up_is_no_part_of_a_later_rise),
+					    cmocka_unit_test(an_array_that_doubles_is_found_whenever_the_run_ends),
 					    cmocka_unit_test(one_large_swing_does_not_hide_a_later_rise) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
