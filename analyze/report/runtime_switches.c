@@ -11,21 +11,24 @@ enum { TOP_ROWS = 3 };
 
 enum runtime { RUNTIME_OTHER, RUNTIME_NODE, RUNTIME_JVM, RUNTIME_DOTNET, RUNTIME_COUNT };
 
-enum lack { LACK_NAME, LACK_INTERPRETED_NAME, LACK_CALLER, LACK_COUNT };
+enum lack { LACK_NAME, LACK_SOME_NAMES, LACK_INTERPRETED_NAME, LACK_CALLER, LACK_COUNT };
 
 #define NODE_ADVICE \
 	"JavaScript functions have no names. Run node with --perf-basic-prof --interpreted-frames-native-stack."
 
 static const char *const advice[RUNTIME_COUNT][LACK_COUNT] = {
 	[RUNTIME_OTHER] = { "Some frames are in no file, as generated code is. Have the runtime write a perf map or a jitdump.",
-			    NULL, "Some stacks end in generated code. Have the runtime keep frame pointers." },
-	[RUNTIME_NODE] = { NODE_ADVICE, NODE_ADVICE, NULL },
+			    NULL, NULL, "Some stacks end in generated code. Have the runtime keep frame pointers." },
+	[RUNTIME_NODE] = { NODE_ADVICE, NULL, NODE_ADVICE, NULL },
 	[RUNTIME_JVM] = { "Java methods have no names. Run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, "
 			  "or run jcmd PID Compiler.perfmap before the recording ends.",
+			  "Some Java methods are not in the JVM's map. If it had discarded them by then, other names may be wrong "
+			  "too: run java with -XX:-MethodFlushing, and have the map written last.",
 			  "Methods that were not yet compiled show as Interpreter, and a row may name their caller. Run java "
 			  "with -Xcomp to name them all.",
 			  "Stacks skip compiled methods or end in them, unless java runs with -XX:+PreserveFramePointer." },
-	[RUNTIME_DOTNET] = { ".NET methods have no names. Run the program with DOTNET_PerfMapEnabled=1.", NULL, NULL },
+	[RUNTIME_DOTNET] = { ".NET methods have no names. Run the program with DOTNET_PerfMapEnabled=1.", NULL, NULL,
+			     NULL },
 };
 
 static bool starts_with(const char *text, const char *prefix)
@@ -45,7 +48,7 @@ static enum runtime runtime_of(const struct frame *frame)
 
 struct survey {
 	enum runtime only_runtime; /* For a stack that ends before it shows its own. */
-	bool has_javascript, lacks_second_switch, may_lack_frame_pointers;
+	bool has_javascript, has_java, lacks_second_switch, may_lack_frame_pointers;
 	bool lacks[RUNTIME_COUNT][LACK_COUNT];
 };
 
@@ -64,6 +67,7 @@ static bool survey_frames(const struct profile *profile, struct survey *survey)
 		runtimes |= 1U << runtime_of(frame);
 		has_generated |= is_in_no_file(frame) || file_module_is_generated(frame->module);
 		survey->has_javascript |= strcmp(frame->module, FILE_MODULE_JAVASCRIPT) == 0;
+		survey->has_java |= strcmp(frame->module, FILE_MODULE_JAVA) == 0;
 	}
 	for (size_t i = 0; i < profile->inputs.count; i++) {
 		const char *command = profile->inputs.items[i].command;
@@ -103,6 +107,10 @@ static void survey_stack(const struct profile *profile, uint32_t stack, struct s
 	/* A compiled method that leaves the frame pointer alone is skipped without a trace. */
 	if (runtime == RUNTIME_JVM)
 		lacks[LACK_CALLER] = has_generated && survey->may_lack_frame_pointers;
+	if (runtime == RUNTIME_JVM && survey->has_java) {
+		lacks[LACK_SOME_NAMES] = lacks[LACK_NAME];
+		lacks[LACK_NAME] = false;
+	}
 	/* With all its switches, V8 still lists neither its copy of the builtins nor some of Node's own functions. */
 	if (runtime == RUNTIME_NODE && survey->has_javascript) {
 		lacks[LACK_NAME] = false;

@@ -66,7 +66,7 @@ static const struct layout {
 				{ "calls", COST_ALLOCATIONS } } },
 	[TABLE_MAPPED] = { "Mapped by the program itself, outside the heap",
 			   "mapped",
-			   { { "at most", COST_MAPPED_PEAK },
+			   { { "at peak", COST_MAPPED_PEAK },
 			     { "share", VALUE_SHARE },
 			     { "at the end", COST_MAPPED } } },
 };

@@ -11,6 +11,7 @@ import pytest
 
 import harness as h
 from frames import Frames
+from made_up import Recording
 
 NODE_SWITCHES = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
 JAVA_MAP_SWITCHES = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
@@ -248,6 +249,16 @@ def test_nodes_jitdump_names_functions():
 def test_the_report_gives_nodes_switches(switches):
     record_node(*switches)
     assert f"Run node with {' '.join(NODE_SWITCHES)}" in report_text()
+
+
+def test_gaps_in_javas_map_are_not_put_down_to_a_missing_map():
+    recording = Recording()
+    caller = recording.trace(("App.main()", ":0", "[java]"))
+    discarded = recording.define("t", f"{recording.define('i', '7000 0'):x} {caller:x}")
+    recording.sizes.append(5000)
+    recording.allocate(recording.define("a", f"{5000:x} {discarded:x}"))
+    recording.save()
+    assert "-XX:-MethodFlushing" in report_text() and "DumpPerfMapAtExit" not in report_text()
 
 
 def start_java(*switches):
