@@ -28,14 +28,28 @@ static const char *read_file_name(pid_t pid, char path[static PATH_MAX])
 	return "process";
 }
 
-/* The name that it was called by, unless that says nothing: /proc/self/exe, or a title that a server gave itself. */
+/* A server's title says what it was called by if it starts with the name that the kernel has. */
+static const char *name_in_title(pid_t pid, char *title)
+{
+	enum { KERNELS_NAME_LENGTH = 15 };
+	struct thread_status status;
+	title[strcspn(title, " :")] = '\0';
+	const char *name = path_base_name(title);
+	return *name && thread_status_read(pid, &status) && strncmp(name, status.name, KERNELS_NAME_LENGTH) == 0 ? name
+														 : NULL;
+}
+
+/* The name that it was called by, unless that says nothing, as /proc/self/exe does. */
 static const char *called_name(pid_t pid, struct buffer *arguments)
 {
 	if (!read_arguments(pid, arguments))
 		return NULL;
-	const char *name = path_base_name(arguments->bytes);
+	const char *name = strpbrk(arguments->bytes, " :") ? name_in_title(pid, arguments->bytes)
+							   : path_base_name(arguments->bytes);
+	if (!name)
+		return NULL;
 	name += *name == '-';
-	return *name && strcmp(name, "exe") != 0 && !strpbrk(arguments->bytes, " :") ? name : NULL;
+	return *name && strcmp(name, "exe") != 0 ? name : NULL;
 }
 
 void process_program_name(pid_t pid, char *name, size_t size)

@@ -136,6 +136,12 @@ def test_files_have_the_name_that_a_program_was_called_by():
     assert len(list(Path("rec.children").glob("alias.*.zst"))) == 1
 
 
+@pytest.mark.parametrize("title, name", [("server *:6379", "server"), ("other: worker", "peak")])
+def test_a_process_with_a_title_is_named_as_it_was_called(title, name):
+    Path("server").symlink_to(h.build("peak.c"))
+    assert f"heaptrack: {name} (" in h.record("bash", "-c", f"exec -a '{title}' ./server").succeeds().err
+
+
 @pytest.mark.parametrize("title, is_taken", [("takes_title: worker", True), ("other: worker", False)])
 def test_a_child_has_the_title_that_it_gave_itself(title, is_taken):
     program = h.build("takes_title.c")
