@@ -13,8 +13,9 @@ struct known_module {
 	const struct link_map *_Atomic map; /* NULL in a free slot. */
 	struct address_range range;
 	struct cfi_module tables;
-	_Atomic bool may_be_guessed;         /* The user has been told that some of its code has no tables. */
-	_Atomic bool has_false_signal_marks; /* A walk has met one: see step_has_false_signal_mark(). */
+	struct address_range coroutine_start; /* A function whose callers' frames are gone while it runs; or empty. */
+	_Atomic bool may_be_guessed;          /* The user has been told that some of its code has no tables. */
+	_Atomic bool has_false_signal_marks;  /* A walk has met one: see step_has_false_signal_mark(). */
 };
 
 /* Empty when zeroed. */

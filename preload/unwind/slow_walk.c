@@ -84,6 +84,8 @@ static bool step(struct walk *walk)
 	walk->slow_step = STEP_COMPLEX;
 	if (!module)
 		return !walk->obstacle && step_by_frame_pointer(walk);
+	if (address_range_holds(module->coroutine_start, pc))
+		return false;
 	if (step_is_signal_return(&module->tables, pc + 1))
 		return step_out_of_signal(walk);
 	if (walk->has_least_sp && !find_sp_after_guess(walk, pc))
@@ -175,8 +177,7 @@ NOINLINE bool slow_walk_leave_frame(struct walk *walk, const struct call_frame *
 NOINLINE bool slow_walk_stack(struct walk *walk, const struct call_frame *frame)
 {
 	walk->kept_count = walk->fresh_count = walk->known_count = 0;
-	for (bool more = slow_walk_to_caller(walk, frame, 0);
-	     more && walk->registers[REGISTER_PC] >= MACHINE_MIN_PAGE_BYTES;) {
+	for (bool more = slow_walk_to_caller(walk, frame, 0); more && walk_may_be_code(walk->registers[REGISTER_PC]);) {
 		if (walk->fresh_count == WIRE_MAX_FRAMES - 1) {
 			walk_cut(walk);
 			break;

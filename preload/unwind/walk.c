@@ -223,7 +223,7 @@ static bool walk_through_go(struct walk *walk, struct walk_frame *frame, bool is
 	for (bool has_caller = true; has_caller; frame++) {
 		if (goroutine_holds(&goroutine, frame))
 			frame = goroutine_step_quickly(&goroutine, walk->go_module, frame, limit);
-		if (frame->address < MACHINE_MIN_PAGE_BYTES)
+		if (!walk_may_be_code(frame->address))
 			break;
 		if (frame == limit) {
 			walk_cut(walk);
@@ -341,7 +341,7 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			fp = fresh->fp;
 			address = fresh->address;
 		}
-		if (UNLIKELY(address < MACHINE_MIN_PAGE_BYTES)) {
+		if (UNLIKELY(!walk_may_be_code(address))) {
 			*fresh = (struct walk_frame){ .sp = sp, .address = address };
 			known = walk->known;
 			walk->known_end = sp;

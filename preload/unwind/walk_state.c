@@ -64,7 +64,9 @@ union step walk_learn_step(struct walk *walk, uintptr_t address)
 								      : STEP_BY_FRAME_POINTER;
 	}
 	walk->cfi.has_signal_mark = false; /* Not every step comes from a table. */
-	union step step = step_learn(&module->tables, origin, &walk->cfi);
+	union step step = address_range_holds(module->coroutine_start, origin - 1)
+				  ? (union step){ .type = STEP_OUTERMOST }
+				  : step_learn(&module->tables, origin, &walk->cfi);
 	walk_note_signal_mark(walk, module);
 	if (step_has_link(step))
 		walk->tables->has_links = true;

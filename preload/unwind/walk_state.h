@@ -61,6 +61,12 @@ struct walk {
 	struct word_check checks[3 * WIRE_MAX_FRAMES + 1];
 };
 
+/* Anything else in place of a return address ends a stack. It may be any of the program's data, such as a canary. */
+ALWAYS_INLINE bool walk_may_be_code(uintptr_t address)
+{
+	return address - MACHINE_MIN_PAGE_BYTES < (UINT64_C(1) << 56) - MACHINE_MIN_PAGE_BYTES;
+}
+
 /* The module that holds an address. NULL for generated code, and for an obstacle. */
 struct known_module *walk_find_module(struct walk *walk, uintptr_t address);
 

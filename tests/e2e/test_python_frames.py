@@ -23,6 +23,13 @@ def test_site_is_the_line(python):
     assert "_PyEval_EvalFrameDefault" not in names
 
 
+def test_a_greenlets_stack_starts_with_the_greenlet():
+    h.record("/usr/bin/python3", h.PROGRAMS / "greenlets.py").succeeds()
+    ((names, _),) = (row for row in h.stacks("peak") if "worker" in row[0] and row[1] > 50_000)
+    assert "inner_bootstrap" in names[0] and h.under("worker", h.stacks("peak")) >= 1_000_000
+    assert "in no file" not in h.run(h.PRINT, "rec.zst")
+
+
 @every_python
 def test_stacks_match_pythons_own(python):
     i.expect_own_backtraces(h.record(python, h.PROGRAMS / "backtraces.py"), 228)
