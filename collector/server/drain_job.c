@@ -28,6 +28,9 @@ enum {
 	/* After this long without events, a process is looked at and written less often. */
 	IDLE_AFTER_MS = 1000,
 	IDLE_TICK_MS = 50,
+	/* Quiet processes are looked at this often in all, but each at least once in the longest tick. */
+	TICKS_PER_MS = 2,
+	LONGEST_TICK_MS = 250,
 	FLUSH_MS = 500,
 	IDLE_FLUSH_MS = 1000,
 	/* A process that sends this much in one round may keep a thread to itself. */
@@ -109,10 +112,17 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 							       .totals = recording->totals });
 }
 
+/* It is below TICK_MS unless there are dozens of processes. */
+static uint64_t tick_in_crowd_ms(const struct run *run)
+{
+	return MIN(ALIGN_DOWN(run->drained_count / TICKS_PER_MS, TICK_MS), LONGEST_TICK_MS);
+}
+
 static bool flush_is_due(const struct recording *recording, uint64_t now_ms)
 {
-	return now_ms - recording->flush_ms >= (is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS) ||
-	       recording->part.is_bare || ledger_chunk_is_full(&recording->ledger) ||
+	uint64_t pause_ms = is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS + tick_in_crowd_ms(recording->run);
+	return now_ms - recording->flush_ms >= pause_ms || recording->part.is_bare ||
+	       ledger_chunk_is_full(&recording->ledger) ||
 	       flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording));
 }
 
@@ -194,6 +204,7 @@ static void mark_finished(struct writer *writer)
 
 static enum job_result finish(struct recording *recording)
 {
+	recording->run->drained_count--;
 	ledger_set_time(&recording->ledger, recording_elapsed_ms(recording));
 	fifo_drain_finish(recording);
 	/* After a detach the process runs on, and events later than the search would not match its answer. */
@@ -234,17 +245,24 @@ static void shorten_sleep(struct recording *recording)
 	recording->bytes_since_sleep = 0;
 }
 
+/* Idle processes, and those of a crowd, are all looked at together, which saves wake-ups. */
+static uint64_t next_look_ms(const struct recording *recording)
+{
+	uint64_t tick_ms = next_tick_ms(recording), crowd_ms = tick_in_crowd_ms(recording->run);
+	if (is_idle(recording, recording->tick_ms))
+		return ALIGN_UP(monotonic_ms() + 1, MAX(crowd_ms, IDLE_TICK_MS));
+	if (crowd_ms > tick_ms - recording->tick_ms && !flush_pace_is_rising(&recording->pace, recording->tick_ms))
+		return ALIGN_UP(monotonic_ms() + 1, crowd_ms);
+	return run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + tick_ms);
+}
+
 static enum job_result sleep_until_events(struct recording *recording)
 {
 	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part.is_bare)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
-	/* Idle processes are all looked at together, which saves wake-ups. */
-	recording->job.due_ms =
-		is_idle(recording, recording->tick_ms)
-			? ALIGN_UP(monotonic_ms() + 1, IDLE_TICK_MS)
-			: run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + next_tick_ms(recording));
+	recording->job.due_ms = next_look_ms(recording);
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(recording_search_is_wanted(recording) && recording_search_is_awaited(recording));
 	if (has_work)
@@ -366,6 +384,7 @@ bool drain_job_start(struct recording *recording, struct error *err)
 		return false;
 	shared_file_own(&recording->file);
 	recording->job = (struct job){ begin, .asleep = &recording->file.header->asleep };
+	recording->run->drained_count++;
 	thread_pool_add(&recording->run->drain_pool, &recording->job);
 	return true;
 }

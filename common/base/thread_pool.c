@@ -17,6 +17,9 @@ enum {
 	MOST_BLOCKED_THREADS = 4,
 	WAITV_MOST_WORDS = 128,
 	WAITV_32_BITS = 2,
+	/* Of more jobs than fit, the latest to fall asleep are the likeliest to be woken. The others are polled. */
+	LATEST_JOBS = 16,
+	CROWD_POLL_MS = 5,
 };
 
 struct waitv_word {
@@ -87,23 +90,26 @@ static void make_ready(struct thread_pool *pool, struct job *job)
 static void wake_due_jobs(struct thread_pool *pool)
 {
 	pool->checked_ms = monotonic_ms();
-	for (size_t i = pool->sleeping.count; i-- > 0;) {
+	size_t kept = 0;
+	for (size_t i = 0; i < pool->sleeping.count; i++) {
 		struct job *job = pool->sleeping.items[i];
 		if (*job->asleep == 1 && job->due_ms > pool->checked_ms)
-			continue;
-		pool->sleeping.items[i] = pool->sleeping.items[--pool->sleeping.count];
-		make_ready(pool, job);
+			pool->sleeping.items[kept++] = job;
+		else
+			make_ready(pool, job);
 	}
+	pool->sleeping.count = kept;
 }
 
-/* Where the kernel cannot wait on all the futexes at once, they are looked at every millisecond. */
+/* Where the kernel cannot wait on several futexes at once, they are looked at every millisecond. */
 static void watch_sleeping_jobs(struct thread_pool *pool)
 {
 	struct waitv_word words[WAITV_MOST_WORDS] = { { 1, (uintptr_t)&pool->watcher_asleep, WAITV_32_BITS, 0 } };
-	size_t count = 1 + pool->sleeping.count;
-	uint64_t until_ms = UINT64_MAX;
-	for (size_t i = 1; i < MIN(count, WAITV_MOST_WORDS); i++) {
-		const struct job *job = pool->sleeping.items[i - 1];
+	bool is_crowd = pool->sleeping.count >= WAITV_MOST_WORDS;
+	size_t count = 1 + (is_crowd ? LATEST_JOBS : pool->sleeping.count);
+	uint64_t until_ms = is_crowd ? pool->checked_ms + CROWD_POLL_MS : UINT64_MAX;
+	for (size_t i = 1; i < count; i++) {
+		const struct job *job = pool->sleeping.items[pool->sleeping.count - i];
 		words[i] = (struct waitv_word){ 1, (uintptr_t)job->asleep, WAITV_32_BITS, 0 };
 		until_ms = MIN(until_ms, job->due_ms);
 	}
@@ -111,9 +117,8 @@ static void watch_sleeping_jobs(struct thread_pool *pool)
 	pool->has_watcher = true;
 	pthread_mutex_unlock(&pool->lock);
 	struct timespec until = timespec_of(until_ms);
-	if (avoids_waitv || count > WAITV_MOST_WORDS ||
-	    (syscall(SYS_futex_waitv, words, count, 0, &until, CLOCK_MONOTONIC) < 0 && errno != EAGAIN &&
-	     errno != ETIMEDOUT))
+	if (avoids_waitv || (syscall(SYS_futex_waitv, words, count, 0, &until, CLOCK_MONOTONIC) < 0 &&
+			     errno != EAGAIN && errno != ETIMEDOUT))
 		wait_on_word(&pool->watcher_asleep, monotonic_ms() + 1);
 	pthread_mutex_lock(&pool->lock);
 	pool->has_watcher = false;

@@ -271,6 +271,19 @@ def thread_pools(runs: int) -> None:
         print_row(str(count), f"{added_seconds(ours, plain) / calls * 1e9:.1f}")
 
 
+def quiet_workers(runs: int) -> None:
+    """The difference of a long and a short run leaves out their starts and ends."""
+    print_table("Workers that each allocate twice a second", "Workers", "Collector, share of a core", "When sampling")
+    program = compile_program(WORKLOADS / "quiet_workers.c")
+    for count in 4, 40, 400:
+        shares = []
+        for flags in [], ["--sample"]:
+            short, long = best([Command([program, str(count), seconds]).under(HEAPTRACK, *flags, "-o", "ours")
+                                for seconds in ("2", "7")], min(runs, 2))
+            shares.append(f"{(long.daemon_cpu_seconds - short.daemon_cpu_seconds) / 5:.1%}")
+        print_row(str(count), *shares)
+
+
 def frames(runs: int) -> None:
     """Of the real programs, only Django, RuboCop and Sphinx have had any part in tuning."""
     python, objects = "/usr/bin/python3", {"PYTHONMALLOC": "malloc"}
@@ -344,8 +357,8 @@ def mechanisms(_runs: int) -> None:
 def main() -> None:
     parts: dict[str, Callable[[int], None]] = {
         part.__name__: part for part in (overhead, patterns, untuned, newest, translators, source_tools, threads,
-                                         thread_pools, frames, growing_programs, memray, plain_mechanisms, sampling,
-                                         reports, memory, mechanisms)}
+                                         thread_pools, quiet_workers, frames, growing_programs, memray,
+                                         plain_mechanisms, sampling, reports, memory, mechanisms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--runs", type=int, default=5, help="runs of each command")
