@@ -133,12 +133,14 @@ static void rotate(struct recording *recording, uint64_t now_ms)
 	recording->part.is_bare = true;
 }
 
-static uint64_t next_tick_ms(const struct recording *recording)
+/* Ticks fall on multiples of their step by the run's clock, so that one wake-up serves all processes. */
+static uint64_t next_tick_ms(const struct recording *recording, uint64_t least_step_ms)
 {
 	if (flush_pace_is_rising(&recording->pace, recording->tick_ms))
 		return recording->tick_ms + RISING_TICK_MS;
-	uint64_t step_ms = recording->run->settings.sample_bytes ? recording->tick_ms / SAMPLING_TICK_SHARE : 0;
-	return recording->tick_ms + MIN(MAX(step_ms, TICK_MS), IDLE_TICK_MS);
+	uint64_t share_ms = recording->run->settings.sample_bytes ? recording->tick_ms / SAMPLING_TICK_SHARE : 0;
+	uint64_t step_ms = MAX(ALIGN_DOWN(MIN(share_ms, IDLE_TICK_MS), TICK_MS), MAX(least_step_ms, TICK_MS));
+	return ALIGN_UP(recording->start_ms + recording->tick_ms + 1, step_ms) - recording->start_ms;
 }
 
 /* Running out of memory would end the collector, and with it the recordings of all other processes. */
@@ -174,7 +176,7 @@ static void take_events(struct recording *recording)
 		rotate(recording, now_ms);
 	} else if (flush_is_due(recording, now_ms)) {
 		flush(recording, now_ms, false);
-	} else if (now_ms >= next_tick_ms(recording) || !recording->resident.pages) {
+	} else if (now_ms >= next_tick_ms(recording, TICK_MS) || !recording->resident.pages) {
 		recording->tick_ms = now_ms;
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_TICK);
 		ledger_add_time(&recording->ledger, now_ms);
@@ -245,24 +247,16 @@ static void shorten_sleep(struct recording *recording)
 	recording->bytes_since_sleep = 0;
 }
 
-/* Idle processes, and those of a crowd, are all looked at together, which saves wake-ups. */
-static uint64_t next_look_ms(const struct recording *recording)
-{
-	uint64_t tick_ms = next_tick_ms(recording), crowd_ms = tick_in_crowd_ms(recording->run);
-	if (is_idle(recording, recording->tick_ms))
-		return ALIGN_UP(monotonic_ms() + 1, MAX(crowd_ms, IDLE_TICK_MS));
-	if (crowd_ms > tick_ms - recording->tick_ms && !flush_pace_is_rising(&recording->pace, recording->tick_ms))
-		return ALIGN_UP(monotonic_ms() + 1, crowd_ms);
-	return run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + tick_ms);
-}
-
 static enum job_result sleep_until_events(struct recording *recording)
 {
 	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part.is_bare)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
-	recording->job.due_ms = next_look_ms(recording);
+	uint64_t step_ms =
+		MAX(tick_in_crowd_ms(recording->run), is_idle(recording, recording->tick_ms) ? IDLE_TICK_MS : 0);
+	recording->job.due_ms =
+		run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + next_tick_ms(recording, step_ms));
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(recording_search_is_wanted(recording) && recording_search_is_awaited(recording));
 	if (has_work)
