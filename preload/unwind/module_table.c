@@ -1,7 +1,5 @@
 #include "preload/unwind/module_table.h"
 
-#include <string.h>
-
 #include "preload/unwind/musl/missing_tables.h"
 
 #define SLOT_CLAIMED ((const struct link_map *)1)
@@ -22,7 +20,7 @@ static struct address_range find_coroutine_start(const struct image *image)
 		("_ZN8greenlet12UserGreenlet15inner_bootstrapERNS_4refs14_OwnedGreenletI9_greenletXadL_ZNS1_"
 		 "15GreenletCheckerEPvEEEERNS1_14OwnedReferenceI7_objectXadL_ZNS1_11NoOpCheckerES4_EEEE"),
 	};
-	for (size_t i = 0; image->elf.end && strstr(image->map->l_name, "_greenlet") && i < ARRAY_LENGTH(names); i++) {
+	for (size_t i = 0; image->elf.end && i < ARRAY_LENGTH(names); i++) {
 		const ElfW(Sym) *symbol = image_find_symbol(image, names[i]);
 		uintptr_t start = symbol ? image->elf.bias + symbol->st_value : 0;
 		if (symbol)
