@@ -49,6 +49,7 @@ struct run_loader {
 	struct run_sweep *sweep;
 	struct run_history history;
 	ARRAY(struct mark) marks;
+	size_t unlisted_marks;
 	ARRAY(int64_t) own_peaks;            /* By site: the highest in any one process. */
 	ARRAY(struct growth) earlier_growth; /* By site: that of the runs before this one. */
 	int64_t peak_resident_bytes;
@@ -114,6 +115,7 @@ static void take_time(struct run_loader *loader, struct tally *tally, uint64_t g
 	struct profile *profile = loader->profile;
 	for (size_t i = 0; i < tally->timeline.marks.count; i++)
 		*ARRAY_APPEND(&loader->marks) = tally->timeline.marks.items[i];
+	loader->unlisted_marks += tally->timeline.unlisted_marks;
 	if (!tally->options->fine_history)
 		return;
 	run_history_add(&loader->history, &tally->history, gone_ms, loader->end_ms, profile->rows.count);
@@ -347,6 +349,7 @@ static void publish_time(struct run_loader *loader, struct input *run, struct sw
 	ARRAY_SORT(&loader->marks, compare_marks);
 	for (size_t i = 0; i < loader->marks.count; i++)
 		*ARRAY_APPEND(&profile->timeline.marks) = loader->marks.items[i];
+	profile->timeline.unlisted_marks = loader->unlisted_marks;
 	if (loader->plan.members.items[0].options.fine_history)
 		run_history_finish(&loader->history, run->to_ms, &profile->history);
 	run->at_peak_resident = found->at_peak_resident;

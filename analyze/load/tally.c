@@ -266,8 +266,10 @@ void tally_mark(struct tally *tally, const char *name)
 		cross_edge(tally);
 	}
 	tally->next_epoch = 0;
-	if (tally->mark_names.count == MARK_LIMIT)
+	if (tally->mark_names.count == MARK_LIMIT) {
+		tally->timeline.unlisted_marks += was_inside || tally->phase == INSIDE_WINDOW;
 		return;
+	}
 	name = profile_intern(tally->profile, name, strlen(name));
 	*ARRAY_APPEND(&tally->mark_names) = name;
 	if (was_inside || tally->phase == INSIDE_WINDOW)

@@ -43,7 +43,7 @@ void timeline_thin_out(struct timeline *timeline, size_t point_limit)
 
 void timeline_copy(struct timeline *copy, const struct timeline *timeline)
 {
-	*copy = (struct timeline){ .step_ms = timeline->step_ms };
+	*copy = (struct timeline){ .step_ms = timeline->step_ms, .unlisted_marks = timeline->unlisted_marks };
 	for (size_t i = 0; i < timeline->points.count; i++)
 		*ARRAY_APPEND(&copy->points) = timeline->points.items[i];
 	for (size_t i = 0; i < timeline->marks.count; i++)

@@ -27,6 +27,7 @@ struct mark {
 struct timeline {
 	ARRAY(struct timeline_point) points; /* In order of time. */
 	ARRAY(struct mark) marks;
+	size_t unlisted_marks; /* Those past the limit. */
 	uint64_t step_ms;
 };
 

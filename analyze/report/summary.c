@@ -147,8 +147,9 @@ static void write_marks(const struct screen *screen)
 		screen_quote(screen, STYLE_PLAIN, timeline->marks.items[i].name);
 		fprintf(screen->out, " at %s", screen_moment(screen, timeline->marks.items[i].ms).text);
 	}
-	if (timeline->marks.count > MARKS_SHOWN)
-		fprintf(screen->out, " and %zu more", timeline->marks.count - MARKS_SHOWN);
+	size_t others = timeline->marks.count - MIN(timeline->marks.count, MARKS_SHOWN) + timeline->unlisted_marks;
+	if (timeline->marks.count && others)
+		fprintf(screen->out, " and %zu more", others);
 	if (timeline->marks.count)
 		putc('\n', screen->out);
 }

@@ -26,12 +26,12 @@ static void try_barrier(void)
 	works_for_us = commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED);
 }
 
-bool barrier_is_allowed(pid_t pid, bool is_descendant)
+bool barrier_is_allowed(pid_t pid)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, try_barrier);
+	/* Filters are inherited and never removed, so a process with as many as we have has ours. */
 	struct thread_status status;
-	/* Filters are inherited and never removed, so a descendant with as many as we have has ours. */
 	return works_for_us && thread_status_read(pid, &status) &&
-	       (!status.seccomp_mode || (is_descendant && our_filters && status.seccomp_filters == our_filters));
+	       (!status.seccomp_mode || (our_filters && status.seccomp_filters == our_filters));
 }

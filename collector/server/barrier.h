@@ -5,5 +5,5 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* `pid` is the id in /proc. A process that does not descend from heaptrack must have no filter at all. Thread-safe. */
-bool barrier_is_allowed(pid_t pid, bool is_descendant);
+/* For a process that descends from heaptrack, by its id in /proc. Thread-safe. */
+bool barrier_is_allowed(pid_t pid);

@@ -149,6 +149,14 @@ def test_growth_tells_leaks_from_loads_and_caches(ticks, tick_ms, ticks_per_chun
     assert "Growth" in "".join(text().splitlines()[:12])
 
 
+def test_marks_past_the_limit_are_still_counted():
+    recording = Recording()
+    recording.allocate(recording.kind(1, "main"))
+    for _ in range(70_000):
+        recording.record("#mark again")
+    assert " and 69992 more\n" in h.run(h.PRINT, recording.save())
+
+
 def test_windows_between_marks():
     recording = Recording()
     for mark, size in (("warm", 1), ("5s", 20), ("done", 300), ("never", 4000)):
