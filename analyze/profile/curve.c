@@ -129,7 +129,7 @@ static bool rises_steadily(const struct shape *shape, size_t first, size_t last)
 static bool rises_by_doubling(const struct shape *shape, size_t first, size_t last)
 {
 	/* With exactly a half, a rise at either end of a span could fall just outside it. */
-	const double under_half = 0.45;
+	const double under_half = 0.475;
 	size_t middle = point_at_share(shape, first, last, under_half);
 	int rises = 0;
 	for (size_t point = middle + 1; point <= last; point++)
@@ -359,6 +359,19 @@ static void leave_out_idle_pauses(struct shape *shape, const struct stairs *stai
 	}
 }
 
+/* A first burst that the next one resembles is no start-up. */
+static bool starts_with_start_up(const struct shape *shape, const struct stairs *stairs)
+{
+	if (stairs->count < 2)
+		return false;
+	struct stretch first = { .first = stairs->first[0], .last = stairs->last[0] };
+	int64_t next_height = shape->lasting[stairs->last[1]] - shape->lasting[stairs->first[1]];
+	bool stands_out = shape->lasting[first.last] - shape->lasting[first.first] > 2 * next_height ||
+			  mean_bytes_per_ms(shape, first.first, first.last) >
+				  3 * mean_bytes_per_ms(shape, stairs->first[1], stairs->last[1]);
+	return stands_out && is_start_up(shape, first);
+}
+
 /* Judges a stretch that begins late, has pauses or ends early. Returns its rate, or 0. It may find that the growth
  * begins later. */
 static double judge_stretch(struct shape *shape, struct stretch *growth, bool includes_start_up)
@@ -390,8 +403,7 @@ static double judge_stretch(struct shape *shape, struct stretch *growth, bool in
 	double steady_rate = rises_steadily(shape, first, last) ? late_bytes_per_ms(shape, first, last) : 0;
 	/* What follows a start-up and a pause must show its growth alone. Were the pauses left out, the start-up would
 	 * pass for the growth of a site that only stirs afterwards. */
-	if (includes_start_up && stairs.count > 1 &&
-	    is_start_up(shape, (struct stretch){ .first = stairs.first[0], .last = stairs.last[0] })) {
+	if (includes_start_up && starts_with_start_up(shape, &stairs)) {
 		stretch.first = stairs.first[1];
 		double later_rate = judge_stretch(shape, &stretch, false);
 		*growth = later_rate > 0 ? stretch : *growth;

@@ -57,6 +57,18 @@ static int64_t leaks_all_along(size_t point)
 	return (int64_t)(point - START_UP_POINTS) / 4;
 }
 
+static int64_t bursts_again(size_t point)
+{
+	return point > 80 ? 2 * (int64_t)MIN(point - 80, (size_t)START_UP_POINTS) : 0;
+}
+
+static void a_first_burst_that_comes_again_is_no_start_up(UNUSED void **state)
+{
+	struct stretch leak = find_growth(bursts_again);
+	assert_int_equal(leak.first, 0);
+	assert_int_equal(leak.last, 100);
+}
+
 static void the_start_up_is_no_part_of_a_later_rise(UNUSED void **state)
 {
 	assert_int_equal(find_growth(steps_up_late).last, 0);
@@ -98,6 +110,7 @@ int main(void)
 	const struct CMUnitTest tests[] = { cmocka_unit_test(a_late_step_within_the_swings_is_no_growth),
 					    cmocka_unit_test(the_start_up_is_no_part_of_a_later_rise),
 					    cmocka_unit_test(an_array_that_doubles_is_found_whenever_the_run_ends),
+					    cmocka_unit_test(a_first_burst_that_comes_again_is_no_start_up),
 					    cmocka_unit_test(one_large_swing_does_not_hide_a_later_rise) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
