@@ -201,12 +201,16 @@ static bool record_split(struct resident_size *size, struct ledger *ledger, uint
 	/* Outside its arenas glibc has only live blocks, and only large ones. */
 	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
 	size->uses_both_allocators |= size->has_built_in_allocator && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
-	bool is_all_heap = regions.has_other_allocator || size->uses_both_allocators;
+	/* Blocks that are large, or older than an attach, give no such sign. Then only the sizes can tell. */
+	bool uses_both = size->uses_both_allocators ||
+			 (size->has_built_in_allocator &&
+			  unnamed > large_pages + pages[REGION_ARENAS] + SMALLEST_SPLIT_BYTES / page_bytes);
+	bool is_all_heap = regions.has_other_allocator || uses_both;
 	uint64_t heap = pages[REGION_ARENAS] + (is_all_heap ? unnamed : MIN(unnamed, large_pages));
 	/* A report that is given the arenas has advice for glibc. Of two allocators, it must be the more wasteful. */
 	int64_t unused_in_arenas = (int64_t)(pages[REGION_ARENAS] * page_bytes - blocks.in_arenas);
 	bool is_glibcs = !regions.has_other_allocator &&
-			 (!size->uses_both_allocators || 2 * unused_in_arenas >= (int64_t)(heap * page_bytes - needed));
+			 (!uses_both || 2 * unused_in_arenas >= (int64_t)(heap * page_bytes - needed));
 	chunk_builder_add(&ledger->chunks, TAG_RESIDENT_SPLIT,
 			  NUMBERS(heap, pages[REGION_MAPPINGS], pages[REGION_STATIC], pages[REGION_STACKS], inherited));
 	chunk_builder_add(&ledger->chunks, TAG_HEAP_USE,

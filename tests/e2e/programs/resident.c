@@ -74,11 +74,11 @@ static void **fill_heap(size_t count, size_t size)
 __attribute__((weak)) void *odd_malloc(size_t bytes);
 __attribute__((weak)) void odd_free(void *block);
 
-static void fill_other_heap(size_t count, int kept_share)
+static void fill_other_heap(size_t count, size_t size, int kept_share)
 {
 	static void *blocks[BYTES / PIECE];
 	for (size_t i = 0; i < count; i++)
-		blocks[i] = touch(odd_malloc(PIECE), PIECE);
+		blocks[i] = touch(odd_malloc(size), size);
 	for (size_t i = 0; i < count; i++)
 		if (i % kept_share)
 			odd_free(blocks[i]);
@@ -125,10 +125,12 @@ int main(int argc, char **argv)
 		touch(malloc(BYTES + BYTES / 4), BYTES + BYTES / 4);
 		leave_holes(NULL);
 	} else if (strcmp(way, "holes-beside-other") == 0) {
-		fill_other_heap(BYTES / PIECE / 2, 1);
+		fill_other_heap(BYTES / PIECE / 2, PIECE, 1);
 		leave_holes(NULL);
 	} else if (strcmp(way, "holes-in-other") == 0) {
-		fill_other_heap(BYTES / PIECE, 3);
+		fill_other_heap(BYTES / PIECE, PIECE, 3);
+	} else if (strcmp(way, "large-holes-in-other") == 0) {
+		fill_other_heap(BYTES / 200000, 200000, 10);
 	} else if (strcmp(way, "holes-in-thread") == 0) {
 		pthread_create(&thread, NULL, leave_holes, NULL);
 		pthread_join(thread, NULL);
