@@ -31,6 +31,7 @@ enum {
 	/* Quiet processes are looked at this often in all, but each at least once in the longest tick. */
 	TICKS_PER_MS = 2,
 	LONGEST_TICK_MS = 250,
+	CLOSE_WATCH_MS = 150,
 	FLUSH_MS = 500,
 	IDLE_FLUSH_MS = 1000,
 	/* A process that sends this much in one round may keep a thread to itself. */
@@ -247,16 +248,28 @@ static void shorten_sleep(struct recording *recording)
 	recording->bytes_since_sleep = 0;
 }
 
+/* Returns the time of the next look. A process in a crowd is left alone for long, unless it has just made a large
+ * block. */
+static uint64_t plan_next_look(struct recording *recording)
+{
+	struct wire_header *header = recording->file.header;
+	if (recording->wants_large && !header->wants_large)
+		recording->closely_watched_until_ms = recording->ledger.now_ms + CLOSE_WATCH_MS;
+	uint64_t crowd_ms =
+		recording->ledger.now_ms < recording->closely_watched_until_ms ? 0 : tick_in_crowd_ms(recording->run);
+	header->wants_large = recording->wants_large = crowd_ms > TICK_MS;
+	uint64_t step_ms = MAX(crowd_ms, is_idle(recording, recording->tick_ms) ? IDLE_TICK_MS : 0);
+	return MAX(next_tick_ms(recording, step_ms), next_tick_ms(recording, TICK_MS));
+}
+
 static enum job_result sleep_until_events(struct recording *recording)
 {
 	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part.is_bare)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
-	uint64_t step_ms =
-		MAX(tick_in_crowd_ms(recording->run), is_idle(recording, recording->tick_ms) ? IDLE_TICK_MS : 0);
 	recording->job.due_ms =
-		run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + next_tick_ms(recording, step_ms));
+		run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + plan_next_look(recording));
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(recording_search_is_wanted(recording) && recording_search_is_awaited(recording));
 	if (has_work)
@@ -307,7 +320,7 @@ static void welcome(struct recording *recording)
 	struct wire_header *header = recording->file.header;
 	header->sample_bytes = settings->sample_bytes;
 	header->flags = settings->wire_flags | (recording->merge.cores.may_time ? WIRE_MAY_TIME : 0) |
-			(barrier_is_allowed(recording->proc_pid, !settings->attached) ? WIRE_HAS_BARRIER : 0) |
+			(!settings->attached && barrier_is_allowed(recording->proc_pid) ? WIRE_HAS_BARRIER : 0) |
 			(module_files_are_ours(&recording->ledger.module_files) ? WIRE_SHARES_FILES : 0);
 	memcpy(header->library_path, settings->library_path, sizeof header->library_path);
 	recording->has_header = true;

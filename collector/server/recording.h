@@ -70,6 +70,8 @@ struct recording {
 	uint64_t last_child_ms;                    /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
 	uint64_t sleep_ms, bytes_since_sleep;      /* When its job last went to sleep, and what that has taken since. */
+	uint64_t closely_watched_until_ms;         /* Since the start. */
+	bool wants_large;                          /* What its job last wrote to the header. */
 	pid_t parent_pid;
 	int exit_status; /* What the program passed to exit. */
 	bool has_called_exit;

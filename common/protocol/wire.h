@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. Only a flag that such a library may ignore needs none. */
-#define WIRE_VERSION 14
+#define WIRE_VERSION 15
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -141,6 +141,8 @@ struct wire_header {
 	_Atomic uint32_t asleep; /* A futex: 1 while the collector waits for news. */
 	_Atomic uint32_t progress;
 	_Atomic uint32_t roll_call; /* Set by the process, and cleared by a collector that is running. */
+	/* Set by the collector before a long sleep. A sender of WIRE_LARGE_BYTES or more clears it, and wakes that. */
+	_Atomic bool wants_large;
 
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t lane_count;
 	_Atomic uint32_t stop_cause;
@@ -259,6 +261,7 @@ enum wire_text {
 };
 
 enum {
+	WIRE_LARGE_BYTES = 1000000,
 	WIRE_MAX_FRAMES = 1280,
 	WIRE_MAX_SCRIPT_FRAMES = 1024,
 	WIRE_SCRIPT_SLOTS = 8192,

@@ -100,8 +100,10 @@ ALWAYS_INLINE struct resize resize_begin(const struct hook *hook, const void *ol
 	struct resize resize = { .thread = recorder_thread() };
 	if (!resize.thread || is_inner_call(resize.thread, frame))
 		return resize;
-	if (old && !recorder_rules_out_free(old))
+	if (old && !recorder_rules_out_free(old)) {
+		resize.stamped_old = stamped(old);
 		recorder_note_release(resize.thread, hook, resize.releasing = old, WIRE_RELEASE_BEGIN, frame);
+	}
 	resize.wanted = recorder_wants_allocation(resize.thread, size);
 	return resize;
 }

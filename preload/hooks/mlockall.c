@@ -33,20 +33,16 @@ static uint64_t bytes_over_limit(void)
 	return bytes - MIN(bytes, limit.rlim_cur);
 }
 
-/* Our share of the mappings that stay when the recording ends. */
-static uint64_t lasting_bytes(void)
-{
-	return (uintptr_t)own_end - (uintptr_t)own_start + system_bytes_for_good();
-}
-
 HOOK(HOOK_ANY, int, mlockall, int flags)
 {
 	int earlier_errno = errno;
 	int result = REAL(mlockall)(flags);
 	if (result == 0 || errno != ENOMEM)
 		return result;
-	uint64_t excess = bytes_over_limit(), buffer_bytes = recording_mapped_bytes();
-	if (excess > buffer_bytes && excess <= buffer_bytes + lasting_bytes())
+	struct recording_size size = recording_measure();
+	uint64_t excess = bytes_over_limit(), buffer_bytes = size.allocated_bytes + size.shared_bytes;
+	uint64_t own_bytes = (uintptr_t)own_end - (uintptr_t)own_start + system_allocated_bytes() + size.shared_bytes;
+	if (excess > buffer_bytes && excess <= own_bytes)
 		recorder_note_text(WIRE_TEXT_WARNING,
 				   "its mlockall failed because of what heaptrack has mapped in it; raise ulimit -l");
 	if (excess > buffer_bytes)

@@ -15,11 +15,14 @@
 #include "preload/record/interrupted_fork.h"
 #include "preload/record/recording.h"
 
-/* A thread reads its name again after any thread has been renamed. */
+/* A thread reads its name again after renaming itself. Which entry is another thread's is not known, so then all do. */
 HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 {
 	int error = REAL(pthread_setname_np)(thread, name);
-	epoch_advance();
+	if (pthread_equal(thread, pthread_self()))
+		thread_outdate_senders();
+	else
+		epoch_advance();
 	return error;
 }
 
@@ -79,7 +82,7 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 	if (option == PR_SET_SECCOMP)
 		settle_filter(filter, result == 0);
 	if (option == PR_SET_NAME)
-		epoch_advance();
+		thread_outdate_senders();
 	return result;
 }
 

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -28,6 +27,8 @@ long system_call(long number, long a, long b, long c, long d, long e, long f)
 	return machine_syscall(number, a, b, c, d, e, f);
 }
 
+static _Atomic size_t allocated_bytes;
+
 void *system_allocate(size_t bytes)
 {
 	long memory =
@@ -39,7 +40,19 @@ void *system_allocate(size_t bytes)
 		return NULL;
 	}
 	SYSCALL(SYS_madvise, memory, bytes, MADV_NOHUGEPAGE);
+	allocated_bytes += bytes;
 	return (void *)memory;
+}
+
+void system_deallocate(void *memory, size_t bytes)
+{
+	allocated_bytes -= bytes;
+	system_release(memory, bytes);
+}
+
+size_t system_allocated_bytes(void)
+{
+	return allocated_bytes;
 }
 
 void system_release(void *memory, size_t bytes)
@@ -53,20 +66,6 @@ struct arena {
 	size_t bytes, total_bytes;
 };
 
-static _Atomic size_t bytes_for_good;
-
-static void *map_for_good(size_t bytes)
-{
-	void *memory = system_allocate(bytes);
-	bytes_for_good += memory ? bytes : 0;
-	return memory;
-}
-
-size_t system_bytes_for_good(void)
-{
-	return bytes_for_good;
-}
-
 void *system_allocate_for_good(size_t bytes)
 {
 	static struct arena *_Atomic current;
@@ -76,9 +75,9 @@ void *system_allocate_for_good(size_t bytes)
 	if (arena && offset + bytes <= arena->bytes)
 		return (char *)arena + machine_page_bytes() + offset;
 	size_t total_bytes = arena ? arena->total_bytes : 0, new_bytes = ALIGN_UP(total_bytes / 2 + 1, bytes);
-	arena = map_for_good(machine_page_bytes() + new_bytes);
+	arena = system_allocate(machine_page_bytes() + new_bytes);
 	if (!arena)
-		return map_for_good(bytes);
+		return system_allocate(bytes);
 	*arena = (struct arena){ bytes, new_bytes, total_bytes + new_bytes };
 	current = arena;
 	return (char *)arena + machine_page_bytes();
@@ -158,21 +157,18 @@ bool system_is_writable(void *address)
 		       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
-bool system_is_only_task(void)
-{
-	/* This does nothing, and fails if there is another. */
-	return SYSCALL(SYS_unshare, CLONE_VM) == 0;
-}
+static _Atomic bool had_filter_when_prepared;
 
 bool system_prepare_barrier(void)
 {
+	had_filter_when_prepared = may_have_unknown_filter;
 	return SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0;
 }
 
 bool system_barrier(void)
 {
 	/* The collector knows nothing of a filter that the program has since installed behind libc's back. */
-	bool has_new_filter = !may_have_unknown_filter && SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0;
+	bool has_new_filter = !had_filter_when_prepared && SYSCALL(SYS_prctl, PR_GET_SECCOMP) != 0;
 	return !has_new_filter && SYSCALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
 }
 

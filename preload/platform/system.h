@@ -20,14 +20,17 @@ long system_call(long number, long a, long b, long c, long d, long e, long f);
 
 /* Zeroed memory that a forked child sees zeroed again, which is how the library notices a fork. NULL on failure. */
 void *system_allocate(size_t bytes);
+void system_deallocate(void *memory, size_t bytes);
+
+/* How much of that is mapped, with what a forked child has inherited. */
+size_t system_allocated_bytes(void);
+
+/* Unmaps any other memory. */
 void system_release(void *memory, size_t bytes);
 
-/* The same in whole pages, for what each thread needs and is never released. The pieces come from a few large mappings,
- * because the number of mappings that a process may have is limited. */
+/* Like system_allocate(), in whole pages, for what each thread needs and is never released. The pieces come from a few
+ * large mappings, because the number of mappings that a process may have is limited. */
 void *system_allocate_for_good(size_t bytes);
-
-/* The size of those mappings, with the ones that a forked child has inherited. */
-size_t system_bytes_for_good(void);
 
 /* Gives back the whole pages within the range. They read as zero afterwards. */
 void system_discard(void *memory, size_t bytes);
@@ -53,9 +56,6 @@ bool system_is_shared_memory(int fd, bool guess);
 bool system_is_mapped(uintptr_t address);
 enum system_access system_probe(uintptr_t address);
 bool system_is_writable(void *address);
-
-/* Whether no other thread or process uses this memory. Only for a process without a seccomp filter. */
-bool system_is_only_task(void);
 
 /* Only for a process that the collector has allowed the barrier. Call it early: once there is a second thread, it takes
  * about 10 ms. */

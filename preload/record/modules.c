@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "preload/platform/hook.h"
+#include "preload/record/sampler.h"
 #include "preload/record/scripts.h"
-#include "preload/transport/connection.h"
 #include "preload/unwind/libunwind.h"
 
 /* Takes the segment of the module's constants if it has one, and otherwise its first. The first has the table of
@@ -55,7 +55,7 @@ static bool announce(struct sender *sender, const struct link_map *map)
 		image.elf = (struct elf_image){ 0 };
 	}
 	if (sender->sampling)
-		connection_filter[wire_filter_slot((uintptr_t)map)] = UINT8_MAX;
+		sampler_watch_block((uintptr_t)map);
 	/* From now on, each sender looks at the state of the other namespaces too. */
 	if (libc_next_namespace(image_loader))
 		epoch_advance();

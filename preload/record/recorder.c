@@ -7,8 +7,6 @@
 #include "preload/record/sampler.h"
 #include "preload/unwind/libunwind.h"
 
-_Atomic uint64_t recorder_sample_stamp;
-
 static struct sender *claim_any(struct thread *thread, bool is_guest, const struct call_frame *frame)
 {
 	/* Now and then, look whether the first sender can be had back. */
@@ -150,6 +148,8 @@ NOINLINE void recorder_send_with_stack(struct sender *sender, unsigned call, con
 		note_too_large(sender);
 	else
 		send_frames(sender, block, size, call, frame);
+	if (UNLIKELY(size >= WIRE_LARGE_BYTES))
+		lane_note_large(&sender->lane);
 }
 
 static NOINLINE void take_sample(struct thread *thread, struct sender *sender, const void *block)
@@ -161,7 +161,7 @@ static NOINLINE void take_sample(struct thread *thread, struct sender *sender, c
 		thread->epoch = 0;
 	thread->skip_bytes_after_sample = thread->skip_bytes;
 	thread->sampled_block = block;
-	recorder_sample_stamp += 0x9e3779b97f4a7c15;
+	sampler_change_stamp();
 	/* A call that began before a pause is still recorded, so its free must be too. */
 	if (block)
 		wire_filter_count(connection_filter, wire_filter_slot((uintptr_t)block), 1);
@@ -287,6 +287,8 @@ void recorder_note_resize(const struct resize *resize, const void *block, size_t
 	sender->resizing = NULL;
 	if (resize->releasing && !is_recorded)
 		sender_send(sender, WIRE_RELEASE_END, released, NULL, 0);
+	if (UNLIKELY(sender->sampling) && resize->releasing && released)
+		*find_sent_free(thread, resize->releasing) = resize->stamped_old;
 	if (UNLIKELY(sender->sampling) && resize->wanted && !is_nested)
 		take_sample(thread, sender, block);
 	if (LIKELY(is_recorded && quick_can_allocate(sender, block, size)))

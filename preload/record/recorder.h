@@ -6,6 +6,7 @@
 #include "preload/platform/system.h"
 #include "preload/record/call.h"
 #include "preload/record/recording.h"
+#include "preload/record/sampler.h"
 
 /* The calling thread if it is up to date, or else NULL. */
 ALWAYS_INLINE struct thread *recorder_ready_thread(void)
@@ -44,9 +45,6 @@ ALWAYS_INLINE bool recorder_wants_allocation(struct thread *thread, size_t size)
 	return true;
 }
 
-/* Changes in all of its bits with each sample that any thread takes. */
-extern _Atomic uint64_t recorder_sample_stamp __attribute__((visibility("hidden")));
-
 /* A freed sample stays in the filter until the collector next looks, and the allocator hands its address out again at
  * once. So a thread notes the frees that it has sent: such an address is no sample until another has been taken. */
 ALWAYS_INLINE uint64_t *find_sent_free(struct thread *thread, const void *block)
@@ -56,7 +54,7 @@ ALWAYS_INLINE uint64_t *find_sent_free(struct thread *thread, const void *block)
 
 ALWAYS_INLINE uint64_t stamped(const void *block)
 {
-	return (uintptr_t)block + atomic_load_explicit(&recorder_sample_stamp, memory_order_relaxed);
+	return (uintptr_t)block + atomic_load_explicit(&sampler_stamp, memory_order_relaxed);
 }
 
 /* Whether the block is sure not to be a sample. This needs no thread, and is false until the real functions are known.
@@ -69,9 +67,8 @@ ALWAYS_INLINE bool recorder_rules_out_free(const void *block)
 		atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
 	if (LIKELY(!count))
 		return true;
-	/* The highest count also stands for blocks that are watched for other reasons. */
 	struct thread *thread = thread_current;
-	return count != UINT8_MAX && thread && *find_sent_free(thread, block) == stamped(block);
+	return thread && *find_sent_free(thread, block) == stamped(block);
 }
 
 /* After the real call, so that a free of the same address on another thread is ordered first. `block` may be NULL. */
@@ -85,6 +82,7 @@ void recorder_note_release(struct thread *thread, const struct hook *hook, const
 struct resize {
 	struct thread *thread;
 	const void *releasing; /* The old block, if its release has been announced. */
+	uint64_t stamped_old;  /* What stamped() gave for that before the real call. */
 	bool wanted;
 };
 

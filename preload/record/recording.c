@@ -48,7 +48,7 @@ static void destroy(struct recording *recording)
 {
 	connection_close(&recording->connection);
 	step_cache_deinit(&recording->tables.steps);
-	system_release(recording, sizeof *recording);
+	system_deallocate(recording, sizeof *recording);
 }
 
 static bool has_retired_recording(const struct sender *sender)
@@ -163,11 +163,6 @@ static void start_library(void)
 	}
 }
 
-static bool may_claim_quickly(void)
-{
-	return (recording_inheritance.flags & WIRE_HAS_BARRIER) && !sandbox_is_present();
-}
-
 static void start_process(void)
 {
 	if (process.started)
@@ -183,7 +178,8 @@ static void start_process(void)
 	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&
 			   (recording_inheritance.flags & WIRE_FOLLOW_CHILDREN) &&
 			   begin(recording_inheritance.session) == ATTACH_OK;
-	sender_choose_claims(is_recorded && may_claim_quickly());
+	sender_choose_claims(is_recorded && hook_setting.preloaded && !sandbox_is_present() &&
+			     (recording_inheritance.flags & WIRE_HAS_BARRIER));
 	if (is_recorded)
 		return;
 	recording_inheritance.session[0] = '\0';
@@ -209,6 +205,8 @@ static struct thread *update_thread(struct thread *thread)
 		retire_for_lack_of_room();
 		return NULL;
 	}
+	/* A new gap would lose track of whether the latest sample is still the thread's latest block. */
+	bool keeps_gap = thread->recording == recording && thread->skip_bytes != THREAD_SKIPS_ALL;
 	if (thread->recording != recording) {
 		thread->recording = recording;
 		thread->quiet = false;
@@ -216,8 +214,10 @@ static struct thread *update_thread(struct thread *thread)
 	}
 	uint64_t sample_bytes = recording->connection.header->sample_bytes;
 	thread->sampling = sample_bytes != 0;
-	thread->skip_bytes = recording->paused || thread->quiet ? THREAD_SKIPS_ALL
-								: sampler_draw(&thread->random_state, sample_bytes);
+	if (recording->paused || thread->quiet)
+		thread->skip_bytes = THREAD_SKIPS_ALL;
+	else if (!keeps_gap)
+		thread->skip_bytes = sampler_draw(&thread->random_state, sample_bytes);
 	thread->epoch = epoch;
 	return thread;
 }
@@ -285,7 +285,7 @@ static bool update_sender(struct sender *sender)
 				 sender->index == sender->thread_index;
 	bool is_plain =
 		!sender->sampling && !sender->finding_leaks && !sender->uses_libunwind && !recording->scripts.active;
-	sender->quick_bytes = is_plain ? WIRE_NUMBERED_MAX_BYTES : 0;
+	sender->quick_bytes = is_plain ? WIRE_LARGE_BYTES : 0;
 	/* The collector forgets a lane's numbers when it gets a new thread, and addresses may have new meanings. */
 	uint32_t unload_count = recording->tables.unload_count;
 	if (!sender->announced || sender->unload_count != unload_count || sender->uses_libunwind)
@@ -375,17 +375,20 @@ bool recording_move_to_fifo(void)
 	return moved;
 }
 
-size_t recording_mapped_bytes(void)
+struct recording_size recording_measure(void)
 {
+	struct recording_size size = { 0 };
 	if (process.idle)
-		return 0;
+		return size;
 	lock_process();
 	struct recording *recording = process.current;
-	size_t bytes = recording ? sizeof *recording + step_cache_bytes(&recording->tables.steps) +
-					   connection_mapped_bytes(&recording->connection)
-				 : 0;
+	if (recording) {
+		size.allocated_bytes = sizeof *recording + step_cache_bytes(&recording->tables.steps) +
+				       (recording->connection.fifo ? sizeof(struct fifo) : 0);
+		size.shared_bytes = connection_shared_bytes(&recording->connection);
+	}
 	unlock_process();
-	return bytes;
+	return size;
 }
 
 void recording_give_way(enum wire_stop_cause cause)
@@ -423,9 +426,6 @@ enum attach_result recording_attach(const char *session)
 	hook_setting.is_starting = false;
 	entries_ask(!process.current, !process.current && hook_setting.awaits_entries);
 	enum attach_result result = process.current ? ATTACH_ALREADY_RECORDED : begin(session);
-	/* Any other task might be sharing a thread's storage, from a clone() that we have not seen. */
-	if (result == ATTACH_OK && may_claim_quickly() && system_is_only_task())
-		sender_choose_claims(true);
 	unlock_process();
 	return result;
 }

@@ -31,7 +31,11 @@ struct sender *recording_claim_spare(struct thread *thread, bool is_guest, const
 bool recording_move_to_fifo(void);
 
 /* What ending the recording would unmap. */
-size_t recording_mapped_bytes(void);
+struct recording_size {
+	size_t allocated_bytes, shared_bytes;
+};
+
+struct recording_size recording_measure(void);
 
 /* Ends the recording because the program needs that. Waits a little for other threads to leave its buffers. */
 void recording_give_way(enum wire_stop_cause cause);

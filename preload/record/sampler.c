@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "preload/platform/system.h"
+#include "preload/transport/connection.h"
 
 enum { FRACTION_BITS = 28 };
 
@@ -41,4 +42,17 @@ uint64_t sampler_draw(uint64_t *state, uint64_t mean_bytes)
 		return 0;
 	unsigned __int128 natural_log = (unsigned __int128)negative_log2(next_random(state) | 1) * LN2_IN_32_BITS >> 32;
 	return natural_log * mean_bytes >> FRACTION_BITS;
+}
+
+_Atomic uint64_t sampler_stamp;
+
+void sampler_change_stamp(void)
+{
+	sampler_stamp += 0x9e3779b97f4a7c15;
+}
+
+void sampler_watch_block(uintptr_t block)
+{
+	sampler_change_stamp();
+	connection_filter[wire_filter_slot(block)] = UINT8_MAX;
 }

@@ -4,9 +4,9 @@
 
 #include "common/format/file_format.h"
 #include "preload/platform/system.h"
+#include "preload/record/sampler.h"
 #include "preload/record/script_loops.h"
 #include "preload/runtimes/frame_reader.h"
-#include "preload/transport/connection.h"
 
 static struct runtime *const runtimes[] = { &ruby_runtime, &python_runtime };
 
@@ -120,7 +120,7 @@ static NOINLINE void take_findings(struct sender *sender, struct script_reading 
 		sender->scripts->loop_start = loop.start;
 	}
 	if (reading->watched_block && sender->sampling)
-		connection_filter[wire_filter_slot(reading->watched_block)] = UINT8_MAX;
+		sampler_watch_block(reading->watched_block);
 	reading->address_in_loop = reading->watched_block = 0;
 }
 

@@ -63,10 +63,11 @@ ALWAYS_INLINE bool sender_claim(struct sender *sender, const struct call_frame *
 	return atomic_compare_exchange_strong(&sender->claim, &unclaimed, sender_claim_of(frame));
 }
 
-/* False while no task is known to share another's thread-local storage. Once set it stays so for that recording. */
+/* False while no task is known to share another's thread-local storage. Once set it stays so. */
 extern _Atomic bool sender_claims_are_slow __attribute__((visibility("hidden")));
 
-/* Before a process's first claim, or while it has only one thread. Quick claims need system_barrier(). */
+/* Once in each process, before any claim. Quick claims need system_barrier(), and a library that was there from the
+ * program's start, since an earlier clone() would have gone unseen. */
 void sender_choose_claims(bool may_be_quick);
 
 /* Before another task comes to share a thread's storage. */

@@ -81,6 +81,15 @@ struct thread *thread_adopt(struct thread_registry *registry, pid_t pid)
 	return thread_current = thread;
 }
 
+void thread_outdate_senders(void)
+{
+	/* Not 0, which would say that a claim is not for writing. */
+	uint32_t past_epoch = current_epoch - 1 ?: UINT32_MAX;
+	struct thread *thread = thread_current;
+	for (struct sender *sender = thread ? &thread->sender : NULL; sender; sender = sender->spare)
+		sender->epoch = past_epoch;
+}
+
 struct sender *thread_add_spare(struct thread_registry *registry, struct sender *last)
 {
 	struct sender *spare = allocate_with_lane(registry, sizeof *spare);

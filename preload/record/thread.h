@@ -43,6 +43,9 @@ struct thread_registry {
 /* Gives the calling thread the entry of one that has ended, or a new one. NULL when memory or lanes run out. */
 struct thread *thread_adopt(struct thread_registry *registry, pid_t pid);
 
+/* Like epoch_advance(), for the calling thread's senders alone. It needs no lock. */
+void thread_outdate_senders(void);
+
 /* A new sender for the thread of `last`, for the caller to claim and then link after that one. NULL when memory or
  * lanes run out. */
 struct sender *thread_add_spare(struct thread_registry *registry, struct sender *last);

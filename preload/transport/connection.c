@@ -140,7 +140,7 @@ static enum attach_result open_fifo(struct connection *connection, const char *s
 	}
 	enum attach_result result = fifo_open(fifo, session, reason);
 	if (result != ATTACH_OK) {
-		system_release(fifo, sizeof *fifo);
+		system_deallocate(fifo, sizeof *fifo);
 		return result;
 	}
 	connection_close(connection);
@@ -187,18 +187,18 @@ void connection_release_filter(void)
 		MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
-size_t connection_mapped_bytes(const struct connection *connection)
+size_t connection_shared_bytes(const struct connection *connection)
 {
 	uint32_t count = 1;
 	while (count < ARRAY_LENGTH(connection->extents) && connection->extents[count])
 		count++;
-	return connection->fifo ? sizeof *connection->fifo : wire_extent_offset(count);
+	return connection->fifo ? 0 : wire_extent_offset(count);
 }
 
 void connection_close(struct connection *connection)
 {
 	if (connection->fifo)
-		system_release(connection->fifo, sizeof *connection->fifo);
+		system_deallocate(connection->fifo, sizeof *connection->fifo);
 	else if (connection->header)
 		system_release(connection->header, wire_extent_offset(1));
 	for (uint32_t i = 1; i < WIRE_MAX_LANES / WIRE_EXTENT_LANES && connection->extents[i]; i++)

@@ -30,7 +30,7 @@ bool connection_check(struct connection *connection);
 /* Empties the filter. If that fails, frees only take a longer way. */
 void connection_release_filter(void);
 
-size_t connection_mapped_bytes(const struct connection *connection);
+size_t connection_shared_bytes(const struct connection *connection);
 
 /* No thread may be using it. */
 void connection_close(struct connection *connection);

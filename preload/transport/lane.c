@@ -72,6 +72,12 @@ void lane_wake_collector(struct wire_header *header)
 		system_wake(&header->asleep);
 }
 
+void lane_note_large(const struct lane *lane)
+{
+	if (lane->header->wants_large && atomic_exchange(&lane->header->wants_large, false))
+		lane_wake_collector(lane->header);
+}
+
 static bool wait_for_tail(struct lane *lane, uint64_t wanted)
 {
 	struct wire_header *header = lane->header;

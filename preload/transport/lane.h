@@ -41,6 +41,9 @@ bool lane_init_fifo(struct lane *lane, struct fifo *fifo, uint32_t index);
 
 void lane_wake_collector(struct wire_header *header);
 
+/* After the record of a large block or mapping, which may be the start of running out of memory. */
+void lane_note_large(const struct lane *lane);
+
 /* These sleep while the collector is behind, and fail when the recording is over. */
 bool lane_make_room(struct lane *lane, size_t words);
 bool lane_wait_until_drained(struct lane *lane);

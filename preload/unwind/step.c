@@ -22,7 +22,7 @@ static bool replace_table(step_cache *cache, struct step_table *old, size_t entr
 	table->outgrown = old;
 	table->mask = entries - 1;
 	if (!atomic_compare_exchange_strong(cache, &old, table))
-		system_release(table, table_bytes(entries));
+		system_deallocate(table, table_bytes(entries));
 	return true;
 }
 
@@ -35,7 +35,7 @@ void step_cache_deinit(step_cache *cache)
 {
 	for (struct step_table *table = atomic_exchange(cache, NULL), *next; table; table = next) {
 		next = table->outgrown;
-		system_release(table, table_bytes(table->mask + 1));
+		system_deallocate(table, table_bytes(table->mask + 1));
 	}
 }
 

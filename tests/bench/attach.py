@@ -123,12 +123,11 @@ def time_calls(command: list[str], tool: str | None) -> float:
 
 def measure_calls() -> None:
     program = compile_program(HERE / "workloads/timed_churn.c")
-    print(f"\n{'ns for malloc and free':24}{'one thread':>22}{'an idle one too':>22}")
+    print(f"\n{'fastest of 3':24}{'malloc and free':>22}")
     cases = [(name, [program], tool) for name, tool in find_tools().items()]
     cases.insert(1, ("heaptrack, launched", [HEAPTRACK, "-q", "-o", "recording", program], None))
     for name, command, tool in cases:
-        times = (min(time_calls([*command, idle], tool) for _ in range(3)) for idle in "01")
-        print(f"{name:24}" + "".join(f"{call_ns:22.1f}" for call_ns in times))
+        print(f"{name:24}{min(time_calls(command, tool) for _ in range(3)):19.1f} ns")
 
 
 def cycle(target: subprocess.Popen[str]) -> None:

@@ -277,7 +277,7 @@ def quiet_workers(runs: int) -> None:
     program = compile_program(WORKLOADS / "quiet_workers.c")
     for count in 4, 40, 400:
         shares = []
-        for flags in [], ["--sample"]:
+        for flags in ["--native-only"], ["--native-only", "--sample"]:
             short, long = best([Command([program, str(count), seconds]).under(HEAPTRACK, *flags, "-o", "ours")
                                 for seconds in ("2", "7")], min(runs, 2))
             shares.append(f"{(long.daemon_cpu_seconds - short.daemon_cpu_seconds) / 5:.1%}")

@@ -168,6 +168,21 @@ def test_sampling_estimates_without_bias():
     assert h.report()["estimated"] is True
 
 
+@pytest.mark.parametrize("by", ["self", "other"])
+def test_a_thread_that_is_renamed_for_each_task(by):
+    h.record(h.build("renames.c"), by).succeeds()
+    calls = {thread["name"]: thread["allocations"] for thread in h.report()["threads"]}
+    assert calls["even"] == pytest.approx(200000, abs=5) and calls["odd"] == pytest.approx(200000, abs=5)
+    h.record("./renames", by, flags=["--sample=64KiB"]).succeeds()
+    assert h.under("task", h.stacks("temporary")) == pytest.approx(h.under("task", h.stacks("allocations")), rel=0.01)
+
+
+def test_sampling_follows_a_block_that_is_resized_in_place():
+    h.record(h.build("resizes_in_place.c"), flags=["--sample=4096"]).succeeds()
+    h.expect_cost("leaked", passing=0)
+    assert h.under("lasting", h.stacks("leaked")) == pytest.approx(8_000_000, rel=0.1)
+
+
 def test_sampling_tells_temporary_blocks():
     h.record(h.build("churn.c", folder=h.WORKLOADS), 1, 3, 3000000, flags=["--sample=4096"]).succeeds()
     temporary = h.stacks("temporary")

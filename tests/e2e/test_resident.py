@@ -67,7 +67,8 @@ def test_a_built_in_allocator_that_takes_the_break_heap_is_not_taken_for_glibc()
 
 
 @pytest.mark.parametrize("way, advice", [("holes", "malloc_trim"), ("holes-beside-large", "malloc_trim"),
-                                         ("holes-beside-other", "malloc_trim"), ("holes-in-other", "its settings")])
+                                         ("holes-beside-other", "malloc_trim"), ("holes-in-other", "its settings"),
+                                         ("large-holes-in-other", "its settings")])
 def test_of_two_allocators_the_one_with_the_holes_gets_the_advice(way, advice):
     report = settled(way, libraries=["-Wl,-u,odd_malloc", *jemalloc_under_a_prefix()])
     assert advice in str(report["notes"]) and report["resident"][-1]["other_bytes"] < 8 * MB
@@ -78,6 +79,12 @@ def test_of_two_allocators_the_one_with_the_holes_gets_the_advice(way, advice):
     ("tiny", ("--sample=64k",), False)])
 def test_freed_memory_that_stays_resident_is_fragmentation(way, flags, named):
     assert is_named(settled(way, flags)) == named
+
+
+def test_a_large_block_in_a_crowd_of_processes_is_seen_at_once():
+    h.record(h.build("spike_in_crowd.c")).succeeds()
+    peaks = [h.report(file=file)["totals"]["peak_resident_bytes"] for file in h.recordings()[1:]]
+    assert len(peaks) == 4 and sum(peak > 60 * MB for peak in peaks) >= 3
 
 
 def test_the_peak_is_the_kernels_high_water_mark():

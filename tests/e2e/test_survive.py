@@ -130,6 +130,15 @@ def test_an_mlockall_that_the_library_makes_fail_is_explained():
     assert any("mlockall" in note for note in h.report()["notes"])
 
 
+@pytest.mark.default_mechanisms("libunwind takes room too")
+def test_a_childs_mlockall_is_never_refused_without_a_word():
+    program = h.build("locks_memory.c")
+    for mapped_kb in range(2000, 4601, 200):
+        process = h.record(program, mapped_kb, 1000, "in-child")
+        process.wait()
+        assert process.out == "locked\n" or "ulimit -l" in process.err, mapped_kb
+
+
 def test_throw_jump_and_cancel():
     h.record(h.build("control_flow.cpp")).succeeds()
     h.expect(after_throw=(100, 1100), after_jump=(100, 2200), before_cancel=(20, 660), on_cancel=(20, 880),

@@ -1,6 +1,5 @@
-/* Usage: timed_churn IDLE_THREADS. Prints READY, and waits for the file `stop`. Then it prints how many ns an
+/* Prints READY, and waits for the file `stop`. Then it prints how many ns an
  * allocation and its free take, by the fastest tenth of many short batches, and OK. */
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -33,24 +32,14 @@ __attribute__((noinline)) static void descend(int left)
 	sink = NULL;
 }
 
-static void *idle(void *argument)
-{
-	for (;;)
-		pause();
-	return argument;
-}
-
 static int compare(const void *left, const void *right)
 {
 	double a = *(const double *)left, b = *(const double *)right;
 	return (a > b) - (a < b);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	for (int count = argc == 2 ? atoi(argv[1]) : 0; count > 0; count--)
-		if (pthread_create(&(pthread_t){ 0 }, NULL, idle, NULL) != 0)
-			return 1;
 	puts("READY");
 	fflush(stdout);
 	while (access("stop", F_OK) != 0)
