@@ -248,16 +248,20 @@ static void shorten_sleep(struct recording *recording)
 	recording->bytes_since_sleep = 0;
 }
 
-/* Returns the time of the next look. A process in a crowd is left alone for long, unless it has just made a large
- * block. */
+/* Returns the time of the next look. A process in a crowd is left alone for long, unless its memory has just risen. A
+ * large block wakes us to see about that, at most once a tick. */
 static uint64_t plan_next_look(struct recording *recording)
 {
 	struct wire_header *header = recording->file.header;
-	if (recording->wants_large && !header->wants_large)
-		recording->closely_watched_until_ms = recording->ledger.now_ms + CLOSE_WATCH_MS;
-	uint64_t crowd_ms =
-		recording->ledger.now_ms < recording->closely_watched_until_ms ? 0 : tick_in_crowd_ms(recording->run);
-	header->wants_large = recording->wants_large = crowd_ms > TICK_MS;
+	struct close_watch *watch = &recording->watch;
+	uint64_t now_ms = recording->ledger.now_ms, bytes = memory_in_use(recording);
+	if (bytes >= watch->bytes + WIRE_LARGE_BYTES)
+		watch->until_ms = now_ms + CLOSE_WATCH_MS;
+	else if (watch->wants_large && !header->wants_large)
+		watch->until_ms = now_ms + 1;
+	watch->bytes = bytes;
+	uint64_t crowd_ms = now_ms < watch->until_ms ? 0 : tick_in_crowd_ms(recording->run);
+	header->wants_large = watch->wants_large = crowd_ms > TICK_MS;
 	uint64_t step_ms = MAX(crowd_ms, is_idle(recording, recording->tick_ms) ? IDLE_TICK_MS : 0);
 	return MAX(next_tick_ms(recording, step_ms), next_tick_ms(recording, TICK_MS));
 }

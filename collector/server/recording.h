@@ -40,6 +40,13 @@ struct part_state {
 	bool is_bare; /* It has only what was carried, and a reader cannot yet tell where that ends. */
 };
 
+/* Among many processes; see plan_next_look() in drain_job.c. */
+struct close_watch {
+	uint64_t until_ms; /* Since the start. */
+	uint64_t bytes;    /* In use at the latest look. */
+	bool wants_large;  /* What was last written to the header. */
+};
+
 struct recording {
 	struct run *run;
 	pid_t pid, proc_pid; /* /proc may number it differently. */
@@ -70,8 +77,6 @@ struct recording {
 	uint64_t last_child_ms;                    /* On the monotonic clock. */
 	uint64_t tick_ms, flush_ms, last_event_ms; /* Since the start. */
 	uint64_t sleep_ms, bytes_since_sleep;      /* When its job last went to sleep, and what that has taken since. */
-	uint64_t closely_watched_until_ms;         /* Since the start. */
-	bool wants_large;                          /* What its job last wrote to the header. */
 	pid_t parent_pid;
 	int exit_status; /* What the program passed to exit. */
 	bool has_called_exit;
@@ -82,6 +87,7 @@ struct recording {
 	struct part_state part;
 	uint64_t checked_growth_bytes;
 	struct flush_pace pace;
+	struct close_watch watch;
 	struct control_totals totals;
 	struct ledger ledger;
 	struct merge merge;

@@ -26,6 +26,15 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 	return error;
 }
 
+/* A child of clone may have storage that is no thread's, and must not look for its senders there. */
+static void note_own_rename(void)
+{
+	if (hook_setting.preloaded && !sender_has_guests())
+		thread_outdate_senders();
+	else
+		epoch_advance();
+}
+
 /* Such a child runs beside its parent, and whatever thread-local storage it is given may be some thread's. */
 HOOK(HOOK_ANY, int, clone, int (*function)(void *), void *stack, int flags, void *argument, pid_t *parent_id,
      void *storage, pid_t *child_id)
@@ -82,12 +91,13 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 	if (option == PR_SET_SECCOMP)
 		settle_filter(filter, result == 0);
 	if (option == PR_SET_NAME)
-		thread_outdate_senders();
+		note_own_rename();
 	return result;
 }
 
 static long call_seccomp(unsigned operation, unsigned flags, const void *argument);
 static long call_set_seccomp(unsigned long mode, const void *program);
+static long call_set_name(const char *name);
 static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 static long call_losing(MACHINE_SYSCALL_PARAMETERS);
 static long call_mmap(long address, long bytes, long protection, long flags, long fd, long offset);
@@ -106,6 +116,8 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 		return call_seccomp(a, b, (const void *)c);
 	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_SECCOMP))
 		return call_set_seccomp(b, (const void *)c);
+	if (UNLIKELY(number == SYS_prctl && (int)a == PR_SET_NAME))
+		return call_set_name((const char *)b);
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect || number == SYS_mremap ||
 	    (number == SYS_madvise && (int)c == MADV_GUARD_INSTALL))
 		return call_losing(MACHINE_SYSCALL_ARGUMENTS);
@@ -160,5 +172,12 @@ static NOINLINE long call_seccomp(unsigned operation, unsigned flags, const void
 								0L, 0L);
 	/* Otherwise a positive result names a thread that could not take the filter. */
 	settle_filter(filter, flags & SECCOMP_FILTER_FLAG_NEW_LISTENER ? result >= 0 : result == 0);
+	return result;
+}
+
+static NOINLINE long call_set_name(const char *name)
+{
+	long result = ((long (*)(long, ...))entry_syscall.real)(SYS_prctl, (long)PR_SET_NAME, name, 0L, 0L, 0L);
+	note_own_rename();
 	return result;
 }

@@ -31,6 +31,11 @@ void sender_expect_guests(void)
 	forbid_quick_claims();
 }
 
+bool sender_has_guests(void)
+{
+	return has_guests;
+}
+
 bool sender_end_quick_claims(void)
 {
 	if (!may_have_unseen_claims)

@@ -72,6 +72,7 @@ void sender_choose_claims(bool may_be_quick);
 
 /* Before another task comes to share a thread's storage. */
 void sender_expect_guests(void);
+bool sender_has_guests(void);
 
 /* For the calling thread's first sender. */
 ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_frame *frame)

@@ -73,6 +73,10 @@ def test_a_child_of_clone_allocates_beside_its_parent(mode):
     h.expect(in_host=(500000, 0), in_guest=(500000, 0))
 
 
+def test_a_task_without_a_threads_storage_may_name_itself():
+    h.record(h.build("names_a_bare_task.c", "-Wl,-z,now")).succeeds()
+
+
 @pytest.mark.parametrize("mode", ["nested", "busy"])
 def test_another_flow_in_the_middle_of_a_realloc(mode):
     library = h.build("interrupted_realloc.c", "-DLIBRARY", "-shared", "-fPIC", output="libinterrupted.so")

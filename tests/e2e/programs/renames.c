@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "sites.h"
 
@@ -32,8 +34,10 @@ int main(int argc, char **argv)
 		if (argc > 1 && strcmp(argv[1], "other") == 0)
 			REQUIRE(pthread_create(&helper, NULL, rename_first_thread, name) == 0 &&
 				pthread_join(helper, NULL) == 0);
-		else if (i % 4 < 2)
+		else if (i % 3 == 0)
 			rename_first_thread(name);
+		else if (i % 3 == 1)
+			REQUIRE(syscall(SYS_prctl, PR_SET_NAME, name) == 0);
 		else
 			REQUIRE(prctl(PR_SET_NAME, name) == 0);
 		task();

@@ -1,4 +1,4 @@
-/* Beside 500 idle children, one more touches 64 MiB, and is killed soon afterwards. */
+/* Beside 500 idle children, one more touches 64 MiB after a smaller block, and is killed soon afterwards. */
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -12,6 +12,8 @@ OWN_FRAME void spike(void)
 {
 	free(sink = malloc(1));
 	usleep(300000);
+	sink = malloc(1 << 20);
+	usleep(140000);
 	sink = memset(malloc(BYTES), 1, BYTES);
 	usleep(100000);
 	raise(SIGKILL);
