@@ -7,6 +7,7 @@
 #include "collector/server/barrier.h"
 #include "collector/server/client.h"
 #include "collector/server/default_suppressions.h"
+#include "collector/server/drain_pace.h"
 #include "collector/server/entry_plans.h"
 #include "collector/server/fifo_drain.h"
 #include "collector/server/memory_shortage.h"
@@ -20,24 +21,8 @@
 #include "common/process/proc_files.h"
 
 enum {
-	/* How often the time and the resident size are noted. */
-	TICK_MS = 10,
-	RISING_TICK_MS = 2,
-	/* When sampling, waking up is most of the collector's work. So ticks grow to this share of the time so far. */
-	SAMPLING_TICK_SHARE = 8,
-	/* After this long without events, a process is looked at and written less often. */
-	IDLE_AFTER_MS = 1000,
-	IDLE_TICK_MS = 50,
-	/* Quiet processes are looked at this often in all, but each at least once in the longest tick. */
-	TICKS_PER_MS = 2,
-	LONGEST_TICK_MS = 250,
-	CLOSE_WATCH_MS = 150,
-	FLUSH_MS = 500,
-	IDLE_FLUSH_MS = 1000,
 	/* A process that sends this much in one round may keep a thread to itself. */
 	BUSY_ROUND_BYTES = 16 << 10,
-	/* A sleep ends when about this much is likely to have been sent. */
-	NAP_BYTES = 256 << 10,
 	/* Forgetting stacks takes time and lengthens the file, which matters more in a short run than memory does. */
 	SPARE_STACKS = 1 << 20,
 	SPARE_STACKS_WHEN_ROTATING = 1 << 16,
@@ -79,17 +64,6 @@ static void take_note(struct recording *recording)
 		ledger_say(&recording->ledger, TAG_NOTE, note);
 }
 
-static bool is_idle(const struct recording *recording, uint64_t now_ms)
-{
-	return now_ms - recording->last_event_ms > IDLE_AFTER_MS;
-}
-
-/* The resident size shows what the program maps itself, and the live bytes show what is yet to be touched. */
-static uint64_t memory_in_use(const struct recording *recording)
-{
-	return recording->ledger.live_bytes + recording->resident.pages * getpagesize();
-}
-
 static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 {
 	if (!recording_open_file(recording))
@@ -107,24 +81,10 @@ static void flush(struct recording *recording, uint64_t now_ms, bool ends_part)
 	if (ends_part)
 		chunk_builder_add_ending(&recording->ledger.chunks, ENDING_ROTATE, 0);
 	writer_submit(&recording->writer, recording_finish_chunk(recording, now_ms));
-	flush_pace_note_flush(&recording->pace, now_ms, memory_in_use(recording));
+	drain_pace_note_flush(recording, now_ms);
 	if (recording->run->settings.shows_progress && (recording->is_first || recording->run->settings.is_group))
 		client_send_if_room(&(struct control_message){ CONTROL_PROGRESS, .pid = recording->pid,
 							       .totals = recording->totals });
-}
-
-/* It is below TICK_MS unless there are dozens of processes. */
-static uint64_t tick_in_crowd_ms(const struct run *run)
-{
-	return MIN(ALIGN_DOWN(run->drained_count / TICKS_PER_MS, TICK_MS), LONGEST_TICK_MS);
-}
-
-static bool flush_is_due(const struct recording *recording, uint64_t now_ms)
-{
-	uint64_t pause_ms = is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS + tick_in_crowd_ms(recording->run);
-	return now_ms - recording->flush_ms >= pause_ms || recording->part.is_bare ||
-	       ledger_chunk_is_full(&recording->ledger) ||
-	       flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording));
 }
 
 static void rotate(struct recording *recording, uint64_t now_ms)
@@ -132,16 +92,6 @@ static void rotate(struct recording *recording, uint64_t now_ms)
 	flush(recording, now_ms, true);
 	rotation_begin_part(recording);
 	recording->part.is_bare = true;
-}
-
-/* Ticks fall on multiples of their step by the run's clock, so that one wake-up serves all processes. */
-static uint64_t next_tick_ms(const struct recording *recording, uint64_t least_step_ms)
-{
-	if (flush_pace_is_rising(&recording->pace, recording->tick_ms))
-		return recording->tick_ms + RISING_TICK_MS;
-	uint64_t share_ms = recording->run->settings.sample_bytes ? recording->tick_ms / SAMPLING_TICK_SHARE : 0;
-	uint64_t step_ms = MAX(ALIGN_DOWN(MIN(share_ms, IDLE_TICK_MS), TICK_MS), MAX(least_step_ms, TICK_MS));
-	return ALIGN_UP(recording->start_ms + recording->tick_ms + 1, step_ms) - recording->start_ms;
 }
 
 /* Running out of memory would end the collector, and with it the recordings of all other processes. */
@@ -175,9 +125,9 @@ static void take_events(struct recording *recording)
 		recording->tick_ms = now_ms;
 	} else if (rotation_is_due(recording) && ledger_prepare_part(&recording->ledger)) {
 		rotate(recording, now_ms);
-	} else if (flush_is_due(recording, now_ms)) {
+	} else if (drain_pace_flush_is_due(recording, now_ms)) {
 		flush(recording, now_ms, false);
-	} else if (now_ms >= next_tick_ms(recording, TICK_MS) || !recording->resident.pages) {
+	} else if (drain_pace_tick_is_due(recording, now_ms)) {
 		recording->tick_ms = now_ms;
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_TICK);
 		ledger_add_time(&recording->ledger, now_ms);
@@ -237,48 +187,18 @@ static enum job_result finish(struct recording *recording)
 	return JOB_DONE;
 }
 
-/* Waking us costs the process microseconds, and the kernel then often gives us its processor. So we come back by
- * ourselves, before a process that keeps up its pace would call. */
-static void shorten_sleep(struct recording *recording)
-{
-	uint64_t now_ms = monotonic_ms(), ms = now_ms - recording->sleep_ms, bytes = recording->bytes_since_sleep;
-	if (bytes)
-		recording->job.due_ms = MIN(recording->job.due_ms, now_ms + MAX(MAX(ms, 1) * NAP_BYTES / bytes, 1));
-	recording->sleep_ms = now_ms;
-	recording->bytes_since_sleep = 0;
-}
-
-/* Returns the time of the next look. A process in a crowd is left alone for long, unless its memory has just risen. A
- * large block wakes us to see about that, at most once a tick. */
-static uint64_t plan_next_look(struct recording *recording)
-{
-	struct wire_header *header = recording->file.header;
-	struct close_watch *watch = &recording->watch;
-	uint64_t now_ms = recording->ledger.now_ms, bytes = memory_in_use(recording);
-	if (bytes >= watch->bytes + WIRE_LARGE_BYTES)
-		watch->until_ms = now_ms + CLOSE_WATCH_MS;
-	else if (watch->wants_large && !header->wants_large)
-		watch->until_ms = now_ms + 1;
-	watch->bytes = bytes;
-	uint64_t crowd_ms = now_ms < watch->until_ms ? 0 : tick_in_crowd_ms(recording->run);
-	header->wants_large = watch->wants_large = crowd_ms > TICK_MS;
-	uint64_t step_ms = MAX(crowd_ms, is_idle(recording, recording->tick_ms) ? IDLE_TICK_MS : 0);
-	return MAX(next_tick_ms(recording, step_ms), next_tick_ms(recording, TICK_MS));
-}
-
 static enum job_result sleep_until_events(struct recording *recording)
 {
 	if (recording->merge.has_backlog || recording->ledger.next_part || recording->part.is_bare)
 		return JOB_AGAIN;
 	recording->file.header->asleep = 1;
 	fifo_drain_await(recording);
-	recording->job.due_ms =
-		run_clock_monotonic_ms(&recording->run->clock, recording->start_ms + plan_next_look(recording));
+	drain_pace_plan_sleep(recording);
 	bool has_work = recording->end != RECORDING_RUNNING || merge_is_wanted(&recording->merge) ||
 			(recording_search_is_wanted(recording) && recording_search_is_awaited(recording));
 	if (has_work)
 		return JOB_AGAIN;
-	shorten_sleep(recording);
+	drain_pace_begin_sleep(recording);
 	return JOB_SLEEP;
 }
 

@@ -35,8 +35,9 @@ static const char *name_in_title(pid_t pid, char *title)
 	struct thread_status status;
 	title[strcspn(title, " :")] = '\0';
 	const char *name = path_base_name(title);
-	return *name && thread_status_read(pid, &status) && strncmp(name, status.name, KERNELS_NAME_LENGTH) == 0 ? name
-														 : NULL;
+	if (!*name || !thread_status_read(pid, &status))
+		return NULL;
+	return strncmp(name, status.name, KERNELS_NAME_LENGTH) == 0 ? name : NULL;
 }
 
 /* The name that it was called by, unless that says nothing, as /proc/self/exe does. */

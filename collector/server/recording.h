@@ -40,7 +40,7 @@ struct part_state {
 	bool is_bare; /* It has only what was carried, and a reader cannot yet tell where that ends. */
 };
 
-/* Among many processes; see plan_next_look() in drain_job.c. */
+/* Among many processes; see drain_pace.c. */
 struct close_watch {
 	uint64_t until_ms; /* Since the start. */
 	uint64_t bytes;    /* In use at the latest look. */

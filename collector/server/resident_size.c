@@ -182,6 +182,31 @@ static uint64_t set_inherited_apart(const struct resident_size *size, const stru
 	return inherited;
 }
 
+struct heap_use {
+	uint64_t pages, needed_pages;
+	bool is_glibcs; /* Of two allocators, glibc's wastes more. Only then may a report have advice for it. */
+};
+
+/* `arenas` and `unnamed` are the resident pages of those regions. */
+static struct heap_use measure_heap(struct resident_size *size, const struct ledger *ledger,
+				    const struct regions *regions, uint64_t arenas, uint64_t unnamed)
+{
+	struct block_estimate blocks = estimate_blocks(ledger, regions);
+	uint64_t page_bytes = getpagesize(), needed = ledger->live_bytes + blocks.overhead;
+	if (regions->has_other_allocator)
+		return (struct heap_use){ arenas + unnamed, needed / page_bytes, false };
+	/* Outside its arenas glibc has only live blocks, and only large ones. */
+	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
+	size->uses_both_allocators |= size->has_built_in_allocator && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
+	/* Blocks that are large, or older than an attach, give no such sign. Then only the sizes can tell. */
+	bool has_too_much = unnamed > large_pages + arenas + SMALLEST_SPLIT_BYTES / page_bytes;
+	if (!size->uses_both_allocators && !(size->has_built_in_allocator && has_too_much))
+		return (struct heap_use){ arenas + MIN(unnamed, large_pages), needed / page_bytes, true };
+	int64_t unused = (int64_t)((arenas + unnamed) * page_bytes - needed);
+	int64_t unused_in_arenas = (int64_t)(arenas * page_bytes - blocks.in_arenas);
+	return (struct heap_use){ arenas + unnamed, needed / page_bytes, 2 * unused_in_arenas >= unused };
+}
+
 /* Lowers `*profiler_pages` to what can be resident of them. */
 static bool record_split(struct resident_size *size, struct ledger *ledger, uint64_t private_pages,
 			 uint64_t *profiler_pages)
@@ -194,27 +219,14 @@ static bool record_split(struct resident_size *size, struct ledger *ledger, uint
 		return false;
 	uint64_t pages[REGION_COUNT], inherited = set_inherited_apart(size, counts, pages);
 	*profiler_pages = MIN(*profiler_pages, pages[REGION_UNNAMED]);
-	uint64_t unnamed = pages[REGION_UNNAMED] - *profiler_pages, page_bytes = getpagesize();
 	regions.has_other_allocator |= size->replaces_malloc;
-	struct block_estimate blocks = estimate_blocks(ledger, &regions);
-	uint64_t needed = ledger->live_bytes + blocks.overhead;
-	/* Outside its arenas glibc has only live blocks, and only large ones. */
-	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
-	size->uses_both_allocators |= size->has_built_in_allocator && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
-	/* Blocks that are large, or older than an attach, give no such sign. Then only the sizes can tell. */
-	bool uses_both = size->uses_both_allocators ||
-			 (size->has_built_in_allocator &&
-			  unnamed > large_pages + pages[REGION_ARENAS] + SMALLEST_SPLIT_BYTES / page_bytes);
-	bool is_all_heap = regions.has_other_allocator || uses_both;
-	uint64_t heap = pages[REGION_ARENAS] + (is_all_heap ? unnamed : MIN(unnamed, large_pages));
-	/* A report that is given the arenas has advice for glibc. Of two allocators, it must be the more wasteful. */
-	int64_t unused_in_arenas = (int64_t)(pages[REGION_ARENAS] * page_bytes - blocks.in_arenas);
-	bool is_glibcs = !regions.has_other_allocator &&
-			 (!uses_both || 2 * unused_in_arenas >= (int64_t)(heap * page_bytes - needed));
-	chunk_builder_add(&ledger->chunks, TAG_RESIDENT_SPLIT,
-			  NUMBERS(heap, pages[REGION_MAPPINGS], pages[REGION_STATIC], pages[REGION_STACKS], inherited));
+	struct heap_use heap =
+		measure_heap(size, ledger, &regions, pages[REGION_ARENAS], pages[REGION_UNNAMED] - *profiler_pages);
+	chunk_builder_add(
+		&ledger->chunks, TAG_RESIDENT_SPLIT,
+		NUMBERS(heap.pages, pages[REGION_MAPPINGS], pages[REGION_STATIC], pages[REGION_STACKS], inherited));
 	chunk_builder_add(&ledger->chunks, TAG_HEAP_USE,
-			  NUMBERS(is_glibcs ? pages[REGION_ARENAS] : 0, needed / page_bytes,
+			  NUMBERS(heap.is_glibcs ? pages[REGION_ARENAS] : 0, heap.needed_pages,
 				  size->older_pages - MIN(inherited, size->older_pages)));
 	return true;
 }

@@ -141,7 +141,7 @@ struct wire_header {
 	_Atomic uint32_t asleep; /* A futex: 1 while the collector waits for news. */
 	_Atomic uint32_t progress;
 	_Atomic uint32_t roll_call; /* Set by the process, and cleared by a collector that is running. */
-	/* Set by the collector before a long sleep. A sender of WIRE_LARGE_BYTES or more clears it, and wakes that. */
+	/* Set before a long sleep. Whoever records WIRE_LARGE_BYTES or more clears it, and wakes the collector. */
 	_Atomic bool wants_large;
 
 	_Alignas(2 * WIRE_CACHE_LINE) _Atomic uint32_t lane_count;

@@ -216,8 +216,7 @@ static bool try_to_append(struct fifo *fifo, uint32_t lane)
 	enum { TRIES = 2000 };
 	for (int i = 0; fifo->has_batch && i < TRIES; i++) {
 		uint32_t holder = fifo->appender;
-		/* One flow has a lane at a time. So if that is the holder, a signal handler has jumped out of a send.
-		 */
+		/* Only one flow uses a lane. So if ours is the holder, a handler has jumped out of a send. */
 		if (holder == lane + 1 ||
 		    (!holder && atomic_compare_exchange_strong(&fifo->appender, &holder, lane + 1)))
 			return true;
@@ -230,8 +229,8 @@ static void finish_appending(struct fifo *fifo)
 	atomic_store_explicit(&fifo->appender, 0, memory_order_release);
 }
 
-/* Sends the batch and a piece that is not in it. Only the appender may start a new batch. It becomes that
- * once it has the lock: while it waited for that, each other thread would send its records one by one, and keep it
+/* Sends the batch and a piece that is not in it. Only the appender may start a new batch. A flow becomes that only
+ * once it has the descriptors' lock: while it waited, each other thread would send its records one by one, and keep it
  * waiting. */
 static void send_now(struct fifo *fifo, uint32_t lane, const uint64_t *words, size_t count, bool is_full)
 {

@@ -1,5 +1,5 @@
-/* Prints READY, and waits for the file `stop`. Then it prints how many ns an
- * allocation and its free take, by the fastest tenth of many short batches, and OK. */
+/* Prints READY, and waits for the file `stop`. Then it prints how many ns an allocation and its free take, by the
+ * fastest tenth of many short batches, and OK. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
