@@ -157,7 +157,7 @@ static void mark_finished(struct writer *writer)
 
 static enum job_result finish(struct recording *recording)
 {
-	recording->run->drained_count--;
+	recording->run->draining_count--;
 	ledger_set_time(&recording->ledger, recording_elapsed_ms(recording));
 	fifo_drain_finish(recording);
 	/* After a detach the process runs on, and events later than the search would not match its answer. */
@@ -315,7 +315,7 @@ bool drain_job_start(struct recording *recording, struct error *err)
 		return false;
 	shared_file_own(&recording->file);
 	recording->job = (struct job){ begin, .asleep = &recording->file.header->asleep };
-	recording->run->drained_count++;
+	recording->run->draining_count++;
 	thread_pool_add(&recording->run->drain_pool, &recording->job);
 	return true;
 }

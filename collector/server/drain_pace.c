@@ -35,7 +35,7 @@ static uint64_t memory_in_use(const struct recording *recording)
 /* It is below TICK_MS unless there are dozens of processes. */
 static uint64_t tick_in_crowd_ms(const struct run *run)
 {
-	return MIN(ALIGN_DOWN(run->drained_count / TICKS_PER_MS, TICK_MS), LONGEST_TICK_MS);
+	return MIN(ALIGN_DOWN(run->draining_count / TICKS_PER_MS, TICK_MS), LONGEST_TICK_MS);
 }
 
 /* Ticks fall on multiples of their step by the run's clock, so that one wake-up serves all processes. */
@@ -66,8 +66,8 @@ void drain_pace_note_flush(struct recording *recording, uint64_t now_ms)
 	flush_pace_note_flush(&recording->pace, now_ms, memory_in_use(recording));
 }
 
-/* A process in a crowd is left alone for long, unless its memory has just risen. A
- * large block wakes us to see about that, at most once a tick. */
+/* A process in a crowd is left alone for long, unless its memory has just risen. A large block wakes us to see about
+ * that, at most once a tick. */
 void drain_pace_plan_sleep(struct recording *recording)
 {
 	struct wire_header *header = recording->file.header;

@@ -19,10 +19,10 @@ struct run {
 	struct control_settings settings;
 	struct run_clock clock;
 	uint64_t id;
-	struct symbolizer *symbolizer;  /* NULL when recording without symbols. */
-	int finished_fd;                /* An eventfd that is added to when a recording has finished. */
-	int poll_fd;                    /* The main thread's epoll. */
-	_Atomic uint32_t drained_count; /* Of the recordings that have not yet finished. */
+	struct symbolizer *symbolizer;   /* NULL when recording without symbols. */
+	int finished_fd;                 /* An eventfd that is added to when a recording has finished. */
+	int poll_fd;                     /* The main thread's epoll. */
+	_Atomic uint32_t draining_count; /* Of the recordings that have not yet finished. */
 	struct thread_pool drain_pool, write_pool;
 	struct output_files files;
 	struct part_folder folder; /* In place of `files`, with --rotate. */

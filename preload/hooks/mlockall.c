@@ -8,7 +8,7 @@
 
 #include "common/base/cursor.h"
 #include "preload/platform/hook.h"
-#include "preload/platform/image.h"
+#include "preload/platform/own_image.h"
 #include "preload/platform/system.h"
 #include "preload/record/recorder.h"
 

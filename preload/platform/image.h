@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/process/elf_image.h"
+#include "preload/platform/own_image.h"
 #include "preload/platform/platform.h"
 
 struct image {
@@ -16,11 +17,6 @@ extern const struct r_debug *image_loader __attribute__((visibility("hidden")));
 void image_find_loader(void);
 
 const struct link_map *image_own_map(void);
-
-/* The linker puts these at the library's start, the end of its code, and its end. */
-extern const char own_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
-extern const char own_code_end[] __asm__("__etext") __attribute__((visibility("hidden")));
-extern const char own_end[] __asm__("_end") __attribute__((visibility("hidden")));
 
 static inline bool image_is_own_code(uintptr_t address)
 {

@@ -1,5 +1,5 @@
-/* Chooses the calls that --sample records. Every allocated byte has the same chance. It uses integers
- * alone, to leave the program's floating-point flags as they are. */
+/* Chooses the calls that --sample records. Every allocated byte has the same chance. It uses integers alone, to leave
+ * the program's floating-point flags as they are. */
 #pragma once
 
 #include <stdint.h>

@@ -139,6 +139,10 @@ def child_named(name, parent):
     return next(int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text().startswith(name))
 
 
+def resident_kb(pid):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def collector_of(process):
     return child_named("heaptrack-coll", process.pid)
 

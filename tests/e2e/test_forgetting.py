@@ -43,10 +43,6 @@ def test_figures_stay_exact_when_sizes_and_names_are_forgotten():
     assert histogram("rec.zst") == histogram("remembered.txt")
 
 
-def resident_kb(pid):
-    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-
-
 def turns_match_sizes(file):
     """A block that obedient.c keeps from a wander has its first 12 turns in its size."""
     kept = [(frames, size) for frames, size in h.stacks("leaked", [file]) if "wander" in frames and size]
@@ -76,7 +72,7 @@ def test_endless_stacks_do_not_grow_the_collector():
         service.do("wander 50000")
         service.skip(DAY)
         service.await_part(number)
-        sizes.append(resident_kb(service.collector))
+        sizes.append(h.resident_kb(service.collector))
     service.end()
     # Each round's stacks would take about 40 MB.
     assert sizes[-1] < sizes[0] + 30000

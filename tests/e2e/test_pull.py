@@ -72,7 +72,7 @@ def test_memory_does_not_follow_the_length_of_the_recordings():
             write(recording, f"{folder}/{pid}.zst")
         exporter = Exporter(folder)
         exporter.wait_for_totals(40, 4000, 40, 4000)
-        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{exporter.pid}/status").read_text())[1])
+        return h.resident_kb(exporter.pid)
 
     assert exporter_kb("long", 4000) < exporter_kb("short", 10) + 15_000
 

@@ -3,11 +3,10 @@
  * The loader's list may only be walked under its lock, which a hook must not take. Another thread can therefore free an
  * entry at any moment. So the kernel copies each entry, and it counts only if its neighbour still leads to it. That is
  * slow, so the ranges from the latest walk are kept as hints. */
+#include "preload/platform/own_image.h"
 #include "preload/platform/system.h"
 
 enum { MAX_HINTS = 1024, MAX_MODULES = 1 << 16, MAX_WALKS = 16, MAX_ENTRY_WORDS = 128, MAX_MISSES = 4096 };
-
-extern const char __ehdr_start[] __attribute__((visibility("hidden"))), _end[] __attribute__((visibility("hidden")));
 
 struct entry {
 	const struct link_map *address;
@@ -41,8 +40,8 @@ static size_t range_offset(void)
 		own = own->l_next;
 	const uintptr_t *words = (const uintptr_t *)own;
 	for (size_t i = 1; own && !offset && i < MAX_ENTRY_WORDS; i++)
-		if (words[i] == (uintptr_t)__ehdr_start &&
-		    ALIGN_UP(words[i + 1], MACHINE_MIN_PAGE_BYTES) == ALIGN_UP((uintptr_t)_end, MACHINE_MIN_PAGE_BYTES))
+		if (words[i] == (uintptr_t)own_start && ALIGN_UP(words[i + 1], MACHINE_MIN_PAGE_BYTES) ==
+								ALIGN_UP((uintptr_t)own_end, MACHINE_MIN_PAGE_BYTES))
 			offset = i * sizeof *words;
 	return atomic_load(&offset);
 }
