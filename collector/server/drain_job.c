@@ -252,8 +252,7 @@ static void welcome(struct recording *recording)
 		leak_search_prepare(header, recording->pid);
 	struct entry_plans plans;
 	entry_plans_make(&plans, settings, recording->proc_pid, &recording->plan_request);
-	recording->resident.has_built_in_allocator = plans.has_built_in_allocator;
-	recording->resident.replaces_malloc = plans.replaces_malloc;
+	recording->resident.built_in = plans.built_in;
 	if (*plans.missing.text)
 		recording_report(recording, CONTROL_WARNING, "%s", plans.missing.text);
 	if (recording->fifo)

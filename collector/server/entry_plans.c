@@ -23,7 +23,8 @@ struct known_file {
 	dev_t device;
 	ino_t inode;
 	struct timespec changed;
-	bool is_program, has_built_in_allocator, replaces_malloc;
+	bool is_program;
+	enum allocator_role built_in;
 	struct buffer bytes;
 	char *missing;
 };
@@ -72,8 +73,7 @@ static void plan_file(struct known_file *file, const struct control_settings *se
 	else
 		planner_plan_library(&plan, fd);
 	file->bytes = plan.bytes;
-	file->has_built_in_allocator = plan.is_well_known;
-	file->replaces_malloc = plan.replaces_malloc;
+	file->built_in = plan.role;
 	if (file->is_program && *plan.refusal.text)
 		file->missing =
 			must_format("some or all of its allocations are not recorded: it %s", plan.refusal.text);
@@ -87,8 +87,7 @@ static void take_plan(struct entry_plans *plans, const struct known_file *file, 
 		error_set(&plans->missing, "%s", file->missing);
 	if (!file->bytes.length)
 		return;
-	plans->has_built_in_allocator |= file->has_built_in_allocator;
-	plans->replaces_malloc |= file->replaces_malloc;
+	plans->built_in = MAX(plans->built_in, file->built_in);
 	size_t start = plans->bytes.length;
 	buffer_append(&plans->bytes, file->bytes.bytes, file->bytes.length);
 	((struct plan *)(plans->bytes.bytes + start))->module = position;

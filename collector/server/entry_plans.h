@@ -1,15 +1,15 @@
 /* The plans by which processes hook their allocators' entries. Each file is planned once for a run. Thread-safe. */
 #pragma once
 
+#include "common/allocators/allocator_role.h"
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/protocol/control.h"
 
 struct entry_plans {
-	struct buffer bytes;         /* What follows the welcome. */
-	struct error missing;        /* The calls that will not be seen, and why; or empty. */
-	bool has_built_in_allocator; /* A well-known one. */
-	bool replaces_malloc;        /* That one does. */
+	struct buffer bytes;          /* What follows the welcome. */
+	struct error missing;         /* The calls that will not be seen, and why; or empty. */
+	enum allocator_role built_in; /* That of the allocator in the program's own file. */
 };
 
 /* `pid` is the process's number in /proc. The caller releases `bytes`. */

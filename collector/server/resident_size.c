@@ -107,7 +107,7 @@ static void record_high_water(struct resident_size *size, struct ledger *ledger)
 /* In bytes, from a sample of the live blocks. */
 struct block_estimate {
 	uint64_t small, overhead;
-	uint64_t in_arenas, small_elsewhere; /* With their overhead. */
+	uint64_t in_arenas, small_elsewhere; /* With their overhead, and only if there are two allocators. */
 };
 
 /* glibc puts a word before each block, and rounds up to 16 bytes and to at least 32. The other allocators' size
@@ -118,7 +118,7 @@ static double overhead_of(double size, bool other_allocator)
 	return other_allocator ? MAX(size / 4, 16) : size < LARGE_BLOCK_BYTES ? in_glibc : getpagesize();
 }
 
-static struct block_estimate estimate_blocks(const struct ledger *ledger, const struct regions *regions)
+static struct block_estimate estimate_blocks(const struct ledger *ledger, const struct regions *regions, bool has_two)
 {
 	const struct block_table *blocks = &ledger->blocks;
 	double small = 0, overhead = 0, in_arenas = 0, small_elsewhere = 0, seen = 0;
@@ -129,15 +129,16 @@ static struct block_estimate estimate_blocks(const struct ledger *ledger, const 
 		double calls = (double)MAX(info.weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT;
 		double size = (double)info.bytes / calls;
 		bool is_small = size < LARGE_BLOCK_BYTES;
-		bool is_elsewhere = is_small && ranges_contain(&regions->of[REGION_UNNAMED], block_address(block));
 		double extra = calls * overhead_of(size, regions->has_other_allocator);
 		small += is_small ? (double)info.bytes : 0;
 		overhead += extra;
-		small_elsewhere += is_elsewhere ? (double)info.bytes + extra : 0;
-		in_arenas += ranges_contain(&regions->of[REGION_ARENAS], block_address(block))
-				     ? (double)info.bytes + extra
-				     : 0;
 		seen++;
+		if (!has_two)
+			continue;
+		if (ranges_contain(&regions->of[REGION_ARENAS], block_address(block)))
+			in_arenas += (double)info.bytes + extra;
+		else if (is_small && ranges_contain(&regions->of[REGION_UNNAMED], block_address(block)))
+			small_elsewhere += (double)info.bytes + extra;
 	}
 	double scale = seen ? (double)blocks->count / seen : 0;
 	return (struct block_estimate){ (uint64_t)(small * scale), (uint64_t)(overhead * scale),
@@ -191,16 +192,17 @@ struct heap_use {
 static struct heap_use measure_heap(struct resident_size *size, const struct ledger *ledger,
 				    const struct regions *regions, uint64_t arenas, uint64_t unnamed)
 {
-	struct block_estimate blocks = estimate_blocks(ledger, regions);
+	bool has_two = size->built_in == ALLOCATOR_BESIDE_MALLOC && !regions->has_other_allocator;
+	struct block_estimate blocks = estimate_blocks(ledger, regions, has_two);
 	uint64_t page_bytes = getpagesize(), needed = ledger->live_bytes + blocks.overhead;
 	if (regions->has_other_allocator)
 		return (struct heap_use){ arenas + unnamed, needed / page_bytes, false };
 	/* Outside its arenas glibc has only live blocks, and only large ones. */
 	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
-	size->uses_both_allocators |= size->has_built_in_allocator && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
+	size->uses_both_allocators |= has_two && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
 	/* Blocks that are large, or older than an attach, give no such sign. Then only the sizes can tell. */
 	bool has_too_much = unnamed > large_pages + arenas + SMALLEST_SPLIT_BYTES / page_bytes;
-	if (!size->uses_both_allocators && !(size->has_built_in_allocator && has_too_much))
+	if (!size->uses_both_allocators && !(has_two && has_too_much))
 		return (struct heap_use){ arenas + MIN(unnamed, large_pages), needed / page_bytes, true };
 	int64_t unused = (int64_t)((arenas + unnamed) * page_bytes - needed);
 	int64_t unused_in_arenas = (int64_t)(arenas * page_bytes - blocks.in_arenas);
@@ -219,7 +221,7 @@ static bool record_split(struct resident_size *size, struct ledger *ledger, uint
 		return false;
 	uint64_t pages[REGION_COUNT], inherited = set_inherited_apart(size, counts, pages);
 	*profiler_pages = MIN(*profiler_pages, pages[REGION_UNNAMED]);
-	regions.has_other_allocator |= size->replaces_malloc;
+	regions.has_other_allocator |= size->built_in == ALLOCATOR_AS_MALLOC;
 	struct heap_use heap =
 		measure_heap(size, ledger, &regions, pages[REGION_ARENAS], pages[REGION_UNNAMED] - *profiler_pages);
 	chunk_builder_add(

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collector/drain/merge.h"
+#include "common/allocators/allocator_role.h"
 
 struct resident_state {
 	uint64_t ms, private_pages, live_bytes;
@@ -14,10 +15,10 @@ struct resident_size {
 	pid_t pid, tid; /* The process and a live thread of it, as /proc numbers them. */
 	int statm_fd;
 	bool is_child;
-	bool has_built_in_allocator, replaces_malloc; /* For the owner to set, as in struct entry_plans. */
-	bool uses_both_allocators; /* One that is built in beside glibc's has had a notable share of the blocks. */
-	uint64_t pages;            /* At the latest reading; 0 before the first. */
-	uint64_t older_pages;      /* The private ones that it had before the recording began. */
+	enum allocator_role built_in; /* For the owner to set, as in struct entry_plans. */
+	bool uses_both_allocators;    /* One that is built in beside glibc's has had a notable share of the blocks. */
+	uint64_t pages;               /* At the latest reading; 0 before the first. */
+	uint64_t older_pages;         /* The private ones that it had before the recording began. */
 	/* The kernel's high-water mark or the highest reading, and when the mark was last looked at. */
 	uint64_t highest_pages, highest_checked_ms;
 	struct resident_state at_split, at_change; /* The latest split, and the latest notable change. */

@@ -181,9 +181,9 @@ static void add_allocators(struct search *search)
 	unsigned groups = (signs->malloc ? GROUP_STANDARD : 0) | (signs->tcmalloc ? GROUP_TCMALLOC : 0) |
 			  (signs->mimalloc ? GROUP_MIMALLOC : 0);
 	found->allocator = allocator_signs_name(signs);
-	found->is_well_known = found->allocator != NULL;
-	found->replaces_malloc = signs->malloc && found->is_well_known;
-	if (found->replaces_malloc)
+	if (found->allocator)
+		found->role = signs->malloc ? ALLOCATOR_AS_MALLOC : ALLOCATOR_BESIDE_MALLOC;
+	if (found->role == ALLOCATOR_AS_MALLOC)
 		groups |= GROUP_NONSTANDARD;
 	if (signs->jemalloc)
 		add_groups(search, prefix, GROUP_STANDARD | GROUP_JEMALLOC);
@@ -334,7 +334,7 @@ bool entry_search_library(struct found_entries *found, const struct elf_file *fi
 	} else if (address_of(&search, "", LIBC_IDENTIFYING_SYMBOL) ||
 		   address_of(&search, "", MUSL_IDENTIFYING_SYMBOL)) {
 		found->allocator = "the C library";
-		found->is_well_known = true;
+		found->role = ALLOCATOR_AS_MALLOC;
 		add_groups(&search, "", GROUP_STANDARD);
 	} else {
 		add_allocators(&search);

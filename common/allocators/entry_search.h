@@ -1,6 +1,7 @@
 /* Finds the entries of the allocators in a module's file, by their symbols. */
 #pragma once
 
+#include "common/allocators/allocator_role.h"
 #include "common/allocators/module_code.h"
 #include "common/allocators/named_entries.h"
 #include "common/base/memory.h"
@@ -17,11 +18,10 @@ struct found_entry {
 struct found_entries {
 	ARRAY(struct found_entry) entries; /* One for each address. */
 	const char *allocator;             /* What to call it in a message. NULL if there is none. */
-	bool is_well_known;                /* It is that of glibc, jemalloc, tcmalloc or mimalloc. */
-	bool replaces_malloc;              /* A well-known one does, and so leaves nothing to the C library's. */
-	uint64_t usable_size;              /* The address of malloc_usable_size, or 0. */
-	uint64_t mapper;                   /* A further function of the allocator's, which calls mmap; or 0. */
-	struct error warning;              /* Calls that will be missed, or empty. */
+	enum allocator_role role;
+	uint64_t usable_size; /* The address of malloc_usable_size, or 0. */
+	uint64_t mapper;      /* A further function of the allocator's, which calls mmap; or 0. */
+	struct error warning; /* Calls that will be missed, or empty. */
 	struct elf_file *debug_file;
 };
 

@@ -160,8 +160,7 @@ void planner_plan_program(struct module_plan *plan, int fd, const struct program
 		return;
 	}
 	plan->allocator = draft.found.allocator;
-	plan->is_well_known = draft.found.is_well_known;
-	plan->replaces_malloc = draft.found.replaces_malloc;
+	plan->role = draft.found.role;
 	plan->warning = draft.found.warning;
 	if (!draft.found.entries.count || !add_entries(&draft, false, plan))
 		return;
@@ -184,7 +183,7 @@ void planner_plan_library(struct module_plan *plan, int fd)
 		return;
 	bool is_allocator = draft.found.allocator != NULL;
 	plan->allocator = draft.found.allocator = draft.found.allocator ?: "the C++ runtime";
-	if (!add_entries(&draft, !is_allocator || draft.found.is_well_known, plan))
+	if (!add_entries(&draft, !is_allocator || draft.found.role != ALLOCATOR_NONE_KNOWN, plan))
 		return;
 	if (is_allocator)
 		ranges_add(&draft.own_code, 0, module_end(draft.file));

@@ -8,8 +8,7 @@
 struct module_plan {
 	struct buffer bytes;   /* A struct plan and what follows it. Empty if there is nothing to hook, or a refusal. */
 	const char *allocator; /* What to call it in a message, or NULL. */
-	bool is_well_known;    /* And so takes its memory from the kernel, not from another allocator. */
-	bool replaces_malloc;
+	enum allocator_role role; /* Only for a program. */
 	/* Each completes "PROGRAM ..." or "PROGRAM: ...", or is empty. There is a plan in spite of the middle two. */
 	struct error refusal, refusal_of_attach, refusal_of_launch, warning;
 };
