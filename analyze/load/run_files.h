@@ -6,8 +6,9 @@
 
 struct run_file {
 	char *path;
-	size_t order;      /* In which it was named or listed. */
-	bool is_in_folder; /* It was not named itself, so it may be empty or gone without that being an error. */
+	size_t order;             /* In which it was named or listed. */
+	bool is_in_folder;        /* It was not named itself, so it may be empty or gone without that being an error. */
+	bool follows_unread_part; /* The part before it is there, but was left off the list. */
 	uint64_t run_id, recording, part;
 	uint64_t unix_ms; /* Of its time 0. */
 	bool was_opened;

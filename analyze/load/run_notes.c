@@ -55,15 +55,21 @@ static void note_unfinished(struct profile *profile, size_t first_input)
 				 first->path, format_amount(count - 1, "more file").text);
 }
 
+static void note_late(struct profile *profile, const struct run_clock *clock, struct late_recordings late,
+		      const char *cause)
+{
+	if (late.count)
+		profile_add_note(profile, true, "Before %s, the figures may lack %s whose older files %s.",
+				 clock_time_at(clock, late.all_present_ms).text,
+				 format_amount(late.count, "recording").text, cause);
+}
+
 void run_notes_add(struct profile *profile, const struct run_clock *clock, const struct run_plan *plan,
 		   const struct input *run, size_t first_input)
 {
 	note_unfinished(profile, first_input);
-	if (plan->late_count)
-		profile_add_note(profile, true,
-				 "Before %s, the figures may lack %s whose older files have been removed.",
-				 clock_time_at(clock, plan->all_present_ms).text,
-				 format_amount(plan->late_count, "recording").text);
+	note_late(profile, clock, plan->removed, "have been removed");
+	note_late(profile, clock, plan->unread, "are outside this view");
 	if (run->process_count > 1 && !run->is_moment &&
 	    run->leaked_bytes - run->peak_bytes > MAX(run->peak_bytes, (int64_t)NOTABLE_BYTES))
 		profile_add_note(

@@ -163,15 +163,17 @@ static bool check_heads(const struct planner *planner, struct run_member *member
 	return true;
 }
 
-static void note_removed_parts(struct planner *planner, struct run_file *oldest, uint64_t from_ms)
+static void note_missing_parts(struct planner *planner, struct run_file *oldest, uint64_t from_ms)
 {
 	if (oldest->part <= 1 || oldest->unix_ms <= planner->from_unix_ms)
 		return;
 	uint64_t offset_ms = offset_of(planner, oldest);
 	if (offset_ms != UINT64_MAX && offset_ms > from_ms + NAME_SLACK_MS &&
 	    run_file_is_chosen(oldest, planner->options)) {
-		planner->plan->late_count++;
-		planner->plan->all_present_ms = MAX(planner->plan->all_present_ms, offset_ms);
+		struct late_recordings *late =
+			oldest->follows_unread_part ? &planner->plan->unread : &planner->plan->removed;
+		late->count++;
+		late->all_present_ms = MAX(late->all_present_ms, offset_ms);
 	}
 }
 
@@ -186,7 +188,7 @@ static bool plan_recording(struct planner *planner, size_t first, size_t end, ui
 	uint64_t from_ms = is_moment ? planner->to.ms : planner->from.ms;
 	const struct mark_use *opening = is_moment ? own.to : own.from;
 
-	note_removed_parts(planner, &files[first], from_ms);
+	note_missing_parts(planner, &files[first], from_ms);
 	if (ends_by_time && (files[first].unix_ms > planner->to_unix_ms + NAME_SLACK_MS ||
 			     (run_file_head(&files[first]) && offset_of(planner, &files[first]) > planner->to.ms)))
 		return true;

@@ -13,11 +13,16 @@ struct run_member {
 	const struct run_file *later_part; /* The one after a moment that was asked about, or NULL. */
 };
 
+/* Recordings that lack their older parts, for a time for which others have theirs. */
+struct late_recordings {
+	size_t count;
+	uint64_t all_present_ms; /* From when on that is no longer so. */
+};
+
 /* Empty when zeroed. */
 struct run_plan {
 	ARRAY(struct run_member) members; /* In the order in which their files were named. */
-	size_t late_count;                /* Recordings whose older parts are gone, while others' are still there. */
-	uint64_t all_present_ms;          /* From when on that is no longer so. */
+	struct late_recordings removed, unread;
 };
 
 void run_plan_deinit(struct run_plan *plan);

@@ -55,6 +55,7 @@ static void take_recent_files(struct run_follower *follower, const struct run_li
 		ended_before = run_files_ended_before(&(struct run_files){ all->files.items, all->files.count }, first,
 						      follower->since_unix_ms);
 	}
+	bool follows_unread_part = false;
 	for (size_t i = 0; i < all->files.count; i++) {
 		bool goes_on = i + 1 < all->files.count && files[i + 1].run_id == files[i].run_id &&
 			       files[i + 1].recording == files[i].recording;
@@ -62,8 +63,11 @@ static void take_recent_files(struct run_follower *follower, const struct run_li
 				 (files[i].run_id == newest->run_id &&
 				  (goes_on ? files[i + 1].unix_ms >= follower->since_unix_ms
 					   : !run_file_had_ended(&files[i], ended_before, follower->since_unix_ms)));
-		if (is_wanted)
+		if (is_wanted) {
 			run_list_add_file(recent, files[i].path, true);
+			recent->files.items[recent->files.count - 1].follows_unread_part = follows_unread_part;
+		}
+		follows_unread_part = goes_on && !is_wanted;
 	}
 }
 

@@ -14,6 +14,7 @@ import pytest
 
 from harness import PRINT, Process, build, record, run, wait_for
 from made_up import TextRecording, server
+from made_up_runs import MadeUpProcess
 
 pyte = pytest.importorskip("pyte")
 
@@ -150,3 +151,13 @@ def test_refuses_what_is_not_a_recording(path):
     Path("notes.txt").write_text("These are no records.\n")
     watcher = Process(PRINT, "--watch", path)
     assert watcher.wait(20) == 1 and path in watcher.err
+
+
+@pytest.mark.parametrize("is_removed, cause", [(False, "are outside this view"), (True, "have been removed")])
+def test_the_older_files_of_a_process_that_rotated_earlier_are_not_called_removed(is_removed, cause):
+    early, late = (MadeUpProcess("app", number).allocate("hold", 1000).until(ms).rotate().until(70_000).end()
+                   for number, ms in ((1, 60_000), (2, 62_000)))
+    if is_removed:
+        early.paths[0].unlink()
+    view = run(PRINT, "--watch", "app")
+    assert re.findall(r"may lack (.*)\.", view) == [f"1 recording whose older files {cause}"]
