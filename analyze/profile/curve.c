@@ -359,14 +359,17 @@ static void leave_out_idle_pauses(struct shape *shape, const struct stairs *stai
 	}
 }
 
-/* A first burst that the next one resembles is no start-up. */
+/* A first burst that the next one resembles is no start-up. One of quite another length does not, however high. */
 static bool starts_with_start_up(const struct shape *shape, const struct stairs *stairs)
 {
 	if (stairs->count < 2)
 		return false;
 	struct stretch first = { .first = stairs->first[0], .last = stairs->last[0] };
 	int64_t next_height = shape->lasting[stairs->last[1]] - shape->lasting[stairs->first[1]];
-	bool stands_out = shape->lasting[first.last] - shape->lasting[first.first] > 2 * next_height ||
+	double ms = ms_between(shape, first.first, first.last),
+	       next_ms = ms_between(shape, stairs->first[1], stairs->last[1]);
+	bool stands_out = fmax(ms, next_ms) > 2 * fmin(ms, next_ms) ||
+			  shape->lasting[first.last] - shape->lasting[first.first] > 2 * next_height ||
 			  mean_bytes_per_ms(shape, first.first, first.last) >
 				  3 * mean_bytes_per_ms(shape, stairs->first[1], stairs->last[1]);
 	return stands_out && is_start_up(shape, first);

@@ -69,6 +69,24 @@ static void a_first_burst_that_comes_again_is_no_start_up(UNUSED void **state)
 	assert_int_equal(leak.last, 100);
 }
 
+static int64_t loads_as_much_in_one_step(size_t point)
+{
+	return point > 100 ? 2 * START_UP_POINTS : 0;
+}
+
+static int64_t leaks_more_and_for_longer(size_t point)
+{
+	return point > 100 ? 2 * ((int64_t)point - 100) : 0;
+}
+
+static void a_high_rise_of_another_length_is_judged_without_the_start_up(UNUSED void **state)
+{
+	assert_int_equal(find_growth(loads_as_much_in_one_step).last, 0);
+	struct stretch leak = find_growth(leaks_more_and_for_longer);
+	assert_int_equal(leak.first, 100);
+	assert_in_range(leak.bytes_per_second, 49 * MB, 51 * MB);
+}
+
 static void the_start_up_is_no_part_of_a_later_rise(UNUSED void **state)
 {
 	assert_int_equal(find_growth(steps_up_late).last, 0);
@@ -111,6 +129,8 @@ int main(void)
 					    cmocka_unit_test(the_start_up_is_no_part_of_a_later_rise),
 					    cmocka_unit_test(an_array_that_doubles_is_found_whenever_the_run_ends),
 					    cmocka_unit_test(a_first_burst_that_comes_again_is_no_start_up),
+					    cmocka_unit_test(
+						    a_high_rise_of_another_length_is_judged_without_the_start_up),
 					    cmocka_unit_test(one_large_swing_does_not_hide_a_later_rise) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
