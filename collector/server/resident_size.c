@@ -30,6 +30,8 @@ enum {
 	SAMPLED_BLOCKS = 4096,
 	/* glibc gives no smaller block a mapping of its own, unless it is told to. */
 	LARGE_BLOCK_BYTES = 128 << 10,
+	/* Such a block starts this far into a page, unless it is aligned further. */
+	MAPPED_BLOCK_OFFSET = 16,
 };
 
 /* In pages. `shared` are those of files and shared memory. */
@@ -70,6 +72,7 @@ void resident_size_init(struct resident_size *size, pid_t pid, bool attached, bo
 	*size = (struct resident_size){ .pid = pid,
 					.statm_fd = -1,
 					.is_child = !attached && !is_first,
+					.may_use_built_in = attached,
 					.next_split_ms = attached || !is_first ? SHORTEST_PAUSE_MS : 0 };
 	struct reading reading;
 	if (!take_reading(size, &reading))
@@ -104,45 +107,67 @@ static void record_high_water(struct resident_size *size, struct ledger *ledger)
 	size->highest_checked_ms = ledger->now_ms;
 }
 
-/* In bytes, from a sample of the live blocks. */
+/* In bytes, from a sample of the live blocks. All sums include the blocks' overhead. */
 struct block_estimate {
-	uint64_t small, overhead;
-	uint64_t in_arenas, small_elsewhere; /* With their overhead, and only if there are two allocators. */
+	double overhead;
+	double small; /* Without those that have mappings of their own. */
+	double large_in_arenas;
+	/* These are only for a process with two allocators. */
+	double small_in_arenas, small_elsewhere;
+	bool has_built_in_block;
 };
 
 /* glibc puts a word before each block, and rounds up to 16 bytes and to at least 32. The other allocators' size
  * classes are up to a quarter apart. */
-static double overhead_of(double size, bool other_allocator)
+static double overhead_of(double size, bool other_allocator, bool may_be_mapped)
 {
 	double in_glibc = (double)MAX(ALIGN_UP((uint64_t)size + 8, 16), 32) - size;
-	return other_allocator ? MAX(size / 4, 16) : size < LARGE_BLOCK_BYTES ? in_glibc : getpagesize();
+	return other_allocator ? MAX(size / 4, 16) : may_be_mapped ? getpagesize() : in_glibc;
+}
+
+static bool lies_in(const struct regions *regions, enum region region, uint64_t address)
+{
+	return ranges_contain(&regions->of[region], address);
+}
+
+/* A block's region is looked up only where that can matter. */
+static void add_block(struct block_estimate *sum, const struct regions *regions, bool has_two, uint64_t address,
+		      struct info_estimate info)
+{
+	double calls = (double)MAX(info.weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT, size = (double)info.bytes / calls;
+	bool is_large = size >= LARGE_BLOCK_BYTES;
+	bool is_mapped =
+		(address & (getpagesize() - 1)) == MAPPED_BLOCK_OFFSET && lies_in(regions, REGION_UNNAMED, address);
+	double overhead = calls * overhead_of(size, regions->has_other_allocator, is_large || is_mapped);
+	double bytes = (double)info.bytes + overhead;
+	sum->overhead += overhead;
+	if (is_mapped || regions->has_other_allocator)
+		return;
+	sum->small += is_large ? 0 : bytes;
+	if ((is_large || has_two) && lies_in(regions, REGION_ARENAS, address)) {
+		*(is_large ? &sum->large_in_arenas : &sum->small_in_arenas) += bytes;
+	} else if (has_two && lies_in(regions, REGION_UNNAMED, address)) {
+		sum->has_built_in_block = true;
+		sum->small_elsewhere += is_large ? 0 : bytes;
+	}
 }
 
 static struct block_estimate estimate_blocks(const struct ledger *ledger, const struct regions *regions, bool has_two)
 {
 	const struct block_table *blocks = &ledger->blocks;
-	double small = 0, overhead = 0, in_arenas = 0, small_elsewhere = 0, seen = 0;
+	struct block_estimate sum = { 0 };
 	const struct block *block;
-	size_t step = blocks->mask * BUCKET_BLOCKS / SAMPLED_BLOCKS | 1;
-	for (size_t position = 0; (block = block_table_sample(blocks, &position, step));) {
-		struct info_estimate info = info_table_estimate(&ledger->infos, block->info);
-		double calls = (double)MAX(info.weight, FILE_WEIGHT_UNIT) / FILE_WEIGHT_UNIT;
-		double size = (double)info.bytes / calls;
-		bool is_small = size < LARGE_BLOCK_BYTES;
-		double extra = calls * overhead_of(size, regions->has_other_allocator);
-		small += is_small ? (double)info.bytes : 0;
-		overhead += extra;
-		seen++;
-		if (!has_two)
-			continue;
-		if (ranges_contain(&regions->of[REGION_ARENAS], block_address(block)))
-			in_arenas += (double)info.bytes + extra;
-		else if (is_small && ranges_contain(&regions->of[REGION_UNNAMED], block_address(block)))
-			small_elsewhere += (double)info.bytes + extra;
-	}
-	double scale = seen ? (double)blocks->count / seen : 0;
-	return (struct block_estimate){ (uint64_t)(small * scale), (uint64_t)(overhead * scale),
-					(uint64_t)(in_arenas * scale), (uint64_t)(small_elsewhere * scale) };
+	size_t step = blocks->mask * BUCKET_BLOCKS / SAMPLED_BLOCKS | 1, seen = 0;
+	for (size_t position = 0; (block = block_table_sample(blocks, &position, step)); seen++)
+		add_block(&sum, regions, has_two, block_address(block),
+			  info_table_estimate(&ledger->infos, block->info));
+	double scale = seen ? (double)blocks->count / (double)seen : 0;
+	sum.overhead *= scale;
+	sum.small *= scale;
+	sum.large_in_arenas *= scale;
+	sum.small_in_arenas *= scale;
+	sum.small_elsewhere *= scale;
+	return sum;
 }
 
 static void add_own_mapping(void *ranges, uint64_t start, uint64_t end)
@@ -194,18 +219,23 @@ static struct heap_use measure_heap(struct resident_size *size, const struct led
 {
 	bool has_two = size->built_in == ALLOCATOR_BESIDE_MALLOC && !regions->has_other_allocator;
 	struct block_estimate blocks = estimate_blocks(ledger, regions, has_two);
-	uint64_t page_bytes = getpagesize(), needed = ledger->live_bytes + blocks.overhead;
+	uint64_t page_bytes = getpagesize(), needed = ledger->live_bytes + (uint64_t)blocks.overhead;
 	if (regions->has_other_allocator)
 		return (struct heap_use){ arenas + unnamed, needed / page_bytes, false };
-	/* Outside its arenas glibc has only live blocks, and only large ones. */
-	uint64_t large_pages = (needed - MIN(blocks.small, ledger->live_bytes)) / page_bytes;
-	size->uses_both_allocators |= has_two && blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
-	/* Blocks that are large, or older than an attach, give no such sign. Then only the sizes can tell. */
-	bool has_too_much = unnamed > large_pages + arenas + SMALLEST_SPLIT_BYTES / page_bytes;
-	if (!size->uses_both_allocators && !(has_two && has_too_much))
-		return (struct heap_use){ arenas + MIN(unnamed, large_pages), needed / page_bytes, true };
+	/* One large block in the sample can stand for far more than the arenas hold. */
+	double arena_bytes = (double)(arenas * page_bytes);
+	double unmapped = MAX(MIN(blocks.small + blocks.large_in_arenas, arena_bytes), blocks.small);
+	/* Outside its arenas glibc has only live blocks. They may be too few for the sample, so they are the rest. */
+	uint64_t mapped_pages = (needed - MIN((uint64_t)unmapped, needed)) / page_bytes;
+	size->uses_both_allocators |= blocks.small_elsewhere >= SMALLEST_SPLIT_BYTES;
+	size->may_use_built_in |= blocks.has_built_in_block;
+	/* Blocks that are large, or older than the recording, give no such sign. Then only the sizes can tell. */
+	bool has_too_much = has_two && unnamed > mapped_pages + arenas + SMALLEST_SPLIT_BYTES / page_bytes &&
+			    (size->may_use_built_in || process_is_plain_fork(size->pid));
+	if (!size->uses_both_allocators && !has_too_much)
+		return (struct heap_use){ arenas + MIN(unnamed, mapped_pages), needed / page_bytes, true };
 	int64_t unused = (int64_t)((arenas + unnamed) * page_bytes - needed);
-	int64_t unused_in_arenas = (int64_t)(arenas * page_bytes - blocks.in_arenas);
+	int64_t unused_in_arenas = (int64_t)(arena_bytes - blocks.small_in_arenas - blocks.large_in_arenas);
 	return (struct heap_use){ arenas + unnamed, needed / page_bytes, 2 * unused_in_arenas >= unused };
 }
 

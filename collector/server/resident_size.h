@@ -16,6 +16,7 @@ struct resident_size {
 	int statm_fd;
 	bool is_child;
 	enum allocator_role built_in; /* For the owner to set, as in struct entry_plans. */
+	bool may_use_built_in;        /* A block of it has been seen, or may be older than an attach. */
 	bool uses_both_allocators;    /* One that is built in beside glibc's has had a notable share of the blocks. */
 	uint64_t pages;               /* At the latest reading; 0 before the first. */
 	uint64_t older_pages;         /* The private ones that it had before the recording began. */

@@ -41,7 +41,8 @@ def settled(way, flags=(), libraries=(), **options):
 
 @pytest.mark.parametrize("way, part", [
     ("static", "static"), ("mapped", "mapped"), ("reserved", "mapped"), ("unseen", "other"), ("stacks", "stacks"),
-    ("large", "heap"), ("tiny", "heap"), ("inherited", "inherited"), ("rewritten", "heap")])
+    ("large", "heap"), ("tiny", "heap"), ("inherited", "inherited"), ("rewritten", "heap"),
+    ("unseen-beside-tiny", "other"), ("unseen-beside-large-in-arena", "other"), ("small-and-mapped", "heap")])
 def test_memory_in_use_is_put_in_its_part_and_is_not_fragmentation(way, part):
     report = settled(way)
     last = report["resident"][-1]
@@ -72,6 +73,11 @@ def test_a_built_in_allocator_that_takes_the_break_heap_is_not_taken_for_glibc()
 def test_of_two_allocators_the_one_with_the_holes_gets_the_advice(way, advice):
     report = settled(way, libraries=["-Wl,-u,odd_malloc", *jemalloc_under_a_prefix()])
     assert advice in str(report["notes"]) and report["resident"][-1]["other_bytes"] < 8 * MB
+
+
+def test_an_allocator_that_is_linked_but_unused_gets_no_blame_for_unseen_mappings():
+    report = settled("unseen-after-spike", libraries=["-Wl,-u,odd_malloc", *jemalloc_under_a_prefix()])
+    assert report["resident"][-1]["other_bytes"] == pytest.approx(BYTES, rel=0.05) and not is_named(report)
 
 
 @pytest.mark.parametrize("way, flags, named", [

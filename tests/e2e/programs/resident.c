@@ -1,5 +1,6 @@
 /* Makes about 96 MiB resident in the way that its argument names, and keeps it so for a while. */
 #include <heaptrack_api.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,12 @@ static void *touch(void *memory, size_t bytes)
 static void *map(size_t bytes)
 {
 	return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+static void fill_unseen(void)
+{
+	touch((void *)syscall(SYS_mmap, NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+	      BYTES);
 }
 
 /* Frees far more than is resident, but never much at once. Then waits for its input to end. */
@@ -107,9 +114,22 @@ int main(int argc, char **argv)
 	} else if (strcmp(way, "reserved") == 0) {
 		touch(map(1UL << 40), BYTES);
 	} else if (strcmp(way, "unseen") == 0) {
-		touch((void *)syscall(SYS_mmap, NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
-				      0),
-		      BYTES);
+		fill_unseen();
+	} else if (strcmp(way, "unseen-after-spike") == 0) {
+		free(touch(malloc(BYTES), BYTES));
+		fill_unseen();
+	} else if (strcmp(way, "unseen-beside-tiny") == 0) {
+		fill_heap(BYTES / 32, 8);
+		fill_unseen();
+	} else if (strcmp(way, "unseen-beside-large-in-arena") == 0) {
+		/* After this, glibc maps only larger blocks. */
+		free(touch(malloc(1 << 20), 1));
+		fill_heap(BYTES / 200000, 200000);
+		free(touch(malloc(BYTES), BYTES));
+		fill_unseen();
+	} else if (strcmp(way, "small-and-mapped") == 0) {
+		mallopt(M_MMAP_THRESHOLD, 32 << 10);
+		fill_heap(BYTES / 65536, 64000);
 	} else if (strcmp(way, "stacks") == 0) {
 		fill_stacks();
 	} else if (strcmp(way, "large") == 0) {
