@@ -22,6 +22,7 @@ void mapping_table_deinit(struct mapping_table *table)
 {
 	tdestroy(table->tree, free);
 	table->tree = NULL;
+	table->bytes = 0;
 }
 
 static struct range whole_pages(uint64_t start, uint64_t bytes, uint32_t trace)
@@ -37,6 +38,7 @@ static void insert(struct mapping_table *table, struct range range)
 	*copy = range;
 	if (!tsearch(copy, &table->tree, compare_ranges))
 		out_of_memory();
+	table->bytes += range.end - range.start;
 }
 
 void mapping_table_remove(struct mapping_table *table, uint64_t start, uint64_t bytes)
@@ -45,6 +47,7 @@ void mapping_table_remove(struct mapping_table *table, uint64_t start, uint64_t 
 	while (bytes && (found = tfind(&gone, &table->tree, compare_ranges))) {
 		struct range *range = *found;
 		tdelete(range, &table->tree, compare_ranges);
+		table->bytes -= range->end - range->start;
 		uint64_t overlap = MIN(range->end, gone.end) - MAX(range->start, gone.start);
 		chunk_builder_add(table->chunks, TAG_UNMAP,
 				  NUMBERS(overlap, stack_table_file_id(table->stacks, range->trace)));

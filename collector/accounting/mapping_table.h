@@ -7,6 +7,7 @@
 
 struct mapping_table {
 	void *tree;
+	uint64_t bytes; /* Of all ranges. */
 	struct chunk_builder *chunks;
 	struct stack_table *stacks;
 };

@@ -72,7 +72,8 @@ void drain_pace_plan_sleep(struct recording *recording)
 {
 	struct wire_header *header = recording->file.header;
 	struct close_watch *watch = &recording->watch;
-	uint64_t now_ms = recording->ledger.now_ms, bytes = memory_in_use(recording);
+	/* A new mapping may be about to be touched, like a new block. */
+	uint64_t now_ms = recording->ledger.now_ms, bytes = memory_in_use(recording) + recording->ledger.mappings.bytes;
 	if (bytes >= watch->bytes + WIRE_LARGE_BYTES)
 		watch->until_ms = now_ms + CLOSE_WATCH_MS;
 	else if (watch->wants_large && !header->wants_large)

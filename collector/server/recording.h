@@ -43,7 +43,7 @@ struct part_state {
 /* Among many processes; see drain_pace.c. */
 struct close_watch {
 	uint64_t until_ms; /* Since the start. */
-	uint64_t bytes;    /* In use at the latest look. */
+	uint64_t bytes;    /* In use or mapped at the latest look. */
 	bool wants_large;  /* What was last written to the header. */
 };
 
