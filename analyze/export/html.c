@@ -20,7 +20,7 @@ static const struct html_limits first_limits = {
 	.changes = 1500000,
 	.nodes = 1500000,
 	.sites = 50000,
-	.threads = 1000,
+	.threads = PAGE_THREAD_LIMIT,
 	.points = 100000,
 	.marks = 2000,
 	.notices = 100,
@@ -117,13 +117,16 @@ static void pack(struct buffer *json)
 	append_base64(json, deflated, length);
 }
 
-void html_write(FILE *out, const struct profile *profile, bool with_source, const struct holding_paths *holders)
+void html_write(FILE *out, const struct profile *profile, const struct thread_choice *threads, bool with_source,
+		const struct holding_paths *holders)
 {
 	const char *page = (const char *)page_template, *marker = strstr(page, data_marker);
 	html_process_list processes = list_processes(profile);
 	for (struct html_limits limits = first_limits;;) {
 		AUTO(html_data_deinit)
-		struct html_data data = { .profile = profile, .limits = &limits, .processes = &processes };
+		struct html_data data = {
+			.profile = profile, .limits = &limits, .processes = &processes, .threads = threads
+		};
 		AUTO(buffer_deinit) struct buffer text = render_data(&data, with_source, holders);
 		if (text.length > PLAIN_LIMIT_BYTES)
 			pack(&text);

@@ -4,7 +4,8 @@
 #include <stdio.h>
 
 #include "analyze/export/holders.h"
-#include "analyze/profile/profile.h"
+#include "analyze/profile/thread_choice.h"
 
-/* The profile must have been loaded with `slices`, and a diff must have kept its two sides. */
-void html_write(FILE *out, const struct profile *profile, bool with_source, const struct holding_paths *holders);
+/* The profile must have been loaded with `slices` and these `threads`, and a diff must have kept its two sides. */
+void html_write(FILE *out, const struct profile *profile, const struct thread_choice *threads, bool with_source,
+		const struct holding_paths *holders);

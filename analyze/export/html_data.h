@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "analyze/export/holders.h"
-#include "analyze/profile/profile.h"
+#include "analyze/profile/thread_choice.h"
 
 #define NOT_ON_PAGE UINT32_MAX
 
@@ -30,6 +30,7 @@ struct html_data {
 	const struct profile *profile;
 	const struct html_limits *limits;
 	const html_process_list *processes;
+	const struct thread_choice *threads;
 
 	/* Set by html_write_stacks(): for each of the profile's rows and sites, its index on the page or NOT_ON_PAGE.
 	 */

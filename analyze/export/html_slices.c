@@ -62,29 +62,40 @@ static void choose_threads(struct slice_tables *tables)
 {
 	const struct profile *profile = tables->data->profile;
 	*ARRAY_APPEND(&tables->threads) = "";
-	struct ranking ranking = profile_rank_threads(profile, COST_ALLOCATED_BYTES);
-	bool all_fit = profile->threads.count <= tables->data->limits->threads;
-	size_t count = all_fit ? profile->threads.count : MIN(ranking.count, tables->data->limits->threads);
-	for (size_t i = 0; i < count; i++) {
-		const char *name = profile->threads.items[all_fit ? i : ranking.items[i]].name;
-		pair_map_set(&tables->thread_ids, string_table_find(&profile->strings, name, strlen(name)), 0, i + 1);
+	size_t limit = tables->data->limits->threads, count = 0;
+	struct ranking ranking = thread_choice_candidates(profile, limit);
+	bool lacks_large = false;
+	for (size_t i = 0; i < ranking.count && count < limit; i++) {
+		const char *name = profile->threads.items[ranking.items[i]].name;
+		if (!thread_choice_has(tables->data->threads, name)) {
+			lacks_large = true;
+			continue;
+		}
+		pair_map_set(&tables->thread_ids, string_table_find(&profile->strings, name, strlen(name)), 0, ++count);
 		*ARRAY_APPEND(&tables->threads) = name;
 	}
 	free(ranking.items);
-	tables->has_other_threads = !all_fit;
-	if (all_fit)
+	tables->has_other_threads = count < profile->threads.count;
+	if (!tables->has_other_threads)
 		return;
-	*ARRAY_APPEND(&tables->threads) = "[other threads]";
+	*ARRAY_APPEND(&tables->threads) = other_threads;
 	html_data_note_merged(tables->data, "Of %s thread names, all but %s are one row.",
 			      format_count(profile->threads.count).text, format_count(count).text);
+	if (lacks_large)
+		html_data_note_merged(
+			tables->data,
+			"That row has some of the names that allocated most. To see those, read a finished file, not a pipe.");
 }
 
 static uint32_t find_thread(const struct slice_tables *tables, const char *name)
 {
 	if (!name)
 		return 0;
+	uint32_t others = tables->has_other_threads * (tables->threads.count - 1);
+	if (name == other_threads)
+		return others;
 	uint32_t id = string_table_find(&tables->data->profile->strings, name, strlen(name));
-	return pair_map_get(&tables->thread_ids, id, 0) ?: tables->has_other_threads * (tables->threads.count - 1);
+	return pair_map_get(&tables->thread_ids, id, 0) ?: others;
 }
 
 static void add_searched(struct slice_tables *tables, uint32_t account, const struct costs *costs)

@@ -5,6 +5,7 @@
 
 #include "analyze/profile/profile.h"
 #include "analyze/profile/suppressions.h"
+#include "analyze/profile/thread_choice.h"
 
 /* One end of a window. */
 struct moment {
@@ -24,6 +25,7 @@ struct load_options {
 	enum split split;
 	const frame_rule_list *rules; /* These must outlive the profile too. */
 	const struct suppressions *suppressions;
+	struct thread_choice *slice_threads; /* Needed with `slices`. Loading adds to it. */
 	bool no_embedded_suppressions;
 	bool no_index;
 	bool no_timeline;  /* Leave `timeline` without its points, which take up to a megabyte. */

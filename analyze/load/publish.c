@@ -467,7 +467,8 @@ void tally_publish(struct tally *tally, const char *path, bool cut, bool last)
 static void add_share_to_slices(struct tally *tally, size_t info, int64_t bytes)
 {
 	struct slice_account share = { .row = tally->row_of_info.items[info],
-				       .thread = slicing_thread_name(tally->profile, &tally->records, info),
+				       .thread = slicing_thread_name(tally->options->slice_threads, tally->profile,
+								     &tally->records, info),
 				       .run_peak_bytes = bytes };
 	*ARRAY_APPEND(&tally->profile->slices.items[tally->input_index].accounts) = share;
 }

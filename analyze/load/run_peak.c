@@ -71,6 +71,7 @@ bool run_peak_publish(struct profile *profile, const struct run_clock *clock, co
 						.filter_function = whole->filter_function,
 						.split = whole->split,
 						.rules = whole->rules,
+						.slice_threads = whole->slice_threads,
 						.no_index = whole->no_index };
 		AUTO(tally_deinit) struct tally tally;
 		tally_init(&tally, profile, &options);

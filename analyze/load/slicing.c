@@ -2,20 +2,25 @@
 
 #include <string.h>
 
-const char *slicing_thread_name(struct profile *profile, const struct record_reader *records, size_t info)
+const char *slicing_thread_name(struct thread_choice *choice, struct profile *profile,
+				const struct record_reader *records, size_t info)
 {
 	uint32_t thread = records->infos.items[info].thread;
 	const char *name = record_reader_string(records, thread);
-	return thread ? profile_intern(profile, name, strlen(name)) : NULL;
+	if (!thread)
+		return NULL;
+	return thread_choice_offer(choice, name) ? profile_intern(profile, name, strlen(name)) : other_threads;
 }
 
-void slicing_add_info(struct slice_tally *tally, struct profile *profile, const struct record_reader *records,
-		      uint32_t row)
+void slicing_add_info(struct slice_tally *tally, struct thread_choice *choice, struct profile *profile,
+		      const struct record_reader *records, uint32_t row)
 {
 	size_t index = tally->account_of_info.count;
 	const struct allocation_info *info = &records->infos.items[index];
-	const char *thread = slicing_thread_name(profile, records, index);
+	const char *thread = slicing_thread_name(choice, profile, records, index);
+	size_t known_count = tally->accounts.count;
 	uint32_t account = slice_tally_account(tally, row, thread, info->trace ? info->entry : ENTRY_UNKNOWN);
+	choice->account_count += tally->accounts.count - known_count;
 	*ARRAY_APPEND(&tally->account_of_info) = account;
 }
 

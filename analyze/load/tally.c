@@ -192,7 +192,7 @@ static void add_info(struct tally *tally)
 	*ARRAY_APPEND(&tally->row_of_info) = row;
 	balances_add_account(&tally->heap, info->bytes);
 	if (tally->options->slices)
-		slicing_add_info(&tally->slices, tally->profile, &tally->records, row);
+		slicing_add_info(&tally->slices, tally->options->slice_threads, tally->profile, &tally->records, row);
 	if (tally->options->details)
 		assign_balance(tally, &tally->profile->rows.items[row]);
 }

@@ -154,7 +154,7 @@ static bool needs_sides(const struct options *options)
 	return needed;
 }
 
-bool inputs_load(const struct options *options, struct profile *profile, struct error *err)
+static bool load_sides(const struct options *options, struct profile *profile, struct error *err)
 {
 	if (!options->baseline_paths.count)
 		return load_all(profile, &options->paths, options, err);
@@ -170,4 +170,26 @@ bool inputs_load(const struct options *options, struct profile *profile, struct 
 		profile->before = keep(&before);
 	}
 	return true;
+}
+
+static bool can_be_read_again(const path_list *paths)
+{
+	struct stat status;
+	for (size_t i = 0; i < paths->count; i++)
+		if (strcmp(paths->items[i], "-") == 0 || stat(paths->items[i], &status) != 0 ||
+		    !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+			return false;
+	return true;
+}
+
+bool inputs_load(const struct options *options, struct profile *profile, struct error *err)
+{
+	if (!load_sides(options, profile, err))
+		return false;
+	/* Which of very many thread names belong on the page is known only now. */
+	if (!can_be_read_again(&options->paths) || !can_be_read_again(&options->baseline_paths) ||
+	    !thread_choice_revise(options->load.slice_threads, profile))
+		return true;
+	profile_deinit(profile);
+	return load_sides(options, profile, err);
 }

@@ -279,6 +279,7 @@ bool print_options_parse(struct options *options, int argc, char **argv, struct 
 	options->load.thread_rows = options->pprof_path && !options->baseline_paths.count;
 	options->load.fine_history = options->massif_path;
 	options->load.slices = options->html_path;
+	options->load.slice_threads = &options->page_threads;
 	if (!check_together(options, err))
 		return false;
 	options->load.is_moment = options->at.type != MOMENT_NONE;
@@ -293,4 +294,5 @@ void options_deinit(struct options *options)
 	free(options->suppression_paths.items);
 	free(options->budgets.items);
 	free(options->rules.items);
+	thread_choice_deinit(&options->page_threads);
 }

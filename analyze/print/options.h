@@ -20,6 +20,7 @@ struct options {
 	enum grouping grouping;
 	struct moment at;
 	struct load_options load;
+	struct thread_choice page_threads; /* `load` points to it. */
 	struct text_options text;
 
 	bool json, help, version;

@@ -30,7 +30,7 @@ static void write_output(enum file_output output, FILE *out, const struct profil
 	else if (output == OUTPUT_HISTOGRAM)
 		histogram_write(out, profile);
 	else if (output == OUTPUT_HTML)
-		html_write(out, profile, options->with_source, holders);
+		html_write(out, profile, &options->page_threads, options->with_source, holders);
 	else if (output == OUTPUT_PPROF)
 		pprof_write(out, profile, options->pprof_limits);
 	else

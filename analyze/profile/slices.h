@@ -45,7 +45,7 @@ struct slice_account {
 	uint32_t row;
 	uint8_t entry; /* An allocator_entry. */
 	bool suppressed;
-	const char *thread; /* Interned in the profile, or NULL. */
+	const char *thread; /* Interned in the profile; or other_threads, or NULL. */
 	int64_t live_at_start;
 	int64_t run_peak_bytes; /* Shares of the peak of a run in several files have accounts of their own. */
 };

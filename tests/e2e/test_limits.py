@@ -1,6 +1,10 @@
 """Small files that unpack to too much are refused under a memory cap, and the largest real ones are read."""
+import base64
+import json
+import re
 import resource
 import struct
+import zlib
 from pathlib import Path
 
 import pytest
@@ -112,3 +116,47 @@ def test_a_replay_that_outgrows_a_memory_cap():
     index = skippable(0x184D2A5A, struct.pack("<I", 0) + frame(b"c 1 0 0\n"))
     expect_refusal(REPLAY, frame(HEAD) + (skippable(0x184D2A5B, b"\1" + frame(b"\x10" * MIB)) + index) * 4096,
                    "out of memory")
+
+
+NAMES, STACKS = 40_000, 50
+
+
+def many_thread_names():
+    """Each name allocates 16 bytes from every stack and frees them, and the last also keeps 1 MiB."""
+    chunks = [HEAD + b"".join(b"t 1 %x\n" % parent for parent in range(STACKS))]
+    for name in range(NAMES):
+        chunks.append(b"s 9 job-%05d\n" % name)
+        for stack in range(STACKS):
+            info = name * STACKS + stack
+            chunks.append(b"a 10 %x %x\n+ %x\n- %x\n" % (stack + 1, name + 2, info, info))
+        if name % 1000 == 999:
+            chunks.append(b"c %x\n#forget\n" % name)
+    chunks.append(b"a %x 1 %x\n+ %x\nc %x\n#end exit 0\n" % (MIB, NAMES + 1, NAMES * STACKS, NAMES))
+    return b"".join(chunks)
+
+
+def allocated_by_thread(page):
+    """Also returns all the page's data as text."""
+    text = re.search(r'<script id="data"[^>]*>(.*?)</script>', Path(page).read_text(), re.S)[1]
+    text = text if text.startswith("{") else zlib.decompress(base64.b64decode(text)).decode()
+    data = json.loads(text)
+    threads = data["accounts"]["threads"] + [0] * data["accounts"]["count"]
+    allocated = dict.fromkeys(data["threads"], 0)
+    for changes in data["processes"][0]["slices"]:
+        account = -1
+        for step, size in zip(changes["steps"], changes["allocated"]):
+            account += step
+            allocated[data["threads"][threads[account]]] += size
+    return allocated, text
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_page_of_many_thread_names_with_many_stacks_takes_little_memory(is_piped):
+    command = f"cat $0 | {h.PRINT} --html page.html" if is_piped else f"{h.PRINT} --html page.html $0"
+    read(("sh", "-c", command), many_thread_names(), cap_mib=300).succeeds()
+    allocated, text = allocated_by_thread("page.html")
+    assert "Of 40,000 thread names, all but 1,000 are one row." in text
+    assert ("some of the names that allocated most" in text) == is_piped
+    assert sum(allocated.values()) == NAMES * STACKS * 16 + MIB
+    assert allocated.pop(f"job-{NAMES - 1}", None) == (None if is_piped else STACKS * 16 + MIB)
+    assert {size for name, size in allocated.items() if name.startswith("job")} == {STACKS * 16}
