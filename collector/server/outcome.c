@@ -39,6 +39,8 @@ static const char *early_stop_cause(const struct recording *recording)
 		return "the program's mlockall needed the room of heaptrack's buffers; raise ulimit -l by 16 MB";
 	case WIRE_STOP_FIFO_LOST:
 		return "the program closed heaptrack's FIFO, and could not open it again; use --transport=shared";
+	case WIRE_STOP_CHILD_KILLED:
+		return "a child of vfork was killed while it was inside heaptrack's library";
 	default:
 		return "the library could not map memory (see ulimit -v)";
 	}

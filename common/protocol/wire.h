@@ -15,7 +15,7 @@
 
 /* Any change to the layout or meaning of anything in this file takes a new version, since an older library may still be
  * loaded in a process. Only a flag that such a library may ignore needs none. */
-#define WIRE_VERSION 15
+#define WIRE_VERSION 16
 
 #define PRELOAD_FILE_NAME "libheaptrack_preload.so"
 /* The path of the build for musl is that of the other with this after it. */
@@ -92,7 +92,8 @@ enum wire_stop_cause {
 	WIRE_STOP_LIMIT,
 	WIRE_STOP_SANDBOX,
 	WIRE_STOP_LOCKED_MEMORY,
-	WIRE_STOP_FIFO_LOST
+	WIRE_STOP_FIFO_LOST,
+	WIRE_STOP_CHILD_KILLED
 };
 
 enum {

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -179,40 +178,13 @@ uint64_t system_time_ms(void)
 	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-void system_wait(_Atomic uint32_t *word, uint32_t expected, unsigned timeout_ms)
+bool system_wait(_Atomic uint32_t *word, uint32_t expected, unsigned timeout_ms)
 {
 	struct timespec timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
-	SYSCALL(SYS_futex, word, FUTEX_WAIT, expected, &timeout);
+	return SYSCALL(SYS_futex, word, FUTEX_WAIT, expected, &timeout) == -ETIMEDOUT;
 }
 
 void system_wake(_Atomic uint32_t *word)
 {
 	SYSCALL(SYS_futex, word, FUTEX_WAKE, INT_MAX);
-}
-
-enum { UNLOCKED, LOCKED, CONTENDED };
-
-void system_lock(struct system_lock *lock)
-{
-	/* A program may handle an overflow of its stack, but not once signals are blocked. So that must come first. */
-	enum { USUAL_STACK_BYTES = 768 };
-	(void)*((const volatile char *)__builtin_frame_address(0) - USUAL_STACK_BYTES);
-	uint64_t all = UINT64_MAX, previous = 0;
-	bool blocked = SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all) == 0;
-	uint32_t state = UNLOCKED;
-	if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
-		while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
-			system_wait(&lock->state, CONTENDED, 1000);
-	lock->signal_mask = previous;
-	lock->blocked_signals = blocked;
-}
-
-void system_unlock(struct system_lock *lock)
-{
-	uint64_t previous = lock->signal_mask;
-	bool blocked = lock->blocked_signals;
-	if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
-		SYSCALL(SYS_futex, &lock->state, FUTEX_WAKE, 1);
-	if (blocked)
-		SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
 }

@@ -66,15 +66,6 @@ bool system_barrier(void);
 
 uint64_t system_time_ms(void);
 
-void system_wait(_Atomic uint32_t *word, uint32_t expected, unsigned timeout_ms);
+/* Returns whether the time ran out. */
+bool system_wait(_Atomic uint32_t *word, uint32_t expected, unsigned timeout_ms);
 void system_wake(_Atomic uint32_t *word);
-
-/* Signals are blocked while it is held, so a handler can neither meet it nor jump out of it. */
-struct system_lock {
-	_Atomic uint32_t state;
-	bool blocked_signals;
-	uint64_t signal_mask;
-};
-
-void system_lock(struct system_lock *lock);
-void system_unlock(struct system_lock *lock);

@@ -5,6 +5,7 @@
 
 #include "preload/platform/entries.h"
 #include "preload/platform/hook.h"
+#include "preload/platform/lock.h"
 #include "preload/platform/redirect.h"
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
@@ -19,8 +20,9 @@ HOT_VARIABLE _Atomic bool recording_samples;
 
 /* A page of its own, which a forked child sees zeroed. */
 static struct {
-	_Alignas(MACHINE_MAX_PAGE_BYTES) struct system_lock lock;
+	_Alignas(MACHINE_MAX_PAGE_BYTES) struct lock lock;
 	bool started;
+	bool keeps_retired; /* Lists that were left half changed cannot prove that nobody uses the buffers. */
 	_Atomic bool idle;
 	pid_t pid;
 	struct recording *current;
@@ -31,17 +33,25 @@ static struct {
 /* These last across fork. */
 static _Atomic bool is_wiped_on_fork, library_has_started, was_attached;
 
+static void retire_current(enum wire_stop_cause cause);
+
 /* The page must be marked before the lock is first taken, or a child that is forked meanwhile would find it held. */
 static void lock_process(void)
 {
 	if (!is_wiped_on_fork && !library_has_started)
 		is_wiped_on_fork = SYSCALL(SYS_madvise, &process, sizeof process, MADV_WIPEONFORK) == 0;
-	system_lock(&process.lock);
+	if (LIKELY(lock_acquire(&process.lock)))
+		return;
+	/* A child of vfork was killed in the middle of anything, perhaps of retiring the recording. */
+	process.keeps_retired = true;
+	if (process.current)
+		retire_current(WIRE_STOP_CHILD_KILLED);
+	process.idle = process.started;
 }
 
 static void unlock_process(void)
 {
-	system_unlock(&process.lock);
+	lock_release(&process.lock);
 }
 
 static void destroy(struct recording *recording)
@@ -60,7 +70,7 @@ static bool has_retired_recording(const struct sender *sender)
  * parted from them at once: a hook claims before it looks at the epoch, so they may never all be free together. */
 static void release_retired(void)
 {
-	if (!process.retired || !sender_end_quick_claims())
+	if (!process.retired || process.keeps_retired || !sender_end_quick_claims())
 		return;
 	bool are_in_use = false;
 	for (struct sender *sender = process.registry.senders; sender; sender = sender->next) {
@@ -173,6 +183,7 @@ static void start_process(void)
 		start_library();
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
+	lock_set_own_process(process.pid);
 	descriptors_forget_parent();
 	libunwind_note_fork();
 	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&

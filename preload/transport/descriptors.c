@@ -6,21 +6,37 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "preload/platform/lock.h"
 #include "preload/platform/system.h"
 
 _Atomic int descriptor_numbers[2];
 
-static struct system_lock lock;
+static struct lock lock;
 static char path[SESSION_MAX_BYTES + sizeof FIFO_FOLDER_SUFFIX + FIFO_NAME_BYTES], *name_in_path;
 static long passing_fd = -1; /* Open only while the lock is held. */
 static uint64_t id;
 static _Atomic long owner;
 static struct stat identities[2];
+static bool was_abandoned;
+
+static void take_lock(void)
+{
+	if (LIKELY(lock_acquire(&lock)))
+		return;
+	was_abandoned = true;
+	/* The number was the killed child's. Here it may be one of the program's. */
+	passing_fd = -1;
+}
+
+bool descriptors_were_abandoned(void)
+{
+	return was_abandoned;
+}
 
 void descriptors_forget_parent(void)
 {
 	/* Another thread may have held it when this process was forked. */
-	lock = (struct system_lock){ 0 };
+	lock = (struct lock){ 0 };
 	owner = 0;
 	passing_fd = -1;
 	descriptors_close();
@@ -28,7 +44,8 @@ void descriptors_forget_parent(void)
 
 uint64_t descriptors_begin(const char *session)
 {
-	system_lock(&lock);
+	take_lock();
+	was_abandoned = false;
 	owner = SYSCALL(SYS_getpid);
 	name_in_path = stpcpy(stpcpy(path, session + SESSION_PATH_AT), FIFO_FOLDER_SUFFIX "/");
 	/* Processes in other pid namespaces may have the same number, but hardly at the same time. */
@@ -49,7 +66,7 @@ long descriptors_open(const char *name, enum fifo_role role, int flags)
 
 long descriptors_lock(void)
 {
-	system_lock(&lock);
+	take_lock();
 	return descriptors_get(FIFO_EVENTS);
 }
 
@@ -58,7 +75,7 @@ void descriptors_unlock(void)
 	if (passing_fd >= 0)
 		SYSCALL(SYS_close, passing_fd);
 	passing_fd = -1;
-	system_unlock(&lock);
+	lock_release(&lock);
 }
 
 static bool is_ours(enum fifo_role role)
@@ -131,7 +148,7 @@ void descriptors_vacate(int number)
 {
 	if (SYSCALL(SYS_getpid) != owner)
 		return;
-	system_lock(&lock);
+	take_lock();
 	for (enum fifo_role role = FIFO_EVENTS; role <= FIFO_REPLIES; role++) {
 		if (descriptor_numbers[role] != number)
 			continue;

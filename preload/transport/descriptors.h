@@ -24,6 +24,9 @@ void descriptors_unlock(void);
  * a child of vfork which cannot open it. */
 long descriptors_get(enum fifo_role role);
 
+/* Under the lock: whether a child of vfork was killed while it held that, since descriptors_begin(). */
+bool descriptors_were_abandoned(void);
+
 /* Whether this number is one of the two, and still leads to its FIFO. */
 bool descriptors_still_has(int number);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -154,7 +155,10 @@ static bool write_all(struct fifo *fifo, long fd, struct iovec *parts, size_t co
 static bool send_packet(struct fifo *fifo, long fd, uint64_t piece, const uint64_t *words, size_t count,
 			uint32_t request)
 {
-	const struct wire_header *header = &fifo->window.header;
+	struct wire_header *header = &fifo->window.header;
+	/* The killed child's record is lost, and later ones would depend on it. */
+	if (descriptors_were_abandoned() && header->stop_cause == WIRE_RUNNING)
+		header->stop_cause = WIRE_STOP_CHILD_KILLED;
 	uint64_t end = atomic_load_explicit(&fifo->window.end, memory_order_acquire);
 	uint64_t start = MAX(fifo->sent_position, ALIGN_DOWN(end, FIFO_BATCH_WORDS));
 	struct fifo_packet packet = { end - start + (count ? 1 + count : 0),
@@ -168,11 +172,17 @@ static bool send_packet(struct fifo *fifo, long fd, uint64_t piece, const uint64
 				 { &fifo->window.words[start % FIFO_BATCH_WORDS], (end - start) * sizeof *words },
 				 { &piece, count ? sizeof piece : 0 },
 				 { (void *)words, count * sizeof *words } };
-	fifo->sent_position = end;
 	/* After a packet that was cut short, nothing more can be understood. */
-	if (!header->owner || header->stop_cause == WIRE_STOP_STALLED || header->stop_cause == WIRE_STOP_FIFO_LOST)
+	if (!header->owner || header->stop_cause == WIRE_STOP_STALLED || header->stop_cause == WIRE_STOP_FIFO_LOST ||
+	    fifo->may_have_gap)
 		return false;
-	return fd < 0 ? give_up(fifo, WIRE_STOP_FIFO_LOST) : write_all(fifo, fd, parts, ARRAY_LENGTH(parts));
+	/* Without a batch, only a packet can tell why the recording ends. A small one is written whole or not at all.
+	 */
+	fifo->may_have_gap = fifo->has_batch || sizeof packet + packet.words * sizeof *words > PIPE_BUF;
+	fifo->sent_position = end;
+	bool is_sent = fd < 0 ? give_up(fifo, WIRE_STOP_FIFO_LOST) : write_all(fifo, fd, parts, ARRAY_LENGTH(parts));
+	fifo->may_have_gap = false;
+	return is_sent;
 }
 
 static bool wait_for_answer(struct fifo *fifo)

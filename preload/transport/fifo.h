@@ -15,6 +15,7 @@ struct fifo {
 	_Atomic int64_t sends_until_look;
 	/* Under the descriptors' lock. */
 	uint64_t sent_position;
+	_Atomic bool may_have_gap; /* Were the packet that is being written to get no further. */
 	uint32_t requests, answered;
 	int32_t sends_between_looks;
 	uint64_t look_ms;

@@ -2,6 +2,7 @@
 import fcntl
 import os
 import re
+import signal
 import stat
 import struct
 import subprocess
@@ -244,6 +245,40 @@ def test_a_handler_that_jumps_leaves_the_locks_in_order(way, flags):
 def test_a_child_with_its_parents_pid_does_not_wait_for_the_parents_lock():
     command = "unshare", "--pid", "--fork", "--kill-child", h.build("leans_on_locks.c"), "same-pid"
     assert h.record(*command, flags=[FIFO]).succeeds(60).out == "OK\n"
+
+
+def start_vfork_child_that_holds_the_lock(*command):
+    """It waits for room in the FIFO, since the collector is stopped."""
+    Path("not_a_program").write_text("text")
+    Path("not_a_program").chmod(0o755)
+    process = h.record(*command, flags=[FIFO], stdin=subprocess.PIPE, bufsize=0).ready()
+    h.wait_for_recording(lambda: h.under("before", h.stacks("leaked", h.recordings())), "the first block")
+    collector = h.collector_of(process)
+    os.kill(collector, signal.SIGSTOP)
+    process.popen.stdin.write(b"1")
+    h.wait_for(lambda: "CHILD" in process.out, "the child")
+    child = int(process.out.split()[-1])
+    poll = "73 " if h.IS_AARCH64 else "7 "
+    h.wait_for(lambda: Path(f"/proc/{child}/syscall").read_text().startswith(poll), "a full FIFO")
+    return process, collector, child
+
+
+@pytest.mark.parametrize("child_does, parent_does, has_filter", [
+    ("allocates", "reaps", False), ("allocates", "leaves", False), ("allocates", "joins", False),
+    ("allocates", "repeats", False), ("executes", "leaves", False), ("allocates", "reaps", True),
+    ("allocates", "leaves", True), ("executes", "joins", True)])
+def test_a_vfork_child_that_is_killed_with_a_lock_ends_the_recording_only(child_does, parent_does, has_filter):
+    """Under a filter there is no window through which to give the cause, and a zombie is told in another way."""
+    sandbox = [h.build("without_sockets.c"), "deny"] if has_filter else []
+    process, collector, child = start_vfork_child_that_holds_the_lock(*sandbox, h.build("killed_vfork_child.c"),
+                                                                      child_does, parent_does)
+    os.kill(child, signal.SIGKILL)
+    os.kill(collector, signal.SIGCONT)
+    process.popen.stdin.write(b"2")
+    assert process.wait(20) == 125 and process.out.endswith("OK\n")
+    assert "recording stopped early: a child of vfork was killed" in process.err
+    assert not h.report()["complete"] and "a child of vfork was killed" in str(h.report()["warnings"])
+    h.expect(before=(1, 100))
 
 
 def test_a_jump_out_of_libunwind_leaves_the_thread_as_it_was():
