@@ -71,10 +71,13 @@ void outcome_report_gaps(struct recording *recording)
 			"up to %" PRIu64
 			" calls are not recorded: a signal handler, a coroutine or a child of vfork came between",
 			missed_calls);
+	/* Both causes give the same records: two allocations at one address, and no free between them. */
 	if (recording->ledger.unseen_frees)
 		recording_report(
 			recording, CONTROL_WARNING,
-			"%s %s freed by a way that heaptrack does not see, and more may wrongly count as leaked",
+			"%s %s allocated again while live: either freed by a way that heaptrack does not see, and more "
+			"may wrongly count as leaked, or counted twice because a signal handler allocated while one "
+			"allocation function called another",
 			format_amount(recording->ledger.unseen_frees, "block").text,
 			recording->ledger.unseen_frees == 1 ? "was" : "were");
 }

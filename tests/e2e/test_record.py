@@ -59,6 +59,12 @@ def test_the_users_preload_is_kept_and_its_inner_calls_count_once():
     h.expect(**C_ENTRIES)
 
 
+def test_a_handler_between_nested_hooks_is_named_as_a_cause():
+    h.record(h.build("signal_between_hooks.c"), env={"LD_PRELOAD": str(h.build("wrapping_malloc.c"))}).succeeds()
+    h.expect_cost("leaked", in_handler=77, interrupted=77 + 8 * (65536 if h.IS_AARCH64 else 4096))
+    assert "counted twice because a signal handler allocated" in str(h.report()["warnings"])
+
+
 def test_sampling_says_when_inner_calls_spoil_it():
     wrapper = h.build("wrapping_malloc.c")
     h.record(h.build("entries.c"), flags=["--sample=1"], env={"LD_PRELOAD": str(wrapper)}).succeeds()
