@@ -8,11 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/base/macros.h"
 #include "common/base/newer_linux.h"
-#include "common/base/units.h"
 
 void out_of_memory(void)
 {
@@ -31,22 +32,22 @@ static void *checked(void *block)
  * length is a whole number of huge pages, also when it grows, and so can give it nothing but huge pages. */
 enum { HUGE_PAGE_BYTES = 2 << 20, LARGE_BLOCK_BYTES = HUGE_PAGE_BYTES / 2, MALLOC_HEADER_BYTES = 32 };
 
-/* A huge page takes about 0.2 ms. It takes twenty times as long where the kernel must compact memory for it, or a
- * virtual machine's host must provide it anew. Small pages are then quicker for as long as there are odd ones left. */
-enum { SLOW_HUGE_PAGE_NS = 1500 * 1000, VERY_LARGE_BLOCK_BYTES = 8 << 20 };
+/* A huge page takes about 0.2 ms, and as many small ones about 1 ms. But it takes 5 ms where the kernel must compact
+ * memory for it, or a virtual machine's host must provide it anew. */
+enum { SLOW_HUGE_PAGE_NS = 1500 * 1000 };
 
-static _Atomic size_t least_bytes_for_huge_pages = SIZE_MAX;
+static _Atomic bool prefers_huge_pages;
 
 void memory_prefer_huge_pages(void)
 {
-	least_bytes_for_huge_pages = LARGE_BLOCK_BYTES;
+	prefers_huge_pages = true;
 	/* Otherwise glibc raises this limit as it goes. */
 	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 }
 
 static bool wants_huge_pages(size_t bytes)
 {
-	return bytes >= least_bytes_for_huge_pages;
+	return bytes >= LARGE_BLOCK_BYTES && prefers_huge_pages;
 }
 
 static size_t bytes_to_request(size_t count, size_t item_bytes)
@@ -59,7 +60,27 @@ static size_t bytes_to_request(size_t count, size_t item_bytes)
 	return ALIGN_UP(bytes + MALLOC_HEADER_BYTES, (size_t)HUGE_PAGE_BYTES) - MALLOC_HEADER_BYTES;
 }
 
-static void *advised(void *block, size_t bytes)
+static uint64_t own_processor_ns(void)
+{
+	struct timespec used = { 0 };
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return (uint64_t)used.tv_sec * 1000 * 1000 * 1000 + used.tv_nsec;
+}
+
+/* Quick huge pages can run out at any time, so one is timed whenever a block gets more room. */
+static void take_huge_page(uintptr_t start, int advice)
+{
+	uint64_t began_ns = own_processor_ns();
+	madvise((void *)start, HUGE_PAGE_BYTES, advice);
+	if (own_processor_ns() - began_ns <= SLOW_HUGE_PAGE_NS)
+		return;
+	prefers_huge_pages = false;
+	/* This also holds for the blocks that have been advised already. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
+
+/* `old_bytes` is the room of a large block that has been resized, or 0. */
+static void *advised(void *block, size_t bytes, size_t old_bytes)
 {
 	if (!wants_huge_pages(bytes))
 		return block;
@@ -67,17 +88,17 @@ static void *advised(void *block, size_t bytes)
 	uintptr_t start = ALIGN_DOWN((uintptr_t)block, (uintptr_t)getpagesize());
 	madvise((void *)start, (uintptr_t)block + bytes - start, MADV_HUGEPAGE);
 	/* In a new mapping the header has got a small page already. */
-	uint64_t began_ns = monotonic_ns();
-	madvise((void *)start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
-	if (monotonic_ns() - began_ns > SLOW_HUGE_PAGE_NS)
-		least_bytes_for_huge_pages = VERY_LARGE_BLOCK_BYTES;
+	if (!old_bytes)
+		take_huge_page(start, MADV_COLLAPSE);
+	else if (bytes >= old_bytes + LARGE_BLOCK_BYTES)
+		take_huge_page(start + ALIGN_UP(old_bytes, (size_t)HUGE_PAGE_BYTES), MADV_POPULATE_WRITE);
 	return block;
 }
 
 void *must_calloc(size_t count, size_t item_bytes)
 {
 	size_t bytes = bytes_to_request(count, item_bytes);
-	return advised(checked(calloc(bytes, 1)), bytes);
+	return advised(checked(calloc(bytes, 1)), bytes, 0);
 }
 
 void *must_calloc_populated(size_t count, size_t item_bytes)
@@ -94,12 +115,15 @@ void *must_calloc_populated(size_t count, size_t item_bytes)
 void *must_realloc(void *block, size_t count, size_t item_bytes)
 {
 	size_t bytes = bytes_to_request(count, item_bytes);
-	if (!wants_huge_pages(bytes) || malloc_usable_size(block) >= LARGE_BLOCK_BYTES)
-		return advised(checked(realloc(block, bytes)), bytes);
+	if (!wants_huge_pages(bytes))
+		return checked(realloc(block, bytes));
+	size_t old_bytes = malloc_usable_size(block);
+	if (old_bytes >= LARGE_BLOCK_BYTES)
+		return advised(checked(realloc(block, bytes)), bytes, old_bytes);
 	/* realloc would fill small pages before they could be advised. */
-	void *large = advised(checked(malloc(bytes)), bytes);
+	void *large = advised(checked(malloc(bytes)), bytes, 0);
 	if (block)
-		memcpy(large, block, malloc_usable_size(block));
+		memcpy(large, block, old_bytes);
 	free(block);
 	return large;
 }

@@ -30,8 +30,8 @@ char *must_vformat(const char *format, va_list args) MUST_ALLOCATE __attribute__
 		text_; \
 	})
 
-/* From now on, large blocks get huge pages where the system has them. For commands that fill large tables quickly or go
- * through them in no order, at the price of up to 2 MiB for each such block. */
+/* From now on, large blocks get huge pages, until one of those is slow to come. For commands that fill large tables
+ * quickly or go through them in no order, at the price of up to 2 MiB for each such block. */
 void memory_prefer_huge_pages(void);
 
 /* A growing array, empty when zeroed. Release it with free(array.items). */
