@@ -46,7 +46,7 @@ void ledger_deinit(struct ledger *ledger)
 	free(ledger->latest_blocks.items);
 	free(ledger->displaced.items);
 	string_table_deinit(&ledger->said);
-	module_files_forget_maps(&ledger->module_files);
+	module_files_forget_view(&ledger->module_files);
 	mapping_table_deinit(&ledger->mappings);
 	info_table_deinit(&ledger->infos);
 	stack_table_deinit(&ledger->stacks);

@@ -12,8 +12,9 @@
 
 #define DELETED " (deleted)"
 
-void module_files_forget_maps(struct module_files *files)
+void module_files_forget_view(struct module_files *files)
 {
+	files->root = ROOT_UNKNOWN;
 	process_maps_deinit(&files->maps);
 	files->maps = (struct process_maps){ 0 };
 }
@@ -40,9 +41,7 @@ static int open_mapped_file(pid_t pid, const struct mapping *mapping, bool delet
 	return -1;
 }
 
-enum root { ROOT_UNKNOWN, ROOT_OURS, ROOT_FOREIGN };
-
-static enum root compare_root(pid_t pid)
+static enum process_root compare_root(pid_t pid)
 {
 	struct stat theirs, ours, their_mounts, our_mounts;
 	if (stat("/", &ours) != 0 || stat("/proc/self/ns/mnt", &our_mounts) != 0)
@@ -57,9 +56,10 @@ static enum root compare_root(pid_t pid)
 }
 
 /* -1 where the process shares our root. */
-static int open_foreign_root(pid_t pid)
+static int open_foreign_root(struct module_files *files)
 {
-	return compare_root(pid) == ROOT_FOREIGN ? process_open_link(pid, "root", O_PATH | O_DIRECTORY) : -1;
+	files->root = files->root ?: compare_root(files->pid);
+	return files->root == ROOT_FOREIGN ? process_open_link(files->pid, "root", O_PATH | O_DIRECTORY) : -1;
 }
 
 bool module_files_are_ours(const struct module_files *files)
@@ -113,12 +113,14 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	/* The whole map would take quadratic time for a program that loads many libraries, one after another. */
 	uint64_t page_bytes = getpagesize();
 	struct mapping guess = { ALIGN_DOWN(segment.start, page_bytes), .end = ALIGN_UP(segment.end, page_bytes) };
-	AUTO_FREE char *path = guess.path = mapping_read_path(files->pid, &guess);
+	/* The kernel's own module has no file, and finding that out would take the whole map. */
+	bool is_vdso = identity->build_id_bytes && strcmp(loader_name, "linux-vdso.so.1") == 0;
+	AUTO_FREE char *path = guess.path = is_vdso ? NULL : mapping_read_path(files->pid, &guess);
 	bool is_by_descriptor = strncmp(loader_name, "/proc/", strlen("/proc/")) == 0;
 	/* A deleted program can be told only by its inode. Without the right to follow the link, that is in the map. */
 	bool is_enough = path && *path == '/' && (is_by_descriptor || !may_be_copy(path)) &&
 			 (!is_deleted(path) || read_inode(files->pid, &guess));
-	const struct mapping *mapping = is_enough ? &guess : find_file(files, identity);
+	const struct mapping *mapping = is_enough ? &guess : is_vdso ? NULL : find_file(files, identity);
 	bool deleted = mapping && is_deleted(mapping->path);
 	if (mapping && (loader_name[0] != '/' || is_by_descriptor))
 		identity->path = must_strndup(mapping->path, strlen(mapping->path) - (deleted ? strlen(DELETED) : 0));
@@ -133,7 +135,7 @@ bool module_files_identify(struct module_files *files, const char *loader_name, 
 	/* Nor may a process have any file that it names read for it, with our rights. */
 	if (!mapping && files->maps.mappings.count && !identity->build_id_bytes)
 		return true;
-	AUTO_CLOSE int root_fd = open_foreign_root(files->pid);
+	AUTO_CLOSE int root_fd = open_foreign_root(files);
 	struct module_source source = { identity->path, identity->build_id, identity->build_id_bytes, file_fd,
 					root_fd };
 	identity->symbols = symbolizer_add_module(files->symbolizer, &source);

@@ -7,17 +7,21 @@
 #include "common/process/process_maps.h"
 #include "common/process/ranges.h"
 
+enum process_root { ROOT_UNKNOWN, ROOT_OURS, ROOT_FOREIGN };
+
 struct module_files {
 	pid_t pid;
 	struct symbolizer *symbolizer; /* NULL when recording without symbols. */
-	struct process_maps maps;      /* Read only if need be, and kept for a run of announcements. */
+	/* These are read only if need be, and kept for a run of announcements. */
+	struct process_maps maps;
+	enum process_root root;
 };
 
 /* Whether the process has our root and our mounts. */
 bool module_files_are_ours(const struct module_files *files);
 
 /* Call once the process may have gone on. */
-void module_files_forget_maps(struct module_files *files);
+void module_files_forget_view(struct module_files *files);
 
 /* Sets the identity's path and symbols. `loader_name` is the name by which the process loaded the module, and
  * `segment` the part of it that is looked for first.

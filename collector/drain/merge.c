@@ -183,7 +183,7 @@ size_t merge_round(struct merge *merge)
 	ledger_update_generated_code(merge->ledger, false);
 	take_in_order(merge);
 	ledger_settle(merge->ledger);
-	module_files_forget_maps(&merge->ledger->module_files);
+	module_files_forget_view(&merge->ledger->module_files);
 	for (size_t i = 0; i < merge->lanes.count; i++)
 		publish_tail(merge, &merge->lanes.items[i], merge->lanes.items[i].tail);
 	if (merge->taken_bytes)

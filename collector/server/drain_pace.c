@@ -56,13 +56,14 @@ bool drain_pace_tick_is_due(const struct recording *recording, uint64_t now_ms)
 bool drain_pace_flush_is_due(const struct recording *recording, uint64_t now_ms)
 {
 	uint64_t pause_ms = is_idle(recording, now_ms) ? IDLE_FLUSH_MS : FLUSH_MS + tick_in_crowd_ms(recording->run);
-	return now_ms - recording->flush_ms >= pause_ms || recording->part.is_bare ||
+	return now_ms - recording->flush_ms >= pause_ms || recording->part.is_bare || recording->flushes_at_exit ||
 	       ledger_chunk_is_full(&recording->ledger) ||
 	       flush_pace_is_urgent(&recording->pace, now_ms, memory_in_use(recording));
 }
 
 void drain_pace_note_flush(struct recording *recording, uint64_t now_ms)
 {
+	recording->flushes_at_exit = false;
 	flush_pace_note_flush(&recording->pace, now_ms, memory_in_use(recording));
 }
 

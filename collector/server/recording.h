@@ -79,7 +79,7 @@ struct recording {
 	uint64_t sleep_ms, bytes_since_sleep;      /* When its job last went to sleep, and what that has taken since. */
 	pid_t parent_pid;
 	int exit_status; /* What the program passed to exit. */
-	bool has_called_exit;
+	bool has_called_exit, flushes_at_exit;
 	bool has_chunk;  /* The first gets the head only when it is finished, by when the title may have changed. */
 	char *exec_path; /* The program that it said it was about to run. */
 	struct buffer command_line;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "collector/server/process_facts.h"
 #include "common/base/cleanup.h"
@@ -295,13 +294,6 @@ static bool split_is_due(const struct resident_size *size, const struct resident
 	bool idle = now->private_pages == last->private_pages && now->live_bytes == last->live_bytes;
 	uint64_t pause_ms = occasion == RESIDENT_AT_END ? SHORTEST_PAUSE_MS : idle ? IDLE_PAUSE_MS : BUSY_PAUSE_MS;
 	return now->ms - last->ms >= pause_ms && now->ms >= size->next_split_ms;
-}
-
-static uint64_t thread_time_ns(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
 }
 
 static void charge_split(struct resident_size *size, uint64_t now_ms, uint64_t cost_ns)

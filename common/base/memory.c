@@ -9,11 +9,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/base/macros.h"
 #include "common/base/newer_linux.h"
+#include "common/base/units.h"
 
 void out_of_memory(void)
 {
@@ -60,19 +60,12 @@ static size_t bytes_to_request(size_t count, size_t item_bytes)
 	return ALIGN_UP(bytes + MALLOC_HEADER_BYTES, (size_t)HUGE_PAGE_BYTES) - MALLOC_HEADER_BYTES;
 }
 
-static uint64_t own_processor_ns(void)
-{
-	struct timespec used = { 0 };
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return (uint64_t)used.tv_sec * 1000 * 1000 * 1000 + used.tv_nsec;
-}
-
 /* Quick huge pages can run out at any time, so one is timed whenever a block gets more room. */
 static void take_huge_page(uintptr_t start, int advice)
 {
-	uint64_t began_ns = own_processor_ns();
+	uint64_t began_ns = thread_time_ns();
 	madvise((void *)start, HUGE_PAGE_BYTES, advice);
-	if (own_processor_ns() - began_ns <= SLOW_HUGE_PAGE_NS)
+	if (thread_time_ns() - began_ns <= SLOW_HUGE_PAGE_NS)
 		return;
 	prefers_huge_pages = false;
 	/* This also holds for the blocks that have been advised already. */

@@ -133,11 +133,21 @@ bool parse_duration(const char *text, uint64_t *ms)
 	return round_to_integer(total, ms);
 }
 
-uint64_t monotonic_ns(void)
+static uint64_t read_clock_ns(clockid_t clock)
 {
 	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+uint64_t thread_time_ns(void)
+{
+	return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+uint64_t monotonic_ns(void)
+{
+	return read_clock_ns(CLOCK_MONOTONIC);
 }
 
 uint64_t monotonic_ms(void)
@@ -147,7 +157,5 @@ uint64_t monotonic_ms(void)
 
 uint64_t unix_time_ms(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	return read_clock_ns(CLOCK_REALTIME) / 1000000;
 }

@@ -34,6 +34,7 @@ bool parse_bytes(const char *text, uint64_t *bytes);
 /* "250ms", "1.5s", "2m", "1h", "1m30s". A bare number is seconds. */
 bool parse_duration(const char *text, uint64_t *ms);
 
+uint64_t thread_time_ns(void); /* The processor time of the calling thread. */
 uint64_t monotonic_ns(void);
 uint64_t monotonic_ms(void);
 uint64_t unix_time_ms(void);

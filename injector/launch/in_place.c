@@ -11,7 +11,6 @@
 #include "injector/command/messages.h"
 #include "injector/command/session.h"
 #include "injector/launch/inherited_fds.h"
-#include "injector/launch/program.h"
 
 /* With --best-effort, a hung disk or a FIFO without a reader delays the program by no more than this. */
 enum { BEST_EFFORT_SECONDS = 10 };
@@ -116,7 +115,7 @@ static void wait_for_companion(int channel_fd)
 	control_receive_packet(channel_fd, &nothing, sizeof nothing, NULL);
 }
 
-int launch_in_place(const struct options *options, const char *path)
+int launch_in_place(const struct options *options, const struct executable *executable)
 {
 	struct handover handover = { 0 };
 	AUTO_CLOSE int channel_fd = start_companion(options);
@@ -127,12 +126,12 @@ int launch_in_place(const struct options *options, const char *path)
 			  options->best_effort ? ", or took too long" : "");
 	if (!handover.is_ready) {
 		wait_for_companion(channel_fd);
-		return give_up_recording(options, path, &handover.err);
+		return give_up_recording(options, executable->path, &handover.err);
 	}
 	if (getpid() == 1)
 		say("the end of a container's first process kills the collector, so the last second may be lost; "
 		    "leave out --exec to keep it");
-	exec_program(options, path, handover.library_path, handover.session_id);
+	exec_program(options, executable, handover.library_path, handover.session_id);
 	int error = errno;
 	control_send_packet(channel_fd, "", 1, -1);
 	wait_for_companion(channel_fd);

@@ -4,7 +4,7 @@
  * is orphaned before the program starts, because a program that waits for all its children must not find ours. */
 #pragma once
 
-#include "injector/command/options.h"
+#include "injector/launch/program.h"
 
 /* Returns heaptrack's exit status, and only if the program cannot be started. */
-int launch_in_place(const struct options *options, const char *path);
+int launch_in_place(const struct options *options, const struct executable *executable);

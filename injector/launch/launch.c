@@ -22,12 +22,12 @@
 /* The output's name may hold the child's pid, so the child waits for a byte on `gate_fd` until that file is open. If
  * it then cannot run the program, it sends its errno back. */
 __attribute__((noreturn)) static void run_child(const struct session *session, const struct relay *relay,
-						const char *path, int gate_fd)
+						const struct executable *executable, int gate_fd)
 {
 	char go;
 	if (read_all(gate_fd, &go, sizeof go)) {
 		relay_restore(relay);
-		exec_program(session->options, path, session->library_path, session->id);
+		exec_program(session->options, executable, session->library_path, session->id);
 		write_all(gate_fd, &errno, sizeof errno);
 	}
 	_exit(EXIT_CANNOT_RUN);
@@ -46,7 +46,7 @@ static int give_up(struct session *session, struct relay *relay, const char *pat
 }
 
 /* Returns 0, or heaptrack's exit status. */
-static int start_program(struct session *session, struct relay *relay, const char *path)
+static int start_program(struct session *session, struct relay *relay, const struct executable *executable)
 {
 	const struct options *options = session->options;
 	int gate[2] = { -1, -1 };
@@ -54,7 +54,7 @@ static int start_program(struct session *session, struct relay *relay, const cha
 	int error = errno;
 	if (pid == 0) {
 		close(gate[0]);
-		run_child(session, relay, path, gate[1]);
+		run_child(session, relay, executable, gate[1]);
 	}
 	AUTO_CLOSE int gate_fd = gate[0];
 	cleanup_close(&gate[1]);
@@ -63,13 +63,13 @@ static int start_program(struct session *session, struct relay *relay, const cha
 	struct error err;
 	if (pid < 0) {
 		error_set(&err, "cannot start a process: %s", strerror(error));
-		return give_up(session, relay, path, &err);
+		return give_up(session, relay, executable->path, &err);
 	}
 	if (!session_configure(session, options->debug ? 0 : pid, options->command[0], &err)) {
 		close(take_fd(&gate_fd));
 		waitpid(pid, NULL, 0);
 		if (!session->ending_signal)
-			return give_up(session, relay, path, &err);
+			return give_up(session, relay, executable->path, &err);
 		say("%s", err.text);
 		return 128 + session->ending_signal;
 	}
@@ -117,16 +117,16 @@ static int wait_for_program(struct session *session, struct relay *relay)
 	}
 }
 
-static int record(const struct options *options, const char *path)
+static int record(const struct options *options, const struct executable *executable)
 {
 	struct error err;
 	struct relay relay;
 	AUTO(session_deinit) struct session session;
 	if (!session_init(&session, options, &(struct session_place){ .network_namespace_fd = -1 }, &err))
-		return give_up(&session, NULL, path, &err);
+		return give_up(&session, NULL, executable->path, &err);
 	if (!relay_init(&relay, &err))
-		return give_up(&session, &relay, path, &err);
-	int refusal = start_program(&session, &relay, path);
+		return give_up(&session, &relay, executable->path, &err);
+	int refusal = start_program(&session, &relay, executable);
 	int wait_status = refusal ? 0 : wait_for_program(&session, &relay);
 	session_tell_exit(&session, wait_status);
 	relay_deinit(&relay);
@@ -153,5 +153,6 @@ int launch_run(struct options *options)
 	if (!program_can_load_library(&program, name, &err) || !program_honours_preload(&program, name, &err) ||
 	    !allocator_check(options, program.path, 0, name, &err) || !inherited_filter_check(options, &err))
 		return give_up_recording(options, path, &err);
-	return options->exec ? launch_in_place(options, path) : record(options, path);
+	struct executable executable = { path, program.type == PROGRAM_MUSL };
+	return options->exec ? launch_in_place(options, &executable) : record(options, &executable);
 }

@@ -8,7 +8,6 @@
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
 #include "common/base/macros.h"
-#include "common/process/program_type.h"
 #include "common/protocol/wire.h"
 #include "injector/command/messages.h"
 
@@ -94,14 +93,12 @@ static void exec_in_debugger(char **variables, size_t count, const struct option
 	execvp(words.items[0], words.items);
 }
 
-void exec_program(const struct options *options, const char *path, const char *library_path, const char *session_id)
+void exec_program(const struct options *options, const struct executable *executable, const char *library_path,
+		  const char *session_id)
 {
-	struct program program;
-	program_inspect_command(path, options->command, &program);
-	if (program.type == PROGRAM_MUSL)
+	if (executable->is_for_musl)
 		drop_preloads_for_glibc();
-	AUTO_FREE char *build =
-		must_format("%s%s", library_path, program.type == PROGRAM_MUSL ? PRELOAD_MUSL_SUFFIX : "");
+	AUTO_FREE char *build = must_format("%s%s", library_path, executable->is_for_musl ? PRELOAD_MUSL_SUFFIX : "");
 	char *variables[4] = { in_front_of_variable(build, "LD_PRELOAD"),
 			       must_format(SESSION_VARIABLE "=%s", session_id) };
 	size_t count = 2;
@@ -116,7 +113,7 @@ void exec_program(const struct options *options, const char *path, const char *l
 	}
 	for (size_t i = 0; i < count; i++)
 		putenv(variables[i]);
-	execvp(path, options->command);
+	execvp(executable->path, options->command);
 }
 
 int give_up_recording(const struct options *options, const char *path, const struct error *cause)
