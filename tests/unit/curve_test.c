@@ -123,6 +123,30 @@ static void a_late_step_within_the_swings_is_no_growth(UNUSED void **state)
 	assert_true(find_growth(swings_and_keeps_rising).last > 150);
 }
 
+/* The points are half a second apart, and the leak stops 20 ms after one of them. */
+static double rate_of_leak_between_idle_times(uint64_t later_calls_per_ms)
+{
+	enum { COUNT = 24, GAP_MS = 500, FROM_MS = 5000, BUSY_MS = 3020 };
+	struct trend_point points[COUNT];
+	int64_t live[COUNT];
+	for (size_t i = 0; i < COUNT; i++) {
+		uint64_t ms = i * GAP_MS, since_ms = ms - MIN(ms, FROM_MS), busy_ms = MIN(since_ms, BUSY_MS);
+		uint64_t frees = busy_ms + (since_ms - busy_ms) * later_calls_per_ms;
+		points[i] = (struct trend_point){ .ms = ms, .allocations = frees + busy_ms, .frees = frees };
+		live[i] = 1000 * (int64_t)busy_ms;
+	}
+	struct stretch stretch;
+	return curve_find_growth(&(struct curve){ points, live, COUNT, 256, .includes_start_up = true }, &stretch)
+		       ? stretch.bytes_per_second
+		       : 0;
+}
+
+static void a_leak_whose_work_ends_just_after_a_point_is_found(UNUSED void **state)
+{
+	assert_in_range(rate_of_leak_between_idle_times(0), 0.99 * MB, 1.01 * MB);
+	assert_int_equal(rate_of_leak_between_idle_times(1), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(a_late_step_within_the_swings_is_no_growth),
@@ -131,6 +155,7 @@ int main(void)
 					    cmocka_unit_test(a_first_burst_that_comes_again_is_no_start_up),
 					    cmocka_unit_test(
 						    a_high_rise_of_another_length_is_judged_without_the_start_up),
+					    cmocka_unit_test(a_leak_whose_work_ends_just_after_a_point_is_found),
 					    cmocka_unit_test(one_large_swing_does_not_hide_a_later_rise) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
