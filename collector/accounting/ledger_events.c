@@ -4,13 +4,6 @@
 
 #include "collector/accounting/ledger_records.h"
 
-static void uncount_sample(struct ledger *ledger, uint64_t address)
-{
-	_Atomic uint8_t *count = &ledger->filter[wire_filter_slot(address)];
-	for (uint8_t seen = *count; seen && seen != UINT8_MAX && !atomic_compare_exchange_weak(count, &seen, seen - 1);)
-		;
-}
-
 void ledger_settle(struct ledger *ledger)
 {
 	event_queue_count(&ledger->events, &ledger->infos, &ledger->live_bytes, &ledger->highest_bytes);
@@ -37,7 +30,7 @@ ALWAYS_INLINE void note_free(struct ledger *ledger, const struct block *block, u
 	}
 	event_queue_add(&ledger->events, EVENT_TYPE_FREE + temporary, block->info, age_ms);
 	if (ledger->filter)
-		uncount_sample(ledger, address);
+		wire_filter_count(ledger->filter, wire_filter_slot(address), -1);
 	if (ledger->figures.is_on)
 		script_figures_note_free(&ledger->figures, block);
 }
