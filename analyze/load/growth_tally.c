@@ -11,12 +11,13 @@ void growth_tally_deinit(struct growth_tally *growth)
 /* Sizes matter only for matching older blocks, and telling them apart takes many more tracks. */
 static uint32_t find_track(struct growth_tally *growth, uint32_t row, int64_t size, bool mapped)
 {
-	return trend_track(&growth->trend, row, growth->has_older_frees ? size : 0, mapped);
+	return trend_track(&growth->trend, row, (mapped ? growth->has_older_frees : growth->has_older_sizes) ? size : 0,
+			   mapped);
 }
 
 void growth_tally_take_changes(struct growth_tally *growth, const struct balances *heap, const uint32_t *row_of_info)
 {
-	ARRAY_EXTEND(&growth->track_of_info, growth->has_older_frees ? heap->accounts.count : 0);
+	ARRAY_EXTEND(&growth->track_of_info, growth->has_older_sizes ? heap->accounts.count : 0);
 	for (size_t i = 0; i < heap->changed.count; i++) {
 		const struct changed_account *before = &heap->changed.items[i];
 		const struct account *account = &heap->accounts.items[before->index];
@@ -27,7 +28,7 @@ void growth_tally_take_changes(struct growth_tally *growth, const struct balance
 		if (!blocks)
 			continue;
 		uint32_t unsaved = 0,
-			 *track = growth->has_older_frees ? &growth->track_of_info.items[before->index] : &unsaved;
+			 *track = growth->has_older_sizes ? &growth->track_of_info.items[before->index] : &unsaved;
 		if (!*track)
 			*track = find_track(growth, row_of_info[before->index], account->bytes, false) + 1;
 		trend_change(&growth->trend, *track - 1, blocks * account->bytes);
@@ -45,6 +46,7 @@ void growth_tally_map(struct growth_tally *growth, uint32_t row, int64_t bytes, 
 void growth_tally_free_older(struct growth_tally *growth, uint64_t size, uint64_t blocks, bool mapped)
 {
 	growth->has_older_frees = true;
+	growth->has_older_sizes |= size && !mapped;
 	growth->trend.frees += blocks;
 	growth->unsized_frees += size ? 0 : blocks;
 	if (size && blocks)

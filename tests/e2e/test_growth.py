@@ -74,8 +74,8 @@ def test_growth_does_not_depend_on_the_output(sampled):
     assert {name: site["growth_bytes_per_second"] for name, site in growing("--details=0").items()} == rates
 
 
-def attached(older_size, *head, **steps):
-    recording = Recording("A", *head)
+def attached(older_size, *head, is_child=False, **steps):
+    recording = Recording(*head) if is_child else Recording("A", *head)
     if older_size:
         recording.record("#older 0 0 0")
     for _ in range(300):
@@ -93,6 +93,11 @@ def test_replacing_older_blocks_is_not_growth(leak_size):
     rates, notes = attached(1024, cache=(1000, 30, 0), leak=(leak_size, 1, 0))
     assert rates == {"leak": pytest.approx(100 * leak_size, rel=0.02)}
     assert "only replaced older ones" in notes and "wrong one" not in notes
+
+
+def test_a_child_of_an_attached_process_also_knows_what_it_replaces():
+    rates, _ = attached(1024, is_child=True, cache=(1000, 30, 0), leak=(3000, 1, 0))
+    assert rates == {"leak": pytest.approx(300000, rel=0.02)}
 
 
 def test_only_the_excess_of_a_site_that_also_replaces_is_growth():

@@ -90,6 +90,16 @@ def test_events_take_no_memory():
     assert f"functions: {40 * MIB + 1} " in read(PRINT, frame(HEAD + stack(1)) + events).succeeds().out
 
 
+def test_a_forked_childs_sizes_take_no_memory_once_they_are_freed():
+    ticks, each = 200, 10000
+    frames = [frame(HEAD + stack(1) + b"#older 0 0 0\n")]
+    for tick in range(ticks):
+        ids = range(1 + tick * each, 1 + (tick + 1) * each)
+        frames.append(frame(b"".join(b"a %x 1\n" % i for i in ids) + b"".join(b"+ %x\n" % i for i in ids)
+                            + b"c %x\n" % (10 * tick + 10) + b"".join(b"- %x\n" % i for i in ids) + b"#forget\n"))
+    assert f"functions: {ticks * each + 1} " in read(PRINT, b"".join(frames), cap_mib=64).succeeds().out
+
+
 def test_too_many_suppressions():
     expect_refusal((h.PRINT, h.HERE / "samples/format-1.zst", "--suppressions"), b"leak:a\n" * MIB, "1 MiB")
 
