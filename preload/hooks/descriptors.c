@@ -52,8 +52,6 @@ HOOK(HOOK_ANY, int, close_range, unsigned first, unsigned last, int flags)
 
 HOOK(HOOK_ANY, void, closefrom, int first)
 {
-	int earlier_errno = errno;
 	if (!descriptor_numbers[0] || hook_close_range(MAX(first, 0), UINT_MAX, 0) != 0)
 		REAL(closefrom)(first);
-	errno = earlier_errno;
 }

@@ -9,6 +9,7 @@
 #include "common/base/cursor.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/own_image.h"
+#include "preload/platform/storage.h"
 #include "preload/platform/system.h"
 #include "preload/record/recorder.h"
 
@@ -35,6 +36,8 @@ static uint64_t bytes_over_limit(void)
 
 HOOK(HOOK_ANY, int, mlockall, int flags)
 {
+	if (!storage_is_usable())
+		return REAL(mlockall)(flags);
 	int earlier_errno = errno;
 	int result = REAL(mlockall)(flags);
 	if (result == 0 || errno != ENOMEM)

@@ -4,12 +4,15 @@
 
 #include "common/base/newer_linux.h"
 #include "preload/hooks/allocation.h"
+#include "preload/platform/storage.h"
 
 static bool is_the_programs(const struct call_frame *frame)
 {
 	hooks_resolve();
 	uintptr_t caller = frame->return_address;
-	return !hooks_is_allocator_code(caller) && recorder_thread() && !patched_is_built_in_code(caller - 1);
+	/* A bare task goes on as far as recorder_enter(), which notes the gap. */
+	return !hooks_is_allocator_code(caller) && (!storage_is_usable() || recorder_thread()) &&
+	       !patched_is_built_in_code(caller - 1);
 }
 
 static void send_range(struct sender *sender, enum wire_op op, const void *address, uint64_t bytes)

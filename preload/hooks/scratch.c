@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "preload/platform/lock.h"
 #include "preload/platform/system.h"
 
 struct scratch_mapping {
@@ -28,11 +29,12 @@ static void end_loan(struct loan *loan)
 static struct loan *begin_loan(struct scratch_mapping *mapping)
 {
 	enum { BEING_ENDED = -1 };
-	long own = SYSCALL(SYS_getpid);
+	long own = lock_caller();
 	struct loan *found = NULL;
 	for (struct loan *loan = loans; loan < loans + ARRAY_LENGTH(loans); loan++) {
-		long pid = loan->pid, none = 0;
-		if (pid > 0 && loan->mapping && SYSCALL(SYS_tgkill, pid, pid, 0) == -ESRCH &&
+		long pid = loan->pid, number = pid & ~LOCK_STRANGER, none = 0;
+		bool can_tell = pid > 0 && !((pid ^ own) & LOCK_STRANGER);
+		if (can_tell && loan->mapping && SYSCALL(SYS_tgkill, number, number, 0) == -ESRCH &&
 		    atomic_compare_exchange_strong(&loan->pid, &pid, BEING_ENDED))
 			end_loan(loan);
 		if (!found && atomic_compare_exchange_strong(&loan->pid, &none, own))

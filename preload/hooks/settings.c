@@ -26,15 +26,6 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 	return error;
 }
 
-/* A child of clone may have storage that is no thread's, and must not look for its senders there. */
-static void note_own_rename(void)
-{
-	if (hook_setting.preloaded && !sender_has_guests())
-		thread_outdate_senders();
-	else
-		epoch_advance();
-}
-
 /* Such a child runs beside its parent, and whatever thread-local storage it is given may be some thread's. */
 HOOK(HOOK_ANY, int, clone, int (*function)(void *), void *stack, int flags, void *argument, pid_t *parent_id,
      void *storage, pid_t *child_id)
@@ -91,7 +82,7 @@ HOOK(HOOK_ANY, int, prctl, int option, unsigned long a, unsigned long b, unsigne
 	if (option == PR_SET_SECCOMP)
 		settle_filter(filter, result == 0);
 	if (option == PR_SET_NAME)
-		note_own_rename();
+		thread_outdate_senders();
 	return result;
 }
 
@@ -178,6 +169,6 @@ static NOINLINE long call_seccomp(unsigned operation, unsigned flags, const void
 static NOINLINE long call_set_name(const char *name)
 {
 	long result = ((long (*)(long, ...))entry_syscall.real)(SYS_prctl, (long)PR_SET_NAME, name, 0L, 0L, 0L);
-	note_own_rename();
+	thread_outdate_senders();
 	return result;
 }

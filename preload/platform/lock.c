@@ -7,47 +7,104 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "common/base/cursor.h"
 #include "preload/platform/system.h"
 
-/* A lock's state is 0, or its holder's pid and perhaps this bit. */
+/* A lock's state is 0, or its holder's lock_caller() and perhaps this bit. */
 enum { CONTENDED = 1 << 30 };
 
 static _Atomic uint32_t own_pid;
 
 void lock_set_own_process(uint32_t pid)
 {
-	own_pid = pid & (CONTENDED - 1);
+	own_pid = pid & (LOCK_STRANGER - 1);
+}
+
+struct process_status {
+	uint32_t pid, parent, thread_count;
+	char state;
+};
+
+/* All zero if it cannot be read. */
+static NOINLINE struct process_status read_status(const char *path)
+{
+	enum { PARENT_FIELD = 2, THREAD_COUNT_FIELD = 18 }; /* Counted from the name. */
+	struct process_status status = { 0 };
+	long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return status;
+	char text[256];
+	long length = SYSCALL(SYS_read, fd, text, sizeof text), at = length - 3;
+	SYSCALL(SYS_close, fd);
+	/* The name may have brackets of its own. */
+	while (at > 0 && text[at] != ')')
+		at--;
+	if (at <= 0)
+		return status;
+	struct cursor cur = cursor_over(text, length);
+	status.pid = cursor_decimal(&cur);
+	status.state = text[at + 2];
+	for (int field = 0; at < length; at++) {
+		if (text[at] != ' ' || (++field != PARENT_FIELD && field != THREAD_COUNT_FIELD))
+			continue;
+		cur = cursor_over(text + at + 1, length - at - 1);
+		*(field == PARENT_FIELD ? &status.parent : &status.thread_count) = cursor_decimal(&cur);
+	}
+	return status;
 }
 
 static bool is_zombie_in_proc(uint32_t pid)
 {
-	char text[48] = { 0 }, *path = memcpy(text + 24, "/stat", sizeof "/stat");
+	char text[32], *path = memcpy(text + 24, "/stat", sizeof "/stat");
 	for (; pid; pid /= 10)
 		*--path = (char)('0' + pid % 10);
-	path = memcpy(path - strlen("/proc/"), "/proc/", sizeof "/proc/" - 1);
-	long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
-	long at = SYSCALL(SYS_read, fd, text, sizeof text) - 3;
-	SYSCALL(SYS_close, fd);
-	/* The state follows the name, which may have brackets of its own. */
-	while (at > 0 && text[at] != ')')
-		at--;
-	return at > 0 && text[at + 2] == 'Z';
+	struct process_status status = read_status(memcpy(path - strlen("/proc/"), "/proc/", sizeof "/proc/" - 1));
+	/* A process whose first thread has left shows as a zombie while the others run on. */
+	return status.state == 'Z' && status.thread_count == 1;
+}
+
+static bool is_in_parents_namespace(uint32_t pid)
+{
+	struct process_status status = read_status("/proc/self/stat");
+	return status.pid == pid && status.parent;
+}
+
+static bool is_unknown(uint32_t pid)
+{
+	return SYSCALL(SYS_tgkill, pid, pid, 0) == -ESRCH;
+}
+
+uint32_t lock_caller(void)
+{
+	/* Where a filter refuses to tell, any number but 0 will do. */
+	long answer = SYSCALL(SYS_getpid);
+	uint32_t pid = answer > 0 ? answer : own_pid ?: 1;
+	return UNLIKELY(pid != own_pid) && own_pid && is_unknown(own_pid) ? pid | LOCK_STRANGER : pid;
 }
 
 /* A zombie still takes signals, and the thread that would reap it may be the one that waits. Robust and
  * priority-inheriting futexes would tell at once, but there are seccomp filters that kill for them. */
-static NOINLINE bool has_ended(uint32_t pid)
+static bool has_ended(uint32_t pid)
 {
-	if (SYSCALL(SYS_tgkill, pid, pid, 0) == -ESRCH)
+	if (is_unknown(pid))
 		return true;
 	if (system_may_have_unknown_filter())
 		return is_zombie_in_proc(pid);
-	char byte;
-	struct iovec place = { &byte, 1 };
-	long result = SYSCALL(SYS_process_vm_readv, pid, &place, 1, &place, 1);
-	return result == -ESRCH || (result < 0 && is_zombie_in_proc(pid));
+	/* After an exec, or once the pid is used again, the process of that number has other memory. */
+	uint64_t token = ~(uintptr_t)&token ^ system_time_ms(), copy = 0;
+	struct iovec local = { &copy, sizeof copy }, remote = { &token, sizeof token };
+	long result = SYSCALL(SYS_process_vm_readv, pid, &local, 1, &remote, 1);
+	if (result >= 0 || result == -EFAULT)
+		return copy != token;
+	return (result == -ESRCH && pid != own_pid) || is_zombie_in_proc(pid);
+}
+
+static NOINLINE bool is_abandoned(uint32_t holder, uint32_t waiter)
+{
+	if (holder == waiter || (holder & LOCK_STRANGER))
+		return false;
+	bool needs_proof = holder == own_pid || (waiter & LOCK_STRANGER);
+	return (!needs_proof || is_in_parents_namespace(waiter & ~LOCK_STRANGER)) && has_ended(holder);
 }
 
 static bool wait_for_lock(struct lock *lock, uint32_t pid)
@@ -60,8 +117,8 @@ static bool wait_for_lock(struct lock *lock, uint32_t pid)
 		if (!holder)
 			return true;
 		state |= CONTENDED;
-		if (system_wait(&lock->state, state, LOOK_MS) && holder != pid && holder != own_pid &&
-		    has_ended(holder) && atomic_compare_exchange_strong(&lock->state, &state, pid | CONTENDED))
+		if (system_wait(&lock->state, state, LOOK_MS) && is_abandoned(holder, pid) &&
+		    atomic_compare_exchange_strong(&lock->state, &state, pid | CONTENDED))
 			return false;
 	}
 }
@@ -73,9 +130,7 @@ bool lock_acquire(struct lock *lock)
 	(void)*((const volatile char *)__builtin_frame_address(0) - USUAL_STACK_BYTES);
 	uint64_t all = UINT64_MAX, previous = 0;
 	bool blocked = SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all) == 0;
-	/* Where a filter refuses to tell, any number but 0 will do. */
-	long answer = SYSCALL(SYS_getpid);
-	uint32_t state = 0, pid = answer > 0 ? answer : own_pid ?: 1;
+	uint32_t state = 0, pid = lock_caller();
 	bool is_in_order = atomic_compare_exchange_strong(&lock->state, &state, pid) || wait_for_lock(lock, pid);
 	lock->signal_mask = previous;
 	lock->blocked_signals = blocked;
@@ -90,4 +145,9 @@ void lock_release(struct lock *lock)
 		SYSCALL(SYS_futex, &lock->state, FUTEX_WAKE, 1);
 	if (blocked)
 		SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &previous, NULL, sizeof previous);
+}
+
+bool lock_is_held_by_child(const struct lock *lock)
+{
+	return (lock->state & ~CONTENDED) != own_pid;
 }

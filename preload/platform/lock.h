@@ -1,7 +1,8 @@
 /* The library's lock. Signals are blocked while it is held, so a handler can neither meet it nor jump out of it.
  *
- * SIGKILL cannot be blocked, and it ends a child of vfork without ending the parent whose memory that shares. So a lock
- * names the process that holds it, and whoever has waited for a second looks whether that is still there. */
+ * A child of vfork shares its parent's memory, and either can end without the other: by SIGKILL, or by another thread's
+ * exit or exec. So a lock names the process that holds it, and whoever has waited for a second looks whether that is
+ * still there. In doubt it waits on. */
 #pragma once
 
 #include <stdatomic.h>
@@ -15,10 +16,19 @@ struct lock {
 	uint64_t signal_mask;
 };
 
-/* Once in each process: names the one whose memory this is. Its threads are never taken for killed. */
+/* Once in each process: names the one whose memory this is. */
 void lock_set_own_process(uint32_t pid);
 
-/* Always takes the lock. Returns false if it took it from a holder that was killed, which may have left what the lock
+/* A child that cannot see that process. It is in another pid namespace, or else that process is gone. */
+enum { LOCK_STRANGER = 1 << 29 };
+
+/* The caller's pid, with that bit for a stranger. Pids that differ in it mean nothing to one another. */
+uint32_t lock_caller(void);
+
+/* Always takes the lock. Returns false if it took it from a holder that has ended, which may have left what the lock
  * guards half changed. */
 bool lock_acquire(struct lock *lock);
 void lock_release(struct lock *lock);
+
+/* For the holder: whether it is a child that shares the memory. That takes no system call. */
+bool lock_is_held_by_child(const struct lock *lock);

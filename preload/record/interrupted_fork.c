@@ -24,7 +24,7 @@ static bool has_interrupted_hook(const struct thread *thread)
 /* Only the senders have to be wiped again later: other children never look at the rest. */
 void interrupted_fork_prepare(void)
 {
-	struct thread *thread = thread_current;
+	struct thread *thread = thread_current_if_any();
 	if (!has_interrupted_hook(thread))
 		return;
 	thread->is_kept_on_fork = true;
@@ -41,7 +41,7 @@ void interrupted_fork_prepare(void)
 
 void interrupted_fork_finish_in_parent(void)
 {
-	struct thread *thread = thread_current;
+	struct thread *thread = thread_current_if_any();
 	if (!thread || !thread->is_kept_on_fork)
 		return;
 	thread->is_kept_on_fork = false;
@@ -51,7 +51,7 @@ void interrupted_fork_finish_in_parent(void)
 
 void interrupted_fork_finish_in_child(void)
 {
-	struct thread *thread = thread_current;
+	struct thread *thread = thread_current_if_any();
 	if (!thread || !thread->is_kept_on_fork)
 		return;
 	for (struct sender *sender = &thread->sender; sender; sender = sender->spare) {

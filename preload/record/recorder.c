@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/platform/storage.h"
 #include "preload/record/modules.h"
 #include "preload/record/quick.h"
 #include "preload/record/sampler.h"
@@ -40,7 +41,10 @@ static NOINLINE struct sender *enter_slowly(bool may_be_guest, const struct call
  * that has thread-local caches itself, but it can map memory. */
 struct sender *recorder_enter(const struct call_frame *frame)
 {
-	return enter_slowly(!sender_claims_are_slow, frame);
+	if (LIKELY(storage_is_usable()))
+		return enter_slowly(!sender_claims_are_slow, frame);
+	recording_note_bare_task();
+	return NULL;
 }
 
 ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_frame *frame)

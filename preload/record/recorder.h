@@ -95,7 +95,7 @@ void recorder_note(enum wire_op op, uint64_t value, const void *payload, size_t 
 void recorder_note_text(enum wire_text purpose, const char *text);
 
 /* For several steps in one stay. Gives a claimed sender for sender_release(), or NULL if there is nothing to do.
- * `frame` must last until then. */
+ * `frame` must last until then. Only this and the two above are safe in a bare task, which gets NULL. */
 struct sender *recorder_enter(const struct call_frame *frame);
 
 /* Within a stay: any record with a stack, never sampled. */

@@ -24,6 +24,7 @@ static struct {
 	bool started;
 	bool keeps_retired; /* Lists that were left half changed cannot prove that nobody uses the buffers. */
 	_Atomic bool idle;
+	_Atomic bool has_bare_task, has_told_of_bare_task;
 	pid_t pid;
 	struct recording *current;
 	struct recording *_Atomic retired;
@@ -147,6 +148,7 @@ static enum attach_result begin(const char *session)
 	for (struct thread *thread = process.registry.threads; thread; thread = thread->next)
 		thread->recording = NULL;
 	recording_samples = header->sample_bytes != 0;
+	process.has_bare_task = process.has_told_of_bare_task = false;
 	process.current = recording;
 	process.idle = false;
 	epoch_advance();
@@ -312,11 +314,22 @@ bool recording_synchronise_sender(struct sender *sender)
 	/* This tells recording_move_to_fifo() that the claim is not for writing. */
 	sender->epoch = 0;
 	lock_process();
-	bool updated = update_sender(sender);
+	bool updated = update_sender(sender), in_child = lock_is_held_by_child(&process.lock);
 	unlock_process();
-	if (updated)
-		sender_announce(sender);
-	return updated;
+	if (!updated)
+		return false;
+	sender_announce(sender, in_child);
+	if (process.has_bare_task && !atomic_exchange(&process.has_told_of_bare_task, true))
+		sender_send_text(sender, WIRE_TEXT_MISSING,
+				 "a task without the C library's thread-local storage is not recorded, so what it maps "
+				 "is left out, and what it unmaps still counts");
+	return true;
+}
+
+void recording_note_bare_task(void)
+{
+	if (!atomic_exchange(&process.has_bare_task, true))
+		epoch_advance();
 }
 
 static struct sender *claim_spare(struct thread *thread, bool is_guest, const struct call_frame *frame)

@@ -27,6 +27,9 @@ bool recording_synchronise_sender(struct sender *sender);
 /* Claims a sender of a thread whose first one is in use: an abandoned one, or a spare. NULL if there is none. */
 struct sender *recording_claim_spare(struct thread *thread, bool is_guest, const struct call_frame *frame);
 
+/* A bare task (storage.h) has had to leave something out. The next thread to enter the recorder says so. */
+void recording_note_bare_task(void);
+
 /* Goes on over the FIFO, to give the shared memory back. Returns whether that worked. */
 bool recording_move_to_fifo(void);
 

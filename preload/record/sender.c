@@ -31,11 +31,6 @@ void sender_expect_guests(void)
 	forbid_quick_claims();
 }
 
-bool sender_has_guests(void)
-{
-	return has_guests;
-}
-
 bool sender_end_quick_claims(void)
 {
 	if (!may_have_unseen_claims)
@@ -114,14 +109,19 @@ void sender_stop_recording(struct sender *sender, enum wire_stop_cause cause)
 	epoch_advance();
 }
 
-void sender_announce(struct sender *sender)
+void sender_announce(struct sender *sender, bool in_child)
 {
 	if (!sender->announced)
 		ticket_check_thread(sender->lane.header);
 	struct wire_thread thread = { .first_lane = sender->thread_index };
 	bool has_name = SYSCALL(SYS_prctl, PR_GET_NAME, thread.name) == 0;
-	if (!sender->announced || (has_name && memcmp(thread.name, sender->name, sizeof thread.name) != 0))
+	bool is_news = !sender->announced || (has_name && memcmp(thread.name, sender->name, sizeof thread.name) != 0);
+	if (is_news)
 		sender_send(sender, WIRE_THREAD, !sender->announced, &thread, sizeof thread);
+	/* No hook sees the parent of a vfork go on, so each call reads the name until one is the parent's. */
+	sender->has_childs_name = in_child && (is_news || sender->has_childs_name);
+	if (sender->has_childs_name)
+		sender_outdate(sender);
 	memcpy(sender->name, thread.name, sizeof thread.name);
 	sender->announced = true;
 }

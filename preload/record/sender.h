@@ -26,6 +26,7 @@ struct sender {
 	bool sampling, finding_leaks, uses_libunwind;
 	bool sends_freed_sizes; /* After an attach, the collector does not know the size of older blocks. */
 	bool announced;
+	bool has_childs_name; /* The collector has the name of a child that shares the thread's memory. */
 	/* Smaller allocations can take the quickest way. It is 0 with any of the first three above, or an interpreter.
 	 */
 	uint64_t quick_bytes;
@@ -72,7 +73,6 @@ void sender_choose_claims(bool may_be_quick);
 
 /* Before another task comes to share a thread's storage. */
 void sender_expect_guests(void);
-bool sender_has_guests(void);
 
 /* For the calling thread's first sender. */
 ALWAYS_INLINE bool sender_claim_own(struct sender *sender, const struct call_frame *frame)
@@ -133,8 +133,15 @@ bool sender_wait(struct sender *sender);
 /* Ends the recording, and tells the collector why. The next hook clears it away. */
 void sender_stop_recording(struct sender *sender, enum wire_stop_cause cause);
 
-/* Sends the thread's name, if the collector does not have it. */
-void sender_announce(struct sender *sender);
+/* Has the next hook bring the sender up to date. It needs no claim. */
+static inline void sender_outdate(struct sender *sender)
+{
+	/* Not 0, which would say that a claim is not for writing. */
+	sender->epoch = current_epoch - 1 ?: UINT32_MAX;
+}
+
+/* Sends the calling task's name, if the collector does not have it. */
+void sender_announce(struct sender *sender, bool in_child);
 
 /* Gives back most of the memory of a sender that has no recording. */
 void sender_trim(struct sender *sender);

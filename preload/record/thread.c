@@ -2,11 +2,17 @@
 
 #include <errno.h>
 
+#include "preload/platform/storage.h"
 #include "preload/platform/system.h"
 
 enum { PROBES_PER_ADOPTION = 8 };
 
 _Thread_local struct thread *thread_current;
+
+struct thread *thread_current_if_any(void)
+{
+	return storage_is_usable() ? thread_current : NULL;
+}
 
 /* The link to the entry that has this thread pointer, or the empty one where it would go. */
 static struct thread **find_link(struct thread_registry *registry, uintptr_t thread_pointer)
@@ -27,11 +33,11 @@ static void set_thread_pointer(struct thread_registry *registry, struct thread *
 	*find_link(registry, thread_pointer) = thread;
 }
 
-static struct thread *find_ended(struct thread_registry *registry, pid_t pid, uintptr_t thread_pointer)
+static struct thread *find_ended(struct thread_registry *registry, pid_t pid, bool may_probe, uintptr_t thread_pointer)
 {
 	/* glibc reuses stacks, and with them thread pointers. */
 	struct thread *predecessor = *find_link(registry, thread_pointer);
-	if (predecessor)
+	if (predecessor || !may_probe)
 		return predecessor;
 	for (uint32_t i = 0; i < MIN(registry->thread_count, PROBES_PER_ADOPTION); i++) {
 		struct thread *thread = registry->next_to_probe ? registry->next_to_probe : registry->threads;
@@ -58,7 +64,9 @@ static void add_sender(struct thread_registry *registry, struct sender *sender, 
 struct thread *thread_adopt(struct thread_registry *registry, pid_t pid)
 {
 	uintptr_t thread_pointer = machine_thread_pointer();
-	struct thread *thread = find_ended(registry, pid, thread_pointer);
+	/* A child of vfork may be in another pid namespace, from which every thread would seem to have ended. */
+	bool in_own_process = SYSCALL(SYS_getpid) == pid;
+	struct thread *thread = find_ended(registry, pid, in_own_process, thread_pointer);
 	if (!thread) {
 		if (!(thread = allocate_with_lane(registry, sizeof *thread)))
 			return NULL;
@@ -69,7 +77,7 @@ struct thread *thread_adopt(struct thread_registry *registry, pid_t pid)
 	}
 	/* A child of vfork cannot learn its parent's thread's id. The process's own keeps the entry from being taken.
 	 */
-	thread->id = SYSCALL(SYS_getpid) == pid ? SYSCALL(SYS_gettid) : pid;
+	thread->id = in_own_process ? SYSCALL(SYS_gettid) : pid;
 	set_thread_pointer(registry, thread, thread_pointer);
 	thread->epoch = 0;
 	thread->recording = NULL;
@@ -83,11 +91,9 @@ struct thread *thread_adopt(struct thread_registry *registry, pid_t pid)
 
 void thread_outdate_senders(void)
 {
-	/* Not 0, which would say that a claim is not for writing. */
-	uint32_t past_epoch = current_epoch - 1 ?: UINT32_MAX;
-	struct thread *thread = thread_current;
+	struct thread *thread = thread_current_if_any();
 	for (struct sender *sender = thread ? &thread->sender : NULL; sender; sender = sender->spare)
-		sender->epoch = past_epoch;
+		sender_outdate(sender);
 }
 
 struct sender *thread_add_spare(struct thread_registry *registry, struct sender *last)

@@ -32,6 +32,9 @@ struct thread {
 
 extern _Thread_local struct thread *thread_current __attribute__((visibility("hidden")));
 
+/* The same, for a caller that may be a bare task. */
+struct thread *thread_current_if_any(void);
+
 /* Used under the process's lock. An entry outlives its thread, since a thread allocates after its last destructor. */
 struct thread_registry {
 	struct thread *threads, *next_to_probe;

@@ -1,6 +1,7 @@
 """Programs that lean on the library's assumptions run as they do alone, and get exact figures or a stated gap."""
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -73,8 +74,49 @@ def test_a_child_of_clone_allocates_beside_its_parent(mode):
     h.expect(in_host=(500000, 0), in_guest=(500000, 0))
 
 
-def test_a_task_without_a_threads_storage_may_name_itself():
-    h.record(h.build("names_a_bare_task.c", "-Wl,-z,now")).succeeds()
+def expect_after_bare_task(has_gap):
+    h.expect(after=(1, 1000))
+    h.expect_cost("mapped", map_after=(64 if h.IS_AARCH64 else 4) << 10, change_mappings=0)
+    assert ("thread-local storage" in str(h.report()["warnings"])) == has_gap
+
+
+@pytest.mark.parametrize("storage", ["guarded", "zeroed", "filled", "nowhere"])
+@pytest.mark.parametrize("way", ["beside", "vfork", "fork", "raw"])
+def test_a_task_without_a_threads_storage_runs_unrecorded(way, storage):
+    """Only its mappings are a gap, and those of a forked one are not its parent's."""
+    program = h.build("bare_task.c")
+    for calls in "quiet", "maps":
+        assert h.record(program, way, storage, calls).succeeds().out == "OK\n"
+        expect_after_bare_task(has_gap=calls == "maps" and way != "fork")
+
+
+@pytest.mark.parametrize("way", ["vfork", "fork"])
+def test_what_a_task_without_a_threads_storage_runs_is_recorded(way):
+    h.build("peak.c")
+    assert h.record(h.build("bare_task.c"), way, "guarded", "executes").succeeds().out == "OK\nOK\n"
+    h.expect_cost("peak", list(Path("rec.children").glob("peak.*")), site_a=4000000, site_b=5000000)
+
+
+@pytest.mark.parametrize("storage", ["guarded", "filled"])
+def test_a_task_without_a_threads_storage_after_an_attach(storage):
+    target = h.Process(h.build("bare_task.c"), "beside", storage, "maps", "waits", stdin=subprocess.PIPE).ready()
+    client = h.attach(target.pid)
+    target.popen.communicate(b"1")
+    assert target.succeeds().out.endswith("OK\n")
+    client.succeeds()
+    expect_after_bare_task(has_gap=True)
+
+
+@h.needs_root
+def test_a_vfork_child_in_another_pid_namespace_takes_no_thread_for_ended():
+    h.record(h.build("vforks_elsewhere.c"), "allocates").succeeds()
+    leaked = {thread["name"]: thread["leaked_bytes"] for thread in h.report()["threads"]}
+    assert leaked["second"] == 1000007
+
+
+@h.needs_root
+def test_a_vfork_child_in_another_pid_namespace_leaves_a_spawn_its_environment():
+    h.record(h.build("vforks_elsewhere.c"), "executes").succeeds()
 
 
 @pytest.mark.parametrize("mode", ["nested", "busy"])

@@ -281,5 +281,55 @@ def test_a_vfork_child_that_is_killed_with_a_lock_ends_the_recording_only(child_
     h.expect(before=(1, 100))
 
 
+def start_holder_and_waiter(holder, waiter, how, sandbox=()):
+    """The holder waits for room in the FIFO, since the collector is stopped. Gives the folders of both in /proc."""
+    process = h.record(*sandbox, h.build("shares_a_lock.c"), holder, how, flags=[FIFO], stdin=subprocess.PIPE)
+    h.wait_for(lambda: process.out.count("/task/") == 2, "both tasks")
+    tasks = {name: Path("/proc", path) for name, path in map(str.split, process.out.splitlines())}
+    h.wait_for_recording(lambda: h.under("before", h.stacks("leaked", h.recordings())), "the first block")
+    collector = h.collector_of(process)
+    os.kill(collector, signal.SIGSTOP)
+    for name, call in (holder, "73 " if h.IS_AARCH64 else "7 "), (waiter, "98 " if h.IS_AARCH64 else "202 "):
+        Path(name).touch()
+        h.wait_for(lambda: (tasks[name] / "syscall").read_text().startswith(call), f"the {name} at the lock")
+    return process, collector, tasks[holder], tasks[waiter]
+
+
+@pytest.mark.parametrize("how, has_filter", [("exits", False), ("exits", True), ("executes", False)])
+def test_a_vfork_child_outlives_a_parent_that_ends_with_a_lock(how, has_filter):
+    sandbox = [h.build("without_sockets.c"), "deny"] if has_filter else []
+    process, collector, thread, child = start_holder_and_waiter("thread", "child", how, sandbox)
+    Path("end").touch()
+    h.wait_for(lambda: not thread.exists(), "the end of the holder")
+    os.kill(collector, signal.SIGCONT)
+    try:
+        h.wait_for(lambda: process.out.endswith("DONE child\nECHO\n"), "echo from the child")
+    except AssertionError:
+        os.kill(int(child.name), signal.SIGKILL)
+        raise
+    process.popen.communicate()
+
+
+@pytest.mark.parametrize("holder, waiter, how", [
+    ("thread", "child", "loses-first-thread"), pytest.param("thread", "child", "unshares", marks=h.needs_root),
+    pytest.param("child", "thread", "unshares", marks=h.needs_root)])
+def test_a_lock_is_not_taken_from_a_holder_that_only_seems_to_have_ended(holder, waiter, how):
+    process, collector, holding, waiting = start_holder_and_waiter(holder, waiter, how)
+    os.kill(int(holding.parts[2]), signal.SIGSTOP)
+    os.kill(collector, signal.SIGCONT)
+
+    def sleeps():
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", (waiting / "status").read_text())[1])
+
+    earlier = sleeps()
+    h.wait_for(lambda: "DONE" in process.out or sleeps() >= earlier + 2, "two looks at the holder")
+    had_waited = "DONE" not in process.out
+    os.kill(int(holding.parts[2]), signal.SIGCONT)
+    Path("stop").touch()
+    h.wait_for(lambda: "ECHO" in process.out, "echo from the child")
+    Path("end").touch()
+    assert process.succeeds(20).out.count("DONE") == 2 and had_waited and h.report()["complete"]
+
+
 def test_a_jump_out_of_libunwind_leaves_the_thread_as_it_was():
     h.record(h.build("jumps_out_of_hooks.c"), flags=[LIBUNWIND]).succeeds(20)

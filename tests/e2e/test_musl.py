@@ -91,6 +91,18 @@ def test_without_the_library_for_musl():
     assert h.Process(heaptrack, "--best-effort", "--exec", "-o", "rec", program).succeeds().out == "OK\n"
 
 
+@pytest.mark.parametrize("storage", ["guarded", "zeroed", "filled"])
+def test_a_task_without_a_threads_storage(storage):
+    command = build("bare_task.c"), "raw", storage, "maps"
+    assert h.record(*command).succeeds().out == "OK\n"
+    h.expect(after=(1, 1000))
+    target = h.Process(*command, "waits", stdin=subprocess.PIPE).ready()
+    client = h.attach(target.pid)
+    target.popen.communicate(b"1")
+    assert target.succeeds().out.endswith("OK\n") and "thread-local storage" in client.succeeds().err
+    h.expect(after=(1, 1000))
+
+
 def test_stacks_lead_through_musl():
     h.record(build("through_libc.c")).succeeds()
     found = set()

@@ -183,6 +183,13 @@ def test_a_thread_that_is_renamed_for_each_task(by):
     assert h.under("task", h.stacks("temporary")) == pytest.approx(h.under("task", h.stacks("allocations")), rel=0.01)
 
 
+@pytest.mark.parametrize("when", ["first", "later"])
+def test_a_child_of_vfork_keeps_its_name_to_itself(when):
+    h.record(h.build("renamed_vfork_child.c"), when).succeeds()
+    leaked = {thread["name"]: thread["leaked_bytes"] for thread in h.report()["threads"]}
+    assert (leaked["kid"], leaked.get("parent")) == (14, 1000000)
+
+
 def test_sampling_follows_a_block_that_is_resized_in_place():
     h.record(h.build("resizes_in_place.c"), flags=["--sample=4096"]).succeeds()
     h.expect_cost("leaked", passing=0)

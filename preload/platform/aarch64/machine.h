@@ -99,6 +99,14 @@ static inline uintptr_t machine_thread_pointer(void)
 	return pointer;
 }
 
+/* That looks at no memory, so there is no need for another way. */
+#define MACHINE_THREAD_REGISTER_CAPABILITY 0
+
+static inline uintptr_t machine_thread_register(void)
+{
+	return machine_thread_pointer();
+}
+
 /* Calls a function on another stack, in a way that an unwinder can follow back. */
 void machine_call_on_stack(void *argument, void (*function)(void *), void *stack_end)
 	__attribute__((visibility("hidden")));

@@ -137,6 +137,13 @@ static inline char **libc_environment(void)
 	return environ ? environ : arguments + (uintptr_t)arguments[-1] + 1;
 }
 
+/* Whether the address of a thread-local variable can be worked out from this thread pointer, whose first words are
+ * readable. If so, gives one more address that must be readable for that. Otherwise 0. */
+static inline uintptr_t libc_storage_table(const uintptr_t *block)
+{
+	return MACHINE_HAS_VARIABLES_ABOVE_THREAD_POINTER || block[0] == (uintptr_t)block ? (uintptr_t)block : 0;
+}
+
 /* Where a thread's own stack may lie. pthread_getattr_np() would allocate, so this looks in the thread's descriptor for
  * the start and size of the block near whose end the descriptor itself is. The main thread has no such block, but the
  * kernel maps nothing else just below its stack. */

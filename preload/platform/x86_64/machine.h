@@ -106,7 +106,18 @@ static inline bool machine_word_is(const uintptr_t *word, uintptr_t value)
 static inline uintptr_t machine_thread_pointer(void)
 {
 	uintptr_t pointer;
-	__asm__("mov %%fs:0, %0" : "=r"(pointer));
+	__asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
+	return pointer;
+}
+
+/* The bit of AT_HWCAP2 that says whether the next function may be called. Linux has it from 5.9. */
+#define MACHINE_THREAD_REGISTER_CAPABILITY 2
+
+/* The thread pointer, without a look at the memory to which it points. */
+static inline uintptr_t machine_thread_register(void)
+{
+	uintptr_t pointer;
+	__asm__ volatile("rdfsbase %0" : "=r"(pointer));
 	return pointer;
 }
 
