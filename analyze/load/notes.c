@@ -31,6 +31,35 @@ static void note_fragmentation(const struct tally *tally)
 					      : "malloc_trim(), MALLOC_ARENA_MAX=2");
 }
 
+static bool is_from_glib_slices(const struct profile *profile, uint32_t node)
+{
+	for (; node && frame_is_in(profile_stack_frame(profile, node), "libglib-2.0.");
+	     node = profile->stacks.items[node].parent)
+		if (strncmp(profile_stack_frame(profile, node)->function, "g_slice_alloc", strlen("g_slice_alloc")) ==
+		    0)
+			return true;
+	return false;
+}
+
+/* Before 2.76, GLib cuts its small objects from aligned blocks, and keeps those long after the objects are freed. */
+static void note_glib_slices(const struct tally *tally)
+{
+	enum { NOTABLE_BYTES = 500 * 1000, NOTABLE_SHARE = 10 };
+	const struct balances *heap = &tally->heap;
+	int64_t bytes = 0;
+	for (size_t i = 0; i < heap->accounts.count; i++) {
+		const struct account *account = &heap->accounts.items[i];
+		if (tally->records.infos.items[i].entry == ENTRY_ALIGNED &&
+		    is_from_glib_slices(tally->profile, tally->profile->rows.items[tally->row_of_info.items[i]].stack))
+			bytes += MAX(account->live, balances_live_at_peak(heap, account)) * account->bytes;
+	}
+	if (bytes >= NOTABLE_BYTES && bytes >= heap->live_bytes / NOTABLE_SHARE)
+		profile_add_note(
+			tally->profile, true,
+			"GLib takes its small objects from a pool. The pool's blocks count for whichever call needed a new one, and "
+			"may count as leaked when their objects are freed. Run the program with G_SLICE=always-malloc to see each object.");
+}
+
 void notes_add(const struct tally *tally, const struct input *input)
 {
 	struct profile *profile = tally->profile;
@@ -73,5 +102,6 @@ void notes_add(const struct tally *tally, const struct input *input)
 	if (input->raw)
 		profile_add_note(profile, false,
 				 "Recorded without symbols: add names with heaptrack --interpret FILE.");
+	note_glib_slices(tally);
 	note_fragmentation(tally);
 }

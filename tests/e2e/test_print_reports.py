@@ -234,6 +234,15 @@ def test_python_objects_are_suggested_for_arenas(piece, suggested):
     assert (site["mapped_bytes"], site["mapped_peak_bytes"]) == (piece, 100 * piece)
 
 
+@pytest.mark.parametrize("setting", ["", "always-malloc"])
+def test_glibs_pool_is_named_where_it_looks_like_a_leak(setting):
+    program = h.record(h.build("glib_slices.c"), env={"G_SLICE": setting}).succeeds()
+    has_pool = int(program.out) < 76 and not setting
+    report = h.report()
+    assert (report["totals"]["leaked_bytes"] > 4 * MB) == has_pool
+    assert ("G_SLICE=always-malloc" in " ".join(report["warnings"])) == has_pool
+
+
 @pytest.mark.parametrize("freed, hinted", [(90, True), (10, False)])
 def test_fragmentation_is_named_when_the_heap_does_not_explain_resident_size(freed, hinted):
     recording = Recording()
