@@ -103,6 +103,11 @@ def test_a_task_without_a_threads_storage(storage):
     h.expect(after=(1, 1000))
 
 
+def test_a_thread_maps_memory_before_its_creator_has_listed_it():
+    h.record(build("maps_at_thread_start.c")).succeeds()
+    h.expect_cost("mapped", map_page=5000 << 12)
+
+
 def test_stacks_lead_through_musl():
     h.record(build("through_libc.c")).succeeds()
     found = set()

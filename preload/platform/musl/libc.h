@@ -122,10 +122,11 @@ static inline char **libc_environment(void)
 	return environ;
 }
 
-/* After an attach, our variables are found through the thread's table of modules. */
+/* After an attach, our variables are found through the thread's table of modules. The links to other threads tell
+ * nothing, since a new thread can run before its creator has set them. */
 static inline uintptr_t libc_storage_table(const uintptr_t *block)
 {
-	return block[0] == (uintptr_t)block && block[MUSL_DESCRIPTOR_LINK] ? block[1] : 0;
+	return block[0] == (uintptr_t)block ? block[1] : 0;
 }
 
 static inline struct address_range libc_thread_stack(__attribute__((unused)) uintptr_t thread_pointer)
