@@ -4,6 +4,7 @@
 
 #include "common/base/known_allocators.h"
 #include "preload/platform/code_memory.h"
+#include "preload/platform/storage.h"
 
 struct hook_setting hook_setting;
 
@@ -142,6 +143,7 @@ void hooks_resolve(void)
 {
 	if (hook_setting.resolved)
 		return;
+	storage_prepare();
 	if (libc_is_foreign()) {
 		resolve_under_foreign_libc();
 		return;

@@ -13,11 +13,16 @@
 /* A lock's state is 0, or its holder's lock_caller() and perhaps this bit. */
 enum { CONTENDED = 1 << 30 };
 
-static _Atomic uint32_t own_pid;
+static const _Atomic pid_t *_Atomic own_pid_place;
 
-void lock_set_own_process(uint32_t pid)
+void lock_set_own_process(const _Atomic pid_t *pid)
 {
-	own_pid = pid & (LOCK_STRANGER - 1);
+	own_pid_place = pid;
+}
+
+static uint32_t own_pid(void)
+{
+	return own_pid_place ? *own_pid_place & (LOCK_STRANGER - 1) : 0;
 }
 
 struct process_status {
@@ -78,8 +83,8 @@ uint32_t lock_caller(void)
 {
 	/* Where a filter refuses to tell, any number but 0 will do. */
 	long answer = SYSCALL(SYS_getpid);
-	uint32_t pid = answer > 0 ? answer : own_pid ?: 1;
-	return UNLIKELY(pid != own_pid) && own_pid && is_unknown(own_pid) ? pid | LOCK_STRANGER : pid;
+	uint32_t own = own_pid(), pid = answer > 0 ? answer : own ?: 1;
+	return UNLIKELY(pid != own) && own && is_unknown(own) ? pid | LOCK_STRANGER : pid;
 }
 
 /* A zombie still takes signals, and the thread that would reap it may be the one that waits. Robust and
@@ -96,14 +101,14 @@ static bool has_ended(uint32_t pid)
 	long result = SYSCALL(SYS_process_vm_readv, pid, &local, 1, &remote, 1);
 	if (result >= 0 || result == -EFAULT)
 		return copy != token;
-	return (result == -ESRCH && pid != own_pid) || is_zombie_in_proc(pid);
+	return (result == -ESRCH && pid != own_pid()) || is_zombie_in_proc(pid);
 }
 
 static NOINLINE bool is_abandoned(uint32_t holder, uint32_t waiter)
 {
 	if (holder == waiter || (holder & LOCK_STRANGER))
 		return false;
-	bool needs_proof = holder == own_pid || (waiter & LOCK_STRANGER);
+	bool needs_proof = holder == own_pid() || (waiter & LOCK_STRANGER);
 	return (!needs_proof || is_in_parents_namespace(waiter & ~LOCK_STRANGER)) && has_ended(holder);
 }
 
@@ -149,5 +154,5 @@ void lock_release(struct lock *lock)
 
 bool lock_is_held_by_child(const struct lock *lock)
 {
-	return (lock->state & ~CONTENDED) != own_pid;
+	return (lock->state & ~CONTENDED) != own_pid();
 }

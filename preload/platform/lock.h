@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* All zero when it is free. */
 struct lock {
@@ -16,8 +17,9 @@ struct lock {
 	uint64_t signal_mask;
 };
 
-/* Once in each process: names the one whose memory this is. */
-void lock_set_own_process(uint32_t pid);
+/* Tells where to find the process whose memory this is. A forked child must see 0 there until it has put its own pid,
+ * or it would pass for a child of vfork, and look for its parent with a call that its filter may forbid. */
+void lock_set_own_process(const _Atomic pid_t *pid);
 
 /* A child that cannot see that process. It is in another pid namespace, or else that process is gone. */
 enum { LOCK_STRANGER = 1 << 29 };

@@ -1,20 +1,24 @@
 #include "preload/platform/storage.h"
 
+#include <errno.h>
+
 #include "preload/platform/sandbox.h"
 #include "preload/platform/system.h"
 
 #define MARK UINT64_C(0x6b63617274706165)
 
-/* Only the loader puts this value here. */
+/* The loader gives this value to every thread, and nobody gives it to a bare task. */
 static _Thread_local uint64_t mark = MARK;
 
-static uintptr_t read_thread_pointer(void)
+static _Atomic bool has_thread_register;
+
+void storage_prepare(void)
 {
-	/* The first call comes from a thread, in the library's constructor at the latest. */
-	static _Atomic unsigned long capabilities;
-	if (!capabilities)
-		capabilities = getauxval(AT_HWCAP2) | 1;
-	return capabilities & MACHINE_THREAD_REGISTER_CAPABILITY ? machine_thread_register() : machine_thread_pointer();
+	/* The loader calls the resolvers of indirect functions before it fills the first thread's storage. */
+	*(volatile uint64_t *)&mark = MARK;
+	int earlier_errno = errno;
+	has_thread_register = getauxval(AT_HWCAP2) & MACHINE_THREAD_REGISTER_CAPABILITY;
+	errno = earlier_errno;
 }
 
 /* Where a filter of the program's keeps the kernel from telling, the recording has ended and nothing is lost. */
@@ -33,9 +37,9 @@ static NOINLINE bool has_mark(bool was_readable)
 
 bool storage_is_usable(void)
 {
-	enum { BLOCK_ALIGNMENT = 8, LAST_WORD = 2 };
+	enum { BLOCK_ALIGNMENT = 8, LAST_WORD = 1 };
 	static _Atomic uintptr_t seen[256];
-	uintptr_t pointer = read_thread_pointer();
+	uintptr_t pointer = has_thread_register ? machine_thread_register() : machine_thread_pointer();
 	const uintptr_t *block = (const uintptr_t *)pointer;
 	_Atomic uintptr_t *slot = &seen[pointer * 0x9e3779b97f4a7c15 >> 56];
 	if (!pointer || pointer % BLOCK_ALIGNMENT)

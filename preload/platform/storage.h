@@ -5,5 +5,8 @@
 
 #include <stdbool.h>
 
+/* From a thread, when the library is first used. */
+void storage_prepare(void);
+
 /* It is safe in any task, and makes system calls only for a thread pointer that it does not remember. */
 bool storage_is_usable(void);

@@ -25,7 +25,7 @@ static struct {
 	bool keeps_retired; /* Lists that were left half changed cannot prove that nobody uses the buffers. */
 	_Atomic bool idle;
 	_Atomic bool has_bare_task, has_told_of_bare_task;
-	pid_t pid;
+	_Atomic pid_t pid;
 	struct recording *current;
 	struct recording *_Atomic retired;
 	struct thread_registry registry;
@@ -185,7 +185,7 @@ static void start_process(void)
 		start_library();
 	process.started = true;
 	process.pid = SYSCALL(SYS_getpid);
-	lock_set_own_process(process.pid);
+	lock_set_own_process(&process.pid);
 	descriptors_forget_parent();
 	libunwind_note_fork();
 	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&

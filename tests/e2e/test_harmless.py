@@ -107,6 +107,17 @@ def test_a_task_without_a_threads_storage_after_an_attach(storage):
     expect_after_bare_task(has_gap=True)
 
 
+@pytest.mark.parametrize("order", ["MAPS_FIRST", "ALLOCATES_FIRST"])
+def test_a_mapping_before_the_loader_has_filled_the_first_threads_storage(order):
+    h.record(h.build("maps_in_resolver.c", f"-D{order}", "-Wl,-z,now")).succeeds()
+    assert h.report()["totals"]["mapped_bytes"] == 1 << 20 and "thread-local" not in str(h.report()["warnings"])
+
+
+def test_a_forked_child_does_not_look_for_its_parent():
+    h.record(h.build("forks_under_unseen_filter.c")).succeeds()
+    h.expect(list(Path("rec.children").iterdir()), in_child=(1, 300))
+
+
 @h.needs_root
 def test_a_vfork_child_in_another_pid_namespace_takes_no_thread_for_ended():
     h.record(h.build("vforks_elsewhere.c"), "allocates").succeeds()
