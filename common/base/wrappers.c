@@ -56,6 +56,7 @@ static const char *const wrapper_names[] = {
 	"av_malloc*", "av_calloc", "av_realloc*", "av_strdup", "uv__malloc", "uv__calloc", "uv__realloc", "event_mm_*",
 	"uprv_malloc*", "uprv_calloc*", "uprv_realloc*", "AcquireMagickMemory", "AcquireQuantumMemory",
 	"AcquireAlignedMemory", "AcquireCriticalMemory", "ResizeMagickMemory", "ResizeQuantumMemory",
+	"gmp_default_allocate", "gmp_default_reallocate", "gmpz_realloc", "mpfr_allocate_func",
 	/* Other allocators, and the hooks for pools */
 	"mallocx", "rallocx", "je_*", "tc_malloc", "tc_calloc", "tc_realloc", "tc_new*", "mi_malloc*", "mi_calloc*",
 	"mi_zalloc*", "mi_realloc*", "mi_new*", "heaptrack_malloc", "heaptrack_realloc"
