@@ -296,10 +296,10 @@ static bool split_is_due(const struct resident_size *size, const struct resident
 	return now->ms - last->ms >= pause_ms && now->ms >= size->next_split_ms;
 }
 
-static void charge_split(struct resident_size *size, uint64_t now_ms, uint64_t cost_ns)
+static void charge_split(struct resident_size *size, uint64_t now_ms, uint64_t cost_ns, uint64_t wasted_ns)
 {
-	size->next_split_ms =
-		MAX(size->next_split_ms, now_ms) + MAX(cost_ns * PROCESS_TIME_SHARE / 1000000, SHORTEST_PAUSE_MS);
+	size->next_split_ms = MAX(size->next_split_ms, now_ms) +
+			      MAX(MAX(cost_ns, wasted_ns) * PROCESS_TIME_SHARE / 1000000, SHORTEST_PAUSE_MS);
 	uint64_t seen_ns = paid_off_ns, now_ns = monotonic_ns();
 	while (!atomic_compare_exchange_weak(&paid_off_ns, &seen_ns,
 					     MAX(seen_ns, now_ns) + cost_ns * COLLECTOR_TIME_SHARE))
@@ -326,9 +326,11 @@ void resident_size_record(struct resident_size *size, const struct merge *merge,
 		size->at_change = now;
 	if (split_is_due(size, &now, occasion)) {
 		size->at_split = now;
-		uint64_t start_ns = thread_time_ns();
-		changed |= record_split(size, ledger, private_pages, &profiler_pages);
-		charge_split(size, now.ms, thread_time_ns() - start_ns);
+		uint64_t used_ns = thread_time_ns(), start_ns = monotonic_ns();
+		bool is_split = record_split(size, ledger, private_pages, &profiler_pages);
+		changed |= is_split;
+		/* One that was given up has held up draining, though it took little of the processor. */
+		charge_split(size, now.ms, thread_time_ns() - used_ns, is_split ? 0 : monotonic_ns() - start_ns);
 	}
 	if (!changed)
 		return;

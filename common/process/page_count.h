@@ -16,6 +16,6 @@ struct page_count {
 };
 
 /* `total` is the kernel's count of the process's anonymous pages. The counts are fitted to it, and never add up to
- * more. Fails if the page map cannot be read. */
+ * more. Fails if the page map cannot be read, or only with many waits for that lock. */
 bool page_count_regions(int pagemap_fd, const struct regions *regions, uint64_t total,
 			struct page_count counts[REGION_COUNT]);
