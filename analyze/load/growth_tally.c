@@ -11,8 +11,8 @@ void growth_tally_deinit(struct growth_tally *growth)
 /* Sizes matter only for matching older blocks, and telling them apart takes many more tracks. */
 static uint32_t find_track(struct growth_tally *growth, uint32_t row, int64_t size, bool mapped)
 {
-	return trend_track(&growth->trend, row, (mapped ? growth->has_older_frees : growth->has_older_sizes) ? size : 0,
-			   mapped);
+	bool is_matched = mapped ? growth->has_older_frees : growth->has_older_sizes;
+	return trend_track(&growth->trend, row, is_matched ? size : 0, mapped);
 }
 
 void growth_tally_take_changes(struct growth_tally *growth, const struct balances *heap, const uint32_t *row_of_info)

@@ -33,11 +33,13 @@ static void note_fragmentation(const struct tally *tally)
 
 static bool is_from_glib_slices(const struct profile *profile, uint32_t node)
 {
-	for (; node && frame_is_in(profile_stack_frame(profile, node), "libglib-2.0.");
-	     node = profile->stacks.items[node].parent)
-		if (strncmp(profile_stack_frame(profile, node)->function, "g_slice_alloc", strlen("g_slice_alloc")) ==
-		    0)
+	for (; node; node = profile->stacks.items[node].parent) {
+		const struct frame *frame = profile_stack_frame(profile, node);
+		if (!frame_is_in(frame, "libglib-2.0."))
+			break;
+		if (strncmp(frame->function, "g_slice_alloc", strlen("g_slice_alloc")) == 0)
 			return true;
+	}
 	return false;
 }
 

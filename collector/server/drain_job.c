@@ -34,8 +34,7 @@ static void listen_to_ledger(struct ledger *ledger, enum wire_op op, uint64_t va
 	if (op == WIRE_EXIT) {
 		recording->has_called_exit = true;
 		recording->exit_status = value == WIRE_EXIT_UNKNOWN ? STATUS_UNKNOWN : (int)(value & 0xff);
-		/* While the kernel ends the process, we look up its last names and write what heaptrack would wait for.
-		 */
+		/* While the kernel ends the process, we look up its last names and write the last events. */
 		symbolizer_prefetch_noted(recording->run->symbolizer);
 		resident_size_record(&recording->resident, &recording->merge, RESIDENT_AT_END);
 		recording->flushes_at_exit = recording->is_first;

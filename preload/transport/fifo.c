@@ -176,8 +176,7 @@ static bool send_packet(struct fifo *fifo, long fd, uint64_t piece, const uint64
 	if (!header->owner || header->stop_cause == WIRE_STOP_STALLED || header->stop_cause == WIRE_STOP_FIFO_LOST ||
 	    fifo->may_have_gap)
 		return false;
-	/* Without a batch, only a packet can tell why the recording ends. A small one is written whole or not at all.
-	 */
+	/* Without a batch, only a packet can tell why the recording ends. A small one is never cut short. */
 	fifo->may_have_gap = fifo->has_batch || sizeof packet + packet.words * sizeof *words > PIPE_BUF;
 	fifo->sent_position = end;
 	bool is_sent = fd < 0 ? give_up(fifo, WIRE_STOP_FIFO_LOST) : write_all(fifo, fd, parts, ARRAY_LENGTH(parts));

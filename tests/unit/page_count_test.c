@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#undef fail /* common/base/error.h has its own. */
 
 #include "common/base/macros.h"
 #include "common/process/page_count.h"
