@@ -48,6 +48,17 @@ def wait_for(condition, what, seconds=20):
         time.sleep(0.005)
 
 
+def stop(pid):
+    """A process's other threads run on until the one that takes the signal has had a processor."""
+    def is_stopped():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return all(") T " in stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
+        return False
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(is_stopped, "stop")
+
+
 _started = []
 
 

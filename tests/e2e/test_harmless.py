@@ -177,7 +177,7 @@ def test_only_the_first_child_waits_for_a_frozen_collector():
     script = "echo READY; until [ -e go ]; do :; done; /bin/true; /usr/bin/env; echo DONE"
     process = h.record("bash", "-c", script).ready()
     collector = h.collector_of(process)
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     try:
         threads = Path(f"/proc/{collector}/task")
         h.wait_for(lambda: all("(stopped)" in file.read_text() for file in threads.glob("*/status")), "stop")

@@ -254,7 +254,7 @@ def start_vfork_child_that_holds_the_lock(*command):
     process = h.record(*command, flags=[FIFO], stdin=subprocess.PIPE, bufsize=0).ready()
     h.wait_for_recording(lambda: h.under("before", h.stacks("leaked", h.recordings())), "the first block")
     collector = h.collector_of(process)
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     process.popen.stdin.write(b"1")
     h.wait_for(lambda: "CHILD" in process.out, "the child")
     child = int(process.out.split()[-1])
@@ -288,7 +288,7 @@ def start_holder_and_waiter(holder, waiter, how, sandbox=()):
     tasks = {name: Path("/proc", path) for name, path in map(str.split, process.out.splitlines())}
     h.wait_for_recording(lambda: h.under("before", h.stacks("leaked", h.recordings())), "the first block")
     collector = h.collector_of(process)
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     for name, call in (holder, "73 " if h.IS_AARCH64 else "7 "), (waiter, "98 " if h.IS_AARCH64 else "202 "):
         Path(name).touch()
         h.wait_for(lambda: (tasks[name] / "syscall").read_text().startswith(call), f"the {name} at the lock")

@@ -93,7 +93,7 @@ def test_crowds_of_threads():
 def test_busy_crowd_that_uses_up_the_buffers():
     process = h.record(h.build("busy_crowd.c"), stdin=subprocess.PIPE).ready()
     collector = h.collector_of(process)
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     try:
         process.popen.stdin.close()
         time.sleep(0.3)

@@ -228,7 +228,7 @@ def test_a_program_waits_only_for_a_library_that_may_vanish(folder):
         library = folder + shutil.copy(h.run("cc", f"-print-file-name={library}").strip(), Path.cwd())
     process = h.record(h.build("loads_and_dies.c"), library, stdin=subprocess.PIPE, bufsize=0).ready()
     collector, program = h.collector_of(process), Path(f"/proc/{h.child_named('loads', process.pid)}")
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     process.popen.stdin.write(b"x")
     if is_installed:
         h.wait_for(lambda: not (program / "exe").exists(), "the end of the program")
@@ -244,7 +244,7 @@ def test_child_killed_before_its_welcome_is_no_failure():
     script = "echo READY; read x; sleep 100 & echo $! > child; wait; echo DONE; read x"
     process = h.record("sh", "-c", script, stdin=subprocess.PIPE).ready()
     collector = h.collector_of(process)
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     try:
         os.write(process.popen.stdin.fileno(), b"\n")
         h.wait_for(lambda: Path("child").exists() and Path("child").read_text(), "child")

@@ -34,7 +34,7 @@ def test_killed_collector():
 
 def test_slow_collector_loses_nothing():
     process = h.record(h.build("busy_until.c"), "stop").ready()
-    os.kill(h.collector_of(process), signal.SIGSTOP)
+    h.stop(h.collector_of(process))
     time.sleep(0.7)
     Path("stop").touch()
     os.kill(h.collector_of(process), signal.SIGCONT)
@@ -44,7 +44,7 @@ def test_slow_collector_loses_nothing():
 def test_stalled_collector_is_given_up():
     process = h.record(h.build("busy_until.c"), "stop").ready()
     collector = h.collector_of(process)
-    os.kill(collector, signal.SIGSTOP)
+    h.stop(collector)
     try:
         time.sleep(1)
         Path("stop").touch()
