@@ -40,8 +40,7 @@ def test_zombie():
 
 def test_stopped():
     target = a.start("busy", "idle")
-    os.kill(target.pid, signal.SIGSTOP)
-    h.wait_for(lambda: a.status(target.pid, "State").startswith("T"), "stop")
+    h.stop(target.pid)
     expect_refusal(target.pid, "is stopped", f"kill -CONT {target.pid}")
     assert a.status(target.pid, "State").startswith("T")
     os.kill(target.pid, signal.SIGCONT)

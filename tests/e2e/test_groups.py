@@ -77,8 +77,7 @@ def test_the_run_ends_with_the_last_process():
 @pytest.mark.parametrize("flags", [[], ["--no-children"]])
 def test_each_refusal_is_listed_and_stops_no_other(flags):
     first, second, stopped, taken = (a.start("busy", "idle") for _ in range(4))
-    os.kill(stopped.pid, signal.SIGSTOP)
-    h.wait_for(lambda: a.status(stopped.pid, "State").startswith("T"), "stop")
+    h.stop(stopped.pid)
     other = h.attach(taken.pid, name="other")
     absent = Path("/proc/sys/kernel/pid_max").read_text().strip()
     client = attach(*flags, *(f"-p{pid}" for pid in (taken.pid, absent, first.pid, stopped.pid, second.pid, first.pid)))

@@ -179,8 +179,6 @@ def test_only_the_first_child_waits_for_a_frozen_collector():
     collector = h.collector_of(process)
     h.stop(collector)
     try:
-        threads = Path(f"/proc/{collector}/task")
-        h.wait_for(lambda: all("(stopped)" in file.read_text() for file in threads.glob("*/status")), "stop")
         Path("go").touch()
         h.wait_for(lambda: "DONE" in process.out, "end of the script", 60)
     finally:

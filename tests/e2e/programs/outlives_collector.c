@@ -25,20 +25,6 @@ static void *work(void *argument)
 	return argument;
 }
 
-static long install_unseen(const struct sock_fprog *program)
-{
-#ifdef __x86_64__
-	long result = SYS_seccomp;
-	__asm__ volatile("syscall"
-			 : "+a"(result)
-			 : "D"((long)SECCOMP_SET_MODE_FILTER), "S"(0L), "d"(program)
-			 : "rcx", "r11", "memory");
-	return result;
-#else
-	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program);
-#endif
-}
-
 static int has_buffers(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
