@@ -45,7 +45,8 @@ static char *find_package(const char *module)
 /* Most of Debian's debug packages are made automatically, and named after their package. */
 static char *name_debug_package(const char *module)
 {
-	AUTO_FREE char *package = find_package(module);
+	AUTO_FREE char *direct = path_without_detours(module);
+	AUTO_FREE char *package = find_package(direct ?: module);
 	if (!package)
 		return must_strdup("its debug package");
 	if (strcmp(package, "libc6") == 0)

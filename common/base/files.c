@@ -80,6 +80,28 @@ const char *path_base_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+char *path_without_detours(const char *path)
+{
+	if (!strstr(path, "/../"))
+		return NULL;
+	char *direct = must_calloc(strlen(path) + 1, 1), *end = direct;
+	const char *kept = direct; /* What comes before this cannot be left by a "..". */
+	for (const char *part = path, *next; *part; part = next) {
+		next = strchrnul(part, '/');
+		next += *next == '/';
+		bool goes_up = strncmp(part, "../", strlen("../")) == 0;
+		if (goes_up && end > kept) {
+			for (end--; end > kept && end[-1] != '/';)
+				end--;
+		} else if (part == path || (*part != '/' && strncmp(part, "./", strlen("./")) != 0)) {
+			end = mempcpy(end, part, next - part);
+			kept = goes_up || *part == '/' || strncmp(part, "./", strlen("./")) == 0 ? end : kept;
+		}
+	}
+	*end = '\0';
+	return direct;
+}
+
 static void drop_last_component(char *path)
 {
 	char *slash = strrchr(path, '/');

@@ -31,6 +31,9 @@ bool make_parent_folders(const char *path);
 /* The part after the last slash; borrowed from `path`. */
 const char *path_base_name(const char *path);
 
+/* "/a/b/../c" as "/a/c", going by the text alone. The caller frees it. NULL if the path has no such detour. */
+char *path_without_detours(const char *path);
+
 /* NAME.children for NAME.zst. The caller frees it. */
 char *path_of_children(const char *recording_path);
 

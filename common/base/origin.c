@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/files.h"
 #include "common/base/macros.h"
 #include "common/base/names.h"
@@ -81,8 +82,9 @@ bool path_has_folder(const char *path, const char *name)
 
 static bool is_in_vendor_folder(const char *path)
 {
+	AUTO_FREE char *direct = path_without_detours(path);
 	for (const char *const *name = vendor_folders; *name; name++)
-		if (path_has_folder(path, *name))
+		if (path_has_folder(direct ?: path, *name))
 			return true;
 	return false;
 }
@@ -114,7 +116,9 @@ static bool belongs_to_program(const char *library, const char *program)
 	size_t length = 0;
 	while (isalpha((unsigned char)name[length]) || (length && length < SHORTEST_NAME && name[length]))
 		length++;
-	for (const char *slash = library; length >= SHORTEST_NAME && (slash = strchr(slash, '/')); slash++) {
+	/* The loader names a library by the way that it took, which may lead through the program's folder. */
+	AUTO_FREE char *direct = path_without_detours(library);
+	for (const char *slash = direct ?: library; length >= SHORTEST_NAME && (slash = strchr(slash, '/')); slash++) {
 		const char *part = slash + 1 + (starts_with(slash + 1, "lib") ? strlen("lib") : 0);
 		if (strncmp(part, name, length) == 0 && !isalpha((unsigned char)part[length]))
 			return true;

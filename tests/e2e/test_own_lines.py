@@ -101,6 +101,11 @@ def test_each_own_line_is_one_row_and_the_json_keeps_where_it_allocated():
     (["main ./a.c:1 /usr/bin/tool", "load ./a.c:5 /usr/bin/tool", GROW], "load"),
     (["main :0 /usr/bin/tool", OPEN, GROW], "db_grow"),
     (["main ./a.c:1 /usr/bin/made-up", "run ./vm.c:5 /usr/lib/libmade-up.so.3", GROW], "run"),
+    (["main ./a.c:1 /usr/bin/made-up", "parse ./xml.c:5 /usr/bin/../lib/made-up/../libxml.so.2"], "main"),
+    (["main ./a.c:1 /usr/bin/made-up", "draw ./draw.c:5 /usr/bin/../lib/made-up/libdraw.so", GROW], "draw"),
+    ([MAIN, LOAD, "keep /src/deps/lua/.././/../keep.c:9 /src/app"], "keep"),
+    ([MAIN, LOAD, "inflate ../build/../../deps/inflate.c:9 /src/app"], "load"),
+    ([MAIN, LOAD, "plugin /src/plugin.c:9 /src/vendor/bin/../../libplugin.so"], "plugin"),
     (["main :0 /usr/bin/tool", OPEN, "db_malloc :0 /usr/lib/libdb.so.1"], "db_open"),
 ])
 def test_whose_code_it_is(frames, blamed):
@@ -161,6 +166,8 @@ def test_source_is_quoted_only_while_it_is_what_was_compiled(change, build_id):
 def test_rows_without_names_say_which_package_has_them():
     library = next(path for path in run("dpkg", "-L", "libsqlite3-0").split() if path.endswith(".so.0"))
     saved([("", ":0", library)])
+    assert "libsqlite3-0-dbgsym" in text()
+    saved([("", ":0", "/usr/bin/../.." + library)])
     assert "libsqlite3-0-dbgsym" in text()
     saved([MAIN, ("", ":0", library)])
     assert "Names:" not in text()

@@ -1,9 +1,10 @@
-/* Units and escapes. */
+/* Units, escapes and paths. */
 #include <setjmp.h>
 #include <stdarg.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/escape.h"
+#include "common/base/files.h"
 #include "common/base/macros.h"
 #include "common/base/units.h"
 
@@ -45,9 +46,24 @@ static void names_stay_text(UNUSED void **state)
 	assert_string_equal(json, "\"\\u003c/script>\\\"\\u000a\\ufffd\\ufffd\\ufffd\"");
 }
 
+static void paths_lose_their_detours(UNUSED void **state)
+{
+	const char *cases[][2] = { { "/usr/bin/../lib/a/../b.so", "/usr/lib/b.so" },
+				   { "/a/b/.//../c", "/a/c" },
+				   { "a/../../b/../c", "../c" },
+				   { "./../a", "./../a" },
+				   { "/a/..b/../c..", "/a/c.." } };
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		AUTO_FREE char *direct = path_without_detours(cases[i][0]);
+		assert_string_equal(direct, cases[i][1]);
+	}
+	assert_null(path_without_detours("../a/b"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = { cmocka_unit_test(figures_are_formatted),
-					    cmocka_unit_test(figures_are_parsed), cmocka_unit_test(names_stay_text) };
+					    cmocka_unit_test(figures_are_parsed), cmocka_unit_test(names_stay_text),
+					    cmocka_unit_test(paths_lose_their_detours) };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
