@@ -1,6 +1,5 @@
 #include "preload/hooks/scratch.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 
 #include "preload/platform/lock.h"
@@ -32,9 +31,8 @@ static struct loan *begin_loan(struct scratch_mapping *mapping)
 	long own = lock_caller();
 	struct loan *found = NULL;
 	for (struct loan *loan = loans; loan < loans + ARRAY_LENGTH(loans); loan++) {
-		long pid = loan->pid, number = pid & ~LOCK_STRANGER, none = 0;
-		bool can_tell = pid > 0 && !((pid ^ own) & LOCK_STRANGER);
-		if (can_tell && loan->mapping && SYSCALL(SYS_tgkill, number, number, 0) == -ESRCH &&
+		long pid = loan->pid, none = 0;
+		if (pid > 0 && loan->mapping && lock_caller_is_gone(pid, own) &&
 		    atomic_compare_exchange_strong(&loan->pid, &pid, BEING_ENDED))
 			end_loan(loan);
 		if (!found && atomic_compare_exchange_strong(&loan->pid, &none, own))

@@ -10,6 +10,10 @@
 #include "common/base/cursor.h"
 #include "preload/platform/system.h"
 
+/* A child that cannot see the process whose memory it shares. It is in another pid namespace, or that process is gone.
+ * Pids that differ in this bit mean nothing to one another. */
+enum { STRANGER = 1 << 29 };
+
 /* A lock's state is 0, or its holder's lock_caller() and perhaps this bit. */
 enum { CONTENDED = 1 << 30 };
 
@@ -22,7 +26,7 @@ void lock_set_own_process(const _Atomic pid_t *pid)
 
 static uint32_t own_pid(void)
 {
-	return own_pid_place ? *own_pid_place & (LOCK_STRANGER - 1) : 0;
+	return own_pid_place ? *own_pid_place & (STRANGER - 1) : 0;
 }
 
 struct process_status {
@@ -79,12 +83,17 @@ static bool is_unknown(uint32_t pid)
 	return SYSCALL(SYS_tgkill, pid, pid, 0) == -ESRCH;
 }
 
+bool lock_caller_is_gone(uint32_t other, uint32_t caller)
+{
+	return other != caller && !((other ^ caller) & STRANGER) && is_unknown(other & ~STRANGER);
+}
+
 uint32_t lock_caller(void)
 {
 	/* Where a filter refuses to tell, any number but 0 will do. */
 	long answer = SYSCALL(SYS_getpid);
 	uint32_t own = own_pid(), pid = answer > 0 ? answer : own ?: 1;
-	return UNLIKELY(pid != own) && own && is_unknown(own) ? pid | LOCK_STRANGER : pid;
+	return UNLIKELY(pid != own) && own && is_unknown(own) ? pid | STRANGER : pid;
 }
 
 /* A zombie still takes signals, and the thread that would reap it may be the one that waits. Robust and
@@ -106,10 +115,10 @@ static bool has_ended(uint32_t pid)
 
 static NOINLINE bool is_abandoned(uint32_t holder, uint32_t waiter)
 {
-	if (holder == waiter || (holder & LOCK_STRANGER))
+	if (holder == waiter || (holder & STRANGER))
 		return false;
-	bool needs_proof = holder == own_pid() || (waiter & LOCK_STRANGER);
-	return (!needs_proof || is_in_parents_namespace(waiter & ~LOCK_STRANGER)) && has_ended(holder);
+	bool needs_proof = holder == own_pid() || (waiter & STRANGER);
+	return (!needs_proof || is_in_parents_namespace(waiter & ~STRANGER)) && has_ended(holder);
 }
 
 static bool wait_for_lock(struct lock *lock, uint32_t pid)

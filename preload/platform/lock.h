@@ -21,11 +21,11 @@ struct lock {
  * or it would pass for a child of vfork, and look for its parent with a call that its filter may forbid. */
 void lock_set_own_process(const _Atomic pid_t *pid);
 
-/* A child that cannot see that process. It is in another pid namespace, or else that process is gone. */
-enum { LOCK_STRANGER = 1 << 29 };
-
-/* The caller's pid, with that bit for a stranger. Pids that differ in it mean nothing to one another. */
+/* Asks the kernel who is calling: that process, or a child that shares its memory. Gives a positive number. */
 uint32_t lock_caller(void);
+
+/* Whether an earlier lock_caller() has ended and been reaped, as far as the present one can tell. */
+bool lock_caller_is_gone(uint32_t other, uint32_t caller);
 
 /* Always takes the lock. Returns false if it took it from a holder that has ended, which may have left what the lock
  * guards half changed. */
