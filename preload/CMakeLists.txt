@@ -13,8 +13,8 @@ list(FILTER sources EXCLUDE REGEX "/preload/(platform|unwind)/musl/")
 function(set_preload_options name)
 	# Hooks rely on tail calls, so they are optimised in every build type. Sanitizers cannot be a guest's.
 	set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LINK_OPTIONS "")
-	target_compile_options(${name} PRIVATE -O2 -fno-sanitize=all -fomit-frame-pointer -fno-plt -fno-builtin-malloc
-		-fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
+	target_compile_options(${name} PRIVATE -O2 -foptimize-sibling-calls -fno-sanitize=all -fomit-frame-pointer -fno-plt
+		-fno-builtin-malloc -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
 	# Binding at load keeps the loader's resolver, and its kilobytes of stack, out of the hooks.
 	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,start-stop-visibility=hidden,-Bsymbolic)
 	# An attach tells by this whether a copy that a process has already is of the same build.

@@ -1,5 +1,5 @@
-/* What the program changes about itself that the library must know: the names of threads, who shares their
- * storage, seccomp filters, and whatever else it does through syscall(). */
+/* What the program changes about itself that the library must know: the names of threads, who shares its
+ * memory or their storage, seccomp filters, and whatever else it does through syscall(). */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -26,10 +26,24 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 	return error;
 }
 
-/* Such a child runs beside its parent, and whatever thread-local storage it is given may be some thread's. */
+/* It must go on by a jump: the child would overwrite a frame that the parent is yet to return through. */
+HOOK(HOOK_ANY, pid_t, vfork, void)
+{
+	recording_expect_shared_memory();
+	return REAL(vfork)();
+}
+
+static bool shares_memory_as_process(uint64_t clone_flags)
+{
+	return (clone_flags & (CLONE_VM | CLONE_THREAD)) == CLONE_VM;
+}
+
 HOOK(HOOK_ANY, int, clone, int (*function)(void *), void *stack, int flags, void *argument, pid_t *parent_id,
      void *storage, pid_t *child_id)
 {
+	if (shares_memory_as_process(flags))
+		recording_expect_shared_memory();
+	/* Such a child runs beside its parent, and whatever thread-local storage it is given may be some thread's. */
 	if ((flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
 		sender_expect_guests();
 	int child = REAL(clone)(function, stack, flags, argument, parent_id, storage, child_id);
@@ -93,11 +107,14 @@ static long call_fork(MACHINE_SYSCALL_PARAMETERS);
 static long call_losing(MACHINE_SYSCALL_PARAMETERS);
 static long call_mmap(long address, long bytes, long protection, long flags, long fd, long offset);
 
-static bool is_fork(long number, long first_argument)
+/* Those of a thread, which needs nothing done, if the call starts no task. */
+static uint64_t clone_flags_of(long number, long first_argument)
 {
 	if (number == SYS_clone3 && is_readable((const void *)first_argument, sizeof(uint64_t)))
-		return !(*(const uint64_t *)first_argument & CLONE_VM);
-	return number == MACHINE_SYS_FORK || (number == SYS_clone && !(first_argument & CLONE_VM));
+		return *(const uint64_t *)first_argument;
+	if (number == SYS_clone)
+		return first_argument;
+	return number == MACHINE_SYS_FORK ? 0 : CLONE_VM | CLONE_THREAD;
 }
 
 /* libc has no function for seccomp. Other calls go on by a jump. */
@@ -120,8 +137,11 @@ HOOK(HOOK_ANY, long, syscall, MACHINE_SYSCALL_PARAMETERS)
 		return exec_by_number(number, AT_FDCWD, (const char *)a, (char *const *)b, (char *const *)c, 0);
 	if (UNLIKELY(number == SYS_execveat))
 		return exec_by_number(number, (int)a, (const char *)b, (char *const *)c, (char *const *)d, (int)e);
-	if (UNLIKELY(is_fork(number, a)))
+	uint64_t clone_flags = clone_flags_of(number, a);
+	if (UNLIKELY(!(clone_flags & CLONE_VM)))
 		return call_fork(MACHINE_SYSCALL_ARGUMENTS);
+	if (UNLIKELY(shares_memory_as_process(clone_flags)))
+		recording_expect_shared_memory();
 	return REAL(syscall)(MACHINE_SYSCALL_ARGUMENTS);
 }
 

@@ -18,10 +18,17 @@ enum { STRANGER = 1 << 29 };
 enum { CONTENDED = 1 << 30 };
 
 static const _Atomic pid_t *_Atomic own_pid_place;
+static _Atomic bool may_have_children;
 
-void lock_set_own_process(const _Atomic pid_t *pid)
+void lock_set_own_process(const _Atomic pid_t *pid, bool expects_children)
 {
+	may_have_children = expects_children;
 	own_pid_place = pid;
+}
+
+void lock_expect_children(void)
+{
+	may_have_children = true;
 }
 
 static uint32_t own_pid(void)
@@ -88,12 +95,19 @@ bool lock_caller_is_gone(uint32_t other, uint32_t caller)
 	return other != caller && !((other ^ caller) & STRANGER) && is_unknown(other & ~STRANGER);
 }
 
+/* The first question nearly always settles it, and filters forbid that far less often than a signal. */
+static bool is_stranger_to(uint32_t own)
+{
+	long parent = SYSCALL(SYS_getppid);
+	return parent != own && (!parent || is_unknown(own));
+}
+
 uint32_t lock_caller(void)
 {
 	/* Where a filter refuses to tell, any number but 0 will do. */
 	long answer = SYSCALL(SYS_getpid);
 	uint32_t own = own_pid(), pid = answer > 0 ? answer : own ?: 1;
-	return UNLIKELY(pid != own) && own && is_unknown(own) ? pid | STRANGER : pid;
+	return UNLIKELY(pid != own) && own && is_stranger_to(own) ? pid | STRANGER : pid;
 }
 
 /* A zombie still takes signals, and the thread that would reap it may be the one that waits. Robust and
@@ -144,7 +158,7 @@ bool lock_acquire(struct lock *lock)
 	(void)*((const volatile char *)__builtin_frame_address(0) - USUAL_STACK_BYTES);
 	uint64_t all = UINT64_MAX, previous = 0;
 	bool blocked = SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &all, &previous, sizeof all) == 0;
-	uint32_t state = 0, pid = lock_caller();
+	uint32_t state = 0, pid = (may_have_children ? 0 : own_pid()) ?: lock_caller();
 	bool is_in_order = atomic_compare_exchange_strong(&lock->state, &state, pid) || wait_for_lock(lock, pid);
 	lock->signal_mask = previous;
 	lock->blocked_signals = blocked;

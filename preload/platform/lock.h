@@ -19,7 +19,11 @@ struct lock {
 
 /* Tells where to find the process whose memory this is. A forked child must see 0 there until it has put its own pid,
  * or it would pass for a child of vfork, and look for its parent with a call that its filter may forbid. */
-void lock_set_own_process(const _Atomic pid_t *pid);
+void lock_set_own_process(const _Atomic pid_t *pid, bool expects_children);
+
+/* Until this is called, a lock takes each caller for that process, and so saves a system call. A child that nobody has
+ * announced gets the lock as usual, but nobody can tell if it ends with it. */
+void lock_expect_children(void);
 
 /* Asks the kernel who is calling: that process, or a child that shares its memory. Gives a positive number. */
 uint32_t lock_caller(void);

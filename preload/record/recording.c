@@ -184,8 +184,9 @@ static void start_process(void)
 	else
 		start_library();
 	process.started = true;
+	/* Children from before an attach have gone unseen. */
+	lock_set_own_process(&process.pid, !hook_setting.preloaded || hook_setting.redirection_failed);
 	process.pid = SYSCALL(SYS_getpid);
-	lock_set_own_process(&process.pid);
 	descriptors_forget_parent();
 	libunwind_note_fork();
 	bool is_recorded = sandbox_allows_recording() && recording_inheritance.session[0] &&
@@ -482,14 +483,29 @@ bool recording_expect_child(int count)
 	return !process.idle;
 }
 
+void recording_expect_shared_memory(void)
+{
+	/* After a fork that ran no handlers, the child to come would otherwise start the recording as its own. */
+	if (!process.pid) {
+		lock_process();
+		start_process();
+		unlock_process();
+	}
+	lock_expect_children();
+}
+
 bool recording_is_open(bool *in_own_process)
 {
 	*in_own_process = false;
 	if (process.idle)
 		return false;
+	/* A child that no hook has seen begin is known by now, if all it does is to run a program or to exit. */
+	long pid = SYSCALL(SYS_getpid);
+	if (pid != process.pid)
+		lock_expect_children();
 	lock_process();
 	start_process();
-	*in_own_process = SYSCALL(SYS_getpid) == process.pid;
+	*in_own_process = pid == process.pid;
 	if (process.current)
 		connection_check(&process.current->connection);
 	retire_if_closed();

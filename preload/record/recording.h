@@ -55,6 +55,9 @@ bool recording_set_paused(bool paused);
  * whether the recording goes on. */
 bool recording_expect_child(int count);
 
+/* Call before starting a child that shares this process's memory. */
+void recording_expect_shared_memory(void);
+
 /* What a program that this process runs needs in order to be recorded. It lasts across fork. */
 struct inheritance {
 	char session[SESSION_MAX_BYTES]; /* Empty when nothing is being recorded. */

@@ -118,6 +118,22 @@ def test_a_forked_child_does_not_look_for_its_parent():
     h.expect(list(Path("rec.children").iterdir()), in_child=(1, 300))
 
 
+@pytest.mark.default_mechanisms("libunwind makes calls of its own")
+@pytest.mark.parametrize("transport", ["shared", "fifo"])
+@pytest.mark.parametrize("call", ["getpid", "tgkill"])
+def test_a_lock_makes_no_needless_call(call, transport):
+    h.record(h.build("under_unseen_filter.c"), call, flags=[f"--transport={transport}"]).succeeds()
+    h.expect(confined=(20000, 0))
+
+
+@pytest.mark.parametrize("how", ["vfork", "clone"])
+def test_a_helper_does_not_take_the_recording_of_a_child_that_has_yet_to_allocate(how):
+    h.record(h.build("vforks_after_bare_fork.c"), how).succeeds()
+    h.expect(list(Path("rec.children").iterdir()), in_child=(1, 300))
+    child, = Path("rec.children").glob("vforks*")
+    assert "exit 7" in h.text_of(child)
+
+
 @h.needs_root
 def test_a_vfork_child_in_another_pid_namespace_takes_no_thread_for_ended():
     h.record(h.build("vforks_elsewhere.c"), "allocates").succeeds()

@@ -247,6 +247,16 @@ def test_a_child_with_its_parents_pid_does_not_wait_for_the_parents_lock():
     assert h.record(*command, flags=[FIFO]).succeeds(60).out == "OK\n"
 
 
+def start_child_at_full_fifo(process, collector):
+    h.stop(collector)
+    process.popen.stdin.write(b"1")
+    h.wait_for(lambda: "CHILD" in process.out, "the child")
+    child = int(process.out.split()[-1])
+    poll = "73 " if h.IS_AARCH64 else "7 "
+    h.wait_for(lambda: Path(f"/proc/{child}/syscall").read_text().startswith(poll), "a full FIFO")
+    return child
+
+
 def start_vfork_child_that_holds_the_lock(*command):
     """It waits for room in the FIFO, since the collector is stopped."""
     Path("not_a_program").write_text("text")
@@ -254,13 +264,7 @@ def start_vfork_child_that_holds_the_lock(*command):
     process = h.record(*command, flags=[FIFO], stdin=subprocess.PIPE, bufsize=0).ready()
     h.wait_for_recording(lambda: h.under("before", h.stacks("leaked", h.recordings())), "the first block")
     collector = h.collector_of(process)
-    h.stop(collector)
-    process.popen.stdin.write(b"1")
-    h.wait_for(lambda: "CHILD" in process.out, "the child")
-    child = int(process.out.split()[-1])
-    poll = "73 " if h.IS_AARCH64 else "7 "
-    h.wait_for(lambda: Path(f"/proc/{child}/syscall").read_text().startswith(poll), "a full FIFO")
-    return process, collector, child
+    return process, collector, start_child_at_full_fifo(process, collector)
 
 
 @pytest.mark.parametrize("child_does, parent_does, has_filter", [
@@ -279,6 +283,28 @@ def test_a_vfork_child_that_is_killed_with_a_lock_ends_the_recording_only(child_
     assert "recording stopped early: a child of vfork was killed" in process.err
     assert not h.report()["complete"] and "a child of vfork was killed" in str(h.report()["warnings"])
     h.expect(before=(1, 100))
+
+
+@pytest.mark.parametrize("start, child_does", [("BY_CLONE", "allocates"), ("UNSEEN", "executes")])
+def test_other_children_that_are_killed_with_a_lock(start, child_does):
+    program = h.build("killed_vfork_child.c", f"-D{start}", "-Wl,-z,lazy")
+    process, collector, child = start_vfork_child_that_holds_the_lock(program, child_does, "reaps")
+    os.kill(child, signal.SIGKILL)
+    os.kill(collector, signal.SIGCONT)
+    process.popen.stdin.write(b"2")
+    assert process.wait(20) == 125 and process.out.endswith("OK\n")
+
+
+@h.needs_root
+def test_a_vfork_child_that_is_killed_with_a_lock_after_an_attach():
+    """Its vfork is one that no hook sees, like one from before the attach."""
+    program = h.build("killed_vfork_child.c", "-DUNSEEN", "-Wl,-z,lazy")
+    target = h.Process(program, "allocates", "reaps", stdin=subprocess.PIPE, bufsize=0).ready()
+    collector = h.collector_of(h.attach(target.pid, flags=[FIFO]))
+    os.kill(start_child_at_full_fifo(target, collector), signal.SIGKILL)
+    os.kill(collector, signal.SIGCONT)
+    target.popen.stdin.write(b"2")
+    assert target.succeeds(20).out.endswith("OK\n")
 
 
 def start_holder_and_waiter(holder, waiter, how, sandbox=()):

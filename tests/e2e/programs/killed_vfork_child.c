@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -52,6 +53,25 @@ static void run_child(int executes)
 	}
 }
 
+#ifdef BY_CLONE
+static int run_cloned_child(void *executes)
+{
+	run_child(*(int *)executes);
+	return 0;
+}
+
+OWN_FRAME pid_t start_child(int executes)
+{
+	static _Alignas(16) char stack[1 << 18];
+	return clone(run_cloned_child, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &executes);
+}
+#else
+#ifdef UNSEEN
+/* libc's other name for it, which has no hook while it is not yet bound. */
+pid_t __vfork(void) __attribute__((returns_twice));
+#define vfork __vfork
+#endif
+
 OWN_FRAME pid_t start_child(int executes)
 {
 	pid_t child = vfork();
@@ -59,6 +79,7 @@ OWN_FRAME pid_t start_child(int executes)
 		run_child(executes);
 	return child;
 }
+#endif
 
 OWN_FRAME void run_true(void)
 {
