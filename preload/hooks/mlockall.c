@@ -1,6 +1,6 @@
 /* mlockall(MCL_CURRENT) weighs every mapping against the limit on locked memory, ours too. Where ours tip the balance,
  * the recording moves to the FIFO, which needs far less, and failing that it gives way. The library itself and its
- * threads' memory must stay, so where those tip the balance, the user is told. */
+ * threads' entries must stay, so where those tip the balance, the user is told. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -54,6 +54,7 @@ HOOK(HOOK_ANY, int, mlockall, int flags)
 	if (recording_move_to_fifo() && REAL(mlockall)(flags) == 0)
 		return 0;
 	recording_give_way(WIRE_STOP_LOCKED_MEMORY);
+	recording_unmap_stack_caches();
 	errno = earlier_errno;
 	return REAL(mlockall)(flags);
 }

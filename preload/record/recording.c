@@ -411,6 +411,8 @@ struct recording_size recording_measure(void)
 		size.allocated_bytes = sizeof *recording + step_cache_bytes(&recording->tables.steps) +
 				       (recording->connection.fifo ? sizeof(struct fifo) : 0);
 		size.shared_bytes = connection_shared_bytes(&recording->connection);
+		for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
+			size.allocated_bytes += sender->stacks.bytes;
 	}
 	unlock_process();
 	return size;
@@ -429,6 +431,16 @@ void recording_give_way(enum wire_stop_cause cause)
 		release_retired();
 		unlock_process();
 	}
+}
+
+void recording_unmap_stack_caches(void)
+{
+	lock_process();
+	/* A sender gets a recording only under the lock, and does not look at its cache without one. */
+	for (struct sender *sender = process.registry.senders; sender && !process.keeps_retired; sender = sender->next)
+		if (!sender->recording)
+			stack_cache_unmap(&sender->stacks);
+	unlock_process();
 }
 
 void recording_stop_if_sandboxed(void)

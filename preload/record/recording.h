@@ -33,7 +33,7 @@ void recording_note_bare_task(void);
 /* Goes on over the FIFO, to give the shared memory back. Returns whether that worked. */
 bool recording_move_to_fifo(void);
 
-/* What ending the recording would unmap. */
+/* What ending the recording and recording_unmap_stack_caches() would unmap. */
 struct recording_size {
 	size_t allocated_bytes, shared_bytes;
 };
@@ -42,6 +42,9 @@ struct recording_size recording_measure(void);
 
 /* Ends the recording because the program needs that. Waits a little for other threads to leave its buffers. */
 void recording_give_way(enum wire_stop_cause cause);
+
+/* After that, for a program that is short of address space. Otherwise the caches stay for the next attach. */
+void recording_unmap_stack_caches(void);
 
 /* Call when a seccomp filter has been added. If it forbids sockets, children will take the FIFO. */
 void recording_stop_if_sandboxed(void);

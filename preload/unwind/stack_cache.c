@@ -253,3 +253,12 @@ void stack_cache_clear(struct stack_cache *cache)
 		system_discard(cache->mapping, cache->bytes);
 	cache->stack_count = cache->used_bytes = 0;
 }
+
+void stack_cache_unmap(struct stack_cache *cache)
+{
+	stack_cache_clear(cache);
+	if (cache->bytes)
+		system_deallocate(cache->mapping, cache->bytes);
+	cache->mapping = NULL;
+	cache->bytes = 0;
+}

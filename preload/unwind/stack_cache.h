@@ -119,6 +119,9 @@ static inline const void *cached_stack_extra(const struct cached_stack *stack)
 /* Also gives the memory back. */
 void stack_cache_clear(struct stack_cache *cache);
 
+/* Gives back its addresses too. The cache may be used again, but can then be smaller. */
+void stack_cache_unmap(struct stack_cache *cache);
+
 /* The rest is the first try, which hooks have inline. */
 
 ALWAYS_INLINE struct cached_stack *stack_cache_at(const struct stack_cache *cache, uint32_t offset)

@@ -121,8 +121,15 @@ def test_the_recording_outlives_an_mlockall_that_fails_anyway():
 
 
 @pytest.mark.default_mechanisms("libunwind takes room too")
+def test_the_cache_of_stacks_gives_way_to_mlockall():
+    process = h.record(h.build("locks_memory.c"), 4400, 1000)
+    assert process.wait() == 125 and process.out == "locked\n" and "ulimit -l" in process.err
+    h.expect(before=(1, 100), after=(0, 0))
+
+
+@pytest.mark.default_mechanisms("libunwind takes room too")
 def test_an_mlockall_that_the_library_makes_fail_is_explained():
-    command = [h.build("locks_memory.c"), 4600, 1000]
+    command = [h.build("locks_memory.c"), 5300, 1000]
     assert h.run(*command) == "locked\n"
     process = h.record(*command).succeeds()
     assert process.out == "refused\n" and "mlockall failed because of what heaptrack has mapped" in process.err
