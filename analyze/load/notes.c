@@ -18,7 +18,10 @@ static int64_t freed_bytes(const struct balances *heap)
 
 static void note_fragmentation(const struct tally *tally)
 {
-	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached };
+	/* KDE's files do not say how they end. */
+	bool ends_with_exit =
+		tally_has_ceased(tally) || (!tally->records.format_version && tally->phase == INSIDE_WINDOW);
+	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached, ends_with_exit };
 	struct fragmentation worst;
 	if (!tally->paused && fragmentation_find(&tally->timeline, clues, &worst))
 		profile_add_note(

@@ -58,11 +58,38 @@ static size_t start_of_rest(const struct timeline_point *points, size_t at, int6
 	return start;
 }
 
+/* What a program frees on its way out is of no use to give back. The way out begins where the
+ * heap last came to rest, or the resident size last grew. Returns the number of points up to there. */
+static size_t points_before_teardown(const struct timeline_point *points, size_t count, uint64_t lasting_ms)
+{
+	/* With next to nothing left, a program may still wait a moment for its threads, its children or the disk. */
+	enum { NOTABLE_CHANGE = 8, EMPTY_SHARE = 100, LAST_WAIT_MS = 400 };
+	/* A fall that takes most of a long run is the program's work. */
+	enum { BRIEF_MS = 1500 };
+	const struct timeline_point *end = &points[count - 1], *top = end;
+	uint64_t longest_ms = MAX((end->ms - points[0].ms) / 2, BRIEF_MS);
+	int64_t highest = 0;
+	for (size_t i = 0; i < count; i++)
+		highest = MAX(highest, points[i].highest);
+	for (size_t i = count - 1; i-- > 0 && end->ms - points[i].ms <= longest_ms;) {
+		const struct timeline_point *point = &points[i];
+		if (end->resident - point->resident > end->resident / NOTABLE_CHANGE)
+			break;
+		if (point->live - top->live > top->live / NOTABLE_CHANGE)
+			top = point;
+		if (top->ms - point->ms >= MAX(lasting_ms, top->live < highest / EMPTY_SHARE ? LAST_WAIT_MS : 0))
+			break;
+	}
+	return (size_t)(top - points) + 1;
+}
+
 bool fragmentation_find(const struct timeline *timeline, struct fragmentation_clues clues, struct fragmentation *worst)
 {
 	const struct timeline_point *points = timeline->points.items;
 	size_t count = timeline->points.count;
 	uint64_t lasting_ms = count ? MAX((points[count - 1].ms - points[0].ms) / LASTING_SHARE, LASTING_MS) : 0;
+	if (count && clues.ends_with_exit)
+		count = points_before_teardown(points, count, lasting_ms);
 	struct course course = { .fullest = points };
 	*worst = (struct fragmentation){ 0 };
 	for (size_t i = 0, first = 0; i < count; i++) {

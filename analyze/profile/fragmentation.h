@@ -15,6 +15,7 @@ struct fragmentation {
 struct fragmentation_clues {
 	int64_t freed_bytes; /* By all the frees of the run. */
 	bool attached;
+	bool ends_with_exit; /* The last point is the end of the program, so a teardown may lead up to it. */
 };
 
 /* Finds the worst moment of a lasting stretch in which freed memory is a large part of the resident size. */

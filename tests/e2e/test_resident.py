@@ -155,3 +155,53 @@ def test_a_late_split_speaks_for_the_time_that_the_sizes_were_at_rest():
     assert not is_named(h.report(file=recording.save("rec.txt")))
     recording.add("#split 6000 0 0 0 0", "#heap 6000 a00 0").time(500)
     assert is_named(h.report(file=recording.save("rec.txt")))
+
+
+def course(*phases, end="exit 0", splits=True):
+    """Each phase is (its milliseconds, the live MB at its end, the resident MB at its end). Returns the verdict."""
+    recording = Recording()
+    kind = recording.kind(MB // 10, "main")
+    live = resident = 0
+    for ms, next_live, next_resident in phases:
+        for tick in range(1, ms // 10 + 1):
+            change = round(10 * (live + (next_live - live) * tick * 10 / ms)) - recording.live * 10 // MB
+            recording.allocate(kind, change) if change > 0 else recording.free(kind, -change)
+            pages = int((resident + (next_resident - resident) * tick * 10 / ms) * MB) // 4096
+            recording.record(f"R {pages:x}")
+            if splits:
+                recording.record(f"#split {pages:x} 0 0 0 0")
+                recording.record(f"#heap {pages:x} {recording.live // 4096:x} 0")
+            recording.tick()
+        live, resident = next_live, next_resident
+    recording.save(end=end)
+    return next((note for note in h.report()["notes"] if "Fragmentation" in note), "")
+
+
+FULL = (200, 100, 100), (500, 100, 100)
+
+
+@pytest.mark.parametrize("splits", [True, False])
+@pytest.mark.parametrize("end", ["exit 0", "signal f", "exec 0"])
+@pytest.mark.parametrize("teardown", [
+    [(300, 0, 100)], [(2000, 0, 100)], [(400, 40, 100)], [(20, 5, 100), (300, 0, 100)], [(20, 0, 100), (300, 0, 100)],
+    [(100, 50, 100), (60, 50, 100), (100, 0, 100)]], ids=["slow", "long", "partial", "tail", "wait", "pause"])
+def test_a_teardown_is_not_fragmentation(teardown, end, splits):
+    assert not course(*FULL, *teardown, end=end, splits=splits)
+
+
+def test_fragmentation_before_a_teardown_has_the_figures_of_its_own_time():
+    assert "live heap of 20.0 MB" in course(*FULL, (50, 20, 100), (500, 20, 100), (100, 0, 100))
+
+
+@pytest.mark.parametrize("phases, end", [
+    ([(500, 10, 100)], "detach 0"), ([(500, 10, 100)], ""), ([(20, 0, 100), (500, 0, 100)], "exit 0"),
+    ([(20, 10, 100), (5000, 0, 100)], "exit 0"), ([(20, 30, 100), (500, 10, 160)], "exit 0")],
+    ids=["detached", "running", "emptied", "dwindling", "swelling"])
+def test_a_fall_that_is_no_teardown_can_be_fragmentation(phases, end):
+    assert course(*FULL, *phases, end=end)
+
+
+def test_a_program_that_is_slow_to_free_at_its_exit_has_no_fragmentation():
+    h.record(h.build("resident.c"), "teardown").succeeds()
+    report = h.report()
+    assert report["totals"]["peak_bytes"] >= BYTES and not is_named(report)

@@ -103,6 +103,19 @@ static void *leave_holes(void *unused)
 	return unused;
 }
 
+/* The newest block stays, so that glibc cannot shrink its heap. */
+static void tear_down_slowly(void **list)
+{
+	list = *list;
+	for (int i = 0; list; i++) {
+		void **next = *list;
+		free(list);
+		list = next;
+		if (i % 1000 == 0)
+			usleep(5000);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const char *way = argc > 1 ? argv[1] : "";
@@ -139,6 +152,9 @@ int main(int argc, char **argv)
 		fill_heap(BYTES / 32, 8);
 	} else if (strcmp(way, "spike") == 0) {
 		free(touch(malloc(BYTES), BYTES));
+	} else if (strcmp(way, "teardown") == 0) {
+		tear_down_slowly(fill_heap(BYTES / PIECE, PIECE));
+		return 0;
 	} else if (strcmp(way, "holes") == 0) {
 		leave_holes(NULL);
 	} else if (strcmp(way, "holes-beside-large") == 0) {
