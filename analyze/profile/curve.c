@@ -403,11 +403,9 @@ static double judge_stretch(struct shape *shape, struct stretch *growth, bool in
 		return mean_bytes_per_ms(shape, stairs.last[0], last);
 	if (!goes_on && !ends_with_work && !begins_amid_load(shape, stretch))
 		return 0;
-	double steady_rate = rises_steadily(shape, first, last) ? late_bytes_per_ms(shape, first, last) : 0;
-	/* Work that ends early between two points makes their step look like a rise that fades. */
-	if (steady_rate <= 0 && ends_with_work && is_idle(shape, last - 1, last, work, ms) &&
-	    rises_steadily(shape, first, last - 1))
-		steady_rate = late_bytes_per_ms(shape, first, last - 1);
+	/* Work that ends early between two points would make their step look like a rise that fades. */
+	size_t last_busy = ends_with_work && is_idle(shape, last - 1, last, work, ms) ? last - 1 : last;
+	double steady_rate = rises_steadily(shape, first, last_busy) ? late_bytes_per_ms(shape, first, last_busy) : 0;
 	/* What follows a start-up and a pause must show its growth alone. Were the pauses left out, the start-up would
 	 * pass for the growth of a site that only stirs afterwards. */
 	if (includes_start_up && starts_with_start_up(shape, &stairs)) {
