@@ -10,6 +10,12 @@ enum { PAUSE_MS = 200 };
 /* A stretch is judged by the lowest value in each of its parts. */
 enum { PARTS = 6 };
 
+/* An array that grows by half again counts as doubling too. */
+static const double LEAST_DOUBLING = 1.4;
+
+/* With exactly a half, a doubling at either end of a span could fall just outside it. */
+static const double UNDER_HALF = 0.475;
+
 /* A curve, with what all the rules need to know of it. */
 struct shape {
 	const struct trend_point *points;
@@ -128,17 +134,15 @@ static bool rises_steadily(const struct shape *shape, size_t first, size_t last)
 /* An array that doubles rises ever more seldom, but by half again or more each time that the run doubles. */
 static bool rises_by_doubling(const struct shape *shape, size_t first, size_t last)
 {
-	/* With exactly a half, a rise at either end of a span could fall just outside it. */
-	const double under_half = 0.475;
-	size_t middle = point_at_share(shape, first, last, under_half);
+	size_t middle = point_at_share(shape, first, last, UNDER_HALF);
 	int rises = 0;
 	for (size_t point = middle + 1; point <= last; point++)
 		rises += shape->live[point] > shape->live[point - 1];
 	double later = shape->live[last];
 	for (int halvings = 1; halvings <= 3; halvings++) {
 		double earlier =
-			value_at(shape, first, last, ms_at_share(shape, first, last, pow(under_half, halvings)));
-		if (earlier <= 0 || later < earlier * 1.4)
+			value_at(shape, first, last, ms_at_share(shape, first, last, pow(UNDER_HALF, halvings)));
+		if (earlier <= 0 || later < earlier * LEAST_DOUBLING)
 			return false;
 		later = earlier;
 	}
@@ -420,6 +424,20 @@ static double judge_stretch(struct shape *shape, struct stretch *growth, bool in
 	return rises_steadily(shape, first, last) ? mean_bytes_per_ms(shape, first, last) : 0;
 }
 
+/* Whether the stretch ends with two doublings, and the next is overdue. A program that hardly allocated between them
+ * looks the same at work as at rest, so its silence afterwards is no sign that the work has ended. */
+static bool stops_doubling_in_silence(const struct shape *shape, struct stretch stretch)
+{
+	enum { FEW_CALLS = 16 };
+	size_t last = stretch.last, previous = last - 1;
+	while (previous > stretch.first && !rises_at(shape, previous))
+		previous--;
+	return previous > stretch.first && shape->lasting[last] >= LEAST_DOUBLING * shape->lasting[previous] &&
+	       shape->lasting[previous] >= LEAST_DOUBLING * shape->lasting[previous - 1] &&
+	       shape->points[last].allocations - shape->points[previous].allocations <= FEW_CALLS &&
+	       ms_between(shape, stretch.first, last) < UNDER_HALF * ms_between(shape, stretch.first, shape->count - 1);
+}
+
 /* The last doubling may come long before the load ends, so the stretch reaches as far as the work does. */
 static bool doubles_until_idle(const struct shape *shape, struct stretch *stretch, bool includes_start_up)
 {
@@ -480,6 +498,8 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 	if (rises_by_doubling(&shape, 0, end)) {
 		growth->last = end;
 		rate = mean_bytes_per_ms(&shape, growth->first, end);
+	} else if (stops_doubling_in_silence(&shape, *growth)) {
+		return false;
 	} else if (doubles_until_idle(&shape, growth, curve->includes_start_up)) {
 		rate = mean_bytes_per_ms(&shape, growth->first, growth->last);
 	} else {
