@@ -424,18 +424,46 @@ static double judge_stretch(struct shape *shape, struct stretch *growth, bool in
 	return rises_steadily(shape, first, last) ? mean_bytes_per_ms(shape, first, last) : 0;
 }
 
-/* Whether the stretch ends with two doublings, and the next is overdue. A program that hardly allocated between them
- * looks the same at work as at rest, so its silence afterwards is no sign that the work has ended. */
-static bool stops_doubling_in_silence(const struct shape *shape, struct stretch stretch)
+/* A program that hardly allocated between two doublings looks the same at work as at rest. So when the next is overdue,
+ * its silence is no sign that the work has ended. */
+static bool stops_in_silence(const struct shape *shape, struct stretch stretch, size_t previous_doubling)
 {
 	enum { FEW_CALLS = 16 };
-	size_t last = stretch.last, previous = last - 1;
+	return shape->points[stretch.last].allocations - shape->points[previous_doubling].allocations <= FEW_CALLS &&
+	       ms_between(shape, stretch.first, stretch.last) <
+		       UNDER_HALF * ms_between(shape, stretch.first, shape->count - 1);
+}
+
+/* Of all sites. */
+static int64_t blocks_at(const struct shape *shape, size_t point)
+{
+	return (int64_t)(shape->points[point].allocations - shape->points[point].frees);
+}
+
+/* The table of a backlog doubles while the program's blocks pile up, and keeps its size when they have gone. */
+static bool outlasts_backlog(const struct shape *shape, struct stretch stretch, size_t previous_doubling)
+{
+	int64_t gain = blocks_at(shape, stretch.last) - blocks_at(shape, previous_doubling);
+	int64_t highest = blocks_at(shape, stretch.first);
+	for (size_t point = stretch.first; point <= stretch.last; point++) {
+		highest = MAX(highest, blocks_at(shape, point));
+		/* Garbage that is collected now and then is no backlog. */
+		if (highest - blocks_at(shape, point) >= gain / 4)
+			return false;
+	}
+	return gain > (highest - blocks_at(shape, stretch.first)) / 4 &&
+	       blocks_at(shape, shape->count - 1) < blocks_at(shape, previous_doubling);
+}
+
+/* Whether the stretch ends with two doublings that are no sign of more to come. */
+static bool has_finished_doubling(const struct shape *shape, struct stretch stretch)
+{
+	size_t previous = stretch.last - 1;
 	while (previous > stretch.first && !rises_at(shape, previous))
 		previous--;
-	return previous > stretch.first && shape->lasting[last] >= LEAST_DOUBLING * shape->lasting[previous] &&
+	return previous > stretch.first && shape->lasting[stretch.last] >= LEAST_DOUBLING * shape->lasting[previous] &&
 	       shape->lasting[previous] >= LEAST_DOUBLING * shape->lasting[previous - 1] &&
-	       shape->points[last].allocations - shape->points[previous].allocations <= FEW_CALLS &&
-	       ms_between(shape, stretch.first, last) < UNDER_HALF * ms_between(shape, stretch.first, shape->count - 1);
+	       (stops_in_silence(shape, stretch, previous) || outlasts_backlog(shape, stretch, previous));
 }
 
 /* The last doubling may come long before the load ends, so the stretch reaches as far as the work does. */
@@ -492,14 +520,12 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 		shape.lasting[point] = MIN(curve->live[point], point < end ? shape.lasting[point + 1] : INT64_MAX);
 		shape.ms[point] = ms_between(&shape, 0, point);
 	}
-	if (!find_stretch(&shape, growth))
+	if (!find_stretch(&shape, growth) || has_finished_doubling(&shape, *growth))
 		return false;
 	double rate;
 	if (rises_by_doubling(&shape, 0, end)) {
 		growth->last = end;
 		rate = mean_bytes_per_ms(&shape, growth->first, end);
-	} else if (stops_doubling_in_silence(&shape, *growth)) {
-		return false;
 	} else if (doubles_until_idle(&shape, growth, curve->includes_start_up)) {
 		rate = mean_bytes_per_ms(&shape, growth->first, growth->last);
 	} else {

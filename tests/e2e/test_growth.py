@@ -50,6 +50,28 @@ def test_growth_between_idle_times(before, after):
         pytest.approx([0, 3000], abs=50)
 
 
+@pytest.mark.parametrize("drained, collected, listed", [(0.9, False, []), (0, False, ["job", "table"]),
+                                                        (0.9, True, ["table"])], ids=["drained", "kept", "garbage"])
+def test_the_table_of_a_backlog_that_has_drained_is_not_growth(drained, collected, listed):
+    recording, size, jobs = Recording(), 0, 0
+    job = recording.kind(100, "main", "job")
+    idle(recording, 1)
+    for tick in range(1, 151):
+        if tick * 1000 > size:
+            recording.free(recording.kind(size, "main", "table"), bool(size))
+            size = 2 * size or 1000
+            recording.allocate(recording.kind(size, "main", "table"))
+        if collected and tick % 45 == 5:
+            recording.free(job, jobs)
+            jobs = 0
+        jobs += 50
+        play(recording, 1, job=(100, 50, 0), request=REQUESTS)
+    play(recording, 50 if drained else 0, job=(100, 0, int(jobs * drained / 50)))
+    idle(recording, 5)
+    recording.save()
+    assert sorted(growing()) == listed
+
+
 def test_the_table_says_when():
     recording = Recording()
     idle(recording, 2)
