@@ -16,7 +16,7 @@ enum {
 };
 
 struct rows {
-	struct resident_split items[MOMENTS + 1]; /* In order of time. */
+	struct resident_split items[MOMENTS + 2]; /* In order of time. */
 	size_t count;
 	bool is_split; /* Otherwise all that is private counts as "other". */
 };
@@ -47,6 +47,22 @@ static void add_row(struct rows *rows, struct resident_split row, uint64_t close
 	rows->items[at] = row;
 }
 
+/* The highest reading may come after the program has freed its heap, and then does not show what the memory was for. */
+static void add_fullest_row(struct rows *rows, const struct timeline *timeline, const struct resident_split *highest)
+{
+	struct resident_split fullest = { 0 };
+	for (size_t i = 0; i < timeline->points.count; i++) {
+		struct resident_split row = row_at(&timeline->points.items[i], rows->is_split);
+		if (row.live > fullest.live)
+			fullest = row;
+	}
+	bool is_missing = highest->live < fullest.live / 2;
+	for (size_t i = 0; i < rows->count; i++)
+		is_missing &= rows->items[i].live < fullest.live - fullest.live / NEAR_PEAK_SHARE;
+	if (is_missing)
+		add_row(rows, fullest, 0);
+}
+
 static struct rows choose_rows(const struct profile *profile, struct resident_split *highest)
 {
 	const struct input *input = &profile->runs.items[0];
@@ -62,6 +78,8 @@ static struct rows choose_rows(const struct profile *profile, struct resident_sp
 			at++;
 		add_row(&rows, row_at(&points[at], rows.is_split), span_ms / 50);
 	}
+	if (span_ms >= SHORT_RUN_MS)
+		add_fullest_row(&rows, &profile->timeline, highest);
 	return rows;
 }
 

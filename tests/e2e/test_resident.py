@@ -201,6 +201,11 @@ def test_a_fall_that_is_no_teardown_can_be_fragmentation(phases, end):
     assert course(*FULL, *phases, end=end)
 
 
+def test_the_table_shows_the_full_heap_though_the_highest_reading_comes_after_a_teardown():
+    course((900, 20, 25), (50, 0, 26))
+    assert re.search(r"900 ms +20.0 MB +25.0 MB .*\n +950 ms +0 B +26.0 MB .* highest", h.run(h.PRINT, "rec.zst"))
+
+
 def test_a_program_that_is_slow_to_free_at_its_exit_has_no_fragmentation():
     h.record(h.build("resident.c"), "teardown").succeeds()
     report = h.report()
