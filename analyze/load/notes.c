@@ -65,6 +65,19 @@ static void note_glib_slices(const struct tally *tally)
 			"may count as leaked when their objects are freed. Run the program with G_SLICE=always-malloc to see each object.");
 }
 
+static void note_sampling(const struct tally *tally, const struct input *input)
+{
+	enum { FEW_SAMPLES = 10 };
+	/* A small process says nothing about the figures of a whole run. */
+	bool is_coarse = !tally->listener && (uint64_t)input->peak_bytes / FEW_SAMPLES < input->sample_bytes;
+	profile_add_note(
+		tally->profile, false, "Figures are estimates: allocations were sampled about every %s.%s",
+		format_bytes(input->sample_bytes).text,
+		is_coarse ? " That is coarse for so small a heap: a site's share of it may rest on one sample, and "
+			    "other sites may be missing. Record with a smaller --sample=SIZE, or without."
+			  : "");
+}
+
 void notes_add(const struct tally *tally, const struct input *input)
 {
 	struct profile *profile = tally->profile;
@@ -96,8 +109,7 @@ void notes_add(const struct tally *tally, const struct input *input)
 	if (tally->began_by_carrying && !input->starts_late && !input->is_moment)
 		profile_add_note(profile, false, "Blocks from earlier files count as live, but not as calls.");
 	if (input->sample_bytes)
-		profile_add_note(profile, false, "Figures are estimates: allocations were sampled about every %s.",
-				 format_bytes(input->sample_bytes).text);
+		note_sampling(tally, input);
 	if (input->attached)
 		profile_add_note(profile, false,
 				 "Recorded by attaching: blocks allocated before that are not counted.");

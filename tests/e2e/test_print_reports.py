@@ -244,6 +244,15 @@ def test_glibs_pool_is_named_where_it_looks_like_a_leak(setting):
     assert ("G_SLICE=always-malloc" in " ".join(report["warnings"])) == has_pool
 
 
+@pytest.mark.parametrize("samples, is_said", [(0, True), (1, True), (9, True), (10, False)])
+def test_a_heap_of_few_samples_is_called_coarse(samples, is_said):
+    recording = Recording("#sample 80000")
+    recording.allocate(recording.kind(0x80000, "main"), samples)
+    recording.save()
+    note, = h.report()["notes"]
+    assert note.startswith("Figures are estimates") and ("smaller --sample" in note) == is_said
+
+
 @pytest.mark.parametrize("freed, hinted", [(90, True), (10, False)])
 def test_fragmentation_is_named_when_the_heap_does_not_explain_resident_size(freed, hinted):
     recording = Recording()
