@@ -537,5 +537,6 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 			skip_start_up(&shape, growth, rate);
 	}
 	growth->bytes_per_second = 1000 * rate;
+	growth->bytes = shape.live[growth->last] - shape.lasting[growth->first];
 	return rate > 0;
 }

@@ -15,6 +15,7 @@ struct curve {
 struct stretch {
 	size_t first, last; /* Points. */
 	double bytes_per_second;
+	int64_t bytes; /* The rise above what stayed of the first point's bytes. */
 };
 
 /* Whether there is enough of it to judge. */

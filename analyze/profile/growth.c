@@ -208,15 +208,15 @@ static void judge_site(struct search *search, uint32_t site, const int64_t *live
 	if (!curve_find_growth(&search->curve, &stretch))
 		return;
 	search->stretches[site] = stretch;
-	int64_t rate = whole_rate(stretch.bytes_per_second), bytes = live[stretch.last] - live[stretch.first];
+	int64_t rate = whole_rate(stretch.bytes_per_second);
 	growth_add(&search->profile->sites.items[site].growth,
 		   &(struct growth){ .bytes_per_second = rate,
 				     .mapped_bytes_per_second = search->mapped ? rate : 0,
-				     .bytes = bytes,
+				     .bytes = stretch.bytes,
 				     .from_ms = search->curve.points[stretch.first].ms,
 				     .to_ms = search->curve.points[stretch.last].ms });
 	summary->bytes_per_second += rate;
-	summary->bytes += bytes;
+	summary->bytes += stretch.bytes;
 	summary->contested |= search->replacements.sites && search->replacements.sites[site].contested;
 }
 

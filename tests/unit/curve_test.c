@@ -175,6 +175,20 @@ static void a_leak_whose_work_ends_just_after_a_point_is_found(UNUSED void **sta
 	assert_int_equal(rate_of_leak_between_idle_times(1), 0);
 }
 
+static void what_a_load_gives_back_is_not_taken_off_the_growth(UNUSED void **state)
+{
+	struct trend_point points[POINTS];
+	int64_t live[POINTS];
+	for (size_t i = 0; i < POINTS; i++) {
+		points[i] = (struct trend_point){ .ms = i * STEP_MS, .allocations = i * 1001, .frees = i * 1000 };
+		live[i] = MB * (i == 0 ? 0 : i <= 3 ? 1000 : 200 + (int64_t)i - 4);
+	}
+	struct stretch leak;
+	assert_true(curve_find_growth(&(struct curve){ points, live, POINTS, .least_bytes = 256 }, &leak));
+	assert_int_equal(leak.first, 1);
+	assert_int_equal(leak.bytes, (POINTS - 1 - 4) * MB);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -185,6 +199,7 @@ int main(void)
 		cmocka_unit_test(a_first_burst_that_comes_again_is_no_start_up),
 		cmocka_unit_test(a_high_rise_of_another_length_is_judged_without_the_start_up),
 		cmocka_unit_test(a_leak_whose_work_ends_just_after_a_point_is_found),
+		cmocka_unit_test(what_a_load_gives_back_is_not_taken_off_the_growth),
 		cmocka_unit_test(one_large_swing_does_not_hide_a_later_rise)
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
