@@ -50,7 +50,8 @@ static const char *const wrapper_names[] = {
 	"mallocWithAlarm", "dbMallocRawFinish", "dbReallocFinish", "zmalloc*", "zcalloc*", "zrealloc*", "ztrymalloc*",
 	"ztrycalloc*", "ztryrealloc*", "zstrdup", "palloc*", "repalloc*", "MemoryContextAlloc*", "AllocSetAlloc*",
 	"AllocSetRealloc", "AllocSetContextCreate*", "my_malloc", "my_realloc", "ngx_alloc", "ngx_calloc",
-	"ngx_memalign", "ngx_palloc*", "ngx_pnalloc", "ngx_pcalloc", "apr_palloc", "apr_pcalloc",
+	"ngx_memalign", "ngx_palloc*", "ngx_pnalloc", "ngx_pcalloc", "apr_palloc", "apr_pcalloc", "pool_get_from_os",
+	"pool_alloc_nocache", "ck_realloc_u32",
 	/* Libraries */
 	"CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "CRYPTO_strdup", "CRYPTO_strndup", "CRYPTO_memdup",
 	"av_malloc*", "av_calloc", "av_realloc*", "av_strdup", "uv__malloc", "uv__calloc", "uv__realloc", "event_mm_*",
@@ -107,7 +108,8 @@ bool is_allocator_wrapper(const char *function, const char *file)
 	for (size_t i = 0; i < ARRAY_LENGTH(wrapper_folders); i++)
 		if (strstr(file, wrapper_folders[i]))
 			return true;
-	return strstr(function, " as alloc::") != NULL;
+	/* Without its underscores, HAProxy's function would have a name that many programs use. */
+	return strstr(function, " as alloc::") || name_matches(function, "__pool_alloc");
 }
 
 bool is_named_like_allocator(const char *function)

@@ -48,7 +48,7 @@ total memory leaked: 3.00M
 
 @pytest.mark.parametrize("wrappers", [
     ["operator new(unsigned long)"], ["xmalloc.part.0"], ["g_strdup", "g_malloc"], ["__GI___strdup"],
-    ["__gmpz_realloc", "__gmp_default_reallocate"],
+    ["__gmpz_realloc", "__gmp_default_reallocate"], ["__pool_alloc", "pool_alloc_nocache", "pool_get_from_os"],
     ["void std::vector<int, std::allocator<int> >::_M_realloc_insert<int>(int&&)", "operator new[](unsigned long)"],
     ["<alloc::string::String as core::clone::Clone>::clone", "__rust_alloc"], ["_PyMem_RawMalloc"],
     [("allocate", "/usr/include/c++/12/bits/new_allocator.h:137", "")],
