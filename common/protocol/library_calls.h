@@ -62,7 +62,6 @@ static const struct needed_call further_calls[] = {
 	NEEDED_CALL(prctl, PR_GET_SECCOMP),
 	NEEDED_CALL(prctl, PR_GET_TSC, VARIES),
 	NEEDED_CALL(gettid, 0),
-	NEEDED_CALL(getppid, 0),
 	NEEDED_CALL(tgkill, VARIES, VARIES, 0),
 	NEEDED_CALL(fcntl, VARIES, VARIES, VARIES),
 	{ .name = "" },

@@ -95,10 +95,11 @@ bool lock_caller_is_gone(uint32_t other, uint32_t caller)
 	return other != caller && !((other ^ caller) & STRANGER) && is_unknown(other & ~STRANGER);
 }
 
-/* The first question nearly always settles it, and filters forbid that far less often than a signal. */
+/* The parent's pid nearly always settles it, and a filter that comes unseen forbids that far less often than a signal.
+ * A filter from before the recording has been tried on the signal alone. */
 static bool is_stranger_to(uint32_t own)
 {
-	long parent = SYSCALL(SYS_getppid);
+	long parent = system_may_have_unknown_filter() ? -EPERM : SYSCALL(SYS_getppid);
 	return parent != own && (!parent || is_unknown(own));
 }
 

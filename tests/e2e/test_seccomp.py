@@ -107,6 +107,11 @@ def test_launch_under_a_filter_that_would_kill(call, flags):
     assert Path("ran").exists()
 
 
+def test_a_child_of_vfork_can_do_without_getppid():
+    h.record(*under("kill", "getppid"), h.build("vforks_after_bare_fork.c"), "vfork").succeeds()
+    h.expect(list(Path("rec.children").iterdir()), in_child=(1, 300))
+
+
 def test_a_filter_that_kills_for_making_code():
     strict = under("kill-for-code", "mprotect")
     target = a.start("busy", "idle", under=strict)
