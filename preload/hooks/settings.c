@@ -26,8 +26,11 @@ HOOK(HOOK_ANY, int, pthread_setname_np, pthread_t thread, const char *name)
 	return error;
 }
 
+/* A build for coverage or for profiling would add code after the last call. */
+#define UNINSTRUMENTED __attribute__((no_instrument_function, no_profile_instrument_function))
+
 /* It must go on by a jump: the child would overwrite a frame that the parent is yet to return through. */
-HOOK(HOOK_ANY, pid_t, vfork, void)
+HOOK(HOOK_ANY, UNINSTRUMENTED pid_t, vfork, void)
 {
 	recording_expect_shared_memory();
 	return REAL(vfork)();

@@ -126,6 +126,14 @@ def test_a_lock_makes_no_needless_call(call, transport):
     h.expect(confined=(20000, 0))
 
 
+@pytest.mark.default_mechanisms("nothing is recorded")
+@pytest.mark.parametrize("flag", ["--coverage", "-fprofile-generate", "-finstrument-functions"])
+def test_the_hook_of_vfork_ends_in_a_jump_in_an_instrumented_build(flag):
+    code = h.build("settings.c", flag, "-c", "-fPIC", "-D_GNU_SOURCE", f"-I{h.ROOT}", folder=h.ROOT / "preload/hooks")
+    hook = h.run("objdump", "--disassemble=hook_vfork", code)
+    assert "<hook_vfork>:" in hook and "\tret" not in hook
+
+
 @pytest.mark.parametrize("how", ["vfork", "clone"])
 def test_a_helper_does_not_take_the_recording_of_a_child_that_has_yet_to_allocate(how):
     h.record(h.build("vforks_after_bare_fork.c"), how).succeeds()
