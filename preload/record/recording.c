@@ -403,17 +403,15 @@ bool recording_move_to_fifo(void)
 struct recording_size recording_measure(void)
 {
 	struct recording_size size = { 0 };
-	if (process.idle)
-		return size;
 	lock_process();
 	struct recording *recording = process.current;
 	if (recording) {
 		size.allocated_bytes = sizeof *recording + step_cache_bytes(&recording->tables.steps) +
 				       (recording->connection.fifo ? sizeof(struct fifo) : 0);
 		size.shared_bytes = connection_shared_bytes(&recording->connection);
-		for (const struct sender *sender = process.registry.senders; sender; sender = sender->next)
-			size.allocated_bytes += sender->stacks.bytes;
 	}
+	for (struct sender *sender = process.registry.senders; sender && !process.keeps_retired; sender = sender->next)
+		size.allocated_bytes += sender->stacks.bytes;
 	unlock_process();
 	return size;
 }

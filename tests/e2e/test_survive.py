@@ -1,6 +1,7 @@
 """No event is lost however the program ends, and the program outlives every fault of the profiler."""
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -125,6 +126,18 @@ def test_the_cache_of_stacks_gives_way_to_mlockall():
     process = h.record(h.build("locks_memory.c"), 4400, 1000)
     assert process.wait() == 125 and process.out == "locked\n" and "ulimit -l" in process.err
     h.expect(before=(1, 100), after=(0, 0))
+
+
+@pytest.mark.default_mechanisms("libunwind takes room too")
+@h.needs_root
+def test_the_cache_of_stacks_gives_way_to_mlockall_after_a_detach():
+    target = h.Process(h.build("locks_after_detach.c"), stdin=subprocess.PIPE, bufsize=0).ready()
+    client = h.attach(target.pid)
+    target.popen.stdin.write(b"1")
+    h.wait_for(lambda: "ALLOCATED" in target.out, "the allocations")
+    h.detach(client)
+    target.popen.stdin.write(b"2")
+    assert target.succeeds().out.endswith("locked\n")
 
 
 @pytest.mark.default_mechanisms("libunwind takes room too")
