@@ -424,16 +424,6 @@ static double judge_stretch(struct shape *shape, struct stretch *growth, bool in
 	return rises_steadily(shape, first, last) ? mean_bytes_per_ms(shape, first, last) : 0;
 }
 
-/* A program that hardly allocated between two doublings looks the same at work as at rest. So when the next is overdue,
- * its silence is no sign that the work has ended. */
-static bool stops_in_silence(const struct shape *shape, struct stretch stretch, size_t previous_doubling)
-{
-	enum { FEW_CALLS = 16 };
-	return shape->points[stretch.last].allocations - shape->points[previous_doubling].allocations <= FEW_CALLS &&
-	       ms_between(shape, stretch.first, stretch.last) <
-		       UNDER_HALF * ms_between(shape, stretch.first, shape->count - 1);
-}
-
 /* Of all sites. */
 static int64_t blocks_at(const struct shape *shape, size_t point)
 {
@@ -463,7 +453,7 @@ static bool has_finished_doubling(const struct shape *shape, struct stretch stre
 		previous--;
 	return previous > stretch.first && shape->lasting[stretch.last] >= LEAST_DOUBLING * shape->lasting[previous] &&
 	       shape->lasting[previous] >= LEAST_DOUBLING * shape->lasting[previous - 1] &&
-	       (stops_in_silence(shape, stretch, previous) || outlasts_backlog(shape, stretch, previous));
+	       outlasts_backlog(shape, stretch, previous);
 }
 
 /* The last doubling may come long before the load ends, so the stretch reaches as far as the work does. */

@@ -129,15 +129,15 @@ static bool doubling_buffer_grows(size_t first, size_t last, uint64_t other_call
 	return curve_find_growth(&(struct curve){ points, live, POINTS, 256, .includes_start_up = true }, &stretch);
 }
 
-static void silence_after_a_doubling_is_idleness_only_if_the_work_made_calls(UNUSED void **state)
+static void an_array_that_doubles_until_the_program_falls_silent_is_found(UNUSED void **state)
 {
 	for (size_t last = 16; last < POINTS * 0.45; last++) {
-		assert_false(doubling_buffer_grows(0, last, 0));
+		assert_true(doubling_buffer_grows(0, last, 0));
 		assert_true(doubling_buffer_grows(0, last, 100));
 	}
 	assert_true(doubling_buffer_grows(0, 90, 0));
 	assert_true(doubling_buffer_grows(100, 135, 0));
-	assert_false(doubling_buffer_grows(100, 120, 0));
+	assert_true(doubling_buffer_grows(100, 120, 0));
 }
 
 static void one_large_swing_does_not_hide_a_later_rise(UNUSED void **state)
@@ -195,7 +195,7 @@ int main(void)
 		cmocka_unit_test(a_late_step_within_the_swings_is_no_growth),
 		cmocka_unit_test(the_start_up_is_no_part_of_a_later_rise),
 		cmocka_unit_test(an_array_that_doubles_is_found_whenever_the_run_ends),
-		cmocka_unit_test(silence_after_a_doubling_is_idleness_only_if_the_work_made_calls),
+		cmocka_unit_test(an_array_that_doubles_until_the_program_falls_silent_is_found),
 		cmocka_unit_test(a_first_burst_that_comes_again_is_no_start_up),
 		cmocka_unit_test(a_high_rise_of_another_length_is_judged_without_the_start_up),
 		cmocka_unit_test(a_leak_whose_work_ends_just_after_a_point_is_found),
