@@ -501,6 +501,20 @@ static void skip_start_up(const struct shape *shape, struct stretch *stretch, do
 		stretch->first = load.last;
 }
 
+/* An array that moves to a larger block holds the old one too while it copies. That is no swing of its size. */
+static void leave_out_copies(struct shape *shape, int64_t *live)
+{
+	int64_t old = live[0] = shape->live[0];
+	for (size_t point = 1; point < shape->count; point++) {
+		int64_t stays = shape->lasting[point];
+		if (old > 0 && shape->live[point] - stays == old && stays >= LEAST_DOUBLING * old)
+			live[point] = stays;
+		else
+			old = live[point] = shape->live[point];
+	}
+	shape->live = live;
+}
+
 bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 {
 	struct shape shape = { curve->points, curve->live, curve->count, .least_bytes = curve->least_bytes,
@@ -510,6 +524,8 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 		shape.lasting[point] = MIN(curve->live[point], point < end ? shape.lasting[point + 1] : INT64_MAX);
 		shape.ms[point] = ms_between(&shape, 0, point);
 	}
+	int64_t live[TREND_POINT_LIMIT];
+	leave_out_copies(&shape, live);
 	if (!find_stretch(&shape, growth) || has_finished_doubling(&shape, *growth))
 		return false;
 	double rate;

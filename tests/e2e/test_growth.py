@@ -72,6 +72,22 @@ def test_the_table_of_a_backlog_that_has_drained_is_not_growth(drained, collecte
     assert sorted(growing()) == listed
 
 
+@pytest.mark.parametrize("copy_ticks", [1, 3])
+@pytest.mark.parametrize("idle_seconds", [0, 5])
+def test_an_array_that_is_seen_while_it_moves_to_a_larger_block_is_growth(copy_ticks, idle_seconds):
+    recording, size = Recording(), 0
+    for tick in range(1, 301):
+        if tick * 1000 > size:
+            old, size = size, 2 * size or 1000
+            recording.allocate(recording.kind(size, "main", "array"))
+            play(recording, copy_ticks * (tick > 50))
+            recording.free(recording.kind(old, "main", "array"), bool(old))
+        play(recording, 1)
+    idle(recording, idle_seconds)
+    recording.save()
+    assert growing()["array"]["grown_bytes"] == pytest.approx(512_000, abs=2000)
+
+
 def test_the_table_says_when():
     recording = Recording()
     idle(recording, 2)
