@@ -543,6 +543,9 @@ bool curve_find_growth(const struct curve *curve, struct stretch *growth)
 			skip_start_up(&shape, growth, rate);
 	}
 	growth->bytes_per_second = 1000 * rate;
+	growth->lowest = growth->first;
+	while (curve->live[growth->lowest] > shape.lasting[growth->first])
+		growth->lowest++;
 	growth->bytes = shape.live[growth->last] - shape.lasting[growth->first];
 	return rate > 0;
 }

@@ -15,7 +15,8 @@ struct curve {
 struct stretch {
 	size_t first, last; /* Points. */
 	double bytes_per_second;
-	int64_t bytes; /* The rise above what stayed of the first point's bytes. */
+	size_t lowest; /* The point at which only what stays of the first point's bytes is left. */
+	int64_t bytes; /* The rise from there to the last. */
 };
 
 /* Whether there is enough of it to judge. */

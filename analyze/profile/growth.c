@@ -220,16 +220,28 @@ static void judge_site(struct search *search, uint32_t site, const int64_t *live
 	summary->contested |= search->replacements.sites && search->replacements.sites[site].contested;
 }
 
+/* Shares each site's grown bytes among its stacks. They gained more than that if they also replaced older blocks. */
 static void credit_rows(const struct search *search)
 {
+	struct profile *profile = search->profile;
+	AUTO_FREE int64_t *row_gains = must_calloc(profile->rows.count, sizeof *row_gains);
+	AUTO_FREE int64_t *site_gains = must_calloc(profile->sites.count, sizeof *site_gains);
 	for (size_t point = 1; point < search->curve.count; point++) {
 		FOR_EACH_CHANGE (change, search->trend, point) {
 			uint32_t site = search->site_of_track[change->track];
-			if (site != NO_SITE && point > search->stretches[site].first &&
-			    point <= search->stretches[site].last)
-				packed_array_add(&search->profile->row_grown_bytes,
-						 search->trend->tracks.items[change->track].row, change->amount);
+			if (site == NO_SITE || point <= search->stretches[site].lowest ||
+			    point > search->stretches[site].last)
+				continue;
+			row_gains[search->trend->tracks.items[change->track].row] += change->amount;
+			site_gains[site] += change->amount;
 		}
+	}
+	for (size_t row = 0; row < profile->rows.count; row++) {
+		uint32_t site = profile->rows.items[row].site;
+		if (row_gains[row] <= 0 || site_gains[site] <= 0)
+			continue;
+		double share = fmin((double)search->stretches[site].bytes / (double)site_gains[site], 1);
+		packed_array_add(&profile->row_grown_bytes, row, llround(share * (double)row_gains[row]));
 	}
 }
 

@@ -88,6 +88,34 @@ def test_an_array_that_is_seen_while_it_moves_to_a_larger_block_is_growth(copy_t
     assert growing()["array"]["grown_bytes"] == pytest.approx(512_000, abs=2000)
 
 
+def grown_in_table_and_top_stack():
+    text = h.run(h.PRINT, "rec.zst")
+    return (re.search(r"site\n +\S+ \w+ +(\S+ \w+)", text.split("Growth:")[1])[1],
+            re.search(r"Top stack for growth \((.*?)\)", text)[1])
+
+
+def test_the_top_stack_of_growth_is_not_charged_with_what_a_load_gave_back():
+    recording = Recording()
+    play(recording, 1, leak=(1000, 1000, 0))
+    play(recording, 2, request=REQUESTS)
+    play(recording, 1, leak=(1000, 0, 800))
+    play(recording, 300, leak=LEAK, request=REQUESTS)
+    recording.save(end="detach 0")
+    table, top = grown_in_table_and_top_stack()
+    assert table == top == "300 kB"
+
+
+def test_the_top_stack_of_growth_is_not_charged_with_replaced_blocks():
+    recording = Recording("A")
+    recording.record("#older 0 0 0")
+    for _ in range(300):
+        recording.record("#older 400 3 0")
+        play(recording, 1, leak=(1000, 4, 0))
+    recording.save(end="detach 0")
+    table, top = grown_in_table_and_top_stack()
+    assert table == top and float(table.removesuffix(" kB")) == pytest.approx(300, abs=5)
+
+
 def test_the_table_says_when():
     recording = Recording()
     idle(recording, 2)
