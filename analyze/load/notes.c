@@ -1,5 +1,6 @@
 #include "analyze/load/notes.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "analyze/profile/fragmentation.h"
@@ -16,12 +17,20 @@ static int64_t freed_bytes(const struct balances *heap)
 	return (int64_t)MIN(bytes, (double)BLOCK_LIMIT_BYTES);
 }
 
-static void note_fragmentation(const struct tally *tally)
+static bool may_end_in_teardown(const struct tally *tally)
 {
 	/* KDE's files do not say how they end. */
-	bool ends_with_exit =
-		tally_has_ceased(tally) || (!tally->records.format_version && tally->phase == INSIDE_WINDOW);
-	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached, ends_with_exit };
+	if (!tally->records.format_version)
+		return tally->phase == INSIDE_WINDOW;
+	/* A program may tidy up on any other signal, and then raise it again. */
+	bool was_killed = strcmp(tally->end_how, ENDING_SIGNAL) == 0 && tally->end_code == SIGKILL;
+	return tally_has_ceased(tally) && !was_killed;
+}
+
+static void note_fragmentation(const struct tally *tally)
+{
+	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached,
+					     may_end_in_teardown(tally) };
 	struct fragmentation worst;
 	if (!tally->paused && fragmentation_find(&tally->timeline, clues, &worst))
 		profile_add_note(

@@ -195,8 +195,9 @@ def test_fragmentation_before_a_teardown_has_the_figures_of_its_own_time():
 
 @pytest.mark.parametrize("phases, end", [
     ([(500, 10, 100)], "detach 0"), ([(500, 10, 100)], ""), ([(20, 0, 100), (500, 0, 100)], "exit 0"),
-    ([(20, 10, 100), (5000, 0, 100)], "exit 0"), ([(20, 30, 100), (500, 10, 160)], "exit 0")],
-    ids=["detached", "running", "emptied", "dwindling", "swelling"])
+    ([(20, 10, 100), (5000, 0, 100)], "exit 0"), ([(20, 30, 100), (500, 10, 160)], "exit 0"),
+    ([(500, 10, 100)], "signal 9")],
+    ids=["detached", "running", "emptied", "dwindling", "swelling", "killed"])
 def test_a_fall_that_is_no_teardown_can_be_fragmentation(phases, end):
     assert course(*FULL, *phases, end=end)
 
