@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/profile/fragmentation.h"
+#include "common/base/cleanup.h"
 #include "common/base/units.h"
 
 static int64_t freed_bytes(const struct balances *heap)
@@ -27,6 +28,44 @@ static bool may_end_in_teardown(const struct tally *tally)
 	return tally_has_ceased(tally) && !was_killed;
 }
 
+/* For each stack, whether it begins where only the first thread runs. The caller frees them. */
+static bool *find_first_thread_stacks(const struct profile *profile, uint32_t root)
+{
+	bool *is_first = must_calloc(profile->stacks.count, sizeof *is_first);
+	for (uint32_t node = 1; node < profile->stacks.count; node++) {
+		const struct frame *frame = profile_stack_frame(profile, node);
+		uint32_t parent = profile->stacks.items[node].parent;
+		/* The loader runs the constructors of libraries before main. */
+		bool is_entry = (!frame->script && strcmp(frame->function, "main") == 0) || frame_is_in(frame, "ld-linux");
+		is_first[node] = is_first[parent] || (parent == root && is_entry) ||
+				 strcmp(frame->function, "__libc_start_main") == 0;
+	}
+	return is_first;
+}
+
+/* Threads may share a name, so only the stacks can tell. Those of a rotated recording's earlier parts are not at hand. */
+static bool only_first_thread_allocated(const struct tally *tally)
+{
+	if (tally->earlier_parts || tally->began_by_carrying)
+		return false;
+	const struct row *rows = tally->profile->rows.items;
+	AUTO_FREE bool *is_first = find_first_thread_stacks(tally->profile, tally->importer.root);
+	for (size_t i = 0; i < tally->row_of_info.count; i++)
+		if (!is_first[rows[tally->row_of_info.items[i]].stack])
+			return false;
+	for (size_t i = 0; i < tally->closed.by_row.count; i++)
+		if (!is_first[rows[tally->closed.by_row.items[i].row].stack])
+			return false;
+	return true;
+}
+
+static const char *fragmentation_remedy(const struct tally *tally, const struct fragmentation *found)
+{
+	if (found->other_allocator)
+		return "its settings for giving memory back,";
+	return only_first_thread_allocated(tally) ? "malloc_trim()" : "malloc_trim(), MALLOC_ARENA_MAX=2";
+}
+
 static void note_fragmentation(const struct tally *tally)
 {
 	struct fragmentation_clues clues = { freed_bytes(&tally->heap), tally->records.attached,
@@ -39,8 +78,7 @@ static void note_fragmentation(const struct tally *tally)
 			"about %s of it had been freed. The allocator still holds that; try %s or another allocator (see heaptrack-replay).",
 			format_duration(worst.ms).text, format_bytes(worst.resident).text,
 			format_bytes(worst.live).text, format_bytes(worst.freed).text,
-			worst.other_allocator ? "its settings for giving memory back,"
-					      : "malloc_trim(), MALLOC_ARENA_MAX=2");
+			fragmentation_remedy(tally, &worst));
 }
 
 static bool is_from_glib_slices(const struct profile *profile, uint32_t node)

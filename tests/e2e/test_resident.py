@@ -87,6 +87,14 @@ def test_freed_memory_that_stays_resident_is_fragmentation(way, flags, named):
     assert is_named(settled(way, flags)) == named
 
 
+@pytest.mark.parametrize("way, libraries, offered", [
+    ("holes", (), False), ("holes", ("-s", "-Wl,--no-as-needed", "-lstdc++"), False), ("holes-in-thread", (), True)],
+    ids=["one thread", "stripped, with a constructor", "two threads"])
+def test_fewer_arenas_are_offered_only_if_another_thread_may_have_allocated(way, libraries, offered):
+    notes = str(settled(way, libraries=libraries)["notes"])
+    assert "malloc_trim()" in notes and ("MALLOC_ARENA_MAX" in notes) == offered
+
+
 def test_a_large_block_in_a_crowd_of_processes_is_seen_at_once():
     h.record(h.build("spike_in_crowd.c")).succeeds()
     peaks = [h.report(file=file)["totals"]["peak_resident_bytes"] for file in h.recordings()[1:]]
