@@ -130,14 +130,15 @@ static void add_for_info(struct publication *out, size_t index, struct costs *co
 	if (costs_are_zero(costs))
 		return;
 	struct sampling sampling = record_reader_sampling(records, index);
+	double frees = (double)costs->of[COST_FREES] * sampling.weight / FILE_WEIGHT_UNIT;
 	if (sampling.weight != FILE_WEIGHT_UNIT)
 		weigh(out, costs, sampling.weight);
 	uint32_t row = out->tally->row_of_info.items[index], site = out->profile->rows.items[row].site;
 	add_to_row(out, row, info->trace, info->thread, costs);
 	if (info->thread)
 		costs_add(&find_thread(out, info->thread)->costs, costs, 1);
-	if (out->input.has_lifetimes)
-		out->profile->sites.items[site].lifetimes.frees += costs->of[COST_FREES];
+	if (out->input.has_lifetimes && !out->profile->rows.items[row].hidden)
+		out->profile->sites.items[site].lifetimes.frees += frees;
 	if (out->tally->options->sizes && costs->of[COST_ALLOCATIONS])
 		count_size(out, sampling.size, site, costs->of[COST_ALLOCATIONS]);
 }
@@ -242,8 +243,9 @@ static void publish_closed(struct publication *out)
 		struct costs costs = closed_costs(out, &closed->by_row.items[i].calls);
 		if (!costs_are_zero(&costs))
 			add_to_row(out, row, 0, closed->by_row.items[i].thread, &costs);
-		if (out->input.has_lifetimes)
-			profile->sites.items[profile->rows.items[row].site].lifetimes.frees += costs.of[COST_FREES];
+		if (out->input.has_lifetimes && !profile->rows.items[row].hidden)
+			profile->sites.items[profile->rows.items[row].site].lifetimes.frees +=
+				(double)closed->by_row.items[i].calls.allocations / FILE_WEIGHT_UNIT;
 	}
 	for (size_t name = 1; name < closed->by_thread.count; name++) {
 		struct costs costs = closed_costs(out, &closed->by_thread.items[name]);

@@ -46,7 +46,8 @@ enum split { SPLIT_NONE, SPLIT_BY_PROCESS, SPLIT_BY_PROGRAM };
 
 /* Of the blocks that were freed. The mean is a total divided by `frees`. */
 struct lifetimes {
-	uint64_t frees, total_ms, longest_ms, total_generations, longest_generations;
+	double frees; /* Not rounded, since a sample stands for a fraction of a call too. */
+	uint64_t total_ms, longest_ms, total_generations, longest_generations;
 };
 
 void lifetimes_add(struct lifetimes *sum, const struct lifetimes *lifetimes);

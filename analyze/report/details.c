@@ -9,12 +9,12 @@ static void write_lifetimes(FILE *out, const struct lifetimes *lifetimes)
 {
 	if (!lifetimes->frees)
 		return;
-	double mean_ms = (double)lifetimes->total_ms / (double)lifetimes->frees;
+	double mean_ms = (double)lifetimes->total_ms / lifetimes->frees;
 	fprintf(out, "    lifetime: mean %s, longest %s", mean_ms < 1 ? "under 1 ms" : format_duration(mean_ms).text,
 		lifetimes->longest_ms ? format_duration(lifetimes->longest_ms).text : "under 1 ms");
 	if (lifetimes->longest_generations)
 		fprintf(out, "; in GC generations, mean %.1f, longest %" PRIu64,
-			(double)lifetimes->total_generations / (double)lifetimes->frees,
+			(double)lifetimes->total_generations / lifetimes->frees,
 			lifetimes->longest_generations);
 	putc('\n', out);
 }

@@ -16,9 +16,9 @@ struct writer {
 	bool scanned, knows_resident;
 };
 
-static void put_mean(struct writer *writer, const char *key, uint64_t total, uint64_t count)
+static void put_mean(struct writer *writer, const char *key, uint64_t total, double count)
 {
-	json_decimal(&writer->json, key, (double)total / (double)count, 3);
+	json_decimal(&writer->json, key, (double)total / count, 3);
 }
 
 static bool cost_is_known(const struct writer *writer, enum cost cost)

@@ -77,6 +77,18 @@ def test_script_lines_are_sites_with_lifetimes_in_generations():
     assert "mean 25 ms, longest 70 ms; in GC generations, mean 1.5, longest 3" in text("--details")
 
 
+def test_the_mean_lifetime_of_a_sample_does_not_depend_on_how_its_calls_are_rounded():
+    recording = Recording("#sample 1000")
+    kind = recording.kind(6144, "main", sampled=(4096, 1536))
+    recording.allocate(kind)
+    recording.free(kind)
+    recording.record(f"#ages {recording.trace('main'):x} {150:x} {100:x}")
+    recording.save()
+    site, = h.report()["sites"]
+    assert (site["mean_lifetime_ms"], site["longest_lifetime_ms"]) == (100, 100)
+    assert "mean 100 ms, longest 100 ms" in text("--details")
+
+
 def test_folded_stacks_keep_empty_unnamed_and_inlined_frames():
     recording = Recording()
     module = recording.string("/lib/libstripped.so")
