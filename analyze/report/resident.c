@@ -32,6 +32,15 @@ static struct resident_split row_at(const struct timeline_point *point, bool is_
 	return row;
 }
 
+/* A split from before a window still speaks for it, unless the process was larger then than ever in the window. */
+static bool is_outdated(const struct profile *profile, const struct resident_split *row)
+{
+	const struct input *input = &profile->runs.items[0];
+	return row->ms < input->from_ms &&
+	       (row->live - row->live / NEAR_PEAK_SHARE > input->peak_bytes ||
+		row->resident - row->resident / NEAR_PEAK_SHARE > profile->peak_resident_bytes);
+}
+
 static void add_row(struct rows *rows, struct resident_split row, uint64_t closest_ms)
 {
 	size_t at = 0;
@@ -48,12 +57,13 @@ static void add_row(struct rows *rows, struct resident_split row, uint64_t close
 }
 
 /* The highest reading may come after the program has freed its heap, and then does not show what the memory was for. */
-static void add_fullest_row(struct rows *rows, const struct timeline *timeline, const struct resident_split *highest)
+static void add_fullest_row(struct rows *rows, const struct profile *profile, const struct resident_split *highest)
 {
+	const struct timeline *timeline = &profile->timeline;
 	struct resident_split fullest = { 0 };
 	for (size_t i = 0; i < timeline->points.count; i++) {
 		struct resident_split row = row_at(&timeline->points.items[i], rows->is_split);
-		if (row.live > fullest.live)
+		if (row.live > fullest.live && !is_outdated(profile, &row))
 			fullest = row;
 	}
 	bool is_missing = highest->live < fullest.live / 2;
@@ -68,7 +78,8 @@ static struct rows choose_rows(const struct profile *profile, struct resident_sp
 	const struct input *input = &profile->runs.items[0];
 	const struct timeline_point *points = profile->timeline.points.items;
 	size_t count = profile->timeline.points.count;
-	struct rows rows = { .is_split = points[count - 1].split.resident != 0 };
+	const struct resident_split *latest = &points[count - 1].split;
+	struct rows rows = { .is_split = latest->resident && !is_outdated(profile, latest) };
 	uint64_t span_ms = input->to_ms - input->from_ms;
 	*highest =
 		input->highest_split.resident ? input->highest_split : row_at(&input->at_peak_resident, rows.is_split);
@@ -76,10 +87,12 @@ static struct rows choose_rows(const struct profile *profile, struct resident_sp
 	for (size_t moment = 1, at = 0; moment <= MOMENTS && span_ms >= SHORT_RUN_MS; moment++) {
 		while (at + 1 < count && points[at + 1].ms <= input->from_ms + span_ms * moment / MOMENTS)
 			at++;
-		add_row(&rows, row_at(&points[at], rows.is_split), span_ms / 50);
+		struct resident_split row = row_at(&points[at], rows.is_split);
+		if (!is_outdated(profile, &row))
+			add_row(&rows, row, span_ms / 50);
 	}
 	if (span_ms >= SHORT_RUN_MS)
-		add_fullest_row(&rows, &profile->timeline, highest);
+		add_fullest_row(&rows, profile, highest);
 	return rows;
 }
 
