@@ -36,14 +36,15 @@ static bool *find_first_thread_stacks(const struct profile *profile, uint32_t ro
 		const struct frame *frame = profile_stack_frame(profile, node);
 		uint32_t parent = profile->stacks.items[node].parent;
 		/* The loader runs the constructors of libraries before main. */
-		bool is_entry = (!frame->script && strcmp(frame->function, "main") == 0) || frame_is_in(frame, "ld-linux");
+		bool is_entry =
+			(!frame->script && strcmp(frame->function, "main") == 0) || frame_is_in(frame, "ld-linux");
 		is_first[node] = is_first[parent] || (parent == root && is_entry) ||
 				 strcmp(frame->function, "__libc_start_main") == 0;
 	}
 	return is_first;
 }
 
-/* Threads may share a name, so only the stacks can tell. Those of a rotated recording's earlier parts are not at hand. */
+/* Threads may share a name, so only the stacks can tell. Those of a recording's earlier parts are not at hand. */
 static bool only_first_thread_allocated(const struct tally *tally)
 {
 	if (tally->earlier_parts || tally->began_by_carrying)

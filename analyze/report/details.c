@@ -14,8 +14,7 @@ static void write_lifetimes(FILE *out, const struct lifetimes *lifetimes)
 		lifetimes->longest_ms ? format_duration(lifetimes->longest_ms).text : "under 1 ms");
 	if (lifetimes->longest_generations)
 		fprintf(out, "; in GC generations, mean %.1f, longest %" PRIu64,
-			(double)lifetimes->total_generations / lifetimes->frees,
-			lifetimes->longest_generations);
+			(double)lifetimes->total_generations / lifetimes->frees, lifetimes->longest_generations);
 	putc('\n', out);
 }
 
