@@ -224,7 +224,7 @@ static void judge_site(struct search *search, uint32_t site, const int64_t *live
 static void credit_rows(const struct search *search)
 {
 	struct profile *profile = search->profile;
-	AUTO_FREE int64_t *row_gains = must_calloc(profile->rows.count, sizeof *row_gains);
+	AUTO(packed_array_deinit) struct packed_array row_gains = { 0 };
 	AUTO_FREE int64_t *site_gains = must_calloc(profile->sites.count, sizeof *site_gains);
 	for (size_t point = 1; point < search->curve.count; point++) {
 		FOR_EACH_CHANGE (change, search->trend, point) {
@@ -232,16 +232,18 @@ static void credit_rows(const struct search *search)
 			if (site == NO_SITE || point <= search->stretches[site].lowest ||
 			    point > search->stretches[site].last)
 				continue;
-			row_gains[search->trend->tracks.items[change->track].row] += change->amount;
+			packed_array_add(&row_gains, search->trend->tracks.items[change->track].row, change->amount);
 			site_gains[site] += change->amount;
 		}
 	}
-	for (size_t row = 0; row < profile->rows.count; row++) {
-		uint32_t site = profile->rows.items[row].site;
-		if (row_gains[row] <= 0 || site_gains[site] <= 0)
+	/* The tracks are this recording's alone, while the rows are those of all files. */
+	for (size_t track = 0; track < search->trend->tracks.count; track++) {
+		uint32_t site = search->site_of_track[track], row = search->trend->tracks.items[track].row;
+		int64_t gain = site == NO_SITE ? 0 : packed_array_take(&row_gains, row);
+		if (gain <= 0 || site_gains[site] <= 0)
 			continue;
-		double share = fmin((double)search->stretches[site].bytes / (double)site_gains[site], 1);
-		packed_array_add(&profile->row_grown_bytes, row, llround(share * (double)row_gains[row]));
+		double share = (double)search->stretches[site].bytes / (double)site_gains[site];
+		packed_array_add(&profile->row_grown_bytes, row, share < 1 ? llround(share * (double)gain) : gain);
 	}
 }
 
