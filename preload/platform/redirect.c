@@ -15,7 +15,8 @@
 /* Tables of function pointers are small and come early; reading all of a huge .bss would hold the program up. */
 enum { SCANNED_BSS_BYTES = 1 << 20 };
 
-/* Bits that are clear rule a value out as a real function. */
+/* A value is no real function if it lies outside these bounds, as nearly all data does, or if its bit is clear. */
+static uintptr_t lowest_real = UINTPTR_MAX, highest_real;
 static uint64_t real_filter[64];
 
 static bool is_redirected(const struct hook *hook)
@@ -23,17 +24,16 @@ static bool is_redirected(const struct hook *hook)
 	return hook->definition && !hooks_is_left_to_entry(hook);
 }
 
-static bool may_be_real(uintptr_t value)
+ALWAYS_INLINE bool may_be_real(uintptr_t value)
 {
-	return real_filter[value >> 10 & 63] >> (value >> 4 & 63) & 1;
+	return value - lowest_real <= highest_real - lowest_real && real_filter[value >> 10 & 63] >> (value >> 4 & 63) & 1;
 }
 
 static const struct hook *hook_for_real(uintptr_t value)
 {
-	if (may_be_real(value))
-		FOR_EACH_HOOK (hook)
-			if ((uintptr_t)hook->real == value && is_redirected(hook))
-				return hook;
+	FOR_EACH_HOOK (hook)
+		if ((uintptr_t)hook->real == value && is_redirected(hook))
+			return hook;
 	return NULL;
 }
 
@@ -61,10 +61,10 @@ static void replace_word(const struct image *image, uintptr_t *word, uintptr_t f
 		SYSCALL(SYS_mprotect, page, machine_page_bytes(), protection);
 }
 
-static void redirect_word(const struct image *image, uintptr_t *word)
+ALWAYS_INLINE void redirect_word(const struct image *image, uintptr_t *word)
 {
 	uintptr_t value = *word;
-	const struct hook *hook = hook_for_real(value);
+	const struct hook *hook = UNLIKELY(may_be_real(value)) ? hook_for_real(value) : NULL;
 	if (hook)
 		replace_word(image, word, value, (uintptr_t)hook->replacement);
 }
@@ -233,8 +233,11 @@ void redirect_to_hooks(void)
 {
 	FOR_EACH_HOOK (hook) {
 		uintptr_t real = (uintptr_t)hook->real;
-		if (is_redirected(hook))
-			real_filter[real >> 10 & 63] |= UINT64_C(1) << (real >> 4 & 63);
+		if (!is_redirected(hook))
+			continue;
+		lowest_real = MIN(lowest_real, real);
+		highest_real = MAX(highest_real, real);
+		real_filter[real >> 10 & 63] |= UINT64_C(1) << (real >> 4 & 63);
 	}
 	visit_other_modules(redirect_definitions);
 	visit_other_modules(redirect_module);
