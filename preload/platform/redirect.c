@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "common/base/macros.h"
+#include "common/base/newer_linux.h"
 #include "preload/platform/hook.h"
 #include "preload/platform/image.h"
 #include "preload/platform/system.h"
@@ -26,7 +27,8 @@ static bool is_redirected(const struct hook *hook)
 
 ALWAYS_INLINE bool may_be_real(uintptr_t value)
 {
-	return value - lowest_real <= highest_real - lowest_real && real_filter[value >> 10 & 63] >> (value >> 4 & 63) & 1;
+	return value - lowest_real <= highest_real - lowest_real &&
+	       real_filter[value >> 10 & 63] >> (value >> 4 & 63) & 1;
 }
 
 static const struct hook *hook_for_real(uintptr_t value)
@@ -109,21 +111,37 @@ static void visit_slots(const struct image *image, uintptr_t relocations, size_t
 	}
 }
 
+/* Each system call stops a borrowed thread twice if heaptrack has to watch it, so one call asks about many pages. It
+ * fails before Linux 5.14. Only an attach has made sure that no seccomp filter kills for it. */
+static bool is_surely_readable(uintptr_t start, uintptr_t end)
+{
+	start = ALIGN_DOWN(start, machine_page_bytes());
+	return !hook_setting.preloaded && SYSCALL(SYS_madvise, start, end - start, MADV_POPULATE_READ) == 0;
+}
+
+static void redirect_readable_words(const struct image *image, uintptr_t start, uintptr_t end)
+{
+	bool is_readable = is_surely_readable(start, end);
+	for (uintptr_t at = start, page_end; at < end; at = page_end) {
+		page_end = MIN(end, ALIGN_DOWN(at, MACHINE_MIN_PAGE_BYTES) + MACHINE_MIN_PAGE_BYTES);
+		if (is_readable || system_probe(at) == SYSTEM_READABLE)
+			for (; at + sizeof at <= page_end; at += sizeof at)
+				redirect_word(image, (uintptr_t *)at);
+	}
+}
+
 /* A running program has copied pointers into its variables, and so has the loader. */
 static void redirect_variables(const struct image *image)
 {
+	/* Other threads run on, so an answer about pages is used only for some microseconds. */
+	enum { PIECE_BYTES = 128 << 10 };
 	FOR_EACH_SEGMENT (segment, &image->elf) {
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
 			continue;
 		uintptr_t start = image->map->l_addr + segment->p_vaddr;
 		uintptr_t end = start + MIN(segment->p_memsz, segment->p_filesz + SCANNED_BSS_BYTES);
-		for (uintptr_t at = ALIGN_UP(start, sizeof at); at < end;) {
-			uintptr_t page_end = ALIGN_DOWN(at, MACHINE_MIN_PAGE_BYTES) + MACHINE_MIN_PAGE_BYTES;
-			if (system_probe(at) == SYSTEM_READABLE)
-				for (; at + sizeof at <= MIN(page_end, end); at += sizeof at)
-					redirect_word(image, (uintptr_t *)at);
-			at = page_end;
-		}
+		for (uintptr_t at = ALIGN_UP(start, sizeof at); at < end; at += PIECE_BYTES)
+			redirect_readable_words(image, at, MIN(end, at + PIECE_BYTES));
 	}
 }
 

@@ -130,6 +130,17 @@ def test_every_reference_is_redirected_and_children_are_followed(flags):
     assert "\nA\n" in h.text_of()
 
 
+def test_large_variables_are_searched_without_a_stop_for_each_page():
+    target = a.start("large_data")
+    client = h.attach(target.pid)
+    stops = int(a.status(target.pid, "voluntary_ctxt_switches"))
+    a.finish(target)
+    client.succeeds(30)
+    h.expect_cost("mapped", map_through=3 << 20)
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14):
+        assert stops < 4000  # Two for each page would be 16,384.
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signal_detaches(number):
     target = a.start("busy", "idle")
