@@ -21,6 +21,7 @@ enum {
 #define LARGEST_SPAN_BYTES (UINT16_MAX * sizeof(uintptr_t))
 
 _Static_assert(LARGEST_BYTES / BYTES_FOR_A_LINK <= WIRE_STACK_NUMBERS, "every stack has a number");
+_Static_assert(3 * WIRE_MAX_FRAMES * sizeof(uint64_t) <= UINT16_MAX, "shared_bytes can count all checks");
 
 struct stack_cache_link {
 	uint32_t key, offset;
@@ -80,6 +81,41 @@ ALWAYS_INLINE uint32_t key_after(const struct cached_stack *stack, uint32_t offs
 	return key_of(distance << 32 | offset, is_frame_pointer ? 0 : ((const uintptr_t *)stack->sp)[distance]);
 }
 
+/* Any stray value stands for all, so 0 does for one that is too large for a check. */
+static uintptr_t storable_stray_fp(uintptr_t fp)
+{
+	return cached_check_value(cached_check(fp, 0)) == fp ? fp : 0;
+}
+
+/* These two keep the new value, so that the first try succeeds while it lasts. */
+static bool adopt_stray_register(struct cached_stack *stack, uintptr_t fp)
+{
+	if (!stack->needed_fp_is_stray || !step_is_stray_fp(fp, stack->sp + stack->span_bytes))
+		return false;
+	stack->needed_fp = fp | 1;
+	return true;
+}
+
+/* Goes on with cached_stack_run_checks() where the check of the stray frame pointer has failed. */
+static NOINLINE int adopt_stray_slot(struct cached_stack *stack, const struct cached_checks **group, int failed)
+{
+	const uintptr_t *slots = (const uintptr_t *)stack->sp;
+	uintptr_t fp = slots[stack->stray_distance];
+	if (!step_is_stray_fp(fp, stack->sp + stack->span_bytes))
+		return failed;
+	for (; *group != stack->groups_end; ++*group, failed = 0) {
+		for (uint64_t *checks = stack->groups[*group - stack->groups].checks; failed < CHECKS_AT_ONCE;
+		     failed++) {
+			size_t distance = cached_check_distance(checks[failed]);
+			if (distance == stack->stray_distance)
+				checks[failed] = cached_check(storable_stray_fp(fp), distance);
+			else if (!cached_check_passes(checks[failed], &slots[distance]))
+				return failed;
+		}
+	}
+	return STACK_CACHE_ALL_PASS;
+}
+
 /* A stack that is of no more use is replaced by the one that is walked next. */
 const struct cached_stack *stack_cache_search(struct stack_cache *cache, const struct call_frame *frame)
 {
@@ -90,7 +126,8 @@ const struct cached_stack *stack_cache_search(struct stack_cache *cache, const s
 		if (UNLIKELY(stack->sp != sp || stack->address != frame->return_address ||
 			     stack->parent_offset != parent_offset || ++tries > MOST_TRIES))
 			break;
-		if (UNLIKELY(!cached_stack_starts_at(stack, frame, frame->return_address))) {
+		if (UNLIKELY(!cached_stack_starts_at(stack, frame, frame->return_address)) &&
+		    !adopt_stray_register(stack, frame->caller_frame_pointer)) {
 			key = key_of(offset, 1);
 			passed_bytes = 0;
 			continue;
@@ -100,6 +137,9 @@ const struct cached_stack *stack_cache_search(struct stack_cache *cache, const s
 		const struct cached_checks *group =
 			(const void *)((const char *)stack->groups + MIN(passed_bytes, (uint32_t)stack->shared_bytes));
 		int failed = cached_stack_run_checks(stack, (const uintptr_t *)sp, &group);
+		if (failed != STACK_CACHE_ALL_PASS &&
+		    UNLIKELY(cached_check_distance(group->checks[failed]) == stack->stray_distance))
+			failed = adopt_stray_slot(stack, &group, failed);
 		if (failed == STACK_CACHE_ALL_PASS) {
 			cache->reused_count += !stack->is_reused;
 			stack->is_reused = true;
@@ -171,18 +211,33 @@ static bool make_room(struct stack_cache *cache, size_t bytes)
 
 static bool pack_checks(struct cached_stack *stack, const struct walk *walk, const struct word_check *innermost)
 {
+	const struct word_check *stray = NULL;
+	stack->needed_fp_is_stray = walk_find_stray_fp(walk, &stray) && !stray;
+	stack->stray_distance = stray ? stray->slot - (const uintptr_t *)stack->sp : UINT16_MAX;
 	uintptr_t all_distances = 0, all_values = 0, sp = stack->sp;
 	uint64_t *packed = (uint64_t *)stack->groups;
 	for (const struct word_check *check = innermost; check != walk->checks; check--) {
 		uintptr_t distance = (uintptr_t)check->slot - sp;
 		all_distances |= distance;
-		all_values |= check->value;
-		*packed++ = cached_check(check->value, distance / sizeof distance);
+		uintptr_t value = check == stray ? storable_stray_fp(check->value) : check->value;
+		all_values |= value;
+		*packed++ = cached_check(value, distance / sizeof distance);
 	}
 	/* The outermost check is repeated to fill the last group. */
 	for (; packed != cached_stack_extra(stack); packed++)
 		*packed = packed[-1];
 	return !(all_distances & ~LARGEST_SPAN_BYTES) && cached_check_passes(cached_check(all_values, 0), &all_values);
+}
+
+/* The check of a stray frame pointer changes, so that it has passed says nothing about another stack's. */
+static bool may_share(const struct cached_stack *parent, const struct cached_stack *stack, size_t group)
+{
+	for (int i = 0; i < CHECKS_AT_ONCE; i++) {
+		uint64_t check = parent->groups[group].checks[i];
+		if (check != stack->groups[group].checks[i] || cached_check_distance(check) == parent->stray_distance)
+			return false;
+	}
+	return true;
 }
 
 static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
@@ -196,8 +251,7 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 		/* One group is always left to run. */
 		size_t shared = 0,
 		       most = MIN(stack->groups_end - stack->groups - 1, parent->groups_end - parent->groups);
-		while (shared < most &&
-		       memcmp(&stack->groups[shared], &parent->groups[shared], sizeof *stack->groups) == 0)
+		while (shared < most && may_share(parent, stack, shared))
 			shared++;
 		stack->shared_bytes = shared * sizeof *stack->groups;
 	}

@@ -8,6 +8,9 @@
  * one of them fails a check, the value that is there instead leads to the next to try. So any number of callers can
  * share a wrapper of malloc.
  *
+ * Code without tables, as a JIT compiler makes it, may keep any data in the frame pointer's register. A stack ends
+ * there whatever that stray value is, so the search lets any other pass for it that cannot be a frame pointer either.
+ *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
  * stay within a few megabytes. A full cache starts afresh. If few of its stacks came again, it then takes only
  * some of the walks, which is enough to catch those that do. And if it has cost more than it has saved, it first rests
@@ -48,11 +51,13 @@ struct cached_stack {
 	/* These two are whole words, which the hooks can use without a calculation. */
 	const struct cached_checks *groups_end;
 	uint64_t number;
-	uint32_t span_bytes;        /* The checks read within so many bytes from `sp`. */
-	uint32_t readable_at;       /* The value of readable_losses when those were last found readable. */
-	uint32_t parent_offset;     /* Of the stack that leads to this one in the tree, or 0. */
-	uint32_t shared_bytes : 30; /* Of the first groups, which are the same as that one's. */
+	uint32_t span_bytes;         /* The checks read within so many bytes from `sp`. */
+	uint32_t readable_at;        /* The value of readable_losses when those were last found readable. */
+	uint32_t parent_offset : 29; /* Of the stack that leads to this one in the tree, or 0. */
 	uint32_t is_reused : 1, has_extra : 1;
+	uint32_t needed_fp_is_stray : 1;
+	uint16_t shared_bytes;   /* Of the first groups, which are the same as its parent's. */
+	uint16_t stray_distance; /* That of the check of a stray frame pointer, or else UINT16_MAX. */
 	/* There is at least one. The caller's extra bytes follow. */
 	struct cached_checks {
 		uint64_t checks[STACK_CACHE_CHECKS_AT_ONCE]; /* Each is a cached_check(). */

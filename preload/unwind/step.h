@@ -68,6 +68,12 @@ struct frame_record {
 
 enum { STEP_GUESS_REACH_BYTES = 0x4000 };
 
+/* Whether a guess ends the stack because the register is too far from the stack pointer to be a frame pointer. */
+static inline bool step_is_stray_fp(uintptr_t fp, uintptr_t sp)
+{
+	return fp - sp > STEP_GUESS_REACH_BYTES;
+}
+
 #define STEP_BY_FRAME_POINTER STEP(STEP_GUESS, -16, 16, -8)
 
 /* Where a guess gives only the least that the stack pointer can be, the next frame is found by its frame pointer, if

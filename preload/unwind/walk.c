@@ -34,7 +34,7 @@ static bool find_slots(const struct walk_frame *frame, uintptr_t *cfa, struct st
 		/* Code that has switched stacks may have its frame on a lower one. */
 		if (step.type == STEP_FROM_FP && *cfa < sp)
 			return fp >= MACHINE_MIN_PAGE_BYTES;
-		return *cfa > sp && (step.type != STEP_GUESS || fp - sp <= STEP_GUESS_REACH_BYTES);
+		return *cfa > sp && (step.type != STEP_GUESS || !step_is_stray_fp(fp, sp));
 	case STEP_REALIGNED:
 		*slots = (struct step_slots){ .sp = *cfa, .fp = fp + step.fp_offset };
 		return true;
@@ -345,6 +345,8 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 			*fresh = (struct walk_frame){ .sp = sp, .address = address };
 			known = walk->known;
 			walk->known_end = sp;
+			walk->ends_at_stray_fp =
+				fresh[-1].step.type == STEP_GUESS && step_is_stray_fp(fresh[-1].fp, fresh[-1].sp);
 			break;
 		}
 	}
@@ -354,6 +356,23 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 	if (LIKELY(walk->reader.is_repeatable)) {
 		walk->known_count = walk->kept_count + walk->fresh_count;
 		remember(walk, known, fresh);
+	}
+	return true;
+}
+
+bool walk_find_stray_fp(const struct walk *walk, const struct word_check **check)
+{
+	if (!walk->ends_at_stray_fp)
+		return false;
+	struct step_table *steps = atomic_load_explicit(&walk->tables->steps, memory_order_acquire);
+	*check = NULL;
+	for (size_t depth = 2; depth <= walk->known_count && !*check; depth++) {
+		union step step = step_table_find(steps, walk->known[depth].address);
+		/* A frame that saves the register has a value of its own there. Any other must not use it. */
+		if (step.type != STEP_FROM_SP && (step.type != STEP_FROM_FP || !step.fp_offset))
+			return false;
+		if (step.fp_offset)
+			*check = walk->known[depth - 1].last_check + 1;
 	}
 	return true;
 }

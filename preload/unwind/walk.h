@@ -28,3 +28,7 @@ ALWAYS_INLINE const struct walk_frame *walk_frame_at(const struct walk *walk, si
 
 /* The extent of the function that holds an address, if its module is known. */
 bool walk_find_function(struct walk *walk, uintptr_t address, struct address_range *function);
+
+/* Whether the known frames end at a stray frame pointer (step.h) on which nothing else depends. Gives the check of the
+ * slot where it was saved, or NULL if it is still in its register. */
+bool walk_find_stray_fp(const struct walk *walk, const struct word_check **check);

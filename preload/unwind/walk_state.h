@@ -47,6 +47,7 @@ struct walk {
 	struct walk_tables *tables;
 	size_t known_count;
 	uintptr_t known_end;            /* The checks read nothing from here on. WALK_THROUGH_GO after such a stack. */
+	bool ends_at_stray_fp;          /* The outermost known frame has no table, and no frame pointer either. */
 	struct address_range go_module; /* The latest that called C. Go never unloads one. */
 	struct readable_range checked_range; /* Where checks have last run beyond the reader's window. */
 	struct stack_reader reader;

@@ -50,6 +50,15 @@ def test_many_stacks_that_start_at_one_place(depths, least_recognised):
     assert verify(h.build("many_callers.c"), *depths, least_recognised=least_recognised) >= 60000 * len(depths)
 
 
+if not h.IS_AARCH64:
+    @pytest.mark.default_mechanisms("only the default walker recognises stacks")
+    def test_stacks_that_end_at_data_in_the_frame_pointer_are_recognised():
+        program = h.build("stray_frame_pointer.c", "-O2", "-fomit-frame-pointer")
+        assert verify(program, least_recognised=59000) >= 60000
+        h.record(program).succeeds()
+        h.expect(without_table=(60000, 60000), main=(6000, 6000), calls_one_that_saves_it=(20000, 20000))
+
+
 @pytest.mark.default_mechanisms("only the default walker recognises stacks")
 @pytest.mark.parametrize("kind", ["at_sp", "at_fp"])
 def test_stacks_through_a_link_are_recognised(kind):
