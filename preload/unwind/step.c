@@ -180,6 +180,8 @@ union step step_learn(const struct cfi_module *module, uintptr_t return_address,
 	/* No call returns to the start of a function. makecontext() puts such an address at the end of a stack. */
 	if (cfi_find(module, return_address, scratch))
 		return (union step){ .type = STEP_OUTERMOST };
+	if (machine_ends_destructors(cfi_segment_from(module, return_address, PF_X)))
+		return STEP(STEP_FROM_SP, -16, 16, -8);
 	uint8_t goroutine_offset, depth_offset;
 	if (machine_returns_to_goroutine(cfi_segment_from(module, return_address, PF_X), &goroutine_offset,
 					 &depth_offset))

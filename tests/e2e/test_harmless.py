@@ -235,6 +235,17 @@ def test_missing_unwind_tables_are_mentioned(flag):
     assert "plugin_a.so has code without unwind tables" in str(h.report()["notes"])
 
 
+if not h.IS_AARCH64:
+    def test_a_librarys_destructors_are_not_said_to_lack_unwind_tables():
+        Path("library.c").write_text("#include <stdlib.h>\nvoid *volatile kept;\n"
+                                     "static void at_end(void) { kept = malloc(77); }\n"
+                                     "__attribute__((constructor)) static void at_start(void) { atexit(at_end); }\n")
+        h.Process("cc", "-shared", "-fPIC", "library.c", "-o", "library.so").succeeds()
+        h.record("true", env={"LD_PRELOAD": "./library.so"}).succeeds()
+        h.expect(at_end=(1, 77), exit=(1, 77))
+        assert "unwind tables" not in str(h.report())
+
+
 @pytest.mark.default_mechanisms("libunwind does not know version 4")
 @pytest.mark.parametrize("version", [3, 4])
 def test_later_versions_of_unwind_tables(version):

@@ -59,6 +59,12 @@ static inline bool machine_is_signal_return(struct cursor code)
 	       words[1] == 0xd4000001;
 }
 
+/* GCC's __do_global_dtors_aux is not recognised by its code. */
+static inline bool machine_ends_destructors(UNUSED struct cursor code)
+{
+	return false;
+}
+
 /* A saved return address without its signature. */
 ALWAYS_INLINE uintptr_t machine_unsigned_address(uintptr_t saved)
 {

@@ -56,6 +56,16 @@ static inline bool machine_is_signal_return(struct cursor code)
 	       (cursor_left(&code) >= sizeof narrow && memcmp(code.pos, narrow, sizeof narrow) == 0);
 }
 
+/* Whether the code is the end of GCC's __do_global_dtors_aux, which runs each module's static destructors and has no
+ * unwind table. Its frame then holds only the frame pointer. */
+static inline bool machine_ends_destructors(struct cursor code)
+{
+	/* call deregister_tm_clones; movb $1, completed(%rip); pop %rbp; ret */
+	uint8_t bytes[14];
+	return cursor_copy(&code, sizeof bytes, bytes) && bytes[0] == 0xe8 && memcmp(&bytes[5], "\xc6\x05", 2) == 0 &&
+	       memcmp(&bytes[11], "\x01\x5d\xc3", 3) == 0;
+}
+
 ALWAYS_INLINE uintptr_t machine_unsigned_address(uintptr_t saved)
 {
 	return saved;
