@@ -20,6 +20,9 @@ enum { SCANNED_BSS_BYTES = 1 << 20 };
 static uintptr_t lowest_real = UINTPTR_MAX, highest_real;
 static uint64_t real_filter[64];
 
+/* A seccomp filter might kill for MADV_POPULATE_READ, or feign its success. An attach tells of filters only later. */
+static bool may_populate;
+
 static bool is_redirected(const struct hook *hook)
 {
 	return hook->definition && !hooks_is_left_to_entry(hook);
@@ -112,11 +115,11 @@ static void visit_slots(const struct image *image, uintptr_t relocations, size_t
 }
 
 /* Each system call stops a borrowed thread twice if heaptrack has to watch it, so one call asks about many pages. It
- * fails before Linux 5.14. Only an attach has made sure that no seccomp filter kills for it. */
+ * fails before Linux 5.14. */
 static bool is_surely_readable(uintptr_t start, uintptr_t end)
 {
 	start = ALIGN_DOWN(start, machine_page_bytes());
-	return !hook_setting.preloaded && SYSCALL(SYS_madvise, start, end - start, MADV_POPULATE_READ) == 0;
+	return may_populate && SYSCALL(SYS_madvise, start, end - start, MADV_POPULATE_READ) == 0;
 }
 
 static void redirect_readable_words(const struct image *image, uintptr_t start, uintptr_t end)
@@ -257,6 +260,7 @@ void redirect_to_hooks(void)
 		highest_real = MAX(highest_real, real);
 		real_filter[real >> 10 & 63] |= UINT64_C(1) << (real >> 4 & 63);
 	}
+	may_populate = !hook_setting.preloaded && system_surely_has_no_filter();
 	visit_other_modules(redirect_definitions);
 	visit_other_modules(redirect_module);
 	libc_bypass_inner_calls();

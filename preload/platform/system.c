@@ -100,6 +100,17 @@ bool system_may_have_unknown_filter(void)
 	return may_have_unknown_filter;
 }
 
+bool system_surely_has_no_filter(void)
+{
+	long fd = SYSCALL(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	char text[2048] = "";
+	SYSCALL(SYS_read, fd, text, sizeof text - 1);
+	SYSCALL(SYS_close, fd);
+	return strstr(text, "\nSeccomp:\t0\n");
+}
+
 enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes)
 {
 	/* Some services' filters kill for this call. Without it, only an unmapping at this very moment can do harm. */

@@ -42,6 +42,9 @@ enum system_access { SYSTEM_READABLE, SYSTEM_UNREADABLE, SYSTEM_UNKNOWN };
 void system_look_for_unknown_filter(void);
 bool system_may_have_unknown_filter(void);
 
+/* Of the calling thread. It makes only calls that the loader makes too, and needs /proc. */
+bool system_surely_has_no_filter(void);
+
 /* Copies from within one page, which may be unreadable or be unmapped meanwhile. `tid` is that of a running thread. */
 enum system_access system_copy(long tid, void *to, uintptr_t from, size_t bytes);
 

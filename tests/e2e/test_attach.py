@@ -137,7 +137,7 @@ def test_large_variables_are_searched_without_a_stop_for_each_page():
     a.finish(target)
     client.succeeds(30)
     h.expect_cost("mapped", map_through=3 << 20)
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14) and a.status("self", "Seccomp") == "0":
         assert stops < 4000  # Two for each page would be 16,384.
 
 

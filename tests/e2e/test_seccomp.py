@@ -85,6 +85,21 @@ def test_attach_from_under_the_same_filter_as_in_a_container():
     h.expect(at_stop=(1, 7002))
 
 
+@pytest.mark.parametrize("action", ["kill", "trap", "pretend"])
+def test_attach_does_without_populating_pages(action):
+    record_to_the_end(a.start("few_advices", action))
+    h.expect_cost("mapped", map_through_table=1 << 20)
+
+
+def test_attach_does_without_populating_pages_under_the_same_filter():
+    target = a.start("few_advices", "kill")
+    client = h.Process(a.program("few_advices"), "kill", h.HEAPTRACK, "-o", "rec", "-p", target.pid)
+    h.wait_for(lambda: "attached" in client.err, "attach")
+    a.finish(target)
+    client.succeeds()
+    h.expect_cost("mapped", map_through_table=1 << 20)
+
+
 @pytest.mark.parametrize("flags", [[], ["--transport=fifo", "--unwind=libunwind"]])
 def test_attach_to_a_system_service(flags):
     record_to_the_end(a.start("busy", "threads", under=as_system_service()), flags=flags)

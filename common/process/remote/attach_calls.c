@@ -5,7 +5,6 @@
 #include <sys/random.h>
 
 #include "common/base/macros.h"
-#include "common/base/newer_linux.h"
 #include "common/process/own_filter.h"
 
 enum { READ_WRITE = PROT_READ | PROT_WRITE, MAP_SEGMENT = MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE };
@@ -42,8 +41,6 @@ static const struct needed_call possible_calls[] = {
 	NEEDED_CALL(fstat, VARIES, VARIES),
 	/* The library's, to find out whether it can make code. */
 	NEEDED_CALL(mprotect, VARIES, VARIES, PROT_READ | PROT_EXEC),
-	/* And whether it can read a module's variables. */
-	NEEDED_CALL(madvise, VARIES, VARIES, MADV_POPULATE_READ),
 	{ .name = "" },
 };
 
