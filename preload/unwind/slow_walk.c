@@ -51,6 +51,18 @@ static bool step_by_frame_pointer(struct walk *walk)
 	return true;
 }
 
+static bool step_without_table(struct walk *walk, uintptr_t pc)
+{
+	enum step_type type = walk_learn_step(walk, pc + 1).type;
+	if (type != STEP_FROM_SP)
+		return type == STEP_GUESS && step_by_frame_pointer(walk);
+	/* The frame is known by its code to be just a frame record, so the other registers stay valid. */
+	walk->registers[REGISTER_FP] = walk->registers[REGISTER_SP];
+	bool has_caller = step_by_frame_pointer(walk);
+	walk->slow_step = STEP_COMPLEX;
+	return has_caller;
+}
+
 static bool step_out_of_signal(struct walk *walk)
 {
 	uintptr_t sp = walk->registers[REGISTER_SP];
@@ -92,7 +104,7 @@ static bool step(struct walk *walk)
 		return false;
 	if (!cfi_find(&module->tables, pc, &walk->cfi) &&
 	    !(LIBC_IS_MUSL && missing_tables_infer(&module->tables, pc, &walk->cfi)))
-		return walk_learn_step(walk, pc + 1).type == STEP_GUESS && step_by_frame_pointer(walk);
+		return step_without_table(walk, pc);
 	walk_note_signal_mark(walk, module);
 	walk->reader.has_failed = false;
 	bool applies = apply_rule(walk, walk->cfi.row.cfa, 0, &cfa);

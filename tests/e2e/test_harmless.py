@@ -236,14 +236,22 @@ def test_missing_unwind_tables_are_mentioned(flag):
 
 
 if not h.IS_AARCH64:
-    def test_a_librarys_destructors_are_not_said_to_lack_unwind_tables():
+    def build_library_with_destructor():
         Path("library.c").write_text("#include <stdlib.h>\nvoid *volatile kept;\n"
                                      "static void at_end(void) { kept = malloc(77); }\n"
                                      "__attribute__((constructor)) static void at_start(void) { atexit(at_end); }\n")
         h.Process("cc", "-shared", "-fPIC", "library.c", "-o", "library.so").succeeds()
+
+    def test_a_librarys_destructors_are_not_said_to_lack_unwind_tables():
+        build_library_with_destructor()
         h.record("true", env={"LD_PRELOAD": "./library.so"}).succeeds()
         h.expect(at_end=(1, 77), exit=(1, 77))
         assert "unwind tables" not in str(h.report())
+
+    def test_the_walk_with_all_registers_gets_past_a_librarys_destructors():
+        build_library_with_destructor()
+        h.record(h.build("closes_through_rbx.c", "-ldl")).succeeds()
+        assert ["main" in frames for frames, _ in h.stacks("allocations") if "at_end" in frames] == [True]
 
 
 @pytest.mark.default_mechanisms("libunwind does not know version 4")
