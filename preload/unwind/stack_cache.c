@@ -92,7 +92,7 @@ static bool adopt_stray_register(struct cached_stack *stack, uintptr_t fp)
 {
 	if (!stack->needed_fp_is_stray || !step_is_stray_fp(fp, stack->sp + stack->span_bytes))
 		return false;
-	stack->needed_fp = fp | 1;
+	stack->needed_fp = walk_needed_fp(fp);
 	return true;
 }
 

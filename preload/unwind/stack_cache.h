@@ -145,7 +145,7 @@ ALWAYS_INLINE bool cached_stack_starts_at(const struct cached_stack *stack, cons
 					  uintptr_t address)
 {
 	return LIKELY(stack->sp == call_frame_sp(frame)) && LIKELY(stack->address == address) &&
-	       (LIKELY(!stack->needed_fp) || stack->needed_fp == (frame->caller_frame_pointer | 1));
+	       (LIKELY(!stack->needed_fp) || stack->needed_fp == frame->caller_frame_pointer + WALK_FP_BIAS);
 }
 
 /* Runs the checks from `*group` on, of which there must be some. Leaves it at the first that fails and returns that

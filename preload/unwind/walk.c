@@ -9,12 +9,6 @@ struct step_slots {
 	uintptr_t sp, address, fp;
 };
 
-/* A frame pointer in a form that is never 0. One that differs only in its lowest bit is no frame pointer either way. */
-ALWAYS_INLINE uintptr_t needed(uintptr_t fp)
-{
-	return fp | 1;
-}
-
 /* For a step that saves the frame pointer at an offset from the CFA, if at all. */
 ALWAYS_INLINE uintptr_t fp_slot(union step step, uintptr_t cfa)
 {
@@ -163,7 +157,8 @@ ALWAYS_INLINE void remember(struct walk *walk, struct walk_frame *known, const s
 								: type != STEP_SIGNAL && type != STEP_OUTERMOST;
 		}
 		*++known = (struct walk_frame){ frame->sp, frame->address,
-						.needed_fp = needed(frame->fp) & -depends_on_fp, .last_check = last };
+						.needed_fp = walk_needed_fp(frame->fp) & -depends_on_fp,
+						.last_check = last };
 	}
 }
 
@@ -180,16 +175,15 @@ ALWAYS_INLINE bool may_run_checks(struct walk *walk, uintptr_t sp)
  * whole each time, and is remembered only so that its outer frames need not be sent again. */
 static void remember_without_checks(struct walk *walk, size_t count)
 {
-	enum { NO_FRAME_POINTER = 2 }; /* needed() never gives it. */
 	size_t kept = 0;
 	for (; kept < MIN(count - 1, walk->known_count); kept++) {
 		const struct walk_frame *frame = &walk->fresh[count - 1 - kept], *known = &walk->known[kept + 1];
-		if (frame->address != known->address || frame->sp != known->sp || known->needed_fp != NO_FRAME_POINTER)
+		if (frame->address != known->address || frame->sp != known->sp || known->needed_fp != WALK_NO_FP)
 			break;
 	}
 	for (size_t depth = kept + 1; depth <= count; depth++) {
 		const struct walk_frame *frame = &walk->fresh[count - depth];
-		walk->known[depth] = (struct walk_frame){ frame->sp, frame->address, .needed_fp = NO_FRAME_POINTER,
+		walk->known[depth] = (struct walk_frame){ frame->sp, frame->address, .needed_fp = WALK_NO_FP,
 							  .last_check = walk->checks };
 	}
 	walk->kept_count = kept;
@@ -297,7 +291,7 @@ bool walk_stack(struct walk *walk, const struct call_frame *frame)
 		fresh->address = address;
 		fresh->fp = fp;
 		if (known->address == address && known->sp == sp &&
-		    (!known->needed_fp || known->needed_fp == needed(fp))) {
+		    (!known->needed_fp || known->needed_fp == walk_needed_fp(fp))) {
 			bool may_run = may_run_checks(walk, sp);
 			const struct word_check *failed =
 				may_run ? word_check_find_failing(known->last_check) : walk->checks;

@@ -34,6 +34,14 @@ struct walk_frame {
 	};
 };
 
+enum { WALK_NO_FP = 1, WALK_FP_BIAS = 127 };
+
+/* The register in a form that is never 0 or WALK_NO_FP. Only three values share one, and none of them is an address. */
+ALWAYS_INLINE uintptr_t walk_needed_fp(uintptr_t fp)
+{
+	return MAX(fp + WALK_FP_BIAS, (uintptr_t)WALK_NO_FP + 1);
+}
+
 #define WALK_THROUGH_GO UINTPTR_MAX
 
 struct walk {

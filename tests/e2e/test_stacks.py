@@ -58,6 +58,13 @@ if not h.IS_AARCH64:
         h.record(program).succeeds()
         h.expect(without_table=(60000, 60000), main=(6000, 6000), calls_one_that_saves_it=(20000, 20000))
 
+    @pytest.mark.default_mechanisms("libunwind guesses in another way")
+    def test_data_never_passes_for_a_frame_pointer():
+        h.record(h.build("random_frame_pointers.c", "-O2", "-fomit-frame-pointer")).succeeds()
+        calls = h.stacks("allocations")
+        assert sum(count for _, count in calls) == 200000
+        assert sorted(h.stacks("leaked")) == sorted((frames, len(frames) * count) for frames, count in calls)
+
 
 @pytest.mark.default_mechanisms("only the default walker recognises stacks")
 @pytest.mark.parametrize("kind", ["at_sp", "at_fp"])
