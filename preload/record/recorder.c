@@ -123,11 +123,27 @@ ALWAYS_INLINE void send_plainly(struct sender *sender, const struct cached_stack
 		send_frames(sender, block, size, call, frame);
 }
 
+/* A search or a walk saves all of the program's registers on the stack, where the usual call overwrites none of them.
+ * Collectors such as Ruby's take those words for references, and keep dead objects. So the caller leaves by a jump to
+ * here, whose frame takes the place of theirs. */
+static NOINLINE void *wipe_frames_and_give(void *block)
+{
+	enum { USUAL_BYTES = 320 };
+	typedef uint64_t two_words __attribute__((vector_size(16)));
+	volatile two_words frames[USUAL_BYTES / sizeof(two_words)];
+#pragma GCC unroll 32
+	for (size_t i = 0; i < ARRAY_LENGTH(frames); i++)
+		frames[i] = (two_words){ 0 };
+	/* Saving the frame pointer fills the word that alignment would leave as it was. */
+	__asm__ volatile("" : : "r"(__builtin_frame_address(0)));
+	return block;
+}
+
 NOINLINE void *quick_allocate_after_wrong_guess(struct thread *thread, const void *block, size_t size, unsigned call,
 						const struct call_frame *frame)
 {
 	send_plainly(&thread->sender, search_stack(&thread->sender, frame), block, size, call, frame);
-	return quick_finish_allocation(thread, &thread->sender, block);
+	return wipe_frames_and_give(quick_finish_allocation(thread, &thread->sender, block));
 }
 
 NOINLINE void *quick_allocate_with_number(struct thread *thread, const void *block, uint64_t word)

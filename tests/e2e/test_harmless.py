@@ -248,6 +248,11 @@ if not h.IS_AARCH64:
         h.expect(at_end=(1, 77), exit=(1, 77))
         assert "unwind tables" not in str(h.report())
 
+    @pytest.mark.default_mechanisms("the others have larger frames, which each call overwrites")
+    def test_a_walk_leaves_no_registers_for_a_conservative_collector():
+        process = h.record(h.build("registers_left_behind.c", "-O2")).succeeds()
+        assert int(process.out) < 50
+
     def test_the_walk_with_all_registers_gets_past_a_librarys_destructors():
         build_library_with_destructor()
         h.record(h.build("closes_through_rbx.c", "-ldl")).succeeds()
