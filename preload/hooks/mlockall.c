@@ -2,7 +2,6 @@
  * the recording moves to the FIFO, which needs far less, and failing that it gives way. The library itself and its
  * threads' entries must stay, so where those tip the balance, the user is told. */
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -16,12 +15,8 @@
 /* 0 if it cannot be known. */
 static uint64_t mapped_bytes(void)
 {
-	long fd = SYSCALL(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
 	char text[24] = "";
-	SYSCALL(SYS_read, fd, text, sizeof text - 1);
-	SYSCALL(SYS_close, fd);
+	system_read_file("/proc/self/statm", text, sizeof text - 1);
 	struct cursor pages = cursor_over(text, sizeof text);
 	return cursor_decimal(&pages) * machine_page_bytes();
 }

@@ -1,7 +1,6 @@
 #include "preload/platform/lock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
@@ -46,12 +45,8 @@ static NOINLINE struct process_status read_status(const char *path)
 {
 	enum { PARENT_FIELD = 2, THREAD_COUNT_FIELD = 18 }; /* Counted from the name. */
 	struct process_status status = { 0 };
-	long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return status;
 	char text[256];
-	long length = SYSCALL(SYS_read, fd, text, sizeof text), at = length - 3;
-	SYSCALL(SYS_close, fd);
+	long length = system_read_file(path, text, sizeof text), at = length - 3;
 	/* The name may have brackets of its own. */
 	while (at > 0 && text[at] != ')')
 		at--;

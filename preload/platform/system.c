@@ -100,14 +100,20 @@ bool system_may_have_unknown_filter(void)
 	return may_have_unknown_filter;
 }
 
+long system_read_file(const char *path, char *text, size_t bytes)
+{
+	long fd = SYSCALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return fd;
+	long length = SYSCALL(SYS_read, fd, text, bytes);
+	SYSCALL(SYS_close, fd);
+	return length;
+}
+
 bool system_surely_has_no_filter(void)
 {
-	long fd = SYSCALL(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
 	char text[2048] = "";
-	SYSCALL(SYS_read, fd, text, sizeof text - 1);
-	SYSCALL(SYS_close, fd);
+	system_read_file("/proc/thread-self/status", text, sizeof text - 1);
 	return strstr(text, "\nSeccomp:\t0\n");
 }
 

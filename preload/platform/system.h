@@ -42,6 +42,9 @@ enum system_access { SYSTEM_READABLE, SYSTEM_UNREADABLE, SYSTEM_UNKNOWN };
 void system_look_for_unknown_filter(void);
 bool system_may_have_unknown_filter(void);
 
+/* Reads the start of a file in one call, which is enough for one in /proc. Returns the length, or a negated errno. */
+long system_read_file(const char *path, char *text, size_t bytes);
+
 /* Of the calling thread. It makes only calls that the loader makes too, and needs /proc. */
 bool system_surely_has_no_filter(void);
 
