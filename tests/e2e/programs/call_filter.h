@@ -15,6 +15,18 @@
 					  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW), \
 				  } })
 
+/* The same, but only where the low half of one argument has this value. */
+#define ARGUMENT_FILTER(number, index, value, action) \
+	(&(struct sock_fprog){ 6, \
+			       (struct sock_filter[]){ \
+				       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)), \
+				       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3), \
+				       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[index])), \
+				       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1), \
+				       BPF_STMT(BPF_RET | BPF_K, action), \
+				       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW), \
+			       } })
+
 /* Goes past libc, so that no hook sees the filter. */
 static inline long install_unseen(const struct sock_fprog *program)
 {

@@ -1,16 +1,13 @@
 /* So many places allocate that libunwind's cache of frames grows. A signal handler jumps out just as the old table has
  * been unmapped. Right answer: afterwards 1 call / 30 leaked. */
 #define _GNU_SOURCE
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
-#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
+#include "call_filter.h"
 #include "sites.h"
 
 enum { TABLE_BYTES = 256 << 10 };
@@ -29,23 +26,9 @@ static void unmap_and_jump(int signal, siginfo_t *info, void *context)
 /* The filter is installed behind libc's back, or heaptrack would leave the call out. */
 static void trap_unmapping_of_table(void)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_munmap, 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TABLE_BYTES, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	struct sock_fprog filter = { sizeof code / sizeof *code, code };
 	struct sigaction action = { .sa_sigaction = unmap_and_jump, .sa_flags = SA_SIGINFO };
 	REQUIRE(sigaction(SIGSYS, &action, NULL) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	long result = SYS_seccomp;
-	__asm__ volatile("syscall"
-			 : "+a"(result)
-			 : "D"((long)SECCOMP_SET_MODE_FILTER), "S"(0L), "d"(&filter)
-			 : "rcx", "r11", "memory");
-	REQUIRE(result == 0);
+	REQUIRE(install_unseen(ARGUMENT_FILTER(SYS_munmap, 1, TABLE_BYTES, SECCOMP_RET_TRAP)) == 0);
 }
 
 __attribute__((used)) static void allocate(void)
