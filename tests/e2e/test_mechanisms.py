@@ -342,6 +342,8 @@ def test_a_vfork_child_outlives_a_parent_that_ends_with_a_lock(how, has_filter):
 def test_a_lock_is_not_taken_from_a_holder_that_only_seems_to_have_ended(holder, waiter, how):
     process, collector, holding, waiting = start_holder_and_waiter(holder, waiter, how)
     os.kill(int(holding.parts[2]), signal.SIGSTOP)
+    # h.stop() would wait for all threads, of which one may have ended or be in vfork.
+    h.wait_for(lambda: ") T " in (holding / "stat").read_text(), "the holder's stop")
     os.kill(collector, signal.SIGCONT)
 
     def sleeps():
