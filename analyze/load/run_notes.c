@@ -70,8 +70,7 @@ void run_notes_add(struct profile *profile, const struct run_clock *clock, const
 	note_unfinished(profile, first_input);
 	note_late(profile, clock, plan->removed, "have been removed");
 	note_late(profile, clock, plan->unread, "are outside this view");
-	if (run->process_count > 1 && !run->is_moment &&
-	    run->leaked_bytes - run->peak_bytes > MAX(run->peak_bytes, (int64_t)NOTABLE_BYTES))
+	if (run->process_count > 1 && !run->is_moment && run->leaked_bytes > run->peak_bytes)
 		profile_add_note(
 			profile, false,
 			"Leaked is above the peak because it adds up what each process had live at its own end; "

@@ -64,6 +64,16 @@ def test_children_at_the_same_time_add_up_and_different_runs_are_summed():
     assert "8 recordings of 2 runs" in printed("rec.zst", "other.zst", "--children")
 
 
+@pytest.mark.parametrize("second_start, peak", [(0, 5000), (50, 3000)])
+def test_leaked_above_the_peak_is_explained(second_start, peak):
+    MadeUpProcess("run", 1).allocate("first", 3000).until(10, 20, 30).end()
+    second = MadeUpProcess("run", 2, second_start).allocate("second", 2000)
+    second.until(second_start + 10, second_start + 20).end()
+    totals = report("run")["totals"]
+    assert (totals["peak_bytes"], totals["leaked_bytes"]) == (peak, 5000)
+    assert ("Leaked is above the peak" in printed("run")) == (peak < 5000)
+
+
 def test_memory_that_passes_from_one_process_to_another_counts_once():
     MadeUpProcess("run", 1).allocate("giver", 10 * MB).until(10, 20).free("giver", 10 * MB).until(29, 40).end()
     MadeUpProcess("run", 2).until(13).allocate("taker", 11 * MB).until(23, 33, 43).end()
