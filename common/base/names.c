@@ -33,7 +33,7 @@ static bool opens_arguments(const char *name, const char *pos)
 		return false;
 	if (ends_with_operator(name, pos - name))
 		return *pos == '(';
-	return isalnum((unsigned char)pos[-1]) || strchr("_>])=", pos[-1]);
+	return isalnum((unsigned char)pos[-1]) || strchr("_>])=!", pos[-1]);
 }
 
 char *shorten_function(const char *name)

@@ -1,5 +1,6 @@
 #include "common/symbols/function_name.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,9 +17,14 @@ enum {
 	MANGLED_LIMIT_BYTES = 16 << 10,
 };
 
+static bool is_d_symbol(const char *name)
+{
+	return name[0] == '_' && name[1] == 'D' && (isdigit((unsigned char)name[2]) || strcmp(name, "_Dmain") == 0);
+}
+
 bool function_name_is_mangled(const char *name)
 {
-	return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+	return (name[0] == '_' && (name[1] == 'Z' || name[1] == 'R')) || is_d_symbol(name);
 }
 
 static bool is_clone_suffix(const char *dot)
@@ -53,8 +59,8 @@ char *function_name_for_display(const char *name)
 	if (!function_name_is_mangled(bare) || strlen(bare) > MANGLED_LIMIT_BYTES)
 		return bare;
 
-	/* Rust first: its older scheme is also valid C++. */
-	char *demangled = rust_demangle(bare, 0);
+	/* Rust before C++: its older scheme is also valid C++. */
+	char *demangled = is_d_symbol(bare) ? dlang_demangle(bare, 0) : rust_demangle(bare, 0);
 	if (!demangled)
 		demangled = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);
 	if (!demangled)

@@ -23,6 +23,15 @@ static void demangles_cxx_and_both_rust_schemes(UNUSED void **state)
 	expect_name("_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar");
 }
 
+static void demangles_d(UNUSED void **state)
+{
+	expect_name("_D4shop4cart1K2goMxFAiZPv", "shop.cart.K.go(int[]) const");
+	expect_name("_D4shop4cart__T4CartTiZQi3addMFNbNiiAyaZv.part.0",
+		    "shop.cart.Cart!(int).Cart.add(int, immutable(char)[])");
+	expect_name("_Dmain", "D main");
+	assert_false(function_name_is_mangled("_DllMain"));
+}
+
 static void drops_clone_suffixes_and_versions(UNUSED void **state)
 {
 	expect_name("grow.isra.0", "grow");
@@ -37,6 +46,7 @@ static void leaves_other_names_alone(UNUSED void **state)
 	expect_name("", "");
 	expect_name("i", "i");
 	expect_name("_Zbroken", "_Zbroken");
+	expect_name("_D9broken", "_D9broken");
 	expect_name("runtime.partition", "runtime.partition");
 }
 
@@ -44,6 +54,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(demangles_cxx_and_both_rust_schemes),
+		cmocka_unit_test(demangles_d),
 		cmocka_unit_test(drops_clone_suffixes_and_versions),
 		cmocka_unit_test(leaves_other_names_alone),
 	};

@@ -61,6 +61,7 @@ static void shortening_drops_only_arguments(UNUSED void **state)
 		{ "(anonymous namespace)::run(int)", "(anonymous namespace)::run()" },
 		{ "operator<<(Out&, List<int>)", "operator<<()" },
 		{ "<Vec<T> as Clone>::clone", "<Vec<> as Clone>::clone" },
+		{ "shop.Cart!(List!(int)).Cart.add(int)", "shop.Cart!().Cart.add()" },
 		{ "call<fn() -> u8>", "call<>" },
 		{ "cut<short", "cut<short" },
 	};
