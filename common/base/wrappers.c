@@ -51,7 +51,8 @@ static const char *const wrapper_names[] = {
 	"ztrycalloc*", "ztryrealloc*", "zstrdup", "palloc*", "repalloc*", "MemoryContextAlloc*", "AllocSetAlloc*",
 	"AllocSetRealloc", "AllocSetContextCreate*", "my_malloc", "my_realloc", "ngx_alloc", "ngx_calloc",
 	"ngx_memalign", "ngx_palloc*", "ngx_pnalloc", "ngx_pcalloc", "apr_palloc", "apr_pcalloc", "pool_get_from_os",
-	"pool_alloc_nocache", "ck_realloc_u32",
+	"pool_alloc_nocache", "ck_realloc_u32", "isc__mem_get", "isc__mem_reget", "isc__mem_alloc*",
+	"isc__mem_reallocate", "isc__mem_strdup", "isc__mem_strndup", "isc__mempool_get",
 	/* Libraries */
 	"CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "CRYPTO_strdup", "CRYPTO_strndup", "CRYPTO_memdup",
 	"av_malloc*", "av_calloc", "av_realloc*", "av_strdup", "uv__malloc", "uv__calloc", "uv__realloc", "event_mm_*",

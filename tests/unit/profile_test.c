@@ -45,6 +45,13 @@ static void names_that_resemble_wrappers_are_sites(UNUSED void **state)
 		assert_false(is_allocator_wrapper(names[i], "app.cpp"));
 }
 
+static void binds_allocating_functions_are_wrappers(UNUSED void **state)
+{
+	assert_true(is_allocator_wrapper("isc__mem_get", ""));
+	assert_true(is_allocator_wrapper("isc__mempool_get", ""));
+	assert_false(is_allocator_wrapper("isc__mem_create", ""));
+}
+
 static void allocating_members_of_any_class_are_wrappers(UNUSED void **state)
 {
 	static const char *const names[] = { "os::malloc(unsigned long, MEMFLAGS)",
@@ -149,6 +156,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(patterns_match_as_in_leak_sanitizer),
 		cmocka_unit_test(names_that_resemble_wrappers_are_sites),
+		cmocka_unit_test(binds_allocating_functions_are_wrappers),
 		cmocka_unit_test(allocating_members_of_any_class_are_wrappers),
 		cmocka_unit_test(shortening_drops_only_arguments),
 		cmocka_unit_test(names_lose_return_types_and_outer_scopes),
