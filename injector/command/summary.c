@@ -52,12 +52,15 @@ static void print_children(const struct summary *summary, size_t first)
 		print_lost("lost in those", &summary->lost_in_children);
 }
 
-/* Under `make` or a shell, a report on the first process alone would miss the point. */
+/* Under `make` or a shell, or with a server's workers, a report on the first process alone would miss the point. */
 static bool children_matter_more(const struct summary *summary)
 {
 	const struct control_message *results = summary->results.items;
+	uint64_t children_bytes = 0;
+	for (size_t i = 1; i < summary->results.count; i++)
+		children_bytes += results[i].totals.peak_bytes;
 	return summary->lost_in_children.lost_blocks ||
-	       (summary->results.count > 1 && results[1].totals.peak_bytes > results[0].totals.peak_bytes);
+	       (children_bytes && children_bytes > results[0].totals.peak_bytes);
 }
 
 static void print_still_running(const struct summary *summary, pid_t collector)

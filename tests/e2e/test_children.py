@@ -21,6 +21,12 @@ def test_children(how, size):
     assert re.search(f"\n#end ({endings}) 0\n", h.text_of(h.recordings()[1]))
 
 
+@pytest.mark.parametrize("workers, is_suggested", [(1, False), (2, True)])
+def test_workers_that_together_outweigh_their_parent_are_in_the_suggested_report(workers, is_suggested):
+    message = h.record(h.build("take_turns.c"), 1, workers, 15_000_000).succeeds().err
+    assert ("rec.children" in message.split("next: ")[1]) == is_suggested
+
+
 def test_daemon_outlives_heaptrack():
     script = "(setsid sh -c 'until [ -e stop ]; do sleep 0.1; done; exec $0' $0 &) >/dev/null 2>&1"
     process = h.record("sh", "-c", script, h.build("peak.c"), stderr=subprocess.PIPE, env={"TMPDIR": os.getcwd()})

@@ -1,6 +1,6 @@
-/* Usage: take_turns ROUNDS CHILDREN. In each round, that many children hold 10 MB each in hold(), all at the same time,
- * and exit without freeing it. The next round starts only when they have ended. They wait for the end of the
- * input first. */
+/* Usage: take_turns ROUNDS CHILDREN [PARENT_BYTES]. In each round, that many children hold 10 MB each in hold(), all at
+ * the same time, and exit without freeing it. The next round starts only when they have ended. They wait for the end of
+ * the input first. */
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,8 +16,10 @@ __attribute__((noipa)) static void hold(void)
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
+	if (argc < 3)
 		return 2;
+	if (argc > 3)
+		sink = malloc(strtoul(argv[3], NULL, 10));
 	long rounds = strtol(argv[1], NULL, 10), children = strtol(argv[2], NULL, 10);
 	usleep(START_US);
 	for (long round = 0; round < rounds; round++) {
