@@ -21,7 +21,7 @@ static const char *older_frees_unknown(const struct tally *tally, const struct i
 	if (tally->growth.unsized_frees > MAX(input->totals.of[COST_LEAKED_BLOCKS] / 10, (int64_t)FEW_FREES))
 		return input->attached
 			       ? "The sizes of the older blocks that were freed are not known."
-			       : "It freed blocks of its parent's, whose sizes are not known; attach to it to tell them apart.";
+			       : "A child process freed blocks of its parent's, whose sizes are not known; attach to it to tell them apart.";
 	return NULL;
 }
 

@@ -170,6 +170,11 @@ def test_only_the_excess_of_a_site_that_also_replaces_is_growth():
     assert attached(1024, cache=(1000, 40, 0))[0] == {"cache": pytest.approx(1000000, rel=0.02)}
 
 
+def test_the_doubt_about_a_parents_blocks_says_that_a_child_freed_them():
+    _, notes = attached(0, "#older 0 0 0", "#older 0 2710 0", is_child=True, cache=(1000, 30, 0))
+    assert "A child process freed blocks of its parent's" in notes
+
+
 def test_doubts_about_older_blocks_are_stated():
     assert "wrong one of them" in attached(1024, cache=(1000, 30, 0), leak=(1000, 30, 0))[1]
     assert "of other sizes was freed" in attached(128, cache=(3000, 1, 0))[1]
