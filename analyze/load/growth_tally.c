@@ -48,7 +48,7 @@ void growth_tally_free_older(struct growth_tally *growth, uint64_t size, uint64_
 	growth->has_older_frees = true;
 	growth->has_older_sizes |= size && !mapped;
 	growth->trend.frees += blocks;
-	growth->unsized_frees += size ? 0 : blocks;
+	growth->trend.unsized_frees += size ? 0 : blocks;
 	if (size && blocks)
 		trend_change(&growth->trend, trend_track(&growth->trend, ROW_OF_OLDER, size, mapped), blocks);
 }

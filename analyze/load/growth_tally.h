@@ -10,9 +10,8 @@ struct growth_tally {
 	ARRAY(uint32_t)
 	track_of_info; /* Plus 1, or 0. Only where sizes are told apart, since that takes a hash table. */
 	uint64_t sample_ms;
-	bool has_older_frees;  /* The recording says which blocks from before its start were freed. */
-	bool has_older_sizes;  /* And how large they were. A forked child mostly knows that only of mappings. */
-	int64_t unsized_frees; /* Of those, the ones whose size it does not give. */
+	bool has_older_frees; /* The recording says which blocks from before its start were freed. */
+	bool has_older_sizes; /* And how large they were. A forked child mostly knows that only of mappings. */
 };
 
 void growth_tally_deinit(struct growth_tally *growth);

@@ -9,16 +9,16 @@
 #include "common/format/file_format.h"
 
 /* Why the frees of older blocks are not known, or NULL if they are or there are none. */
-static const char *older_frees_unknown(const struct tally *tally, const struct input *input)
+static const char *older_frees_unknown(const struct tally *tally, const struct input *input,
+				       const struct growth_summary *found)
 {
-	enum { FEW_FREES = 16 };
 	if (input->attached && input->sample_bytes)
 		return "Sampling does not see the frees of older blocks; attach without --sample to tell them apart.";
 	if (input->attached && !tally->growth.has_older_frees)
 		return "This recording lacks the frees of older blocks; record again to tell them apart.";
 	if (tally->growth.has_older_frees && tally->paused)
 		return "The frees of older blocks are not known once the program has paused recording.";
-	if (tally->growth.unsized_frees > MAX(input->totals.of[COST_LEAKED_BLOCKS] / 10, (int64_t)FEW_FREES))
+	if (found->has_unsized_frees)
 		return input->attached
 			       ? "The sizes of the older blocks that were freed are not known."
 			       : "A child process freed blocks of its parent's, whose sizes are not known; attach to it to tell them apart.";
@@ -29,7 +29,7 @@ static void note_older_blocks(const struct tally *tally, const struct input *inp
 {
 	enum { NOTABLE_BYTES = 100 * 1000 };
 	struct profile *profile = tally->profile;
-	const char *unknown = older_frees_unknown(tally, input);
+	const char *unknown = older_frees_unknown(tally, input, found);
 	if (unknown && found->bytes_per_second) {
 		profile_add_note(profile, true,
 				 "Growth cannot tell a leak here from a full cache that replaces older blocks. %s",

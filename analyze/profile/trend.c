@@ -137,7 +137,8 @@ static void close_sample(struct trend *trend)
 
 void trend_sample(struct trend *trend, uint64_t ms)
 {
-	struct trend_point sample = { ms, trend->allocations, trend->frees, trend->sample.changing_calls, 0 };
+	struct trend_point sample = { ms, trend->allocations, trend->frees, trend->sample.changing_calls,
+				      .unsized_frees = trend->unsized_frees };
 	bool changed = false;
 	for (size_t i = 0; i < trend->recent.count && !changed; i++)
 		changed = trend->recent.items[i].change.amount != 0;

@@ -38,6 +38,7 @@ struct trend_point {
 	uint64_t ms, allocations, frees;
 	uint64_t changing_calls; /* The allocations and frees between samples that differ in some track. */
 	size_t changes_end;
+	uint64_t unsized_frees; /* Those of blocks from before the recording whose sizes it does not give. */
 };
 
 struct trend {
@@ -45,7 +46,7 @@ struct trend {
 	struct packed_array sizes; /* By track: of each block or mapping, or 0 where sizes are not told apart. */
 	ARRAY(struct trend_point) points;
 	ARRAY(struct trend_change) changes;
-	uint64_t allocations, frees; /* For the owner to add to. */
+	uint64_t allocations, frees, unsized_frees; /* For the owner to add to. */
 
 	/* Positions plus 1. Most tracks are of a row's blocks of all sizes, and an array finds those much faster. */
 	ARRAY(uint32_t) track_of_row;

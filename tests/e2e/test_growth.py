@@ -175,6 +175,19 @@ def test_the_doubt_about_a_parents_blocks_says_that_a_child_freed_them():
     assert "A child process freed blocks of its parent's" in notes
 
 
+@pytest.mark.parametrize("frees_at, is_doubted", [(0, True), (150, True), (300, False)])
+def test_a_workers_leak_is_not_doubted_for_what_it_frees_as_it_exits(frees_at, is_doubted):
+    recording = Recording("#older 0 0 0", "#older 0 14 0")
+    play(recording, frees_at, leak=LEAK)
+    recording.free(recording.kind(LEAK[0], "main", "leak"), 300 if frees_at == 300 else 0)
+    recording.record("#older 0 2710 0")
+    play(recording, 300 - frees_at, leak=LEAK)
+    recording.tick()
+    recording.save()
+    assert list(growing()) == ["leak"]
+    assert ("cannot tell a leak" in " ".join(h.report()["warnings"])) == is_doubted
+
+
 def test_doubts_about_older_blocks_are_stated():
     assert "wrong one of them" in attached(1024, cache=(1000, 30, 0), leak=(1000, 30, 0))[1]
     assert "of other sizes was freed" in attached(128, cache=(3000, 1, 0))[1]
