@@ -1,11 +1,13 @@
 #include "analyze/load/notes.h"
 
+#include <math.h>
 #include <signal.h>
 #include <string.h>
 
 #include "analyze/profile/fragmentation.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/format/file_format.h"
 
 static int64_t freed_bytes(const struct balances *heap)
 {
@@ -113,17 +115,32 @@ static void note_glib_slices(const struct tally *tally)
 			"may count as leaked when their objects are freed. Run the program with G_SLICE=always-malloc to see each object.");
 }
 
+/* One sample of a small block stands for many thousands of calls. The standard error is itself a guess from those few
+ * samples, and too low whenever the estimate is, so the report does not give it. */
+static bool calls_are_uncertain(const struct tally *tally, const struct input *input)
+{
+	const double notable_error = 0.2;
+	double variance = 0;
+	for (size_t i = 0; i < tally->heap.accounts.count; i++) {
+		double weight = (double)record_reader_sampling(&tally->records, i).weight / FILE_WEIGHT_UNIT;
+		variance += (double)tally->heap.accounts.items[i].allocations * weight * (weight - 1);
+	}
+	return variance > 0 && sqrt(variance) > notable_error * (double)input->allocations;
+}
+
 static void note_sampling(const struct tally *tally, const struct input *input)
 {
 	enum { FEW_SAMPLES = 10 };
 	/* A small process says nothing about the figures of a whole run. */
-	bool is_coarse = !tally->listener && (uint64_t)input->peak_bytes / FEW_SAMPLES < input->sample_bytes;
-	profile_add_note(
-		tally->profile, false, "Figures are estimates: allocations were sampled about every %s.%s",
-		format_bytes(input->sample_bytes).text,
-		is_coarse ? " That is coarse for so small a heap: a site's share of it may rest on one sample, and "
-			    "other sites may be missing. Record with a smaller --sample=SIZE, or without."
-			  : "");
+	bool is_alone = !tally->listener;
+	const char *doubt = "";
+	if (is_alone && (uint64_t)input->peak_bytes / FEW_SAMPLES < input->sample_bytes)
+		doubt = " That is coarse for so small a heap: a site's share of it may rest on one sample, and "
+			"other sites may be missing. Record with a smaller --sample=SIZE, or without.";
+	else if (is_alone && !tally->options->filter_function && calls_are_uncertain(tally, input))
+		doubt = " The number of calls rests on few samples of small blocks, and may be far off.";
+	profile_add_note(tally->profile, false, "Figures are estimates: allocations were sampled about every %s.%s",
+			 format_bytes(input->sample_bytes).text, doubt);
 }
 
 void notes_add(const struct tally *tally, const struct input *input)

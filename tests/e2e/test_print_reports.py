@@ -265,6 +265,17 @@ def test_a_heap_of_few_samples_is_called_coarse(samples, is_said):
     assert note.startswith("Figures are estimates") and ("smaller --sample" in note) == is_said
 
 
+@pytest.mark.parametrize("small_samples, is_said", [(0, False), (1, True), (20, True), (30, False)])
+def test_calls_that_rest_on_few_samples_are_called_uncertain(small_samples, is_said):
+    recording = Recording("#sample 80000")
+    recording.allocate(recording.kind(10 * MB, "main", "large", sampled=(10 * MB, 1024)), 10)
+    recording.allocate(recording.kind(0x80000, "main", "small", sampled=(16, 1024 * 0x8000)), small_samples)
+    recording.save()
+    report = h.report()
+    assert report["totals"]["allocations"] == 10 + small_samples * 0x8000
+    assert ("may be far off" in " ".join(report["notes"])) == is_said
+
+
 @pytest.mark.parametrize("freed, hinted", [(90, True), (10, False)])
 def test_fragmentation_is_named_when_the_heap_does_not_explain_resident_size(freed, hinted):
     recording = Recording()
