@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/process/ranges.h"
-
+#include "common/base/cleanup.h"
 #include "common/base/macros.h"
 
 /* Sorting costs about as much as this many scans, and most modules are asked for fewer addresses. */
@@ -32,9 +31,41 @@ void range_index_remove(struct range_index *index, uint64_t value)
 	index->ranges.count = kept;
 }
 
+/* One pass of a radix sort: copies the ranges in the order of one byte of their starts, and otherwise as they are. */
+static void copy_in_order_of_byte(struct indexed_range *to, const struct indexed_range *from, size_t count,
+				  unsigned shift)
+{
+	size_t places[UINT8_MAX + 2] = { 0 };
+	for (size_t i = 0; i < count; i++)
+		places[(uint8_t)(from[i].start >> shift) + 1]++;
+	for (size_t byte = 1; byte <= UINT8_MAX; byte++)
+		places[byte] += places[byte - 1];
+	for (size_t i = 0; i < count; i++)
+		to[places[(uint8_t)(from[i].start >> shift)]++] = from[i];
+}
+
+/* A large program has hundreds of thousands of symbols, for which qsort() takes several times as long. */
+static void sort_by_start(struct range_index *index)
+{
+	size_t count = index->ranges.count;
+	uint64_t differing_bits = 0;
+	for (size_t i = 1; i < count; i++)
+		differing_bits |= index->ranges.items[i].start ^ index->ranges.items[0].start;
+	AUTO_FREE struct indexed_range *spare = must_calloc_populated(count, sizeof *spare);
+	while (differing_bits) {
+		unsigned shift = __builtin_ctzll(differing_bits);
+		differing_bits &= ~((uint64_t)UINT8_MAX << shift);
+		struct indexed_range *sorted = spare;
+		spare = index->ranges.items;
+		copy_in_order_of_byte(sorted, spare, count, shift);
+		index->ranges.items = sorted;
+		index->ranges.capacity = count;
+	}
+}
+
 static void sort_ranges(struct range_index *index)
 {
-	ARRAY_SORT(&index->ranges, compare_range_starts);
+	sort_by_start(index);
 	uint64_t reach = 0;
 	for (size_t i = 0; i < index->ranges.count; i++) {
 		reach = MAX(reach, index->ranges.items[i].end);

@@ -30,6 +30,21 @@ static void answers_are_the_same_before_and_after_sorting(UNUSED void **state)
 	range_index_deinit(&index);
 }
 
+static void ranges_are_found_whichever_bits_of_their_starts_differ(UNUSED void **state)
+{
+	enum { COUNT = 1000, STRIDE = 619, LOWEST = 16 };
+	for (unsigned shift = 0; shift <= 54; shift += 3) {
+		struct range_index index = { 0 };
+		for (uint64_t i = 0; i < COUNT; i++) {
+			uint64_t rank = i * STRIDE % COUNT;
+			range_index_add(&index, LOWEST + (rank << shift), LOWEST + ((rank + 1) << shift), rank);
+		}
+		for (uint64_t rank = 0, value = 0; rank < COUNT; rank++)
+			assert_true(range_index_lowest(&index, LOWEST + (rank << shift), &value) && value == rank);
+		range_index_deinit(&index);
+	}
+}
+
 static void code_that_the_linker_dropped_covers_nothing(UNUSED void **state)
 {
 	struct range_index index = { 0 };
@@ -45,6 +60,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(answers_are_the_same_before_and_after_sorting),
+		cmocka_unit_test(ranges_are_found_whichever_bits_of_their_starts_differ),
 		cmocka_unit_test(code_that_the_linker_dropped_covers_nothing),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
