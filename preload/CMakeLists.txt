@@ -9,12 +9,17 @@ set(musl_sources ${sources})
 list(FILTER musl_sources EXCLUDE REGEX "/preload/platform/glibc/")
 list(FILTER sources EXCLUDE REGEX "/preload/(platform|unwind)/musl/")
 
+# Hand-written and generated code may call malloc with a misaligned stack. Realigning it would cost each hook time.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-Wa,-muse-unaligned-vector-move HAS_UNALIGNED_MOVES_FLAG)
+
 # What the builds for glibc and for musl have in common.
 function(set_preload_options name)
 	# Hooks rely on tail calls, so they are optimised in every build type. Sanitizers cannot be a guest's.
 	set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LINK_OPTIONS "")
 	target_compile_options(${name} PRIVATE -O2 -foptimize-sibling-calls -fno-sanitize=all -fomit-frame-pointer -fno-plt
 		-fno-builtin-malloc -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
+	target_compile_options(${name} PRIVATE $<$<BOOL:${HAS_UNALIGNED_MOVES_FLAG}>:-Wa,-muse-unaligned-vector-move>)
 	# Binding at load keeps the loader's resolver, and its kilobytes of stack, out of the hooks.
 	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,start-stop-visibility=hidden,-Bsymbolic)
 	# An attach tells by this whether a copy that a process has already is of the same build.

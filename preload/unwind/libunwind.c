@@ -355,9 +355,12 @@ static bool walk_is_on_thread_stack(struct walk *walk)
 
 static void ask_with_enough_stack(struct walk *walk, struct libunwind_room *room, const struct call_frame *frame)
 {
+	enum { STACK_ALIGNMENT = 16 };
+	bool is_aligned = call_frame_sp(frame) % STACK_ALIGNMENT == 0;
 	/* A signal stack or a coroutine may be carved out of the thread's own stack, but then it does not end as that
 	 * does, or only by way of a switch. */
-	if (stack_reader_is_own(&walk->reader, (uintptr_t)frame - STACK_BYTES / 2) && walk_is_on_thread_stack(walk)) {
+	if (is_aligned && stack_reader_is_own(&walk->reader, (uintptr_t)frame - STACK_BYTES / 2) &&
+	    walk_is_on_thread_stack(walk)) {
 		if (readable_span((uintptr_t)frame, walk->known_end))
 			walked = (struct address_range){ (uintptr_t)frame, walk->known_end - (sizeof(uintptr_t) - 1) };
 		ask_libunwind(room);

@@ -253,6 +253,11 @@ if not h.IS_AARCH64:
         process = h.record(h.build("registers_left_behind.c", "-O2")).succeeds()
         assert int(process.out) < 50
 
+    @pytest.mark.parametrize("flags", [[], ["--unwind=libunwind"], ["--transport=fifo"]])
+    def test_calls_with_a_misaligned_stack(flags):
+        h.record(h.build("misaligned_stack.c"), flags=flags).succeeds()
+        h.expect(allocate=(10000, 500000))
+
     def test_the_walk_with_all_registers_gets_past_a_librarys_destructors():
         build_library_with_destructor()
         h.record(h.build("closes_through_rbx.c", "-ldl")).succeeds()
