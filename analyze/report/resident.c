@@ -36,7 +36,7 @@ static struct resident_split row_at(const struct timeline_point *point, bool is_
 static bool is_outdated(const struct profile *profile, const struct resident_split *row)
 {
 	const struct input *input = &profile->runs.items[0];
-	return row->ms < input->from_ms &&
+	return row->ms <= input->from_ms &&
 	       (row->live - row->live / NEAR_PEAK_SHARE > input->peak_bytes ||
 		row->resident - row->resident / NEAR_PEAK_SHARE > profile->peak_resident_bytes);
 }

@@ -215,15 +215,17 @@ def test_the_table_shows_the_full_heap_though_the_highest_reading_comes_after_a_
     assert re.search(r"900 ms +20.0 MB +25.0 MB .*\n +950 ms +0 B +26.0 MB .* highest", h.run(h.PRINT, "rec.zst"))
 
 
+@pytest.mark.parametrize("start", ["100ms", "freed"])
 @pytest.mark.parametrize("is_split_again", [True, False])
-def test_the_table_of_a_window_has_no_larger_heap_from_before_it(is_split_again):
+def test_the_table_of_a_window_has_no_larger_heap_from_before_it(is_split_again, start):
     recording = TextRecording().allocate("main", MB, 100)
     recording.add("R 6400", "#split 6200 0 0 0 0", "#heap 6200 6000 0").time(10).add(*["- 0"] * 90)
+    recording.time(10).add("#mark freed")
     for ms in range(20, 1000, 10):
         if ms == 900 and is_split_again:
             recording.add("R 6400", "#split 6200 0 0 0 0", "#heap 6200 a00 0")
         recording.time(ms, 0x6400)
-    table = h.run(h.PRINT, recording.save("rec.txt"), "--from", "100ms").split("Resident size\n")[1].split("\n\n")[0]
+    table = h.run(h.PRINT, recording.save("rec.txt"), "--from", start).split("Resident size\n")[1].split("\n\n")[0]
     assert set(re.findall(r"^ +\d+ ms +(\S+ MB)", table, re.M)) == {"10.0 MB"}
 
 
