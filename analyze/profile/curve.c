@@ -501,16 +501,19 @@ static void skip_start_up(const struct shape *shape, struct stretch *stretch, do
 		stretch->first = load.last;
 }
 
-/* An array that moves to a larger block holds the old one too while it copies. That is no swing of its size. */
+/* An array that moves to a larger block holds the old one too while it copies. That is no swing of its size. The
+ * site may have other blocks beside it. */
 static void leave_out_copies(struct shape *shape, int64_t *live)
 {
-	int64_t old = live[0] = shape->live[0];
+	live[0] = shape->live[0];
 	for (size_t point = 1; point < shape->count; point++) {
-		int64_t stays = shape->lasting[point];
-		if (old > 0 && shape->live[point] - stays == old && stays >= LEAST_DOUBLING * old)
+		int64_t old = live[point - 1], stays = shape->lasting[point];
+		if (shape->live[point] == shape->live[point - 1])
+			live[point] = old;
+		else if (old > 0 && shape->live[point] - stays <= old && stays >= LEAST_DOUBLING * old)
 			live[point] = stays;
 		else
-			old = live[point] = shape->live[point];
+			live[point] = shape->live[point];
 	}
 	shape->live = live;
 }

@@ -88,6 +88,22 @@ def test_an_array_that_is_seen_while_it_moves_to_a_larger_block_is_growth(copy_t
     assert growing()["array"]["grown_bytes"] == pytest.approx(512_000, abs=2000)
 
 
+@pytest.mark.parametrize("arrays, other_bytes", [(1, 64), (2, 0), (3, 0)])
+def test_an_array_that_is_seen_while_it_moves_may_share_its_site(arrays, other_bytes):
+    recording, size = Recording(), 0
+    recording.allocate(recording.kind(other_bytes, "main", "array"))
+    for tick in range(1, 301):
+        if tick * 1000 > size:
+            old, size = size, 2 * size or 1000
+            for array in range(1, arrays + 1):
+                recording.allocate(recording.kind(size, "main", "array"))
+                play(recording, 2 * (tick > 50 and array == arrays))
+                recording.free(recording.kind(old, "main", "array"), bool(old))
+        play(recording, 1)
+    recording.save()
+    assert growing()["array"]["grown_bytes"] == arrays * 512_000 + other_bytes
+
+
 def grown_in_table_and_top_stack():
     text = h.run(h.PRINT, "rec.zst")
     return (re.search(r"site\n +\S+ \w+ +(\S+ \w+)", text.split("Growth:")[1])[1],
