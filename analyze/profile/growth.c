@@ -220,21 +220,38 @@ static void judge_site(struct search *search, uint32_t site, const int64_t *live
 	summary->contested |= search->replacements.sites && search->replacements.sites[site].contested;
 }
 
-/* Shares each site's grown bytes among its stacks. They gained more than that if they also replaced older blocks. */
-static void credit_rows(const struct search *search)
+/* What each track gained while its site grew, less what only replaced older blocks. The caller frees them. */
+static int64_t *find_track_gains(const struct search *search)
 {
-	struct profile *profile = search->profile;
-	AUTO(packed_array_deinit) struct packed_array row_gains = { 0 };
-	AUTO_FREE int64_t *site_gains = must_calloc(profile->sites.count, sizeof *site_gains);
+	int64_t *gains = must_calloc(search->trend->tracks.count, sizeof *gains);
 	for (size_t point = 1; point < search->curve.count; point++) {
 		FOR_EACH_CHANGE (change, search->trend, point) {
 			uint32_t site = search->site_of_track[change->track];
-			if (site == NO_SITE || point <= search->stretches[site].lowest ||
-			    point > search->stretches[site].last)
-				continue;
-			packed_array_add(&row_gains, search->trend->tracks.items[change->track].row, change->amount);
-			site_gains[site] += change->amount;
+			if (site != NO_SITE && point > search->stretches[site].lowest &&
+			    point <= search->stretches[site].last)
+				gains[change->track] += change->amount;
 		}
+	}
+	const double *replaced = search->replacements.share_of_track;
+	for (size_t track = 0; replaced && track < search->trend->tracks.count; track++)
+		gains[track] -= llround(replaced[track] * (double)gains[track]);
+	return gains;
+}
+
+/* Shares each site's grown bytes among those of its stacks that gained. */
+static void credit_rows(const struct search *search)
+{
+	struct profile *profile = search->profile;
+	AUTO_FREE int64_t *track_gains = find_track_gains(search);
+	AUTO(packed_array_deinit) struct packed_array row_gains = { 0 };
+	AUTO_FREE int64_t *site_gains = must_calloc(profile->sites.count, sizeof *site_gains);
+	for (size_t track = 0; track < search->trend->tracks.count; track++) {
+		if (!track_gains[track])
+			continue;
+		uint32_t row = search->trend->tracks.items[track].row;
+		int64_t before = packed_array_get(&row_gains, row), after = before + track_gains[track];
+		packed_array_add(&row_gains, row, track_gains[track]);
+		site_gains[search->site_of_track[track]] += MAX(after, 0) - MAX(before, 0);
 	}
 	/* The tracks are this recording's alone, while the rows are those of all files. */
 	for (size_t track = 0; track < search->trend->tracks.count; track++) {
@@ -242,8 +259,9 @@ static void credit_rows(const struct search *search)
 		int64_t gain = site == NO_SITE ? 0 : packed_array_take(&row_gains, row);
 		if (gain <= 0 || site_gains[site] <= 0)
 			continue;
-		double share = (double)search->stretches[site].bytes / (double)site_gains[site];
-		packed_array_add(&profile->row_grown_bytes, row, share < 1 ? llround(share * (double)gain) : gain);
+		double share = (double)gain / (double)site_gains[site];
+		packed_array_add(&profile->row_grown_bytes, row,
+				 llround(share * (double)search->stretches[site].bytes));
 	}
 }
 

@@ -8,7 +8,8 @@
 /* Blocks of one size that a site gained, or older ones that were freed. */
 struct lot {
 	uint64_t size;
-	uint32_t owner;            /* The site, or the track of older frees. */
+	uint32_t owner; /* The site, or the track of older frees. */
+	uint32_t track;
 	double blocks, all_blocks; /* Those that are not matched yet, and all of them. */
 };
 
@@ -60,10 +61,10 @@ static void gather_lots(struct matching *matching, const struct profile *profile
 		if (track->mapped != mapped || gains[i] <= 0 || !size)
 			continue;
 		if (track->row == ROW_OF_OLDER)
-			*ARRAY_APPEND(&matching->freed) = (struct lot){ size, i, gains[i], gains[i] };
+			*ARRAY_APPEND(&matching->freed) = (struct lot){ size, i, i, gains[i], gains[i] };
 		else
 			*ARRAY_APPEND(&matching->gained) =
-				(struct lot){ size, profile->rows.items[track->row].site, (double)gains[i] / size,
+				(struct lot){ size, profile->rows.items[track->row].site, i, (double)gains[i] / size,
 					      (double)gains[i] / size };
 	}
 	ARRAY_SORT(&matching->gained, compare_lots);
@@ -185,6 +186,11 @@ void replacements_find(struct replacements *found, const struct profile *profile
 		match_size(&matching, &freed[i], 0);
 		found->unmatched_bytes += freed[i].blocks * freed[i].size;
 	}
+	found->share_of_track = must_calloc(trend->tracks.count, sizeof *found->share_of_track);
+	for (size_t i = 0; i < matching.gained.count; i++) {
+		const struct lot *lot = &matching.gained.items[i];
+		found->share_of_track[lot->track] = 1 - lot->blocks / lot->all_blocks;
+	}
 	for (size_t site = 0; site < profile->sites.count; site++)
 		settle_remainder(found, &found->sites[site]);
 	free(matching.gained.items);
@@ -196,4 +202,5 @@ void replacements_deinit(struct replacements *found)
 {
 	free(found->shares.items);
 	free(found->sites);
+	free(found->share_of_track);
 }

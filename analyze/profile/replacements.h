@@ -21,6 +21,7 @@ struct site_replacements {
 struct replacements {
 	ARRAY(struct replacement) shares;
 	struct site_replacements *sites; /* NULL if no older block was freed. */
+	double *share_of_track;          /* How much of its gain replaced older blocks. NULL likewise. */
 	double unmatched_bytes;          /* Older blocks that were freed and not replaced. */
 };
 

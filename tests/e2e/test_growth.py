@@ -132,6 +132,31 @@ def test_the_top_stack_of_growth_is_not_charged_with_replaced_blocks():
     assert table == top and float(table.removesuffix(" kB")) == pytest.approx(300, abs=5)
 
 
+def test_the_top_stack_of_growth_is_not_the_caller_that_only_replaces():
+    recording = Recording("A")
+    recording.record("#older 0 0 0")
+    for _ in range(300):
+        recording.record("#older 400 1e 0")
+        recording.allocate(recording.kind(1000, "main", "cache", "entry"), 30)
+        recording.allocate(recording.kind(3000, "main", "leak", "entry"))
+        play(recording, 1)
+    recording.save(end="detach 0")
+    assert re.search(r"Top stack for growth \(900 kB\).*\n +entry .*\n +leak ", h.run(h.PRINT, "rec.zst"))
+
+
+def test_the_top_stack_of_growth_is_not_charged_with_what_another_caller_gave_back():
+    recording = Recording()
+    loaded = recording.kind(1000, "main", "load", "entry")
+    recording.allocate(loaded, 1000)
+    for _ in range(300):
+        recording.free(loaded, 3)
+        recording.allocate(recording.kind(1000, "main", "serve", "entry"), 4)
+        play(recording, 1)
+    recording.save(end="detach 0")
+    table, top = grown_in_table_and_top_stack()
+    assert table == top == "299 kB"
+
+
 def test_the_table_says_when():
     recording = Recording()
     idle(recording, 2)
