@@ -29,6 +29,7 @@ struct closed_size {
 struct closed_infos {
 	size_t promised_count; /* The promise covers this many infos, from the first. 0 once it has been used. */
 	size_t passed_count;   /* Of the infos that were looked at last time, those that stayed. */
+	bool lacks_some;       /* Infos that were closed before the window have left no trace. */
 	ARRAY(struct closed_row) by_row;
 	ARRAY(struct closed_calls) by_thread; /* By string id, of the rows that pass the filter. */
 	ARRAY(struct closed_size) sizes;      /* Only for a histogram. */

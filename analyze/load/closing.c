@@ -102,6 +102,8 @@ void tally_close_infos(struct tally *tally)
 		if (!must_stay(tally, index)) {
 			if (is_measuring)
 				close_info(tally, index);
+			else
+				tally->closed.lacks_some = true;
 			continue;
 		}
 		/* Changes are left only before the window, where there has been no sample. */

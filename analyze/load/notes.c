@@ -49,7 +49,7 @@ static bool *find_first_thread_stacks(const struct profile *profile, uint32_t ro
 /* Threads may share a name, so only the stacks can tell. Those of a recording's earlier parts are not at hand. */
 static bool only_first_thread_allocated(const struct tally *tally)
 {
-	if (tally->earlier_parts || tally->began_by_carrying)
+	if (tally->earlier_parts || tally->began_by_carrying || tally->closed.lacks_some)
 		return false;
 	const struct row *rows = tally->profile->rows.items;
 	AUTO_FREE bool *is_first = find_first_thread_stacks(tally->profile, tally->importer.root);

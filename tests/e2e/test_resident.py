@@ -95,6 +95,22 @@ def test_fewer_arenas_are_offered_only_if_another_thread_may_have_allocated(way,
     assert "malloc_trim()" in notes and ("MALLOC_ARENA_MAX" in notes) == offered
 
 
+def test_fewer_arenas_are_offered_if_a_threads_blocks_were_forgotten_before_the_window():
+    recording = Recording()
+    for size in range(1, 100):
+        recording.allocate(kind := recording.kind(size, "clone", "worker"))
+        recording.free(kind)
+    recording.allocate(large := recording.kind(100 * MB, "main"))
+    recording.end_chunk()
+    recording.lines.append("#forget")
+    for tick in range(100):
+        recording.free(large, tick == 20)
+        for line in "R 6400", "#split 6200 0 0 0 0", "#heap 6200 100 0":
+            recording.record(line)
+        recording.end_chunk()
+    assert "MALLOC_ARENA_MAX" in str(h.report("--from", "100ms", file=recording.save(end="detach 0"))["notes"])
+
+
 def test_a_large_block_in_a_crowd_of_processes_is_seen_at_once():
     h.record(h.build("spike_in_crowd.c")).succeeds()
     peaks = [h.report(file=file)["totals"]["peak_resident_bytes"] for file in h.recordings()[1:]]
