@@ -28,7 +28,7 @@ endforeach()
 # The library's parts without its hooks, so that a test's own malloc stays the real one.
 set(preload_parts ${preload_sources})
 list(FILTER preload_parts EXCLUDE REGEX "/libunwind\\.c$")
-list(FILTER preload_parts INCLUDE REGEX "/preload/(unwind|transport)/|/(system|lock|sandbox|image|module_list|sampler|sender|scratch|plans|patched|code_memory|branch_guard)\\.c$")
+list(FILTER preload_parts INCLUDE REGEX "/preload/(unwind|transport)/|/(system|lock|sandbox|storage|image|module_list|sampler|sender|scratch|plans|patched|code_memory|branch_guard)\\.c$")
 add_library(preload_parts STATIC ${preload_parts})
 target_compile_options(preload_parts PUBLIC -fno-sanitize=address)
 file(GLOB preload_tests CONFIGURE_DEPENDS unit/preload/*_test.c)

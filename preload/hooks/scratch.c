@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "preload/platform/lock.h"
+#include "preload/platform/storage.h"
 #include "preload/platform/system.h"
 
 struct scratch_mapping {
@@ -13,6 +14,7 @@ struct scratch_mapping {
 /* A child of vfork leaves its mapping in its parent when it runs a program. The next taker clears it away. */
 static struct loan {
 	_Atomic long pid;
+	_Atomic uintptr_t starter;
 	struct scratch_mapping *_Atomic mapping;
 } loans[64];
 
@@ -25,18 +27,27 @@ static void end_loan(struct loan *loan)
 	loan->pid = 0;
 }
 
+/* The pids of strangers are compared only if one thread has started both. 0 for any other caller. */
+static uintptr_t find_starter(uint32_t caller)
+{
+	return lock_caller_is_stranger(caller) && storage_is_usable() ? machine_thread_pointer() : 0;
+}
+
 static struct loan *begin_loan(struct scratch_mapping *mapping)
 {
 	enum { BEING_ENDED = -1 };
 	long own = lock_caller();
+	uintptr_t starter = find_starter(own);
 	struct loan *found = NULL;
 	for (struct loan *loan = loans; loan < loans + ARRAY_LENGTH(loans); loan++) {
 		long pid = loan->pid, none = 0;
-		if (pid > 0 && loan->mapping && lock_caller_is_gone(pid, own) &&
+		if (pid > 0 && loan->mapping && loan->starter == starter && lock_caller_is_gone(pid, own) &&
 		    atomic_compare_exchange_strong(&loan->pid, &pid, BEING_ENDED))
 			end_loan(loan);
-		if (!found && atomic_compare_exchange_strong(&loan->pid, &none, own))
+		if (!found && atomic_compare_exchange_strong(&loan->pid, &none, own)) {
+			loan->starter = starter;
 			(found = loan)->mapping = mapping;
+		}
 	}
 	return found;
 }

@@ -85,6 +85,11 @@ static bool is_unknown(uint32_t pid)
 	return SYSCALL(SYS_tgkill, pid, pid, 0) == -ESRCH;
 }
 
+bool lock_caller_is_stranger(uint32_t caller)
+{
+	return caller & STRANGER;
+}
+
 bool lock_caller_is_gone(uint32_t other, uint32_t caller)
 {
 	return other != caller && !((other ^ caller) & STRANGER) && is_unknown(other & ~STRANGER);

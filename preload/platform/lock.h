@@ -28,6 +28,9 @@ void lock_expect_children(void);
 /* Asks the kernel who is calling: that process, or a child that shares its memory. Gives a positive number. */
 uint32_t lock_caller(void);
 
+/* Whether it is a child that cannot see that process. Two of those may be in different pid namespaces. */
+bool lock_caller_is_stranger(uint32_t caller);
+
 /* Whether an earlier lock_caller() has ended and been reaped, as far as the present one can tell. */
 bool lock_caller_is_gone(uint32_t other, uint32_t caller);
 

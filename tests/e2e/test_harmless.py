@@ -154,6 +154,11 @@ def test_a_vfork_child_in_another_pid_namespace_leaves_a_spawn_its_environment()
     h.record(h.build("vforks_elsewhere.c"), "executes").succeeds()
 
 
+@h.needs_root
+def test_vfork_children_in_two_pid_namespaces_leave_each_other_their_environments():
+    h.record(h.build("vforks_in_two_namespaces.c")).succeeds()
+
+
 @pytest.mark.parametrize("mode", ["nested", "busy"])
 def test_another_flow_in_the_middle_of_a_realloc(mode):
     library = h.build("interrupted_realloc.c", "-DLIBRARY", "-shared", "-fPIC", output="libinterrupted.so")
