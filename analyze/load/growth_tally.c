@@ -43,10 +43,14 @@ void growth_tally_map(struct growth_tally *growth, uint32_t row, int64_t bytes, 
 	trend->frees += is_call && bytes < 0;
 }
 
-void growth_tally_free_older(struct growth_tally *growth, uint64_t size, uint64_t blocks, bool mapped)
+void growth_tally_expect_older(struct growth_tally *growth, bool has_sizes)
 {
 	growth->has_older_frees = true;
-	growth->has_older_sizes |= size && !mapped;
+	growth->has_older_sizes |= has_sizes;
+}
+
+void growth_tally_free_older(struct growth_tally *growth, uint64_t size, uint64_t blocks, bool mapped)
+{
 	growth->trend.frees += blocks;
 	growth->trend.unsized_frees += size ? 0 : blocks;
 	if (size && blocks)

@@ -54,7 +54,7 @@ static const char *count_older(struct tally *tally, uint64_t size, uint64_t bloc
 {
 	if (size > BLOCK_LIMIT_BYTES || blocks > UINT32_MAX)
 		return RECORD_MALFORMED;
-	tally->growth.has_older_sizes |= tally->records.attached;
+	growth_tally_expect_older(&tally->growth, tally->records.attached || (size && !mapped));
 	growth_tally_free_older(&tally->growth, size, tally->phase == INSIDE_WINDOW ? blocks : 0, mapped);
 	return NULL;
 }

@@ -126,7 +126,7 @@ void tally_end_carrying(struct tally *tally)
 		return;
 	/* The record that says so comes only after this one, which is too late for the carried blocks. */
 	if (tally->records.attached && !tally->records.sample_bytes)
-		tally->growth.has_older_frees = tally->growth.has_older_sizes = true;
+		growth_tally_expect_older(&tally->growth, true);
 	tally->now_ms = MAX(tally->now_ms, tally->offset_ms);
 	forget_calls(tally);
 	open_window_if_due(tally);
