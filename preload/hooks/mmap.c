@@ -6,13 +6,23 @@
 #include "preload/hooks/allocation.h"
 #include "preload/platform/storage.h"
 
-static bool is_the_programs(const struct call_frame *frame)
+enum caller { CALLER_LEFT_OUT, CALLER_BARE_TASK, CALLER_THREAD };
+
+static enum caller find_caller(const struct call_frame *frame)
 {
 	hooks_resolve();
-	uintptr_t caller = frame->return_address;
-	/* A bare task goes on as far as recorder_enter(), which notes the gap. */
-	return !hooks_is_allocator_code(caller) && (!storage_is_usable() || recorder_thread()) &&
-	       !patched_is_built_in_code(caller - 1);
+	uintptr_t address = frame->return_address;
+	if (hooks_is_allocator_code(address))
+		return CALLER_LEFT_OUT;
+	bool is_thread = storage_is_usable();
+	if ((is_thread && !recorder_thread()) || patched_is_built_in_code(address - 1))
+		return CALLER_LEFT_OUT;
+	return is_thread ? CALLER_THREAD : CALLER_BARE_TASK;
+}
+
+static struct sender *enter(enum caller caller, const struct call_frame *frame)
+{
+	return caller == CALLER_LEFT_OUT ? NULL : recorder_enter_as(caller == CALLER_THREAD, frame);
 }
 
 static void send_range(struct sender *sender, enum wire_op op, const void *address, uint64_t bytes)
@@ -20,12 +30,12 @@ static void send_range(struct sender *sender, enum wire_op op, const void *addre
 	sender_send(sender, op, (uintptr_t)address, &bytes, sizeof bytes);
 }
 
-static void note_mapping(const void *address, size_t bytes, int protection, int flags, int fd,
+static void note_mapping(enum caller caller, const void *address, size_t bytes, int protection, int flags, int fd,
 			 const struct call_frame *frame)
 {
 	bool is_memory = (flags & MAP_ANONYMOUS) ||
 			 ((flags & MAP_SHARED) && system_is_shared_memory(fd, protection & PROT_WRITE));
-	struct sender *sender = is_memory || (flags & MAP_FIXED) ? recorder_enter(frame) : NULL;
+	struct sender *sender = is_memory || (flags & MAP_FIXED) ? enter(caller, frame) : NULL;
 	if (!sender)
 		return;
 	if (!is_memory)
@@ -39,11 +49,11 @@ static void note_mapping(const void *address, size_t bytes, int protection, int 
 	EXPORTED_HOOK(HOOK_ANY, void *, name, void *hint, size_t bytes, int protection, int flags, int fd, \
 		      off_t offset) \
 	{ \
-		bool recorded = is_the_programs(CALL_FRAME); \
+		enum caller caller = find_caller(CALL_FRAME); \
 		void *address = LOSING(hint, flags & MAP_FIXED ? bytes : 0, \
 				       REAL(name)(hint, bytes, protection, flags, fd, offset)); \
-		if (recorded && address != MAP_FAILED) \
-			note_mapping(address, bytes, protection, flags, fd, CALL_FRAME); \
+		if (caller != CALLER_LEFT_OUT && address != MAP_FAILED) \
+			note_mapping(caller, address, bytes, protection, flags, fd, CALL_FRAME); \
 		KEEP_FRAME(); \
 		return address; \
 	}
@@ -58,15 +68,19 @@ EXPORTED_HOOK(HOOK_ANY, int, munmap, void *address, size_t bytes)
 	/* The record comes first, so a call that is bound to fail is told by its arguments. */
 	bool valid = (uintptr_t)address % machine_page_bytes() == 0 && bytes < WIRE_MAX_BYTES &&
 		     machine_untagged((uintptr_t)address) < (UINT64_C(1) << WIRE_ADDRESS_BITS) - bytes;
-	if (is_the_programs(CALL_FRAME) && valid)
-		recorder_note(WIRE_UNMAP, (uintptr_t)address, &(uint64_t){ bytes }, sizeof(uint64_t));
+	enum caller caller = find_caller(CALL_FRAME);
+	struct sender *sender = valid ? enter(caller, CALL_FRAME) : NULL;
+	if (sender) {
+		send_range(sender, WIRE_UNMAP, address, bytes);
+		sender_release(sender);
+	}
 	return LOSING(address, bytes, REAL(munmap)(address, bytes));
 }
 
 /* The two records belong together, so the sender is held across the real call, which cannot throw. */
 EXPORTED_HOOK(HOOK_ANY, void *, mremap, void *old, size_t old_bytes, size_t bytes, int flags, void *target)
 {
-	struct sender *sender = is_the_programs(CALL_FRAME) ? recorder_enter(CALL_FRAME) : NULL;
+	struct sender *sender = enter(find_caller(CALL_FRAME), CALL_FRAME);
 	if (sender)
 		send_range(sender, WIRE_REMAP_BEGIN, old, flags & MREMAP_DONTUNMAP ? 0 : old_bytes);
 	size_t replaced_bytes = flags & MREMAP_FIXED ? bytes : 0;

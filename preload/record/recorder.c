@@ -39,12 +39,17 @@ static NOINLINE struct sender *enter_slowly(bool may_be_guest, const struct call
 
 /* A guest that was started without libc's clone() has gone unseen. It cannot call the allocator beside its host, since
  * that has thread-local caches itself, but it can map memory. */
-struct sender *recorder_enter(const struct call_frame *frame)
+struct sender *recorder_enter_as(bool is_thread, const struct call_frame *frame)
 {
-	if (LIKELY(storage_is_usable()))
+	if (LIKELY(is_thread))
 		return enter_slowly(!sender_claims_are_slow, frame);
 	recording_note_bare_task();
 	return NULL;
+}
+
+struct sender *recorder_enter(const struct call_frame *frame)
+{
+	return recorder_enter_as(storage_is_usable(), frame);
 }
 
 ALWAYS_INLINE struct sender *enter(struct thread *thread, const struct call_frame *frame)

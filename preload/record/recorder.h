@@ -98,6 +98,9 @@ void recorder_note_text(enum wire_text purpose, const char *text);
  * `frame` must last until then. Only this and the two above are safe in a bare task, which gets NULL. */
 struct sender *recorder_enter(const struct call_frame *frame);
 
+/* The same for a hook that has the answer of storage_is_usable() already. */
+struct sender *recorder_enter_as(bool is_thread, const struct call_frame *frame);
+
 /* Within a stay: any record with a stack, never sampled. */
 void recorder_send_with_stack(struct sender *sender, unsigned call, const void *block, size_t size,
 			      const struct call_frame *frame);
