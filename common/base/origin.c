@@ -26,7 +26,7 @@ LIST(package_places, "/usr/include/", "/usr/local/include/", "/include/c++/", "/
      "/library/alloc/src/", "/library/std/src/", "/registry/src/index.crates.io-", "/registry/src/github.com-",
      "cargo/registry/", "cargo/git/", "/pkg/mod/", "/.conan", "/vcpkg/", "/vcpkg_installed/", "/site-packages/",
      "/dist-packages/", "/gems/", "/sysdeps/", "/usr/lib/go-", "/usr/share/go-", "/usr/share/gocode/",
-     "/usr/lib/golang/", "/usr/local/go/", "/runtime/cgo/");
+     "/usr/lib/golang/", "/usr/local/go/", "/runtime/cgo/", "/usr/lib/ldc/");
 
 LIST(script_places, "/gems/", "/lib/ruby/", "/site-packages/", "/lib/python", "/dist-packages/", "<frozen ");
 

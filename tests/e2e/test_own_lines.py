@@ -95,6 +95,7 @@ def test_each_own_line_is_one_row_and_the_json_keeps_where_it_allocated():
     ([MAIN, LOAD, "from_an_archive :0 /src/app"], "load"),
     ([MAIN, LOAD, "plugin /src/plugin.c:9 /src/libplugin.so"], "plugin"),
     ([MAIN, LOAD, "merged /src/app.c:0 /src/app"], "merged"),
+    ([MAIN, LOAD, "enforceCalloc /usr/lib/ldc/x86_64-linux-gnu/include/d/std/memory.d:39 /src/app"], "load"),
     ([MAIN, LOAD, "lookup /src/registry/src/lib.rs:9 /src/app"], "lookup"),
     ([MAIN, OPEN, SAVE, GROW], "save"),
     (["main /vendor/app/a.c:1 /vendor/app/a", "load /vendor/app/a.c:5 /vendor/app/a", GROW], "load"),
