@@ -11,7 +11,12 @@ list(FILTER sources EXCLUDE REGEX "/preload/(platform|unwind)/musl/")
 
 # Hand-written and generated code may call malloc with a misaligned stack. Realigning it would cost each hook time.
 include(CheckCCompilerFlag)
-check_c_compiler_flag(-Wa,-muse-unaligned-vector-move HAS_UNALIGNED_MOVES_FLAG)
+set(unaligned_moves -Wa,-muse-unaligned-vector-move)
+if(CMAKE_C_COMPILER_ID MATCHES Clang)
+	list(PREPEND unaligned_moves -fno-integrated-as)
+endif()
+list(JOIN unaligned_moves " " unaligned_moves_words)
+check_c_compiler_flag("${unaligned_moves_words}" HAS_UNALIGNED_MOVES_FLAG)
 
 # What the builds for glibc and for musl have in common.
 function(set_preload_options name)
@@ -19,7 +24,9 @@ function(set_preload_options name)
 	set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LINK_OPTIONS "")
 	target_compile_options(${name} PRIVATE -O2 -foptimize-sibling-calls -fno-sanitize=all -fomit-frame-pointer -fno-plt
 		-fno-builtin-malloc -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
-	target_compile_options(${name} PRIVATE $<$<BOOL:${HAS_UNALIGNED_MOVES_FLAG}>:-Wa,-muse-unaligned-vector-move>)
+	if(HAS_UNALIGNED_MOVES_FLAG)
+		target_compile_options(${name} PRIVATE ${unaligned_moves})
+	endif()
 	# Binding at load keeps the loader's resolver, and its kilobytes of stack, out of the hooks.
 	target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,start-stop-visibility=hidden,-Bsymbolic)
 	# An attach tells by this whether a copy that a process has already is of the same build.
