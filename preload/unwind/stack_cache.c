@@ -87,16 +87,8 @@ static uintptr_t storable_stray_fp(uintptr_t fp)
 	return cached_check_value(cached_check(fp, 0)) == fp ? fp : 0;
 }
 
-/* These two keep the new value, so that the first try succeeds while it lasts. */
-static bool adopt_stray_register(struct cached_stack *stack, uintptr_t fp)
-{
-	if (!stack->needed_fp_is_stray || !step_is_stray_fp(fp, stack->sp + stack->span_bytes))
-		return false;
-	stack->needed_fp = walk_needed_fp(fp);
-	return true;
-}
-
-/* Goes on with cached_stack_run_checks() where the check of the stray frame pointer has failed. */
+/* Goes on with cached_stack_run_checks() where the check of the stray frame pointer has failed. It keeps the new
+ * value, so that the first try succeeds while that lasts. */
 static NOINLINE int adopt_stray_slot(struct cached_stack *stack, const struct cached_checks **group, int failed)
 {
 	const uintptr_t *slots = (const uintptr_t *)stack->sp;
@@ -126,8 +118,7 @@ const struct cached_stack *stack_cache_search(struct stack_cache *cache, const s
 		if (UNLIKELY(stack->sp != sp || stack->address != frame->return_address ||
 			     stack->parent_offset != parent_offset || ++tries > MOST_TRIES))
 			break;
-		if (UNLIKELY(!cached_stack_starts_at(stack, frame, frame->return_address)) &&
-		    !adopt_stray_register(stack, frame->caller_frame_pointer)) {
+		if (UNLIKELY(!cached_stack_starts_at(stack, frame, frame->return_address))) {
 			key = key_of(offset, 1);
 			passed_bytes = 0;
 			continue;
@@ -248,9 +239,7 @@ static void add_to_tree(struct stack_cache *cache, struct cached_stack *stack)
 	if (cache->vacant_parent_offset && parent->sp == stack->sp && parent->address == stack->address) {
 		key = cache->vacant_key;
 		stack->parent_offset = cache->vacant_parent_offset;
-		/* One group is always left to run. */
-		size_t shared = 0,
-		       most = MIN(stack->groups_end - stack->groups - 1, parent->groups_end - parent->groups);
+		size_t shared = 0, most = MIN(stack->groups_end - stack->groups, parent->groups_end - parent->groups);
 		while (shared < most && may_share(parent, stack, shared))
 			shared++;
 		stack->shared_bytes = shared * sizeof *stack->groups;
@@ -269,7 +258,7 @@ struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct wal
 		(first->last_check - walk->checks + CHECKS_AT_ONCE - 1) / CHECKS_AT_ONCE * sizeof(struct cached_checks);
 	size_t bytes = sizeof(struct cached_stack) + groups_bytes;
 	/* The last test also refuses a stack that goes through Go. */
-	if (!groups_bytes || bytes > cache->bytes / 8 || room_bytes > cache->bytes / 2 ||
+	if (!walk->known_count || bytes > cache->bytes / 8 || room_bytes > cache->bytes / 2 ||
 	    walk->known_end - first->sp > LARGEST_SPAN_BYTES || !make_room(cache, bytes + room_bytes))
 		return NULL;
 	struct cached_stack *stack = stack_cache_at(cache, cache->used_bytes);

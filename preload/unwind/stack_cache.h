@@ -9,7 +9,7 @@
  * share a wrapper of malloc.
  *
  * Code without tables, as a JIT compiler makes it, may keep any data in the frame pointer's register. A stack ends
- * there whatever that stray value is, so the search lets any other pass for it that cannot be a frame pointer either.
+ * there whatever that stray value is, so any other passes for it that cannot be a frame pointer either.
  *
  * One flow of control uses a cache at a time. A sender gets one only once it has proven busy, and all caches together
  * stay within a few megabytes. A full cache starts afresh. If few of its stacks came again, it then takes only
@@ -58,7 +58,7 @@ struct cached_stack {
 	uint32_t needed_fp_is_stray : 1;
 	uint16_t shared_bytes;   /* Of the first groups, which are the same as its parent's. */
 	uint16_t stray_distance; /* That of the check of a stray frame pointer, or else UINT16_MAX. */
-	/* There is at least one. The caller's extra bytes follow. */
+	/* A stack of one frame has none. The caller's extra bytes follow. */
 	struct cached_checks {
 		uint64_t checks[STACK_CACHE_CHECKS_AT_ONCE]; /* Each is a cached_check(). */
 	} groups[];
@@ -145,22 +145,24 @@ ALWAYS_INLINE bool cached_stack_starts_at(const struct cached_stack *stack, cons
 					  uintptr_t address)
 {
 	return LIKELY(stack->sp == call_frame_sp(frame)) && LIKELY(stack->address == address) &&
-	       (LIKELY(!stack->needed_fp) || stack->needed_fp == frame->caller_frame_pointer + WALK_FP_BIAS);
+	       (LIKELY(!stack->needed_fp) || LIKELY(stack->needed_fp == frame->caller_frame_pointer + WALK_FP_BIAS) ||
+		(stack->needed_fp_is_stray &&
+		 step_is_stray_fp(frame->caller_frame_pointer, stack->sp + stack->span_bytes)));
 }
 
-/* Runs the checks from `*group` on, of which there must be some. Leaves it at the first that fails and returns that
+/* Runs the checks from `*group` on. Leaves it at the first that fails and returns that
  * one's index, or returns STACK_CACHE_ALL_PASS. The stack must start at `slots`, and its span must be readable. */
 ALWAYS_INLINE int cached_stack_run_checks(const struct cached_stack *stack, const uintptr_t *slots,
 					  const struct cached_checks **group)
 {
-	do {
+	for (; *group != stack->groups_end; ++*group) {
 #pragma GCC unroll 4
 		for (int i = 0; i < STACK_CACHE_CHECKS_AT_ONCE; i++) {
 			uint64_t check = (*group)->checks[i];
 			if (UNLIKELY(!cached_check_passes(check, &slots[cached_check_distance(check)])))
 				return i;
 		}
-	} while (++*group != stack->groups_end);
+	}
 	return STACK_CACHE_ALL_PASS;
 }
 

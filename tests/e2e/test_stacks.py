@@ -54,9 +54,9 @@ if not h.IS_AARCH64:
     @pytest.mark.default_mechanisms("only the default walker recognises stacks")
     def test_stacks_that_end_at_data_in_the_frame_pointer_are_recognised():
         program = h.build("stray_frame_pointer.c", "-O2", "-fomit-frame-pointer")
-        assert verify(program, least_recognised=59000) >= 60000
+        assert verify(program, least_recognised=79000) >= 80000
         h.record(program).succeeds()
-        h.expect(without_table=(60000, 60000), main=(6000, 6000), calls_one_that_saves_it=(20000, 20000))
+        h.expect(without_table=(80000, 80000), main=(8000, 8000), calls_one_that_saves_it=(20000, 20000))
 
     @pytest.mark.default_mechanisms("libunwind guesses in another way")
     def test_data_never_passes_for_a_frame_pointer():

@@ -7,10 +7,11 @@ enum { ROUNDS = 20000 };
 
 static void *volatile sink;
 
-/* Calls the function with this value in the register, or with a frame pointer if it is 0. */
-void without_table(void (*function)(void), uintptr_t value);
+/* Calls function(1) with this value in the register, or with a frame pointer if it is 0. */
+void without_table(void *function, uintptr_t value);
 __asm__(".text; .globl without_table; .type without_table, @function; without_table:"
-	"push %rbp; test %rsi, %rsi; cmovz %rsp, %rsi; mov %rsi, %rbp; call *%rdi; pop %rbp; ret;"
+	"push %rbp; test %rsi, %rsi; cmovz %rsp, %rsi; mov %rsi, %rbp;"
+	"mov %rdi, %rax; mov $1, %edi; call *%rax; pop %rbp; ret;"
 	".size without_table, . - without_table");
 
 __attribute__((noinline)) static void leaves_it(void)
@@ -36,6 +37,7 @@ int main(void)
 		uintptr_t value = round % 10 == 0 ? 0 : round % 3 ? round * 16 : round * 0x9e3779b97f4a7c15;
 		without_table(leaves_it, value);
 		without_table(saves_it, value);
+		without_table(malloc, value);
 		without_table(calls_one_that_saves_it, value);
 	}
 	return 0;
