@@ -216,6 +216,7 @@ struct machine_result entry_handle_free(size_t a, size_t b, size_t c, machine_ho
 	const struct hook *hook = machine_hook_of(parameter);
 	if (recorder_rules_out_free((void *)a))
 		return ((free_function *)hook->real)(a, b, c);
+	quick_prefetch_for_free((void *)a);
 	struct thread *thread = recorder_ready_thread();
 	if (UNLIKELY(!thread || thread->entered || hook->is_off))
 		return entry_handle_any(a, b, c, 0, 0, 0, parameter);

@@ -49,6 +49,7 @@ EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 		__asm__ volatile("");
 		return REAL(free)(block);
 	}
+	quick_prefetch_for_free(block);
 	struct thread *thread = thread_current;
 	if (UNLIKELY(!thread) || UNLIKELY(thread->entered))
 		return record_any_free(block);

@@ -87,6 +87,13 @@ ALWAYS_INLINE void *quick_note_allocation(struct thread *thread, const void *blo
 	return quick_finish_allocation(thread, sender, block);
 }
 
+/* The real free starts by reading the word before the block, which in a large heap is seldom in the cache. Asking for
+ * it first lets the processor wait for it during the hook, and not after it. A prefetch never faults. */
+ALWAYS_INLINE void quick_prefetch_for_free(const void *block)
+{
+	__builtin_prefetch((const void *)((uintptr_t)block - sizeof(size_t)));
+}
+
 ALWAYS_INLINE void track_release(struct thread *thread, struct sender *sender, const void *block, enum wire_op op)
 {
 	/* A hook that this flow has interrupted may be given the same address. */
