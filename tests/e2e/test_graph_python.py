@@ -13,7 +13,7 @@ pytestmark = h.needs_root
 PROGRAM = h.PROGRAMS / "python_heap.py"
 # The layout of these is known in full, so they must not have a reference too many either.
 EXACT = {"dict", "list", "tuple", "set", "frozenset", "Reply", "Slotted", "Text", "Row", "Table", "ReferenceType",
-         "weakref"}
+         "weakref", "deque"}
 # The child's frames and garbage differ. The others report what their C code keeps in other places, or has borrowed.
 LEFT_OUT = {"frame", "Garbage", "module", "PyCPointerType"}
 
@@ -50,7 +50,7 @@ def expect_named_holders(file):
 
 
 def objects_behind(nodes, node):
-    """What it refers to, itself or through plain blocks, as a deque does."""
+    """What it refers to, itself or through plain blocks."""
     found, pending = set(), [node]
     while pending:
         fresh = {int(target["address"], 16) for target in pending.pop()["references"]} - found
@@ -85,6 +85,21 @@ def test_snapshot(python):
     expect_named_holders(file)
     expect_pythons_own_references(file)
     assert counts(ask("leaks", file)) == {}
+
+
+@pytest.mark.parametrize("python", i.PYTHONS)
+def test_deque_retains_its_items_despite_a_stale_pointer_to_its_block(python):
+    code = """import collections, ctypes
+class Backlog(collections.deque): pass
+QUEUE, BACKLOG = collections.deque(bytes(2000) for _ in range(1300)), Backlog([bytes(500_000)])
+for _ in range(300): QUEUE.popleft()
+STALE = ctypes.create_string_buffer(ctypes.string_at(id(QUEUE) + 24, 8), 1000)
+print('READY', flush=True); input()"""
+    file = snapshot(h.Process(python, "-c", code, stdin=subprocess.PIPE).ready())
+    rows = {row["name"]: row["retained_count"] for row in ask("retained", file, "-n", 0)["holders"]}
+    assert (rows["collections.deque __main__.QUEUE"], rows["Backlog __main__.BACKLOG"]) == (1001, 2)
+    assert path_to(file, "bytes")[-2] == "collections.deque __main__.QUEUE"
+    assert "block-536" not in counts(ask("leaks", file))
 
 
 def test_leaked_references():

@@ -41,6 +41,7 @@ static const struct {
 	{ "tuple", SHAPE_TUPLE },
 	{ "set", SHAPE_SET },
 	{ "frozenset", SHAPE_SET },
+	{ "collections.deque", SHAPE_DEQUE },
 	{ "str", SHAPE_STRING },
 	{ "int", SHAPE_INTEGER },
 	{ "bytes", SHAPE_PLAIN_DATA },
@@ -283,7 +284,9 @@ static void add_members(struct python *python, struct python_type *type, uint64_
 static void inherit(struct python *python, struct python_type *type, uint64_t base)
 {
 	add_members(python, type, python_word(python, base + TYPE_MEMBERS));
-	if (type->shape || (python_word(python, base + TYPE_FLAGS) & PYTHON_HEAP_TYPE))
+	/* A script's class can have any name. From 3.12 the deque's type is on the heap too, but it is immutable. */
+	uint64_t flags = python_word(python, base + TYPE_FLAGS);
+	if (type->shape || ((flags & PYTHON_HEAP_TYPE) && !(flags & PYTHON_IMMUTABLE_TYPE)))
 		return;
 	struct python_text name = c_string(python, python_word(python, base + TYPE_NAME));
 	for (size_t i = 0; i < ARRAY_LENGTH(shapes); i++) {

@@ -12,6 +12,7 @@ enum python_type_flag {
 	PYTHON_INLINE_VALUES = 1 << 2,
 	PYTHON_MANAGED_WEAKREF = 1 << 3,
 	PYTHON_MANAGED_DICT = 1 << 4,
+	PYTHON_IMMUTABLE_TYPE = 1 << 8,
 	PYTHON_HEAP_TYPE = 1 << 9,
 	PYTHON_HAS_GC = 1 << 14,
 };
@@ -23,6 +24,7 @@ enum python_shape {
 	SHAPE_LIST,
 	SHAPE_TUPLE,
 	SHAPE_SET,
+	SHAPE_DEQUE,
 	SHAPE_STRING,
 	SHAPE_INTEGER,
 	SHAPE_PLAIN_DATA, /* It holds no pointers. */

@@ -71,6 +71,28 @@ static void list_array(const struct listing *listing, uint64_t array, uint64_t c
 		give(listing, python_word(listing->python, array + i * step), kind, i);
 }
 
+/* Its items are in a chain of blocks. From 3.11 it also keeps a few empty ones. */
+static void list_deque(const struct listing *listing)
+{
+	enum { FIRST_BLOCK = 24, FIRST_SLOT = 40, SPARE_COUNT = 72, SPARE_BLOCKS = 80, SPARE_LIMIT = 16 };
+	enum { BLOCK_ITEMS = 8, BLOCK_SLOTS = 64, BLOCK_NEXT = 520 };
+	struct python *python = listing->python;
+	uint64_t count = field(listing, PYTHON_ITEM_COUNT), block = field(listing, FIRST_BLOCK);
+	uint64_t slot = field(listing, FIRST_SLOT) % BLOCK_SLOTS;
+	give(listing, block, REFERENCE_PART, 0);
+	for (uint64_t i = 0; i < count && python_take_items(python, block, 1, PYTHON_WORD); i++, slot++) {
+		if (slot == BLOCK_SLOTS) {
+			block = python_word(python, block + BLOCK_NEXT);
+			slot = 0;
+			give(listing, block, REFERENCE_PART, 0);
+		}
+		give(listing, python_word(python, block + BLOCK_ITEMS + slot * PYTHON_WORD), REFERENCE_ITEM, i);
+	}
+	if (python->minor_version >= 11)
+		list_array(listing, listing->object + SPARE_BLOCKS,
+			   MIN(field(listing, SPARE_COUNT), (uint64_t)SPARE_LIMIT), PYTHON_WORD, REFERENCE_PART);
+}
+
 static void list_managed_attributes(const struct listing *listing)
 {
 	const struct python_type *type = listing->type;
@@ -204,6 +226,9 @@ static struct range list_shape(const struct listing *listing, uint64_t bytes)
 		give(listing, field(listing, SET_TABLE), REFERENCE_PART, 0);
 		list_array(listing, field(listing, SET_TABLE), field(listing, SET_MASK) + 1, SET_ENTRY_BYTES,
 			   REFERENCE_UNNAMED);
+		return added;
+	case SHAPE_DEQUE:
+		list_deque(listing);
 		return added;
 	case SHAPE_STRING: {
 		bool is_compact;
