@@ -57,8 +57,7 @@ void path_tree_mark_ancestors(const struct path_tree *tree, bool *marked)
 uint32_t path_tree_landmark(const struct path_tree *tree, const struct graph *graph, uint32_t node)
 {
 	for (int step = 0; step < LANDMARK_STEP_LIMIT && node != NO_NODE; step++, node = tree->parent[node])
-		if (graph_is_root(graph, node) ||
-		    ((graph_type_of(graph, node)->flags & TYPE_NAMED) && graph->nodes.items[node].contents))
+		if (path_is_landmark(graph, node))
 			return node;
 	return NO_NODE;
 }

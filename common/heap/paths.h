@@ -21,6 +21,12 @@ static inline bool path_tree_reaches(const struct path_tree *tree, const struct 
 /* Also marks every node on the path to a marked one. */
 void path_tree_mark_ancestors(const struct path_tree *tree, bool *marked);
 
+static inline bool path_is_landmark(const struct graph *graph, uint32_t node)
+{
+	return graph_is_root(graph, node) ||
+	       ((graph_type_of(graph, node)->flags & TYPE_NAMED) && graph->nodes.items[node].contents);
+}
+
 /* The nearest root, class or module at or above the node, or NO_NODE if there is none close by. */
 uint32_t path_tree_landmark(const struct path_tree *tree, const struct graph *graph, uint32_t node);
 

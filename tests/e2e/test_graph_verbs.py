@@ -124,6 +124,20 @@ def test_retained_gives_what_is_shared_to_the_dominator(diamond):
         ("root vm", 131, ""), ("Top", 131, "root vm"), ("Bottom", 100, "Top"), ("Side", 20, "Top"), ("Side", 10, "Top")]
 
 
+def test_retained_names_the_nearest_holder_of_what_several_roots_share():
+    """A Table has 1,000 chained Entries, and the machine stack points to the first. Their class is shared too."""
+    entries = {i: ("Entry", 100, [i + 1] if i < 1000 else []) for i in range(1, 1001)}
+    file = write_dump("shared.json", [0], {0: ("Table", 8000, list(entries)), **entries})
+    assert ask("retained", file, "-n", 2)["shared"] == []
+    with open(file, "a") as dump:
+        print(json.dumps({"type": "ROOT", "root": "machine_context", "references": [hex(0x10000 + 40)]}), file=dump)
+    found = ask("retained", file, "-n", 2)
+    assert [(row["name"], row["retained_bytes"]) for row in found["holders"]] == [("root vm", 8000), ("Table", 8000)]
+    assert [(row["name"], row["count"], row["bytes"]) for row in found["shared"]] == [("root vm", 1001, 100_000)]
+    assert re.search(r"in no row above.*\n.*\n +100 kB +1,001 +root vm\n", h.run(h.GRAPH, "retained", file, "-n", 2))
+    assert ask("retained", file, "-n", 0)["shared"] == [] and "shared" not in ask("retained", file, "Table")
+
+
 def test_list_and_why_by_pattern_and_address(diamond):
     first, second = ask("list", diamond, "S*")["objects"]
     assert (first["bytes"], second["bytes"], first["references"][0]["name"]) == (20, 10, "Bottom")

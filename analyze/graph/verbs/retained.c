@@ -5,9 +5,13 @@
 #include "analyze/graph/verbs/verbs.h"
 #include "common/base/cleanup.h"
 #include "common/base/units.h"
+#include "common/heap/paths.h"
 
 /* How far up to look for a like object, so that a list whose nodes alternate still counts as one. */
 enum { CHAIN_LOOKBACK = 4 };
+
+/* Less than a tenth of the heap is no news: an interpreter's own objects are shared in many small parts. */
+enum { SHARED_LEAST_PART = 10 };
 
 struct retention {
 	struct dominator_tree tree;
@@ -49,7 +53,13 @@ static bool continues_chain(const struct question *question, const struct retent
 	return false;
 }
 
-static void print_holders(const struct question *question, const struct retention *retention)
+static bool is_about_whole_heap(const struct question *question)
+{
+	return !criteria_are_set(&question->settings->criteria) && !question->settings->only_new;
+}
+
+/* Sets `listed` for each node that gets a row. */
+static void print_holders(const struct question *question, const struct retention *retention, bool *listed)
 {
 	static const struct column columns[] = {
 		{ "retained_bytes", "retains", COLUMN_BYTES },
@@ -60,7 +70,7 @@ static void print_holders(const struct question *question, const struct retentio
 		{ "dominator", "within", COLUMN_TEXT },
 	};
 	const struct graph *graph = question->graph;
-	bool with_roots = !criteria_are_set(&question->settings->criteria) && !question->settings->only_new;
+	bool with_roots = is_about_whole_heap(question);
 	AUTO(leaders_deinit) struct leaders largest = { .limit = question->settings->item_limit };
 	/* In the tree's order, so that a holder comes before an equal one within it. */
 	for (uint32_t place = 0; place < retention->tree.reached; place++) {
@@ -76,6 +86,7 @@ static void print_holders(const struct question *question, const struct retentio
 		uint32_t node = retention->tree.order[largest.list.items[i].item];
 		uint32_t dominator = retention->tree.dominator[node];
 		bool is_root = graph_is_root(graph, node);
+		listed[node] = true;
 		AUTO_FREE char *label = node_label(graph, node);
 		AUTO_FREE char *within = dominator != NO_NODE ? node_label(graph, dominator)
 							      : must_strdup(is_root ? "" : "several roots");
@@ -87,6 +98,71 @@ static void print_holders(const struct question *question, const struct retentio
 						  { .text = within } });
 	}
 	table_end(&table, largest.offered - largest.list.count);
+}
+
+/* Whether the object heads a piece of the heap that several roots reach, and that no row includes. */
+static bool is_left_out(const struct retention *retention, const struct graph *graph, const bool *listed, uint32_t node)
+{
+	return !graph_is_root(graph, node) && retention->tree.dominator[node] == NO_NODE && !listed[node];
+}
+
+/* By node. Each piece that is left out counts for the last landmark before it on its shortest path. */
+struct share {
+	uint64_t bytes;
+	uint32_t count, landmark;
+};
+
+static struct share *find_shares(const struct retention *retention, const struct graph *graph, const bool *listed)
+{
+	struct share *shares = must_calloc(graph->nodes.count + 1, sizeof *shares);
+	AUTO(path_tree_deinit) struct path_tree paths;
+	path_tree_init(&paths, graph);
+	for (size_t i = 0; i < paths.reached; i++) {
+		uint32_t node = paths.order[i], parent = paths.parent[node];
+		shares[node].landmark = path_is_landmark(graph, node) ? node : shares[parent].landmark;
+		if (is_left_out(retention, graph, listed, node)) {
+			shares[shares[parent].landmark].bytes += retention->bytes[node];
+			shares[shares[parent].landmark].count += retention->count[node];
+		}
+	}
+	return shares;
+}
+
+/* A second way into a linked structure breaks it into pieces too small for a row, though it may be most of the heap. */
+static void print_shared(const struct question *question, const struct retention *retention, const bool *listed,
+			 uint64_t reachable_bytes)
+{
+	static const struct column columns[] = {
+		{ "bytes", "shares", COLUMN_BYTES },
+		{ "count", "count", COLUMN_COUNT },
+		{ "address", "address", COLUMN_ADDRESS },
+		{ "name", "nearest holder", COLUMN_TEXT },
+	};
+	const struct graph *graph = question->graph;
+	uint64_t bytes = 0;
+	for (uint32_t node = 0; node < graph->object_count; node++)
+		bytes += is_left_out(retention, graph, listed, node) ? retention->bytes[node] : 0;
+	uint64_t least_bytes = reachable_bytes / SHARED_LEAST_PART;
+	AUTO_FREE struct share *shares = bytes > least_bytes ? find_shares(retention, graph, listed) : NULL;
+	AUTO(leaders_deinit) struct leaders largest = { .limit = SIZE_MAX };
+	for (uint32_t node = 0; shares && node < graph->nodes.count; node++)
+		if (shares[node].bytes > least_bytes)
+			leaders_offer(&largest, node, shares[node].bytes);
+	leaders_settle(&largest);
+	if (largest.list.count)
+		output_line(question->out,
+			    "Shared by several roots, and so in no row above (a stale pointer is enough):");
+	struct table table = table_begin(question->out, "shared", columns, ARRAY_LENGTH(columns));
+	for (size_t i = 0; i < largest.list.count; i++) {
+		uint32_t node = largest.list.items[i].item;
+		AUTO_FREE char *label = node_label(graph, node);
+		table_row(&table, (union cell[]){ { shares[node].bytes },
+						  { shares[node].count },
+						  { graph->nodes.items[node].address },
+						  { .text = label } });
+	}
+	table_end(&table, 0);
+	output_gap(question->out);
 }
 
 /* The nodes in an order where all that one dominates follows it directly. The caller frees it. */
@@ -161,8 +237,11 @@ bool verb_retained(const struct question *question, struct error *err UNUSED)
 	output_line(question->out, "The roots reach %s in %s. A holder retains what would be unreachable without it.",
 		    format_bytes(bytes).text, format_amount(count, object_noun(graph)).text);
 	output_gap(question->out);
-	print_holders(question, &retention);
+	AUTO_FREE bool *listed = must_calloc(graph->nodes.count + 1, sizeof *listed);
+	print_holders(question, &retention, listed);
 	output_gap(question->out);
+	if (is_about_whole_heap(question))
+		print_shared(question, &retention, listed, bytes);
 	print_groups(question, &retention);
 	return true;
 }
