@@ -138,6 +138,19 @@ def test_retained_names_the_nearest_holder_of_what_several_roots_share():
     assert ask("retained", file, "-n", 0)["shared"] == [] and "shared" not in ask("retained", file, "Table")
 
 
+def test_border_puts_most_bytes_first():
+    """A Log gains one Buffer, which a Reader sees too. A Cache and an Index gain the same Items, and Lists a few."""
+    items, lists = range(100, 150), range(10, 40)
+    old = {0: "Log", 1: "Cache", 2: "Index", 3: "Reader", **dict.fromkeys(lists, "List")}
+    gained = {0: [99], 1: items, 2: items, 3: [99], **{i: [1000 + i, 2000 + i] for i in lists}}
+    new = {99: ("Buffer", 50_000_000, []), **dict.fromkeys(items, ("Item", 100, [])),
+           **{number: ("Bit", 40, []) for i in lists for number in gained[i]}}
+    before = write_dump("before.json", old, {i: (kind, 40, []) for i, kind in old.items()})
+    after = write_dump("after.json", old, {**{i: (kind, 40, gained[i]) for i, kind in old.items()}, **new})
+    assert [(row["name"], row["bytes"]) for row in ask("border", before, after, "-n", 4)["holders"]] == [
+        ("Log", 50_000_000), ("Cache", 5000), ("Index", 0), ("List", 80)]
+
+
 def test_list_and_why_by_pattern_and_address(diamond):
     first, second = ask("list", diamond, "S*")["objects"]
     assert (first["bytes"], second["bytes"], first["references"][0]["name"]) == (20, 10, "Bottom")

@@ -40,36 +40,43 @@ static void border_deinit(struct border *border)
 	free(border->kept_bytes);
 }
 
-/* How many new objects an old one refers to that are selected or lead to such, and the one that stands for most. */
-static uint64_t direct_references(const struct question *question, const struct border *border, uint32_t node,
-				  uint32_t *foremost)
+/* The new objects that an old one refers to, and that are selected or lead to such. */
+struct references {
+	uint64_t count;
+	uint32_t foremost;              /* The one that stands for most. */
+	uint64_t bytes, foremost_bytes; /* With what they keep. */
+};
+
+static struct references direct_references(const struct question *question, const struct border *border, uint32_t node)
 {
-	uint64_t count = 0, most_bytes = 0;
+	struct references found = { .foremost = node };
 	struct edges edges = graph_edges(question->graph, node);
 	for (const uint32_t *edge = edges.begin; edge != edges.end; edge++) {
 		if (!question->comparison->is_new[*edge] || !(question->selected[*edge] || border->kept_count[*edge]))
 			continue;
-		uint64_t bytes = border->kept_bytes[*edge] + question->graph->nodes.items[*edge].bytes;
-		if (!count++ || bytes > most_bytes) {
-			*foremost = *edge;
-			most_bytes = bytes;
+		uint64_t bytes = border->kept_bytes[*edge] +
+				 (question->selected[*edge] ? question->graph->nodes.items[*edge].bytes : 0);
+		found.bytes += bytes;
+		if (!found.count++ || bytes > found.foremost_bytes) {
+			found.foremost = *edge;
+			found.foremost_bytes = bytes;
 		}
 	}
-	return count;
+	return found;
 }
 
 static void print_holder(struct table *table, const struct question *question, const struct border *border,
 			 uint32_t node)
 {
 	const struct graph *graph = question->graph;
-	uint32_t foremost = node, landmark = path_tree_landmark(&border->tree, graph, border->tree.parent[node]);
-	uint64_t references = direct_references(question, border, node, &foremost);
+	uint32_t landmark = path_tree_landmark(&border->tree, graph, border->tree.parent[node]);
+	struct references references = direct_references(question, border, node);
 	AUTO_FREE char *label = node_label(graph, node);
-	AUTO_FREE char *example = node_label(graph, foremost);
+	AUTO_FREE char *example = node_label(graph, references.foremost);
 	AUTO_FREE char *under = landmark == NO_NODE ? must_strdup("") : node_label(graph, landmark);
 	table_row(table, (union cell[]){ { border->kept_count[node] },
 					 { border->kept_bytes[node] },
-					 { references },
+					 { references.count },
 					 { graph->nodes.items[node].address },
 					 { .text = label },
 					 { .text = under },
@@ -88,13 +95,15 @@ bool verb_border(const struct question *question, struct error *err UNUSED)
 	AUTO(border_deinit) struct border border;
 	border_init(&border, question);
 	AUTO(leaders_deinit) struct leaders most = { .limit = question->settings->item_limit };
-	for (uint32_t node = 0, foremost; node < graph->nodes.count; node++) {
+	for (uint32_t node = 0; node < graph->nodes.count; node++) {
 		if (question->comparison->is_new[node] || !path_tree_reaches(&border.tree, graph, node))
 			continue;
-		uint64_t references = direct_references(question, &border, node, &foremost);
-		if (references)
+		/* A second holder of many new objects matters, though their paths go through the first. The many
+		 * that may point to one large object do not. */
+		struct references references = direct_references(question, &border, node);
+		if (references.count)
 			leaders_offer(&most, node,
-				      MAX(border.kept_count[node], references) << 32 | border.kept_count[node]);
+				      MAX(border.kept_bytes[node], references.bytes - references.foremost_bytes));
 	}
 	leaders_settle(&most);
 	json_unsigned(&question->out->json, "count", border.total_count);
