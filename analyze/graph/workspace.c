@@ -1,5 +1,8 @@
 #include "analyze/graph/workspace.h"
 
+#include <string.h>
+
+#include "analyze/graph/queries/census.h"
 #include "analyze/graph/sources/load.h"
 #include "common/base/cleanup.h"
 #include "common/base/messages.h"
@@ -109,17 +112,43 @@ static bool narrow(struct workspace *workspace, const struct question *question,
 	return true;
 }
 
+/* The largest classes with the text in their names, in quotes. NULL if there are none, or if it is a whole name. */
+static char *similar_classes(const struct graph *graph, const char *text)
+{
+	enum { MOST_NAMES = 3 };
+	AUTO_FREE bool *all = select_objects(graph, &(struct criteria){ 0 });
+	AUTO(census_deinit) struct census census = { 0 };
+	census_add(&census, 0, graph, all, BY_CLASS);
+	if (string_table_find(&census.names, text, strlen(text)))
+		return NULL;
+	census_sort(&census);
+	struct buffer names = { 0 };
+	for (size_t i = 0, count = 0; i < census.rows.count && count < MOST_NAMES; i++)
+		if (strstr(census.rows.items[i].name, text))
+			buffer_printf(&names, "%s'%s'", count++ ? ", " : "", census.rows.items[i].name);
+	return names.bytes;
+}
+
 /* For the verbs that count, no match is an answer. The others would have nothing to work on. */
 static bool check_choice(const struct command *command, const struct graph *graph, const bool *selected,
 			 struct error *err)
 {
 	const char *wanted = command->settings.criteria.class_or_address;
 	bool needs_objects = command->verb->needs_choice || (command->verb->options & OPTIONS_SUBGRAPH);
-	if (!wanted || !needs_objects || memchr(selected, true, graph->object_count))
+	if (!wanted || memchr(selected, true, graph->object_count))
 		return true;
-	return fail(err,
-		    "no %s matches '%s': `stats --by class` lists the classes, and '*part*' matches part of a name",
-		    object_noun(graph), wanted);
+	AUTO_FREE char *similar = similar_classes(graph, wanted);
+	if (similar) {
+		error_set(err, "no class is named '%s', but '*%s*' matches %s", wanted, wanted, similar);
+		if (!needs_objects)
+			report_problem("warning: ", err->text);
+	} else if (needs_objects) {
+		error_set(
+			err,
+			"no %s matches '%s': `stats --by class` lists the classes, and '*part*' matches part of a name",
+			object_noun(graph), wanted);
+	}
+	return !needs_objects;
 }
 
 bool workspace_run(struct workspace *workspace, const struct command *command, struct error *err)

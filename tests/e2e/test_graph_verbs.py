@@ -151,6 +151,16 @@ def test_border_puts_most_bytes_first():
         ("Log", 50_000_000), ("Cache", 5000), ("Index", 0), ("List", 80)]
 
 
+def test_part_of_a_name_gets_the_whole_names():
+    file = write_dump("shop.json", [0, 1, 2], {0: ("Shop::Order", 10, []), 1: ("Shop::OrderLine", 20, []),
+                                               2: ("Cart", 30, [])})
+    hint = "'*Order*' matches 'Shop::OrderLine', 'Shop::Order'\n"
+    why = h.Process(h.GRAPH, "why", file, "Order")
+    assert why.wait() == 1 and why.err.endswith(hint)
+    assert h.Process(h.GRAPH, "stats", file, "Order").succeeds().err.endswith(hint)
+    assert not h.Process(h.GRAPH, "stats", file, "Shop::Order", "--lost").succeeds().err
+
+
 def test_list_and_why_by_pattern_and_address(diamond):
     first, second = ask("list", diamond, "S*")["objects"]
     assert (first["bytes"], second["bytes"], first["references"][0]["name"]) == (20, 10, "Bottom")
