@@ -164,6 +164,12 @@ def test_diff_of_blocks_warns_of_reused_addresses():
     assert (found["count"], found["gone_count"]) == (0, 0) and "no generations" in found["warnings"][0]
 
 
+def test_diff_of_a_snapshot_and_a_recordings_graph_says_why_nothing_matches():
+    files = snapshot(start_shape("own_sbrk")), h.HERE / "samples" / "format-1.graph"
+    for pair in (files, reversed(files)):
+        assert "Only one of the graphs is from a recording" in ask("diff", *pair)["warnings"][-1]
+
+
 def test_process_that_is_not_there():
     assert "there is no process" in refusal("snapshot", 2 ** 31 - 1)
     assert "not a core file" in refusal("stats", h.GRAPH)

@@ -44,6 +44,9 @@ static uint32_t latest_generation(const struct graph *graph)
 
 static const char *find_doubt(const struct pair *pair, const bool *is_new, size_t matches)
 {
+	if ((pair->before->source == SOURCE_RECORDING) != (pair->after->source == SOURCE_RECORDING))
+		return "Only one of the graphs is from a recording, which has other sizes and stacks for the same blocks, "
+		       "so old blocks count as new and as gone. Compare two snapshots, or two recordings' graphs.";
 	if (!matches && pair->before->object_count && pair->after->object_count)
 		return "The two graphs share no object: they may be of different processes. Compare their stats instead.";
 	if (pair->after->source != SOURCE_RUBY)
