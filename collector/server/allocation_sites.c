@@ -38,7 +38,8 @@ static void add_frame(struct description *description, const struct frame_defini
 	enum site_rank rank = RANK_CODE;
 	if (frame->module_name && source->line)
 		rank = RANK_SCRIPT;
-	else if (source->function && is_allocator_wrapper(source->function, source->file ? source->file : ""))
+	else if (source->function && (is_allocator_wrapper(source->function, source->file ? source->file : "") ||
+				      is_named_like_allocator(source->function)))
 		rank = RANK_WRAPPER;
 	/* In a stripped library the inside of a wrapper has no names. */
 	if (rank == RANK_WRAPPER && frame->module && frame->module == description->nameless_in &&

@@ -90,6 +90,12 @@ def test_graph_has_sites_and_files_are_private():
     assert [Path(name).stat().st_mode & 0o777 for name in ("rec.zst", "out/heap.graph")] == [0o600, 0o600]
 
 
+def test_a_graphs_site_is_the_caller_of_an_allocation_helper():
+    search(h.build("allocation_helper.c"), flags=["--graph", "heap.graph"])
+    rows = h.run_json(h.GRAPH, "stats", "--json", "--by", "site", "heap.graph")["types"]
+    assert [(row["name"].split()[0], row["bytes"]) for row in rows] == [("publish", 1000)]
+
+
 def test_no_contents_without_the_flag():
     search(h.build("lost.c"), flags=[])
     assert "#scan" not in h.text_of() and "#contents" not in h.text_of()
