@@ -83,6 +83,8 @@ static bool find(struct allocator *allocator, struct error *err)
 			return find_known(allocator, &catalog[i], err) == FOUND;
 	if (strchr(allocator->name, '/') || strstr(allocator->name, ".so"))
 		return find_file(allocator, err);
+	if (strchr(allocator->name, '='))
+		return fail(err, "a setting is an environment variable in upper case, as in glibc,MALLOC_ARENA_MAX=2");
 	return fail(err, "no such allocator; give --allocator a library's path, or one of " KNOWN_ALLOCATOR_NAMES);
 }
 

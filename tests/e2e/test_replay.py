@@ -194,6 +194,7 @@ def test_an_allocator_that_would_not_be_measured_is_refused():
     assert "cannot load it" in refusal(SAMPLE, "-a", "./text.so")
     assert "No such file" in refusal(SAMPLE, "-a", "./absent.so")
     assert "one of glibc, jemalloc" in refusal(SAMPLE, "-a", "jemaloc")
+    assert "in upper case" in refusal(SAMPLE, "-a", "glibc,arena_max=2")
     assert "died (Aborted)" in refusal(SAMPLE, "-a", "./libbump.so,CRASH=1")
     if "hoard" not in h.run("/sbin/ldconfig", "-p"):
         assert "not installed; install it" in refusal(SAMPLE, "-a", "hoard")
