@@ -229,6 +229,9 @@ static void add_the_rest(struct profile *diff, const struct profile *profile, in
 	diff->suppressed_bytes += sign * profile->suppressed_bytes;
 	diff->peak_resident_bytes += sign * profile->peak_resident_bytes;
 	diff->duration_ms += sign * profile->duration_ms;
+	struct call_rates rates = profile_call_rates(profile);
+	diff->rate_changes.allocations += sign * rates.allocations;
+	diff->rate_changes.temporary += sign * rates.temporary;
 }
 
 void profile_diff(struct profile *diff, const struct profile *after, const struct profile *before)

@@ -257,6 +257,19 @@ void profile_add_module(struct profile *profile, struct module_file module)
 	pair_map_set(&profile->module_ids, (uintptr_t)module.path, build_id, profile->modules.count);
 }
 
+static int64_t rate_of(const struct profile *profile, enum cost cost)
+{
+	int64_t calls = profile->totals.of[cost] + profile->filtered_out.of[cost];
+	return profile->duration_ms > 0 ? calls * 1000 / profile->duration_ms : 0;
+}
+
+struct call_rates profile_call_rates(const struct profile *profile)
+{
+	if (profile->is_diff)
+		return profile->rate_changes;
+	return (struct call_rates){ rate_of(profile, COST_ALLOCATIONS), rate_of(profile, COST_TEMPORARY) };
+}
+
 void profile_add_run(struct profile *profile, const struct input *run)
 {
 	struct input *added = ARRAY_APPEND(&profile->runs);

@@ -150,6 +150,10 @@ struct input {
 	struct timeline timeline;
 };
 
+struct call_rates {
+	int64_t allocations, temporary; /* In a second. */
+};
+
 struct profile {
 	ARRAY(struct frame) frames;
 	ARRAY(struct stack) stacks;
@@ -176,6 +180,7 @@ struct profile {
 	struct costs totals; /* The sum of the rows. With several runs, the peak is the sum of their peaks. */
 	struct costs filtered_out;
 	int64_t suppressed_bytes, peak_resident_bytes, duration_ms;
+	struct call_rates rate_changes; /* In a diff. */
 	enum grouping grouping;
 	enum split split;
 	const frame_rule_list *rules; /* Borrowed, or NULL. Set it before the first frame is added. */
@@ -234,6 +239,9 @@ static inline uint32_t row_own_node(const struct profile *profile, const struct 
 }
 
 struct costs row_costs(const struct profile *profile, const struct row *row);
+
+/* Of all calls, whatever the filter. In a diff, one side's less the other's. */
+struct call_rates profile_call_rates(const struct profile *profile);
 
 /* The frame with its place, under the given spelling of its function. The caller frees it. */
 char *frame_describe(const struct frame *frame, const char *function);

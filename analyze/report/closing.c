@@ -12,18 +12,19 @@ static void print_bytes(FILE *out, const char *label, int64_t bytes)
 	fprintf(out, "%s: %.*f%c\n", label, *unit == 'B' ? 0 : 2, value, *unit);
 }
 
-static void print_calls(FILE *out, const char *label, int64_t calls, int64_t ms)
+static void print_calls(FILE *out, const char *label, int64_t calls, int64_t rate)
 {
-	fprintf(out, "%s: %" PRId64 " (%" PRId64 "/s)\n", label, calls, ms > 0 ? calls * 1000 / ms : 0);
+	fprintf(out, "%s: %" PRId64 " (%" PRId64 "/s)\n", label, calls, rate);
 }
 
 void closing_write(FILE *out, const struct profile *profile)
 {
 	struct costs totals = profile->totals;
 	costs_add(&totals, &profile->filtered_out, 1);
+	struct call_rates rates = profile_call_rates(profile);
 	fprintf(out, "total runtime: %.2fs.\n", profile->duration_ms / 1000.0);
-	print_calls(out, "calls to allocation functions", totals.of[COST_ALLOCATIONS], profile->duration_ms);
-	print_calls(out, "temporary memory allocations", totals.of[COST_TEMPORARY], profile->duration_ms);
+	print_calls(out, "calls to allocation functions", totals.of[COST_ALLOCATIONS], rates.allocations);
+	print_calls(out, "temporary memory allocations", totals.of[COST_TEMPORARY], rates.temporary);
 	print_bytes(out, "peak heap memory consumption", totals.of[COST_PEAK]);
 	print_bytes(out, "peak RSS (including heaptrack overhead)", profile->peak_resident_bytes);
 	print_bytes(out, "total memory leaked", totals.of[COST_LEAKED]);

@@ -183,6 +183,15 @@ def test_windows_between_marks():
     assert "after the recording's end at 10 ms" in failure("rec.zst", "--from", "1h")[1]
 
 
+def test_a_diff_subtracts_the_rates_of_calls():
+    for path, calls, ms in (("old.zst", 1000, 1990), ("rec.zst", 1200, 990)):
+        recording = Recording()
+        recording.allocate(recording.kind(8, "main"), calls)
+        recording.tick(ms)
+        recording.save(path)
+    assert "calls to allocation functions: 200 (700/s)" in text("--diff", "old.zst")
+
+
 def test_a_diff_survives_a_rebuild():
     for path, folder, shift, leaks in (("old.zst", "/old", 0, (10, 20, 5, 0)), ("rec.zst", "/new", 2, (10, 90, 0, 7))):
         recording = Recording()
