@@ -111,7 +111,7 @@ static int announce_and_run(const struct launch *launch, char *const *environmen
 	return result;
 }
 
-static int run_recorded(struct launch *launch, char *const *environment)
+static MACHINE_ALIGNS_STACK int run_recorded(struct launch *launch, char *const *environment)
 {
 	if (!arguments_are_readable(launch->path, launch->arguments, environment))
 		return launch->run(launch, environment);

@@ -263,6 +263,16 @@ if not h.IS_AARCH64:
         h.record(h.build("misaligned_stack.c"), flags=flags).succeeds()
         h.expect(allocate=(10000, 500000))
 
+    def test_calls_with_a_misaligned_stack_from_a_library_that_is_loaded_later():
+        Path("library.c").write_text("void call(void (*function)(void)) { function(); }\n")
+        h.Process("cc", "-shared", "-fPIC", "library.c", "-o", "library.so").succeeds()
+        h.record(h.build("misaligned_stack.c"), "./library.so").succeeds()
+        h.expect(allocate=(10000, 500000))
+
+    def test_an_exec_with_a_misaligned_stack():
+        """glibc's plain strspn needs an aligned stack."""
+        h.record(h.build("misaligned_stack.c"), "exec", env={"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-SSE4_2"}).succeeds()
+
     def test_the_walk_with_all_registers_gets_past_a_librarys_destructors():
         build_library_with_destructor()
         h.record(h.build("closes_through_rbx.c", "-ldl")).succeeds()

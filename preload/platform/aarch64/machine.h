@@ -133,6 +133,9 @@ struct call_frame {
 /* Declares the part of a hook that uses it. The copy would give the whole hook a frame, and rule out its tail calls. */
 #define WITH_RETURN_FRAME static NOINLINE
 
+/* The processor allows no misaligned stack. */
+#define MACHINE_ALIGNS_STACK
+
 /* The caller's stack pointer at the call. */
 static inline uintptr_t call_frame_sp(const struct call_frame *frame)
 {

@@ -79,19 +79,8 @@ static inline struct libc_segments libc_program_segments(void)
 	return (struct libc_segments){ getauxval(AT_PHDR), getauxval(AT_PHNUM) };
 }
 
-const struct link_map *libc_search_module_list(uintptr_t address, struct address_range *range);
-
 /* The module that is loaded at an address, or NULL. */
-static inline const struct link_map *libc_find_module(uintptr_t address, struct address_range *range)
-{
-	if (!_dl_find_object)
-		return libc_search_module_list(address, range);
-	struct dl_find_object found;
-	if (_dl_find_object((void *)address, &found) != 0)
-		return NULL;
-	*range = (struct address_range){ (uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end };
-	return found.dlfo_link_map;
-}
+const struct link_map *libc_find_module(uintptr_t address, struct address_range *range);
 
 /* Loads a library, which does lock and allocate. On failure it gives NULL and sets `*problem`. */
 const struct link_map *libc_open_library(const char *name, const char **problem);

@@ -1,4 +1,4 @@
-/* Finds the module at an address where glibc has no _dl_find_object, which is before 2.35.
+/* Finds the module at an address. Most of this is for glibc before 2.35, which has no _dl_find_object.
  *
  * The loader's list may only be walked under its lock, which a hook must not take. Another thread can therefore free an
  * entry at any moment. So the kernel copies each entry, and it counts only if its neighbour still leads to it. That is
@@ -136,7 +136,7 @@ static bool walk_list(long tid, uintptr_t address, bool writes_hints, struct ent
 	return true;
 }
 
-const struct link_map *libc_search_module_list(uintptr_t address, struct address_range *range)
+static NOINLINE const struct link_map *search_list(uintptr_t address, struct address_range *range)
 {
 	if (!range_offset())
 		return NULL;
@@ -153,4 +153,15 @@ const struct link_map *libc_search_module_list(uintptr_t address, struct address
 		return NULL;
 	*range = found.range;
 	return found.address;
+}
+
+MACHINE_ALIGNS_STACK const struct link_map *libc_find_module(uintptr_t address, struct address_range *range)
+{
+	if (!_dl_find_object)
+		return search_list(address, range);
+	struct dl_find_object found;
+	if (_dl_find_object((void *)address, &found) != 0)
+		return NULL;
+	*range = (struct address_range){ (uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end };
+	return found.dlfo_link_map;
 }

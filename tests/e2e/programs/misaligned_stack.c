@@ -1,11 +1,16 @@
+// build: -ldl
 /* Calls the allocator and mmap from many stacks, with a stack pointer that is 8 bytes off, as hand-written and
- * generated code may. For x86-64.
+ * generated code may. For x86-64. With "exec" it runs another program in that way instead. With a library's path,
+ * it makes its calls from that one's call().
  *
  * Right answer: allocate() makes 10000 calls, and leaks 100 bytes in every other. */
 #include <alloca.h>
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { ROUNDS = 5000, DEPTHS = 500 };
 
@@ -23,14 +28,24 @@ __attribute__((noinline)) static void allocate(size_t depth_bytes)
 	misaligned(misaligned(0, 4096, mmap), 4096, munmap);
 }
 
-int main(void)
+static void allocate_often(void)
 {
+	for (int round = 0; round < ROUNDS; round++)
+		allocate(16 + round % DEPTHS * 16);
+}
+
+int main(int count, char **words)
+{
+	if (count > 1 && strcmp(words[1], "exec") == 0)
+		return misaligned((uintptr_t) "/bin/true", (uintptr_t)words, execv);
 	/* glibc itself needs an aligned stack to set up its heap and to enlarge it. */
 	void *volatile room = malloc(2 << 20);
 	free(room);
 	room = malloc(1 << 20);
 	free(room);
-	for (int round = 0; round < ROUNDS; round++)
-		allocate(16 + round % DEPTHS * 16);
+	if (count > 1)
+		((void (*)(void (*)(void)))dlsym(dlopen(words[1], RTLD_NOW), "call"))(allocate_often);
+	else
+		allocate_often();
 	return 0;
 }
