@@ -220,7 +220,7 @@ static void judge_site(struct search *search, uint32_t site, const int64_t *live
 	summary->contested |= search->replacements.sites && search->replacements.sites[site].contested;
 }
 
-/* What each track gained while its site grew, less what only replaced older blocks. The caller frees them. */
+/* What each track gained while its site grew. The caller frees them. */
 static int64_t *find_track_gains(const struct search *search)
 {
 	int64_t *gains = must_calloc(search->trend->tracks.count, sizeof *gains);
@@ -232,36 +232,58 @@ static int64_t *find_track_gains(const struct search *search)
 				gains[change->track] += change->amount;
 		}
 	}
-	const double *replaced = search->replacements.share_of_track;
-	for (size_t track = 0; replaced && track < search->trend->tracks.count; track++)
-		gains[track] -= llround(replaced[track] * (double)gains[track]);
 	return gains;
 }
 
-/* Shares each site's grown bytes among those of its stacks that gained. */
+/* Takes off what only replaced older blocks. The tracks' shares of that are those of the whole recording, and a site
+ * may have replaced them before or after it grew. So it loses no more than it gained beyond its growth. */
+static void leave_out_replaced(const struct search *search, int64_t *gains)
+{
+	const double *shares = search->replacements.share_of_track;
+	AUTO_FREE struct {
+		double gained, replaced;
+	} *sums = must_calloc(search->profile->sites.count, sizeof *sums);
+	for (size_t track = 0; track < search->trend->tracks.count; track++) {
+		if (!gains[track])
+			continue;
+		sums[search->site_of_track[track]].gained += (double)gains[track];
+		sums[search->site_of_track[track]].replaced += shares[track] * fmax((double)gains[track], 0);
+	}
+	for (size_t track = 0; track < search->trend->tracks.count; track++) {
+		if (gains[track] <= 0 || shares[track] <= 0)
+			continue;
+		uint32_t site = search->site_of_track[track];
+		double surplus = fmax(sums[site].gained - (double)search->stretches[site].bytes, 0);
+		gains[track] -= llround(fmin(surplus / sums[site].replaced, 1) * shares[track] * (double)gains[track]);
+	}
+}
+
+/* Gives each stack what it gained, but no more than its site has grown. Where a site's stacks together gained more than
+ * that, all get less in proportion. */
 static void credit_rows(const struct search *search)
 {
 	struct profile *profile = search->profile;
 	AUTO_FREE int64_t *track_gains = find_track_gains(search);
+	if (search->replacements.share_of_track)
+		leave_out_replaced(search, track_gains);
 	AUTO(packed_array_deinit) struct packed_array row_gains = { 0 };
 	AUTO_FREE int64_t *site_gains = must_calloc(profile->sites.count, sizeof *site_gains);
 	for (size_t track = 0; track < search->trend->tracks.count; track++) {
 		if (!track_gains[track])
 			continue;
-		uint32_t row = search->trend->tracks.items[track].row;
-		int64_t before = packed_array_get(&row_gains, row), after = before + track_gains[track];
-		packed_array_add(&row_gains, row, track_gains[track]);
-		site_gains[search->site_of_track[track]] += MAX(after, 0) - MAX(before, 0);
+		packed_array_add(&row_gains, search->trend->tracks.items[track].row, track_gains[track]);
+		site_gains[search->site_of_track[track]] += track_gains[track];
 	}
 	/* The tracks are this recording's alone, while the rows are those of all files. */
 	for (size_t track = 0; track < search->trend->tracks.count; track++) {
 		uint32_t site = search->site_of_track[track], row = search->trend->tracks.items[track].row;
 		int64_t gain = site == NO_SITE ? 0 : packed_array_take(&row_gains, row);
-		if (gain <= 0 || site_gains[site] <= 0)
+		if (gain <= 0)
 			continue;
-		double share = (double)gain / (double)site_gains[site];
-		packed_array_add(&profile->row_grown_bytes, row,
-				 llround(share * (double)search->stretches[site].bytes));
+		int64_t grown = search->stretches[site].bytes;
+		if (site_gains[site] > grown)
+			gain = llround((double)gain * (double)grown / (double)site_gains[site]);
+		packed_array_add(&profile->row_grown_bytes, row, MIN(gain, grown));
 	}
 }
 

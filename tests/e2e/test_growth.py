@@ -157,6 +157,38 @@ def test_the_top_stack_of_growth_is_not_charged_with_what_another_caller_gave_ba
     assert table == top == "299 kB"
 
 
+def test_the_top_stack_of_growth_is_not_relieved_of_what_was_replaced_before_it_grew():
+    recording = Recording("A")
+    recording.record("#older 0 0 0")
+    for _ in range(200):
+        recording.record("#older 400 64 0")
+        recording.allocate(recording.kind(1000, "main", "cache", "entry"), 100)
+        play(recording, 1)
+    idle(recording, 1)
+    for _ in range(400):
+        recording.allocate(recording.kind(1000, "main", "leak", "entry"))
+        recording.allocate(recording.kind(100, "main", "small", "entry"))
+        play(recording, 1)
+    recording.save(end="detach 0")
+    assert re.search(r"Top stack for growth \(400 kB\).*\n +entry .*\n +leak ", h.run(h.PRINT, "rec.zst"))
+
+
+def test_the_top_stack_of_growth_loses_nothing_to_callers_that_take_turns():
+    recording = Recording()
+    callers = [recording.kind(1000, "main", f"caller_{i}", "entry") for i in range(300)]
+    for caller in callers[:150]:
+        recording.allocate(caller, 2)
+    idle(recording, 1)
+    for tick in range(300):
+        recording.free(callers[tick // 2])
+        recording.allocate(callers[150 + tick // 2])
+        recording.allocate(recording.kind(1000, "main", "leak", "entry"))
+        play(recording, 1)
+    recording.save(end="detach 0")
+    table, top = grown_in_table_and_top_stack()
+    assert table == top == "300 kB"
+
+
 def test_the_table_says_when():
     recording = Recording()
     idle(recording, 2)
