@@ -11,12 +11,13 @@ struct scratch_mapping {
 	struct loan *loan;
 };
 
-/* A child of vfork leaves its mapping in its parent when it runs a program. The next taker clears it away. */
+/* A child of vfork leaves its mapping in its parent when it runs a program. The next taker clears it away.
+ * In another pid namespace only a child of the same thread does, so each thread may keep one loan. */
 static struct loan {
 	_Atomic long pid;
 	_Atomic uintptr_t starter;
 	struct scratch_mapping *_Atomic mapping;
-} loans[64];
+} loans[1024];
 
 static void end_loan(struct loan *loan)
 {

@@ -159,6 +159,11 @@ def test_vfork_children_in_two_pid_namespaces_leave_each_other_their_environment
     h.record(h.build("vforks_in_two_namespaces.c")).succeeds()
 
 
+@h.needs_root
+def test_vfork_children_of_many_threads_in_a_pid_namespace_do_not_pile_up_environments():
+    assert int(h.record(h.build("vforks_of_many_threads.c")).succeeds().out) == 0
+
+
 @pytest.mark.parametrize("mode", ["nested", "busy"])
 def test_another_flow_in_the_middle_of_a_realloc(mode):
     library = h.build("interrupted_realloc.c", "-DLIBRARY", "-shared", "-fPIC", output="libinterrupted.so")
