@@ -109,7 +109,8 @@ void sender_stop_recording(struct sender *sender, enum wire_stop_cause cause)
 	epoch_advance();
 }
 
-void sender_announce(struct sender *sender, bool in_child)
+/* clang compares the names with an instruction that needs an aligned stack, and has no unaligned form. */
+MACHINE_ALIGNS_STACK void sender_announce(struct sender *sender, bool in_child)
 {
 	if (!sender->announced)
 		ticket_check_thread(sender->lane.header);

@@ -125,8 +125,8 @@ static inline uintptr_t machine_thread_register(void)
 void machine_call_on_stack(void *argument, void (*function)(void *), void *stack_end)
 	__attribute__((visibility("hidden")));
 
-/* A hook may be called with a misaligned stack. The library's own code is built to bear that, but other code is not, so
- * a function that calls such code for a hook has this. */
+/* A hook may be called with a misaligned stack. The library's own vector moves are built to bear that. Other code is
+ * not, so a function that calls such code for a hook has this. */
 #define MACHINE_ALIGNS_STACK __attribute__((noinline, force_align_arg_pointer))
 
 /* What a function that keeps a frame pointer has on its stack: where a walk of its caller starts. */

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { ROUNDS = 5000, DEPTHS = 500 };
@@ -30,6 +31,8 @@ __attribute__((noinline)) static void allocate(size_t depth_bytes)
 
 static void allocate_often(void)
 {
+	/* The next hook reads the name again. */
+	prctl(PR_SET_NAME, "renamed");
 	for (int round = 0; round < ROUNDS; round++)
 		allocate(16 + round % DEPTHS * 16);
 }
