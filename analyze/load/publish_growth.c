@@ -12,13 +12,14 @@
 static const char *older_frees_unknown(const struct tally *tally, const struct input *input,
 				       const struct growth_summary *found)
 {
+	enum { FEW_FREES = 16 };
 	if (input->attached && input->sample_bytes)
 		return "Sampling does not see the frees of older blocks; attach without --sample to tell them apart.";
 	if (input->attached && !tally->growth.has_older_frees)
 		return "This recording lacks the frees of older blocks; record again to tell them apart.";
 	if (tally->growth.has_older_frees && tally->paused)
 		return "The frees of older blocks are not known once the program has paused recording.";
-	if (found->has_unsized_frees)
+	if (found->unsized_frees > MAX(input->totals.of[COST_LEAKED_BLOCKS] / 10, (int64_t)FEW_FREES))
 		return input->attached
 			       ? "The sizes of the older blocks that were freed are not known."
 			       : "A child process freed blocks of its parent's, whose sizes are not known; attach to it to tell them apart.";

@@ -287,15 +287,6 @@ static void credit_rows(const struct search *search)
 	}
 }
 
-/* A forked worker frees a few of its parent's blocks as it starts, and may free them all as it shuts down. So give this
- * the last point before that. */
-static bool has_many_unsized_frees(const struct trend_point *point)
-{
-	enum { FEW_FREES = 16, NOTABLE_SHARE = 10 };
-	int64_t gained_blocks = (int64_t)(point->allocations - point->frees + point->unsized_frees);
-	return (int64_t)point->unsized_frees > MAX(gained_blocks / NOTABLE_SHARE, (int64_t)FEW_FREES);
-}
-
 static void search_sites(struct profile *profile, const struct growth_context *context, bool mapped,
 			 struct growth_summary *summary)
 {
@@ -307,7 +298,7 @@ static void search_sites(struct profile *profile, const struct growth_context *c
 	if (!curve_is_long_enough(search.curve.points, search.curve.count))
 		return;
 	if (!mapped)
-		summary->has_unsized_frees = has_many_unsized_frees(&search.curve.points[search.curve.count - 1]);
+		summary->unsized_frees = (int64_t)search.curve.points[search.curve.count - 1].unsized_frees;
 	replacements_find(&search.replacements, profile, search.trend, search.curve.count, mapped);
 	summary->unmatched_bytes += llround(search.replacements.unmatched_bytes);
 	for (size_t site = 0; search.replacements.sites && site < profile->sites.count; site++)

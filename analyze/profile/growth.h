@@ -17,8 +17,8 @@ struct growth_summary {
 	int64_t bytes_per_second, bytes;
 	/* Of older blocks that were freed: what new ones replaced, and the rest. */
 	int64_t replaced_bytes, unmatched_bytes;
-	bool has_unsized_frees; /* So many older blocks of unknown sizes were freed that new ones may replace them. */
-	bool contested;         /* A growing site was told from one that replaces older blocks by a guess. */
+	int64_t unsized_frees; /* The older blocks of unknown sizes that were freed before the program shut down. */
+	bool contested;        /* A growing site was told from one that replaces older blocks by a guess. */
 };
 
 /* Adds to the growth of the sites whose live blocks or mappings keep rising. */

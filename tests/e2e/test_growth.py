@@ -250,11 +250,13 @@ def test_the_doubt_about_a_parents_blocks_says_that_a_child_freed_them():
 
 @pytest.mark.parametrize("frees_at, is_doubted", [(0, True), (150, True), (300, False)])
 def test_a_workers_leak_is_not_doubted_for_what_it_frees_as_it_exits(frees_at, is_doubted):
-    recording = Recording("#older 0 0 0", "#older 0 14 0")
+    recording = Recording("#older 0 0 0")
+    own = recording.kind(16, "main", "load")
+    recording.allocate(own, 5000)
     play(recording, frees_at, leak=LEAK)
-    recording.free(recording.kind(LEAK[0], "main", "leak"), 300 if frees_at == 300 else 0)
-    recording.record("#older 0 2710 0")
+    recording.record("#older 0 12c 0")
     play(recording, 300 - frees_at, leak=LEAK)
+    recording.free(own, 5000)
     recording.tick()
     recording.save()
     assert list(growing()) == ["leak"]
