@@ -24,6 +24,8 @@ function(set_preload_options name)
 	set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden LINK_OPTIONS "")
 	target_compile_options(${name} PRIVATE -O2 -foptimize-sibling-calls -fno-sanitize=all -fomit-frame-pointer -fno-plt
 		-fno-builtin-malloc -fasynchronous-unwind-tables -fno-stack-protector -U_FORTIFY_SOURCE)
+	# A call that is not sampled then runs within one cache line of code.
+	target_compile_options(${name} PRIVATE -falign-functions=64)
 	if(HAS_UNALIGNED_MOVES_FLAG)
 		target_compile_options(${name} PRIVATE ${unaligned_moves})
 	endif()

@@ -44,7 +44,7 @@ EXPORTED_HOOK(HOOK_MALLOC, void *, realloc, void *old, size_t size)
 
 EXPORTED_HOOK(HOOK_MALLOC, void, free, void *block)
 {
-	if (UNLIKELY(recorder_rules_out_free(block))) {
+	if (LIKELY(recorder_rules_out_free(block))) {
 		/* Otherwise the compiler gets to the real function by way of a jump to the end of this one. */
 		__asm__ volatile("");
 		return REAL(free)(block);

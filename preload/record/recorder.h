@@ -61,7 +61,8 @@ ALWAYS_INLINE uint64_t stamped(const void *block)
  */
 ALWAYS_INLINE bool recorder_rules_out_free(const void *block)
 {
-	if (!atomic_load_explicit(&recording_samples, memory_order_acquire))
+	/* A jump would be a large part of a free that is not sampled, and is a small part of one that is recorded. */
+	if (UNLIKELY(!atomic_load_explicit(&recording_samples, memory_order_acquire)))
 		return false;
 	uint8_t count =
 		atomic_load_explicit(&connection_filter[wire_filter_slot((uintptr_t)block)], memory_order_relaxed);
