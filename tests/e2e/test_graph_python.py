@@ -102,6 +102,19 @@ print('READY', flush=True); input()"""
     assert "block-536" not in counts(ask("leaks", file))
 
 
+def test_an_extensions_class_with_a_built_in_name_keeps_its_own_layout():
+    code = """from ctypes import *
+class Spec(Structure): _fields_ = [('name', c_char_p), ('sizes', c_int * 2), ('flags', c_uint), ('slots', c_char_p)]
+IMMUTABLE, pythonapi.PyType_FromSpec.restype = 1 << 8, py_object
+SPEC = Spec(b'set', (64, 0), IMMUTABLE, bytes(16))
+NATIVE = pythonapi.PyType_FromSpec(byref(SPEC))()
+CDLL(None).posix_memalign(c_void_p(id(NATIVE) + 16), 16, 70_000)
+print('READY', flush=True); input()"""
+    file = snapshot(h.Process(h.PYTHON, "-W", "ignore", "-c", code, stdin=subprocess.PIPE).ready())
+    held = [row["references"] for row in ask("list", file, "set", "-n", 0)["objects"]]
+    assert sum(target["name"].startswith("block-700") for targets in held for target in targets) == 1
+
+
 def test_leaked_references():
     code = """import ctypes
 def leak(value): ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

@@ -284,13 +284,15 @@ static void add_members(struct python *python, struct python_type *type, uint64_
 static void inherit(struct python *python, struct python_type *type, uint64_t base)
 {
 	add_members(python, type, python_word(python, base + TYPE_MEMBERS));
-	/* A script's class can have any name. From 3.12 the deque's type is on the heap too, but it is immutable. */
+	/* A script's or an extension's class can have any name. Of Python's own types only the deque's is on the heap,
+	 * from 3.12, and it is immutable. */
 	uint64_t flags = python_word(python, base + TYPE_FLAGS);
 	if (type->shape || ((flags & PYTHON_HEAP_TYPE) && !(flags & PYTHON_IMMUTABLE_TYPE)))
 		return;
 	struct python_text name = c_string(python, python_word(python, base + TYPE_NAME));
 	for (size_t i = 0; i < ARRAY_LENGTH(shapes); i++) {
-		if (strcmp(name.text, shapes[i].name) == 0) {
+		if (strcmp(name.text, shapes[i].name) == 0 &&
+		    (!(flags & PYTHON_HEAP_TYPE) || shapes[i].shape == SHAPE_DEQUE)) {
 			type->shape = shapes[i].shape;
 			type->shape_bytes = python_word(python, base + TYPE_BASIC_SIZE);
 			type->is_subclass = base != type->address;
