@@ -102,6 +102,20 @@ print('READY', flush=True); input()"""
     assert "block-536" not in counts(ask("leaks", file))
 
 
+@pytest.mark.parametrize("is_torn", [False, True])
+def test_deque_in_the_middle_of_a_rotation_gets_a_warning(is_torn):
+    """A rotation copies items before it moves the deque's ends. An item that is truly there twice is no sign of one."""
+    code = f"""import collections, ctypes, os
+QUEUE = collections.deque([bytes(100), bytes(200), *[bytes(300)] * 2])
+block, _, slot = (ctypes.c_size_t * 3).from_address(id(QUEUE) + 24)
+items = (ctypes.c_size_t * 2).from_address(block + 8 + 8 * slot)
+items[0] = items[{int(is_torn)}]
+print('READY', flush=True); os.read(0, 1); os._exit(0)"""
+    target = h.Process(h.PYTHON, "-c", code, stdin=subprocess.PIPE).ready()
+    said = h.Process(h.GRAPH, "snapshot", target.pid, "-o", "heap.graph").succeeds().err
+    assert ("in the middle of changing a deque" in said) == is_torn
+
+
 def test_an_extensions_class_with_a_built_in_name_keeps_its_own_layout():
     code = """from ctypes import *
 class Spec(Structure): _fields_ = [('name', c_char_p), ('sizes', c_int * 2), ('flags', c_uint), ('slots', c_char_p)]

@@ -183,6 +183,9 @@ bool python_heap_scan(struct python_heap *heap, const struct scan_plan *plan, st
 		return fail(err, "the heap has more than %s references", format_count(GRAPH_EDGE_LIMIT).text);
 	if (!heap->python.items_left)
 		graph_note(graph, true, "Some of Python's objects are damaged, so references are missing.");
+	if (objects.has_torn_deque)
+		graph_note(graph, true,
+			   "Python was in the middle of changing a deque, so a few of its items may appear lost.");
 	AUTO_FREE uint32_t *node_of = fold_parts(&objects, heap->origins);
 
 	AUTO(graph_deinit) struct graph scanned = { .nodes = graph->nodes, .edges = graph->edges };

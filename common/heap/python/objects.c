@@ -98,6 +98,24 @@ static void count_link(struct python_objects *objects, const struct python_link 
 		++*(link->kind == REFERENCE_GUESS ? &target->guessed_count : &target->known_count);
 }
 
+/* A rotation copies items before it moves the deque's ends. Meanwhile some are missing, and others are there more often
+ * than their reference counts allow. This borrows the known counts, which must still be 0. */
+static bool is_torn_deque(struct python_objects *objects, uint32_t holder)
+{
+	const struct python_block *deque = &objects->blocks[holder];
+	if (!deque->type || deque->type->shape != SHAPE_DEQUE)
+		return false;
+	bool is_torn = false;
+	for (uint32_t i = python_first_link(objects, holder); i < deque->link_end; i++) {
+		struct python_block *item = &objects->blocks[objects->links.items[i].target];
+		if (objects->links.items[i].kind == REFERENCE_ITEM && item->type)
+			is_torn |= ++item->known_count > item->reference_count;
+	}
+	for (uint32_t i = python_first_link(objects, holder); i < deque->link_end; i++)
+		objects->blocks[objects->links.items[i].target].known_count = 0;
+	return is_torn;
+}
+
 void python_objects_init(struct python_objects *objects, struct python *python)
 {
 	struct graph *graph = python->graph;
@@ -112,6 +130,7 @@ void python_objects_init(struct python_objects *objects, struct python *python)
 		if (block->type)
 			python_list_references(python, node->address, node->address + node->bytes, block->type, &sink);
 		block->link_end = objects->links.count;
+		objects->has_torn_deque |= is_torn_deque(objects, linker.holder);
 	}
 	linker.holder = NO_NODE;
 	python_list_running_frames(python, &sink);

@@ -28,6 +28,7 @@ struct python_objects {
 	uint32_t count;
 	struct python_block *blocks;
 	ARRAY(struct python_link) links; /* Those of the running frames follow the last block's. */
+	bool has_torn_deque;             /* One was being changed, and some of its items have no link. */
 };
 
 /* Moves the address of each node that is an object to the object's own, which is its id(). */
