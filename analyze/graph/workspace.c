@@ -129,17 +129,26 @@ static char *similar_classes(const struct graph *graph, const char *text)
 	return names.bytes;
 }
 
+static bool has_class(const struct graph *graph, const char *name)
+{
+	AUTO_FREE bool *selected = select_objects(graph, &(struct criteria){ .class_or_address = name });
+	return memchr(selected, true, graph->object_count);
+}
+
 /* For the verbs that count, no match is an answer. The others would have nothing to work on. */
-static bool check_choice(const struct command *command, const struct graph *graph, const bool *selected,
-			 struct error *err)
+static bool check_choice(const struct command *command, const struct graph *graph, const struct graph *before,
+			 const bool *selected, struct error *err)
 {
 	const char *wanted = command->settings.criteria.class_or_address;
 	bool needs_objects = command->verb->needs_choice || (command->verb->options & OPTIONS_SUBGRAPH);
 	if (!wanted || memchr(selected, true, graph->object_count))
 		return true;
+	if (!needs_objects && before && has_class(before, wanted))
+		return true;
 	AUTO_FREE char *similar = similar_classes(graph, wanted);
 	if (similar) {
-		error_set(err, "no class is named '%s', but '*%s*' matches %s", wanted, wanted, similar);
+		error_set(err, "no %s has the class '%s', but '*%s*' matches %s", object_noun(graph), wanted, wanted,
+			  similar);
 		if (!needs_objects)
 			report_problem("warning: ", err->text);
 	} else if (needs_objects) {
@@ -155,13 +164,13 @@ bool workspace_run(struct workspace *workspace, const struct command *command, s
 {
 	const struct graph *graph = &workspace->graphs.items[workspace->graphs.count - 1];
 	AUTO_FREE bool *selected = select_objects(graph, &command->settings.criteria);
-	if (!check_choice(command, graph, selected, err))
+	if (command->before_path && !load_before(workspace, command->before_path, err))
+		return false;
+	if (!check_choice(command, graph, command->before_path ? &workspace->before : NULL, selected, err))
 		return false;
 	struct question question = { .settings = &command->settings, .graph = graph, .selected = selected };
 	AUTO(comparison_deinit) struct comparison comparison = { 0 };
 	if (command->before_path) {
-		if (!load_before(workspace, command->before_path, err))
-			return false;
 		comparison_init(&comparison, &workspace->before, &workspace->graphs.items[0]);
 		/* What a narrowing left out is not gone. */
 		AUTO_FREE bool *new_in_whole = comparison.is_new;

@@ -161,6 +161,15 @@ def test_part_of_a_name_gets_the_whole_names():
     assert not h.Process(h.GRAPH, "stats", file, "Shop::Order", "--lost").succeeds().err
 
 
+def test_a_class_whose_objects_are_gone_is_not_said_to_be_unknown():
+    before = write_dump("before.json", [0, 1], {0: ("OrderLine", 20, []), 1: ("Order", 10, [])})
+    after = write_dump("after.json", [0], {0: ("OrderLine", 20, [])})
+    assert ask("diff", before, after, "Order")["gone_count"] == 1
+    assert "'*Order*'" not in h.Process(h.GRAPH, "diff", before, after, "Order").succeeds().err
+    assert "no object has the class 'Order', but" in h.Process(h.GRAPH, "stats", after, "Order").succeeds().err
+    assert "'*Line*' matches 'OrderLine'" in h.Process(h.GRAPH, "diff", before, after, "Line").succeeds().err
+
+
 def test_list_and_why_by_pattern_and_address(diamond):
     first, second = ask("list", diamond, "S*")["objects"]
     assert (first["bytes"], second["bytes"], first["references"][0]["name"]) == (20, 10, "Bottom")
