@@ -258,8 +258,8 @@ static void leave_out_replaced(const struct search *search, int64_t *gains)
 	}
 }
 
-/* Gives each stack what it gained, but no more than its site has grown. Where a site's stacks together gained more than
- * that, all get less in proportion. */
+/* Gives each stack what it gained. Where one of a site's stacks, or all together, gained more than the site has grown,
+ * all get less in proportion, which keeps their order. */
 static void credit_rows(const struct search *search)
 {
 	struct profile *profile = search->profile;
@@ -274,6 +274,11 @@ static void credit_rows(const struct search *search)
 		packed_array_add(&row_gains, search->trend->tracks.items[track].row, track_gains[track]);
 		site_gains[search->site_of_track[track]] += track_gains[track];
 	}
+	for (size_t track = 0; track < search->trend->tracks.count; track++) {
+		uint32_t site = search->site_of_track[track], row = search->trend->tracks.items[track].row;
+		if (track_gains[track])
+			site_gains[site] = MAX(site_gains[site], packed_array_get(&row_gains, row));
+	}
 	/* The tracks are this recording's alone, while the rows are those of all files. */
 	for (size_t track = 0; track < search->trend->tracks.count; track++) {
 		uint32_t site = search->site_of_track[track], row = search->trend->tracks.items[track].row;
@@ -283,7 +288,7 @@ static void credit_rows(const struct search *search)
 		int64_t grown = search->stretches[site].bytes;
 		if (site_gains[site] > grown)
 			gain = llround((double)gain * (double)grown / (double)site_gains[site]);
-		packed_array_add(&profile->row_grown_bytes, row, MIN(gain, grown));
+		packed_array_add(&profile->row_grown_bytes, row, gain);
 	}
 }
 

@@ -189,6 +189,20 @@ def test_the_top_stack_of_growth_loses_nothing_to_callers_that_take_turns():
     assert table == top == "300 kB"
 
 
+def test_the_top_stack_of_growth_gained_most_where_several_gained_more_than_their_site():
+    recording = Recording()
+    small, large, loaded = (recording.kind(1000, "main", name, "entry") for name in ("small", "large", "load"))
+    recording.allocate(loaded, 3000)
+    idle(recording, 1)
+    for _ in range(300):
+        recording.free(loaded, 9)
+        recording.allocate(small, 2)
+        recording.allocate(large, 8)
+        play(recording, 1)
+    recording.save(end="detach 0")
+    assert re.search(r"Top stack for growth \(300 kB\).*\n +entry .*\n +large ", h.run(h.PRINT, "rec.zst"))
+
+
 def test_the_table_says_when():
     recording = Recording()
     idle(recording, 2)
