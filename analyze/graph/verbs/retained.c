@@ -153,7 +153,7 @@ static void print_shared(const struct question *question, const struct retention
 		output_line(question->out,
 			    "Shared by several roots, and so in no row above (a stale pointer is enough):");
 	struct table table = table_begin(question->out, "shared", columns, ARRAY_LENGTH(columns));
-	for (size_t i = 0; i < largest.list.count; i++) {
+	for (size_t i = 0; shares && i < largest.list.count; i++) {
 		uint32_t node = largest.list.items[i].item;
 		AUTO_FREE char *label = node_label(graph, node);
 		table_row(&table, (union cell[]){ { shares[node].bytes },
