@@ -132,7 +132,8 @@ def test_postgresql(postgres):
     load.wait()
     assert ask("select (select sum(abalance) from pgbench_accounts) - (select sum(delta) from pgbench_history)") == [0]
     os.kill(server.pid, signal.SIGINT)
-    assert "terminated by signal" not in server.succeeds().err and "refused" not in client.succeeds().err
+    assert "terminated by signal" not in server.succeeds().err
+    assert "refused" not in client.succeeds().err, client.err
     files = recordings_of(backends)
     assert len(files) == 4 and len(h.recordings()) > 20
     assert all(h.report(file=file)["complete"] for file in files)
